@@ -1,0 +1,54 @@
+"""Control of the BLAS library's own threads, which would otherwise fight the team for cores."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+
+class _Requests:
+    """The limit is process-wide, so overlapping calls share one list. The newest entry holds."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.limits: list[int] = []
+        self.users_limits: list[int] = []
+
+    def apply(self) -> None:
+        for library, users_limit in zip(_libraries(), self.users_limits, strict=True):
+            library.set_num_threads(self.limits[-1] if self.limits else users_limit)
+
+    def forget(self) -> None:
+        self.lock = threading.Lock()
+        if self.limits:
+            self.limits = []
+            self.apply()
+
+
+_requests = _Requests()
+os.register_at_fork(after_in_child=_requests.forget)
+
+
+@contextmanager
+def blas_threads(limit: int) -> Iterator[None]:
+    with _requests.lock:
+        limits = _requests.limits
+        if not limits:
+            _requests.users_limits = [library.num_threads for library in _libraries()]
+        limits.append(limit)
+        _requests.apply()
+    try:
+        yield
+    finally:
+        with _requests.lock:
+            del limits[-1 - limits[::-1].index(limit)]
+            _requests.apply()
+
+
+@cache
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers

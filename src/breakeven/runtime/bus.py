@@ -1,0 +1,87 @@
+"""One call's traffic to and from a GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakeven.runtime.arrays import GpuArray, HostArray, address_of, is_row_major
+from breakeven.runtime.gpu import Gpu
+from breakeven.runtime.staging import Segments
+from breakeven.runtime.streams import Event
+
+# Below this size, CuPy's own copy has less overhead than the ring.
+LEAST_STAGED_BYTES = 1 << 20
+_LEAST_LINE_BYTES = 256
+
+
+@dataclass
+class _Landing:
+    space: GpuArray
+    free: Event
+
+
+class Bus:
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self.bytes_moved = 0
+        self._xp = gpu.card.xp
+        self._landings: list[_Landing] = []
+
+    def upload(self, array: HostArray, transient: bool = False) -> GpuArray:
+        """A GPU copy of `array`, in the same order. See `receive` for `transient`."""
+        if array.nbytes < LEAST_STAGED_BYTES:
+            self.bytes_moved += array.nbytes
+            return self._xp.asarray(array.copy(order="K"))
+        if array.ndim == 2 and not array.flags.c_contiguous and not is_row_major(array):
+            return self.upload(array.T, transient).T
+        if not array.flags.c_contiguous and not _has_long_rows(array):
+            array = np.ascontiguousarray(array)
+        lines = array.reshape(1, -1) if array.flags.c_contiguous else array
+        addresses = address_of(lines) + lines.strides[0] * np.arange(len(lines))
+        segments = Segments.packed(addresses, np.full(len(lines), lines[0].nbytes))
+        return self.receive(segments, transient).view(array.dtype).reshape(array.shape)
+
+    def receive(self, segments: Segments, transient: bool) -> GpuArray:
+        """The segments' bytes on the GPU.
+
+        Transient bytes last until the next transient copy begins. They land in two places by
+        turns, so that the copy can overlap the kernels that are still reading them.
+        """
+        n_bytes = segments.n_bytes
+        self.bytes_moved += n_bytes
+        space, free = self._landing(n_bytes) if transient else (self._empty(n_bytes), None)
+        self.gpu.ring.upload(segments, address_of(space), free)
+        return space
+
+    def download(self, array: GpuArray, out: HostArray | None = None) -> HostArray:
+        """A host copy of `array`. If given, `out` must be C-contiguous and of the same type."""
+        if out is None and array.flags.f_contiguous and not array.flags.c_contiguous:
+            return self.download(array.T).T
+        out = np.empty(array.shape, array.dtype) if out is None else out
+        self.bytes_moved += array.nbytes
+        if array.nbytes < LEAST_STAGED_BYTES:
+            out[...] = array.get()
+        else:
+            array = self._xp.ascontiguousarray(array)
+            self.gpu.ring.download(address_of(array), address_of(out), array.nbytes)
+        return out
+
+    def _landing(self, n_bytes: int) -> tuple[GpuArray, Event]:
+        stream = self.gpu.card.current_stream()
+        if not self._landings:
+            self._landings = [_Landing(self._empty(0), self.gpu.driver.new_event()) for _ in (0, 1)]
+        self._landings.reverse()
+        landing, last = self._landings
+        last.free.record(stream)  # By now, every kernel that reads it has been launched.
+        if landing.space.size < n_bytes:
+            landing.space = None
+            landing.space = self._empty(n_bytes)
+            landing.free.record(stream)  # The pool may hand out memory that a kernel still uses.
+        return landing.space[:n_bytes], landing.free
+
+    def _empty(self, n_bytes: int) -> GpuArray:
+        return self._xp.empty(n_bytes, np.uint8)
+
+
+def _has_long_rows(array: HostArray) -> bool:
+    return array.ndim == 2 and array[0].flags.c_contiguous and array[0].nbytes >= _LEAST_LINE_BYTES

@@ -1,0 +1,102 @@
+"""The seam: all that breakeven asks of CuPy and of the CUDA driver."""
+
+import ctypes
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from breakeven.runtime.arrays import GpuArray, HostArray
+from breakeven.runtime.kernel import Launch, Program, compile_cubin
+
+_DRIVER = "libcuda.so.1"
+_PINNED_MEMORY_TYPE = 1
+
+
+@cache
+def missing_software() -> str | None:
+    """What must be installed before a GPU can work, if anything. Starts nothing."""
+    try:
+        driver = ctypes.CDLL(_DRIVER)
+    except OSError:
+        return (
+            "no NVIDIA driver was found. If this machine has an NVIDIA GPU, install its driver; "
+            "a container also needs `--gpus all`"
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    major = version.value // 1000
+    if major < 12:
+        return f"the NVIDIA driver runs CUDA {major}, and 12 or newer is needed. Update the driver"
+    if importlib.util.find_spec("cupy") is None:
+        return f"CuPy is not installed. Install breakeven with its `cuda{min(major, 13)}` extra"
+    return None
+
+
+def current_index() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDevice()
+
+
+def adopt(array: Any) -> GpuArray:
+    """Another library's GPU array as a CuPy array over the same memory."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        return array
+    # DLPack comes first: it orders the two libraries' streams, which PyTorch's interface does not.
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+class Card:
+    """One GPU. Its methods, and `xp`, are for use inside `activate()`."""
+
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        self.xp = cupy
+        self.driver = ctypes.CDLL(_DRIVER)
+        self.index = index
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.architecture: int = 10 * properties["major"] + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.total_bytes: int = properties["totalGlobalMem"]
+        attributes = cupy.cuda.Device(index).attributes
+        self.float64_slowdown: int = attributes["SingleToDoublePrecisionPerfRatio"]
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        runtime = self.xp.cuda.runtime
+        previous = runtime.getDevice()
+        runtime.setDevice(self.index)  # Also gives this thread the context that the driver needs.
+        try:
+            yield
+        finally:
+            runtime.setDevice(previous)
+
+    def current_stream(self) -> int:
+        return self.xp.cuda.get_current_stream().ptr
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def free_bytes(self) -> int:
+        return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+
+    def pinned_bytes(self, count: int) -> HostArray:
+        # Not from CuPy's pool, which would round up to a power of two and never unpin.
+        memory = self.xp.cuda.PinnedMemory(max(count, 1))
+        return np.frombuffer(self.xp.cuda.PinnedMemoryPointer(memory, 0), np.uint8, count)
+
+    def is_pinned(self, address: int) -> bool:
+        return self.xp.cuda.runtime.pointerGetAttributes(address).type == _PINNED_MEMORY_TYPE
+
+    def load(self, program: Program, name: str) -> Launch:
+        module = self.xp.cuda.Module()
+        module.load(compile_cubin(program, self.architecture))
+        return module.get_function(name)

@@ -1,0 +1,119 @@
+"""The GPUs this process has started, and why one cannot be."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from breakeven.runtime import cuda
+from breakeven.runtime.arrays import DType, GpuArray
+from breakeven.runtime.kernel import Launch, Program
+from breakeven.runtime.settings import check_device, gpu_index
+from breakeven.runtime.staging import Ring
+from breakeven.runtime.streams import Driver
+
+_DLPACK_GPU_TYPES = (2, 13)  # CUDA, and CUDA managed memory
+
+
+class GpuUnavailableError(RuntimeError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"device='cuda' is not usable: {self.cause}."
+
+
+class Gpu:
+    """A started GPU, with what is worth keeping between calls."""
+
+    def __init__(self, index: int) -> None:
+        self.card = cuda.Card(index)
+        self.driver = Driver(self.card.driver)
+        self.device = f"cuda:{index}" if index else "cuda"
+        self.is_warm = False  # Whether cuBLAS has been loaded.
+        self._kernels: dict[tuple[Program, str], Launch] = {}
+        with self.card.activate():
+            self.ring = Ring(self.card, self.driver)
+
+    def kernel(self, path: Path, name: str, **macros: DType | int) -> Launch:
+        key = Program(path, tuple(macros.items())), name
+        if key not in self._kernels:
+            self._kernels[key] = self.card.load(*key)
+        return self._kernels[key]
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.gpus: dict[int, Gpu] = {}
+        self.lock = threading.Lock()
+        self.forked_from_cuda = False
+
+
+_process = _Process()
+
+
+def _after_fork() -> None:
+    _process.lock = threading.Lock()
+    _process.forked_from_cuda = bool(_process.gpus)
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def gpu_obstacle() -> str | None:
+    """Why no GPU can be used, as far as that shows without starting CUDA."""
+    if _process.forked_from_cuda:
+        return (
+            "this process was forked after CUDA started. "
+            "Start it with multiprocessing's 'spawn' method instead"
+        )
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every GPU. Unset it"
+    return cuda.missing_software()
+
+
+def started_gpu(index: int | None = None) -> Gpu | None:
+    """That GPU, by default the current one, if its start-up has been paid."""
+    if not _process.gpus or _process.forked_from_cuda:
+        return None
+    return _process.gpus.get(cuda.current_index() if index is None else index)
+
+
+def start_gpu(index: int | None = None) -> Gpu:
+    """That GPU, by default the current one."""
+    if obstacle := gpu_obstacle():
+        raise GpuUnavailableError(obstacle)
+    with _process.lock:
+        try:
+            index = cuda.current_index() if index is None else index
+            if index not in _process.gpus:
+                _process.gpus[index] = Gpu(index)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise GpuUnavailableError(
+                f"GPU {index or 0} did not start ({str(error).strip()}). Check that `nvidia-smi` "
+                "lists it, and that the CuPy installed matches the CUDA version shown there"
+            ) from error
+        return _process.gpus[index]
+
+
+def start_named_gpu(device: str) -> Gpu:
+    if not check_device(device).startswith("cuda"):
+        raise ValueError(f"device must be 'cuda' or 'cuda:N' here; got {device!r}.")
+    return start_gpu(gpu_index(device))
+
+
+def is_gpu_array(candidate: Any) -> bool:
+    if hasattr(candidate, "__cuda_array_interface__"):
+        return True
+    try:
+        return candidate.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
+    except (AttributeError, TypeError):  # Arrow refuses to answer for a column with nulls.
+        return False
+
+
+def as_gpu_array(array: Any) -> GpuArray:
+    """A CuPy view of any library's GPU array."""
+    if obstacle := gpu_obstacle():
+        raise GpuUnavailableError(obstacle)
+    return cuda.adopt(array)

@@ -1,0 +1,50 @@
+"""The one decorator behind all CPU kernels."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+from breakeven.runtime.disk import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile at first use, without the GIL, with arithmetic exactly as written."""
+    return _jit(function, nogil=True)
+
+
+def compiled_reordering(function: Function) -> Function:
+    """As `compiled`, but sums may be reordered and fused, so that they vectorise."""
+    return _jit(function, nogil=True, fastmath={"reassoc", "contract"})
+
+
+def compiled_with_gil(function: Function) -> Function:
+    """As `compiled`, for code that calls Python's C API."""
+    return _jit(function, nogil=False)
+
+
+def _jit(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:
+    folder = cache_folder(f"cpu-{_source_digest()}")
+    # Numba reads this setting as it decorates; the user's own functions keep their folder.
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        # fastmath is always given, or a function would inherit its first caller's.
+        return numba.njit(
+            function, cache=folder is not None, error_model="numpy", fastmath=fastmath, **options
+        )
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+@cache
+def _source_digest() -> str:
+    """Numba misses changes to a callee in another file, so any change starts a new cache."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,68 @@
+"""CUDA kernels: their source text, their arguments, and their compilation through NVRTC."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from breakeven.runtime.arrays import DType, GpuArray, HostArray, address_of, steps_of
+from breakeven.runtime.disk import atomic_write, cache_folder
+
+# Called as launch(grid, block, arguments). Python integers arrive as int64.
+Launch: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], tuple[object, ...]], None]
+
+_PRELUDE = Path(__file__).parent / "kernels" / "prelude.cuh"
+_MATRIX = np.dtype(
+    [(field, np.int64) for field in ("data", "n_rows", "n_columns", "row_step", "column_step")]
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    """A .cu file and its macros: the types and sizes that this variant is compiled for."""
+
+    path: Path
+    macros: tuple[tuple[str, DType | int], ...]
+
+    def source(self) -> str:
+        """One self-contained text, so that its hash covers the headers too."""
+        parts = [f"#define {name} {value}" for name, value in self.macros]
+        for path in (_PRELUDE, *sorted(self.path.parent.glob("*.cuh")), self.path):
+            parts += [f'#line 1 "{path.name}"', path.read_text(encoding="utf-8")]
+        return "\n".join(parts)
+
+
+def matrix_argument(matrix: GpuArray) -> HostArray:
+    """A 2-D GPU array as the prelude's `Matrix`, which kernels take by value."""
+    return np.array([(address_of(matrix), *matrix.shape, *steps_of(matrix))], _MATRIX)
+
+
+def compile_cubin(program: Program, architecture: int) -> bytes:
+    """Machine code for `sm_<architecture>`, from the disk cache if it is there. Needs no GPU."""
+    from cupy.cuda import nvrtc
+
+    source = program.source()
+    options = (f"--gpu-architecture=sm_{architecture}", "--std=c++17")
+    key = hashlib.sha256(repr((source, options, nvrtc.getVersion())).encode()).hexdigest()[:32]
+    folder = cache_folder("cuda")
+    cached = folder and folder / f"{program.path.stem}-{key}.cubin"
+    if cached and cached.exists():
+        return cached.read_bytes()
+
+    handle = nvrtc.createProgram(source, program.path.name, (), ())
+    try:
+        nvrtc.compileProgram(handle, options)
+        cubin = nvrtc.getCUBIN(handle)
+    except nvrtc.NVRTCError as error:
+        log = nvrtc.getProgramLog(handle)
+        raise RuntimeError(f"{program.path.name} does not compile:\n{log}") from error
+    finally:
+        nvrtc.destroyProgram(handle)
+    if cached:
+        with suppress(OSError), atomic_write(cached) as draft:
+            draft.write_bytes(cubin)
+    return cubin

@@ -1,0 +1,54 @@
+"""CUDA streams and events, straight from the driver so that compiled code can use them too."""
+
+import ctypes
+import weakref
+
+_NON_BLOCKING_STREAM = 1
+_UNTIMED_EVENT = 2
+
+
+def check_status(status: int, action: str) -> None:
+    if status:
+        raise RuntimeError(f"CUDA error {status} in {action}.")
+
+
+class Driver:
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+
+    def call(self, name: str, *words: int) -> None:
+        check_status(getattr(self._library, name)(*map(ctypes.c_void_p, words)), name)
+
+    def address(self, name: str) -> int:
+        return ctypes.c_size_t.from_buffer(getattr(self._library, name)).value
+
+    def new_stream(self) -> int:
+        return self._create("cuStreamCreate", _NON_BLOCKING_STREAM)
+
+    def new_event(self) -> "Event":
+        event = Event(self, self._create("cuEventCreate", _UNTIMED_EVENT))
+        weakref.finalize(event, self._library.cuEventDestroy_v2, ctypes.c_void_p(event.handle))
+        return event
+
+    def _create(self, name: str, flags: int) -> int:
+        handle = ctypes.c_size_t()
+        self.call(name, ctypes.addressof(handle), flags)
+        return handle.value
+
+
+class Event:
+    """A point in a stream's work."""
+
+    def __init__(self, driver: Driver, handle: int) -> None:
+        self._driver = driver
+        self.handle = handle
+
+    def record(self, stream: int) -> None:
+        self._driver.call("cuEventRecord", self.handle, stream)
+
+    def hold_back(self, stream: int) -> None:
+        """Make later work on `stream` wait for this point, without making the host wait."""
+        self._driver.call("cuStreamWaitEvent", stream, self.handle, 0)
+
+    def wait(self) -> None:
+        self._driver.call("cuEventSynchronize", self.handle)

@@ -1,0 +1,143 @@
+"""A team of threads, dispatched once a call, that meets at barriers inside compiled code.
+
+Each call borrows workers that no other call is using, so two calling threads never wait at each
+other's barriers. The caller itself is the member of rank 0.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from breakeven.runtime.intrinsics import atomic_add, atomic_load, yield_core
+from breakeven.runtime.jit import compiled
+from breakeven.runtime.settings import n_threads
+
+# Byte offsets of a team's shared counters, a cache line apart.
+_ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
+_SPINS_BEFORE_YIELDING = 2000
+
+# A member that calls parallel code runs it alone.
+_in_team = ContextVar("breakeven.in_team", default=False)
+
+
+class Member(NamedTuple):
+    rank: int
+    size: int
+    counters: int
+
+
+def team_size(work: float, least_share: float) -> int:
+    """As many threads as the settings allow, if each gets `least_share` of the work."""
+    if _in_team.get():
+        return 1
+    return max(1, min(n_threads(), int(work / least_share)))
+
+
+def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """Run `task(member, *arguments)` on `size` threads, and return the results by rank."""
+    counters = np.zeros(_DISBANDED // 8 + 1, np.int64)
+    address = counters.ctypes.data
+    results: list[Any] = [None] * size
+    errors: list[BaseException] = []
+
+    def fail(error: BaseException) -> None:
+        errors.append(error)
+        counters[_DISBANDED // 8] = 1
+
+    def serve(rank: int) -> None:
+        token = _in_team.set(size > 1 or _in_team.get())
+        try:
+            results[rank] = task(Member(rank, size, address), *arguments)
+        except BaseException as error:
+            fail(error)
+        finally:
+            _in_team.reset(token)
+
+    workers = [_borrow_worker() for _ in range(1, size)]
+    try:
+        for rank, worker in enumerate(workers, 1):
+            worker.start(serve, rank)
+        serve(0)
+    except KeyboardInterrupt as interrupt:
+        fail(interrupt)
+    # Members work on raw addresses, so not even Ctrl-C may end the call while one is busy.
+    while workers:
+        try:
+            workers[-1].wait()
+            _idle_workers.append(workers.pop())
+        except KeyboardInterrupt as interrupt:
+            fail(interrupt)
+    if errors:
+        del errors[1:]
+        raise errors.pop()  # Popped, or the traceback would keep the arguments alive in a cycle.
+    return results
+
+
+@compiled
+def share(member: Member, total: int, granule: int) -> tuple[int, int]:
+    """This member's part of `range(total)`. It starts at a multiple of `granule`."""
+    granules = (total + granule - 1) // granule
+    start = granules * member.rank // member.size * granule
+    stop = granules * (member.rank + 1) // member.size * granule
+    return min(start, total), min(stop, total)
+
+
+@compiled
+def is_disbanded(member: Member) -> bool:
+    """Whether a member has failed, or the user has pressed Ctrl-C."""
+    return atomic_load(member.counters + _DISBANDED) != 0
+
+
+@compiled
+def barrier(member: Member) -> bool:
+    """Wait for the whole team. False means that a member failed, and the task should return."""
+    meetings = atomic_load(member.counters + _MEETINGS)
+    if (atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
+        atomic_add(member.counters + _MEETINGS, 1)
+        return True
+    spins = 0
+    while atomic_load(member.counters + _MEETINGS) == meetings:
+        if is_disbanded(member):
+            return False
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:
+            yield_core()  # With more threads than cores, the latecomer may need this one.
+    return True
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self._inbox: SimpleQueue[tuple[Callable[[int], None], int]] = SimpleQueue()
+        self._busy = threading.Lock()
+        threading.Thread(target=self._serve, name="breakeven-team", daemon=True).start()
+
+    def start(self, job: Callable[[int], None], rank: int) -> None:
+        self._busy.acquire()
+        self._inbox.put((job, rank))
+
+    def wait(self) -> None:
+        with self._busy:
+            pass
+
+    def _serve(self) -> None:
+        while True:
+            job, rank = self._inbox.get()
+            job(rank)
+            del job  # An idle worker must not keep a call's arrays alive.
+            self._busy.release()
+
+
+_idle_workers: list[_Worker] = []
+os.register_at_fork(after_in_child=_idle_workers.clear)
+
+
+def _borrow_worker() -> _Worker:
+    try:
+        return _idle_workers.pop()
+    except IndexError:
+        return _Worker()
