@@ -1,0 +1,53 @@
+"""Arrow IPC, in its file form (also called Feather) and its stream form."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from breakeven.data.files.errors import reading
+from breakeven.data.shards import Shard, cut, data_names, schema_types
+
+FILE_MAGIC = b"ARROW1"
+STREAM_MAGIC = b"\xff\xff\xff\xff"
+
+
+class IpcShard(Shard):
+    def __init__(self, path: Path) -> None:
+        self.path, self.origin = path.absolute(), str(path)
+        with reading(path, "Arrow IPC"):
+            self._schema = self._open().schema
+        self.names = data_names(self._schema)
+
+    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+        return schema_types(self._schema, names)
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return self._n_rows
+
+    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+        for batch in self._batches(names):
+            yield from cut(pa.Table.from_batches([batch.select(names)]), max_rows)
+
+    @cached_property
+    def _n_rows(self) -> int:
+        return sum(batch.num_rows for batch in self._batches(self.names[:1]))
+
+    def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        fields = [self._schema.get_field_index(name) for name in names]
+        with reading(self.path, "Arrow IPC"):
+            reader = self._open(pa.ipc.IpcReadOptions(included_fields=fields))
+            is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
+            for batch in (
+                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
+            ):
+                batch.validate()  # Kernels read these buffers by address, unchecked.
+                yield batch
+
+    def _open(self, options: pa.ipc.IpcReadOptions | None = None) -> Any:
+        file = pa.memory_map(str(self.path))
+        is_file = file.read(len(FILE_MAGIC)) == FILE_MAGIC
+        file.seek(0)
+        return (pa.ipc.open_file if is_file else pa.ipc.open_stream)(file, options=options)

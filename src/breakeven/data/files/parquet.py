@@ -1,0 +1,112 @@
+"""Parquet."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from breakeven.data.columns import Columns
+from breakeven.data.files.errors import reading
+from breakeven.data.shards import Shard, ShardedSource, data_names, schema_types
+from breakeven.data.source import BLOCK_BYTES, Block
+from breakeven.runtime.arrays import HostArray, slices
+from breakeven.runtime.background import run_ahead
+from breakeven.runtime.settings import n_threads
+
+# Small pieces reuse the allocator's memory. Touching fresh memory costs more than decoding.
+_PIECE_BYTES = 16 << 20
+# Each column of a piece has a fixed cost, so small row groups are read together.
+_LEAST_PIECE_ROWS = 1 << 16
+_READ_BUFFER_BYTES = 1 << 16
+
+
+class ParquetShard(Shard):
+    def __init__(self, path: Path) -> None:
+        self.path, self.origin = path.absolute(), str(path)
+        with reading(path, "Parquet"):
+            reader = self.open(metadata=None)
+            self.metadata, self._schema = reader.metadata, reader.schema_arrow
+            self._leaves = {parts[0]: leaf for leaf, parts in enumerate(reader.column_paths)}
+            reader.close()
+        self.names = data_names(self._schema)
+
+    def open(self, metadata: pq.FileMetaData | None) -> pq.ParquetReader:
+        reader = pq.ParquetReader()
+        reader.open(self.path, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+        return reader
+
+    def leaves(self, names: Sequence[str]) -> list[int]:
+        """Where the file keeps these columns, none of which may be nested."""
+        return [self._leaves[name] for name in names]
+
+    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+        return schema_types(self._schema, names)
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return self.metadata.num_rows
+
+    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+        with (
+            reading(self.path, "Parquet"),
+            pq.ParquetFile(
+                self.path,
+                metadata=self.metadata,
+                buffer_size=_READ_BUFFER_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            ) as file,
+        ):
+            for batch in file.iter_batches(max_rows, columns=names, use_threads=n_threads() > 1):
+                yield pa.Table.from_batches([batch])
+
+    @cached_property
+    def stripes(self) -> list[tuple[list[int], int]]:
+        """Runs of row groups that are read together, each with its number of rows."""
+        stripes: list[tuple[list[int], int]] = []
+        for group in range(self.metadata.num_row_groups):
+            if n_rows := self.metadata.row_group(group).num_rows:
+                is_short = stripes and stripes[-1][1] < _LEAST_PIECE_ROWS
+                groups, earlier_rows = stripes.pop() if is_short else ([], 0)
+                stripes.append(([*groups, group], earlier_rows + n_rows))
+        return stripes
+
+
+class ParquetSource(ShardedSource):
+    shards: Sequence[ParquetShard]
+
+    def pieces(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        """A few columns at a time, so that even a single row group is decoded by every thread."""
+        return run_ahead(self._piece_readers(min(max_bytes, _PIECE_BYTES)), n_threads())
+
+    def has_nulls(self) -> HostArray:
+        found = np.zeros(self.n_columns, bool)
+        for shard in self.shards:
+            leaves = shard.leaves(self.names)
+            for group in map(shard.metadata.row_group, range(shard.metadata.num_row_groups)):
+                statistics = [group.column(leaf).statistics for leaf in leaves]
+                if not all(known is not None and known.has_null_count for known in statistics):
+                    return super().has_nulls()
+                found |= [known.null_count > 0 for known in statistics]
+        return found
+
+    def _piece_readers(self, max_bytes: int) -> Iterator[Callable[[], Block]]:
+        this_thread = threading.local()
+
+        def read(shard: ParquetShard, groups: list[int], first_row: int, columns: slice) -> Block:
+            with reading(shard.path, "Parquet"):
+                if getattr(this_thread, "shard", None) is not shard:
+                    this_thread.shard, this_thread.reader = shard, shard.open(shard.metadata)
+                leaves = shard.leaves(self.names[columns])
+                table = this_thread.reader.read_row_groups(groups, leaves, use_threads=False)
+            return Block(Columns(table), first_row, columns.start)
+
+        first_row = 0
+        for shard in self.shards:
+            for groups, n_rows in shard.stripes:
+                for columns in slices(self.n_columns, max_bytes // (n_rows * self.dtype.itemsize)):
+                    yield partial(read, shard, groups, first_row, columns)
+                first_row += n_rows

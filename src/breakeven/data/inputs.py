@@ -1,0 +1,67 @@
+"""Whatever a user passes as X, as a source. No value is looked at, and little is copied."""
+
+import os
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils import check_array
+
+from breakeven.data.frames import frame_source
+from breakeven.data.matrix import MatrixSource
+from breakeven.data.source import Source
+from breakeven.data.table import Table
+from breakeven.runtime.gpu import as_gpu_array, is_gpu_array
+
+
+def as_source(X: Any) -> Source:
+    if isinstance(X, Table):
+        return X._source
+    if isinstance(X, str | os.PathLike):
+        raise TypeError(f"X is the path {str(X)!r}. Pass breakeven.read(path) to use a file.")
+    if scipy.sparse.issparse(X):
+        return MatrixSource(_canonical_csr(_checked(X)))
+    if not isinstance(X, np.ndarray):
+        if source := frame_source(X):
+            return source
+        if is_gpu_array(X):
+            return MatrixSource(_checked(as_gpu_array(X)))
+    return MatrixSource(_checked(_host_array(X)))
+
+
+def _host_array(X: Any) -> Any:
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    array = np.asarray(X)
+    if array.dtype.kind not in "OUS" or array.ndim != 2:
+        return array
+    # Objects that are numbers are welcome; if one is not, say where it is.
+    converted = np.empty(array.shape, order="F")
+    for position in range(array.shape[1]):
+        try:
+            converted[:, position] = array[:, position]
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Expected numbers in column {position} of X: {error}") from error
+    return converted
+
+
+def _checked(array: Any) -> Any:
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if array.ndim != 2:
+        # scikit-learn's own advice on reshaping, from a stand-in that stays on the host.
+        check_array(np.broadcast_to(0.0, array.shape), ensure_all_finite=False, input_name="X")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"Expected numbers, but X holds {array.dtype}.")
+    return array
+
+
+def _canonical_csr(matrix: Any) -> Any:
+    csr = scipy.sparse.csr_array(matrix)
+    # Kernels trust the indices. Summing duplicates works in place, so it needs a copy.
+    if csr.nnz and not 0 <= csr.indices.min() <= csr.indices.max() < csr.shape[1]:
+        raise ValueError("The sparse matrix X has a column index outside its shape.")
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    return csr

@@ -1,0 +1,68 @@
+"""A source that is one 2-D array: on the host, memory-mapped, sparse, or on a GPU."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
+from breakeven.runtime.arrays import DType, HostArray, slices
+
+
+@dataclass(eq=False)
+class MatrixSource(Source):
+    values: Any
+    names: Sequence[str] | None = None
+    origin: str = "X"
+    # Subsets are applied block by block, since `values` may be a file larger than memory.
+    rows: HostArray | None = None
+    columns: HostArray | None = None
+
+    def __post_init__(self) -> None:
+        self.is_sparse = scipy.sparse.issparse(self.values)
+        self.n_columns = self.values.shape[1] if self.columns is None else len(self.columns)
+        if not (self.is_sparse or isinstance(self.values, np.ndarray)):
+            self.gpu_index = self.values.device.id
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[0] if self.rows is None else len(self.rows)
+
+    @property
+    def dtype(self) -> DType:
+        return self.values.dtype.newbyteorder("=")
+
+    @property
+    def n_stored(self) -> int:
+        if self.is_sparse:
+            return self.values.nnz * self.n_rows // max(self.values.shape[0], 1)
+        return super().n_stored
+
+    @property
+    def matrix(self) -> Any:
+        return self.values if self.rows is None and self.columns is None else None
+
+    def column_dtypes(self) -> list[DType]:
+        return [self.dtype] * self.n_columns
+
+    def select(self, columns: Positions) -> Source:
+        names = None if self.names is None else [self.names[column] for column in columns]
+        chosen = np.asarray(columns, np.int64)
+        if self.columns is not None:
+            return replace(self, names=names, columns=self.columns[chosen])
+        if len(chosen) and (np.diff(chosen) == 1).all():
+            view = self.values[:, int(chosen[0]) : int(chosen[-1]) + 1]
+            return replace(self, names=names, values=view)
+        if self.is_sparse:
+            return replace(self, names=names, values=self.values[:, chosen].sorted_indices())
+        return replace(self, names=names, columns=chosen)
+
+    def take(self, rows: HostArray) -> Source:
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        for rows in slices(self.n_rows, max_bytes * self.n_rows // max(self.n_bytes, 1)):
+            values = self.values[rows if self.rows is None else self.rows[rows]]
+            yield Block(values if self.columns is None else values[:, self.columns], rows.start)

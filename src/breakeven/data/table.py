@@ -1,0 +1,140 @@
+"""`Table` and `read`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from breakeven.data.arrow import ArrowSource
+from breakeven.data.columns import kernel_dtype, numeric_dtype
+from breakeven.data.dataset import gather
+from breakeven.data.files.discovery import open_files
+from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import FLOAT64, Array, DType, GpuArray, HostArray
+from breakeven.runtime.gpu import start_named_gpu
+
+
+def read(path: str | os.PathLike[str]) -> "Table":
+    """Open Parquet, Arrow IPC, CSV, .npy or LIBSVM data as a lazy `Table`.
+
+    Parameters
+    ----------
+    path : str or path
+        A file. For Parquet, Arrow IPC and CSV also a folder or a glob, whose files are joined
+        in the order of their names.
+    """
+    return Table(open_files(Path(path).expanduser()))
+
+
+class Table:
+    """Rows and named columns that stay in their files until they are needed. Made by `read`.
+
+    Estimators read only the selected columns, and stream them if they do not fit in memory.
+    """
+
+    def __init__(self, _source: Source, _columns: Sequence[str] | None = None, /) -> None:
+        self._source = _source
+        self._columns = _source.names or _columns or [f"x{i}" for i in range(_source.n_columns)]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._source.shape
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns)
+
+    @cached_property
+    def dtypes(self) -> dict[str, DType]:
+        """For each column, the type of `table[name]`."""
+        return dict(zip(self._columns, self._source.column_dtypes(), strict=True))
+
+    def select(self, names: str | Iterable[str]) -> "Table":
+        """These columns, in this order."""
+        positions = self._positions(names)
+        if len(set(positions)) < len(positions):
+            raise ValueError("A column cannot be selected twice.")
+        return self._at(positions)
+
+    def drop(self, names: str | Iterable[str]) -> "Table":
+        """All columns but these."""
+        dropped = set(self._positions(names))
+        return self._at([i for i in range(len(self._columns)) if i not in dropped])
+
+    def to_numpy(self) -> HostArray:
+        """All columns in their common type. Decimals and integers with nulls count as float64."""
+        return dense(self._source, HostMemory())
+
+    def to_device(self, device: str = "cuda") -> GpuArray:
+        """As `to_numpy`, but into a CuPy array, and without a whole copy on the host."""
+        gpu = start_named_gpu(device)
+        with gpu.card.activate():
+            return dense(self._source, GpuMemory(gpu))
+
+    @overload
+    def __getitem__(self, key: str) -> HostArray: ...
+
+    @overload
+    def __getitem__(self, key: slice | HostArray | list[int] | list[str]) -> "Table": ...
+
+    def __getitem__(self, key: Any) -> "HostArray | Table":
+        """A name gives its column as a NumPy array; names, or rows, give a lazy Table."""
+        if isinstance(key, str):
+            return self._column(*self._positions(key))
+        if isinstance(key, list) and key and isinstance(key[0], str):
+            return self.select(key)
+        return Table(self._source.take(self._rows(key)), self._columns)
+
+    def __len__(self) -> int:
+        return self._source.n_rows
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise ValueError("A Table cannot become an array without a copy.")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self._columns[:6])) + (", ..." if self._columns[6:] else "")
+        return f"<Table of {self._source.origin!r}, {len(self._columns):,} columns: {shown}>"
+
+    def _at(self, positions: list[int]) -> "Table":
+        return Table(self._source.select(positions), [self._columns[i] for i in positions])
+
+    def _positions(self, names: str | Iterable[str]) -> list[int]:
+        known = {name: position for position, name in enumerate(self._columns)}
+        try:
+            return [known[name] for name in ([names] if isinstance(names, str) else names)]
+        except KeyError as error:
+            name = error.args[0]
+            hint = "".join(
+                f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, 1)
+            )
+            raise KeyError(f"{self._source.origin} has no column {name!r}.{hint}") from None
+
+    def _rows(self, key: slice | ArrayLike) -> HostArray:
+        # scikit-learn's splitters index with `[rows, ...]`.
+        rows: Any = key[0] if isinstance(key, tuple) and key[1:] == (...,) else key
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(len(self)))
+        if isinstance(rows, tuple) or np.ndim(rows) != 1:
+            raise TypeError("Index a Table with a name, names, a slice, row numbers or a mask.")
+        return np.arange(len(self))[rows]
+
+    def _column(self, position: int) -> HostArray:
+        source = self._source.select([position])
+        if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
+            return source.column(0).to_numpy()
+        return dense(source, HostMemory())[:, 0]
+
+
+def dense(source: Source, memory: Memory) -> Array:
+    """A new matrix with the source's values, in the type that users are promised."""
+    matrix = gather(source, memory, least_float=FLOAT64)
+    had_no_integer_nulls = matrix.dtype == kernel_dtype(source.dtype)
+    return matrix.astype(source.dtype, copy=False) if had_no_integer_nulls else matrix

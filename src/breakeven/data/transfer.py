@@ -1,0 +1,82 @@
+"""Moving whole arrays to and from a GPU."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+from numpy.typing import DTypeLike
+
+from breakeven.data.frames import frame_source
+from breakeven.data.lists import as_array
+from breakeven.data.memory import GpuMemory
+from breakeven.data.table import Table, dense
+from breakeven.runtime.arrays import GpuArray, HostArray
+from breakeven.runtime.bus import Bus
+from breakeven.runtime.gpu import as_gpu_array, is_gpu_array, start_gpu, start_named_gpu
+from breakeven.runtime.settings import gpu_index
+
+
+def to_device(array: Any, device: str = "cuda") -> GpuArray:
+    """Copy an array, list, column, data frame or Table to a GPU, as a CuPy array.
+
+    The type is kept. A GPU array of any library is viewed, not copied.
+    """
+    if isinstance(array, Table):
+        return array.to_device(device)
+    gpu = start_named_gpu(device)
+    with gpu.card.activate():
+        if not isinstance(array, np.ndarray | list):
+            if source := frame_source(array):
+                if source.matrix is None or source.is_sparse:
+                    return dense(source, GpuMemory(gpu))
+                array = source.matrix
+            if is_gpu_array(array):
+                array = as_gpu_array(array)
+                if gpu_index(device) in (None, array.device.id):
+                    return array
+                array = to_host(array)
+            elif column := _column_source(array):
+                return dense(column, GpuMemory(gpu))[:, 0]
+        return Bus(gpu).upload(_numbers(array))
+
+
+def to_host(array: Any) -> HostArray:
+    """Copy a GPU array of any library into a NumPy array. Host data is passed through."""
+    if not is_gpu_array(array):
+        return np.asarray(array)
+    array = as_gpu_array(array)
+    gpu = start_gpu(array.device.id)
+    with gpu.card.activate():
+        return Bus(gpu).download(array)
+
+
+def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> HostArray:
+    """An uninitialised NumPy array in pinned memory, which a GPU reads without any host copy.
+
+    Pinning costs more than one copy, so it pays only for a buffer that is filled many times.
+    """
+    shape, dtype = np.broadcast_shapes(shape), np.dtype(dtype)
+    card = start_gpu().card
+    with card.activate():
+        return card.pinned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+
+
+def _column_source(column: Any) -> Any:
+    """Arrow, pandas and Polars columns go the way of frames, for their chunks and nulls."""
+    if hasattr(column, "to_frame"):
+        return frame_source(column.to_frame())
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return frame_source(pa.table({"values": column}))
+    return None
+
+
+def _numbers(values: Any) -> HostArray:
+    if scipy.sparse.issparse(values) or np.ma.is_masked(values):
+        raise TypeError("to_device makes plain dense arrays. Call .toarray() or .filled() first.")
+    array = as_array(values)
+    if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
+        raise TypeError(f"A GPU array cannot hold {array.dtype}.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
