@@ -1,0 +1,1 @@
+"""The path that every estimator takes: validate, plan, prepare, compute, report."""

@@ -1,0 +1,124 @@
+"""The base class of every estimator, and `explain`."""
+
+import warnings
+from abc import ABC, abstractmethod
+from dataclasses import asdict
+from numbers import Integral
+from typing import Any, ClassVar
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from breakeven.data.inputs import as_source
+from breakeven.data.source import Source
+from breakeven.planner.plan import Job, Plan, make_plan, requested_device
+from breakeven.planner.report import Report
+from breakeven.planner.work import DataProfile
+from breakeven.runtime.gpu import GpuUnavailableError, start_gpu
+from breakeven.runtime.settings import gpu_index
+
+STATE_FORMAT = 1
+_warned_of_no_gpu: set[str] = set()
+
+
+class Estimator(BaseEstimator, ABC):
+    """Fitted state is NumPy arrays and built-in types only, so that it loads anywhere."""
+
+    device: str
+    _least_rows: ClassVar[int] = 1
+
+    @abstractmethod
+    def _fit_job(self, data: DataProfile) -> Job:
+        """The work of fitting such data. Raises if the parameters do not suit it."""
+
+    def _fit_source(self, X: Any) -> Source:
+        self._validate_params()
+        source = as_source(X)
+        _check_size(source.shape, self._least_rows, source.origin, self)
+        return source
+
+    def _record_features(self, X: Any, source: Source) -> None:
+        """Call once a fit has succeeded, so that a failed one leaves the old model whole."""
+        validate_data(self, _header(X, source), skip_check_array=True)
+
+    def _fitted_source(self, X: Any, same_features: bool = True) -> Source:
+        check_is_fitted(self)
+        source = as_source(X)
+        if same_features:
+            validate_data(self, _header(X, source), reset=False, skip_check_array=True)
+        _check_size(source.shape, 1, source.origin, self)
+        return source
+
+    def _prediction_device(self) -> str:
+        """A model that asked for a GPU still predicts on a host that has none."""
+        request = requested_device(self.device)
+        try:
+            if request.startswith("cuda"):
+                start_gpu(gpu_index(request))
+        except GpuUnavailableError as error:
+            if error.cause not in _warned_of_no_gpu:
+                _warned_of_no_gpu.add(error.cause)
+                warnings.warn(f"{error} Predicting on the CPU instead.", stacklevel=4)
+            return "cpu"
+        return request
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = dict(super().__getstate__(), _state_format=STATE_FORMAT)
+        if "report_" in state:
+            state["report_"] = asdict(state["report_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_state_format")) > STATE_FORMAT:
+            raise ValueError(
+                f"This model was saved in format {found} by a newer breakeven, and this one reads "
+                f"formats up to {STATE_FORMAT}. Upgrade breakeven."
+            )
+        if "report_" in state:
+            state["report_"] = Report(**state["report_"])
+        super().__setstate__(state)
+
+
+def explain(model: Estimator, X: Any, y: Any = None) -> Plan:
+    """Predict how long `model.fit(X, y)` would take on each device, and which it would use.
+
+    Parameters
+    ----------
+    model : a breakeven estimator
+    X : anything that `fit` takes, or a shape
+        A tuple `(n_rows, n_columns)` stands for a float64 NumPy array.
+    y : optional
+        The target, for estimators whose work depends on it.
+    """
+    if not isinstance(model, Estimator):
+        raise TypeError(f"explain needs a breakeven estimator; got {type(model)!r}.")
+    if isinstance(X, tuple) and len(X) == 2 and all(isinstance(size, Integral) for size in X):
+        model._validate_params()
+        _check_size(X, model._least_rows, "X", model)
+        data = DataProfile.of_shape(int(X[0]), int(X[1]))
+    else:
+        data = DataProfile.of(model._fit_source(X))
+    return make_plan(model._fit_job(data), requested_device(model.device))
+
+
+def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Estimator) -> None:
+    """In scikit-learn's words, which tools built on it look for."""
+    for found, least, unit in ((shape[1], 1, "feature"), (shape[0], least_rows, "sample")):
+        if found < least:
+            raise ValueError(
+                f"{origin} has {found} {unit}(s) (shape={shape}) while a minimum of {least} is "
+                f"required by {type(model).__name__}."
+            )
+
+
+def _header(X: Any, source: Source) -> Any:
+    """Something with X's columns that scikit-learn can inspect without reading any data."""
+    if source.names is None:
+        return np.empty((0, source.n_columns))
+    if nw.dependencies.is_into_dataframe(X):
+        return X
+    return pa.Table.from_arrays([pa.nulls(0)] * source.n_columns, names=list(source.names))

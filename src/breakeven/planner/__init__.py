@@ -1,0 +1,1 @@
+"""What a call will cost on each device, which one to use, and what it did cost."""

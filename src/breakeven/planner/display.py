@@ -1,0 +1,25 @@
+"""Plans and reports as small tables, in a terminal and in a notebook."""
+
+from abc import ABC, abstractmethod
+from html import escape
+
+
+class Tabular(ABC):
+    @abstractmethod
+    def _table(self) -> tuple[str, list[list[str]]]:
+        """A caption, and rows that each start with their label."""
+
+    def __repr__(self) -> str:
+        caption, rows = self._table()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = (
+            "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+            for label, *cells in rows
+        )
+        return "\n  ".join([caption, *lines])
+
+    def _repr_html_(self) -> str:
+        caption, rows = self._table()
+        lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
+        body = "".join(f"<tr>{line}</tr>" for line in lines)
+        return f"<p>{escape(caption)}</p><table>{body}</table>"
