@@ -1,0 +1,29 @@
+"""scikit-learn's estimators on the GPU or the CPU, whichever ends first.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from breakeven.base.estimator import explain
+from breakeven.base.warm_up import warm_up
+from breakeven.data.table import Table, read
+from breakeven.data.transfer import pinned_empty, to_device, to_host
+from breakeven.pca.estimator import PCA
+from breakeven.planner.plan import Plan
+from breakeven.planner.report import Report
+from breakeven.runtime.settings import config
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "PCA",
+    "Plan",
+    "Report",
+    "Table",
+    "config",
+    "explain",
+    "pinned_empty",
+    "read",
+    "to_device",
+    "to_host",
+    "warm_up",
+]
