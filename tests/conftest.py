@@ -1,0 +1,49 @@
+import pytest
+
+from breakeven.runtime import cuda, gpu
+from tests import emulator
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("large") and (obstacle := gpu.gpu_obstacle()):
+        pytest.skip(obstacle)
+
+
+def _use(backend, monkeypatch):
+    if backend == "emulated":
+        emulator.install(monkeypatch)
+    elif backend == "cuda" and (obstacle := gpu.gpu_obstacle()):
+        pytest.skip(obstacle)
+    return "cpu" if backend == "cpu" else "cuda"
+
+
+@pytest.fixture(params=["cpu", "emulated", "cuda"])
+def device(request, monkeypatch):
+    """A value for `device=`, once for each back end."""
+    return _use(request.param, monkeypatch)
+
+
+@pytest.fixture(params=["emulated", "cuda"])
+def card(request, monkeypatch):
+    """A started GPU."""
+    _use(request.param, monkeypatch)
+    return gpu.start_gpu().card
+
+
+@pytest.fixture
+def emulated_card(monkeypatch):
+    _use("emulated", monkeypatch)
+    return gpu.start_gpu().card
+
+
+@pytest.fixture
+def real_card(monkeypatch):
+    _use("cuda", monkeypatch)
+    return gpu.start_gpu().card
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpu, "_process", gpu._Process())
+    monkeypatch.setattr(cuda, "missing_software", lambda: "no NVIDIA driver was found")

@@ -1,0 +1,124 @@
+"""CuPy's arrays over NumPy's, as strict as CuPy about mixing the two."""
+
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+
+
+class Heap:
+    """Counts the bytes of live arrays, and runs out."""
+
+    def __init__(self, capacity):
+        self.capacity, self.used, self.peak = capacity, 0, 0
+        self._known = set()
+
+    def charge(self, array):
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        if array.base is None and id(array) not in self._known:
+            if self.used + array.nbytes > self.capacity:
+                raise MemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
+            self._known.add(id(array))
+            self.used += array.nbytes
+            self.peak = max(self.peak, self.used)
+            weakref.finalize(array, self._refund, id(array), array.nbytes)
+
+    def _refund(self, key, n_bytes):
+        self._known.discard(key)
+        self.used -= n_bytes
+
+
+class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
+    device = SimpleNamespace(id=0)
+
+    def __init__(self, cells, heap):
+        heap.charge(cells)
+        self._cells, self._heap = cells, heap
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._cells.ctypes.data)
+
+    @property
+    def __cuda_array_interface__(self):
+        return self._cells.__array_interface__
+
+    def get(self):
+        return self._cells.copy()
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return _on_device(getattr(ufunc, method), self._heap)(*inputs, **options)
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._cells, name)
+        return _on_device(found, self._heap) if callable(found) else _wrap(found, self._heap)
+
+    def __getitem__(self, key):
+        return _wrap(self._cells[_unwrap(key, from_host=True)], self._heap)
+
+    def __setitem__(self, key, value):
+        self._cells[_unwrap(key, from_host=True)] = _unwrap(value)
+
+    def __len__(self):
+        return len(self._cells)
+
+    def __iter__(self):
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self):
+        return bool(self._cells)
+
+    def __int__(self):
+        return int(self._cells)
+
+    def __float__(self):
+        return float(self._cells)
+
+
+class Namespace:
+    """Stands in for the `cupy` module."""
+
+    def __init__(self, heap, module=np):
+        self._heap, self._module = heap, module
+
+    def __getattr__(self, name):
+        found = getattr(self._module, name)
+        return _on_device(found, self._heap) if callable(found) else Namespace(self._heap, found)
+
+    def asarray(self, values):
+        return values if isinstance(values, DeviceArray) else _wrap(np.array(values), self._heap)
+
+    def empty(self, shape, dtype=float, order="C"):
+        cells = np.empty(shape, dtype, order)
+        cells.reshape(-1, order="A").view(np.uint8)[:] = 0xFF  # NaN, if it is ever read unwritten.
+        return _wrap(cells, self._heap)
+
+
+def _on_device(function, heap):
+    def call(*arguments, **options):
+        options = {name: _unwrap(value) for name, value in options.items()}
+        with np.errstate(all="ignore"):
+            return _wrap(function(*_unwrap(arguments), **options), heap)
+
+    return call
+
+
+def _wrap(value, heap):
+    if isinstance(value, tuple):
+        return tuple(_wrap(item, heap) for item in value)
+    is_array = isinstance(value, np.ndarray | np.generic)
+    return DeviceArray(np.asarray(value), heap) if is_array else value
+
+
+def _unwrap(value, from_host=False):
+    if isinstance(value, tuple | list):
+        return type(value)(_unwrap(item, from_host) for item in value)
+    if isinstance(value, np.ndarray) and value.ndim and not from_host:
+        raise TypeError("A host array was mixed with GPU arrays.")
+    return value._cells if isinstance(value, DeviceArray) else value

@@ -1,0 +1,57 @@
+"""The emulated counterpart of `runtime/cuda.py`."""
+
+import weakref
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+
+from breakeven.runtime.gpu import start_gpu
+from tests.emulator import kernels
+from tests.emulator.arrays import DeviceArray, Heap, Namespace
+
+
+class Card:
+    name = "Emulated GPU"
+    architecture = 90
+    multiprocessors = 2
+    total_bytes = 1 << 30
+    float64_slowdown = 2
+
+    def __init__(self, index):
+        if index:
+            raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        self.index, self.driver = index, kernels.driver()
+        self.heap = Heap(self.total_bytes)
+        self.xp = Namespace(self.heap)
+        self._pinned = weakref.WeakValueDictionary()
+
+    def activate(self):
+        return nullcontext()
+
+    def current_stream(self):
+        return 0
+
+    def synchronize(self):
+        """Kernels have ended by the time their launch returns."""
+
+    def free_bytes(self):
+        return self.total_bytes - self.heap.used
+
+    def pinned_bytes(self, count):
+        memory = np.full(count, 0xFF, np.uint8)
+        self._pinned[memory.ctypes.data] = memory
+        return memory
+
+    def is_pinned(self, address):
+        return any(0 <= address - start < len(memory) for start, memory in self._pinned.items())
+
+    def load(self, program, name):
+        return kernels.load(program.source(), name)
+
+
+def adopt(array):
+    if isinstance(array, DeviceArray):
+        return array
+    view = SimpleNamespace(__array_interface__=array.__cuda_array_interface__, owner=array)
+    return DeviceArray(np.asarray(view), start_gpu().card.heap)

@@ -1,0 +1,76 @@
+"""Building kernel sources with g++, and launching them as CuPy would."""
+
+import ctypes
+import hashlib
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from breakeven.runtime.disk import atomic_write
+from tests.emulator.arrays import DeviceArray
+
+_HERE = Path(__file__).parent
+_BUILDS = _HERE.parents[1] / ".cache" / "emulator"
+# Fortified longjmp refuses to change stacks.
+_COMPILER = "g++ -std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-strict-aliasing -w".split()
+_KERNEL_NAME = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)")
+_FAULTS = {
+    1: "was given the wrong number or sizes of arguments",
+    2: "deadlocked: its threads wait in different places",
+    3: "shuffled from a lane that had ended",
+}
+_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+
+
+@cache
+def driver():
+    return ctypes.CDLL(_build((_HERE / "driver.cpp").read_text()))
+
+
+def load(source, name):
+    function = getattr(_library(source), f"launch_{name}")
+
+    def launch(grid, block, arguments):
+        shape = np.array([(*sizes, 1, 1)[:3] for sizes in (grid, block)])
+        if shape.min() < 1 or (shape[0] > _LARGEST_GRID).any() or shape[1].prod() > 1024:
+            raise RuntimeError(f"{name} has an invalid launch shape: {grid}, {block}")
+        values = [_by_value(argument) for argument in arguments]
+        tables = (
+            shape.astype(np.uint32),
+            np.array([value.ctypes.data for value in values], np.uintp),
+            np.array([value.nbytes for value in values] + [0], np.uintp),
+        )
+        if fault := function(*(table.ctypes for table in tables)):
+            raise RuntimeError(f"{name} {_FAULTS[fault]}")
+
+    return launch
+
+
+@cache
+def _library(source):
+    exports = (f"EXPORT_KERNEL({name})" for name in _KERNEL_NAME.findall(source))
+    # PyDLL keeps the GIL, which guards the scheduler's globals.
+    return ctypes.PyDLL(_build("\n".join([(_HERE / "fibers.h").read_text(), source, *exports])))
+
+
+def _build(source):
+    path = _BUILDS / f"{hashlib.sha256(repr((source, _COMPILER)).encode()).hexdigest()[:24]}.so"
+    if not path.exists():
+        _BUILDS.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as draft:
+            command = [*_COMPILER, "-x", "c++", "-", "-o", draft]
+            subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
+def _by_value(argument):
+    if isinstance(argument, DeviceArray):
+        if not argument.flags.c_contiguous:
+            raise ValueError("A kernel sees only a pointer, so the array must be C-contiguous.")
+        return np.array(argument.data.ptr, np.uintp)
+    if np.size(argument) != 1:
+        raise TypeError("A host array was passed to a kernel.")
+    return np.array(argument)
