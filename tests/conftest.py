@@ -1,5 +1,8 @@
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import breakeven as be
 from breakeven.runtime import cuda, gpu
 from tests import emulator
 
@@ -47,3 +50,13 @@ def no_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpu, "_process", gpu._Process())
     monkeypatch.setattr(cuda, "missing_software", lambda: "no NVIDIA driver was found")
+
+
+@pytest.fixture
+def as_parquet(tmp_path):
+    def write(X):
+        columns = {f"c{position}": column for position, column in enumerate(X.T)}
+        pq.write_table(pa.table(columns), tmp_path / "matrix.parquet")
+        return be.read(tmp_path / "matrix.parquet")
+
+    return write

@@ -9,14 +9,17 @@ from typing import Any, ClassVar
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
+from breakeven.data.transfer import to_host
 from breakeven.planner.plan import Job, Plan, make_plan, requested_device
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile
+from breakeven.runtime.arrays import Array
 from breakeven.runtime.gpu import GpuUnavailableError, start_gpu
 from breakeven.runtime.settings import gpu_index
 
@@ -64,6 +67,12 @@ class Estimator(BaseEstimator, ABC):
                 warnings.warn(f"{error} Predicting on the CPU instead.", stacklevel=4)
             return "cpu"
         return request
+
+    def _transform_output(self, array: Array) -> Array:
+        """The frames that `set_output` makes can only be built on the host."""
+        own_setting = getattr(self, "_sklearn_output_config", {}).get("transform")
+        makes_frames = (own_setting or get_config()["transform_output"]) != "default"
+        return to_host(array) if makes_frames else array
 
     def __getstate__(self) -> dict[str, Any]:
         state: dict[str, Any] = dict(super().__getstate__(), _state_format=STATE_FORMAT)

@@ -44,11 +44,14 @@ def kernel_dtype(dtype: DType) -> DType:
 
 
 @cache
-def _stored_as(arrow_type: pa.DataType) -> tuple[DType, pa.DataType | None]:
-    """The type that kernels read a column in, and the cast that it needs first, if any."""
+def _stored_as(arrow_type: pa.DataType) -> tuple[DType, tuple[pa.DataType, ...]]:
+    """The type that kernels read a column in, and the casts that it needs first."""
     dtype = kernel_dtype(np.dtype(numeric_dtype(arrow_type)))
     plain_type = pa.from_numpy_dtype(dtype)
-    return dtype, None if plain_type == arrow_type else plain_type
+    if pa.types.is_decimal(arrow_type):
+        # Arrow's direct cast is not the nearest float: 0.35 becomes 0.35000000000000003.
+        return dtype, (pa.string(), plain_type)
+    return dtype, () if plain_type == arrow_type else (plain_type,)
 
 
 class Columns:
@@ -59,8 +62,9 @@ class Columns:
         self._owners = []
         runs = defaultdict(list)
         for position, column in enumerate(table.columns):
-            dtype, cast = _stored_as(column.type)
-            column = column if cast is None else column.cast(cast)
+            dtype, casts = _stored_as(column.type)
+            for cast in casts:
+                column = column.cast(cast)
             self._owners.append(column)
             row = 0
             for chunk in column.chunks:

@@ -138,7 +138,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return X's scores, loading X only once."""
-        return self._fit(X, wants_scores=True)
+        return self._transform_output(self._fit(X, wants_scores=True))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of rows. The result is that of `fit` on all the batches together.
@@ -168,7 +168,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         def project(stages: BlockStages, out: Array) -> None:
             stages.project(vectors, out)
 
-        return self._apply(source, project, self.n_components_, self._centring())
+        scores = self._apply(source, project, self.n_components_, self._centring())
+        return self._transform_output(scores)
 
     def inverse_transform(self, X: Any) -> Array:
         """Map scores back to the input's columns, undoing whitening, scaling and centring."""

@@ -1,0 +1,93 @@
+"""Moving data to and from the GPU. The limit is a copy of as many bytes from pinned memory."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+import breakeven as be
+from benchmarks.harness import OURS, Case, has_gpu, is_installed
+
+LENGTH = 100_000_000
+LIST_LENGTH = 10_000_000
+
+
+def pinned_copy(n_bytes, to_gpu=True):
+    """With CuPy alone."""
+    import cupy
+    import cupyx
+
+    host, gpu = cupyx.zeros_pinned(n_bytes, np.uint8), cupy.empty(n_bytes, np.uint8)
+    return partial(gpu.set, host) if to_gpu else partial(gpu.get, out=host)
+
+
+def cases():
+    if not has_gpu():
+        return
+    import cupy
+
+    values = np.random.default_rng(0).integers(2**31, size=LENGTH, dtype=np.int32)
+    on_gpu, limit = cupy.asarray(values), pinned_copy(values.nbytes)
+
+    def case(name, calls, expected, target, limit):
+        def wrong_values(result):
+            return (cupy.asarray(result) != expected).sum()
+
+        return Case(name, calls, wrong_values, 0, target, limit)
+
+    def uploads(array):
+        calls = {OURS: lambda: be.to_device(array), "cupy.asarray": lambda: cupy.asarray(array)}
+        if is_installed("torch"):
+            import torch
+
+            calls["torch .cuda()"] = lambda: torch.from_numpy(array).cuda()
+        return calls
+
+    yield case(
+        "100M int32, NumPy to GPU", uploads(values), on_gpu, lambda s: s["limit"] / 0.8, limit
+    )
+
+    pinned = be.pinned_empty(LENGTH, np.int32)
+    pinned[:] = values
+    yield case(
+        "100M int32, pinned_empty to GPU",
+        uploads(pinned),
+        on_gpu,
+        lambda s: s["limit"] / 0.95,
+        limit,
+    )
+
+    yield case(
+        "100M int32, GPU to NumPy",
+        {OURS: lambda: be.to_host(on_gpu), "cupy .get()": on_gpu.get},
+        on_gpu,
+        lambda s: s["cupy .get()"] / 3,
+        pinned_copy(values.nbytes, to_gpu=False),
+    )
+
+    table = pa.table({"a": values, "b": ~values})
+    yield case(
+        "2 x 100M int32, Arrow to GPU",
+        {
+            OURS: lambda: be.to_device(table),
+            "cupy.asarray by column": lambda: cupy.stack(
+                [cupy.asarray(column.to_numpy()) for column in table.columns], axis=1
+            ),
+        },
+        cupy.stack([on_gpu, ~on_gpu], axis=1),
+        lambda _: table.nbytes / 25e9,
+        pinned_copy(table.nbytes),
+    )
+
+    items = values[:LIST_LENGTH].tolist()
+    yield case(
+        "list of 10M ints to GPU",
+        {
+            OURS: lambda: be.to_device(items),
+            "np.fromiter alone": lambda: np.fromiter(items, np.int64, len(items)),
+            "cupy.asarray": lambda: cupy.asarray(items),
+        },
+        on_gpu[:LIST_LENGTH],
+        lambda s: 1.1 * s["np.fromiter alone"],
+        pinned_copy(8 * LIST_LENGTH),
+    )

@@ -1,0 +1,126 @@
+"""PCA's `fit_transform`. Every call returns its scores and its variances.
+
+The error is the worst relative one against a float64 eigendecomposition, over the reported
+variances and over the variances of the scores.
+"""
+
+import tempfile
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import sklearn.decomposition
+
+import breakeven as be
+from benchmarks import workloads
+from benchmarks.harness import OURS, Case, has_gpu, is_installed
+from benchmarks.load import pinned_copy
+
+TOLERANCE = 1e-4
+
+
+def cases():
+    if has_gpu():
+        yield from gpu_cases()
+    yield from cpu_cases()
+
+
+def gpu_cases():
+    import cupy
+
+    X, _ = workloads.genotypes(80_000, 5_000)
+    resident, upload = cupy.asarray(X), pinned_copy(X.nbytes)
+    error = error_against(cupy.linalg.eigvalsh(cupy.cov(resident, rowvar=False)).get())
+
+    def case(name, data, count, seconds, limit):
+        calls = {OURS: ours, "cupy covariance, eigh": cupy_eigh}
+        if is_installed("torch"):
+            calls["torch.pca_lowrank"] = torch_lowrank
+        if data is X:
+            calls["scikit-learn"] = scikit_learn
+        calls = {name: partial(call, data, count) for name, call in calls.items()}
+        name = f"genotypes(80_000, 5_000), {count} components, {name}"
+        return Case(name, calls, error, TOLERANCE, lambda _: seconds, limit)
+
+    yield case("from host", X, 2, 0.070, upload)
+    yield case("resident", resident, 2, 0.020, partial(resident.max, axis=1))
+    yield case("from host", X, 50, 0.35, upload)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "genotypes.parquet")
+        workloads.write_parquet(X, path)
+        calls = {
+            OURS: lambda: ours(be.read(path), 2),
+            "pyarrow, cupy eigh": lambda: cupy_eigh(pq.read_table(path).to_pandas().to_numpy(), 2),
+        }
+        name = "genotypes(80_000, 5_000), 2 components, from gzip Parquet"
+        yield Case(name, calls, error, TOLERANCE, lambda _: 0.8, upload)
+
+
+def cpu_cases():
+    def case(name, X, count, target, **bounds):
+        calls = {
+            OURS: partial(ours, X, count, device="cpu"),
+            "scikit-learn": partial(scikit_learn, X, count),
+        }
+        error = error_against(np.linalg.eigvalsh(np.cov(X, rowvar=False)))
+        name = f"CPU, {name}, {count or 'all'} components"
+        return Case(
+            name, calls, error, TOLERANCE, lambda s: target(s["scikit-learn"]), None, bounds
+        )
+
+    X, _ = workloads.genotypes(20_000, 5_000)
+    memory = {"extra memory / input": (partial(extra_memory, X), 0.2)}
+    yield case("genotypes(20_000, 5_000)", X, 2, lambda theirs: theirs / 2, **memory)
+    for shape in ((200_000, 128), (1_000, 20)):
+        for count in (2, None):
+            X, _ = workloads.table(*shape)
+            yield case(f"table({shape[0]:_}, {shape[1]})", X, count, lambda theirs: theirs + 0.001)
+
+
+def ours(X, count, device="auto"):
+    model = be.PCA(count, device=device)
+    return model.fit_transform(X), model.explained_variance_
+
+
+def scikit_learn(X, count):
+    model = sklearn.decomposition.PCA(count, random_state=0)
+    return model.fit_transform(X), model.explained_variance_
+
+
+def cupy_eigh(X, count):
+    import cupy
+
+    centred = cupy.asarray(X)
+    centred = centred - centred.mean(axis=0)
+    values, vectors = cupy.linalg.eigh(centred.T @ centred / (len(X) - 1))
+    scores = centred @ vectors[:, ::-1][:, :count]
+    return scores.get() if isinstance(X, np.ndarray) else scores, values[::-1][:count].get()
+
+
+def torch_lowrank(X, count):
+    import torch
+
+    left, values, _ = torch.pca_lowrank(torch.as_tensor(X, device="cuda"), count + 10, niter=7)
+    scores, variances = left[:, :count] * values[:count], values[:count] ** 2 / (len(X) - 1)
+    return scores.cpu() if isinstance(X, np.ndarray) else scores, variances.cpu()
+
+
+def error_against(ascending_variances):
+    def error(result):
+        scores, variances = map(be.to_host, result)
+        found = np.array([variances, scores.var(axis=0, ddof=1, dtype=np.float64)])
+        return np.abs(found / ascending_variances[::-1][: len(variances)] - 1).max()
+
+    return error
+
+
+def extra_memory(X):
+    """The peak of NumPy's and Numba's allocations."""
+    tracemalloc.start()
+    ours(X, 2, device="cpu")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / X.nbytes

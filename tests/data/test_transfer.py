@@ -1,0 +1,98 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import breakeven as be
+from breakeven.runtime import staging
+
+
+def arrives(data, expected):
+    on_gpu = be.to_device(data)
+    assert_array_equal(on_gpu.get(), expected, strict=True)
+    assert_array_equal(be.to_host(on_gpu), expected, strict=True)
+
+
+def random_bytes(count, seed=0):
+    return np.frombuffer(np.random.default_rng(seed).bytes(count), np.uint8)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3, 20])
+@pytest.mark.parametrize(("laps", "extra"), [(0, 0), (0, 5), (1, 0), (1, 1), (3, -1), (13, 77)])
+def test_sizes_around_the_ring(card, laps, extra, n_threads):
+    data = random_bytes(laps * staging.BUFFER_BYTES + extra)
+    with be.config(n_threads=n_threads):
+        arrives(data, data)
+
+
+def test_copies_in_a_row_do_not_overwrite_each_other(card):
+    arrays = [random_bytes(staging.BUFFER_BYTES * (1 + seed % 4) - 9, seed) for seed in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        copies = [*map(be.to_device, arrays), *pool.map(be.to_device, arrays)]
+    for copy, array in zip(copies, arrays * 2, strict=True):
+        assert_array_equal(copy.get(), array)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "i4", "u8", "c8"])
+def test_types_and_layouts(card, dtype):
+    data = np.random.default_rng(0).integers(3, size=(1500, 800)).astype(dtype)
+    for view in (data, data.T, data[::2], data[::-1, 5:], data.T[3:], data[:, 7], data[4, 4]):
+        arrives(view, view)
+    arrives(data.reshape(30, 50, 800).swapaxes(0, 2), data.reshape(30, 50, 800).swapaxes(0, 2))
+    assert_array_equal(be.to_host(be.to_device(data)[::2, ::-3]), data[::2, ::-3])
+
+
+def test_pinned_memory(card):
+    buffer = be.pinned_empty((1000, 400), np.int32)
+    buffer[:] = expected = np.arange(400_000, dtype=np.int32).reshape(1000, 400)
+    assert card.is_pinned(buffer.ctypes.data)
+    on_gpu = be.to_device(buffer)
+    buffer[:] = 0
+    assert_array_equal(on_gpu.get(), expected, strict=True)
+    assert be.pinned_empty(0).shape == (0,)
+
+
+@pytest.mark.parametrize("last", [-1, 2**63 - 1, 0.5, True, 2**63])
+def test_long_lists_are_never_truncated(card, last):
+    values = [*range(150_000), last]
+    arrives(values, np.array(values))
+
+
+def test_frames_and_columns(card):
+    big = [2**62 + 1, -3, 7]
+    exact = np.column_stack([big, [1, 2, 3]])
+    for frame in (pa.table, pd.DataFrame, pl.DataFrame):
+        arrives(frame({"a": big, "b": [1, 2, 3]}), exact)
+    for column in (pa.array, pd.Series, pl.Series):
+        arrives(column(big), exact[:, 0])
+    arrives(pa.chunked_array([[1], [None, 3]], pa.int8()), np.array([1, np.nan, 3]))
+
+
+def test_arrow_columns_longer_than_a_block(card):
+    values = np.random.default_rng(0).integers(100, size=(20_011, 2), dtype=np.int32)
+    table = pa.table({"a": values[:, 0], "b": pa.array(values[:, 1], mask=values[:, 1] == 9)})
+    expected = values.astype(float)
+    expected[values[:, 1] == 9, 1] = np.nan
+    with be.config(gpu_memory_limit="1MB"):
+        arrives(table[3:], expected[3:])
+
+
+def test_host_data_passes_through_to_host():
+    data = np.arange(3)
+    assert be.to_host(data) is data
+
+
+@pytest.mark.parametrize("data", [["a"], [1, None], np.ma.masked_equal([1, 2], 2)])
+def test_what_a_gpu_cannot_hold(card, data):
+    with pytest.raises(TypeError, match=r"cannot hold|filled"):
+        be.to_device(data)
+
+
+def test_without_a_gpu(no_gpu):
+    for call in (be.to_device, be.pinned_empty):
+        with pytest.raises(RuntimeError, match="device='cuda' is not usable: no NVIDIA driver"):
+            call([3])

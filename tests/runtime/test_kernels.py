@@ -1,0 +1,63 @@
+"""Every kernel file compiles for real cards, and the emulator notices what a card would not run."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import breakeven
+from breakeven.runtime.kernel import Program, compile_cubin
+from tests.emulator import kernels
+
+FILES = sorted(Path(breakeven.__file__).parent.rglob("*.cu"))
+VARIANTS = [
+    {"VALUE": "float32", "CELL": "float32", "REAL": "float32", "WIDTH": 4, "TRANSPOSED": 0},
+    {"VALUE": "int8", "CELL": "float64", "REAL": "float64", "WIDTH": 8, "TRANSPOSED": 1},
+]
+
+
+@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
+def test_compiles(path, architecture):
+    text = path.read_text()
+    for variant in VARIANTS:
+        own = {name for name in variant if f"constexpr int {name} " in text}
+        macros = tuple((name, value) for name, value in variant.items() if name not in own)
+        assert compile_cubin(Program(path, macros), architecture).startswith(b"\x7fELF")
+
+
+def test_a_compile_error_names_its_line(tmp_path):
+    (tmp_path / "broken.cu").write_text("\n__global__ void f() { nonsense; }")
+    with pytest.raises(RuntimeError, match=r"broken\.cu\(2\)"):
+        compile_cubin(Program(tmp_path / "broken.cu", ()), 75)
+
+
+def test_barriers_shuffles_and_atomics(card, tmp_path):
+    (tmp_path / "mirror.cu").write_text("""
+        extern "C" __global__ void mirror(double* values, double* total) {
+          __shared__ double shared[64];
+          double* mine = values + blockIdx.x * 64 + threadIdx.x;
+          shared[threadIdx.x] = *mine;
+          __syncthreads();
+          *mine = warp_sum(shared[63 - threadIdx.x]);
+          atomicAdd(total, shared[threadIdx.x]);
+        }""")
+    values, total = card.xp.arange(128.0), card.xp.zeros(1)
+    card.load(Program(tmp_path / "mirror.cu", ()), "mirror")((2,), (64,), (values, total))
+    sums = np.arange(128).reshape(2, 2, 32).sum(axis=2)
+    assert values.get().tolist() == np.repeat(sums[:, ::-1], 32).tolist()
+    assert total.get()[0] == sums.sum()
+
+
+@pytest.mark.parametrize(
+    ("body", "argument", "fault"),
+    [
+        ("if (threadIdx.x) __syncthreads(); else __shfl_xor_sync(~0, n, 1);", np.int32, "deadlock"),
+        ("if (threadIdx.x) __shfl_xor_sync(~0, n, 1);", np.int32, "lane that had ended"),
+        ("", np.int64, "sizes of arguments"),
+    ],
+)
+def test_the_emulator_reports_faults(body, argument, fault):
+    launch = kernels.load(f"__global__ void faulty(int n) {{ {body} }}", "faulty")
+    with pytest.raises(RuntimeError, match=fault):
+        launch((1,), (32,), (argument(0),))
