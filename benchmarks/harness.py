@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from breakeven.runtime.gpu import gpu_obstacle, started_gpu
 
 OURS = "breakeven"
-_SECONDS_A_CONTENDER = 1.5
-_LEAST_RUNS, _MOST_RUNS = 3, 101
-_SETTLING_SECONDS = 0.2  # BLAS threads spin for a while after the last contender's call.
+_TURNS = 4
+_SECONDS_A_TURN = 0.25
+_MOST_SECONDS_A_CONTENDER = 3
+_SETTLING_SECONDS = 0.15  # BLAS threads spin for a while after the last contender's call.
 
 
 @dataclass
@@ -39,14 +40,9 @@ def is_installed(module):
 
 
 def run(case):
-    seconds, errors = {}, {}
-    for name, call in case.calls.items():
-        errors[name] = float(case.error(call()))  # Also the warm-up.
-        seconds[name] = _median_seconds(call)
-    fastest_peer = min(taken for name, taken in seconds.items() if name != OURS)
-    if case.limit:
-        case.limit()
-        seconds["limit"] = _median_seconds(case.limit)
+    errors = {name: float(case.error(call())) for name, call in case.calls.items()}  # Warms up too.
+    seconds = _median_seconds(case.calls | ({"limit": case.limit} if case.limit else {}))
+    fastest_peer = min(seconds[name] for name in case.calls if name != OURS)
     target = case.target(seconds)
     bounds = {
         name: {"value": measure(), "most": most} for name, (measure, most) in case.bounds.items()
@@ -63,19 +59,26 @@ def run(case):
     }
 
 
-def _median_seconds(call):
+def _median_seconds(calls):
+    """Contenders take turns, so that a machine whose speed drifts treats them alike."""
+    runs = {name: [] for name in calls}
+    for _ in range(_TURNS):
+        for name, call in calls.items():
+            if sum(runs[name]) < _MOST_SECONDS_A_CONTENDER:
+                runs[name] += _take_turn(call)
+    return {name: statistics.median(seconds) for name, seconds in runs.items()}
+
+
+def _take_turn(call):
     time.sleep(_SETTLING_SECONDS)
     runs = []
-    while len(runs) < _LEAST_RUNS or (sum(runs) < _SECONDS_A_CONTENDER and len(runs) < _MOST_RUNS):
-        _wait_for_gpu()
+    while sum(runs) < _SECONDS_A_TURN:
         start = time.perf_counter()
         result = call()
         _wait_for_gpu()
         runs.append(time.perf_counter() - start)
         del result  # Freeing it is no part of the call.
-        if runs[0] > _SECONDS_A_CONTENDER:
-            break
-    return statistics.median(runs)
+    return runs
 
 
 def _wait_for_gpu():

@@ -15,7 +15,7 @@ from tests.emulator.arrays import DeviceArray
 _HERE = Path(__file__).parent
 _BUILDS = _HERE.parents[1] / ".cache" / "emulator"
 # Fortified longjmp refuses to change stacks.
-_COMPILER = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", "-fno-strict-aliasing", "-w"]
+_COMPILER = "g++ -std=c++17 -O1 -shared -fPIC -U_FORTIFY_SOURCE -fno-strict-aliasing -w"
 _KERNEL_NAME = re.compile(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)")
 _FAULTS = {
     1: "was given the wrong number or sizes of arguments",
@@ -61,7 +61,7 @@ def _build(source):
     if not path.exists():
         _BUILDS.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as draft:
-            command = [*_COMPILER, "-x", "c++", "-", "-o", draft]
+            command = [*_COMPILER.split(), "-x", "c++", "-", "-o", draft]
             subprocess.run(command, input=source, text=True, check=True)
     return path
 

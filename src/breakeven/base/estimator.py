@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import asdict
+from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -37,6 +38,12 @@ class Estimator(BaseEstimator, ABC):
     def _fit_job(self, data: DataProfile) -> Job:
         """The work of fitting such data. Raises if the parameters do not suit it."""
 
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Cached, since reading the signature is a tenth of a small fit."""
+        return super()._get_param_names()
+
     def _fit_source(self, X: Any) -> Source:
         self._validate_params()
         source = as_source(X)
@@ -45,7 +52,11 @@ class Estimator(BaseEstimator, ABC):
 
     def _record_features(self, X: Any, source: Source) -> None:
         """Call once a fit has succeeded, so that a failed one leaves the old model whole."""
-        validate_data(self, _header(X, source), skip_check_array=True)
+        if source.names is None:
+            vars(self).pop("feature_names_in_", None)
+            self.n_features_in_ = source.n_columns
+        else:
+            validate_data(self, _header(X, source), skip_check_array=True)
 
     def _fitted_source(self, X: Any, same_features: bool = True) -> Source:
         check_is_fitted(self)

@@ -1,9 +1,10 @@
 """Where a call keeps its arrays. Code above this line reads the same for the host and a GPU."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,12 +88,18 @@ def _densified(values: Any) -> Any:
     return values.toarray() if scipy.sparse.issparse(values) else values
 
 
+@lru_cache(1)
+def _available_host_bytes(tenth_of_a_second: int) -> int:
+    """Asking the system takes a good part of a small fit's time, so the answer is briefly kept."""
+    return psutil.virtual_memory().available
+
+
 class HostMemory(Memory):
     xp = np
 
     @cached_property
     def capacity(self) -> int:
-        return psutil.virtual_memory().available
+        return _available_host_bytes(tenth_of_a_second=int(10 * time.monotonic()))
 
     def send(self, array: HostArray) -> HostArray:
         return array

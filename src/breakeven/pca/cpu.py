@@ -22,15 +22,15 @@ _LEAST_SHARE_ENTRIES = 1 << 16
 _LEAST_SHARE_FLOPS = 1 << 24
 # Each member keeps totals of its own, so it must have enough rows to dwarf them.
 _LEAST_SHARE_ROWS = 64
-_PRIVATE_TILE_BYTES = 1 << 20  # Stays in a core's own cache.
+_PRIVATE_TILE_BYTES = 2 << 20  # Stays in cache, yet dwarfs the Python call that it costs.
 _LEAST_PRIVATE_TILE_ROWS = 256
 _SHARED_TILE_BYTES = 32 << 20
 _WIDEST_PRIVATE_GRAM = 512
+_MOST_THIN_VECTORS = 8
+_LEAST_THIN_ROW_LENGTH = 64
 
 
 class CpuStages(BlockStages):
-    thin = 8
-
     @property
     def prefers_float32_gram(self) -> bool:
         n_rows, n_columns = self.shape
@@ -48,6 +48,10 @@ class CpuStages(BlockStages):
         run_team(size, kernels.standardize, Lines.of(values), self._constants, draft)
         if draft is not lines:
             lines[...] = draft
+
+    def _is_thin(self, values: HostArray, n_vectors: int) -> bool:
+        has_short_rows = is_row_major(values) and values.shape[1] < _LEAST_THIN_ROW_LENGTH
+        return n_vectors <= _MOST_THIN_VECTORS and not has_short_rows
 
     def _project_thin(self, values: HostArray, vectors: HostArray, out: HostArray) -> None:
         scores = np.empty((len(vectors), len(values)), self.dtype)

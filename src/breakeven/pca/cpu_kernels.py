@@ -17,6 +17,7 @@ from breakeven.runtime.team import Member, share
 LINES = 4
 # float32 sums run over this many terms before they are added to a float64 total.
 _SPAN = 1024
+_JOINED_LENGTH = 256
 
 
 class Lines(NamedTuple):
@@ -56,8 +57,7 @@ def moments(member: Member, lines: Lines, out: HostArray) -> None:
                 shift[column] = value
                 break
     if lines.are_rows:
-        for row in range(start, stop):
-            _add_row(lines, row, shift, count, mean, squares)
+        _sum_rows(lines, start, stop, shift, out[member.rank])
     else:
         for column in range(len(mean)):
             sums = _sum_column(lines, column, start, stop, shift[column])
@@ -69,31 +69,56 @@ def moments(member: Member, lines: Lines, out: HostArray) -> None:
 
 
 @compiled
-def _add_row(
-    lines: Lines, row: int, shift: HostArray, count: HostArray, sums: HostArray, squares: HostArray
-) -> None:
-    cells, first = pointer(lines.address, lines.example), row * lines.line_step
-    for column in range(lines.length):
-        value = np.float64(cells[first + column * lines.step])
-        distance = value - shift[column] if value == value else 0.0
-        count[column] += value == value
-        sums[column] += distance
-        squares[column] += distance * distance
+def _rows_joined(lines: Lines) -> int:
+    """Short rows that follow each other in memory are read as one, which vectorises better."""
+    are_adjacent = lines.line_step == lines.length * lines.step
+    return max(1, _JOINED_LENGTH // lines.length) if are_adjacent else 1
 
 
-@compiled_reordering
+@compiled
+def _repeated(values: HostArray, times: int) -> HostArray:
+    out = np.empty(len(values) * times, values.dtype)
+    for time in range(times):
+        for i in range(len(values)):
+            out[time * len(values) + i] = values[i]
+    return out
+
+
+@compiled
+def _sum_rows(lines: Lines, start: int, stop: int, shift: HostArray, out: HostArray) -> None:
+    cells, joined = pointer(lines.address, lines.example), _rows_joined(lines)
+    shifts = _repeated(shift, joined)
+    sums = np.zeros((3, len(shifts) + 24))  # Rows a multiple of 4 KiB apart stall the loads.
+    for row in range(start, stop, joined):
+        first = row * lines.line_step
+        for i in range(min(joined, stop - row) * lines.length):
+            value = cells[first + i * lines.step]
+            count, total, squares = _tally(sums[0, i], sums[1, i], sums[2, i], value, shifts[i])
+            sums[0, i], sums[1, i], sums[2, i] = count, total, squares
+    for kind in range(3):
+        for i in range(len(shifts)):
+            out[kind, i % lines.length] += sums[kind, i]
+
+
+@compiled
 def _sum_column(
     lines: Lines, column: int, start: int, stop: int, shift: float
 ) -> tuple[float, float, float]:
     cells, first = pointer(lines.address, lines.example), column * lines.line_step
     count = total = squares = 0.0
     for row in range(start, stop):
-        value = np.float64(cells[first + row * lines.step])
-        distance = _distance(value, shift)
-        count += value == value
-        total += distance
-        squares += distance * distance
+        value = cells[first + row * lines.step]
+        count, total, squares = _tally(count, total, squares, value, shift)
     return count, total, squares
+
+
+@compiled_reordering
+def _tally(
+    count: float, total: float, squares: float, value: float, shift: float
+) -> tuple[float, float, float]:
+    wide = np.float64(value)
+    distance = _distance(wide, shift)
+    return count + (wide == wide), total + distance, squares + distance * distance
 
 
 @compiled
@@ -108,31 +133,46 @@ def _standard(value: float, shift: float, factor: float, offset: float, fill: fl
 
 
 @compiled
-def _load(lines: Lines, line: int, start: int, constants: HostArray, out: HostArray) -> None:
-    """Standardise `len(out)` values of a line, from `start` on."""
-    cells, first = (
-        pointer(lines.address, lines.example),
-        line * lines.line_step + start * lines.step,
-    )
-    real = out.dtype.type
-    if lines.are_rows:
-        shifts, factors = constants[0, start:], constants[1, start:]
-        offsets, fill = constants[2, start:], constants[3, 0]
-        for i in range(len(out)):
-            value = real(cells[first + i * lines.step])
-            out[i] = _standard(value, shifts[i], factors[i], offsets[i], fill)
-    else:
-        shift, factor, offset, fill = constants[:, line]
-        for i in range(len(out)):
-            out[i] = _standard(real(cells[first + i * lines.step]), shift, factor, offset, fill)
-
-
-@compiled
 def standardize(member: Member, lines: Lines, constants: HostArray, out: HostArray) -> None:
     """`out` has a row for each line."""
     start, stop = share(member, lines.n_lines, 1)
-    for line in range(start, stop):
-        _load(lines, line, 0, constants, out[line])
+    if not lines.are_rows:
+        _load(lines, start, 0, lines.length, constants, out[start:stop])
+        return
+    cells, joined = pointer(lines.address, lines.example), _rows_joined(lines)
+    shifts, factors = _repeated(constants[0], joined), _repeated(constants[1], joined)
+    offsets, fill, real = _repeated(constants[2], joined), constants[3, 0], out.dtype.type
+    for row in range(start, stop, joined):
+        first = row * lines.line_step
+        results = pointer(np.int64(out.ctypes.data) + row * out.strides[0], fill)
+        for i in range(min(joined, stop - row) * lines.length):
+            value = real(cells[first + i * lines.step])
+            results[i] = _standard(value, shifts[i], factors[i], offsets[i], fill)
+
+
+@compiled
+def _load(
+    lines: Lines, first_line: int, start: int, length: int, constants: HostArray, tile: HostArray
+) -> None:
+    """Standardise a line into each row of `tile`: whole rows, or columns from row `start` on."""
+    # No array is sliced here: that counts references atomically, and threads would contend.
+    cells, real, fill = pointer(lines.address, lines.example), tile.dtype.type, constants[3, 0]
+    for at in range(len(tile)):
+        line = first_line + at
+        first = line * lines.line_step + start * lines.step
+        if line >= lines.n_lines:
+            for i in range(length):
+                tile[at, i] = 0
+        elif lines.are_rows:
+            for i in range(length):
+                shift, factor, offset = constants[0, i], constants[1, i], constants[2, i]
+                value = real(cells[first + i * lines.step])
+                tile[at, i] = _standard(value, shift, factor, offset, fill)
+        else:
+            shift, factor, offset = constants[0, line], constants[1, line], constants[2, line]
+            for i in range(length):
+                value = real(cells[first + i * lines.step])
+                tile[at, i] = _standard(value, shift, factor, offset, fill)
 
 
 @compiled
@@ -167,17 +207,17 @@ def multiply(
             _copy(scores, start, span_scores, 0, length)
         if lines.are_rows:
             for row in range(0, length, LINES):
-                _load_tile(lines, start + row, 0, n_columns, constants, tile)
+                _load(lines, start + row, 0, n_columns, constants, tile)
                 if forward:
                     _add_dots(tile, n_columns, vectors, span_scores, row)
                 if backward:
                     _add_multiples(tile, n_columns, span_scores, row, span_totals)
         else:
             for column in range(0, n_columns if forward else 0, LINES):
-                _load_tile(lines, column, start, length, constants, tile)
+                _load(lines, column, start, length, constants, tile)
                 _add_multiples(tile, length, vectors, column, span_scores)
             for column in range(0, n_columns if backward else 0, LINES):
-                _load_tile(lines, column, start, length, constants, tile)
+                _load(lines, column, start, length, constants, tile)
                 _add_dots(tile, length, span_scores, span_totals, column)
         if forward:
             _copy(span_scores, 0, scores, start, length)
@@ -193,17 +233,6 @@ def _copy(source: HostArray, start: int, out: HostArray, out_start: int, length:
             out[row, out_start + i] = source[row, start + i]
 
 
-@compiled
-def _load_tile(
-    lines: Lines, first: int, start: int, length: int, constants: HostArray, tile: HostArray
-) -> None:
-    for line in range(LINES):
-        if first + line < lines.n_lines:
-            _load(lines, first + line, start, constants, tile[line, :length])
-        else:
-            tile[line] = 0
-
-
 @compiled_reordering
 def _add_dots(tile: HostArray, length: int, vectors: HostArray, out: HostArray, at: int) -> None:
     """out[v, at + line] += vectors[v] · tile[line]. Eight sums at once fill the registers."""
@@ -215,9 +244,16 @@ def _add_dots(tile: HostArray, length: int, vectors: HostArray, out: HostArray, 
             x0, x1, x2, x3 = tile[0, i], tile[1, i], tile[2, i], tile[3, i]
             a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
             b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
-        for line, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
-            out[v, at + line] += a
-            out[v + 1, at + line] += b
+        _add_four(out, v, at, a0, a1, a2, a3)
+        _add_four(out, v + 1, at, b0, b1, b2, b3)
+
+
+@compiled
+def _add_four(out: HostArray, row: int, at: int, a: float, b: float, c: float, d: float) -> None:
+    out[row, at] += a
+    out[row, at + 1] += b
+    out[row, at + 2] += c
+    out[row, at + 3] += d
 
 
 @compiled_reordering

@@ -111,7 +111,7 @@ def _outweighs_rounding(
     observed = np.abs(diagonal[varying] / problem.diagonal[varying] - 1).max()
     rounding = 2 * max(observed, float(np.finfo(dtype).eps))
     values, vectors = spectrum.leading(problem.count_to_resolve(spectrum.values))
-    errors = rounding * np.einsum("ij,ij,j->i", vectors, vectors, problem.diagonal)
+    errors = rounding * (vectors**2 @ problem.diagonal)
     return bool((errors <= problem.accuracy * values).all()) and problem.is_resolved(
         spectrum.values, FLOAT64, problem.accuracy
     )

@@ -25,11 +25,10 @@ _LEAST_TERMS_A_THREAD = 32
 _MOST_TERMS_A_THREAD = 4096  # Bounds the rounding of a float32 sum.
 _MOST_CHUNKS = 65535
 _LEAST_TERMS_A_WARP = 128
+_MOST_THIN_VECTORS = 16
 
 
 class GpuStages(BlockStages):
-    thin = 16
-
     @property
     def memory(self) -> GpuMemory:
         return cast(GpuMemory, self.dataset.memory)
@@ -62,6 +61,9 @@ class GpuStages(BlockStages):
         self._kernel("standardize", "standardize", values)(
             (down * across,), (_THREADS,), (*source, self._centrings, *target)
         )
+
+    def _is_thin(self, values: GpuArray, n_vectors: int) -> bool:
+        return n_vectors <= _MOST_THIN_VECTORS
 
     def _project_thin(self, values: GpuArray, vectors: GpuArray, out: GpuArray) -> None:
         out[...] = self._multiply(values, self._grouped(vectors), transposed=False)[

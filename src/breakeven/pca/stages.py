@@ -7,9 +7,9 @@ Sets of vectors are rows, as in `components_`.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from operator import add
-from typing import ClassVar, Literal, Protocol, Self, TypeAlias
+from typing import Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -63,9 +63,6 @@ class BlockStages(ABC):
     centring: Centring | None = None
     dtype: DType = FLOAT64
 
-    # Up to this many vectors, a device's own kernels beat standardising tiles for BLAS.
-    thin: ClassVar[int]
-
     @property
     def memory(self) -> Memory:
         return self.dataset.memory
@@ -101,10 +98,10 @@ class BlockStages(ABC):
             with self.memory.writing(out[block.rows]) as scores:
                 if isinstance(block.values, Csr):
                     scores[...] = self._project_csr(block.values, here)
-                elif len(here) <= self.thin:
+                elif self._is_thin(block.values, len(here)):
                     self._project_thin(block.values, here, scores)
                 else:
-                    self._map_tiles(block.values, lambda tile: tile @ here.T, scores)
+                    self._project_tiles(block.values, here, scores)
 
     def back_project(self, weights: HostArray) -> HostArray:
         here = self.memory.send(weights.astype(self.dtype))
@@ -124,9 +121,13 @@ class BlockStages(ABC):
 
     def map_rows(self, function: Callable[[Array], Array], out: Array) -> None:
         """out = function(A), for a function that treats each row alone."""
+
+        def write(results: Array, tile: Array, rows: slice) -> None:
+            results[rows] = function(tile)
+
         for block in self.dataset.blocks():
             with self.memory.writing(out[block.rows]) as results:
-                self._map_tiles(block.values, function, results)
+                self._sum_tiles(block.values, partial(write, results), 0)
 
     def tiles(self) -> Iterator[Array]:
         """A, some rows at a time."""
@@ -142,10 +143,16 @@ class BlockStages(ABC):
     def _normal(self, values: Array | Csr, vectors: Array) -> Array:
         if isinstance(values, Csr):
             return self._back_project(values, self._project_csr(values, vectors).T)
-        if len(vectors) <= self.thin:
+        if self._is_thin(values, len(vectors)):
             return self._normal_thin(values, vectors)
         narrow = vectors.astype(self.dtype)
         return self._sum_tiles(values, lambda tile, _: (narrow @ tile.T) @ tile, vectors.size)
+
+    def _project_tiles(self, values: Array, vectors: Array, out: Array) -> None:
+        def write(tile: Array, rows: slice) -> None:
+            self.memory.xp.matmul(tile, vectors.T, out=out[rows])
+
+        self._sum_tiles(values, write, 0)
 
     def _project_csr(self, values: Csr, vectors: Array) -> Array:
         return self._project_stored(values, vectors) + vectors @ sparse.zero_row(self._constants)
@@ -154,18 +161,10 @@ class BlockStages(ABC):
         if isinstance(values, Csr):
             from_zeros = weights.sum(axis=1)[:, None] * sparse.zero_row(self._constants)
             return self._back_project_stored(values, weights) + from_zeros
-        if len(weights) <= self.thin:
+        if self._is_thin(values, len(weights)):
             return self._back_project_thin(values, weights)
         cells = len(weights) * values.shape[1]
         return self._sum_tiles(values, lambda tile, rows: weights[:, rows] @ tile, cells)
-
-    def _map_tiles(
-        self, values: Array | Csr, function: Callable[[Array], Array], out: Array
-    ) -> None:
-        def write(tile: Array, rows: slice) -> None:
-            out[rows] = function(tile)
-
-        self._sum_tiles(values, write, 0)
 
     def _tile(self, values: Array | Csr, rows: slice, out: Array | None = None) -> Array:
         if out is None:
@@ -208,6 +207,10 @@ class BlockStages(ABC):
 
     @abstractmethod
     def _standardize(self, values: Array, out: Array) -> None: ...
+
+    @abstractmethod
+    def _is_thin(self, values: Array, n_vectors: int) -> bool:
+        """Whether the device's own product kernels beat standardising tiles for BLAS."""
 
     @abstractmethod
     def _project_thin(self, values: Array, vectors: Array, out: Array) -> None: ...

@@ -17,10 +17,14 @@ class _Requests:
         self.lock = threading.Lock()
         self.limits: list[int] = []
         self.users_limits: list[int] = []
+        self.applied: int | None = None
 
     def apply(self) -> None:
-        for library, users_limit in zip(_libraries(), self.users_limits, strict=True):
-            library.set_num_threads(self.limits[-1] if self.limits else users_limit)
+        wanted = self.limits[-1] if self.limits else None
+        if wanted != self.applied:
+            self.applied = wanted
+            for library, users_limit in zip(_libraries(), self.users_limits, strict=True):
+                library.set_num_threads(wanted or users_limit)
 
     def forget(self) -> None:
         self.lock = threading.Lock()

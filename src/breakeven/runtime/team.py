@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.intrinsics import atomic_add, atomic_load, yield_core
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.settings import n_threads
@@ -31,6 +32,15 @@ class Member(NamedTuple):
     counters: int
 
 
+def _new_counters() -> HostArray:
+    return np.zeros(_DISBANDED // 8 + 1, np.int64)
+
+
+# A lone member never waits at a barrier, so all can share one set of counters.
+_LONE_COUNTERS = _new_counters()
+_ALONE = Member(0, 1, _LONE_COUNTERS.ctypes.data)
+
+
 def team_size(work: float, least_share: float) -> int:
     """As many threads as the settings allow, if each gets `least_share` of the work."""
     if _in_team.get():
@@ -40,7 +50,9 @@ def team_size(work: float, least_share: float) -> int:
 
 def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
     """Run `task(member, *arguments)` on `size` threads, and return the results by rank."""
-    counters = np.zeros(_DISBANDED // 8 + 1, np.int64)
+    if size == 1:
+        return [task(_ALONE, *arguments)]
+    counters = _new_counters()
     address = counters.ctypes.data
     results: list[Any] = [None] * size
     errors: list[BaseException] = []
@@ -50,7 +62,7 @@ def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
         counters[_DISBANDED // 8] = 1
 
     def serve(rank: int) -> None:
-        token = _in_team.set(size > 1 or _in_team.get())
+        token = _in_team.set(True)
         try:
             results[rank] = task(Member(rank, size, address), *arguments)
         except BaseException as error:
