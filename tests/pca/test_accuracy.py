@@ -9,7 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
-from breakeven.pca import cost
+from breakeven.pca import cost, lanczos
 from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
 
 DTYPES = [np.float32, np.float64]
@@ -27,13 +27,17 @@ def check(X, n_components, device, dense=None, **parameters):
     return model
 
 
-@pytest.fixture(params=["lanczos", "gram and lanczos", "gram and eigh"])
+@pytest.fixture(
+    params=["lanczos", "lanczos with a large basis", "gram and filters", "gram and eigh"]
+)
 def route(request, monkeypatch):
     """Small data would always take the last route."""
-    on_data = 500 if request.param == "lanczos" else 0
-    on_gram = 500 if request.param == "gram and lanczos" else 0
+    if request.param == "lanczos with a large basis":
+        monkeypatch.setattr(lanczos, "_MOST_UPKEEP_ON_THE_HOST", 0)
+    on_data = 500 if request.param.startswith("lanczos") else 0
+    on_gram = 1000 if request.param == "gram and filters" else 0
     monkeypatch.setattr(cost, "steps_worth_a_gram", lambda *_: on_data)
-    monkeypatch.setattr(cost, "steps_worth_an_eigh", lambda *_: on_gram)
+    monkeypatch.setattr(cost, "products_worth_an_eigh", lambda *_: on_gram)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -11,7 +11,7 @@ from breakeven.runtime.blas import blas_threads
 from breakeven.runtime.team import team_size
 
 # Below this order, LAPACK on the host ends before cuSOLVER does.
-_LEAST_GPU_EIGEN_ORDER = 160
+_LEAST_GPU_EIGEN_ORDER = 110
 _LEAST_SHARE_FLOPS = 5e7
 _MOST_ORTHONORMALIZING_ROUNDS = 8
 

@@ -1,15 +1,16 @@
 """The work that PCA takes: for the choice of device, and for the solver's choice of route."""
 
-from breakeven.pca.lanczos import basis_size, block_width, has_room
+from breakeven.pca import chebyshev, lanczos
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Work
 from breakeven.runtime.arrays import FLOAT64
 
-# What Lanczos takes when the wanted eigenvalues stand clear of the rest, and when they do not.
+# What Lanczos takes when the wanted eigenvalues stand clear of the rest.
 LEAST_STEPS_ON_DATA = 8
-LEAST_STEPS_ON_A_GRAM = 50
 # Where there is no other route, it goes on for this long.
 MOST_STEPS = 5000
+# What filtered iteration takes when they do not.
+LEAST_PRODUCTS_ON_A_GRAM = 120
 
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
 
@@ -20,7 +21,7 @@ def gram_bytes(data: DataProfile) -> int:
 
 def steps_worth_a_gram(data: DataProfile, count: int, machine: Machine) -> float:
     """How many Lanczos steps on the data take as long as the direct route."""
-    if not has_room(data.n_columns, count):
+    if not lanczos.has_room(data.n_columns, count):
         return 0
     if gram_bytes(data) > machine.spare_bytes:
         return MOST_STEPS
@@ -30,11 +31,12 @@ def steps_worth_a_gram(data: DataProfile, count: int, machine: Machine) -> float
     return min(steps, MOST_STEPS)
 
 
-def steps_worth_an_eigh(order: int, count: int, machine: Machine) -> float:
-    """How many Lanczos steps on a Gram matrix take as long as finding all its eigenpairs."""
-    if not has_room(order, count):
+def products_worth_an_eigh(order: int, count: int, machine: Machine) -> float:
+    """How many products of filtered iteration take as long as finding all the eigenpairs."""
+    if not chebyshev.has_room(order, count):
         return 0
-    return machine.seconds(Work.of_eigenproblem(order)) / machine.seconds(_gram_step(order, count))
+    whole, step = Work.of_eigenproblem(order), _gram_product(order, count)
+    return machine.seconds(whole) / machine.seconds(step)
 
 
 def fit(data: DataProfile, count: int | None, may_iterate: bool, machine: Machine) -> Work:
@@ -71,18 +73,19 @@ def _normal(data: DataProfile, width: int) -> Work:
 
 
 def _data_step(data: DataProfile, count: int) -> Work:
-    return _normal(data, block_width(count)) + _basis_upkeep(data.n_columns, count)
+    width, size = lanczos.block_width(count), lanczos.basis_size(count)
+    cells = data.n_columns * size
+    upkeep = Work(bytes=32 * cells, flops64=10 * cells * width, steps=2)
+    eigenproblems = 0.25 * Work.of_eigenproblem(size) + 2 * Work.of_eigenproblem(width)
+    return _normal(data, width) + upkeep + eigenproblems
 
 
-def _gram_step(order: int, count: int) -> Work:
-    multiply = Work(bytes=8 * order**2, flops64=2 * order**2 * block_width(count))
-    return multiply + _basis_upkeep(order, count)
-
-
-def _basis_upkeep(order: int, count: int) -> Work:
-    width, size = block_width(count), basis_size(count)
-    products = Work(bytes=32 * order * size, flops64=10 * order * size * width, steps=2)
-    return products + 0.25 * Work.of_eigenproblem(size) + 2 * Work.of_eigenproblem(width)
+def _gram_product(order: int, count: int) -> Work:
+    """With a share of the tests between filters."""
+    width = chebyshev.block_width(count)
+    multiply = Work(bytes=8 * order * (order + 10 * width), flops64=2 * order**2 * width, steps=0.3)
+    test = 3 * Work.of_eigenproblem(width) + Work(flops64=14 * order * width**2, steps=4)
+    return multiply + 0.5 / chebyshev.PRODUCTS_A_TEST * test
 
 
 def _direct(data: DataProfile, count: int | None, machine: Machine) -> Work:
@@ -91,6 +94,6 @@ def _direct(data: DataProfile, count: int | None, machine: Machine) -> Work:
     work += Work.of_flops(1.1 * cells * order, FLOAT64 if data.is_sparse else data.dtype)
     if data.n_rows < data.n_columns:
         work += product(data, count or order)
-    if count and steps_worth_an_eigh(order, count, machine) >= LEAST_STEPS_ON_A_GRAM:
-        return work + LEAST_STEPS_ON_A_GRAM * _gram_step(order, count)
+    if count and products_worth_an_eigh(order, count, machine) >= LEAST_PRODUCTS_ON_A_GRAM:
+        return work + LEAST_PRODUCTS_ON_A_GRAM * _gram_product(order, count)
     return work + Work.of_eigenproblem(order)

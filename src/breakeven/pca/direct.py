@@ -17,12 +17,12 @@ from breakeven.pca.algebra import (
     right_singular,
     threads_for,
 )
-from breakeven.pca.lanczos import block_width, lanczos
+from breakeven.pca.chebyshev import block_width, filtered_iteration
 from breakeven.pca.problem import Problem
 from breakeven.pca.stages import Stages
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
-_LANCZOS_TOLERANCE = {FLOAT32: 1e-6, FLOAT64: 1e-9}
+_TOLERANCE = {FLOAT32: 1e-6, FLOAT64: 1e-9}
 
 
 def solve_directly(stages: Stages, problem: Problem) -> Spectrum:
@@ -77,17 +77,12 @@ def _leading_eigenpairs(gram: Array, memory: Memory, problem: Problem) -> Spectr
     """The wanted ones if their number is known, and else all."""
     order, count = len(gram), problem.known_count
     if count and problem.svd_solver != "full":
-        budget = cost.steps_worth_an_eigh(order, count, problem.machine)
-        if budget >= cost.LEAST_STEPS_ON_A_GRAM:
+        budget = cost.products_worth_an_eigh(order, count, problem.machine)
+        if budget >= cost.LEAST_PRODUCTS_ON_A_GRAM:
+            tolerance = _TOLERANCE[problem.dtype]
             with threads_for(2 * order * order * block_width(count)):
-                found = lanczos(
-                    lambda block: block @ gram / problem.trace,
-                    memory,
-                    order,
-                    count,
-                    tolerance=_LANCZOS_TOLERANCE[problem.dtype],
-                    dtype=FLOAT64,
-                    budget=budget,
+                found = filtered_iteration(
+                    gram / problem.trace, memory, count, tolerance=tolerance, budget=budget
                 )
             if found:
                 return Spectrum(found.values * problem.trace, found.vectors)

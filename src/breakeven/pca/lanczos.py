@@ -8,17 +8,20 @@ test holds however flat the spectrum is. A full basis shrinks to its best estima
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import count as count_from
 
 import numpy as np
 
-from breakeven.data.memory import Memory
+from breakeven.data.memory import HostMemory, Memory
 from breakeven.pca.algebra import Spectrum, eigh, orthonormalize, random_block
 from breakeven.runtime.arrays import Array, DType, round_up
 
 _LEAST_BASIS = 48
 _BLOCKS_IN_BASIS = 6
 _LARGEST_BASIS_TESTED_EVERY_STEP = 160
+# Up to this many multiplications a product, the host tends the basis faster than a GPU launches.
+_MOST_UPKEEP_ON_THE_HOST = 3e6
 
 
 def block_width(count: int) -> int:
@@ -37,7 +40,7 @@ def has_room(order: int, count: int) -> bool:
 
 def lanczos(
     multiply: Callable[[Array], Array],
-    memory: Memory,
+    device: Memory,
     order: int,
     count: int,
     *,
@@ -50,6 +53,9 @@ def lanczos(
     Returns None once that looks like taking more than `budget` further steps.
     """
     width, capacity = block_width(count), basis_size(count)
+    memory = device
+    if order * capacity * width <= _MOST_UPKEEP_ON_THE_HOST:
+        memory, multiply = HostMemory(), partial(_from_the_host, multiply, device)
     kept_at_restart = max(2, capacity // width // 3) * width
     basis = memory.xp.empty((capacity, order), np.float64)
     projected = np.zeros((capacity, capacity))
@@ -81,6 +87,10 @@ def lanczos(
             basis[:size] = memory.send(rotation.copy()) @ basis
             projected[:size, :size] = np.diag(values)
     return None
+
+
+def _from_the_host(multiply: Callable[[Array], Array], device: Memory, block: Array) -> Array:
+    return device.fetch(multiply(device.send(block)))
 
 
 class _Patience:
