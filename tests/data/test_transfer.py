@@ -22,7 +22,9 @@ def random_bytes(count, seed=0):
 
 
 @pytest.mark.parametrize("n_threads", [1, 3, 20])
-@pytest.mark.parametrize(("laps", "extra"), [(0, 0), (0, 5), (1, 0), (1, 1), (3, -1), (13, 77)])
+@pytest.mark.parametrize(
+    ("laps", "extra"), [(0, 0), (0, 5), (1, 0), (1, 1), (3, -1), (13, 77), (27, 0)]
+)
 def test_sizes_around_the_ring(card, laps, extra, n_threads):
     data = random_bytes(laps * staging.BUFFER_BYTES + extra)
     with be.config(n_threads=n_threads):

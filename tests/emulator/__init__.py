@@ -14,4 +14,5 @@ def install(monkeypatch):
     # With a tiny ring, tiny inputs still take several laps and several threads.
     monkeypatch.setattr(bus, "LEAST_STAGED_BYTES", 1 << 10)
     monkeypatch.setattr(staging, "BUFFER_BYTES", 1 << 12)
+    monkeypatch.setattr(staging, "PIECE_BYTES", 1 << 9)
     monkeypatch.setattr(staging, "LEAST_SHARE_BYTES", 1 << 14)

@@ -18,8 +18,8 @@ from breakeven.runtime.arrays import Array, DType, GpuArray, HostArray, address_
 from breakeven.runtime.bus import Bus
 from breakeven.runtime.gpu import Gpu
 from breakeven.runtime.kernel import matrix_argument
+from breakeven.runtime.relay import Segments
 from breakeven.runtime.settings import settings
-from breakeven.runtime.staging import Segments
 
 _UNPACK = Path(__file__).parent / "kernels" / "unpack.cu"
 _UNPACK_THREADS = 256

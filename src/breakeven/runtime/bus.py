@@ -6,7 +6,7 @@ import numpy as np
 
 from breakeven.runtime.arrays import GpuArray, HostArray, address_of, is_row_major
 from breakeven.runtime.gpu import Gpu
-from breakeven.runtime.staging import Segments
+from breakeven.runtime.relay import Segments
 from breakeven.runtime.streams import Event
 
 # Below this size, CuPy's own copy has less overhead than the ring.

@@ -112,8 +112,14 @@ def barrier(member: Member) -> bool:
     if (atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
         atomic_add(member.counters + _MEETINGS, 1)
         return True
+    return wait_for(member, member.counters + _MEETINGS, meetings + 1)
+
+
+@compiled
+def wait_for(member: Member, counter: int, least: int) -> bool:
+    """Wait until the integer at address `counter` reaches `least`. False as in `barrier`."""
     spins = 0
-    while atomic_load(member.counters + _MEETINGS) == meetings:
+    while atomic_load(counter) < least:
         if is_disbanded(member):
             return False
         spins += 1
