@@ -4,18 +4,17 @@ import argparse
 import json
 import platform
 import sys
-from importlib.metadata import distributions
 from pathlib import Path
 
 import breakeven as be
 from benchmarks import harness, load, pca
+from breakeven.cli.doctor import versions
 from breakeven.runtime.disk import atomic_write
 from breakeven.runtime.gpu import gpu_obstacle, start_gpu
 from breakeven.runtime.settings import n_threads
 from breakeven.runtime.units import format_seconds
 
 SUITES = {"load": load.cases, "pca": pca.cases}
-_LIBRARIES = ("numpy", "numba", "scikit-learn", "pyarrow", "cupy", "torch")
 
 
 def main():
@@ -42,15 +41,12 @@ def main():
 
 def describe_machine():
     obstacle = gpu_obstacle()
-    versions = {package.name: package.version for package in reversed(list(distributions()))}
     return {
         "gpu": f"none, so its cases are left out ({obstacle})"
         if obstacle
         else start_gpu().card.name,
         "cpu": f"{n_threads()} threads, {platform.machine()}",
-        "versions": {
-            name: version for name, version in versions.items() if name.startswith(_LIBRARIES)
-        },
+        "versions": versions("torch"),
     }
 
 

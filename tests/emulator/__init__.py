@@ -10,6 +10,7 @@ def install(monkeypatch):
     monkeypatch.setattr(cuda, "Card", Card)
     monkeypatch.setattr(cuda, "adopt", adopt)
     monkeypatch.setattr(cuda, "current_index", lambda: 0)
+    monkeypatch.setattr(cuda, "device_count", lambda: 1)
     monkeypatch.setattr(cuda, "missing_software", lambda: None)
     # With a tiny ring, tiny inputs still take several laps and several threads.
     monkeypatch.setattr(bus, "LEAST_STAGED_BYTES", 1 << 10)

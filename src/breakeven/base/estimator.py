@@ -53,7 +53,7 @@ class Estimator(BaseEstimator, ABC):
     def _record_features(self, X: Any, source: Source) -> None:
         """Call once a fit has succeeded, so that a failed one leaves the old model whole."""
         if source.names is None:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = source.n_columns
         else:
             validate_data(self, _header(X, source), skip_check_array=True)

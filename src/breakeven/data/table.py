@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike
 
 from breakeven.data.arrow import ArrowSource
@@ -131,6 +132,12 @@ class Table:
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
         return dense(source, HostMemory())[:, 0]
+
+
+def arrow_column(table: Table, name: str) -> pa.ChunkedArray:
+    """A column as it is stored: unlike in NumPy, integers with nulls stay integers."""
+    source = table.select(name)._source
+    return source.column(0) if isinstance(source, ArrowSource) else pa.chunked_array([table[name]])
 
 
 def dense(source: Source, memory: Memory) -> Array:

@@ -4,19 +4,22 @@ from abc import ABC, abstractmethod
 from html import escape
 
 
+def as_text(caption: str, rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (
+        "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for label, *cells in rows
+    )
+    return "\n  ".join([caption, *lines])
+
+
 class Tabular(ABC):
     @abstractmethod
     def _table(self) -> tuple[str, list[list[str]]]:
         """A caption, and rows that each start with their label."""
 
     def __repr__(self) -> str:
-        caption, rows = self._table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = (
-            "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for label, *cells in rows
-        )
-        return "\n  ".join([caption, *lines])
+        return as_text(*self._table())
 
     def _repr_html_(self) -> str:
         caption, rows = self._table()

@@ -42,6 +42,12 @@ def current_index() -> int:
     return cupy.cuda.runtime.getDevice()
 
 
+def device_count() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceCount()
+
+
 def adopt(array: Any) -> GpuArray:
     """Another library's GPU array as a CuPy array over the same memory."""
     import cupy

@@ -26,7 +26,7 @@ _FORMAT_OF_MAGIC = {
 
 
 def open_files(location: Path) -> Source:
-    paths = _find_files(location)
+    paths = find_files(location)
     formats = {_format_of(path): path for path in paths}
     if len(formats) > 1:
         found = " and ".join(f"{name} ({path})" for name, path in formats.items())
@@ -48,7 +48,7 @@ def open_files(location: Path) -> Source:
     )
 
 
-def _find_files(location: Path) -> list[Path]:
+def find_files(location: Path) -> list[Path]:
     if location.is_file():
         return [location]
     if location.is_dir():

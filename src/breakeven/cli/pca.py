@@ -1,0 +1,101 @@
+"""`breakeven pca`."""
+
+from enum import StrEnum
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from typer import Argument, Option
+
+from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_table
+from breakeven.cli.terminal import printable, show
+from breakeven.data.table import arrow_column, read
+from breakeven.pca.estimator import PCA
+
+_MOST_COMPONENTS_SHOWN = 10
+
+
+class Missing(StrEnum):
+    error = "error"
+    mean = "mean"
+
+
+def pca(
+    file: Annotated[
+        Path, Argument(help="Parquet, Arrow, CSV, .npy or LIBSVM; or a folder or glob.")
+    ],
+    components: Annotated[int, Option("-k", "--components", min=1, help="How many to keep.")] = 2,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="Write the scores as .parquet or .csv.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, Option(metavar="COL", help="Leave a column out. Can be repeated.")
+    ] = None,
+    color: Annotated[
+        str | None,
+        Option(metavar="COL", help="Leave a column out, colour the plot by it, and write it too."),
+    ] = None,
+    scale: Annotated[bool, Option("--scale", help="Give each column unit variance.")] = False,
+    missing: Annotated[
+        Missing, Option(help="Refuse missing values, or fill them with their column's mean.")
+    ] = Missing.error,
+    plot: Annotated[
+        Path | None, Option(help="Plot the first two components as .png, .svg or .pdf.")
+    ] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Find the principal components of a file, and each row's scores.
+
+    \b
+    Example:
+      breakeven pca genotypes.parquet -k 2 -o scores.parquet \\
+        --missing mean --color population --plot pcs.png
+    """
+    table = read(file)
+    if output:
+        check_destination(output, TABLE_SUFFIXES, file)
+    if plot:
+        check_destination(plot, _plotting().SUFFIXES, file)
+    colors = None if color is None else pa.table({color: arrow_column(table, color)})
+    features = table.drop([*(drop or ()), *(colors.column_names if colors else ())])
+    names = [f"PC{number}" for number in range(1, min(components, len(features.columns)) + 1)]
+    if output and color in names:
+        raise ValueError(f"--color {color} would clash with the scores' own {color} in {output}.")
+
+    model = PCA(components, scale=scale, missing=missing.value, device=device)
+    scores = model.fit_transform(features)
+    _show_variances(model, names, f"{file}: {len(scores):,} rows, {model.n_features_in_:,} columns")
+    show(*model.report_._table())
+
+    if output:
+        result = pa.table(list(scores.T), names)
+        write_table(result.append_column(color, colors[0]) if colors else result, output)
+        print(printable(f"Wrote {output}"))
+    if plot:
+        titles = [*map("{} ({:.1%})".format, names, model.explained_variance_ratio_), "row"]
+        points = np.column_stack([scores[:, :2], np.arange(1, len(scores) + 1)])[:, :2]
+        _plotting().scatter(plot, points, titles, colors, file.name)
+        print(printable(f"Wrote {plot}"))
+
+
+def _plotting() -> ModuleType:
+    try:
+        from breakeven.cli import plot
+    except ModuleNotFoundError as error:
+        raise ValueError("--plot needs Matplotlib. Install breakeven's `plot` extra.") from error
+    return plot
+
+
+def _show_variances(model: PCA, names: list[str], caption: str) -> None:
+    shares = model.explained_variance_ratio_
+    rows = [
+        [name, f"{variance:.6g}", f"{share:.2%}", f"{so_far:.2%}"]
+        for name, variance, share, so_far in zip(
+            names, model.explained_variance_, shares, shares.cumsum(), strict=True
+        )
+    ]
+    if len(rows) > _MOST_COMPONENTS_SHOWN:
+        rows[_MOST_COMPONENTS_SHOWN - 2 : -1] = [["...", "", "", ""]]
+    show(caption, [["", "variance", "share", "so far"], *rows])

@@ -1,0 +1,139 @@
+import csv
+import errno
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import scale
+
+from breakeven import cli
+from tests.oracles import assert_close, exact_pca, with_spectrum
+
+X = with_spectrum(60, 4)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(values=X, **others):
+        columns = dict(zip("abcd", map(pa.array, values.T), strict=True))
+        pq.write_table(pa.table(columns | others), tmp_path / "in.parquet")
+
+    return write
+
+
+def texts_of(svg):
+    return {"".join(text.itertext()) for text in ElementTree.parse(svg).findall(".//{*}text")}
+
+
+def test_scores_are_scikit_learns(breakeven, write, device):
+    holed, groups = X.copy(), [2**60 + 1, None, 3] * 20
+    holed[::7, 1] = np.nan
+    write(holed, id=[f"row {i}" for i in range(60)], age=range(60), group=groups)
+    status, out, err = breakeven(
+        "pca in.parquet -k 3 -o out.parquet --drop id --drop age --color group --scale "
+        f"--missing mean --plot pcs.png --device {device}"
+    )
+    assert (status, err) == (0, "")
+    standard = scale(SimpleImputer().fit_transform(holed))
+    expected, result = exact_pca(standard, 3), pq.read_table("out.parquet")
+    assert result.column_names == ["PC1", "PC2", "PC3", "group"]
+    assert_close(np.column_stack(result.columns[:3]), expected.transform(standard), 1e-9)
+    assert result["group"].to_pylist() == groups
+    assert f"Ran on {device}" in out
+    assert f"{expected.explained_variance_ratio_[2]:.2%}" in out
+    assert Path("pcs.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_labels_stay_text(breakeven, write):
+    labels = ["=1+1", "$a_b$ & <i>", "_hidden", 'say "hi",\nbye', "\x1b[2J", None]
+    write(**{"@name": labels * 10})
+    assert breakeven("pca in.parquet --color @name -o out.csv --plot pcs.svg").status == 0
+    with Path("out.csv").open(newline="") as file:
+        header, *rows = csv.reader(file)
+    assert header == ["PC1", "PC2", "'@name"]
+    assert [row[2] for row in rows[:6]] == ["'=1+1", *labels[1:5], ""]
+    assert_close(np.array([row[:2] for row in rows], float), exact_pca(X, 2).transform(X), 1e-9)
+    assert texts_of("pcs.svg") >= {"@name", *labels[:3], r"\x1b[2J", "(missing)"}
+
+
+@pytest.mark.parametrize(
+    ("values", "shown", "not_shown"),
+    [
+        ([f"id{i}" for i in range(40)] + ["common"] * 20, {"common", "(other)"}, "id39"),
+        ([*np.linspace(1000.5, 2000.5, 59), None], {"1200", "1800"}, "1000.5"),
+        ([0.5, np.nan, 1.5] * 20, {"0.5", "1.5", "nan"}, "(other)"),
+        ([True, False] * 30, {"True", "False"}, "(missing)"),
+        (pa.array(["u", "v"] * 30).dictionary_encode(), {"u", "v"}, "(missing)"),
+        (pa.nulls(60), {"(missing)"}, "(other)"),
+    ],
+)
+def test_colours(breakeven, write, values, shown, not_shown):
+    write(tint=values)
+    assert breakeven("pca in.parquet --color tint --plot pcs.svg").status == 0
+    assert texts_of("pcs.svg") & {*shown, "tint", not_shown} == {*shown, "tint"}
+
+
+def test_one_component_is_plotted_against_the_row(breakeven):
+    np.save("in.npy", X)
+    assert breakeven("pca in.npy -k 1 --plot pcs.svg").status == 0
+    assert "row" in texts_of("pcs.svg")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("gone.parquet", "gone.parquet matches no file"),
+        ("empty.csv", "empty.csv is empty"),
+        ("cut.parquet", "Cannot read cut.parquet as Parquet"),
+        ("in.parquet", r"column 'word' of in.parquet holds text: '\x1b[2J' in row 1"),
+        ("in.parquet --drop word", "--missing mean"),
+        ("in.parquet --drop wrd", "no column 'wrd'. Did you mean 'word'?"),
+        ("in.parquet --color wrd", "no column 'wrd'"),
+        ("in.parquet --drop word -k 9", "-k 9 must be between"),
+        ("in.parquet --drop word --device cuda", "--device cuda is not usable: no NVIDIA driver"),
+        ("in.parquet --drop word --device gpu", "got 'gpu'"),
+        ("in.parquet --drop word --color PC1", "would clash"),
+        ("in.parquet -o in.parquet", "it is an input file"),
+        ("i*.parquet -o in.parquet", "it is an input file"),
+        ("in.parquet -o out.xlsx", "must end in .parquet or .csv"),
+        ("in.parquet -o no/out.csv", "there is no folder no"),
+        ("in.parquet --plot pcs.txt", "must end in .png"),
+    ],
+)
+def test_mistakes_take_one_line_and_spoil_nothing(breakeven, write, no_gpu, line, message):
+    write(word=["\x1b[2J"] * 60, PC1=[1.0, None] * 30)
+    Path("empty.csv").touch()
+    Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-20])
+    Path("out.csv").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, err = breakeven(f"pca -o out.csv {line}")
+    assert (status, err.count("\n")) == (1, 1)
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_full_disk_leaves_the_earlier_output(breakeven, write, monkeypatch):
+    def run_out(table, path):
+        path.write_bytes(b"PAR1")
+        raise OSError(errno.ENOSPC, "full")
+
+    write()
+    Path("out.parquet").write_text("earlier")
+    monkeypatch.setattr(pq, "write_table", run_out)
+    status, _, err = breakeven("pca in.parquet -o out.parquet")
+    assert (status, err) == (1, "Error: Cannot write out.parquet: No space left on device.\n")
+    assert sorted(path.name for path in Path().iterdir()) == ["in.parquet", "out.parquet"]
+    assert Path("out.parquet").read_text() == "earlier"
+
+
+def test_a_plot_without_matplotlib_names_the_extra(breakeven, write, monkeypatch):
+    write()
+    monkeypatch.delattr(cli, "plot", raising=False)
+    monkeypatch.delitem(sys.modules, "breakeven.cli.plot", raising=False)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "`plot` extra" in breakeven("pca in.parquet --plot pcs.png").err
