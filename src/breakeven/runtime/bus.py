@@ -36,10 +36,7 @@ class Bus:
             return self.upload(array.T, transient).T
         if not array.flags.c_contiguous and not _has_long_rows(array):
             array = np.ascontiguousarray(array)
-        lines = array.reshape(1, -1) if array.flags.c_contiguous else array
-        addresses = address_of(lines) + lines.strides[0] * np.arange(len(lines))
-        segments = Segments.packed(addresses, np.full(len(lines), lines[0].nbytes))
-        return self.receive(segments, transient).view(array.dtype).reshape(array.shape)
+        return self.receive(_segments(array), transient).view(array.dtype).reshape(array.shape)
 
     def receive(self, segments: Segments, transient: bool) -> GpuArray:
         """The segments' bytes on the GPU.
@@ -81,6 +78,13 @@ class Bus:
 
     def _empty(self, n_bytes: int) -> GpuArray:
         return self._xp.empty(n_bytes, np.uint8)
+
+
+def _segments(array: HostArray) -> Segments:
+    if array.flags.c_contiguous:
+        return Segments.single(address_of(array), array.nbytes)
+    addresses = address_of(array) + array.strides[0] * np.arange(len(array))
+    return Segments.packed(addresses, np.full(len(array), array[0].nbytes))
 
 
 def _has_long_rows(array: HostArray) -> bool:

@@ -6,7 +6,6 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-CACHE_LINE = 64
 _WORD = ir.IntType(64)
 
 yield_core = types.ExternalFunction("sched_yield", types.int32())
@@ -48,19 +47,6 @@ def atomic_load(typing: Any, address: Any) -> Any:
         return builder.load_atomic(word, "acquire", 8, typ=_WORD)
 
     return types.int64(types.int64), generate
-
-
-@intrinsic
-def stream_line(typing: Any, destination: Any, source: Any) -> Any:
-    """Copy a cache line past the caches, to an aligned address. An atomic add publishes it."""
-    line = ir.VectorType(_WORD, CACHE_LINE // 8).as_pointer()
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        to, origin = (builder.inttoptr(address, line) for address in arguments)
-        store = builder.store(builder.load(origin, align=1), to, align=CACHE_LINE)
-        store.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
-
-    return types.void(types.int64, types.int64), generate
 
 
 @intrinsic

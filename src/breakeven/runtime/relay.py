@@ -4,6 +4,8 @@ A copy is cut into laps, one buffer each, and a lap into pieces. Members draw pi
 a thread that wakes late or loses its core holds up one piece, not the team. Rank 0 also drives
 the bus: it opens each lap once the bus is done with its buffer, and hands the buffer back once
 the lap's pieces are all copied.
+
+Plain `memcpy` does the copying: non-temporal stores were a sixth slower on a server Xeon.
 """
 
 from typing import NamedTuple
@@ -11,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import CACHE_LINE, atomic_add, call_c, copy_bytes, stream_line
+from breakeven.runtime.intrinsics import atomic_add, call_c, copy_bytes
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, wait_for
 
-# Byte offsets of the shared counters. After these comes one a lap, for its copied bytes.
-_TICKETS, _OPEN_LAPS, _COPIED = 0, CACHE_LINE, 2 * CACHE_LINE
+# Byte offsets of the shared counters, a cache line apart. Copied bytes are counted by lap.
+_TICKETS, _OPEN_LAPS, _COPIED = 0, 64, 128
 
 
 class Segments(NamedTuple):
@@ -30,6 +32,10 @@ class Segments(NamedTuple):
     def packed(cls, addresses: HostArray, sizes: HostArray, alignment: int = 1) -> "Segments":
         padded = (sizes + alignment - 1) // alignment * alignment
         return cls(addresses, sizes, np.cumsum(padded) - padded)
+
+    @classmethod
+    def single(cls, address: int, n_bytes: int) -> "Segments":
+        return cls(np.array([address]), np.array([n_bytes]), np.array([0]))
 
     @property
     def n_bytes(self) -> int:
@@ -48,7 +54,6 @@ class Channel(NamedTuple):
     copy: int
     record: int
     wait: int
-    streaming: int
 
 
 class Transfer(NamedTuple):
@@ -87,7 +92,7 @@ def relay(member: Member, channel: Channel, transfer: Transfer, counters: int) -
             if not wait_for(member, counters + _OPEN_LAPS, lap + 1):
                 return status
             stop = min(start + channel.piece_bytes, lap_stop)
-            _copy_piece(transfer, start, stop, buffer + start - lap_start, channel.streaming)
+            _copy_piece(transfer, start, stop, buffer + start - lap_start)
             atomic_add(copied, stop - start)
             start = atomic_add(counters + _TICKETS, channel.piece_bytes)
 
@@ -125,7 +130,7 @@ def _send(channel: Channel, transfer: Transfer, lap: int) -> int:
 
 
 @compiled
-def _copy_piece(transfer: Transfer, start: int, stop: int, pinned: int, streaming: int) -> None:
+def _copy_piece(transfer: Transfer, start: int, stop: int, pinned: int) -> None:
     """Copy bytes `start` to `stop` of the packed layout, between the host and a buffer."""
     addresses, sizes, offsets = transfer.host
     for index in range(np.searchsorted(offsets, start, side="right") - 1, len(offsets)):
@@ -135,17 +140,4 @@ def _copy_piece(transfer: Transfer, start: int, stop: int, pinned: int, streamin
         if high > low:
             on_host, staged = addresses[index] + low - offsets[index], pinned + low - start
             destination, source = (staged, on_host) if transfer.is_upload else (on_host, staged)
-            if streaming:
-                _stream_bytes(destination, source, high - low)
-            else:
-                copy_bytes(destination, source, high - low)
-
-
-@compiled
-def _stream_bytes(destination: int, source: int, n_bytes: int) -> None:
-    head = min(-destination % CACHE_LINE, n_bytes)
-    tail = n_bytes - (n_bytes - head) % CACHE_LINE
-    copy_bytes(destination, source, head)
-    for offset in range(head, tail, CACHE_LINE):
-        stream_line(destination + offset, source + offset)
-    copy_bytes(destination + tail, source + tail, n_bytes - tail)
+            copy_bytes(destination, source, high - low)

@@ -15,7 +15,7 @@ from breakeven.runtime.streams import Driver, Event, check_status
 from breakeven.runtime.team import run_team, team_size
 
 BUFFER_BYTES = 8 << 20
-PIECE_BYTES = 256 << 10
+PIECE_BYTES = 1 << 20  # Any less, and a download's threads queue to fault in the same huge page.
 LEAST_SHARE_BYTES = 2 << 20
 _N_BUFFERS = 6
 _LAPS_AHEAD = 2
@@ -37,7 +37,6 @@ class Ring:
             np.array([event.handle for event in self._ready], np.int64),
             driver.new_stream(),
             *map(driver.address, ("cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize")),
-            1,
         )
         self._next_slot = 0
         self._lock = threading.Lock()
@@ -64,8 +63,7 @@ class Ring:
             if self._is_pinned(destination, n_bytes):
                 self._copy_directly(destination, source, n_bytes)
                 return
-            segment = Segments.packed(np.array([destination]), np.array([n_bytes]))
-            self._relay(segment, source, is_upload=False)
+            self._relay(Segments.single(destination, n_bytes), source, is_upload=False)
 
     def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
         transfer = Transfer(is_upload, host, gpu_address, host.n_bytes, self._next_slot)

@@ -21,6 +21,7 @@ from breakeven.runtime.settings import n_threads
 # Byte offsets of a team's shared counters, a cache line apart.
 _ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
 _SPINS_BEFORE_YIELDING = 2000
+_FOLLOWERS = 2
 
 # A member that calls parallel code runs it alone.
 _in_team = ContextVar("breakeven.in_team", default=False)
@@ -52,42 +53,53 @@ def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
     """Run `task(member, *arguments)` on `size` threads, and return the results by rank."""
     if size == 1:
         return [task(_ALONE, *arguments)]
-    counters = _new_counters()
-    address = counters.ctypes.data
-    results: list[Any] = [None] * size
-    errors: list[BaseException] = []
+    return _Team(size, task, arguments).run()
 
-    def fail(error: BaseException) -> None:
-        errors.append(error)
-        counters[_DISBANDED // 8] = 1
 
-    def serve(rank: int) -> None:
+class _Team:
+    def __init__(self, size: int, task: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._size, self._task, self._arguments = size, task, arguments
+        self._counters = _new_counters()
+        self._address = self._counters.ctypes.data
+        self._workers: list[_Worker] = []  # Each comes after the one that woke it.
+        self._results: list[Any] = [None] * size
+        self._errors: list[BaseException] = []
+
+    def run(self) -> list[Any]:
+        self._serve(0)
+        # Members work on raw addresses, so not even Ctrl-C may end the call while one is busy.
+        while self._workers:
+            try:
+                self._workers[0].wait()
+                _idle_workers.append(self._workers.pop(0))
+            except KeyboardInterrupt as interrupt:
+                self._fail(interrupt)
+        if self._errors:
+            del self._errors[1:]
+            raise self._errors.pop()  # Popped, or its traceback would hold the team in a cycle.
+        return self._results
+
+    def _serve(self, rank: int) -> None:
         token = _in_team.set(True)
         try:
-            results[rank] = task(Member(rank, size, address), *arguments)
+            self._wake_followers(rank)
+            member = Member(rank, self._size, self._address)
+            self._results[rank] = self._task(member, *self._arguments)
         except BaseException as error:
-            fail(error)
+            self._fail(error)
         finally:
             _in_team.reset(token)
 
-    workers = [_borrow_worker() for _ in range(1, size)]
-    try:
-        for rank, worker in enumerate(workers, 1):
-            worker.start(serve, rank)
-        serve(0)
-    except KeyboardInterrupt as interrupt:
-        fail(interrupt)
-    # Members work on raw addresses, so not even Ctrl-C may end the call while one is busy.
-    while workers:
-        try:
-            workers[-1].wait()
-            _idle_workers.append(workers.pop())
-        except KeyboardInterrupt as interrupt:
-            fail(interrupt)
-    if errors:
-        del errors[1:]
-        raise errors.pop()  # Popped, or the traceback would keep the arguments alive in a cycle.
-    return results
+    def _wake_followers(self, rank: int) -> None:
+        """Waking a thread can take 70 us. Members share that work, so the first can start early."""
+        first = _FOLLOWERS * rank + 1
+        for follower in range(first, min(first + _FOLLOWERS, self._size)):
+            self._workers.append(worker := _borrow_worker())
+            worker.start(self._serve, follower)
+
+    def _fail(self, error: BaseException) -> None:
+        self._errors.append(error)
+        self._counters[_DISBANDED // 8] = 1
 
 
 @compiled
