@@ -1,9 +1,13 @@
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import breakeven as be
+from breakeven.runtime import team
 from breakeven.runtime.team import Member, barrier, run_team, share, team_size
 
 
@@ -38,6 +42,7 @@ def test_a_failure_frees_the_others(error, culprit):
     passed = []
 
     def task(member):
+        barrier(member)
         if member.rank == culprit:
             raise error
         passed.append(barrier(member))
@@ -46,6 +51,33 @@ def test_a_failure_frees_the_others(error, culprit):
         run_team(3, task)
     assert passed == [False, False]
     assert play(3)
+
+
+@pytest.mark.parametrize("step", range(1, 60))
+def test_ctrl_c_at_any_step_leaves_no_member_at_work(step):
+    at_work, steps = set(), iter(range(1, step))
+
+    def task(member):
+        if member.rank:
+            at_work.add(member.rank)
+            time.sleep(0.002)
+            at_work.remove(member.rank)
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_filename != team.__file__:
+            return None
+        if not next(steps, 0):
+            raise KeyboardInterrupt
+        return interrupt
+
+    assert play(4)
+    with suppress(KeyboardInterrupt):
+        sys.settrace(interrupt)
+        run_team(4, task)
+    sys.settrace(None)
+    assert not at_work
+    with be.config(n_threads=2):
+        assert team_size(1000, 10) == 2
 
 
 @pytest.mark.parametrize("total", [0, 1, 63, 64, 1000])

@@ -6,10 +6,13 @@ other's barriers. The caller itself is the member of rank 0.
 
 import os
 import threading
+import time
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextlib import suppress
+from contextvars import ContextVar, copy_context
+from functools import partial
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -57,49 +60,55 @@ def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
 
 
 class _Team:
+    """Ctrl-C can land between any two steps of the caller, so it holds nothing that others need."""
+
     def __init__(self, size: int, task: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._size, self._task, self._arguments = size, task, arguments
         self._counters = _new_counters()
         self._address = self._counters.ctypes.data
-        self._workers: list[_Worker] = []  # Each comes after the one that woke it.
+        self._busy: set[int] = set()
+        self._ended: SimpleQueue[None] = SimpleQueue()
         self._results: list[Any] = [None] * size
         self._errors: list[BaseException] = []
 
     def run(self) -> list[Any]:
-        self._serve(0)
-        # Members work on raw addresses, so not even Ctrl-C may end the call while one is busy.
-        while self._workers:
-            try:
-                self._workers[0].wait()
-                _idle_workers.append(self._workers.pop(0))
-            except KeyboardInterrupt as interrupt:
-                self._fail(interrupt)
-        if self._errors:
-            del self._errors[1:]
-            raise self._errors.pop()  # Popped, or its traceback would hold the team in a cycle.
+        try:
+            copy_context().run(self._serve, 0)
+            for _ in range(1, self._size):
+                self._ended.get()
+                if self._errors:
+                    raise self._errors.pop(0)
+        except BaseException:
+            self._disband()
+            raise
         return self._results
 
     def _serve(self, rank: int) -> None:
-        token = _in_team.set(True)
-        try:
-            self._wake_followers(rank)
-            member = Member(rank, self._size, self._address)
-            self._results[rank] = self._task(member, *self._arguments)
-        except BaseException as error:
-            self._fail(error)
-        finally:
-            _in_team.reset(token)
-
-    def _wake_followers(self, rank: int) -> None:
-        """Waking a thread can take 70 us. Members share that work, so the first can start early."""
+        _in_team.set(True)
+        # Waking a thread can take 70 us. Members share that work, so the first can start early.
         first = _FOLLOWERS * rank + 1
         for follower in range(first, min(first + _FOLLOWERS, self._size)):
-            self._workers.append(worker := _borrow_worker())
-            worker.start(self._serve, follower)
+            _borrow_worker().put((partial(self._follow, follower), self._ended))
+        self._results[rank] = self._task(Member(rank, self._size, self._address), *self._arguments)
 
-    def _fail(self, error: BaseException) -> None:
-        self._errors.append(error)
+    def _follow(self, rank: int) -> None:
+        self._busy.add(rank)
+        try:
+            if not self._counters[_DISBANDED // 8]:
+                self._serve(rank)
+        except BaseException as error:
+            self._errors.append(error)
+            self._counters[_DISBANDED // 8] = 1
+        finally:
+            self._busy.remove(rank)
+
+    def _disband(self) -> None:
+        """Members work on raw addresses, so not even Ctrl-C may end the call while one is busy."""
         self._counters[_DISBANDED // 8] = 1
+        while self._busy:
+            with suppress(KeyboardInterrupt):
+                time.sleep(0.001)
+        self._errors.clear()  # Their tracebacks would hold the arguments in a cycle.
 
 
 @compiled
@@ -140,34 +149,25 @@ def wait_for(member: Member, counter: int, least: int) -> bool:
     return True
 
 
-class _Worker:
-    def __init__(self) -> None:
-        self._inbox: SimpleQueue[tuple[Callable[[int], None], int]] = SimpleQueue()
-        self._busy = threading.Lock()
-        threading.Thread(target=self._serve, name="breakeven-team", daemon=True).start()
-
-    def start(self, job: Callable[[int], None], rank: int) -> None:
-        self._busy.acquire()
-        self._inbox.put((job, rank))
-
-    def wait(self) -> None:
-        with self._busy:
-            pass
-
-    def _serve(self) -> None:
-        while True:
-            job, rank = self._inbox.get()
-            job(rank)
-            del job  # An idle worker must not keep a call's arrays alive.
-            self._busy.release()
-
-
-_idle_workers: list[_Worker] = []
+# A worker is known by its inbox, which takes a job and the queue on which to say that it ended.
+_Inbox: TypeAlias = SimpleQueue[tuple[Callable[[], None], SimpleQueue[None]]]
+_idle_workers: list[_Inbox] = []
 os.register_at_fork(after_in_child=_idle_workers.clear)
 
 
-def _borrow_worker() -> _Worker:
+def _borrow_worker() -> _Inbox:
     try:
         return _idle_workers.pop()
     except IndexError:
-        return _Worker()
+        inbox: _Inbox = SimpleQueue()
+        threading.Thread(target=_work, args=[inbox], name="breakeven-team", daemon=True).start()
+        return inbox
+
+
+def _work(inbox: _Inbox) -> None:
+    while True:
+        job, ended = inbox.get()
+        job()
+        del job  # An idle worker must not keep a call's arrays alive.
+        _idle_workers.append(inbox)
+        ended.put(None)
