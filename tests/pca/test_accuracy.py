@@ -78,6 +78,25 @@ def test_more_components_than_the_rank(device):
     assert_allclose(model.components_ @ model.components_.T, np.eye(5), atol=1e-9)
 
 
+@pytest.mark.usefixtures("route")
+def test_slight_peak_over_a_level_floor(device):
+    heights = np.ones(400, np.float32)
+    heights[7] = 1.00006
+    X = scipy.sparse.vstack([scipy.sparse.diags_array(sign * heights) for sign in (1, -1)])
+    model = be.PCA(1, device=device).fit(X)
+    assert_allclose(model.explained_variance_, 2 * float(heights[7]) ** 2 / 799, rtol=1e-5)
+    assert model.components_[0, 7] > 0.99
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize("shape", [(1100, 130), (130, 1100)])
+def test_noise_variance_under_one_huge_column(device, shape):
+    X = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    X[:, 0] *= 1e5
+    expected = exact_pca(X, 1).noise_variance_
+    assert_allclose(be.PCA(1, device=device).fit(X).noise_variance_, expected, rtol=1e-4)
+
+
 def test_lanczos_gives_way_when_it_stalls(device, monkeypatch):
     monkeypatch.setattr(cost, "steps_worth_a_gram", lambda *_: cost.LEAST_STEPS_ON_DATA)
     check(np.random.default_rng(0).normal(size=(300, 100)), 2, device)

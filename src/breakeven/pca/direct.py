@@ -107,6 +107,8 @@ def _outweighs_rounding(
     rounding = 2 * max(observed, float(np.finfo(dtype).eps))
     values, vectors = spectrum.leading(problem.count_to_resolve(spectrum.values))
     errors = rounding * (vectors**2 @ problem.diagonal)
-    return bool((errors <= problem.accuracy * values).all()) and problem.is_resolved(
-        spectrum.values, FLOAT64, problem.accuracy
+    return (
+        bool((errors <= problem.accuracy * values).all())
+        and problem.keeps_noise(spectrum.values, dtype, errors.sum())
+        and problem.is_resolved(spectrum.values, FLOAT64, problem.accuracy)
     )

@@ -2,8 +2,8 @@
 
 The basis Q grows by a block a step: M times the last block, less its part along Q. The
 eigenpairs (θ, y) of Q M Qᵀ give the estimates (θ, y Q), and what was left over of the last product
-gives their residuals at no further cost. An eigenvalue lies within the residual of each θ, so the
-test holds however flat the spectrum is. A full basis shrinks to its best estimates, and goes on.
+gives their residuals at no further cost. An eigenvalue lies within the residual of each θ, however
+flat the spectrum is. A full basis shrinks to its best estimates, and goes on.
 """
 
 import math
@@ -17,6 +17,8 @@ from breakeven.data.memory import HostMemory, Memory
 from breakeven.pca.algebra import Spectrum, eigh, orthonormalize, random_block
 from breakeven.runtime.arrays import Array, DType, round_up
 
+# On a level floor any vector has a small residual. A slight peak above it needs this many steps.
+_LEAST_STEPS = 4
 _LEAST_BASIS = 48
 _BLOCKS_IN_BASIS = 6
 _LARGEST_BASIS_TESTED_EVERY_STEP = 160
@@ -75,10 +77,10 @@ def lanczos(
             squares = ((tails @ memory.fetch(leftover @ leftover.T)) * tails).sum(axis=1)
             allowed = tolerance * values[:count].clip(0) + np.finfo(dtype).eps * values[0]
             excess = (np.sqrt(squares.clip(0)) / allowed).max()
-            if excess <= 1:
+            if excess <= 1 and step >= _LEAST_STEPS:
                 vectors = memory.send(rotation[:count].copy()) @ basis[:size]
                 return Spectrum(values[:count], memory.fetch(vectors))
-            if patience.is_spent(step, excess):
+            if excess > 1 and patience.is_spent(step, excess):
                 break
 
         block = orthonormalize(leftover, memory, basis[:size])

@@ -81,4 +81,12 @@ class Problem:
     def is_resolved(self, values: HostArray, dtype: DType, accuracy: float = _ACCURACY) -> bool:
         """Products of A with itself round by a few units in the largest eigenvalue's last place."""
         smallest = values[self.count_to_resolve(values) - 1]
-        return bool(2 * np.finfo(dtype).eps * values[0] <= accuracy * smallest)
+        rounding = float(2 * np.finfo(dtype).eps * values[0])
+        return rounding <= accuracy * smallest and self.keeps_noise(values, dtype, rounding)
+
+    def keeps_noise(self, values: HostArray, dtype: DType, error: float) -> bool:
+        """The noise variance is what the wanted eigenvalues leave of the trace, errors and all."""
+        count = self.count(values)
+        if dtype == FLOAT64 or count >= self.max_rank:
+            return True
+        return bool(error <= _ACCURACY * (self.trace - values[:count].sum()))
