@@ -195,6 +195,10 @@ def test_npy_and_libsvm(device, tmp_path):
         ("x.csv", b"\xef\xbb\xbfa,b\r\n1,2.5\r\n\r\n3,NA\r\n"),
         ("x.csv", b'"a","b"\r1, 2.5\r3,'),
         ("x.tsv", b"a\tb\n1\t2.5\n3\tnan\n"),
+        ("x.csv", b"a;b\n1;2.5\n3;\n"),
+        ("x.txt", b"a\tb\n1\t2.5\n3\t\n"),
+        ("x.csv", b",a,b\n0,1,2.5\n1,3,\n"),
+        ("x.csv.zst", pa.compress(b"a|b\n1|2.5\n3|\n", "zstd", asbytes=True)),
         ("x.csv.gz", gzip.compress(b"a,b\n1,2.5\n3,\n", mtime=0)),
     ],
 )
@@ -214,6 +218,11 @@ def test_csv_as_people_save_it(tmp_path, name, content):
         ("x.svm", b"1 1:2\n1 oops\n", r"Cannot read .*x\.svm as LIBSVM"),
         ("x.csv", b"a,b\n", r"x\.csv has 0 sample"),
         ("x.csv", b"1.5,2\n3,4\n", r"x\.csv holds numbers, not column names"),
+        ("x.csv", b"5.1,3.5,1.4,iris\n3,4,5,iris\n", "holds numbers, not column names"),
+        ("x.csv", b"1,,3\n4,5,6\n", "holds numbers, not column names"),
+        ("x.csv", b'a,b\n1,2\n3,"4\n5,6\n', r"x\.csv.*quote opens in row 2, and is never closed"),
+        ("x.csv", b"a;b\n1;2,5\n3;4\n", "holds text: '2,5' in row 1"),
+        ("x.npz", b"PK\x03\x04", r"x\.npz is a ZIP"),
         ("x.csv", b"a,a\n1,2\n", r"x\.csv has more than one column named 'a'"),
         ("x.csv", b"a,b\n1,2\n3\n", r"x\.csv.*Expected 2 columns, got 1"),
         ("x.csv", b"a,b\n1,2\n3,4 kg\n", r"'b' of .*x\.csv holds text: '4 kg' in row 2"),
@@ -253,3 +262,37 @@ def test_missing_files_and_columns(path):
         be.read(path.parent / "absent.parquet")
     with pytest.raises(KeyError, match=r"no column 'rael'\. Did you mean 'real'"):
         be.read(path).drop("rael")
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "id,2000,2005", "9,8,7.5,7,6,5"])
+def test_numbers_in_order_are_a_header(tmp_path, header):
+    (tmp_path / "x.csv").write_text(f"{header}\n{header}\n")
+    table = be.read(tmp_path / "x.csv")
+    assert (table.columns, len(table)) == (header.split(","), 1)
+
+
+def test_a_stray_quote_in_an_unread_column_drops_no_rows(tmp_path):
+    (tmp_path / "x.csv").write_text('a,note\n1,x\n2,"y\n3,z\n')
+    with pytest.raises(ValueError, match="never closed"):
+        be.read(tmp_path / "x.csv")["a"]
+
+
+def test_folders_as_spark_hive_and_dask_leave_them(tmp_path):
+    folder = tmp_path / "_lake [1]"
+    names = ["000001_0", "linked/a.parquet", "part.9.parquet", "part.10.parquet"]
+    for place in (folder / "_temporary", tmp_path / "elsewhere"):
+        place.mkdir(parents=True)
+    (folder / "linked").symlink_to(tmp_path / "elsewhere")
+    (folder / "_SUCCESS").touch()
+    for number, name in enumerate([*names, "_temporary/a.parquet", ".a.parquet"]):
+        pq.write_table(pa.table({"a": [number]}), folder / name)
+    assert be.read(tmp_path / "_lake*" / "**")["a"].tolist() == [0, 1, 2, 3]
+    (folder / "README").write_text("Four rows.")
+    assert be.read(folder)["a"].tolist() == [0, 1, 2, 3]
+
+
+def test_a_file_that_is_written_again_is_not_misread(path):
+    table = be.read(path)
+    WRITERS[path.suffix[1:]](pa.concat_tables([TABLE, TABLE]).select([2, 1, 0, 3]), path)
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        table["real"]

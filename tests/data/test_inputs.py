@@ -203,6 +203,8 @@ def test_gpu_frame(card):
         ([[1, "2"], [3, "four"]], "column 1 of X.*four"),
         (np.ones((3, 2), complex), "Complex"),
         (np.ones(3), "Expected 2D array"),
+        (None, "got NoneType"),
+        (pl.LazyFrame({"a": [1, 2]}), r"collect\(\)"),
         (np.ones((1, 3)), "1 sample"),
         (np.ones((3, 0)), "0 feature"),
         ("data.parquet", r"breakeven\.read"),

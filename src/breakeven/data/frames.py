@@ -54,7 +54,7 @@ def _pandas_column(name: object, series: Any) -> pa.Array:
 def _is_gpu_frame(frame: Any) -> bool:
     if nw.dependencies.is_cudf_dataframe(frame):
         return True
-    if nw.dependencies.is_into_dataframe(frame) or not hasattr(frame, "__getitem__"):
+    if nw.dependencies.is_into_dataframe(frame) or not hasattr(frame, "__len__"):
         return False
     names = list(getattr(frame, "columns", ()))
     return bool(names) and isinstance(names[0], str | int) and is_gpu_array(frame[names[0]])

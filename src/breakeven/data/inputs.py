@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils import check_array
 
 from breakeven.data.frames import frame_source
 from breakeven.data.matrix import MatrixSource
@@ -33,6 +32,9 @@ def _host_array(X: Any) -> Any:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     array = np.asarray(X)
+    if array.dtype == object and array.ndim == 0:
+        advice = " Call its collect() first." if hasattr(X, "collect") else ""
+        raise TypeError(f"X must be an array, frame or Table; got {type(X).__name__}.{advice}")
     if array.dtype.kind not in "OUS" or array.ndim != 2:
         return array
     # Objects that are numbers are welcome; if one is not, say where it is.
@@ -49,8 +51,11 @@ def _checked(array: Any) -> Any:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     if array.ndim != 2:
-        # scikit-learn's own advice on reshaping, from a stand-in that stays on the host.
-        check_array(np.broadcast_to(0.0, array.shape), ensure_all_finite=False, input_name="X")
+        # In scikit-learn's words, which tools built on it look for.
+        raise ValueError(
+            f"Expected 2D array, got {array.ndim}D array instead: X has shape {array.shape}. "
+            "Reshape your data to one row a sample; X.reshape(-1, 1) makes a single feature."
+        )
     if array.dtype.kind not in "biuf":
         raise ValueError(f"Expected numbers, but X holds {array.dtype}.")
     return array

@@ -9,16 +9,22 @@ from typing import Any, overload
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike, DTypeLike
 
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.columns import kernel_dtype, numeric_dtype
 from breakeven.data.dataset import gather
+from breakeven.data.files.csv import CsvShard
 from breakeven.data.files.discovery import open_files
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.data.shards import ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.runtime.gpu import start_named_gpu
+
+# Numbers that would not survive being numbers: 007, and what overflows 64 bits.
+_CODE = r"^\s*(0\d+|\d{19,})\s*$"
 
 
 def read(path: str | os.PathLike[str]) -> "Table":
@@ -135,9 +141,19 @@ class Table:
 
 
 def arrow_column(table: Table, name: str) -> pa.ChunkedArray:
-    """A column as it is stored: unlike in NumPy, integers with nulls stay integers."""
+    """A column of whole files, for writing out again: integers keep their nulls, and 007 its 0s."""
     source = table.select(name)._source
-    return source.column(0) if isinstance(source, ArrowSource) else pa.chunked_array([table[name]])
+    if not isinstance(source, ShardedSource):
+        return pa.chunked_array([table[name]])
+    column = source.column(0)
+    csv_files = [shard for shard in source.shards if isinstance(shard, CsvShard)]
+    if csv_files and numeric_dtype(column.type) is not None:
+        texts = pa.chunked_array(
+            [c for file in csv_files for c in file.texts(name).chunks], "string"
+        )
+        if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
+            return texts
+    return column
 
 
 def dense(source: Source, memory: Memory) -> Array:

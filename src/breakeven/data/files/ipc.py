@@ -7,17 +7,19 @@ from typing import Any
 
 import pyarrow as pa
 
-from breakeven.data.files.errors import reading
-from breakeven.data.shards import Shard, cut, data_names, schema_types
+from breakeven.data.files.reading import FileShard
+from breakeven.data.shards import cut, data_names, schema_types
 
 FILE_MAGIC = b"ARROW1"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
 
 
-class IpcShard(Shard):
+class IpcShard(FileShard):
+    format_name = "Arrow IPC"
+
     def __init__(self, path: Path) -> None:
-        self.path, self.origin = path.absolute(), str(path)
-        with reading(path, "Arrow IPC"):
+        super().__init__(path)
+        with self.reading():
             self._schema = self._open().schema
         self.names = data_names(self._schema)
 
@@ -37,7 +39,7 @@ class IpcShard(Shard):
 
     def _batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         fields = [self._schema.get_field_index(name) for name in names]
-        with reading(self.path, "Arrow IPC"):
+        with self.reading():
             reader = self._open(pa.ipc.IpcReadOptions(included_fields=fields))
             is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
             for batch in (

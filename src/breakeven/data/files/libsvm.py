@@ -5,7 +5,7 @@ from pathlib import Path
 
 import scipy.sparse
 
-from breakeven.data.files.errors import reading
+from breakeven.data.files.reading import reading
 from breakeven.data.matrix import MatrixSource
 
 FIRST_LINE = re.compile(rb"(\s*#.*\n)*\s*[-+0-9.eE]+\s+(qid:\d+\s+)?\d+:")

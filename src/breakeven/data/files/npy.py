@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from breakeven.data.files.errors import reading
+from breakeven.data.files.reading import reading
 from breakeven.data.matrix import MatrixSource
 
 MAGIC = b"\x93NUMPY"

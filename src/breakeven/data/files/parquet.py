@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from breakeven.data.columns import Columns
-from breakeven.data.files.errors import reading
-from breakeven.data.shards import Shard, ShardedSource, data_names, schema_types
+from breakeven.data.files.reading import FileShard
+from breakeven.data.shards import ShardedSource, data_names, schema_types
 from breakeven.data.source import BLOCK_BYTES, Block
 from breakeven.runtime.arrays import HostArray, slices
 from breakeven.runtime.background import run_ahead
@@ -24,10 +24,12 @@ _LEAST_PIECE_ROWS = 1 << 16
 _READ_BUFFER_BYTES = 1 << 16
 
 
-class ParquetShard(Shard):
+class ParquetShard(FileShard):
+    format_name = "Parquet"
+
     def __init__(self, path: Path) -> None:
-        self.path, self.origin = path.absolute(), str(path)
-        with reading(path, "Parquet"):
+        super().__init__(path)
+        with self.reading():
             reader = self.open(metadata=None)
             self.metadata, self._schema = reader.metadata, reader.schema_arrow
             self._leaves = {parts[0]: leaf for leaf, parts in enumerate(reader.column_paths)}
@@ -51,7 +53,7 @@ class ParquetShard(Shard):
 
     def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         with (
-            reading(self.path, "Parquet"),
+            self.reading(),
             pq.ParquetFile(
                 self.path,
                 metadata=self.metadata,
@@ -97,7 +99,7 @@ class ParquetSource(ShardedSource):
         this_thread = threading.local()
 
         def read(shard: ParquetShard, groups: list[int], first_row: int, columns: slice) -> Block:
-            with reading(shard.path, "Parquet"):
+            with shard.reading():
                 if getattr(this_thread, "shard", None) is not shard:
                     this_thread.shard, this_thread.reader = shard, shard.open(shard.metadata)
                 leaves = shard.leaves(self.names[columns])
