@@ -78,6 +78,25 @@ def test_colours(breakeven, write, values, shown, not_shown):
     assert texts_of("pcs.svg") & {*shown, "tint", not_shown} == {*shown, "tint"}
 
 
+@pytest.mark.parametrize("codes", [["007", "12", None], ["1" * 20, "2", "3"], [7, 12, None]])
+def test_codes_keep_their_digits(breakeven, codes):
+    rows = (f"{row},{row**2},{code or ''}" for row, code in enumerate(codes))
+    Path("in.csv").write_text("\n".join(["a,b,id", *rows]))
+    assert breakeven("pca in.csv --color id -o out.parquet").status == 0
+    assert pq.read_table("out.parquet")["id"].to_pylist() == codes
+
+
+def test_scores_do_not_join_the_input_folder(breakeven, write):
+    write()
+    assert "would be read as a part of ." in breakeven("pca . -o out.parquet").err
+
+
+def test_a_libsvm_label_is_pointed_out(breakeven):
+    Path("in.svm").write_text("1 1:2 2:1\n0 1:3\n1 2:5\n")
+    assert "Warning: LIBSVM's label" in breakeven("pca in.svm").err
+    assert not breakeven("pca in.svm --color label").err
+
+
 def test_one_component_is_plotted_against_the_row(breakeven):
     np.save("in.npy", X)
     assert breakeven("pca in.npy -k 1 --plot pcs.svg").status == 0
@@ -94,12 +113,14 @@ def test_one_component_is_plotted_against_the_row(breakeven):
         ("in.parquet --drop word", "--missing mean"),
         ("in.parquet --drop wrd", "no column 'wrd'. Did you mean 'word'?"),
         ("in.parquet --color wrd", "no column 'wrd'"),
-        ("in.parquet --drop word -k 9", "-k 9 must be between"),
+        ("in.parquet --drop word -k 9", "-k 9 must be between 1 and 5"),
         ("in.parquet --drop word --device cuda", "--device cuda is not usable: no NVIDIA driver"),
         ("in.parquet --drop word --device gpu", "got 'gpu'"),
         ("in.parquet --drop word --color PC1", "would clash"),
         ("in.parquet -o in.parquet", "it is an input file"),
         ("i*.parquet -o in.parquet", "it is an input file"),
+        ("in.parquet --color pairs", "column 'pairs' is list"),
+        ("in.parquet --color latin", "UTF-8 text, and column 'latin'"),
         ("in.parquet -o out.xlsx", "must end in .parquet or .csv"),
         ("in.parquet -o no/out.csv", "there is no folder no"),
         ("in.parquet --plot pcs.txt", "must end in .png"),
@@ -107,6 +128,8 @@ def test_one_component_is_plotted_against_the_row(breakeven):
 )
 def test_mistakes_take_one_line_and_spoil_nothing(breakeven, write, no_gpu, line, message):
     write(word=["\x1b[2J"] * 60, PC1=[1.0, None] * 30)
+    if "pairs" in line or "latin" in line:
+        write(pairs=[[1, 2]] * 60, latin=[b"\xe9"] * 60)
     Path("empty.csv").touch()
     Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-20])
     Path("out.csv").write_text("earlier")

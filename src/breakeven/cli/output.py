@@ -25,6 +25,8 @@ def check_destination(path: Path, suffixes: Collection[str], source: Path) -> No
         raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.exists() and any(map(path.samefile, find_files(source))):
         raise ValueError(f"Cannot write {path}: it is an input file.")
+    if path.suffix.lower() in TABLE_SUFFIXES and source.resolve() in path.resolve().parents:
+        raise ValueError(f"Cannot write {path}: it would be read as a part of {source} next time.")
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`breakeven pca`."""
 
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +12,7 @@ from typer import Argument, Option
 
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_table
 from breakeven.cli.terminal import printable, show
-from breakeven.data.table import arrow_column, read
+from breakeven.data.table import Table, arrow_column, read
 from breakeven.pca.estimator import PCA
 
 _MOST_COMPONENTS_SHOWN = 10
@@ -58,26 +59,40 @@ def pca(
         check_destination(output, TABLE_SUFFIXES, file)
     if plot:
         check_destination(plot, _plotting().SUFFIXES, file)
-    colors = None if color is None else pa.table({color: arrow_column(table, color)})
+    colors = None if color is None else _colors(table, color)
     features = table.drop([*(drop or ()), *(colors.column_names if colors else ())])
+    if features._source.is_sparse and "label" in features.columns:
+        warnings.warn("LIBSVM's label counts as a feature. See --drop and --color.", stacklevel=1)
     names = [f"PC{number}" for number in range(1, min(components, len(features.columns)) + 1)]
     if output and color in names:
         raise ValueError(f"--color {color} would clash with the scores' own {color} in {output}.")
 
     model = PCA(components, scale=scale, missing=missing.value, device=device)
     scores = model.fit_transform(features)
-    _show_variances(model, names, f"{file}: {len(scores):,} rows, {model.n_features_in_:,} columns")
-    show(*model.report_._table())
 
     if output:
         result = pa.table(list(scores.T), names)
         write_table(result.append_column(color, colors[0]) if colors else result, output)
-        print(printable(f"Wrote {output}"))
     if plot:
         titles = [*map("{} ({:.1%})".format, names, model.explained_variance_ratio_), "row"]
         points = np.column_stack([scores[:, :2], np.arange(1, len(scores) + 1)])[:, :2]
         _plotting().scatter(plot, points, titles, colors, file.name)
-        print(printable(f"Wrote {plot}"))
+
+    _show_variances(model, names, f"{file}: {len(scores):,} rows, {model.n_features_in_:,} columns")
+    show(*model.report_._table())
+    for path in filter(None, (output, plot)):
+        print(printable(f"Wrote {path}"))
+
+
+def _colors(table: Table, name: str) -> pa.Table:
+    values = arrow_column(table, name)
+    try:
+        values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise ValueError(
+            f"--color needs numbers, dates or UTF-8 text, and column {name!r} is {values.type}."
+        ) from None
+    return pa.table({name: values})
 
 
 def _plotting() -> ModuleType:

@@ -18,6 +18,7 @@ _AS_OPTIONS = {
     "device='cuda'": "--device cuda",
     "device='auto'": "--device auto",
     "device='cpu'": "--device cpu",
+    "between 0 and min(n_samples, n_features)=": "between 1 and ",
     " with svd_solver='auto'": "",
     "Drop the column,": "Leave it out with --drop,",
 }
