@@ -17,6 +17,7 @@ class Card:
     multiprocessors = 2
     total_bytes = 1 << 30
     float64_slowdown = 2
+    shared_bytes = 99 << 10
 
     def __init__(self, index):
         if index:

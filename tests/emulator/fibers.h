@@ -1,6 +1,7 @@
 // CUDA's execution model on one host thread. Blocks run one after another, and each of a block's
 // threads is a fiber that runs until it ends or must wait for others.
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,7 @@
 #define __global__
 #define __device__
 #define __shared__ static
+#define __align__(bytes) alignas(bytes)
 #define __launch_bounds__(...)
 
 struct Dim3 {
@@ -38,6 +40,7 @@ static int current;
 static Status status;
 static void (*body)();
 static void** arguments;
+static void* dynamic_shared;
 
 static void pause_as(State state) {
   fibers[current].state = state;
@@ -140,16 +143,57 @@ int launch(void (*)(Parameters...), const Dim3* shape, void** values, const size
 
 }  // namespace emulator
 
-#define EXPORT_KERNEL(name)                                                         \
-  extern "C" int launch_##name(const Dim3* shape, void** values, size_t* sizes) { \
-    return emulator::launch<name>(name, shape, values, sizes);                      \
+#define EXPORT_KERNEL(name)                                                                     \
+  extern "C" int launch_##name(const Dim3* shape, void** values, size_t* sizes, void* shared) { \
+    emulator::dynamic_shared = shared;                                                          \
+    return emulator::launch<name>(name, shape, values, sizes);                                  \
   }
 
 static void __syncthreads() { emulator::pause_as(emulator::AT_BARRIER); }
 
 template <typename T>
+T __shfl_sync(unsigned, T value, int lane) {
+  return emulator::shuffle(value, lane);
+}
+
+template <typename T>
 T __shfl_xor_sync(unsigned, T value, int distance) {
   return emulator::shuffle(value, (emulator::current % emulator::LANES) ^ distance);
+}
+
+template <typename T>
+T __shfl_up_sync(unsigned, T value, int distance) {
+  const int lane = emulator::current % emulator::LANES;
+  return emulator::shuffle(value, lane >= distance ? lane - distance : lane);
+}
+
+static unsigned __ballot_sync(unsigned, bool vote) {
+  emulator::shuffle<unsigned long long>(vote, 0);
+  const auto* warp = emulator::fibers + emulator::current / emulator::LANES * emulator::LANES;
+  unsigned votes = 0;
+  for (int lane = 0; lane < emulator::LANES; lane++) votes |= (warp[lane].shown & 1) << lane;
+  return votes;
+}
+
+template <typename To, typename From>
+To reinterpret(From value) {
+  To result;
+  memcpy(&result, &value, sizeof(To));
+  return result;
+}
+
+#define __ffs __builtin_ffs
+#define __popc __builtin_popcount
+#define __float_as_int reinterpret<int, float>
+#define __int_as_float reinterpret<float, int>
+#define __double_as_longlong reinterpret<long long, double>
+#define __longlong_as_double reinterpret<double, long long>
+
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; i++) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+  return result;
 }
 
 // Fibers switch only where they wait, so a plain update is atomic.

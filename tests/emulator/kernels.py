@@ -22,6 +22,8 @@ _FAULTS = {
     2: "deadlocked: its threads wait in different places",
     3: "shuffled from a lane that had ended",
 }
+_DYNAMIC_SHARED = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
+_GUARD_BYTES = 4096
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
@@ -33,18 +35,22 @@ def driver():
 def load(source, name):
     function = getattr(_library(source), f"launch_{name}")
 
-    def launch(grid, block, arguments):
+    def launch(grid, block, arguments, shared_bytes=0):
         shape = np.array([(*sizes, 1, 1)[:3] for sizes in (grid, block)])
         if shape.min() < 1 or (shape[0] > _LARGEST_GRID).any() or shape[1].prod() > 1024:
             raise RuntimeError(f"{name} has an invalid launch shape: {grid}, {block}")
         values = [_by_value(argument) for argument in arguments]
+        shared = np.full(shared_bytes + _GUARD_BYTES, 0xFF, np.uint8)
         tables = (
             shape.astype(np.uint32),
             np.array([value.ctypes.data for value in values], np.uintp),
             np.array([value.nbytes for value in values] + [0], np.uintp),
+            shared,
         )
         if fault := function(*(table.ctypes for table in tables)):
             raise RuntimeError(f"{name} {_FAULTS[fault]}")
+        if (shared[shared_bytes:] != 0xFF).any():
+            raise RuntimeError(f"{name} wrote past its shared memory")
 
     return launch
 
@@ -52,6 +58,7 @@ def load(source, name):
 @cache
 def _library(source):
     exports = (f"EXPORT_KERNEL({name})" for name in _KERNEL_NAME.findall(source))
+    source = _DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)emulator::dynamic_shared;", source)
     # PyDLL keeps the GIL, which guards the scheduler's globals.
     return ctypes.PyDLL(_build("\n".join([(_HERE / "fibers.h").read_text(), source, *exports])))
 

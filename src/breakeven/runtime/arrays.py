@@ -1,5 +1,6 @@
 """What NumPy and CuPy arrays have in common, for code that runs on either."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -14,6 +15,7 @@ Array: TypeAlias = Any
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+_CACHE_LINE = 64
 
 
 def address_of(array: Array) -> int:
@@ -31,6 +33,14 @@ def is_row_major(matrix: Array) -> bool:
     if n_rows == 1 or n_columns == 1:
         return n_rows == 1
     return abs(matrix.strides[1]) <= abs(matrix.strides[0])
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> HostArray:
+    """It starts on a cache line, so that no vector straddles two."""
+    n_bytes = math.prod(shape) * dtype.itemsize
+    space = np.empty(n_bytes + _CACHE_LINE, np.uint8)
+    start = -address_of(space) % _CACHE_LINE
+    return space[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def ceil_div(total: int, part: int) -> int:

@@ -14,6 +14,7 @@ from breakeven.runtime.kernel import Launch, Program, compile_cubin
 
 _DRIVER = "libcuda.so.1"
 _PINNED_MEMORY_TYPE = 1
+_STATIC_SHARED_BYTES, _MOST_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
 
 
 @cache
@@ -74,6 +75,7 @@ class Card:
         self.total_bytes: int = properties["totalGlobalMem"]
         attributes = cupy.cuda.Device(index).attributes
         self.float64_slowdown: int = attributes["SingleToDoublePrecisionPerfRatio"]
+        self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -105,4 +107,8 @@ class Card:
     def load(self, program: Program, name: str) -> Launch:
         module = self.xp.cuda.Module()
         module.load(compile_cubin(program, self.architecture))
-        return module.get_function(name)
+        function, driver = module.get_function(name), self.xp.cuda.driver
+        # Without this, a launch may ask for no more than 48 KiB.
+        spare = self.shared_bytes - driver.funcGetAttribute(_STATIC_SHARED_BYTES, function.ptr)
+        driver.funcSetAttribute(function.ptr, _MOST_DYNAMIC_SHARED_BYTES, spare)
+        return function

@@ -1,16 +1,26 @@
-"""The one decorator behind all CPU kernels."""
+"""The decorators behind all CPU kernels."""
 
 import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numba
 
 from breakeven.runtime.disk import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+# In compiled code, an integer of any width.
+Integer: TypeAlias = Any
+
+_PART = {
+    "error_model": "numpy",
+    "fastmath": False,
+    "_nrt": False,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+}
 
 
 def compiled(function: Function) -> Function:
@@ -26,6 +36,16 @@ def compiled_reordering(function: Function) -> Function:
 def compiled_with_gil(function: Function) -> Function:
     """As `compiled`, for code that calls Python's C API."""
     return _jit(function, nogil=False)
+
+
+def compiled_part(function: Function) -> Function:
+    """For what only compiled code calls. It cannot allocate, and so counts no references."""
+    return numba.njit(function, **_PART)
+
+
+def compiled_inline(function: Function) -> Function:
+    """As `compiled_part`, for the bodies of hot loops."""
+    return numba.njit(function, forceinline=True, **_PART)
 
 
 def _jit(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:

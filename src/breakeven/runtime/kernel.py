@@ -1,7 +1,7 @@
 """CUDA kernels: their source text, their arguments, and their compilation through NVRTC."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +12,11 @@ import numpy as np
 from breakeven.runtime.arrays import DType, GpuArray, HostArray, address_of, steps_of
 from breakeven.runtime.disk import atomic_write, cache_folder
 
-# Called as launch(grid, block, arguments). Python integers arrive as int64.
-Launch: TypeAlias = Callable[[tuple[int, ...], tuple[int, ...], tuple[object, ...]], None]
+# Called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
+Launch: TypeAlias = Callable[..., None]
 
 _PRELUDE = Path(__file__).parent / "kernels" / "prelude.cuh"
+_NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 _MATRIX = np.dtype(
     [(field, np.int64) for field in ("data", "n_rows", "n_columns", "row_step", "column_step")]
 )
@@ -41,12 +42,20 @@ def matrix_argument(matrix: GpuArray) -> HostArray:
     return np.array([(address_of(matrix), *matrix.shape, *steps_of(matrix))], _MATRIX)
 
 
+def struct_argument(fields: Iterable[GpuArray | int | float]) -> HostArray:
+    """A struct whose fields are pointers, int64 and float64, for a kernel to take by value."""
+    words = [field if np.isscalar(field) else address_of(field) for field in fields]
+    kinds = [("", np.float64 if isinstance(word, float) else np.int64) for word in words]
+    return np.array([tuple(words)], kinds)
+
+
 def compile_cubin(program: Program, architecture: int) -> bytes:
     """Machine code for `sm_<architecture>`, from the disk cache if it is there. Needs no GPU."""
     from cupy.cuda import nvrtc
 
     source = program.source()
-    options = (f"--gpu-architecture=sm_{architecture}", "--std=c++17")
+    fuses = "false" if _NO_CONTRACTION in source else "true"
+    options = (f"--gpu-architecture=sm_{architecture}", "--std=c++17", f"--fmad={fuses}")
     key = hashlib.sha256(repr((source, options, nvrtc.getVersion())).encode()).hexdigest()[:32]
     folder = cache_folder("cuda")
     cached = folder and folder / f"{program.path.stem}-{key}.cubin"

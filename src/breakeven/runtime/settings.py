@@ -67,7 +67,7 @@ def config(
     gpu_memory_limit : int or str
         GPU memory a call may plan to use, in bytes or as "8GB". Larger data is streamed.
     progress : bool
-        Whether long reads show a progress bar in a terminal or notebook.
+        Whether long reads and fits show a progress bar in a terminal or notebook.
     """
     changes: dict[str, Any] = {}
     if device is not None:

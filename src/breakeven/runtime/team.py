@@ -59,6 +59,14 @@ def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
     return _Team(size, task, arguments).run()
 
 
+def run_team_aside(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
+    """As `run_team`, for long tasks. The caller only waits, so it sees Ctrl-C at once.
+
+    The task should then return soon after `is_disbanded`.
+    """
+    return _Team(size, task, arguments).run(caller_serves=False)
+
+
 class _Team:
     """Ctrl-C can land between any two steps of the caller, so it holds nothing that others need."""
 
@@ -71,10 +79,13 @@ class _Team:
         self._results: list[Any] = [None] * size
         self._errors: list[BaseException] = []
 
-    def run(self) -> list[Any]:
+    def run(self, caller_serves: bool = True) -> list[Any]:
         try:
-            copy_context().run(self._serve, 0)
-            for _ in range(1, self._size):
+            if caller_serves:
+                copy_context().run(self._serve, 0)
+            else:
+                self._wake(0)
+            for _ in range(caller_serves, self._size):
                 self._ended.get()
                 if self._errors:
                     raise self._errors.pop(0)
@@ -88,8 +99,11 @@ class _Team:
         # Waking a thread can take 70 us. Members share that work, so the first can start early.
         first = _FOLLOWERS * rank + 1
         for follower in range(first, min(first + _FOLLOWERS, self._size)):
-            _borrow_worker().put((partial(self._follow, follower), self._ended))
+            self._wake(follower)
         self._results[rank] = self._task(Member(rank, self._size, self._address), *self._arguments)
+
+    def _wake(self, rank: int) -> None:
+        _borrow_worker().put((partial(self._follow, rank), self._ended))
 
     def _follow(self, rank: int) -> None:
         self._busy.add(rank)

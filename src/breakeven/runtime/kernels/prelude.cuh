@@ -30,6 +30,11 @@ __device__ T lesser(T a, T b) {
   return a < b ? a : b;
 }
 
+template <typename T>
+__device__ T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
 // Every lane gets the sum.
 template <typename T>
 __device__ T warp_sum(T value) {
