@@ -35,8 +35,14 @@ class Estimator(BaseEstimator, ABC):
     _least_rows: ClassVar[int] = 1
 
     @abstractmethod
-    def _fit_job(self, data: DataProfile) -> Job:
+    def _fit_job(self, data: DataProfile, y: Any = None) -> Job:
         """The work of fitting such data. Raises if the parameters do not suit it."""
+
+    def _profile(self, source: Source) -> DataProfile:
+        return DataProfile.of(source)
+
+    def _as_source(self, X: Any, is_fitted: bool) -> Source:
+        return as_source(X)
 
     @classmethod
     @cache
@@ -46,7 +52,7 @@ class Estimator(BaseEstimator, ABC):
 
     def _fit_source(self, X: Any) -> Source:
         self._validate_params()
-        source = as_source(X)
+        source = self._as_source(X, is_fitted=False)
         _check_size(source.shape, self._least_rows, source.origin, self)
         return source
 
@@ -60,7 +66,10 @@ class Estimator(BaseEstimator, ABC):
 
     def _fitted_source(self, X: Any, same_features: bool = True) -> Source:
         check_is_fitted(self)
-        source = as_source(X)
+        return self._matching_source(X, same_features)
+
+    def _matching_source(self, X: Any, same_features: bool = True) -> Source:
+        source = self._as_source(X, is_fitted=True)
         if same_features:
             validate_data(self, _header(X, source), reset=False, skip_check_array=True)
         _check_size(source.shape, 1, source.origin, self)
@@ -121,8 +130,8 @@ def explain(model: Estimator, X: Any, y: Any = None) -> Plan:
         _check_size(X, model._least_rows, "X", model)
         data = DataProfile.of_shape(int(X[0]), int(X[1]))
     else:
-        data = DataProfile.of(model._fit_source(X))
-    return make_plan(model._fit_job(data), requested_device(model.device))
+        data = model._profile(model._fit_source(X))
+    return make_plan(model._fit_job(data, y), requested_device(model.device))
 
 
 def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Estimator) -> None:
@@ -137,7 +146,7 @@ def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Est
 
 def _header(X: Any, source: Source) -> Any:
     """Something with X's columns that scikit-learn can inspect without reading any data."""
-    if source.names is None:
+    if source.names is None or isinstance(X, np.ndarray | list | tuple):
         return np.empty((0, source.n_columns))
     if nw.dependencies.is_into_dataframe(X):
         return X

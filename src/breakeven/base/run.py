@@ -27,15 +27,22 @@ class Run:
     """What a task is given. Its results go back to where the input came from."""
 
     def __init__(self, source: Source, job: Job, gpu: Gpu | None, phases: dict[str, float]) -> None:
-        self.source, self._gpu, self._phases = source, gpu, phases
+        self._gpu, self._phases = gpu, phases
         self.machine = cpu_machine(job.data) if gpu is None else gpu_machine(job.data, gpu)
         self.memory: Memory = HostMemory() if gpu is None else GpuMemory(gpu)
-        self._home: GpuMemory | None = None
-        if source.gpu_index not in (None, self.memory.gpu_index):
-            self._home = home = GpuMemory(start_gpu(source.gpu_index))
-            with self.phase("load"), home.gpu.card.activate():
-                matrix = dense(source, home) if source.matrix is None else source.matrix
-                self.source = MatrixSource(home.fetch(matrix), source.names, source.origin)
+        self._elsewhere: list[GpuMemory] = []
+        self.source = self.within_reach(source)
+        self._home = self._elsewhere[0] if self._elsewhere else None
+
+    def within_reach(self, source: Source) -> Source:
+        """The source, or its copy on the host if it is on a GPU that this run does not use."""
+        if source.gpu_index in (None, self.memory.gpu_index):
+            return source
+        home = GpuMemory(start_gpu(source.gpu_index))
+        self._elsewhere.append(home)
+        with self.phase("load"), home.gpu.card.activate():
+            matrix = dense(source, home) if source.matrix is None else source.matrix
+            return MatrixSource(home.fetch(matrix), source.names, source.origin)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -58,7 +65,7 @@ class Run:
 
     @property
     def bytes_moved(self) -> int:
-        memories = (self.memory, self._home)
+        memories = (self.memory, *self._elsewhere)
         return sum(memory.bus.bytes_moved for memory in memories if isinstance(memory, GpuMemory))
 
 

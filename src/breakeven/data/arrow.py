@@ -76,13 +76,18 @@ class ArrowSource(Source):
         parts = (table.column(0).cast(plain) for table in one.tables(one._scan_rows))
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], plain)
 
-    def encoded(self) -> "EncodedSource":
-        """The same table with text as codes, under one sorted dictionary for each column."""
-        text = [position for position, kind in enumerate(self.types) if is_text(kind)]
+    def encoded(self, text: Positions | None = None) -> "EncodedSource":
+        """The same table with text as codes, under one sorted dictionary for each column.
+
+        `text` names the columns to take as text; by default, those that are.
+        """
+        if text is None:
+            text = [position for position, kind in enumerate(self.types) if is_text(kind)]
         seen: dict[str, set[str]] = {self.names[position]: set() for position in text}
         for table in self.select(text).tables(self._scan_rows) if text else ():
             for values, column in zip(seen.values(), table.columns, strict=True):
-                values.update(column.cast(pa.large_string()).unique().drop_null().to_pylist())
+                for chunk in column.chunks:
+                    values.update(_as_text(chunk.unique()).drop_null().to_pylist())
         categories = {name: sorted(values) for name, values in seen.items()}
         return EncodedSource(self, categories)
 
@@ -169,7 +174,8 @@ class EncodedSource(_Derived):
 
     @cached_property
     def types(self) -> Sequence[pa.DataType]:
-        return [pa.int32() if is_text(kind) else kind for kind in self.parent.types]
+        pairs = zip(self.names, self.parent.types, strict=True)
+        return [pa.int32() if name in self.categories else kind for name, kind in pairs]
 
     def select(self, columns: Positions) -> ArrowSource:
         return EncodedSource(self.parent.select(columns), self.categories)
@@ -183,5 +189,19 @@ class EncodedSource(_Derived):
         for table in self.parent.tables(max_rows):
             columns = table.columns
             for position, dictionary in dictionaries.items():
-                columns[position] = pc.index_in(columns[position].cast(dictionary.type), dictionary)
+                codes = [_codes(chunk, dictionary) for chunk in columns[position].chunks]
+                columns[position] = pa.chunked_array(codes, pa.int32())
             yield pa.table(columns, names=self.names)
+
+
+def _as_text(values: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(values.type):
+        return _as_text(values.dictionary).take(values.indices)
+    return values.cast(pa.large_string())
+
+
+def _codes(values: pa.Array, dictionary: pa.Array) -> pa.Array:
+    """Null for what the dictionary lacks."""
+    if pa.types.is_dictionary(values.type):
+        return _codes(values.dictionary, dictionary).take(values.indices)
+    return pc.index_in(_as_text(values), dictionary)

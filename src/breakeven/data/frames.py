@@ -45,6 +45,8 @@ def _from_pandas(frame: Any) -> Source:
 
 
 def _pandas_column(name: object, series: Any) -> pa.Array:
+    if hasattr(series, "cat") and hasattr(series.cat.categories, "closed"):
+        series = series.cat.rename_categories(str)  # The intervals of `pandas.cut`.
     try:
         return pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
     except pa.ArrowException as error:

@@ -1,9 +1,11 @@
 """Whatever a user passes as X, as a source. No value is looked at, and little is copied."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 
 from breakeven.data.frames import frame_source
@@ -13,7 +15,8 @@ from breakeven.data.table import Table
 from breakeven.runtime.gpu import as_gpu_array, is_gpu_array
 
 
-def as_source(X: Any) -> Source:
+def as_source(X: Any, may_hold_text: Any = None) -> Source:
+    """`may_hold_text` lists the columns of an array of objects that need not be numbers."""
     if isinstance(X, Table):
         return X._source
     if isinstance(X, str | os.PathLike):
@@ -25,7 +28,12 @@ def as_source(X: Any) -> Source:
             return source
         if is_gpu_array(X):
             return MatrixSource(_checked(as_gpu_array(X)))
-    return MatrixSource(_checked(_host_array(X)))
+    array = _host_array(X)
+    if array.dtype.kind not in "OUS" or array.ndim != 2:
+        return MatrixSource(_checked(array))
+    if may_hold_text is None:
+        return MatrixSource(_numbers(array, range(array.shape[1])))
+    return _with_text(np.asarray(X, object), may_hold_text)
 
 
 def _host_array(X: Any) -> Any:
@@ -35,11 +43,25 @@ def _host_array(X: Any) -> Any:
     if array.dtype == object and array.ndim == 0:
         advice = " Call its collect() first." if hasattr(X, "collect") else ""
         raise TypeError(f"X must be an array, frame or Table; got {type(X).__name__}.{advice}")
-    if array.dtype.kind not in "OUS" or array.ndim != 2:
-        return array
-    # Objects that are numbers are welcome; if one is not, say where it is.
+    return array
+
+
+def _with_text(array: Any, may_hold_text: Any) -> Source:
+    positions = np.arange(array.shape[1])
+    text = np.intersect1d(positions, may_hold_text)
+    columns = list(_numbers(array, np.setdiff1d(positions, text)).T)
+    for position in text:
+        try:
+            columns[position] = pa.array(array[:, position].tolist(), from_pandas=True)
+        except pa.ArrowException as error:
+            raise ValueError(f"Column {position} of X has no single type: {error}") from error
+    return as_source(pa.table(columns, names=[str(position) for position in positions]))
+
+
+def _numbers(array: Any, positions: Iterable[int]) -> Any:
+    """Objects that are numbers are welcome; if one is not, say where it is."""
     converted = np.empty(array.shape, order="F")
-    for position in range(array.shape[1]):
+    for position in positions:
         try:
             converted[:, position] = array[:, position]
         except (TypeError, ValueError) as error:

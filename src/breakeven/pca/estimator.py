@@ -235,7 +235,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         )
         return Fitter(solver, self.scale, allow_nan=self.missing == "mean")
 
-    def _fit_job(self, data: DataProfile, wants_scores: bool = False) -> Job:
+    def _fit_job(self, data: DataProfile, y: Any = None, wants_scores: bool = False) -> Job:
         solver = self._fitter().solver
         count = known_count(solver.wanted(data))
         if not wants_scores:
@@ -247,7 +247,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _fit(self, X: Any, wants_scores: bool) -> Array | None:
         started = time.perf_counter()
         source = self._fit_source(X)
-        job = self._fit_job(DataProfile.of(source), wants_scores)
+        job = self._fit_job(DataProfile.of(source), wants_scores=wants_scores)
 
         def task(run: Run) -> tuple[Fit, Array | None]:
             fit, stages = self._fitter().fit(run, job.data)

@@ -1,0 +1,1 @@
+"""What tree models share: categories, targets, binning, node arrays and inference."""

@@ -1,0 +1,155 @@
+"""Values as small integer codes, made block by block so that only the codes need to fit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from breakeven.data.memory import GpuMemory, Memory
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div
+from breakeven.runtime.jit import compiled, compiled_inline
+from breakeven.runtime.kernel import matrix_argument, struct_argument
+from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.blocks import Cells, rounded_down
+from breakeven.trees.categories import Categories, Lookup
+from breakeven.trees.edges import find_edges
+from breakeven.trees.tiles import TILE_ROWS, category_index, load_column
+
+MOST_WIDTH = 32
+_KERNEL = Path(__file__).parent / "kernels" / "binning.cu"
+_THREADS, _BLOCKS_A_MULTIPROCESSOR = 256, 8
+_LEAST_SHARE_CELLS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Bins:
+    """How each column is cut. The largest value of `dtype` is the code of a missing value."""
+
+    dtype: DType
+    # [column, bin]: the largest value in the bin. The width is a power of two.
+    edges: HostArray
+    categories: Categories
+    # For each categorical column, the bin of each category.
+    category_bins: dict[int, HostArray]
+
+    @classmethod
+    def find(
+        cls,
+        source: Source,
+        memory: Memory,
+        sample_rows: HostArray,
+        most_bins: int,
+        categories: Categories,
+        counts: dict[int, HostArray],
+    ) -> Self:
+        edges = np.full((source.n_columns, 1 << (most_bins - 1).bit_length()), np.inf)
+        edges[:, : most_bins - 1] = find_edges(source, memory, sample_rows, most_bins)
+        bins = {column: _category_bins(counts[column], most_bins) for column in categories}
+        return cls(np.min_scalar_type(most_bins), edges, categories, bins)
+
+    @property
+    def counts(self) -> HostArray:
+        """Each column's number of bins, but for that of missing values."""
+        counts = 1 + (self.edges < np.inf).sum(axis=1)
+        for column, bins in self.category_bins.items():
+            counts[column] = bins.max(initial=0) + 1
+        return counts
+
+
+def _category_bins(counts: HostArray, most_bins: int) -> HostArray:
+    """Bins in the order of the categories. If there are too many, the rarest share the last."""
+    if len(counts) <= most_bins:
+        return np.arange(len(counts))
+    bins = np.full(len(counts), most_bins - 1)
+    bins[np.sort(np.argsort(-counts, kind="stable")[: most_bins - 1])] = np.arange(most_bins - 1)
+    return bins
+
+
+def empty_codes(memory: Memory, n_rows: int, n_columns: int, width: int, dtype: DType) -> Array:
+    """Codes are kept as [stripe, row, column in the stripe], so that a row's part is one read."""
+    shape = ceil_div(n_columns, width), n_rows, width
+    return (
+        aligned_empty(shape, dtype) if memory.gpu_index is None else memory.xp.empty(shape, dtype)
+    )
+
+
+class Encoder:
+    """Writes the codes of float blocks. Columns that only fill a stripe get the code 0."""
+
+    def __init__(self, bins: Bins, memory: Memory) -> None:
+        self._bins, self._memory = bins, memory
+        lookup = Lookup.of(bins.categories, np.arange(len(bins.edges)))
+        self._lookup = Lookup(*map(memory.send, lookup))
+        tables = [bins.category_bins[column] for column in sorted(bins.categories)]
+        self._category_bins = memory.send(np.concatenate([[0], *tables])[1:].astype(bins.dtype))
+        self._edges: dict[DType, Array] = {}
+
+    def encode(self, values: Array, codes: Array, first_row: int) -> None:
+        memory, real = self._memory, values.dtype
+        if real not in self._edges:
+            self._edges[real] = memory.send(rounded_down(self._bins.edges, real))
+        edges, missing = self._edges[real], np.iinfo(codes.dtype).max
+        if not isinstance(memory, GpuMemory):
+            tables = edges, self._lookup, self._category_bins, missing
+            size = team_size(values.size, _LEAST_SHARE_CELLS)
+            run_team(size, _encode, Cells.of(values), *tables, codes, first_row)
+            return
+        n_stripes, n_rows, width = codes.shape
+        n_blocks = ceil_div(memory.gpu.card.multiprocessors * _BLOCKS_A_MULTIPROCESSOR, n_stripes)
+        tables = edges, edges.shape[1], struct_argument(self._lookup), self._category_bins
+        memory.gpu.kernel(_KERNEL, "encode", REAL=real, CODE=codes.dtype)(
+            (n_stripes, min(n_blocks, ceil_div(len(values) * width, _THREADS))),
+            (_THREADS,),
+            (matrix_argument(values), *tables, codes, n_rows, width, first_row),
+        )
+
+
+@compiled
+def _encode(
+    member: Member,
+    cells: Cells,
+    edges: HostArray,
+    lookup: Lookup,
+    category_bins: HostArray,
+    missing: int,
+    codes: HostArray,
+    first_row: int,
+) -> None:
+    values, found = np.zeros(TILE_ROWS, edges.dtype), np.zeros(TILE_ROWS, np.uint32)
+    n_stripes, _, width = codes.shape
+    start, stop = share(member, cells.n_rows, TILE_ROWS)
+    for tile in range(start, stop, TILE_ROWS):
+        n_rows = min(TILE_ROWS, stop - tile)
+        for column in range(n_stripes * width):
+            if column >= len(edges):
+                found[:] = 0
+            elif lookup.is_categorical[column]:
+                load_column(cells, tile, n_rows, column, values)
+                for row in range(n_rows):
+                    index = category_index(lookup, column, values[row])
+                    known = category_bins[lookup.starts[column] :]
+                    found[row] = known[index] if index >= 0 else missing
+            else:
+                load_column(cells, tile, n_rows, column, values)
+                _search(edges[column], values, missing, found)
+            out = codes[column // width, first_row + tile :, column % width]
+            for row in range(n_rows):
+                out[row] = found[row]
+
+
+@compiled_inline
+def _search(edges: HostArray, values: HostArray, missing: int, found: HostArray) -> None:
+    """Binary searches in step, so that no load waits for another."""
+    for row in range(TILE_ROWS):
+        found[row] = 0
+    step = len(edges) >> 1
+    while step:
+        probes = edges[step - 1 :]
+        for row in range(TILE_ROWS):
+            found[row] += step * (probes[found[row]] < values[row])
+        step >>= 1
+    for row in range(TILE_ROWS):
+        if np.isnan(values[row]):
+            found[row] = missing

@@ -1,0 +1,70 @@
+"""Any source as dense blocks of float32 or float64, the only types that tree kernels read."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.data.memory import Csr, HostMemory, Memory
+from breakeven.data.source import Block, Source
+from breakeven.runtime.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    HostArray,
+    address_of,
+    steps_of,
+)
+
+_MOST_BLOCK_BYTES = 128 << 20
+
+
+class Cells(NamedTuple):
+    """A host matrix by address, so that one compiled kernel serves every layout."""
+
+    address: int
+    n_rows: int
+    row_step: int
+    column_step: int
+
+    @classmethod
+    def of(cls, matrix: HostArray) -> "Cells":
+        return cls(address_of(matrix), len(matrix), *steps_of(matrix))
+
+
+def exact_float(dtype: DType) -> DType:
+    return FLOAT32 if np.can_cast(dtype, FLOAT32) else FLOAT64
+
+
+def rounded_down(thresholds: HostArray, dtype: DType) -> HostArray:
+    """Thresholds in `dtype` that sort values of that type exactly as the originals do."""
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(dtype)
+        return np.where(nearest > thresholds, np.nextafter(nearest, -np.inf), nearest)
+
+
+def float_blocks(source: Source, memory: Memory) -> Iterator[Block]:
+    """Each block is valid until the next one is asked for."""
+    matrix, real = source.matrix, exact_float(source.dtype)
+    is_resident = memory.gpu_index is not None and source.gpu_index is not None
+    if is_resident and matrix is not None and matrix.dtype == real:
+        yield Block(matrix, 0)
+        return
+    dense_bytes = source.n_rows * source.n_columns * real.itemsize
+    block_bytes = min(_MOST_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
+    for values, first_row, _ in source.blocks(block_bytes):
+        if source.is_sparse and isinstance(memory, HostMemory):
+            values = values.toarray()
+        values = memory.bring(values, source.dtype, transient=True)
+        if isinstance(values, Csr):
+            values = _densified(values, memory)
+        yield Block(values.astype(exact_float(values.dtype), copy=False), first_row)
+
+
+def _densified(csr: Csr, memory: Memory) -> Array:
+    xp = memory.xp
+    dense = xp.zeros(csr.shape, csr.data.dtype)
+    rows = xp.searchsorted(csr.indptr, xp.arange(len(csr.data)), side="right") - 1
+    dense[rows, csr.indices] = csr.data
+    return dense

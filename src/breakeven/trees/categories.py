@@ -1,0 +1,140 @@
+"""Categorical columns: which they are, and the values that each is known to take.
+
+Text becomes its place in a sorted dictionary as it is read. From there on every category is a
+number, and kernels find its index among the known ones. An unknown category is a missing value.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
+from breakeven.data.columns import numeric_dtype
+from breakeven.data.memory import Memory
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.blocks import float_blocks
+
+# By column, ascending: float64 for numbers, and objects for text.
+Categories: TypeAlias = dict[int, HostArray]
+
+
+class Lookup(NamedTuple):
+    """The known values of some columns, end to end. Numeric columns have none."""
+
+    is_categorical: Array
+    starts: Array
+    values: Array
+
+    @classmethod
+    def of(cls, categories: Categories, columns: HostArray) -> "Lookup":
+        known = [_as_numbers(categories.get(column, np.empty(0))) for column in columns.tolist()]
+        return cls(
+            np.isin(columns, list(categories)),
+            np.cumsum([0, *map(len, known)]),
+            np.concatenate([np.empty(0), *known]),
+        )
+
+
+def listed_columns(requested: Any) -> HostArray | None:
+    """The positions in `categorical_features`, if it gives any without a look at the data."""
+    listed = np.asarray(requested)
+    if listed.dtype.kind == "b":
+        return np.flatnonzero(listed)
+    return listed if listed.dtype.kind in "iu" else None
+
+
+def categorical_columns(source: Source, requested: Any) -> list[int]:
+    """The positions that `categorical_features` means."""
+    if isinstance(requested, str):
+        types = source.types if isinstance(source, ArrowSource) else ()
+        return [i for i, kind in enumerate(types) if is_text(kind) or pa.types.is_dictionary(kind)]
+    listed = np.asarray([] if requested is None else requested)
+    if not listed.size:
+        return []
+    if listed.ndim == 1 and all(isinstance(name, str) for name in listed):
+        return sorted({_position(source, name) for name in listed.tolist()})
+    positions = listed_columns(listed)
+    if positions is None or listed.ndim != 1:
+        raise ValueError(
+            "categorical_features must be an array-like of bool, int or str, got: "
+            f"{listed.dtype.name}."
+        )
+    if listed.dtype == bool and len(listed) != source.n_columns:
+        raise ValueError(
+            "categorical_features set as a boolean mask must have shape (n_features,), got: "
+            f"{listed.shape}"
+        )
+    if ((positions < 0) | (positions >= source.n_columns)).any():
+        raise ValueError(
+            "categorical_features set as integer indices must be in [0, n_features - 1]"
+        )
+    return np.unique(positions).tolist()
+
+
+def _position(source: Source, name: str) -> int:
+    if source.names is None:
+        raise ValueError(
+            "categorical_features should be passed as an array of integers or as a boolean mask "
+            "when the model is fitted on data without feature names."
+        )
+    if name not in source.names:
+        raise ValueError(
+            f"categorical_features has an item value {name!r} which is not a valid feature name "
+            f"of the training data. Observed feature names: {list(source.names)}"
+        )
+    return source.names.index(name)
+
+
+def text_columns(source: Source, columns: list[int]) -> list[int]:
+    if not isinstance(source, ArrowSource):
+        return []
+    return [column for column in columns if numeric_dtype(source.types[column]) is None]
+
+
+def find_dictionaries(source: Source, columns: list[int]) -> Categories:
+    """The categories of those columns that are not numbers."""
+    text = text_columns(source, columns)
+    if not (text and isinstance(source, ArrowSource)):
+        return {}
+    found = source.encoded(text).categories
+    return {column: np.array(found[source.names[column]], object) for column in text}
+
+
+def encode_text(source: Source, categories: Categories) -> Source:
+    """The source with numbers in place of the text of categorical columns."""
+    text = {column: known for column, known in categories.items() if known.dtype == object}
+    if not text:
+        return source
+    if not isinstance(source, ArrowSource):
+        raise ValueError(
+            f"The model was fitted with text in {source.describe_column(min(text))}, which now "
+            "holds numbers. Pass the categories themselves, as in the fit."
+        )
+    return EncodedSource(source, {source.names[i]: known.tolist() for i, known in text.items()})
+
+
+def count_categories(
+    source: Source, memory: Memory, columns: list[int], settled: Categories
+) -> tuple[Categories, dict[int, HostArray]]:
+    """Each column's categories, from `settled` or else those seen, and their counts."""
+    tallies: dict[int, list[pa.StructArray]] = {column: [] for column in columns}
+    for block in float_blocks(source.select(columns), memory) if columns else ():
+        for column, values in zip(columns, memory.fetch(block.values).T, strict=True):
+            present = values[~np.isnan(values)] + np.float64(0)  # Adding turns -0 into 0.
+            tallies[column].append(pc.value_counts(present))
+    categories, counts = {}, {}
+    for column, parts in tallies.items():
+        values, times = (field.to_numpy() for field in pa.concat_arrays(parts).flatten())
+        categories[column] = settled[column] if column in settled else np.unique(values)
+        known = _as_numbers(categories[column])
+        is_known = np.isin(values, known)
+        places = np.searchsorted(known, values[is_known])
+        counts[column] = np.bincount(places, times[is_known], len(known))
+    return categories, counts
+
+
+def _as_numbers(known: HostArray) -> HostArray:
+    return np.arange(len(known), dtype=np.float64) if known.dtype == object else known

@@ -1,0 +1,133 @@
+"""Where a numeric column's bins end, found on the host from one sample of rows."""
+
+import numpy as np
+
+from breakeven.data.dataset import gather
+from breakeven.data.memory import HostMemory, Memory
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import FLOAT64, HostArray, slices
+from breakeven.runtime.jit import compiled, compiled_inline
+from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.blocks import exact_float
+
+SAMPLE_ROWS = 200_000
+_MOST_SAMPLE_BYTES = 512 << 20
+_PIECE_CELLS = 1 << 17
+_LEAST_SHARE_CELLS = 1 << 16
+
+
+def find_edges(source: Source, memory: Memory, rows: HostArray, most_bins: int) -> HostArray:
+    """For each column `most_bins - 1` ascending edges, the unused ones infinite.
+
+    A value's bin is the number of edges below it.
+    """
+    edges = np.full((source.n_columns, most_bins - 1), np.inf)
+    column_bytes = len(rows) * exact_float(source.dtype).itemsize
+    at_once = min(_MOST_SAMPLE_BYTES, memory.capacity // 8) // column_bytes
+    for columns in slices(source.n_columns, at_once):
+        sample = _sample(source.select(range(source.n_columns)[columns]), memory, rows)
+        size = min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample))
+        run_team(size, _sort_and_cut, sample, edges[columns])
+    return edges
+
+
+def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
+    """A new array with a row for each column."""
+    if isinstance(source.matrix, np.ndarray):
+        sample = np.empty((source.n_columns, len(rows)), exact_float(source.dtype))
+        size = team_size(sample.size, _PIECE_CELLS)
+        run_team(size, _transpose_rows, source.matrix, rows, sample)
+        return sample
+    home = HostMemory() if source.gpu_index is None else memory
+    chosen = source if len(rows) == source.n_rows else source.take(rows)
+    sample = home.fetch(gather(chosen, home, least_float=FLOAT64))
+    return np.ascontiguousarray(sample.T, exact_float(sample.dtype))
+
+
+def _transpose_rows(member: Member, matrix: HostArray, rows: HostArray, out: HostArray) -> None:
+    pieces = list(slices(len(rows), _PIECE_CELLS // len(out)))
+    for piece in pieces[slice(*share(member, len(pieces), 1))]:
+        out[:, piece] = matrix[rows[piece]].T
+
+
+def _sort_and_cut(member: Member, sample: HostArray, edges: HostArray) -> None:
+    mine = slice(*share(member, len(sample), 1))
+    sample[mine].sort()
+    _cut(sample[mine], edges[mine])
+
+
+@compiled
+def _cut(columns: HostArray, edges: HostArray) -> None:
+    counts = np.empty(columns.shape[1], np.int64)
+    for column in range(len(columns)):
+        values = columns[column]
+        n_distinct = _collapse_ties(values, counts)
+        _share_bins(values[:n_distinct], counts[:n_distinct], edges[column])
+
+
+@compiled_inline
+def _collapse_ties(values: HostArray, counts: HostArray) -> int:
+    """Move the distinct values of a sorted column to its front. NaN sorts last, and is left out."""
+    n_distinct = 0
+    for value in values:
+        if np.isnan(value):
+            break
+        if n_distinct and value == values[n_distinct - 1]:
+            counts[n_distinct - 1] += 1
+        else:
+            values[n_distinct], counts[n_distinct] = value, 1
+            n_distinct += 1
+    return n_distinct
+
+
+@compiled_inline
+def _share_bins(values: HostArray, counts: HostArray, edges: HostArray) -> None:
+    """A value that fills a bin by itself is heavy, and takes one. The light share the others.
+
+    Plain quantiles would give half the bins to a value that half the rows have.
+    """
+    if len(values) <= len(edges) + 1:
+        for i in range(len(values) - 1):
+            edges[i] = _between(values[i], values[i + 1])
+        return
+    heavy, n_heavy, light_rows = _find_heavy(counts, len(edges) + 1)
+    n_edges = filled = 0
+    for i in range(len(values) - 1):
+        light_bins = len(edges) + 1 - n_edges - n_heavy  # This one included.
+        if counts[i] >= heavy:
+            n_heavy -= 1
+            closes = True
+        else:
+            filled += counts[i]
+            if counts[i + 1] >= heavy:
+                closes = light_bins > n_heavy or 2 * filled * light_bins >= light_rows
+            else:
+                closes = (2 * filled + counts[i + 1]) * light_bins >= 2 * light_rows
+            closes &= light_bins > 1 or filled == light_rows
+        if closes and n_edges < len(edges):
+            edges[n_edges] = _between(values[i], values[i + 1])
+            n_edges += 1
+            light_rows -= filled
+            filled = 0
+
+
+@compiled_inline
+def _find_heavy(counts: HostArray, n_bins: int) -> tuple[int, int, int]:
+    """The least count of a heavy value, their number, and the rows that remain."""
+    heavy, n_heavy = 2**62, -1
+    while True:
+        found = light_rows = 0
+        for count in counts:
+            found += count >= heavy
+            light_rows += count * (count < heavy)
+        if found == n_heavy:
+            return heavy, n_heavy, light_rows
+        n_heavy = found
+        heavy = light_rows // (n_bins - n_heavy) + 1
+
+
+@compiled_inline
+def _between(below: float, above: float) -> float:
+    middle = np.float64(below) / 2 + np.float64(above) / 2
+    # Adding turns -0 into 0: which of the two a sort puts first depends on the processor.
+    return (middle if below <= middle < above else np.nextafter(np.float64(above), -np.inf)) + 0.0

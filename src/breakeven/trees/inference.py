@@ -1,0 +1,124 @@
+"""Predictions and leaves of an ensemble, on either device, with the same bits on both."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from breakeven.base.run import Run
+from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.planner.plan import Job
+from breakeven.planner.work import DataProfile, Work
+from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div
+from breakeven.runtime.kernel import matrix_argument, struct_argument
+from breakeven.runtime.team import run_team, run_team_aside, team_size
+from breakeven.trees.blocks import Cells, float_blocks
+from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.inference_cpu import descend
+from breakeven.trees.packing import pack
+
+_KERNEL = Path(__file__).parent / "kernels" / "inference.cu"
+_THREADS = 128
+_LEAST_BLOCKS_A_MULTIPROCESSOR = 2
+# In descents: of one row down one tree.
+LEAST_SHARE = 1 << 17
+_LEAST_TO_RUN_ASIDE = 1 << 25
+_BYTES_A_DESCENT = 40  # as the planner counts: what takes as long to stream from memory
+
+
+def inference_job(ensemble: Ensemble, data: DataProfile, result_bytes_a_row: int) -> Job:
+    n_bytes = data.n_bytes + _BYTES_A_DESCENT * data.n_rows * ensemble.n_trees
+    work = Work(passes=1, bytes=n_bytes, steps=2)
+    return Job(data, lambda machine: work, data.n_rows * result_bytes_a_row)
+
+
+def predict(
+    run: Run, ensemble: Ensemble, finish: Callable[[Array], Array], n_columns: int, dtype: DType
+) -> Array:
+    """`finish` of the raw predictions, which it gets block by block on the device."""
+    baseline = run.memory.send(ensemble.baseline)
+
+    def fill(values: Array, columns: HostArray, out: Array) -> None:
+        sums = run.memory.xp.empty((len(values), len(baseline)), FLOAT64)
+        sums[...] = baseline
+        add_values(ensemble, values, run.memory, sums, columns)
+        out[...] = finish(sums)
+
+    return _by_blocks(run, ensemble, fill, n_columns, dtype)
+
+
+def find_leaves(run: Run, ensemble: Ensemble, trees: range) -> Array:
+    """For each row and each of those trees, the node that it ends in, counted from the root."""
+
+    def fill(values: Array, columns: HostArray, out: Array) -> None:
+        no_sums = run.memory.xp.empty((len(values), 0), FLOAT64)
+        _descend(ensemble, values, run.memory, columns, trees, no_sums, out)
+
+    return _by_blocks(run, ensemble, fill, len(trees), np.dtype(np.int32))
+
+
+def predict_few(ensemble: Ensemble, values: HostArray) -> HostArray:
+    """Raw predictions for a small float matrix on the host, with nothing to plan or report."""
+    sums = np.empty((len(values), len(ensemble.baseline)))
+    sums[...] = ensemble.baseline
+    add_values(ensemble, values, HostMemory(), sums, ensemble.used_columns)
+    return sums
+
+
+def add_values(
+    ensemble: Ensemble, values: Array, memory: Memory, sums: Array, columns: HostArray
+) -> None:
+    """`columns` says where in `values` the ensemble's used columns are."""
+    no_leaves = memory.xp.empty((len(values), 0), np.int32)
+    _descend(ensemble, values, memory, columns, range(ensemble.n_trees), sums, no_leaves)
+
+
+def _by_blocks(
+    run: Run,
+    ensemble: Ensemble,
+    fill: Callable[[Array, HostArray, Array], None],
+    n_columns: int,
+    dtype: DType,
+) -> Array:
+    source, columns = run.source, ensemble.used_columns
+    if source.matrix is None or source.is_sparse:  # Only there does leaving columns out save work.
+        source, columns = source.select(columns.tolist()), np.arange(len(columns))
+
+    def fill_all(out: Array) -> None:
+        for block in float_blocks(source, run.memory):
+            with run.memory.writing(out[block.rows]) as part:
+                fill(block.values, columns, part)
+
+    with run.phase("predict"):
+        return run.result(n_columns, dtype, fill_all)
+
+
+def _descend(
+    ensemble: Ensemble,
+    values: Array,
+    memory: Memory,
+    columns: HostArray,
+    trees: range,
+    sums: Array,
+    leaves: Array,
+) -> None:
+    packed, lookup = pack(ensemble, values.dtype, memory)
+    if not isinstance(memory, GpuMemory):
+        descents = len(values) * len(trees)
+        dispatch = run_team if descents < _LEAST_TO_RUN_ASIDE else run_team_aside
+        arguments = Cells.of(values), packed, lookup, columns, trees.start, trees.stop
+        dispatch(team_size(descents, LEAST_SHARE), descend, *arguments, sums, leaves)
+        return
+    tile_bytes = len(columns) * _THREADS * values.itemsize
+    is_staged = tile_bytes * _LEAST_BLOCKS_A_MULTIPROCESSOR <= memory.gpu.card.shared_bytes
+    places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
+    memory.gpu.kernel(_KERNEL, "descend", REAL=values.dtype, STAGED=int(is_staged))(
+        (ceil_div(len(values), _THREADS),),
+        (_THREADS,),
+        (
+            *(matrix_argument(values), struct_argument(packed), struct_argument(lookup)),
+            *(places, len(columns), trees.start, trees.stop, ensemble.values.shape[1]),
+            *(matrix_argument(sums), matrix_argument(leaves)),
+        ),
+        tile_bytes * is_staged,
+    )

@@ -1,0 +1,95 @@
+// Rows down trees, a thread a row. Macros: REAL, and STAGED: whether a block's rows fit in shared
+// memory, where they lie as [column][row] so that no two lanes share a bank.
+
+constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
+
+struct __align__(16) Node {
+  int32 link, test;
+  REAL threshold;
+};
+
+// As `Packed` in packing.py.
+struct Trees {
+  const Node* nodes;
+  const int64* roots;
+  const int32* first_outputs;
+  const float64* values;
+  const int64* set_starts;
+  const uint32* set_words;
+  const int64* columns;
+  const void* only_for_the_cpu[3];
+};
+
+struct Input {
+  Matrix<const REAL> values;
+  const int64* columns;
+  Lookup lookup;
+
+  __device__ REAL operator()(int64 row, int place) const {
+    const REAL value = values(row, columns[place]);
+    if (!lookup.is_categorical[place]) return value;
+    const int index = lookup.index(place, value);
+    return index < 0 ? __int_as_float(0x7fc00000) : REAL(index);
+  }
+};
+
+// Adds the leaves' values to `sums`, or notes the leaves. One of the two has no columns.
+extern "C" __global__ void descend(Matrix<const REAL> values, Trees trees, Lookup lookup,
+                                   const int64* columns, int64 n_columns, int64 first_tree,
+                                   int64 last_tree, int64 leaf_width, Matrix<float64> sums,
+                                   Matrix<int32> leaves) {
+  extern __shared__ REAL tile[];
+  const Input input = {values, columns, lookup};
+  const int64 first_row = int64(blockIdx.x) * blockDim.x, row = first_row + threadIdx.x;
+  const int n_rows = lesser<int64>(blockDim.x, values.n_rows - first_row);
+  const int pitch = blockDim.x;
+  if (STAGED && values.column_step < values.row_step) {
+    // A warp reads 8 columns of 4 rows: whole sectors, for 8 lanes on each bank.
+    const int lane = threadIdx.x % 8;
+    for (int mine = threadIdx.x / 8; mine < n_rows; mine += blockDim.x / 8) {
+#pragma unroll 4
+      for (int place = lane; place < n_columns; place += 8) {
+        tile[place * pitch + mine] = input(first_row + mine, place);
+      }
+    }
+  } else if (STAGED && threadIdx.x < n_rows) {
+    for (int place = 0; place < n_columns; place++) {
+      tile[place * pitch + threadIdx.x] = input(row, place);
+    }
+  }
+  __syncthreads();
+  if (threadIdx.x >= n_rows) return;
+
+  const bool has_one_output = sums.n_columns == 1;
+  float64 total = has_one_output ? sums(row, 0) : 0;
+  for (int tree = first_tree; tree < last_tree; tree++) {
+    const int64 root = trees.roots[tree];
+    const Node* nodes = trees.nodes + root;
+    int at = 0;
+    Node node = nodes[0];
+    while (node.test >= 0) {
+      const int place = node.test >> FLAG_BITS;
+      const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
+      bool goes_left = value <= node.threshold;
+      if (value != value) {
+        goes_left = node.test & MISSING_LEFT;
+      } else if (node.test & CATEGORICAL) {
+        const int index = value;
+        goes_left = trees.set_words[trees.set_starts[root + at] + index / 32] >> index % 32 & 1;
+      }
+      at = node.link + !goes_left;
+      node = nodes[at];
+    }
+    if (has_one_output) {
+      total += trees.values[node.link];
+    } else if (leaves.n_columns) {
+      leaves(row, tree - first_tree) = at;
+    } else {
+      for (int output = 0; output < leaf_width; output++) {
+        const float64 value = trees.values[node.link * leaf_width + output];
+        sums(row, trees.first_outputs[tree] + output) += value;
+      }
+    }
+  }
+  if (has_one_output) sums(row, 0) = total;
+}

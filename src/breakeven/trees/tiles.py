@@ -1,0 +1,33 @@
+"""A few rows at a time, turned so that CPU kernels find each column's values side by side."""
+
+import numpy as np
+
+from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.intrinsics import pointer
+from breakeven.runtime.jit import compiled_inline
+from breakeven.trees.blocks import Cells
+from breakeven.trees.categories import Lookup
+
+TILE_ROWS = 64
+
+
+@compiled_inline
+def load_column(cells: Cells, first_row: int, n_rows: int, column: int, out: HostArray) -> None:
+    values = pointer(cells.address, out[0])
+    corner = first_row * cells.row_step + column * cells.column_step
+    for row in range(n_rows):
+        out[row] = values[corner + row * cells.row_step]
+
+
+@compiled_inline
+def category_index(lookup: Lookup, place: int, value: float) -> int:
+    """The index of `value` among the known categories of the lookup's column `place`, or -1."""
+    first, count = lookup.starts[place], lookup.starts[place + 1] - lookup.starts[place]
+    if count == 0:
+        return -1
+    at = first
+    while count > 1:
+        half = count >> 1
+        at += half * (lookup.values[np.uint64(at + half)] <= value)
+        count -= half
+    return at - first if lookup.values[at] == value else -1
