@@ -5,6 +5,8 @@ The names in `__all__` are the public interface. Every submodule is private.
 
 from breakeven.base.estimator import explain
 from breakeven.base.warm_up import warm_up
+from breakeven.boosting.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.pca.estimator import PCA
@@ -16,6 +18,8 @@ __version__ = "0.1.0"
 
 __all__ = [
     "PCA",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "Plan",
     "Report",
     "Table",

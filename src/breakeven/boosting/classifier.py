@@ -1,0 +1,184 @@
+"""The classifier's scikit-learn face."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from breakeven.boosting.estimator import Booster
+from breakeven.boosting.losses import Kind, Loss, probabilities
+from breakeven.boosting.manual import with_shared_sections
+from breakeven.data.transfer import to_device, to_host
+from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.targets import as_column, as_weights, class_sizes, encode_labels, match_labels
+
+
+@with_shared_sections
+class HistGradientBoostingClassifier(ClassifierMixin, Booster):
+    """Gradient-boosted trees for classification, on the GPU or the CPU.
+
+    A replacement for scikit-learn's class of this name. With one `random_state`, the model is the
+    same bit for bit on every device.
+
+    Parameters
+    ----------
+    loss : {"log_loss"}, default="log_loss"
+    class_weight : dict, "balanced" or None, default=None
+        By label. It multiplies `sample_weight`.
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    {attributes}
+
+    Examples
+    --------
+    >>> import breakeven as be
+    >>> model = be.HistGradientBoostingClassifier(min_samples_leaf=1)
+    >>> model.fit([[1], [2], [3], [4]], ["low", "low", "high", "high"]).predict([[3.5]]).tolist()
+    ['high']
+    """
+
+    classes_: HostArray
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Booster._parameter_constraints,
+        "loss": [StrOptions({"log_loss"})],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        class_weight: dict[Any, float] | str | None = None,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        l1_regularization: float = 0.0,
+        min_child_weight: float = 1e-3,
+        min_split_gain: float = 0.0,
+        device: str = "auto",
+    ) -> None:
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.class_weight = class_weight
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.l1_regularization = l1_regularization
+        self.min_child_weight = min_child_weight
+        self.min_split_gain = min_split_gain
+        self.device = device
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class. GPU input gives a CuPy array, if the labels are numbers."""
+        return self._labels(self._predict(X, _likeliest, 1, np.dtype(np.int64)))
+
+    def predict_proba(self, X: Any) -> Array:
+        """A column for each of `classes_`."""
+        check_is_fitted(self)
+        return self._predict(X, self._probabilities, len(self.classes_))
+
+    def decision_function(self, X: Any) -> Array:
+        """The raw predictions: log-odds for two classes, and a column a class for more."""
+        check_is_fitted(self)
+        return _without_lone_axis(self._predict(X, lambda raw: raw, self.n_trees_per_iteration_))
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        yield from map(self._labels, self._staged(X, _likeliest))
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        yield from self._staged(X, self._probabilities)
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        yield from self._staged(X, _without_lone_axis)
+
+    def _probabilities(self, raw: Array) -> Array:
+        return probabilities(raw) if len(self.classes_) > 1 else raw * 0 + 1
+
+    def _labels(self, indices: Array) -> Array:
+        if isinstance(indices, np.ndarray) or self.classes_.dtype.kind not in "biuf":
+            return self.classes_[to_host(indices)[:, 0]]
+        return to_device(self.classes_, f"cuda:{indices.device.id}")[indices[:, 0]]
+
+    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
+        if is_warm:
+            indices = match_labels(y, self.classes_, "y")
+        else:
+            self.classes_, indices = encode_labels(y, "y")
+        n_classes = len(self.classes_)
+        return Loss(Kind.MULTINOMIAL, n_classes) if n_classes > 2 else Loss(Kind.BINOMIAL), indices
+
+    def _validation_targets(self, y: HostArray, loss: Loss) -> HostArray:
+        return match_labels(y, self.classes_, "y_val")
+
+    def _count_outputs(self, y: Any) -> int:
+        n_classes = 2 if y is None else len(encode_labels(as_column(y, "y", len(y), "X"), "y")[0])
+        return n_classes if n_classes > 2 else 1
+
+    def _weighted(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
+        if self.class_weight is None:
+            return weights
+        if self.class_weight == "balanced":
+            sizes = class_sizes(y, len(self.classes_))
+            by_class = len(y) / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
+        else:
+            by_class = compute_class_weight(
+                self.class_weight, classes=self.classes_, y=self.classes_
+            )
+        product = by_class[y] if weights is None else by_class[y] * weights
+        return as_weights(product, "class_weight times sample_weight", len(y), "X")
+
+    def _as_given(self, y: HostArray) -> HostArray:
+        return self.classes_[y]
+
+
+def _likeliest(raw: Array) -> Array:
+    return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
+
+
+def _without_lone_axis(raw: Array) -> Array:
+    return raw[:, 0] if raw.shape[1] == 1 else raw

@@ -1,0 +1,1 @@
+"""Boosting's stages in Numba. Each has a twin of the same name in ../kernels."""

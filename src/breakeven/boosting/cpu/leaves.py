@@ -1,0 +1,177 @@
+"""A finished tree's leaves: their values, where a loss refits them, and the rows that they move."""
+
+import numpy as np
+
+from breakeven.boosting.cpu.gradients import rounded
+from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
+from breakeven.boosting.cpu.partition import column_start, has_code
+from breakeven.boosting.cpu.scoring import clamp, count_of
+from breakeven.boosting.cpu.sharing import Desk
+from breakeven.boosting.layout import NOT_IN_TREE, Data, Room, Rules, State
+from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.runtime.team import Member
+
+_SIGN, _DIGITS = 1 << 31, 256
+
+
+@compiled_part
+def move_rows(
+    rules: Rules,
+    tree: Tree,
+    finished: HostArray,
+    rows: HostArray,
+    raw: HostArray,
+    start: int,
+    stop: int,
+) -> None:
+    """Add the leaves' values for the drawn rows from `start` to `stop`."""
+    for index in range(tree.growth[0]["n_nodes"]):
+        node = leaf = tree.nodes[index]
+        if node["left"]:
+            continue
+        while leaf["order"] == NOT_IN_TREE:
+            leaf = tree.nodes[leaf["parent"]]
+        value = finished[leaf["order"]]["value"]
+        own = rows[node["start"] :][: count_of(node["mass"], rules.count_bits)]
+        for row in own[_first_from(own, start) : _first_from(own, stop)]:
+            raw[np.uint32(row)] += value
+
+
+@compiled_inline
+def _first_from(rows: HostArray, least: int) -> int:
+    low, high = 0, len(rows)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if rows[middle] < least else (low, middle)
+    return low
+
+
+@compiled_part
+def move_other_rows(
+    room: Room,
+    desk: Desk,
+    finished: HostArray,
+    rows: HostArray,
+    raw: HostArray,
+    start: int,
+    stop: int,
+    spare: HostArray,
+) -> None:
+    """The same for rows that the tree has not seen. They walk in turns, so that loads overlap."""
+    mine = rows[_first_from(rows, start) : _first_from(rows, stop)]
+    at, walking = spare[:_DIGITS], spare[_DIGITS:]
+    for first in range(0, len(mine), _DIGITS):
+        tile = mine[first : first + _DIGITS]
+        for place in range(len(tile)):
+            at[place], walking[place] = 0, place
+        n_walking = len(tile) if finished[0]["left"] else 0
+        while n_walking:
+            n_kept = 0
+            for place in walking[:n_walking]:
+                node = finished[at[place]]
+                code = desk.by_column[
+                    column_start(room, desk, node["column"]) + tile[place] * desk.row_step
+                ]
+                at[place] = node["left"] + 1 - has_code(node["left_codes"], code)
+                walking[n_kept] = place
+                n_kept += finished[at[place]]["left"] != 0
+            n_walking = n_kept
+        for place, row in enumerate(tile):
+            raw[row] += finished[at[place]]["value"]
+
+
+@compiled_part
+def refit_leaves(
+    member: Member,
+    rules: Rules,
+    data: Data,
+    state: State,
+    tree: Tree,
+    finished: HostArray,
+    tally: HostArray,
+) -> None:
+    """Give each leaf the quantile of its rows' residuals, taken as float32."""
+    for index in range(member.rank, tree.growth[0]["n_nodes"], member.size):
+        node = tree.nodes[index]
+        if node["order"] == NOT_IN_TREE or is_fork(tree.nodes, index):
+            continue
+        n_rows = count_of(node["mass"], rules.count_bits)
+        rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
+        for place, row in enumerate(rows):
+            keys[place] = _sortable(
+                np.float32(data.targets[row] - state.raw[0, row]).view(np.int32)
+            )
+        total = node["mass"] >> rules.count_bits if rules.is_weighted else n_rows
+        value = 0.0
+        if total:
+            rank, fraction = _quantile_rank(rules, total)
+            value = _select(rules, state, rows, keys, rank, tally)
+            if fraction:
+                value += fraction * (_select(rules, state, rows, keys, rank + 1, tally) - value)
+        finished[node["order"]]["value"] = value * rules.learning_rate
+
+
+@compiled_inline
+def _sortable(bits: Integer) -> Integer:
+    """A float32's bits as a signed integer of the same order, and back."""
+    return np.int32(bits ^ (bits >> 31 & (_SIGN - 1)))
+
+
+@compiled_inline
+def _quantile_rank(rules: Rules, total: int) -> tuple[int, float]:
+    """As in scikit-learn: interpolated without weights, and the inverted distribution with them."""
+    if rules.is_weighted:
+        return min(max(int(np.ceil(rules.quantile * total)) - 1, 0), total - 1), 0.0
+    position = rules.quantile * (total - 1)
+    return int(position), position - np.floor(position)
+
+
+@compiled_part
+def _select(
+    rules: Rules, state: State, rows: HostArray, keys: HostArray, rank: int, tally: HostArray
+) -> float:
+    """The first value, ascending, at which the weights add up to more than `rank`, byte by byte."""
+    growth, prefix = state.growth[0], 0
+    for shift in range(24, -1, -8):
+        tally[:_DIGITS] = 0
+        for place in range(len(rows)):
+            digits = (keys[place] + _SIGN) >> shift
+            if digits >> 8 == prefix:
+                weight = 1
+                if rules.is_weighted:
+                    _, weight = rounded(
+                        state.derivatives[0],
+                        rows[place],
+                        growth["gradient_scale"],
+                        growth["hessian_scale"],
+                    )
+                tally[digits & 255] += weight
+        digit = 0
+        while rank >= tally[digit]:
+            rank, digit = rank - tally[digit], digit + 1
+        prefix = prefix << 8 | digit
+    return np.float64(np.int32(_sortable(prefix - _SIGN)).view(np.float32))
+
+
+@compiled_part
+def restore_monotony(
+    directions: HostArray, finished: HostArray, bounds: HostArray, n_nodes: int
+) -> None:
+    """Refitted leaves may be out of order. Bound them as growth did. `bounds` is spare NODEs."""
+    for index in range(n_nodes - 1, -1, -1):
+        node, left = finished[index], finished[index]["left"]
+        bounds[index]["value"] = node["value"]
+        if left:
+            left_sum = bounds[left]["value"] * finished[left]["n_rows"]
+            right_sum = bounds[left + 1]["value"] * finished[left + 1]["n_rows"]
+            bounds[index]["value"] = (left_sum + right_sum) / node["n_rows"]
+    bounds[0]["lower"], bounds[0]["upper"] = -np.inf, np.inf
+    for index in range(n_nodes):
+        node, own, left = finished[index], bounds[index], finished[index]["left"]
+        node["value"] = own["value"]
+        if left:
+            for child in bounds[left : left + 2]:
+                child["lower"], child["upper"] = own["lower"], own["upper"]
+                child["value"] = clamp(child["value"], own["lower"], own["upper"])
+            bound_siblings(bounds[left], bounds[left + 1], directions[node["column"]])

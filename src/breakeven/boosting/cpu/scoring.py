@@ -1,0 +1,99 @@
+"""What a node is worth, and a split. Sums are integers, or vectors of them.
+
+With T the gradient shrunk by the L1 penalty and D the hessian plus the L2 penalty, a node's value
+is -T / D and its score T * T / D. A split gains its children's scores less its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.boosting.layout import Rules
+from breakeven.runtime.jit import compiled_inline
+from breakeven.runtime.simd import Lanes, as_float, where
+
+
+class Terms(NamedTuple):
+    """All that scoring needs, as plain numbers that stay in registers."""
+
+    gradient: int
+    mass: int
+    lower: float
+    upper: float
+    l1: float
+    l2: float
+    hessian_scale: float
+    least_hessian: int
+    least_rows: int
+    count_bits: int
+    is_monotonic: int
+
+
+@compiled_inline
+def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: int) -> Terms:
+    return Terms(
+        gradient,
+        mass,
+        node["lower"],
+        node["upper"],
+        growth["l1"],
+        growth["l2"],
+        np.float64(growth["hessian_scale"]),
+        growth["least_hessian"],
+        rules.least_rows,
+        rules.count_bits,
+        rules.is_monotonic,
+    )
+
+
+@compiled_inline
+def count_of(mass: Lanes, count_bits: int) -> Lanes:
+    return mass & ((1 << count_bits) - 1)
+
+
+@compiled_inline
+def clamp(value: Lanes, lower: float, upper: float) -> Lanes:
+    return where(value < lower, lower, where(value > upper, upper, value))
+
+
+@compiled_inline
+def _pull(terms: Terms, gradient: Lanes) -> Lanes:
+    """-T."""
+    whole = as_float(gradient)
+    return clamp(whole, -terms.l1, terms.l1) - whole
+
+
+@compiled_inline
+def value_of(terms: Terms, gradient: int, mass: int) -> float:
+    stiffness = as_float(mass >> terms.count_bits) + terms.l2
+    value = _pull(terms, gradient) / stiffness if stiffness > 0 else 0.0
+    return clamp(value, terms.lower, terms.upper)
+
+
+@compiled_inline
+def own_score(terms: Terms, value: float) -> float:
+    return _pull(terms, terms.gradient) * value
+
+
+@compiled_inline
+def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction: Lanes) -> Lanes:
+    """The children's scores together, or -inf where the split is not allowed."""
+    bits, right_mass = terms.count_bits, terms.mass - left_mass
+    is_allowed = (
+        (count_of(left_mass, bits) >= terms.least_rows)
+        & (count_of(right_mass, bits) >= terms.least_rows)
+        & (left_mass >> bits >= terms.least_hessian)
+        & (right_mass >> bits >= terms.least_hessian)
+    )
+    left, right = _pull(terms, left_gradient), _pull(terms, terms.gradient - left_gradient)
+    left_stiffness = as_float(left_mass >> bits) + terms.l2
+    right_stiffness = as_float(right_mass >> bits) + terms.l2
+    if terms.is_monotonic:
+        left_value = clamp(left / left_stiffness, terms.lower, terms.upper)
+        right_value = clamp(right / right_stiffness, terms.lower, terms.upper)
+        is_allowed = is_allowed & (direction * (right_value - left_value) >= 0.0)
+        score = left * left_value + right * right_value
+    else:  # With one division, which is most of a search's time.
+        above = left * left * right_stiffness + right * right * left_stiffness
+        score = above / (left_stiffness * right_stiffness)
+    return where(is_allowed, score, -np.inf)

@@ -1,0 +1,258 @@
+"""What the classifier and the regressor share: checking a fit's input, and keeping its result."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable
+from copy import copy
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
+
+from breakeven.base.run import execute
+from breakeven.boosting import cost
+from breakeven.boosting.constraints import interaction_groups, monotonic_directions
+from breakeven.boosting.losses import Loss
+from breakeven.boosting.monitor import Monitor, Round
+from breakeven.boosting.predictor import Predictor
+from breakeven.boosting.problem import Examples, Problem
+from breakeven.boosting.rounds import boost
+from breakeven.boosting.scorer import Sample, Score
+from breakeven.data.source import Source
+from breakeven.planner.plan import Job, requested_device
+from breakeven.planner.work import DataProfile
+from breakeven.runtime.arrays import HostArray
+from breakeven.trees.categories import categorical_columns
+from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.targets import as_column, as_weights
+
+_MOST_ROWS = 2**31 - 1
+_MOST_ROWS_WITHOUT_EARLY_STOPPING = 10_000
+
+
+class Booster(Predictor):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
+        "min_samples_leaf": [Interval(Integral, 1, None, closed="left")],
+        "l2_regularization": [Interval(Real, 0, None, closed="left")],
+        "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
+        "max_bins": [Interval(Integral, 2, 255, closed="both")],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "monotonic_cst": ["array-like", dict, None],
+        "interaction_cst": [list, tuple, StrOptions({"pairwise", "no_interactions"}), None],
+        "warm_start": ["boolean"],
+        "early_stopping": [StrOptions({"auto"}), "boolean"],
+        "scoring": [str, callable, None],
+        "validation_fraction": [
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            Interval(Integral, 1, None, closed="left"),
+            None,
+        ],
+        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "subsample": [Interval(Real, 0, 1, closed="right")],
+        "colsample_bytree": [Interval(Real, 0, 1, closed="right")],
+        "l1_regularization": [Interval(Real, 0, None, closed="left")],
+        "min_child_weight": [Interval(Real, 0, None, closed="left")],
+        "min_split_gain": [Interval(Real, 0, None, closed="left")],
+        "device": [str],
+    }
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        callback: Callable[[Round], object] | None = None,
+    ) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, GPU array or Table
+        y, sample_weight : array-like of shape (n_samples,)
+        X_val, y_val, sample_weight_val : optional
+            Rows to validate on, in place of `validation_fraction`.
+        callback : callable, optional
+            Called after each round with an object that has `n_iter`, `train_loss`,
+            `validation_loss`, `train_score` and `validation_score`. A true result ends the fit.
+        """
+        started = time.perf_counter()
+        # The work is done on a twin, so that a failed fit leaves the old model whole.
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        problem = twin._pose(X, y, sample_weight, (X_val, y_val, sample_weight_val), callback)
+        source = problem.training.source
+        job = twin._job(twin._profile(source), problem.loss.n_outputs)
+
+        def task(run: Any) -> tuple[Ensemble, Monitor]:
+            monitor = twin._monitor(problem, callback)
+            return boost(
+                run, problem, monitor, twin._score() if monitor.is_watching else None
+            ), monitor
+
+        (trees, monitor), twin.report_ = execute(
+            task, source, job, requested_device(self.device), started
+        )
+        twin._store(trees, monitor)
+        self.__dict__ = twin.__dict__
+        if self.verbose:
+            print(f"Fit {trees.n_trees} trees ({len(trees.values)} leaves).\n{self.report_}")
+        return self
+
+    @abstractmethod
+    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
+        """Set the attributes that depend on y, and return it as `Examples` holds it."""
+
+    @abstractmethod
+    def _validation_targets(self, y: HostArray, loss: Loss) -> HostArray: ...
+
+    @abstractmethod
+    def _count_outputs(self, y: Any) -> int:
+        """For `explain`, where y may be None."""
+
+    def _weighted(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
+        return weights
+
+    def _as_given(self, y: HostArray) -> HostArray:
+        """The inverse of `_learn_targets`."""
+        return y
+
+    def _pose(
+        self, X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any], callback: Any
+    ) -> Problem:
+        source = self._fit_source(X)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        categorical = categorical_columns(source, self.categorical_features)
+        is_warm = self.warm_start and hasattr(self, "_ensemble")
+        if is_warm:
+            self._check_warm_start(X, categorical)
+        else:
+            self._record_features(X, source)
+            self._seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+        self.is_categorical_ = (
+            np.isin(range(source.n_columns), categorical) if categorical else None
+        )
+        loss, y = self._learn_targets(as_column(y, "y", source.n_rows, "X"), is_warm)
+        self.n_trees_per_iteration_ = loss.n_outputs
+        weights = as_weights(weights, "sample_weight", source.n_rows, "X")
+        given = self._validation_examples(*validation, loss, has_callback=callback is not None)
+        if source.n_rows + (len(given.y) if given else 0) > _MOST_ROWS:
+            raise ValueError(
+                f"X has {source.n_rows:,} rows, and at most {_MOST_ROWS:,} can be used."
+            )
+        self.do_early_stopping_ = bool(self.early_stopping)
+        if self.early_stopping == "auto":
+            self.do_early_stopping_ = (
+                bool(given) or source.n_rows > _MOST_ROWS_WITHOUT_EARLY_STOPPING
+            )
+        most_path_columns, groups = interaction_groups(self.interaction_cst, source.n_columns)
+        return Problem(
+            parameters=self.get_params(deep=False),
+            loss=loss,
+            seed=self._seed,
+            training=Examples(source, y, self._weighted(y, weights)),
+            validation=given,
+            hold_out=self.validation_fraction if self.do_early_stopping_ and not given else None,
+            categorical=categorical,
+            directions=self._directions(source, categorical),
+            most_path_columns=most_path_columns,
+            groups=groups,
+            past=self._ensemble if is_warm else None,
+        )
+
+    def _check_warm_start(self, X: Any, categorical: list[int]) -> None:
+        self._fitted_source(X)
+        if self.max_iter < self.n_iter_:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to n_iter_={self.n_iter_} "
+                "when warm_start==True"
+            )
+        if categorical != sorted(self._ensemble.categories):
+            raise ValueError(
+                f"With warm_start, the categorical columns must stay "
+                f"{sorted(self._ensemble.categories)}; they are now {categorical}."
+            )
+
+    def _validation_examples(
+        self, X: Any, y: Any, weights: Any, loss: Loss, has_callback: bool
+    ) -> Examples | None:
+        if X is None and y is None and weights is None:
+            return None
+        if X is None or y is None:
+            raise ValueError("X_val and y_val must be passed together.")
+        if not (self.early_stopping or has_callback):
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False. "
+                "Set it to 'auto' or True, or pass a callback to receive the validation scores."
+            )
+        source = self._matching_source(X)
+        y = self._validation_targets(as_column(y, "y_val", source.n_rows, "X_val"), loss)
+        weights = as_weights(weights, "sample_weight_val", source.n_rows, "X_val")
+        return Examples(source, y, self._weighted(y, weights))
+
+    def _directions(self, source: Source, categorical: list[int]) -> HostArray:
+        names = getattr(self, "feature_names_in_", None)
+        directions = monotonic_directions(self.monotonic_cst, source.n_columns, names)
+        if directions.any() and self.n_trees_per_iteration_ > 1:
+            raise ValueError(
+                "monotonic constraints are not supported for multiclass classification."
+            )
+        if directions[categorical].any():
+            raise ValueError("Categorical features cannot have monotonic constraints.")
+        return directions
+
+    def _monitor(self, problem: Problem, callback: Any) -> Monitor:
+        monitor = Monitor(
+            patience=int(self.n_iter_no_change) if self.do_early_stopping_ else None,
+            tolerance=self.tol,
+            callback=callback,
+            prints_rounds=self.verbose >= 2,
+        )
+        validates = bool(problem.validation or problem.hold_out)
+        if problem.past and monitor.patience and validates == bool(self.validation_score_.size):
+            monitor.train_scores += self.train_score_.tolist()
+            monitor.validation_scores += self.validation_score_.tolist()
+        return monitor
+
+    def _score(self) -> Score | None:
+        if self.scoring == "loss":
+            return None
+        scorer, stand_in = check_scoring(self, self.scoring), copy(self)
+
+        def score(trees: Ensemble, sample: Sample, raw: HostArray) -> float:
+            stand_in._ensemble, stand_in._foreseen = trees, (sample.X, raw)
+            options = {} if sample.weights is None else {"sample_weight": sample.weights}
+            return float(scorer(stand_in, sample.X, self._as_given(sample.y), **options))
+
+        return score
+
+    def _store(self, trees: Ensemble, monitor: Monitor) -> None:
+        self._ensemble = trees
+        self.train_score_ = np.array(monitor.train_scores)
+        self.validation_score_ = np.array(monitor.validation_scores)
+        self.best_iteration_ = monitor.best_round(self.n_iter_)
+
+    def _fit_job(self, data: DataProfile, y: Any = None) -> Job:
+        return self._job(data, self._count_outputs(y))
+
+    def _job(self, data: DataProfile, n_outputs: int) -> Job:
+        limits = self.max_leaf_nodes, self.max_depth and 2 ** min(self.max_depth, 31)
+        n_leaves = min([data.n_rows // self.min_samples_leaf + 1, *filter(None, limits)])
+        work = cost.fit(data, self.max_iter, n_outputs, n_leaves)
+        return Job(data, lambda machine: work)

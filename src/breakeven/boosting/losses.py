@@ -1,0 +1,103 @@
+"""The losses: their valid targets, starting predictions and links. Kernels have their derivatives.
+
+They are scikit-learn's, which leaves out terms that do not depend on the prediction.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from breakeven.boosting.arithmetic import portable_log
+from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.targets import class_sizes
+
+LIMB_BITS = 31
+# A row's loss may grow to this many times its likely size before the sums saturate.
+_LOSS_HEADROOM = 2.0**12
+_LARGEST_GRADIENT = 1e30
+_LEAST_MEAN = 10 * np.finfo(np.float64).eps
+
+
+class Kind(IntEnum):
+    SQUARED_ERROR = 0
+    ABSOLUTE_ERROR = 1
+    QUANTILE = 2
+    POISSON = 3
+    GAMMA = 4
+    BINOMIAL = 5
+    MULTINOMIAL = 6
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: Kind
+    n_outputs: int = 1
+    quantile: float = 0.5
+
+    @property
+    def is_for_classes(self) -> bool:
+        return self.kind in (Kind.BINOMIAL, Kind.MULTINOMIAL)
+
+    @property
+    def refits_leaves(self) -> bool:
+        """With no curvature there is no Newton step: a leaf takes a quantile of its residuals."""
+        return self.kind in (Kind.ABSOLUTE_ERROR, Kind.QUANTILE)
+
+    def check_range(self, y: HostArray, name: str) -> None:
+        if self.kind == Kind.GAMMA and y.min() <= 0:
+            raise ValueError(
+                f"loss='gamma' requires strictly positive y, but {name} has {y.min()}."
+            )
+        if self.kind == Kind.POISSON and (y.min() < 0 or (name == "y" and not y.any())):
+            raise ValueError(
+                f"loss='poisson' requires non-negative y and sum(y) > 0, but {name} runs from "
+                f"{y.min()} to {y.max()}."
+            )
+
+    def baseline(self, y: HostArray, weights: HostArray | None) -> HostArray:
+        """The best constant raw prediction."""
+        if self.refits_leaves:
+            method: Any = "linear" if weights is None else "inverted_cdf"
+            return np.quantile(y, [self.quantile], method=method, weights=weights)
+        if not self.is_for_classes:
+            mean = float(np.average(y, weights=weights))
+            is_logged = self.kind != Kind.SQUARED_ERROR
+            return np.array([portable_log(max(mean, 1e-300)) if is_logged else mean])
+        n_classes = max(self.n_outputs, 2)
+        sizes = class_sizes(y, n_classes) if weights is None else np.bincount(y, weights, n_classes)
+        logs = np.array([portable_log(max(share, _LEAST_MEAN)) for share in sizes / sizes.sum()])
+        return np.diff(logs) if self.kind == Kind.BINOMIAL else logs - logs.mean()
+
+    def sum_scale(self, y: HostArray, heaviest: float) -> float:
+        """A power of two that brings each row's weighted loss within one limb of the sums."""
+        low, high = (0, 1) if self.is_for_classes else (float(y.min()), float(y.max()))
+        if heaviest * max(high, -low, 1) > _LARGEST_GRADIENT:
+            raise ValueError(
+                f"y reaches {max(high, -low):.3g} and the weights {heaviest:.3g}, which is too "
+                f"large for float32 gradients. Rescale them to a product below {_LARGEST_GRADIENT}."
+            )
+        likely = {
+            Kind.SQUARED_ERROR: (high - low) ** 2,
+            Kind.ABSOLUTE_ERROR: high - low,
+            Kind.QUANTILE: high - low,
+            Kind.POISSON: high * 2**6,
+        }.get(self.kind, 2**12)
+        _, exponent = math.frexp(max(likely * heaviest * _LOSS_HEADROOM, 1e-200))
+        return math.ldexp(1, LIMB_BITS - exponent)
+
+
+def probabilities(raw: Array) -> Array:
+    """On either device: NumPy's ufuncs hand a GPU array to CuPy."""
+    if raw.shape[1] == 1:
+        raw = raw.repeat(2, axis=1)
+        raw[:, 1] *= -1
+        with np.errstate(over="ignore"):
+            np.exp(raw, out=raw)
+        raw += 1
+        return np.reciprocal(raw, out=raw)
+    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds

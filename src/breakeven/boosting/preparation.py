@@ -1,0 +1,98 @@
+"""A problem's rows on the device: binned, with their targets and their starting predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.base.run import Run
+from breakeven.boosting.holdout import Rows
+from breakeven.boosting.layout import GROUP, Data
+from breakeven.boosting.problem import Problem
+from breakeven.data.memory import Memory
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import FLOAT64, Array, HostArray
+from breakeven.runtime.progress import progress
+from breakeven.trees.binning import Bins, Encoder, empty_codes
+from breakeven.trees.blocks import float_blocks
+from breakeven.trees.categories import count_categories, encode_text, find_dictionaries
+from breakeven.trees.draws import Purpose, key_for, spread_sample
+from breakeven.trees.edges import SAMPLE_ROWS
+from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.inference import add_values
+
+
+class Prepared(NamedTuple):
+    bins: Bins
+    baseline: HostArray
+    data: Data
+    raw: Array
+
+
+def prepare(run: Run, problem: Problem, rows: Rows, stripe_width: int) -> Prepared:
+    memory, past = run.memory, problem.past
+    with run.phase("find bins"):
+        bins = _find_bins(run, problem, rows)
+    with run.phase("load and bin"):
+        weights = None if rows.weights is None else rows.training(rows.weights)
+        baseline = past.baseline if past else problem.loss.baseline(rows.training(rows.y), weights)
+        n_rows, n_columns = len(rows.y), run.source.n_columns
+        raw = memory.xp.empty((len(baseline), n_rows), FLOAT64)
+        raw[...] = memory.send(baseline[:, None])
+        data = Data(
+            codes=empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype),
+            targets=_as_floats(rows.y, memory),
+            weights=_as_floats(np.empty(0) if rows.weights is None else rows.weights, memory),
+            is_held_out=memory.send(rows.is_held_out),
+            n_bins=memory.send(bins.counts),
+            is_categorical=memory.send(np.isin(np.arange(n_columns), problem.categorical)),
+            directions=memory.send(np.pad(problem.directions, (0, -n_columns % GROUP))),
+            groups=memory.send(problem.groups),
+        )
+        sources = [run.source, *(run.within_reach(part.source) for part in problem.parts[1:])]
+        _encode(sources, bins, past, memory, data.codes, raw)
+    return Prepared(bins, baseline, data, raw)
+
+
+def _as_floats(values: HostArray, memory: Memory) -> Array:
+    """Always a new array: kernels are compiled for those that are contiguous and writable."""
+    return memory.send(values).astype(FLOAT64, order="C")
+
+
+def _find_bins(run: Run, problem: Problem, rows: Rows) -> Bins:
+    columns = problem.categorical
+    settled = problem.past.categories if problem.past else find_dictionaries(run.source, columns)
+    source = encode_text(run.source, settled)
+    categories, counts = count_categories(source, run.memory, columns, settled)
+    key = key_for(problem.seed, Purpose.BIN_SAMPLE)
+    if rows.weights is None and not rows.n_held_out:
+        sample = spread_sample(source.n_rows, SAMPLE_ROWS, key)
+    else:
+        counts_in_fit = ~rows.is_held_out & (rows.weights is None or rows.weights > 0)
+        eligible = np.flatnonzero(counts_in_fit)
+        sample = eligible[spread_sample(len(eligible), SAMPLE_ROWS, key)]
+    most_bins = int(problem.parameters["max_bins"])
+    return Bins.find(source, run.memory, sample, most_bins, categories, counts)
+
+
+def _encode(
+    sources: list[Source],
+    bins: Bins,
+    past: Ensemble | None,
+    memory: Memory,
+    codes: Array,
+    raw: Array,
+) -> None:
+    """Fill `codes`. In the same pass, add what the trees of a warm start predict to `raw`."""
+    encoder, first_row = Encoder(bins, memory), 0
+    with progress("Binning", raw.shape[1]) as advance:
+        for source in sources:
+            for block in float_blocks(encode_text(source, bins.categories), memory):
+                values = block.values
+                encoder.encode(values, codes, first_row)
+                if past:
+                    own = raw[:, first_row : first_row + len(values)].T
+                    sums = own.copy(order="C")
+                    add_values(past, values, memory, sums, past.used_columns)
+                    own[...] = sums
+                first_row += len(values)
+                advance(len(values))

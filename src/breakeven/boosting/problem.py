@@ -1,0 +1,81 @@
+"""What a fit is asked to do: its examples, and its parameters as the numbers that kernels read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from breakeven.boosting.constraints import UNLIMITED
+from breakeven.boosting.layout import Rules
+from breakeven.boosting.losses import Loss
+from breakeven.data.source import Source
+from breakeven.runtime.arrays import HostArray
+from breakeven.trees.draws import Purpose, key_for
+from breakeven.trees.ensemble import Ensemble
+
+# Rows whose derivatives are too large for a GPU's narrow sums: this share of all, and this many.
+_WIDE_SHARE, _WIDE_ROWS = 1 / 512, 2048
+
+
+class Examples(NamedTuple):
+    source: Source
+    y: HostArray  # float64, or for a classifier each row's class as int32
+    weights: HostArray | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    parameters: dict[str, Any]  # the estimator's
+    loss: Loss
+    seed: int
+    training: Examples
+    validation: Examples | None
+    # A share of the training rows, or a number of them, to validate on instead.
+    hold_out: float | int | None
+    categorical: list[int]
+    directions: HostArray
+    most_path_columns: int
+    groups: HostArray
+    past: Ensemble | None  # for a warm start
+
+    @property
+    def parts(self) -> list[Examples]:
+        """Their rows are numbered end to end."""
+        return [self.training] if self.validation is None else [self.training, self.validation]
+
+    def rules(self, n_training_rows: int, loss_scale: float) -> Rules:
+        given = self.parameters
+        n_rows = sum(len(part.y) for part in self.parts)
+        least_rows = min(int(given["min_samples_leaf"]), n_rows)
+        most_depth = min(int(given["max_depth"] or UNLIMITED), UNLIMITED)
+        most_leaves = min(
+            int(given["max_leaf_nodes"] or UNLIMITED),
+            max(n_training_rows // least_rows, 2),
+            2 ** min(most_depth, 31),
+        )
+        shares = given["max_features"], given["colsample_bytree"]
+        return Rules(
+            n_rows=n_rows,
+            n_columns=self.training.source.n_columns,
+            n_outputs=self.loss.n_outputs,
+            loss=int(self.loss.kind),
+            quantile=float(self.loss.quantile),
+            is_weighted=int(any(part.weights is not None for part in self.parts)),
+            loss_scale=loss_scale,
+            count_bits=n_training_rows.bit_length(),
+            most_wide_rows=int(n_training_rows * _WIDE_SHARE) + _WIDE_ROWS,
+            learning_rate=float(given["learning_rate"]),
+            l1=float(given["l1_regularization"]),
+            l2=float(given["l2_regularization"]),
+            least_gain=float(given["min_split_gain"]),
+            least_hessian=float(given["min_child_weight"]),
+            least_rows=least_rows,
+            most_leaves=most_leaves,
+            most_depth=most_depth,
+            is_monotonic=int(self.directions.any()),
+            limits_columns=int(min(shares) < 1 or given["interaction_cst"] is not None),
+            most_path_columns=self.most_path_columns,
+            n_group_words=self.groups.shape[1],
+            node_column_share=float(given["max_features"]),
+            row_share=float(given["subsample"]),
+            column_key=key_for(self.seed, Purpose.NODE_COLUMNS),
+            row_key=key_for(self.seed, Purpose.TREE_ROWS),
+        )

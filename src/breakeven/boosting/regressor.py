@@ -1,0 +1,143 @@
+"""The regressor's scikit-learn face."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from breakeven.boosting.estimator import Booster
+from breakeven.boosting.losses import Kind, Loss
+from breakeven.boosting.manual import with_shared_sections
+from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.targets import as_numbers
+
+
+@with_shared_sections
+class HistGradientBoostingRegressor(RegressorMixin, Booster):
+    """Gradient-boosted trees for regression, on the GPU or the CPU.
+
+    A replacement for scikit-learn's class of this name. With one `random_state`, the model is the
+    same bit for bit on every device.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "quantile", "poisson", "gamma"}
+        By default "squared_error". "poisson" needs y >= 0 and "gamma" y > 0.
+    quantile : float or None, default=None
+        Between 0 and 1, for the loss "quantile".
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import breakeven as be
+    >>> model = be.HistGradientBoostingRegressor(min_samples_leaf=1)
+    >>> model.fit([[1], [2], [3], [4]], [10, 10, 20, 20]).predict([[3.5]]).round(2)
+    array([20.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Booster._parameter_constraints,
+        "loss": [StrOptions({"squared_error", "absolute_error", "quantile", "poisson", "gamma"})],
+        "quantile": [Interval(Real, 0, 1, closed="neither"), None],
+    }
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        quantile: float | None = None,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        subsample: float = 1.0,
+        colsample_bytree: float = 1.0,
+        l1_regularization: float = 0.0,
+        min_child_weight: float = 1e-3,
+        min_split_gain: float = 0.0,
+        device: str = "auto",
+    ) -> None:
+        self.loss = loss
+        self.quantile = quantile
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.max_leaf_nodes = max_leaf_nodes
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.l2_regularization = l2_regularization
+        self.max_features = max_features
+        self.max_bins = max_bins
+        self.categorical_features = categorical_features
+        self.monotonic_cst = monotonic_cst
+        self.interaction_cst = interaction_cst
+        self.warm_start = warm_start
+        self.early_stopping = early_stopping
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.l1_regularization = l1_regularization
+        self.min_child_weight = min_child_weight
+        self.min_split_gain = min_split_gain
+        self.device = device
+
+    def predict(self, X: Any) -> Array:
+        """GPU input gives a CuPy array."""
+        return self._predict(X, self._from_raw, 1)[:, 0]
+
+    def staged_predict(self, X: Any) -> Iterator[Array]:
+        """`predict` after each round."""
+        yield from self._staged(X, lambda raw: self._from_raw(raw)[:, 0])
+
+    def _from_raw(self, raw: Array) -> Array:
+        return np.exp(raw) if self._raw_is_log else raw
+
+    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
+        if self.loss == "quantile" and self.quantile is None:
+            raise ValueError("loss='quantile' needs quantile, a number between 0 and 1.")
+        quantile = self.quantile if self.loss == "quantile" else None
+        loss = Loss(Kind[self.loss.upper()], quantile=quantile or 0.5)
+        raw_is_log = loss.kind in (Kind.POISSON, Kind.GAMMA)
+        if is_warm and raw_is_log != self._raw_is_log:
+            raise ValueError(
+                f"warm_start cannot go on with loss={self.loss!r}: of the old loss and the new, "
+                "only one predicts a logarithm."
+            )
+        self._raw_is_log: bool = raw_is_log
+        numbers = as_numbers(y, "y")
+        loss.check_range(numbers, "y")
+        return loss, numbers
+
+    def _validation_targets(self, y: HostArray, loss: Loss) -> HostArray:
+        numbers = as_numbers(y, "y_val")
+        loss.check_range(numbers, "y_val")
+        return numbers
+
+    def _count_outputs(self, y: Any) -> int:
+        return 1

@@ -1,0 +1,109 @@
+"""Boosting: batches of rounds on an engine, until enough have run or the monitor stops them."""
+
+import time
+from typing import Protocol
+
+import numpy as np
+
+from breakeven.base.run import Run
+from breakeven.boosting.conversion import Harvest
+from breakeven.boosting.cpu.engine import CpuEngine
+from breakeven.boosting.gpu import GpuEngine
+from breakeven.boosting.holdout import Rows, divide_rows
+from breakeven.boosting.layout import FINISHED, Rules
+from breakeven.boosting.losses import LIMB_BITS
+from breakeven.boosting.monitor import Monitor, Pair
+from breakeven.boosting.preparation import prepare
+from breakeven.boosting.problem import Problem
+from breakeven.boosting.scorer import Score, Scorer
+from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.progress import progress
+from breakeven.trees.draws import Purpose, choose_each, key_for
+from breakeven.trees.ensemble import Ensemble
+
+_SECONDS_A_BATCH = 0.25
+_MOST_BATCH_BYTES = 32 << 20
+
+
+class Engine(Protocol):
+    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
+        """Run a round for each entry of `tree_columns`, and return `Batch`'s trees and losses.
+
+        With no entries, the losses are those of the present predictions.
+        """
+
+    def raw_predictions(self, rows: HostArray) -> HostArray: ...
+
+
+def boost(run: Run, problem: Problem, monitor: Monitor, score: Score | None) -> Ensemble:
+    rows = divide_rows(problem)
+    heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
+    loss_scale = problem.loss.sum_scale(rows.y, heaviest) * monitor.is_watching
+    rules = problem.rules(len(rows.y) - rows.n_held_out, loss_scale)
+    engine_type = CpuEngine if run.memory.gpu_index is None else GpuEngine
+    width = engine_type.stripe_width(rules.n_columns, run.memory)
+    bins, baseline, data, raw = prepare(run, problem, rows, width)
+    harvest = Harvest(bins, baseline, problem.past)
+    with run.phase("boost"):
+        engine = engine_type(rules, data, raw, run.memory)
+        scorer = Scorer(score, problem, rows) if score else None
+        _Rounds(problem, rules, rows, engine, harvest, scorer).run(monitor)
+        return harvest.ensemble()
+
+
+class _Rounds:
+    def __init__(
+        self,
+        problem: Problem,
+        rules: Rules,
+        rows: Rows,
+        engine: Engine,
+        harvest: Harvest,
+        scorer: Scorer | None,
+    ) -> None:
+        self._problem, self._rules, self._engine = problem, rules, engine
+        self._harvest, self._scorer = harvest, scorer
+        self._total_weights = rows.total_weights
+        self._n_done = problem.past.n_trees // rules.n_outputs if problem.past else 0
+        tree_bytes = 2 * rules.most_leaves * FINISHED.itemsize + rules.n_columns
+        self._most_rounds = 1 if scorer else _MOST_BATCH_BYTES // (rules.n_outputs * tree_bytes)
+
+    def run(self, monitor: Monitor) -> None:
+        if monitor.patience and not monitor.train_scores:
+            monitor.record(self._scores(*self._run_batch(0)))
+        n_wanted, pace = int(self._problem.parameters["max_iter"]), 1.0
+        with progress("Boosting", n_wanted - self._n_done) as advance:
+            while self._n_done < n_wanted:
+                limits = n_wanted - self._n_done, pace, self._most_rounds, monitor.sure_rounds()
+                first, count, started = self._n_done, max(int(min(limits)), 1), time.perf_counter()
+                batch = self._run_batch(count)
+                pace = _SECONDS_A_BATCH * count / (time.perf_counter() - started)
+                advance(count)
+                for n_iter, losses in enumerate(batch, first + 1):
+                    if monitor.should_stop(n_iter, losses, self._scores(losses)):
+                        return
+
+    def _run_batch(self, count: int) -> list[Pair]:
+        """Returns each round's mean losses, if anyone looks at them."""
+        rules = self._rules
+        trees, sums = self._engine.boost(self._n_done, self._tree_columns(count))
+        self._harvest.add(trees)
+        self._n_done += count
+        if not rules.loss_scale:
+            return []
+        totals = (sums[..., 0] + sums[..., 1] * 2.0**-LIMB_BITS) / rules.loss_scale
+        training, held_out = self._total_weights
+        return [(a / training, b / held_out if held_out else None) for a, b in totals.tolist()]
+
+    def _tree_columns(self, count: int) -> HostArray:
+        n_outputs, n_columns = self._rules.n_outputs, self._rules.n_columns
+        chosen = np.ones((count * n_outputs, n_columns), bool)
+        if (share := self._problem.parameters["colsample_bytree"]) < 1:
+            key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
+            choose_each(max(round(share * n_columns), 1), key, self._n_done * n_outputs, chosen)
+        return chosen.reshape(count, n_outputs, n_columns)
+
+    def _scores(self, losses: Pair) -> Pair:
+        if self._scorer:
+            return self._scorer(self._harvest.ensemble(), self._engine.raw_predictions)
+        return -losses[0], None if losses[1] is None else -losses[1]

@@ -1,0 +1,52 @@
+"""A scikit-learn scorer applied between rounds, to the predictions that the fit already has."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from breakeven.boosting.holdout import Rows, choose_rows
+from breakeven.boosting.monitor import Pair
+from breakeven.boosting.problem import Problem
+from breakeven.data.table import Table
+from breakeven.runtime.arrays import HostArray
+from breakeven.trees.draws import Purpose
+from breakeven.trees.ensemble import Ensemble
+
+_MOST_TRAINING_ROWS = 10_000  # as in scikit-learn
+
+
+class Sample(NamedTuple):
+    rows: HostArray
+    X: Table  # Lazy, so that it is read only by a scorer that looks at it.
+    y: HostArray
+    weights: HostArray | None
+
+
+# Given the trees so far, a sample, and its raw predictions.
+Score: TypeAlias = Callable[[Ensemble, Sample, HostArray], float]
+
+
+class Scorer:
+    def __init__(self, score: Score, problem: Problem, rows: Rows) -> None:
+        self._score = score
+        training = np.flatnonzero(~rows.is_held_out)
+        if len(training) > _MOST_TRAINING_ROWS:
+            classes = (rows.y[training] * problem.loss.is_for_classes).astype(np.int32)
+            chosen = choose_rows(classes, _MOST_TRAINING_ROWS, problem.seed, Purpose.SCORED_ROWS)
+            training = training[chosen]
+
+        def sample(numbers: HostArray, source: Any) -> Sample:
+            weights = None if rows.weights is None else rows.weights[numbers]
+            return Sample(numbers, Table(source), rows.y[numbers], weights)
+
+        source, held_out = problem.training.source, np.flatnonzero(rows.is_held_out)
+        self._samples = [sample(training, source.take(training))]
+        if problem.validation is not None:
+            self._samples.append(sample(held_out, problem.validation.source))
+        elif rows.n_held_out:
+            self._samples.append(sample(held_out, source.take(held_out)))
+
+    def __call__(self, trees: Ensemble, raw_predictions: Callable[[HostArray], HostArray]) -> Pair:
+        first, *others = (self._score(trees, s, raw_predictions(s.rows)) for s in self._samples)
+        return first, others[0] if others else None

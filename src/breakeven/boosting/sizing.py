@@ -1,0 +1,60 @@
+"""How much room a fit's trees and histograms get."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from breakeven.boosting.layout import (
+    GROUP,
+    GROUP_WORDS,
+    GROWTH,
+    NODE,
+    QUEUED,
+    SPLIT,
+    Room,
+    Rules,
+    State,
+)
+from breakeven.boosting.losses import Kind
+from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
+
+MOST_FRESH = 256
+MOST_HISTOGRAM_BYTES = 1 << 30
+_INT32, _INT64, _BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
+
+
+def make_room(rules: Rules, stripe_width: int, n_trees: int, foresight: float, spare: int) -> Room:
+    """For `n_trees` that grow at once, on a device with `spare` bytes."""
+    n_groups = ceil_div(rules.n_columns, GROUP)
+    affordable = min(MOST_HISTOGRAM_BYTES, spare // 8) // (n_trees * n_groups * GROUP_WORDS * 8)
+    n_expansions = (rules.most_leaves - 1) * (2 if foresight else 1)
+    n_fresh = 2 * max(1, min(int(rules.most_leaves * foresight), MOST_FRESH // 2, affordable // 4))
+    if n_expansions < affordable:
+        n_kept = n_slots = n_expansions + 1
+    else:
+        n_kept = max(affordable - n_fresh, 0)
+        n_slots = n_kept + n_fresh
+    return Room(stripe_width, n_groups, 2 * n_expansions + 1, n_fresh, n_kept, n_slots, foresight)
+
+
+def make_state(
+    rules: Rules,
+    room: Room,
+    n_trees: int,
+    raw: Array,
+    empty: Callable[[tuple[int, ...], DType], Array],
+) -> State:
+    by_column = n_trees, room.n_fresh, rules.n_columns
+    return State(
+        raw=raw,
+        derivatives=empty((rules.n_outputs, rules.n_rows, 2), FLOAT32),
+        normalizers=empty((rules.n_rows * (rules.loss == Kind.MULTINOMIAL),), FLOAT64),
+        nodes=empty((n_trees, room.n_nodes), NODE),
+        splits=empty((n_trees, room.n_nodes), SPLIT),
+        queue=empty((n_trees, rules.most_leaves), QUEUED),
+        growth=empty((n_trees,), GROWTH),
+        rows=empty((n_trees, 2, rules.n_rows), _INT32),
+        histograms=empty((n_trees, room.n_slots, room.n_groups * GROUP_WORDS), _INT64),
+        candidates=empty(by_column, SPLIT),
+        is_allowed=empty(by_column, _BOOL),
+    )

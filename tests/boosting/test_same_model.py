@@ -1,0 +1,149 @@
+"""One seed gives one model, bit for bit, wherever it ran and however its data came."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.base import clone
+
+import breakeven as be
+from breakeven.boosting import sizing
+from breakeven.boosting.cpu import engine
+from tests.boosting.samples import (
+    REGRESSION_LOSSES,
+    Classifier,
+    Regressor,
+    assert_same_model,
+    classes_of,
+    numbers,
+    raw,
+    signal,
+)
+
+
+def draw_problem(seed):
+    rng = np.random.default_rng(seed)
+
+    def pick(*choices):
+        return choices[rng.integers(len(choices))]
+
+    n_rows, n_columns = pick(60, 700, 5000), pick(1, 4, 7, 13, 20, 35, 44)
+    X = rng.normal(size=(n_rows, n_columns)).astype(pick(np.float32, np.float64))
+    X[:, -1] = rng.zipf(1.3, n_rows) % pick(3, 40, 400)
+    X[rng.random(X.shape) < pick(0, 0, 0.2)] = np.nan
+    y = signal(X) + np.cos(np.nan_to_num(X[:, -1])) + 0.3 * rng.normal(size=n_rows)
+    options = {
+        "max_iter": 3,
+        "learning_rate": pick(0.1, 0.7),
+        "max_leaf_nodes": pick(2, 9, 31, 70),
+        "max_depth": pick(None, None, 3),
+        "min_samples_leaf": pick(1, 5, 20),
+        "max_bins": pick(2, 7, 255, 255),
+        "l1_regularization": pick(0, 0, 0.5),
+        "l2_regularization": pick(0, 2),
+        "min_child_weight": pick(0, 1e-3, 2),
+        "min_split_gain": pick(0, 0, 0.1),
+        "subsample": pick(1, 1, 0.6),
+        "colsample_bytree": pick(1, 1, 0.5),
+        "max_features": pick(1.0, 1.0, 0.4),
+        "categorical_features": pick(None, [n_columns - 1]),
+        "interaction_cst": pick(None, None, "pairwise", [{0, n_columns - 1}, {0, n_columns // 2}]),
+        "early_stopping": pick(False, True),
+        "random_state": seed,
+    }
+    loss = [*REGRESSION_LOSSES, 2, 2, 4][seed % 8]
+    if loss != 4 and pick(False, True):
+        options["monotonic_cst"] = [*rng.integers(-1, 2, n_columns - 1), 0]
+    if loss in REGRESSION_LOSSES:
+        model = Regressor(loss, quantile=0.8, **options)
+        y = np.exp(np.clip(y, -4, 4) / 2) if loss in ("poisson", "gamma") else y
+    else:
+        model, y = Classifier(**options), classes_of(y, loss)
+    return model, X, y, pick(None, rng.lognormal(size=n_rows) * (rng.random(n_rows) > 0.1))
+
+
+def fit_on(device, model, *arguments):
+    return clone(model).set_params(device=device).fit(*arguments)
+
+
+def assert_same_on_gpu(model, X, *arguments):
+    on_cpu, on_gpu = (fit_on(device, model, X, *arguments) for device in ("cpu", "cuda"))
+    assert on_gpu.report_.device != "cpu"
+    assert_same_model(on_cpu, on_gpu)
+    np.testing.assert_array_equal(on_cpu.apply(X), on_gpu.apply(X))
+    if model.loss not in ("poisson", "gamma"):  # Their `predict` is no raw prediction.
+        np.testing.assert_array_equal(raw(on_cpu, X), raw(on_gpu, X))
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_on_a_gpu(card, seed):
+    assert_same_on_gpu(*draw_problem(seed))
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_at_any_thread_count(seed, monkeypatch):
+    monkeypatch.setattr(engine, "LEAST_SHARE_CELLS", 1)
+    problem, models = draw_problem(seed), []
+    for n_threads in (1, 2, 3 + seed % 5):
+        with be.config(n_threads=n_threads):
+            models.append(fit_on("cpu", *problem))
+    assert_same_model(models[0], models[1])
+    assert_same_model(models[0], models[2])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_from_files_and_sparse_matrices(device, seed, as_parquet):
+    model, X, *rest = draw_problem(seed)
+    X[np.abs(X) < 0.5] = 0
+    expected = fit_on("cpu", model, X, *rest)
+    for form in (as_parquet, scipy.sparse.csr_array, np.asfortranarray):
+        fitted = fit_on(device, model, form(X), *rest)
+        assert_same_model(fitted, expected)
+        np.testing.assert_array_equal(fitted.apply(form(X)), expected.apply(X))
+
+
+@pytest.mark.parametrize("n_histograms", [0, 12])
+def test_with_little_room_for_histograms(device, n_histograms, monkeypatch):
+    X, y = numbers(2000)
+    model = Regressor(max_iter=2, max_leaf_nodes=50, min_samples_leaf=3)
+    expected = fit_on("cpu", model, X, y)
+    monkeypatch.setattr(sizing, "MOST_HISTOGRAM_BYTES", n_histograms * 32768)
+    assert_same_model(fit_on(device, model, X, y), expected)
+
+
+def test_where_sums_outgrow_32_bits(card):
+    X, y = numbers(150_000, 2)
+    assert_same_on_gpu(
+        Regressor(max_iter=1, max_bins=2, early_stopping=False),
+        X,
+        np.sign(X[:, 0]) * 0.99 + y / 1e3,
+    )
+
+
+def test_with_no_limit_on_leaves(card):
+    X, y = numbers(900)
+    assert_same_on_gpu(Regressor(max_iter=1, max_leaf_nodes=None, min_samples_leaf=1), X, y)
+
+
+@pytest.mark.parametrize("max_bins", [2, 7, 255])
+def test_with_300_categories(card, max_bins):
+    rng = np.random.default_rng(0)
+    X = rng.integers(300, size=(6000, 1))
+    y = rng.normal(size=300)[X[:, 0]]
+    assert_same_on_gpu(Regressor(max_iter=2, max_bins=max_bins, categorical_features=[0]), X, y)
+
+
+def test_duplicated_columns_tie_towards_the_first(device):
+    X, y = numbers(n_columns=3)
+    model = Regressor(max_iter=3, subsample=0.8, random_state=0)
+    first, *others = (fit_on(device, model, np.tile(X, 12), y) for _ in range(5))
+    for other in others:
+        assert_same_model(first, other)
+    assert first.feature_importances_[:3].sum() == pytest.approx(1)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("n_columns", "n_classes", "n_leaves"), [(100, 2, 31), (28, 3, 255)])
+def test_at_a_size_that_fills_a_gpu(real_card, n_columns, n_classes, n_leaves):
+    X = np.random.default_rng(0).standard_normal((2_000_000, n_columns), np.float32)
+    model = Classifier(max_iter=10, max_leaf_nodes=n_leaves, random_state=0)
+    assert_same_on_gpu(model, X, classes_of(signal(X) + X[:, -1], n_classes))
