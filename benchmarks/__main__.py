@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import breakeven as be
-from benchmarks import harness, load, pca
+from benchmarks import boosting, harness, load, pca
 from breakeven.cli.doctor import versions
 from breakeven.runtime.disk import atomic_write
 from breakeven.runtime.gpu import gpu_obstacle, start_gpu
 from breakeven.runtime.settings import n_threads
 from breakeven.runtime.units import format_seconds
 
-SUITES = {"load": load.cases, "pca": pca.cases}
+SUITES = {"load": load.cases, "pca": pca.cases, "boosting": boosting.cases}
 
 
 def main():
@@ -46,7 +46,7 @@ def describe_machine():
         if obstacle
         else start_gpu().card.name,
         "cpu": f"{n_threads()} threads, {platform.machine()}",
-        "versions": versions("torch"),
+        "versions": versions("torch", "lightgbm", "xgboost", "xgboost-cpu"),
     }
 
 
