@@ -16,8 +16,7 @@ from breakeven.runtime.settings import n_threads
 
 TEST_ROWS = 100_000
 SMALL, MEDIUM, LARGE, HUGE = (10_000, 20, 3), (100_000, 28), (1_000_000, 28), (10_000_000, 100)
-# On HUGE, LightGBM takes minutes and the other CPU peers longer, so they run only without XGBoost's
-# GPU build. This is LightGBM 4.7's loss there.
+# LightGBM 4.7's loss on HUGE, where it takes minutes and so runs only if XGBoost has no GPU build.
 LIGHTGBM_ON_HUGE = 0.3600
 CPU_LEAD = 1.5
 

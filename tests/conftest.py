@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import breakeven as be
+from breakeven.base import run
 from breakeven.runtime import cuda, gpu
 from tests import emulator
 
@@ -60,3 +63,9 @@ def as_parquet(tmp_path):
         return be.read(tmp_path / "matrix.parquet")
 
     return write
+
+
+@pytest.fixture
+def auto_picks_the_gpu(monkeypatch):
+    make_plan = run.make_plan
+    monkeypatch.setattr(run, "make_plan", lambda *job: replace(make_plan(*job), device="cuda"))

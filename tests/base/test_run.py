@@ -1,21 +1,12 @@
 """What happens when the GPU is absent, broken or full."""
 
-from dataclasses import replace
-
 import pytest
 
 import breakeven as be
-from breakeven.base import run
 from tests import emulator
 from tests.oracles import assert_same_model, exact_pca, with_spectrum
 
 X = with_spectrum(3000, 10)
-
-
-@pytest.fixture
-def auto_picks_the_gpu(monkeypatch):
-    make_plan = run.make_plan
-    monkeypatch.setattr(run, "make_plan", lambda *job: replace(make_plan(*job), device="cuda"))
 
 
 @pytest.fixture

@@ -47,6 +47,9 @@ class Card:
     def is_pinned(self, address):
         return any(0 <= address - start < len(memory) for start, memory in self._pinned.items())
 
+    def record(self, launch_all):
+        return kernels.record(launch_all)
+
     def load(self, program, name):
         return kernels.load(program.source(), name)
 

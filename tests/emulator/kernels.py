@@ -4,7 +4,8 @@ import ctypes
 import hashlib
 import re
 import subprocess
-from functools import cache
+import threading
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +26,22 @@ _FAULTS = {
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
 _GUARD_BYTES = 4096
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
+_capture = threading.local()
 
 
 @cache
 def driver():
     return ctypes.CDLL(_build((_HERE / "driver.cpp").read_text()))
+
+
+def record(launch_all):
+    """As with a CUDA graph, nothing runs yet, and the arguments are fixed now."""
+    launches = _capture.launches = []
+    try:
+        launch_all()
+    finally:
+        del _capture.launches
+    return lambda: [launch() for launch in launches]
 
 
 def load(source, name):
@@ -40,6 +52,12 @@ def load(source, name):
         if shape.min() < 1 or (shape[0] > _LARGEST_GRID).any() or shape[1].prod() > 1024:
             raise RuntimeError(f"{name} has an invalid launch shape: {grid}, {block}")
         values = [_by_value(argument) for argument in arguments]
+        if hasattr(_capture, "launches"):
+            _capture.launches.append(partial(run, shape, values, shared_bytes))
+        else:
+            run(shape, values, shared_bytes)
+
+    def run(shape, values, shared_bytes):
         shared = np.full(shared_bytes + _GUARD_BYTES, 0xFF, np.uint8)
         tables = (
             shape.astype(np.uint32),
@@ -47,7 +65,7 @@ def load(source, name):
             np.array([value.nbytes for value in values] + [0], np.uintp),
             shared,
         )
-        if fault := function(*(table.ctypes for table in tables)):
+        if fault := function(*(ctypes.c_void_p(table.ctypes.data) for table in tables)):
             raise RuntimeError(f"{name} {_FAULTS[fault]}")
         if (shared[shared_bytes:] != 0xFF).any():
             raise RuntimeError(f"{name} wrote past its shared memory")

@@ -4,7 +4,8 @@ The host launches as many steps as the last trees took, without waiting. A step 
 done returns at once.
 """
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
@@ -34,7 +35,7 @@ _TABLE_BYTES_A_COLUMN = 3 * 4 * N_BINS
 _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, beside a whole one's.
 _LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
-_MOST_WAVE = 256
+_MOST_WAVE, _STEPS_A_GRAPH = 256, 2
 # With fewer cells, a step's time is its launches, and so it pays to expand further ahead.
 _LEAST_CELLS_TO_SPARE_WORK = 1 << 27
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -46,6 +47,7 @@ class _Desk(NamedTuple):
     drawn: GpuArray  # the round's training rows, in any order
     n_drawn: GpuArray
     draws_all: int
+    wave: GpuArray  # a copy, so that every step's launches are the same
     tallies: GpuArray  # [tree, gradient or hessian, exponent]
     selections: GpuArray  # [node of the finished tree]: the search for its quantile
 
@@ -71,12 +73,14 @@ class GpuEngine:
             drawn=self._empty((0 if draws_all else rules.n_rows,), _INT32),
             n_drawn=self._empty((1,), _INT32),
             draws_all=int(draws_all),
+            wave=self._empty((4,), _INT64),
             tallies=memory.xp.zeros((wave, 2, N_EXPONENTS), _INT32),
             selections=memory.xp.zeros((n_selections, 3 + 256), _INT64),
         )
         self._data = data  # The struct holds only addresses.
         self._fit = struct_argument([*rules, *self._room, *data, *self._state, *self._desk])
         self._n_steps = int(rules.most_leaves).bit_length()
+        self._graphs: dict[int, Callable[[], None]] = {}
 
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
         rules, memory, n_rounds = self._rules, self._memory, len(tree_columns)
@@ -103,10 +107,12 @@ class GpuEngine:
     def _boost_wave(self, wave: HostArray, n_trees: int) -> None:
         self._by_rows("gradients", "differentiate", n_trees, wave)
         self._launch("growth", "plant", (n_trees,), wave)
-        n_steps = self._n_steps
+        if n_trees not in self._graphs:
+            self._graphs[n_trees] = self._memory.gpu.card.record(partial(self._steps, n_trees))
+        n_steps = self._n_steps + 1
         while True:
-            for _ in range(n_steps):
-                self._step(wave, n_trees)
+            for _ in range(0, n_steps, _STEPS_A_GRAPH):
+                self._graphs[n_trees]()
             growth = self._memory.fetch(self._state.growth).view(GROWTH)[:n_trees]
             if (growth["first_fresh"] == growth["n_nodes"]).all():
                 break
@@ -116,20 +122,24 @@ class GpuEngine:
             self._refit_leaves(wave)
         self._by_rows("leaves", "move_rows", n_trees, wave)
 
-    def _step(self, wave: HostArray, n_trees: int) -> None:
+    def _steps(self, n_trees: int) -> None:
+        for _ in range(_STEPS_A_GRAPH):
+            self._step(n_trees)
+
+    def _step(self, n_trees: int) -> None:
         room, card = self._room, self._memory.gpu.card
         n_blocks = ceil_div(card.multiprocessors * _BLOCKS_A_MULTIPROCESSOR, n_trees)
         self._launch("partition", "partition", (n_blocks, n_trees))
         if self._rules.limits_columns:
             grid = ceil_div(room.n_fresh * _WARP, _THREADS), n_trees
-            self._launch("columns", "choose_columns", grid, wave)
-        self._build_histograms(wave, n_trees)
+            self._launch("columns", "choose_columns", grid)
+        self._build_histograms(n_trees)
         n_at_once = min(room.n_fresh, ceil_div(n_blocks, room.n_groups))
         self._launch("splits", "find_splits", (room.n_groups, n_at_once, n_trees))
         plan_step = self._memory.gpu.kernel(_path("growth"), "plan_step")
-        plan_step((n_trees,), (_PLAN_THREADS,), (self._fit, wave))
+        plan_step((n_trees,), (_PLAN_THREADS,), (self._fit,))
 
-    def _build_histograms(self, wave: HostArray, n_trees: int) -> None:
+    def _build_histograms(self, n_trees: int) -> None:
         gpu, width = self._memory.gpu, _table_width(self._memory)
         table_bytes = width * _TABLE_BYTES_A_COLUMN
         n_resident = gpu.card.multiprocessors * min(gpu.card.shared_bytes // table_bytes, 2)
@@ -138,7 +148,7 @@ class GpuEngine:
         n_parts = max(int(n_resident / n_trees / (n_whole + last_share)), 1)
         grid = n_whole * n_parts + max(int(n_parts * last_share), 1), n_trees
         gpu.kernel(_path("histograms"), "build_histograms", TABLE_WIDTH=width)(
-            grid, (_HISTOGRAM_THREADS,), (self._fit, wave, n_parts), table_bytes
+            grid, (_HISTOGRAM_THREADS,), (self._fit, n_parts), table_bytes
         )
 
     def _refit_leaves(self, wave: HostArray) -> None:

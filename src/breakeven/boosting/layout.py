@@ -31,6 +31,7 @@ NODE = _record(
     value="f8",
     lower="f8",  # Monotonic constraints bound the values in and below a node.
     upper="f8",
+    priority="f8",  # the least gain among its split and those above
     key="i8",  # for random draws; a hash of the path from the root
     cursor="i8",  # on a GPU, how many of the pair's rows have been placed
     start="i4",  # in the tree's list of rows

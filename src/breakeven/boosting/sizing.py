@@ -19,6 +19,7 @@ from breakeven.boosting.losses import Kind
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
 MOST_FRESH = 256
+_MOST_EXPANSIONS_A_SPLIT = 3
 MOST_HISTOGRAM_BYTES = 1 << 30
 _INT32, _INT64, _BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
 
@@ -27,7 +28,7 @@ def make_room(rules: Rules, stripe_width: int, n_trees: int, foresight: float, s
     """For `n_trees` that grow at once, on a device with `spare` bytes."""
     n_groups = ceil_div(rules.n_columns, GROUP)
     affordable = min(MOST_HISTOGRAM_BYTES, spare // 8) // (n_trees * n_groups * GROUP_WORDS * 8)
-    n_expansions = (rules.most_leaves - 1) * (2 if foresight else 1)
+    n_expansions = (rules.most_leaves - 1) * (_MOST_EXPANSIONS_A_SPLIT if foresight else 1)
     n_fresh = 2 * max(1, min(int(rules.most_leaves * foresight), MOST_FRESH // 2, affordable // 4))
     if n_expansions < affordable:
         n_kept = n_slots = n_expansions + 1

@@ -2,7 +2,7 @@
 
 import ctypes
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -103,6 +103,16 @@ class Card:
 
     def is_pinned(self, address: int) -> bool:
         return self.xp.cuda.runtime.pointerGetAttributes(address).type == _PINNED_MEMORY_TYPE
+
+    def record(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        """A function that repeats those launches as a CUDA graph, for the price of one."""
+        with self.xp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launch_all()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
 
     def load(self, program: Program, name: str) -> Launch:
         module = self.xp.cuda.Module()

@@ -55,6 +55,10 @@ class Ensemble:
         return used if len(used) else np.zeros(1, np.int64)
 
     @cached_property
+    def most_nodes(self) -> int:
+        return int(np.diff(self.roots).max())
+
+    @cached_property
     def has_text(self) -> bool:
         return any(known.dtype == object for known in self.categories.values())
 

@@ -15,7 +15,7 @@ from breakeven.runtime.team import run_team, run_team_aside, team_size
 from breakeven.trees.blocks import Cells, float_blocks
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference_cpu import descend
-from breakeven.trees.packing import pack
+from breakeven.trees.packing import index_type, pack
 
 _KERNEL = Path(__file__).parent / "kernels" / "inference.cu"
 _THREADS = 128
@@ -112,7 +112,9 @@ def _descend(
     tile_bytes = len(columns) * _THREADS * values.itemsize
     is_staged = tile_bytes * _LEAST_BLOCKS_A_MULTIPROCESSOR <= memory.gpu.card.shared_bytes
     places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
-    memory.gpu.kernel(_KERNEL, "descend", REAL=values.dtype, STAGED=int(is_staged))(
+    variant = {"STAGED": int(is_staged), "HAS_SETS": int(bool(ensemble.categories))}
+    index = index_type(ensemble, memory)
+    memory.gpu.kernel(_KERNEL, "descend", REAL=values.dtype, INDEX=index, **variant)(
         (ceil_div(len(values), _THREADS),),
         (_THREADS,),
         (

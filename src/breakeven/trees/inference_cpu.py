@@ -39,7 +39,7 @@ def descend(
         _load_tile(cells, first_row, n_rows, columns, lookup, tile)
         _copy(sums[first_row:].T, totals, n_rows)
         for tree in range(first_tree, last_tree):
-            nodes = trees.nodes[trees.roots[tree] :]
+            links = trees.links[trees.roots[tree] :]
             n_forks = trees.first_forks[tree + 1] - trees.first_forks[tree]
             if n_forks <= _FORKS_A_WALK * n_rows and not trees.has_sets[tree]:
                 _sweep(trees, tree, tile, at)
@@ -52,7 +52,7 @@ def descend(
             for output in range(trees.values.shape[1]):
                 total, values = totals[trees.first_outputs[tree] + output], trees.values[:, output]
                 for row in range(n_rows):
-                    total[row] += values[np.uint32(nodes[at[row]]["link"])]
+                    total[row] += values[np.uint32(links[at[row]])]
         _copy(totals, sums[first_row:].T, n_rows)
 
 

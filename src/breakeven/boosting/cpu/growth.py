@@ -19,8 +19,8 @@ from breakeven.trees.draws import mix
 
 # A gain this small beside the node's own score is rounding error.
 _NOISE = 2.0**-48
-# Gains are ranked in steps of an eighth of an octave below the best one.
-N_RANKS, _RANK_SHIFT = 256, 49
+# Splits get their turns by falling priority, which is ranked in sixteenths of an octave.
+N_RANKS, _RANK_SHIFT = 256, 48
 
 
 class Tree(NamedTuple):
@@ -51,7 +51,7 @@ def plant(
     # The search fills in the sums.
     root["mass"], root["key"], root["lower"], root["upper"] = n_rows, key, -np.inf, np.inf
     root["start"] = root["left"] = root["depth"] = root["slot"] = root["order"] = 0
-    root["parent"], root["n_path_columns"] = -1, 0
+    root["parent"], root["n_path_columns"], root["priority"] = -1, 0, np.inf
     root["is_built"] = root["is_searched"] = True
 
 
@@ -77,7 +77,7 @@ def plan_step(
     n_wanted = rules.most_leaves - 1 - growth["n_ordered"] // 2
     if not (n_wanted and growth["n_queued"]):
         return
-    n_known, best = growth["n_nodes"], tree.queue[0]["gain"]
+    n_known, best = growth["n_nodes"], tree.nodes[tree.queue[0]["node"]]["priority"]
     _expand(rules, room, tree, tree.queue[0]["node"], directions, n_wanted > 1)
     reach = int(n_wanted * room.foresight)
     if reach < 2:
@@ -86,8 +86,8 @@ def plan_step(
     # Whatever happens, there must be room for the splits that are still wanted.
     limit = min(n_known + room.n_fresh, room.n_nodes - 2 * (n_wanted - 1))
     for index in range(n_known):
-        gain = tree.splits[index]["gain"]
-        is_near = gain > 0 and not tree.nodes[index]["left"] and _rank(gain, best) <= last_rank
+        priority, left = tree.nodes[index]["priority"], tree.nodes[index]["left"]
+        is_near = priority > 0 and not left and _rank(priority, best) <= last_rank
         if is_near and growth["n_nodes"] < limit:
             _expand(rules, room, tree, index, directions, n_wanted > 1)
 
@@ -96,7 +96,8 @@ def plan_step(
 def _adopt_best(rules: Rules, tree: Tree, index: int, candidates: HostArray) -> None:
     """Of equal candidates, the first. A gain of 0 means that the node stays a leaf."""
     node, split = tree.nodes[index], tree.splits[index]
-    split["gain"] = 0.0
+    above = node["priority"]
+    split["gain"] = node["priority"] = 0.0
     if not node["is_searched"]:
         return
     terms = terms_of(rules, tree.growth[0], node, node["gradient"], node["mass"])
@@ -110,7 +111,7 @@ def _adopt_best(rules: Rules, tree: Tree, index: int, candidates: HostArray) -> 
     gain = candidates[best]["gain"] - score
     if gain > max(tree.growth[0]["least_gain"], abs(score) * _NOISE):
         tree.splits[index] = candidates[best]
-        split["gain"] = gain
+        split["gain"], node["priority"] = gain, min(above, gain)
 
 
 @compiled_inline
@@ -163,22 +164,22 @@ def _dequeue(tree: Tree) -> None:
 
 
 @compiled_inline
-def _rank(gain: float, best: float) -> Integer:
-    distance = np.float64(best).view(np.int64) - np.float64(gain).view(np.int64)
+def _rank(priority: float, best: float) -> Integer:
+    distance = np.float64(best).view(np.int64) - np.float64(priority).view(np.int64)
     return min(max(distance >> _RANK_SHIFT, 0), N_RANKS - 1)
 
 
 @compiled_inline
 def _last_rank_within(tree: Tree, n_known: int, best: float, reach: int, ranks: HostArray) -> int:
-    """The worst rank up to which at most `reach` splits await their turn."""
+    """The rank of the last among the first `reach` splits that await their turn."""
     ranks[:] = 0
     for index in range(n_known):
-        if tree.splits[index]["gain"] > 0 and not is_fork(tree.nodes, index):
-            ranks[_rank(tree.splits[index]["gain"], best)] += 1
+        if tree.nodes[index]["priority"] > 0 and not is_fork(tree.nodes, index):
+            ranks[_rank(tree.nodes[index]["priority"], best)] += 1
     for rank in range(N_RANKS):
         reach -= ranks[rank]
-        if reach < 0:
-            return rank - 1
+        if reach <= 0:
+            return rank
     return N_RANKS
 
 
@@ -211,6 +212,7 @@ def _expand(
         child["value"] = value_of(terms, child["gradient"], child["mass"])
         child["lower"], child["upper"] = parent["lower"], parent["upper"]
         child["key"], child["depth"] = mix(parent["key"], -1 - side), parent["depth"] + 1
+        child["priority"] = parent["priority"]
         child["parent"], child["left"], child["order"] = index, 0, NOT_IN_TREE
         child["n_path_columns"] = parent["n_path_columns"] + is_new_column
         has_rows = count_of(child["mass"], rules.count_bits) >= 2 * rules.least_rows

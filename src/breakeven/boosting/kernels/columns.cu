@@ -15,12 +15,12 @@ __device__ bool may_interact(const Fit& fit, const Tree& tree, int index, int co
   return n_words == 0;
 }
 
-extern "C" __global__ void choose_columns(Fit fit, Wave wave) {
+extern "C" __global__ void choose_columns(Fit fit) {
   const Tree tree = fit.tree(blockIdx.y);
   const int lane = threadIdx.x % WARP, fresh = blockIdx.x * WARPS + threadIdx.x / WARP;
   const int index = tree.growth->first_fresh + fresh, n_columns = fit.rules.n_columns;
   if (index >= tree.growth->n_nodes) return;
-  const bool* of_tree = wave.tree_columns + blockIdx.y * fit.rules.n_columns;
+  const bool* of_tree = fit.desk.wave->tree_columns + blockIdx.y * fit.rules.n_columns;
   bool* out = fit.state.is_allowed + fit.by_column(blockIdx.y, fresh);
   int n_unseen = 0;
   for (int column = lane; column < n_columns; column += WARP) {

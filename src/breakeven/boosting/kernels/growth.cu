@@ -1,6 +1,6 @@
 // The twin of cpu/growth.py, which explains the steps. A block takes a tree.
 
-constexpr int PLAN_THREADS = 512, N_RANKS = 256, RANK_SHIFT = 49, GRADIENT_SUM_BITS = 60;
+constexpr int PLAN_THREADS = 512, N_RANKS = 256, RANK_SHIFT = 48, GRADIENT_SUM_BITS = 60;
 
 __device__ float64 choose_scale(const int32* tally, int64 most_wide_rows, int64 sum_bits) {
   float64 total = 0;
@@ -30,6 +30,7 @@ extern "C" __global__ void plant(Fit fit, Wave wave) {
   const float64 hessian_scale = __shfl_sync(WHOLE_WARP, gradient_scale, 1);
   if (threadIdx.x) return;
 
+  if (blockIdx.x == 0) *fit.desk.wave = wave;
   Growth growth = {};
   growth.gradient_scale = gradient_scale, growth.hessian_scale = hessian_scale;
   growth.l1 = rules.l1 * gradient_scale, growth.l2 = lesser(rules.l2 * hessian_scale, 1e100);
@@ -37,7 +38,7 @@ extern "C" __global__ void plant(Fit fit, Wave wave) {
   growth.least_hessian = clamp(ceil(rules.least_hessian * hessian_scale), 1, power_of_two(62));
   growth.n_nodes = growth.n_ordered = growth.n_slots = 1;
   Node root = {};
-  root.sums.mass = fit.n_drawn(), root.lower = -infinity(), root.upper = infinity();
+  root.sums.mass = fit.n_drawn(), root.lower = -infinity(), root.upper = root.priority = infinity();
   root.key = mix(rules.column_key, wave.round * rules.n_outputs + wave.first_output + blockIdx.x);
   root.parent = -1, root.is_built = root.is_searched = true;
   *fit.tree(blockIdx.x).growth = growth, *fit.tree(blockIdx.x).nodes = root;
@@ -45,7 +46,8 @@ extern "C" __global__ void plant(Fit fit, Wave wave) {
 
 __device__ void adopt(const Rules& rules, const Tree& tree, int index, const Split* best) {
   Node& node = tree.nodes[index];
-  tree.splits[index].gain = 0;
+  const float64 above = node.priority;
+  tree.splits[index].gain = node.priority = 0;
   if (!node.is_searched) return;
   const Terms terms(*tree.growth, node, node.sums);
   if (index == 0) node.value = terms.value(rules, node.sums);
@@ -53,7 +55,7 @@ __device__ void adopt(const Rules& rules, const Tree& tree, int index, const Spl
   Split split = *best;
   split.gain -= score;
   if (split.gain > greater(tree.growth->least_gain, fabs(score) * power_of_two(-48))) {
-    tree.splits[index] = split;
+    tree.splits[index] = split, node.priority = lesser(above, split.gain);
   }
 }
 
@@ -129,8 +131,8 @@ __device__ int replay(const Fit& fit, const Tree& tree) {
   return next;
 }
 
-__device__ int rank_of(float64 gain, float64 best) {
-  const int64 distance = __double_as_longlong(best) - __double_as_longlong(gain);
+__device__ int rank_of(float64 priority, float64 best) {
+  const int64 distance = __double_as_longlong(best) - __double_as_longlong(priority);
   return lesser<int64>(greater<int64>(distance >> RANK_SHIFT, 0), N_RANKS - 1);
 }
 
@@ -138,20 +140,20 @@ __device__ int rank_of(float64 gain, float64 best) {
 __device__ void foresee(const Tree& tree, int reach, int most_picks, int32* picks, int32* n_picks) {
   __shared__ int32 ranks[N_RANKS];
   const int n_known = tree.growth->first_fresh;
-  const float64 best = tree.splits[picks[0]].gain;
+  const float64 best = tree.nodes[picks[0]].priority;
   if (threadIdx.x < N_RANKS) ranks[threadIdx.x] = 0;
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
-    const float64 gain = tree.splits[index].gain;
-    if (gain > 0 && !tree.is_fork(index)) atomicAdd(ranks + rank_of(gain, best), 1);
+    const float64 priority = tree.nodes[index].priority;
+    if (priority > 0 && !tree.is_fork(index)) atomicAdd(ranks + rank_of(priority, best), 1);
   }
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
-    const float64 gain = tree.splits[index].gain;
-    if (gain <= 0 || tree.nodes[index].left || index == picks[0]) continue;
+    const float64 priority = tree.nodes[index].priority;
+    if (priority <= 0 || tree.nodes[index].left || index == picks[0]) continue;
     int n_ahead = 0;
-    for (int rank = rank_of(gain, best); rank >= 0; rank--) n_ahead += ranks[rank];
-    if (n_ahead > reach) continue;
+    for (int rank = rank_of(priority, best); rank--;) n_ahead += ranks[rank];
+    if (n_ahead >= reach) continue;
     if (const int place = atomicAdd(n_picks, 1); place < most_picks) picks[place] = index;
   }
   __syncthreads();
@@ -213,7 +215,7 @@ __device__ void harvest(const Rules& rules, const Tree& tree, Finished* out) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(PLAN_THREADS) plan_step(Fit fit, Wave wave) {
+extern "C" __global__ void __launch_bounds__(PLAN_THREADS) plan_step(Fit fit) {
   __shared__ int32 picks[MOST_FRESH / 2], n_picks;
   const Tree tree = fit.tree(blockIdx.x);
   const int n_known = tree.growth->n_nodes;
@@ -222,7 +224,7 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS) plan_step(Fit fit, Wa
   __syncthreads();
   if (threadIdx.x == 0) picks[0] = replay(fit, tree), n_picks = 1;
   __syncthreads();
-  if (picks[0] < 0) return harvest(fit.rules, tree, fit.finished(wave, blockIdx.x));
+  if (picks[0] < 0) return harvest(fit.rules, tree, fit.finished(*fit.desk.wave, blockIdx.x));
 
   const int n_wanted = fit.rules.most_leaves - 1 - tree.growth->n_ordered / 2;
   const int reach = n_wanted * fit.room.foresight;

@@ -138,7 +138,7 @@ __device__ void sum_part(const Task& task, int64 start, int64 stop, int32* table
 
 // Each stripe has `n_parts` blocks, but for the last, which may be narrower and have fewer.
 extern "C" __global__ void __launch_bounds__(TABLE_THREADS, 2)
-    build_histograms(Fit fit, Wave wave, int64 n_parts) {
+    build_histograms(Fit fit, int64 n_parts) {
   extern __shared__ int32 table[];
   __shared__ int32 lengths[MOST_FRESH];
   const int which = blockIdx.y, stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);
@@ -170,7 +170,7 @@ extern "C" __global__ void __launch_bounds__(TABLE_THREADS, 2)
     const Node& node = fresh[i];
     const Task task = {fit.rows(which, node.depth),
                        fit.codes(first_column),
-                       fit.state.derivatives + (wave.first_output + which) * fit.rules.n_rows,
+                       fit.state.derivatives + (fit.desk.wave->first_output + which) * fit.rules.n_rows,
                        reinterpret_cast<uint64*>(fit.cells(which, node.slot, first_column)),
                        width,
                        n_columns,

@@ -35,7 +35,7 @@ struct CodeSet {
 
 struct Node {
   Sums sums;
-  float64 value, lower, upper;
+  float64 value, lower, upper, priority;
   int64 key;
   uint64 cursor;
   int32 start, parent, left, depth, n_path_columns, slot, order;
@@ -119,19 +119,20 @@ struct State {
   bool* is_allowed;
 };
 
-// As `_Desk` in gpu.py.
-struct Desk {
-  int32 *drawn, *n_drawn;
-  int64 draws_all;
-  int32* tallies;
-  Selection* selections;
-};
-
 // The trees that grow at once: those of one round, from one output on.
 struct Wave {
   int64 round, first_output;
   const bool* tree_columns;
   Finished* trees;
+};
+
+// As `_Desk` in gpu.py.
+struct Desk {
+  int32 *drawn, *n_drawn;
+  int64 draws_all;
+  Wave* wave;
+  int32* tallies;
+  Selection* selections;
 };
 
 // One growing tree's part of the state.

@@ -1,10 +1,12 @@
-// Rows down trees, a thread a row. Macros: REAL, and STAGED: whether a block's rows fit in shared
-// memory, where they lie as [column][row] so that no two lanes share a bank.
+// Rows down trees, a thread a row. Macros: REAL, INDEX, HAS_SETS, and STAGED: whether a block's
+// rows fit in shared memory, where they lie as [column][row] so that no two lanes share a bank.
 
 constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
 
-struct __align__(16) Node {
-  int32 link, test;
+constexpr int AT_ONCE = 4;  // trees, so that one's loads need not wait for another's
+
+struct __align__(sizeof(INDEX) + sizeof(REAL) == 6 ? 8 : 16) Node {
+  INDEX link, test;
   REAL threshold;
 };
 
@@ -13,6 +15,7 @@ struct Trees {
   const Node* nodes;
   const int64* roots;
   const int32* first_outputs;
+  const int32* links;
   const float64* values;
   const int64* set_starts;
   const uint32* set_words;
@@ -27,7 +30,7 @@ struct Input {
 
   __device__ REAL operator()(int64 row, int place) const {
     const REAL value = values(row, columns[place]);
-    if (!lookup.is_categorical[place]) return value;
+    if (!HAS_SETS || !lookup.is_categorical[place]) return value;
     const int index = lookup.index(place, value);
     return index < 0 ? __int_as_float(0x7fc00000) : REAL(index);
   }
@@ -47,7 +50,7 @@ extern "C" __global__ void descend(Matrix<const REAL> values, Trees trees, Looku
     // A warp reads 8 columns of 4 rows: whole sectors, for 8 lanes on each bank.
     const int lane = threadIdx.x % 8;
     for (int mine = threadIdx.x / 8; mine < n_rows; mine += blockDim.x / 8) {
-#pragma unroll 4
+#pragma unroll 8
       for (int place = lane; place < n_columns; place += 8) {
         tile[place * pitch + mine] = input(first_row + mine, place);
       }
@@ -62,32 +65,44 @@ extern "C" __global__ void descend(Matrix<const REAL> values, Trees trees, Looku
 
   const bool has_one_output = sums.n_columns == 1;
   float64 total = has_one_output ? sums(row, 0) : 0;
-  for (int tree = first_tree; tree < last_tree; tree++) {
-    const int64 root = trees.roots[tree];
-    const Node* nodes = trees.nodes + root;
-    int at = 0;
-    Node node = nodes[0];
-    while (node.test >= 0) {
-      const int place = node.test >> FLAG_BITS;
-      const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
-      bool goes_left = value <= node.threshold;
-      if (value != value) {
-        goes_left = node.test & MISSING_LEFT;
-      } else if (node.test & CATEGORICAL) {
-        const int index = value;
-        goes_left = trees.set_words[trees.set_starts[root + at] + index / 32] >> index % 32 & 1;
-      }
-      at = node.link + !goes_left;
-      node = nodes[at];
+  for (int first = first_tree; first < last_tree; first += AT_ONCE) {
+    int roots[AT_ONCE], at[AT_ONCE];
+    Node nodes[AT_ONCE];
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; i++) {
+      at[i] = roots[i] = trees.roots[lesser<int>(first + i, last_tree - 1)];
+      nodes[i] = trees.nodes[at[i]];
     }
-    if (has_one_output) {
-      total += trees.values[node.link];
-    } else if (leaves.n_columns) {
-      leaves(row, tree - first_tree) = at;
-    } else {
-      for (int output = 0; output < leaf_width; output++) {
-        const float64 value = trees.values[node.link * leaf_width + output];
-        sums(row, trees.first_outputs[tree] + output) += value;
+    for (bool has_moved = true; has_moved;) {
+      has_moved = false;
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; i++) {
+        const Node node = nodes[i];
+        if (node.test < 0) continue;
+        const int place = node.test >> FLAG_BITS;
+        const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
+        bool goes_left = (value <= node.threshold) | ((value != value) & node.test & MISSING_LEFT);
+        if (HAS_SETS && node.test & CATEGORICAL && value == value) {
+          const int index = value;
+          goes_left = trees.set_words[trees.set_starts[at[i]] + index / 32] >> index % 32 & 1;
+        }
+        at[i] = roots[i] + node.link + !goes_left;
+        nodes[i] = trees.nodes[at[i]], has_moved = true;
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < AT_ONCE; i++) {
+      if (first + i >= last_tree) break;
+      const int64 link = trees.links[at[i]];
+      if (has_one_output) {
+        total += trees.values[link];
+      } else if (leaves.n_columns) {
+        leaves(row, first + i - first_tree) = at[i] - roots[i];
+      } else {
+        for (int output = 0; output < leaf_width; output++) {
+          const float64 value = trees.values[link * leaf_width + output];
+          sums(row, trees.first_outputs[first + i] + output) += value;
+        }
       }
     }
   }
