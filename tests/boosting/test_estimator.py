@@ -1,0 +1,196 @@
+"""The estimators as a user meets them."""
+
+import doctest
+import inspect
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble
+from sklearn.base import clone
+from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import check_estimator
+
+import breakeven as be
+from tests.boosting.samples import Classifier, Regressor, assert_same_model, classes_of, numbers
+
+EXPECTED_FAILURES = {
+    f"check_sample_weight_equivalence_on_{form}_data": "min_samples_leaf counts rows, not weights"
+    for form in ("dense", "sparse")
+}
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_check_estimator(device, kind):
+    model = kind(device=device, max_iter=4, learning_rate=0.7, max_leaf_nodes=4, min_samples_leaf=5)
+    results = check_estimator(
+        model, expected_failed_checks=EXPECTED_FAILURES, on_skip=None, on_fail=None
+    )
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    assert sum(result["status"] == "passed" for result in results) > 50
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_has_scikit_learns_parameters_and_methods(kind):
+    theirs = getattr(ensemble, kind.__name__)
+    assert theirs().get_params().items() <= kind().get_params().items()
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(kind))
+    assert all(name in kind.__doc__ for name in inspect.signature(kind).parameters)
+    assert doctest.testmod(inspect.getmodule(kind)) == (0, 3)
+
+
+@pytest.mark.parametrize("labels", [["pear", "fig", "lime"], [9, 2, 5], [1.0, -3.0, 1e6]])
+def test_labels_come_back(device, labels):
+    X, y = numbers()
+    y = np.array(labels)[np.r_[2, classes_of(y, 2)[1:]]]  # The last class has one row.
+    model = Classifier(max_iter=5, early_stopping=True, random_state=0, device=device).fit(X, y)
+    assert model.classes_.tolist() == sorted(labels)
+    assert_array_equal(model.predict(X), model.classes_[model.predict_proba(X).argmax(axis=1)])
+    assert model.score(X, y) > 0.75
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_stages_are_the_shorter_fits(device, n_classes):
+    X, y = numbers()
+    y = classes_of(y, n_classes)
+    long, short = (Classifier(max_iter=count, device=device).fit(X, y) for count in (3, 2))
+    for method in ("predict", "predict_proba", "decision_function"):
+        _, second, third = getattr(long, f"staged_{method}")(X)
+        assert_allclose(second, getattr(short, method)(X), rtol=1e-14)
+        assert_allclose(third, getattr(long, method)(X), rtol=1e-14)
+    assert long.apply(X).shape == ((600, 3) if n_classes == 2 else (600, 3, 3))
+
+
+def test_rows_in_one_leaf_move_together(device):
+    X, y = numbers()
+    model = Regressor("poisson", max_iter=2, max_leaf_nodes=6, device=device).fit(X, np.exp(y))
+    first, second = model.staged_predict(X)
+    leaves, steps = model.apply(X)[:, 1], np.log(second / first).round(9)
+    assert len(set(leaves)) == len(set(steps)) == len(set(zip(leaves, steps, strict=True))) == 6
+
+
+def test_a_warm_start_ends_where_one_fit_would(device):
+    X, y = numbers()
+    options = {"subsample": 0.7, "colsample_bytree": 0.6, "max_features": 0.7, "random_state": 3}
+    whole = Classifier(max_iter=4, early_stopping=True, device=device, **options)
+    y = classes_of(y, 3)
+    parts = clone(whole).set_params(max_iter=2, warm_start=True).fit(X, y)
+    parts = pickle.loads(pickle.dumps(parts)).set_params(max_iter=4).fit(X, y)
+    assert_same_model(parts, whole.fit(X, y))
+    assert_same_model(parts.fit(X, y), whole)
+
+
+def test_the_callback_sees_each_round_and_may_stop(device):
+    (X, y), (X_val, y_val) = numbers(), numbers(seed=1)
+    rounds = []
+    model = Classifier(early_stopping=False, scoring="accuracy", device=device)
+    model.fit(
+        X, y > 0, X_val=X_val, y_val=y_val > 0, callback=lambda r: rounds.append(r) or r.n_iter == 3
+    )
+    assert [r.n_iter for r in rounds] == [1, 2, 3] and model.n_iter_ == 3
+    expected = [log_loss(y_val > 0, stage) for stage in model.staged_predict_proba(X_val)]
+    assert_allclose([r.validation_loss for r in rounds], expected, rtol=1e-9)
+    assert rounds[-1].train_loss == pytest.approx(log_loss(y > 0, model.predict_proba(X)), 1e-9)
+    assert rounds[-1].validation_score == model.score(X_val, y_val > 0)
+
+
+def test_held_out_rows_stop_a_fit_to_noise(device):
+    X, _ = numbers()
+    noise = np.random.default_rng(1).normal(size=len(X))
+    model = Regressor(early_stopping=True, n_iter_no_change=3, random_state=0, device=device).fit(
+        X, noise
+    )
+    assert model.n_iter_ < 15 and len(model.validation_score_) == model.n_iter_ + 1
+    assert model._ensemble.n_samples[0] == 540
+
+
+def test_sampling_takes_its_shares():
+    X, y = numbers(4000, 10)
+    model = Regressor(max_iter=20, subsample=0.25, colsample_bytree=0.3, random_state=0).fit(X, y)
+    trees = model._ensemble
+    sizes = trees.n_samples[trees.roots[:-1]]
+    assert sizes.mean() == pytest.approx(1000, abs=25) and len(set(sizes)) > 10
+    used = [set(columns) - {-1} for columns in np.split(trees.columns, trees.roots[1:-1])]
+    assert max(map(len, used)) == 3 and len(set.union(*used)) == 10
+    stumps = Regressor(max_iter=60, max_leaf_nodes=2, max_features=0.1, random_state=0).fit(X, y)
+    assert np.count_nonzero(stumps.feature_importances_) == 10
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+def test_monotonic_predictions_never_turn(device, loss):
+    X, y = numbers()
+    model = Regressor(loss, max_iter=5, monotonic_cst=[1, -1, 0, 0, 0], device=device).fit(X, y)
+    for column, direction in ((0, 1), (1, -1)):
+        grid = np.repeat(X[:30], 50, axis=0)
+        grid[:, column] = np.tile(np.linspace(-2, 2, 50), 30)
+        slopes = direction * np.diff(model.predict(grid).reshape(30, 50))
+        assert slopes.min() == 0 < slopes.max()
+
+
+def test_gpu_input_gives_gpu_output(card):
+    X, y = numbers()
+    y = 5 * classes_of(y, 3)
+    resident = be.to_device(X)
+    model = Classifier(max_iter=2).fit(resident, be.to_device(y))
+    assert_same_model(model, Classifier(max_iter=2, device="cpu").fit(X, y))
+    for method in (model.predict, model.predict_proba, model.apply):
+        assert_allclose(method(resident).get(), method(X), rtol=1e-14)
+    assert_allclose(list(model.staged_predict_proba(resident))[1].get(), model.predict_proba(X))
+
+
+def test_verbose_prints_rounds_and_a_summary(capsys):
+    Regressor(max_iter=2, verbose=2).fit(*numbers())
+    first, second, summary, *_ = capsys.readouterr().out.splitlines()
+    assert first.startswith("n_iter: 1, train_loss") and second.startswith("n_iter: 2")
+    assert summary.startswith("Fit 2 trees")
+
+
+def changed(values, value):
+    return np.r_[values[:7], value, values[8:]]
+
+
+X, y = numbers(50)
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (Regressor(), {"y": changed(y, np.nan)}, "y contains NaN, first in row 7"),
+        (Regressor(), {"y": changed(y, np.inf)}, "y contains infinity"),
+        (Regressor(), {"y": y * 1e35}, "too large"),
+        (Regressor(), {"y": ["a"] * 50}, "Expected numbers in y"),
+        (Classifier(), {"y": np.array(["a", None] * 25)}, "y contains NaN"),
+        (Classifier(), {}, "Unknown label type"),
+        (Regressor(), {"y": y[1:]}, "X has 50 rows, and y has 49"),
+        (Regressor(), {"sample_weight": np.ones(3)}, "sample_weight has 3"),
+        (Regressor(), {"sample_weight": changed(abs(y), -1)}, "negative.*row 7"),
+        (Regressor(), {"sample_weight": 0 * y}, "zero in every row"),
+        (Regressor("poisson"), {}, "non-negative y"),
+        (Regressor("gamma"), {"y": changed(abs(y), 0)}, "strictly positive"),
+        (Regressor("quantile"), {}, "needs quantile"),
+        (Regressor(), {"X_val": X}, "passed together"),
+        (Regressor(), {"X_val": X[:, :2], "y_val": y}, "2 features"),
+        (Regressor(early_stopping=False), {"X_val": X, "y_val": y}, "early_stopping is False"),
+        (Classifier(), {"y": y > 0, "X_val": X, "y_val": [7] * 50}, r"unseen labels: \[7\]"),
+        (Regressor(early_stopping=True, validation_fraction=50), {}, "nothing to train on"),
+        (Regressor(monotonic_cst=[1]), {}, "has 5 features"),
+        (Regressor(monotonic_cst=[1] * 5, categorical_features=[0]), {}, "Categorical"),
+        (Classifier(monotonic_cst=[1] * 5), {"y": classes_of(y, 3)}, "multiclass"),
+        (Regressor(interaction_cst=[[5]]), {}, "invalid indices"),
+        (Regressor(categorical_features=[5]), {}, "must be in"),
+        (Regressor(max_bins=256), {}, "max_bins"),
+    ],
+)
+def test_bad_input_names_its_cause(model, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(**{"X": X, "y": y} | arguments)
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_a_failed_fit_keeps_the_old_model():
+    model = Classifier(max_iter=2).fit(X, y > 0)
+    before = model.predict_proba(X)
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X[:, :2], classes_of(y, 3), callback=lambda _: 1 / 0)
+    assert_array_equal(model.predict_proba(X), before)

@@ -1,0 +1,108 @@
+"""Fits that are interrupted, repeated, moved or short of memory."""
+
+import gc
+import multiprocessing
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from breakeven.boosting.gpu import GpuEngine
+from breakeven.runtime.gpu import start_gpu
+from tests.boosting.samples import Regressor, assert_same_model, numbers
+
+
+def test_ctrl_c_ends_a_fit_within_a_second(device):
+    X, y = numbers(200_000 if device == "cpu" else 600, 20)
+    model = Regressor(max_iter=1, early_stopping=False, device=device).fit(X, y)
+    main = threading.main_thread().ident
+    started = time.perf_counter()
+    threading.Timer(0.5, signal.pthread_kill, [main, signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(max_iter=10**6).fit(X, y)
+    assert time.perf_counter() - started < 1.5
+    assert model.n_iter_ == model.set_params(max_iter=1).fit(X, y).n_iter_ == 1
+
+
+def test_memory_is_flat_without_the_cycle_collector(device):
+    X, y = numbers(1000)
+    card = None if device == "cpu" else start_gpu().card
+
+    def cycle(count):
+        for _ in range(count):
+            Regressor(max_iter=1, max_leaf_nodes=2, device=device).fit(X, y).predict(X)
+        pool = card and getattr(card, "heap", None)
+        on_gpu = pool.used if pool else card and card.xp.get_default_memory_pool().used_bytes()
+        return tracemalloc.get_traced_memory()[0], on_gpu
+
+    cycle(1)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        (host_before, gpu_before), (host_after, gpu_after) = cycle(1), cycle(50)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert gpu_after == gpu_before
+    assert host_after - host_before < 10 * X.nbytes
+
+
+def test_a_gpu_model_predicts_where_cupy_is_absent(card, tmp_path):
+    X, y = numbers()
+    model = Regressor(max_iter=2, device="cuda").fit(X, y)
+    expected = model.predict(X)
+    (tmp_path / "model").write_bytes(pickle.dumps((model, X)))
+    code = """
+import pickle, sys, numpy
+sys.modules["cupy"] = None
+model, X = pickle.load(open("model", "rb"))
+numpy.save("predicted", model.predict(X))
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "predicted.npy"), expected)
+
+
+def test_fits_from_two_threads(device):
+    problems = [numbers(20_000 if device == "cpu" else 500, seed=seed) for seed in range(4)]
+
+    def fit(problem):
+        return Regressor(max_iter=3, random_state=0, device=device).fit(*problem)
+
+    with ThreadPoolExecutor(2) as pool:
+        for model, problem in zip(list(pool.map(fit, problems)), problems, strict=True):
+            assert_same_model(model, fit(problem))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_fits_on_the_cpu(device):
+    X, y = numbers(20_000 if device == "cpu" else 500)
+    parent = Regressor(max_iter=2, random_state=0, device=device).fit(X, y)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        child = pool.apply_async(Regressor(max_iter=2, random_state=0).fit, [X, y]).get(120)
+    assert child.report_.device == "cpu"
+    assert_same_model(child, parent)
+
+
+@pytest.mark.usefixtures("auto_picks_the_gpu")
+def test_running_out_of_gpu_memory_mid_fit(card, monkeypatch):
+    X, y = numbers()
+    expected = Regressor(max_iter=3, device="cpu").fit(X, y)
+    boost = GpuEngine.boost
+
+    def greedy_boost(engine, first_round, tree_columns):
+        card.xp.empty(2 * card.total_bytes * first_round, np.uint8)
+        return boost(engine, first_round, tree_columns)
+
+    monkeypatch.setattr(GpuEngine, "boost", greedy_boost)
+    with pytest.raises(MemoryError, match="ran out of memory on 24"):
+        Regressor(max_iter=3, device="cuda").fit(X, y)
+    model = Regressor(max_iter=3).fit(X, y)
+    assert model.report_.device == "cpu" and "ran out of memory" in model.report_.reason
+    assert_same_model(model, expected)

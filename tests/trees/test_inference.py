@@ -1,0 +1,76 @@
+"""Ensembles that boosting would not make: deep, with vector leaves, and with large sets."""
+
+from functools import reduce
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from breakeven.data.memory import GpuMemory, HostMemory
+from breakeven.runtime.gpu import start_gpu
+from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
+from breakeven.trees.inference import add_values
+
+N_CATEGORIES, WIDTH = 1024, 3
+
+
+def random_tree(rng, n_forks, n_columns, categories):
+    n_nodes = 2 * n_forks + 1
+    columns, links, leaves = np.full(n_nodes, LEAF, np.int32), np.zeros(n_nodes, np.int32), [0]
+    for left in range(1, n_nodes, 2):
+        fork = leaves.pop(rng.integers(len(leaves)))
+        columns[fork], links[fork] = rng.integers(n_columns), left
+        leaves += [left, left + 1]
+    links[leaves] = np.arange(len(leaves))
+    return Ensemble(
+        baseline=np.zeros(WIDTH),
+        categories=categories,
+        roots=np.array([0, n_nodes]),
+        first_outputs=np.zeros(1, np.int32),
+        columns=columns,
+        links=links,
+        thresholds=rng.integers(-9, 9, n_nodes) / 10,
+        missing_left=rng.random(n_nodes) < 0.5,
+        set_starts=np.where(
+            np.isin(columns, list(categories)), rng.integers(50, size=n_nodes), NUMERIC
+        ),
+        n_samples=np.ones(n_nodes, np.int32),
+        gains=np.ones(n_nodes),
+        set_words=rng.integers(2**32, size=50 + N_CATEGORIES // 32, dtype=np.uint32),
+        values=rng.normal(size=(len(leaves), WIDTH)),
+    )
+
+
+def walk(tree, row):
+    at = 0
+    while (column := tree.columns[at]) != LEAF:
+        value, known = float(row[column]), tree.categories.get(column)
+        if np.isnan(value) or (known is not None and value not in known):
+            goes_left = tree.missing_left[at]
+        elif known is None:
+            goes_left = value <= tree.thresholds[at]
+        else:
+            word, bit = divmod(known.tolist().index(value), 32)
+            goes_left = tree.set_words[tree.set_starts[at] + word] >> bit & 1
+        at = tree.links[at] + (not goes_left)
+    return tree.values[tree.links[at]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("n_forks", "n_columns", "has_sets"), [(20, 4, False), (20, 4, True), (17_000, 300, False)]
+)
+def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
+    rng = np.random.default_rng(0)
+    categories = {0: 2.0 * np.arange(N_CATEGORIES)} if has_sets else {}
+    trees = [random_tree(rng, count, n_columns, categories) for count in (n_forks, 0, 5, 9, 1)]
+    X = (rng.integers(-10, 10, (150, n_columns)) / 10).astype(dtype)
+    if has_sets:
+        X[:, 0] = rng.integers(2 * N_CATEGORIES, size=len(X))
+    X[rng.random(X.shape) < 0.1] = np.nan
+
+    ensemble = reduce(Ensemble.followed_by, trees)
+    memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
+    sums = memory.xp.zeros((len(X), WIDTH))
+    add_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)
+    assert_array_equal(memory.fetch(sums), [sum(walk(tree, row) for tree in trees) for row in X])
