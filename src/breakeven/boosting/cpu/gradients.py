@@ -108,8 +108,9 @@ def _fill(
             y, raw = np.float64(y == output), raw - normalizers[row]
         gradient, hessian = _derivatives(kind, rules.quantile, y, raw)
         weight = (weights[row] if rules.is_weighted else 1.0) * (not is_held_out[row])
-        out[row, 0] = _within(weight * _within(gradient, _LARGEST), _LARGEST)
-        out[row, 1] = _within(weight * _within(hessian, _LARGEST), _LARGEST)
+        # Flat indexes tell the compiler that rows are two apart, which it needs to vectorise.
+        out.flat[2 * row] = _within(weight * _within(gradient, _LARGEST), _LARGEST)
+        out.flat[2 * row + 1] = _within(weight * _within(hessian, _LARGEST), _LARGEST)
 
 
 @compiled_inline
