@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
-from breakeven.base.run import execute
+from breakeven.base.run import Run, execute
 from breakeven.boosting import cost
 from breakeven.boosting.constraints import interaction_groups, monotonic_directions
 from breakeven.boosting.losses import Loss
@@ -97,11 +97,10 @@ class Booster(Predictor):
         source = problem.training.source
         job = twin._job(twin._profile(source), problem.loss.n_outputs)
 
-        def task(run: Any) -> tuple[Ensemble, Monitor]:
+        def task(run: Run) -> tuple[Ensemble, Monitor]:
             monitor = twin._monitor(problem, callback)
-            return boost(
-                run, problem, monitor, twin._score() if monitor.is_watching else None
-            ), monitor
+            score = twin._score() if monitor.is_watching else None
+            return boost(run, problem, monitor, score), monitor
 
         (trees, monitor), twin.report_ = execute(
             task, source, job, requested_device(self.device), started

@@ -96,11 +96,8 @@ def differentiate(
 def _fill(
     kind: int, rules: Rules, data: Data, state: State, output: int, first: int, out: HostArray
 ) -> None:
-    targets, weights, is_held_out = (
-        data.targets[first:],
-        data.weights[first:],
-        data.is_held_out[first:],
-    )
+    targets, weights = data.targets[first:], data.weights[first:]
+    is_held_out = data.is_held_out[first:]
     raws, normalizers = state.raw[output][first:], state.normalizers[first:]
     for row in range(len(out)):
         y, raw = targets[row], raws[row]

@@ -200,10 +200,8 @@ def _expand(
     left, right = tree.nodes[first], tree.nodes[first + 1]
     left["gradient"], right["gradient"] = split["gradient"], parent["gradient"] - split["gradient"]
     left["mass"], right["mass"] = split["mass"], parent["mass"] - split["mass"]
-    n_left, n_right = (
-        count_of(left["mass"], rules.count_bits),
-        count_of(right["mass"], rules.count_bits),
-    )
+    n_left = count_of(left["mass"], rules.count_bits)
+    n_right = count_of(right["mass"], rules.count_bits)
     left["start"], right["start"] = parent["start"], parent["start"] + n_left
     terms = terms_of(rules, growth, parent, parent["gradient"], parent["mass"])
     is_new_column = not is_on_path(tree, index, split["column"])

@@ -2,14 +2,15 @@
 
 from breakeven.boosting.cpu.columns import choose_columns
 from breakeven.boosting.cpu.gradients import choose_scale, differentiate, normalize, sum_losses
-from breakeven.boosting.cpu.growth import N_RANKS, harvest, plan_step, plant, tree_of
+from breakeven.boosting.cpu.growth import N_RANKS, Tree, harvest, plan_step, plant, tree_of
 from breakeven.boosting.cpu.histograms import build_histograms
 from breakeven.boosting.cpu.leaves import move_other_rows, move_rows, refit_leaves, restore_monotony
 from breakeven.boosting.cpu.partition import draw_rows, partition
-from breakeven.boosting.cpu.sharing import Desk
+from breakeven.boosting.cpu.sharing import Desk, Wave
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.layout import N_EXPONENTS, Batch, Data, Room, Rules, State
 from breakeven.boosting.losses import Kind
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, barrier, share
 from breakeven.trees.draws import mix
@@ -23,31 +24,22 @@ def run_rounds(
 ) -> None:
     """With no rounds to run, it only measures the losses. A member keeps to its share of rows."""
     start, stop = share(member, rules.n_rows, 1)
-    n_drawn, wave = 0, len(state.growth)
+    n_drawn, most_trees = 0, len(state.growth)
     if rules.loss == Kind.MULTINOMIAL:
         normalize(state, start, stop, desk.floats[member.rank])
     for place in range(max(batch.n_rounds, 1)):
+        round_ = batch.first_round + place
         if batch.n_rounds and (place == 0 or rules.row_share < 1):
-            n_drawn = draw_rows(member, rules, data, desk, batch.first_round + place)
-        for first in range(0, rules.n_outputs if batch.n_rounds else 0, wave):
-            n_trees = min(wave, rules.n_outputs - first)
+            n_drawn = draw_rows(member, rules, data, desk, round_)
+        for first in range(0, rules.n_outputs if batch.n_rounds else 0, most_trees):
+            n_trees = min(most_trees, rules.n_outputs - first)
+            columns, trees = batch.tree_columns[place][first:], batch.trees[place][first:]
+            wave = Wave(round_, first, n_trees, n_drawn, columns, trees)
             if not (
                 n_drawn >= 0
-                and _plant(
-                    member,
-                    rules,
-                    data,
-                    state,
-                    desk,
-                    batch.first_round + place,
-                    first,
-                    n_trees,
-                    n_drawn,
-                )
-                and _grow(member, rules, room, data, state, desk, batch, place, first, n_trees)
-                and _apply(
-                    member, rules, room, data, state, desk, batch, place, first, n_trees, n_drawn
-                )
+                and _plant(member, rules, data, state, desk, wave)
+                and _grow(member, rules, room, data, state, desk, wave)
+                and _apply(member, rules, room, data, state, desk, wave)
             ):
                 return
         if rules.loss == Kind.MULTINOMIAL:
@@ -57,112 +49,84 @@ def run_rounds(
 
 
 @compiled_inline
-def _plant(
-    member: Member,
-    rules: Rules,
-    data: Data,
-    state: State,
-    desk: Desk,
-    round_: int,
-    first_output: int,
-    n_trees: int,
-    n_drawn: int,
-) -> bool:
-    """This and the next two return False if the team is disbanded."""
+def _plant(member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave) -> bool:
+    """This, `_grow` and `_apply` return False if the team is disbanded."""
     start, stop = share(member, rules.n_rows, 1)
-    first, last = share(member, n_drawn, 1)
-    for tree in range(n_trees):
-        differentiate(
-            rules, data, state, first_output + tree, start, stop, desk.tallies[member.rank, tree]
-        )
-        drawn, rows = desk.drawn[0][first:last], state.rows[tree, 0][first:]
+    first, last = share(member, wave.n_drawn, 1)
+    for which in range(wave.n_trees):
+        tallies = desk.tallies[member.rank, which]
+        differentiate(rules, data, state, wave.first_output + which, start, stop, tallies)
+        drawn, rows = desk.drawn[0][first:last], state.rows[which, 0][first:]
         for position in range(len(drawn)):
             rows[position] = drawn[position]
     if not barrier(member):
         return False
-    tally = desk.integers[member.rank]
-    for tree in range(member.rank, n_trees, member.size):
-        tally[: 2 * N_EXPONENTS] = 0
-        for rank in range(member.size):
-            for turn in range(2):
-                for side in range(2):
-                    for exponent in range(N_EXPONENTS):
-                        tally[side * N_EXPONENTS + exponent] += desk.tallies[
-                            rank, tree, turn, side, exponent
-                        ]
-        gradient_scale = choose_scale(tally, rules.most_wide_rows, _GRADIENT_SUM_BITS)
-        hessian_scale = choose_scale(
-            tally[N_EXPONENTS:], rules.most_wide_rows, 62 - rules.count_bits
-        )
-        key = mix(rules.column_key, round_ * rules.n_outputs + first_output + tree)
-        plant(rules, tree_of(state, tree), gradient_scale, hessian_scale, n_drawn, key)
+    gradients, hessians = desk.integers[member.rank], desk.integers[member.rank][N_EXPONENTS:]
+    for which in range(member.rank, wave.n_trees, member.size):
+        _merge_tallies(desk.tallies, which, 0, gradients)
+        _merge_tallies(desk.tallies, which, 1, hessians)
+        gradient_scale = choose_scale(gradients, rules.most_wide_rows, _GRADIENT_SUM_BITS)
+        hessian_scale = choose_scale(hessians, rules.most_wide_rows, 62 - rules.count_bits)
+        key = mix(rules.column_key, wave.round * rules.n_outputs + wave.first_output + which)
+        plant(rules, tree_of(state, which), gradient_scale, hessian_scale, wave.n_drawn, key)
     return barrier(member)
 
 
 @compiled_inline
+def _merge_tallies(tallies: HostArray, which: int, side: int, out: HostArray) -> None:
+    out[:N_EXPONENTS] = 0
+    for rank in range(len(tallies)):
+        even, odd = tallies[rank, which, 0, side], tallies[rank, which, 1, side]
+        for exponent in range(N_EXPONENTS):
+            out[exponent] += even[exponent] + odd[exponent]
+
+
+@compiled_inline
 def _grow(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    batch: Batch,
-    place: int,
-    first_output: int,
-    n_trees: int,
+    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> bool:
     while True:
-        for which in range(n_trees if rules.limits_columns else 0):
-            tree, of_tree = tree_of(state, which), batch.tree_columns[place, first_output + which]
-            for fresh in range(
-                member.rank, tree.growth[0]["n_nodes"] - tree.growth[0]["first_fresh"], member.size
-            ):
-                index = tree.growth[0]["first_fresh"] + fresh
-                choose_columns(
-                    rules, data.groups, tree, index, of_tree, state.is_allowed[which, fresh]
-                )
-        build_histograms(member, rules, room, data, state, desk, first_output, n_trees)
+        for which in range(wave.n_trees if rules.limits_columns else 0):
+            tree, of_tree = tree_of(state, which), wave.tree_columns[which]
+            for fresh in range(member.rank, _n_fresh(tree), member.size):
+                index, out = tree.growth[0]["first_fresh"] + fresh, state.is_allowed[which, fresh]
+                choose_columns(rules, data.groups, tree, index, of_tree, out)
+        build_histograms(member, rules, room, data, state, desk, wave)
         if not barrier(member):
             return False
-        find_splits(member, rules, room, data, state, desk, n_trees)
+        find_splits(member, rules, room, data, state, desk, wave.n_trees)
         if not barrier(member):
             return False
-        for which in range(member.rank, n_trees, member.size):
+        for which in range(member.rank, wave.n_trees, member.size):
             tree, ranks = tree_of(state, which), desk.integers[member.rank][:N_RANKS]
-            if tree.growth[0]["first_fresh"] < tree.growth[0]["n_nodes"]:
+            if _n_fresh(tree):
                 plan_step(rules, room, tree, state.candidates[which], data.directions, ranks)
-                if tree.growth[0]["first_fresh"] == tree.growth[0]["n_nodes"]:
-                    harvest(rules, tree, batch.trees[place, first_output + which])
+                if not _n_fresh(tree):
+                    harvest(rules, tree, wave.trees[which])
         if not barrier(member):
             return False
         n_fresh = 0
-        for growth in state.growth[:n_trees]:
-            n_fresh += growth["n_nodes"] - growth["first_fresh"]
+        for which in range(wave.n_trees):
+            n_fresh += _n_fresh(tree_of(state, which))
         if not n_fresh:
             return True
-        if not partition(member, rules, room, state, desk, n_trees):
+        if not partition(member, rules, room, state, desk, wave.n_trees):
             return False
 
 
 @compiled_inline
+def _n_fresh(tree: Tree) -> int:
+    return tree.growth[0]["n_nodes"] - tree.growth[0]["first_fresh"]
+
+
+@compiled_inline
 def _apply(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    batch: Batch,
-    place: int,
-    first_output: int,
-    n_trees: int,
-    n_drawn: int,
+    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> bool:
     start, stop = share(member, rules.n_rows, 1)
-    integers = desk.integers[member.rank]
-    for which in range(n_trees):
-        tree, finished = tree_of(state, which), batch.trees[place, first_output + which]
+    integers, others = desk.integers[member.rank], desk.drawn[0][wave.n_drawn :]
+    for which in range(wave.n_trees):
+        tree, finished = tree_of(state, which), wave.trees[which]
         if rules.loss == Kind.ABSOLUTE_ERROR or rules.loss == Kind.QUANTILE:
             refit_leaves(member, rules, data, state, tree, finished, integers)
             if not barrier(member):
@@ -171,7 +135,7 @@ def _apply(
                 restore_monotony(data.directions, finished, tree.nodes, tree.growth[0]["n_ordered"])
             if not barrier(member):
                 return False
-        raw = state.raw[first_output + which]
+        raw = state.raw[wave.first_output + which]
         move_rows(rules, tree, finished, state.rows[which, 0], raw, start, stop)
-        move_other_rows(room, desk, finished, desk.drawn[0][n_drawn:], raw, start, stop, integers)
+        move_other_rows(room, desk, finished, others, raw, start, stop, integers)
     return barrier(member)

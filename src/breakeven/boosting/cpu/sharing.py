@@ -28,6 +28,17 @@ class Desk(NamedTuple):
     integers: HostArray
 
 
+class Wave(NamedTuple):
+    """The trees that grow at once: those of one round, from one output on."""
+
+    round: int
+    first_output: int
+    n_trees: int
+    n_drawn: int
+    tree_columns: HostArray  # [tree, column]
+    trees: HostArray  # [tree, node]
+
+
 @compiled_inline
 def part_of(member: Member, before: int, length: int, total: int, cost: int) -> tuple[int, int]:
     """The member's part, maybe empty, of a task's `length` rows, each of which takes up `cost`."""

@@ -118,22 +118,16 @@ def _scan_numbers(
             gradient, mass = gradient + more_gradient, mass + more_mass
             score = split_score(terms, gradient, mass, direction)
             wins = score > best
-            best, best_place = (
-                where(wins, score, best),
-                where(wins, missing_left * N_BINS + code, best_place),
-            )
-            best_gradient, best_mass = (
-                where(wins, gradient, best_gradient),
-                where(wins, mass, best_mass),
-            )
+            best = where(wins, score, best)
+            best_place = where(wins, missing_left * N_BINS + code, best_place)
+            best_gradient = where(wins, gradient, best_gradient)
+            best_mass = where(wins, mass, best_mass)
         gradient, mass = missing_gradient, missing_mass
     for place, candidate in enumerate(candidates):
         missing_left, last_code = divmod(lane(best_place, place), N_BINS)
         candidate["gain"], candidate["bin"] = lane(best, place), last_code
-        candidate["gradient"], candidate["mass"] = (
-            lane(best_gradient, place),
-            lane(best_mass, place),
-        )
+        candidate["gradient"] = lane(best_gradient, place)
+        candidate["mass"] = lane(best_mass, place)
         for word in range(4):
             n_bits = min(max(last_code + 1 - 64 * word, 0), 64)
             candidate["left_codes"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1

@@ -7,7 +7,8 @@ __device__ bool may_interact(const Fit& fit, const Tree& tree, int index, int co
   const int64 n_words = fit.rules.n_group_words;
   for (int word = 0; word < n_words; word++) {
     int64 shared = fit.data.groups[column * n_words + word];
-    for (int above = tree.nodes[index].parent; shared && above >= 0; above = tree.nodes[above].parent) {
+    for (int above = tree.nodes[index].parent; shared && above >= 0;
+         above = tree.nodes[above].parent) {
       shared &= fit.data.groups[tree.splits[above].column * n_words + word];
     }
     if (shared) return true;

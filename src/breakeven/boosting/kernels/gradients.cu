@@ -24,7 +24,8 @@ __device__ float64 loss_of(const Rules& rules, float64 y, float64 raw) {
     case QUANTILE: return raw > y ? (1 - rules.quantile) * (raw - y) : rules.quantile * (y - raw);
     case POISSON: return portable_exp(raw) - y * raw;
     case GAMMA: return raw + y * portable_exp(-raw);
-    case BINOMIAL: return portable_log(1 + portable_exp(-fabs(raw))) + (greater(raw, 0.0) - y * raw);
+    case BINOMIAL:
+      return portable_log(1 + portable_exp(-fabs(raw))) + (greater(raw, 0.0) - y * raw);
     default: return -raw;
   }
 }

@@ -12,7 +12,8 @@ __device__ float64 choose_scale(const int32* tally, int64 most_wide_rows, int64 
     if (n_wide > most_wide_rows) ordinary = greater(ordinary, exponent);
   }
   const int64 total_bits = (__double_as_longlong(total) >> 52) - 1022;
-  return power_of_two(lesser<int64>(lesser(NARROW_BITS - (ordinary - 126), 96), sum_bits - total_bits));
+  return power_of_two(
+      lesser<int64>(lesser(NARROW_BITS - (ordinary - 126), 96), sum_bits - total_bits));
 }
 
 extern "C" __global__ void plant(Fit fit, Wave wave) {
@@ -228,7 +229,8 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS) plan_step(Fit fit) {
 
   const int n_wanted = fit.rules.most_leaves - 1 - tree.growth->n_ordered / 2;
   const int reach = n_wanted * fit.room.foresight;
-  const int most_picks = lesser(fit.room.n_fresh, fit.room.n_nodes - 2 * (n_wanted - 1) - n_known) / 2;
+  const int most_picks =
+      lesser(fit.room.n_fresh, fit.room.n_nodes - 2 * (n_wanted - 1) - n_known) / 2;
   if (reach >= 2) foresee(tree, reach, most_picks, picks, &n_picks);
   const int n_expanded = lesser(n_picks, most_picks);
   if (threadIdx.x < n_expanded) {

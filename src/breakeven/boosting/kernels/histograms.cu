@@ -122,7 +122,8 @@ __device__ void spill(const Task& task, int32* table, int least) {
       amount += is_mass ? (sum << task.count_bits) + cell[PLANE] : sum;
       cell[0] = cell[is_mass * PLANE] = 0;
     }
-    if (amount && column < task.n_columns) atomicAdd(task.cell(code, column) + is_mass, uint64(amount));
+    if (amount && column < task.n_columns)
+      atomicAdd(task.cell(code, column) + is_mass, uint64(amount));
   }
 }
 
@@ -141,7 +142,8 @@ extern "C" __global__ void __launch_bounds__(TABLE_THREADS, 2)
     build_histograms(Fit fit, int64 n_parts) {
   extern __shared__ int32 table[];
   __shared__ int32 lengths[MOST_FRESH];
-  const int which = blockIdx.y, stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);
+  const int which = blockIdx.y, stripe = blockIdx.x / int(n_parts),
+            part = blockIdx.x % int(n_parts);
   const Growth& growth = fit.state.growth[which];
   const Node* fresh = fit.tree(which).nodes + growth.first_fresh;
   const int n_fresh = growth.n_nodes - growth.first_fresh;
@@ -168,15 +170,16 @@ extern "C" __global__ void __launch_bounds__(TABLE_THREADS, 2)
     start -= lengths[i] + int64(EMPTYING_ROWS);
     if (from >= to) continue;
     const Node& node = fresh[i];
-    const Task task = {fit.rows(which, node.depth),
-                       fit.codes(first_column),
-                       fit.state.derivatives + (fit.desk.wave->first_output + which) * fit.rules.n_rows,
-                       reinterpret_cast<uint64*>(fit.cells(which, node.slot, first_column)),
-                       width,
-                       n_columns,
-                       int(fit.rules.count_bits),
-                       growth.gradient_scale,
-                       growth.hessian_scale};
+    const Task task = {
+        fit.rows(which, node.depth),
+        fit.codes(first_column),
+        fit.state.derivatives + (fit.desk.wave->first_output + which) * fit.rules.n_rows,
+        reinterpret_cast<uint64*>(fit.cells(which, node.slot, first_column)),
+        width,
+        n_columns,
+        int(fit.rules.count_bits),
+        growth.gradient_scale,
+        growth.hessian_scale};
     if (n_columns <= 4) {
       sum_part<4>(task, node.start + from, node.start + to, table);
     } else if (n_columns <= 8) {

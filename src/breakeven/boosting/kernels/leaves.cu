@@ -58,8 +58,10 @@ extern "C" __global__ void choose_digits(Fit fit, Wave wave, int64 shift, int64 
   if (node.order == NOT_IN_TREE || tree.is_fork(index)) return;
   Selection& selection = fit.desk.selections[node.order];
   const int64 total = rules.is_weighted ? rules.hessian(node.sums) : rules.count(node.sums);
-  const float64 position = rules.is_weighted ? ceil(rules.quantile * total) - 1 : rules.quantile * (total - 1);
-  int64 rank = shift == 24 ? lesser(greater<int64>(position, 0) + is_second, total - 1) : selection.rank;
+  const float64 position =
+      rules.is_weighted ? ceil(rules.quantile * total) - 1 : rules.quantile * (total - 1);
+  int64 rank =
+      shift == 24 ? lesser(greater<int64>(position, 0) + is_second, total - 1) : selection.rank;
 
   int digit = 0;
   for (; total && rank >= int64(selection.tally[digit]); digit++) rank -= selection.tally[digit];

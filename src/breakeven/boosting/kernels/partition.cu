@@ -23,7 +23,8 @@ __device__ void divide_tile(const Fit& fit, const Tree& tree, Node* pair, int ti
   const uint8* codes = fit.codes(split.column);
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int64 first = parent.start + int64(tile) * TILE_ROWS + warp * TURNS * WARP;
-  const int n_rows = lesser<int64>(parent.start + fit.rules.count(parent.sums) - first, TURNS * WARP);
+  const int n_rows =
+      lesser<int64>(parent.start + fit.rules.count(parent.sums) - first, TURNS * WARP);
 
   int rows[TURNS], own_codes[TURNS], n_left = 0;
   uint32 lefts[TURNS];
@@ -37,7 +38,8 @@ __device__ void divide_tile(const Fit& fit, const Tree& tree, Node* pair, int ti
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
-    lefts[turn] = __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && split.left_codes.has(own_codes[turn]));
+    lefts[turn] =
+        __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && split.left_codes.has(own_codes[turn]));
     n_left += __popc(lefts[turn]);
   }
   if (lane == 0) of_warps[warp] = uint64(greater(n_rows, 0) - n_left) << 32 | n_left;
@@ -71,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
   if (threadIdx.x < n_pairs) {
     const Node* pair = fresh + 2 * threadIdx.x;
     const int n_rows = fit.rules.count(pair[0].sums + pair[1].sums);
-    n_tiles[threadIdx.x] = pair[0].is_searched || pair[1].is_searched ? (n_rows - 1) / TILE_ROWS + 1 : 0;
+    n_tiles[threadIdx.x] =
+        pair[0].is_searched || pair[1].is_searched ? (n_rows - 1) / TILE_ROWS + 1 : 0;
   }
   __syncthreads();
   for (int pair = 0, tile = blockIdx.x; pair < n_pairs; tile -= n_tiles[pair++]) {

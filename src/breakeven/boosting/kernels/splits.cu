@@ -46,7 +46,8 @@ __device__ Choice scan_numbers(const Rules& rules, const Terms& terms, const Sum
     for (int i = 0; i < OWN; i++) {
       left = left + bins[i];
       if (first + i == MISSING_BIN) break;
-      choice.consider({terms.split_score(rules, left, direction), missing_left * N_BINS + first + i}, left);
+      choice.consider(
+          {terms.split_score(rules, left, direction), missing_left * N_BINS + first + i}, left);
     }
   }
   choice.settle();
@@ -65,8 +66,8 @@ __device__ Choice scan_categories(const Rules& rules, const Terms& terms, const 
 #pragma unroll
   for (int i = 0; i < OWN; i++) {
     const float64 hessian = rules.hessian(bins[i]);
-    is_used[i] = hessian > 0 &&
-                 hessian * rules.count(terms.whole) >= CATEGORY_SUPPORT * rules.hessian(terms.whole);
+    is_used[i] = hessian > 0 && hessian * rules.count(terms.whole) >=
+                                    CATEGORY_SUPPORT * rules.hessian(terms.whole);
     ratios[i] = bins[i].gradient / (hessian + CATEGORY_SUPPORT * hessian_scale);
   }
   int n_used = 0, ranks[OWN] = {};
@@ -93,7 +94,8 @@ __device__ Choice scan_categories(const Rules& rules, const Terms& terms, const 
     const bool is_low = ranks[i] < half;
     if (!is_used[i] || n_used < 2 || !(is_low || from_top < half - 1)) continue;
     const Sums left = is_low ? before[i] + bins[i] : all_used - before[i];
-    choice.consider({terms.split_score(rules, left, 0), is_low ? ranks[i] : N_BINS + from_top}, left);
+    choice.consider({terms.split_score(rules, left, 0), is_low ? ranks[i] : N_BINS + from_top},
+                    left);
   }
   choice.settle();
   const int place = choice.entry.place;
@@ -132,9 +134,10 @@ __device__ void search(const Fit& fit, const Tree& tree, int fresh, int column) 
   const int64 place = fit.by_column(which, fresh) + column;
   Choice choice;
   if (!rules.limits_columns || fit.state.is_allowed[place]) {
-    choice = fit.data.is_categorical[column]
-                 ? scan_categories(rules, terms, bins, tree.growth->hessian_scale)
-                 : scan_numbers(rules, terms, bins, prefix - own, missing, fit.data.directions[column]);
+    choice =
+        fit.data.is_categorical[column]
+            ? scan_categories(rules, terms, bins, tree.growth->hessian_scale)
+            : scan_numbers(rules, terms, bins, prefix - own, missing, fit.data.directions[column]);
   }
   if (lane == WARP - 1 && !missing.mass && 2ll * rules.count(choice.left) > rules.count(whole)) {
     choice.own_codes |= 1 << OWN - 1;
@@ -152,5 +155,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) find_splits(Fit fit) {
   const int column = blockIdx.x * GROUP + threadIdx.x / WARP;
   const int n_fresh = tree.growth->n_nodes - tree.growth->first_fresh;
   if (column >= fit.rules.n_columns) return;
-  for (int fresh = blockIdx.y; fresh < n_fresh; fresh += gridDim.y) search(fit, tree, fresh, column);
+  for (int fresh = blockIdx.y; fresh < n_fresh; fresh += gridDim.y)
+    search(fit, tree, fresh, column);
 }
