@@ -194,3 +194,23 @@ def test_a_failed_fit_keeps_the_old_model():
     with pytest.raises(ZeroDivisionError):
         model.fit(X[:, :2], classes_of(y, 3), callback=lambda _: 1 / 0)
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_explain_counts_rounds_and_classes():
+    X, y = numbers(5000)
+    two, five = (be.explain(Classifier(), X, classes_of(y, n)).seconds["cpu"] for n in (2, 5))
+    longer = be.explain(Classifier(max_iter=1000), X.shape).seconds["cpu"]
+    assert two < five < 5 * two
+    assert 9 * two < longer < 10 * two
+
+
+@pytest.mark.parametrize(("is_terminal", "is_wanted"), [(True, True), (True, False), (False, True)])
+def test_a_long_fit_shows_a_bar_to_one_who_watches(is_terminal, is_wanted, monkeypatch, capsys):
+    monkeypatch.setattr("breakeven.runtime.progress._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("rich.console.Console.is_terminal", is_terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    with be.config(progress=is_wanted):
+        Regressor(max_iter=3, device="cpu").fit(*numbers())
+    out, err = capsys.readouterr()
+    assert ("Boosting" in err and "100%" in err) == (is_terminal and is_wanted)
+    assert not out

@@ -1,4 +1,5 @@
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -8,7 +9,7 @@ import pytest
 
 import breakeven as be
 from breakeven.runtime import team
-from breakeven.runtime.team import Member, barrier, run_team, share, team_size
+from breakeven.runtime.team import Member, barrier, run_team, run_team_aside, share, team_size
 
 
 def take_turns(member, board):
@@ -90,3 +91,10 @@ def test_team_size_follows_the_work_and_the_setting():
     with be.config(n_threads=8):
         assert [team_size(work, 10) for work in (1, 35, 1000)] == [1, 3, 8]
         assert run_team(2, lambda member: team_size(1000, 10)) == [1, 1]
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_team_aside_leaves_the_caller_waiting(size):
+    served = run_team_aside(size, lambda member: (member.rank, threading.get_ident()))
+    assert [rank for rank, _ in served] == list(range(size))
+    assert threading.get_ident() not in {thread for _, thread in served}
