@@ -10,7 +10,8 @@ from breakeven.runtime.gpu import Gpu
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(doctor, "_COPIED_BYTES", 1 << 21)
-    monkeypatch.setattr(demo, "_SHAPE", (600, 200))
+    monkeypatch.setattr(demo, "_GENOTYPES_SHAPE", (600, 200))
+    monkeypatch.setattr(demo, "_TABLE_SHAPE", (20_000, 4))
 
 
 def test_doctor_measures_a_gpu(breakeven, card):
@@ -39,5 +40,7 @@ def test_demo_shows_the_plan_and_agrees_with_scikit_learn(breakeven):
     status, out, _ = breakeven("demo")
     assert status == 0
     assert re.search(r"Use (cpu|cuda).*Ran on \1", out, re.DOTALL)
-    ours, theirs = re.findall(r"^  (?:breakeven|scikit-learn) .* (\S+) +(\S+)$", out, re.MULTILINE)
-    np.testing.assert_allclose(np.array(ours, float), np.array(theirs, float), rtol=1e-3)
+    rows = re.findall(r"^  (?:breakeven|scikit-learn) .* (\S+) +(\S+)$", out, re.MULTILINE)
+    pca, boosting = np.array(rows, float).reshape(2, 2, 2)
+    np.testing.assert_allclose(*pca, rtol=1e-3)
+    np.testing.assert_allclose(*boosting, rtol=5e-3)
