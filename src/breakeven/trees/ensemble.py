@@ -30,9 +30,8 @@ class Ensemble:
 
     # By node.
     columns: HostArray  # or LEAF
-    links: (
-        HostArray  # The left child, counted from the root; the right follows. Or a leaf's values.
-    )
+    # The left child, counted from the root, with the right one next. In a leaf, a row of `values`.
+    links: HostArray
     thresholds: HostArray
     missing_left: HostArray
     set_starts: HostArray  # in `set_words`, or NUMERIC
