@@ -1,3 +1,4 @@
+import signal
 import sys
 import threading
 import time
@@ -98,3 +99,16 @@ def test_a_team_aside_leaves_the_caller_waiting(size):
     served = run_team_aside(size, lambda member: (member.rank, threading.get_ident()))
     assert [rank for rank, _ in served] == list(range(size))
     assert threading.get_ident() not in {thread for _, thread in served}
+
+
+def test_ctrl_c_reaches_a_lone_member_at_its_barrier():
+    def meet_until_disbanded(member):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        while (goes_on := barrier(member)) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        outcomes.append(goes_on)
+
+    deadline, outcomes = time.monotonic() + 30, []
+    with pytest.raises(KeyboardInterrupt):
+        run_team_aside(1, meet_until_disbanded)
+    assert outcomes == [False]

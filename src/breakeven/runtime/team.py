@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ from breakeven.runtime.settings import n_threads
 _ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
 _SPINS_BEFORE_YIELDING = 2000
 _FOLLOWERS = 2
+_WAIT_SECONDS = 0.1
 
 # A member that calls parallel code runs it alone.
 _in_team = ContextVar("breakeven.in_team", default=False)
@@ -86,13 +87,19 @@ class _Team:
             else:
                 self._wake(0)
             for _ in range(caller_serves, self._size):
-                self._ended.get()
+                self._await_one()
                 if self._errors:
                     raise self._errors.pop(0)
         except BaseException:
             self._disband()
             raise
         return self._results
+
+    def _await_one(self) -> None:
+        """In short waits: a signal that another thread takes, or that comes early, ends none."""
+        while True:
+            with suppress(Empty):
+                return self._ended.get(timeout=_WAIT_SECONDS)
 
     def _serve(self, rank: int) -> None:
         _in_team.set(True)
@@ -146,7 +153,7 @@ def barrier(member: Member) -> bool:
     meetings = atomic_load(member.counters + _MEETINGS)
     if (atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
         atomic_add(member.counters + _MEETINGS, 1)
-        return True
+        return not is_disbanded(member)
     return wait_for(member, member.counters + _MEETINGS, meetings + 1)
 
 
