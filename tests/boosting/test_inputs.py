@@ -50,6 +50,47 @@ def test_a_category_is_its_value_whatever_the_frame_declares(device):
         model.predict(pd.DataFrame({"kind": [0, 1]}))
 
 
+def fit_levels(levels):
+    """The prediction for each of the categories is its position."""
+    X, y = pd.DataFrame({"x": 0.5, "level": levels.repeat(30)}), np.arange(len(levels)).repeat(30)
+    return Regressor(max_iter=1, learning_rate=1, categorical_features=["level"]).fit(X, y)
+
+
+DAYS = pd.to_datetime(["2020-01-01 00:00:00.0", "2020-01-02 03:04:05.5"])
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"),
+    [
+        (pd.Index(["01", "02", "X"]), [1, 2]),
+        (pd.Index(["1.50", "2", "X"]), [1.5, 2.0]),
+        (pd.Index(["True", "False", "maybe"]), [True, False]),
+        (DAYS.as_unit("ns"), DAYS.as_unit("ms")),
+        (DAYS.tz_localize("UTC"), DAYS.tz_localize("UTC").tz_convert("Asia/Tokyo")),
+        ((DAYS - DAYS[0]).as_unit("ns"), (DAYS - DAYS[0]).as_unit("ms")),
+        (pd.cut([1, 15], [0, 10, 20]), pd.cut([1, 15], [0, 10, 20.0])),
+    ],
+)
+def test_a_category_in_another_type_is_the_same(trained, later):
+    predicted = fit_levels(trained).predict(pd.DataFrame({"x": 0.5, "level": later}))
+    assert_allclose(predicted, [0, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("levels", [["a", "b"], ["1", "01"]])
+def test_numbers_that_name_no_one_category_are_refused_unless_missing(levels):
+    model = fit_levels(pd.Index(levels))
+    with pytest.raises(ValueError, match=r"'level'.*now holds numbers"):
+        model.predict(pd.DataFrame({"x": [0.5], "level": [1]}))
+    missing, unseen = (pd.DataFrame({"x": [0.5], "level": [value]}) for value in (np.nan, "z"))
+    assert model.predict(missing) == model.predict(unseen)
+
+
+@pytest.mark.parametrize("levels", [[b"\xff", b"a"], [(1, 2), (3, 4)]])
+def test_values_that_cannot_be_categories_name_their_column(levels):
+    with pytest.raises(ValueError, match=r"'level'.*cannot be categories"):
+        fit_levels(pd.Series(levels))
+
+
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_text_columns_in_files(device, suffix, tmp_path):
     X, y = numbers()

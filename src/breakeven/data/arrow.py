@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from breakeven.data.columns import Columns, numeric_dtype
+from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
 from breakeven.runtime.arrays import FLOAT64, DType, HostArray, slices
 
@@ -85,9 +86,10 @@ class ArrowSource(Source):
             text = [position for position, kind in enumerate(self.types) if is_text(kind)]
         seen: dict[str, set[str]] = {self.names[position]: set() for position in text}
         for table in self.select(text).tables(self._scan_rows) if text else ():
-            for values, column in zip(seen.values(), table.columns, strict=True):
+            for position, column in zip(text, table.columns, strict=True):
                 for chunk in column.chunks:
-                    values.update(_as_text(chunk.unique()).drop_null().to_pylist())
+                    found = as_text(_distinct(chunk), self.describe_column(position))
+                    seen[self.names[position]].update(found.drop_null().to_pylist())
         categories = {name: sorted(values) for name, values in seen.items()}
         return EncodedSource(self, categories)
 
@@ -103,6 +105,10 @@ class ArrowSource(Source):
         row = pc.index(pc.match_substring_regex(values, NUMBER), False).as_py()
         example = f": {values[row].as_py()[:40]!r} in row {row + 1}" if row >= 0 else ""
         return f"Expected numbers, but {column} holds text{example}. {advice}"
+
+
+def _distinct(values: pa.Array) -> pa.Array:
+    return values if pa.types.is_nested(values.type) else values.unique()
 
 
 def _plain_type(arrow_type: pa.DataType) -> pa.DataType:
@@ -182,26 +188,13 @@ class EncodedSource(_Derived):
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
         dictionaries = {
-            position: pa.array(self.categories[name], pa.large_string())
+            position: Dictionary(self.categories[name], self.describe_column(position))
             for position, name in enumerate(self.names)
             if name in self.categories
         }
         for table in self.parent.tables(max_rows):
             columns = table.columns
             for position, dictionary in dictionaries.items():
-                codes = [_codes(chunk, dictionary) for chunk in columns[position].chunks]
+                codes = [dictionary.codes(chunk) for chunk in columns[position].chunks]
                 columns[position] = pa.chunked_array(codes, pa.int32())
             yield pa.table(columns, names=self.names)
-
-
-def _as_text(values: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(values.type):
-        return _as_text(values.dictionary).take(values.indices)
-    return values.cast(pa.large_string())
-
-
-def _codes(values: pa.Array, dictionary: pa.Array) -> pa.Array:
-    """Null for what the dictionary lacks."""
-    if pa.types.is_dictionary(values.type):
-        return _codes(values.dictionary, dictionary).take(values.indices)
-    return pc.index_in(_as_text(values), dictionary)

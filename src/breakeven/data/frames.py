@@ -1,5 +1,6 @@
 """Data frames as sources: pandas, Polars, Arrow, and frames that live on a GPU."""
 
+import re
 from types import SimpleNamespace
 from typing import Any
 
@@ -46,11 +47,16 @@ def _from_pandas(frame: Any) -> Source:
 
 def _pandas_column(name: object, series: Any) -> pa.Array:
     if hasattr(series, "cat") and hasattr(series.cat.categories, "closed"):
-        series = series.cat.rename_categories(str)  # The intervals of `pandas.cut`.
+        series = series.cat.rename_categories(_spell_interval)  # from `pandas.cut`
     try:
         return pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
     except pa.ArrowException as error:
         raise ValueError(f"Column {name!r} of X has no single real type: {error}") from error
+
+
+def _spell_interval(interval: Any) -> str:
+    """(0.0, 1.0] as (0, 1], which is the same interval."""
+    return re.sub(r"\.0\b", "", str(interval))
 
 
 def _is_gpu_frame(frame: Any) -> bool:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.memory import Memory
+from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.trees.blocks import float_blocks
@@ -108,12 +109,19 @@ def encode_text(source: Source, categories: Categories) -> Source:
     text = {column: known for column, known in categories.items() if known.dtype == object}
     if not text:
         return source
-    if not isinstance(source, ArrowSource):
+    table = source if isinstance(source, ArrowSource) else _as_table(source, min(text))
+    return EncodedSource(table, {table.names[i]: known.tolist() for i, known in text.items()})
+
+
+def _as_table(source: Source, text_column: int) -> ArrowSource:
+    """A frame of one type is read as a matrix, as is a row whose only category is missing."""
+    if not isinstance(source.matrix, np.ndarray):
         raise ValueError(
-            f"The model was fitted with text in {source.describe_column(min(text))}, which now "
-            "holds numbers. Pass the categories themselves, as in the fit."
+            f"The model was fitted with text in {source.describe_column(text_column)}, which a "
+            "sparse matrix or a GPU array cannot hold. Pass a frame, as in the fit."
         )
-    return EncodedSource(source, {source.names[i]: known.tolist() for i, known in text.items()})
+    names = source.names or [str(position) for position in range(source.n_columns)]
+    return ShardedSource.of([MemoryShard(pa.table(list(source.matrix.T), list(names)))], "X")
 
 
 def count_categories(
