@@ -5,7 +5,9 @@ import inspect
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.base import clone
@@ -128,6 +130,69 @@ def test_monotonic_predictions_never_turn(device, loss):
         assert slopes.min() == 0 < slopes.max()
 
 
+@pytest.mark.parametrize("loss", ["absolute_error", "quantile"])
+def test_refitted_leaves_stay_monotonic_on_noise(device, loss):
+    X, noise = np.arange(100.0)[:, None], np.random.default_rng(4).normal(size=100)
+    model = Regressor(loss, quantile=0.9, max_iter=20, min_samples_leaf=5, monotonic_cst=[1])
+    assert np.diff(model.set_params(device=device).fit(X, noise).predict(X)).min() == 0
+
+
+@pytest.mark.parametrize(("target", "weight", "rate"), [(1e9, 0, 0.1), (1, 1e14, 0.1), (1, 1, 300)])
+def test_losses_are_exact_beside_extreme_rows(device, target, weight, rate):
+    (X, y), (X_val, y_val), rounds = numbers(), numbers(seed=1), []
+    y[0], weights = target, np.r_[weight, np.ones(len(y) - 1)]
+    model = Regressor(max_iter=4, learning_rate=rate, device=device)
+    model.fit(X, y, weights, X_val=X_val, y_val=y_val, callback=rounds.append)
+    training = np.average((model.predict(X) - y) ** 2, weights=weights) / 2
+    validation = np.mean((model.predict(X_val) - y_val) ** 2) / 2
+    assert_allclose([rounds[-1].train_loss, rounds[-1].validation_loss], [training, validation])
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+def test_a_scorer_gets_the_users_type_and_may_predict_anything(device, form):
+    X, y = numbers(200)
+
+    def on_a_copy(model, rows, targets):
+        assert type(rows) is type(form(X))
+        return model.score(rows.copy(), targets)
+
+    plain = Regressor(max_iter=2, early_stopping=True, scoring="r2", random_state=0, device=device)
+    custom = clone(plain).set_params(scoring=on_a_copy).fit(form(X), y)
+    assert_array_equal(custom.validation_score_, plain.fit(X, y).validation_score_)
+
+
+def test_a_warm_start_on_other_data_begins_a_new_history():
+    X, y = numbers()
+    model = Regressor(max_iter=20, warm_start=True, early_stopping=True, random_state=0).fit(X, y)
+    model.set_params(max_iter=40).fit(X, 10 * y)
+    assert (model.n_iter_, model.best_iteration_, len(model.validation_score_)) == (40, 40, 21)
+
+
+def test_only_true_from_a_callback_ends_the_fit():
+    class Log(list):
+        def __call__(self, state):
+            self.append(state.n_iter)
+            return np.True_ if state.n_iter == 3 else 17
+
+    log = Log()
+    assert Regressor().fit(*numbers(), callback=log).n_iter_ == 3 and log == [1, 2, 3]
+    with pytest.raises(TypeError, match="one callable"):
+        Regressor().fit(*numbers(), callback=[log])
+
+
+def test_class_weight_goes_by_label():
+    X, y = numbers()
+    by_label = Classifier(max_iter=2, class_weight={"1": 10}).fit(X, np.where(y > 0, "1", "2"))
+    by_row = Classifier(max_iter=2).fit(X, y <= 0, np.where(y > 0, 10, 1))
+    assert_array_equal(by_label.predict_proba(X), by_row.predict_proba(X))
+
+
+def test_narrow_integers_as_parameters():
+    given = {"max_iter": 3, "max_depth": 7, "min_samples_leaf": 3, "max_leaf_nodes": 100}
+    narrow = Regressor(**{name: np.int8(value) for name, value in given.items()})
+    assert_same_model(narrow.fit(*numbers()), Regressor(**given).fit(*numbers()))
+
+
 def test_gpu_input_gives_gpu_output(card):
     X, y = numbers()
     y = 5 * classes_of(y, 3)
@@ -159,6 +224,10 @@ X, y = numbers(50)
         (Regressor(), {"y": changed(y, np.nan)}, "y contains NaN, first in row 7"),
         (Regressor(), {"y": changed(y, np.inf)}, "y contains infinity"),
         (Regressor(), {"y": y * 1e35}, "too large"),
+        (Regressor(), {"y": y * 1e-30}, "varies by only"),
+        (Regressor(), {"y": np.array([1, "NaT"] * 25, "m8[s]")}, "NaT, first in row 1"),
+        (Regressor(), {"y": np.ma.masked_equal(y, y[7])}, "masked value, first in row 7"),
+        (Classifier(class_weight={"yes": 2}), {"y": y > 0}, r"class_weight has \['yes'\]"),
         (Regressor(), {"y": ["a"] * 50}, "Expected numbers in y"),
         (Classifier(), {"y": np.array(["a", None] * 25)}, "y contains NaN"),
         (Classifier(), {}, "Unknown label type"),

@@ -198,6 +198,13 @@ static unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 
 // Fibers switch only where they wait, so a plain update is atomic.
 template <typename T>
+T atomicMax(T* address, T value) {
+  const T old = *address;
+  if (value > old) *address = value;
+  return old;
+}
+
+template <typename T>
 T atomicAdd(T* address, T amount) {
   return std::exchange(*address, *address + amount);
 }

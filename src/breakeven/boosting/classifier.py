@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.boosting.estimator import Booster
@@ -166,14 +165,20 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
             sizes = class_sizes(y, len(self.classes_))
             by_class = len(y) / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
         else:
-            by_class = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=self.classes_
-            )
+            by_class = _weights_by_label(self.class_weight, self.classes_.tolist())
         product = by_class[y] if weights is None else by_class[y] * weights
         return as_weights(product, "class_weight times sample_weight", len(y), "X")
 
     def _as_given(self, y: HostArray) -> HostArray:
         return self.classes_[y]
+
+
+def _weights_by_label(given: Any, labels: list[Any]) -> HostArray:
+    """A fold may lack a listed class. But beside an unlisted one, that looks like a misspelling."""
+    unknown = [label for label in given if label not in labels]
+    if unknown and not all(label in given for label in labels):
+        raise ValueError(f"class_weight has {unknown[:5]}, but the classes are {labels[:20]}.")
+    return np.array([given.get(label, 1.0) for label in labels], float)
 
 
 def _likeliest(raw: Array) -> Array:

@@ -87,9 +87,11 @@ class Booster(Predictor):
             Rows to validate on, in place of `validation_fraction`.
         callback : callable, optional
             Called after each round with an object that has `n_iter`, `train_loss`,
-            `validation_loss`, `train_score` and `validation_score`. A true result ends the fit.
+            `validation_loss`, `train_score` and `validation_score`. True ends the fit.
         """
         started = time.perf_counter()
+        if not (callback is None or callable(callback)):
+            raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
         # The work is done on a twin, so that a failed fit leaves the old model whole.
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
@@ -165,7 +167,7 @@ class Booster(Predictor):
             parameters=self.get_params(deep=False),
             loss=loss,
             seed=self._seed,
-            training=Examples(source, y, self._weighted(y, weights)),
+            training=Examples(X, source, y, self._weighted(y, weights)),
             validation=given,
             hold_out=self.validation_fraction if self.do_early_stopping_ and not given else None,
             categorical=categorical,
@@ -203,7 +205,7 @@ class Booster(Predictor):
         source = self._matching_source(X)
         y = self._validation_targets(as_column(y, "y_val", source.n_rows, "X_val"), loss)
         weights = as_weights(weights, "sample_weight_val", source.n_rows, "X_val")
-        return Examples(source, y, self._weighted(y, weights))
+        return Examples(X, source, y, weights)
 
     def _directions(self, source: Source, categorical: list[int]) -> HostArray:
         names = getattr(self, "feature_names_in_", None)
@@ -223,8 +225,7 @@ class Booster(Predictor):
             callback=callback,
             prints_rounds=self.verbose >= 2,
         )
-        validates = bool(problem.validation or problem.hold_out)
-        if problem.past and monitor.patience and validates == bool(self.validation_score_.size):
+        if problem.past and monitor.patience:
             monitor.train_scores += self.train_score_.tolist()
             monitor.validation_scores += self.validation_score_.tolist()
         return monitor
@@ -251,7 +252,7 @@ class Booster(Predictor):
         return self._job(data, self._count_outputs(y))
 
     def _job(self, data: DataProfile, n_outputs: int) -> Job:
-        limits = self.max_leaf_nodes, self.max_depth and 2 ** min(self.max_depth, 31)
-        n_leaves = min([data.n_rows // self.min_samples_leaf + 1, *filter(None, limits)])
-        work = cost.fit(data, self.max_iter, n_outputs, n_leaves)
+        limits = self.max_leaf_nodes, self.max_depth and 2 ** min(int(self.max_depth), 31)
+        n_leaves = min([data.n_rows // int(self.min_samples_leaf) + 1, *filter(None, limits)])
+        work = cost.fit(data, int(self.max_iter), n_outputs, int(n_leaves))
         return Job(data, lambda machine: work)

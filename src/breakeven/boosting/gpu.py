@@ -86,10 +86,11 @@ class GpuEngine:
         rules, memory, n_rounds = self._rules, self._memory, len(tree_columns)
         shape = n_rounds, rules.n_outputs, 2 * rules.most_leaves - 1
         trees = memory.xp.zeros((*shape, FINISHED.itemsize), np.uint8)
-        losses = memory.xp.zeros((max(n_rounds, 1), 2, 2), _INT64)
+        losses = memory.xp.zeros((max(n_rounds, 1), 2, 3), _INT64)
         columns = memory.send(tree_columns)
-        if rules.loss == Kind.MULTINOMIAL or not n_rounds:
-            self._measure(memory.xp.zeros((2, 2), _INT64) if n_rounds else losses[0])
+        self._normalize()
+        if not n_rounds:
+            self._measure(losses[0])
         for place in range(n_rounds):
             if not self._desk.draws_all and (place == 0 or rules.row_share < 1):
                 self._desk.n_drawn.fill(0)
@@ -97,7 +98,8 @@ class GpuEngine:
             for first in range(0, rules.n_outputs, self._wave):
                 wave = first_round + place, first, columns[place, first:], trees[place, first:]
                 self._boost_wave(struct_argument(wave), min(self._wave, rules.n_outputs - first))
-            if rules.loss == Kind.MULTINOMIAL or rules.loss_scale:
+            self._normalize()
+            if rules.measures_losses:
                 self._measure(losses[place])
         return memory.fetch(trees).view(FINISHED).reshape(shape), memory.fetch(losses)
 
@@ -162,8 +164,13 @@ class GpuEngine:
         if self._rules.is_monotonic:
             self._launch("leaves", "restore_monotony", (1,), wave)
 
+    def _normalize(self) -> None:
+        if self._rules.loss == Kind.MULTINOMIAL:
+            self._by_rows("gradients", "normalize", 1)
+
     def _measure(self, losses: GpuArray) -> None:
-        self._by_rows("gradients", "measure", 1, losses)
+        self._by_rows("gradients", "find_peak_losses", 1, losses)
+        self._by_rows("gradients", "sum_losses", 1, losses)
 
     def _by_rows(self, file: str, name: str, n_trees: int, *arguments: Array) -> None:
         most = self._memory.gpu.card.multiprocessors * _BLOCKS_A_MULTIPROCESSOR

@@ -32,7 +32,7 @@ class Rows(NamedTuple):
 
 
 def divide_rows(problem: Problem) -> Rows:
-    _, y, weights = problem.training
+    y, weights = problem.training.y, problem.training.weights
     if problem.validation is not None:
         is_held_out = np.repeat([False, True], [len(y), len(problem.validation.y)])
         y = np.concatenate([y, problem.validation.y])

@@ -19,6 +19,13 @@ GROUP_WORDS = N_BINS * BIN_WORDS
 N_EXPONENTS = 256
 NOT_IN_TREE = -1
 
+# Losses are summed in fixed point. The largest one's biased exponent, the peak, sets the unit: a
+# loss times 2 ** (UNIT_PEAK - peak) has its whole part in one limb, and its fraction in another.
+PEAK, WHOLE, FRACTION = range(3)
+LIMB_BITS = 31
+UNIT_PEAK = 1022 + LIMB_BITS
+LEAST_PEAK = 100
+
 
 def _record(**fields: object) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
@@ -77,7 +84,7 @@ class Rules(NamedTuple):
     loss: int
     quantile: float
     is_weighted: int
-    loss_scale: float  # 0 if no one looks at the losses
+    measures_losses: int
     count_bits: int
     most_wide_rows: int
     learning_rate: float
@@ -145,4 +152,4 @@ class Batch(NamedTuple):
     n_rounds: int
     tree_columns: Array  # [round, output, column]: those that the tree may use
     trees: Array  # [round, output, node]
-    losses: Array  # [member, round, training or held out, whole or fraction]
+    losses: Array  # [round, member, training or held out, PEAK or WHOLE or FRACTION]

@@ -3,7 +3,6 @@
 They are scikit-learn's, which leaves out terms that do not depend on the prediction.
 """
 
-import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -14,10 +13,7 @@ from breakeven.boosting.arithmetic import portable_log
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.trees.targets import class_sizes
 
-LIMB_BITS = 31
-# A row's loss may grow to this many times its likely size before the sums saturate.
-_LOSS_HEADROOM = 2.0**12
-_LARGEST_GRADIENT = 1e30
+_LARGEST_GRADIENT, _LEAST_SPREAD = 1e30, 1e-20
 _LEAST_MEAN = 10 * np.finfo(np.float64).eps
 
 
@@ -71,22 +67,19 @@ class Loss:
         logs = np.array([portable_log(max(share, _LEAST_MEAN)) for share in sizes / sizes.sum()])
         return np.diff(logs) if self.kind == Kind.BINOMIAL else logs - logs.mean()
 
-    def sum_scale(self, y: HostArray, heaviest: float) -> float:
-        """A power of two that brings each row's weighted loss within one limb of the sums."""
+    def check_size(self, y: HostArray, weights: HostArray | None) -> None:
+        heaviest = 1.0 if weights is None else float(weights.max())
         low, high = (0, 1) if self.is_for_classes else (float(y.min()), float(y.max()))
         if heaviest * max(high, -low, 1) > _LARGEST_GRADIENT:
             raise ValueError(
                 f"y reaches {max(high, -low):.3g} and the weights {heaviest:.3g}, which is too "
                 f"large for float32 gradients. Rescale them to a product below {_LARGEST_GRADIENT}."
             )
-        likely = {
-            Kind.SQUARED_ERROR: (high - low) ** 2,
-            Kind.ABSOLUTE_ERROR: high - low,
-            Kind.QUANTILE: high - low,
-            Kind.POISSON: high * 2**6,
-        }.get(self.kind, 2**12)
-        _, exponent = math.frexp(max(likely * heaviest * _LOSS_HEADROOM, 1e-200))
-        return math.ldexp(1, LIMB_BITS - exponent)
+        if 0 < high - low < _LEAST_SPREAD and self.kind != Kind.GAMMA:
+            raise ValueError(
+                f"y varies by only {high - low:.3g}, which is too little for float32 gradients. "
+                f"Rescale it to vary by more than {_LEAST_SPREAD}."
+            )
 
 
 def probabilities(raw: Array) -> Array:

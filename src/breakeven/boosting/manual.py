@@ -54,7 +54,7 @@ do_early_stopping_ : bool
 train_score_, validation_score_ : ndarray
     With early stopping, the scores before the first round and after each. Else empty.
 best_iteration_ : int
-    The number of rounds that scored best, or `n_iter_` without early stopping. Predictions use all.
+    The round, from 1, that scored best; `n_iter_` without early stopping. Predictions use all.
 feature_importances_ : ndarray of shape (n_features_in_,)
 is_categorical_ : ndarray of shape (n_features_in_,), or None if no column is
 feature_names_in_ : ndarray, if X had string column names

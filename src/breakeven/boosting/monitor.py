@@ -6,8 +6,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-
 # For the training rows, and for the validation rows if there are any.
 Pair: TypeAlias = tuple[float, float | None]
 
@@ -45,11 +43,11 @@ class Monitor:
 
     @property
     def is_watching(self) -> bool:
-        return bool(self.patience or self.callback or self.prints_rounds)
+        return bool(self.patience) or self._wants_each_round
 
     def sure_rounds(self) -> float:
         """How many more rounds will run, whatever their scores."""
-        if self.callback or self.prints_rounds:
+        if self._wants_each_round:
             return 1
         if not self.patience:
             return np.inf
@@ -57,13 +55,20 @@ class Monitor:
         unbeaten = next(place for place in range(len(recent)) if not self._improves(recent[place:]))
         return self.patience - (len(recent) - 1 - unbeaten)
 
-    def record(self, scores: Pair) -> None:
+    def begin(self, scores: Pair) -> None:
+        """A warm start keeps its history, unless the data or the scorer has changed."""
+        last = self.train_scores[-1:] + self.validation_scores[-1:]
+        if last != [score for score in scores if score is not None]:
+            self.train_scores, self.validation_scores = [], []
+            self._record(scores)
+
+    def _record(self, scores: Pair) -> None:
         if self.patience:
             self.train_scores.append(scores[0])
             self.validation_scores += [] if scores[1] is None else [scores[1]]
 
     def should_stop(self, n_iter: int, losses: Pair, scores: Pair) -> bool:
-        self.record(scores)
+        self._record(scores)
         news = Round(
             n_iter=n_iter,
             train_loss=losses[0],
@@ -74,19 +79,23 @@ class Monitor:
         if self.prints_rounds:
             figures = {name: value for name, value in asdict(news).items() if value is not None}
             print(", ".join(f"{name}: {value:.6g}" for name, value in figures.items()))
-        if self.callback and self.callback(news):
+        # Only a boolean counts, or a callback that ends in `log.write(...)` would stop the fit.
+        answer = None if self.callback is None else self.callback(news)
+        if answer is True or answer is np.True_:
             return True
         if not self.patience or len(self._deciding_scores) <= self.patience:
             return False
         return not self._improves(self._deciding_scores[-self.patience - 1 :])
 
     def best_round(self, n_iter: int) -> int:
-        after_rounds: HostArray = np.array(self._deciding_scores[1:])
-        return (
-            n_iter - len(after_rounds) + 1 + int(after_rounds.argmax())
-            if after_rounds.size
-            else n_iter
-        )
+        after_rounds = self._deciding_scores[1:]
+        if not after_rounds:
+            return n_iter
+        return n_iter - len(after_rounds) + 1 + int(np.argmax(after_rounds))
+
+    @property
+    def _wants_each_round(self) -> bool:
+        return self.callback is not None or self.prints_rounds
 
     @property
     def _deciding_scores(self) -> list[float]:

@@ -16,6 +16,7 @@ _WIDE_SHARE, _WIDE_ROWS = 1 / 512, 2048
 
 
 class Examples(NamedTuple):
+    X: Any  # as it was given
     source: Source
     y: HostArray  # float64, or for a classifier each row's class as int32
     weights: HostArray | None
@@ -41,7 +42,7 @@ class Problem:
         """Their rows are numbered end to end."""
         return [self.training] if self.validation is None else [self.training, self.validation]
 
-    def rules(self, n_training_rows: int, loss_scale: float) -> Rules:
+    def rules(self, n_training_rows: int, measures_losses: bool) -> Rules:
         given = self.parameters
         n_rows = sum(len(part.y) for part in self.parts)
         least_rows = min(int(given["min_samples_leaf"]), n_rows)
@@ -59,7 +60,7 @@ class Problem:
             loss=int(self.loss.kind),
             quantile=float(self.loss.quantile),
             is_weighted=int(any(part.weights is not None for part in self.parts)),
-            loss_scale=loss_scale,
+            measures_losses=int(measures_losses),
             count_bits=n_training_rows.bit_length(),
             most_wide_rows=int(n_training_rows * _WIDE_SHARE) + _WIDE_ROWS,
             learning_rate=float(given["learning_rate"]),

@@ -10,8 +10,7 @@ from breakeven.boosting.conversion import Harvest
 from breakeven.boosting.cpu.engine import CpuEngine
 from breakeven.boosting.gpu import GpuEngine
 from breakeven.boosting.holdout import Rows, divide_rows
-from breakeven.boosting.layout import FINISHED, Rules
-from breakeven.boosting.losses import LIMB_BITS
+from breakeven.boosting.layout import FINISHED, FRACTION, LIMB_BITS, PEAK, UNIT_PEAK, WHOLE, Rules
 from breakeven.boosting.monitor import Monitor, Pair
 from breakeven.boosting.preparation import prepare
 from breakeven.boosting.problem import Problem
@@ -37,9 +36,8 @@ class Engine(Protocol):
 
 def boost(run: Run, problem: Problem, monitor: Monitor, score: Score | None) -> Ensemble:
     rows = divide_rows(problem)
-    heaviest = 1.0 if rows.weights is None else float(rows.weights.max())
-    loss_scale = problem.loss.sum_scale(rows.y, heaviest) * monitor.is_watching
-    rules = problem.rules(len(rows.y) - rows.n_held_out, loss_scale)
+    problem.loss.check_size(rows.y, rows.weights)
+    rules = problem.rules(len(rows.y) - rows.n_held_out, monitor.is_watching)
     engine_type = CpuEngine if run.memory.gpu_index is None else GpuEngine
     width = engine_type.stripe_width(rules.n_columns, run.memory)
     bins, baseline, data, raw = prepare(run, problem, rows, width)
@@ -69,8 +67,8 @@ class _Rounds:
         self._most_rounds = 1 if scorer else _MOST_BATCH_BYTES // (rules.n_outputs * tree_bytes)
 
     def run(self, monitor: Monitor) -> None:
-        if monitor.patience and not monitor.train_scores:
-            monitor.record(self._scores(*self._run_batch(0)))
+        if monitor.patience:
+            monitor.begin(self._scores(*self._run_batch(0)))
         n_wanted, pace = int(self._problem.parameters["max_iter"]), 1.0
         with progress("Boosting", n_wanted - self._n_done) as advance:
             while self._n_done < n_wanted:
@@ -89,9 +87,10 @@ class _Rounds:
         trees, sums = self._engine.boost(self._n_done, self._tree_columns(count))
         self._harvest.add(trees)
         self._n_done += count
-        if not rules.loss_scale:
+        if not rules.measures_losses:
             return []
-        totals = (sums[..., 0] + sums[..., 1] * 2.0**-LIMB_BITS) / rules.loss_scale
+        units = sums[..., WHOLE] + sums[..., FRACTION] * 2.0**-LIMB_BITS
+        totals = np.ldexp(units, sums[..., PEAK] - UNIT_PEAK)
         training, held_out = self._total_weights
         return [(a / training, b / held_out if held_out else None) for a, b in totals.tolist()]
 

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from sklearn.utils import _safe_indexing
 
 from breakeven.boosting.holdout import Rows, choose_rows
 from breakeven.boosting.monitor import Pair
-from breakeven.boosting.problem import Problem
+from breakeven.boosting.problem import Examples, Problem
 from breakeven.data.table import Table
 from breakeven.runtime.arrays import HostArray
 from breakeven.trees.draws import Purpose
@@ -18,7 +21,7 @@ _MOST_TRAINING_ROWS = 10_000  # as in scikit-learn
 
 class Sample(NamedTuple):
     rows: HostArray
-    X: Table  # Lazy, so that it is read only by a scorer that looks at it.
+    X: Any
     y: HostArray
     weights: HostArray | None
 
@@ -36,17 +39,27 @@ class Scorer:
             chosen = choose_rows(classes, _MOST_TRAINING_ROWS, problem.seed, Purpose.SCORED_ROWS)
             training = training[chosen]
 
-        def sample(numbers: HostArray, source: Any) -> Sample:
+        def sample(numbers: HostArray, X: Any) -> Sample:
             weights = None if rows.weights is None else rows.weights[numbers]
-            return Sample(numbers, Table(source), rows.y[numbers], weights)
+            return Sample(numbers, X, rows.y[numbers], weights)
 
-        source, held_out = problem.training.source, np.flatnonzero(rows.is_held_out)
-        self._samples = [sample(training, source.take(training))]
+        held_out = np.flatnonzero(rows.is_held_out)
+        self._samples = [sample(training, _take(problem.training, training))]
         if problem.validation is not None:
-            self._samples.append(sample(held_out, problem.validation.source))
+            self._samples.append(sample(held_out, problem.validation.X))
         elif rows.n_held_out:
-            self._samples.append(sample(held_out, source.take(held_out)))
+            self._samples.append(sample(held_out, _take(problem.training, held_out)))
 
     def __call__(self, trees: Ensemble, raw_predictions: Callable[[HostArray], HostArray]) -> Pair:
         first, *others = (self._score(trees, s, raw_predictions(s.rows)) for s in self._samples)
         return first, others[0] if others else None
+
+
+def _take(examples: Examples, rows: HostArray) -> Any:
+    """In X's own type if that is in host memory. Else as a Table, read only if a scorer looks."""
+    X = examples.X
+    if scipy.sparse.issparse(X):
+        return X.tocsr()[rows]
+    if isinstance(X, np.ndarray | list) or is_pandas_dataframe(X) or is_polars_dataframe(X):
+        return _safe_indexing(X, rows)
+    return Table(examples.source.take(rows))

@@ -55,7 +55,7 @@ class Ensemble:
 
     @cached_property
     def most_nodes(self) -> int:
-        return int(np.diff(self.roots).max())
+        return int(np.diff(self.roots).max(initial=1))
 
     @cached_property
     def has_text(self) -> bool:

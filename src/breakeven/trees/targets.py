@@ -21,6 +21,8 @@ def as_column(values: Any, name: str, n_rows: int, of: str) -> HostArray:
         values = values[values.columns[0]]
     if is_gpu_array(values):
         values = to_host(values)
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(f"Input {name} has a masked value, first in row {values.mask.argmax()}.")
     if not (type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"):
         values = column_or_1d(values, warn=True, input_name=name)
     if len(values) != n_rows:
@@ -28,6 +30,8 @@ def as_column(values: Any, name: str, n_rows: int, of: str) -> HostArray:
             "Found input variables with inconsistent numbers of samples: "
             f"{of} has {n_rows:,} rows, and {name} has {len(values):,}."
         )
+    if values.dtype.kind in "mM" and np.isnat(values).any():
+        raise ValueError(f"Input {name} contains NaT, first in row {np.isnat(values).argmax()}.")
     return values
 
 

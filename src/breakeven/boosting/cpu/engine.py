@@ -10,6 +10,7 @@ from breakeven.boosting.layout import (
     GROUP,
     GROUP_WORDS,
     N_EXPONENTS,
+    PEAK,
     Batch,
     Data,
     Room,
@@ -48,11 +49,13 @@ class CpuEngine:
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
         rules, n_rounds = self._rules, len(tree_columns)
         trees = np.zeros((n_rounds, rules.n_outputs, 2 * rules.most_leaves - 1), FINISHED)
-        losses = np.zeros((self.threads, max(n_rounds, 1), 2, 2), np.int64)
+        losses = np.zeros((max(n_rounds, 1), self.threads, 2, 3), np.int64)
         batch = Batch(first_round, n_rounds, tree_columns, trees, losses)
         arguments = rules, self._room, self._data, self._state, self._desk, batch
         run_team_aside(self.threads, run_rounds, *arguments)
-        return trees, losses.sum(axis=0)
+        totals = losses.sum(axis=1)
+        totals[..., PEAK] = losses[..., PEAK].max(axis=1)
+        return trees, totals
 
     def raw_predictions(self, rows: HostArray) -> HostArray:
         return self._state.raw[:, rows].T

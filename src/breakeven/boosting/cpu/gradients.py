@@ -3,14 +3,26 @@
 import numpy as np
 
 from breakeven.boosting.arithmetic import exp, log, power_of_two
-from breakeven.boosting.layout import N_EXPONENTS, Data, Rules, State
-from breakeven.boosting.losses import LIMB_BITS, Kind
+from breakeven.boosting.layout import (
+    FRACTION,
+    LEAST_PEAK,
+    LIMB_BITS,
+    N_EXPONENTS,
+    PEAK,
+    UNIT_PEAK,
+    WHOLE,
+    Data,
+    Rules,
+    State,
+)
+from breakeven.boosting.losses import Kind
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.runtime.team import Member, barrier, share
 
 # All but a few rows are rounded to this many bits, which a GPU can sum in 32-bit words.
 NARROW_BITS = 17
-_LARGEST = 2.0**100
+_LARGEST, _LARGEST_LOSS = 2.0**100, 1e250
 TILE_ROWS = 1024
 _LIMB = 2.0**LIMB_BITS
 
@@ -141,32 +153,50 @@ def rounded(
 
 
 @compiled_part
-def sum_losses(
-    rules: Rules, data: Data, state: State, start: int, stop: int, out: HostArray
-) -> None:
-    """In fixed point, as [training or held out, whole or fraction]."""
+def sum_losses(member: Member, rules: Rules, data: Data, state: State, out: HostArray) -> bool:
+    """`out` is one round of `Batch.losses`. False if the team is disbanded."""
     if rules.loss == Kind.BINOMIAL:
-        _sum_losses(Kind.BINOMIAL.value, rules, data, state, start, stop, out)
-    else:
-        _sum_losses(rules.loss, rules, data, state, start, stop, out)
+        return _sum_losses(Kind.BINOMIAL.value, member, rules, data, state, out)
+    return _sum_losses(rules.loss, member, rules, data, state, out)
 
 
 @compiled_inline
 def _sum_losses(
-    kind: int, rules: Rules, data: Data, state: State, start: int, stop: int, out: HostArray
-) -> None:
+    kind: int, member: Member, rules: Rules, data: Data, state: State, out: HostArray
+) -> bool:
+    start, stop = share(member, rules.n_rows, 1)
+    own, peak, held_peak = out[member.rank], LEAST_PEAK, LEAST_PEAK
+    for row in range(np.uint64(start), np.uint64(stop)):
+        loss = _weighted_loss(kind, rules, data, state, row)
+        exponent: Integer = np.float64(abs(loss)).view(np.int64) >> 52
+        is_held_out = data.is_held_out[row]
+        peak = max(peak, exponent * (not is_held_out))
+        held_peak = max(held_peak, exponent * is_held_out)
+    own[0, PEAK], own[1, PEAK] = peak, held_peak
+    if not barrier(member):
+        return False
+    for rank in range(member.size):
+        peak, held_peak = max(peak, out[rank, 0, PEAK]), max(held_peak, out[rank, 1, PEAK])
+
+    scale, held_scale = power_of_two(UNIT_PEAK - peak), power_of_two(UNIT_PEAK - held_peak)
     wholes = fractions = held_wholes = held_fractions = 0
     for row in range(np.uint64(start), np.uint64(stop)):
-        y, raw = data.targets[row], state.raw[0, row]
-        if kind == Kind.MULTINOMIAL:
-            raw = state.raw[int(y), row] - state.normalizers[row]
-        loss = _within(_loss(kind, rules.quantile, y, raw), 1e300)
-        weight = data.weights[row] if rules.is_weighted else 1.0
-        scaled = _within(loss * weight * rules.loss_scale, _LIMB)
+        loss, is_held_out = _weighted_loss(kind, rules, data, state, row), data.is_held_out[row]
+        scaled = loss * (held_scale if is_held_out else scale)
         whole, fraction = int(np.floor(scaled)), int((scaled - np.floor(scaled)) * _LIMB)
         wholes += whole
         fractions += fraction
-        held_wholes += whole * data.is_held_out[row]
-        held_fractions += fraction * data.is_held_out[row]
-    out[0, 0], out[0, 1] = wholes - held_wholes, fractions - held_fractions
-    out[1, 0], out[1, 1] = held_wholes, held_fractions
+        held_wholes += whole * is_held_out
+        held_fractions += fraction * is_held_out
+    own[0, WHOLE], own[0, FRACTION] = wholes - held_wholes, fractions - held_fractions
+    own[1, WHOLE], own[1, FRACTION] = held_wholes, held_fractions
+    return True
+
+
+@compiled_inline
+def _weighted_loss(kind: int, rules: Rules, data: Data, state: State, row: Integer) -> float:
+    y, raw = data.targets[row], state.raw[0, row]
+    if kind == Kind.MULTINOMIAL:
+        raw = state.raw[int(y), row] - state.normalizers[row]
+    weight = data.weights[row] if rules.is_weighted else 1.0
+    return _within(_loss(kind, rules.quantile, y, raw), _LARGEST_LOSS) * weight

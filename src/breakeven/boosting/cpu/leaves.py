@@ -99,9 +99,8 @@ def refit_leaves(
         n_rows = count_of(node["mass"], rules.count_bits)
         rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
         for place, row in enumerate(rows):
-            keys[place] = _sortable(
-                np.float32(data.targets[row] - state.raw[0, row]).view(np.int32)
-            )
+            residual = data.targets[row] - state.raw[0, row]
+            keys[place] = _sortable(np.float32(residual).view(np.int32))
         total = node["mass"] >> rules.count_bits if rules.is_weighted else n_rows
         value = 0.0
         if total:
@@ -132,7 +131,7 @@ def _select(
     rules: Rules, state: State, rows: HostArray, keys: HostArray, rank: int, tally: HostArray
 ) -> float:
     """The first value, ascending, at which the weights add up to more than `rank`, byte by byte."""
-    growth, prefix = state.growth[0], 0
+    scales, prefix = (state.growth[0]["gradient_scale"], state.growth[0]["hessian_scale"]), 0
     for shift in range(24, -1, -8):
         tally[:_DIGITS] = 0
         for place in range(len(rows)):
@@ -140,12 +139,7 @@ def _select(
             if digits >> 8 == prefix:
                 weight = 1
                 if rules.is_weighted:
-                    _, weight = rounded(
-                        state.derivatives[0],
-                        rows[place],
-                        growth["gradient_scale"],
-                        growth["hessian_scale"],
-                    )
+                    _, weight = rounded(state.derivatives[0], rows[place], scales[0], scales[1])
                 tally[digits & 255] += weight
         digit = 0
         while rank >= tally[digit]:
@@ -169,7 +163,7 @@ def restore_monotony(
     bounds[0]["lower"], bounds[0]["upper"] = -np.inf, np.inf
     for index in range(n_nodes):
         node, own, left = finished[index], bounds[index], finished[index]["left"]
-        node["value"] = own["value"]
+        node["value"] = clamp(own["value"], own["lower"], own["upper"])
         if left:
             for child in bounds[left : left + 2]:
                 child["lower"], child["upper"] = own["lower"], own["upper"]

@@ -44,8 +44,9 @@ def run_rounds(
                 return
         if rules.loss == Kind.MULTINOMIAL:
             normalize(state, start, stop, desk.floats[member.rank])
-        if rules.loss_scale:
-            sum_losses(rules, data, state, start, stop, batch.losses[member.rank, place])
+        losses = batch.losses[place]
+        if rules.measures_losses and not sum_losses(member, rules, data, state, losses):
+            return
 
 
 @compiled_inline

@@ -1,6 +1,10 @@
 // The twin of cpu/gradients.py, and the round's draw of rows.
 
-constexpr int LIMB_BITS = 31;
+constexpr int LIMB_BITS = 31, UNIT_PEAK = 1022 + LIMB_BITS, LEAST_PEAK = 100;
+
+struct LossSum {
+  uint64 peak, whole, fraction;
+};
 
 struct Slope {
   float64 gradient, hessian;
@@ -57,39 +61,60 @@ extern "C" __global__ void differentiate(Fit fit, Wave wave) {
   }
 }
 
-__device__ float64 normalizer_of(const Fit& fit, int64 row) {
+extern "C" __global__ void normalize(Fit fit) {
   const int64 step = fit.rules.n_rows, end = fit.rules.n_outputs * step;
-  float64 peak = -infinity(), sum = 0;
-  for (int64 at = row; at < end; at += step) peak = greater(peak, fit.state.raw[at]);
-  for (int64 at = row; at < end; at += step) sum += portable_exp(fit.state.raw[at] - peak);
-  return peak + portable_log(sum);
+  FOR_EACH_IN_GRID(row, step) {
+    float64 peak = -infinity(), sum = 0;
+    for (int64 at = row; at < end; at += step) peak = greater(peak, fit.state.raw[at]);
+    for (int64 at = row; at < end; at += step) sum += portable_exp(fit.state.raw[at] - peak);
+    fit.state.normalizers[row] = peak + portable_log(sum);
+  }
 }
 
-// Renews the softmax normalizers, and adds to the losses if anyone looks at them.
-extern "C" __global__ void measure(Fit fit, uint64* losses) {
+__device__ float64 weighted_loss(const Fit& fit, int64 row) {
   const Rules& rules = fit.rules;
-  const float64 limb = power_of_two(LIMB_BITS);
-  int64 sums[4] = {};
-  FOR_EACH_IN_GRID(row, rules.n_rows) {
-    const float64 y = fit.data.targets[row];
-    float64 raw = fit.state.raw[rules.loss == MULTINOMIAL ? int64(y) * rules.n_rows + row : row];
-    if (rules.loss == MULTINOMIAL) raw -= fit.state.normalizers[row] = normalizer_of(fit, row);
-    if (!rules.loss_scale) continue;
-    const float64 weight = rules.is_weighted ? fit.data.weights[row] : 1;
-    const float64 loss = within(loss_of(rules, y, raw), 1e300);
-    const float64 scaled = within(loss * weight * rules.loss_scale, limb);
-    const int64 whole = floor(scaled), fraction = (scaled - floor(scaled)) * limb;
-    if (fit.data.is_held_out[row]) {
-      sums[2] += whole, sums[3] += fraction;
+  const float64 y = fit.data.targets[row];
+  float64 raw = fit.state.raw[rules.loss == MULTINOMIAL ? int64(y) * rules.n_rows + row : row];
+  if (rules.loss == MULTINOMIAL) raw -= fit.state.normalizers[row];
+  return within(loss_of(rules, y, raw), 1e250) * (rules.is_weighted ? fit.data.weights[row] : 1);
+}
+
+// Here and below, `sums` is for the training rows and then for those held out.
+extern "C" __global__ void find_peak_losses(Fit fit, LossSum* sums) {
+  __shared__ int32 of_block[2];
+  if (threadIdx.x < 2) of_block[threadIdx.x] = LEAST_PEAK;
+  __syncthreads();
+  int peak = 0, held_peak = 0;
+  FOR_EACH_IN_GRID(row, fit.rules.n_rows) {
+    const int exponent = __double_as_longlong(fabs(weighted_loss(fit, row))) >> 52;
+    peak = greater(peak, exponent * !fit.data.is_held_out[row]);
+    held_peak = greater(held_peak, exponent * fit.data.is_held_out[row]);
+  }
+  atomicMax(of_block, peak), atomicMax(of_block + 1, held_peak);
+  __syncthreads();
+  if (threadIdx.x < 2) atomicMax(&sums[threadIdx.x].peak, uint64(of_block[threadIdx.x]));
+}
+
+extern "C" __global__ void sum_losses(Fit fit, LossSum* sums) {
+  const float64 scale = power_of_two(UNIT_PEAK - int(sums[0].peak));
+  const float64 held_scale = power_of_two(UNIT_PEAK - int(sums[1].peak));
+  int64 limbs[4] = {};
+  FOR_EACH_IN_GRID(row, fit.rules.n_rows) {
+    const bool is_held_out = fit.data.is_held_out[row];
+    const float64 scaled = weighted_loss(fit, row) * (is_held_out ? held_scale : scale);
+    const int64 whole = floor(scaled);
+    const int64 fraction = (scaled - floor(scaled)) * power_of_two(LIMB_BITS);
+    if (is_held_out) {
+      limbs[2] += whole, limbs[3] += fraction;
     } else {
-      sums[0] += whole, sums[1] += fraction;
+      limbs[0] += whole, limbs[1] += fraction;
     }
   }
-  if (!rules.loss_scale) return;
 #pragma unroll
   for (int i = 0; i < 4; i++) {
-    const uint64 sum = warp_sum(sums[i]);
-    if (sum && threadIdx.x % WARP == 0) atomicAdd(losses + i, sum);
+    const uint64 limb = warp_sum(limbs[i]);
+    uint64& total = i % 2 ? sums[i / 2].fraction : sums[i / 2].whole;
+    if (limb && threadIdx.x % WARP == 0) atomicAdd(&total, limb);
   }
 }
 

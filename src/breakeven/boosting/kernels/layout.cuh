@@ -77,8 +77,7 @@ struct Selection {
 struct Rules {
   int64 n_rows, n_columns, n_outputs, loss;
   float64 quantile;
-  int64 is_weighted;
-  float64 loss_scale;
+  int64 is_weighted, measures_losses;
   int64 count_bits, most_wide_rows;
   float64 learning_rate, l1, l2, least_gain, least_hessian;
   int64 least_rows, most_leaves, most_depth, is_monotonic;

@@ -95,7 +95,7 @@ extern "C" __global__ void restore_monotony(Fit fit, Wave wave) {
   for (int index = 0; index < n_nodes; index++) {
     const Node& own = bounds[index];
     const int left = nodes[index].left;
-    nodes[index].value = own.value;
+    nodes[index].value = clamp(own.value, own.lower, own.upper);
     if (!left) continue;
     for (Node* child = bounds + left; child < bounds + left + 2; child++) {
       child->lower = own.lower, child->upper = own.upper;
