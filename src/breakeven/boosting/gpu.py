@@ -22,7 +22,7 @@ from breakeven.boosting.layout import (
     Rules,
 )
 from breakeven.boosting.losses import Kind, Loss
-from breakeven.boosting.sizing import MOST_HISTOGRAM_BYTES, make_room, make_state
+from breakeven.boosting.sizing import FORESIGHT, MOST_HISTOGRAM_BYTES, make_room, make_state
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.runtime.arrays import Array, DType, GpuArray, HostArray, ceil_div
 from breakeven.runtime.kernel import struct_argument
@@ -36,8 +36,6 @@ _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, beside a whole one's.
 _LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
 _MOST_WAVE, _STEPS_A_GRAPH = 256, 2
-# With fewer cells, a step's time is its launches, and so it pays to expand further ahead.
-_LEAST_CELLS_TO_SPARE_WORK = 1 << 27
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
@@ -62,10 +60,7 @@ class GpuEngine:
         self._rules, self._memory = rules, cast(GpuMemory, memory)
         self._refits = Loss(Kind(rules.loss)).refits_leaves
         self._wave = wave = self._choose_wave()
-        is_large = rules.n_rows * rules.n_columns * wave >= _LEAST_CELLS_TO_SPARE_WORK
-        self._room = make_room(
-            rules, data.codes.shape[2], wave, 0.5 if is_large else 1.0, memory.capacity
-        )
+        self._room = make_room(rules, data.codes.shape[2], wave, FORESIGHT, memory.capacity)
         self._state = make_state(rules, self._room, wave, raw, self._empty)
         draws_all = rules.row_share == 1 and not data.is_held_out.any()
         n_selections = 2 * rules.most_leaves * self._refits

@@ -19,6 +19,7 @@ from breakeven.boosting.losses import Kind
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
 MOST_FRESH = 256
+FORESIGHT = 0.5  # as in `Room`. More wastes as much work as it saves in steps.
 _MOST_EXPANSIONS_A_SPLIT = 3
 MOST_HISTOGRAM_BYTES = 1 << 30
 _INT32, _INT64, _BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)

@@ -63,3 +63,17 @@ def call_c(typing: Any, function: Any, words: Any) -> Any:
         return builder.call(callee, [builder.extract_value(arguments[1], i) for i in range(count)])
 
     return types.int32(types.int64, types.UniTuple(types.int64, count)), generate
+
+
+@intrinsic
+def rarely(typing: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps the code which it guards out of the hot loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = arguments[0].type
+        expect = builder.module.declare_intrinsic(
+            "llvm.expect", [bit], ir.FunctionType(bit, [bit, bit])
+        )
+        return builder.call(expect, [arguments[0], bit(0)])
+
+    return types.boolean(types.boolean), generate

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from breakeven.boosting.cpu.cells import PACKED_BINS
 from breakeven.boosting.cpu.gradients import TILE_ROWS
 from breakeven.boosting.cpu.rounds import run_rounds
 from breakeven.boosting.cpu.sharing import Desk
@@ -16,7 +17,7 @@ from breakeven.boosting.layout import (
     Room,
     Rules,
 )
-from breakeven.boosting.sizing import make_room, make_state
+from breakeven.boosting.sizing import FORESIGHT, make_room, make_state
 from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import HostArray, aligned_empty, ceil_div, round_up
 from breakeven.runtime.jit import compiled
@@ -26,7 +27,7 @@ from breakeven.trees.binning import MOST_WIDTH
 # A round's work, in cells, that keeps one more thread busy between its barriers.
 LEAST_SHARE_CELLS = 1 << 15
 # Expanding ahead wastes some work, which only a larger team wins back in barriers.
-_LEAST_TEAM_TO_FORESEE, _FORESIGHT = 3, 0.5
+_LEAST_TEAM_TO_FORESEE = 3
 _TURNED_ROWS = 256
 
 
@@ -40,7 +41,7 @@ class CpuEngine:
         self.threads = size = team_size(cells, LEAST_SHARE_CELLS)
         # Few trees at once keep their histograms in the cache.
         wave = ceil_div(rules.n_outputs, max(rules.n_outputs // size, 1))
-        foresight = _FORESIGHT * (size >= _LEAST_TEAM_TO_FORESEE)
+        foresight = FORESIGHT * (size >= _LEAST_TEAM_TO_FORESEE)
         room = make_room(rules, data.codes.shape[2], wave, foresight, memory.capacity)
         self._rules, self._room, self._data = rules, room, data
         self._state = make_state(rules, room, wave, raw, aligned_empty)
@@ -67,6 +68,8 @@ class CpuEngine:
             by_column = np.empty(by_column.shape, codes.dtype)
             run_team(size, _turn, codes, by_column)
         stripe_step, column_step, row_step = by_column.strides
+        packed = aligned_empty((size, room.stripe_width // GROUP, GROUP, PACKED_BINS), integer)
+        packed.fill(0)
         return Desk(
             (by_column if has_room else codes).reshape(-1),
             stripe_step,
@@ -77,6 +80,7 @@ class CpuEngine:
             n_placed=aligned_empty((size, wave, round_up(room.n_fresh // 2, 8)), integer),
             partials=aligned_empty((size, room.stripe_width // GROUP * GROUP_WORDS), integer),
             partial_tasks=aligned_empty((size, 8), integer),
+            packed=packed,
             floats=np.empty((size, TILE_ROWS)),
             integers=aligned_empty((size, 2 * N_EXPONENTS), integer),
         )

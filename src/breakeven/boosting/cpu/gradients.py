@@ -20,7 +20,7 @@ from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
 from breakeven.runtime.team import Member, barrier, share
 
-# All but a few rows are rounded to this many bits, which a GPU can sum in 32-bit words.
+# All but a few rows are rounded to this many bits, so that their sums fit in narrow words.
 NARROW_BITS = 17
 _LARGEST, _LARGEST_LOSS = 2.0**100, 1e250
 TILE_ROWS = 1024

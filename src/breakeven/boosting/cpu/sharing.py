@@ -24,6 +24,7 @@ class Desk(NamedTuple):
     # A member whose part begins within a node sums that much apart, and says for which node.
     partials: HostArray
     partial_tasks: HostArray  # [member]: tree, node, first group, number of groups
+    packed: HostArray  # [member]: as in `Band`
     floats: HostArray  # [member]: room to work in, as are the integers
     integers: HostArray
 
