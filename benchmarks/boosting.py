@@ -19,6 +19,7 @@ SMALL, MEDIUM, LARGE, HUGE = (10_000, 20, 3), (100_000, 28), (1_000_000, 28), (1
 # LightGBM 4.7's loss on HUGE, where it takes minutes and so runs only if XGBoost has no GPU build.
 LIGHTGBM_ON_HUGE = 0.3600
 CPU_LEAD = 1.5
+_FIRST_FITS = {}
 
 
 def cases():
@@ -124,12 +125,14 @@ def table(shape):
 
 
 def fit(make, shape, n_leaves):
-    return make(n_leaves).fit(*table(shape))
+    model = make(n_leaves).fit(*table(shape))
+    _FIRST_FITS.setdefault((make, shape, n_leaves), model)
+    return model
 
 
-@cache
 def fitted(make, shape, n_leaves=31):
-    return fit(make, shape, n_leaves)
+    key = make, shape, n_leaves
+    return _FIRST_FITS[key] if key in _FIRST_FITS else fit(*key)
 
 
 def excess_loss(shape, n_leaves, model):
