@@ -22,7 +22,7 @@ def pytest_configure():
 
 def pytest_itemcollected(item):
     backends = getattr(item, "callspec", None) and item.callspec.params
-    on_card = "cuda" in [(backends or {}).get(name) for name in ("device", "card")]
+    on_card = "cuda" in [(backends or {}).get(name) for name in ("device", "card", "client")]
     if on_card or "real_card" in item.fixturenames or item.get_closest_marker("large"):
         item.add_marker("gpu")
 

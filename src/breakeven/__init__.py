@@ -7,6 +7,7 @@ from breakeven.base.explain import explain
 from breakeven.base.warm_up import warm_up
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
+from breakeven.cluster.local import local_cluster
 from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
@@ -42,6 +43,7 @@ __all__ = [
     "Table",
     "config",
     "explain",
+    "local_cluster",
     "pinned_empty",
     "read",
     "to_device",

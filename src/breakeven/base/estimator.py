@@ -20,6 +20,7 @@ from breakeven.base.side_by_side import fit_side_by_side
 from breakeven.base.state import Stored
 from breakeven.base.sweep import Outline, Sweep
 from breakeven.base.sweep_cost import side_by_side_job
+from breakeven.cluster.collections import HeldTable
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, encode_labels
@@ -41,6 +42,8 @@ class Estimator(Stored, ABC):
 
     device: str
     _least_rows: ClassVar[int] = 1
+    # In a sweep, fits that differ only in this start from each other, and so belong together.
+    _chained_parameter: ClassVar[str | None] = None
 
     @abstractmethod
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
@@ -184,6 +187,7 @@ def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Est
 
 def _header(X: Any, source: Source) -> Any:
     """Something with X's columns that scikit-learn can inspect without reading any data."""
+    X = X.meta if isinstance(X, HeldTable) else X
     if source.names is None or isinstance(X, np.ndarray | list | tuple):
         return np.empty((0, source.n_columns))
     if nw.dependencies.is_into_dataframe(X):

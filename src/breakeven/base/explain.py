@@ -6,12 +6,21 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike
 
+from breakeven.cluster.collections import client_for, settle
+from breakeven.cluster.layout import Layout
+from breakeven.cluster.pieces import pieces_of
+from breakeven.cluster.workers import imagined_workers, list_workers
+from breakeven.data.table import Table
 from breakeven.planner.cards import card_named
 from breakeven.planner.job import Job
-from breakeven.planner.plan import Plan, make_plan
+from breakeven.planner.plan import Plan, make_cluster_plan, make_plan
+from breakeven.planner.staffing import staff
 from breakeven.planner.work import DataProfile
+from breakeven.runtime.settings import check_count
 
 _METHODS = "fit", "predict", "transform"
+_NETWORK = "The workers' rates are estimates, for a network of 10 Gbit/s or more."
+_IMAGINED = f"This cluster is an estimate, not a measurement. {_NETWORK}"
 
 
 @runtime_checkable
@@ -28,6 +37,7 @@ def explain(
     method: str = "fit",
     dtype: DTypeLike = np.float64,
     gpu: str | None = None,
+    n_workers: int | None = None,
 ) -> Plan:
     """Predict how long `model.fit(X, y)` would take on each device, and which it would use.
 
@@ -44,6 +54,8 @@ def explain(
         The type of the array that a shape stands for.
     gpu : str, optional
         A card such as "T4" or "RTX 4090", for an estimate of a new process with it in this host.
+    n_workers : int, optional
+        For an estimate of a cluster of up to so many such hosts, which already hold the data.
     """
     if isinstance(model, type) or not isinstance(model, Explainable):
         advice = " Pass its last step, and the shape that reaches it." * hasattr(model, "steps")
@@ -57,4 +69,15 @@ def explain(
             raise ValueError(f"dtype must be a type of number; got {dtype!r}.")
         X = DataProfile.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
     card = None if gpu is None else card_named(gpu)
-    return make_plan(*model._explained(X, y, method), card)
+    X, y = settle(X, y) if method == "fit" else (settle(X)[0], None)
+    job, request = model._explained(X, y, method)
+    if n_workers is not None:
+        if method != "fit":
+            raise ValueError("n_workers is for method='fit'.")
+        workers = imagined_workers(check_count(n_workers, "n_workers"), card)
+        layout = Layout.of_slices(job.data.n_rows, is_sent=False)._replace(is_file=job.data.is_file)
+        return make_cluster_plan(staff(job, request, workers, [layout]), _IMAGINED)
+    if (client := client_for(X)) is None or card or method != "fit":
+        return make_plan(job, request, card)
+    layout = pieces_of(X, X._source if isinstance(X, Table) else None, job.data.n_rows).survey()
+    return make_cluster_plan(staff(job, request, list_workers(client), [layout]), _NETWORK)

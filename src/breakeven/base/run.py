@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from breakeven.cluster.peers import ALONE
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Source
@@ -44,6 +45,7 @@ class Run:
         self, source: Source, planned: Machine, gpu: Gpu | None, phases: dict[str, float]
     ) -> None:
         self._gpu, self._phases = gpu, phases
+        self.peers = ALONE  # On a cluster, the workers that have the other rows.
         self.memory: Memory = HostMemory() if gpu is None else GpuMemory(gpu)
         self.machine = planned._replace(capacity=self.memory.capacity)
         self._elsewhere: list[GpuMemory] = []

@@ -54,4 +54,6 @@ class Sweep:
     def outline(self, n_rows: int) -> Outline:
         fold = self.trials[0].fold
         models = [trial.model for trial in self.trials if trial.fold is fold]
-        return Outline(models, len(self.trials) // len(models), len(fold.train) / n_rows)
+        return Outline(
+            models, max(round(len(self.trials) / len(models)), 1), len(fold.train) / n_rows
+        )

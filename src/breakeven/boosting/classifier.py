@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.scores import ClassifierMixin
 from breakeven.boosting.estimator import Booster
 from breakeven.boosting.losses import Kind, Loss, probabilities
 from breakeven.boosting.manual import with_shared_sections
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import (
     as_weights,
     class_weights,
@@ -88,15 +89,18 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
     ) -> None:
         self._keep_parameters(locals())
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class. GPU input gives a CuPy array, if the labels are numbers."""
         return self._labels(self._predict(X, _likeliest, 1, np.dtype(np.int64)))
 
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`."""
         check_is_fitted(self)
         return self._predict(X, self._probabilities, len(self.classes_))
 
+    @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
         """The raw predictions: log-odds for two classes, and a column a class for more."""
         check_is_fitted(self)

@@ -24,7 +24,10 @@ _NODE = Operation("collecting the trees", serial=6.7e-7)
 _LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, limit=Limit.LATENCY)
 _MEETING = Operation("waiting for other threads", serial=1.1e-5)
 _WATCHED_ROUND = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, limit=Limit.LATENCY)
+_SHARED_STEP = Operation("planning a step on each worker", serial=4e-4)
+_PLANNED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
+_BUILT_A_LEAF = 1.2  # histograms, with those of expansions whose turn never comes
 _LEAST_SHARE_CELLS = 1 << 15
 _LEVELS_A_HALVING = 1.1  # Trees are not quite balanced.
 _SUMMED_SHARE = 0.3  # of a level's rows: those in the smaller children
@@ -63,10 +66,11 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     n_rows, n_rounds, n_outputs = data.n_rows, settings.n_rounds(data.n_rows), settings.n_outputs
     n_trees, n_leaves = n_rounds * n_outputs, settings.n_leaves(n_rows)
     depth, is_watched = _LEVELS_A_HALVING * math.log2(n_leaves), n_rows > settings.stops_early_from
+    n_rows, is_shared = machine.own(data).n_rows, machine.n_workers > 1
     n_drawn = n_trees * n_rows * settings.row_share
     width = round_up(data.n_columns, 16 if machine.is_gpu else GROUP)
-    team = machine.team(data.n_cells * n_outputs / _LEAST_SHARE_CELLS)
-    if machine.is_gpu:
+    team = machine.team(n_rows * data.n_columns * n_outputs / _LEAST_SHARE_CELLS)
+    if machine.is_gpu or is_shared:
         n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
         n_waves = n_rounds * max(n_outputs // team, 1)
@@ -89,13 +93,17 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
             _HISTOGRAM_BYTE(histogram_bytes * min(team / n_outputs, 1), team),
             _MEETING(n_steps * (team - 1)),
         ]
+    if is_shared:
+        n_words = n_trees * _BUILT_A_LEAF * n_leaves * round_up(data.n_columns, GROUP) * N_BINS * 2
+        growth += [_SHARED_STEP(n_steps), _PLANNED_WORD(n_words)]
+        growth += traffic.summing(n_steps + n_rounds * (1 + is_watched), 8 * n_words, machine)
     phases = {
-        "plan": traffic.checking(n_rows),
-        "divide rows": [_HELD_OUT_ROW(n_rows * is_watched)],
+        "plan": traffic.checking(data.n_rows),
+        "divide rows": [_HELD_OUT_ROW(data.n_rows * is_watched)],
         **binning(data, machine, N_BINS - 1),
         "boost": growth,
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
-    block_bytes = traffic.block_bytes(traffic.copied_bytes(data, machine), machine) / 2
+    block_bytes = traffic.block_bytes(traffic.copied_bytes(machine.own(data), machine), machine) / 2
     turned_bytes = 0 if machine.is_gpu else n_rows * width
     return Work(phases, state_bytes + block_bytes, histogram_bytes + turned_bytes)

@@ -13,15 +13,18 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from breakeven.base.mission import Mission, mission_for
 from breakeven.base.run import Run, execute
 from breakeven.boosting import cost
 from breakeven.boosting.constraints import interaction_groups, monotonic_directions
+from breakeven.boosting.distributed.client import boost_on_workers
 from breakeven.boosting.losses import Loss
 from breakeven.boosting.monitor import Monitor, Round
 from breakeven.boosting.predictor import Predictor
 from breakeven.boosting.problem import Examples, Problem
 from breakeven.boosting.rounds import boost
 from breakeven.boosting.scorer import Sample, Score
+from breakeven.cluster.collections import settle
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_weights
 from breakeven.planner.choice import requested_device
@@ -93,19 +96,26 @@ class Booster(Predictor):
         started = time.perf_counter()
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
-        twin = self._twin()
-        problem = twin._pose(X, y, sample_weight, (X_val, y_val, sample_weight_val), callback)
+        twin, request = self._twin(), requested_device(self.device)
+        X, y, sample_weight = settle(X, y, sample_weight)
+        validation = settle(X_val, y_val, sample_weight_val)
+        problem = twin._pose(X, y, sample_weight, validation, callback)
         source = problem.training.source
         job = twin._fit_job(twin._profile(source), problem.loss.n_outputs)
 
-        def task(run: Run) -> tuple[Ensemble, Monitor]:
+        def task(grow: Callable[..., Ensemble], site: Run | Mission) -> tuple[Ensemble, Monitor]:
             monitor = twin._monitor(problem, callback)
             score = twin._score() if monitor.is_watching else None
-            return boost(run, problem, monitor, score), monitor
+            return grow(site, problem, monitor, score), monitor
 
-        (trees, monitor), twin.report_ = execute(
-            task, source, job, requested_device(self.device), started
-        )
+        if mission := mission_for([part[:2] for part in problem.parts], job, request, started):
+            with mission:
+                trees, monitor = task(boost_on_workers, mission)
+            twin.report_ = mission.report()
+        else:
+            (trees, monitor), twin.report_ = execute(
+                partial(task, boost), source, job, request, started
+            )
         twin._store(trees, monitor)
         self.__dict__ = twin.__dict__
         if self.verbose:
@@ -127,7 +137,7 @@ class Booster(Predictor):
         return y
 
     def _pose(
-        self, X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any], callback: Any
+        self, X: Any, y: Any, weights: Any, validation: tuple[Any, ...], callback: Any
     ) -> Problem:
         source = self._fit_source(X)
         self._require_targets(y)
@@ -141,7 +151,7 @@ class Booster(Predictor):
         loss, y = self._learn_targets(as_column(y, "y", source.n_rows, "X"), is_warm)
         self.n_trees_per_iteration_ = loss.n_outputs
         weights = as_weights(weights, "sample_weight", source.n_rows, "X")
-        given = self._validation_examples(*validation, loss, has_callback=callback is not None)
+        given = self._validation_examples(validation, loss, has_callback=callback is not None)
         if source.n_rows + (len(given.y) if given else 0) > MOST_ROWS:
             raise ValueError(
                 f"X has {source.n_rows:,} rows, and at most {MOST_ROWS:,} can be used."
@@ -167,8 +177,9 @@ class Booster(Predictor):
         )
 
     def _validation_examples(
-        self, X: Any, y: Any, weights: Any, loss: Loss, has_callback: bool
+        self, validation: tuple[Any, ...], loss: Loss, has_callback: bool
     ) -> Examples | None:
+        X, y, weights = validation
         if X is None and y is None and weights is None:
             return None
         if X is None or y is None:

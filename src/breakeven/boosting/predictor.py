@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.transfer import to_device, to_host
 from breakeven.runtime.arrays import Array, HostArray, slices
 from breakeven.trees.model import TreeModel
@@ -26,6 +27,7 @@ class Predictor(TreeModel):
         check_is_fitted(self)
         return self._ensemble.importances(self.n_features_in_)
 
+    @lazy_for_dask
     def apply(self, X: Any) -> Array:
         """The node that each row ends in: (n_samples, n_iter_), and by class with over two."""
         leaves = self._leaves(self._readable(X), range(self._ensemble.n_trees))

@@ -1,7 +1,7 @@
 """A problem's rows on the device: binned, with their targets and their starting predictions."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,33 +23,45 @@ from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference import add_values
 
 
-class Prepared(NamedTuple):
-    bins: Bins
+class Recipe(NamedTuple):
+    """All that preparing needs besides the rows."""
+
+    most_bins: int
+    categorical: list[int]
+    directions: HostArray
+    groups: HostArray
     baseline: HostArray
-    data: Data
-    raw: Array
+    past: Ensemble | None
+    sample: HostArray  # the rows that place the bins
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Rows) -> "Recipe":
+        weights = None if rows.weights is None else rows.training(rows.weights)
+        past, most_bins = problem.past, int(problem.parameters["max_bins"])
+        baseline = past.baseline if past else problem.loss.baseline(rows.training(rows.y), weights)
+        columns = problem.categorical, problem.directions, problem.groups
+        return cls(most_bins, *columns, baseline, past, _sample_rows(problem, rows))
 
 
-def prepare(run: Run, problem: Problem, rows: Rows, stripe_width: int) -> Prepared:
-    memory, past = run.memory, problem.past
-    n_rows, n_columns = len(rows.y), run.source.n_columns
-    weights = None if rows.weights is None else rows.training(rows.weights)
-    baseline = past.baseline if past else problem.loss.baseline(rows.training(rows.y), weights)
-    sample = _sample_rows(problem, rows)
+def prepare(
+    run: Run, recipe: Recipe, rows: Rows, others: list[Source], stripe_width: int, X: Any = None
+) -> tuple[Bins, Data, Array]:
+    """The rows are those of the run's source, which is X, and then of the `others`."""
+    memory, n_rows, n_columns = run.memory, len(rows.y), run.source.n_columns
 
     def bin_rows(raw: Array) -> tuple[Bins, Array]:
         with run.phase("find bins"):
-            bins = _find_bins(run, problem, sample)
+            bins = _find_bins(run, recipe)
         with run.phase("load and bin"):
             codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
-            sources = [run.source, *(run.within_reach(part.source) for part in problem.parts[1:])]
-            _encode(sources, bins, past, memory, codes, raw)
+            sources = [run.source, *map(run.within_reach, others)]
+            _encode(sources, bins, recipe.past, memory, codes, raw)
         return bins, codes
 
-    raw = memory.xp.empty((len(baseline), n_rows), FLOAT64)
-    raw[...] = memory.send(baseline[:, None])
-    recipe = problem.parameters["max_bins"], tuple(problem.categorical), sample.tobytes()
-    bins, codes = shelved(problem.training.X, recipe, partial(bin_rows, raw))
+    raw = memory.xp.empty((len(recipe.baseline), n_rows), FLOAT64)
+    raw[...] = memory.send(recipe.baseline[:, None])
+    key = recipe.most_bins, tuple(recipe.categorical), recipe.sample.tobytes()
+    bins, codes = shelved(X, key, partial(bin_rows, raw))
     with run.phase("load and bin"):
         data = Data(
             codes=codes,
@@ -57,11 +69,11 @@ def prepare(run: Run, problem: Problem, rows: Rows, stripe_width: int) -> Prepar
             weights=_as_floats(np.empty(0) if rows.weights is None else rows.weights, memory),
             is_held_out=memory.send(rows.is_held_out),
             n_bins=memory.send(bins.counts),
-            is_categorical=memory.send(np.isin(np.arange(n_columns), problem.categorical)),
-            directions=memory.send(np.pad(problem.directions, (0, -n_columns % GROUP))),
-            groups=memory.send(problem.groups),
+            is_categorical=memory.send(np.isin(np.arange(n_columns), recipe.categorical)),
+            directions=memory.send(np.pad(recipe.directions, (0, -n_columns % GROUP))),
+            groups=memory.send(recipe.groups),
         )
-    return Prepared(bins, baseline, data, raw)
+    return bins, data, raw
 
 
 def _as_floats(values: HostArray, memory: Memory) -> Array:
@@ -70,7 +82,6 @@ def _as_floats(values: HostArray, memory: Memory) -> Array:
 
 
 def _sample_rows(problem: Problem, rows: Rows) -> HostArray:
-    """Those that place the bins."""
     key = key_for(problem.seed, Purpose.BIN_SAMPLE)
     if rows.weights is None and not rows.n_held_out:
         return spread_sample(len(rows.y), SAMPLE_ROWS, key)
@@ -78,11 +89,10 @@ def _sample_rows(problem: Problem, rows: Rows) -> HostArray:
     return eligible[spread_sample(len(eligible), SAMPLE_ROWS, key)]
 
 
-def _find_bins(run: Run, problem: Problem, sample: HostArray) -> Bins:
-    settled = problem.past.categories if problem.past else None
-    source, categories, counts = survey(run.source, run.memory, problem.categorical, settled)
-    most_bins = int(problem.parameters["max_bins"])
-    return Bins.find(source, run.memory, sample, most_bins, categories, counts)
+def _find_bins(run: Run, recipe: Recipe) -> Bins:
+    settled, memory = recipe.past.categories if recipe.past else None, run.memory
+    source, categories, counts = survey(run.source, memory, recipe.categorical, settled, run.peers)
+    return Bins.find(source, memory, recipe.sample, recipe.most_bins, categories, counts, run.peers)
 
 
 def _encode(

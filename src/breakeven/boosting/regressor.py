@@ -5,12 +5,13 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from breakeven.base.scores import RegressorMixin
 from breakeven.boosting.estimator import Booster
 from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.manual import with_shared_sections
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import as_numbers
 from breakeven.runtime.arrays import Array, HostArray
 
@@ -81,6 +82,7 @@ class HistGradientBoostingRegressor(RegressorMixin, Booster):
     ) -> None:
         self._keep_parameters(locals())
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """GPU input gives a CuPy array."""
         return self._predict(X, self._from_raw, 1)[:, 0]

@@ -12,9 +12,10 @@ from breakeven.boosting.gpu import GpuEngine
 from breakeven.boosting.holdout import Rows, divide_rows
 from breakeven.boosting.layout import FINISHED, FRACTION, LIMB_BITS, PEAK, UNIT_PEAK, WHOLE, Rules
 from breakeven.boosting.monitor import Monitor, Pair
-from breakeven.boosting.preparation import prepare
+from breakeven.boosting.preparation import Recipe, prepare
 from breakeven.boosting.problem import Problem
 from breakeven.boosting.scorer import Score, Scorer
+from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.progress import progress
 from breakeven.trees.draws import Purpose, choose_each, key_for
@@ -36,21 +37,28 @@ class Engine(Protocol):
 
 def boost(run: Run, problem: Problem, monitor: Monitor, score: Score | None) -> Ensemble:
     with run.phase("divide rows"):
-        rows = divide_rows(problem)
-        problem.loss.check_size(rows.y, rows.weights)
-    rules = problem.rules(len(rows.y) - rows.n_held_out, monitor.is_watching)
-    engine_type = CpuEngine if run.memory.gpu_index is None else GpuEngine
+        rows, rules, recipe = set_out(problem, monitor)
+    engine_type, others = engine_for(run.memory), [part.source for part in problem.parts[1:]]
     width = engine_type.stripe_width(rules.n_columns, run.memory)
-    bins, baseline, data, raw = prepare(run, problem, rows, width)
-    harvest = Harvest(bins, baseline, problem.past)
+    bins, data, raw = prepare(run, recipe, rows, others, width, problem.training.X)
+    harvest = Harvest(bins, recipe.baseline, problem.past)
     with run.phase("boost"):
         engine = engine_type(rules, data, raw, run.memory)
-        scorer = Scorer(score, problem, rows) if score else None
-        _Rounds(problem, rules, rows, engine, harvest, scorer).run(monitor)
-        return harvest.ensemble()
+        return Rounds(problem, rules, rows, engine, harvest, score).run(monitor)
 
 
-class _Rounds:
+def set_out(problem: Problem, monitor: Monitor) -> tuple[Rows, Rules, Recipe]:
+    rows = divide_rows(problem)
+    problem.loss.check_size(rows.y, rows.weights)
+    rules = problem.rules(len(rows.y) - rows.n_held_out, monitor.is_watching)
+    return rows, rules, Recipe.of(problem, rows)
+
+
+def engine_for(memory: Memory) -> type[CpuEngine | GpuEngine]:
+    return CpuEngine if memory.gpu_index is None else GpuEngine
+
+
+class Rounds:
     def __init__(
         self,
         problem: Problem,
@@ -58,16 +66,16 @@ class _Rounds:
         rows: Rows,
         engine: Engine,
         harvest: Harvest,
-        scorer: Scorer | None,
+        score: Score | None,
     ) -> None:
         self._problem, self._rules, self._engine = problem, rules, engine
-        self._harvest, self._scorer = harvest, scorer
+        self._harvest, self._scorer = harvest, Scorer(score, problem, rows) if score else None
         self._total_weights = rows.total_weights
         self._n_done = problem.past.n_trees // rules.n_outputs if problem.past else 0
         tree_bytes = 2 * rules.most_leaves * FINISHED.itemsize + rules.n_columns
-        self._most_rounds = 1 if scorer else _MOST_BATCH_BYTES // (rules.n_outputs * tree_bytes)
+        self._most_rounds = 1 if score else _MOST_BATCH_BYTES // (rules.n_outputs * tree_bytes)
 
-    def run(self, monitor: Monitor) -> None:
+    def run(self, monitor: Monitor) -> Ensemble:
         if monitor.patience:
             monitor.begin(self._scores(*self._run_batch(0)))
         n_wanted, pace = int(self._problem.parameters["max_iter"]), 1.0
@@ -80,7 +88,8 @@ class _Rounds:
                 advance(count)
                 for n_iter, losses in enumerate(batch, first + 1):
                     if monitor.should_stop(n_iter, losses, self._scores(losses)):
-                        return
+                        return self._harvest.ensemble()
+        return self._harvest.ensemble()
 
     def _run_batch(self, count: int) -> list[Pair]:
         """Returns each round's mean losses, if anyone looks at them."""

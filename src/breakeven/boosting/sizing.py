@@ -18,11 +18,19 @@ from breakeven.boosting.layout import (
 from breakeven.boosting.losses import Kind
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
-MOST_FRESH = 256
+MOST_FRESH = _MOST_WAVE = 256
 FORESIGHT = 0.5  # as in `Room`. More wastes as much work as it saves in steps.
 _MOST_EXPANSIONS_A_SPLIT = 3
 MOST_HISTOGRAM_BYTES = 1 << 30
 _INT32, _INT64, _BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
+
+
+def widest_wave(rules: Rules, spare: int) -> int:
+    """As many trees at once as can keep their histograms, and their lists of rows."""
+    histograms = 2 * rules.most_leaves * ceil_div(rules.n_columns, GROUP) * GROUP_WORDS * 8
+    affordable = min(MOST_HISTOGRAM_BYTES, spare // 8) // (histograms + 8 * rules.n_rows)
+    n_waves = ceil_div(rules.n_outputs, min(max(affordable, 1), _MOST_WAVE))
+    return ceil_div(rules.n_outputs, n_waves)
 
 
 def make_room(rules: Rules, stripe_width: int, n_trees: int, foresight: float, spare: int) -> Room:

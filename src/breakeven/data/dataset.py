@@ -29,6 +29,8 @@ class Dataset:
         """For work that reads the data more than once. For a single pass, use `streamed`."""
         if _is_usable_in_place(source, memory):
             return cls.streamed(source, memory)
+        if source.is_in_parts and source.gpu_index == memory.gpu_index:
+            return cls(source, memory)
         limit = RESIDENT_SHARE * memory.capacity
         if source.n_bytes * kernel_dtype(source.dtype).itemsize / source.dtype.itemsize > limit:
             return cls(source, memory)

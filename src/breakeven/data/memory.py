@@ -1,5 +1,6 @@
 """Where a call keeps its arrays. Code above this line reads the same for the host and a GPU."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from breakeven.runtime.kernel import matrix_argument
 from breakeven.runtime.relay import Segments
 from breakeven.runtime.settings import settings
 
+_LEAST_WORKING_BYTES = 64 << 20
 _UNPACK_THREADS = 256
 _UNPACK_ROWS_A_BLOCK = 16 * _UNPACK_THREADS
 
@@ -97,7 +99,11 @@ class HostMemory(Memory):
 
     @cached_property
     def capacity(self) -> int:
-        return _available_host_bytes(tenth_of_a_second=int(10 * time.monotonic()))
+        available = _available_host_bytes(tenth_of_a_second=int(10 * time.monotonic()))
+        if (limit := settings().most_process_bytes) == math.inf:
+            return available
+        left = int(limit) - psutil.Process().memory_info().rss
+        return min(available, max(left, _LEAST_WORKING_BYTES))
 
     def send(self, array: HostArray) -> HostArray:
         return array

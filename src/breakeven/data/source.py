@@ -37,6 +37,7 @@ class Source(ABC):
     origin = "X"  # How error messages refer to it.
     is_file = False
     is_sparse = False
+    is_in_parts = False  # Whether its blocks are views of arrays that are in memory already.
     gpu_index: int | None = None
 
     @property

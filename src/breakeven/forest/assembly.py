@@ -8,9 +8,11 @@ from breakeven.base.run import HostMemoryError
 from breakeven.data.memory import HostMemory
 from breakeven.forest.layout import Rules, TreeArrays
 from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.jit import compiled
+from breakeven.runtime.team import Member, run_team, team_size
 from breakeven.runtime.units import format_bytes
 from breakeven.trees.categories import Categories
-from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 
 SHRINKERS = (
     "Lower n_estimators, max_depth, max_leaf_nodes or max_samples, or raise min_samples_leaf"
@@ -26,6 +28,7 @@ _ITEM_BYTES = np.bincount([u for _, u in _FORMS], [np.dtype(kind).itemsize for k
 _MOST_ITEMS = 2**31 - 1
 _MARGIN = 1.25  # What is never written takes no memory.
 _MOST_MEMORY_SHARE = 0.8
+LEAST_SHARE_NODES = 1 << 16
 
 
 class Room(NamedTuple):
@@ -48,9 +51,40 @@ def bytes_of(sizes: HostArray) -> int:
     return int(sizes @ _ITEM_BYTES)
 
 
+def join(rules: Rules, parts: list[Ensemble]) -> Ensemble:
+    """What one assembly would have made of all their trees."""
+    shared = np.array([0, rules.n_shared_values, 0])
+    ends = np.array([(len(p.columns), len(p.values), len(p.set_words)) for p in parts])
+    assembly = Assembly(rules, sum(part.n_trees for part in parts))
+    sizes = np.zeros((assembly.n_trees, 3), np.int64)
+    sizes[:, _NODES] = np.concatenate([np.diff(part.roots) for part in parts])
+    sizes[-1, _VALUES:] = (ends - shared).sum(axis=0)[_VALUES:]
+    room, firsts = assembly.reserve(sizes).arrays, np.cumsum([0 * shared, *ends - shared], axis=0)
+
+    def copy(member: Member) -> None:
+        for i in range(member.rank, len(parts), member.size):
+            arrays = TreeArrays(*(getattr(parts[i], name) for name in TreeArrays._fields))
+            own = part_of(room, firsts[i], firsts[i + 1])
+            for array, out in zip(part_of(arrays, shared, ends[i]), own, strict=True):
+                out[...] = array
+            shift(own, rules.n_shared_values, *(firsts[i] + shared)[_VALUES:].tolist())
+
+    run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(parts)), copy)
+    return assembly.ensemble(parts[0].categories)
+
+
+@compiled
+def shift(arrays: TreeArrays, n_shared: int, first_value: int, first_word: int) -> None:
+    """For trees whose own values and sets now start there."""
+    for at in range(len(arrays.columns)):
+        has_own_values = (arrays.columns[at] == LEAF) & (arrays.links[at] >= n_shared)
+        arrays.links[at] += (first_value - n_shared) * has_own_values
+        arrays.set_starts[at] += first_word * (arrays.set_starts[at] != NUMERIC)
+
+
 class Assembly:
     def __init__(self, rules: Rules, n_trees: int) -> None:
-        self._n_trees, self._width = n_trees, rules.n_classes or rules.n_outputs
+        self.n_trees, self._width = n_trees, rules.n_classes or rules.n_outputs
         self._memory_bytes = _MOST_MEMORY_SHARE * HostMemory().capacity
         self._shared = self._used = self._capacity = np.array([0, rules.n_shared_values, 0])
         self._arrays = arrays = empty_arrays(np, self._capacity)
@@ -61,7 +95,7 @@ class Assembly:
         """For the next trees, given each one's numbers of nodes, values and set words."""
         firsts = np.cumsum([self._used, *sizes], axis=0)
         self._roots += firsts[1:, _NODES].tolist()
-        trees_left = self._n_trees + 1 - len(self._roots)
+        trees_left = self.n_trees + 1 - len(self._roots)
         rest = (firsts[-1] - self._shared) * trees_left // (len(self._roots) - 1)
         self._check(firsts[-1] + rest)
         if (firsts[-1] > self._capacity).any():

@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.scores import ClassifierMixin
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import (
     as_weights,
     class_weights,
@@ -32,6 +33,7 @@ class _Classifier(ClassifierMixin, Forest):
         "class_weight": [dict, list, StrOptions({"balanced", "balanced_subsample"}), None],
     }
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class. GPU input gives a CuPy array, if the labels are numbers."""
         check_is_fitted(self)
@@ -39,12 +41,14 @@ class _Classifier(ClassifierMixin, Forest):
         labels = [decode_labels(indices[:, i], own) for i, own in enumerate(self._classes)]
         return np.stack(labels, axis=1) if self.n_outputs_ > 1 else labels[0]
 
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. With several outputs, a list of such arrays."""
         check_is_fitted(self)
         means = self._predict(X, self._mean, len(self._ensemble.baseline))
         return self._by_output(means) if self.n_outputs_ > 1 else means
 
+    @lazy_for_dask
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
         shares = self.predict_proba(X)

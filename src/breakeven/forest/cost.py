@@ -72,7 +72,7 @@ class Settings(NamedTuple):
 
 
 def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
-    n_trees, n_rows = settings.n_trees, data.n_rows
+    n_trees, n_rows = math.ceil(settings.n_trees * machine.share - 1e-9), data.n_rows
     n_bagged, (n_leaves, depth) = settings.bag_rows(n_rows), settings.shape(n_rows)
     n_tried = count_features(settings.parameters["max_features"], data.n_columns)
     n_placed, n_nodes = n_trees * n_bagged * depth, 2 * n_trees * n_leaves
@@ -98,6 +98,7 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
         _RETURN(1),
         _RETURNED_LEVEL(n_levels),
         _RETURNED_NODE(n_nodes, n_nodes / _LEAST_SHARE_NODES),
+        *traffic.gathering(1, _NODE_BYTES * n_nodes * machine.n_workers / 2, machine),
     ]
     phases = {
         "plan": traffic.checking(n_rows),
@@ -105,6 +106,7 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
         "grow": growth,
         "return": handover,
     }
+    phases["load and bin"] += traffic.gathering(1, 2 * data.n_cells, machine)
     tree_bytes = _ENTRY_BYTES * n_bagged + 2 * _GROWING_NODE_BYTES * n_leaves
     held = 2.0 * data.n_cells + 16 * min(n_rows, MISSING) * data.n_columns + 8 * n_rows
     if machine.is_gpu:

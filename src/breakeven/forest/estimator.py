@@ -3,32 +3,35 @@
 import time
 import warnings
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
 import scipy.sparse
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from breakeven.base.mission import Mission, mission_for
 from breakeven.base.run import Run, execute
+from breakeven.cluster.collections import client_for, settle
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, as_weights
-from breakeven.data.transfer import to_host
 from breakeven.forest import cost
 from breakeven.forest.bagging import Bags, integer_weights
+from breakeven.forest.distributed import grow_on_workers, sum_on_workers
+from breakeven.forest.out_of_bag import means, sum_out_of_bag
 from breakeven.forest.predictor import Predictor
 from breakeven.forest.problem import Problem
 from breakeven.forest.waves import grow_forest
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import FLOAT64, HostArray, built_in
+from breakeven.runtime.arrays import HostArray, built_in
 from breakeven.runtime.settings import n_threads
-from breakeven.trees import inference
-from breakeven.trees.categories import encode_text
+from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.model import MOST_ROWS
 
+Site = TypeVar("Site", Run, Mission)
 _COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="right")
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -70,23 +73,23 @@ class Forest(Predictor):
             With `bootstrap`, each row's chance of being drawn.
         """
         started = time.perf_counter()
-        twin = self._twin()
-        source = twin._fit_source(X)
+        twin, (X, y, sample_weight) = self._twin(), settle(X, y, sample_weight)
+        source, request = twin._fit_source(X), requested_device(self.device)
         problem = twin._pose(X, source, y, sample_weight)
-
-        def task(run: Run) -> HostArray | None:
-            if problem.new_trees:
-                twin._ensemble, twin._bags = grow_forest(run, problem), tuple(problem.bags)
-            return twin._predict_out_of_bag(run, problem.bags) if twin.oob_score else None
-
-        with twin._own_threads():
-            job = twin._fit_job(twin._profile(source), problem.n_classes)
-            request = requested_device(self.device)
-            out_of_bag, twin.report_ = execute(task, source, job, request, started)
+        job = twin._fit_job(twin._profile(source), problem.n_classes)
+        mission = mission_for([(X, source)], twin._within_n_jobs(job), request, started)
+        if mission and (problem.new_trees or twin.oob_score):
+            with mission:
+                votes = twin._grow(mission, problem, grow_on_workers, sum_on_workers)
+            twin.report_ = mission.report()
+        else:
+            task = partial(twin._grow, problem=problem, grow=grow_forest, vote=sum_out_of_bag)
+            with twin._own_threads():
+                votes, twin.report_ = execute(task, source, job, request, started)
         for name in _OUT_OF_BAG:
             twin.__dict__.pop(name, None)
-        if out_of_bag is not None:
-            twin._score_out_of_bag(out_of_bag, problem.targets)
+        if votes is not None:
+            twin._score_out_of_bag(means(*votes), problem.targets)
         self.__dict__ = twin.__dict__
         if self.verbose:
             forest = self._ensemble
@@ -137,6 +140,8 @@ class Forest(Predictor):
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         job, request = super()._explained(X, y, method)
         self._check_options()
+        if client_for(X):
+            return self._within_n_jobs(job), request
         with self._own_threads():
             return job._replace(most_threads=n_threads()), request
 
@@ -166,26 +171,27 @@ class Forest(Predictor):
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=4)
 
-    def _predict_out_of_bag(self, run: Run, bags: Bags) -> HostArray:
-        forest = self._ensemble
-        with run.phase("predict"):
-            skipped = bags.membership(forest.n_trees)
-            n_votes = forest.n_trees - np.bitwise_count(skipped).sum(axis=0, dtype=np.int64)
-        if not n_votes.all():
-            warnings.warn(
-                "Some inputs do not have OOB scores. This probably means too few trees were used "
-                "to compute any reliable OOB estimates.",
-                stacklevel=6,
-            )
-        run.source, width = encode_text(run.source, forest.categories), len(forest.baseline)
-        sums = inference.predict(run, self._reader, forest, lambda x: x, width, FLOAT64, skipped)
-        return to_host(sums) / np.maximum(n_votes, 1)[:, None]
+    def _grow(
+        self,
+        site: Site,
+        problem: Problem,
+        grow: Callable[[Site, Problem], Ensemble],
+        vote: Callable[[Site, Ensemble, Bags], tuple[HostArray, HostArray]],
+    ) -> tuple[HostArray, HostArray] | None:
+        """Returns the out-of-bag votes, if they are wanted."""
+        if problem.new_trees:
+            self._ensemble, self._bags = grow(site, problem), tuple(problem.bags)
+        return vote(site, self._ensemble, problem.bags) if self.oob_score else None
+
+    def _within_n_jobs(self, job: Job) -> Job:
+        """On a cluster, only a positive `n_jobs` has a meaning."""
+        return job._replace(most_threads=max(self.n_jobs or 0, 0) or None)
 
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
         settings = self._cost_settings(n_classes)
         if self._is_warm:
             settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
-        return Job(data, partial(cost.fit, settings))
+        return Job(data, partial(cost.fit, settings), n_tasks=settings.n_trees)
 
     def _cost_settings(self, n_classes: int) -> cost.Settings:
         parameters = {name: built_in(getattr(self, name)) for name in cost.PARAMETERS}

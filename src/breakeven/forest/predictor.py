@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.run import Run
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
 from breakeven.forest.bagging import Bags
@@ -40,6 +41,7 @@ class Predictor(TreeModel):
         check_is_fitted(self)
         return list(map(Bags(*self._bags).rows, range(self._ensemble.n_trees)))
 
+    @lazy_for_dask
     def apply(self, X: Any) -> Array:
         """The node that each row ends in, as (n_samples, n_estimators)."""
         return self._leaves(self._readable(X), range(self._ensemble.n_trees))

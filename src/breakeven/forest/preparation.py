@@ -6,9 +6,10 @@ import numpy as np
 
 from breakeven.base.run import Run
 from breakeven.base.shelf import shelved
+from breakeven.base.shift import places_among, row_numbers
 from breakeven.forest.layout import MISSING, N_BINS, Data
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray
+from breakeven.runtime.arrays import FLOAT64, Array, HostArray, aligned_empty
 from breakeven.runtime.progress import progress
 from breakeven.runtime.units import format_bytes
 from breakeven.trees.binning import Bins, Encoder, empty_codes
@@ -22,11 +23,14 @@ _MOST_EDGES = 1 << 23
 _MOST_SET_MEMBERS = N_BINS - 1
 
 
-def prepare(run: Run, problem: Problem) -> tuple[Data, Categories]:
-    memory, (n_rows, n_columns) = run.memory, run.source.shape
+def prepare(
+    run: Run, problem: Problem, settled: Categories | None, runs: HostArray | None = None
+) -> tuple[Data, Categories]:
+    """On a cluster, the run's source has only those runs of rows, and the result has all."""
+    memory, n_rows, n_columns = run.memory, problem.bags.n_rows, problem.n_columns
     sample = spread_sample(n_rows, SAMPLE_ROWS, key_for(problem.bags.seed, Purpose.BIN_SAMPLE))
     recipe = "ranks", tuple(problem.categorical), sample.tobytes()
-    bins, codes = shelved(problem.X, recipe, partial(_rank, run, problem, sample))
+    bins, codes = shelved(problem.X, recipe, partial(_rank, run, problem, settled, sample, runs))
     with_sets = [i for i, known in bins.categories.items() if len(known) <= _MOST_SET_MEMBERS]
     with run.phase("load and bin"):
         data = Data(
@@ -43,28 +47,44 @@ def prepare(run: Run, problem: Problem) -> tuple[Data, Categories]:
     return data, bins.categories
 
 
-def _rank(run: Run, problem: Problem, sample: HostArray) -> tuple[Bins, Array]:
-    memory, (n_rows, n_columns) = run.memory, run.source.shape
+def _rank(
+    run: Run,
+    problem: Problem,
+    settled: Categories | None,
+    sample: HostArray,
+    runs: HostArray | None,
+) -> tuple[Bins, Array]:
+    memory, peers, n_rows, n_columns = run.memory, run.peers, problem.bags.n_rows, problem.n_columns
     if (n_bytes := 2 * n_rows * n_columns) > memory.capacity:
         raise MemoryError(
             f"A forest keeps two bytes for each cell of X: {format_bytes(n_bytes)}, and "
             f"{format_bytes(memory.capacity)} is available. Use fewer rows or columns."
         )
-    settled = problem.past.categories if problem.past else None
+    numbers = None if runs is None else row_numbers(runs)
     with run.phase("find bins"):
-        source, categories, counts = survey(run.source, memory, problem.categorical, settled)
+        source, categories, counts = survey(run.source, memory, problem.categorical, settled, peers)
         affordable = 1 << max(_MOST_EDGES // n_columns, 1).bit_length() - 1
         most_bins = max(min(len(sample), MISSING, affordable), N_BINS)
+        own = sample if runs is None else places_among(runs, sample)
         bins = _in_their_order(
-            Bins.find(source, memory, sample, most_bins, categories, counts), most_bins
+            Bins.find(source, memory, own, most_bins, categories, counts, peers), most_bins
         )
-    with run.phase("load and bin"), progress("Binning", n_rows) as advance:
-        codes = empty_codes(memory, n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
+    with run.phase("load and bin"), progress("Binning", source.n_rows) as advance:
+        codes = empty_codes(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         encoder = Encoder(bins, memory)
-        for block in finite_blocks(source, memory):
+        for block in finite_blocks(source, memory, numbers):
             encoder.encode(block.values, codes, block.first_row)
             advance(len(block.values))
-    return bins, codes
+        if runs is None or peers.size == 1:
+            return bins, codes
+        return bins, _with_all_rows(run, codes, runs, n_rows)
+
+
+def _with_all_rows(run: Run, own: Array, runs: HostArray, n_rows: int) -> Array:
+    codes = aligned_empty((len(own), n_rows, own.shape[2]), own.dtype)
+    for its_runs, part in run.peers.gather((runs, run.memory.fetch(own))):
+        codes[:, row_numbers(its_runs)] = part
+    return run.memory.send(codes)
 
 
 def _in_their_order(bins: Bins, most_bins: int) -> Bins:

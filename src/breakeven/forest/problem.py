@@ -12,6 +12,7 @@ from breakeven.forest.bagging import Bags
 from breakeven.forest.layout import TREE, Rules
 from breakeven.runtime.arrays import HostArray
 from breakeven.trees.binning import MOST_WIDTH
+from breakeven.trees.categories import Categories
 from breakeven.trees.draws import Purpose, key_for, mix
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.model import MOST_ROWS
@@ -37,6 +38,11 @@ class Problem:
     @property
     def new_trees(self) -> range:
         return range(self.past.n_trees if self.past else 0, self.parameters["n_estimators"])
+
+    @property
+    def settled(self) -> Categories | None:
+        """The categories of a warm start."""
+        return self.past.categories if self.past else None
 
     @property
     def stripe_bits(self) -> int:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.scores import RegressorMixin
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import as_numbers
 from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_regressor_sections
@@ -25,6 +26,7 @@ class _Regressor(RegressorMixin, Forest):
         ],
     }
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """The mean of the trees, with a column for each output if there are several."""
         check_is_fitted(self)

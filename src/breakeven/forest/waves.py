@@ -1,5 +1,6 @@
 """A forest, grown a wave of trees at a time. No tree depends on which wave it is in."""
 
+from collections.abc import Iterator
 from typing import Protocol
 
 from breakeven.base.run import Run
@@ -7,6 +8,7 @@ from breakeven.data.memory import GpuMemory
 from breakeven.forest.assembly import Assembly
 from breakeven.forest.cpu.engine import CpuEngine
 from breakeven.forest.gpu import GpuEngine
+from breakeven.forest.layout import Data, Rules
 from breakeven.forest.preparation import prepare
 from breakeven.forest.problem import Problem
 from breakeven.runtime.arrays import HostArray
@@ -26,23 +28,31 @@ class Engine(Protocol):
 
 
 def grow_forest(run: Run, problem: Problem) -> Ensemble:
-    data, categories = prepare(run, problem)
-    rules, left = problem.rules(data.edges.shape[1]), problem.new_trees
+    data, categories = prepare(run, problem, problem.settled)
+    rules, trees = problem.rules(data.edges.shape[1]), problem.new_trees
+    assembly = Assembly(rules, len(trees))
+    for engine, sizes in grow_waves(run, problem, rules, data, trees):
+        with run.phase("return"):
+            engine.deliver(assembly, sizes)
+    new = assembly.ensemble(categories)
+    return problem.past.followed_by(new) if problem.past else new
+
+
+def grow_waves(
+    run: Run, problem: Problem, rules: Rules, data: Data, left: range
+) -> Iterator[tuple[Engine, HostArray]]:
+    """Each wave must be delivered before the next is asked for."""
     bag_size = problem.bags.expected_size
     engine: Engine
     if isinstance(run.memory, GpuMemory):
         engine = GpuEngine(rules, data, bool(data.is_categorical.any()), bag_size, run.memory)
     else:
         engine = CpuEngine(rules, data, run.source.is_sparse, bag_size)
-    assembly = Assembly(rules, len(left))
     with progress("Growing trees", len(left)) as advance:
         while left:
             wave = left[: engine.wave_size(len(left))]
             with run.phase("grow"):
                 sizes = engine.grow(*problem.describe(wave, rules))
-            with run.phase("return"):
-                engine.deliver(assembly, sizes)
+            yield engine, sizes
             left = left[len(wave) :]
             advance(len(wave))
-    new = assembly.ensemble(categories)
-    return problem.past.followed_by(new) if problem.past else new

@@ -50,8 +50,9 @@ def gram_bytes(data: DataProfile) -> int:
 
 
 def spare_bytes(data: DataProfile, machine: Machine) -> float:
-    is_held = not traffic.is_streamed(data, machine)
-    return machine.capacity - is_held * traffic.copied_bytes(data, machine)
+    own = machine.own(data)
+    is_held = not traffic.is_streamed(own, machine)
+    return machine.capacity - is_held * traffic.copied_bytes(own, machine)
 
 
 def steps_worth_a_gram(data: DataProfile, count: int, machine: Machine) -> float:
@@ -108,7 +109,7 @@ def with_scores(
     fitting: Callable[[DataProfile, Machine], Work], width: int, data: DataProfile, machine: Machine
 ) -> Work:
     work = fitting(data, machine)
-    work.phases["transform"] = _pass(data, machine) + _scoring(width, data, machine)
+    work.phases["transform"] = _pass(data, machine) + _scoring(width, machine.own(data), machine)
     return work
 
 
@@ -124,16 +125,18 @@ def _scoring(width: int, data: DataProfile, machine: Machine) -> list[Amount]:
 def _whole(
     data: DataProfile, count: int | None, solving: list[Amount], n_bytes: float, machine: Machine
 ) -> Work:
-    n_measured = data.n_bytes * (_SPARSE_MOMENT_PASSES if data.is_sparse else 1)
-    measuring = _MEASURED_BYTE(n_measured, data.n_stored / _LEAST_SHARE_CELLS)
+    own = machine.own(data)
+    n_measured = own.n_bytes * (_SPARSE_MOMENT_PASSES if data.is_sparse else 1)
+    measuring = _MEASURED_BYTE(n_measured, own.n_stored / _LEAST_SHARE_CELLS)
+    merging = traffic.summing(3, 56 * data.n_columns, machine)
     n_kept = data.n_columns * (count or min(data.n_rows, data.n_columns))
     phases = {
         "plan": traffic.checking(0),
-        "load": traffic.reading(data, machine),
-        "statistics": [_STATISTICS(1), measuring, *_waking(measuring, machine)],
+        "load": traffic.reading(own, machine),
+        "statistics": [_STATISTICS(1), measuring, *_waking(measuring, machine), *merging],
         "solve": [_SOLVING(1), _COMPONENT_CELL(n_kept), *solving],
     }
-    n_bytes += traffic.block_bytes(data.n_bytes, machine) * machine.is_gpu
+    n_bytes += traffic.block_bytes(own.n_bytes, machine) * machine.is_gpu
     return Work(phases, n_bytes, machine.capacity - spare_bytes(data, machine))
 
 
@@ -164,12 +167,14 @@ def _waking(amount: Amount, machine: Machine) -> list[Amount]:
 
 
 def _pass(data: DataProfile, machine: Machine) -> list[Amount]:
-    again = traffic.reading(data, machine) if traffic.is_streamed(data, machine) else []
+    own = machine.own(data)
+    again = traffic.reading(own, machine) if traffic.is_streamed(own, machine) else []
     return [_PASS(1), *again]
 
 
 def _normal(data: DataProfile, width: int, machine: Machine) -> list[Amount]:
-    return _pass(data, machine) + _product(data, width, 2, machine)
+    there_and_back = traffic.summing(2, 16 * data.n_columns * width, machine)
+    return _pass(data, machine) + _product(machine.own(data), width, 2, machine) + there_and_back
 
 
 def _data_step(data: DataProfile, count: int, machine: Machine) -> list[Amount]:
@@ -207,11 +212,17 @@ def _direct(data: DataProfile, count: int | None, machine: Machine) -> list[Amou
     order = min(data.n_rows, data.n_columns)
     card = machine.rates.card
     dtype = FLOAT64 if data.is_sparse or (card and has_fast_float64(card)) else data.dtype
-    n_tiles = 1 + data.n_cells * dtype.itemsize / (256e6 if machine.is_gpu else 32e6)
-    amounts = _pass(data, machine) + _tiled(data, 1.1 * data.n_cells * order, dtype, machine)
+    is_wide, own = data.n_rows < data.n_columns, machine.own(data)
+    squared = data if is_wide else own  # The rows' Gram matrix is made in one place.
+    n_tiles = 1 + squared.n_cells * dtype.itemsize / (256e6 if machine.is_gpu else 32e6)
+    amounts = _pass(data, machine) + _tiled(squared, 1.1 * squared.n_cells * order, dtype, machine)
     amounts.append(_GRAM_CELL(n_tiles * order**2))
-    if data.n_rows < data.n_columns:
-        amounts += _pass(data, machine) + _product(data, count or order, 1, machine)
+    amounts += traffic.summing(
+        2, 8 * data.n_columns * (count or order if is_wide else order), machine
+    )
+    if is_wide:
+        amounts += traffic.gathering(n_tiles, data.n_cells * dtype.itemsize, machine)
+        amounts += _pass(data, machine) + _product(own, count or order, 1, machine)
     whole = _eigenproblem(order, machine)
     if count and chebyshev.has_room(order, count):
         step = _gram_product(order, count, machine)

@@ -13,11 +13,15 @@ from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
+from breakeven.base.mission import mission_for
 from breakeven.base.run import Run, execute
+from breakeven.cluster.collections import computed, is_collection, settle
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.dataset import Dataset
 from breakeven.data.source import Source
 from breakeven.pca import cost
-from breakeven.pca.fitting import Fit, Fitter, History, stages_for
+from breakeven.pca.distributed import fit_on_workers
+from breakeven.pca.fitting import Fit, Fitter, History, project, stages_for
 from breakeven.pca.gaussian import Gaussian
 from breakeven.pca.incremental import Summary
 from breakeven.pca.moments import Centring, Moments
@@ -134,12 +138,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components of X: an array, frame, sparse matrix, GPU array or Table."""
+        """Find the components of X: an array, frame, sparse matrix, GPU array, Table or Dask's."""
         self._fit(X, wants_scores=False)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """Fit, and return X's scores, loading X only once."""
+        if is_collection(X):
+            return self.fit(X).transform(X)
         return self._transform_output(self._fit(X, wants_scores=True))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -147,7 +153,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         After `fit`, it goes on from the components that were kept, as `IncrementalPCA` does.
         """
-        started, past = time.perf_counter(), self._history()
+        started, past, (X,) = time.perf_counter(), self._history(), settle(X)
         self._validate_params()
         source = self._fitted_source(X) if past else self._fit_source(X)
         batch = DataProfile.of(source)
@@ -162,17 +168,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.report_ = report
         return self
 
+    @lazy_for_dask
     def transform(self, X: Any) -> Array:
         """Project X on the components. GPU input gives a CuPy array."""
         source = self._fitted_source(X)
-        vectors = self._scoring_vectors(self.components_, self.explained_variance_)
+        vectors = _whitened(self.whiten, self.components_, self.explained_variance_)
 
-        def project(stages: BlockStages, out: Array) -> None:
+        def fill(stages: BlockStages, out: Array) -> None:
             stages.project(vectors, out)
 
-        scores = self._apply(source, project, self.n_components_, self._centring())
+        scores = self._apply(source, fill, self.n_components_, self._centring())
         return self._transform_output(scores)
 
+    @lazy_for_dask
     def inverse_transform(self, X: Any) -> Array:
         """Map scores back to the input's columns, undoing whitening, scaling and centring."""
         source = self._fitted_source(X, same_features=False)
@@ -194,6 +202,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         return self._apply(source, expand, self.n_features_in_, Centring.identity(source.n_columns))
 
+    @lazy_for_dask
     def score_samples(self, X: Any) -> Array:
         """Each row's log-likelihood under probabilistic PCA; with `scale`, in the scaled units."""
         source, centring, gaussian = self._fitted_source(X), self._centring(), self._gaussian()
@@ -205,7 +214,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean of `score_samples`."""
-        return float(self.score_samples(X).mean(dtype=np.float64))
+        return float(*computed(self.score_samples(X).mean(dtype=np.float64)))
 
     def get_covariance(self) -> HostArray:
         """The covariance matrix of the probabilistic model."""
@@ -252,22 +261,25 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return Job(data, partial(cost.transform, max(n_results, self.n_components_)), n_bytes)
 
     def _fit(self, X: Any, wants_scores: bool) -> Array | None:
-        started = time.perf_counter()
-        source = self._fit_source(X)
+        started, (X,) = time.perf_counter(), settle(X)
+        source, request = self._fit_source(X), requested_device(self.device)
         job = self._fit_job(DataProfile.of(source), wants_scores=wants_scores)
+        fitter, scoring = self._fitter(), partial(_scoring_vectors, self.whiten)
 
         def task(run: Run) -> tuple[Fit, Array | None]:
-            fit, stages = self._fitter().fit(run, job.data)
+            fit, stages = fitter.fit(run, job.data)
             if not wants_scores:
                 return fit, None
-            vectors = self._scoring_vectors(fit.components, fit.variances.astype(fit.dtype))
             centred = stages.centred(fit.centring, fit.dtype)
-            with run.phase("transform"):
-                return fit, run.result(
-                    len(vectors), fit.dtype, lambda out: centred.project(vectors, out)
-                )
+            return fit, project(run, centred, scoring(fit), fit.dtype)
 
-        (fit, scores), report = execute(task, source, job, requested_device(self.device), started)
+        if mission := mission_for([(X, source)], job, request, started):
+            with mission:
+                wanted = scoring if wants_scores else None
+                fit, scores = fit_on_workers(mission, fitter, job.data, wanted)
+            report = mission.report()
+        else:
+            (fit, scores), report = execute(task, source, job, request, started)
         self._record_features(X, source)
         self._store(fit)
         self.report_ = report
@@ -293,7 +305,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 )
                 # NaN and infinity spread to a row's every result, so the input needs no scan.
                 if not np.isfinite(float(out[:, :1].sum(dtype=np.float64))):
-                    stages.moments().check(run.source, allow_nan=centring.fill == 0)
+                    stages.moments().check(run.source, centring.fill == 0, data.n_rows)
             return out
 
         return self._predicted(task, source, job)
@@ -329,13 +341,18 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         spread = np.ones(len(mean)) if self.scale_ is None else self.scale_.astype(np.float64)
         return Centring(mean, spread, fill=0.0 if self.missing == "mean" else np.nan)
 
-    def _scoring_vectors(self, components: HostArray, variances: HostArray) -> HostArray:
-        return components / _deviations(variances)[:, None] if self.whiten else components
-
     def _gaussian(self) -> Gaussian:
         check_is_fitted(self)
         noise = float(self.noise_variance_)
         return Gaussian.of(self.components_, self.explained_variance_, noise, self.whiten)
+
+
+def _scoring_vectors(whiten: bool, fit: Fit) -> HostArray:
+    return _whitened(whiten, fit.components, fit.variances.astype(fit.dtype))
+
+
+def _whitened(whiten: bool, components: HostArray, variances: HostArray) -> HostArray:
+    return components / _deviations(variances)[:, None] if whiten else components
 
 
 def _deviations(variances: HostArray) -> HostArray:

@@ -1,6 +1,7 @@
 """A fit from start to end, on whichever device the run has."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from breakeven.pca.incremental import Summary
 from breakeven.pca.moments import Centring, Moments
 from breakeven.pca.problem import Problem
 from breakeven.pca.solver import Solver
-from breakeven.pca.stages import BlockStages
+from breakeven.pca.stages import BlockStages, Stages
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import FLOAT64, DType, HostArray
+from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,18 @@ class Fitter:
     def fit(self, run: Run, data: DataProfile) -> tuple[Fit, BlockStages]:
         """Also returns the prepared data, so that `fit_transform` need not load it again."""
         stages, moments = self._prepare(run)
+        return self.solve(run, stages, data, moments), stages
+
+    def measure(self, run: Run) -> tuple[BlockStages, Moments]:
+        with run.phase("load"):
+            stages = stages_for(Dataset.prepare(run.source, run.memory))
+        with run.phase("statistics"):
+            return stages, stages.moments()
+
+    def solve(self, run: Run, stages: Stages, data: DataProfile, moments: Moments) -> Fit:
         with run.phase("solve"):
             problem = self._problem(run, data, moments)
-            return _finish(problem, moments, self.solver.solve(stages, problem, data)), stages
+            return _finish(problem, moments, self.solver.solve(stages, problem, data))
 
     def extend(self, run: Run, batch: DataProfile, past: History | None) -> tuple[Fit, Summary]:
         stages, moments = self._prepare(run)
@@ -83,11 +93,8 @@ class Fitter:
         return _finish(problem, moments, spectrum), summary
 
     def _prepare(self, run: Run) -> tuple[BlockStages, Moments]:
-        with run.phase("load"):
-            stages = stages_for(Dataset.prepare(run.source, run.memory))
-        with run.phase("statistics"):
-            moments = stages.moments()
-        moments.check(run.source, self.allow_nan)
+        stages, moments = self.measure(run)
+        moments.check(run.source, self.allow_nan, run.source.n_rows)
         return stages, moments
 
     def _problem(self, run: Run, data: DataProfile, moments: Moments) -> Problem:
@@ -101,6 +108,11 @@ class Fitter:
             svd_solver=self.solver.svd_solver,
             machine=run.machine,
         )
+
+
+def project(run: Run, centred: BlockStages, vectors: HostArray, dtype: DType) -> Array:
+    with run.phase("transform"):
+        return run.result(len(vectors), dtype, partial(centred.project, vectors))
 
 
 def _finish(problem: Problem, moments: Moments, spectrum: Spectrum) -> Fit:

@@ -25,16 +25,16 @@ class Moments(NamedTuple):
             squares = self.squares + other.squares + step * (share * self.observed) * step
             return Moments(count, self.mean + step * share, squares)
 
-    def check(self, source: Source, allow_nan: bool) -> None:
+    def check(self, source: Source, allow_nan: bool, n_rows: int) -> None:
         for position in np.flatnonzero(~np.isfinite(self.mean) | ~np.isfinite(self.squares))[:1]:
             raise ValueError(
                 f"There is infinity, or a value too large to square, in "
                 f"{source.describe_column(position)}."
             )
-        for position in () if allow_nan else np.flatnonzero(self.observed < source.n_rows)[:1]:
+        for position in () if allow_nan else np.flatnonzero(self.observed < n_rows)[:1]:
             raise ValueError(
                 f"There is NaN or a missing value in {source.describe_column(position)} "
-                f"({source.n_rows - self.observed[position]:.0f} of {source.n_rows} rows). "
+                f"({n_rows - self.observed[position]:.0f} of {n_rows} rows). "
                 "Fill such cells with their column's mean by missing='mean'."
             )
 

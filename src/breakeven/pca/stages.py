@@ -42,9 +42,6 @@ class Stages(Protocol):
     def normal(self, vectors: Array) -> Array:
         """vectors AᵀA, in float64. Both stay in `memory`."""
 
-    def project(self, vectors: HostArray, out: Array) -> None:
-        """out = A vectorsᵀ."""
-
     def back_project(self, weights: HostArray) -> HostArray:
         """weights A."""
 
@@ -93,6 +90,7 @@ class BlockStages(ABC):
         return reduce(add, (self._normal(block.values, vectors) for block in self.dataset.blocks()))
 
     def project(self, vectors: HostArray, out: Array) -> None:
+        """out = A vectorsᵀ."""
         here = self.memory.send(vectors.astype(self.dtype))
         for block in self.dataset.blocks():
             with self.memory.writing(out[block.rows]) as scores:
@@ -115,9 +113,21 @@ class BlockStages(ABC):
         return self._gram_of(len(rotation), (tile @ here.T for tile in self.tiles()))
 
     def row_gram(self) -> Array:
-        n_rows, n_columns = self.shape
-        panels = map(self._panel, slices(n_columns, self._tile_rows(n_rows)))
+        return self.row_gram_of(self.shape[0], self.panel)
+
+    def row_gram_of(self, n_rows: int, panel: Callable[[slice], Array]) -> Array:
+        panels = map(panel, slices(self.shape[1], self._tile_rows(n_rows)))
         return self._gram_of(n_rows, (panel.T for panel in panels))
+
+    def panel(self, columns: slice) -> Array:
+        """Every row of some columns of A."""
+        assert self.centring is not None
+        dataset, centring = self.dataset.select(columns), self.centring.select(columns)
+        narrow = replace(self, dataset=dataset, centring=centring)
+        panel = self.memory.xp.empty(narrow.shape, self.dtype)
+        for block in dataset.blocks():
+            narrow._tile(block.values, slice(0, block.values.shape[0]), panel[block.rows])
+        return panel
 
     def map_rows(self, function: Callable[[Array], Array], out: Array) -> None:
         """out = function(A), for a function that treats each row alone."""
@@ -175,16 +185,6 @@ class BlockStages(ABC):
         else:
             self._standardize(values[rows], out)
         return out
-
-    def _panel(self, columns: slice) -> Array:
-        """Every row of some columns of A."""
-        assert self.centring is not None
-        dataset, centring = self.dataset.select(columns), self.centring.select(columns)
-        narrow = replace(self, dataset=dataset, centring=centring)
-        panel = self.memory.xp.empty(narrow.shape, self.dtype)
-        for block in dataset.blocks():
-            narrow._tile(block.values, slice(0, block.values.shape[0]), panel[block.rows])
-        return panel
 
     def _tile_order(self, values: Array | Csr) -> Literal["C", "F"]:
         return "C" if isinstance(values, Csr) or is_row_major(values) else "F"

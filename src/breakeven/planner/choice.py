@@ -64,6 +64,11 @@ class Choice(NamedTuple):
     forgone_seconds: float = 0.0
 
     @property
+    def expected(self) -> Forecast:
+        """On the chosen device."""
+        return self.gpu if self.gpu and self.device != "cpu" else self.cpu
+
+    @property
     def reason(self) -> str:
         if self.request != "auto":
             return f"device={self.request!r} was asked for."
@@ -111,14 +116,14 @@ def choose(job: Job, request: str, must_compare: bool = False) -> Choice:
     history.weigh(machine)
     libraries = traffic.LIBRARIES(not (started and started.is_warm))
     gpu = forecast(job, machine, [*first_call, *waking, libraries])
-    return _compared(request, cpu, gpu, history.forgone_seconds)
+    return compared(request, cpu, gpu, history.forgone_seconds)
 
 
 def choose_with(card: Specs, job: Job, request: str) -> Choice:
     """As `choose` would in a new process, if this host had that GPU."""
     cpu = forecast(job, cpu_machine(), [traffic.FIRST_CALL(1)])
     gpu = forecast(job, imagined_machine(card), [step(1) for step in traffic.START_UP_STEPS])
-    return _compared(request, cpu, gpu, 0)
+    return compared(request, cpu, gpu, 0)
 
 
 def is_gpu_faster(cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> bool:
@@ -130,7 +135,7 @@ def is_gpu_faster(cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> bool:
     return gpu.seconds - min(forgone_seconds, extra_start_up) < cpu.seconds
 
 
-def _compared(request: str, cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> Choice:
+def compared(request: str, cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> Choice:
     device = request
     if request == "auto":
         device = "cuda" if is_gpu_faster(cpu, gpu, forgone_seconds) else "cpu"

@@ -19,6 +19,11 @@ class Job(NamedTuple):
     result_bytes_a_row: int = 0
     most_threads: int | None = None  # if fewer than the settings allow
     assumption: str = ""  # a sentence for the plan, if the work rests on a guess
+    # On a cluster, workers divide so many tasks; or else they divide the rows.
+    n_tasks: int | None = None
+    needs_whole_input: bool = False  # on each worker
+    n_workers: int = 1  # These two are as in `Machine`.
+    share: float = 1.0
 
 
 class Forecast(NamedTuple):
@@ -47,7 +52,10 @@ def forecast(job: Job, machine: Machine, start_up: list[Amount]) -> Forecast:
     data = job.data
     if job.most_threads:
         machine = machine._replace(threads=job.most_threads)
+    if job.n_workers > 1:
+        machine = machine._replace(n_workers=job.n_workers, share=job.share)
     phases, least_bytes, optional_bytes = job.work(data, machine)
+    data = data if job.needs_whole_input else machine.own(data)
     amounts: Phases = {"plan": [], START_UP: start_up}
     result_bytes, is_resident = job.result_bytes_a_row * data.n_rows, data.gpu_index is not None
     if is_resident and not machine.is_gpu:

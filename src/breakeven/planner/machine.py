@@ -7,7 +7,7 @@ from typing import NamedTuple
 from breakeven.data.memory import HostMemory
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
-from breakeven.planner.work import Amount
+from breakeven.planner.work import Amount, DataProfile
 from breakeven.runtime import nvml
 from breakeven.runtime.gpu import started_gpu
 from breakeven.runtime.nvml import Specs
@@ -20,6 +20,9 @@ class Machine(NamedTuple):
     rates: Rates
     threads: int
     capacity: float  # in bytes
+    # As one of a cluster's: how many work on the call, and its share of the rows or tasks.
+    n_workers: int = 1
+    share: float = 1.0
 
     @property
     def is_gpu(self) -> bool:
@@ -33,6 +36,13 @@ class Machine(NamedTuple):
                 shared /= threads if most_threads > threads else most_threads
             total += count * (shared + rest)
         return total
+
+    def own(self, data: DataProfile) -> DataProfile:
+        """Its share of the rows."""
+        return data if self.share == 1 else data.with_rows(max(round(self.share * data.n_rows), 1))
+
+    def alone(self) -> "Machine":
+        return self if self.n_workers == 1 else self._replace(n_workers=1, share=1.0)
 
     def team(self, most_threads: float) -> int:
         return max(int(min(self.threads, most_threads)), 1)

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 from breakeven.planner.choice import Choice, choose, choose_with, is_gpu_faster
 from breakeven.planner.display import Tabular
 from breakeven.planner.job import START_UP, Forecast, Job, forecast
+from breakeven.planner.staffing import Staffing
 from breakeven.planner.wording import bottleneck
 from breakeven.runtime.nvml import Specs
 from breakeven.runtime.units import format_bytes, format_seconds
@@ -53,6 +54,11 @@ class Plan(Tabular):
         The GPU's name.
     is_calibrated : bool
         Whether all rates were measured on this machine. For a named `gpu` they are estimates.
+    workers : int
+        How many of a cluster's workers the fit would use; 1 without a cluster. The figures by
+        device are then those of the first worker.
+    seconds_by_workers : dict
+        Predicted seconds for each number of workers; empty without a cluster.
     """
 
     device: str
@@ -65,6 +71,8 @@ class Plan(Tabular):
     warm_break_even_rows: int | None
     gpu: str | None
     is_calibrated: bool
+    workers: int
+    seconds_by_workers: dict[int, float]
     _remarks: list[str]
     _n_rows: int
     _curves: Curves = field(compare=False)
@@ -85,6 +93,10 @@ class Plan(Tabular):
         totals = (self.seconds[device] for device in self.phases)
         rows.append(["total", *(format_seconds(s) if s < math.inf else "no room" for s in totals)])
         rows.append(["memory", *map(format_bytes, self.memory.values())])
+        for count, seconds in self.seconds_by_workers.items():
+            cell = format_seconds(seconds) if seconds < math.inf else "no room"
+            label = f"on {count} worker{'s' * (count > 1)}"
+            rows.append([label, *(cell * (own == self.device[:4]) for own in self.phases)])
         return f"Use {self.device}: {self.reason}", rows
 
     def _notes(self) -> list[str]:
@@ -102,6 +114,21 @@ class Plan(Tabular):
 
 def make_plan(job: Job, request: str, imagined: Specs | None = None) -> Plan:
     choice = choose_with(imagined, job, request) if imagined else choose(job, request, True)
+    return _spelt_out(job, choice, _basis(choice, imagined))
+
+
+def make_cluster_plan(staffing: Staffing, basis: str) -> Plan:
+    job, choice = staffing.chosen.jobs[0], staffing.chosen.choices[0]
+    return replace(
+        _spelt_out(job._replace(most_threads=None), choice, basis),
+        reason=f"{staffing.reason} On the first, {choice.reason}",
+        is_calibrated=False,
+        workers=len(staffing.chosen.workers),
+        seconds_by_workers=staffing.seconds,
+    )
+
+
+def _spelt_out(job: Job, choice: Choice, basis: str) -> Plan:
     cpu, gpu = choice.cpu, choice.gpu
     forecasts = {"cpu": cpu} | ({"cuda": gpu} if gpu else {})
     resized = {name: cache(partial(_resized, job, own)) for name, own in forecasts.items()}
@@ -121,7 +148,7 @@ def make_plan(job: Job, request: str, imagined: Specs | None = None) -> Plan:
 
         return _break_even(wins, rows, job.data.n_rows) if gpu else None
 
-    remarks = [_host_memory(cpu), job.assumption, _basis(choice, imagined)]
+    remarks = [_host_memory(cpu), job.assumption, basis]
     if gpu and not gpu.fits:
         remarks.insert(0, _gpu_memory(resized["cuda"], job.data.n_rows))
     card = gpu and gpu.machine.rates.card
@@ -131,11 +158,13 @@ def make_plan(job: Job, request: str, imagined: Specs | None = None) -> Plan:
         seconds={"cuda": math.inf} | {name: own.seconds for name, own in forecasts.items()},
         phases={name: own.phases for name, own in forecasts.items()},
         memory={name: round(own.n_bytes) for name, own in forecasts.items()},
-        bottleneck=bottleneck(gpu if gpu and choice.device != "cpu" else cpu),
+        bottleneck=bottleneck(choice.expected),
         break_even_rows=crossing(choice.forgone_seconds),
         warm_break_even_rows=crossing(math.inf),
         gpu=card.name if card else None,
         is_calibrated=_is_calibrated(choice),
+        workers=1,
+        seconds_by_workers={},
         _remarks=list(filter(None, remarks)),
         _n_rows=job.data.n_rows,
         _curves=Curves(rows, curves),

@@ -14,8 +14,9 @@ class Report(Tabular):
     ----------
     device : str
         "cpu", "cuda", or "cuda:N" for a GPU other than the first.
+        A mixed cluster has "cpu and cuda".
     threads : int
-        The CPU threads that the fit was allowed.
+        The CPU threads that the fit was allowed, over all workers.
     seconds : float
         The whole call.
     phases : dict
@@ -26,6 +27,10 @@ class Report(Tabular):
         Bytes that crossed the bus, in both directions.
     reason : str
         Why it ran there.
+    workers : int
+        The processes that did the work; 1 without a cluster.
+    bytes_exchanged : int
+        Bytes that the fit sent between a cluster's workers, and between them and the client.
     """
 
     device: str
@@ -35,6 +40,8 @@ class Report(Tabular):
     predicted: dict[str, float] = field(default_factory=dict)
     bytes_moved: int
     reason: str
+    workers: int = 1
+    bytes_exchanged: int = 0
 
     def _table(self) -> tuple[str, list[list[str]]]:
         measured = {**self.phases, "total": self.seconds}
@@ -47,4 +54,7 @@ class Report(Tabular):
                 rows.append([name, *(format_seconds(cell) if cell else "-" for cell in cells)])
         rows.append(["threads", str(self.threads), ""])
         rows.append(["bus traffic", format_bytes(self.bytes_moved), ""])
+        if self.bytes_exchanged:
+            rows.append(["workers", str(self.workers), ""])
+            rows.append(["network traffic", format_bytes(self.bytes_exchanged), ""])
         return f"Ran on {self.device}: {self.reason}", rows

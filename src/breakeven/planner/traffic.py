@@ -23,6 +23,10 @@ _UPLOAD = Operation("starting uploads", serial=1.5e-3)
 _UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Limit.BUS)
 _DOWNLOAD = Operation("starting downloads", serial=1e-3)
 _DOWNLOADED_BYTE = Operation("downloading", 2.4e-10, 8.9e-11, 5.3e-12, Limit.BUS)
+# Between workers, on loopback or on a network of 10 Gbit/s or more.
+_HIRING = Operation("starting the workers", serial=2.5e-2)
+_MESSAGE = Operation("waiting for other workers", serial=1.3e-3)
+_SENT_BYTE = Operation("sending between workers", serial=2e-9)
 
 
 def waking_the_gpu(has_context: bool) -> list[Amount]:
@@ -66,3 +70,23 @@ def upload(n_bytes: float) -> list[Amount]:
 def download(n_bytes: float) -> list[Amount]:
     n_copies = min(n_bytes / LEAST_SHARE_BYTES, 1)
     return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, n_bytes / LEAST_SHARE_BYTES)]
+
+
+def hiring(n_workers: int, n_moved_bytes: float) -> list[Amount]:
+    return [_HIRING(1), _MESSAGE(3 * n_workers), _SENT_BYTE(n_moved_bytes)]
+
+
+def summing(n_sums: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """So many sums or broadcasts over all workers, of so many bytes in all."""
+    if machine.n_workers == 1:
+        return []
+    n_hops = (machine.n_workers - 1).bit_length()
+    return [_MESSAGE(n_sums * n_hops), _SENT_BYTE(n_bytes * n_hops)]
+
+
+def gathering(n_rounds: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """So many bytes in all, of which the machine has its share and fetches the rest."""
+    if machine.n_workers == 1:
+        return []
+    n_messages = n_rounds * machine.n_workers / 2
+    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.share))]

@@ -8,9 +8,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from threading import Lock
+from threading import Event, Lock
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ _starting_gate, _has_head_start = Lock(), ContextVar("breakeven.head_start", def
 class _Crowd:
     size: int
     floor: "Lock | None"
-    is_abandoned: bool = False
+    abandoned: Event = field(default_factory=Event)
 
     def turn(self) -> AbstractContextManager[object]:
         return self.floor or nullcontext()
@@ -54,7 +54,7 @@ def run_side_by_side(jobs: Iterable[Callable[[], T]], size: int, take_turns: boo
                 return
             ended, pending = wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
     finally:
-        crowd.is_abandoned = True
+        crowd.abandoned.set()
         pool.shutdown(cancel_futures=True)
 
 
@@ -64,8 +64,18 @@ def n_side_by_side() -> int:
 
 def stop_if_abandoned() -> None:
     """Only the main thread sees Ctrl-C, so the others must ask."""
-    if _crowd.get().is_abandoned:
+    if _crowd.get().abandoned.is_set():
         raise CancelledError
+
+
+@contextmanager
+def abandonable(abandoned: Event) -> Iterator[None]:
+    """For a fit on its own, which another thread may end."""
+    token = _crowd.set(_Crowd(1, None, abandoned))
+    try:
+        yield
+    finally:
+        _crowd.reset(token)
 
 
 @contextmanager

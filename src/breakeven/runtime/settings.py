@@ -1,5 +1,6 @@
 """The settings in force, and `config` to change them for a block of code."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -20,6 +21,9 @@ class Settings:
     n_threads: int | None = None
     gpu_memory_limit: int | None = None
     progress: bool = True
+    client: Any = None
+    n_workers: int | None = None
+    most_process_bytes: float = math.inf  # on a worker, by its memory limit
 
 
 _settings = ContextVar("breakeven.settings", default=Settings())  # noqa: B039 (frozen)
@@ -30,11 +34,11 @@ def settings() -> Settings:
 
 
 def n_threads() -> int:
-    return settings().n_threads or _usable_cores()
+    return settings().n_threads or usable_cores()
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return joblib.cpu_count()  # Unlike os.cpu_count, it respects affinity and cgroup quotas.
 
 
@@ -42,6 +46,12 @@ def check_device(device: object) -> str:
     if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device)):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
     return device
+
+
+def check_count(count: Any, name: str) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"{name} must be a positive integer; got {count!r}.")
+    return int(count)
 
 
 def gpu_index(device: str) -> int | None:
@@ -55,6 +65,8 @@ def config(
     n_threads: int | None = None,
     gpu_memory_limit: int | str | None = None,
     progress: bool | None = None,
+    client: Any = None,
+    n_workers: int | None = None,
 ) -> AbstractContextManager[None]:
     """Change settings inside a `with` block, for the calling thread. None keeps a setting.
 
@@ -63,19 +75,22 @@ def config(
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where estimators run whose own `device` is "auto".
     n_threads : int
-        CPU threads a call may use. The default is every core this process is allowed.
+        CPU threads a call may use. The default is every core this process is allowed, and on a
+        cluster each worker's own threads.
     gpu_memory_limit : int or str
         GPU memory a call may plan to use, in bytes or as "8GB". Larger data is streamed.
     progress : bool
         Whether long reads and fits show a progress bar in a terminal or notebook.
+    client : distributed.Client
+        Fits and searches run on this cluster's workers.
+    n_workers : int
+        On a cluster, use so many workers, or as many as can have work, even if fewer are faster.
     """
     changes: dict[str, Any] = {}
     if device is not None:
         changes["device"] = check_device(device)
     if n_threads is not None:
-        if not isinstance(n_threads, Integral) or n_threads < 1:
-            raise ValueError(f"n_threads must be a positive integer; got {n_threads!r}.")
-        changes["n_threads"] = int(n_threads)
+        changes["n_threads"] = check_count(n_threads, "n_threads")
     if gpu_memory_limit is not None:
         changes["gpu_memory_limit"] = parse_bytes(str(gpu_memory_limit))
         if not changes["gpu_memory_limit"]:
@@ -84,11 +99,17 @@ def config(
             )
     if progress is not None:
         changes["progress"] = bool(progress)
-    return _changed(changes)
+    if client is not None:
+        if not hasattr(client, "who_has") or client.asynchronous:
+            raise TypeError(f"client must be a synchronous distributed.Client; got {client!r}.")
+        changes["client"] = client
+    if n_workers is not None:
+        changes["n_workers"] = check_count(n_workers, "n_workers")
+    return changed(**changes)
 
 
 @contextmanager
-def _changed(changes: dict[str, Any]) -> Iterator[None]:
+def changed(**changes: Any) -> Iterator[None]:
     token = _settings.set(replace(settings(), **changes))
     try:
         yield

@@ -4,6 +4,7 @@ A bare estimator's folds are all one sweep. A pipeline's earlier steps are fitte
 its training rows alone, and each fold is then a sweep.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
@@ -41,13 +42,17 @@ class _Sitting:
 class Batch:
     def __init__(self, grader: Grader, ledger: Ledger, models: dict[int, Any]) -> None:
         self._grader, self._ledger, self._models = grader, ledger, models
+        self._candidates = defaultdict[int, list[int]](list)  # by split
+        for candidate, split in grader.wanted:
+            if candidate in models:
+                self._candidates[split].append(candidate)
         self._first = first = next(iter(models.values()))
         self._params = dict(grader.routed.estimator.fit)
         prefix = "" if last_step(first) is first else f"{first.steps[-1][0]}__"
         self._weights = self._params.pop(f"{prefix}sample_weight", None)
 
     def run(self) -> None:
-        grader, splits = self._grader, range(len(self._grader.splits))
+        grader, splits = self._grader, list(self._candidates)
         if last_step(self._first) is self._first or len(self._first) == 1:
             self._sweep(grader.X, grader.y, self._weights, [self._as_given(i) for i in splits])
             return
@@ -56,7 +61,7 @@ class Batch:
                 with self._ledger.phase("earlier steps"):
                     transformed = self._transform(split)
             except Exception as error:
-                for candidate in self._models:
+                for candidate in self._candidates[split]:
                     grader.fail(Cell(candidate, split), error)
             else:
                 self._sweep(*transformed)
@@ -111,9 +116,9 @@ class Batch:
     def _sweep(self, X: Any, y: Any, weights: Any, sittings: list[_Sitting]) -> None:
         grader = self._grader
         seats = {
-            Trial(last_step(model), sitting.fold): (Cell(candidate, sitting.split), sitting)
+            Trial(last_step(self._models[i]), sitting.fold): (Cell(i, sitting.split), sitting)
             for sitting in sittings
-            for candidate, model in self._models.items()
+            for i in self._candidates[sitting.split]
         }
         examining = False
 

@@ -1,4 +1,4 @@
-"""The work of a whole search, for `explain`. When it runs, each batch is planned for itself."""
+"""The work of a whole search, for `explain` and a cluster. Each batch is also planned alone."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,33 +9,39 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
+from sklearn.utils.validation import _num_samples
 
 from breakeven.base.estimator import Estimator
 from breakeven.base.sweep import Outline
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile, Work, merged
+from breakeven.planner.work import DataProfile, Operation, Work, merged, repeated
+from breakeven.runtime.settings import settings
 from breakeven.search.batch import last_step
+from breakeven.search.grading import Grader
 
 _MOST_SPLIT_ROWS = 10**7
+_UNKNOWN_FIT = Operation("other libraries' fits", shared=1.0)
 
 
-def search_job(search: Any, candidates: list[dict[str, Any]], X: Any, y: Any) -> tuple[Job, str]:
+def search_job(
+    search: Any, candidates: list[dict[str, Any]], X: Any, y: Any, cv: Any
+) -> tuple[Job, str]:
     models = _valid_models(search.estimator, candidates)
     first, by_type = models[0], defaultdict[type[Estimator], list[Estimator]](list)
     for model in models:
         by_type[type(model)].append(model)
     data, n_classes = first._fit_profile(X), first._count_classes(y)
-    folds = _folds(search.cv, data.n_rows)
+    folds = _folds(cv, data.n_rows)
     sweeps = [
         kind._sweep_job(Outline(own, *folds), data, n_classes) for kind, own in by_type.items()
     ]
     refits = [first._fit_job(data, n_classes)] if search.refit else []
 
     def work(data: DataProfile, machine: Machine) -> Work:
-        parts = [job.work(data, machine) for job in sweeps]
-        for refit in (job.work(data, machine) for job in refits):
+        parts = [_shared(job.work(data, machine.alone()), machine.share) for job in sweeps]
+        for refit in (job.work(data, machine.alone()) for job in refits):
             amounts = [amount for own in refit.phases.values() for amount in own]
             parts.append(refit._replace(phases={"refit": amounts}))
         least = max(part.least_bytes for part in parts)
@@ -44,14 +50,48 @@ def search_job(search: Any, candidates: list[dict[str, Any]], X: Any, y: Any) ->
 
     is_pipeline = last_step(search.estimator) is not search.estimator
     assumption = "Only the pipeline's last step is counted, on data of X's shape." * is_pipeline
-    return Job(data, work, assumption=assumption), requested_device(first.device)
+    n_tasks = folds[0] * len(set(chains(search.estimator, candidates)))
+    job = Job(data, work, assumption=assumption, n_tasks=n_tasks, needs_whole_input=True)
+    return job, requested_device(first.device)
+
+
+def cluster_job(grader: Grader) -> tuple[Job, str]:
+    """Where the cost is unknown, it is taken to be worth every worker."""
+    with suppress(TypeError, ValueError):  # The fits will say what is wrong, if anything is.
+        job, _ = search_job(grader.search, grader.candidates, grader.X, grader.y, grader.splits)
+        return job, settings().device
+    data, n_fits = DataProfile.of_shape(_num_samples(grader.X), 1), len(grader.wanted)
+
+    def work(data: DataProfile, machine: Machine) -> Work:
+        return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.share)]})
+
+    return Job(data, work, n_tasks=n_fits, needs_whole_input=True), settings().device
+
+
+def chains(estimator: Any, candidates: list[dict[str, Any]]) -> list[int]:
+    """For each candidate, the first of those that can start from each other's solutions."""
+    chained, firsts = getattr(last_step(estimator), "_chained_parameter", None), dict[str, int]()
+    others = (
+        {name: value for name, value in own.items() if name.rpartition("__")[2] != chained}
+        for own in candidates
+    )
+    return [firsts.setdefault(repr(own), number) for number, own in enumerate(others)]
+
+
+def _shared(work: Work, share: float) -> Work:
+    """Every worker loads all of X."""
+    phases = {
+        name: own if name in ("plan", "load") else repeated(share, own)
+        for name, own in work.phases.items()
+    }
+    return work._replace(phases=phases)
 
 
 def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Estimator]:
     """The others would fail at once, and get `error_score`."""
     models, errors = [], []
-    for settings in candidates:
-        model = last_step(clone(estimator).set_params(**clone(settings, safe=False)))
+    for own in candidates:
+        model = last_step(clone(estimator).set_params(**clone(own, safe=False)))
         if not isinstance(model, Estimator):
             raise TypeError(f"explain needs a search over breakeven's estimators; got {model!r}.")
         try:

@@ -3,7 +3,9 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable
+from contextlib import ExitStack
 from copy import copy, deepcopy
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,15 +15,17 @@ from sklearn.utils import indexable
 
 from breakeven.base.manual import with_sections
 from breakeven.base.state import Stored
+from breakeven.cluster.collections import client_for, settle
 from breakeven.data.transfer import to_host
 from breakeven.planner.job import Job
 from breakeven.runtime.gpu import is_gpu_array
 from breakeven.runtime.progress import progress
 from breakeven.runtime.settings import check_device, config
 from breakeven.search.cost import search_job
-from breakeven.search.grading import Grader
+from breakeven.search.distributed import OnWorkers
+from breakeven.search.grading import Cell, Grader
 from breakeven.search.ledger import Ledger
-from breakeven.search.routes import evaluate
+from breakeven.search.routes import Here
 
 _with_shared_sections = with_sections(
     parameters="""
@@ -57,16 +61,17 @@ class _Search(Stored):
         """
         ledger = Ledger()
         self._validate_params()
-        y = to_host(y) if is_gpu_array(y) else y
-        params = {name: to_host(v) if is_gpu_array(v) else v for name, v in params.items()}
+        X, *targets = settle(X, y, *params.values())
+        y, *values = (to_host(own) if is_gpu_array(own) else own for own in targets)
+        params = dict(zip(params, values, strict=True))
         with config(device=None if check_device(self.device) == "auto" else self.device):
             if getattr(self, "_skl_callbacks", None):  # They expect each fit on its own.
                 with ledger.phase("other fits"):
                     super().fit(X, y, **params)
+                self.report_ = ledger.report()
             else:
                 X, y = indexable(X, y)
                 self._search(X, y, params, ledger)
-        self.report_ = ledger.report()
         return self
 
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
@@ -76,7 +81,7 @@ class _Search(Stored):
         twin = copy(self)  # The fit must still find the random state as it was.
         twin.random_state = deepcopy(getattr(self, "random_state", None))
         with config(device=None if check_device(self.device) == "auto" else self.device):
-            return search_job(self, list(twin._candidates()), X, y)
+            return search_job(self, list(twin._candidates()), X, y, self.cv)
 
     def _search(self, X: Any, y: Any, params: dict[str, Any], ledger: Ledger) -> None:
         scorer, metric = self._get_scorers()
@@ -94,11 +99,20 @@ class _Search(Stored):
                 f"Fitting {len(splits)} folds for each of {len(candidates)} candidates, "
                 f"totalling {n_fits} fits"
             )
-        with progress("Searching", n_fits) as advance:
-            grader = Grader(self, X, y, splits, candidates, scorer, routed, advance)
-            evaluate(grader, ledger)
-        outcomes = grader.outcomes()
-        results = self._format_results(candidates, len(splits), outcomes)
+        cells = [Cell(*pair) for pair in product(range(len(candidates)), range(len(splits)))]
+        with ExitStack() as stack:
+            with progress("Searching", n_fits) as advance:
+                grader = Grader(self, X, y, splits, candidates, scorer, routed, advance, cells)
+                client = client_for(X)
+                site = OnWorkers(client, grader, ledger.started) if client else Here(grader, ledger)
+                stack.callback(site.close)
+                site.evaluate()
+            self._rank(grader, metric)
+            self._refit(site)
+
+    def _rank(self, grader: Grader, metric: str) -> None:
+        outcomes, splits, scorer = grader.outcomes(), grader.splits, grader.scorer
+        results = self._format_results(grader.candidates, len(splits), outcomes)
         is_multimetric = isinstance(outcomes[0]["test_scores"], dict)
         if callable(self.scoring) and is_multimetric:
             self._check_refit_for_multimetric(outcomes[0]["test_scores"])
@@ -107,10 +121,6 @@ class _Search(Stored):
         self.scorer_ = getattr(scorer, "_scorers", scorer)
         if self.refit or not is_multimetric:
             self._choose_best(metric)
-        if self.refit:
-            with ledger.phase("refit"):
-                self._refit(X, y, routed.estimator.fit)
-            ledger.count("refit", self.best_estimator_)
 
     def _choose_best(self, metric: str) -> None:
         results = self.cv_results_
@@ -119,10 +129,13 @@ class _Search(Stored):
         if not callable(self.refit):
             self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
 
-    def _refit(self, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def _refit(self, site: Here | OnWorkers) -> None:
+        if not self.refit:
+            _, self.report_ = site.finish(None)
+            return
         started = time.perf_counter()
         best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
-        best.fit(*([X] if y is None else [X, y]), **params)
+        best, self.report_ = site.finish(best)
         self.best_estimator_, self.refit_time_ = best, time.perf_counter() - started
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(best, "feature_names_in_"):

@@ -42,6 +42,7 @@ class Grader:
     scorer: Any
     routed: Any  # the fit's parameters, by receiver
     advance: Callable[[float], None]
+    wanted: list[Cell]  # in order; on a cluster, a worker has only some
     cells: dict[Cell, Outcome] = field(default_factory=dict)
 
     @property
@@ -74,6 +75,12 @@ class Grader:
         self.advance(cell not in self.cells)
         self.cells[cell] = outcome
 
+    def adopt(self, cells: dict[Cell, Outcome]) -> None:
+        """Those of another grader, which has reported its progress."""
+        self.cells.update(cells)
+        for cell, outcome in cells.items():
+            self._print(cell, outcome)
+
     def share_time(self, cells: list[Cell], seconds: float) -> None:
         """Among those of a batch's fits that have no time of their own."""
         for outcome in map(self.cells.__getitem__, cells):
@@ -90,6 +97,9 @@ class Grader:
 
     def _announce(self, cell: Cell, outcome: Outcome) -> None:
         self.record(cell, outcome)
+        self._print(cell, outcome)
+
+    def _print(self, cell: Cell, outcome: Outcome) -> None:
         if self.search.verbose > 1:
             settings = ", ".join(f"{k}={v}" for k, v in self.candidates[cell.candidate].items())
             print(

@@ -14,7 +14,7 @@ from breakeven.runtime.settings import n_threads
 
 class Ledger:
     def __init__(self) -> None:
-        self._started = time.perf_counter()
+        self.started = time.perf_counter()
         self._phases: dict[str, float] = defaultdict(float)
         self._predicted: dict[str, float] = defaultdict(float)
         self._reports: list[Report] = []
@@ -47,7 +47,7 @@ class Ledger:
         return Report(
             device=longest.device if longest else "cpu",
             threads=n_threads(),
-            seconds=time.perf_counter() - self._started,
+            seconds=time.perf_counter() - self.started,
             phases=dict(self._phases),
             predicted=dict(self._predicted),
             bytes_moved=self._bytes_moved,

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from itertools import product
 from numbers import Number
 from typing import Any
 
@@ -13,14 +12,38 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from breakeven.base.estimator import Estimator
+from breakeven.planner.report import Report
 from breakeven.search.batch import Batch, last_step
 from breakeven.search.grading import Cell, Grader
 from breakeven.search.ledger import Ledger
 
 
+class Here:
+    """A search's fits, in this process."""
+
+    def __init__(self, grader: Grader, ledger: Ledger) -> None:
+        self._grader, self._ledger = grader, ledger
+
+    def close(self) -> None:
+        pass
+
+    def evaluate(self) -> None:
+        evaluate(self._grader, self._ledger)
+
+    def finish(self, best: Any) -> tuple[Any, Report]:
+        """Fit `best` on all rows, unless it is None."""
+        grader, ledger, params = self._grader, self._ledger, self._grader.routed.estimator.fit
+        if best is not None:
+            with ledger.phase("refit"):
+                best.fit(grader.X, *([] if grader.y is None else [grader.y]), **params)
+            ledger.count("refit", best)
+        return best, ledger.report()
+
+
 def evaluate(grader: Grader, ledger: Ledger) -> None:
     groups: dict[Hashable, dict[int, Any]] = defaultdict(dict)
-    for number, settings in enumerate(grader.candidates):
+    for number in dict.fromkeys(cell.candidate for cell in grader.wanted):
+        settings = grader.candidates[number]
         model = clone(grader.search.estimator).set_params(**clone(settings, safe=False))
         groups[_batch_key(model, settings, grader)][number] = model
     others = groups.pop(None, None)
@@ -28,7 +51,7 @@ def evaluate(grader: Grader, ledger: Ledger) -> None:
         Batch(grader, ledger, models).run()
     if others:
         with ledger.phase("other fits"):
-            _fit_one_by_one(grader, list(others))
+            _fit_one_by_one(grader, [cell for cell in grader.wanted if cell.candidate in others])
 
 
 def _batch_key(model: Any, settings: dict[str, Any], grader: Grader) -> tuple[Any, ...] | None:
@@ -66,9 +89,8 @@ def _is_valid(model: Estimator) -> bool:
     return True
 
 
-def _fit_one_by_one(grader: Grader, numbers: list[int]) -> None:
+def _fit_one_by_one(grader: Grader, cells: list[Cell]) -> None:
     search = grader.search
-    cells = [Cell(*pair) for pair in product(numbers, range(len(grader.splits)))]
     parallel = Parallel(search.n_jobs, pre_dispatch=search.pre_dispatch, return_as="generator")
     outcomes = parallel(
         delayed(_fit_and_score)(

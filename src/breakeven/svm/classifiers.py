@@ -5,13 +5,14 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.scores import ClassifierMixin
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import class_weights, decode_labels, encode_labels
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.svm import pairs
@@ -37,6 +38,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
         "random_state": ["random_state"],
     }
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """The class that wins most pairs. GPU input gives a CuPy array, if labels are numbers."""
         check_is_fitted(self)
@@ -51,6 +53,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
 
         return decode_labels(self._decide(X, finish, 1, _INDEX)[:, 0], self.classes_)
 
+    @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
         """A column a class, or a pair. For two classes one value, positive for the second."""
         check_is_fitted(self)
@@ -67,6 +70,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
         return True
 
     @available_if(_check_calibrates)
+    @lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
         """A column for each of `classes_`. The likeliest class need not be `predict`'s."""
         check_is_fitted(self)
@@ -79,6 +83,7 @@ class _Classifier(ClassifierMixin, SupportVectorMachine):
         return self._decide(X, finish, n_classes)
 
     @available_if(_check_calibrates)
+    @lazy_for_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))

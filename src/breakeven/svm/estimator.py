@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from breakeven.base.estimator import Estimator
 from breakeven.base.run import Run, execute
 from breakeven.base.sweep import Outline, Sweep
+from breakeven.cluster.collections import client_for, settle
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_weights
@@ -31,6 +32,7 @@ from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 from breakeven.runtime.crowd import head_start
 from breakeven.svm import cost, features
+from breakeven.svm.distributed import fit_on_a_worker
 from breakeven.svm.duals import Kind, Sample, Task
 from breakeven.svm.features import Features
 from breakeven.svm.fitting import Fit, Folds, fit_all
@@ -47,6 +49,7 @@ Finish = Callable[[Any, Array], Array]
 
 class SupportVectorMachine(Estimator):
     _kind: ClassVar[Kind]
+    _chained_parameter = "C"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
         "degree": [Interval(Integral, 0, None, closed="left")],
@@ -74,7 +77,11 @@ class SupportVectorMachine(Estimator):
             A factor on each row's C.
         """
         started = time.perf_counter()
-        twin = self._twin()
+        twin, (X, y, sample_weight) = self._twin(), settle(X, y, sample_weight)
+        if client := client_for(X):
+            self.__dict__ = fit_on_a_worker(client, twin, X, y, sample_weight, started).__dict__
+            self._announce()
+            return self
         source = twin._fit_source(X)
         y, weights = twin._check_targets(y, sample_weight, source.n_rows)
         sample, learned = twin._learn_targets(np.arange(source.n_rows), y, weights)
@@ -96,9 +103,7 @@ class SupportVectorMachine(Estimator):
         twin._training_rows = X if callable(self.kernel) else None
         twin._record_features(X, source)
         self.__dict__ = twin.__dict__
-        if self.verbose:
-            print(f"{len(self.support_)} support vectors, {np.sum(self.n_iter_)} steps.")
-            print(self.report_)
+        self._announce()
         return self
 
     @property
@@ -174,6 +179,11 @@ class SupportVectorMachine(Estimator):
                 f"Input is a {source.n_rows}x{source.n_columns} matrix."
             )
         return source
+
+    def _announce(self) -> None:
+        if self.verbose:
+            print(f"{len(self.support_)} support vectors, {np.sum(self.n_iter_)} steps.")
+            print(self.report_)
 
     def _record_features(self, X: Any, source: Source) -> None:
         if not callable(self.kernel):
@@ -264,7 +274,8 @@ class SupportVectorMachine(Estimator):
         return Job(data, work, result_bytes_a_row)
 
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
-        return Job(data, partial(cost.fit, self._cost_settings(Outline([self], 1, 1), n_classes)))
+        work = partial(cost.fit, self._cost_settings(Outline([self], 1, 1), n_classes))
+        return Job(data, work, n_tasks=1, needs_whole_input=True)
 
     @classmethod
     def _sweep_job(cls, outline: Outline, data: DataProfile, n_classes: int) -> Job:

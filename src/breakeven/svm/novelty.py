@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval
 
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.svm.duals import Kind, Sample
 from breakeven.svm.estimator import SupportVectorMachine
@@ -60,14 +61,17 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         """Find the boundary. `y` is not used."""
         return super().fit(X, None, sample_weight)
 
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """1 inside the boundary, and -1 outside."""
         return self._decide(X, lambda xp, values: 2 * (values > 0) - 1, 1, np.dtype(np.intp))[:, 0]
 
+    @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
         """Positive inside the boundary."""
         return self._decide(X, lambda xp, values: values, 1)[:, 0]
 
+    @lazy_for_dask
     def score_samples(self, X: Any) -> Array:
         """The decision function without its intercept."""
         return self.decision_function(X) + float(self.offset_[0])

@@ -3,9 +3,10 @@
 from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
+from breakeven.base.scores import RegressorMixin
+from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import as_numbers
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.svm.duals import Kind, Sample
@@ -14,6 +15,7 @@ from breakeven.svm.manual import with_shared_sections
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):
+    @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """GPU input gives a CuPy array."""
         return self._decide(X, lambda xp, values: values, 1)[:, 0]

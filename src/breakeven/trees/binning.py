@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from breakeven.cluster.peers import ALONE, Peers
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
@@ -43,8 +44,9 @@ class Bins:
         most_bins: int,
         categories: Categories,
         counts: dict[int, HostArray],
+        peers: Peers = ALONE,
     ) -> Self:
-        cuts = find_cuts(source, memory, sample_rows, most_bins)
+        cuts = find_cuts(source, memory, sample_rows, most_bins, peers)
         bins = {column: _category_bins(counts[column], most_bins) for column in categories}
         return cls(np.min_scalar_type(most_bins), *cuts, categories, bins)
 

@@ -58,13 +58,16 @@ def float_blocks(source: Source, memory: Memory) -> Iterator[Block]:
         yield Block(values.astype(exact_float(values.dtype), copy=False), first_row)
 
 
-def finite_blocks(source: Source, memory: Memory) -> Iterator[Block]:
-    """As `float_blocks`, but infinity is refused."""
+def finite_blocks(
+    source: Source, memory: Memory, numbers: HostArray | None = None
+) -> Iterator[Block]:
+    """As `float_blocks`, but infinity is refused. `numbers` are those of the rows, within X."""
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():
             row, column = np.argwhere(memory.fetch(is_infinite))[0]
+            row = block.first_row + row if numbers is None else numbers[block.first_row + row]
             raise ValueError(
-                f"Input X contains infinity, first in row {block.first_row + row} of "
+                f"Input X contains infinity, first in row {row} of "
                 f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."
             )
         yield block

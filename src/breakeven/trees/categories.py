@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from breakeven.cluster.peers import Peers
 from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.memory import Memory
@@ -95,19 +96,24 @@ def text_columns(source: Source, columns: list[int]) -> list[int]:
     return [column for column in columns if numeric_dtype(source.types[column]) is None]
 
 
-def _find_dictionaries(source: Source, columns: list[int]) -> Categories:
+def _find_dictionaries(source: Source, columns: list[int], peers: Peers) -> Categories:
     """The categories of those columns that are not numbers."""
-    text = text_columns(source, columns)
-    if not (text and isinstance(source, ArrowSource)):
-        return {}
-    found = source.encoded(text).categories
-    return {column: np.array(found[source.names[column]], object) for column in text}
+    text, own = text_columns(source, columns), {}
+    if text and isinstance(source, ArrowSource):
+        found = source.encoded(text).categories
+        own = {column: found[source.names[column]] for column in text}
+    everyone = peers.gather(own)
+    return {
+        column: np.array(sorted({t for its in everyone for t in its.get(column, ())}), object)
+        for column in columns
+        if any(column in its for its in everyone)
+    }
 
 
 def encode_text(source: Source, categories: Categories) -> Source:
     """The source with numbers in place of the text of categorical columns."""
     text = {column: known for column, known in categories.items() if known.dtype == object}
-    if not text:
+    if not (text and source.n_rows):
         return source
     table = source if isinstance(source, ArrowSource) else _as_table(source, min(text))
     return EncodedSource(table, {table.names[i]: known.tolist() for i, known in text.items()})
@@ -125,25 +131,29 @@ def _as_table(source: Source, text_column: int) -> ArrowSource:
 
 
 def survey(
-    source: Source, memory: Memory, columns: list[int], settled: Categories | None
+    source: Source, memory: Memory, columns: list[int], settled: Categories | None, peers: Peers
 ) -> tuple[Source, Categories, dict[int, HostArray]]:
     """The source with its text encoded, and those columns' categories and their counts."""
-    settled = _find_dictionaries(source, columns) if settled is None else settled
+    if not columns:
+        return source, {}, {}
+    settled = _find_dictionaries(source, columns, peers) if settled is None else settled
     source = encode_text(source, settled)
-    return source, *_count_categories(source, memory, columns, settled)
+    return source, *_count_categories(source, memory, columns, settled, peers)
 
 
 def _count_categories(
-    source: Source, memory: Memory, columns: list[int], settled: Categories
+    source: Source, memory: Memory, columns: list[int], settled: Categories, peers: Peers
 ) -> tuple[Categories, dict[int, HostArray]]:
     """Each column's categories, from `settled` or else those seen, and their counts."""
     tallies: dict[int, list[pa.StructArray]] = {column: [] for column in columns}
-    for block in float_blocks(source.select(columns), memory) if columns else ():
+    for block in float_blocks(source.select(columns), memory):
         for column, values in zip(columns, memory.fetch(block.values).T, strict=True):
             present = values[~np.isnan(values)] + np.float64(0)  # Adding turns -0 into 0.
             tallies[column].append(pc.value_counts(present))
+    everyone = peers.gather(tallies)
     categories, counts = {}, {}
-    for column, parts in tallies.items():
+    for column in columns:
+        parts = [part for its in everyone for part in its[column]]
         values, times = (field.to_numpy() for field in pa.concat_arrays(parts).flatten())
         categories[column] = settled[column] if column in settled else np.unique(values)
         known = _as_numbers(categories[column])

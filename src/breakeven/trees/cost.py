@@ -54,12 +54,15 @@ class Trees(NamedTuple):
 def binning(data: DataProfile, machine: Machine, most_bins: int) -> Phases:
     n_sampled = min(data.n_rows, SAMPLE_ROWS)
     sample, n_edges = data.with_rows(n_sampled), data.n_columns * min(most_bins, n_sampled)
+    sharing = traffic.gathering(3, machine.share * sample.n_bytes + 16 * n_edges, machine)
+    data, sample = machine.own(data), machine.own(sample)
     threads = min(sample.n_cells / _LEAST_SHARE_CELLS, data.n_columns)
     finding = [
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
         _SAMPLED_CELL(sample.n_cells, threads),
-        _EDGE(n_edges, threads),
+        _EDGE(n_edges * machine.share, threads),
+        *sharing,
     ]
     if machine.is_gpu and data.gpu_index is not None:
         finding += [*traffic.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]

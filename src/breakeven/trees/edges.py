@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.cluster.peers import Peers
 from breakeven.data.dataset import gather
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import FLOAT64, HostArray, slices
+from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray, slices
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, run_team, share, team_size
 
@@ -26,17 +27,25 @@ class Cuts(NamedTuple):
     is_exact: HostArray  # by column: whether each bin is known to hold one value only
 
 
-def find_cuts(source: Source, memory: Memory, rows: HostArray, most_bins: int) -> Cuts:
+def find_cuts(
+    source: Source, memory: Memory, rows: HostArray, most_bins: int, peers: Peers
+) -> Cuts:
+    """`rows` are this worker's part of the sample. Workers divide the columns for the sorting."""
     edges, tops = np.empty((2, source.n_columns, 1 << (most_bins - 1).bit_length()))
     n_distinct = np.empty(source.n_columns, np.int64)
-    column_bytes = len(rows) * exact_float(source.dtype).itemsize
-    at_once = min(_MOST_SAMPLE_BYTES, memory.capacity // 8) // column_bytes
-    for columns in slices(source.n_columns, at_once):
-        sample = _sample(source.select(range(source.n_columns)[columns]), memory, rows)
-        size = min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample))
+    room = min(_MOST_SAMPLE_BYTES, memory.capacity // 8) // exact_float(source.dtype).itemsize
+    n_sampled, n_rows, rooms = zip(*peers.gather((len(rows), source.n_rows, room)), strict=True)
+    for columns in slices(source.n_columns, min(rooms) * peers.size // sum(n_sampled)):
+        own = source.select(range(source.n_columns)[columns])
+        sample = _sample(own, memory, rows) if len(rows) else np.empty((own.n_columns, 0), FLOAT32)
+        parts = [peers.part(own.n_columns, rank) for rank in range(peers.size)]
+        if peers.size > 1:
+            sample = np.hstack(peers.exchange([sample[part] for part in parts]))
+        size = max(min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample)), 1)
         outputs = edges[columns], tops[columns], n_distinct[columns]
-        run_team(size, _sort_and_cut, sample, most_bins, *outputs)
-    return Cuts(edges, tops, (n_distinct <= most_bins) & (len(rows) == source.n_rows))
+        run_team(size, _sort_and_cut, sample, most_bins, *(o[parts[peers.rank]] for o in outputs))
+        peers.complete(*outputs)
+    return Cuts(edges, tops, (n_distinct <= most_bins) & (n_sampled == n_rows))
 
 
 def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:

@@ -45,7 +45,8 @@ class CpuEngine:
         room = make_room(rules, data.codes.shape[2], wave, foresight, memory.capacity)
         self._rules, self._room, self._data = rules, room, data
         self._state = make_state(rules, room, wave, raw, aligned_empty)
-        self._desk = self._make_desk(room, wave, has_room=4 * data.codes.nbytes < memory.capacity)
+        turns = has_room_to_turn(data.codes, memory)
+        self._desk = make_desk(rules, room, wave, size, data.codes, turns)
 
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
         rules, n_rounds = self._rules, len(tree_columns)
@@ -54,36 +55,49 @@ class CpuEngine:
         batch = Batch(first_round, n_rounds, tree_columns, trees, losses)
         arguments = rules, self._room, self._data, self._state, self._desk, batch
         run_team_aside(self.threads, run_rounds, *arguments)
-        totals = losses.sum(axis=1)
-        totals[..., PEAK] = losses[..., PEAK].max(axis=1)
-        return trees, totals
+        return trees, merged(losses)
 
     def raw_predictions(self, rows: HostArray) -> HostArray:
         return self._state.raw[:, rows].T
 
-    def _make_desk(self, room: Room, wave: int, has_room: bool) -> Desk:
-        codes, size, integer = self._data.codes, self.threads, np.dtype(np.int64)
-        by_column = codes.transpose(0, 2, 1)
-        if has_room:
-            by_column = np.empty(by_column.shape, codes.dtype)
-            run_team(size, _turn, codes, by_column)
-        stripe_step, column_step, row_step = by_column.strides
-        packed = aligned_empty((size, room.stripe_width // GROUP, GROUP, PACKED_BINS), integer)
-        packed.fill(0)
-        return Desk(
-            (by_column if has_room else codes).reshape(-1),
-            stripe_step,
-            column_step,
-            row_step,
-            drawn=np.empty((2, self._rules.n_rows), np.int32),
-            tallies=aligned_empty((size, wave, 2, 2, N_EXPONENTS), integer),
-            n_placed=aligned_empty((size, wave, round_up(room.n_fresh // 2, 8)), integer),
-            partials=aligned_empty((size, room.stripe_width // GROUP * GROUP_WORDS), integer),
-            partial_tasks=aligned_empty((size, 8), integer),
-            packed=packed,
-            floats=np.empty((size, TILE_ROWS)),
-            integers=aligned_empty((size, 2 * N_EXPONENTS), integer),
-        )
+
+def merged(losses: HostArray) -> HostArray:
+    """Over the members."""
+    totals = losses.sum(axis=-3)
+    totals[..., PEAK] = losses[..., PEAK].max(axis=-2)
+    return totals
+
+
+def has_room_to_turn(codes: HostArray, memory: Memory) -> bool:
+    return 4 * codes.nbytes < memory.capacity
+
+
+def make_desk(
+    rules: Rules, room: Room, wave: int, size: int, codes: HostArray, turns: bool
+) -> Desk:
+    """For a team of `size`. If it `turns` the codes, it keeps a copy by column."""
+    integer = np.dtype(np.int64)
+    by_column = codes.transpose(0, 2, 1)
+    if turns:
+        by_column = np.empty(by_column.shape, codes.dtype)
+        run_team(size, _turn, codes, by_column)
+    stripe_step, column_step, row_step = by_column.strides
+    packed = aligned_empty((size, room.stripe_width // GROUP, GROUP, PACKED_BINS), integer)
+    packed.fill(0)
+    return Desk(
+        (by_column if turns else codes).reshape(-1),
+        stripe_step,
+        column_step,
+        row_step,
+        drawn=np.empty((2, rules.n_rows), np.int32),
+        tallies=aligned_empty((size, wave, 2, 2, N_EXPONENTS), integer),
+        n_placed=aligned_empty((size, wave, round_up(room.n_fresh // 2, 8)), integer),
+        partials=aligned_empty((size, room.stripe_width // GROUP * GROUP_WORDS), integer),
+        partial_tasks=aligned_empty((size, 8), integer),
+        packed=packed,
+        floats=np.empty((size, TILE_ROWS)),
+        integers=aligned_empty((size, 2 * N_EXPONENTS), integer),
+    )
 
 
 @compiled

@@ -165,7 +165,8 @@ def _sum_losses(
     kind: int, member: Member, rules: Rules, data: Data, state: State, out: HostArray
 ) -> bool:
     start, stop = share(member, rules.n_rows, 1)
-    own, peak, held_peak = out[member.rank], LEAST_PEAK, LEAST_PEAK
+    own = out[member.rank]  # On a cluster, it starts with the peaks of the other workers.
+    peak, held_peak = max(own[0, PEAK], LEAST_PEAK), max(own[1, PEAK], LEAST_PEAK)
     for row in range(np.uint64(start), np.uint64(stop)):
         loss = _weighted_loss(kind, rules, data, state, row)
         exponent: Integer = np.float64(abs(loss)).view(np.int64) >> 52

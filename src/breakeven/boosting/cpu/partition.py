@@ -67,9 +67,8 @@ def partition(
                         rows[start:stop], codes, desk.row_step, split["left_codes"], scratch[start:]
                     )
                 elif stage == 2 and start < stop:
-                    n_left = count_of(nodes[left]["mass"], rules.count_bits)
                     lefts = desk.n_placed[:, tree, pair]
-                    _gather(scratch, rows, start, stop, lefts, member.rank, n_left)
+                    _gather(scratch, rows, start, stop, lefts, member.rank, _total(lefts))
         total = before
         if stage and not barrier(member):
             return False

@@ -52,6 +52,22 @@ def run_rounds(
 @compiled_part
 def _plant(member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave) -> bool:
     """This, `_grow` and `_apply` return False if the team is disbanded."""
+    start_trees(member, rules, data, state, desk, wave)
+    if not barrier(member):
+        return False
+    gradients, hessians = desk.integers[member.rank], desk.integers[member.rank][N_EXPONENTS:]
+    for which in range(member.rank, wave.n_trees, member.size):
+        _merge_tallies(desk.tallies, which, 0, gradients)
+        _merge_tallies(desk.tallies, which, 1, hessians)
+        plant_tree(rules, state, wave, which, gradients, hessians)
+    return barrier(member)
+
+
+@compiled_inline
+def start_trees(
+    member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave
+) -> None:
+    """Give each its derivatives, and its list of rows."""
     start, stop = share(member, rules.n_rows, 1)
     first, last = share(member, wave.n_drawn, 1)
     for which in range(wave.n_trees):
@@ -60,17 +76,17 @@ def _plant(member: Member, rules: Rules, data: Data, state: State, desk: Desk, w
         drawn, rows = desk.drawn[0][first:last], state.rows[which, 0][first:]
         for position in range(len(drawn)):
             rows[position] = drawn[position]
-    if not barrier(member):
-        return False
-    gradients, hessians = desk.integers[member.rank], desk.integers[member.rank][N_EXPONENTS:]
-    for which in range(member.rank, wave.n_trees, member.size):
-        _merge_tallies(desk.tallies, which, 0, gradients)
-        _merge_tallies(desk.tallies, which, 1, hessians)
-        gradient_scale = choose_scale(gradients, rules.most_wide_rows, _GRADIENT_SUM_BITS)
-        hessian_scale = choose_scale(hessians, rules.most_wide_rows, 62 - rules.count_bits)
-        key = mix(rules.column_key, wave.round * rules.n_outputs + wave.first_output + which)
-        plant(rules, tree_of(state, which), gradient_scale, hessian_scale, wave.n_drawn, key)
-    return barrier(member)
+
+
+@compiled_inline
+def plant_tree(
+    rules: Rules, state: State, wave: Wave, which: int, gradients: HostArray, hessians: HostArray
+) -> None:
+    """Given the tallies of its derivatives' exponents."""
+    gradient_scale = choose_scale(gradients, rules.most_wide_rows, _GRADIENT_SUM_BITS)
+    hessian_scale = choose_scale(hessians, rules.most_wide_rows, 62 - rules.count_bits)
+    key = mix(rules.column_key, wave.round * rules.n_outputs + wave.first_output + which)
+    plant(rules, tree_of(state, which), gradient_scale, hessian_scale, wave.n_drawn, key)
 
 
 @compiled_inline
@@ -87,24 +103,9 @@ def _grow(
     member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> bool:
     while True:
-        for which in range(wave.n_trees if rules.limits_columns else 0):
-            tree, of_tree = tree_of(state, which), wave.tree_columns[which]
-            for fresh in range(member.rank, _n_fresh(tree), member.size):
-                index, out = tree.growth[0]["first_fresh"] + fresh, state.is_allowed[which, fresh]
-                choose_columns(rules, data.groups, tree, index, of_tree, out)
+        choose_fresh_columns(member, rules, data, state, wave)
         build_histograms(member, rules, room, data, state, desk, wave)
-        if not barrier(member):
-            return False
-        find_splits(member, rules, room, data, state, desk, wave.n_trees)
-        if not barrier(member):
-            return False
-        for which in range(member.rank, wave.n_trees, member.size):
-            tree, ranks = tree_of(state, which), desk.integers[member.rank][:N_RANKS]
-            if _n_fresh(tree):
-                plan_step(rules, room, tree, state.candidates[which], data.directions, ranks)
-                if not _n_fresh(tree):
-                    harvest(rules, tree, wave.trees[which])
-        if not barrier(member):
+        if not (barrier(member) and plan_trees(member, rules, room, data, state, desk, wave)):
             return False
         n_fresh = 0
         for which in range(wave.n_trees):
@@ -116,6 +117,34 @@ def _grow(
 
 
 @compiled_inline
+def choose_fresh_columns(
+    member: Member, rules: Rules, data: Data, state: State, wave: Wave
+) -> None:
+    for which in range(wave.n_trees if rules.limits_columns else 0):
+        tree, of_tree = tree_of(state, which), wave.tree_columns[which]
+        for fresh in range(member.rank, _n_fresh(tree), member.size):
+            index, out = tree.growth[0]["first_fresh"] + fresh, state.is_allowed[which, fresh]
+            choose_columns(rules, data.groups, tree, index, of_tree, out)
+
+
+@compiled_inline
+def plan_trees(
+    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
+) -> bool:
+    """From the fresh nodes' histograms to the next nodes, or to finished trees."""
+    find_splits(member, rules, room, data, state, desk, wave.n_trees)
+    if not barrier(member):
+        return False
+    for which in range(member.rank, wave.n_trees, member.size):
+        tree, ranks = tree_of(state, which), desk.integers[member.rank][:N_RANKS]
+        if _n_fresh(tree):
+            plan_step(rules, room, tree, state.candidates[which], data.directions, ranks)
+            if not _n_fresh(tree):
+                harvest(rules, tree, wave.trees[which])
+    return barrier(member)
+
+
+@compiled_inline
 def _n_fresh(tree: Tree) -> int:
     return tree.growth[0]["n_nodes"] - tree.growth[0]["first_fresh"]
 
@@ -124,19 +153,26 @@ def _n_fresh(tree: Tree) -> int:
 def _apply(
     member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> bool:
-    start, stop = share(member, rules.n_rows, 1)
-    integers, others = desk.integers[member.rank], desk.drawn[0][wave.n_drawn :]
     for which in range(wave.n_trees):
         tree, finished = tree_of(state, which), wave.trees[which]
         if rules.loss == Kind.ABSOLUTE_ERROR or rules.loss == Kind.QUANTILE:
-            refit_leaves(member, rules, data, state, tree, finished, integers)
+            refit_leaves(member, rules, data, state, tree, finished, desk.integers[member.rank])
             if not barrier(member):
                 return False
             if rules.is_monotonic and member.rank == 0:
                 restore_monotony(data.directions, finished, tree.nodes, tree.growth[0]["n_ordered"])
             if not barrier(member):
                 return False
-        raw = state.raw[wave.first_output + which]
-        move_rows(rules, tree, finished, state.rows[which, 0], raw, start, stop)
-        move_other_rows(room, desk, finished, others, raw, start, stop, integers)
+        move_all_rows(member, rules, room, state, desk, wave, which)
     return barrier(member)
+
+
+@compiled_inline
+def move_all_rows(
+    member: Member, rules: Rules, room: Room, state: State, desk: Desk, wave: Wave, which: int
+) -> None:
+    start, stop = share(member, rules.n_rows, 1)
+    raw, finished = state.raw[wave.first_output + which], wave.trees[which]
+    move_rows(rules, tree_of(state, which), finished, state.rows[which, 0], raw, start, stop)
+    others = desk.drawn[0][wave.n_drawn :]
+    move_other_rows(room, desk, finished, others, raw, start, stop, desk.integers[member.rank])

@@ -126,7 +126,7 @@ struct LossSum {
 
 enum Stage { UNPLANTED, GROWING, GROWN, ENDED };
 
-// The trees that grow at once: those of one round, from one output on. As `_Wave` in gpu.py.
+// The trees that grow at once: those of one round, from one output on. As `Wave` in launches.py.
 // Every lap launches every kernel, and one whose stage has not come returns at once.
 struct Wave {
   int64 stage, round, first_output, n_trees, most_trees, n_waves_left;
@@ -142,7 +142,7 @@ struct Wave {
   }
 };
 
-// As `_Desk` in gpu.py.
+// As `_Desk` in launches.py.
 struct Desk {
   int32 *drawn, *n_drawn;
   int64 draws_all;

@@ -81,3 +81,21 @@ extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
     for (; tile < n_tiles[pair]; tile += gridDim.x) divide_tile(fit, tree, fresh + 2 * pair, tile);
   }
 }
+
+// For a worker of a cluster, whose own rows the splits' sums do not count: [tree, pair].
+extern "C" __global__ void count_lefts(Fit fit, int32* counts) {
+  const Tree tree = fit.tree(blockIdx.y);
+  counts += blockIdx.y * (fit.room.n_fresh / 2);
+  for (int left = tree.growth->first_fresh; left < tree.growth->n_nodes; left += 2, counts++) {
+    const Node& parent = tree.nodes[tree.nodes[left].parent];
+    const Split& split = tree.splits[tree.nodes[left].parent];
+    const RowList list = fit.rows(blockIdx.y, parent.depth);
+    const uint8* codes = fit.codes(split.column);
+    int64 count = 0;
+    FOR_EACH_IN_GRID(position, fit.rules.count(parent.sums)) {
+      count += split.left_codes.has(codes[list[parent.start + position] * fit.room.stripe_width]);
+    }
+    count = warp_sum(count);
+    if (count && threadIdx.x % WARP == 0) atomicAdd(counts, int32(count));
+  }
+}

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,17 @@ class ParquetShard(FileShard):
             self._leaves = {parts[0]: leaf for leaf, parts in enumerate(reader.column_paths)}
             reader.close()
         self.names = data_names(self._schema)
+        sizes = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
+        self.groups = {group: n_rows for group, n_rows in enumerate(sizes) if n_rows}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the file for itself."""
+        return _reopened, (self.path, self.origin, self._first_stamp[0], self.groups)
+
+    def with_groups(self, groups: list[int]) -> "ParquetShard":
+        part = object.__new__(ParquetShard)
+        vars(part).update(vars(self), groups={group: self.groups[group] for group in groups})
+        return part
 
     def open(self, metadata: pq.FileMetaData | None) -> pq.ParquetReader:
         reader = pq.ParquetReader()
@@ -49,7 +61,7 @@ class ParquetShard(FileShard):
         return schema_types(self._schema, names)
 
     def count_rows(self, names: Sequence[str]) -> int:
-        return self.metadata.num_rows
+        return sum(self.groups.values())
 
     def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         with (
@@ -62,19 +74,31 @@ class ParquetShard(FileShard):
                 page_checksum_verification=True,
             ) as file,
         ):
-            for batch in file.iter_batches(max_rows, columns=names, use_threads=n_threads() > 1):
+            groups = list(self.groups)
+            for batch in file.iter_batches(max_rows, groups, names, use_threads=n_threads() > 1):
                 yield pa.Table.from_batches([batch])
 
-    @cached_property
+    @property
     def stripes(self) -> list[tuple[list[int], int]]:
         """Runs of row groups that are read together, each with its number of rows."""
         stripes: list[tuple[list[int], int]] = []
-        for group in range(self.metadata.num_row_groups):
-            if n_rows := self.metadata.row_group(group).num_rows:
-                is_short = stripes and stripes[-1][1] < _LEAST_PIECE_ROWS
-                groups, earlier_rows = stripes.pop() if is_short else ([], 0)
-                stripes.append(([*groups, group], earlier_rows + n_rows))
+        for group, n_rows in self.groups.items():
+            is_short = stripes and stripes[-1][1] < _LEAST_PIECE_ROWS
+            groups, earlier_rows = stripes.pop() if is_short else ([], 0)
+            stripes.append(([*groups, group], earlier_rows + n_rows))
         return stripes
+
+
+def _reopened(path: Path, origin: str, n_bytes: int, groups: dict[int, int]) -> ParquetShard:
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"A worker cannot see {path}. Put it where all workers can read it."
+        )
+    shard = ParquetShard(path)
+    if path.stat().st_size != n_bytes or not groups.items() <= shard.groups.items():
+        raise ValueError(f"{origin} has changed since it was opened, or differs on a worker.")
+    shard.origin, shard.groups = origin, groups
+    return shard
 
 
 class ParquetSource(ShardedSource):
@@ -88,7 +112,7 @@ class ParquetSource(ShardedSource):
         found = np.zeros(self.n_columns, bool)
         for shard in self.shards:
             leaves = shard.leaves(self.names)
-            for group in map(shard.metadata.row_group, range(shard.metadata.num_row_groups)):
+            for group in map(shard.metadata.row_group, shard.groups):
                 statistics = [group.column(leaf).statistics for leaf in leaves]
                 if not all(known is not None and known.has_null_count for known in statistics):
                     return super().has_nulls()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from breakeven.data.memory import HostMemory
-from breakeven.forest.assembly import Assembly, part_of
+from breakeven.forest.assembly import LEAST_SHARE_NODES, Assembly, part_of, shift
 from breakeven.forest.bagging import count_rows
 from breakeven.forest.cpu.growth import grow_nodes
 from breakeven.forest.cpu.harvest import measure, write
@@ -15,11 +15,9 @@ from breakeven.forest.layout import SET_WORDS, Data, Rules, TreeArrays
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
-from breakeven.trees.ensemble import LEAF, NUMERIC
 
 # In cells read. A wave takes about a second, since only its end moves the progress bar.
 _LEAST_SHARE, _WAVE_SHARE, _CELLS_A_CALL = 1 << 17, 1 << 27, 1 << 15
-_LEAST_SHARE_NODES = 1 << 16
 _MOST_BYTES_AN_ENTRY = 300  # of scratch and nodes, if every row gets its own leaf
 
 
@@ -54,13 +52,13 @@ class CpuEngine:
         def stack(member: Member) -> None:
             for number in range(member.rank, len(sizes), member.size):
                 _, first_value, first_word = firsts[number].tolist()
-                _shift(arrays := self._grown.pop(number), n_shared, first_value, first_word)
+                shift(arrays := self._grown.pop(number), n_shared, first_value, first_word)
                 own = part_of(room, *(firsts[number : number + 2] - firsts[0]))
                 for array, out in zip(arrays, own, strict=True):
                     out[...] = array
 
         (room, firsts), n_shared = assembly.reserve(sizes), self._rules.n_shared_values
-        run_team(min(team_size(len(room.columns), _LEAST_SHARE_NODES), len(sizes)), stack)
+        run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(sizes)), stack)
 
     def _team_size(self, n_trees: int) -> int:
         return min(team_size(n_trees * self._tree_work, _LEAST_SHARE), n_trees, self._most_threads)
@@ -98,11 +96,3 @@ def _grow(
     )
     write(rules, data, spec, tree, n_nodes, scratch, out)
     return out
-
-
-@compiled
-def _shift(arrays: TreeArrays, n_shared: int, first_value: int, first_word: int) -> None:
-    for at in range(len(arrays.columns)):
-        has_own_values = (arrays.columns[at] == LEAF) & (arrays.links[at] >= n_shared)
-        arrays.links[at] += (first_value - n_shared) * has_own_values
-        arrays.set_starts[at] += first_word * (arrays.set_starts[at] != NUMERIC)

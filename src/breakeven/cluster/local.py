@@ -1,0 +1,75 @@
+"""`local_cluster`, and the client of a scheduler elsewhere."""
+
+import os
+from typing import Any
+
+from breakeven.runtime import cuda
+from breakeven.runtime.gpu import gpu_obstacle
+from breakeven.runtime.settings import check_count, usable_cores
+
+_LOOPBACK = "127.0.0.1"
+
+
+def local_cluster(
+    n_workers: int | None = None,
+    *,
+    threads_per_worker: int | None = None,
+    memory_limit: int | str | None = "auto",
+) -> Any:
+    """Start Dask workers on this machine, listening on loopback only.
+
+    Parameters
+    ----------
+    n_workers : int, optional
+        By default one for each GPU, and without a GPU as many as Dask would start. Workers take
+        the GPUs in turn.
+    threads_per_worker : int, optional
+        By default the cores are divided among the workers.
+    memory_limit : int or str, default="auto"
+        For each worker, as in Dask.
+
+    Returns
+    -------
+    distributed.Client
+        Closing it, or leaving its `with` block, stops the workers.
+    """
+    distributed, gpus = _import_distributed(), _visible_gpus()
+    if n_workers is None:
+        n_workers = len(gpus) or distributed.deploy.utils.nprocesses_nthreads(usable_cores())[0]
+    n_workers = check_count(n_workers, "n_workers")
+    if threads_per_worker is None:
+        threads_per_worker = max(usable_cores() // n_workers, 1)
+
+    class TakeGpu(distributed.WorkerPlugin):  # type: ignore[name-defined]
+        def setup(self, worker: Any) -> None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
+
+    return distributed.Client(
+        n_workers=n_workers,
+        threads_per_worker=check_count(threads_per_worker, "threads_per_worker"),
+        memory_limit=memory_limit,
+        host=_LOOPBACK,
+        dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        plugins=[TakeGpu()] if gpus else [],
+        direct_to_workers=True,
+    )
+
+
+def connect(address: str) -> Any:
+    return _import_distributed().Client(address)
+
+
+def _visible_gpus() -> list[str]:
+    if gpu_obstacle():
+        return []
+    numbers = ",".join(map(str, range(cuda.device_count())))
+    return list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", numbers).split(",")))
+
+
+def _import_distributed() -> Any:
+    try:
+        import distributed
+    except ImportError as error:
+        raise ImportError("A cluster needs Dask: pip install 'breakeven[dask]'.") from error
+    return distributed

@@ -1,0 +1,175 @@
+"""The partitions of a Dask collection as one source, which reads them where they are held."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from breakeven.cluster.seat import held_data
+from breakeven.cluster.wire import DisruptionError
+from breakeven.data.arrow import ArrowSource
+from breakeven.data.inputs import as_source
+from breakeven.data.shards import Shard, ShardedSource, cut, schema_types
+from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
+from breakeven.data.transfer import to_host
+from breakeven.runtime.arrays import DType, HostArray
+from breakeven.runtime.gpu import is_gpu_array
+
+
+class Outline(NamedTuple):
+    """What the client knows of a partition. It is a matrix of `dtype`, or has a `schema`."""
+
+    shape: tuple[int, int]
+    n_stored: int
+    n_bytes: int
+    names: Sequence[str] | None
+    dtype: DType | None
+    schema: pa.Schema | None
+    is_sparse: bool
+    is_on_gpu: bool
+
+    @classmethod
+    def of(cls, values: Any) -> "Outline":
+        from dask.sizeof import sizeof
+
+        source = as_source(values)
+        sizes = source.shape, source.n_stored, sizeof(values)
+        kind = source.is_sparse, source.gpu_index is not None
+        if not isinstance(source, ArrowSource):
+            return cls(*sizes, source.names, source.dtype, None, *kind)
+        fields = zip(source.names, map(_with_wide_codes, source.types), strict=True)
+        return cls(*sizes, source.names, None, pa.schema(fields), *kind)
+
+
+def _with_wide_codes(kind: pa.DataType) -> pa.DataType:
+    """pandas picks the codes' type by the number of categories, which differs by partition."""
+    return pa.dictionary(pa.int32(), kind.value_type) if pa.types.is_dictionary(kind) else kind
+
+
+@dataclass(frozen=True)
+class Partition:
+    number: int
+    outline: Outline
+    key: Any
+    future: Any = None  # only on the client
+
+    def load(self) -> Any:
+        if self.future is None:
+            try:
+                return held_data.get()[self.key]
+            except KeyError:
+                raise DisruptionError(f"partition {self.number} left its worker") from None
+        if self.outline.is_on_gpu:
+            return self.future.client.submit(_on_the_host, self.future).result()
+        return self.future.result()
+
+
+def _on_the_host(values: Any) -> Any:
+    return to_host(values if is_gpu_array(values) else as_source(values).matrix)
+
+
+def joined(partitions: Sequence[Partition]) -> Source:
+    first = partitions[0].outline
+    for partition in partitions:
+        own = partition.outline
+        if (own.shape[1], own.names, own.is_sparse, own.is_on_gpu) != (
+            *(first.shape[1], first.names, first.is_sparse, first.is_on_gpu),
+        ):
+            raise ValueError(
+                f"Partitions {partitions[0].number} and {partition.number} of X differ in their "
+                "columns, or in being dense, sparse or on a GPU."
+            )
+    if any(partition.outline.schema for partition in partitions):
+        return ShardedSource.of([_FrameShard(partition) for partition in partitions], "X")
+    return _Stack(partitions, first.names)
+
+
+class _FrameShard(Shard):
+    is_file = has_declared_types = False
+
+    def __init__(self, partition: Partition) -> None:
+        self._partition, self.origin = partition, f"partition {partition.number} of X"
+        self.names = partition.outline.names or [str(i) for i in range(partition.outline.shape[1])]
+
+    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+        outline = self._partition.outline
+        if outline.schema is None:
+            return [pa.from_numpy_dtype(outline.dtype)] * len(names)
+        return schema_types(outline.schema, names)
+
+    def count_rows(self, names: Sequence[str]) -> int:
+        return self._partition.outline.shape[0]
+
+    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+        source = as_source(self._partition.load())
+        if isinstance(source, ArrowSource):
+            return (table.select(names) for table in source.tables(max_rows))
+        return cut(pa.table(list(source.matrix.T), list(self.names)).select(names), max_rows)
+
+
+@dataclass(eq=False)
+class _Stack(Source):
+    """Matrices, one below the other."""
+
+    partitions: Sequence[Partition]
+    names: Sequence[str] | None
+    rows: HostArray | None = None
+    columns: HostArray | None = None
+
+    def __post_init__(self) -> None:
+        outlines = [partition.outline for partition in self.partitions]
+        self._starts = np.cumsum([0, *(outline.shape[0] for outline in outlines)])
+        self.is_sparse, self.is_in_parts = outlines[0].is_sparse, True
+        self.n_columns = outlines[0].shape[1] if self.columns is None else len(self.columns)
+
+    @cached_property
+    def gpu_index(self) -> int | None:  # type: ignore[override]
+        first = self.partitions[0]
+        is_on_a_gpu_here = first.outline.is_on_gpu and first.future is None
+        return as_source(first.load()).gpu_index if is_on_a_gpu_here else None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self._starts[-1]) if self.rows is None else len(self.rows)
+
+    @cached_property
+    def dtype(self) -> DType:
+        return np.result_type(*{partition.outline.dtype for partition in self.partitions})
+
+    @property
+    def n_stored(self) -> int:
+        n_cells = int(self._starts[-1]) * self.partitions[0].outline.shape[1]
+        n_stored = sum(partition.outline.n_stored for partition in self.partitions)
+        return n_stored * self.n_rows * self.n_columns // max(n_cells, 1)
+
+    def column_dtypes(self) -> list[DType]:
+        return [self.dtype] * self.n_columns
+
+    def select(self, columns: Positions) -> Source:
+        chosen = np.asarray(columns, np.int64)
+        names = None if self.names is None else [self.names[column] for column in columns]
+        own = chosen if self.columns is None else self.columns[chosen]
+        return replace(self, names=names, columns=own)
+
+    def take(self, rows: HostArray) -> Source:
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
+
+    def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        first_row = 0
+        for part in self._parts():
+            part = part if self.columns is None else part.select(self.columns.tolist())
+            for block in part.blocks(max_bytes):
+                yield Block(block.values, first_row + block.first_row)
+            first_row += part.n_rows
+
+    def _parts(self) -> Iterator[Source]:
+        if self.rows is None:
+            yield from (as_source(partition.load()) for partition in self.partitions)
+            return
+        owners = np.searchsorted(self._starts, self.rows, side="right") - 1
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        for owner, rows in zip(owners[firsts], np.split(self.rows, firsts)[1:], strict=True):
+            yield as_source(self.partitions[owner].load()).take(rows - self._starts[owner])

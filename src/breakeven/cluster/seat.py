@@ -1,0 +1,130 @@
+"""A worker's side of a crew: an actor that holds the mail, and a thread that runs the program.
+
+The program has a thread of its own, since two fits that each held some of Dask's threads could wait
+for each other for ever. It ends when Dask drops the actor, as it does for a client that is gone.
+"""
+
+import asyncio
+import threading
+import traceback
+import weakref
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from breakeven.cluster.peers import Peers
+from breakeven.cluster.relayed_warnings import recorded_warnings
+from breakeven.cluster.wire import Address, Parcel, call, pack, size_of, unpack
+from breakeven.runtime.crowd import abandonable
+
+CLIENT = -1  # in place of a rank
+_LONGEST_POLL_SECONDS = 1.0
+
+# The results of Dask's tasks on the worker that this program runs on.
+held_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.held_data")
+
+
+class Ending(NamedTuple):
+    """A program's last message."""
+
+    result: Any
+    error: BaseException | None
+    warnings: list[Warning]
+    bytes_sent: int  # to other workers
+
+
+class Post(Peers):
+    """A program's link to its peers, and to the client."""
+
+    def __init__(self, worker: Any) -> None:
+        self._worker, self._addresses = worker, list[Address]()
+        # Messages may overtake each other, and so each is known by its sender and its number.
+        self._inbox: dict[tuple[int, int], Parcel] = {}
+        self._n_sent, self._n_received = Counter[int](), Counter[int]()
+        self._arrival, self._failure = threading.Condition(), list[BaseException]()
+        self._abandoned, self._bytes_sent = threading.Event(), 0
+        self.outbox: asyncio.Queue[Parcel] = asyncio.Queue()
+
+    def send(self, rank: int, message: Any) -> None:
+        parcel, number = pack(message), self._n_sent[rank]
+        self._n_sent[rank] += 1
+        self._bytes_sent += size_of(parcel)
+        delivery = call(self._worker, self._addresses[rank], "deliver", (self.rank, number, parcel))
+        delivery.add_done_callback(self._check_delivery)
+
+    def receive(self, rank: int) -> Any:
+        key = rank, self._n_received[rank]
+        self._n_received[rank] += 1
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._failure or key in self._inbox)
+            if self._failure:
+                raise self._failure.pop()
+            parcel = self._inbox.pop(key)
+        return unpack(parcel)
+
+    def tell(self, news: Any) -> None:
+        """To the client."""
+        self._worker.loop.add_callback(self.outbox.put_nowait, pack(news))
+
+    def accept(self, sender: int, number: int, parcel: Parcel) -> None:
+        with self._arrival:
+            self._inbox[sender, number] = parcel
+            self._arrival.notify()
+
+    def abandon(self) -> None:
+        self._abandoned.set()
+        self._fail(CancelledError())
+
+    def serve(self) -> None:
+        held_data.set(self._worker.data)
+        with recorded_warnings() as warnings, abandonable(self._abandoned):
+            try:
+                self.rank, self._addresses, program = self.receive(CLIENT)
+                self.size = len(self._addresses)
+                self.tell(Ending(program(self), None, warnings, self._bytes_sent))
+            except BaseException as error:
+                self.tell(Ending(None, self._portable(error), warnings, self._bytes_sent))
+                traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
+
+    def _portable(self, error: BaseException) -> BaseException:
+        where = "".join(traceback.format_tb(error.__traceback__))
+        try:
+            error = unpack(pack(error))
+        except Exception:
+            error = RuntimeError(repr(error))
+        error.add_note(f"On the worker {self._worker.address}:\n{where}")
+        return error
+
+    def _check_delivery(self, delivery: Future[None]) -> None:
+        if error := CancelledError() if delivery.cancelled() else delivery.exception():
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        with self._arrival:
+            self._failure.append(error)
+            self._arrival.notify()
+
+
+class Seat:
+    """The actor."""
+
+    def __init__(self) -> None:
+        from distributed import get_worker
+
+        self._post = post = Post(get_worker())
+        weakref.finalize(self, post.abandon)
+        threading.Thread(target=post.serve, name="breakeven-seat", daemon=True).start()
+
+    async def deliver(self, letter: tuple[int, int, Parcel]) -> None:
+        self._post.accept(*letter)
+
+    async def collect(self) -> list[Parcel]:
+        """What the program has told the client. A call that waited for ever would keep the seat."""
+        outbox, parcels = self._post.outbox, []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_POLL_SECONDS):
+                parcels.append(await outbox.get())
+        return parcels + [outbox.get_nowait() for _ in range(outbox.qsize())]

@@ -1,0 +1,115 @@
+"""A cluster's workers and their hardware, and waits that end if one of them is lost."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from breakeven.cluster.wire import DisruptionError
+from breakeven.runtime import nvml
+from breakeven.runtime.disk import source_digest
+from breakeven.runtime.gpu import gpu_obstacle
+from breakeven.runtime.nvml import Specs
+from breakeven.runtime.settings import n_threads, usable_cores
+
+T = TypeVar("T")
+# For a worker to turn up, as one does when its nanny starts it again.
+MOST_SECONDS_WITHOUT_WORKERS = 30.0
+_UNPAUSED_SHARE = 0.8  # of its memory limit, beyond which Dask pauses a worker
+_SECONDS_A_LOOK, _SECONDS_A_WAIT = 1.0, 0.1
+
+
+class Hardware(NamedTuple):
+    cores: int
+    obstacle: str | None  # why no GPU can be used
+    card: Specs | None  # None if unknown, too
+    card_id: str  # on its host
+    build: str
+
+
+class Worker(NamedTuple):
+    address: str
+    host: str
+    threads: int
+    most_bytes: float  # that its process should ever take
+    used_bytes: float
+    hardware: Hardware
+
+
+_hardware: WeakKeyDictionary[Any, dict[str, Hardware]] = WeakKeyDictionary()
+
+
+def list_workers(client: Any) -> list[Worker]:
+    """Those that take work. If there is none, it waits a while for one."""
+    deadline = time.monotonic() + MOST_SECONDS_WITHOUT_WORKERS
+    known = _hardware.setdefault(client, {})
+    while True:
+        listed = client.scheduler_info(n_workers=-1)["workers"]
+        running = {name: its for name, its in listed.items() if its["status"] == "running"}
+        if new := [address for address in running if address not in known]:
+            known.update(_ask_hardware(client, new))
+        if workers := [_worker(name, its, known[name]) for name, its in running.items()]:
+            return workers
+        if time.monotonic() > deadline:
+            cause = "whose memory is not full" if listed else "at all"
+            raise ConnectionError(
+                f"The cluster at {client.scheduler.address} has no worker {cause}."
+            )
+        time.sleep(_SECONDS_A_WAIT)
+
+
+def imagined_workers(count: int, card: Specs | None) -> list[Worker]:
+    """Each on a host like this one, with that GPU in place of its own."""
+    hardware = _hardware_here()._replace(obstacle=None, card=card) if card else _hardware_here()
+    return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
+
+
+def watching(client: Any, addresses: Iterable[str], attempt: Callable[[float], T]) -> T:
+    """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone."""
+    next_look = time.monotonic() + _SECONDS_A_LOOK
+    while True:
+        with suppress(TimeoutError):
+            return attempt(_SECONDS_A_WAIT)
+        if time.monotonic() > next_look:
+            present = client.nthreads()
+            if lost := sorted(set(addresses) - set(present)):
+                raise DisruptionError(f"{lost[0]} left the cluster")
+            if not present:
+                list_workers(client)
+            next_look = time.monotonic() + _SECONDS_A_LOOK
+
+
+def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> None:
+    """Until each has ended, well or badly."""
+    from distributed import wait
+    from distributed.client import FuturesCancelledError
+
+    with suppress(FuturesCancelledError):
+        watching(client, addresses, lambda seconds: wait(futures, seconds))
+
+
+def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
+    found = client.run(_hardware_here, workers=addresses, on_error="return")
+    for address, hardware in found.items():
+        if isinstance(hardware, OSError):
+            raise DisruptionError(f"{address} did not answer") from hardware
+        if isinstance(hardware, Exception):
+            raise RuntimeError(f"The worker {address} cannot run breakeven: {hardware}")
+        if hardware.build != source_digest():
+            raise RuntimeError(f"The worker {address} has another build of breakeven than this.")
+    return found
+
+
+def _hardware_here() -> Hardware:
+    obstacle, visible = gpu_obstacle(), os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    card = None if obstacle else nvml.read_specs(0)
+    return Hardware(usable_cores(), obstacle, card, visible.partition(",")[0], source_digest())
+
+
+def _worker(address: str, listed: dict[str, Any], hardware: Hardware) -> Worker:
+    most_bytes = _UNPAUSED_SHARE * (listed["memory_limit"] or math.inf)
+    used_bytes = listed["metrics"].get("memory", 0)
+    return Worker(address, listed["host"], listed["nthreads"], most_bytes, used_bytes, hardware)

@@ -1,0 +1,76 @@
+"""A forest on several workers. Each bins its own rows, all get all codes, and trees are divided."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from breakeven.base.mission import Mission, Place
+from breakeven.base.run import Run
+from breakeven.base.shift import Share, row_numbers
+from breakeven.cluster.seat import Post
+from breakeven.forest.assembly import Assembly, join
+from breakeven.forest.bagging import Bags
+from breakeven.forest.out_of_bag import sum_out_of_bag
+from breakeven.forest.preparation import prepare
+from breakeven.forest.problem import Problem
+from breakeven.forest.waves import grow_waves
+from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.progress import progress
+from breakeven.trees.categories import Categories
+from breakeven.trees.ensemble import Ensemble
+
+
+def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
+    trees = problem.new_trees
+    brief = replace(
+        problem, X=None, past=None, parameters=problem.parameters | {"oob_score": False}
+    )
+
+    def task_for(place: Place) -> partial[None]:
+        return partial(_grow_share, brief, problem.settled, place.of_tasks(trees))
+
+    def attempt() -> list[Ensemble]:
+        def hear(rank: int, wave: Ensemble) -> None:
+            by_rank[rank].append(wave)
+            advance(wave.n_trees)
+
+        by_rank = defaultdict[int, list[Ensemble]](list)
+        with progress("Growing trees", len(trees)) as advance:
+            mission.crew(task_for)
+            mission.finish(hear)
+        return [wave for rank in sorted(by_rank) for wave in by_rank[rank]]
+
+    waves = mission.persist(attempt)
+    with mission.phase("return"):
+        new = join(problem.rules(most_codes=0), waves)
+    return problem.past.followed_by(new) if problem.past else new
+
+
+def _grow_share(
+    problem: Problem, settled: Categories | None, trees: range, run: Run, post: Post, share: Share
+) -> None:
+    """Each wave goes to the client while the next one grows."""
+    data, categories = prepare(run, problem, settled, share.runs)
+    rules = problem.rules(data.edges.shape[1])
+    for engine, sizes in grow_waves(run, problem, rules, data, trees):
+        with run.phase("return"):
+            engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
+            post.tell(assembly.ensemble(categories))
+
+
+def sum_on_workers(mission: Mission, forest: Ensemble, bags: Bags) -> tuple[HostArray, HostArray]:
+    """As `sum_out_of_bag`."""
+    sums, n_votes = np.empty((bags.n_rows, len(forest.baseline))), np.empty(bags.n_rows, np.int64)
+    sent = Ensemble(**forest.state())  # without what inference keeps
+    for result in filter(None, mission.complete(lambda place: partial(_sum_share, sent, bags))):
+        rows, sums[rows], n_votes[rows] = result
+    return sums, n_votes
+
+
+def _sum_share(
+    forest: Ensemble, bags: Bags, run: Run, post: Post, share: Share
+) -> tuple[HostArray, HostArray, HostArray] | None:
+    rows = row_numbers(share.runs)
+    return (rows, *sum_out_of_bag(run, forest, bags, rows)) if len(rows) else None

@@ -1,0 +1,36 @@
+"""Each row's prediction by the trees that have not seen it."""
+
+import warnings
+
+import numpy as np
+
+from breakeven.base.run import Run
+from breakeven.data.transfer import to_host
+from breakeven.forest.bagging import Bags
+from breakeven.runtime.arrays import FLOAT64, HostArray
+from breakeven.trees import inference
+from breakeven.trees.blocks import finite_blocks
+from breakeven.trees.categories import encode_text
+from breakeven.trees.ensemble import Ensemble
+
+
+def sum_out_of_bag(
+    run: Run, forest: Ensemble, bags: Bags, rows: HostArray | slice = slice(None)
+) -> tuple[HostArray, HostArray]:
+    """The sums of those trees' values, and their numbers. The run's source has those `rows`."""
+    with run.phase("predict"):
+        skipped = bags.membership(forest.n_trees)[:, rows]
+        n_votes = forest.n_trees - np.bitwise_count(skipped).sum(axis=0, dtype=np.int64)
+    run.source, width = encode_text(run.source, forest.categories), len(forest.baseline)
+    sums = inference.predict(run, finite_blocks, forest, lambda x: x, width, FLOAT64, skipped)
+    return to_host(sums), n_votes
+
+
+def means(sums: HostArray, n_votes: HostArray) -> HostArray:
+    if not n_votes.all():
+        warnings.warn(
+            "Some inputs do not have OOB scores. This probably means too few trees were used "
+            "to compute any reliable OOB estimates.",
+            stacklevel=3,
+        )
+    return sums / np.maximum(n_votes, 1)[:, None]

@@ -1,0 +1,89 @@
+"""A search on a cluster. Each worker gets X once, and runs its part of the fits as a search."""
+
+from collections import defaultdict
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import joblib
+from sklearn.utils.validation import _num_samples
+
+from breakeven.base.mission import Mission, Place
+from breakeven.cluster.crew import Crew
+from breakeven.cluster.pieces import pieces_of
+from breakeven.cluster.seat import CLIENT, Post
+from breakeven.data.table import Table
+from breakeven.planner.report import Report
+from breakeven.runtime.settings import n_threads
+from breakeven.search.cost import chains, cluster_job
+from breakeven.search.grading import Cell, Grader
+from breakeven.search.ledger import Ledger
+from breakeven.search.routes import Here, evaluate
+
+_SHARED_PARAMETERS = "estimator", "scoring", "error_score", "return_train_score", "pre_dispatch"
+
+
+class OnWorkers:
+    """As `Here`. After a loss, only the fits that have no score yet run again."""
+
+    def __init__(self, client: Any, grader: Grader, started: float) -> None:
+        X, self._grader = grader.X, grader
+        pieces = pieces_of(X, X._source if isinstance(X, Table) else None, _num_samples(X))
+        self._mission = Mission(client, [pieces], *cluster_job(grader), started)
+        self._n_busy = 0
+
+    def close(self) -> None:
+        self._mission.dismiss()
+
+    def evaluate(self) -> None:
+        self._mission.persist(self._graded)
+
+    def finish(self, best: Any) -> tuple[Any, Report]:
+        def attempt() -> Any:
+            self._graded().tell(0, best)
+            return self._mission.finish()[0]
+
+        return self._mission.persist(attempt), self._mission.report()
+
+    def _graded(self) -> Crew:
+        grader, by_chain = self._grader, defaultdict[Any, list[Cell]](list)
+        keys = chains(grader.search.estimator, grader.candidates)
+        for cell in grader.wanted:
+            if cell not in grader.cells:
+                by_chain[cell.split, keys[cell.candidate]].append(cell)
+        # By split, so that a worker prepares few of them.
+        due = [by_chain[key] for key in sorted(by_chain)]
+
+        def task_for(place: Place) -> partial[tuple[Any, Report]]:
+            self._n_busy = place.rank + 1
+            terms = {name: getattr(grader.search, name) for name in _SHARED_PARAMETERS}
+            own = replace(
+                grader,
+                search=SimpleNamespace(verbose=0, **terms),
+                X=None,
+                advance=print,
+                wanted=sorted(cell for chain in place.of_tasks(due) for cell in chain),
+                cells={},
+            )
+            return partial(_serve, own)
+
+        crew = self._mission.crew(task_for)
+        news = crew.news()
+        while self._n_busy:
+            if isinstance(message := next(news)[1], dict):
+                self._n_busy -= 1
+                grader.adopt(message)
+            else:
+                grader.advance(message)
+        return crew
+
+
+def _serve(grader: Grader, X: Any, post: Post) -> tuple[Any, Report]:
+    """The first worker stays for the refit."""
+    ledger, grader = Ledger(), replace(grader, X=X, advance=post.tell)
+    grader.search.n_jobs = n_threads()
+    with joblib.parallel_config("threading"):  # A worker may not start processes.
+        evaluate(grader, ledger)
+    post.tell(grader.cells)
+    return Here(grader, ledger).finish(None if post.rank else post.receive(CLIENT))
