@@ -72,7 +72,9 @@ def test_boosting_with_validation_rows_a_callback_and_a_warm_start(client):
         return model, rounds
 
     with on_all(client):
-        model, rounds = fit(spread(client, X[:1000], [300, 300, 400]), spread(client, X[1000:], [500]))
+        model, rounds = fit(
+            spread(client, X[:1000], [300, 300, 400]), spread(client, X[1000:], [500])
+        )
     expected, expected_rounds = fit(X[:1000], X[1000:], device="cpu")
     assert_same_trees(model, expected)
     assert rounds == expected_rounds

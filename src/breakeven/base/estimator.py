@@ -1,7 +1,6 @@
 """The base class of every estimator."""
 
 import time
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
@@ -31,6 +30,7 @@ from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile, Work
 from breakeven.runtime.arrays import Array
 from breakeven.runtime.gpu import GpuUnavailableError, started_gpu
+from breakeven.runtime.notices import warn
 from breakeven.runtime.settings import gpu_index
 
 T = TypeVar("T")
@@ -149,7 +149,7 @@ class Estimator(Stored, ABC):
                 raise
             if error.cause not in _warned_of_no_gpu:
                 _warned_of_no_gpu.add(error.cause)
-                warnings.warn(f"{error} Predicting on the CPU instead.", stacklevel=4)
+                warn(f"{error} Predicting on the CPU instead.")
         return execute(task, source, job, "cpu", time.perf_counter())[0]
 
     def _transform_output(self, array: Array) -> Array:

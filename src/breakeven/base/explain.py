@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from breakeven.cluster.collections import client_for, settle
+from breakeven.cluster.collections import client_for, settled
 from breakeven.cluster.layout import Layout
 from breakeven.cluster.pieces import pieces_of
 from breakeven.cluster.workers import imagined_workers, list_workers
@@ -16,6 +16,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.plan import Plan, make_cluster_plan, make_plan
 from breakeven.planner.staffing import staff
 from breakeven.planner.work import DataProfile
+from breakeven.runtime.nvml import Specs
 from breakeven.runtime.settings import check_count
 
 _METHODS = "fit", "predict", "transform"
@@ -69,7 +70,13 @@ def explain(
             raise ValueError(f"dtype must be a type of number; got {dtype!r}.")
         X = DataProfile.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
     card = None if gpu is None else card_named(gpu)
-    X, y = settle(X, y) if method == "fit" else (settle(X)[0], None)
+    with settled({"X": X, "y": y}) as given:
+        return _plan(model, given["X"], given["y"], method, card, n_workers)
+
+
+def _plan(
+    model: Explainable, X: Any, y: Any, method: str, card: Specs | None, n_workers: int | None
+) -> Plan:
     job, request = model._explained(X, y, method)
     if n_workers is not None:
         if method != "fit":

@@ -1,9 +1,7 @@
 """One call on one device: the plan carried out, timed, and retried on the CPU where allowed."""
 
-import inspect
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -25,6 +23,7 @@ from breakeven.runtime.arrays import Array, DType
 from breakeven.runtime.blas import blas_threads
 from breakeven.runtime.cuda import is_fault
 from breakeven.runtime.gpu import Gpu, GpuUnavailableError, start_gpu
+from breakeven.runtime.notices import warn
 from breakeven.runtime.settings import n_threads
 from breakeven.runtime.units import format_bytes
 
@@ -186,9 +185,7 @@ def _warn_if_slower(choice: Choice) -> None:
     asked, other = (cpu.seconds, gpu.seconds) if name == "cpu" else (gpu.seconds, cpu.seconds)
     if max(_WARNING_RATIO * other, other + NOTICEABLE_SECONDS) < asked < math.inf:
         history.warned_of.add(name)
-        modules = [call.frame.f_globals.get("__package__") or "" for call in inspect.stack(0)]
-        warnings.warn(
+        warn(
             f"device={choice.request!r} looks like the slower choice: "
-            f"{why(name == 'cpu', cpu, gpu, 0.0)} device='auto' picks the faster one.",
-            stacklevel=1 + sum(module.startswith("breakeven") for module in modules),
+            f"{why(name == 'cpu', cpu, gpu, 0.0)} device='auto' picks the faster one."
         )

@@ -90,6 +90,7 @@ def _crowded(times: float, amounts: list[Amount], crowd: int, own: Machine) -> l
         (
             operation,
             count * times / (overlap if operation.limit is waits else 1),
+            # `Machine.team`, without the call that would slow a search's decision.
             teams * (most if threads > most else int(threads) or 1),
         )
         for operation, count, threads in amounts

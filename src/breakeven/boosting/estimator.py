@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from breakeven.base.dask_fits import takes_dask
 from breakeven.base.mission import Mission, mission_for
 from breakeven.base.run import Run, execute
 from breakeven.boosting import cost
@@ -24,7 +25,6 @@ from breakeven.boosting.predictor import Predictor
 from breakeven.boosting.problem import Examples, Problem
 from breakeven.boosting.rounds import boost
 from breakeven.boosting.scorer import Sample, Score
-from breakeven.cluster.collections import settle
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_weights
 from breakeven.planner.choice import requested_device
@@ -70,6 +70,7 @@ class Booster(Predictor):
         "device": [str],
     }
 
+    @takes_dask
     def fit(
         self,
         X: Any,
@@ -97,9 +98,7 @@ class Booster(Predictor):
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
         twin, request = self._twin(), requested_device(self.device)
-        X, y, sample_weight = settle(X, y, sample_weight)
-        validation = settle(X_val, y_val, sample_weight_val)
-        problem = twin._pose(X, y, sample_weight, validation, callback)
+        problem = twin._pose(X, y, sample_weight, (X_val, y_val, sample_weight_val), callback)
         source = problem.training.source
         job = twin._fit_job(twin._profile(source), problem.loss.n_outputs)
 
@@ -137,7 +136,7 @@ class Booster(Predictor):
         return y
 
     def _pose(
-        self, X: Any, y: Any, weights: Any, validation: tuple[Any, ...], callback: Any
+        self, X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any], callback: Any
     ) -> Problem:
         source = self._fit_source(X)
         self._require_targets(y)
@@ -151,7 +150,7 @@ class Booster(Predictor):
         loss, y = self._learn_targets(as_column(y, "y", source.n_rows, "X"), is_warm)
         self.n_trees_per_iteration_ = loss.n_outputs
         weights = as_weights(weights, "sample_weight", source.n_rows, "X")
-        given = self._validation_examples(validation, loss, has_callback=callback is not None)
+        given = self._validation_examples(*validation, loss, has_callback=callback is not None)
         if source.n_rows + (len(given.y) if given else 0) > MOST_ROWS:
             raise ValueError(
                 f"X has {source.n_rows:,} rows, and at most {MOST_ROWS:,} can be used."
@@ -177,9 +176,8 @@ class Booster(Predictor):
         )
 
     def _validation_examples(
-        self, validation: tuple[Any, ...], loss: Loss, has_callback: bool
+        self, X: Any, y: Any, weights: Any, loss: Loss, has_callback: bool
     ) -> Examples | None:
-        X, y, weights = validation
         if X is None and y is None and weights is None:
             return None
         if X is None or y is None:

@@ -13,7 +13,8 @@ from breakeven.base.explain import explain as explain_call
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.cli.output import check_destination, plotting
-from breakeven.cli.terminal import brief_errors, printable, show
+from breakeven.cli.scheduler import Scheduler, on_cluster
+from breakeven.cli.terminal import DROP_ADVICE, brief_errors, printable, show
 from breakeven.data.table import read
 from breakeven.forest.classifiers import RandomForestClassifier
 from breakeven.forest.regressors import RandomForestRegressor
@@ -26,7 +27,7 @@ from breakeven.svm.regressors import SVR
 _SIZE = r"(\d[\d_,]*(?:\.\d+)?(?:e\d\d?)?)\s*([km]?)"
 _SHAPE = re.compile(rf"{_SIZE}\s*x\s*{_SIZE}", re.IGNORECASE)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
-_MOST_CLASSES = 10_000
+_MOST_CLASSES, _MOST_WORKERS = 10_000, 1024
 
 
 class Model(StrEnum):
@@ -49,7 +50,7 @@ _REGRESSORS_AND_CLASSIFIERS = {
 }
 
 
-@brief_errors({"Drop the column,": "Leave it out with --drop,"})
+@brief_errors(DROP_ADVICE)
 def explain(
     data: Annotated[str, Argument(metavar="DATA", help="A file, or a shape such as 2Mx100.")],
     model: Annotated[Model, Option(help="What to fit.")] = Model.boosting,
@@ -79,6 +80,10 @@ def explain(
     plot: Annotated[
         Path | None, Option(help="Plot the crossing curves as .png, .svg or .pdf.")
     ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, max=_MOST_WORKERS, help="Estimate for so many such machines.")
+    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Predict a fit's time on each device, and the rows from which the GPU pays off.
 
@@ -100,8 +105,9 @@ def explain(
     classes = 2 if classes is None else classes
     estimator = _REGRESSORS_AND_CLASSIFIERS[model][classes > 0]()
     estimator.set_params(**dict(map(_setting, settings or ())))
-    with config(n_threads=threads):
-        plan = explain_call(estimator, X, range(max(classes, 1)), dtype=dtype.value, gpu=gpu)
+    with config(n_threads=threads), on_cluster(scheduler):
+        y = range(max(classes, 1))
+        plan = explain_call(estimator, X, y, dtype=dtype.value, gpu=gpu, n_workers=workers)
 
     n_rows, n_columns = getattr(X, "shape", X)
     task = f", {classes:,} classes" * (classes > 0 and model != Model.pca)

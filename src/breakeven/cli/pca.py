@@ -10,7 +10,8 @@ import pyarrow as pa
 from typer import Argument, Option
 
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, plotting, write_table
-from breakeven.cli.terminal import brief_errors, in_options, printable, show
+from breakeven.cli.scheduler import Scheduler, on_cluster
+from breakeven.cli.terminal import DROP_ADVICE, brief_errors, in_options, printable, show
 from breakeven.data.table import Table, arrow_column, read
 from breakeven.pca.estimator import PCA
 
@@ -23,7 +24,7 @@ _AS_OPTIONS = {
     "device='cpu'": "--device cpu",
     "between 0 and min(n_samples, n_features)=": "between 1 and ",
     " with svd_solver='auto'": "",
-    "Drop the column,": "Leave it out with --drop,",
+    **DROP_ADVICE,
 }
 
 
@@ -56,6 +57,7 @@ def pca(
         Path | None, Option(help="Plot the first two components as .png, .svg or .pdf.")
     ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    scheduler: Scheduler = None,
 ) -> None:
     """Find the principal components of a file, and each row's scores.
 
@@ -78,7 +80,8 @@ def pca(
         raise ValueError(f"--color {color} would clash with the scores' own {color} in {output}.")
 
     model = PCA(components, scale=scale, missing=missing.value, device=device)
-    scores = model.fit_transform(features)
+    with on_cluster(scheduler):
+        scores = model.fit_transform(features)
 
     if output:
         result = pa.table(list(scores.T), names)

@@ -10,6 +10,7 @@ from typing import Any
 from breakeven.planner.display import as_text
 from breakeven.runtime.gpu import GpuUnavailableError
 
+DROP_ADVICE = {"Drop the column,": "Leave it out with --drop,"}  # for `in_options`
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

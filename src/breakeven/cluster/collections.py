@@ -1,7 +1,9 @@
-"""A fit's Dask arguments: X stays on the workers, and targets come to the client."""
+"""A call's Dask arguments: X stays on the workers, and targets come to the client."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 from breakeven.cluster.partitions import Outline, Partition, joined
@@ -9,6 +11,7 @@ from breakeven.cluster.workers import wait_for
 from breakeven.data.table import Table
 from breakeven.runtime.settings import settings
 
+_INPUTS = "X", "X_val"
 _LOST = (
     "Part of the input is lost, and Dask cannot compute it again: it was scattered to a worker "
     "that has gone, or it was cancelled. Load it again, best from files or by delayed functions."
@@ -24,7 +27,7 @@ class HeldTable(Table):
 
 
 def is_collection(candidate: Any) -> bool:
-    return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "to_delayed")
+    return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "ndim")
 
 
 def client_for(X: Any) -> Any:
@@ -32,43 +35,54 @@ def client_for(X: Any) -> Any:
     return X.client if isinstance(X, HeldTable) else settings().client
 
 
-def settle(X: Any, *targets: Any) -> tuple[Any, ...]:
-    """The same arguments, with none that is lazy. Without a client, all are computed here."""
-    if not (is_collection(X) or any(map(is_collection, targets))):
-        return X, *targets
+@contextmanager
+def settled(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The same arguments, with none that is lazy. Without a client, all are computed here.
+
+    Workers hold them until the block ends, even if a traceback keeps them longer.
+    """
+    lazy = {name: own for name, own in arguments.items() if is_collection(own)}
+    if not lazy or (client := _current_client()) is None:
+        yield dict(zip(arguments, computed(*arguments.values()), strict=True))
+        return
     import dask
+    from distributed import futures_of
 
-    if (client := _current_client()) is None:
-        return computed(X, *targets)
-    given = [in_whole_rows(X) if is_collection(X) else X, *targets]
-    lazy = list(filter(is_collection, given))
-    # In one graph, so that what they share is computed once, and gives all one order of rows.
-    held = iter(dask.persist(*lazy, scheduler=client))
-    X, *others = (next(held) if is_collection(own) else own for own in given)
-    pending = [client.compute(own) if is_collection(own) else None for own in others]
-    X = _hold(client, X) if is_collection(X) else X
-    pairs = zip(others, pending, strict=True)
-    return X, *(own if future is None else results_of(client, [future])[0] for own, future in pairs)
+    def until_the_end(futures: list[Any]) -> list[Any]:
+        for future in futures:
+            stack.callback(future.release)
+        return futures
+
+    with ExitStack() as stack:
+        whole = [in_whole_rows(own) if name in _INPUTS else own for name, own in lazy.items()]
+        held = dict(
+            zip(lazy, _jointly(partial(dask.persist, scheduler=client), whole), strict=True)
+        )
+        # A collection that was persisted already may share its futures with the user's.
+        users = {id(future) for future in futures_of(list(lazy.values()))}
+        until_the_end([own for own in futures_of(list(held.values())) if id(own) not in users])
+        targets = [name for name in held if name not in _INPUTS]
+        pending = until_the_end([client.compute(held[name]) for name in targets])
+        tables = {}
+        for name in held.keys() & _INPUTS:
+            futures = sorted(futures_of(held[name]), key=lambda future: future.key[1:])
+            outlines = until_the_end(client.map(Outline.of, futures, pure=False))
+            tables[name] = _table(client, futures, _results(client, outlines), held[name]._meta)
+        yield {**arguments, **tables, **dict(zip(targets, _results(client, pending), strict=True))}
 
 
-def computed(*values: Any) -> tuple[Any, ...]:
+def computed(*values: Any) -> list[Any]:
     if not (lazy := list(filter(is_collection, values))):
-        return values
+        return list(values)
     import dask
 
-    results = iter(dask.compute(*lazy, scheduler=settings().client))
-    return tuple(next(results) if is_collection(own) else own for own in values)
+    results = iter(_jointly(partial(dask.compute, scheduler=settings().client), lazy))
+    return [next(results) if is_collection(own) else own for own in values]
 
 
 def in_whole_rows(collection: Any) -> Any:
     is_cut_in_columns = max(getattr(collection, "numblocks", ())[1:], default=1) > 1
     return collection.rechunk({1: -1}) if is_cut_in_columns else collection
-
-
-def results_of(client: Any, futures: list[Any]) -> list[Any]:
-    wait_for(client, futures)
-    check_not_lost(futures)
-    return client.gather(futures)
 
 
 def check_not_lost(futures: list[Any]) -> None:
@@ -80,6 +94,21 @@ def check_not_lost(futures: list[Any]) -> None:
             future.result()
 
 
+def _jointly(evaluate: Callable[..., Sequence[Any]], collections: list[Any]) -> list[Any]:
+    """In one graph, so that what they share runs once. Dask keeps arrays and frames apart."""
+    results: dict[int, Any] = {}
+    for are_arrays in (False, True):
+        places = [i for i, own in enumerate(collections) if hasattr(own, "numblocks") == are_arrays]
+        results.update(zip(places, evaluate(*(collections[i] for i in places)), strict=True))
+    return [results[place] for place in range(len(collections))]
+
+
+def _results(client: Any, futures: list[Any]) -> list[Any]:
+    wait_for(client, futures)
+    check_not_lost(futures)
+    return client.gather(futures)
+
+
 def _current_client() -> Any:
     if settings().client or "distributed" not in sys.modules:
         return settings().client
@@ -89,14 +118,10 @@ def _current_client() -> Any:
         return None
 
 
-def _hold(client: Any, X: Any) -> HeldTable:
-    from distributed import futures_of
-
-    futures = sorted(futures_of(X), key=lambda future: future.key[1:])
-    outlines = results_of(client, client.map(Outline.of, futures, pure=False))
+def _table(client: Any, futures: list[Any], outlines: list[Outline], meta: Any) -> HeldTable:
     partitions = [
         Partition(number, outline, future.key, future)
         for number, (outline, future) in enumerate(zip(outlines, futures, strict=True))
     ]
     with_rows = [partition for partition in partitions if partition.outline.shape[0]]
-    return HeldTable(client, with_rows or partitions[:1], X._meta)
+    return HeldTable(client, with_rows or partitions[:1], meta)

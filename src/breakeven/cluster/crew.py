@@ -1,15 +1,15 @@
 """The client's side of some workers that each run a program, and can talk to each other."""
 
 import uuid
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeAlias
 
 from breakeven.cluster.seat import CLIENT, Ending, Post, Seat
-from breakeven.cluster.wire import Address, DisruptionError, call, pack, size_of, unpack
+from breakeven.cluster.wire import Address, DisruptionError, call, deliver, pack, size_of, unpack
 from breakeven.cluster.workers import wait_for, watching
+from breakeven.runtime.notices import warn
 
 Program: TypeAlias = Callable[[Post], Any]
 
@@ -40,9 +40,8 @@ class Crew:
             self._collect(rank)
 
     def tell(self, rank: int, message: Any) -> None:
-        parcel = pack(message)
-        letter = CLIENT, self._n_sent[rank], parcel
-        self._calls[call(self._client, self._addresses[rank], "deliver", letter)] = None
+        parcel, number = pack(message), self._n_sent[rank]
+        self._calls[deliver(self._client, self._addresses[rank], CLIENT, number, parcel)] = None
         self._n_sent[rank] += 1
         self.bytes_exchanged += size_of(parcel)
 
@@ -97,7 +96,7 @@ class Crew:
         for warning in message.warnings:
             if repr(warning) not in self._warned_of:
                 self._warned_of.add(repr(warning))
-                warnings.warn(warning, stacklevel=1)
+                warn(warning)
         if message.error:
             raise message.error
         self.results[rank] = message.result

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable
 from copy import copy
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -33,24 +33,20 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
     is_frame, probe = hasattr(X, "columns"), copy(model).set_params(device="cpu")
     example = getattr(probe, method)(X._meta_nonempty[:1] if is_frame else _zero_row(X))
     frozen = dask.delayed(copy(model), name=f"model-{uuid.uuid4().hex}", traverse=False)
-    X = in_whole_rows(X)
-    parts = X.to_delayed() if is_frame else X.to_delayed().ravel()
-    sizes = [np.nan] * len(parts) if is_frame else X.chunks[0]
 
     def output(place: int | None, own: Any) -> Any:
-        empty = np.asarray(own)[:0] if not is_gpu_array(own) else own[:0]
+        empty = np.asarray(own)[:0]
         if is_gpu_array(X._meta) and empty.dtype.kind in "biuf":
             empty = np.empty_like(X._meta, empty.dtype, shape=empty.shape)
-        apply = dask.delayed(_apply, name=method, pure=False)
-        blocks = [
-            dask.array.from_delayed(
-                apply(frozen, method, part, place, empty, settings().device),
-                (size, *empty.shape[1:]),
-                meta=empty,
-            )
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-        return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
+        apply = partial(_apply, method, place, empty, settings().device)
+        if is_frame:
+            return X.map_partitions(apply, frozen, meta=empty, enforce_metadata=False)
+        axes = "ikl"[: empty.ndim]
+        new_axes = dict(zip(axes[1:], empty.shape[1:], strict=True))
+        operands = in_whole_rows(X), "ij", frozen, None
+        return dask.array.blockwise(
+            apply, axes, *operands, new_axes=new_axes, concatenate=True, meta=empty, token=method
+        )
 
     if isinstance(example, list):
         return [output(place, own) for place, own in enumerate(example)]
@@ -63,7 +59,7 @@ def _zero_row(X: Any) -> Any:
     return np.zeros((1, X.shape[1]), X.dtype)
 
 
-def _apply(model: Any, method: str, part: Any, place: int | None, empty: Any, device: str) -> Any:
+def _apply(method: str, place: int | None, empty: Any, device: str, part: Any, model: Any) -> Any:
     if not part.shape[0]:
         return empty
     with config(device=device, n_threads=1, progress=False):  # Dask runs a task on each thread.

@@ -1,4 +1,4 @@
-"""`local_cluster`, and the client of a scheduler elsewhere."""
+"""`local_cluster`."""
 
 import os
 from typing import Any
@@ -8,6 +8,11 @@ from breakeven.runtime.gpu import gpu_obstacle
 from breakeven.runtime.settings import check_count, usable_cores
 
 _LOOPBACK = "127.0.0.1"
+# By Dask's defaults glibc maps new pages for each message, which doubles the time that one takes.
+_ALLOCATOR = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
+}
 
 
 def local_cluster(
@@ -33,7 +38,7 @@ def local_cluster(
     distributed.Client
         Closing it, or leaving its `with` block, stops the workers.
     """
-    distributed, gpus = _import_distributed(), _visible_gpus()
+    distributed, gpus = import_distributed(), _visible_gpus()
     if n_workers is None:
         n_workers = len(gpus) or distributed.deploy.utils.nprocesses_nthreads(usable_cores())[0]
     n_workers = check_count(n_workers, "n_workers")
@@ -44,20 +49,19 @@ def local_cluster(
         def setup(self, worker: Any) -> None:
             os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
 
-    return distributed.Client(
-        n_workers=n_workers,
-        threads_per_worker=check_count(threads_per_worker, "threads_per_worker"),
-        memory_limit=memory_limit,
-        host=_LOOPBACK,
-        dashboard_address=f"{_LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-        plugins=[TakeGpu()] if gpus else [],
-        direct_to_workers=True,
-    )
+    import dask
 
-
-def connect(address: str) -> Any:
-    return _import_distributed().Client(address)
+    with dask.config.set(_ALLOCATOR):
+        return distributed.Client(
+            n_workers=n_workers,
+            threads_per_worker=check_count(threads_per_worker, "threads_per_worker"),
+            memory_limit=memory_limit,
+            host=_LOOPBACK,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            plugins=[TakeGpu()] if gpus else [],
+            direct_to_workers=True,
+        )
 
 
 def _visible_gpus() -> list[str]:
@@ -67,7 +71,7 @@ def _visible_gpus() -> list[str]:
     return list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", numbers).split(",")))
 
 
-def _import_distributed() -> Any:
+def import_distributed() -> Any:
     try:
         import distributed
     except ImportError as error:

@@ -15,9 +15,11 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from breakeven.cluster.peers import Peers
 from breakeven.cluster.relayed_warnings import recorded_warnings
-from breakeven.cluster.wire import Address, Parcel, call, pack, size_of, unpack
+from breakeven.cluster.wire import Address, Parcel, deliver, pack, size_of, unpack
 from breakeven.runtime.crowd import abandonable
 
 CLIENT = -1  # in place of a rank
@@ -52,7 +54,7 @@ class Post(Peers):
         parcel, number = pack(message), self._n_sent[rank]
         self._n_sent[rank] += 1
         self._bytes_sent += size_of(parcel)
-        delivery = call(self._worker, self._addresses[rank], "deliver", (self.rank, number, parcel))
+        delivery = deliver(self._worker, self._addresses[rank], self.rank, number, parcel)
         delivery.add_done_callback(self._check_delivery)
 
     def receive(self, rank: int) -> Any:
@@ -118,8 +120,8 @@ class Seat:
         weakref.finalize(self, post.abandon)
         threading.Thread(target=post.serve, name="breakeven-seat", daemon=True).start()
 
-    async def deliver(self, letter: tuple[int, int, Parcel]) -> None:
-        self._post.accept(*letter)
+    async def deliver(self, sender: int, number: int, *frames: Any) -> None:
+        self._post.accept(sender, number, [np.frombuffer(frame, np.uint8) for frame in frames])
 
     async def collect(self) -> list[Parcel]:
         """What the program has told the client. A call that waited for ever would keep the seat."""

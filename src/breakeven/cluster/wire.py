@@ -51,13 +51,24 @@ def size_of(parcel: Parcel) -> int:
     return sum(frame.nbytes for frame in parcel)
 
 
-def call(caller: Any, address: Address, method: str, *arguments: Any) -> Future[Any]:
-    """`caller` is a client or a worker. Some clients reach workers only through the scheduler."""
+def check_open(caller: Any) -> None:
+    if caller.status in ("closing", "closed"):
+        raise ConnectionError("The Dask client is closed, or has lost its scheduler.")
+
+
+def deliver(caller: Any, address: Address, sender: int, number: int, parcel: Parcel) -> Future[Any]:
     from distributed.protocol import Serialize
 
+    # Plain bytes skip Dask's serialisers, which take longer than a copy of a small frame.
+    frames = (f.tobytes() if f.nbytes < _LEAST_BYTES_APART else Serialize(f.data) for f in parcel)
+    return call(caller, address, "deliver", sender, number, *frames)
+
+
+def call(caller: Any, address: Address, method: str, *arguments: Any) -> Future[Any]:
+    """`caller` is a client or a worker. Some clients reach workers only through the scheduler."""
+
     async def request() -> Any:
-        message = {"actor": address.actor, "function": method}
-        message["args"] = [Serialize(argument) for argument in arguments]  # type: ignore[assignment]
+        message = {"actor": address.actor, "function": method, "args": list(arguments)}
         try:
             if getattr(caller, "direct_to_workers", True):
                 reply = await caller.rpc(address.worker).actor_execute(**message)
@@ -70,4 +81,5 @@ def call(caller: Any, address: Address, method: str, *arguments: Any) -> Future[
             raise reply["exception"]
         return reply["result"]
 
+    check_open(caller)
     return asyncio.run_coroutine_threadsafe(request(), caller.loop.asyncio_loop)

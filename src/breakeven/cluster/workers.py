@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from breakeven.cluster.wire import DisruptionError
+from breakeven.cluster.wire import DisruptionError, check_open
 from breakeven.runtime import nvml
 from breakeven.runtime.disk import source_digest
 from breakeven.runtime.gpu import gpu_obstacle
@@ -47,6 +47,7 @@ def list_workers(client: Any) -> list[Worker]:
     deadline = time.monotonic() + MOST_SECONDS_WITHOUT_WORKERS
     known = _hardware.setdefault(client, {})
     while True:
+        check_open(client)
         listed = client.scheduler_info(n_workers=-1)["workers"]
         running = {name: its for name, its in listed.items() if its["status"] == "running"}
         if new := [address for address in running if address not in known]:
@@ -71,6 +72,7 @@ def watching(client: Any, addresses: Iterable[str], attempt: Callable[[float], T
     """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone."""
     next_look = time.monotonic() + _SECONDS_A_LOOK
     while True:
+        check_open(client)
         with suppress(TimeoutError):
             return attempt(_SECONDS_A_WAIT)
         if time.monotonic() > next_look:
@@ -97,9 +99,9 @@ def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
         if isinstance(hardware, OSError):
             raise DisruptionError(f"{address} did not answer") from hardware
         if isinstance(hardware, Exception):
-            raise RuntimeError(f"The worker {address} cannot run breakeven: {hardware}")
+            raise ConnectionError(f"The worker {address} cannot run breakeven: {hardware}")
         if hardware.build != source_digest():
-            raise RuntimeError(f"The worker {address} has another build of breakeven than this.")
+            raise ConnectionError(f"The worker {address} has another build of breakeven than this.")
     return found
 
 

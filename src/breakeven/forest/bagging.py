@@ -1,7 +1,6 @@
 """Which rows each tree learns from, and with what integer weights."""
 
 import math
-import warnings
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from breakeven.runtime.arrays import HostArray, ceil_div
 from breakeven.runtime.jit import compiled, compiled_inline
+from breakeven.runtime.notices import warn
 from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
 from breakeven.trees.draws import Purpose, key_for, mix, uniform
 from breakeven.trees.model import MOST_ROWS
@@ -111,10 +111,9 @@ def _count_draws(n_rows: int, weights: HostArray | None, max_samples: Any) -> in
     if not isinstance(max_samples, Integral):
         n_draws = max(max_samples * total, 1)
         if n_draws < max(10, n_rows ** (1 / 3)):
-            warnings.warn(
+            warn(
                 f"Using the fractional value max_samples={max_samples} on a total weight of "
-                f"{total:g} results in a low number ({int(n_draws)}) of bootstrap samples.",
-                stacklevel=5,
+                f"{total:g} results in a low number ({int(n_draws)}) of bootstrap samples."
             )
     if n_draws > MOST_ROWS:
         raise ValueError(f"max_samples means {n_draws:,.0f} draws, and the most is {MOST_ROWS:,}.")

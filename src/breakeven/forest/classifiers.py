@@ -1,6 +1,5 @@
 """The classifiers' scikit-learn face."""
 
-import warnings
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, ClassVar
@@ -23,6 +22,7 @@ from breakeven.data.targets import (
 from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_classifier_sections
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.runtime.notices import warn
 
 
 class _Classifier(ClassifierMixin, Forest):
@@ -97,10 +97,9 @@ class _Classifier(ClassifierMixin, Forest):
     def _weighted(self, targets: HostArray, weights: HostArray | None) -> HostArray | None:
         given, n_outputs = self.class_weight, self.n_outputs_
         if isinstance(given, str) and self.warm_start:
-            warnings.warn(
+            warn(
                 f"class_weight={given!r} is not recommended for warm_start if the fitted data "
-                "differs from the full dataset. Pass the classes' weights as a dict.",
-                stacklevel=4,
+                "differs from the full dataset. Pass the classes' weights as a dict."
             )
         if given is None or self._balances_bags:
             return weights

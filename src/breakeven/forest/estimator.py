@@ -1,7 +1,6 @@
 """What the four forests share: checking a fit's input, and keeping its result."""
 
 import time
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -11,9 +10,10 @@ from typing import Any, ClassVar, Self, TypeVar
 import scipy.sparse
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
+from breakeven.base.dask_fits import takes_dask
 from breakeven.base.mission import Mission, mission_for
 from breakeven.base.run import Run, execute
-from breakeven.cluster.collections import client_for, settle
+from breakeven.cluster.collections import client_for
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, as_weights
 from breakeven.forest import cost
@@ -27,6 +27,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import HostArray, built_in
+from breakeven.runtime.notices import warn
 from breakeven.runtime.settings import n_threads
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.model import MOST_ROWS
@@ -62,6 +63,7 @@ class Forest(Predictor):
         "device": [str],
     }
 
+    @takes_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
 
@@ -73,7 +75,7 @@ class Forest(Predictor):
             With `bootstrap`, each row's chance of being drawn.
         """
         started = time.perf_counter()
-        twin, (X, y, sample_weight) = self._twin(), settle(X, y, sample_weight)
+        twin = self._twin()
         source, request = twin._fit_source(X), requested_device(self.device)
         problem = twin._pose(X, source, y, sample_weight)
         job = twin._fit_job(twin._profile(source), problem.n_classes)
@@ -169,7 +171,7 @@ class Forest(Predictor):
             raise ValueError(f"With warm_start, y must keep its {self.n_outputs_} outputs.")
         if self.n_estimators == n_trees:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=4)
+            warn(message)
 
     def _grow(
         self,

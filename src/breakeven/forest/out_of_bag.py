@@ -1,13 +1,12 @@
 """Each row's prediction by the trees that have not seen it."""
 
-import warnings
-
 import numpy as np
 
 from breakeven.base.run import Run
 from breakeven.data.transfer import to_host
 from breakeven.forest.bagging import Bags
 from breakeven.runtime.arrays import FLOAT64, HostArray
+from breakeven.runtime.notices import warn
 from breakeven.trees import inference
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import encode_text
@@ -28,9 +27,8 @@ def sum_out_of_bag(
 
 def means(sums: HostArray, n_votes: HostArray) -> HostArray:
     if not n_votes.all():
-        warnings.warn(
+        warn(
             "Some inputs do not have OOB scores. This probably means too few trees were used "
-            "to compute any reliable OOB estimates.",
-            stacklevel=3,
+            "to compute any reliable OOB estimates."
         )
     return sums / np.maximum(n_votes, 1)[:, None]

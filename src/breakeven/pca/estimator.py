@@ -12,10 +12,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.dask_fits import takes_dask
 from breakeven.base.estimator import Estimator
 from breakeven.base.mission import mission_for
 from breakeven.base.run import Run, execute
-from breakeven.cluster.collections import computed, is_collection, settle
+from breakeven.cluster.collections import computed, is_collection
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.dataset import Dataset
 from breakeven.data.source import Source
@@ -137,6 +138,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.missing = missing
         self.device = device
 
+    @takes_dask
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components of X: an array, frame, sparse matrix, GPU array, Table or Dask's."""
         self._fit(X, wants_scores=False)
@@ -148,12 +150,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return self.fit(X).transform(X)
         return self._transform_output(self._fit(X, wants_scores=True))
 
+    @takes_dask
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of rows. The result is that of `fit` on all the batches together.
 
         After `fit`, it goes on from the components that were kept, as `IncrementalPCA` does.
         """
-        started, past, (X,) = time.perf_counter(), self._history(), settle(X)
+        started, past = time.perf_counter(), self._history()
         self._validate_params()
         source = self._fitted_source(X) if past else self._fit_source(X)
         batch = DataProfile.of(source)
@@ -261,7 +264,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return Job(data, partial(cost.transform, max(n_results, self.n_components_)), n_bytes)
 
     def _fit(self, X: Any, wants_scores: bool) -> Array | None:
-        started, (X,) = time.perf_counter(), settle(X)
+        started = time.perf_counter()
         source, request = self._fit_source(X), requested_device(self.device)
         job = self._fit_job(DataProfile.of(source), wants_scores=wants_scores)
         fitter, scoring = self._fitter(), partial(_scoring_vectors, self.whiten)

@@ -13,9 +13,10 @@ from sklearn import model_selection
 from sklearn.base import clone, is_classifier
 from sklearn.utils import indexable
 
+from breakeven.base.dask_fits import takes_dask
 from breakeven.base.manual import with_sections
 from breakeven.base.state import Stored
-from breakeven.cluster.collections import client_for, settle
+from breakeven.cluster.collections import client_for
 from breakeven.data.transfer import to_host
 from breakeven.planner.job import Job
 from breakeven.runtime.gpu import is_gpu_array
@@ -49,6 +50,7 @@ class _Search(Stored):
     @abstractmethod
     def _candidates(self) -> Iterable[dict[str, Any]]: ...
 
+    @takes_dask
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on every split, and refit the best.
 
@@ -61,9 +63,8 @@ class _Search(Stored):
         """
         ledger = Ledger()
         self._validate_params()
-        X, *targets = settle(X, y, *params.values())
-        y, *values = (to_host(own) if is_gpu_array(own) else own for own in targets)
-        params = dict(zip(params, values, strict=True))
+        y = to_host(y) if is_gpu_array(y) else y
+        params = {name: to_host(v) if is_gpu_array(v) else v for name, v in params.items()}
         with config(device=None if check_device(self.device) == "auto" else self.device):
             if getattr(self, "_skl_callbacks", None):  # They expect each fit on its own.
                 with ledger.phase("other fits"):

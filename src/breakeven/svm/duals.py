@@ -23,6 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.jit import compiled
 from breakeven.svm.similarity import Kernel
 
 
@@ -72,12 +73,9 @@ class Sample:
         """From a training set in any order. The other arrays have an entry for each of `rows`."""
         weights = np.ones(len(rows)) if weights is None else weights
         classes = np.zeros(len(rows), np.int32) if classes is None else classes
-        if not len(kept := np.flatnonzero(weights)):
+        kept, starts = _by_class(np.argsort(rows, kind="stable"), classes, weights, n_classes)
+        if not len(kept):
             raise ValueError("sample_weight is zero in every training row.")
-        kept = kept[np.argsort(rows[kept], kind="stable")]
-        narrow = classes[kept].astype(np.min_scalar_type(n_classes))  # for a radix sort
-        kept = kept[np.argsort(narrow, kind="stable")]
-        starts = np.searchsorted(classes[kept], np.arange(n_classes + 1))
         return cls(
             rows[kept], kept, starts, weights[kept], None if targets is None else targets[kept]
         )
@@ -99,6 +97,24 @@ class Sample:
         kept = np.flatnonzero(is_kept)
         starts = np.searchsorted(kept, self.class_starts)
         return Sample(self.rows[kept], self.origins[kept], starts, self.weights[kept])
+
+
+@compiled
+def _by_class(
+    order: HostArray, classes: HostArray, weights: HostArray, n_classes: int
+) -> tuple[HostArray, HostArray]:
+    """A stable counting sort of those in `order` that have weight, and where each class starts."""
+    starts = np.zeros(n_classes + 2, np.int64)
+    for i in order:
+        starts[classes[i] + 2] += weights[i] != 0
+    for place in range(2, len(starts)):
+        starts[place] += starts[place - 1]
+    kept = np.empty(starts[-1], np.int64)
+    for i in order:
+        if weights[i]:
+            kept[starts[classes[i] + 1]] = i
+            starts[classes[i] + 1] += 1
+    return kept, starts[:-1]
 
 
 class Sides(NamedTuple):

@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,10 +17,11 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.dask_fits import takes_dask
 from breakeven.base.estimator import Estimator
 from breakeven.base.run import Run, execute
 from breakeven.base.sweep import Outline, Sweep
-from breakeven.cluster.collections import client_for, settle
+from breakeven.cluster.collections import client_for
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_weights
@@ -31,6 +31,7 @@ from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 from breakeven.runtime.crowd import head_start
+from breakeven.runtime.notices import warn
 from breakeven.svm import cost, features
 from breakeven.svm.distributed import fit_on_a_worker
 from breakeven.svm.duals import Kind, Sample, Task
@@ -65,6 +66,7 @@ class SupportVectorMachine(Estimator):
     # In a search's stand-in for a model: the results for one of the inputs that it is scored on.
     _foresight: Callable[[Any, Finish], HostArray] | None = None
 
+    @takes_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the dual problem, or for a classifier one for each pair of classes.
 
@@ -77,7 +79,7 @@ class SupportVectorMachine(Estimator):
             A factor on each row's C.
         """
         started = time.perf_counter()
-        twin, (X, y, sample_weight) = self._twin(), settle(X, y, sample_weight)
+        twin = self._twin()
         if client := client_for(X):
             self.__dict__ = fit_on_a_worker(client, twin, X, y, sample_weight, started).__dict__
             self._announce()
@@ -232,10 +234,9 @@ class SupportVectorMachine(Estimator):
         self.fit_status_ = int(not fit.is_converged)
         if not fit.is_converged:
             limit = f"max_iter={self.max_iter}" if self.max_iter >= 0 else "the limit on steps"
-            warnings.warn(
+            warn(
                 f"Solver terminated early ({limit}). Scale X, lower C, or raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
     def _keep_vectors(self, fit: Fit) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, HostArray
+from breakeven.runtime.jit import compiled
 from breakeven.svm.duals import Kind, Task
 from breakeven.svm.expansion import Expansion
 from breakeven.svm.features import Features
@@ -19,7 +20,7 @@ from breakeven.svm.layout import EXHAUSTED, PROBLEM, TOO_NOISY
 from breakeven.svm.points import Points
 from breakeven.svm.similarity import Shape
 from breakeven.svm.space import Space
-from breakeven.svm.waves import Piece, Track
+from breakeven.svm.waves import Entries, Piece, Track
 
 
 class Ground(NamedTuple):
@@ -115,15 +116,31 @@ class _Draft:
             for author, piece in enumerate(self._pieces)
         ]
         self._pieces.clear()
-        owners, examples, rows, values = map(np.concatenate, zip(*entries, strict=True))
-        is_support = np.zeros(len(sample.rows), bool)
-        is_support[examples] = True
-        support, columns = np.flatnonzero(is_support), np.cumsum(is_support) - 1
         intercepts, factors = task.read_levels(ends["levels"])
-        coefficients = np.zeros((max(sample.n_classes - 1, 1), len(support)))
-        cells = rows * len(support) + columns[examples]
-        np.add.at(coefficients.reshape(-1), cells, values * factors[owners])
+        whole = (
+            Entries(*map(np.concatenate, zip(*entries, strict=True))) if entries[1:] else entries[0]
+        )
+        support, coefficients = _lay_out(whole, factors, len(sample.rows), sample.n_classes)
         class_starts = np.searchsorted(support, sample.class_starts)
         expansion = Expansion(task.kernel, class_starts, coefficients, intercepts)
         is_converged = not (ends["status"] == EXHAUSTED).any()
         return Solution(task, space, support, expansion, ends["n_steps"].copy(), is_converged)
+
+
+@compiled
+def _lay_out(
+    entries: Entries, factors: HostArray, n_examples: int, n_classes: int
+) -> tuple[HostArray, HostArray]:
+    """The examples with a coefficient, and `dual_coef_`. Compiled, so that other fits can run."""
+    columns = np.zeros(n_examples, np.int64)
+    for example in entries.examples:
+        columns[example] = 1
+    support, n_support = np.empty(n_examples, np.int64), 0
+    for example in range(n_examples):
+        support[n_support], is_support, columns[example] = example, columns[example], n_support
+        n_support += is_support
+    coefficients = np.zeros((max(n_classes - 1, 1), n_support))
+    for i, example in enumerate(entries.examples):
+        value = entries.values[i] * factors[entries.problems[i]]
+        coefficients[entries.coefficient_rows[i], columns[example]] += value
+    return support[:n_support], coefficients

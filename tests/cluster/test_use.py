@@ -1,0 +1,254 @@
+"""What a user sees: lazy results, plans, reports, errors and the command line."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from distributed import Client
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import make_pipeline
+
+import breakeven as be
+from breakeven import cli
+from breakeven.runtime.gpu import GpuUnavailableError
+from tests.cluster.clusters import assert_same_trees, mixed_frame, on_all, sample, spread, started
+
+X, Y = sample(600)
+FILLED = np.nan_to_num(X)
+BOOSTER = be.HistGradientBoostingRegressor(max_iter=3, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    with started("cpu", 2) as client:
+        yield client
+
+
+def refuse_to_compute(*arguments, **options):
+    raise AssertionError("It was computed.")
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "methods"),
+    [
+        (be.PCA(11), None, ["transform", "inverse_transform", "score_samples"]),
+        (BOOSTER, Y, ["predict", "apply"]),
+        (
+            be.HistGradientBoostingClassifier(max_iter=2),
+            np.where(Y > 0, "up", "down"),
+            ["predict", "predict_proba", "decision_function"],
+        ),
+        (be.RandomForestClassifier(3), Y > 0, ["predict", "predict_proba", "apply"]),
+        (be.SVR(), Y, ["predict"]),
+        (be.OneClassSVM(), None, ["predict", "decision_function", "score_samples"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_results_stay_lazy(pair, model, y, methods):
+    model, rows = clone(model).fit(FILLED, y), da.from_array(FILLED, ((250, 0, 350), (5, 6)))
+    for method in methods:
+        with dask.config.set(scheduler=refuse_to_compute):
+            lazy = getattr(model, method)(rows)
+        expected, found = getattr(model, method)(FILLED), lazy.compute()
+        assert (lazy.shape, lazy.dtype, found.dtype) == (expected.shape, *[expected.dtype] * 2)
+        assert (
+            found == pytest.approx(expected, 1e-9)
+            if found.dtype.kind == "f"
+            else all((found == expected).flat)
+        )
+    if hasattr(model, "score"):
+        lazy_y = None if y is None else da.from_array(y, 77)
+        assert model.score(rows, lazy_y) == pytest.approx(model.score(FILLED, y))
+
+
+def test_lazy_results_of_a_frame_are_of_the_model_as_it_was(pair):
+    frame, labels = mixed_frame()
+    outputs = np.c_[labels, np.where(frame["rooms"] > 2, "many", "few")]
+    model = be.RandomForestClassifier(3, random_state=0).fit(frame, outputs)
+    held, expected = spread(pair, frame, [400, 0, 500]).persist(), model.predict_proba(frame)
+    lazy = model.predict_proba(held)
+    model.fit(frame[:50], outputs[:50])
+    np.testing.assert_equal(list(dask.compute(*lazy)), expected)
+    with pytest.raises(ValueError, match="rooms"):
+        model.predict(held.drop(columns="rooms"))
+
+
+def test_a_pipeline_on_a_filtered_frame(pair):
+    frame = pd.DataFrame(FILLED).add_prefix("x").assign(y=Y)
+    lazy = dd.from_pandas(frame, 5)
+    lazy, frame = lazy[lazy["x0"] > -0.5], frame[frame["x0"] > -0.5]
+    model = make_pipeline(be.PCA(4), BOOSTER)
+    expected = clone(model).fit(frame.drop(columns="y"), frame["y"])
+    model = clone(model).fit(lazy.drop(columns="y"), lazy["y"])
+    np.testing.assert_allclose(
+        model.predict(lazy.drop(columns="y")).compute(), expected.predict(frame.drop(columns="y"))
+    )
+
+
+def test_without_a_cluster_a_collection_is_computed_here(monkeypatch):
+    monkeypatch.setattr("breakeven.cluster.collections._current_client", lambda: None)
+    with dask.config.set(scheduler="threads"):
+        model = clone(BOOSTER).fit(da.from_array(X, 100), da.from_array(Y, 70))
+        np.testing.assert_equal(model.predict(da.from_array(X, 100)).compute(), model.predict(X))
+    assert_same_trees(model, clone(BOOSTER).fit(X, Y))
+    assert (model.report_.workers, model.report_.bytes_exchanged) == (1, 0)
+
+
+def test_small_work_goes_to_one_worker_and_says_so(pair):
+    held = spread(pair, X, [300, 300])
+    plan, report = be.explain(BOOSTER, held), clone(BOOSTER).fit(held, Y).report_
+    assert (plan.workers, report.workers) == (1, 1)
+    assert plan.seconds_by_workers[1] < plan.seconds_by_workers[2]
+    assert report.reason.startswith("one worker should take")
+    assert report.bytes_exchanged > X.nbytes / 2
+    assert "on 2 workers" in repr(plan)
+    assert "network traffic" in repr(report)
+
+
+def test_large_work_goes_to_all(pair):
+    with be.config(client=pair):
+        for model in (BOOSTER.__class__(), be.ExtraTreesClassifier()):
+            assert be.explain(model, (5_000_000, 28)).workers == 2
+        grid = be.GridSearchCV(be.SVC(), {"C": [1, 10]})
+        assert be.explain(grid, (20_000, 28)).workers == 2
+        assert "single task" in be.explain(be.SVC(), (20_000, 28)).reason
+
+
+def test_a_projection_has_a_best_number_of_workers():
+    small, large = (
+        be.explain(be.HistGradientBoostingRegressor(), (n_rows, 100), gpu="H100", n_workers=64)
+        for n_rows in (10**5, 10**9)
+    )
+    assert small.workers == 1
+    assert large.workers > 8
+    assert large.seconds_by_workers[64] < large.seconds_by_workers[8]
+    assert "estimate, not a measurement" in repr(large)
+
+
+def test_pca_moves_only_summaries(pair):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(20_000, 2)) * [5, 3] @ rng.normal(size=(2, 600))
+    values += rng.normal(size=values.shape)
+    with on_all(pair):
+        model = be.PCA(2).fit(spread(pair, values, [5000] * 4))
+    assert model.report_.workers == 2
+    assert 0 < model.report_.bytes_exchanged < values.nbytes / 100
+
+
+def test_each_worker_of_a_search_gets_the_data_once(pair):
+    rows = np.tile(FILLED, 30)
+    with on_all(pair):
+        search = be.GridSearchCV(BOOSTER, {"max_depth": [1, 2, 3]}, cv=2).fit(rows, Y)
+    assert 2 < search.report_.bytes_exchanged / rows.nbytes < 2.2
+
+
+def test_a_workers_memory_limit_streams_a_file(tmp_path, monkeypatch):
+    def refuse_to_hold(n_bytes):
+        from breakeven.data import dataset, memory
+
+        memory._LEAST_WORKING_BYTES, dataset.gather = n_bytes, None
+
+    monkeypatch.setattr("breakeven.cluster.workers._UNPAUSED_SHARE", 1e-6)
+    rows, y = sample(40_000)
+    pq.write_table(pa.table(list(rows.T), list("abcdefghijk")), tmp_path / "x.parquet", 5000)
+    table, pca = be.read(tmp_path / "x.parquet"), be.PCA(2, missing="mean")
+    with started("cpu", 2) as client, on_all(client):
+        client.run(refuse_to_hold, rows.nbytes // 8)
+        booster, variances = clone(BOOSTER).fit(table, y), pca.fit(table).explained_variance_
+    assert_same_trees(booster, clone(BOOSTER).fit(rows, y))
+    np.testing.assert_allclose(variances, pca.fit(rows).explained_variance_, 1e-9)
+
+
+def test_two_fits_at_once_on_one_thread_workers(pair):
+    def fit(seed):
+        with on_all(pair):
+            return clone(BOOSTER).set_params(subsample=0.5, random_state=seed).fit(X, Y)
+
+    with ThreadPoolExecutor(3) as pool:
+        for model in pool.map(fit, range(3)):
+            assert_same_trees(model, clone(model).fit(X, Y))
+
+
+def test_clients_that_go_through_the_scheduler_or_share_their_process(pair, monkeypatch):
+    expected = clone(BOOSTER).fit(X, Y)
+    with Client(pair.scheduler.address, set_as_default=False) as client, on_all(client):
+        assert_same_trees(clone(BOOSTER).fit(spread(client, X, [300, 300]), Y), expected)
+    monkeypatch.setattr("distributed.comm.inproc.global_manager._ip", "127.0.0.1")
+    options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    options["set_as_default"] = False
+    with Client(n_workers=2, processes=False, **options) as client, on_all(client):
+        assert_same_trees(clone(BOOSTER).fit(spread(client, X, [300, 300]), Y), expected)
+
+
+def test_errors_and_warnings_reach_the_user(pair, tmp_path):
+    infinite = np.where(np.arange(600)[:, None] == 450, np.inf, FILLED)
+    frames = [pd.DataFrame({"a": [1, 2]}), pd.DataFrame({"a": ["x", "y"]})]
+    clashing = dd.from_delayed([*map(dask.delayed, frames)], frames[0], verify_meta=False)
+    with on_all(pair):
+        with pytest.raises(ValueError, match="infinity, first in row 450"):
+            be.RandomForestRegressor(2).fit(spread(pair, infinite, [200] * 3, 1), Y)
+        with pytest.raises(ValueError, match=rf"\({np.isnan(X[:, 0]).sum()} of 600 rows\)"):
+            be.PCA().fit(spread(pair, X, [300, 300]))
+        with pytest.raises(ValueError, match="X has 600 rows, and y has 599"):
+            clone(BOOSTER).fit(spread(pair, X, [300, 300]), spread(pair, Y[1:], [599]))
+        with pytest.raises(ValueError, match="0 sample"):
+            be.PCA().fit(spread(pair, X[:0], [0, 0]))
+        with pytest.raises(ValueError, match="'a' is int64 in partition 0 of X, but"):
+            be.RandomForestRegressor().fit(clashing, np.arange(4))
+        with pytest.raises(ZeroDivisionError):
+            be.PCA().fit(da.ones((4, 2)).map_blocks(lambda block: 1 / 0, meta=np.ones((0, 0))))
+        with pytest.raises(GpuUnavailableError, match="on every worker"):
+            be.PCA(device="cuda").fit(FILLED)
+        with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+            be.SVR(max_iter=3).fit(FILLED, Y)
+        pq.write_table(pa.table({"a": Y, "b": Y}), tmp_path / "gone.parquet")
+        table = be.read(tmp_path / "gone.parquet")
+        (tmp_path / "gone.parquet").unlink()
+        with pytest.raises(FileNotFoundError, match="A worker cannot see"):
+            be.PCA().fit(table)
+    with pytest.raises(TypeError, match="synchronous distributed"):
+        be.config(client="tcp://127.0.0.1:8786")
+
+
+def test_the_command_line(pair, tmp_path, capsys):
+    path, scores = tmp_path / "rows.parquet", tmp_path / "scores.parquet"
+    pq.write_table(pa.table(list(FILLED.T), list("abcdefghijk")), path, 100)
+    for arguments in (["pca", path, "-o", scores], ["explain", path, "--model", "pca"]):
+        with pytest.raises(SystemExit, match="0"):
+            cli.main([*map(str, arguments), "--scheduler", pair.scheduler.address])
+        assert "one worker should take" in capsys.readouterr().out
+    np.testing.assert_allclose(be.read(scores), be.PCA(2).fit_transform(FILLED), atol=1e-9)
+    with pytest.raises(SystemExit, match="1"):
+        cli.main(["pca", str(path), "--scheduler", "nonsense://here"])
+    assert capsys.readouterr().err.startswith("Error: Cannot use --scheduler nonsense://here")
+
+
+@pytest.mark.large
+def test_cupy_blocks_stay_on_the_gpu():
+    import cupy
+
+    with started("cuda") as client, on_all(client):
+        first = sorted(client.nthreads())[:2]
+        parts = [
+            client.submit(cupy.asarray, half, workers=[w])
+            for half, w in zip(np.split(FILLED, 2), first, strict=True)
+        ]
+        held = da.concatenate(
+            [da.from_delayed(p, (300, 11), meta=cupy.ones((0, 0))) for p in parts]
+        )
+        with dask.annotate(workers=first):
+            booster, pca = clone(BOOSTER).fit(held, Y), be.PCA(3).fit(held)
+            forest = be.RandomForestRegressor(4, random_state=0).fit(held, Y)
+        scores = client.compute(pca.transform(held).blocks[0], workers=first).result()
+    assert (booster.report_.device, booster.report_.workers) == ("cuda", 2)
+    assert_same_trees(booster, clone(BOOSTER).fit(FILLED, Y))
+    assert_same_trees(forest, clone(forest).fit(FILLED, Y))
+    assert isinstance(scores, cupy.ndarray)
+    np.testing.assert_allclose(scores.get(), be.PCA(3).fit_transform(FILLED)[:300], atol=1e-6)
