@@ -1,5 +1,6 @@
 """What a user sees: lazy results, plans, reports, errors and the command line."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -215,6 +216,12 @@ def test_errors_and_warnings_reach_the_user(pair, tmp_path):
             be.PCA().fit(table)
     with pytest.raises(TypeError, match="synchronous distributed"):
         be.config(client="tcp://127.0.0.1:8786")
+
+
+def test_a_local_cluster_has_a_worker_for_each_gpu(monkeypatch):
+    monkeypatch.setattr("breakeven.cluster.local._visible_gpus", lambda: ["3", "GPU-b"])
+    with started("cpu", None) as client:
+        assert sorted(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == ["3", "GPU-b"]
 
 
 def test_the_command_line(pair, tmp_path, capsys):

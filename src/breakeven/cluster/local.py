@@ -7,7 +7,7 @@ from breakeven.runtime import cuda
 from breakeven.runtime.gpu import gpu_obstacle
 from breakeven.runtime.settings import check_count, usable_cores
 
-_LOOPBACK = "127.0.0.1"
+_LOOPBACK, _GPUS = "127.0.0.1", "BREAKEVEN_CLUSTER_GPUS"
 # By Dask's defaults glibc maps new pages for each message, which doubles the time that one takes.
 _ALLOCATOR = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
@@ -45,10 +45,6 @@ def local_cluster(
     if threads_per_worker is None:
         threads_per_worker = max(usable_cores() // n_workers, 1)
 
-    class TakeGpu(distributed.WorkerPlugin):  # type: ignore[name-defined]
-        def setup(self, worker: Any) -> None:
-            os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
-
     import dask
 
     with dask.config.set(_ALLOCATOR):
@@ -59,9 +55,16 @@ def local_cluster(
             host=_LOOPBACK,
             dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
-            plugins=[TakeGpu()] if gpus else [],
+            env={_GPUS: ",".join(gpus)},
+            preload=[__name__],
             direct_to_workers=True,
         )
+
+
+def dask_setup(worker: Any) -> None:
+    """Dask calls this in each worker as it starts, and so before CUDA does."""
+    if gpus := list(filter(None, os.environ[_GPUS].split(","))):
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
 
 
 def _visible_gpus() -> list[str]:
