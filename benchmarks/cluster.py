@@ -17,6 +17,7 @@ import breakeven as be
 from benchmarks import workloads
 from benchmarks.harness import OURS, Case, has_gpu
 from benchmarks.search import SVM_GRID
+from breakeven.planner import choice
 from breakeven.runtime.settings import n_threads
 
 ONE = "one worker"
@@ -43,8 +44,14 @@ def cases():
     if n_threads() >= 16:
         with against_one(8, threads=2) as case:
             name = "eight two-thread workers"
-            yield case(f"{name}: PCA from Parquet of 16 row groups", tall_pca, 5, PCA_TOLERANCE)
-            yield case(f"{name}: forest, table(100_000, 28)", forest, 5)
+            eights = [
+                case(f"{name}: PCA from Parquet of 16 row groups", tall_pca, 5, PCA_TOLERANCE),
+                case(f"{name}: forest, table(100_000, 28)", forest, 5),
+                case(f"{name}: forest of 400 trees on those rows", partial(forest, n_trees=400), 5),
+            ]
+            for own in eights:  # No cluster can beat all the cores in one process.
+                own.limit = partial(on, None, own.calls[OURS].args[1])
+                yield own
     yield from wide_pca_cases()
     yield from larger_than_memory_cases()
 
@@ -60,6 +67,8 @@ def against_one(n_workers, threads):
             stack.enter_context(be.local_cluster(count, threads_per_worker=threads))
             for count in (n_workers, 1)
         )
+        for client in (several, one):  # The cases force the CPU on purpose.
+            client.run(lambda: choice.history.warned_of.add("cpu"))
         yield case
 
 
@@ -91,6 +100,8 @@ def on(client, fit, device="cpu", n_workers=None):
 @cache
 def held(client, n_rows):
     """As a Dask array of eight partitions, which the workers have made for themselves."""
+    if client is None:
+        return table(n_rows, 28)
     import dask
     import dask.array
 

@@ -1,11 +1,14 @@
 """Every kernel file compiles for real cards, and the emulator notices what a card would not run."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import breakeven
+from breakeven.runtime.gpu import start_gpu
 from breakeven.runtime.kernel import Program, compile_cubin
 from tests.emulator import kernels
 
@@ -65,3 +68,25 @@ def test_the_emulator_reports_faults(body, argument, fault):
     launch = kernels.load(f"__global__ void faulty(int n) {{ {body} }}", "faulty")
     with pytest.raises(RuntimeError, match=fault):
         launch((1,), (32,), (argument(0),))
+
+
+def test_threads_that_load_one_kernel_at_once_all_get_the_copy_that_is_kept(card, monkeypatch):
+    """Any other copy is unloaded, perhaps while a graph holds its address."""
+
+    def load_slowly(*arguments):
+        if both_missed.wait(10):
+            first_has_it.wait(10)
+        return load(*arguments)
+
+    def ask(_):
+        with card.activate():
+            kernel = start_gpu().kernel("boosting/waves", "review_wave")
+        first_has_it.set()
+        return kernel
+
+    both_missed, first_has_it, load = threading.Barrier(2), threading.Event(), card.load
+    monkeypatch.setattr(card, "load", load_slowly)
+    monkeypatch.setattr(start_gpu(), "_kernels", {})
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(ask, range(2))
+    assert first is second

@@ -23,9 +23,9 @@ def stores(monkeypatch):
     """The shapes of the stores that were made."""
     shapes, make = [], Store.__init__
 
-    def record(store, points, values, is_whole):
-        shapes.append((len(values), len(points)))
-        make(store, points, values, is_whole)
+    def record(store, points, n_slots, is_whole):
+        shapes.append((n_slots, len(points)))
+        make(store, points, n_slots, is_whole)
 
     monkeypatch.setattr(Store, "__init__", record)
     return shapes

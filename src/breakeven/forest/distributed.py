@@ -54,7 +54,7 @@ def _grow_share(
     """Each wave goes to the client while the next one grows."""
     data, categories = prepare(run, problem, settled, share.runs)
     rules = problem.rules(data.edges.shape[1])
-    for engine, sizes in grow_waves(run, problem, rules, data, trees):
+    for engine, sizes in grow_waves(run, problem, rules, data, trees, run.memory.gpu_index is None):
         with run.phase("return"):
             engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
             post.tell(assembly.ensemble(categories))

@@ -11,8 +11,9 @@ from breakeven.forest.gpu import GpuEngine
 from breakeven.forest.layout import Data, Rules
 from breakeven.forest.preparation import prepare
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.arrays import HostArray, ceil_div, round_up
 from breakeven.runtime.progress import progress
+from breakeven.runtime.settings import n_threads
 from breakeven.trees.ensemble import Ensemble
 
 
@@ -39,9 +40,9 @@ def grow_forest(run: Run, problem: Problem) -> Ensemble:
 
 
 def grow_waves(
-    run: Run, problem: Problem, rules: Rules, data: Data, left: range
+    run: Run, problem: Problem, rules: Rules, data: Data, left: range, tapers: bool = False
 ) -> Iterator[tuple[Engine, HostArray]]:
-    """Each wave must be delivered before the next is asked for."""
+    """Each must be delivered before the next is asked for. If they taper, the last is small."""
     bag_size = problem.bags.expected_size
     engine: Engine
     if isinstance(run.memory, GpuMemory):
@@ -51,6 +52,8 @@ def grow_waves(
     with progress("Growing trees", len(left)) as advance:
         while left:
             wave = left[: engine.wave_size(len(left))]
+            if tapers:
+                wave = wave[: round_up(ceil_div(len(left), 2), n_threads())]
             with run.phase("grow"):
                 sizes = engine.grow(*problem.describe(wave, rules))
             yield engine, sizes

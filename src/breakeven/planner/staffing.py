@@ -147,7 +147,8 @@ def _card(worker: Worker) -> Specs | None:
 
 def _free_bytes(worker: Worker) -> float:
     free = worker.most_bytes - worker.used_bytes
-    return max(free, 1.0) if free < math.inf else HostMemory().capacity
+    # Rounded, so that like workers share a forecast.
+    return float(f"{max(free, 1):.2g}") if free < math.inf else HostMemory().capacity
 
 
 def _warm(forecast: Forecast) -> float:

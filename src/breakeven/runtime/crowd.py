@@ -15,7 +15,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _WAIT_SECONDS = 0.1  # A longer wait could miss a signal that another thread takes.
-_MOST_HEAD_START_SECONDS = 0.01
+_MOST_HEAD_START_SECONDS = 0.03
 _starting_gate, _has_head_start = Lock(), ContextVar("breakeven.head_start", default=False)
 
 

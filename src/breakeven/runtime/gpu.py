@@ -100,7 +100,8 @@ class Gpu:
         """`file` is "svm/steps" for svm/kernels/steps.cu."""
         key = file, name, *macros.items()
         if key not in self._kernels:
-            self._kernels[key] = self.card.load(Program.named(file, macros), name)
+            # Replacing another thread's copy would unload a kernel that its graph is to launch.
+            self._kernels.setdefault(key, self.card.load(Program.named(file, macros), name))
         return self._kernels[key]
 
 

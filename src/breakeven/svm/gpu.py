@@ -7,6 +7,7 @@ import numpy as np
 
 from breakeven.data.memory import Csr, GpuMemory
 from breakeven.runtime.arrays import DType, GpuArray, HostArray, ceil_div
+from breakeven.runtime.crowd import end_head_start
 from breakeven.runtime.kernel import Launch, matrix_argument, struct_argument
 from breakeven.svm.layout import LANE_PLACES, PROBLEM, RUNNING, Batch, Products, Queries, Terms
 from breakeven.svm.similarity import Kernel
@@ -51,6 +52,7 @@ class GpuEngine:
         self._launch("pulls", "update", n_tiles, _THREADS, size * 4 * self._real.itemsize)
 
     def problems(self) -> HostArray:
+        end_head_start()  # The GPU has work now, and this thread only waits.
         problems = self._memory.fetch(self._problems).view(PROBLEM)
         self._find_active(problems)
         return problems

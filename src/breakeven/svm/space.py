@@ -13,7 +13,6 @@ from itertools import pairwise
 import numpy as np
 
 from breakeven.runtime.arrays import Array, DType, HostArray
-from breakeven.runtime.crowd import end_head_start
 from breakeven.runtime.units import format_bytes
 from breakeven.svm import cost, waves
 from breakeven.svm.expansion import Expansion
@@ -88,7 +87,6 @@ class Space:
         sizes = np.concatenate([track.sizes for track in tracks])
         uses = sum(len(track.chain) * int(track.sizes.sum()) for track in tracks) / len(points)
         store = self._make_store(points, is_reused=uses > cost.MOST_USES_TO_CACHE)
-        end_head_start()
         self._whole = store if store.is_whole and own is None else None
         set_size = self._set_size(int(sizes.max()), store)
         most_problems = len(sizes) if store.n_slots == len(points) else store.n_slots // set_size

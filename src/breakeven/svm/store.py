@@ -1,8 +1,10 @@
 """Where the solver finds a row's products: in the whole matrix, or in a cache of recent rows."""
 
+from functools import cached_property
+
 import numpy as np
 
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.runtime.arrays import HostArray
 from breakeven.svm.layout import NOBODY, Products
 from breakeven.svm.points import Points
 
@@ -10,22 +12,30 @@ from breakeven.svm.points import Points
 class Store:
     """The cache is a ring, so that one matrix product writes all the rows that a round lacks."""
 
-    def __init__(self, points: Points, values: Array, is_whole: bool) -> None:
-        self.points, self.n_slots, self.is_whole = points, len(values), is_whole
-        self.products = Products(values, points.norms, values.shape[1])
+    def __init__(self, points: Points, n_slots: int, is_whole: bool) -> None:
+        self.points, self.n_slots, self.is_whole = points, n_slots, is_whole
         self._slots = np.full(len(points) + 1, NOBODY, np.int32)  # by row, and last for nobody
-        self._owners = np.full(len(values), NOBODY, np.int32)
+        self._owners = np.full(n_slots, NOBODY, np.int32)
         self._next_slot = 0
 
     @classmethod
     def whole(cls, points: Points) -> "Store":
         """Each row's slot is its own number."""
-        return cls(points, points.all_products(), is_whole=True)
+        return cls(points, len(points), is_whole=True)
 
     @classmethod
     def cache(cls, points: Points, n_slots: int) -> "Store":
-        values = points.memory.xp.empty((n_slots, len(points)), points.real)
-        return cls(points, values, is_whole=False)
+        return cls(points, n_slots, is_whole=False)
+
+    @cached_property
+    def products(self) -> Products:
+        """Made last, since on a GPU every later upload would wait for them."""
+        points = self.points
+        if self.is_whole:
+            values = points.all_products()
+        else:
+            values = points.memory.xp.empty((self.n_slots, len(points)), points.real)
+        return Products(values, points.norms, values.shape[1])
 
     def hold(self, rows: HostArray) -> HostArray:
         """The slots of these rows, computed if need be. They last until the next call."""

@@ -140,7 +140,6 @@ def _empty_batch(problems: HostArray, set_size: int, store: Store) -> Batch:
 def _load(track: Track, first: int, batch: Batch, store: Store, places: HostArray) -> None:
     task, sides, memory = track.chain[0], track.sides, store.points.memory
     rows, weights = places[task.sample.rows], task.sample.weights
-    # All is gathered first, which takes no time while a GPU is still making the products.
     rows, weights = sides.gather(rows, rows), sides.gather(weights, -weights)
     targets = task.targets(sides)
     span = slice(first, first + len(weights))
