@@ -152,26 +152,26 @@ def test_a_failed_gpu_leaves_its_work_to_the_cpu():
         assert "lost with a worker" in model.report_.phases
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        be.HistGradientBoostingRegressor(max_iter=10**6),
-        be.RandomForestRegressor(10**5, max_depth=4),
-    ],
-    ids=["boosting", "forest"],
-)
-def test_ctrl_c_frees_the_workers(client, ctrl_c, model):
+ENDLESS = {
+    "boosting": (be.HistGradientBoostingRegressor(max_iter=1), {"max_iter": 10**6}),
+    "forest": (be.RandomForestRegressor(2, max_depth=4), {"n_estimators": 10**5}),
+    "svm": (be.SVR(max_iter=10**4), {"max_iter": -1, "C": 1e9, "gamma": 1e-3}),
+    "search": (be.GridSearchCV(be.SVR(), {"C": [1e-3]}), {"param_grid": {"gamma": range(1, 200)}}),
+}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("name", ENDLESS)
+def test_ctrl_c_frees_the_workers(client, ctrl_c, name):
     def count_runs():
         import gc
 
         return sum(isinstance(found, shift.Run) for found in gc.get_objects())
 
     with on_all(client):
-        clone(model).set_params(
-            **{"max_iter" if hasattr(model, "max_iter") else "n_estimators": 2}
-        ).fit(X, Y)
+        model = clone(ENDLESS[name][0]).fit(FILLED, Y).set_params(**ENDLESS[name][1])
         with ctrl_c():
-            model.fit(da.from_array(X, 750) + 1, da.from_array(Y, 900))
+            model.fit(da.from_array(FILLED, 750) + 1, da.from_array(Y, 900))
     wait_until(lambda: not any(client.run(n_seats).values()))
     wait_until(lambda: not any(client.run(count_runs).values()))
     wait_until(lambda: not any(client.has_what().values()))
@@ -196,6 +196,12 @@ def test_a_cluster_without_workers_and_its_ports(monkeypatch):
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
         sockets = [own for process in processes for own in process.net_connections()]
         assert {own.laddr.ip for own in sockets if own.status == "LISTEN"} == {"127.0.0.1"}
+        client.run(
+            lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", 1e-6)
+        )
+        wait_until(lambda: not workers._running(client))
+        with pytest.raises(ConnectionError, match="no worker whose memory is not full"):
+            be.PCA().fit(da.ones((9, 2)))
         client.cluster.scale(0)
         wait_until(lambda: not client.nthreads())
         with be.config(client=client), pytest.raises(ConnectionError, match="no worker at all"):

@@ -1,6 +1,7 @@
 """What a user sees: lazy results, plans, reports, errors and the command line."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -11,13 +12,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from distributed import Client
+from distributed import Client, Event
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 
 import breakeven as be
 from breakeven import cli
+from breakeven.cluster.workers import list_workers
 from breakeven.runtime.gpu import GpuUnavailableError
 from tests.cluster.clusters import assert_same_trees, mixed_frame, on_all, sample, spread, started
 
@@ -91,6 +94,52 @@ def test_a_pipeline_on_a_filtered_frame(pair):
     np.testing.assert_allclose(
         model.predict(lazy.drop(columns="y")).compute(), expected.predict(frame.drop(columns="y"))
     )
+
+
+def test_some_columns_of_many_files(pair, tmp_path):
+    """Dask fuses such partitions."""
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=Y)
+    dd.from_pandas(frame, 8).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    model = clone(BOOSTER).fit(lazy[["x0", "x1"]], lazy["y"])
+    assert_same_trees(model, clone(BOOSTER).fit(frame[["x0", "x1"]], Y))
+
+
+def test_partitions_whose_types_differ(pair):
+    rng, blank = np.random.default_rng(0), np.full(200, np.nan)
+    count, word = rng.integers(9, size=(3, 200), dtype=np.int32), rng.choice(["p", "q"], 200)
+    parts = [
+        pd.DataFrame({"count": count[0], "size": np.float32(Y[:200]), "word": word}),
+        pd.DataFrame({"count": count[1] + 0.5, "size": Y[200:400], "word": blank}),
+        pd.DataFrame({"count": count[2], "size": pd.array(blank, "string"), "word": word}),
+    ]
+    whole = pd.concat([*parts[:2], parts[2].assign(size=blank)])
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_delayed([*map(dask.delayed, parts)], parts[0], verify_meta=False)
+    for n_workers in (1, 2):
+        with be.config(client=pair, n_workers=n_workers):
+            model = clone(BOOSTER).fit(lazy, Y + (whole["word"] == "p").to_numpy())
+        assert_same_trees(model, clone(BOOSTER).fit(whole, Y + (whole["word"] == "p").to_numpy()))
+
+
+def test_a_search_over_texts(pair):
+    texts = pd.Series(np.where(Y > 0, "good film", "bad film"))
+    model = make_pipeline(CountVectorizer(), be.SVC())
+    lazy, y = dd.from_pandas(texts, 3), dd.from_pandas(pd.Series(Y > 0), 2)
+    search = be.GridSearchCV(model, {"svc__C": [1e-4, 1]}, scoring="f1_macro", cv=2).fit(lazy, y)
+    assert (search.best_params_, search.score(lazy, y)) == ({"svc__C": 1}, 1)
+
+
+def test_a_busy_worker_is_passed_over(pair):
+    gate, first = Event(client=pair), sorted(pair.nthreads())[0]
+    blocker = pair.submit(gate.wait, 30, workers=[first], pure=False)
+    while not any(worker.is_busy for worker in list_workers(pair)):
+        time.sleep(0.05)
+    with be.config(client=pair):
+        be.PCA().fit(FILLED)
+    assert not blocker.done()
+    gate.set()
+    assert blocker.result()
 
 
 def test_without_a_cluster_a_collection_is_computed_here(monkeypatch):
@@ -201,8 +250,10 @@ def test_errors_and_warnings_reach_the_user(pair, tmp_path):
             clone(BOOSTER).fit(spread(pair, X, [300, 300]), spread(pair, Y[1:], [599]))
         with pytest.raises(ValueError, match="0 sample"):
             be.PCA().fit(spread(pair, X[:0], [0, 0]))
-        with pytest.raises(ValueError, match="'a' is int64 in partition 0 of X, but"):
+        with pytest.raises(ValueError, match="'a' of X is int64 in partition 0 but .*string"):
             be.RandomForestRegressor().fit(clashing, np.arange(4))
+        with pytest.raises(ValueError, match="set_output cannot"):
+            be.PCA().set_output(transform="pandas").fit_transform(da.from_array(FILLED))
         with pytest.raises(ZeroDivisionError):
             be.PCA().fit(da.ones((4, 2)).map_blocks(lambda block: 1 / 0, meta=np.ones((0, 0))))
         with pytest.raises(GpuUnavailableError, match="on every worker"):

@@ -10,7 +10,6 @@ from breakeven.cluster.collections import client_for, settled
 from breakeven.cluster.layout import Layout
 from breakeven.cluster.pieces import pieces_of
 from breakeven.cluster.workers import imagined_workers, list_workers
-from breakeven.data.table import Table
 from breakeven.planner.cards import card_named
 from breakeven.planner.job import Job
 from breakeven.planner.plan import Plan, make_cluster_plan, make_plan
@@ -86,5 +85,5 @@ def _plan(
         return make_cluster_plan(staff(job, request, workers, [layout]), _IMAGINED)
     if (client := client_for(X)) is None or card or method != "fit":
         return make_plan(job, request, card)
-    layout = pieces_of(X, X._source if isinstance(X, Table) else None, job.data.n_rows).survey()
+    layout = pieces_of(X, job.data.n_rows).survey()
     return make_cluster_plan(staff(job, request, list_workers(client), [layout]), _NETWORK)

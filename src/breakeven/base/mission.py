@@ -106,10 +106,11 @@ class Mission:
                 self._crew.begin(programs, [f for pieces in self._inputs for f in pieces.copies])
         return self._crew
 
-    def finish(self, hear: Callable[[int, Any], object] = print) -> list[Any]:
+    def finish(self, hear: Callable[[int, Any], object] | None = None) -> list[Any]:
         """The tasks' results by rank. What they tell on the way goes to `hear`, with the rank."""
         assert self._crew is not None
         for rank, news in self._crew.news():
+            assert hear is not None
             hear(rank, news)
         results, reports = zip(*(own for _, own in sorted(self._crew.results.items())), strict=True)
         self._reports.append(list(reports))
@@ -192,5 +193,5 @@ def mission_for(
     """None if the fit is for this process. The inputs are settled, and each has its source."""
     if (client := client_for(inputs[0][0])) is None:
         return None
-    pieces = [pieces_of(X, source, source.n_rows) for X, source in inputs]
+    pieces = [pieces_of(X, source.n_rows, source) for X, source in inputs]
     return Mission(client, pieces, job, request, started)

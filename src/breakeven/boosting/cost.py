@@ -27,7 +27,6 @@ _WATCHED_ROUND = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, 
 _SHARED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _PLANNED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
-_TARGET_BYTES = 8  # that the client sends for a row
 _BUILT_A_LEAF = 1.2  # histograms, with those of expansions whose turn never comes
 _LEAST_SHARE_CELLS = 1 << 15
 _LEVELS_A_HALVING = 1.1  # Trees are not quite balanced.
@@ -97,7 +96,6 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     if is_shared:
         n_words = n_trees * _BUILT_A_LEAF * n_leaves * round_up(data.n_columns, GROUP) * N_BINS * 2
         growth += [_SHARED_STEP(n_steps), _PLANNED_WORD(n_words)]
-        growth.append(traffic.SENT_BYTE(_TARGET_BYTES * data.n_rows))
         growth += traffic.summing(n_steps + n_rounds * (1 + is_watched), 8 * n_words, machine)
     phases = {
         "plan": traffic.checking(data.n_rows),

@@ -240,7 +240,7 @@ class Booster(Predictor):
         n_rounds = settings.n_rounds(data.n_rows)
         guess = f"Early stopping is taken to end the fit after about {n_rounds:,.0f} rounds."
         assumption = guess * (n_rounds < settings.most_rounds)
-        return Job(data, partial(cost.fit, settings), assumption=assumption)
+        return Job(data, partial(cost.fit, settings), assumption=assumption, target_bytes_a_row=8)
 
     def _cost_settings(self, n_classes: int) -> cost.Settings:
         stops_early_from = {"auto": _MOST_ROWS_WITHOUT_EARLY_STOPPING, True: 0, False: math.inf}

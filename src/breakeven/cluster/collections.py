@@ -3,27 +3,54 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
-from breakeven.cluster.partitions import Outline, Partition, joined
+from breakeven.cluster.outline import Outline, harmonised
+from breakeven.cluster.partitions import Partition, concatenated, joined
 from breakeven.cluster.workers import wait_for
+from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.runtime.settings import settings
 
 _INPUTS = "X", "X_val"
 _LOST = (
-    "Part of the input is lost, and Dask cannot compute it again: it was scattered to a worker "
-    "that has gone, or it was cancelled. Load it again, best from files or by delayed functions."
+    "Part of the input is lost, and Dask will not compute it again: it was scattered to a worker "
+    "that has gone, or it was cancelled, or the cluster restarted. Load it again."
 )
 
 
 class HeldTable(Table):
-    """A Dask collection, computed and held by the workers."""
+    """A Dask collection, computed and held by the workers. Its values need not be a table's."""
 
-    def __init__(self, client: Any, partitions: Sequence[Partition], meta: Any) -> None:
-        super().__init__(joined(partitions))
+    def __init__(self, client: Any, partitions: list[Partition], meta: Any) -> None:
         self.client, self.partitions, self.meta = client, partitions, meta
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), *self.partitions[0].outline.shape[1:]  # type: ignore[return-value]
+
+    def __len__(self) -> int:
+        return sum(partition.outline.shape[0] for partition in self.partitions)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.partitions)} partitions on Dask's workers>"
+
+    @cached_property
+    def harmonised(self) -> list[Partition]:
+        outlines = harmonised({own.number: own.outline for own in self.partitions})
+        pairs = zip(self.partitions, outlines, strict=True)
+        return [replace(partition, outline=outline) for partition, outline in pairs]
+
+    @cached_property
+    def _source(self) -> Source:  # type: ignore[override]
+        return joined(self.harmonised)
+
+    @property
+    def _columns(self) -> Sequence[str]:  # type: ignore[override]
+        return Table(self._source).columns
 
 
 def is_collection(candidate: Any) -> bool:
@@ -48,27 +75,27 @@ def settled(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     import dask
     from distributed import futures_of
 
-    def until_the_end(futures: list[Any]) -> list[Any]:
-        for future in futures:
-            stack.callback(future.release)
-        return futures
-
     with ExitStack() as stack:
-        whole = [in_whole_rows(own) if name in _INPUTS else own for name, own in lazy.items()]
-        held = dict(
-            zip(lazy, _jointly(partial(dask.persist, scheduler=client), whole), strict=True)
-        )
-        # A collection that was persisted already may share its futures with the user's.
-        users = {id(future) for future in futures_of(list(lazy.values()))}
-        until_the_end([own for own in futures_of(list(held.values())) if id(own) not in users])
-        targets = [name for name in held if name not in _INPUTS]
-        pending = until_the_end([client.compute(held[name]) for name in targets])
-        tables = {}
-        for name in held.keys() & _INPUTS:
-            futures = sorted(futures_of(held[name]), key=lambda future: future.key[1:])
-            outlines = until_the_end(client.map(Outline.of, futures, pure=False))
-            tables[name] = _table(client, futures, _results(client, outlines), held[name]._meta)
-        yield {**arguments, **tables, **dict(zip(targets, _results(client, pending), strict=True))}
+        whole = list(map(in_whole_rows, lazy.values()))
+        held = _jointly(partial(dask.persist, scheduler=client), whole)
+        # By their futures alone: a persisted frame may claim partitions that Dask has fused.
+        parts = [sorted(futures_of(own), key=lambda future: future.key[1:]) for own in held]
+        outlines = {
+            name: client.map(Outline.of, futures, pure=False)
+            for name, futures in zip(lazy, parts, strict=True)
+            if name in _INPUTS
+        }
+        users = set(map(id, futures_of(whole)))  # A collection may have been persisted already.
+        for future in chain(*parts, *outlines.values()):
+            if id(future) not in users:
+                stack.callback(future.release)
+        found = dict(arguments)
+        for (name, own), futures in zip(lazy.items(), parts, strict=True):
+            if name in outlines:
+                found[name] = _table(client, futures, _results(client, outlines[name]), own._meta)
+            else:
+                found[name] = concatenated(_results(client, futures))
+        yield found
 
 
 def computed(*values: Any) -> list[Any]:

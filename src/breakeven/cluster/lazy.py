@@ -32,6 +32,11 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
     # One made-up row shows the results' form, and finds wrong columns now and not on a worker.
     is_frame, probe = hasattr(X, "columns"), copy(model).set_params(device="cpu")
     example = getattr(probe, method)(X._meta_nonempty[:1] if is_frame else _zero_row(X))
+    if hasattr(example, "columns"):
+        raise ValueError(
+            "set_output cannot make a frame of a lazy result. Use transform='default', and then "
+            "the result's to_dask_dataframe()."
+        )
     frozen = dask.delayed(copy(model), name=f"model-{uuid.uuid4().hex}", traverse=False)
 
     def output(place: int | None, own: Any) -> Any:

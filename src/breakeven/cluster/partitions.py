@@ -3,50 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 
+from breakeven.cluster.outline import Outline
 from breakeven.cluster.seat import held_data
 from breakeven.cluster.wire import DisruptionError
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.inputs import as_source
-from breakeven.data.shards import Shard, ShardedSource, cut, schema_types
+from breakeven.data.shards import Shard, ShardedSource, cut
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
 from breakeven.data.transfer import to_host
 from breakeven.runtime.arrays import DType, HostArray
 from breakeven.runtime.gpu import is_gpu_array
-
-
-class Outline(NamedTuple):
-    """What the client knows of a partition. It is a matrix of `dtype`, or has a `schema`."""
-
-    shape: tuple[int, int]
-    n_stored: int
-    n_bytes: int
-    names: Sequence[str] | None
-    dtype: DType | None
-    schema: pa.Schema | None
-    is_sparse: bool
-    is_on_gpu: bool
-
-    @classmethod
-    def of(cls, values: Any) -> "Outline":
-        from dask.sizeof import sizeof
-
-        source = as_source(values)
-        sizes = source.shape, source.n_stored, sizeof(values)
-        kind = source.is_sparse, source.gpu_index is not None
-        if not isinstance(source, ArrowSource):
-            return cls(*sizes, source.names, source.dtype, None, *kind)
-        fields = zip(source.names, map(_with_wide_codes, source.types), strict=True)
-        return cls(*sizes, source.names, None, pa.schema(fields), *kind)
-
-
-def _with_wide_codes(kind: pa.DataType) -> pa.DataType:
-    """pandas picks the codes' type by the number of categories, which differs by partition."""
-    return pa.dictionary(pa.int32(), kind.value_type) if pa.types.is_dictionary(kind) else kind
 
 
 @dataclass(frozen=True)
@@ -71,34 +43,36 @@ def _on_the_host(values: Any) -> Any:
     return to_host(values if is_gpu_array(values) else as_source(values).matrix)
 
 
+def concatenated(parts: list[Any]) -> Any:
+    """Partitions' values as one, of their own type."""
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts, format="csr")
+    if not hasattr(parts[0], "iloc"):
+        return np.concatenate(parts)
+    from dask.dataframe.dispatch import concat
+
+    return concat([part for part in parts if len(part)] or parts)
+
+
 def joined(partitions: Sequence[Partition]) -> Source:
-    first = partitions[0].outline
-    for partition in partitions:
-        own = partition.outline
-        if (own.shape[1], own.names, own.is_sparse, own.is_on_gpu) != (
-            *(first.shape[1], first.names, first.is_sparse, first.is_on_gpu),
-        ):
-            raise ValueError(
-                f"Partitions {partitions[0].number} and {partition.number} of X differ in their "
-                "columns, or in being dense, sparse or on a GPU."
-            )
-    if any(partition.outline.schema for partition in partitions):
-        return ShardedSource.of([_FrameShard(partition) for partition in partitions], "X")
-    return _Stack(partitions, first.names)
+    """Their outlines are harmonised."""
+    if partitions[0].outline.types:
+        shards = [_FrameShard(partition) for partition in partitions]
+        return ShardedSource(shards, shards[0].names, "X")
+    return _Stack(partitions, partitions[0].outline.names)
 
 
 class _FrameShard(Shard):
-    is_file = has_declared_types = False
+    is_file = False
 
     def __init__(self, partition: Partition) -> None:
-        self._partition, self.origin = partition, f"partition {partition.number} of X"
-        self.names = partition.outline.names or [str(i) for i in range(partition.outline.shape[1])]
+        self._partition, outline = partition, partition.outline
+        self.names = outline.names or [str(i) for i in range(outline.shape[1])]
+        self._types = dict(zip(self.names, outline.types or (), strict=True))
+        self._blank = {self.names[column] for column in outline.blank_columns}
 
     def types(self, names: Sequence[str]) -> list[pa.DataType]:
-        outline = self._partition.outline
-        if outline.schema is None:
-            return [pa.from_numpy_dtype(outline.dtype)] * len(names)
-        return schema_types(outline.schema, names)
+        return [self._types[name] for name in names]
 
     def count_rows(self, names: Sequence[str]) -> int:
         return self._partition.outline.shape[0]
@@ -106,8 +80,15 @@ class _FrameShard(Shard):
     def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         source = as_source(self._partition.load())
         if isinstance(source, ArrowSource):
-            return (table.select(names) for table in source.tables(max_rows))
-        return cut(pa.table(list(source.matrix.T), list(self.names)).select(names), max_rows)
+            (table,) = source.tables(source.n_rows)
+        else:
+            table = pa.table(list(source.matrix.T), list(self.names))
+        # Other differences of type are settled as blocks are unpacked.
+        columns = [
+            pa.nulls(len(table), self._types[name]) if name in self._blank else table[name]
+            for name in names
+        ]
+        return cut(pa.table(columns, list(names)), max_rows)
 
 
 @dataclass(eq=False)

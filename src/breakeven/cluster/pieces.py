@@ -12,7 +12,7 @@ import scipy.sparse
 
 from breakeven.cluster.collections import HeldTable, check_not_lost
 from breakeven.cluster.layout import Layout
-from breakeven.cluster.partitions import Partition, joined
+from breakeven.cluster.partitions import Partition, concatenated, joined
 from breakeven.cluster.peers import Peers
 from breakeven.cluster.workers import wait_for, watching
 from breakeven.data.arrow import ArrowSource
@@ -44,10 +44,11 @@ class Pieces(ABC):
         """How a worker that has been given those pieces gets all of X, in X's own type."""
 
 
-def pieces_of(X: Any, source: Source | None, n_rows: int) -> Pieces:
-    """Without a source, X can only go to workers whole."""
+def pieces_of(X: Any, n_rows: int, source: Source | None = None) -> Pieces:
+    """Unless X is a Table or has its source, it can only go to workers whole."""
     if isinstance(X, HeldTable):
         return _Partitions(X)
+    source = X._source if isinstance(X, Table) else source
     if isinstance(source, ParquetSource):
         return _RowGroups(source)
     return _Slices(X, source, n_rows)
@@ -55,13 +56,13 @@ def pieces_of(X: Any, source: Source | None, n_rows: int) -> Pieces:
 
 class _Partitions(Pieces):
     def __init__(self, X: HeldTable) -> None:
-        self._client, self._partitions = X.client, X.partitions
+        self._X, self._client = X, X.client
         sizes = np.array([partition.outline.shape[0] for partition in X.partitions])
         self.layout = Layout(sizes, is_on_gpu=X.partitions[0].outline.is_on_gpu)
 
     def survey(self) -> Layout:
         """After a loss, it waits until Dask has computed them again."""
-        futures = [partition.future for partition in self._partitions]
+        futures = [partition.future for partition in self._X.partitions]
 
         def locate(seconds: float) -> list[list[str]]:
             wait_for(self._client, futures)
@@ -76,15 +77,19 @@ class _Partitions(Pieces):
         return self.layout
 
     def share(self, pieces: HostArray, worker: str) -> Source:
-        return joined([self._held_by(piece, worker) for piece in pieces])
+        return joined(self._held_by(worker, self._X.harmonised, pieces))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Peers], Any]:
-        return partial(_gather_partitions, [self._held_by(piece, worker) for piece in pieces])
+        return partial(_gather_partitions, self._held_by(worker, self._X.partitions, pieces))
 
-    def _held_by(self, piece: int, worker: str) -> Partition:
+    def _held_by(
+        self, worker: str, partitions: list[Partition], pieces: HostArray
+    ) -> list[Partition]:
+        homes = self.layout.homes or []
+        return [self._moved(partitions[piece], homes[piece], worker) for piece in pieces]
+
+    def _moved(self, partition: Partition, homes: list[str], worker: str) -> Partition:
         """Dask may drop a spare copy at any time, so one that is needed gets a key of its own."""
-        assert self.layout.homes is not None
-        partition, homes = self._partitions[piece], self.layout.homes[piece]
         if homes == [worker]:
             return replace(partition, future=None)
         self.bytes_moved += partition.outline.n_bytes * (worker not in homes)
@@ -95,14 +100,7 @@ class _Partitions(Pieces):
 
 def _gather_partitions(own: Sequence[Partition], peers: Peers) -> Any:
     by_number = dict(chain(*peers.gather([(part.number, part.load()) for part in own])))
-    parts = [by_number[number] for number in sorted(by_number)]
-    if scipy.sparse.issparse(parts[0]):
-        return scipy.sparse.vstack(parts, format="csr")
-    if not hasattr(parts[0], "columns"):
-        return np.concatenate(parts)
-    from dask.dataframe.dispatch import concat
-
-    return concat(parts)
+    return concatenated([by_number[number] for number in sorted(by_number)])
 
 
 class _RowGroups(Pieces):

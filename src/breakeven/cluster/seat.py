@@ -20,7 +20,7 @@ import numpy as np
 from breakeven.cluster.peers import Peers
 from breakeven.cluster.relayed_warnings import recorded_warnings
 from breakeven.cluster.wire import Address, Parcel, deliver, pack, size_of, unpack
-from breakeven.runtime.crowd import abandonable
+from breakeven.runtime.crowd import abandonable, stop_if_abandoned
 
 CLIENT = -1  # in place of a rank
 _LONGEST_POLL_SECONDS = 1.0
@@ -69,6 +69,7 @@ class Post(Peers):
 
     def tell(self, news: Any) -> None:
         """To the client."""
+        stop_if_abandoned()
         self._worker.loop.add_callback(self.outbox.put_nowait, pack(news))
 
     def accept(self, sender: int, number: int, parcel: Parcel) -> None:
@@ -86,19 +87,18 @@ class Post(Peers):
             try:
                 self.rank, self._addresses, program = self.receive(CLIENT)
                 self.size = len(self._addresses)
-                self.tell(Ending(program(self), None, warnings, self._bytes_sent))
+                self._end(program(self), None, warnings)
             except BaseException as error:
-                self.tell(Ending(None, self._portable(error), warnings, self._bytes_sent))
+                where = "".join(traceback.format_tb(error.__traceback__))
                 traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
+                sent = _portable(error, RuntimeError)
+                sent.add_note(f"On the worker {self._worker.address}:\n{where}")
+                with suppress(CancelledError):
+                    self._end(None, sent, warnings)
 
-    def _portable(self, error: BaseException) -> BaseException:
-        where = "".join(traceback.format_tb(error.__traceback__))
-        try:
-            error = unpack(pack(error))
-        except Exception:
-            error = RuntimeError(repr(error))
-        error.add_note(f"On the worker {self._worker.address}:\n{where}")
-        return error
+    def _end(self, result: Any, error: BaseException | None, warnings: list[Warning]) -> None:
+        warnings = [_portable(warning, UserWarning) for warning in warnings]
+        self.tell(Ending(result, error, warnings, self._bytes_sent))
 
     def _check_delivery(self, delivery: Future[None]) -> None:
         if error := CancelledError() if delivery.cancelled() else delivery.exception():
@@ -108,6 +108,13 @@ class Post(Peers):
         with self._arrival:
             self._failure.append(error)
             self._arrival.notify()
+
+
+def _portable(error: Any, stand_in: type[Exception]) -> Any:
+    try:
+        return unpack(pack(error))
+    except Exception:
+        return stand_in(repr(error))
 
 
 class Seat:

@@ -37,6 +37,7 @@ class Worker(NamedTuple):
     most_bytes: float  # that its process should ever take
     used_bytes: float
     hardware: Hardware
+    is_busy: bool = False  # with Dask's tasks, on all its threads
 
 
 _hardware: WeakKeyDictionary[Any, dict[str, Hardware]] = WeakKeyDictionary()
@@ -48,14 +49,13 @@ def list_workers(client: Any) -> list[Worker]:
     known = _hardware.setdefault(client, {})
     while True:
         check_open(client)
-        listed = client.scheduler_info(n_workers=-1)["workers"]
-        running = {name: its for name, its in listed.items() if its["status"] == "running"}
+        running = _running(client)
         if new := [address for address in running if address not in known]:
             known.update(_ask_hardware(client, new))
         if workers := [_worker(name, its, known[name]) for name, its in running.items()]:
             return workers
         if time.monotonic() > deadline:
-            cause = "whose memory is not full" if listed else "at all"
+            cause = "whose memory is not full" if client.nthreads() else "at all"
             raise ConnectionError(
                 f"The cluster at {client.scheduler.address} has no worker {cause}."
             )
@@ -68,17 +68,22 @@ def imagined_workers(count: int, card: Specs | None) -> list[Worker]:
     return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
 
 
-def watching(client: Any, addresses: Iterable[str], attempt: Callable[[float], T]) -> T:
-    """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone."""
+def watching(
+    client: Any, addresses: Iterable[str], attempt: Callable[[float], T], for_tasks: bool = False
+) -> T:
+    """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone.
+
+    A worker whose memory is full goes on with a program, but starts no task.
+    """
     next_look = time.monotonic() + _SECONDS_A_LOOK
     while True:
         check_open(client)
         with suppress(TimeoutError):
             return attempt(_SECONDS_A_WAIT)
         if time.monotonic() > next_look:
-            present = client.nthreads()
+            present = _running(client) if for_tasks else client.nthreads()
             if lost := sorted(set(addresses) - set(present)):
-                raise DisruptionError(f"{lost[0]} left the cluster")
+                raise DisruptionError(f"{lost[0]} left the cluster, or ran out of memory")
             if not present:
                 list_workers(client)
             next_look = time.monotonic() + _SECONDS_A_LOOK
@@ -90,7 +95,12 @@ def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> 
     from distributed.client import FuturesCancelledError
 
     with suppress(FuturesCancelledError):
-        watching(client, addresses, lambda seconds: wait(futures, seconds))
+        watching(client, addresses, lambda seconds: wait(futures, seconds), for_tasks=True)
+
+
+def _running(client: Any) -> dict[str, Any]:
+    listed = client.scheduler_info(n_workers=-1)["workers"]
+    return {address: its for address, its in listed.items() if its["status"] == "running"}
 
 
 def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
@@ -113,5 +123,7 @@ def _hardware_here() -> Hardware:
 
 def _worker(address: str, listed: dict[str, Any], hardware: Hardware) -> Worker:
     most_bytes = _UNPAUSED_SHARE * (listed["memory_limit"] or math.inf)
-    used_bytes = listed["metrics"].get("memory", 0)
-    return Worker(address, listed["host"], listed["nthreads"], most_bytes, used_bytes, hardware)
+    metrics, threads = listed["metrics"], listed["nthreads"]
+    is_busy = metrics.get("task_counts", {}).get("executing", 0) >= threads
+    sizes = most_bytes, metrics.get("memory", 0)
+    return Worker(address, listed["host"], threads, *sizes, hardware, is_busy)

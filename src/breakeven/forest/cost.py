@@ -72,7 +72,7 @@ class Settings(NamedTuple):
 
 
 def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
-    n_trees, n_rows = math.ceil(settings.n_trees * machine.share - 1e-9), data.n_rows
+    n_trees, n_rows = round(settings.n_trees * machine.share), data.n_rows
     n_bagged, (n_leaves, depth) = settings.bag_rows(n_rows), settings.shape(n_rows)
     n_tried = count_features(settings.parameters["max_features"], data.n_columns)
     n_placed, n_nodes = n_trees * n_bagged * depth, 2 * n_trees * n_leaves

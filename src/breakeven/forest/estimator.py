@@ -193,7 +193,9 @@ class Forest(Predictor):
         settings = self._cost_settings(n_classes)
         if self._is_warm:
             settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
-        return Job(data, partial(cost.fit, settings), n_tasks=settings.n_trees)
+        return Job(
+            data, partial(cost.fit, settings), n_tasks=settings.n_trees, target_bytes_a_row=8
+        )
 
     def _cost_settings(self, n_classes: int) -> cost.Settings:
         parameters = {name: built_in(getattr(self, name)) for name in cost.PARAMETERS}

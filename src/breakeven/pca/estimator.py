@@ -20,6 +20,7 @@ from breakeven.cluster.collections import computed, is_collection
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.dataset import Dataset
 from breakeven.data.source import Source
+from breakeven.data.transfer import to_device
 from breakeven.pca import cost
 from breakeven.pca.distributed import fit_on_workers
 from breakeven.pca.fitting import Fit, Fitter, History, project, stages_for
@@ -281,6 +282,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 wanted = scoring if wants_scores else None
                 fit, scores = fit_on_workers(mission, fitter, job.data, wanted)
             report = mission.report()
+            if wants_scores and source.gpu_index is not None:
+                scores = to_device(scores, f"cuda:{source.gpu_index}")
         else:
             (fit, scores), report = execute(task, source, job, request, started)
         self._record_features(X, source)

@@ -22,6 +22,7 @@ class Job(NamedTuple):
     # On a cluster, workers divide so many tasks; or else they divide the rows.
     n_tasks: int | None = None
     needs_whole_input: bool = False  # on each worker
+    target_bytes_a_row: int = 0  # that the client sends to whoever needs the row
     n_workers: int = 1  # These two are as in `Machine`.
     share: float = 1.0
 

@@ -63,7 +63,9 @@ def staff(job: Job, request: str, workers: list[Worker], layouts: list[Layout]) 
     seconds = {n: own.seconds if own.fits else math.inf for n, own in sorted(best.items())}
     if wanted:
         count = max(n for n in best if n <= wanted)
-        return Staffing(best[count], seconds, f"n_workers={settings().n_workers} was asked for.")
+        asked = settings().n_workers
+        limit = f", and only {_workers(count)} can have work" * (count != asked)
+        return Staffing(best[count], seconds, f"n_workers={asked} was asked for{limit}.")
     least = _LEAST_GAIN * min(seconds.values())
     count = min(n for n in seconds if seconds[n] <= least) if least < math.inf else max(seconds)
     return Staffing(best[count], seconds, _why(count, seconds, job, most < n_listed))
@@ -75,9 +77,11 @@ class _Options:
         self._choose = cache(self._choose)  # type: ignore[method-assign]
 
     def ranked(self, workers: list[Worker]) -> list[Worker]:
-        """The fastest first, and among equals those that hold most."""
+        """The fastest first, and among equals the idle, and then those that hold most."""
         held = self._layouts[0].rows_held_by
-        return sorted(workers, key=lambda w: (self._seconds_alone(w), -held(w.address), w.address))
+        return sorted(
+            workers, key=lambda w: (self._seconds_alone(w), w.is_busy, -held(w.address), w.address)
+        )
 
     def place(self, workers: list[Worker], rebalances: bool) -> Placement:
         job, first, addresses = self._job, self._layouts[0], [worker.address for worker in workers]
@@ -87,7 +91,10 @@ class _Options:
         rows = np.bincount(owners[0], first.sizes, len(workers))
         if not (job.n_tasks or rows.all()):
             return self.place([w for w, own in zip(workers, rows, strict=True) if own], rebalances)
-        shares = (portions if job.n_tasks else rows / rows.sum()).tolist()
+        shares = (rows / rows.sum()).tolist()
+        if job.n_tasks:
+            counts = np.diff(np.round(np.cumsum([0, *portions]) * job.n_tasks))
+            shares = (counts.clip(1) / job.n_tasks).tolist()
         jobs = [job._replace(n_workers=len(workers), share=share) for share in shares]
         choices = [self._choice(*pair) for pair in zip(workers, jobs, strict=True)]
         arriving: HostArray = rows if first.is_sent else first.rows_to_move(owners[0], addresses)
@@ -95,6 +102,7 @@ class _Options:
             arriving = job.data.n_rows - (rows - arriving)
         arriving = arriving * job.data.n_bytes / job.data.n_rows
         moved = arriving.sum() if first.is_sent else arriving.max()  # The client is one sender.
+        moved += job.target_bytes_a_row * job.data.n_rows * (len(workers) if job.n_tasks else 1)
         hiring = choices[0].cpu.machine.seconds(traffic.hiring(len(workers), moved))
         by_card = Counter(
             (w.host, w.hardware.card_id) for w in workers if w.hardware.obstacle is None

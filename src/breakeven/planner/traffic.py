@@ -26,7 +26,7 @@ _DOWNLOADED_BYTE = Operation("downloading", 2.4e-10, 8.9e-11, 5.3e-12, Limit.BUS
 # Between workers, on loopback or on a network of 10 Gbit/s or more.
 _HIRING = Operation("starting the workers", serial=2.5e-2)
 _MESSAGE = Operation("waiting for other workers", serial=1.3e-3)
-SENT_BYTE = Operation("sending between workers", serial=2e-9)
+_SENT_BYTE = Operation("sending between workers", serial=2e-9)
 
 
 def waking_the_gpu(has_context: bool) -> list[Amount]:
@@ -73,7 +73,7 @@ def download(n_bytes: float) -> list[Amount]:
 
 
 def hiring(n_workers: int, n_moved_bytes: float) -> list[Amount]:
-    return [_HIRING(1), _MESSAGE(3 * n_workers), SENT_BYTE(n_moved_bytes)]
+    return [_HIRING(1), _MESSAGE(3 * n_workers), _SENT_BYTE(n_moved_bytes)]
 
 
 def summing(n_sums: float, n_bytes: float, machine: Machine) -> list[Amount]:
@@ -81,7 +81,7 @@ def summing(n_sums: float, n_bytes: float, machine: Machine) -> list[Amount]:
     if machine.n_workers == 1:
         return []
     n_hops = (machine.n_workers - 1).bit_length()
-    return [_MESSAGE(n_sums * n_hops), SENT_BYTE(n_bytes * n_hops)]
+    return [_MESSAGE(n_sums * n_hops), _SENT_BYTE(n_bytes * n_hops)]
 
 
 def gathering(n_rounds: float, n_bytes: float, machine: Machine) -> list[Amount]:
@@ -89,4 +89,4 @@ def gathering(n_rounds: float, n_bytes: float, machine: Machine) -> list[Amount]
     if machine.n_workers == 1:
         return []
     n_messages = n_rounds * machine.n_workers / 2
-    return [_MESSAGE(n_messages), SENT_BYTE(n_bytes * (1 - machine.share))]
+    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.share))]

@@ -53,6 +53,7 @@ def run_side_by_side(jobs: Iterable[Callable[[], T]], size: int, take_turns: boo
             if not pending:
                 return
             ended, pending = wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
+            stop_if_abandoned()
     finally:
         crowd.abandoned.set()
         pool.shutdown(cancel_futures=True)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.crowd import stop_if_abandoned
 from breakeven.runtime.intrinsics import atomic_add, atomic_load, yield_core
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.settings import n_threads
@@ -100,6 +101,7 @@ class _Team:
         while True:
             with suppress(Empty):
                 return self._ended.get(timeout=_WAIT_SECONDS)
+            stop_if_abandoned()
 
     def _serve(self, rank: int) -> None:
         _in_team.set(True)

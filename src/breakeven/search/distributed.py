@@ -1,7 +1,7 @@
 """A search on a cluster. Each worker gets X once, and runs its part of the fits as a search."""
 
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +13,6 @@ from breakeven.base.mission import Mission, Place
 from breakeven.cluster.crew import Crew
 from breakeven.cluster.pieces import pieces_of
 from breakeven.cluster.seat import CLIENT, Post
-from breakeven.data.table import Table
 from breakeven.planner.report import Report
 from breakeven.runtime.settings import n_threads
 from breakeven.search.cost import chains, cluster_job
@@ -22,6 +21,7 @@ from breakeven.search.ledger import Ledger
 from breakeven.search.routes import Here, evaluate
 
 _SHARED_PARAMETERS = "estimator", "scoring", "error_score", "return_train_score", "pre_dispatch"
+_SHARED_FIELDS = "y", "splits", "candidates", "scorer", "routed"
 
 
 class OnWorkers:
@@ -29,7 +29,7 @@ class OnWorkers:
 
     def __init__(self, client: Any, grader: Grader, started: float) -> None:
         X, self._grader = grader.X, grader
-        pieces = pieces_of(X, X._source if isinstance(X, Table) else None, _num_samples(X))
+        pieces = pieces_of(X, _num_samples(X))
         self._mission = Mission(client, [pieces], *cluster_job(grader), started)
         self._n_busy = 0
 
@@ -58,13 +58,11 @@ class OnWorkers:
         def task_for(place: Place) -> partial[tuple[Any, Report]]:
             self._n_busy = place.rank + 1
             terms = {name: getattr(grader.search, name) for name in _SHARED_PARAMETERS}
-            own = replace(
-                grader,
-                search=SimpleNamespace(verbose=0, **terms),
-                X=None,
-                advance=print,
+            own = partial(
+                Grader,
+                SimpleNamespace(verbose=0, **terms),
+                **{name: getattr(grader, name) for name in _SHARED_FIELDS},
                 wanted=sorted(cell for chain in place.of_tasks(due) for cell in chain),
-                cells={},
             )
             return partial(_serve, own)
 
@@ -79,9 +77,9 @@ class OnWorkers:
         return crew
 
 
-def _serve(grader: Grader, X: Any, post: Post) -> tuple[Any, Report]:
+def _serve(make_grader: Callable[..., Grader], X: Any, post: Post) -> tuple[Any, Report]:
     """The first worker stays for the refit."""
-    ledger, grader = Ledger(), replace(grader, X=X, advance=post.tell)
+    ledger, grader = Ledger(), make_grader(X=X, advance=post.tell)
     grader.search.n_jobs = n_threads()
     with joblib.parallel_config("threading"):  # A worker may not start processes.
         evaluate(grader, ledger)

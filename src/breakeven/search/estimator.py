@@ -1,4 +1,4 @@
-"""The searches' scikit-learn face. All but `fit` is inherited."""
+"""The searches' scikit-learn face. Little but `fit` is their own."""
 
 import time
 from abc import abstractmethod
@@ -16,7 +16,7 @@ from sklearn.utils import indexable
 from breakeven.base.dask_fits import takes_dask
 from breakeven.base.manual import with_sections
 from breakeven.base.state import Stored
-from breakeven.cluster.collections import client_for
+from breakeven.cluster.collections import client_for, computed
 from breakeven.data.transfer import to_host
 from breakeven.planner.job import Job
 from breakeven.runtime.gpu import is_gpu_array
@@ -74,6 +74,11 @@ class _Search(Stored):
                 X, y = indexable(X, y)
                 self._search(X, y, params, ledger)
         return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """By `scoring`, or else by the best estimator's own. Dask arguments are computed whole."""
+        X, y, *values = computed(X, y, *params.values())
+        return super().score(X, y, **dict(zip(params, values, strict=True)))
 
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         if method != "fit":

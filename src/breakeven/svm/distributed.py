@@ -22,7 +22,7 @@ def fit_on_a_worker(
     source, n_rows = None if callable(model.kernel) else model._fit_source(X), _num_samples(X)
     data = DataProfile.of(source) if source else DataProfile.of_shape(n_rows, n_rows)
     job, request = model._fit_job(data, model._count_classes(None)), requested_device(model.device)
-    with Mission(client, [pieces_of(X, source, n_rows)], job, request, started) as mission:
+    with Mission(client, [pieces_of(X, n_rows)], job, request, started) as mission:
         (fitted,) = mission.complete(lambda place: partial(_fit, model, y, weights))
     fitted.report_ = mission.report()
     return fitted

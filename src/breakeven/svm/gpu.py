@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.data.memory import Csr, GpuMemory
 from breakeven.runtime.arrays import DType, GpuArray, HostArray, ceil_div
-from breakeven.runtime.crowd import end_head_start
+from breakeven.runtime.crowd import end_head_start, stop_if_abandoned
 from breakeven.runtime.kernel import Launch, matrix_argument, struct_argument
 from breakeven.svm.layout import LANE_PLACES, PROBLEM, RUNNING, Batch, Products, Queries, Terms
 from breakeven.svm.similarity import Kernel
@@ -53,6 +53,7 @@ class GpuEngine:
 
     def problems(self) -> HostArray:
         end_head_start()  # The GPU has work now, and this thread only waits.
+        stop_if_abandoned()
         problems = self._memory.fetch(self._problems).view(PROBLEM)
         self._find_active(problems)
         return problems
