@@ -250,7 +250,7 @@ def test_errors_and_warnings_reach_the_user(pair, tmp_path):
             clone(BOOSTER).fit(spread(pair, X, [300, 300]), spread(pair, Y[1:], [599]))
         with pytest.raises(ValueError, match="0 sample"):
             be.PCA().fit(spread(pair, X[:0], [0, 0]))
-        with pytest.raises(ValueError, match="'a' of X is int64 in partition 0 but .*string"):
+        with pytest.raises(ValueError, match=r"'a' of X is int64 in partition 0 but .*string"):
             be.RandomForestRegressor().fit(clashing, np.arange(4))
         with pytest.raises(ValueError, match="set_output cannot"):
             be.PCA().set_output(transform="pandas").fit_transform(da.from_array(FILLED))

@@ -78,7 +78,7 @@ def _common_type(outlines: dict[int, Outline], column: int) -> pa.DataType:
     if not filled or len(found) == 1 or all(map(is_text, found)):
         return first
     if all(numeric_dtype(kind) is not None for kind in found):
-        common = pa.from_numpy_dtype(np.result_type(*map(numeric_dtype, found)))  # type: ignore[arg-type]
+        common = pa.from_numpy_dtype(np.result_type(*map(numeric_dtype, found)))
         is_categorical = any(map(pa.types.is_dictionary, found))
         return pa.dictionary(pa.int32(), common) if is_categorical else common
     name = (outlines[found[first]].names or range(column + 1))[column]
@@ -94,4 +94,5 @@ def _blank_columns(source: Source) -> frozenset[int]:
         return frozenset(i for i, own in enumerate(table.columns) if own.null_count == len(own))
     if not isinstance(matrix := source.matrix, np.ndarray):
         return frozenset()
-    return frozenset(i for i in np.flatnonzero(np.isnan(matrix[0])) if np.isnan(matrix[:, i]).all())
+    suspects = np.flatnonzero(np.isnan(matrix[0])).tolist()
+    return frozenset(i for i in suspects if np.isnan(matrix[:, i]).all())

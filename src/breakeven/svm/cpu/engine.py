@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.runtime.arrays import FLOAT64, DType, HostArray, address_of, aligned_empty
+from breakeven.runtime.crowd import stop_if_abandoned
 from breakeven.runtime.intrinsics import atomic_add
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import (
@@ -83,6 +84,7 @@ class CpuEngine:
             desk = self._desks[member.rank]
             _serve(member, work, batch, products, desk, self._queue, address_of(counter))
 
+        stop_if_abandoned()
         run(size, serve)
 
 
