@@ -17,6 +17,9 @@ from breakeven.planner import choice
 from breakeven.runtime.gpu import gpu_obstacle
 from tests import emulator
 
+# Otherwise Dask closes, for good, a worker that is dead again 15 seconds after its first death.
+PATIENCE = {"distributed.deploy.lost-worker-timeout": "1h", "distributed.admin.tick.limit": "1h"}
+
 
 @contextmanager
 def started(backend, n_workers=3, **options):
@@ -24,7 +27,7 @@ def started(backend, n_workers=3, **options):
     if backend == "cuda" and (obstacle := gpu_obstacle()):
         pytest.skip(obstacle)
     # Dask changes this process's environment for its workers' sake.
-    with mock.patch.dict(os.environ), dask.config.set({"distributed.admin.tick.limit": "1h"}):
+    with mock.patch.dict(os.environ), dask.config.set(PATIENCE):
         if backend != "cuda":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with be.local_cluster(n_workers, **{"threads_per_worker": 1} | options) as client:

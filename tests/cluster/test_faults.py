@@ -105,7 +105,6 @@ class Fatal(BaseEstimator):
         if self.level == 3 and not (self.marker and self.marker.exists()):
             if self.marker:
                 self.marker.touch()
-            time.sleep(1)  # A nanny gives up on a worker that dies as it starts.
             os.kill(os.getpid(), signal.SIGKILL)
         return self
 

@@ -182,6 +182,7 @@ def test_a_projection_has_a_best_number_of_workers():
     assert "estimate, not a measurement" in repr(large)
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_pca_moves_only_summaries(pair):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(20_000, 2)) * [5, 3] @ rng.normal(size=(2, 600))
