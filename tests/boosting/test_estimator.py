@@ -238,7 +238,7 @@ X, y = numbers(50)
         (Regressor("poisson"), {}, "non-negative y"),
         (Regressor("gamma"), {"y": changed(abs(y), 0)}, "strictly positive"),
         (Regressor("quantile"), {}, "needs quantile"),
-        (Regressor(), {"X_val": X}, "passed together"),
+        (Regressor(), {"X_val": X}, "y_val was not provided"),
         (Regressor(), {"X_val": X[:, :2], "y_val": y}, "2 features"),
         (Regressor(early_stopping=False), {"X_val": X, "y_val": y}, "early_stopping is False"),
         (Classifier(), {"y": y > 0, "X_val": X, "y_val": [7] * 50}, r"unseen labels: \[7\]"),

@@ -119,6 +119,14 @@ def test_where_sums_outgrow_32_bits(card):
     )
 
 
+@pytest.mark.parametrize("n_leaves", [128, 129])
+def test_rows_outside_the_draw_at_the_largest_tree_that_is_swept(card, n_leaves):
+    X, y = numbers(3000)
+    X[::7, 0] = np.nan
+    options = {"max_leaf_nodes": n_leaves, "min_samples_leaf": 2, "subsample": 0.5}
+    assert_same_on_gpu(Regressor(max_iter=2, **options, random_state=0), X, y)
+
+
 def test_with_no_limit_on_leaves(card):
     X, y = numbers(900)
     assert_same_on_gpu(Regressor(max_iter=1, max_leaf_nodes=None, min_samples_leaf=1), X, y)

@@ -32,7 +32,7 @@ def assert_same_tree(model, X, y, weights=None):
     tree = expected[0].tree_
     masses = tree.impurity * tree.weighted_n_node_samples / tree.weighted_n_node_samples[0]
     decrease = masses[0] - masses[tree.children_left < 0].sum()
-    assert_allclose(model._ensemble.gains.sum(), decrease, rtol=1e-7)
+    assert_allclose(model._ensemble.gains[model._ensemble.columns >= 0].sum(), decrease, rtol=1e-7)
     return expected
 
 

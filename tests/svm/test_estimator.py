@@ -175,7 +175,7 @@ def test_missing_values_are_located(device, form, value, word):
         (be.SVC(class_weight={2: 0}), [1, 1, 1], "weights of class 2 sum to zero"),
         (be.SVC(class_weight={2: -1}), [1, 1, 1], "class_weight must be"),
         (be.SVC(class_weight={7: 1}), [1, 1, 1], r"class_weight has \[7\]"),
-        (be.SVR(), [1, -1, 1], "must not be negative"),
+        (be.SVR(), [0, -1, 0], "zero or negative weights"),
         (be.NuSVC(nu=0.9), [1, 3, 1], "infeasible.*at most 0.5"),
         (be.SVC(kernel="precomputed"), [1, 1, 1], "square matrix"),
     ],

@@ -102,6 +102,11 @@ class Estimator(Stored, ABC):
         """For `__init__`, with its `locals()`."""
         self.__dict__.update((name, value) for name, value in given.items() if name != "self")
 
+    @property
+    def _parameters(self) -> dict[str, Any]:
+        """All of them, where a subclass's `get_params` has only those in its own signature."""
+        return {name: getattr(self, name) for name in self._parameter_constraints}
+
     def _twin(self) -> Self:
         """A fit works on this, so that a failed one leaves the old model whole."""
         twin = object.__new__(type(self))
@@ -133,7 +138,9 @@ class Estimator(Stored, ABC):
         return self._matching_source(X, same_features)
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
-        source = self._as_source(X, is_fitted=True)
+        return self._checked_source(X, self._as_source(X, is_fitted=True), same_features)
+
+    def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
         if same_features:
             validate_data(self, _header(X, source), reset=False, skip_check_array=True)
         _check_size(source.shape, 1, source.origin, self)

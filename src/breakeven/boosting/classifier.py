@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.scores import ClassifierMixin
 from breakeven.boosting.estimator import Booster
-from breakeven.boosting.losses import Kind, Loss, probabilities
+from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.manual import with_shared_sections
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import (
@@ -20,6 +20,7 @@ from breakeven.data.targets import (
     match_labels,
 )
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.link import Link, likeliest, probabilities
 
 
 @with_shared_sections
@@ -92,7 +93,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class. GPU input gives a CuPy array, if the labels are numbers."""
-        return self._labels(self._predict(X, _likeliest, 1, np.dtype(np.int64)))
+        return self._labels(self._predict(X, likeliest, 1, np.dtype(np.int64)))
 
     @lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
@@ -108,7 +109,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from map(self._labels, self._staged(X, _likeliest))
+        yield from map(self._labels, self._staged(X, likeliest))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """`predict_proba` after each round."""
@@ -117,6 +118,11 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         """`decision_function` after each round."""
         yield from self._staged(X, _without_lone_axis)
+
+    @property
+    def _link(self) -> Link:
+        n_outputs = self.n_trees_per_iteration_
+        return Link("softmax" if n_outputs > 1 else "sigmoid", (n_outputs,))
 
     def _probabilities(self, raw: Array) -> Array:
         return probabilities(raw) if len(self.classes_) > 1 else raw * 0 + 1
@@ -144,10 +150,6 @@ class HistGradientBoostingClassifier(ClassifierMixin, Booster):
 
     def _as_given(self, y: HostArray) -> HostArray:
         return self.classes_[y]
-
-
-def _likeliest(raw: Array) -> Array:
-    return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
 
 
 def _without_lone_axis(raw: Array) -> Array:

@@ -24,7 +24,7 @@ def monotonic_directions(requested: Any, n_columns: int, names: Sequence[str] | 
         if unexpected := sorted(set(requested) - set(names), key=str):
             raise ValueError(
                 f"monotonic_cst contains {len(unexpected)} unexpected feature names: "
-                f"{unexpected[:5]}."
+                f"{unexpected[:5] + ['...'] * (len(unexpected) > 5)}."
             )
         requested = [requested.get(name, 0) for name in names]
     directions = np.asarray(requested)

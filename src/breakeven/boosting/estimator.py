@@ -151,7 +151,7 @@ class Booster(Predictor):
         self.n_trees_per_iteration_ = loss.n_outputs
         weights = as_weights(weights, "sample_weight", source.n_rows, "X")
         given = self._validation_examples(*validation, loss, has_callback=callback is not None)
-        if source.n_rows + (len(given.y) if given else 0) > MOST_ROWS:
+        if source.n_rows + sum(len(part.y) for part in given) > MOST_ROWS:
             raise ValueError(
                 f"X has {source.n_rows:,} rows, and at most {MOST_ROWS:,} can be used."
             )
@@ -162,7 +162,7 @@ class Booster(Predictor):
             )
         most_path_columns, groups = interaction_groups(self.interaction_cst, source.n_columns)
         return Problem(
-            parameters=self.get_params(deep=False),
+            parameters=self._parameters,
             loss=loss,
             seed=self._seed,
             training=Examples(X, source, y, self._weighted(y, weights)),
@@ -177,16 +177,21 @@ class Booster(Predictor):
 
     def _validation_examples(
         self, X: Any, y: Any, weights: Any, loss: Loss, has_callback: bool
-    ) -> Examples | None:
+    ) -> list[Examples]:
         if X is None and y is None and weights is None:
-            return None
+            return []
         if X is None or y is None:
-            raise ValueError("X_val and y_val must be passed together.")
+            given = "X_val" if X is not None else "y_val" if y is not None else "sample_weight_val"
+            absent = "X_val" if X is None else "y_val"
+            raise ValueError(f"{given} is provided, but {absent} was not provided.")
         if not (self.early_stopping or has_callback):
             raise ValueError(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. "
                 "Set it to 'auto' or True, or pass a callback to receive the validation scores."
             )
+        return [self._examples(X, y, weights, loss)]
+
+    def _examples(self, X: Any, y: Any, weights: Any, loss: Loss) -> Examples:
         source = self._matching_source(X)
         y = self._validation_targets(as_column(y, "y_val", source.n_rows, "X_val"), loss)
         weights = as_weights(weights, "sample_weight_val", source.n_rows, "X_val")

@@ -33,14 +33,13 @@ class Rows(NamedTuple):
 
 def divide_rows(problem: Problem) -> Rows:
     y, weights = problem.training.y, problem.training.weights
-    if problem.validation is not None:
-        is_held_out = np.repeat([False, True], [len(y), len(problem.validation.y)])
-        y = np.concatenate([y, problem.validation.y])
-        if weights is not None or problem.validation.weights is not None:
+    if problem.validation:
+        n_training, y = len(y), np.concatenate([part.y for part in problem.parts])
+        if any(part.weights is not None for part in problem.parts):
             weights = np.concatenate(
                 [np.ones(len(p.y)) if p.weights is None else p.weights for p in problem.parts]
             )
-        return Rows(y, weights, is_held_out, len(problem.validation.y))
+        return Rows(y, weights, np.arange(len(y)) >= n_training, len(y) - n_training)
     if problem.hold_out is None:
         return Rows(y, weights, np.zeros(len(y), bool), 0)
 

@@ -103,6 +103,7 @@ class Rules(NamedTuple):
     row_share: float
     column_key: int
     row_key: int
+    rounds_a_draw: int
 
 
 class Room(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.data.targets import class_sizes
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.runtime.arrays import HostArray
 from breakeven.trees.arithmetic import portable_log
 
 _LARGEST_GRADIENT, _LEAST_SPREAD = 1e30, 1e-20
@@ -80,17 +80,3 @@ class Loss:
                 f"y varies by only {high - low:.3g}, which is too little for float32 gradients. "
                 f"Rescale it to vary by more than {_LEAST_SPREAD}."
             )
-
-
-def probabilities(raw: Array) -> Array:
-    """On either device: NumPy's ufuncs hand a GPU array to CuPy."""
-    if raw.shape[1] == 1:
-        raw = raw.repeat(2, axis=1)
-        raw[:, 1] *= -1
-        with np.errstate(over="ignore"):
-            np.exp(raw, out=raw)
-        raw += 1
-        return np.reciprocal(raw, out=raw)
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds

@@ -6,8 +6,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from breakeven.runtime.arrays import HostArray
+
 # For the training rows, and for the validation rows if there are any.
 Pair: TypeAlias = tuple[float, float | None]
+# For some rows, as they are after the last batch of rounds.
+RawPredictions: TypeAlias = Callable[[HostArray], HostArray]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +37,10 @@ class Round:
 
 @dataclass(kw_only=True)
 class Monitor:
-    patience: int | None  # None without early stopping
-    tolerance: float
-    callback: Callable[[Round], object] | None
-    prints_rounds: bool
+    patience: int | None = None  # None without early stopping
+    tolerance: float = 0.0
+    callback: Callable[[Round], object] | None = None
+    prints_rounds: bool = False
     # With early stopping: the scores before the first round, and after each.
     train_scores: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
@@ -67,7 +71,7 @@ class Monitor:
             self.train_scores.append(scores[0])
             self.validation_scores += [] if scores[1] is None else [scores[1]]
 
-    def should_stop(self, n_iter: int, losses: Pair, scores: Pair) -> bool:
+    def should_stop(self, n_iter: int, losses: Pair, scores: Pair, raw: RawPredictions) -> bool:
         self._record(scores)
         news = Round(
             n_iter=n_iter,

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.export import Destination, deliver
+from breakeven.boosting.export import lightgbm_text
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.transfer import to_device, to_host
 from breakeven.runtime.arrays import Array, HostArray, slices
@@ -33,6 +35,11 @@ class Predictor(TreeModel):
         leaves = self._leaves(self._readable(X), range(self._ensemble.n_trees))
         n_outputs = len(self._ensemble.baseline)
         return leaves if n_outputs == 1 else leaves.reshape(len(leaves), -1, n_outputs)
+
+    def to_lightgbm(self, path: Destination = None) -> str | None:
+        """Write the model in LightGBM's text format. Without a path, return the text."""
+        check_is_fitted(self)
+        return deliver(lightgbm_text(self), path)
 
     def _staged(self, X: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
         source = self._readable(X)

@@ -28,6 +28,7 @@ class Recipe(NamedTuple):
 
     most_bins: int
     categorical: list[int]
+    coded: tuple[int, ...]
     directions: HostArray
     groups: HostArray
     baseline: HostArray
@@ -38,8 +39,10 @@ class Recipe(NamedTuple):
     def of(cls, problem: Problem, rows: Rows) -> "Recipe":
         weights = None if rows.weights is None else rows.training(rows.weights)
         past, most_bins = problem.past, int(problem.parameters["max_bins"])
-        baseline = past.baseline if past else problem.loss.baseline(rows.training(rows.y), weights)
-        columns = problem.categorical, problem.directions, problem.groups
+        baseline = past.baseline if past else problem.baseline
+        if baseline is None:
+            baseline = problem.loss.baseline(rows.training(rows.y), weights)
+        columns = problem.categorical, problem.coded, problem.directions, problem.groups
         return cls(most_bins, *columns, baseline, past, _sample_rows(problem, rows))
 
 
@@ -92,6 +95,9 @@ def _sample_rows(problem: Problem, rows: Rows) -> HostArray:
 def _find_bins(run: Run, recipe: Recipe) -> Bins:
     settled, memory = recipe.past.categories if recipe.past else None, run.memory
     source, categories, counts = survey(run.source, memory, recipe.categorical, settled, run.peers)
+    for column in recipe.coded:
+        is_code = categories[column] >= 0
+        categories[column], counts[column] = categories[column][is_code], counts[column][is_code]
     return Bins.find(source, memory, recipe.sample, recipe.most_bins, categories, counts, run.peers)
 
 

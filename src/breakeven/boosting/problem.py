@@ -28,7 +28,7 @@ class Problem:
     loss: Loss
     seed: int
     training: Examples
-    validation: Examples | None
+    validation: list[Examples]
     # A share of the training rows, or a number of them, to validate on instead.
     hold_out: float | int | None
     categorical: list[int]
@@ -36,11 +36,15 @@ class Problem:
     most_path_columns: int
     groups: HostArray
     past: Ensemble | None  # for a warm start
+    # For LightGBM's conventions.
+    rounds_a_draw: int = 1  # that use one sample of the rows
+    coded: tuple[int, ...] = ()  # categorical columns in which a negative value is missing
+    baseline: HostArray | None = None  # in place of the best constant
 
     @property
     def parts(self) -> list[Examples]:
         """Their rows are numbered end to end."""
-        return [self.training] if self.validation is None else [self.training, self.validation]
+        return [self.training, *self.validation]
 
     def rules(self, n_training_rows: int, measures_losses: bool) -> Rules:
         given = self.parameters
@@ -79,4 +83,5 @@ class Problem:
             row_share=float(given["subsample"]),
             column_key=key_for(self.seed, Purpose.NODE_COLUMNS),
             row_key=key_for(self.seed, Purpose.TREE_ROWS),
+            rounds_a_draw=self.rounds_a_draw,
         )

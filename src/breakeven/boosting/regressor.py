@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.scores import RegressorMixin
 from breakeven.boosting.estimator import Booster
@@ -14,6 +15,7 @@ from breakeven.boosting.manual import with_shared_sections
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.targets import as_numbers
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.link import Link
 
 
 @with_shared_sections
@@ -85,14 +87,16 @@ class HistGradientBoostingRegressor(RegressorMixin, Booster):
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """GPU input gives a CuPy array."""
-        return self._predict(X, self._from_raw, 1)[:, 0]
+        check_is_fitted(self)
+        return self._predict(X, self._link.apply, 1)[:, 0]
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """`predict` after each round."""
-        yield from self._staged(X, lambda raw: self._from_raw(raw)[:, 0])
+        yield from self._staged(X, lambda raw: self._link.apply(raw)[:, 0])
 
-    def _from_raw(self, raw: Array) -> Array:
-        return np.exp(raw) if self._raw_is_log else raw
+    @property
+    def _link(self) -> Link:
+        return Link("exponential" if self._raw_is_log else "identity", (1,))
 
     def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
         if self.loss == "quantile" and self.quantile is None:

@@ -87,7 +87,8 @@ class Rounds:
                 pace = _SECONDS_A_BATCH * count / (time.perf_counter() - started)
                 advance(count)
                 for n_iter, losses in enumerate(batch, first + 1):
-                    if monitor.should_stop(n_iter, losses, self._scores(losses)):
+                    scores = self._scores(losses)
+                    if monitor.should_stop(n_iter, losses, scores, self._engine.raw_predictions):
                         return self._harvest.ensemble()
         return self._harvest.ensemble()
 

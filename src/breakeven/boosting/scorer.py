@@ -9,7 +9,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 from sklearn.utils import _safe_indexing
 
 from breakeven.boosting.holdout import Rows, choose_rows
-from breakeven.boosting.monitor import Pair
+from breakeven.boosting.monitor import Pair, RawPredictions
 from breakeven.boosting.problem import Examples, Problem
 from breakeven.data.table import Table
 from breakeven.runtime.arrays import HostArray
@@ -45,12 +45,13 @@ class Scorer:
 
         held_out = np.flatnonzero(rows.is_held_out)
         self._samples = [sample(training, _take(problem.training, training))]
-        if problem.validation is not None:
-            self._samples.append(sample(held_out, problem.validation.X))
+        if problem.validation:
+            (given,) = problem.validation
+            self._samples.append(sample(held_out, given.X))
         elif rows.n_held_out:
             self._samples.append(sample(held_out, _take(problem.training, held_out)))
 
-    def __call__(self, trees: Ensemble, raw_predictions: Callable[[HostArray], HostArray]) -> Pair:
+    def __call__(self, trees: Ensemble, raw_predictions: RawPredictions) -> Pair:
         first, *others = (self._score(trees, s, raw_predictions(s.rows)) for s in self._samples)
         return first, others[0] if others else None
 

@@ -46,12 +46,21 @@ def _from_pandas(frame: Any) -> Source:
 
 
 def _pandas_column(name: object, series: Any) -> pa.Array:
-    if hasattr(series, "cat") and hasattr(series.cat.categories, "closed"):
+    if _is_cut(series):
         series = series.cat.rename_categories(_spell_interval)  # from `pandas.cut`
     try:
         return pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
     except pa.ArrowException as error:
         raise ValueError(f"Column {name!r} of X has no single real type: {error}") from error
+
+
+def has_intervals(X: Any, column: int) -> bool:
+    """Which a source has as text."""
+    return nw.dependencies.is_pandas_dataframe(X) and _is_cut(X.iloc[:, column])
+
+
+def _is_cut(series: Any) -> bool:
+    return hasattr(series, "cat") and hasattr(series.cat.categories, "closed")
 
 
 def _spell_interval(interval: Any) -> str:

@@ -23,6 +23,7 @@ from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_classifier_sections
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.runtime.notices import warn
+from breakeven.trees.link import Link
 
 
 class _Classifier(ClassifierMixin, Forest):
@@ -63,6 +64,11 @@ class _Classifier(ClassifierMixin, Forest):
     @property
     def _classes(self) -> list[HostArray]:
         return self.classes_ if self.n_outputs_ > 1 else [self.classes_]
+
+    @property
+    def _link(self) -> Link:
+        widths = tuple(map(len, self._classes))
+        return Link("identity_multiclass", widths, is_average=True, is_joint=True)
 
     @property
     def _first_channels(self) -> HostArray:

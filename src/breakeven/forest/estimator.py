@@ -125,15 +125,17 @@ class Forest(Predictor):
         categorical, self.n_outputs_ = self._learn_columns(X, source, is_warm), len(y)
         targets, n_classes = self._learn_targets(y, is_warm)
         weights = self._weighted(targets, as_weights(weights, "sample_weight", n_rows, "X"))
+        bags = Bags.of(self._seed, n_rows, weights, self.bootstrap, self.max_samples)
+        self._bag_weight = float(bags.n_draws or (n_rows if weights is None else weights.sum()))
         return Problem(
-            parameters=self.get_params(deep=False),
+            parameters=self._parameters,
             X=X,
             n_columns=source.n_columns,
             categorical=categorical,
             targets=targets,
             n_classes=n_classes,
             is_random=self._is_random,
-            bags=Bags.of(self._seed, n_rows, weights, self.bootstrap, self.max_samples),
+            bags=bags,
             weights=integer_weights(None if self.bootstrap else weights),
             balances_bags=self._balances_bags,
             past=self._ensemble if is_warm else None,
@@ -147,15 +149,23 @@ class Forest(Predictor):
         with self._own_threads():
             return job._replace(most_threads=n_threads()), request
 
-    def _check_options(self) -> None:
-        unsupported = {
+    @property
+    def _can_sweep(self) -> bool:
+        """If not, the ordinary route meets the refusal in each fit."""
+        return not self._unsupported
+
+    @property
+    def _unsupported(self) -> list[str]:
+        given = {
             "ccp_alpha": self.ccp_alpha > 0,
             "monotonic_cst": self.monotonic_cst is not None,
             "criterion='absolute_error'": self.criterion == "absolute_error",
         }
-        for name, is_given in unsupported.items():
-            if is_given:
-                raise ValueError(f"{type(self).__name__} does not support {name}.")
+        return [name for name, is_given in given.items() if is_given]
+
+    def _check_options(self) -> None:
+        if self._unsupported:
+            raise ValueError(f"{type(self).__name__} does not support {self._unsupported[0]}.")
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
         if not self.bootstrap and self.oob_score:

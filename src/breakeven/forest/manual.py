@@ -32,6 +32,8 @@ _ATTRIBUTES = """
 n_features_in_, n_outputs_ : int
 feature_importances_ : ndarray of shape (n_features_in_,)
 oob_score_ : float, with `oob_score`
+estimators_ : sequence of scikit-learn's trees
+    Made as they are asked for, as by `plot_tree(model.estimators_[0])`.
 estimators_samples_ : list of ndarray
 is_categorical_ : ndarray of shape (n_features_in_,), or None if no column is
 feature_names_in_ : ndarray, if X had string column names

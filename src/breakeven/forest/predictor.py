@@ -1,7 +1,8 @@
 """A fitted forest: the mean of its trees, the paths through them, and the bags they grew from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from breakeven.base.run import Run
 from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
+from breakeven.forest import export
 from breakeven.forest.bagging import Bags
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.runtime.settings import config, n_threads
@@ -25,6 +27,33 @@ T = TypeVar("T")
 class Predictor(TreeModel):
     _takes_infinity: ClassVar[bool] = False
     _bags: tuple[Any, ...]  # the fields of `Bags`
+    _bag_weight: float  # in the units of `sample_weight`
+
+    @property
+    def estimators_(self) -> Sequence[Any]:
+        """The trees as scikit-learn's, each made when it is asked for. They are copies."""
+        check_is_fitted(self)
+        return export.Trees(copy(self))
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted tree of scikit-learn's with this forest's parameters."""
+        check_is_fitted(self)
+        return export.template(self)
+
+    def to_sklearn(self) -> Any:
+        """scikit-learn's class of this name, fitted, with the same trees."""
+        check_is_fitted(self)
+        return export.to_sklearn(self)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
 
     @property
     def feature_importances_(self) -> HostArray:

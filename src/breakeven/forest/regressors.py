@@ -14,6 +14,7 @@ from breakeven.data.targets import as_numbers
 from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_regressor_sections
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.trees.link import Link
 
 
 class _Regressor(RegressorMixin, Forest):
@@ -31,6 +32,10 @@ class _Regressor(RegressorMixin, Forest):
         """The mean of the trees, with a column for each output if there are several."""
         check_is_fitted(self)
         return self._shaped(self._predict(X, self._mean, self.n_outputs_))
+
+    @property
+    def _link(self) -> Link:
+        return Link("identity", (1,) * self.n_outputs_, is_average=True, is_joint=True)
 
     def _shaped(self, by_output: Array) -> Array:
         return by_output if self.n_outputs_ > 1 else by_output[:, 0]

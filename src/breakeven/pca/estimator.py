@@ -21,7 +21,7 @@ from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.dataset import Dataset
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_device
-from breakeven.pca import cost
+from breakeven.pca import cost, export
 from breakeven.pca.distributed import fit_on_workers
 from breakeven.pca.fitting import Fit, Fitter, History, project, stages_for
 from breakeven.pca.gaussian import Gaussian
@@ -227,6 +227,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def get_precision(self) -> HostArray:
         """The inverse of `get_covariance`."""
         return self._gaussian().precision().astype(self.components_.dtype, copy=False)
+
+    def to_sklearn(self) -> Any:
+        """scikit-learn's `PCA`, fitted. With `scale` or `missing`, a pipeline that ends in one."""
+        check_is_fitted(self)
+        return export.to_sklearn(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -56,7 +56,8 @@ class Problem:
         values = self.cleaned(values)[: self.max_count]
         if isinstance(self.wanted, str):
             return count_by_evidence(values / (self.n_samples - 1), self.n_samples)
-        return count_by_fraction(values / self.trace, self.wanted)
+        freedom = self.n_samples - 1  # The ratios then round as `explained_variance_ratio_` does.
+        return count_by_fraction(values / freedom / (self.trace / freedom), self.wanted)
 
     def count_to_resolve(self, values: HostArray) -> int:
         """How many of the leading eigenvalues must be accurate."""

@@ -45,7 +45,8 @@ class Solver:
         if isinstance(wanted, str):
             if is_truncated:
                 raise ValueError(
-                    f"n_components={wanted!r} does not work with svd_solver={self.svd_solver!r}"
+                    f"n_components={wanted!r} cannot be a string with "
+                    f"svd_solver={self.svd_solver!r}"
                 )
             if data.n_rows < data.n_columns:
                 raise ValueError("n_components='mle' is only supported if n_samples >= n_features")

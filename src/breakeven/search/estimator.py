@@ -99,6 +99,11 @@ class _Search(Stored):
             raise ValueError(
                 "No fits were performed. Was the CV iterator empty? Were there no candidates?"
             )
+        if len(splits) != (promised := splitter.get_n_splits(X, y, **routed.splitter.split)):
+            raise ValueError(
+                "cv.split and cv.get_n_splits return inconsistent results. "
+                f"Expected {promised} splits, got {len(splits)}"
+            )
         n_fits = len(splits) * len(candidates)
         if self.verbose:
             print(
@@ -124,9 +129,12 @@ class _Search(Stored):
             self._check_refit_for_multimetric(outcomes[0]["test_scores"])
             metric = self.refit
         self.cv_results_, self.n_splits_, self.multimetric_ = results, len(splits), is_multimetric
-        self.scorer_ = getattr(scorer, "_scorers", scorer)
+        self._keep_scorer(scorer)
         if self.refit or not is_multimetric:
             self._choose_best(metric)
+
+    def _keep_scorer(self, scorer: Any) -> None:
+        self.scorer_ = getattr(scorer, "_scorers", scorer)
 
     def _choose_best(self, metric: str) -> None:
         results = self.cv_results_

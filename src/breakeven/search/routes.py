@@ -60,7 +60,7 @@ def _batch_key(model: Any, settings: dict[str, Any], grader: Grader) -> tuple[An
     # A subclass may fit in its own way.
     if not (isinstance(last, Estimator) and type(last).__module__.startswith("breakeven.")):
         return None
-    if not (last._can_sweep and _is_valid(last)):
+    if not (_is_valid(last) and last._can_sweep):
         return None
     is_pairwise = get_tags(last).input_tags.pairwise
     if last is model:

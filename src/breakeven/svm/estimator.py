@@ -19,12 +19,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.dask_fits import takes_dask
 from breakeven.base.estimator import Estimator
+from breakeven.base.export import Destination, deliver
 from breakeven.base.run import Run, execute
 from breakeven.base.sweep import Outline, Sweep
 from breakeven.cluster.collections import client_for
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
-from breakeven.data.targets import as_column, as_weights
+from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
@@ -32,7 +33,7 @@ from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 from breakeven.runtime.crowd import head_start
 from breakeven.runtime.notices import warn
-from breakeven.svm import cost, features
+from breakeven.svm import cost, export, features
 from breakeven.svm.distributed import fit_on_a_worker
 from breakeven.svm.duals import Kind, Sample, Task
 from breakeven.svm.features import Features
@@ -122,6 +123,19 @@ class SupportVectorMachine(Estimator):
         normals.flags.writeable = False
         return normals
 
+    def to_sklearn(self) -> Any:
+        """scikit-learn's class of this name, fitted, with the same support vectors."""
+        check_is_fitted(self)
+        return export.to_sklearn(self)
+
+    def to_libsvm(self, path: Destination = None) -> str | None:
+        """Write the model in LIBSVM's format. Without a path, return the text.
+
+        LIBSVM's labels are integers. Any others are written as their places in `classes_`.
+        """
+        check_is_fitted(self)
+        return deliver(export.libsvm_text(self), path)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
@@ -195,7 +209,13 @@ class SupportVectorMachine(Estimator):
         if self._kind == Kind.ONE_CLASS:
             y = np.zeros(n_rows)
         self._require_targets(y)
-        return as_column(y, "y", n_rows, "X"), as_weights(weights, "sample_weight", n_rows, "X")
+        y = as_column(y, "y", n_rows, "X")
+        if weights is not None and not np.isscalar(weights):
+            name = "sample_weight"  # As in scikit-learn, a negative one leaves its row out.
+            weights = as_numbers(as_column(weights, name, n_rows, "X"), name).clip(0)
+            if not weights.any():
+                raise ValueError("Invalid input - all samples have zero or negative weights.")
+        return y, as_weights(weights, "sample_weight", n_rows, "X")
 
     def _folds(self, sample: Sample) -> Folds | None:
         return None
@@ -235,7 +255,8 @@ class SupportVectorMachine(Estimator):
         if not fit.is_converged:
             limit = f"max_iter={self.max_iter}" if self.max_iter >= 0 else "the limit on steps"
             warn(
-                f"Solver terminated early ({limit}). Scale X, lower C, or raise max_iter.",
+                f"Solver terminated early ({limit}).  Consider pre-processing your data with "
+                "StandardScaler or MinMaxScaler. Or lower C, or raise max_iter.",
                 ConvergenceWarning,
             )
 

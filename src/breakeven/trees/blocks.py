@@ -40,8 +40,8 @@ def round_down(thresholds: HostArray, out: HostArray) -> None:
         out[i] = np.nextafter(nearest, lowest) if nearest > threshold else nearest
 
 
-def float_blocks(source: Source, memory: Memory) -> Iterator[Block]:
-    """Each block is valid until the next one is asked for."""
+def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterator[Block]:
+    """Each block is valid until the next one is asked for. `absent` fills a sparse matrix."""
     matrix, real = source.matrix, exact_float(source.dtype)
     is_resident = memory.gpu_index is not None and source.gpu_index is not None
     if is_resident and matrix is not None and matrix.dtype == real:
@@ -51,10 +51,10 @@ def float_blocks(source: Source, memory: Memory) -> Iterator[Block]:
     block_bytes = min(_MOST_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
     for values, first_row, _ in source.blocks(block_bytes):
         if source.is_sparse and isinstance(memory, HostMemory):
-            values = values.toarray()
+            values = _densified(values, memory, absent) if absent else values.toarray()
         values = memory.bring(values, source.dtype, transient=True)
         if isinstance(values, Csr):
-            values = _densified(values, memory)
+            values = _densified(values, memory, absent)
         yield Block(values.astype(exact_float(values.dtype), copy=False), first_row)
 
 
@@ -73,9 +73,9 @@ def finite_blocks(
         yield block
 
 
-def _densified(csr: Csr, memory: Memory) -> Array:
+def _densified(csr: Csr, memory: Memory, absent: float) -> Array:
     xp = memory.xp
-    dense = xp.zeros(csr.shape, csr.data.dtype)
+    dense = xp.full(csr.shape, absent, exact_float(csr.data.dtype))
     rows = xp.searchsorted(csr.indptr, xp.arange(len(csr.data)), side="right") - 1
     dense[rows, csr.indices] = csr.data
     return dense

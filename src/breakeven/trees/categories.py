@@ -13,13 +13,15 @@ import pyarrow.compute as pc
 from breakeven.cluster.peers import Peers
 from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
 from breakeven.data.columns import numeric_dtype
+from breakeven.data.frames import has_intervals
 from breakeven.data.memory import Memory
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import Array, HostArray
 from breakeven.trees.blocks import float_blocks
 
-# By column, ascending: float64 for numbers, and objects for text.
+# By column: ascending float64 for numbers, and objects for text. Where another library's model
+# reads a column as codes, a last NaN stands for every other code, and fractions are dropped.
 Categories: TypeAlias = dict[int, HostArray]
 
 
@@ -94,6 +96,22 @@ def text_columns(source: Source, columns: list[int]) -> list[int]:
     if not isinstance(source, ArrowSource):
         return []
     return [column for column in columns if numeric_dtype(source.types[column]) is None]
+
+
+def frame_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
+    """For those columns that a frame would hold as categories, the kind of their labels."""
+    types = source.types if columns and isinstance(source, ArrowSource) else ()
+    return {
+        column: "other" if has_intervals(X, column) else label_kind(types[column])
+        for column in (columns if types else ())
+        if pa.types.is_dictionary(types[column]) or numeric_dtype(types[column]) is None
+    }
+
+
+def label_kind(arrow_type: pa.DataType) -> str:
+    if (dtype := numeric_dtype(arrow_type)) is None:
+        return "text" if is_text(arrow_type) else "other"
+    return {"b": "bool", "f": "float"}.get(dtype.kind, "int")
 
 
 def _find_dictionaries(source: Source, columns: list[int], peers: Peers) -> Categories:

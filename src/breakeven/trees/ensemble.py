@@ -1,6 +1,6 @@
 """Fitted trees as plain arrays: the form in which they are stored, whatever made them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,15 @@ from breakeven.trees.categories import Categories
 
 LEAF = -1
 NUMERIC = -1
+BY_NODE = {
+    "columns": np.int32,
+    "links": np.int32,
+    "thresholds": np.float64,
+    "missing_left": np.bool_,
+    "set_starts": np.int32,
+    "n_samples": np.int32,
+    "gains": np.float64,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +41,11 @@ class Ensemble:
     columns: HostArray  # or LEAF
     # The left child, counted from the root, with the right one next. In a leaf, its first value.
     links: HostArray
-    thresholds: HostArray
+    thresholds: HostArray  # In a forest's leaf, its rows' weight, in a unit of the tree's own.
     missing_left: HostArray
     set_starts: HostArray  # in `set_words`, or NUMERIC
     n_samples: HostArray
-    gains: HostArray
+    gains: HostArray  # In a regression forest's leaf, its impurity.
 
     # One bit for each of the column's categories, from the lowest bit of the first word on.
     set_words: HostArray
@@ -78,6 +87,12 @@ class Ensemble:
         """Each column's share of the gain of the splits among those nodes."""
         totals = np.bincount(self.columns[nodes] - LEAF, self.gains[nodes], n_columns + 1)[1:]
         return totals / (totals.sum() or 1.0)
+
+    def part(self, trees: range) -> "Ensemble":
+        """Those trees, which share the whole's values and sets."""
+        roots = self.roots[trees.start : trees.stop + 1]
+        by_node = {name: getattr(self, name)[roots[0] : roots[-1]] for name in BY_NODE}
+        return replace(self, roots=roots - roots[0], **by_node)
 
     def followed_by(self, later: "Ensemble") -> "Ensemble":
         """These trees, then those of `later`, whose baseline is not used."""

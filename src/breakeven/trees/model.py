@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
 from breakeven.base.run import Run
@@ -22,10 +23,13 @@ from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.categories import (
     categorical_columns,
     encode_text,
+    frame_kinds,
     listed_columns,
     text_columns,
 )
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.export import to_treelite
+from breakeven.trees.link import Link
 
 T = TypeVar("T")
 MOST_ROWS = 2**31 - 1
@@ -33,9 +37,22 @@ MOST_ROWS = 2**31 - 1
 
 class TreeModel(Estimator):
     _ensemble: Ensemble
+    _frame_kinds: dict[int, str]  # as `frame_kinds` gives them
     _takes_infinity: ClassVar[bool] = True
     # While a scorer looks at a fit: the rows that it is given, and their predictions.
     _foreseen: tuple[Any, HostArray] | None = None
+
+    def to_treelite(self) -> Any:
+        """A `treelite.Model` with the same predictions. It needs the `interop` extra.
+
+        It reads text as its place in the list `attributes["categories"][str(column)]`.
+        """
+        check_is_fitted(self)
+        return to_treelite(self._ensemble, self._link, self.n_features_in_)
+
+    @property
+    @abstractmethod
+    def _link(self) -> Link: ...
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")
@@ -156,6 +173,7 @@ class TreeModel(Estimator):
                 )
         else:
             self._record_features(X, source)
+            self._frame_kinds = frame_kinds(X, source, categorical)
             self._seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
         self.is_categorical_ = (
             np.isin(range(source.n_columns), categorical) if categorical else None

@@ -30,4 +30,9 @@ def category_index(lookup: Lookup, place: int, value: float) -> int:
         half = count >> 1
         at += half * (lookup.values[np.uint64(at + half)] <= value)
         count -= half
-    return at - first if lookup.values[at] == value else -1
+    if lookup.values[at] == value:
+        return at - first
+    last = lookup.starts[place + 1] - 1
+    if not np.isnan(lookup.values[last]) or np.isnan(value):
+        return -1
+    return (at if lookup.values[at] == np.floor(value) else last) - first

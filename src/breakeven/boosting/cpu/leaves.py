@@ -7,12 +7,16 @@ from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
 from breakeven.boosting.cpu.partition import column_start, has_code
 from breakeven.boosting.cpu.scoring import clamp, count_of
 from breakeven.boosting.cpu.sharing import Desk
-from breakeven.boosting.layout import NOT_IN_TREE, Data, Room, Rules, State
+from breakeven.boosting.layout import MISSING_BIN, NOT_IN_TREE, Data, Room, Rules, State
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.runtime.simd import load, repeat, store, where
 from breakeven.runtime.team import Member
 
 _SIGN, _DIGITS = 1 << 31, 256
+# Testing a tile at so many forks takes about as long as walking one row down a tree.
+_TILE_ROWS, _FORKS_A_WALK = 64, 8
+_MOST_SWEPT_FORKS = 127  # A node's number is then one byte.
 
 
 @compiled_part
@@ -51,6 +55,7 @@ def _first_from(rows: HostArray, least: int) -> int:
 def move_other_rows(
     room: Room,
     desk: Desk,
+    is_categorical: HostArray,
     finished: HostArray,
     rows: HostArray,
     raw: HostArray,
@@ -58,8 +63,65 @@ def move_other_rows(
     stop: int,
     spare: HostArray,
 ) -> None:
-    """The same for rows that the tree has not seen. They walk in turns, so that loads overlap."""
+    """The same for rows that the tree has not seen."""
     mine = rows[_first_from(rows, start) : _first_from(rows, stop)]
+    if len(mine):
+        n_swept = _sweep(room, desk, is_categorical, finished, mine, raw, spare)
+        _walk(room, desk, finished, mine[n_swept:], raw, spare)
+
+
+@compiled_inline
+def _sweep(
+    room: Room,
+    desk: Desk,
+    is_categorical: HostArray,
+    finished: HostArray,
+    mine: HostArray,
+    raw: HostArray,
+    spare: HostArray,
+) -> int:
+    """Test a tile of neighbouring rows at every fork, in vectors. Returns the rows it moved."""
+    forks, starts, at = spare, spare[_MOST_SWEPT_FORKS:], spare[_DIGITS:].view(np.uint8)
+    n_forks = 0
+    for index in range(len(finished)):
+        node = finished[index]
+        if index > 2 * n_forks:
+            break
+        if node["left"]:
+            if is_categorical[node["column"]] or n_forks == _MOST_SWEPT_FORKS:
+                return 0
+            forks[n_forks], starts[n_forks] = index, column_start(room, desk, node["column"])
+            n_forks += 1
+    n_tiles = (mine[-1] - mine[0]) // _TILE_ROWS + 1
+    if desk.row_step != 1 or n_tiles * n_forks > _FORKS_A_WALK * len(mine):
+        return 0
+    n_moved = 0
+    while n_moved < len(mine) and mine[n_moved] + _TILE_ROWS <= len(raw):
+        first = mine[n_moved]
+        places = repeat(np.uint8(0), _TILE_ROWS)
+        for i in range(n_forks):
+            node = finished[np.uint64(forks[i])]
+            # Where missing values go left, their code wraps round to be the lowest.
+            turn = has_code(node["left_codes"], MISSING_BIN)
+            codes = load(desk.by_column, starts[i] + first, _TILE_ROWS) + turn
+            here, left = places == forks[i], node["left"]
+            places = where(
+                here & (codes <= node["bin"] + turn), left, where(here, left + 1, places)
+            )
+        store(at, 0, places)
+        for row in mine[n_moved:]:
+            if row >= first + _TILE_ROWS:
+                break
+            raw[np.uint32(row)] += finished[at[np.uint32(row - first)]]["value"]
+            n_moved += 1
+    return n_moved
+
+
+@compiled_inline
+def _walk(
+    room: Room, desk: Desk, finished: HostArray, mine: HostArray, raw: HostArray, spare: HostArray
+) -> None:
+    """Rows take one step each in turn, so that loads overlap."""
     at, walking = spare[:_DIGITS], spare[_DIGITS:]
     for first in range(0, len(mine), _DIGITS):
         tile = mine[first : first + _DIGITS]

@@ -25,7 +25,7 @@ def column_start(room: Room, desk: Desk, column: int) -> Integer:
 @compiled_part
 def draw_rows(member: Member, rules: Rules, data: Data, desk: Desk, round_: int) -> int:
     """List the round's training rows, then the others, and count the first. -1 if disbanded."""
-    key, scratch = mix(rules.row_key, round_), desk.drawn[1]
+    key, scratch = mix(rules.row_key, round_ // rules.rounds_a_draw), desk.drawn[1]
     start, stop = share(member, rules.n_rows, 1)
     front, back = start, stop - 1
     for row in range(start, stop):

@@ -163,16 +163,23 @@ def _apply(
                 restore_monotony(data.directions, finished, tree.nodes, tree.growth[0]["n_ordered"])
             if not barrier(member):
                 return False
-        move_all_rows(member, rules, room, state, desk, wave, which)
+        move_all_rows(member, rules, room, data, state, desk, wave, which)
     return barrier(member)
 
 
 @compiled_inline
 def move_all_rows(
-    member: Member, rules: Rules, room: Room, state: State, desk: Desk, wave: Wave, which: int
+    member: Member,
+    rules: Rules,
+    room: Room,
+    data: Data,
+    state: State,
+    desk: Desk,
+    wave: Wave,
+    which: int,
 ) -> None:
     start, stop = share(member, rules.n_rows, 1)
     raw, finished = state.raw[wave.first_output + which], wave.trees[which]
     move_rows(rules, tree_of(state, which), finished, state.rows[which, 0], raw, start, stop)
-    others = desk.drawn[0][wave.n_drawn :]
-    move_other_rows(room, desk, finished, others, raw, start, stop, desk.integers[member.rank])
+    others, spare = desk.drawn[0][wave.n_drawn :], desk.integers[member.rank]
+    move_other_rows(room, desk, data.is_categorical, finished, others, raw, start, stop, spare)

@@ -98,7 +98,7 @@ def _run_stage(
         build_histograms(member, rules, room, data, state, desk, wave)
     elif stage == _MOVE:
         for which in range(wave.n_trees):
-            move_all_rows(member, rules, room, state, desk, wave, which)
+            move_all_rows(member, rules, room, data, state, desk, wave, which)
     elif stage == _NORMALIZE:
         start, stop = share(member, rules.n_rows, 1)
         normalize(state, start, stop, desk.floats[member.rank])

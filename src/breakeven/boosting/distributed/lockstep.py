@@ -74,7 +74,8 @@ class LockstepEngine:
         losses = np.zeros((max(n_rounds, 1), 2, 3), np.int64)
         for place, round_ in enumerate(range(first_round, first_round + n_rounds)):
             if rules.row_share < 1:
-                chances = _chances(mix(rules.row_key, round_), self._row_numbers)
+                key = mix(rules.row_key, round_ // rules.rounds_a_draw)
+                chances = _chances(key, self._row_numbers)
                 self._draw(self._is_training & (chances < rules.row_share))
             for first in range(0, rules.n_outputs, wave):
                 outputs = place, slice(first, first + wave)

@@ -125,7 +125,8 @@ extern "C" __global__ void draw_rows(Fit fit) {
   const Wave wave = *fit.desk.wave;
   if (!wave.is_at(UNPLANTED) || wave.first_output) return;
   constexpr int TURNS = 16;
-  const int64 key = mix(fit.rules.row_key, wave.round), n_rows = fit.rules.n_rows;
+  const int64 key = mix(fit.rules.row_key, wave.round / fit.rules.rounds_a_draw);
+  const int64 n_rows = fit.rules.n_rows;
   const int lane = threadIdx.x % WARP;
   FOR_EACH_IN_GRID(thread, (n_rows + TURNS * WARP - 1) / (TURNS * WARP) * WARP) {
     const int64 first = (thread - lane) * TURNS + lane;

@@ -85,7 +85,7 @@ struct Rules {
   int64 least_rows, most_leaves, most_depth, is_monotonic;
   int64 limits_columns, most_path_columns, n_group_words;
   float64 node_column_share, row_share;
-  int64 column_key, row_key;
+  int64 column_key, row_key, rounds_a_draw;
 
   __device__ int count(Sums sums) const { return sums.mass & ((1ll << count_bits) - 1); }
   __device__ int64 hessian(Sums sums) const { return sums.mass >> count_bits; }

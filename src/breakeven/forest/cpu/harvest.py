@@ -15,7 +15,10 @@ from breakeven.forest.cpu.scratch import (
 from breakeven.forest.layout import SET_WORDS, Data, Rules, TreeArrays
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled_inline, compiled_part
+from breakeven.trees.arithmetic import log
 from breakeven.trees.ensemble import LEAF, NUMERIC
+
+_IMPURITY_UNITS = 2.0**56
 
 
 @compiled_part
@@ -63,13 +66,14 @@ def write(
         at, is_fork = node["place"], node["column"] != LEAF
         has_set = is_fork and data.is_categorical[node["column"]]
         out.columns[at], out.n_samples[at] = node["column"], node["n_rows"]
-        out.thresholds[at] = node["threshold"] if is_fork else 0
+        entries = tree.entries[node["start"] :][: node["n_rows"]]
+        weight = 0 if is_fork else _weigh(entries)
+        out.thresholds[at] = node["threshold"] if is_fork else weight
         out.missing_left[at] = is_fork and node["missing_left"]
         out.gains[at] = node["gain"] * spec["gain_unit"] if is_fork and node["gain"] > 0 else 0
         out.set_starts[at] = SET_WORDS * node["sets"] if has_set else NUMERIC
         for word in range(SET_WORDS * has_set):
             out.set_words[out.set_starts[at] + word] = tree.sets[index].view(np.uint32)[word]
-        entries = tree.entries[node["start"] :][: node["n_rows"]]
         if is_fork:
             out.links[at] = 2 * node["forks"] + 1
             _place_children(node, has_set, tree.nodes)
@@ -77,7 +81,16 @@ def write(
             out.links[at] = entries[0]["target"]
         else:
             out.links[at] = rules.n_shared_values + node["values"]
-            _write_values(rules, data, entries, scratch.by_class, node["values"], out)
+            first, by_class = node["values"], scratch.by_class
+            out.gains[at] = _write_values(rules, data, entries, weight, by_class, first, out)
+
+
+@compiled_inline
+def _weigh(entries: HostArray) -> int:
+    weight = 0
+    for i in range(len(entries)):
+        weight += entries[i]["weight"]
+    return weight
 
 
 @compiled_inline
@@ -92,30 +105,59 @@ def _place_children(node: Any, has_set: bool, nodes: HostArray) -> None:
 
 @compiled_part
 def _write_values(
-    rules: Rules, data: Data, entries: HostArray, by_class: HostArray, first: int, out: TreeArrays
-) -> None:
-    at, weight = first, 0
-    for i in range(len(entries)):
-        weight += entries[i]["weight"]
+    rules: Rules,
+    data: Data,
+    entries: HostArray,
+    weight: int,
+    by_class: HostArray,
+    first: int,
+    out: TreeArrays,
+) -> float:
+    """Returns a regressor's impurity."""
+    at, impurity = first, 0.0
     for output in range(rules.n_outputs):
         if not rules.n_classes:
-            at = _put(out, at, output, _mean(rules, data, entries, output, weight))
+            mean = target_of(data, entries[0], output)
+            if not is_constant(data, entries, output):
+                mean = _mean(rules, data, entries, output, weight)
+                impurity += _impurity(rules, data, entries, output, weight, mean)
+            at = _put(out, at, output, mean)
             continue
         start, stop = weigh_classes(data, entries, output, by_class)
         for channel in range(start, stop):
             if by_class[channel]:
                 at, by_class[channel] = _put(out, at, channel, by_class[channel] / weight), 0
     out.is_last[at - 1] = True
+    return impurity / rules.n_outputs
 
 
 @compiled_inline
 def _mean(rules: Rules, data: Data, entries: HostArray, output: int, weight: int) -> float:
-    if is_constant(data, entries, output):
-        return target_of(data, entries[0], output)
     total = 0
     for i in range(len(entries)):
         total += amount_of(rules, data, entries[i], output)
     return data.floors[output] + total / weight / rules.scale
+
+
+@compiled_inline
+def _impurity(
+    rules: Rules, data: Data, entries: HostArray, output: int, weight: int, mean: float
+) -> float:
+    """Summed as integers, in a unit that the farthest target sets."""
+    reach, total = 0.0, 0
+    for i in range(len(entries)):
+        reach = max(reach, abs(target_of(data, entries[i], output) - mean))
+    for i in range(len(entries)):
+        target = target_of(data, entries[i], output)
+        term = (target - mean) / reach
+        if not rules.takes_logs:
+            term *= term
+        elif target > 0 and mean > 0:
+            term = target / reach * log(target / mean) - term
+        else:
+            term = abs(term)
+        total += int(np.rint(entries[i]["weight"] / weight * term * _IMPURITY_UNITS))
+    return max(total, 0) / _IMPURITY_UNITS * reach * (1.0 if rules.takes_logs else reach)
 
 
 @compiled_inline

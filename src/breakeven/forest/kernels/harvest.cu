@@ -3,6 +3,7 @@
 // with a leaf that is not known to be pure.
 
 constexpr int THREADS = 128;
+constexpr float64 IMPURITY_UNITS = 1ll << 56;
 
 struct TreeArrays {
   int32 *columns, *links;
@@ -87,11 +88,38 @@ extern "C" __global__ void measure(const Wave wave, const Level level, const Lev
   level.nodes[index] = node;
 }
 
-__device__ void write_mixed(const Wave& wave, const Entry* entries, int n_rows, int64 at,
-                            const TreeArrays& out) {
+// For a whole warp, as are the next two.
+__device__ int64 weigh(const Entry* entries, int n_rows) {
   int64 weight = 0;
   for (uint32 i = lane(); i < n_rows; i += WARP) weight += entries[i].weight;
-  const float64 total = warp_sum(weight);
+  return warp_sum(weight);
+}
+
+__device__ float64 impurity_of(const Wave& wave, const Entry* entries, int n_rows, int output,
+                               float64 weight, float64 mean) {
+  float64 reach = 0;
+  for (uint32 i = lane(); i < n_rows; i += WARP) {
+    reach = greater(reach, fabs(wave.target_of(entries[i], output) - mean));
+  }
+  for (int distance = WARP / 2; distance > 0; distance /= 2) {
+    reach = greater(reach, __shfl_xor_sync(WHOLE_WARP, reach, distance));
+  }
+  int64 total = 0;
+  for (uint32 i = lane(); i < n_rows; i += WARP) {
+    const float64 target = wave.target_of(entries[i], output);
+    float64 term = (target - mean) / reach;
+    if (!wave.takes_logs) term *= term;
+    else if (target > 0 && mean > 0) term = target / reach * portable_log(target / mean) - term;
+    else term = fabs(term);
+    total += int64(rint(entries[i].weight / weight * term * IMPURITY_UNITS));
+  }
+  return greater(warp_sum(total), 0ll) / IMPURITY_UNITS * reach * (wave.takes_logs ? 1 : reach);
+}
+
+// Returns a regressor's impurity.
+__device__ float64 write_mixed(const Wave& wave, const Entry* entries, int n_rows, float64 total,
+                               int64 at, const TreeArrays& out) {
+  float64 impurity = 0;
   for (int output = 0; output < wave.n_outputs; output++) {
     if (wave.n_classes) {
       weigh_classes(wave, entries, n_rows, output, [&](int channel, int64 own) {
@@ -111,10 +139,12 @@ __device__ void write_mixed(const Wave& wave, const Entry* entries, int n_rows, 
     const float64 mean = wave.floors[output] + warp_sum(sum) / total / wave.scale;
     varies = __ballot_sync(WHOLE_WARP, varies);
     if (lane() == 0) out.put(at, output, varies ? mean : first, false);
+    if (varies) impurity += impurity_of(wave, entries, n_rows, output, total, mean);
     at++;
   }
   __syncwarp();
   if (lane() == 0) out.is_last[at - 1] = true;
+  return impurity / wave.n_outputs;
 }
 
 __device__ void place_children(const Node& node, bool has_set, Node& left, Node& right) {
@@ -134,18 +164,29 @@ extern "C" __global__ void write_level(const Wave wave, const Level level, const
   const bool is_real = index >= 0 && node.place >= 0, is_fork = node.column != LEAF;
   const int64* firsts = out.firsts + 3 * node.tree;
   const int64 link = firsts[1] + node.values, own_values = link - out.firsts[1];
-  help(wave, node, is_real && !is_fork && !node.is_pure,
-       [&](int owner, const Entry* entries, int n_rows) {
-    write_mixed(wave, entries, n_rows, __shfl_sync(WHOLE_WARP, own_values, owner), out);
+  const bool is_leaf = is_real && !is_fork, is_small = node.n_rows <= WARP;
+  float64 weight = 0, impurity = 0;
+  for (int i = 0; is_leaf && is_small && i < node.n_rows; i++) {
+    weight += wave.entries[node.start + i].weight;
+  }
+  help(wave, node, is_leaf && !is_small, [&](int owner, const Entry* entries, int n_rows) {
+    const int64 found = weigh(entries, n_rows);
+    if (lane() == owner) weight = found;
+  });
+  help(wave, node, is_leaf && !node.is_pure, [&](int owner, const Entry* entries, int n_rows) {
+    const float64 total = __shfl_sync(WHOLE_WARP, weight, owner);
+    const int64 first = __shfl_sync(WHOLE_WARP, own_values, owner);
+    const float64 found = write_mixed(wave, entries, n_rows, total, first, out);
+    if (lane() == owner) impurity = found;
   });
   if (!is_real) return;
 
   const int64 at = firsts[0] - out.firsts[0] + node.place, set = firsts[2] + SET_WORDS * node.sets;
   const bool has_set = is_fork && wave.is_categorical[node.column];
   out.columns[at] = node.column, out.n_samples[at] = node.n_rows;
-  out.thresholds[at] = is_fork ? node.threshold : 0;
+  out.thresholds[at] = is_fork ? node.threshold : weight;
   out.missing_left[at] = is_fork && node.missing_left;
-  out.gains[at] = is_fork && node.gain > 0 ? node.gain * wave.trees[node.tree].gain_unit : 0;
+  out.gains[at] = is_fork && node.gain > 0 ? node.gain * wave.trees[node.tree].gain_unit : impurity;
   out.set_starts[at] = has_set ? set : NUMERIC;
   for (int word = 0; word < SET_WORDS * has_set; word++) {
     out.set_words[set - out.firsts[2] + word] = level.sets[index * SET_WORDS + word];

@@ -12,6 +12,9 @@ struct Lookup {
     for (; count > 1; count -= count / 2) {
       if (known[at + count / 2] <= value) at += count / 2;
     }
-    return known[at] == value ? at : -1;
+    if (known[at] == value) return at;
+    const int last = starts[place + 1] - starts[place] - 1;
+    if (known[last] == known[last] || value != value) return -1;
+    return known[at] == floor(value) ? at : last;
   }
 };
