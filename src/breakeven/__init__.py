@@ -12,6 +12,7 @@ from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
+from breakeven.importers.entry import import_model
 from breakeven.pca.estimator import PCA
 from breakeven.planner.plan import Plan
 from breakeven.planner.report import Report
@@ -43,6 +44,7 @@ __all__ = [
     "Table",
     "config",
     "explain",
+    "import_model",
     "local_cluster",
     "pinned_empty",
     "read",

@@ -1,0 +1,1 @@
+"""Other libraries' tree models, read through Treelite and run by our engine."""
