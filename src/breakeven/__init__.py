@@ -1,6 +1,6 @@
 """scikit-learn's estimators on the GPU or the CPU, whichever ends first.
 
-The names in `__all__` are the public interface. Every submodule is private.
+The names in `__all__` are the public interface. Every submodule but `lightgbm` is private.
 """
 
 from breakeven.base.explain import explain

@@ -1,0 +1,33 @@
+"""LightGBM's calling convention over breakeven's booster: `import breakeven.lightgbm as lgb`.
+
+The names in `__all__` are public. Whatever is not supported is refused by name.
+"""
+
+from typing import NoReturn
+
+from breakeven.lightgbm.booster import Booster
+from breakeven.lightgbm.callbacks import (
+    EarlyStopException,
+    early_stopping,
+    log_evaluation,
+    record_evaluation,
+)
+from breakeven.lightgbm.dataset import Dataset
+from breakeven.lightgbm.estimators import LGBMClassifier, LGBMRegressor
+from breakeven.lightgbm.training import train
+
+__all__ = [
+    "Booster",
+    "Dataset",
+    "EarlyStopException",
+    "LGBMClassifier",
+    "LGBMRegressor",
+    "early_stopping",
+    "log_evaluation",
+    "record_evaluation",
+    "train",
+]
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(f"breakeven.lightgbm does not support {name}. It has {__all__}.")

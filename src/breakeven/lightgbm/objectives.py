@@ -1,0 +1,119 @@
+"""LightGBM's objectives as our losses, and its metrics."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.metrics import average_precision_score
+
+from breakeven.boosting.losses import Kind, Loss
+from breakeven.lightgbm.parameters import as_list, refuse
+from breakeven.runtime.arrays import HostArray
+from breakeven.trees.link import Link
+
+_ALIASES = {
+    "l2": "regression regression_l2 mse mean_squared_error",
+    "rmse": "root_mean_squared_error l2_root",
+    "l1": "regression_l1 mae mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
+    "binary_logloss": "binary",
+    "multi_logloss": "multiclass softmax",
+}
+_METRIC_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
+_NO_METRIC = "none", "na", "null", "custom"
+# By an objective's own metric: its loss, and its link.
+_OBJECTIVES = {
+    "l2": (Kind.SQUARED_ERROR, "identity"),
+    "rmse": (Kind.SQUARED_ERROR, "identity"),
+    "l1": (Kind.ABSOLUTE_ERROR, "identity"),
+    "quantile": (Kind.QUANTILE, "identity"),
+    "poisson": (Kind.POISSON, "exponential"),
+    "gamma": (Kind.GAMMA, "exponential"),
+    "binary_logloss": (Kind.BINOMIAL, "sigmoid"),
+    "multi_logloss": (Kind.MULTINOMIAL, "softmax"),
+}
+# The metrics that follow from the mean loss, which a fit sums on its device.
+FROM_LOSS: dict[tuple[Kind, str], Callable[[float], float]] = {
+    (Kind.SQUARED_ERROR, "l2"): lambda loss: 2 * loss,
+    (Kind.SQUARED_ERROR, "rmse"): lambda loss: math.sqrt(2 * loss),
+    **{
+        (kind, name): float for name, (kind, _) in _OBJECTIVES.items() if kind != Kind.SQUARED_ERROR
+    },
+}
+_LEAST_PROBABILITY = 1e-15
+# By metric: each row's loss, from its label, its prediction and `alpha`.
+_BY_ROW: dict[str, Callable[[HostArray, HostArray, float], HostArray]] = {
+    "l2": lambda y, p, _: (y - p) ** 2,
+    "rmse": lambda y, p, _: (y - p) ** 2,
+    "l1": lambda y, p, _: abs(y - p),
+    "mape": lambda y, p, _: abs(y - p) / np.maximum(abs(y), 1),
+    "quantile": lambda y, p, alpha: (y - p) * (alpha - (y < p)),
+    "poisson": lambda y, p, _: p - y * _log(p),
+    "gamma": lambda y, p, _: y / p + _log(p),
+    "binary_logloss": lambda y, p, _: -_log(np.where(y > 0, p, 1 - p)),
+    "binary_error": lambda y, p, _: (p > 0.5) != (y > 0),
+    "multi_logloss": lambda y, p, _: -_log(_of_own_class(y, p)),
+    "multi_error": lambda y, p, _: (p >= _of_own_class(y, p)[:, None]).sum(axis=1) > 1,
+}
+RISING = "auc", "average_precision"
+
+
+class Objective(NamedTuple):
+    loss: Loss
+    link: Link
+    stiffness: float  # LightGBM's hessians over ours
+    metrics: list[str]
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Objective":
+        name, n_outputs = given["objective"].lower(), given["num_class"]
+        if (own := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
+            refuse(f"objective={name!r}")
+        kind, link = _OBJECTIVES[own]
+        if n_outputs < 1 or (is_multiclass := kind == Kind.MULTINOMIAL) != (n_outputs > 1):
+            raise ValueError(
+                "num_class must be at least 2 for objective='multiclass', and 1 for any other; "
+                f"got {n_outputs} for {name!r}."
+            )
+        stiffness = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
+        if kind == Kind.POISSON:
+            stiffness = math.exp(given["poisson_max_delta_step"])
+        loss = Loss(kind, n_outputs, given["alpha"] if kind == Kind.QUANTILE else 0.5)
+        names = [own.lower() for own in as_list(given["metric"])] or [own]
+        metrics = [_METRIC_NAMES.get(own, own) for own in names if own not in _NO_METRIC]
+        for metric in metrics:
+            if metric not in (*_BY_ROW, *RISING):
+                refuse(f"metric={metric!r}")
+            if metric.startswith("multi") != is_multiclass:
+                raise ValueError(f"metric={metric!r} does not suit objective={name!r}.")
+        return cls(loss, Link(link, (n_outputs,)), stiffness, list(dict.fromkeys(metrics)))
+
+
+def measure(
+    metric: str, y: HostArray, predictions: HostArray, weights: HostArray | None, alpha: float
+) -> float:
+    if metric == "auc":
+        return _area(y > 0, predictions, np.ones(len(y)) if weights is None else weights)
+    if metric == "average_precision":
+        return float(average_precision_score(y > 0, predictions, sample_weight=weights))
+    mean = float(np.average(_BY_ROW[metric](y, predictions, alpha), weights=weights))
+    return math.sqrt(mean) if metric == "rmse" else mean
+
+
+def _area(is_positive: HostArray, predictions: HostArray, weights: HostArray) -> float:
+    """Under the ROC curve. scikit-learn's takes longer than a round."""
+    _, ranks = np.unique(predictions, return_inverse=True)
+    positive, negative = (np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive))
+    n_pairs = positive.sum() * negative.sum()
+    return (
+        float((positive * (negative.cumsum() - negative / 2)).sum() / n_pairs) if n_pairs else 1.0
+    )
+
+
+def _log(values: HostArray) -> HostArray:
+    return np.log(np.maximum(values, _LEAST_PROBABILITY))
+
+
+def _of_own_class(y: HostArray, shares: HostArray) -> HostArray:
+    return shares[np.arange(len(y)), y.astype(np.intp)]

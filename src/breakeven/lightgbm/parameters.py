@@ -1,0 +1,165 @@
+"""LightGBM's parameters under their main names: those that we honour, and the rest refused."""
+
+from collections.abc import Mapping
+from typing import Any, NoReturn
+
+_HONOURED: dict[str, Any] = {
+    "objective": "regression",
+    "num_class": 1,
+    "num_iterations": 100,
+    "learning_rate": 0.1,
+    "num_leaves": 31,
+    "max_depth": -1,
+    "max_bin": 255,
+    "min_data_in_leaf": 20,
+    "min_sum_hessian_in_leaf": 1e-3,
+    "min_gain_to_split": 0.0,
+    "lambda_l1": 0.0,
+    "lambda_l2": 0.0,
+    "bagging_fraction": 1.0,
+    "bagging_freq": 0,
+    "feature_fraction": 1.0,
+    "feature_fraction_bynode": 1.0,
+    "monotone_constraints": None,
+    "categorical_feature": None,
+    "is_unbalance": False,
+    "scale_pos_weight": 1.0,
+    "alpha": 0.9,
+    "poisson_max_delta_step": 0.7,
+    "metric": None,
+    "early_stopping_round": 0,
+    "early_stopping_min_delta": 0.0,
+    "first_metric_only": False,
+    "seed": 0,
+    "bagging_seed": 0,
+    "feature_fraction_seed": 0,
+    "data_random_seed": 0,
+    "device_type": "auto",
+    "gpu_device_id": -1,
+    "num_threads": 0,
+    "verbosity": 1,
+}
+# They bear only on LightGBM's speed, memory or command line, or on what is refused anyway.
+_WITHOUT_EFFECT = {
+    *("deterministic", "force_col_wise", "force_row_wise", "histogram_pool_size", "two_round"),
+    *("is_enable_sparse", "enable_bundle", "feature_pre_filter", "gpu_platform_id", "gpu_use_dp"),
+    *("metric_freq", "is_provide_training_metric", "save_binary"),
+    *("drop_seed", "extra_seed", "objective_seed"),
+}
+# Scripts often spell out these defaults.
+_ONLY_AT_DEFAULT: dict[str, Any] = {
+    "task": "train",
+    "boosting": "gbdt",
+    "data_sample_strategy": "bagging",
+    "tree_learner": "serial",
+    "monotone_constraints_method": "basic",
+    "bin_construct_sample_cnt": 200_000,
+    "min_data_in_bin": 3,
+    "boost_from_average": True,
+    "use_missing": True,
+    "zero_as_missing": False,
+    "extra_trees": False,
+    "linear_tree": False,
+    "max_delta_step": 0.0,
+    "path_smooth": 0.0,
+    "sigmoid": 1.0,
+    "cat_smooth": 10.0,
+    "cat_l2": 10.0,
+    "max_cat_threshold": 32,
+    "max_cat_to_onehot": 4,
+    "min_data_per_group": 100,
+}
+_ALIASES = {
+    "objective": "app loss application objective_type",
+    "num_class": "num_classes",
+    "num_iterations": "n_iter nrounds max_iter num_tree num_trees num_round num_rounds "
+    "n_estimators num_iteration num_boost_round",
+    "learning_rate": "eta shrinkage_rate",
+    "num_leaves": "max_leaf num_leaf max_leaves max_leaf_nodes",
+    "max_bin": "max_bins",
+    "min_data_in_leaf": "min_data min_samples_leaf min_child_samples min_data_per_leaf",
+    "min_sum_hessian_in_leaf": "min_hessian min_sum_hessian min_child_weight "
+    "min_sum_hessian_per_leaf",
+    "min_gain_to_split": "min_split_gain",
+    "lambda_l1": "reg_alpha l1_regularization",
+    "lambda_l2": "lambda reg_lambda l2_regularization",
+    "bagging_fraction": "bagging sub_row subsample",
+    "bagging_freq": "subsample_freq",
+    "feature_fraction": "sub_feature colsample_bytree",
+    "feature_fraction_bynode": "colsample_bynode sub_feature_bynode",
+    "monotone_constraints": "mc monotonic_cst monotone_constraint",
+    "categorical_feature": "cat_column cat_feature categorical_column categorical_features",
+    "is_unbalance": "unbalance unbalanced_sets",
+    "metric": "metrics metric_types",
+    "early_stopping_round": "early_stopping n_iter_no_change early_stopping_rounds",
+    "seed": "random_seed random_state",
+    "bagging_seed": "bagging_fraction_seed",
+    "data_random_seed": "data_seed",
+    "device_type": "device",
+    "num_threads": "n_jobs nthread nthreads num_thread",
+    "verbosity": "verbose",
+    "boosting": "boost boosting_type",
+    "bin_construct_sample_cnt": "subsample_for_bin",
+    "metric_freq": "output_freq",
+    "is_provide_training_metric": "train_metric training_metric is_training_metric",
+    "is_enable_sparse": "sparse is_sparse enable_sparse",
+}
+_MAIN_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
+_TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
+
+
+def main_name(name: str) -> str:
+    return _MAIN_NAMES.get(name, name)
+
+
+def resolve(given: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
+    """Every honoured parameter. As in LightGBM, a main name wins, and else the shortest alias."""
+    found = dict(_HONOURED)
+    ranked = sorted(given, key=lambda name: (name in _MAIN_NAMES, len(name), name), reverse=True)
+    for name, value in [*defaults.items(), *((name, given[name]) for name in ranked)]:
+        main = main_name(name)
+        if value is None or main in _WITHOUT_EFFECT:
+            continue
+        if main in _HONOURED:
+            found[main] = _like(_HONOURED[main], value, name)
+        elif main not in _ONLY_AT_DEFAULT:
+            refuse(f"the parameter {name}")
+        elif _like(default := _ONLY_AT_DEFAULT[main], value, name) != default:
+            refuse(f"{name}={value!r}, only {default!r}")
+    return found
+
+
+def refuse(what: str) -> NoReturn:
+    raise ValueError(f"breakeven.lightgbm does not support {what}.")
+
+
+def refuse_attribute(owner: object, name: str) -> NoReturn:
+    raise AttributeError(f"breakeven.lightgbm does not support {type(owner).__name__}.{name}.")
+
+
+def refuse_given(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None and value is not False:
+            refuse(name)
+
+
+def as_list(value: Any) -> list[Any]:
+    """LightGBM takes one item, several, or several with commas between them."""
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return [] if value is None else list(value) if hasattr(value, "__iter__") else [value]
+
+
+def _like(default: Any, value: Any, name: str) -> Any:
+    """LightGBM takes any value as text too."""
+    if callable(value):
+        refuse(f"a callable {name}")
+    kind = type(default)
+    try:
+        if kind is bool:
+            return _TRUTH[str(value).lower()]
+        if kind is int and float(value) % 1:
+            raise ValueError(value)
+        return value if default is None else kind(value)
+    except (KeyError, TypeError, ValueError):
+        raise ValueError(f"{name} must be of the type {kind.__name__}; got {value!r}.") from None
