@@ -12,6 +12,7 @@ from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
+from breakeven.formats.files import load, save
 from breakeven.importers.entry import import_model
 from breakeven.pca.estimator import PCA
 from breakeven.planner.plan import Plan
@@ -45,9 +46,11 @@ __all__ = [
     "config",
     "explain",
     "import_model",
+    "load",
     "local_cluster",
     "pinned_empty",
     "read",
+    "save",
     "to_device",
     "to_host",
     "warm_up",

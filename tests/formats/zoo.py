@@ -1,0 +1,119 @@
+"""A small model of every class. `python -m tests.formats.zoo` writes a new format's samples."""
+
+import json
+import pickle
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import scipy.stats
+from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import breakeven as be
+import breakeven.lightgbm as lgb
+from breakeven.base.state import STATE_FORMAT
+
+SAMPLES = Path(__file__).with_name("samples")
+# No generator makes these, so they are the same under every NumPy.
+NUMBERS = np.arange(160).reshape(40, 4) ** 2 * 37 % 101 / 16 - 3
+Y = NUMBERS[:, 0] + abs(NUMBERS[:, 1])
+WORDS = np.array(["low", "mid", "töp"], object)[np.digitize(Y, [1, 2.5])]
+MIXED = pd.DataFrame(
+    {
+        "size": np.where(NUMBERS[:, 2] > 2, np.nan, NUMBERS[:, 0]),
+        "kind": pd.Categorical(np.array(["a", "b", "c", "d"])[np.digitize(Y, [0, 1, 3])]),
+        "code": pd.Categorical(np.arange(40) % 3 * 10),
+    }
+)
+INPUTS = {
+    "numbers": NUMBERS,
+    "mixed": MIXED,
+    "sparse": scipy.sparse.csr_matrix(NUMBERS * (NUMBERS > 0)),
+    "kernel": NUMBERS @ NUMBERS.T,
+}
+BOOSTING = {"max_iter": 3, "min_samples_leaf": 4, "random_state": 0}
+FOREST = {"n_estimators": 2, "max_depth": 3, "random_state": 0}
+LIGHT = {"n_estimators": 3, "min_child_samples": 4, "verbose": -1}
+
+
+def _imported(kind, y, **options):
+    import lightgbm
+
+    model = getattr(lightgbm, kind)(**LIGHT, min_data_per_group=2, cat_smooth=1)
+    return lambda X: be.import_model(model.fit(X, y, **options))
+
+
+def _fit(model, y=None, **options):
+    return lambda X: model.fit(X, y, **options)
+
+
+@cache
+def models():
+    """By name, which ends in its input's."""
+    folds = RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0)
+    scaled = make_pipeline(StandardScaler(), be.SVC())
+    grid = [{"svc__C": [1, 9.0]}, {"svc__kernel": ["linear"]}]
+    draws = {"C": scipy.stats.loguniform(0.1, 10), "degree": range(2, 4)}
+    scoring = {"scoring": ["r2", "neg_max_error"], "refit": "r2", "cv": 2, "random_state": 0}
+    makers = {
+        "pca-numbers": _fit(be.PCA(2, scale=True, random_state=np.random.RandomState(0))),
+        "pca-batches-numbers": lambda X: be.PCA(2).partial_fit(X[:20]).partial_fit(X[20:]),
+        "booster-classifier-mixed": _fit(be.HistGradientBoostingClassifier(**BOOSTING), WORDS),
+        "booster-regressor-mixed": _fit(
+            be.HistGradientBoostingRegressor("gamma", **BOOSTING, interaction_cst=[{0, 1}]), Y + 9
+        ),
+        "forest-classifier-mixed": _fit(
+            be.RandomForestClassifier(**FOREST), WORDS, sample_weight=Y + 9
+        ),
+        "forest-regressor-numbers": _fit(be.RandomForestRegressor(**FOREST), Y),
+        "extra-classifier-numbers": _fit(be.ExtraTreesClassifier(**FOREST), np.c_[Y > 1, Y > 2]),
+        "extra-regressor-mixed": _fit(be.ExtraTreesRegressor(**FOREST), np.c_[Y, -Y]),
+        "svc-numbers": _fit(be.SVC(probability=True, random_state=0), WORDS),
+        "svc-kernel": _fit(be.SVC(kernel="precomputed", class_weight={0: 2, 1: 1}), 1 * (Y > 1)),
+        "nu-svc-sparse": _fit(be.NuSVC(nu=0.3), WORDS),
+        "svr-sparse": _fit(be.SVR(kernel="linear"), Y),
+        "nu-svr-numbers": _fit(be.NuSVR(kernel="poly"), Y),
+        "one-class-numbers": _fit(be.OneClassSVM()),
+        "grid-numbers": _fit(be.GridSearchCV(scaled, grid, cv=folds), WORDS),
+        "randomized-numbers": _fit(be.RandomizedSearchCV(be.SVR(), draws, n_iter=2, **scoring), Y),
+        "imported-classifier-mixed": _imported("LGBMClassifier", WORDS),
+        "imported-regressor-numbers": lambda X: _imported(
+            "LGBMRegressor", Y, categorical_feature=[0]
+        )(np.c_[X[:, 0] + 3, X[:, 1:]]),
+        "lgbm-classifier-mixed": _fit(lgb.LGBMClassifier(**LIGHT), WORDS),
+        "lgbm-regressor-numbers": _fit(
+            lgb.LGBMRegressor(**LIGHT), Y, eval_set=[(NUMBERS[:9], Y[:9])]
+        ),
+    }
+    with be.config(device="cpu"):
+        return {name: make(input_for(name)) for name, make in makers.items()}
+
+
+def input_for(name):
+    return INPUTS[name.rpartition("-")[2]]
+
+
+def answers(model, name):
+    """By method, as lists."""
+    methods = "predict", "predict_proba", "decision_function", "transform"
+    rows = input_for(name)[:8]
+    return {
+        method: np.asarray(getattr(model, method)(rows)).tolist()
+        for method in methods
+        if hasattr(model, method)
+    }
+
+
+if __name__ == "__main__":
+    (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True)  # Those of a release never change.
+    for name, model in models().items():
+        be.save(model, folder / f"{name}.be")
+    known = {name: answers(model, name) for name, model in models().items()}
+    (folder / "answers.json").write_text(json.dumps(known))
+    # A search's pickle has scikit-learn's private objects too.
+    own = {name: model for name, model in models().items() if not hasattr(model, "cv_results_")}
+    (folder / "models.pickle").write_bytes(pickle.dumps(own))

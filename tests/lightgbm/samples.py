@@ -1,0 +1,15 @@
+"""Data on which LightGBM grows our trees."""
+
+import numpy as np
+
+from tests.boosting.samples import numbers
+
+
+def _without_interactions(n_rows, seed):
+    """LightGBM drops from a whole subtree a column that gains too little at its top."""
+    X, _ = numbers(n_rows, seed=seed)
+    noise = np.random.default_rng(seed).normal(size=n_rows)
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] / 2 + 0.3 * noise
+
+
+(X, Y), (X_VAL, Y_VAL) = _without_interactions(2000, 0), _without_interactions(500, 1)
