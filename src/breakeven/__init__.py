@@ -10,6 +10,9 @@ from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.cluster.local import local_cluster
 from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
+from breakeven.dropin.patch import load_ipython_extension as load_ipython_extension
+from breakeven.dropin.patch import patch_sklearn
+from breakeven.dropin.patch import unload_ipython_extension as unload_ipython_extension
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
 from breakeven.formats.files import load, save
@@ -48,6 +51,7 @@ __all__ = [
     "import_model",
     "load",
     "local_cluster",
+    "patch_sklearn",
     "pinned_empty",
     "read",
     "save",

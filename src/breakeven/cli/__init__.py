@@ -1,10 +1,12 @@
 """The `breakeven` command."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import typer
 
-from breakeven.cli import calibrate, demo, doctor, explain, pca
+from breakeven.cli import calibrate, demo, doctor, explain, pca, run
 from breakeven.cli.terminal import brief_errors
 
 _app = typer.Typer(
@@ -16,8 +18,10 @@ _app = typer.Typer(
 )
 for _command in (pca.pca, explain.explain, calibrate.calibrate, doctor.doctor, demo.demo):
     _app.command()(_command)
+_app.command(context_settings=run.SETTINGS)(run.run)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    with brief_errors({}):
+    words = sys.argv[1:] if arguments is None else list(arguments)
+    with nullcontext() if words[:1] == ["run"] else brief_errors({}):  # A script's are its own.
         _app(arguments, prog_name="breakeven")

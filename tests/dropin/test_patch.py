@@ -1,0 +1,167 @@
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import decomposition, ensemble, model_selection, svm
+from sklearn.inspection import partial_dependence
+from sklearn.utils.validation import check_is_fitted
+
+import breakeven as be
+from tests.boosting.samples import numbers
+
+X, Y = numbers(200)
+ORIGINAL = ensemble.RandomForestRegressor
+
+
+@pytest.fixture
+def patch():
+    with be.patch_sklearn() as patch:
+        yield patch
+
+
+def test_a_patch_replaces_every_class_until_it_is_undone(capsys):
+    modules = decomposition, ensemble, svm, model_selection
+    names = {name: own for own in modules for name in set(own.__all__) & set(be.__all__)}
+    before = [getattr(module, name) for name, module in names.items()]
+    with be.patch_sklearn() as patch:
+        assert be.patch_sklearn() is patch
+        assert len(names) == 14
+        assert all(issubclass(getattr(own, name), getattr(be, name)) for name, own in names.items())
+        assert isinstance(ORIGINAL(), ensemble.RandomForestRegressor)
+        assert not isinstance(ORIGINAL(), be.RandomForestRegressor)
+        decomposition.PCA(1).fit_transform(X)
+    assert [getattr(module, name) for name, module in names.items()] == before
+    assert capsys.readouterr().err.splitlines()[2].split()[:3] == ["PCA", "cpu", "1"]
+    assert "BREAKEVEN_JOURNAL" not in os.environ
+
+
+def test_a_supported_fit_is_ours(patch, tmp_path):
+    model = ensemble.RandomForestRegressor(5, random_state=0).fit(X, Y)
+    expected = be.RandomForestRegressor(5, random_state=0).fit(X, Y).predict(X)
+    be.save(model, tmp_path / "model")
+    for own in (model, pickle.loads(pickle.dumps(model)), be.load(tmp_path / "model")):
+        assert_array_equal(own.predict(X), expected)
+    assert type(model.to_sklearn()) is ORIGINAL
+    assert partial_dependence(model, X, [0])["average"].shape == (1, 100)
+    assert not hasattr(svm.SVC(), "predict_proba")
+    assert "scikit-learn" not in repr(patch.summary())
+
+
+def test_a_refused_fit_goes_to_scikit_learn_and_the_summary_says_why(patch, tmp_path):
+    options = {"n_estimators": 30, "ccp_alpha": 0.01, "oob_score": True, "random_state": 0}
+    model, original = (kind(**options) for kind in (ensemble.RandomForestRegressor, ORIGINAL))
+    assert model.fit(X, Y) is model
+    original.fit(X, Y)
+    check_is_fitted(model)
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(own.predict(X), original.predict(X))
+        assert_array_equal(own.feature_importances_, original.feature_importances_)
+        assert (own.oob_score_, len(own)) == (original.oob_score_, 30)
+    assert "on scikit-learn: RandomForestRegressor does not support ccp_alpha" in repr(
+        patch.summary()
+    )
+    assert_allclose(be.import_model(original).predict(X), original.predict(X))
+    with pytest.raises(TypeError, match="cannot hold"):
+        be.save(model, tmp_path / "model")
+    assert model.set_params(ccp_alpha=0).fit(X, Y).report_.device == "cpu"
+    assert model.oob_score_ != original.oob_score_
+
+
+def test_only_a_patched_class_falls_back_and_never_past_a_parameter_of_ours(patch):
+    for model in (be.RandomForestRegressor(), ensemble.RandomForestRegressor(device="cpu")):
+        with pytest.raises(ValueError, match="does not support ccp_alpha"):
+            model.set_params(ccp_alpha=0.1).fit(X, Y)
+
+
+def test_bad_input_meets_scikit_learns_error_and_the_old_model_stays(patch):
+    model = svm.SVR().fit(X, Y)
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="SVR does not accept missing values"):
+        model.fit(X * np.nan, Y)
+    assert_array_equal(model.predict(X), before)
+
+
+def test_a_search_is_still_one_batch_and_its_candidates_fall_back_alone(patch):
+    search = model_selection.GridSearchCV(svm.SVR(), {"C": [1, 2]}).fit(X, Y)
+    assert "other fits" not in search.report_.phases
+    grid, forest = {"ccp_alpha": [0, 1e3]}, ensemble.RandomForestRegressor(20, random_state=0)
+    scores = (
+        model_selection.GridSearchCV(forest, grid, cv=2).fit(X, Y).cv_results_["mean_test_score"]
+    )
+    assert scores[0] > 0.2 > scores[1]
+
+
+@pytest.mark.parametrize("alpha", [0, 0.001])
+def test_a_scripts_subclass_keeps_its_parameters_and_attributes(patch, alpha):
+    class Stumps(ensemble.RandomForestRegressor):
+        def __init__(self):
+            super().__init__(3, max_depth=1, ccp_alpha=alpha)
+
+        def fit(self, X, y):
+            self.own_ = len(y)
+            return super().fit(X, y)
+
+    model = Stumps().fit(X, Y)
+    assert (model.own_, [tree.get_depth() for tree in model.estimators_]) == (200, [1, 1, 1])
+    assert hasattr(model, "report_") == (not alpha)
+
+
+def test_a_patched_forest_reads_categories_as_numbers_and_refuses_new_trees(patch):
+    rows = pd.DataFrame({"a": pd.Categorical(X[:, 0])})
+    model = ensemble.RandomForestRegressor(2).fit(rows, Y)
+    assert model.is_categorical_ is None
+    with pytest.raises(AttributeError, match="cannot be set"):
+        model.estimators_ = model.estimators_[:1]
+
+
+def python(tmp_path, script, *command):
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    return subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+
+
+def test_the_command_runs_a_script_and_counts_its_workers_fits(tmp_path):
+    (tmp_path / "beside.py").write_text("FOLDS = 3")
+    script = """
+        import sys
+        from beside import FOLDS
+        from sklearn.datasets import load_iris
+        from sklearn.ensemble import RandomForestClassifier
+        from sklearn.model_selection import cross_val_score
+        from sklearn.svm import SVC
+
+        X, y = load_iris(return_X_y=True)
+        print(__name__, sys.argv, cross_val_score(SVC(), X, y, cv=FOLDS, n_jobs=2).min() > 0.9)
+        RandomForestClassifier(2, ccp_alpha=0.1).fit(X, y)
+        raise ValueError("its own")
+    """
+    done = python(
+        tmp_path, script, "-m", "breakeven", "run", "script.py", "--device", "x", "--help"
+    )
+    assert done.stdout == "__main__ ['script.py', '--device', 'x', '--help'] True\n"
+    assert done.returncode == 1
+    assert f'last):\n  File "{tmp_path / "script.py"}", line 12' in done.stderr
+    rows = [line.split()[:3] for line in done.stderr.splitlines()]
+    assert ["SVC", "cpu", "3"] in rows
+    assert ["RandomForestClassifier", "scikit-learn", "1"] in rows
+
+
+def test_the_extension_ends_each_cell_with_its_fits(tmp_path):
+    script = """
+        from IPython.core.interactiveshell import InteractiveShell
+
+        shell = InteractiveShell.instance()
+        shell.run_cell("%load_ext breakeven")
+        shell.run_cell("from sklearn.decomposition import PCA; _ = PCA().fit([[0, 1], [1, 3]])")
+        shell.run_cell("print('nothing')")
+        shell.run_cell("%unload_ext breakeven")
+        shell.run_cell("from sklearn.decomposition import PCA; print(PCA.__module__)")
+    """
+    lines = python(tmp_path, script, "script.py").stdout.splitlines()
+    assert lines.count("breakeven: what ran where") == 1
+    assert lines[-2:] == ["nothing", "sklearn.decomposition._pca"]
