@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import breakeven as be
-from benchmarks import boosting, cluster, forest, harness, load, pca, planner, search, svm
+from benchmarks import boosting, cluster, forest, harness, interop, load, pca, planner, search, svm
 from breakeven.cli.doctor import versions
 from breakeven.planner.choice import history
 from breakeven.runtime.disk import atomic_write
@@ -23,6 +23,7 @@ SUITES = {
     "svm": svm.cases,
     "search": search.cases,
     "cluster": cluster.cases,
+    "interop": interop.cases,
 }
 
 
