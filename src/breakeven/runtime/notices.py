@@ -1,10 +1,13 @@
 """Warnings that point at the user's own line."""
 
 import inspect
+import traceback
 import warnings
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
-    packages = [call.frame.f_globals.get("__package__") or "" for call in inspect.stack(0)]
+    # Not inspect.stack(): it probes every loaded module, and so sets off lazy imports.
+    frames = traceback.walk_stack(inspect.currentframe())
+    packages = [frame.f_globals.get("__package__") or "" for frame, _ in frames]
     ours = [depth for depth, name in enumerate(packages, 1) if name.startswith("breakeven")]
     warnings.warn(message, category, stacklevel=ours[-1] + 1)
