@@ -15,6 +15,10 @@ from breakeven.runtime import cuda, gpu
 from tests import emulator
 
 
+def pytest_addoption(parser):
+    parser.addoption("--shared-kib", type=int, help="cap the GPU's shared memory; a T4 has 64")
+
+
 def pytest_configure():
     # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -30,6 +34,23 @@ def pytest_itemcollected(item):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("large") and (obstacle := gpu.gpu_obstacle()):
         pytest.skip(obstacle)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def capped_shared_memory(pytestconfig):
+    """The driver then refuses a launch that asks for more, as a smaller card's would."""
+    if not (kib := pytestconfig.getoption("shared_kib")):
+        yield
+        return
+
+    def start_capped(card, index, start=cuda.Card.__init__):
+        start(card, index)
+        card.shared_bytes = kib << 10
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cuda.Card, "__init__", start_capped)
+        patch.setattr(emulator.Card, "shared_bytes", kib << 10)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,92 @@
+"""Small fits that between them launch every kernel: the test to run under compute-sanitizer."""
+
+import re
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+import breakeven as be
+from breakeven.runtime.gpu import Gpu
+from tests import emulator
+
+KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*\)\s*)?(\w+)\(")
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(2600, 37)).astype(np.float32)
+SIGNAL = X[:, 0] + X[:, 1] * X[:, 2] + RANDOM.normal(size=len(X))
+TWO, THREE = SIGNAL > 0, np.digitize(SIGNAL, [-1, 1])
+SPARSE = scipy.sparse.csr_array(X * (RANDOM.random(X.shape) < 0.1))
+MIXED = pa.table(
+    {f"x{j}": pa.array(X[:, j], mask=X[:, j + 9] > 1) for j in range(4)}
+    | {"few": (THREE + (X[:, 5] > 0)).astype(str), "many": (X[:, 0] * 60).astype(int).astype(str)}
+)
+FEW = {"max_iter": 2, "max_leaf_nodes": 6, "random_state": 0}
+SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
+SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
+TOURS = {
+    "pca": [
+        (be.PCA(2), X, None),
+        (
+            be.PCA(3, svd_solver="randomized", scale=True, random_state=0),
+            X.astype(np.float64),
+            None,
+        ),
+        (be.PCA(2, **SKETCH), SPARSE, None),
+    ],
+    "boosting": [
+        (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
+        (be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, **FEW), X, TWO),
+        (be.HistGradientBoostingClassifier(**FEW), SPARSE, TWO),
+        (
+            be.HistGradientBoostingRegressor("absolute_error", monotonic_cst=[1] * 37, **FEW),
+            X,
+            SIGNAL,
+        ),
+    ],
+    "forest": [
+        (be.RandomForestClassifier(**SHALLOW), MIXED, THREE),
+        (be.RandomForestClassifier(bootstrap=False, criterion="entropy", **SHALLOW), X, TWO),
+        (be.ExtraTreesRegressor(max_features=3, **SHALLOW), X, SIGNAL),
+    ],
+    "svm": [
+        (be.SVC(), X[:200], THREE[:200]),
+        (be.NuSVR(tol=0.1), SPARSE[:100], SIGNAL[:100]),
+        (be.SVC(tol=1.0), X, TWO),
+    ],
+}
+HELPERS = {"boosting": ("trees", "data")}
+ONLY_ON_CLUSTERS = {"count_lefts"}
+
+
+@pytest.fixture
+def unpooled(card):
+    """Inside CuPy's pool, a sanitizer cannot see where an array ends."""
+    is_real = not isinstance(card, emulator.Card)
+    with card.xp.cuda.using_allocator(None) if is_real else nullcontext():
+        yield
+
+
+@pytest.mark.parametrize("family", TOURS)
+def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monkeypatch):
+    launched, find = set(), Gpu.kernel
+
+    def noting(gpu, file, name, **macros):
+        launched.add(name)
+        return find(gpu, file, name, **macros)
+
+    monkeypatch.setattr(Gpu, "kernel", noting)
+    for model, rows, target in TOURS[family]:
+        outputs = []
+        for device in ("cpu", "cuda"):
+            fitted = model.set_params(device=device).fit(rows, target)
+            method = getattr(fitted, "transform", None) or fitted.predict
+            outputs.append(np.asarray(method(rows), float))
+        assert np.isclose(*outputs, atol=0.2 if family == "svm" else 1e-3).mean() > 0.97
+
+    folders = [Path(be.__file__).parent / name for name in (family, *HELPERS.get(family, ()))]
+    sources = [path.read_text() for folder in folders for path in folder.rglob("*.cu")]
+    kernels = {name for source in sources for name in KERNEL.findall(source)}
+    assert kernels and kernels - ONLY_ON_CLUSTERS <= launched
