@@ -13,7 +13,7 @@ from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
 from breakeven.runtime.arrays import FLOAT64, DType, HostArray, slices
 
-NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+_NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
 def is_text(arrow_type: pa.DataType) -> bool:
@@ -73,9 +73,12 @@ class ArrowSource(Source):
     def column(self, position: int) -> pa.ChunkedArray:
         """One whole column, with its dictionary, if any, decoded."""
         one = self.select([position])
-        plain = _plain_type(one.types[0])
+        plain = one.plain_type(0)
         parts = (table.column(0).cast(plain) for table in one.tables(one._scan_rows))
         return pa.chunked_array([chunk for part in parts for chunk in part.chunks], plain)
+
+    def plain_type(self, position: int) -> pa.DataType:
+        return _plain_type(self.types[position])
 
     def encoded(self, text: Positions | None = None) -> "EncodedSource":
         """The same table with text as codes, under one sorted dictionary for each column.
@@ -102,7 +105,7 @@ class ArrowSource(Source):
         if not is_text(self.types[position]):
             return f"Expected numbers, but {column} has the type {self.types[position]}. {advice}"
         values = self.column(position)
-        row = pc.index(pc.match_substring_regex(values, NUMBER), False).as_py()
+        row = pc.index(pc.match_substring_regex(values, _NUMBER), False).as_py()
         example = f": {values[row].as_py()[:40]!r} in row {row + 1}" if row >= 0 else ""
         return f"Expected numbers, but {column} holds text{example}. {advice}"
 

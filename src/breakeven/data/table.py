@@ -8,35 +8,55 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike, DTypeLike
 
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.columns import kernel_dtype, numeric_dtype
 from breakeven.data.dataset import gather
-from breakeven.data.files.csv import CsvShard
+from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.discovery import open_files
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
-from breakeven.data.shards import ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.runtime.gpu import start_named_gpu
 
-# Numbers that would not survive being numbers: 007, and what overflows 64 bits.
-_CODE = r"^\s*(0\d+|\d{19,})\s*$"
 
-
-def read(path: str | os.PathLike[str]) -> "Table":
+def read(
+    path: str | os.PathLike[str],
+    *,
+    encoding: str = "utf-8",
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    skip_rows: int | None = None,
+    date_format: str | None = None,
+    text: str | Iterable[str] = (),
+) -> "Table":
     """Open Parquet, Arrow IPC, CSV, .npy or LIBSVM data as a lazy `Table`.
+
+    The keywords are for CSV. Where a file is ambiguous without one, the error names it.
 
     Parameters
     ----------
     path : str or path
         A file. For Parquet, Arrow IPC and CSV also a folder or a glob, whose files are joined
         in the order of their names.
+    encoding : str, default="utf-8"
+    delimiter : str, optional
+        By default a comma, semicolon, tab or bar, as the first rows show.
+    decimal : {".", ","}, optional
+        The other mark then separates thousands.
+    skip_rows : int, optional
+        The lines above the header. By default, titles are recognised.
+    date_format : str, optional
+        As for `strptime`, such as "%d/%m/%Y".
+    text : str or list of str
+        Columns to keep as they are written, though they look like numbers, dates or missing values.
     """
-    return Table(open_files(Path(path).expanduser()))
+    names = (text,) if isinstance(text, str) else tuple(text)
+    options = CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, names)
+    table = Table(open_files(Path(path).expanduser(), options))
+    table.select(set(names))  # A misspelt name is an error.
+    return table
 
 
 class Table:
@@ -138,22 +158,6 @@ class Table:
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
         return dense(source, HostMemory())[:, 0]
-
-
-def arrow_column(table: Table, name: str) -> pa.ChunkedArray:
-    """A column of whole files, for writing out again: integers keep their nulls, and 007 its 0s."""
-    source = table.select(name)._source
-    if not isinstance(source, ShardedSource):
-        return pa.chunked_array([table[name]])
-    column = source.column(0)
-    csv_files = [shard for shard in source.shards if isinstance(shard, CsvShard)]
-    if csv_files and numeric_dtype(column.type) is not None:
-        texts = pa.chunked_array(
-            [c for file in csv_files for c in file.texts(name).chunks], "string"
-        )
-        if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
-            return texts
-    return column
 
 
 def dense(source: Source, memory: Memory) -> Array:

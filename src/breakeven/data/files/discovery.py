@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from breakeven.data.files import ipc, libsvm, npy
-from breakeven.data.files.csv import CsvShard
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.shard import CsvShard
 from breakeven.data.files.parquet import ParquetShard, ParquetSource
 from breakeven.data.shards import ShardedSource
 from breakeven.data.source import Source
@@ -28,7 +29,7 @@ _COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _ARCHIVE_MAGICS = (b"PK\x03\x04", b"\xfd7zXZ")
 
 
-def open_files(location: Path) -> Source:
+def open_files(location: Path, options: CsvOptions) -> Source:
     paths = find_files(location)
     formats = {_format_of(path): path for path in paths}
     if len(formats) > 1:
@@ -41,7 +42,7 @@ def open_files(location: Path) -> Source:
         case "Arrow IPC", _:
             return ShardedSource.of([ipc.IpcShard(path) for path in paths], origin)
         case "CSV", _:
-            return ShardedSource.of([CsvShard(path) for path in paths], origin)
+            return ShardedSource.of([CsvShard(path, options) for path in paths], origin)
         case "NumPy", [path]:
             return npy.open_npy(path)
         case "LIBSVM", [path]:

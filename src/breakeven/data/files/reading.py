@@ -17,6 +17,8 @@ def reading(path: Path, format_name: str) -> Iterator[None]:
     except (MemoryError, FileNotFoundError, PermissionError):
         raise
     except (pa.ArrowException, OSError, ValueError, EOFError) as error:
+        if type(error) is ValueError and str(path) in str(error):  # It is ours.
+            raise
         raise ValueError(f"Cannot read {path} as {format_name}: {str(error).strip()}") from error
 
 

@@ -1,0 +1,183 @@
+"""A column's cells as numbers, dates or text. What is nearly numbers or dates is an error."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import StrEnum
+from typing import NoReturn, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from breakeven.data.files.csv import notation
+from breakeven.data.files.csv.notation import DATE, NUMBER, OTHER_MARK, QUANTITY, all_match
+from breakeven.data.files.csv.options import CsvOptions
+
+_GLIMPSE = 64  # A cast that fails on every cell is slow, so a few are tried first.
+_LONGEST_EXAMPLE = 40
+
+
+class Kind(StrEnum):
+    NUMBER = "number"
+    DATE = "date"
+    TEXT = "text"  # as it is written, but for the spaces around it
+
+
+Wanted: TypeAlias = tuple[str, Kind | None]  # a column, and what to read it as
+
+
+class CellReader:
+    """Reads one column, whole or in parts. What one part settles holds for the later ones."""
+
+    def __init__(
+        self, name: str, kind: Kind | None, origin: str, options: CsvOptions, usual_mark: str | None
+    ) -> None:
+        """Without a `kind`, the cells decide. `usual_mark` is the other columns' decimal mark."""
+        self._kind = kind or (Kind.TEXT if name in options.text else None)
+        self._name, self._origin, self._options = name, origin, options
+        self._usual_mark, self._date_format = usual_mark, options.date_format
+        self._first_row = self._next_row = 1
+
+    def read(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
+        self._first_row, self._next_row = self._next_row, self._next_row + len(raw)
+        cells, kind = self._decoded(raw), self._kind
+        if kind in (None, Kind.NUMBER) and (numbers := self._plain_numbers(cells)) is not None:
+            return numbers
+        cells = _unquoted(cells)
+        if kind == Kind.TEXT:
+            return notation.without(cells, pa.array([""]))
+        present = notation.without_missing_numbers(cells)
+        if kind != Kind.DATE and (numbers := self._plain_numbers(present)) is not None:
+            return numbers
+        is_empty = present.null_count == len(present)
+        match kind or (Kind.TEXT if is_empty else self._kind_of(present)):
+            case Kind.TEXT:
+                words = notation.without_missing_text(cells)
+                return words if words.null_count < len(words) else _nulls(len(words))
+            case _ if is_empty:
+                return _nulls(len(present))
+            case Kind.NUMBER:
+                return self._numbers(present)
+            case _:
+                return self._dates(present)
+
+    def _decoded(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
+        try:
+            return raw.cast(pa.string())
+        except pa.ArrowInvalid:
+            raise ValueError(
+                f"Column {self._name!r} of {self._origin} is not UTF-8 text. Name the file's "
+                "encoding, as in encoding='cp1252'."
+            ) from None
+
+    def _plain_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+        """The quick way, for cells that Arrow reads as they are."""
+        if cells.null_count == len(cells):
+            return None
+        takes_points = (self._options.decimal or self._usual_mark) != ","
+        return _cast(cells, [pa.int64(), pa.float64()][: 1 + takes_points])
+
+    def _kind_of(self, cells: pa.ChunkedArray) -> Kind:
+        """That of most rows, or of most different values: "unknown" may fill half a column."""
+        values, counts = cells.drop_null().value_counts().flatten()
+        if all_match(values, notation.TRUTH_VALUE):
+            return Kind.NUMBER
+        given = self._options.date_format
+        is_date = pc.match_substring_regex(values, DATE)
+        if given:
+            is_date = pc.or_(is_date, pc.is_valid(_parse_dates(values, given)))
+        is_number = pc.match_substring_regex(values, "|".join([QUANTITY, *NUMBER.values()]))
+        for kind, fits in ((Kind.DATE, is_date), (Kind.NUMBER, is_number)):
+            n_rows = pc.sum(counts.filter(fits), min_count=0).as_py()
+            if 2 * fits.true_count > len(values) or 2 * n_rows >= len(cells) - cells.null_count:
+                return kind
+        return Kind.TEXT
+
+    def _numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        values = cells.unique()
+        if all_match(values, notation.TRUTH_VALUE):
+            return cells.cast(pa.bool_())
+        allowed = [self._options.decimal] if self._options.decimal else list(NUMBER)
+        marks = [mark for mark in allowed if all_match(values, NUMBER[mark])]
+        if not marks:
+            fits = (pc.match_substring_regex(cells, NUMBER[mark]) for mark in allowed)
+            likeliest = max(fits, key=lambda fit: pc.sum(fit).as_py())
+            given = f" with decimal={allowed[0]!r}" * (len(allowed) == 1)
+            self._refuse(cells, likeliest, f"numbers{given}")
+        mark = marks[0] if len(marks) == 1 else self._decimal_mark(cells)
+        digits = pc.replace_substring(pc.replace_substring(cells, OTHER_MARK[mark], ""), mark, ".")
+        if len(marks) == 1:
+            self._usual_mark = self._usual_mark or mark
+        return _cast(pc.utf8_ltrim(digits, "+"), [pa.int64(), pa.float64()])
+
+    def _decimal_mark(self, cells: pa.ChunkedArray) -> str:
+        """Where every cell is like 1,234. It is never taken for thousands on a guess."""
+        row = pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()
+        if row < 0:
+            return "."
+        mark = "," if "," in cells[row].as_py() else "."
+        if mark != (self._usual_mark or "."):
+            raise ValueError(
+                f"{self._cell(cells, row)}, where {mark!r} may mark decimals or thousands. Pass "
+                f"decimal={mark!r} if it is decimals, and decimal={OTHER_MARK[mark]!r} if not."
+            )
+        return mark
+
+    def _dates(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not self._options.date_format and (iso := _cast(cells, notation.ISO_TYPES)) is not None:
+            return iso
+        is_date = pc.match_substring_regex(cells, DATE)
+        formats = [self._date_format] if self._date_format else []
+        if not formats and (row := pc.index(is_date, True).as_py()) >= 0:
+            formats = notation.date_formats_like(cells[row].as_py())
+        readings = {own: _parse_dates(cells, own) for own in formats}
+        whole = {own: it for own, it in readings.items() if it.null_count == cells.null_count}
+        if not whole:
+            if self._options.date_format and (iso := _cast(cells, notation.ISO_TYPES)) is not None:
+                return iso
+            best = min(readings.values(), key=lambda it: it.null_count, default=None)
+            fits = is_date if best is None else pc.or_(pc.is_valid(best), pc.is_null(cells))
+            self._refuse(cells, fits, "dates in one format")
+        first, *others = whole
+        for other in others:
+            if (row := pc.index(pc.equal(whole[first], whole[other]), False).as_py()) >= 0:
+                raise ValueError(
+                    f"{self._cell(cells, row)}, where the day or the month may come first. Pass "
+                    f"date_format={first!r} or date_format={other!r}."
+                )
+        self._date_format = None if others else first
+        return whole[first]
+
+    def _refuse(self, cells: pa.ChunkedArray, fits: pa.ChunkedArray, expected: str) -> NoReturn:
+        row, is_guess = pc.index(fits, False).as_py(), self._kind is None
+        advice = f", or pass text={self._name!r} if they are labels" * is_guess
+        if is_guess and row == 0 and pc.all(fits[1:]).as_py():
+            advice += ". If that row is the header, skip the lines above it with skip_rows=N"
+        raise ValueError(f"{self._cell(cells, row)}, among {expected}. Correct it{advice}.")
+
+    def _cell(self, cells: pa.ChunkedArray, row: int) -> str:
+        example = cells[row].as_py()[:_LONGEST_EXAMPLE]
+        place = f"in row {self._first_row + row:,}"
+        return f"Column {self._name!r} of {self._origin} has {example!r} {place}"
+
+
+def _unquoted(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """After a space, Arrow takes quotes for text."""
+    if pc.any(pc.starts_with(cells, " ")).as_py():
+        cells = pc.replace_substring_regex(cells, r'^ +"(.*)" *$', r"\1")
+    return notation.trimmed(cells)
+
+
+def _cast(cells: pa.ChunkedArray, types: Iterable[pa.DataType]) -> pa.ChunkedArray | None:
+    for arrow_type in types:
+        with suppress(pa.ArrowInvalid):
+            cells[:_GLIMPSE].cast(arrow_type)
+            return cells.cast(arrow_type)
+    return None
+
+
+def _parse_dates(cells: pa.ChunkedArray, date_format: str) -> pa.ChunkedArray:
+    return pc.strptime(cells, date_format, "us", error_is_null=True)
+
+
+def _nulls(count: int) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.nulls(count)])

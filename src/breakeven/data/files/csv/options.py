@@ -1,0 +1,32 @@
+"""What a user may say about a CSV file. The rest is worked out from the file."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+
+@dataclass(frozen=True)
+class CsvOptions:
+    """As the parameters of `read`."""
+
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    date_format: str | None = None
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise ValueError(
+                f"encoding={self.encoding!r} is unknown. Try cp1252, latin-1 or utf-16."
+            ) from None
+        mark = self.delimiter
+        if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
+            raise ValueError(f"delimiter={mark!r} must be one ASCII character, and no quote.")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal={self.decimal!r} must be '.' or ','.")
+        count = self.skip_rows
+        if count is not None and not (isinstance(count, Integral) and count >= 0):
+            raise ValueError(f"skip_rows={count!r} must be a whole number, 0 or more.")

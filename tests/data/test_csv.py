@@ -1,0 +1,231 @@
+"""CSV as people save it, against the table that was saved."""
+
+import csv
+import gzip
+import io
+import time
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import breakeven as be
+from breakeven.data.files.csv import layout, lines, shard
+
+RANDOM = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "count": RANDOM.integers(-50, 5000, 300),
+        "size, cm": np.where(RANDOM.random(300) < 0.1, np.nan, RANDOM.normal(size=300).round(4)),
+        "city": RANDOM.choice(np.array(["Köln", "Rio; Sul", 'a "b" c', "x|y", None]), 300),
+        "day": np.datetime64("2024-01-01") + RANDOM.integers(400, size=300).astype("m8[D]"),
+        "weight": np.where(RANDOM.random(300) < 0.6, np.nan, RANDOM.random(300).round(3) + 1),
+    }
+)
+GAPS = "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?", r"\N", "<NA>"
+TITLES = (
+    "",
+    "Sales report",
+    "Sales report{d}{d}{d}{d}",
+    "Made on May 3, 2024",
+    "# a\n\n# b",
+    "sep={d}",
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def saved(content, name="x.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return be.read(tmp_path / name, **options)
+
+    return saved
+
+
+def saved_somehow(random):
+    def pick(*choices):
+        return choices[random.integers(len(choices))]
+
+    delimiter, end, pad, gap = pick(*",;\t|"), pick("\n", "\r\n", "\r"), pick("", " "), pick(*GAPS)
+    quoting, trailing = pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), pick("", "all", "header", "rows")
+    frame = FRAME.assign(day=FRAME["day"].dt.strftime(pick("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y")))
+    clean = frame.to_csv(index=False, sep=";", decimal=pick(".", ","), na_rep=gap)
+    rows = [
+        [f"{pad}{cell}{pad}" for cell in row]
+        for row in csv.reader(io.StringIO(clean), delimiter=";")
+    ]
+    out = io.StringIO()
+    out.write(pick("", "\ufeff") + (pick(*TITLES).format(d=delimiter) + "\n").replace("\n", end))
+    writer = csv.writer(out, delimiter=delimiter, lineterminator=end, quoting=quoting)
+    for number, row in enumerate(rows):
+        writer.writerow(row + [""] * (trailing in ("all", "rows" if number else "header")))
+        if random.random() < 0.02:
+            out.write(pick("", "  ", delimiter * 4) + end)
+    content = out.getvalue().removesuffix(pick("", end)).encode()
+    return pick((content, "x.csv"), (content, "x.txt"), (gzip.compress(content), "x.csv.gz"))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped rows")
+@pytest.mark.parametrize("seed", range(120))
+def test_any_mix_of_habits_gives_the_clean_table(read, seed, monkeypatch):
+    monkeypatch.setattr(shard, "LONGEST_LINE", 2000 if seed % 2 else 1 << 20)
+    table = read(*saved_somehow(np.random.default_rng(seed)))
+    assert table.columns == list(FRAME)
+    for name in ("count", "size, cm", "weight"):
+        assert_array_equal(table[name], FRAME[name].to_numpy(), strict=True)
+    assert_array_equal(table["day"], FRAME["day"].to_numpy())
+    assert table["city"].tolist() == [city if city == city else None for city in FRAME["city"]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (",a,b\n0,1,2.5\n1,3,\n", {}),
+        ('"a", "b"\n1, "2.5"\n+3, None', {}),
+        ("a,b\r\r\n1,2.5\r\r\n3,-\r\r\n", {}),
+        ("Title\na;b\n1;2,5\n3;.\n", {}),
+        ("a\tb\n1\t2.5\n3\t\n".encode("utf-16"), {"encoding": "utf-16"}),
+        ("a:b\n1:2.5\n3:\n", {"delimiter": ":"}),
+        ('x,y\n"\na,b\n1,2.5\n3,\n', {"skip_rows": 2}),
+        (pa.compress(b"a|b\n1|2.5\n3|\n", "zstd", asbytes=True), {"name": "x.csv.zst"}),
+    ],
+)
+def test_small_files(read, content, options):
+    table = read(content, **options)
+    assert table.columns == ["a", "b"]
+    assert_array_equal(table.to_numpy(), [[1, 2.5], [3, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        (["1,234.5", "12", "2,000,000"], {}, [1234.5, 12, 2e6]),
+        (["1.234,5", "-0,25", "1e3"], {}, [1234.5, -0.25, 1000]),
+        (["1,234", "12"], {"decimal": "."}, [1234, 12]),
+        (["1,234", "12"], {"decimal": ","}, [1.234, 12]),
+        (["1.234", "12"], {}, [1.234, 12]),
+        (["1.234", "12"], {"decimal": ","}, [1234, 12]),
+        (["TRUE", "false"], {}, [True, False]),
+        (["1", "2", "3+", "NA", ""], {"text": "a"}, ["1", "2", "3+", "NA", None]),
+        (["DE", "NA", "APAC", "N/A"], {}, ["DE", "NA", "APAC", None]),
+        (["None", "Attached", "NA", "-"], {}, ["None", "Attached", None, "-"]),
+        (["9th", "Masters", "HS-grad", "Masters"], {}, ["9th", "Masters", "HS-grad", "Masters"]),
+        (["2024-03-04 05:06", "NA"], {}, [datetime(2024, 3, 4, 5, 6), None]),
+        (["2024-03-04T05:06:00+01:00"], {}, [datetime(2024, 3, 4, 4, 6)]),
+        (["3/14/24 1:05 PM"], {}, [datetime(2024, 3, 14, 13, 5)]),
+        (["03/04/2024"], {"date_format": "%d/%m/%Y"}, [datetime(2024, 4, 3)]),
+        (["4 Mar 2024"], {"date_format": "%d %b %Y"}, [datetime(2024, 3, 4)]),
+    ],
+)
+def test_what_cells_mean(read, cells, options, expected):
+    table = read("a;b\n" + "".join(f"{cell};x\n" for cell in cells), **options)
+    assert table["a"].tolist() == expected
+
+
+def test_other_columns_show_the_decimal_mark(read):
+    table = read("a;b;c\n1,5;1,234;1.234\n2;2;2\n")
+    assert table["b"].tolist() == [1.234, 2]
+    with pytest.raises(ValueError, match=r"'c' .* '1\.234' in row 1, .*decimal='\.'"):
+        table["c"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (
+            ["1", "2", "three"],
+            r"Column 'a' of .*x\.csv has 'three' in row 3, among numbers.*text='a'",
+        ),
+        (["unknown", "unknown", "unknown", "1", "2"], "'unknown' in row 1, among numbers"),
+        (["1", "4 kg"], "'4 kg' in row 2"),
+        (["3 kg", "4 kg"], "'3 kg' in row 1"),
+        (["$3", "$4.50"], r"'\$3' in row 1"),
+        (["3%", "4%"], "'3%' in row 1"),
+        (["1 200", "13 400"], "'1 200' in row 1"),
+        (["1.5", "2.5", "3,5"], "'3,5' in row 3"),
+        (
+            ["1,234", "12"],
+            "'1,234' in row 1, where ',' may mark decimals or thousands.*decimal=','",
+        ),
+        (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 3, among dates"),
+        (["2024-01-01", "2024-13-02"], "'2024-13-02' in row 2, among dates"),
+        (["03/04/2024"], "day or the month may come first.*date_format='%d/%m/%Y'"),
+    ],
+)
+def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
+    table = read("a;b\n" + "".join(f"{cell};x\n" for cell in cells))
+    assert table["b"].tolist() == ["x"] * len(cells)
+    with pytest.raises(ValueError, match=message):
+        table["a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1.5,2\n3,4\n", "Line 1 .* holds numbers, not column names.*skip_rows=0"),
+        ("5.1,3.5,1.4,iris\n3,4,5,iris\n", "holds numbers, not column names"),
+        ("39,State,Bachelors,Male\n50,Self,Masters,Male\n", "holds numbers, not column names"),
+        ("1,,3\n4,5,6\n", "holds numbers, not column names"),
+        ('a,b\n1,2\n3,"4\n5,6\n', "quote opens in line 3 .* never closed"),
+        ('a,b,c\n1,"x,2\n3,y,4\n5,"z,6\n7,w,8\n', "quote opens in line 2"),
+        ("a,a\n1,2\n", "more than one column named 'a'"),
+        ("a,b\n1,2\n\n3\n4,5\n", "Line 4 .* has 1 cells .* should be 2"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells"),
+        ("a,b\n1,2,3\n4,5,6\n", "Line 1 .* has 2 cells, and line 2 has 3.*skip_rows=1"),
+        ("a,b,\n1,2,\n4,5,6\n", "Column 3 .* has values, and no name"),
+        ("Names\nx,y\nz,w\n", "skip_rows=1"),
+        ("Sales, Q3\nx,y\n1,2\n3,4\n", "'x' in row 1.*skip_rows"),
+        ("a,b;c\nx,y;z\n", "separated by ',' or by ';'.*delimiter="),
+        ("größe,b\n1,2\n".encode("cp1252"), "is not UTF-8 text.*encoding='cp1252'"),
+        ("a,b\nKöln,2\n".encode("cp1252"), "Column 'a' .* is not UTF-8 text.*encoding="),
+        ("a,b\n1,2\n".encode("utf-16"), "is not UTF-8 text.*encoding='utf-16'"),
+        ("\n \n", "has no header"),
+    ],
+)
+def test_faults_are_named_and_drop_no_rows(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        table = read(content)
+        table[table.columns[0]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"encoding": "zip"}, {"delimiter": ";;"}, {"decimal": ";"}, {"skip_rows": -1}],
+    ids=str,
+)
+def test_bad_options(read, options):
+    with pytest.raises(ValueError, match=f"^{next(iter(options))}="):
+        read("a,b\n1,2\n", **options)
+
+
+@pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "id,2000,2005", "9,8,7.5,7,6,5"])
+def test_numbers_in_order_are_a_header(read, header):
+    table = read(f"{header}\n{header}\n")
+    assert (table.columns, len(table)) == (header.split(","), 1)
+
+
+def test_any_header_can_be_insisted_on(read):
+    assert read("7,,3\n1,2,3\n", skip_rows=0).columns == ["7", "column 2", "3"]
+
+
+def test_a_row_is_blank_only_if_all_its_columns_are(read):
+    with pytest.warns(UserWarning, match="nothing but separators: 1"):
+        assert_array_equal(read("a,b\n1,2\n,3\n,\n4,\n,\n")["a"], [1, np.nan, 4])
+
+
+def test_cells_may_hold_line_ends(read):
+    assert read('a,b\n1,"x\n\ny, ""z"""\n2,w\n')["b"].tolist() == ['x\n\ny, "z"', "w"]
+
+
+def test_limits_are_refused_quickly(read):
+    start = time.perf_counter()
+    with pytest.raises(ValueError, match="250,001 columns; the limit is 250,000"):
+        read(",".join(map("c{}".format, range(layout.MOST_COLUMNS + 1))))
+    long_line = "1," + "x" * (3 * lines.LONGEST_LINE)
+    for n_before in (0, 1000):
+        with pytest.raises(ValueError, match=f"Line {n_before + 2:,} .* the limit is 16 MiB"):
+            read("a,b\n" + "1,x\n" * n_before + long_line)["a"]
+    assert time.perf_counter() - start < 20
