@@ -57,7 +57,7 @@ def test_explain_reads_the_task_from_a_file(breakeven, loans, options, caption):
     [
         ("10x3 --gpu Z9", "no estimate for a GPU named 'Z9'"),
         ("10x3 --set depth", "--set takes NAME=VALUE"),
-        ("10x3 --set depth=3", "Invalid parameter 'depth'"),
+        ("10x3 --set depth=3", "no parameter 'depth'. Did you mean max_depth?"),
         ("10x3 --set max_iter=many", "'max_iter' parameter"),
         ("10x3 --target y", "10x3 is a shape"),
         ("0x3", "0 sample"),

@@ -141,13 +141,12 @@ def test_mistakes_take_one_line_and_spoil_nothing(breakeven, write, no_gpu, line
 
 
 def test_a_full_disk_leaves_the_earlier_output(breakeven, write, monkeypatch):
-    def run_out(table, path):
-        path.write_bytes(b"PAR1")
+    def run_out(writer, table):
         raise OSError(errno.ENOSPC, "full")
 
     write()
     Path("out.parquet").write_text("earlier")
-    monkeypatch.setattr(pq, "write_table", run_out)
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", run_out)
     status, _, err = breakeven("pca in.parquet -o out.parquet")
     assert (status, err) == (1, "Error: Cannot write out.parquet: No space left on device.\n")
     assert sorted(path.name for path in Path().iterdir()) == ["in.parquet", "out.parquet"]

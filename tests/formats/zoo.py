@@ -1,4 +1,4 @@
-"""A small model of every class. `python -m tests.formats.zoo` writes a new format's samples."""
+"""A small model of every class. `python -m tests.formats.zoo` writes any sample that is missing."""
 
 import json
 import pickle
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 import scipy.stats
 from sklearn.model_selection import RepeatedStratifiedKFold
@@ -16,6 +17,9 @@ from sklearn.preprocessing import StandardScaler
 import breakeven as be
 import breakeven.lightgbm as lgb
 from breakeven.base.state import STATE_FORMAT
+from breakeven.tabular.examples import Examples
+from breakeven.tabular.families import Family
+from breakeven.tabular.target import read_target
 
 SAMPLES = Path(__file__).with_name("samples")
 # No generator makes these, so they are the same under every NumPy.
@@ -29,7 +33,9 @@ MIXED = pd.DataFrame(
         "code": pd.Categorical(np.arange(40) % 3 * 10),
     }
 )
+DAYS = np.datetime64("2024-01-01") + 11 * np.arange(40).astype("m8[D]")
 INPUTS = {
+    "dated": MIXED.assign(day=DAYS),
     "numbers": NUMBERS,
     "mixed": MIXED,
     "sparse": scipy.sparse.csr_matrix(NUMBERS * (NUMBERS > 0)),
@@ -45,6 +51,14 @@ def _imported(kind, y, **options):
 
     model = getattr(lightgbm, kind)(**LIGHT, min_data_per_group=2, cat_smooth=1)
     return lambda X: be.import_model(model.fit(X, y, **options))
+
+
+def _trained(family, y, **parameters):
+    def train(X):
+        target = read_target(pa.chunked_array([y]), "y", None, False)
+        return Examples.of(pa.table(X), target, family, ["code"]).fit(parameters, {"R2": 0.5})
+
+    return train
 
 
 def _fit(model, y=None, **options):
@@ -88,6 +102,8 @@ def models():
         "lgbm-regressor-numbers": _fit(
             lgb.LGBMRegressor(**LIGHT), Y, eval_set=[(NUMBERS[:9], Y[:9])]
         ),
+        "table-booster-dated": _trained(Family.boosting, WORDS, **BOOSTING),
+        "table-svm-dated": _trained(Family.svm, Y),
     }
     with be.config(device="cpu"):
         return {name: make(input_for(name)) for name, make in makers.items()}
@@ -109,11 +125,15 @@ def answers(model, name):
 
 
 if __name__ == "__main__":
-    (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True)  # Those of a release never change.
+    (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True, exist_ok=True)
+    listed = folder / "answers.json"
+    known = json.loads(listed.read_text()) if listed.exists() else {}
     for name, model in models().items():
-        be.save(model, folder / f"{name}.be")
-    known = {name: answers(model, name) for name, model in models().items()}
-    (folder / "answers.json").write_text(json.dumps(known))
+        if name not in known:  # A sample never changes.
+            be.save(model, folder / f"{name}.be")
+            known[name] = answers(model, name)
+    listed.write_text(json.dumps(known))
     # A search's pickle has scikit-learn's private objects too.
     own = {name: model for name, model in models().items() if not hasattr(model, "cv_results_")}
-    (folder / "models.pickle").write_bytes(pickle.dumps(own))
+    if not (folder / "models.pickle").exists():
+        (folder / "models.pickle").write_bytes(pickle.dumps(own))

@@ -1,6 +1,5 @@
 """`breakeven explain`."""
 
-import ast
 import re
 from enum import StrEnum
 from fractions import Fraction
@@ -10,19 +9,17 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from breakeven.base.explain import explain as explain_call
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
-from breakeven.boosting.regressor import HistGradientBoostingRegressor
+from breakeven.cli import options
 from breakeven.cli.output import check_destination, plotting
 from breakeven.cli.scheduler import Scheduler, on_cluster
-from breakeven.cli.terminal import DROP_ADVICE, brief_errors, printable, show
-from breakeven.data.table import read
-from breakeven.forest.classifiers import RandomForestClassifier
-from breakeven.forest.regressors import RandomForestRegressor
+from breakeven.cli.terminal import printable, show, show_written
+from breakeven.data.files.csv.options import CsvOptions
 from breakeven.pca.estimator import PCA
 from breakeven.planner.cards import CATALOGUE
 from breakeven.runtime.settings import config
-from breakeven.svm.classifiers import SVC
-from breakeven.svm.regressors import SVR
+from breakeven.tabular.families import Family, with_parameters
+from breakeven.tabular.reading import labels
+from breakeven.tabular.target import read_target
 
 _SIZE = r"(\d[\d_,]*(?:\.\d+)?(?:e\d\d?)?)\s*([km]?)"
 _SHAPE = re.compile(rf"{_SIZE}\s*x\s*{_SIZE}", re.IGNORECASE)
@@ -42,17 +39,10 @@ class Float(StrEnum):
     float64 = "float64"
 
 
-_REGRESSORS_AND_CLASSIFIERS = {
-    Model.boosting: (HistGradientBoostingRegressor, HistGradientBoostingClassifier),
-    Model.forest: (RandomForestRegressor, RandomForestClassifier),
-    Model.svm: (SVR, SVC),
-    Model.pca: (PCA, PCA),
-}
-
-
-@brief_errors(DROP_ADVICE)
+@options.reads_files
 def explain(
     data: Annotated[str, Argument(metavar="DATA", help="A file, or a shape such as 2Mx100.")],
+    *,
     model: Annotated[Model, Option(help="What to fit.")] = Model.boosting,
     target: Annotated[
         str | None, Option(metavar="COL", help="The file's column to predict.")
@@ -61,13 +51,8 @@ def explain(
         int | None,
         Option(min=0, max=_MOST_CLASSES, help="0 for regression. By default the target's, or 2."),
     ] = None,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COL", help="Leave a column out. Can be repeated.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="A parameter of the model. Can be repeated."),
-    ] = None,
+    drop: options.Drop = None,
+    settings: options.Settings = None,
     dtype: Annotated[Float, Option(help="The type of a shape's values.")] = Float.float64,
     threads: Annotated[int | None, Option(min=1, help="By default, every allowed core.")] = None,
     gpu: Annotated[
@@ -84,6 +69,7 @@ def explain(
         int | None, Option(min=1, max=_MOST_WORKERS, help="Estimate for so many such machines.")
     ] = None,
     scheduler: Scheduler = None,
+    reading: CsvOptions,
 ) -> None:
     """Predict a fit's time on each device, and the rows from which the GPU pays off.
 
@@ -96,15 +82,17 @@ def explain(
         check_destination(plot, plotting().SUFFIXES)
     X: Any = _shape(data)
     if X is None:
-        table = read(Path(data))
+        table = options.open_table(Path(data), reading)
         X = table.drop([*(drop or ()), *([target] if target else ())])
         if target and classes is None and model != Model.pca:
-            classes = _count_classes(table[target])
+            values = labels(table, target, may_be_mixed=False)
+            found = read_target(values, target, None, target in reading.text).classes
+            classes = 0 if found is None else len(found)
     elif target or drop:
         raise ValueError(f"--target and --drop name a file's columns, and {data} is a shape.")
     classes = 2 if classes is None else classes
-    estimator = _REGRESSORS_AND_CLASSIFIERS[model][classes > 0]()
-    estimator.set_params(**dict(map(_setting, settings or ())))
+    estimator = PCA() if model == Model.pca else Family(model).estimator(classes > 0)
+    with_parameters(estimator, options.parse_settings(settings))
     with config(n_threads=threads), on_cluster(scheduler):
         y = range(max(classes, 1))
         plan = explain_call(estimator, X, y, dtype=dtype.value, gpu=gpu, n_workers=workers)
@@ -117,7 +105,7 @@ def explain(
     print(*map(printable, plan._notes()), sep="\n")
     if plot:
         plotting().curves(plot, plan, caption)
-        print(printable(f"Wrote {plot}"))
+    show_written(plot)
 
 
 def _shape(text: str) -> tuple[int, int] | None:
@@ -129,22 +117,3 @@ def _shape(text: str) -> tuple[int, int] | None:
 
 def _number(digits: str, unit: str) -> int:
     return round(Fraction(re.sub("[_,]", "", digits)) * _MULTIPLES[unit.lower()])
-
-
-def _count_classes(values: Any) -> int:
-    """0 for a quantity: fractions, or numbers of which there are many."""
-    distinct = set(values[values == values].tolist())
-    is_quantity = values.dtype.kind in "iuf" and (
-        len(distinct) > 100 or any(value % 1 for value in distinct)
-    )
-    return 0 if is_quantity else len(distinct)
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE; got {text!r}.")
-    try:
-        return name.strip(), ast.literal_eval(value.strip())
-    except (SyntaxError, ValueError):
-        return name.strip(), value.strip()

@@ -1,10 +1,13 @@
 """The files that commands write."""
 
 import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import signal
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,34 +16,62 @@ import pyarrow.parquet as pq
 
 from breakeven.data.arrow import is_text
 from breakeven.data.files.discovery import find_files
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.disk import atomic_write
 
 TABLE_SUFFIXES = (".parquet", ".csv")
 
 
-def check_destination(path: Path, suffixes: Collection[str], source: Path | None = None) -> None:
-    """Refuse before the work is done what would fail, or do harm, after it."""
-    if path.suffix.lower() not in suffixes:
-        raise ValueError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if source is None:
-        return
-    if path.exists() and any(map(path.samefile, find_files(source))):
-        raise ValueError(f"Cannot write {path}: it is an input file.")
-    if path.suffix.lower() in TABLE_SUFFIXES and source.resolve() in path.resolve().parents:
-        raise ValueError(f"Cannot write {path}: it would be read as a part of {source} next time.")
+class HeatMap(NamedTuple):
+    title: str
+    down: str | None
+    row_labels: list[str]
+    across: str
+    column_labels: list[str]
+    scores: HostArray
+
+
+def check_destination(
+    path: Path,
+    suffixes: Collection[str] | None,
+    source: Path | None = None,
+    others: Collection[Path] = (),
+) -> None:
+    """Refuse before the work is done what would fail, or do harm, after it.
+
+    Without `suffixes` it is a model, which takes any name but a table's.
+    """
+    suffix, folder = path.suffix.lower(), path.resolve().parent
+    inputs = find_files(source) if source and path.exists() else []
+    is_in_source = source and suffix in TABLE_SUFFIXES and folder.is_relative_to(source.resolve())
+    faults = {
+        f"its name must end in {' or '.join(suffixes or ())}": suffixes and suffix not in suffixes,
+        f"there is no folder {path.parent}": not path.parent.is_dir(),
+        "it is a folder, a pipe or a device": path.exists() and not path.is_file(),
+        "it is an input file": any(map(path.samefile, inputs)),
+        "this command uses that name for another file": path.resolve() in map(Path.resolve, others),
+        f"a model is no table, so name it like {path.stem}.be": (
+            not suffixes and suffix in TABLE_SUFFIXES
+        ),
+        f"it would be read as a part of {source} next time": is_in_source,
+        "its folder is read-only": not os.access(folder, os.W_OK),
+    }
+    if fault := next(filter(faults.get, faults), None):
+        raise ValueError(f"Cannot write {path}: {fault}.")
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """As `atomic_write`, with errors that name `path` instead of its draft."""
+    """As `atomic_write`, with errors that name `path`, and no draft left by a plain `kill`."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with atomic_write(path) as draft:
             yield draft
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise ValueError(f"Cannot write {path}: {cause}.") from error
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def plotting() -> ModuleType:
@@ -51,16 +82,22 @@ def plotting() -> ModuleType:
     return plot
 
 
-def write_table(table: pa.Table, path: Path) -> None:
-    with writing(path) as draft:
-        if path.suffix.lower() == ".parquet":
-            pq.write_table(table, draft)
-        else:
-            columns = [_inert(c) if is_text(c.type) else c for c in table.columns]
-            names = _inert(pa.array(table.column_names)).to_pylist()
-            pyarrow.csv.write_csv(pa.table(columns, names), draft)
+def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
+    """One after another, as one file."""
+    is_csv, writer = path.suffix.lower() == ".csv", None
+    with writing(path) as draft, ExitStack() as stack:
+        for table in map(_for_spreadsheets, tables) if is_csv else tables:
+            kind = pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter
+            writer = writer or stack.enter_context(kind(draft, table.schema))
+            writer.write_table(table)
+
+
+def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    columns = [_inert(column) if is_text(column.type) else column for column in table.columns]
+    return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
 
 
 def _inert(texts: pa.Array) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return pc.replace_substring_regex(texts, r"^([-+=@\t\r])", r"'\1")
+    """An apostrophe keeps a spreadsheet from running a cell as a formula. -1 is none."""
+    marked = pc.replace_substring_regex(texts, r"^( *[-+=@\t\r])", r"'\1")
+    return pc.if_else(pc.match_substring_regex(texts, r"^-\d+(\.\d+)?$"), texts, marked)

@@ -7,24 +7,23 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-from typer import Argument, Option
+from typer import Option
 
-from breakeven.cli.output import TABLE_SUFFIXES, check_destination, plotting, write_table
+from breakeven.cli import options
+from breakeven.cli.output import TABLE_SUFFIXES, check_destination, plotting, write_tables
 from breakeven.cli.scheduler import Scheduler, on_cluster
-from breakeven.cli.terminal import DROP_ADVICE, brief_errors, in_options, printable, show
-from breakeven.data.table import Table, arrow_column, read
+from breakeven.cli.terminal import brief_errors, in_options, show, show_written
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.table import Table
 from breakeven.pca.estimator import PCA
+from breakeven.tabular.reading import labels
 
 _MOST_COMPONENTS_SHOWN = 10
 _AS_OPTIONS = {
     "missing='mean'": "--missing mean",
     "n_components=": "-k ",
-    "device='cuda'": "--device cuda",
-    "device='auto'": "--device auto",
-    "device='cpu'": "--device cpu",
     "between 0 and min(n_samples, n_features)=": "between 1 and ",
     " with svd_solver='auto'": "",
-    **DROP_ADVICE,
 }
 
 
@@ -33,18 +32,16 @@ class Missing(StrEnum):
     mean = "mean"
 
 
+@options.reads_files
 @brief_errors(_AS_OPTIONS)
 def pca(
-    file: Annotated[
-        Path, Argument(help="Parquet, Arrow, CSV, .npy or LIBSVM; or a folder or glob.")
-    ],
+    file: options.File,
+    *,
     components: Annotated[int, Option("-k", "--components", min=1, help="How many to keep.")] = 2,
     output: Annotated[
         Path | None, Option("-o", "--output", help="Write the scores as .parquet or .csv.")
     ] = None,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COL", help="Leave a column out. Can be repeated.")
-    ] = None,
+    drop: options.Drop = None,
     color: Annotated[
         str | None,
         Option(metavar="COL", help="Leave a column out, colour the plot by it, and write it too."),
@@ -56,8 +53,9 @@ def pca(
     plot: Annotated[
         Path | None, Option(help="Plot the first two components as .png, .svg or .pdf.")
     ] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: options.Device = "auto",
     scheduler: Scheduler = None,
+    reading: CsvOptions,
 ) -> None:
     """Find the principal components of a file, and each row's scores.
 
@@ -66,7 +64,7 @@ def pca(
       breakeven pca genotypes.parquet -k 2 -o scores.parquet \\
         --missing mean --color population --plot pcs.png
     """
-    table = read(file)
+    table = options.open_table(file, reading)
     if output:
         check_destination(output, TABLE_SUFFIXES, file)
     if plot:
@@ -85,7 +83,7 @@ def pca(
 
     if output:
         result = pa.table(list(scores.T), names)
-        write_table(result.append_column(color, colors[0]) if colors else result, output)
+        write_tables([result.append_column(color, colors[0]) if colors else result], output)
     if plot:
         titles = [*map("{} ({:.1%})".format, names, model.explained_variance_ratio_), "row"]
         points = np.column_stack([scores[:, :2], np.arange(1, len(scores) + 1)])[:, :2]
@@ -94,12 +92,11 @@ def pca(
     _show_variances(model, names, f"{file}: {len(scores):,} rows, {model.n_features_in_:,} columns")
     caption, rows = model.report_._table()
     show(in_options(caption, _AS_OPTIONS), rows)
-    for path in filter(None, (output, plot)):
-        print(printable(f"Wrote {path}"))
+    show_written(output, plot)
 
 
 def _colors(table: Table, name: str) -> pa.Table:
-    values = arrow_column(table, name)
+    values = labels(table, name, may_be_mixed=True)
     try:
         values.cast(pa.large_string())
     except pa.ArrowException:

@@ -1,6 +1,7 @@
 """The commands' plots. Of their modules, only this one needs Matplotlib."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
-from breakeven.cli.output import writing
-from breakeven.cli.terminal import printable
+from breakeven.cli.output import HeatMap, writing
+from breakeven.cli.terminal import printable, shortened
 from breakeven.data.columns import numeric_dtype
 from breakeven.planner.plan import Plan
 from breakeven.runtime.arrays import HostArray
@@ -31,8 +32,7 @@ def scatter(
     path: Path, points: HostArray, axis_titles: Sequence[str], colors: pa.Table | None, title: str
 ) -> None:
     """Plot two columns of `points`, coloured by the one column of `colors`."""
-    with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
-        figure = Figure(figsize=(8, 6), dpi=150, layout="constrained")
+    with _figure(path) as figure:
         axes = figure.add_subplot(title=printable(title))
         axes.set(xlabel=axis_titles[0], ylabel=axis_titles[1])
         if colors is None:
@@ -41,14 +41,32 @@ def scatter(
             _by_quantity(figure, axes, points, colors[0], _label(colors.column_names[0]))
         else:
             _by_label(figure, axes, points, colors[0], _label(colors.column_names[0]))
-        with writing(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:])
 
 
 def curves(path: Path, plan: Plan, title: str) -> None:
-    with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
-        figure = Figure(figsize=(8, 6), dpi=150, layout="constrained")
+    with _figure(path) as figure:
         plan.plot(figure.add_subplot(title=title))
+
+
+def heat_map(path: Path, heat: HeatMap) -> None:
+    with _figure(path) as figure:
+        axes = figure.add_subplot(title=heat.title, xlabel=heat.across, ylabel=heat.down or "")
+        # One hopeless setting must not give all the good ones the same colour.
+        least = max(heat.scores.min(), 2 * np.median(heat.scores) - heat.scores.max())
+        image = axes.imshow(heat.scores, aspect="auto", vmin=least)
+        figure.colorbar(image, extend="min" if least > heat.scores.min() else "neither")
+        axes.set_xticks(range(len(heat.column_labels)), map(_label, heat.column_labels))
+        axes.set_yticks(range(len(heat.row_labels)), map(_label, heat.row_labels))
+        for (row, column), score in np.ndenumerate(heat.scores):
+            color = "black" if 2 * score > least + heat.scores.max() else "white"
+            weight = "bold" if score == heat.scores.max() else "normal"
+            axes.text(column, row, f"{score:.4f}", ha="center", va="center", c=color, weight=weight)
+
+
+@contextmanager
+def _figure(path: Path) -> Iterator[Figure]:
+    with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
+        yield (figure := Figure(figsize=(8, 6), dpi=150, layout="constrained"))
         with writing(path) as draft:
             figure.savefig(draft, format=path.suffix[1:])
 
@@ -98,5 +116,4 @@ def _commonest(values: pa.ChunkedArray) -> Iterator[tuple[str, HostArray]]:
 
 
 def _label(value: object) -> str:
-    text = printable(str(value))
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+    return shortened(printable(str(value)), _LONGEST_LABEL)

@@ -29,7 +29,7 @@ def run(
     Example:
       breakeven run train.py --epochs 3
     """
-    with brief_errors({}):
+    with brief_errors():
         settings = config(device=device)
     sys.argv[:] = str(script), *(arguments or ())
     sys.path.insert(0, str(script.resolve().parent))

@@ -17,6 +17,7 @@ from breakeven.pca.estimator import PCA
 from breakeven.runtime.arrays import FLOAT32, FLOAT64
 from breakeven.svm.estimator import SupportVectorMachine
 from breakeven.svm.similarity import Shape
+from breakeven.tabular.model import TableModel
 from breakeven.trees.link import FUNCTIONS
 from breakeven.trees.model import TreeModel
 from breakeven.trees.soundness import check_ensemble
@@ -145,6 +146,25 @@ def _(model: LGBMModel) -> None:
     if is_classifier(model):
         n_outputs = len(model._trees._ensemble.baseline)
         require(_check_classes(model.classes_, 1) <= max(n_outputs, 2), "it has too many classes")
+
+
+@_check_fitted.register
+def _(model: TableModel) -> None:
+    inner, encoding = model.estimator_, model._encoding
+    require(isinstance(inner, Booster | Forest | SupportVectorMachine), "it has no estimator")
+    for column in encoding.columns:
+        column.check()
+    require(encoding.width == _check_columns(inner), "its estimator has other columns")
+    check_array(model.feature_importances_, "importances", FLOAT64, len(encoding.columns))
+    check_number(model.n_rows_, "n_rows_", 1)
+    numbers = *model._target_scaling, *model.scores_.values()
+    require(all(type(number) is float for number in numbers), "a score or a scale is no number")
+    require(all(type(text) is str for text in (model.target_, *model.scores_)), "a name is no text")
+    require(hasattr(model, "classes_") == is_classifier(inner), "its estimator has another task")
+    if is_classifier(inner):
+        places = np.arange(_check_classes(model.classes_, 2))
+        own = check_array(inner.classes_, "classes_", np.int32, None)
+        require(np.array_equal(own, places), "its estimator has other classes")
 
 
 def _check_trees(model: TreeModel) -> int:

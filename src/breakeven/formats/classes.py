@@ -17,6 +17,7 @@ from breakeven.search.estimator import GridSearchCV, RandomizedSearchCV
 from breakeven.svm.classifiers import SVC, NuSVC
 from breakeven.svm.novelty import OneClassSVM
 from breakeven.svm.regressors import SVR, NuSVR
+from breakeven.tabular.model import TableModel
 
 
 def _by_name(*classes: type[Any]) -> dict[str, type[Any]]:
@@ -36,6 +37,7 @@ REPLACEMENTS: dict[str, list[type[Any]]] = {
 ESTIMATORS = _by_name(
     *(kind for kinds in REPLACEMENTS.values() for kind in kinds),
     *(ImportedClassifier, ImportedRegressor, LGBMClassifier, LGBMRegressor, LGBMTrees),
+    TableModel,
 )
 # Their fitted state is all public attributes, and no compiled code takes an index from it.
 STEPS = _by_name(

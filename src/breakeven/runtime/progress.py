@@ -25,7 +25,7 @@ def announce_compilation() -> None:
 
 
 @contextmanager
-def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function to call with each amount of work done."""
     due = time.monotonic() + _PATIENCE_SECONDS
     done = 0.0
@@ -45,7 +45,7 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
 
 
 @contextmanager
-def _bar(description: str, total: float) -> Iterator[Callable[[float], None]]:
+def _bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -1,0 +1,141 @@
+"""One column of a table as a model's features."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from breakeven.base.soundness import require
+from breakeven.data.arrow import is_text
+from breakeven.data.columns import numeric_dtype
+from breakeven.data.dictionary import Dictionary, as_text
+from breakeven.data.files.csv import notation
+from breakeven.data.files.csv.cells import CellReader, Kind
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.runtime.arrays import HostArray
+
+MOST_CATEGORIES = 255
+_DAY = 86_400e6  # microseconds
+_CALENDAR = {
+    "days": lambda times: pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), _DAY),
+    "month": pc.month,
+    "weekday": pc.day_of_week,
+    "hour": pc.hour,
+}
+
+
+class Column(NamedTuple):
+    name: str
+    kind: str  # a `Kind`
+    # Of text, the categories. Of a date, the parts of the calendar that vary.
+    levels: list[str]
+    # For an SVM, which has neither categories nor missing values: each quantity's mean and spread.
+    scaling: list[tuple[float, float]] | None
+    has_gaps: bool
+
+    @classmethod
+    def learn(cls, name: str, values: pa.ChunkedArray, as_labels: bool, for_svm: bool) -> Self:
+        kind = Kind.TEXT if as_labels else _kind_of(values.type)
+        if kind == Kind.TEXT:
+            return cls(name, kind.value, _categories(values, name), [] if for_svm else None, False)
+        column = cls(name, kind.value, list(_CALENDAR) * (kind == Kind.DATE), None, False)
+        quantities = list(column._quantities(values))
+        if kind == Kind.DATE:
+            varies = [True, *(len(np.unique(own[own == own])) > 1 for own in quantities[1:])]
+            column = column._replace(levels=np.compress(varies, column.levels).tolist())
+            quantities = [own for own, kept in zip(quantities, varies, strict=True) if kept]
+        scaling = [mean_and_spread(own) for own in quantities] if for_svm else None
+        return column._replace(scaling=scaling, has_gaps=bool(np.isnan(quantities[0]).any()))
+
+    @property
+    def width(self) -> int:
+        if self.scaling is None:
+            return len(self.levels) if self.kind == Kind.DATE else 1
+        return len(self.levels) if self.kind == Kind.TEXT else len(self.scaling) + self.has_gaps
+
+    def encode(self, values: pa.ChunkedArray, out: HostArray) -> None:
+        """For trees, text is its category's place, and what is missing or unknown is NaN."""
+        if self.kind == Kind.TEXT:
+            codes = self._codes(values)[:, None]
+            out[...] = codes if self.scaling is None else codes == np.arange(self.width)
+            return
+        for place, quantity in enumerate(self._quantities(values)):
+            if self.scaling is not None:
+                mean, spread = self.scaling[place]
+                is_gap = np.isnan(quantity)
+                quantity = np.where(is_gap, 0, (quantity - mean) / spread)
+                out[:, len(self.scaling) :] = is_gap[:, None]
+            out[:, place] = quantity
+
+    def check(self) -> None:
+        """Of a column from a file."""
+        texts = self.name, *self.levels
+        require(all(type(text) is str for text in texts), "a column's name or level is not text")
+        require(self.kind in list(Kind) and type(self.has_gaps) is bool, "a column has no kind")
+        require(self.kind != Kind.DATE or set(self.levels) <= set(_CALENDAR), "a date has no parts")
+        count = {Kind.NUMBER: 1, Kind.DATE: len(self.levels), Kind.TEXT: 0}[Kind(self.kind)]
+        numbers = [(type(mean), type(spread)) for mean, spread in self.scaling or ()]
+        require(self.scaling is None or numbers == [(float, float)] * count, "a scale is amiss")
+
+    def _codes(self, values: pa.ChunkedArray) -> HostArray:
+        dictionary = Dictionary(self.levels, f"column {self.name!r}")
+        if is_text(values.type):
+            values = notation.trimmed(values.cast(pa.large_string()))
+        return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
+
+    def _quantities(self, values: pa.ChunkedArray) -> Iterator[HostArray]:
+        if is_text(values.type):
+            values = CellReader(self.name, Kind(self.kind), "X", CsvOptions(), None).read(values)
+        if pc.all(pc.is_null(values, nan_is_null=True), min_count=0).as_py():
+            yield from [np.full(len(values), np.nan)] * max(len(self.levels), 1)
+        elif _kind_of(values.type) != self.kind:
+            raise ValueError(
+                f"The model was trained with {self.kind}s in column {self.name!r}, which now has "
+                f"the type {values.type}."
+            )
+        elif self.kind == Kind.NUMBER:
+            yield as_floats(values)
+        else:
+            times = values.cast(pa.timestamp("us"), safe=False)  # A zone's times become UTC.
+            yield from (as_floats(_CALENDAR[part](times)) for part in self.levels)
+
+
+def as_floats(values: pa.ChunkedArray) -> HostArray:
+    if pa.types.is_duration(values.type):
+        return as_floats(values.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
+    if pa.types.is_decimal(values.type):
+        values = values.cast(pa.string())  # Arrow's direct cast is not the nearest float.
+    return np.asarray(values.cast(pa.float64(), safe=False))
+
+
+def as_words(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """Trimmed as a CSV file's cells are, so that a file's format makes no difference."""
+    try:
+        chunks = [as_text(chunk, f"column {name!r}") for chunk in values.chunks]
+    except ValueError as error:
+        raise ValueError(f"{error}. Drop the column, or make it text.") from error
+    return notation.trimmed(pa.chunked_array(chunks, pa.large_string()))
+
+
+def mean_and_spread(values: HostArray) -> tuple[float, float]:
+    known = values[np.isfinite(values)]
+    is_constant = not known.size or known.min() == known.max()
+    return float(known.mean()) if known.size else 0.0, 1.0 if is_constant else float(known.std())
+
+
+def _kind_of(arrow_type: pa.DataType) -> Kind:
+    if numeric_dtype(arrow_type) is not None or pa.types.is_duration(arrow_type):
+        return Kind.NUMBER
+    is_date = pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type)
+    return Kind.DATE if is_date else Kind.TEXT
+
+
+def _categories(values: pa.ChunkedArray, name: str) -> list[str]:
+    """The commonest. A value of one row only, such as an ID, says nothing about other rows."""
+    words = notation.without_missing_text(as_words(values, name)).drop_null()
+    found = pa.Table.from_struct_array(words.value_counts())
+    found = found.filter(pc.greater(found["counts"], 1))
+    commonest = found.sort_by([("counts", "descending"), ("values", "ascending")])
+    return sorted(commonest["values"][:MOST_CATEGORIES].to_pylist())

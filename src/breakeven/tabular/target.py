@@ -1,0 +1,85 @@
+"""The column to predict, and the task that it implies."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from breakeven.data.columns import numeric_dtype
+from breakeven.data.files.csv import notation
+from breakeven.runtime.arrays import HostArray
+from breakeven.tabular.columns import as_floats, as_words
+
+MOST_CLASSES = 2000
+_MOST_NUMBERED_CLASSES = 20
+_LEAST_ROWS_A_CLASS = 2  # on average
+
+
+class Task(StrEnum):
+    classification = "classification"
+    regression = "regression"
+
+
+class Target(NamedTuple):
+    name: str
+    is_known: HostArray  # by row
+    y: HostArray  # for the known rows: numbers, or places among `classes`
+    classes: HostArray | None
+
+
+def read_target(values: pa.ChunkedArray, name: str, task: Task | None, is_text: bool) -> Target:
+    """With `is_text`, each value is a label as it is written, even "N/A"."""
+    if is_text or numeric_dtype(values.type) is None:
+        values = as_words(values, name)
+        gaps = pa.array([""])
+        values = (
+            notation.without(values, gaps) if is_text else notation.without_missing_text(values)
+        )
+    is_known = ~np.asarray(pc.is_null(values, nan_is_null=True))
+    known = _whole_if_possible(values.filter(is_known), name)
+    classes = known.unique()
+    if len(classes) < 2:
+        found = f"only the value {classes[0].as_py()!r}" if len(classes) else "no values"
+        raise ValueError(f"The target {name!r} has {found}, so there is nothing to learn.")
+    if (task or _task_of(classes, len(known))) == Task.regression:
+        if numeric_dtype(known.type) is None:
+            raise ValueError(
+                f"Regression needs numbers, and the target {name!r} has {known[0].as_py()[:40]!r}."
+            )
+        return Target(name, is_known, as_floats(known), None)
+    _check_class_count(len(classes), len(known), name)
+    classes = classes.take(pc.sort_indices(classes))
+    return Target(name, is_known, np.asarray(pc.index_in(known, classes)), np.asarray(classes))
+
+
+def _whole_if_possible(known: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    """So that a label is the same from a file that has 1.0, and from one that has 1."""
+    if (dtype := numeric_dtype(known.type)) is None or dtype.kind in "bu":
+        return known
+    if dtype.kind == "i":
+        return known.cast(pa.int64())
+    numbers = as_floats(known)
+    if np.isinf(numbers).any():
+        raise ValueError(f"The target {name!r} has infinity. Correct it, or leave the cell empty.")
+    is_whole = (abs(numbers) < 2**53).all() and not (numbers % 1).any()
+    return pa.chunked_array([numbers.astype(np.int64) if is_whole else numbers])
+
+
+def _task_of(classes: pa.Array, n_rows: int) -> Task:
+    if len(classes) == 2 or numeric_dtype(classes.type) is None:
+        return Task.classification
+    most = min(_MOST_NUMBERED_CLASSES, n_rows // _LEAST_ROWS_A_CLASS)
+    is_few = pa.types.is_integer(classes.type) and len(classes) <= most
+    return Task.classification if is_few else Task.regression
+
+
+def _check_class_count(count: int, n_rows: int, name: str) -> None:
+    is_id = count > max(_MOST_NUMBERED_CLASSES, n_rows // _LEAST_ROWS_A_CLASS)
+    if is_id or count > MOST_CLASSES:
+        limit = "half the rows" if is_id else f"{MOST_CLASSES:,}"
+        raise ValueError(
+            f"The target {name!r} has {count:,} different labels in {n_rows:,} rows; the limit is "
+            f"{limit}. Is it an ID, or a quantity?"
+        )
