@@ -1,12 +1,14 @@
 """One seed gives one model, bit for bit, wherever it ran and however its data came."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse
 from sklearn.base import clone
 
 import breakeven as be
-from breakeven.boosting import sizing
+from breakeven.boosting import preparation, sizing
 from breakeven.boosting.cpu import engine
 from tests.boosting.samples import (
     REGRESSION_LOSSES,
@@ -99,6 +101,26 @@ def test_from_files_and_sparse_matrices(device, seed, as_parquet):
         fitted = fit_on(device, model, form(X), *rest)
         assert_same_model(fitted, expected)
         np.testing.assert_array_equal(fitted.apply(form(X)), expected.apply(X))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_from_lists_of_stored_values(seed, monkeypatch):
+    model, X, *rest = draw_problem(seed)
+    model.set_params(categorical_features=None, warm_start=True)
+    random = np.random.default_rng(seed)
+    X[random.random(X.shape) < random.choice([0, 0.5, 0.97], X.shape[1])] = 0
+    X[7, 0] = -np.inf
+    monkeypatch.setattr(preparation, "MOST_LISTED_SHARE", 1)
+    monkeypatch.setattr(engine, "LEAST_SHARE_CELLS", 1)
+    monkeypatch.setattr(preparation, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(sizing, "MOST_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
+    expected = fit_on("cpu", model, X, *rest)
+    longer = copy.deepcopy(expected).set_params(max_iter=5).fit(X, *rest)
+    monkeypatch.delattr(preparation, "empty_codes")
+    with be.config(n_threads=1 + seed % 5):
+        fitted = fit_on("cpu", model, sparse := scipy.sparse.csr_array(X), *rest)
+        assert_same_model(fitted, expected)
+        assert_same_model(fitted.set_params(max_iter=5).fit(sparse, *rest), longer)
 
 
 @pytest.mark.parametrize("n_histograms", [0, 12])

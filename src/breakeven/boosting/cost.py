@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE
 from breakeven.boosting.layout import GROUP, N_BINS
 from breakeven.boosting.sizing import MOST_HISTOGRAM_BYTES
 from breakeven.planner import traffic
@@ -33,6 +34,7 @@ _LEVELS_A_HALVING = 1.1  # Trees are not quite balanced.
 _SUMMED_SHARE = 0.3  # of a level's rows: those in the smaller children
 # The best round is about this, times the root of a leaf's rows, over the learning rate.
 _BEST_ROUND = 0.7
+_LEAST_BINS, _CELLS_A_VALUE = 4, 2  # A stored value takes as long to sum as so many dense cells.
 
 
 class Settings(NamedTuple):
@@ -68,18 +70,24 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     depth, is_watched = _LEVELS_A_HALVING * math.log2(n_leaves), n_rows > settings.stops_early_from
     n_rows, is_shared = machine.own(data).n_rows, machine.n_workers > 1
     n_drawn = n_trees * n_rows * settings.row_share
-    width = round_up(data.n_columns, 16 if machine.is_gpu else GROUP)
-    team = machine.team(n_rows * data.n_columns * n_outputs / _LEAST_SHARE_CELLS)
+    width: float = round_up(data.n_columns, 16 if machine.is_gpu else GROUP)
+    n_bins: float = round_up(data.n_columns, GROUP) * N_BINS
+    is_sparse = data.is_sparse and data.n_stored <= MOST_LISTED_SHARE * data.n_cells
+    if is_listed := is_sparse and not (machine.is_gpu or is_shared):
+        # Counts have a few bins a column, and fractions one a value. Sizes do not say which.
+        n_bins = math.sqrt(_LEAST_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
+        width = _CELLS_A_VALUE * data.n_stored / n_rows
+    team = machine.team(n_rows * min(data.n_columns, width) * n_outputs / _LEAST_SHARE_CELLS)
     if machine.is_gpu or is_shared:
         n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
         n_waves = n_rounds * max(n_outputs // team, 1)
         n_steps = n_waves * (n_leaves if team < 3 else 2 * depth)
-    histogram_bytes = min(3 * 16 * N_BINS * width * n_leaves * n_outputs, MOST_HISTOGRAM_BYTES)
+    histogram_bytes = min(3 * 16 * n_bins * n_leaves * n_outputs, MOST_HISTOGRAM_BYTES)
     growth = [
         _ENGINE(1),
         _SUMMED_CELL(n_drawn * width * (1 + _SUMMED_SHARE * depth), team),
-        _SCORED_BIN(n_trees * 2 * n_leaves * round_up(data.n_columns, GROUP) * N_BINS, team),
+        _SCORED_BIN(n_trees * 2 * n_leaves * n_bins, team),
         _PLACED_ROW(n_drawn * depth, team),
         _GRADIENT(n_trees * n_rows, team),
         _WATCHED_ROW(n_rounds * n_rows * is_watched, team),
@@ -94,13 +102,13 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
             _MEETING(n_steps * (team - 1)),
         ]
     if is_shared:
-        n_words = n_trees * _BUILT_A_LEAF * n_leaves * round_up(data.n_columns, GROUP) * N_BINS * 2
+        n_words = n_trees * _BUILT_A_LEAF * n_leaves * n_bins * 2
         growth += [_SHARED_STEP(n_steps), _PLANNED_WORD(n_words)]
         growth += traffic.summing(n_steps + n_rounds * (1 + is_watched), 8 * n_words, machine)
     phases = {
         "plan": traffic.checking(data.n_rows),
         "divide rows": [_HELD_OUT_ROW(data.n_rows * is_watched)],
-        **binning(data, machine, N_BINS - 1),
+        **binning(data, machine, N_BINS - 1, is_listed),
         "boost": growth,
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)

@@ -4,13 +4,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from breakeven.base.run import Run
 from breakeven.base.shelf import shelved
+from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE, SparseCodes
 from breakeven.boosting.holdout import Rows
 from breakeven.boosting.layout import GROUP, Data
 from breakeven.boosting.problem import Problem
-from breakeven.data.memory import Memory
+from breakeven.data.matrix import MatrixSource
+from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import FLOAT64, Array, HostArray
 from breakeven.runtime.progress import progress
@@ -21,6 +24,7 @@ from breakeven.trees.draws import Purpose, key_for, spread_sample
 from breakeven.trees.edges import SAMPLE_ROWS
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference import add_values
+from breakeven.trees.sparse import codes_of_zero, stored_codes
 
 
 class Recipe(NamedTuple):
@@ -47,23 +51,34 @@ class Recipe(NamedTuple):
 
 
 def prepare(
-    run: Run, recipe: Recipe, rows: Rows, others: list[Source], stripe_width: int, X: Any = None
+    run: Run,
+    recipe: Recipe,
+    rows: Rows,
+    others: list[Source],
+    stripe_width: int,
+    X: Any = None,
+    may_list: bool = False,
 ) -> tuple[Bins, Data, Array]:
-    """The rows are those of the run's source, which is X, and then of the `others`."""
+    """The rows are those of the run's source, which is X, and then of the `others`.
+
+    If it `may_list` them, sparse rows' codes are `SparseCodes`.
+    """
     memory, n_rows, n_columns = run.memory, len(rows.y), run.source.n_columns
 
     def bin_rows(raw: Array) -> tuple[Bins, Array]:
         with run.phase("find bins"):
             bins = _find_bins(run, recipe)
         with run.phase("load and bin"):
-            codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
             sources = [run.source, *map(run.within_reach, others)]
+            if may_list and not bins.categories and all(map(_is_worth_listing, sources)):
+                return bins, _list_codes(sources, bins, recipe.past, raw)
+            codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
             _encode(sources, bins, recipe.past, memory, codes, raw)
         return bins, codes
 
     raw = memory.xp.empty((len(recipe.baseline), n_rows), FLOAT64)
     raw[...] = memory.send(recipe.baseline[:, None])
-    key = recipe.most_bins, tuple(recipe.categorical), recipe.sample.tobytes()
+    key = may_list, recipe.most_bins, tuple(recipe.categorical), recipe.sample.tobytes()
     bins, codes = shelved(X, key, partial(bin_rows, raw))
     with run.phase("load and bin"):
         data = Data(
@@ -94,11 +109,38 @@ def _sample_rows(problem: Problem, rows: Rows) -> HostArray:
 
 def _find_bins(run: Run, recipe: Recipe) -> Bins:
     settled, memory = recipe.past.categories if recipe.past else None, run.memory
-    source, categories, counts = survey(run.source, memory, recipe.categorical, settled, run.peers)
+    columns = recipe.categorical, settled, recipe.most_bins
+    source, categories, counts = survey(run.source, memory, *columns, run.peers)
     for column in recipe.coded:
         is_code = categories[column] >= 0
         categories[column], counts[column] = categories[column][is_code], counts[column][is_code]
     return Bins.find(source, memory, recipe.sample, recipe.most_bins, categories, counts, run.peers)
+
+
+def _is_worth_listing(source: Source) -> bool:
+    is_matrix = source.is_sparse and source.matrix is not None
+    return is_matrix and source.n_stored <= MOST_LISTED_SHARE * source.n_rows * source.n_columns
+
+
+def _list_codes(
+    sources: list[Source], bins: Bins, past: Ensemble | None, raw: Array
+) -> SparseCodes:
+    """As `_encode`."""
+    matrices = [source.matrix for source in sources]
+    matrix = scipy.sparse.vstack(matrices, "csr") if len(matrices) > 1 else matrices[0]
+    if past:
+        used, memory = MatrixSource(matrix).select(past.used_columns.tolist()), HostMemory()
+        for block in float_blocks(used, memory):
+            _add_past(past, block.values, memory, raw[:, block.rows], np.arange(used.n_columns))
+    codes = stored_codes(matrix, bins.edges, bins.dtype)
+    by_row = scipy.sparse.csr_array((codes, matrix.indices, matrix.indptr), matrix.shape)
+    return SparseCodes(by_row, by_row.tocsc(), codes_of_zero(bins.edges))
+
+
+def _add_past(past: Ensemble, values: Array, memory: Memory, raw: Array, places: HostArray) -> None:
+    sums = raw.T.copy(order="C")
+    add_values(past, values, memory, sums, places)
+    raw[...] = sums.T
 
 
 def _encode(
@@ -117,9 +159,7 @@ def _encode(
                 values = block.values
                 encoder.encode(values, codes, first_row)
                 if past:
-                    own = raw[:, first_row : first_row + len(values)].T
-                    sums = own.copy(order="C")
-                    add_values(past, values, memory, sums, past.used_columns)
-                    own[...] = sums
+                    own = raw[:, first_row : first_row + len(values)]
+                    _add_past(past, values, memory, own, past.used_columns)
                 first_row += len(values)
                 advance(len(values))

@@ -40,7 +40,8 @@ def boost(run: Run, problem: Problem, monitor: Monitor, score: Score | None) -> 
         rows, rules, recipe = set_out(problem, monitor)
     engine_type, others = engine_for(run.memory), [part.source for part in problem.parts[1:]]
     width = engine_type.stripe_width(rules.n_columns, run.memory)
-    bins, data, raw = prepare(run, recipe, rows, others, width, problem.training.X)
+    X, may_list = problem.training.X, engine_type is CpuEngine
+    bins, data, raw = prepare(run, recipe, rows, others, width, X, may_list)
     harvest = Harvest(bins, recipe.baseline, problem.past)
     with run.phase("boost"):
         engine = engine_type(rules, data, raw, run.memory)

@@ -33,9 +33,19 @@ def widest_wave(rules: Rules, spare: int) -> int:
     return ceil_div(rules.n_outputs, n_waves)
 
 
-def make_room(rules: Rules, stripe_width: int, n_trees: int, foresight: float, spare: int) -> Room:
-    """For `n_trees` that grow at once, on a device with `spare` bytes."""
-    n_groups = ceil_div(rules.n_columns, GROUP)
+def make_room(
+    rules: Rules,
+    stripe_width: int,
+    n_trees: int,
+    foresight: float,
+    spare: int,
+    n_groups: int | None = None,
+) -> Room:
+    """For `n_trees` that grow at once, on a device with `spare` bytes.
+
+    `n_groups` is the size of a histogram that does not have every bin of every column.
+    """
+    n_groups = n_groups or ceil_div(rules.n_columns, GROUP)
     affordable = min(MOST_HISTOGRAM_BYTES, spare // 8) // (n_trees * n_groups * GROUP_WORDS * 8)
     n_expansions = (rules.most_leaves - 1) * (_MOST_EXPANSIONS_A_SPLIT if foresight else 1)
     n_fresh = 2 * max(1, min(int(rules.most_leaves * foresight), MOST_FRESH // 2, affordable // 4))
@@ -53,7 +63,9 @@ def make_state(
     n_trees: int,
     raw: Array,
     empty: Callable[[tuple[int, ...], DType], Array],
+    n_candidates: int | None = None,
 ) -> State:
+    """A fresh node has `n_candidates` for its split; by default, one a column."""
     by_column = n_trees, room.n_fresh, rules.n_columns
     return State(
         raw=raw,
@@ -65,6 +77,6 @@ def make_state(
         growth=empty((n_trees,), GROWTH),
         rows=empty((n_trees, 2, rules.n_rows), _INT32),
         histograms=empty((n_trees, room.n_slots, room.n_groups * GROUP_WORDS), _INT64),
-        candidates=empty(by_column, SPLIT),
+        candidates=empty((n_trees, room.n_fresh, n_candidates or rules.n_columns), SPLIT),
         is_allowed=empty(by_column, _BOOL),
     )

@@ -1,8 +1,9 @@
 """Sources whose blocks are Arrow tables: their column types, row subsets and categories."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,11 @@ from breakeven.data.columns import Columns, numeric_dtype
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
 from breakeven.runtime.arrays import FLOAT64, DType, HostArray, slices
+from breakeven.runtime.background import run_ahead
+from breakeven.runtime.settings import n_threads
 
+T = TypeVar("T")
+_LEAST_SHARED_ROWS = 1 << 15
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
@@ -89,10 +94,9 @@ class ArrowSource(Source):
             text = [position for position, kind in enumerate(self.types) if is_text(kind)]
         seen: dict[str, set[str]] = {self.names[position]: set() for position in text}
         for table in self.select(text).tables(self._scan_rows) if text else ():
-            for position, column in zip(text, table.columns, strict=True):
-                for chunk in column.chunks:
-                    found = as_text(_distinct(chunk), self.describe_column(position))
-                    seen[self.names[position]].update(found.drop_null().to_pylist())
+            described = map(self.describe_column, text)
+            for position, found in zip(text, _each(_words, table, described), strict=True):
+                seen[self.names[position]].update(found)
         categories = {name: sorted(values) for name, values in seen.items()}
         return EncodedSource(self, categories)
 
@@ -110,8 +114,25 @@ class ArrowSource(Source):
         return f"Expected numbers, but {column} holds text{example}. {advice}"
 
 
-def _distinct(values: pa.Array) -> pa.Array:
-    return values if pa.types.is_nested(values.type) else values.unique()
+def _each(
+    work: Callable[[pa.ChunkedArray, Any], T], table: pa.Table, given: Iterable[Any]
+) -> list[T]:
+    """`work` on each column and its item of `given`, side by side if that pays."""
+    jobs = [partial(work, *pair) for pair in zip(table.columns, given, strict=True)]
+    if table.num_rows < _LEAST_SHARED_ROWS:
+        return [job() for job in jobs]
+    return list(run_ahead(jobs, n_threads()))
+
+
+def _words(values: pa.ChunkedArray, column: str) -> set[str]:
+    chunks = (own if pa.types.is_nested(own.type) else own.unique() for own in values.chunks)
+    return {word for own in chunks for word in as_text(own, column).drop_null().to_pylist()}
+
+
+def _as_codes(values: pa.ChunkedArray, dictionary: Dictionary | None) -> pa.ChunkedArray:
+    if dictionary is None:
+        return values
+    return pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32())
 
 
 def _plain_type(arrow_type: pa.DataType) -> pa.DataType:
@@ -190,14 +211,11 @@ class EncodedSource(_Derived):
         return EncodedSource(self.parent.select(columns), self.categories)
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
-        dictionaries = {
-            position: Dictionary(self.categories[name], self.describe_column(position))
-            for position, name in enumerate(self.names)
+        dictionaries = [
+            Dictionary(self.categories[name], self.describe_column(position))
             if name in self.categories
-        }
+            else None
+            for position, name in enumerate(self.names)
+        ]
         for table in self.parent.tables(max_rows):
-            columns = table.columns
-            for position, dictionary in dictionaries.items():
-                codes = [dictionary.codes(chunk) for chunk in columns[position].chunks]
-                columns[position] = pa.chunked_array(codes, pa.int32())
-            yield pa.table(columns, names=self.names)
+            yield pa.table(_each(_as_codes, table, dictionaries), names=self.names)

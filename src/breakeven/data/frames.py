@@ -11,7 +11,7 @@ import pyarrow as pa
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import FLOAT64, GpuArray, ceil_div
+from breakeven.runtime.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
 from breakeven.runtime.gpu import as_gpu_array, is_gpu_array, start_gpu
 
 
@@ -46,6 +46,8 @@ def _from_pandas(frame: Any) -> Source:
 
 
 def _pandas_column(name: object, series: Any) -> pa.Array:
+    if series.dtype in (FLOAT32, FLOAT64):
+        return pa.array(series.to_numpy())  # Arrow would else search it, to make each NaN a null.
     if _is_cut(series):
         series = series.cat.rename_categories(_spell_interval)  # from `pandas.cut`
     try:

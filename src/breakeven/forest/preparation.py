@@ -1,5 +1,6 @@
 """A problem's rows on the device, each value as its 16-bit rank in its column."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from breakeven.base.run import Run
 from breakeven.base.shelf import shelved
 from breakeven.base.shift import places_among, row_numbers
+from breakeven.data.memory import Memory
+from breakeven.data.source import Source
 from breakeven.forest.layout import MISSING, N_BINS, Data
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray, aligned_empty
+from breakeven.runtime.arrays import FLOAT64, Array, HostArray, aligned_empty, slices
 from breakeven.runtime.progress import progress
 from breakeven.runtime.units import format_bytes
 from breakeven.trees.binning import Bins, Encoder, empty_codes
@@ -17,9 +20,11 @@ from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import Categories, survey
 from breakeven.trees.draws import Purpose, key_for, spread_sample
 from breakeven.trees.edges import SAMPLE_ROWS
+from breakeven.trees.sparse import write_dense_codes
 
 # Over all columns. Where there are thousands, no path cuts one of them finely.
 _MOST_EDGES = 1 << 23
+_SPARSE_BLOCK_CELLS = 1 << 28
 _MOST_SET_MEMBERS = N_BINS - 1
 
 
@@ -62,22 +67,40 @@ def _rank(
         )
     numbers = None if runs is None else row_numbers(runs)
     with run.phase("find bins"):
-        source, categories, counts = survey(run.source, memory, problem.categorical, settled, peers)
         affordable = 1 << max(_MOST_EDGES // n_columns, 1).bit_length() - 1
         most_bins = max(min(len(sample), MISSING, affordable), N_BINS)
+        columns = problem.categorical, settled, most_bins
+        source, categories, counts = survey(run.source, memory, *columns, peers)
         own = sample if runs is None else places_among(runs, sample)
         bins = _in_their_order(
             Bins.find(source, memory, own, most_bins, categories, counts, peers), most_bins
         )
     with run.phase("load and bin"), progress("Binning", source.n_rows) as advance:
         codes = empty_codes(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
-        encoder = Encoder(bins, memory)
-        for block in finite_blocks(source, memory, numbers):
-            encoder.encode(block.values, codes, block.first_row)
-            advance(len(block.values))
+        _encode(source, bins, memory, numbers, codes, advance)
         if runs is None or peers.size == 1:
             return bins, codes
         return bins, _with_all_rows(run, codes, runs, n_rows)
+
+
+def _encode(
+    source: Source,
+    bins: Bins,
+    memory: Memory,
+    numbers: HostArray | None,
+    codes: Array,
+    advance: Callable[[float], None],
+) -> None:
+    is_plainly_sparse = source.is_sparse and source.matrix is not None and not bins.categories
+    if is_plainly_sparse and memory.gpu_index is None and not np.isinf(source.matrix.data).any():
+        for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
+            write_dense_codes(block := source.matrix[rows], bins.edges, codes, rows.start)
+            advance(block.shape[0])
+        return
+    encoder = Encoder(bins, memory)
+    for values, first_row, _ in finite_blocks(source, memory, numbers):
+        encoder.encode(values, codes, first_row)
+        advance(len(values))
 
 
 def _with_all_rows(run: Run, own: Array, runs: HostArray, n_rows: int) -> Array:

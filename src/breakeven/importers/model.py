@@ -1,7 +1,8 @@
 """Another library's trees as an estimator that only predicts."""
 
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
@@ -174,8 +175,14 @@ class ImportedClassifier(ClassifierMixin, Imported):
     @lazy_for_dask
     def predict_proba(self, X: Any) -> Any:
         """A column for each of `classes_`. With several targets, a list of such arrays."""
-        parts = self._by_target(self._predict(X, self._linked, len(self._ensemble.baseline)))
-        shares = [p if p.shape[1] > 1 else np.concatenate([1 - p, p], axis=1) for p in parts]
+
+        def finish(sums: Array) -> Array:
+            parts = self._by_target(self._linked(sums))
+            whole = [own for p in parts for own in ([p] if p.shape[1] > 1 else [1 - p, p])]
+            return np.concatenate(whole, axis=1) if len(whole) > 1 else whole[0]
+
+        widths = [len(own) for own in self._classes]
+        shares = _side_by_side(self._predict(X, finish, sum(widths)), widths)
         return shares if len(shares) > 1 else shares[0]
 
     @available_if(lambda self: self._link.name != "identity_multiclass")
@@ -189,5 +196,8 @@ class ImportedClassifier(ClassifierMixin, Imported):
         return self.classes_ if isinstance(self.classes_, list) else [self.classes_]
 
     def _by_target(self, outputs: Array) -> list[Array]:
-        ends = pairwise(np.cumsum([0, *self._link.widths]).tolist())
-        return [outputs[:, start:stop] for start, stop in ends]
+        return _side_by_side(outputs, self._link.widths)
+
+
+def _side_by_side(columns: Array, widths: Sequence[int]) -> list[Array]:
+    return [columns[:, start:stop] for start, stop in pairwise(accumulate(widths, initial=0))]

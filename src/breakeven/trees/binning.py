@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.cluster.peers import ALONE, Peers
 from breakeven.data.memory import GpuMemory, Memory
-from breakeven.data.source import Source
+from breakeven.data.source import Source, exact_float
 from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.kernel import matrix_argument, struct_argument
@@ -15,6 +15,7 @@ from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.blocks import Cells, round_down
 from breakeven.trees.categories import Categories, Lookup
 from breakeven.trees.edges import find_cuts
+from breakeven.trees.sparse import find_sparse_cuts
 from breakeven.trees.tiles import TILE_ROWS, category_index, load_column
 
 MOST_WIDTH = 32
@@ -46,7 +47,11 @@ class Bins:
         counts: dict[int, HostArray],
         peers: Peers = ALONE,
     ) -> Self:
-        cuts = find_cuts(source, memory, sample_rows, most_bins, peers)
+        if source.is_sparse and source.matrix is not None and peers.size == 1 and not categories:
+            real = exact_float(source.dtype)
+            cuts = find_sparse_cuts(source.matrix, sample_rows, real, most_bins)
+        else:
+            cuts = find_cuts(source, memory, sample_rows, most_bins, peers)
         bins = {column: _category_bins(counts[column], most_bins) for column in categories}
         return cls(np.min_scalar_type(most_bins), *cuts, categories, bins)
 

@@ -4,6 +4,7 @@ Text becomes its place in a sorted dictionary as it is read. From there on every
 number, and kernels find its index among the known ones. An unknown category is a missing value.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ from breakeven.data.memory import Memory
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.runtime.background import run_ahead
+from breakeven.runtime.settings import n_threads
 from breakeven.trees.blocks import float_blocks
 
 # By column: ascending float64 for numbers, and objects for text. Where another library's model
@@ -149,14 +152,26 @@ def _as_table(source: Source, text_column: int) -> ArrowSource:
 
 
 def survey(
-    source: Source, memory: Memory, columns: list[int], settled: Categories | None, peers: Peers
+    source: Source,
+    memory: Memory,
+    columns: list[int],
+    settled: Categories | None,
+    most_bins: int,
+    peers: Peers,
 ) -> tuple[Source, Categories, dict[int, HostArray]]:
-    """The source with its text encoded, and those columns' categories and their counts."""
+    """The source with its text encoded, and those columns' categories and their counts.
+
+    Counts only decide which categories share a bin, so they are 1 where none is known to.
+    """
     if not columns:
         return source, {}, {}
     settled = _find_dictionaries(source, columns, peers) if settled is None else settled
     source = encode_text(source, settled)
-    return source, *_count_categories(source, memory, columns, settled, peers)
+    few = {i: settled[i] for i in columns if i in settled and len(settled[i]) <= most_bins}
+    counted = [column for column in columns if column not in few]
+    categories, counts = _count_categories(source, memory, counted, settled, peers)
+    counts |= {column: np.ones(len(known)) for column, known in few.items()}
+    return source, dict(sorted((categories | few).items())), counts
 
 
 def _count_categories(
@@ -164,10 +179,10 @@ def _count_categories(
 ) -> tuple[Categories, dict[int, HostArray]]:
     """Each column's categories, from `settled` or else those seen, and their counts."""
     tallies: dict[int, list[pa.StructArray]] = {column: [] for column in columns}
-    for block in float_blocks(source.select(columns), memory):
-        for column, values in zip(columns, memory.fetch(block.values).T, strict=True):
-            present = values[~np.isnan(values)] + np.float64(0)  # Adding turns -0 into 0.
-            tallies[column].append(pc.value_counts(present))
+    for block in float_blocks(source.select(columns), memory) if columns else ():
+        jobs = (partial(_tally, values) for values in memory.fetch(block.values).T)
+        for column, tally in zip(columns, run_ahead(jobs, n_threads()), strict=True):
+            tallies[column].append(tally)
     everyone = peers.gather(tallies)
     categories, counts = {}, {}
     for column in columns:
@@ -179,6 +194,10 @@ def _count_categories(
         places = np.searchsorted(known, values[is_known])
         counts[column] = np.bincount(places, times[is_known], len(known))
     return categories, counts
+
+
+def _tally(values: HostArray) -> pa.StructArray:
+    return pc.value_counts(values[~np.isnan(values)] + np.float64(0))  # Adding turns -0 into 0.
 
 
 def _as_numbers(known: HostArray) -> HostArray:

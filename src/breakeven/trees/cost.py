@@ -19,6 +19,8 @@ _ROUNDED_EDGE = Operation("rounding bin edges", shared=3.4e-8, serial=5.3e-9)
 _BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Limit.MEMORY)
 _RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)
 _CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Limit.MEMORY)
+_TURNED_VALUE = Operation("listing sparse values by column", serial=1.5e-8)
+_ABSENT_CELL = Operation("coding absent cells", shared=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
 _PACKED_NODE = Operation("packing the trees", shared=1.9e-8, serial=2.3e-9)
@@ -51,16 +53,20 @@ class Trees(NamedTuple):
     packed_on: tuple[bool, ...] = ()  # for each device that has it ready, whether that is a GPU
 
 
-def binning(data: DataProfile, machine: Machine, most_bins: int) -> Phases:
+def binning(data: DataProfile, machine: Machine, most_bins: int, is_listed: bool = False) -> Phases:
+    """If it `is_listed`, only the stored cells get codes."""
     n_sampled = min(data.n_rows, SAMPLE_ROWS)
-    sample, n_edges = data.with_rows(n_sampled), data.n_columns * min(most_bins, n_sampled)
+    sample = data.with_rows(n_sampled)
+    n_edges = min(data.n_columns * most_bins, sample.n_stored)
     sharing = traffic.gathering(3, machine.share * sample.n_bytes + 16 * n_edges, machine)
     data, sample = machine.own(data), machine.own(sample)
-    threads = min(sample.n_cells / _LEAST_SHARE_CELLS, data.n_columns)
+    n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
+    threads = min(n_sorted / _LEAST_SHARE_CELLS, data.n_columns)
     finding = [
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
-        _SAMPLED_CELL(sample.n_cells, threads),
+        _SAMPLED_CELL(n_sorted, threads),
+        _TURNED_VALUE(sample.n_stored * data.is_sparse),
         _EDGE(n_edges * machine.share, threads),
         *sharing,
     ]
@@ -69,12 +75,15 @@ def binning(data: DataProfile, machine: Machine, most_bins: int) -> Phases:
     elif data.is_file:
         finding += traffic.reading(data, machine)[:1]
     cell = _BINNED_CELL if most_bins < 256 else _RANKED_CELL
+    n_searched = data.n_cells if machine.is_gpu else data.n_stored
     encoding = [
         *traffic.reading(data, machine),
         _GPU_BINNING(1),
         _PREPARED_ROW(data.n_rows),
         _ROUNDED_EDGE(n_edges, n_edges / _LEAST_SHARE_CELLS),
-        cell(data.n_cells, data.n_cells / _LEAST_SHARE_CELLS),
+        cell(n_searched, n_searched / _LEAST_SHARE_CELLS),
+        _TURNED_VALUE(data.n_stored * is_listed),
+        _ABSENT_CELL((data.n_cells - n_searched) * (not is_listed)),
     ]
     return {"find bins": finding, "load and bin": encoding}
 

@@ -82,13 +82,13 @@ def _cut(
     counts = np.empty(columns.shape[1], np.int64)
     for column in range(len(columns)):
         values = columns[column]
-        n_distinct[column] = count = _collapse_ties(values, counts)
+        n_distinct[column] = count = collapse_ties(values, counts)
         edges[column], tops[column] = np.inf, np.inf
-        _share_bins(values[:count], counts[:count], edges[column, : most_bins - 1], tops[column])
+        share_bins(values[:count], counts[:count], edges[column, : most_bins - 1], tops[column])
 
 
 @compiled_inline
-def _collapse_ties(values: HostArray, counts: HostArray) -> int:
+def collapse_ties(values: HostArray, counts: HostArray) -> int:
     """Move the distinct values of a sorted column to its front. NaN sorts last, and is left out."""
     n_distinct = 0
     for value in values:
@@ -104,7 +104,7 @@ def _collapse_ties(values: HostArray, counts: HostArray) -> int:
 
 
 @compiled_inline
-def _share_bins(values: HostArray, counts: HostArray, edges: HostArray, tops: HostArray) -> None:
+def share_bins(values: HostArray, counts: HostArray, edges: HostArray, tops: HostArray) -> None:
     """A value that fills a bin by itself is heavy, and takes one. The light share the others.
 
     Plain quantiles would give half the bins to a value that half the rows have.

@@ -4,6 +4,7 @@ import numpy as np
 
 from breakeven.boosting.cpu.cells import PACKED_BINS
 from breakeven.boosting.cpu.gradients import TILE_ROWS
+from breakeven.boosting.cpu.lists import SparseCodes, make_lists
 from breakeven.boosting.cpu.rounds import run_rounds
 from breakeven.boosting.cpu.sharing import Desk
 from breakeven.boosting.layout import (
@@ -37,14 +38,20 @@ class CpuEngine:
         return min(round_up(n_columns, GROUP), MOST_WIDTH)
 
     def __init__(self, rules: Rules, data: Data, raw: HostArray, memory: Memory) -> None:
-        cells = rules.n_rows * rules.n_columns * rules.n_outputs
-        self.threads = size = team_size(cells, LEAST_SHARE_CELLS)
+        sparse = data.codes if isinstance(data.codes, SparseCodes) else None
+        n_cells = sparse.by_row.nnz if sparse else rules.n_rows * rules.n_columns
+        self.threads = size = team_size(n_cells * rules.n_outputs, LEAST_SHARE_CELLS)
         # Few trees at once keep their histograms in the cache.
-        wave = ceil_div(rules.n_outputs, max(rules.n_outputs // size, 1))
+        wave = 1 if sparse else ceil_div(rules.n_outputs, max(rules.n_outputs // size, 1))
         foresight = FORESIGHT * (size >= _LEAST_TEAM_TO_FORESEE)
-        room = make_room(rules, data.codes.shape[2], wave, foresight, memory.capacity)
+        self._lists, n_groups, n_candidates = None, None, None
+        if sparse:
+            self._lists = make_lists(sparse, data.n_bins, size, 2 * rules.most_leaves)
+            n_groups, n_candidates = ceil_div(2 * self._lists.first_cells[-1], GROUP_WORDS), size
+            data = data._replace(codes=np.empty((0, 0, GROUP), np.uint8))
+        room = make_room(rules, data.codes.shape[2], wave, foresight, memory.capacity, n_groups)
         self._rules, self._room, self._data = rules, room, data
-        self._state = make_state(rules, room, wave, raw, aligned_empty)
+        self._state = make_state(rules, room, wave, raw, aligned_empty, n_candidates)
         turns = has_room_to_turn(data.codes, memory)
         self._desk = make_desk(rules, room, wave, size, data.codes, turns)
 
@@ -53,7 +60,7 @@ class CpuEngine:
         trees = np.zeros((n_rounds, rules.n_outputs, 2 * rules.most_leaves - 1), FINISHED)
         losses = np.zeros((max(n_rounds, 1), self.threads, 2, 3), np.int64)
         batch = Batch(first_round, n_rounds, tree_columns, trees, losses)
-        arguments = rules, self._room, self._data, self._state, self._desk, batch
+        arguments = rules, self._room, self._data, self._state, self._desk, self._lists, batch
         run_team_aside(self.threads, run_rounds, *arguments)
         return trees, merged(losses)
 

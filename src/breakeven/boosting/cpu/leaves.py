@@ -4,14 +4,16 @@ import numpy as np
 
 from breakeven.boosting.cpu.gradients import rounded
 from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
-from breakeven.boosting.cpu.partition import column_start, has_code
-from breakeven.boosting.cpu.scoring import clamp, count_of
+from breakeven.boosting.cpu.lists import Lists
+from breakeven.boosting.cpu.partition import column_start
+from breakeven.boosting.cpu.scoring import clamp, count_of, has_code
 from breakeven.boosting.cpu.sharing import Desk
+from breakeven.boosting.cpu.sparse_rows import move_listed_rows
 from breakeven.boosting.layout import MISSING_BIN, NOT_IN_TREE, Data, Room, Rules, State
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
 from breakeven.runtime.simd import load, repeat, store, where
-from breakeven.runtime.team import Member
+from breakeven.runtime.team import Member, share
 
 _SIGN, _DIGITS = 1 << 31, 256
 # Testing a tile at so many forks takes about as long as walking one row down a tree.
@@ -53,21 +55,28 @@ def _first_from(rows: HostArray, least: int) -> int:
 
 @compiled_part
 def move_other_rows(
+    member: Member,
     room: Room,
+    data: Data,
     desk: Desk,
-    is_categorical: HostArray,
+    lists: Lists | None,
     finished: HostArray,
     rows: HostArray,
     raw: HostArray,
-    start: int,
-    stop: int,
-    spare: HostArray,
 ) -> None:
     """The same for rows that the tree has not seen."""
-    mine = rows[_first_from(rows, start) : _first_from(rows, stop)]
-    if len(mine):
-        n_swept = _sweep(room, desk, is_categorical, finished, mine, raw, spare)
+    start, stop = share(member, len(raw), 1)
+    mine, spare = (
+        rows[_first_from(rows, start) : _first_from(rows, stop)],
+        desk.integers[member.rank],
+    )
+    if not len(mine):
+        return
+    if lists is None:
+        n_swept = _sweep(room, desk, data.is_categorical, finished, mine, raw, spare)
         _walk(room, desk, finished, mine[n_swept:], raw, spare)
+    else:
+        move_listed_rows(lists, finished, mine, raw, lists.cursors[member.rank])
 
 
 @compiled_inline

@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from breakeven.boosting.cpu.scoring import count_of
+from breakeven.boosting.cpu.lists import Lists
+from breakeven.boosting.cpu.scoring import count_of, has_code
 from breakeven.boosting.cpu.sharing import Desk, part_of
+from breakeven.boosting.cpu.sparse_rows import sort_listed_part
 from breakeven.boosting.layout import Data, Room, Rules, State
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
 from breakeven.runtime.team import Member, barrier, share
 from breakeven.trees.draws import mix, uniform
-
-
-@compiled_inline
-def has_code(codes: HostArray, code: int) -> int:
-    return codes[np.uint64(code >> 6)] >> (code & 63) & 1
 
 
 @compiled_inline
@@ -44,7 +41,13 @@ def draw_rows(member: Member, rules: Rules, data: Data, desk: Desk, round_: int)
 
 @compiled_part
 def partition(
-    member: Member, rules: Rules, room: Room, state: State, desk: Desk, n_trees: int
+    member: Member,
+    rules: Rules,
+    room: Room,
+    state: State,
+    desk: Desk,
+    lists: Lists | None,
+    n_trees: int,
 ) -> bool:
     """Divide each expanded node's rows between its children. False if the team is disbanded."""
     total = 0
@@ -61,11 +64,14 @@ def partition(
                 rows = state.rows[tree, 0][nodes[parent]["start"] :]
                 scratch = state.rows[tree, 1][nodes[parent]["start"] :]
                 if stage == 1:
-                    split = state.splits[tree, parent]
-                    codes = desk.by_column[column_start(room, desk, split["column"]) :]
-                    desk.n_placed[member.rank, tree, pair] = _sort_part(
-                        rows[start:stop], codes, desk.row_step, split["left_codes"], scratch[start:]
-                    )
+                    split, part = state.splits[tree, parent], rows[start:stop]
+                    if lists is None:
+                        codes = desk.by_column[column_start(room, desk, split["column"]) :]
+                        left_codes = split["left_codes"]
+                        n_left = _sort_part(part, codes, desk.row_step, left_codes, scratch[start:])
+                    else:
+                        n_left = sort_listed_part(part, lists, split, scratch[start:])
+                    desk.n_placed[member.rank, tree, pair] = n_left
                 elif stage == 2 and start < stop:
                     lefts = desk.n_placed[:, tree, pair]
                     _gather(scratch, rows, start, stop, lefts, member.rank, _total(lefts))

@@ -5,8 +5,10 @@ from breakeven.boosting.cpu.gradients import choose_scale, differentiate, normal
 from breakeven.boosting.cpu.growth import N_RANKS, Tree, harvest, plan_step, plant, tree_of
 from breakeven.boosting.cpu.histograms import build_histograms
 from breakeven.boosting.cpu.leaves import move_other_rows, move_rows, refit_leaves, restore_monotony
+from breakeven.boosting.cpu.lists import Lists
 from breakeven.boosting.cpu.partition import draw_rows, partition
 from breakeven.boosting.cpu.sharing import Desk, Wave
+from breakeven.boosting.cpu.sparse_splits import find_listed_splits
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.layout import N_EXPONENTS, Batch, Data, Room, Rules, State
 from breakeven.boosting.losses import Kind
@@ -20,9 +22,19 @@ _GRADIENT_SUM_BITS = 60
 
 @compiled
 def run_rounds(
-    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, batch: Batch
+    member: Member,
+    rules: Rules,
+    room: Room,
+    data: Data,
+    state: State,
+    desk: Desk,
+    lists: Lists | None,
+    batch: Batch,
 ) -> None:
-    """With no rounds to run, it only measures the losses. A member keeps to its share of rows."""
+    """With no rounds to run, it only measures the losses. A member keeps to its share of rows.
+
+    Without `lists`, nothing is compiled for sparse input.
+    """
     start, stop = share(member, rules.n_rows, 1)
     n_drawn, most_trees = 0, len(state.growth)
     if rules.loss == Kind.MULTINOMIAL:
@@ -38,8 +50,8 @@ def run_rounds(
             if not (
                 n_drawn >= 0
                 and _plant(member, rules, data, state, desk, wave)
-                and _grow(member, rules, room, data, state, desk, wave)
-                and _apply(member, rules, room, data, state, desk, wave)
+                and _grow(member, rules, room, data, state, desk, lists, wave)
+                and _apply(member, rules, room, data, state, desk, lists, wave)
             ):
                 return
         if rules.loss == Kind.MULTINOMIAL:
@@ -100,19 +112,32 @@ def _merge_tallies(tallies: HostArray, which: int, side: int, out: HostArray) ->
 
 @compiled_part
 def _grow(
-    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
+    member: Member,
+    rules: Rules,
+    room: Room,
+    data: Data,
+    state: State,
+    desk: Desk,
+    lists: Lists | None,
+    wave: Wave,
 ) -> bool:
     while True:
         choose_fresh_columns(member, rules, data, state, wave)
-        build_histograms(member, rules, room, data, state, desk, wave)
-        if not (barrier(member) and plan_trees(member, rules, room, data, state, desk, wave)):
+        if lists is None:
+            build_histograms(member, rules, room, data, state, desk, wave)
+            if not barrier(member):
+                return False
+            find_splits(member, rules, room, data, state, desk, wave.n_trees)
+        elif not rules.limits_columns or barrier(member):
+            find_listed_splits(member, rules, data, state, lists, wave)
+        if not plan_trees(member, rules, room, data, state, desk, wave):
             return False
         n_fresh = 0
         for which in range(wave.n_trees):
             n_fresh += _n_fresh(tree_of(state, which))
         if not n_fresh:
             return True
-        if not partition(member, rules, room, state, desk, wave.n_trees):
+        if not partition(member, rules, room, state, desk, lists, wave.n_trees):
             return False
 
 
@@ -131,8 +156,7 @@ def choose_fresh_columns(
 def plan_trees(
     member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> bool:
-    """From the fresh nodes' histograms to the next nodes, or to finished trees."""
-    find_splits(member, rules, room, data, state, desk, wave.n_trees)
+    """From the fresh nodes' splits to the next nodes, or to finished trees."""
     if not barrier(member):
         return False
     for which in range(member.rank, wave.n_trees, member.size):
@@ -151,7 +175,14 @@ def _n_fresh(tree: Tree) -> int:
 
 @compiled_part
 def _apply(
-    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
+    member: Member,
+    rules: Rules,
+    room: Room,
+    data: Data,
+    state: State,
+    desk: Desk,
+    lists: Lists | None,
+    wave: Wave,
 ) -> bool:
     for which in range(wave.n_trees):
         tree, finished = tree_of(state, which), wave.trees[which]
@@ -163,7 +194,7 @@ def _apply(
                 restore_monotony(data.directions, finished, tree.nodes, tree.growth[0]["n_ordered"])
             if not barrier(member):
                 return False
-        move_all_rows(member, rules, room, data, state, desk, wave, which)
+        move_all_rows(member, rules, room, data, state, desk, lists, wave, which)
     return barrier(member)
 
 
@@ -175,11 +206,11 @@ def move_all_rows(
     data: Data,
     state: State,
     desk: Desk,
+    lists: Lists | None,
     wave: Wave,
     which: int,
 ) -> None:
     start, stop = share(member, rules.n_rows, 1)
     raw, finished = state.raw[wave.first_output + which], wave.trees[which]
     move_rows(rules, tree_of(state, which), finished, state.rows[which, 0], raw, start, stop)
-    others, spare = desk.drawn[0][wave.n_drawn :], desk.integers[member.rank]
-    move_other_rows(room, desk, data.is_categorical, finished, others, raw, start, stop, spare)
+    move_other_rows(member, room, data, desk, lists, finished, desk.drawn[0][wave.n_drawn :], raw)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.boosting.layout import Rules
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled_inline
 from breakeven.runtime.simd import Lanes, as_float, where
 
@@ -49,6 +50,11 @@ def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: 
 @compiled_inline
 def count_of(mass: Lanes, count_bits: int) -> Lanes:
     return mass & ((1 << count_bits) - 1)
+
+
+@compiled_inline
+def has_code(codes: HostArray, code: int) -> int:
+    return codes[np.uint64(code >> 6)] >> (code & 63) & 1
 
 
 @compiled_inline

@@ -99,9 +99,26 @@ def _search(
         if candidate["gain"] > -np.inf and not count_of(
             cells[MISSING_BIN * BIN_WORDS + 2 * place + 1], rules.count_bits
         ):
-            # No row here is missing. One that is, later, goes with the many.
-            n_left = count_of(candidate["mass"], rules.count_bits)
-            candidate["left_codes"][3] |= (2 * n_left > count_of(mass, rules.count_bits)) << 63
+            follow_the_many(candidate, terms)
+
+
+@compiled_inline
+def follow_the_many(candidate: np.void, terms: Terms) -> None:
+    """Where no row of the node is missing, one that is, later, goes to the larger side."""
+    n_left = count_of(candidate["mass"], terms.count_bits)
+    candidate["left_codes"][3] |= (2 * n_left > count_of(terms.mass, terms.count_bits)) << 63
+
+
+@compiled_inline
+def note_cut(
+    candidate: np.void, score: float, gradient: int, mass: int, last_code: int, missing_left: int
+) -> None:
+    candidate["gain"], candidate["bin"] = score, last_code
+    candidate["gradient"], candidate["mass"] = gradient, mass
+    for word in range(4):
+        n_bits = min(max(last_code + 1 - 64 * word, 0), 64)
+        candidate["left_codes"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1
+    candidate["left_codes"][3] |= missing_left << 63
 
 
 @compiled_part
@@ -125,13 +142,8 @@ def _scan_numbers(
         gradient, mass = missing_gradient, missing_mass
     for place, candidate in enumerate(candidates):
         missing_left, last_code = divmod(lane(best_place, place), N_BINS)
-        candidate["gain"], candidate["bin"] = lane(best, place), last_code
-        candidate["gradient"] = lane(best_gradient, place)
-        candidate["mass"] = lane(best_mass, place)
-        for word in range(4):
-            n_bits = min(max(last_code + 1 - 64 * word, 0), 64)
-            candidate["left_codes"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1
-        candidate["left_codes"][3] |= missing_left << 63
+        sums = lane(best_gradient, place), lane(best_mass, place)
+        note_cut(candidate, lane(best, place), sums[0], sums[1], last_code, missing_left)
 
 
 @compiled_part

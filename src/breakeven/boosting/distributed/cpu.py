@@ -93,12 +93,12 @@ def _run_stage(
     if stage == _DIFFERENTIATE:
         start_trees(member, rules, data, state, desk, wave)
     elif stage == _PARTITION:
-        partition(member, rules, room, state, desk, wave.n_trees)
+        partition(member, rules, room, state, desk, None, wave.n_trees)
     elif stage == _BUILD:
         build_histograms(member, rules, room, data, state, desk, wave)
     elif stage == _MOVE:
         for which in range(wave.n_trees):
-            move_all_rows(member, rules, room, data, state, desk, wave, which)
+            move_all_rows(member, rules, room, data, state, desk, None, wave, which)
     elif stage == _NORMALIZE:
         start, stop = share(member, rules.n_rows, 1)
         normalize(state, start, stop, desk.floats[member.rank])

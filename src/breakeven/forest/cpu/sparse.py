@@ -8,6 +8,7 @@ from breakeven.forest.layout import Data, Rules
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.sparse import codes_of_zero
 
 UNLISTED = -1
 _MOST_LISTED_SHARE = 1 / 8
@@ -23,7 +24,7 @@ class Lists(NamedTuple):
 
 def list_columns(rules: Rules, data: Data, is_sparse: bool) -> Lists:
     n_columns = rules.n_columns * (is_sparse and rules.n_outputs == 1)
-    zero_codes = (data.edges[:n_columns] < 0).sum(axis=1, dtype=np.int64)
+    zero_codes = codes_of_zero(data.edges[:n_columns])
     starts, size = np.zeros(n_columns + 1, np.int64), team_size(data.codes.size, _LEAST_SHARE_CELLS)
     lists = Lists(zero_codes, starts, np.empty(0, np.int32), np.empty(0, np.uint16))
     if not n_columns:
