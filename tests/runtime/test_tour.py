@@ -29,11 +29,7 @@ SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
 TOURS = {
     "pca": [
         (be.PCA(2), X, None),
-        (
-            be.PCA(3, svd_solver="randomized", scale=True, random_state=0),
-            X.astype(np.float64),
-            None,
-        ),
+        (be.PCA(3, scale=True, **SKETCH), X.T.astype(float, "C"), None),
         (be.PCA(2, **SKETCH), SPARSE, None),
     ],
     "boosting": [

@@ -26,7 +26,7 @@ _JOINED_THREAD = Operation("waking threads", serial=2e-4)
 _THIN_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e-13, Limit.MEMORY)
 _TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Limit.MEMORY)
 _TILED_ROW = Operation("going from row to row", shared=1.1e-9, serial=1.3e-8)
-_GATHERED_BYTE = Operation("multiplying sparse rows", 1e-10, 6e-12, 5e-13, Limit.MEMORY)
+_GATHERED_BYTE = Operation("multiplying sparse rows", 4e-11, 6e-12, 5e-13, Limit.MEMORY)
 _GRAM_CELL = Operation("adding up the Gram matrix", 2.7e-9, 1.2e-9, 2.5e-11, Limit.MEMORY)
 _HOST_FLOP = Operation("tending the basis", serial=6.5e-11)
 _BASIS_STEP = Operation("tending the basis on the GPU", gpu=6e-4, limit=Limit.LATENCY)
@@ -42,7 +42,7 @@ _SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Limit.MEMORY)
 
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
 _LEAST_SHARE_CELLS, _LEAST_SHARE_TILE_BYTES, _LEAST_SHARE_FLOPS = 1 << 18, 4 << 20, 5e7
-_SPARSE_MOMENT_PASSES = 20
+_SPARSE_MOMENT_PASSES = 4, 20  # on the CPU, and on a GPU
 
 
 def gram_bytes(data: DataProfile) -> int:
@@ -126,7 +126,7 @@ def _whole(
     data: DataProfile, count: int | None, solving: list[Amount], n_bytes: float, machine: Machine
 ) -> Work:
     own = machine.own(data)
-    n_measured = own.n_bytes * (_SPARSE_MOMENT_PASSES if data.is_sparse else 1)
+    n_measured = own.n_bytes * (_SPARSE_MOMENT_PASSES[machine.is_gpu] if data.is_sparse else 1)
     measuring = _MEASURED_BYTE(n_measured, own.n_stored / _LEAST_SHARE_CELLS)
     merging = traffic.summing(3, 56 * data.n_columns, machine)
     n_kept = data.n_columns * (count or min(data.n_rows, data.n_columns))

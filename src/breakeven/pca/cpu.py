@@ -9,6 +9,7 @@ import numpy as np
 
 from breakeven.data.memory import Csr
 from breakeven.pca import cpu_kernels as kernels
+from breakeven.pca import cpu_sparse
 from breakeven.pca.cpu_kernels import LINES, Lines
 from breakeven.pca.moments import Moments
 from breakeven.pca.stages import BlockStages, TileTerm, accumulate
@@ -83,20 +84,23 @@ class CpuStages(BlockStages):
     def _nothing(self) -> HostArray:
         return np.empty((0, 0), self.dtype)
 
+    def _sum_stored(self, values: Csr, centres: HostArray) -> HostArray:
+        totals = np.zeros((_sparse_team_for(values), len(centres), 4))
+        run_team(len(totals), cpu_sparse.sum_stored, values, centres, totals)
+        return totals.sum(axis=0).T
+
     def _project_stored(self, values: Csr, vectors: HostArray) -> HostArray:
-        scores = np.zeros((values.shape[0], len(vectors)))
+        columns = _as_lanes(vectors)
+        scores = np.empty((values.shape[0], columns.shape[1]))
         size = team_size(len(values.data), _LEAST_SHARE_ENTRIES)
-        columns = np.ascontiguousarray(vectors.T)
-        run_team(size, kernels.project_stored, values, self._constants, columns, scores)
-        return scores
+        run_team(size, cpu_sparse.project_stored, values, self._constants, columns, scores)
+        return scores[:, : len(vectors)]
 
     def _back_project_stored(self, values: Csr, weights: HostArray) -> HostArray:
-        n_columns = values.shape[1]
-        size = team_size(len(values.data), max(_LEAST_SHARE_ENTRIES, 4 * n_columns))
-        totals = np.zeros((size, n_columns, len(weights)))
-        columns = np.ascontiguousarray(weights.T)
-        run_team(size, kernels.back_project_stored, values, self._constants, columns, totals)
-        return totals.sum(axis=0).T
+        columns, size = _as_lanes(weights), _sparse_team_for(values)
+        totals = np.zeros((size, values.shape[1], columns.shape[1]))
+        run_team(size, cpu_sparse.back_project_stored, values, self._constants, columns, totals)
+        return totals.sum(axis=0).T[: len(weights)]
 
     def _tile_rows(self, n_columns: int) -> int:
         return max(1, _SHARED_TILE_BYTES // (n_columns * self.dtype.itemsize))
@@ -148,3 +152,13 @@ class CpuStages(BlockStages):
 
 def _team_for(values: HostArray) -> int:
     return team_size(values.size, max(_LEAST_SHARE_CELLS, _LEAST_SHARE_ROWS * values.shape[1]))
+
+
+def _sparse_team_for(values: Csr) -> int:
+    return team_size(len(values.data), max(_LEAST_SHARE_ENTRIES, 4 * values.shape[1]))
+
+
+def _as_lanes(vectors: HostArray) -> HostArray:
+    columns = np.zeros((vectors.shape[1], round_up(len(vectors), cpu_sparse.LANES)))
+    columns[:, : len(vectors)] = vectors.T
+    return columns

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.data.memory import Csr
 from breakeven.runtime.arrays import HostArray, address_of, is_row_major, steps_of
 from breakeven.runtime.intrinsics import pointer
 from breakeven.runtime.jit import compiled, compiled_reordering
@@ -265,39 +264,3 @@ def _add_multiples(
         w0, w1, w2, w3 = weights[v, at], weights[v, at + 1], weights[v, at + 2], weights[v, at + 3]
         for i in range(length):
             out[v, i] += w0 * tile[0, i] + w1 * tile[1, i] + w2 * tile[2, i] + w3 * tile[3, i]
-
-
-@compiled
-def _deviation(value: float, column: int, constants: HostArray) -> float:
-    """How a stored value, standardised, differs from a zero in its place."""
-    if value == value:
-        return value * constants[1, column]
-    return constants[3, column] - constants[2, column] + constants[0, column] * constants[1, column]
-
-
-@compiled
-def project_stored(
-    member: Member, values: Csr, constants: HostArray, vectors: HostArray, scores: HostArray
-) -> None:
-    """Here, and in `back_project_stored`, vectors are columns."""
-    start, stop = share(member, len(scores), 1)
-    for row in range(start, stop):
-        for entry in range(values.indptr[row], values.indptr[row + 1]):
-            column = values.indices[entry]
-            deviation = _deviation(values.data[entry], column, constants)
-            for v in range(scores.shape[1]):
-                scores[row, v] += deviation * vectors[column, v]
-
-
-@compiled
-def back_project_stored(
-    member: Member, values: Csr, constants: HostArray, weights: HostArray, totals: HostArray
-) -> None:
-    start, stop = share(member, len(weights), 1)
-    total = totals[member.rank]
-    for row in range(start, stop):
-        for entry in range(values.indptr[row], values.indptr[row + 1]):
-            column = values.indices[entry]
-            deviation = _deviation(values.data[entry], column, constants)
-            for v in range(weights.shape[1]):
-                total[column, v] += deviation * weights[row, v]

@@ -24,6 +24,7 @@ _MOST_TERMS_A_THREAD = 4096  # Bounds the rounding of a float32 sum.
 _MOST_CHUNKS = 65535
 _LEAST_TERMS_A_WARP = 128
 _MOST_THIN_VECTORS = 16
+_ENTRIES_AT_ONCE = 1 << 22
 
 
 class GpuStages(BlockStages):
@@ -111,6 +112,17 @@ class GpuStages(BlockStages):
         terms = ceil_div(n_terms, max(1, wanted_blocks // n_blocks) * threads_a_sum)
         terms = min(max(terms, _LEAST_TERMS_A_THREAD), _MOST_TERMS_A_THREAD)
         return max(terms * threads_a_sum, ceil_div(n_terms, _MOST_CHUNKS))
+
+    def _sum_stored(self, values: Csr, centres: GpuArray) -> GpuArray:
+        xp = self.memory.xp
+        totals = xp.zeros((4, len(centres)))
+        for part in slices(len(values.data), _ENTRIES_AT_ONCE):
+            data, columns = values.data[part], values.indices[part]
+            distances = xp.where(is_seen := data == data, data - centres[columns], 0)
+            terms = xp.ones_like(distances), is_seen, distances, distances * distances
+            for total, term in zip(totals, terms, strict=True):
+                total += xp.bincount(columns, term.astype(np.float64), minlength=len(centres))
+        return totals
 
     def _project_stored(self, values: Csr, vectors: GpuArray) -> GpuArray:
         scores = self.memory.xp.empty((values.shape[0], len(vectors)), np.float64)

@@ -3,15 +3,18 @@
 Centred sparse data is a sparse matrix plus one row, the standardised zeros, added to every row.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from breakeven.data.memory import Csr, Memory
 from breakeven.pca.moments import Moments
-from breakeven.runtime.arrays import Array, slices
+from breakeven.runtime.arrays import Array
 
-_ENTRIES_AT_ONCE = 1 << 22
+# By column: the stored values, those that are not NaN, and the sums of their distances from the
+# given centres, and of those distances' squares.
+SumStored: TypeAlias = Callable[[Csr, Array], Array]
 
 
 def zero_row(constants: Array) -> Array:
@@ -19,28 +22,14 @@ def zero_row(constants: Array) -> Array:
     return offset - shift * factor
 
 
-def moments(values: Csr, memory: Memory) -> Moments:
+def moments(values: Csr, sum_stored: SumStored, memory: Memory) -> Moments:
     xp, (n_rows, n_columns) = memory.xp, values.shape
-    stored, observed, sums, drift, squares = xp.zeros((5, n_columns))
-    parts = list(slices(len(values.data), _ENTRIES_AT_ONCE))
-
-    def by_column(part: slice, weights: Array) -> Array:
-        return xp.bincount(values.indices[part], weights.astype(np.float64), minlength=n_columns)
-
     with np.errstate(invalid="ignore", over="ignore"):
-        for part in parts:
-            data = values.data[part]
-            stored += by_column(part, xp.ones_like(data))
-            observed += by_column(part, data == data)
-            sums += by_column(part, xp.where(data == data, data, 0))
+        stored, observed, sums, _ = sum_stored(values, xp.zeros(n_columns))
         zeros = n_rows - stored
         count = observed + zeros
         mean = sums / xp.maximum(count, 1)
-        for part in parts:
-            data = values.data[part]
-            distance = xp.where(data == data, data - mean[values.indices[part]], 0)
-            drift += by_column(part, distance)
-            squares += by_column(part, distance * distance)
+        *_, drift, squares = sum_stored(values, mean)
         # This also corrects the mean's rounding, so that a constant column has no spread.
         correction = (drift - zeros * mean) / xp.maximum(count, 1)
         squares += zeros * mean * mean - count * correction * correction

@@ -79,7 +79,7 @@ class BlockStages(ABC):
 
     def moments(self) -> Moments:
         parts = (
-            sparse.moments(values, self.memory)
+            sparse.moments(values, self._sum_stored, self.memory)
             if isinstance(values, Csr)
             else self._moments(values)
             for values, _, _ in self.dataset.blocks()
@@ -220,6 +220,10 @@ class BlockStages(ABC):
 
     @abstractmethod
     def _normal_thin(self, values: Array, vectors: Array) -> Array: ...
+
+    @abstractmethod
+    def _sum_stored(self, values: Csr, centres: Array) -> Array:
+        """As `sparse.SumStored`."""
 
     @abstractmethod
     def _project_stored(self, values: Csr, vectors: Array) -> Array:
