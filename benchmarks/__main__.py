@@ -1,75 +1,55 @@
 """Time breakeven beside each installed peer. Exits with 1 if a result of ours is inaccurate."""
 
 import argparse
-import json
-import platform
+import importlib
+import re
 import sys
 from pathlib import Path
 
 import breakeven as be
-from benchmarks import boosting, cluster, forest, harness, interop, load, pca, planner, search, svm
-from breakeven.cli.doctor import versions
+from benchmarks import harness, planner
+from benchmarks.record import Record
 from breakeven.planner.choice import history
-from breakeven.runtime.disk import atomic_write
-from breakeven.runtime.gpu import gpu_obstacle, start_gpu
-from breakeven.runtime.settings import n_threads
 from breakeven.runtime.units import format_seconds
 
-SUITES = {
-    "load": load.cases,
-    "pca": pca.cases,
-    "boosting": boosting.cases,
-    "forest": forest.cases,
-    "svm": svm.cases,
-    "search": search.cases,
-    "cluster": cluster.cases,
-    "interop": interop.cases,
-}
+SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
+SUITES += "cluster", "planner"
 
 
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="+", choices=[*SUITES, "planner"])
-    parser.add_argument("--only", default="", help="run only cases whose name contains this")
-    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("suites", nargs="+", choices=SUITES)
+    parser.add_argument("--only", default="", help="run only cases whose name matches this pattern")
+    parser.add_argument("--json", type=Path, help="keep results here, and skip the cases it has")
+    parser.add_argument("--again", action="store_true", help="skip only its slow peers")
     options = parser.parse_args()
 
     be.warm_up()
-    machine = describe_machine()
-    print(*(f"{name}: {value}" for name, value in machine.items()), sep="\n")
+    record, is_accurate = Record(options.json), True
+    print(*(f"{name}: {value}" for name, value in record.machine.items()), sep="\n")
     history.warned_of.update({"cpu", "cuda"})  # Cases force their device on purpose.
-    results = []
-    record = {"machine": machine, "results": results}
+
+    def is_due(suite, name):
+        return re.search(options.only, name) and (options.again or not record.has(suite, name))
+
     for suite in options.suites:
         if suite == "planner":
-            figures, cases = planner.results()
-            record["planner"] = {"figures": figures, "cases": cases}
-            show_figures(figures)
+            if is_due(suite, suite):
+                figures, cases = planner.results()
+                record.add(suite, suite, {"figures": figures, "cases": cases})
+                show_figures(figures)
             continue
-        for case in SUITES[suite]():
-            if options.only in case.name:
-                results.append(harness.run(case))
-                show(results[-1])
-    if options.json:
-        with atomic_write(options.json) as draft:
-            draft.write_text(json.dumps(record, indent=2))
-    return 0 if all(result["accurate"] for result in results) else 1
+        for case in importlib.import_module(f"benchmarks.{suite}").cases():
+            if is_due(suite, case.name):
+                record.add(suite, case.name, result := harness.run(case))
+                show(case.name, result)
+                is_accurate &= result["accurate"]
+    return 0 if is_accurate else 1
 
 
-def describe_machine():
-    obstacle = gpu_obstacle()
-    return {
-        "gpu": f"none, so its cases are left out ({obstacle})"
-        if obstacle
-        else start_gpu().card.name,
-        "cpu": f"{n_threads()} threads, {platform.machine()}",
-        "versions": versions("torch", "lightgbm", "xgboost", "xgboost-cpu"),
-    }
-
-
-def show(result):
+def show(case, result):
     verdict = "INACCURATE" if not result["accurate"] else "met" if result["met"] else "MISSED"
-    print(f"\n{result['case']}")
+    print(f"\n{case}")
     for name, seconds in result["seconds"].items():
         ratio = seconds / result["seconds"][harness.OURS]
         error = f"  error {result['errors'][name]:.1e}" if name in result["errors"] else ""

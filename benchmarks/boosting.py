@@ -11,7 +11,15 @@ from sklearn.metrics import log_loss
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, gpu_gigabytes, has_gpu, is_installed
+from benchmarks.harness import (
+    DEVICE_NAMES,
+    OURS,
+    Case,
+    fastest_peer,
+    gpu_gigabytes,
+    has_gpu,
+    is_installed,
+)
 from breakeven.runtime.settings import n_threads
 
 TEST_ROWS = 100_000
@@ -37,14 +45,14 @@ def cases():
 
 
 def lead_over_peers(seconds):
-    return min(value for name, value in seconds.items() if name != OURS) / CPU_LEAD
+    return fastest_peer(seconds) / CPU_LEAD
 
 
 def fit_case(device, shape, n_leaves, target, **bounds):
     calls = {
         name: partial(fit, make, shape, n_leaves) for name, make in makers(device, shape).items()
     }
-    name = f"{'CPU' if device == 'cpu' else 'GPU'} fit, table{shape}, {n_leaves} leaves"
+    name = f"{DEVICE_NAMES[device]} fit, table{shape}, {n_leaves} leaves"
     tolerance = 0.02 if shape[0] <= 10_000 else 0.005
     return Case(name, calls, partial(excess_loss, shape, n_leaves), tolerance, target, None, bounds)
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.__main__ import describe_machine
+from benchmarks.record import describe_machine
 from breakeven.planner.choice import history
 
 ROWS = (100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 1_000_000)

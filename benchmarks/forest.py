@@ -9,7 +9,7 @@ import sklearn.ensemble
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, gpu_gigabytes, has_gpu
+from benchmarks.harness import DEVICE_NAMES, OURS, Case, SlowPeer, gpu_gigabytes, has_gpu
 
 CLASSIFIER, REGRESSOR = "RandomForestClassifier", "RandomForestRegressor"
 TEST_ROWS, TOLERANCE, MEMORY_LIMIT_GB = 100_000, 0.003, 16
@@ -25,8 +25,15 @@ def cases():
     if has_gpu():
         yield from gpu_cases()
     for kind, lead in ((CLASSIFIER, 5), (REGRESSOR, 5), ("ExtraTreesClassifier", 1)):
-        yield cpu_case(f"CPU fit, {kind}, table{MEDIUM}", kind, lead, fit, slow=("scikit-learn",))
-    yield cpu_case(f"CPU predict_proba, table{MEDIUM}", CLASSIFIER, 2, predict)
+        yield beside_scikit_learn("cpu", kind, MEDIUM, lead)
+    ours = partial(predict, be, CLASSIFIER, MEDIUM, device="cpu")
+    yield Case(
+        f"CPU predict_proba, table{MEDIUM}",
+        {OURS: ours, "scikit-learn": partial(predict, sklearn.ensemble, CLASSIFIER, MEDIUM)},
+        partial(shortfall, lambda: score(fitted(sklearn.ensemble, CLASSIFIER, MEDIUM))),
+        TOLERANCE,
+        lambda seconds: seconds["scikit-learn"] / 2,
+    )
 
 
 def gpu_cases():
@@ -50,28 +57,20 @@ def gpu_cases():
         lambda seconds: 13 * seconds["a tenth of the rows"],
         bounds={"GPU memory, GB": (partial(gpu_gigabytes, fit_huge), MEMORY_LIMIT_GB)},
     )
-    ours = partial(fit, be, CLASSIFIER, WIDE, device="cuda")
-    theirs = cache(partial(fit, sklearn.ensemble, CLASSIFIER, WIDE))
-    yield Case(
-        f"GPU fit, {CLASSIFIER}, table{WIDE}",
-        {OURS: ours, "scikit-learn": theirs},
-        partial(shortfall, lambda: score(theirs())),
-        TOLERANCE,
-        lambda seconds: seconds["scikit-learn"],
-        slow=("scikit-learn",),
-        recorded={"cuML, RTX PRO 6000": 0.40},  # as NVIDIA reports it, on other data of this shape
-    )
+    # As NVIDIA reports it, on other data of this shape.
+    yield beside_scikit_learn("cuda", CLASSIFIER, WIDE, 1, recorded={"cuML, RTX PRO 6000": 0.40})
 
 
-def cpu_case(name, kind, lead, call, **options):
-    ours = partial(call, be, kind, MEDIUM, device="cpu")
-    theirs = partial(fitted if call is fit else call, sklearn.ensemble, kind, MEDIUM)
+def beside_scikit_learn(device, kind, shape, lead, **options):
+    name = f"{kind}, table{shape}"
+    theirs = SlowPeer(name, partial(fitted, sklearn.ensemble, kind, shape), score)
     return Case(
-        name,
-        {OURS: ours, "scikit-learn": theirs},
-        partial(shortfall, lambda: score(fitted(sklearn.ensemble, kind, MEDIUM))),
+        f"{DEVICE_NAMES[device]} fit, {name}",
+        {OURS: partial(fit, be, kind, shape, device=device)},
+        partial(shortfall, theirs.summary),
         TOLERANCE,
         lambda seconds: seconds["scikit-learn"] / lead,
+        slow={"scikit-learn": theirs},
         **options,
     )
 

@@ -3,16 +3,46 @@
 import importlib.util
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from breakeven.runtime.gpu import gpu_obstacle, started_gpu
 
 OURS = "breakeven"
+DEVICE_NAMES = {"cpu": "CPU", "cuda": "GPU"}
 _TURNS = 4
 _SECONDS_A_TURN = 0.25
 _MOST_SECONDS_A_CONTENDER = 3
 _SETTLING_SECONDS = 0.15  # BLAS threads spin for a while after the last contender's call.
+
+# What each `SlowPeer` took and gave, by label. The runner keeps these from run to run.
+slow_outcomes = {}
+
+
+@dataclass
+class SlowPeer:
+    """A call that takes too long to repeat, and needs no warming up."""
+
+    # Without a label it is timed again in every run, as our own code must be.
+    label: str | None
+    call: Callable
+    # What to keep of the call's result, as JSON.
+    summarise: Callable
+
+    @cached_property
+    def outcome(self):
+        if self.label in slow_outcomes:
+            return slow_outcomes[self.label]
+        start = time.perf_counter()
+        result = self.call()
+        wait_for_gpu()
+        outcome = {"seconds": time.perf_counter() - start, "summary": self.summarise(result)}
+        return slow_outcomes.setdefault(self.label, outcome) if self.label else outcome
+
+    def summary(self):
+        return self.outcome["summary"]
 
 
 @dataclass
@@ -29,10 +59,13 @@ class Case:
     limit: Callable | None = None
     # Other figures by name: how to measure each, and the most it may be.
     bounds: dict[str, tuple[Callable[[], float], float]] = field(default_factory=dict)
-    # Peers that take too long to run twice, and need no warming up.
-    slow: tuple[str, ...] = ()
+    slow: dict[str, SlowPeer] = field(default_factory=dict)
     # The seconds of peers that cannot be installed, from an earlier run on a like machine.
     recorded: dict[str, float] = field(default_factory=dict)
+
+
+def fastest_peer(seconds):
+    return min(value for name, value in seconds.items() if name not in (OURS, "limit"))
 
 
 def has_gpu():
@@ -53,31 +86,32 @@ def gpu_gigabytes(call):
     return pool.total_bytes() / 1e9
 
 
+def host_gigabytes(call):
+    """The peak of NumPy's and Numba's allocations."""
+    tracemalloc.start()
+    call()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e9
+
+
 def run(case):
-    results, first_seconds = {}, {}
-    for name, call in case.calls.items():  # This warms up too.
-        start = time.perf_counter()
-        results[name] = call()
-        first_seconds[name] = time.perf_counter() - start
+    results = {name: call() for name, call in case.calls.items()}  # This warms up too.
     # Only now, since one contender may be another's reference.
     errors = {name: float(case.error(it)) for name, it in results.items() if it is not None}
     results.clear()
-    timed_once = {name: first_seconds[name] for name in case.slow}
-    repeated = {name: call for name, call in case.calls.items() if name not in case.slow}
-    seconds = _median_seconds(repeated | ({"limit": case.limit} if case.limit else {}))
-    seconds |= timed_once | case.recorded
-    fastest_peer = min(value for name, value in seconds.items() if name not in (OURS, "limit"))
+    seconds = _median_seconds(case.calls | ({"limit": case.limit} if case.limit else {}))
+    seconds |= {name: peer.outcome["seconds"] for name, peer in case.slow.items()} | case.recorded
     target = case.target(seconds)
     bounds = {
-        name: {"value": measure(), "most": most} for name, (measure, most) in case.bounds.items()
+        name: {"value": float(measure()), "most": most}
+        for name, (measure, most) in case.bounds.items()
     }
     return {
-        "case": case.name,
         "seconds": seconds,
         "errors": errors,
         "bounds": bounds,
         "target_seconds": target,
-        "times_fastest_peer": fastest_peer / seconds[OURS],
         "accurate": errors[OURS] <= case.tolerance,
         "met": seconds[OURS] <= target and all(b["value"] <= b["most"] for b in bounds.values()),
     }

@@ -5,7 +5,6 @@ variances and over the variances of the scores.
 """
 
 import tempfile
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import sklearn.decomposition
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, has_gpu, is_installed
+from benchmarks.harness import OURS, Case, has_gpu, host_gigabytes, is_installed
 from benchmarks.load import pinned_copy
 
 TOLERANCE = 1e-4
@@ -118,9 +117,4 @@ def error_against(ascending_variances):
 
 
 def extra_memory(X):
-    """The peak of NumPy's and Numba's allocations."""
-    tracemalloc.start()
-    ours(X, 2, device="cpu")
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak / X.nbytes
+    return 1e9 * host_gigabytes(partial(ours, X, 2, device="cpu")) / X.nbytes

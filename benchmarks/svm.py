@@ -11,7 +11,7 @@ import sklearn.svm
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, gpu_gigabytes, has_gpu
+from benchmarks.harness import OURS, Case, SlowPeer, gpu_gigabytes, has_gpu
 
 GAMMA, TEST_ROWS, TOLERANCE = 1 / 156, 5000, 0.001
 # ThunderSVM (5c6a056) on an H200. It has no wheel for a current CUDA.
@@ -45,14 +45,16 @@ def cases():
             bounds={"GPU memory, GB": (partial(gpu_gigabytes, fit_large), MEMORY_LIMIT_GB)},
             recorded={THUNDER: 4.4},
         )
-    theirs = cache(partial(fit, sklearn.svm.SVC, 12_000, C=10))
+    theirs = SlowPeer(
+        "SVC, clusters(12_000)", partial(fit, sklearn.svm.SVC, 12_000, C=10), accuracy
+    )
     yield Case(
         "CPU fit, clusters(12_000), C=10",
-        {OURS: partial(fit, be.SVC, 12_000, C=10, device="cpu"), "scikit-learn": theirs},
-        partial(shortfall, lambda: accuracy(theirs())),
+        {OURS: partial(fit, be.SVC, 12_000, C=10, device="cpu")},
+        partial(shortfall, theirs.summary),
         TOLERANCE,
         lambda seconds: seconds["scikit-learn"] / 5,
-        slow=("scikit-learn",),
+        slow={"scikit-learn": theirs},
     )
 
 
