@@ -7,6 +7,7 @@ from breakeven.boosting.cpu.histograms import NO_TASK
 from breakeven.boosting.cpu.leaves import restore_monotony
 from breakeven.boosting.cpu.rounds import choose_fresh_columns, plan_trees, plant_tree
 from breakeven.boosting.cpu.sharing import Desk, Wave
+from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.layout import N_BINS, Data, Room, Rules, State
 from breakeven.boosting.sizing import make_state
 from breakeven.data.memory import Memory
@@ -69,6 +70,7 @@ def _step(
 ) -> None:
     choose_fresh_columns(member, rules, data, state, wave)
     if barrier(member):
+        find_splits(member, rules, room, data, state, desk, wave.n_trees)
         plan_trees(member, rules, room, data, state, desk, wave)
 
 
