@@ -3,6 +3,7 @@ from typing import NamedTuple
 import pytest
 
 from breakeven.cli import main
+from breakeven.runtime.progress import announce_compilation
 
 
 class Outcome(NamedTuple):
@@ -15,6 +16,8 @@ class Outcome(NamedTuple):
 def breakeven(capsys, monkeypatch, tmp_path):
     """Runs a command line in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    announce_compilation()  # Once a process, so now it cannot join a command's output.
+    capsys.readouterr()
 
     def run(line, *more):
         with pytest.raises(SystemExit) as ending:

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
@@ -155,7 +157,7 @@ def test_what_is_left_out_is_said(ok, breakeven):
 @pytest.mark.parametrize("family", SMALL)
 def test_one_odd_row_is_read_as_in_training(ok, family):
     codes = np.array(["01", "NA", "XY"])[OLD["grade"].factorize()[0]]
-    OLD.assign(code=codes).to_parquet("x.parquet")
+    OLD.assign(code=pd.Categorical(codes)).to_parquet("x.parquet")
     ok(f"train x.parquet {GRADES} --model {family} {SMALL[family]} -o m.be")
     for code in ("01", "NA", "unseen"):
         Path("one.csv").write_text(f"code,amount,region,opened,noise,insured\n{code},,,,7,NA\n")
@@ -164,6 +166,49 @@ def test_one_odd_row_is_read_as_in_training(ok, family):
         assert_allclose(
             pd.read_csv("out.csv").iloc[:, 1:], be.load("m.be").predict_proba(pa.table(row))
         )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.float32([0.1, 0.2]), [Decimal("0.35"), Decimal("0.70")], ["N/A", "?"], [7, 8]],
+    ids=str,
+)
+def test_any_column_can_be_taken_as_text(ok, values):
+    pq.write_table(
+        pa.table({"x": pa.array(values), "y": ["05", "12"]}).take([0, 1] * 20), "x.parquet"
+    )
+    facts = ok("train x.parquet --target y --text x --model forest -o m.be")
+    assert facts["scores"]["accuracy"] == 1 and facts["columns"][0]["kind"] == "text"
+
+
+@pytest.mark.parametrize("cells", [[1.0, 2.0], [True, False]], ids=str)
+def test_a_category_may_be_spelt_as_another_program_does(ok, cells):
+    frame = pd.DataFrame({"x": cells * 20, "y": ["a", "b"] * 20})
+    frame.to_parquet("x.parquet")
+    frame.to_csv("x.csv", index=False)
+    ok("train x.parquet --target y --text x --model forest -o m.be")
+    ok("predict m.be x.csv -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == frame["y"].tolist()
+
+
+def test_text_in_parquet_is_read_as_in_csv(ok, breakeven):
+    frame = OLD.assign(amount=OLD["amount"].astype(str), opened=OLD["opened"].astype(str))
+    frame.to_parquet("x.parquet")
+    facts = [ok(f"train {name} {GRADES} -o m.be") for name in ("old.csv", "x.parquet")]
+    assert facts[0]["columns"] == facts[1]["columns"]
+    frame.assign(amount=frame["amount"] + " kg").to_parquet("x.parquet")
+    assert "among numbers" in breakeven(f"train x.parquet {GRADES} -o m.be").err
+
+
+def test_a_padded_target_can_be_a_quantity(ok):
+    Path("x.csv").write_text("x,y\n" + "1,05\n2,12\n" * 20)
+    assert (
+        ok("train x.csv --target y --task regression --model forest -o m.be")["scores"]["R2"] == 1
+    )
+
+
+def test_explain_takes_what_train_does(ok, breakeven):
+    assert "SVC on 400 x 11, 3 classes" in breakeven(f"explain old.csv {GRADES} --model svm").out
 
 
 def test_text_stays_text(ok, breakeven):
@@ -251,6 +296,9 @@ def test_libsvm_and_npy(ok):
     ("line", "message"),
     [
         ("train old.csv --target garde", "no column 'garde'. Did you mean 'grade'?"),
+        ("train old.csv --target GRADE", "Did you mean 'grade'?"),
+        ("train old.csv --target outcome", "It has 'id', "),
+        ("train old.csv --target grade --holdout 1", "less than or equal to 0.9"),
         ("train absent.csv --target y", "absent.csv matches no file"),
         ("train old.csv", "Missing option '--target'"),
         ("train old.csv --target grade --model tree", "'tree' is not one of"),
@@ -324,7 +372,7 @@ def test_a_full_disk_leaves_the_earlier_output(ok, line):
     assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_leaves_the_earlier_output(ok, breakeven, monkeypatch, number):
     ok(f"train old.csv {PRICES} --set max_iter=1 -o m.be")
     monkeypatch.setattr(table_model, "_PART_CELLS", 100)

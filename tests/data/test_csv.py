@@ -26,6 +26,7 @@ FRAME = pd.DataFrame(
     }
 )
 GAPS = "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?", r"\N", "<NA>"
+QUANTITIES = "120 m2", "850 sq ft", "3 bedrooms", "USD 12", "R$ 12", "1\u2019200", "12-", "5 €"
 TITLES = (
     "",
     "Sales report",
@@ -90,6 +91,9 @@ def test_any_mix_of_habits_gives_the_clean_table(read, seed, monkeypatch):
         ("a\tb\n1\t2.5\n3\t\n".encode("utf-16"), {"encoding": "utf-16"}),
         ("a:b\n1:2.5\n3:\n", {"delimiter": ":"}),
         ('x,y\n"\na,b\n1,2.5\n3,\n', {"skip_rows": 2}),
+        (",,Sales,\n,,,\n,,a,b\n,,1,2.5\n,,3,\n", {}),
+        ('"a","b"\n"1",1,2.5\n"2",3,NA\n', {}),
+        ("a,b\n1,2.5,,\n3,,,\n", {}),
         (pa.compress(b"a|b\n1|2.5\n3|\n", "zstd", asbytes=True), {"name": "x.csv.zst"}),
     ],
 )
@@ -106,8 +110,22 @@ def test_small_files(read, content, options):
         (["1.234,5", "-0,25", "1e3"], {}, [1234.5, -0.25, 1000]),
         (["1,234", "12"], {"decimal": "."}, [1234, 12]),
         (["1,234", "12"], {"decimal": ","}, [1.234, 12]),
-        (["1.234", "12"], {}, [1.234, 12]),
+        (["1.234", "1.5"], {}, [1.234, 1.5]),
+        (["1.234", "12"], {"decimal": "."}, [1.234, 12]),
+        (["YES", "NA", "NO"], {}, ["YES", None, "NO"]),
+        ([">50K", ">50K", "<=50K"], {}, [">50K", ">50K", "<=50K"]),
+        (["12 Oak Street"], {}, ["12 Oak Street"]),
+        (["4 Mar 2024", "14 October 2024"], {}, [datetime(2024, 3, 4), datetime(2024, 10, 14)]),
+        (["Oct 4, 2024, 12:30 am"], {}, [datetime(2024, 10, 4, 0, 30)]),
+        (["04-OCT-24"], {}, [datetime(2024, 10, 4)]),
+        (["31.12.24", "01.02.24 12:00"], {}, [datetime(2024, 12, 31), datetime(2024, 2, 1, 12)]),
+        (["2024-03-04 05:06:07.25 UTC"], {}, [datetime(2024, 3, 4, 5, 6, 7, 250_000)]),
+        (["3/4/2024 5:06"], {"date_format": "%d/%m/%Y"}, [datetime(2024, 4, 3, 5, 6)]),
+        (["3/4/2024"], {"date_format": "%d/%m/%Y %H:%M"}, [datetime(2024, 4, 3)]),
+        (["20240304", ""], {"date_format": "%Y%m%d"}, [datetime(2024, 3, 4), None]),
+        (["123456", "202411"], {"date_format": "%Y%m%d"}, [123456, 202411]),
         (["1.234", "12"], {"decimal": ","}, [1234, 12]),
+        (["0x1F", "0xFF"], {}, ["0x1F", "0xFF"]),
         (["TRUE", "false"], {}, [True, False]),
         (["1", "2", "3+", "NA", ""], {"text": "a"}, ["1", "2", "3+", "NA", None]),
         (["DE", "NA", "APAC", "N/A"], {}, ["DE", "NA", "APAC", None]),
@@ -126,7 +144,7 @@ def test_what_cells_mean(read, cells, options, expected):
 
 
 def test_other_columns_show_the_decimal_mark(read):
-    table = read("a;b;c\n1,5;1,234;1.234\n2;2;2\n")
+    table = read("a;b;c\n1,5;1,234;1.234\n-;2;2\n")
     assert table["b"].tolist() == [1.234, 2]
     with pytest.raises(ValueError, match=r"'c' .* '1\.234' in row 1, .*decimal='\.'"):
         table["c"]
@@ -144,6 +162,8 @@ def test_other_columns_show_the_decimal_mark(read):
         (["3 kg", "4 kg"], "'3 kg' in row 1"),
         (["$3", "$4.50"], r"'\$3' in row 1"),
         (["3%", "4%"], "'3%' in row 1"),
+        *(([cell], "in row 1, among numbers") for cell in QUANTITIES),
+        (["1.200", "12"], "where '.' may mark decimals or thousands"),
         (["1 200", "13 400"], "'1 200' in row 1"),
         (["1.5", "2.5", "3,5"], "'3,5' in row 3"),
         (
@@ -152,6 +172,7 @@ def test_other_columns_show_the_decimal_mark(read):
         ),
         (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 3, among dates"),
         (["2024-01-01", "2024-13-02"], "'2024-13-02' in row 2, among dates"),
+        (["25/01/2024", "26/01/24"], "'26/01/24' in row 2, among dates"),
         (["03/04/2024"], "day or the month may come first.*date_format='%d/%m/%Y'"),
     ],
 )
@@ -182,6 +203,8 @@ def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
         ("größe,b\n1,2\n".encode("cp1252"), "is not UTF-8 text.*encoding='cp1252'"),
         ("a,b\nKöln,2\n".encode("cp1252"), "Column 'a' .* is not UTF-8 text.*encoding="),
         ("a,b\n1,2\n".encode("utf-16"), "is not UTF-8 text.*encoding='utf-16'"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0), "compressed, end its name in .gz"),
+        ('a,b\n1, "x,y"\n', "Remove the spaces between separators and quotes"),
         ("\n \n", "has no header"),
     ],
 )
@@ -193,7 +216,13 @@ def test_faults_are_named_and_drop_no_rows(read, content, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"encoding": "zip"}, {"delimiter": ";;"}, {"decimal": ";"}, {"skip_rows": -1}],
+    [
+        {"encoding": "zip"},
+        {"delimiter": ";;"},
+        {"decimal": ";"},
+        {"skip_rows": -1},
+        {"date_format": "DD/MM"},
+    ],
     ids=str,
 )
 def test_bad_options(read, options):
@@ -212,12 +241,32 @@ def test_any_header_can_be_insisted_on(read):
 
 
 def test_a_row_is_blank_only_if_all_its_columns_are(read):
-    with pytest.warns(UserWarning, match="nothing but separators: 1"):
+    with pytest.warns(UserWarning, match="have no values: 2"):
         assert_array_equal(read("a,b\n1,2\n,3\n,\n4,\n,\n")["a"], [1, np.nan, 4])
+
+
+def test_a_lone_column_tells_a_missing_value_from_a_blank_line(read):
+    with pytest.warns(UserWarning, match="have no values: 1"):
+        assert_array_equal(read('a\n1\n""\n\n3\n\n')["a"], [1, np.nan, 3])
 
 
 def test_cells_may_hold_line_ends(read):
     assert read('a,b\n1,"x\n\ny, ""z"""\n2,w\n')["b"].tolist() == ['x\n\ny, "z"', "w"]
+
+
+def test_quotes_that_join_whole_rows_are_pointed_out(read):
+    with pytest.warns(UserWarning, match="one row of lines 2 to 3"):
+        assert read('a,b\n1,"x\n2,y"\n3,z\n')["a"].tolist() == [1, 3]
+
+
+def test_a_label_and_its_value_may_stand_above_the_header(read):
+    assert read("Exported,May 3,\na,b,c\n1,2,3\n").columns == ["a", "b", "c"]
+
+
+def test_a_late_long_line_loses_and_repeats_no_row(read):
+    cells = ["x" * 1000] * 9000 + ["y" * (9 << 20), "z"]
+    table = read("a,b\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells)))
+    assert table["a"].tolist() == list(range(len(cells))) and table["b"].tolist() == cells
 
 
 def test_limits_are_refused_quickly(read):

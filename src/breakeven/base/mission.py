@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
@@ -19,7 +19,7 @@ from breakeven.cluster.wire import DisruptionError
 from breakeven.cluster.workers import Worker, list_workers
 from breakeven.data.source import Source
 from breakeven.planner.job import Job
-from breakeven.planner.report import Report
+from breakeven.planner.report import Report, timing
 from breakeven.planner.staffing import Placement, Staffing, staff
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.settings import settings
@@ -65,11 +65,8 @@ class Mission:
     def __exit__(self, *error: object) -> None:
         self.dismiss()
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self._phases[name] += time.perf_counter() - started
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        return timing(self._phases, name)
 
     def persist(self, attempt: Callable[[], T]) -> T:
         """Again after each disruption, which ends the crew."""

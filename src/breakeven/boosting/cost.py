@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS, LEAST_TEAM_TO_FORESEE
 from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE
 from breakeven.boosting.layout import GROUP, N_BINS
 from breakeven.boosting.sizing import MOST_HISTOGRAM_BYTES
@@ -29,7 +30,6 @@ _SHARED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _PLANNED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
 _BUILT_A_LEAF = 1.2  # histograms, with those of expansions whose turn never comes
-_LEAST_SHARE_CELLS = 1 << 15
 _LEVELS_A_HALVING = 1.1  # Trees are not quite balanced.
 _SUMMED_SHARE = 0.3  # of a level's rows: those in the smaller children
 # The best round is about this, times the root of a leaf's rows, over the learning rate.
@@ -77,12 +77,12 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
         # Counts have a few bins a column, and fractions one a value. Sizes do not say which.
         n_bins = math.sqrt(_LEAST_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
         width = _CELLS_A_VALUE * data.n_stored / n_rows
-    team = machine.team(n_rows * min(data.n_columns, width) * n_outputs / _LEAST_SHARE_CELLS)
+    team = machine.team(n_rows * min(data.n_columns, width) * n_outputs / LEAST_SHARE_CELLS)
     if machine.is_gpu or is_shared:
         n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
         n_waves = n_rounds * max(n_outputs // team, 1)
-        n_steps = n_waves * (n_leaves if team < 3 else 2 * depth)
+        n_steps = n_waves * (n_leaves if team < LEAST_TEAM_TO_FORESEE else 2 * depth)
     histogram_bytes = min(3 * 16 * n_bins * n_leaves * n_outputs, MOST_HISTOGRAM_BYTES)
     growth = [
         _ENGINE(1),

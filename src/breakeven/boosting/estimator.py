@@ -31,8 +31,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import HostArray
-from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.model import MOST_ROWS
+from breakeven.trees.ensemble import MOST_ROWS, Ensemble
 
 _MOST_ROWS_WITHOUT_EARLY_STOPPING = 10_000
 

@@ -32,7 +32,7 @@ def lightgbm_text(model: Any) -> str:
         column: category_codes(known, column in kinds, column, "LightGBM")
         for column, known in ensemble.categories.items()
     }
-    trees = [_tree_text(ensemble, number, link, codes) for number in range(ensemble.n_trees)]
+    trees = [_tree_text(ensemble, number, codes) for number in range(ensemble.n_trees)]
     labels = [_labels(ensemble.categories[i], kinds[i], i) for i in sorted(kinds)]
     # Only import_model reads this parameter: it says whose labels the last line has.
     listed = ",".join(map(str, sorted(kinds)))
@@ -86,7 +86,7 @@ def _labels(known: HostArray, kind: str, column: int) -> list[Any]:
     return list(map(_LABEL_TYPES[kind], known.tolist()))
 
 
-def _tree_text(ensemble: Ensemble, number: int, link: Link, codes: dict[int, HostArray]) -> str:
+def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> str:
     tree = Tree(ensemble, number)
     own, forks = tree.nodes, tree.forks
     leaves = tree.leaves[np.argsort(own.links[tree.leaves], kind="stable")]

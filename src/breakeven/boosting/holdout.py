@@ -43,7 +43,7 @@ def divide_rows(problem: Problem) -> Rows:
     if problem.hold_out is None:
         return Rows(y, weights, np.zeros(len(y), bool), 0)
 
-    classes = y if problem.loss.is_for_classes else np.zeros(len(y), np.int32)
+    classes = y if problem.loss.kind.is_for_classes else np.zeros(len(y), np.int32)
     is_held_out = choose_rows(classes, _held_out_count(problem.hold_out, len(y)), problem.seed)
     rows = Rows(y, weights, is_held_out, int(np.count_nonzero(is_held_out)))
     if not all(rows.total_weights):

@@ -11,7 +11,7 @@ from breakeven.boosting.layout import (
     Room,
     Rules,
 )
-from breakeven.boosting.losses import Kind, Loss
+from breakeven.boosting.losses import Kind
 from breakeven.boosting.sizing import make_state
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.runtime.arrays import Array, DType, GpuArray, ceil_div
@@ -65,7 +65,7 @@ class Launches:
         self, rules: Rules, room: Room, wave: int, data: Data, raw: GpuArray, memory: Memory
     ) -> None:
         self._rules, self._memory = rules, cast(GpuMemory, memory)
-        self._refits = Loss(Kind(rules.loss)).refits_leaves
+        self._refits = Kind(rules.loss).refits_leaves
         self._room, self._wave = room, wave
         self.state = make_state(rules, self._room, wave, raw, self._empty)
         draws_all = rules.row_share == 1 and not data.is_held_out.any()

@@ -67,7 +67,6 @@ GROWTH = _record(
     n_ordered="i4",
     n_queued="i4",
     n_slots="i4",
-    n_steps="i4",
 )
 # A node of a finished tree. `left` is 0 in a leaf, and `n_rows` is 0 past the last node.
 FINISHED = _record(
@@ -92,7 +91,7 @@ class Rules(NamedTuple):
     l2: float
     least_gain: float
     least_hessian: float
-    least_rows: int
+    least_leaf_rows: int
     most_leaves: int
     most_depth: int
     is_monotonic: int
@@ -120,7 +119,7 @@ class Room(NamedTuple):
 
 
 class Data(NamedTuple):
-    codes: Array
+    codes: Array  # or for the CPU, `SparseCodes`
     targets: Array
     weights: Array  # empty if there are none
     is_held_out: Array
@@ -142,15 +141,5 @@ class State(NamedTuple):
     growth: Array
     rows: Array  # [tree, two lists, position]
     histograms: Array  # [tree, slot, word]
-    candidates: Array  # [tree, fresh node, column]: SPLITs whose `gain` is still a score
+    candidates: Array  # [tree, fresh node, column or band]: SPLITs whose `gain` is still a score
     is_allowed: Array  # [tree, fresh node, column]
-
-
-class Batch(NamedTuple):
-    """Rounds that run without the driver."""
-
-    first_round: int
-    n_rounds: int
-    tree_columns: Array  # [round, output, column]: those that the tree may use
-    trees: Array  # [round, output, node]
-    losses: Array  # [round, member, training or held out, PEAK or WHOLE or FRACTION]

@@ -26,21 +26,21 @@ class Kind(IntEnum):
     BINOMIAL = 5
     MULTINOMIAL = 6
 
+    @property
+    def is_for_classes(self) -> bool:
+        return self in (Kind.BINOMIAL, Kind.MULTINOMIAL)
+
+    @property
+    def refits_leaves(self) -> bool:
+        """With no curvature there is no Newton step: a leaf takes a quantile of its residuals."""
+        return self in (Kind.ABSOLUTE_ERROR, Kind.QUANTILE)
+
 
 @dataclass(frozen=True)
 class Loss:
     kind: Kind
     n_outputs: int = 1
     quantile: float = 0.5
-
-    @property
-    def is_for_classes(self) -> bool:
-        return self.kind in (Kind.BINOMIAL, Kind.MULTINOMIAL)
-
-    @property
-    def refits_leaves(self) -> bool:
-        """With no curvature there is no Newton step: a leaf takes a quantile of its residuals."""
-        return self.kind in (Kind.ABSOLUTE_ERROR, Kind.QUANTILE)
 
     def check_range(self, y: HostArray, name: str) -> None:
         if self.kind == Kind.GAMMA and y.min() <= 0:
@@ -55,10 +55,10 @@ class Loss:
 
     def baseline(self, y: HostArray, weights: HostArray | None) -> HostArray:
         """The best constant raw prediction."""
-        if self.refits_leaves:
+        if self.kind.refits_leaves:
             method: Any = "linear" if weights is None else "inverted_cdf"
             return np.quantile(y, [self.quantile], method=method, weights=weights)
-        if not self.is_for_classes:
+        if not self.kind.is_for_classes:
             mean = float(np.average(y, weights=weights))
             is_logged = self.kind != Kind.SQUARED_ERROR
             return np.array([portable_log(max(mean, 1e-300)) if is_logged else mean])
@@ -69,7 +69,7 @@ class Loss:
 
     def check_size(self, y: HostArray, weights: HostArray | None) -> None:
         heaviest = 1.0 if weights is None else float(weights.max())
-        low, high = (0, 1) if self.is_for_classes else (float(y.min()), float(y.max()))
+        low, high = (0, 1) if self.kind.is_for_classes else (float(y.min()), float(y.max()))
         if heaviest * max(high, -low, 1) > _LARGEST_GRADIENT:
             raise ValueError(
                 f"y reaches {max(high, -low):.3g} and the weights {heaviest:.3g}, which is too "

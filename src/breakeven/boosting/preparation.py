@@ -19,12 +19,13 @@ from breakeven.runtime.arrays import FLOAT64, Array, HostArray
 from breakeven.runtime.progress import progress
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import float_blocks
-from breakeven.trees.categories import encode_text, survey
+from breakeven.trees.categories import encode_text
 from breakeven.trees.draws import Purpose, key_for, spread_sample
 from breakeven.trees.edges import SAMPLE_ROWS
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference import add_values
 from breakeven.trees.sparse import codes_of_zero, stored_codes
+from breakeven.trees.survey import survey
 
 
 class Recipe(NamedTuple):
@@ -118,8 +119,8 @@ def _find_bins(run: Run, recipe: Recipe) -> Bins:
 
 
 def _is_worth_listing(source: Source) -> bool:
-    is_matrix = source.is_sparse and source.matrix is not None
-    return is_matrix and source.n_stored <= MOST_LISTED_SHARE * source.n_rows * source.n_columns
+    most = MOST_LISTED_SHARE * source.n_rows * source.n_columns
+    return source.is_sparse_matrix and source.n_stored <= most
 
 
 def _list_codes(

@@ -49,11 +49,11 @@ class Problem:
     def rules(self, n_training_rows: int, measures_losses: bool) -> Rules:
         given = self.parameters
         n_rows = sum(len(part.y) for part in self.parts)
-        least_rows = min(int(given["min_samples_leaf"]), n_rows)
+        least_leaf_rows = min(int(given["min_samples_leaf"]), n_rows)
         most_depth = min(int(given["max_depth"] or UNLIMITED), UNLIMITED)
         most_leaves = min(
             int(given["max_leaf_nodes"] or UNLIMITED),
-            max(n_training_rows // least_rows, 2),
+            max(n_training_rows // least_leaf_rows, 2),
             2 ** min(most_depth, 31),
         )
         shares = given["max_features"], given["colsample_bytree"]
@@ -72,7 +72,7 @@ class Problem:
             l2=float(given["l2_regularization"]),
             least_gain=float(given["min_split_gain"]),
             least_hessian=float(given["min_child_weight"]),
-            least_rows=least_rows,
+            least_leaf_rows=least_leaf_rows,
             most_leaves=most_leaves,
             most_depth=most_depth,
             is_monotonic=int(self.directions.any()),

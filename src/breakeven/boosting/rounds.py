@@ -27,9 +27,10 @@ _MOST_BATCH_BYTES = 32 << 20
 
 class Engine(Protocol):
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        """Run a round for each entry of `tree_columns`, and return `Batch`'s trees and losses.
+        """Run a round for each entry of `tree_columns`, and return its trees and losses.
 
-        With no entries, the losses are those of the present predictions.
+        They are [round, output, node], and [round, training or held out, PEAK or WHOLE or
+        FRACTION]. With no entries, the losses are those of the present predictions.
         """
 
     def raw_predictions(self, rows: HostArray) -> HostArray: ...

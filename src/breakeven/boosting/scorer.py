@@ -35,7 +35,7 @@ class Scorer:
         self._score = score
         training = np.flatnonzero(~rows.is_held_out)
         if len(training) > _MOST_TRAINING_ROWS:
-            classes = (rows.y[training] * problem.loss.is_for_classes).astype(np.int32)
+            classes = (rows.y[training] * problem.loss.kind.is_for_classes).astype(np.int32)
             chosen = choose_rows(classes, _MOST_TRAINING_ROWS, problem.seed, Purpose.SCORED_ROWS)
             training = training[chosen]
 

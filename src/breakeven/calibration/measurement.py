@@ -118,8 +118,7 @@ def _placed(values: HostArray, place: str, folder: Path) -> Any:
 
 
 def _expected(model: Any, X: Any, y: Any, method: str, device: str) -> Forecast:
-    choice = choose(model._explained(X, y, method)[0], device)
-    return (device != "cpu" and choice.gpu) or choice.cpu
+    return choose(model._explained(X, y, method)[0], device).expected
 
 
 def _timed(call: Callable[[], Any], expect: Callable[[], Forecast], device: str) -> Timing:

@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with nullcontext() if words[0] == "run" else brief_errors():  # A script's are its own.
             sys.exit(_app(words, prog_name="breakeven", standalone_mode=False) or 0)
     except typer.TyperException as error:
-        message = " ".join(error.format_message().split())
+        message = " ".join(error.format_message().split()).replace("Value error, ", "")
         command = getattr(getattr(error, "ctx", None), "command_path", "breakeven")
         print(f"Error: {printable(message)}\nSee `{command} --help`.", file=sys.stderr)
         sys.exit(2)

@@ -8,7 +8,7 @@ from typer import Option
 
 from breakeven.calibration.compilation import compile_all
 from breakeven.calibration.measurement import save_rates, time_gpu_start, time_probes
-from breakeven.cli.terminal import printable, show
+from breakeven.cli.terminal import printable, show, show_written
 from breakeven.planner.rates import rates_for
 from breakeven.planner.regression import Timing
 from breakeven.runtime.disk import cache_folder, cache_root
@@ -47,8 +47,7 @@ def calibrate(
     ]
     rows = [["", "median", "9 in 10 within"], ["before", *before], ["now", *_errors(timings)]]
     show(f"Predicted against measured time, on the {len(timings)} calls that were timed", rows)
-    for path in paths:
-        print(printable(f"Wrote {path}"))
+    show_written(*paths)
 
 
 def _errors(timings: list[Timing]) -> list[str]:

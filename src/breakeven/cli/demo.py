@@ -73,7 +73,7 @@ def _race(
     ]
     lead = seconds["scikit-learn"][1] / seconds["breakeven"][1]
     show(
-        f"breakeven ran at {lead:.1f}x the speed of scikit-learn",
+        f"breakeven's second fit ran at {lead:.1f}x the speed of scikit-learn's",
         [["", "first fit", "second fit", *headings], *rows],
     )
 

@@ -17,9 +17,11 @@ from breakeven.data.files.csv.options import CsvOptions
 from breakeven.pca.estimator import PCA
 from breakeven.planner.cards import CATALOGUE
 from breakeven.runtime.settings import config
+from breakeven.tabular.encoding import Encoding
 from breakeven.tabular.families import Family, with_parameters
-from breakeven.tabular.reading import labels
+from breakeven.tabular.reading import whole
 from breakeven.tabular.target import read_target
+from breakeven.tabular.verbatim import labels
 
 _SIZE = r"(\d[\d_,]*(?:\.\d+)?(?:e\d\d?)?)\s*([km]?)"
 _SHAPE = re.compile(rf"{_SIZE}\s*x\s*{_SIZE}", re.IGNORECASE)
@@ -88,6 +90,8 @@ def explain(
             values = labels(table, target, may_be_mixed=False)
             found = read_target(values, target, None, target in reading.text).classes
             classes = 0 if found is None else len(found)
+        if model != Model.pca and any(own.kind not in "biuf" for own in X.dtypes.values()):
+            X = len(X), Encoding.learn(whole(X), reading.text, model == Model.svm).width
     elif target or drop:
         raise ValueError(f"--target and --drop name a file's columns, and {data} is a shape.")
     classes = 2 if classes is None else classes

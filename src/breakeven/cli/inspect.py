@@ -32,7 +32,7 @@ def inspect(
         show_json(facts)
         return
     summary.show_model(facts)
-    summary.show_scores("On rows that it had not seen", facts)
+    summary.show_scores("On rows held out from a fit with the same parameters", facts)
     summary.show_features(facts, _MOST_FEATURES_SHOWN)
     if estimate := facts.get("estimate"):
         rows = [[name, format_seconds(own)] for name, own in estimate["seconds"].items()]

@@ -1,9 +1,8 @@
 """What `train` and `tune` share: reading examples, and fitting and saving the final model."""
 
 import sys
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,16 @@ from breakeven.cli.terminal import in_options, show, show_written
 from breakeven.data.files.csv.layout import MOST_COLUMNS
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.formats.files import save
+from breakeven.planner.report import timing
 from breakeven.runtime.gpu import start_named_gpu
 from breakeven.runtime.settings import config
 from breakeven.runtime.units import format_seconds
-from breakeven.tabular import reading as columns
 from breakeven.tabular.examples import Examples
 from breakeven.tabular.families import Family
 from breakeven.tabular.model import TableModel
+from breakeven.tabular.reading import whole, whole_features
 from breakeven.tabular.target import Task, read_target
+from breakeven.tabular.verbatim import labels
 
 
 class Learning:
@@ -42,11 +43,8 @@ class Learning:
                     start_named_gpu(device)
             yield
 
-    @contextmanager
-    def step(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[name] = time.perf_counter() - start
+    def step(self, name: str) -> AbstractContextManager[None]:
+        return timing(self.seconds, name)
 
     def examples(
         self, target: str, task: Task | None, drop: list[str] | None, family: Family
@@ -58,9 +56,12 @@ class Learning:
         if n_columns > MOST_COLUMNS:
             raise ValueError(f"{origin} has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}.")
         with self.step("read"):
-            labels = columns.labels(self._table, target, task == Task.classification)
-            found = read_target(labels, target, task, target in text)
-            values = columns.whole(features)
+            if task == Task.regression:
+                given = whole(self._table.select(target))[0]
+            else:
+                given = labels(self._table, target, may_be_mixed=task == Task.classification)
+            found = read_target(given, target, task, target in text)
+            values = whole_features(features, self._reading)
         with self.step("encode"):
             return Examples.of(values, found, family, text)
 

@@ -88,10 +88,11 @@ def parse_settings(texts: Iterable[str] | None) -> dict[str, Any]:
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, list[Any]]:
-    return {
-        name: [_value(part) for part in dict.fromkeys(map(str.strip, text.split(","))) if part]
-        for name, text in _pairs(texts, "--grid", "NAME=VALUE,VALUE,...").items()
-    }
+    grid = {}
+    for name, text in _pairs(texts, "--grid", "NAME=VALUE,VALUE,...").items():
+        values = (_value(part) for part in map(str.strip, text.split(",")) if part)
+        grid[name] = list({str(value): value for value in values}.values())
+    return grid
 
 
 def _pairs(texts: Iterable[str] | None, option: str, form: str) -> dict[str, str]:

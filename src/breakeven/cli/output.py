@@ -20,6 +20,7 @@ from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.disk import atomic_write
 
 TABLE_SUFFIXES = (".parquet", ".csv")
+_ENDINGS = [own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")]
 
 
 class HeatMap(NamedTuple):
@@ -42,6 +43,7 @@ def check_destination(
     Without `suffixes` it is a model, which takes any name but a table's.
     """
     suffix, folder = path.suffix.lower(), path.resolve().parent
+    source = source and source.expanduser()
     inputs = find_files(source) if source and path.exists() else []
     is_in_source = source and suffix in TABLE_SUFFIXES and folder.is_relative_to(source.resolve())
     faults = {
@@ -63,7 +65,8 @@ def check_destination(
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """As `atomic_write`, with errors that name `path`, and no draft left by a plain `kill`."""
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    heeded = (own for own in _ENDINGS if signal.getsignal(own) != signal.SIG_IGN)  # as by nohup
+    before = {own: signal.signal(own, lambda number, _: sys.exit(128 + number)) for own in heeded}
     try:
         with atomic_write(path) as draft:
             yield draft
@@ -71,7 +74,8 @@ def writing(path: Path) -> Iterator[Path]:
         cause = os.strerror(error.errno) if error.errno else error
         raise ValueError(f"Cannot write {path}: {cause}.") from error
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for own, handler in before.items():
+            signal.signal(own, handler)
 
 
 def plotting() -> ModuleType:
@@ -93,6 +97,9 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
 
 
 def _for_spreadsheets(table: pa.Table) -> pa.Table:
+    for field in table.schema:
+        if pa.types.is_nested(field.type):
+            raise ValueError(f"CSV cannot hold the {field.type} of {field.name!r}. Write Parquet.")
     columns = [_inert(column) if is_text(column.type) else column for column in table.columns]
     return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
 
@@ -100,4 +107,6 @@ def _for_spreadsheets(table: pa.Table) -> pa.Table:
 def _inert(texts: pa.Array) -> pa.Array:
     """An apostrophe keeps a spreadsheet from running a cell as a formula. -1 is none."""
     marked = pc.replace_substring_regex(texts, r"^( *[-+=@\t\r])", r"'\1")
-    return pc.if_else(pc.match_substring_regex(texts, r"^-\d+(\.\d+)?$"), texts, marked)
+    return pc.if_else(
+        pc.match_substring_regex(texts, r"^-\d+([.,]\d+)?([eE][-+]?\d+)?$"), texts, marked
+    )

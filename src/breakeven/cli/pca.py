@@ -16,7 +16,7 @@ from breakeven.cli.terminal import brief_errors, in_options, show, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table
 from breakeven.pca.estimator import PCA
-from breakeven.tabular.reading import labels
+from breakeven.tabular.verbatim import labels
 
 _MOST_COMPONENTS_SHOWN = 10
 _AS_OPTIONS = {

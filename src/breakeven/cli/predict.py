@@ -19,7 +19,8 @@ from breakeven.runtime.progress import progress
 from breakeven.runtime.settings import config
 from breakeven.runtime.units import format_seconds
 from breakeven.tabular.prediction import Predictor
-from breakeven.tabular.reading import count_rows_quickly, in_parts, lossless_type
+from breakeven.tabular.reading import count_rows_quickly, in_parts
+from breakeven.tabular.verbatim import lossless_type
 
 
 @options.reads_files
@@ -55,7 +56,7 @@ def predict(
         nonlocal n_rows
         wanted = [*((name, Kind.TEXT) for name in kept), *predictor.wanted]
         with progress("Predicting", count_rows_quickly(table)) as advance:
-            for part in in_parts(table, wanted, predictor.rows_a_part):
+            for part in in_parts(table, wanted, predictor.rows_a_part, reading):
                 copies = [part[place].cast(own) for place, own in enumerate(types)]
                 features = part.select(range(len(kept), len(wanted)))
                 yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from breakeven.cli import options
 from breakeven.cli.terminal import brief_errors
 from breakeven.dropin.patch import patch_sklearn
 from breakeven.runtime.settings import config
@@ -19,7 +20,7 @@ SETTINGS = {"allow_interspersed_args": False}
 def run(
     script: Annotated[Path, typer.Argument(help="A Python file.", exists=True, dir_okay=False)],
     arguments: Annotated[list[str] | None, typer.Argument(help="For the script.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: options.Device = "auto",
 ) -> None:
     """Run a scikit-learn script, unchanged, on breakeven's estimators.
 

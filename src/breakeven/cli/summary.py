@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from breakeven.cli.terminal import show
-from breakeven.tabular.model import TableModel
+from breakeven.tabular.model import TableModel, ensemble_of
 
 _MOST_FEATURES_SHOWN, _MOST_CLASSES_SHOWN = 10, 8
 _SET_BY_COMMANDS = ("categorical_features",)
@@ -26,11 +26,13 @@ def innermost(model: Any) -> Any:
 def facts(model: Any) -> dict[str, Any]:
     """Without those that this model lacks."""
     inner = innermost(model)
-    task = "classification" * is_classifier(inner) or "regression" * is_regressor(inner)
+    task = (
+        "classification" if is_classifier(inner) else "regression" if is_regressor(inner) else None
+    )
     classes, report = getattr(model, "classes_", None), getattr(inner, "report_", None)
     found = {
         "model": type(inner).__name__,
-        "task": task or None,
+        "task": task,
         "target": getattr(model, "target_", None),
         "classes": classes.tolist() if isinstance(classes, np.ndarray) else None,
         "rows": getattr(model, "n_rows_", None),
@@ -56,7 +58,7 @@ def _changed_parameters(model: Any, is_from_a_command: bool) -> dict[str, Any]:
 
 
 def _size(model: Any) -> dict[str, int]:
-    if trees := getattr(getattr(model, "_trees", model), "_ensemble", None):
+    if trees := ensemble_of(model):
         return {"trees": trees.n_trees, "nodes": len(trees.columns)}
     parts = {"support vectors": "support_", "components": "components_"}
     return {name: len(getattr(model, own)) for name, own in parts.items() if hasattr(model, own)}
@@ -92,7 +94,7 @@ def show_scores(caption: str, facts: dict[str, Any]) -> None:
         show(caption, [[name, format_score(value)] for name, value in scores.items()])
 
 
-def show_features(facts: dict[str, Any], most: int | None = _MOST_FEATURES_SHOWN) -> None:
+def show_features(facts: dict[str, Any], most: int = _MOST_FEATURES_SHOWN) -> None:
     rows = [
         [
             own["name"],

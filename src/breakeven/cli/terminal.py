@@ -11,6 +11,7 @@ from typing import Any
 
 from breakeven.planner.display import as_text
 from breakeven.runtime.gpu import GpuUnavailableError
+from breakeven.runtime.units import format_bytes
 
 # The library's messages speak of parameters, where a command has options.
 _AS_OPTIONS: dict[str, Any] = {
@@ -46,7 +47,7 @@ def show_json(facts: dict[str, Any]) -> None:
 
 def show_written(*paths: Path | None) -> None:
     for path in filter(None, paths):
-        print(printable(f"Wrote {path}"))
+        print(printable(f"Wrote {path} ({format_bytes(path.stat().st_size)})"))
 
 
 def in_options(message: str, own: Mapping[str, str] | None = None) -> str:

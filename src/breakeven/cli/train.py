@@ -1,5 +1,6 @@
 """`breakeven train`."""
 
+import warnings
 from typing import Annotated
 
 from typer import Option
@@ -47,6 +48,8 @@ def train(
         if is_held.any():
             with run.step("fit and score"):
                 scores = held_out_scores(examples, parameters, is_held)
+        elif holdout:
+            warnings.warn("There are too few rows to hold any out for a score.", stacklevel=1)
         fitted = run.finish(examples, parameters, scores)
 
     facts = run.facts(fitted) | {"held_out_rows": int(is_held.sum())}

@@ -40,6 +40,8 @@ class Dictionary:
             return self.codes(values.dictionary).take(values.indices)
         if numeric_dtype(values.type) is None:
             return pc.index_in(as_text(values, self._column), self._categories)
+        if pa.types.is_decimal(values.type) or values.type == pa.float32():
+            values = values.cast(pa.string())  # A category is spelt as its value prints.
         numbers = pc.add(values.cast(pa.float64(), safe=False), 0.0)  # Adding turns -0 into 0.
         if pc.all(pc.is_null(numbers, nan_is_null=True), min_count=0).as_py():
             return pa.nulls(len(values), pa.int32())

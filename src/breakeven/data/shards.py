@@ -57,6 +57,12 @@ def schema_types(schema: pa.Schema, names: Sequence[str]) -> list[pa.DataType]:
     return [by_name[name] for name in names]
 
 
+def check_unique(names: Sequence[str], origin: str) -> None:
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{origin} has more than one column named {name!r}.")
+
+
 def data_names(schema: pa.Schema) -> list[str]:
     """All columns but the unnamed row labels that pandas saves, which are no feature."""
     return [name for name in schema.names if not name.startswith("__index_level_")]
@@ -73,9 +79,7 @@ class ShardedSource(ArrowSource):
         """All columns of the shards, which must agree on them, though not on their order."""
         first = shards[0]
         for shard in shards:
-            if len(set(shard.names)) < len(shard.names):
-                name = Counter(shard.names).most_common(1)[0][0]
-                raise ValueError(f"{shard.origin} has more than one column named {name!r}.")
+            check_unique(shard.names, shard.origin)
             if odd := sorted(set(first.names) ^ set(shard.names)):
                 has, lacks = (first, shard) if odd[0] in first.names else (shard, first)
                 raise ValueError(

@@ -74,6 +74,10 @@ class Source(ABC):
         return None
 
     @property
+    def is_sparse_matrix(self) -> bool:
+        return self.is_sparse and self.matrix is not None
+
+    @property
     def shape(self) -> tuple[int, int]:
         return self.n_rows, self.n_columns
 

@@ -127,8 +127,11 @@ class Table:
         return np.asarray(self.to_numpy(), dtype)
 
     def __repr__(self) -> str:
-        shown = ", ".join(map(repr, self._columns[:6])) + (", ..." if self._columns[6:] else "")
-        return f"<Table of {self._source.origin!r}, {len(self._columns):,} columns: {shown}>"
+        return f"<Table of {self._source.origin!r}, {len(self._columns):,} columns: {self._listed}>"
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(map(repr, self._columns[:6])) + (", ..." if self._columns[6:] else "")
 
     def _at(self, positions: list[int]) -> "Table":
         return Table(self._source.select(positions), [self._columns[i] for i in positions])
@@ -139,9 +142,9 @@ class Table:
             return [known[name] for name in ([names] if isinstance(names, str) else names)]
         except KeyError as error:
             name = error.args[0]
-            hint = "".join(
-                f" Did you mean {near!r}?" for near in get_close_matches(str(name), known, 1)
-            )
+            folded = {own.casefold(): own for own in known}
+            near = get_close_matches(str(name).casefold(), folded, 1)
+            hint = f" Did you mean {folded[near[0]]!r}?" if near else f" It has {self._listed}."
             raise KeyError(f"{self._source.origin} has no column {name!r}.{hint}") from None
 
     def _rows(self, key: slice | ArrayLike) -> HostArray:

@@ -65,17 +65,21 @@ def join(rules: Rules, parts: list[Ensemble]) -> Ensemble:
         for i in range(member.rank, len(parts), member.size):
             arrays = TreeArrays(*(getattr(parts[i], name) for name in TreeArrays._fields))
             own = part_of(room, firsts[i], firsts[i + 1])
-            for array, out in zip(part_of(arrays, shared, ends[i]), own, strict=True):
-                out[...] = array
-            shift(own, rules.n_shared_values, *(firsts[i] + shared)[_VALUES:].tolist())
+            place(part_of(arrays, shared, ends[i]), own, rules.n_shared_values, firsts[i] + shared)
 
     run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(parts)), copy)
     return assembly.ensemble(parts[0].categories)
 
 
+def place(arrays: TreeArrays, out: TreeArrays, n_shared: int, first: HostArray) -> None:
+    """Copy trees to where their nodes, own values and sets start at `first`."""
+    for array, own in zip(arrays, out, strict=True):
+        own[...] = array
+    _shift(out, n_shared, *first[_VALUES:].tolist())
+
+
 @compiled
-def shift(arrays: TreeArrays, n_shared: int, first_value: int, first_word: int) -> None:
-    """For trees whose own values and sets now start there."""
+def _shift(arrays: TreeArrays, n_shared: int, first_value: int, first_word: int) -> None:
     for at in range(len(arrays.columns)):
         has_own_values = (arrays.columns[at] == LEAF) & (arrays.links[at] >= n_shared)
         arrays.links[at] += (first_value - n_shared) * has_own_values

@@ -11,7 +11,7 @@ from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.notices import warn
 from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
 from breakeven.trees.draws import Purpose, key_for, mix, uniform
-from breakeven.trees.model import MOST_ROWS
+from breakeven.trees.ensemble import MOST_ROWS
 
 _MOST_ROW_WEIGHT, _MOST_BAG_WEIGHT = 2**30, 2**40
 _LEAST_SHARE_DRAWS = _DRAWS_A_LOOK = 1 << 17

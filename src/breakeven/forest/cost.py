@@ -4,6 +4,8 @@ import math
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from breakeven.forest.assembly import LEAST_SHARE_NODES
+from breakeven.forest.cpu.engine import LEAST_SHARE_CELLS
 from breakeven.forest.layout import MISSING
 from breakeven.forest.problem import count_features
 from breakeven.planner import traffic
@@ -32,7 +34,6 @@ _RETURN = Operation("assembling the forest", serial=1.1e-3)
 _RETURNED_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, limit=Limit.LATENCY)
 _RETURNED_NODE = Operation("copying nodes", shared=2.1e-8, serial=6.5e-9)
 
-_LEAST_SHARE_CELLS, _LEAST_SHARE_NODES = 1 << 17, 1 << 16
 # With best and with random splits. The deepest leaf lies about twice as far down as most.
 _LEVELS_A_HALVING = 1.25, 1.4
 _NODE_BYTES, _GROWING_NODE_BYTES, _ENTRY_BYTES = 40, 120, 32
@@ -76,7 +77,7 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     n_bagged, (n_leaves, depth) = settings.bag_rows(n_rows), settings.shape(n_rows)
     n_tried = count_features(settings.parameters["max_features"], data.n_columns)
     n_placed, n_nodes = n_trees * n_bagged * depth, 2 * n_trees * n_leaves
-    threads = min(n_placed * (n_tried + 1) / _LEAST_SHARE_CELLS, machine.by_turns(n_trees))
+    threads = min(n_placed * (n_tried + 1) / LEAST_SHARE_CELLS, machine.by_turns(n_trees))
     n_levels = min(2 * depth, settings.parameters["max_depth"] or math.inf)
     cell, column = (
         (_TRIED_CELL, _TRIED_COLUMN) if settings.is_random else (_SEARCHED_CELL, _SCORED_COLUMN)
@@ -97,7 +98,7 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     handover = [
         _RETURN(1),
         _RETURNED_LEVEL(n_levels),
-        _RETURNED_NODE(n_nodes, n_nodes / _LEAST_SHARE_NODES),
+        _RETURNED_NODE(n_nodes, n_nodes / LEAST_SHARE_NODES),
         *traffic.gathering(1, _NODE_BYTES * n_nodes * machine.n_workers / 2, machine),
     ]
     phases = {

@@ -29,8 +29,7 @@ from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import HostArray, built_in
 from breakeven.runtime.notices import warn
 from breakeven.runtime.settings import n_threads
-from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.model import MOST_ROWS
+from breakeven.trees.ensemble import MOST_ROWS, Ensemble
 
 Site = TypeVar("Site", Run, Mission)
 _COUNT = Interval(Integral, 1, None, closed="left")

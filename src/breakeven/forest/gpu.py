@@ -56,7 +56,7 @@ class GpuEngine:
         self._has_reserved = False
         self._spare_bytes = _MEMORY_SHARE * memory.capacity - sum(array.nbytes for array in data)
         # Until a wave has been measured, trees are taken to be as large as they can be.
-        n_leaves = min(ceil_div(bag_size, rules.least_leaf_rows), 2 ** min(rules.max_depth, 31))
+        n_leaves = min(ceil_div(bag_size, rules.least_leaf_rows), 2 ** min(rules.most_depth, 31))
         n_values = min(bag_size, n_leaves * (rules.n_classes or 1)) * rules.n_outputs
         self._tree_bytes = self._estimate(3 * n_leaves, np.array([2 * n_leaves, n_values, 0]))
 
@@ -80,13 +80,13 @@ class GpuEngine:
             for tier in reversed(_TIERS):
                 self._split(level, tier, queues[tier], counts[tier])
             n_unpruned += level.n_nodes
-            if 0 < self._rules.max_leaves * len(trees) <= n_unpruned:
+            if 0 < self._rules.most_leaves * len(trees) <= n_unpruned:
                 n_unpruned = 0
                 self._prune()
             queues, counts = self._open_level(
                 2 * n_open, "branch", level.n_nodes, struct_argument(level)
             )
-        if self._rules.max_leaves:
+        if self._rules.most_leaves:
             self._prune()
         self._set_wave(*self._wave_arrays[:2])
         return self._measure()
@@ -188,7 +188,7 @@ class GpuEngine:
         nodes["children"] += ends[nodes["depth"]] * (nodes["children"] >= 0)
         is_kept = np.zeros(len(nodes), bool)
         size = min(team_size(len(nodes), _LEAST_SHARE_NODES), n_trees)
-        run_team(size, mark_best, nodes, n_trees, self._rules.max_leaves - 1, is_kept)
+        run_team(size, mark_best, nodes, n_trees, self._rules.most_leaves - 1, is_kept)
         columns = memory.send(np.where(is_kept, nodes["column"], LEAF).astype(np.int32))
         for level, end in zip(self._levels, ends.tolist(), strict=True):
             _field(level, "column")[...] = columns[end - level.n_nodes : end]

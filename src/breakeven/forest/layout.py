@@ -89,8 +89,8 @@ class Rules(NamedTuple):
     takes_logs: int
     is_random: int  # whether thresholds are drawn
     max_features: int
-    max_depth: int
-    max_leaves: int  # or 0
+    most_depth: int
+    most_leaves: int  # or 0
     least_split_rows: int
     least_leaf_rows: int
     n_shared_values: int  # Pure leaves of one output share these, one for each class.

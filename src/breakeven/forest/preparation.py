@@ -17,10 +17,11 @@ from breakeven.runtime.progress import progress
 from breakeven.runtime.units import format_bytes
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import finite_blocks
-from breakeven.trees.categories import Categories, survey
+from breakeven.trees.categories import Categories
 from breakeven.trees.draws import Purpose, key_for, spread_sample
 from breakeven.trees.edges import SAMPLE_ROWS
 from breakeven.trees.sparse import write_dense_codes
+from breakeven.trees.survey import survey
 
 # Over all columns. Where there are thousands, no path cuts one of them finely.
 _MOST_EDGES = 1 << 23
@@ -91,7 +92,7 @@ def _encode(
     codes: Array,
     advance: Callable[[float], None],
 ) -> None:
-    is_plainly_sparse = source.is_sparse and source.matrix is not None and not bins.categories
+    is_plainly_sparse = source.is_sparse_matrix and not bins.categories
     if is_plainly_sparse and memory.gpu_index is None and not np.isinf(source.matrix.data).any():
         for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
             write_dense_codes(block := source.matrix[rows], bins.edges, codes, rows.start)

@@ -14,8 +14,7 @@ from breakeven.runtime.arrays import HostArray
 from breakeven.trees.binning import MOST_WIDTH
 from breakeven.trees.categories import Categories
 from breakeven.trees.draws import Purpose, key_for, mix
-from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.model import MOST_ROWS
+from breakeven.trees.ensemble import MOST_ROWS, Ensemble
 
 _SUM_BITS, _MOST_EXPONENT = 62, 1000
 _SLACK = float(np.finfo(float).eps)  # scikit-learn's, on `min_impurity_decrease`
@@ -69,8 +68,8 @@ class Problem:
             takes_logs=int(takes_logs),
             is_random=int(self.is_random),
             max_features=count_features(given["max_features"], self.n_columns),
-            max_depth=int(min(given["max_depth"] or MOST_ROWS, MOST_ROWS)),
-            max_leaves=int(min(given["max_leaf_nodes"] or 0, MOST_ROWS)),
+            most_depth=int(min(given["max_depth"] or MOST_ROWS, MOST_ROWS)),
+            most_leaves=int(min(given["max_leaf_nodes"] or 0, MOST_ROWS)),
             least_split_rows=max(_as_rows(given["min_samples_split"], n_rows), 2 * least_leaf_rows),
             least_leaf_rows=least_leaf_rows,
             n_shared_values=self.n_classes * (n_outputs == 1),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray
-from breakeven.trees.blocks import round_down
+from breakeven.trees.edges import round_down
 
 
 @dataclass(frozen=True, kw_only=True)

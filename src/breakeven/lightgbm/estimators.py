@@ -85,7 +85,13 @@ class LGBMModel(Stored):
         """As LightGBM's. Other arguments, such as `init_score` and `init_model`, are refused."""
         refuse_given(**others)
         given = self._given()
-        training = Dataset(X, y, None, sample_weight, None, None, feature_name, categorical_feature)
+        training = Dataset(
+            X,
+            y,
+            weight=sample_weight,
+            feature_name=feature_name,
+            categorical_feature=categorical_feature,
+        )
         learned = self._learn_labels(training, given)
         pairs = [eval_set] if isinstance(eval_set, tuple) else list(eval_set or ())
         if eval_X is not None:

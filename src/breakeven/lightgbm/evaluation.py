@@ -8,7 +8,8 @@ import numpy as np
 from breakeven.boosting.monitor import Pair, RawPredictions
 from breakeven.lightgbm.callbacks import EvalResult
 from breakeven.lightgbm.dataset import Dataset
-from breakeven.lightgbm.objectives import FROM_LOSS, RISING, Objective, measure
+from breakeven.lightgbm.metrics import RISING, measure
+from breakeven.lightgbm.objectives import FROM_LOSS, Objective
 from breakeven.runtime.arrays import HostArray
 
 

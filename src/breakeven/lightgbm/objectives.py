@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-from sklearn.metrics import average_precision_score
-
 from breakeven.boosting.losses import Kind, Loss
+from breakeven.lightgbm.metrics import (
+    KNOWN_METRICS,
+)
 from breakeven.lightgbm.parameters import as_list, refuse
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.link import Link
 
 _ALIASES = {
@@ -41,22 +40,6 @@ FROM_LOSS: dict[tuple[Kind, str], Callable[[float], float]] = {
         (kind, name): float for name, (kind, _) in _OBJECTIVES.items() if kind != Kind.SQUARED_ERROR
     },
 }
-_LEAST_PROBABILITY = 1e-15
-# By metric: each row's loss, from its label, its prediction and `alpha`.
-_BY_ROW: dict[str, Callable[[HostArray, HostArray, float], HostArray]] = {
-    "l2": lambda y, p, _: (y - p) ** 2,
-    "rmse": lambda y, p, _: (y - p) ** 2,
-    "l1": lambda y, p, _: abs(y - p),
-    "mape": lambda y, p, _: abs(y - p) / np.maximum(abs(y), 1),
-    "quantile": lambda y, p, alpha: (y - p) * (alpha - (y < p)),
-    "poisson": lambda y, p, _: p - y * _log(p),
-    "gamma": lambda y, p, _: y / p + _log(p),
-    "binary_logloss": lambda y, p, _: -_log(np.where(y > 0, p, 1 - p)),
-    "binary_error": lambda y, p, _: (p > 0.5) != (y > 0),
-    "multi_logloss": lambda y, p, _: -_log(_of_own_class(y, p)),
-    "multi_error": lambda y, p, _: (p >= _of_own_class(y, p)[:, None]).sum(axis=1) > 1,
-}
-RISING = "auc", "average_precision"
 
 
 class Objective(NamedTuple):
@@ -83,37 +66,8 @@ class Objective(NamedTuple):
         names = [own.lower() for own in as_list(given["metric"])] or [own]
         metrics = [_METRIC_NAMES.get(own, own) for own in names if own not in _NO_METRIC]
         for metric in metrics:
-            if metric not in (*_BY_ROW, *RISING):
+            if metric not in KNOWN_METRICS:
                 refuse(f"metric={metric!r}")
             if metric.startswith("multi") != is_multiclass:
                 raise ValueError(f"metric={metric!r} does not suit objective={name!r}.")
         return cls(loss, Link(link, (n_outputs,)), stiffness, list(dict.fromkeys(metrics)))
-
-
-def measure(
-    metric: str, y: HostArray, predictions: HostArray, weights: HostArray | None, alpha: float
-) -> float:
-    if metric == "auc":
-        return _area(y > 0, predictions, np.ones(len(y)) if weights is None else weights)
-    if metric == "average_precision":
-        return float(average_precision_score(y > 0, predictions, sample_weight=weights))
-    mean = float(np.average(_BY_ROW[metric](y, predictions, alpha), weights=weights))
-    return math.sqrt(mean) if metric == "rmse" else mean
-
-
-def _area(is_positive: HostArray, predictions: HostArray, weights: HostArray) -> float:
-    """Under the ROC curve. scikit-learn's takes longer than a round."""
-    _, ranks = np.unique(predictions, return_inverse=True)
-    positive, negative = (np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive))
-    n_pairs = positive.sum() * negative.sum()
-    return (
-        float((positive * (negative.cumsum() - negative / 2)).sum() / n_pairs) if n_pairs else 1.0
-    )
-
-
-def _log(values: HostArray) -> HostArray:
-    return np.log(np.maximum(values, _LEAST_PROBABILITY))
-
-
-def _of_own_class(y: HostArray, shares: HostArray) -> HostArray:
-    return shares[np.arange(len(y)), y.astype(np.intp)]

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
-from breakeven.pca import chebyshev, lanczos
+from breakeven.pca import chebyshev, gpu, lanczos
 from breakeven.pca.algebra import LEAST_GPU_EIGEN_ORDER
+from breakeven.pca.cpu import stages as cpu
 from breakeven.planner import traffic
 from breakeven.planner.cards import has_fast_float64
 from breakeven.planner.machine import Machine
@@ -41,7 +42,7 @@ _TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, limi
 _SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Limit.MEMORY)
 
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
-_LEAST_SHARE_CELLS, _LEAST_SHARE_TILE_BYTES, _LEAST_SHARE_FLOPS = 1 << 18, 4 << 20, 5e7
+_LEAST_SHARE_TILE_BYTES, _LEAST_SHARE_FLOPS = 4 << 20, 5e7
 _SPARSE_MOMENT_PASSES = 4, 20  # on the CPU, and on a GPU
 
 
@@ -118,7 +119,9 @@ def _scoring(width: int, data: DataProfile, machine: Machine) -> list[Amount]:
         _TRANSFORM(1),
         *_product(data, width, 1, machine),
         _COMPONENT_CELL(data.n_columns * width / 8),
-        _SCORE_BYTE(data.n_rows * width * data.dtype.itemsize, data.n_cells / _LEAST_SHARE_CELLS),
+        _SCORE_BYTE(
+            data.n_rows * width * data.dtype.itemsize, data.n_cells / cpu.LEAST_SHARE_CELLS
+        ),
     ]
 
 
@@ -127,7 +130,7 @@ def _whole(
 ) -> Work:
     own = machine.own(data)
     n_measured = own.n_bytes * (_SPARSE_MOMENT_PASSES[machine.is_gpu] if data.is_sparse else 1)
-    measuring = _MEASURED_BYTE(n_measured, own.n_stored / _LEAST_SHARE_CELLS)
+    measuring = _MEASURED_BYTE(n_measured, own.n_stored / cpu.LEAST_SHARE_CELLS)
     merging = traffic.summing(3, 56 * data.n_columns, machine)
     n_kept = data.n_columns * (count or min(data.n_rows, data.n_columns))
     phases = {
@@ -142,10 +145,11 @@ def _whole(
 
 def _product(data: DataProfile, width: int, n_sides: int, machine: Machine) -> list[Amount]:
     """The data times `width` vectors, and with two sides its transpose times the result."""
-    threads = data.n_stored / _LEAST_SHARE_CELLS
+    threads = data.n_stored / cpu.LEAST_SHARE_CELLS
     if data.is_sparse:
         return [_GATHERED_BYTE(n_sides * data.n_stored * (12 + 8 * width), 4 * threads)]
-    if width <= (16 if machine.is_gpu else 8 * (data.n_columns >= 64)):
+    on_cpu = cpu.MOST_THIN_VECTORS * (data.n_columns >= cpu.LEAST_THIN_ROW_LENGTH)
+    if width <= (gpu.MOST_THIN_VECTORS if machine.is_gpu else on_cpu):
         passes = _THIN_BYTE(n_sides * data.n_bytes * round_up(width, 4) / 4, threads)
         return [passes, *_waking(passes, machine)]
     return _tiled(data, 2 * n_sides * data.n_cells * max(width, 8), data.dtype, machine)
@@ -157,7 +161,7 @@ def _tiled(data: DataProfile, flops: float, dtype: DType, machine: Machine) -> l
     return [
         tiles,
         _TILED_ROW(data.n_rows * (not machine.is_gpu), threads),
-        multiplying(flops, dtype, threads if data.n_columns <= 512 else None),
+        multiplying(flops, dtype, threads if data.n_columns <= cpu.WIDEST_PRIVATE_GRAM else None),
         *_waking(tiles, machine),
     ]
 

@@ -126,18 +126,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         missing: str = "error",
         device: str = "auto",
     ) -> None:
-        self.n_components = n_components
-        self.copy = copy
-        self.whiten = whiten
-        self.svd_solver = svd_solver
-        self.tol = tol
-        self.iterated_power = iterated_power
-        self.n_oversamples = n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-        self.random_state = random_state
-        self.scale = scale
-        self.missing = missing
-        self.device = device
+        self._keep_parameters(locals())
 
     @takes_dask
     def fit(self, X: Any, y: Any = None) -> Self:

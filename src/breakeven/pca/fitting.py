@@ -9,7 +9,7 @@ from breakeven.base.run import Run
 from breakeven.data.dataset import Dataset
 from breakeven.data.matrix import MatrixSource
 from breakeven.pca.algebra import Spectrum
-from breakeven.pca.cpu import CpuStages
+from breakeven.pca.cpu.stages import CpuStages
 from breakeven.pca.gpu import GpuStages
 from breakeven.pca.incremental import Summary
 from breakeven.pca.moments import Centring, Moments

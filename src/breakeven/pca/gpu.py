@@ -23,7 +23,7 @@ _LEAST_TERMS_A_THREAD = 32
 _MOST_TERMS_A_THREAD = 4096  # Bounds the rounding of a float32 sum.
 _MOST_CHUNKS = 65535
 _LEAST_TERMS_A_WARP = 128
-_MOST_THIN_VECTORS = 16
+MOST_THIN_VECTORS = 16
 _ENTRIES_AT_ONCE = 1 << 22
 
 
@@ -62,7 +62,7 @@ class GpuStages(BlockStages):
         )
 
     def _is_thin(self, values: GpuArray, n_vectors: int) -> bool:
-        return n_vectors <= _MOST_THIN_VECTORS
+        return n_vectors <= MOST_THIN_VECTORS
 
     def _project_thin(self, values: GpuArray, vectors: GpuArray, out: GpuArray) -> None:
         out[...] = self._multiply(values, self._grouped(vectors), transposed=False)[

@@ -1,5 +1,8 @@
 """Where a fit ran, why, and where its time went."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from breakeven.planner.display import Tabular
@@ -58,3 +61,10 @@ class Report(Tabular):
             rows.append(["workers", str(self.workers), ""])
             rows.append(["network traffic", format_bytes(self.bytes_exchanged), ""])
         return f"Ran on {self.device}: {self.reason}", rows
+
+
+@contextmanager
+def timing(phases: dict[str, float], name: str) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    phases[name] = phases.get(name, 0.0) + time.perf_counter() - started

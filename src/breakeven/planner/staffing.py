@@ -53,7 +53,8 @@ def staff(job: Job, request: str, workers: list[Worker], layouts: list[Layout]) 
     options = _Options(job._replace(data=data), request, layouts)
     most = job.n_tasks or len(first.sizes)
     workers = _lent_threads(options.ranked(_eligible(workers, request, first)), most)
-    wanted = settings().n_workers and min(settings().n_workers or 0, len(workers))
+    asked = settings().n_workers
+    wanted = asked and min(asked, len(workers))
     best: dict[int, Placement] = {}
     for count in _counts(len(workers), wanted):
         for rebalances in (False, True) if first.homes else (False,):
@@ -63,7 +64,6 @@ def staff(job: Job, request: str, workers: list[Worker], layouts: list[Layout]) 
     seconds = {n: own.seconds if own.fits else math.inf for n, own in sorted(best.items())}
     if wanted:
         count = max(n for n in best if n <= wanted)
-        asked = settings().n_workers
         limit = f", and only {_workers(count)} can have work" * (count != asked)
         return Staffing(best[count], seconds, f"n_workers={asked} was asked for{limit}.")
     least = _LEAST_GAIN * min(seconds.values())
@@ -120,7 +120,9 @@ class _Options:
     def _seconds_alone(self, worker: Worker) -> float:
         """As if it had room, since it may yet have room for a share."""
         card = _card(worker)
-        return _warm(self._choose(self._threads(worker), 2.0**60, card, 1, 1.0, True).expected)
+        return _seconds_given_room(
+            self._choose(self._threads(worker), 2.0**60, card, 1, 1.0, True).expected
+        )
 
     def _choice(self, worker: Worker, job: Job) -> Choice:
         machine = self._threads(worker), _free_bytes(worker), _card(worker)
@@ -159,7 +161,7 @@ def _free_bytes(worker: Worker) -> float:
     return float(f"{max(free, 1):.2g}") if free < math.inf else HostMemory().capacity
 
 
-def _warm(forecast: Forecast) -> float:
+def _seconds_given_room(forecast: Forecast) -> float:
     return sum(forecast.phases.values())
 
 
@@ -167,7 +169,9 @@ def _with_sharing(choice: Choice, n_on_the_card: int) -> float:
     """Processes take turns on a GPU."""
     own = choice.expected
     on_gpu = [amount for phase in own.amounts.values() for amount in phase if amount[0].limit]
-    return _warm(own) + own.machine.is_gpu * (n_on_the_card - 1) * own.machine.seconds(on_gpu)
+    return _seconds_given_room(own) + own.machine.is_gpu * (
+        n_on_the_card - 1
+    ) * own.machine.seconds(on_gpu)
 
 
 def _eligible(workers: list[Worker], request: str, layout: Layout) -> list[Worker]:

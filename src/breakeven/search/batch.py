@@ -24,6 +24,10 @@ from breakeven.search.grading import Cell, Grader, Paper
 from breakeven.search.ledger import Ledger
 
 
+def with_settings(estimator: Any, settings: dict[str, Any]) -> Any:
+    return clone(estimator).set_params(**clone(settings, safe=False))
+
+
 def last_step(model: Any) -> Any:
     return model.steps[-1][1] if type(model) is Pipeline and model.steps else model
 

@@ -7,7 +7,6 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import _num_samples
 
@@ -18,7 +17,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Operation, Work, merged, repeated
 from breakeven.runtime.settings import settings
-from breakeven.search.batch import last_step
+from breakeven.search.batch import last_step, with_settings
 from breakeven.search.grading import Grader
 
 _MOST_SPLIT_ROWS = 10**7
@@ -91,7 +90,7 @@ def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Esti
     """The others would fail at once, and get `error_score`."""
     models, errors = [], []
     for own in candidates:
-        model = last_step(clone(estimator).set_params(**clone(own, safe=False)))
+        model = last_step(with_settings(estimator, own))
         if not isinstance(model, Estimator):
             raise TypeError(f"explain needs a search over breakeven's estimators; got {model!r}.")
         try:

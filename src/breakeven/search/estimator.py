@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import model_selection
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from breakeven.base.dask_fits import takes_dask
@@ -18,10 +18,12 @@ from breakeven.base.manual import with_sections
 from breakeven.base.state import Stored
 from breakeven.cluster.collections import client_for, computed
 from breakeven.data.transfer import to_host
+from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.runtime.gpu import is_gpu_array
 from breakeven.runtime.progress import progress
-from breakeven.runtime.settings import check_device, config
+from breakeven.runtime.settings import config
+from breakeven.search.batch import with_settings
 from breakeven.search.cost import search_job
 from breakeven.search.distributed import OnWorkers
 from breakeven.search.grading import Cell, Grader
@@ -65,7 +67,7 @@ class _Search(Stored):
         self._validate_params()
         y = to_host(y) if is_gpu_array(y) else y
         params = {name: to_host(v) if is_gpu_array(v) else v for name, v in params.items()}
-        with config(device=None if check_device(self.device) == "auto" else self.device):
+        with config(device=requested_device(self.device)):
             if getattr(self, "_skl_callbacks", None):  # They expect each fit on its own.
                 with ledger.phase("other fits"):
                     super().fit(X, y, **params)
@@ -86,7 +88,7 @@ class _Search(Stored):
         self._validate_params()
         twin = copy(self)  # The fit must still find the random state as it was.
         twin.random_state = deepcopy(getattr(self, "random_state", None))
-        with config(device=None if check_device(self.device) == "auto" else self.device):
+        with config(device=requested_device(self.device)):
             return search_job(self, list(twin._candidates()), X, y, self.cv)
 
     def _search(self, X: Any, y: Any, params: dict[str, Any], ledger: Ledger) -> None:
@@ -148,7 +150,7 @@ class _Search(Stored):
             _, self.report_ = site.finish(None)
             return
         started = time.perf_counter()
-        best = clone(self.estimator).set_params(**clone(self.best_params_, safe=False))
+        best = with_settings(self.estimator, self.best_params_)
         best, self.report_ = site.finish(best)
         self.best_estimator_, self.refit_time_ = best, time.perf_counter() - started
         self.__dict__.pop("feature_names_in_", None)

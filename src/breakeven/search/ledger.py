@@ -2,13 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from breakeven.planner.report import Report
+from breakeven.planner.report import Report, timing
 from breakeven.runtime.settings import n_threads
 
 
@@ -20,11 +19,8 @@ class Ledger:
         self._reports: list[Report] = []
         self._bytes_moved = 0
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self._phases[name] += time.perf_counter() - started
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        return timing(self._phases, name)
 
     def add(self, report: Report) -> None:
         self._reports.append(report)

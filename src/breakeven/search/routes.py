@@ -13,7 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from breakeven.base.estimator import Estimator
 from breakeven.planner.report import Report
-from breakeven.search.batch import Batch, last_step
+from breakeven.search.batch import Batch, last_step, with_settings
 from breakeven.search.grading import Cell, Grader
 from breakeven.search.ledger import Ledger
 
@@ -44,7 +44,7 @@ def evaluate(grader: Grader, ledger: Ledger) -> None:
     groups: dict[Hashable, dict[int, Any]] = defaultdict(dict)
     for number in dict.fromkeys(cell.candidate for cell in grader.wanted):
         settings = grader.candidates[number]
-        model = clone(grader.search.estimator).set_params(**clone(settings, safe=False))
+        model = with_settings(grader.search.estimator, settings)
         groups[_batch_key(model, settings, grader)][number] = model
     others = groups.pop(None, None)
     for models in groups.values():

@@ -8,6 +8,7 @@ from breakeven.planner.machine import Machine
 from breakeven.planner.products import multiplying
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
 from breakeven.runtime.arrays import FLOAT32, DType
+from breakeven.svm.cpu.engine import LEAST_OWN_SHARE, LEAST_ROUND_SHARE
 from breakeven.svm.duals import Kind
 
 # What one scattered add costs, beside a flop in a matrix product.
@@ -70,8 +71,8 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     n_steps = min(_steps(settings, data) * n_variables, len(settings.Cs) * settings.most_steps)
     set_size = min(max(n_variables / 32, 256 if machine.is_gpu else 128), 1024)
     n_rounds, all_variables = 10 + 2 * n_steps / set_size, n_problems * n_variables
-    alone = min(machine.by_turns(max(n_problems, 1)), all_variables / 256)
-    together = max(alone, machine.team(all_variables / 2048))
+    alone = min(machine.by_turns(max(n_problems, 1)), all_variables / LEAST_OWN_SHARE)
+    together = max(alone, machine.team(all_variables / LEAST_ROUND_SHARE))
     shares_rounds = together >= 2 * alone and not machine.is_gpu
 
     held_bytes = traffic.copied_bytes(data, machine) + 4 * min(data.n_cells, 6 * data.n_stored)

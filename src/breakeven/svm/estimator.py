@@ -1,9 +1,8 @@
-"""What the five SVMs share: checking a fit's input, keeping its result, and deciding."""
+"""What the five SVMs share: checking a fit's input, and keeping its result."""
 
 import sys
 import time
 from abc import abstractmethod
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
@@ -13,43 +12,36 @@ import numpy as np
 import scipy.sparse
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.dask_fits import takes_dask
-from breakeven.base.estimator import Estimator
-from breakeven.base.export import Destination, deliver
 from breakeven.base.run import Run, execute
 from breakeven.base.sweep import Outline, Sweep
 from breakeven.cluster.collections import client_for
-from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.crowd import head_start
 from breakeven.runtime.notices import warn
-from breakeven.svm import cost, export, features
+from breakeven.svm import cost, features
 from breakeven.svm.distributed import fit_on_a_worker
 from breakeven.svm.duals import Kind, Sample, Task
 from breakeven.svm.features import Features
 from breakeven.svm.fitting import Fit, Folds, fit_all
 from breakeven.svm.model import Model
+from breakeven.svm.predictor import Predictor
 from breakeven.svm.similarity import Kernel, Shape
 from breakeven.svm.sweep import sweep
 from breakeven.svm.training import Ground
 
 _MEGABYTE = 1 << 20
 
-# From the array module and a block of decision values, to a block of results.
-Finish = Callable[[Any, Array], Array]
 
-
-class SupportVectorMachine(Estimator):
+class SupportVectorMachine(Predictor):
     _kind: ClassVar[Kind]
     _chained_parameter = "C"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -64,8 +56,6 @@ class SupportVectorMachine(Estimator):
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "device": [str],
     }
-    # In a search's stand-in for a model: the results for one of the inputs that it is scored on.
-    _foresight: Callable[[Any, Finish], HostArray] | None = None
 
     @takes_dask
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -109,59 +99,11 @@ class SupportVectorMachine(Estimator):
         self._announce()
         return self
 
-    @property
-    def coef_(self) -> Any:
-        """With a linear kernel, each binary problem's weight on each column."""
-        if self.kernel != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        check_is_fitted(self)
-        if not self._model.is_linear:
-            raise AttributeError("coef_ is only available after a fit with a linear kernel")
-        normals = self._sign * self._model.vectors
-        if scipy.sparse.issparse(self.support_vectors_):
-            return type(self.support_vectors_)(normals)
-        normals.flags.writeable = False
-        return normals
-
-    def to_sklearn(self) -> Any:
-        """scikit-learn's class of this name, fitted, with the same support vectors."""
-        check_is_fitted(self)
-        return export.to_sklearn(self)
-
-    def to_libsvm(self, path: Destination = None) -> str | None:
-        """Write the model in LIBSVM's format. Without a path, return the text.
-
-        LIBSVM's labels are integers. Any others are written as their places in `classes_`.
-        """
-        check_is_fitted(self)
-        return deliver(export.libsvm_text(self), path)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.sparse = self.kernel != "precomputed"
-        return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if "_model" in state:
-            state["_model"] = self._model.state()
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "_model" in state:
-            self._model = Model.restore(state["_model"])
-
     @abstractmethod
     def _learn_targets(
         self, rows: HostArray, y: Any, weights: HostArray | None
     ) -> tuple[Sample, dict[str, Any]]:
         """For those rows of the data, given their own y and weights. Also, fitted attributes."""
-
-    @property
-    def _is_precomputed(self) -> bool:
-        return callable(self.kernel) or self.kernel == "precomputed"
 
     @property
     def _cache_bytes(self) -> int:
@@ -172,29 +114,12 @@ class SupportVectorMachine(Estimator):
         return None if self.max_iter == -1 else min(int(self.max_iter), sys.maxsize)
 
     @property
-    def _sign(self) -> int:
-        """What turns LIBSVM's decision values into scikit-learn's."""
-        return 1
-
-    @property
     def _can_sweep(self) -> bool:
         return not callable(self.kernel)
 
     @classmethod
     def _sweep(cls, work: Sweep) -> Report:
         return sweep(work)
-
-    def _as_source(self, X: Any, is_fitted: bool) -> Source:
-        if callable(self.kernel):
-            X = self.kernel(X, self._training_rows if is_fitted else X)
-            X = X.toarray() if scipy.sparse.issparse(X) else X
-        source = as_source(X)
-        if self._is_precomputed and not is_fitted and source.n_rows != source.n_columns:
-            raise ValueError(
-                "Precomputed matrix must be a square matrix. "
-                f"Input is a {source.n_rows}x{source.n_columns} matrix."
-            )
-        return source
 
     def _announce(self) -> None:
         if self.verbose:
@@ -271,29 +196,6 @@ class SupportVectorMachine(Estimator):
             wants_arrays = get_config()["sparse_interface"] == "sparray"
             form = scipy.sparse.csr_array if wants_arrays else scipy.sparse.csr_matrix
             self.support_vectors_, self.dual_coef_ = form(vectors), form(self.dual_coef_)
-
-    def _decide(self, X: Any, finish: Finish, n_columns: int, dtype: DType = FLOAT64) -> Array:
-        if self._foresight is not None:
-            return self._foresight(X, finish)
-        source = self._fitted_source(X, same_features=not callable(self.kernel))
-        if self._is_precomputed and source.n_columns != self.shape_fit_[0]:
-            raise ValueError(
-                f"The kernel has {source.n_columns} columns, and there were "
-                f"{self.shape_fit_[0]} samples at training time."
-            )
-        job = self._prediction_job(DataProfile.of(source), n_columns * dtype.itemsize)
-
-        def task(run: Run) -> Array:
-            return self._model.predict(
-                run, lambda values: finish(run.memory.xp, values), n_columns, dtype
-            )
-
-        return self._predicted(task, source, job)
-
-    def _prediction_job(self, data: DataProfile, result_bytes_a_row: int = 8) -> Job:
-        n_vectors = len(self.intercept_) if self._model.is_linear else max(len(self.support_), 1)
-        work = partial(cost.predict, n_vectors, max(len(self.n_support_), 2), self._is_precomputed)
-        return Job(data, work, result_bytes_a_row)
 
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
         work = partial(cost.fit, self._cost_settings(Outline([self], 1, 1), n_classes))

@@ -18,7 +18,7 @@ _MOST_NARROW_EXPONENT = 1e3
 
 
 class Shape(IntEnum):
-    """As in kernels/similarity.cuh. A precomputed kernel is linear in what it is given."""
+    """As in kernels/layout.cuh. A precomputed kernel is linear in what it is given."""
 
     LINEAR = 0
     POLY = 1

@@ -12,8 +12,7 @@ from breakeven.data.arrow import is_text
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.files.csv import notation
-from breakeven.data.files.csv.cells import CellReader, Kind
-from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.cells import Kind
 from breakeven.runtime.arrays import HostArray
 
 MOST_CATEGORIES = 255
@@ -39,7 +38,8 @@ class Column(NamedTuple):
     def learn(cls, name: str, values: pa.ChunkedArray, as_labels: bool, for_svm: bool) -> Self:
         kind = Kind.TEXT if as_labels else _kind_of(values.type)
         if kind == Kind.TEXT:
-            return cls(name, kind.value, _categories(values, name), [] if for_svm else None, False)
+            categories = _categories(as_words(values, name, as_labels))
+            return cls(name, kind.value, categories, [] if for_svm else None, False)
         column = cls(name, kind.value, list(_CALENDAR) * (kind == Kind.DATE), None, False)
         quantities = list(column._quantities(values))
         if kind == Kind.DATE:
@@ -80,14 +80,16 @@ class Column(NamedTuple):
         require(self.scaling is None or numbers == [(float, float)] * count, "a scale is amiss")
 
     def _codes(self, values: pa.ChunkedArray) -> HostArray:
-        dictionary = Dictionary(self.levels, f"column {self.name!r}")
-        if is_text(values.type):
-            values = notation.trimmed(values.cast(pa.large_string()))
-        return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
+        if not is_text(values.type):
+            dictionary = Dictionary(self.levels, f"column {self.name!r}")
+            return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
+        words, levels = notation.trimmed(values.cast(pa.large_string())), pa.array(self.levels)
+        codes = pc.index_in(words, levels)
+        if codes.null_count > words.null_count:
+            codes = pc.coalesce(codes, pc.index_in(_respelt(words), _respelt(levels)))
+        return as_floats(codes)
 
     def _quantities(self, values: pa.ChunkedArray) -> Iterator[HostArray]:
-        if is_text(values.type):
-            values = CellReader(self.name, Kind(self.kind), "X", CsvOptions(), None).read(values)
         if pc.all(pc.is_null(values, nan_is_null=True), min_count=0).as_py():
             yield from [np.full(len(values), np.nan)] * max(len(self.levels), 1)
         elif _kind_of(values.type) != self.kind:
@@ -110,19 +112,26 @@ def as_floats(values: pa.ChunkedArray) -> HostArray:
     return np.asarray(values.cast(pa.float64(), safe=False))
 
 
-def as_words(values: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    """Trimmed as a CSV file's cells are, so that a file's format makes no difference."""
+def as_words(values: pa.ChunkedArray, name: str, as_written: bool) -> pa.ChunkedArray:
+    """Read as a CSV file's cells are, so that a file's format makes no difference."""
     try:
         chunks = [as_text(chunk, f"column {name!r}") for chunk in values.chunks]
     except ValueError as error:
         raise ValueError(f"{error}. Drop the column, or make it text.") from error
-    return notation.trimmed(pa.chunked_array(chunks, pa.large_string()))
+    words = notation.trimmed(pa.chunked_array(chunks, pa.large_string()))
+    return notation.without(words, [""]) if as_written else notation.without_missing_text(words)
 
 
 def mean_and_spread(values: HostArray) -> tuple[float, float]:
     known = values[np.isfinite(values)]
     is_constant = not known.size or known.min() == known.max()
     return float(known.mean()) if known.size else 0.0, 1.0 if is_constant else float(known.std())
+
+
+def _respelt(words: pa.Array) -> pa.Array:
+    """Programs write one value as 1 or 1.0, and as true, True or TRUE."""
+    is_truth = pc.match_substring_regex(words, notation.TRUTH_VALUE)
+    return pc.if_else(is_truth, pc.utf8_lower(words), notation.without_point_zero(words))
 
 
 def _kind_of(arrow_type: pa.DataType) -> Kind:
@@ -132,10 +141,9 @@ def _kind_of(arrow_type: pa.DataType) -> Kind:
     return Kind.DATE if is_date else Kind.TEXT
 
 
-def _categories(values: pa.ChunkedArray, name: str) -> list[str]:
+def _categories(words: pa.ChunkedArray) -> list[str]:
     """The commonest. A value of one row only, such as an ID, says nothing about other rows."""
-    words = notation.without_missing_text(as_words(values, name)).drop_null()
-    found = pa.Table.from_struct_array(words.value_counts())
+    found = pa.Table.from_struct_array(words.drop_null().value_counts())
     found = found.filter(pc.greater(found["counts"], 1))
     commonest = found.sort_by([("counts", "descending"), ("values", "ascending")])
     return sorted(commonest["values"][:MOST_CATEGORIES].to_pylist())

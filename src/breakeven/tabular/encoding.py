@@ -72,6 +72,8 @@ class Encoding(NamedTuple):
 
 
 def _fits_float32(column: Column, arrow_type: pa.DataType) -> bool:
-    if column.scaling is not None or column.kind != Kind.NUMBER:
-        return column.scaling is None and column.kind == Kind.TEXT
+    if column.scaling is not None or column.kind == Kind.DATE:
+        return False
+    if column.kind == Kind.TEXT:
+        return True
     return (dtype := numeric_dtype(arrow_type)) is not None and exact_float(dtype) == FLOAT32

@@ -13,7 +13,7 @@ from breakeven.tabular.columns import mean_and_spread
 from breakeven.tabular.encoding import Encoding
 from breakeven.tabular.families import Family, with_parameters
 from breakeven.tabular.importance import importances
-from breakeven.tabular.model import TableModel
+from breakeven.tabular.model import TableModel, takes_infinity
 from breakeven.tabular.target import Target
 
 _NOT_SETTABLE = {"device": "--device", "categorical_features": "--text"}
@@ -34,7 +34,7 @@ class Examples:
         encoding = Encoding.learn(columns, text, for_svm=family == Family.svm)
         X = encoding.matrix(
             columns.select([column.name for column in encoding.columns]),
-            takes_infinity=family == Family.boosting,
+            takes_infinity(family.estimator(target.classes is not None)),
         )
         if n_unknown := np.count_nonzero(~target.is_known):
             warnings.warn(

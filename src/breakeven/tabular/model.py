@@ -9,12 +9,14 @@ from sklearn.utils.metaestimators import available_if
 
 from breakeven.base.state import Stored
 from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
 from breakeven.runtime.arrays import HostArray
 from breakeven.tabular.columns import Column
 from breakeven.tabular.encoding import Encoding
 from breakeven.tabular.reading import check_columns, in_parts
+from breakeven.trees.ensemble import Ensemble
 
 _PART_CELLS = 1 << 22
 
@@ -76,8 +78,8 @@ class TableModel(Stored):
 
     def _by_parts(self, X: Any, method: Callable[[HostArray], HostArray]) -> HostArray:
         def results() -> Iterator[HostArray]:
-            first_row = 1
-            for part in in_parts(table, self._wanted, rows_a_part(self._encoding.width)):
+            first_row, max_rows = 1, rows_a_part(self._encoding.width)
+            for part in in_parts(table, self._wanted, max_rows, CsvOptions()):
                 yield method(self._features(part, first_row))
                 first_row += part.num_rows
 
@@ -94,3 +96,7 @@ def takes_infinity(estimator: Any) -> bool:
 
 def rows_a_part(width: int) -> int:
     return max(_PART_CELLS // width, 1)
+
+
+def ensemble_of(estimator: Any) -> Ensemble | None:
+    return getattr(getattr(estimator, "_trees", estimator), "_ensemble", None)

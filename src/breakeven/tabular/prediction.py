@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 from breakeven.data.files.csv.cells import Kind, Wanted
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
-from breakeven.tabular.model import TableModel, rows_a_part
+from breakeven.tabular.model import TableModel, ensemble_of, rows_a_part
 from breakeven.tabular.reading import check_columns
 
 
@@ -47,8 +47,7 @@ class Predictor:
 def _wanted(model: Any, in_order: list[str]) -> list[Wanted]:
     if isinstance(model, TableModel):
         return model._wanted
-    inner = getattr(model, "best_estimator_", model)
-    trees = getattr(getattr(inner, "_trees", inner), "_ensemble", None)
+    trees = ensemble_of(getattr(model, "best_estimator_", model))
     text = [at for at, known in trees.categories.items() if known.dtype == object] if trees else []
     names = getattr(model, "feature_names_in_", in_order)
     return [(name, Kind.TEXT if at in text else Kind.NUMBER) for at, name in enumerate(names)]

@@ -1,16 +1,15 @@
 """Any source as Arrow columns: whole for a fit, or in parts for predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from breakeven.data.arrow import ArrowSource
-from breakeven.data.columns import numeric_dtype
-from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.arrow import ArrowSource, is_text
+from breakeven.data.files.csv.cells import CellReader, Kind, Wanted
+from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.shard import CsvShard
 from breakeven.data.memory import HostMemory
 from breakeven.data.shards import ShardedSource, cut
@@ -18,10 +17,7 @@ from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.runtime.units import format_bytes
 
-# Numbers that would not survive being numbers: 007, and what overflows 64 bits.
-_CODE = r"^(0\d+|\d{19,})$"
 _MOST_NAMES_SHOWN = 5
-_LOSSLESS_TYPES = pa.int64(), pa.float64(), pa.date32()
 
 
 def whole(table: Table) -> pa.Table:
@@ -37,18 +33,46 @@ def whole(table: Table) -> pa.Table:
     return _as_columns(table.to_numpy(), table.columns)
 
 
-def in_parts(table: Table, wanted: Sequence[Wanted], max_rows: int) -> Iterator[pa.Table]:
-    """A column may be wanted twice. Only text files heed the kinds; others declare their types."""
+def whole_features(table: Table, options: CsvOptions) -> pa.Table:
+    """Text is read as CSV cells are, so that the format makes no difference. Factors stay so."""
+    values, source = whole(table), table._source
+    if csv_files(table) or not isinstance(source, ArrowSource):
+        return values
+    is_factor = map(pa.types.is_dictionary, source.types)
+    kinds = [Kind.TEXT if own else None for own in is_factor]
+    return next(_interpreted([values], kinds, source.origin, options))
+
+
+def in_parts(
+    table: Table, wanted: Sequence[Wanted], max_rows: int, options: CsvOptions
+) -> Iterator[pa.Table]:
+    """A column may be wanted twice. Only text heeds the kinds; the rest keeps its type."""
     names = [name for name, _ in wanted]
     own = table.select(dict.fromkeys(names))
-    if files := _csv_files(table):
+    parts: Iterator[pa.Table]
+    if files := csv_files(table):
         parts = (part for file in files for part in file.stream(wanted))
     elif isinstance(source := own._source, ArrowSource):
-        parts = (part.select(names) for part in source.tables(max_rows))
+        stored = (part.select(names) for part in source.tables(max_rows))
+        parts = _interpreted(stored, [kind for _, kind in wanted], source.origin, options)
     else:
         blocks = source.blocks(max(max_rows * source.n_bytes // max(source.n_rows, 1), 1))
         parts = (_as_columns(block.values, own.columns).select(names) for block in blocks)
     return (piece for part in parts for piece in cut(part, max_rows))
+
+
+def _interpreted(
+    parts: Iterable[pa.Table], kinds: Sequence[Kind | None], origin: str, options: CsvOptions
+) -> Iterator[pa.Table]:
+    readers: list[CellReader] = []
+    for part in parts:
+        named = zip(part.column_names, kinds, strict=True)
+        readers = readers or [CellReader(*column, origin, options, ".") for column in named]
+        columns = [
+            reader.read(cells) if kind != Kind.TEXT and is_text(cells.type) else cells
+            for reader, kind, cells in zip(readers, kinds, part.columns, strict=True)
+        ]
+        yield pa.table(columns, part.column_names)
 
 
 def check_columns(needed: list[str], table: Table) -> None:
@@ -61,51 +85,7 @@ def check_columns(needed: list[str], table: Table) -> None:
         raise ValueError(f"{table._source.origin} lacks the model's {listed}{more}.{hint}")
 
 
-def labels(table: Table, name: str, may_be_mixed: bool) -> pa.ChunkedArray:
-    """A column whose values will be shown again, so that 007 keeps its zeros.
-
-    `may_be_mixed` allows 1, 2 and "3+", which would else be numbers with a fault.
-    """
-    try:
-        column = whole(table.select(name))[0]
-    except ValueError:
-        if may_be_mixed and _csv_files(table):
-            return pa.chunked_array(_written(table, name))
-        raise
-    if _csv_files(table) and numeric_dtype(column.type) is not None:
-        texts = pa.chunked_array(_written(table, name), pa.string())
-        if pc.any(pc.match_substring_regex(texts, _CODE)).as_py():
-            return texts
-    return column
-
-
-def lossless_type(table: Table, name: str) -> pa.DataType:
-    """The type in which a column can be copied. In a text file, each cell must read back alike."""
-    source = table.select(name)._source
-    if not _csv_files(table):
-        return source.plain_type(0) if isinstance(source, ArrowSource) else pa.float64()
-    types = list(_LOSSLESS_TYPES)
-    for cells in _written(table, name):
-        if not (types := [own for own in types if _reads_back(cells, own)]):
-            return pa.large_string()
-    return types[0]
-
-
-def _reads_back(cells: pa.Array, arrow_type: pa.DataType) -> bool:
-    try:
-        again = cells.cast(arrow_type).cast(pa.string())
-    except pa.ArrowInvalid:
-        return False
-    return again.equals(pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1"))
-
-
-def _written(table: Table, name: str) -> Iterator[pa.Array]:
-    for file in _csv_files(table):
-        for part in file.stream([(name, Kind.TEXT)]):
-            yield from part[0].chunks
-
-
-def _csv_files(table: Table) -> list[CsvShard]:
+def csv_files(table: Table) -> list[CsvShard]:
     shards = table._source.shards if isinstance(table._source, ShardedSource) else ()
     return [shard for shard in shards if isinstance(shard, CsvShard)]
 
@@ -117,4 +97,4 @@ def _as_columns(matrix: Any, names: list[str]) -> pa.Table:
 
 def count_rows_quickly(table: Table) -> int | None:
     """None where it would take a pass over the files."""
-    return None if _csv_files(table) else len(table)
+    return None if csv_files(table) else len(table)

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from breakeven.data.columns import numeric_dtype
-from breakeven.data.files.csv import notation
 from breakeven.runtime.arrays import HostArray
 from breakeven.tabular.columns import as_floats, as_words
 
@@ -32,11 +31,7 @@ class Target(NamedTuple):
 def read_target(values: pa.ChunkedArray, name: str, task: Task | None, is_text: bool) -> Target:
     """With `is_text`, each value is a label as it is written, even "N/A"."""
     if is_text or numeric_dtype(values.type) is None:
-        values = as_words(values, name)
-        gaps = pa.array([""])
-        values = (
-            notation.without(values, gaps) if is_text else notation.without_missing_text(values)
-        )
+        values = as_words(values, name, is_text)
     is_known = ~np.asarray(pc.is_null(values, nan_is_null=True))
     known = _whole_if_possible(values.filter(is_known), name)
     classes = known.unique()

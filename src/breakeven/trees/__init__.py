@@ -1,1 +1,1 @@
-"""What tree models share: categories, targets, binning, node arrays and inference."""
+"""What tree models share: categories, binning, node arrays and inference."""

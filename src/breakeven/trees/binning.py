@@ -12,11 +12,10 @@ from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, cei
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import Member, run_team, share, team_size
-from breakeven.trees.blocks import Cells, round_down
 from breakeven.trees.categories import Categories, Lookup
-from breakeven.trees.edges import find_cuts
+from breakeven.trees.edges import find_cuts, round_down
 from breakeven.trees.sparse import find_sparse_cuts
-from breakeven.trees.tiles import TILE_ROWS, category_index, load_column
+from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
 
 MOST_WIDTH = 32
 _THREADS, _BLOCKS_A_MULTIPROCESSOR = 256, 8
@@ -47,7 +46,7 @@ class Bins:
         counts: dict[int, HostArray],
         peers: Peers = ALONE,
     ) -> Self:
-        if source.is_sparse and source.matrix is not None and peers.size == 1 and not categories:
+        if source.is_sparse_matrix and peers.size == 1 and not categories:
             real = exact_float(source.dtype)
             cuts = find_sparse_cuts(source.matrix, sample_rows, real, most_bins)
         else:

@@ -1,7 +1,6 @@
 """Any source as dense blocks of float32 or float64, the only types that tree kernels read."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,34 +9,9 @@ from breakeven.data.source import Block, Source, exact_float
 from breakeven.runtime.arrays import (
     Array,
     HostArray,
-    address_of,
-    steps_of,
 )
-from breakeven.runtime.jit import compiled
 
 _MOST_BLOCK_BYTES = 128 << 20
-
-
-class Cells(NamedTuple):
-    """A host matrix by address, so that one compiled kernel serves every layout."""
-
-    address: int
-    n_rows: int
-    row_step: int
-    column_step: int
-
-    @classmethod
-    def of(cls, matrix: HostArray) -> "Cells":
-        return cls(address_of(matrix), len(matrix), *steps_of(matrix))
-
-
-@compiled
-def round_down(thresholds: HostArray, out: HostArray) -> None:
-    """To values of `out`'s type that sort values of that type exactly as the originals do."""
-    lowest = out.dtype.type(-np.inf)
-    for i, threshold in enumerate(thresholds):
-        nearest = out.dtype.type(threshold)
-        out[i] = np.nextafter(nearest, lowest) if nearest > threshold else nearest
 
 
 def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterator[Block]:

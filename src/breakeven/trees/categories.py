@@ -4,24 +4,17 @@ Text becomes its place in a sorted dictionary as it is read. From there on every
 number, and kernels find its index among the known ones. An unknown category is a missing value.
 """
 
-from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from breakeven.cluster.peers import Peers
 from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.frames import has_intervals
-from breakeven.data.memory import Memory
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.background import run_ahead
-from breakeven.runtime.settings import n_threads
-from breakeven.trees.blocks import float_blocks
 
 # By column: ascending float64 for numbers, and objects for text. Where another library's model
 # reads a column as codes, a last NaN stands for every other code, and fractions are dropped.
@@ -37,7 +30,7 @@ class Lookup(NamedTuple):
 
     @classmethod
     def of(cls, categories: Categories, columns: HostArray) -> "Lookup":
-        known = [_as_numbers(categories.get(column, np.empty(0))) for column in columns.tolist()]
+        known = [as_numbers(categories.get(column, np.empty(0))) for column in columns.tolist()]
         return cls(
             np.isin(columns, list(categories)),
             np.cumsum([0, *map(len, known)]),
@@ -117,20 +110,6 @@ def label_kind(arrow_type: pa.DataType) -> str:
     return {"b": "bool", "f": "float"}.get(dtype.kind, "int")
 
 
-def _find_dictionaries(source: Source, columns: list[int], peers: Peers) -> Categories:
-    """The categories of those columns that are not numbers."""
-    text, own = text_columns(source, columns), {}
-    if text and isinstance(source, ArrowSource):
-        found = source.encoded(text).categories
-        own = {column: found[source.names[column]] for column in text}
-    everyone = peers.gather(own)
-    return {
-        column: np.array(sorted({t for its in everyone for t in its.get(column, ())}), object)
-        for column in columns
-        if any(column in its for its in everyone)
-    }
-
-
 def encode_text(source: Source, categories: Categories) -> Source:
     """The source with numbers in place of the text of categorical columns."""
     text = {column: known for column, known in categories.items() if known.dtype == object}
@@ -151,54 +130,5 @@ def _as_table(source: Source, text_column: int) -> ArrowSource:
     return ShardedSource.of([MemoryShard(pa.table(list(source.matrix.T), list(names)))], "X")
 
 
-def survey(
-    source: Source,
-    memory: Memory,
-    columns: list[int],
-    settled: Categories | None,
-    most_bins: int,
-    peers: Peers,
-) -> tuple[Source, Categories, dict[int, HostArray]]:
-    """The source with its text encoded, and those columns' categories and their counts.
-
-    Counts only decide which categories share a bin, so they are 1 where none is known to.
-    """
-    if not columns:
-        return source, {}, {}
-    settled = _find_dictionaries(source, columns, peers) if settled is None else settled
-    source = encode_text(source, settled)
-    few = {i: settled[i] for i in columns if i in settled and len(settled[i]) <= most_bins}
-    counted = [column for column in columns if column not in few]
-    categories, counts = _count_categories(source, memory, counted, settled, peers)
-    counts |= {column: np.ones(len(known)) for column, known in few.items()}
-    return source, dict(sorted((categories | few).items())), counts
-
-
-def _count_categories(
-    source: Source, memory: Memory, columns: list[int], settled: Categories, peers: Peers
-) -> tuple[Categories, dict[int, HostArray]]:
-    """Each column's categories, from `settled` or else those seen, and their counts."""
-    tallies: dict[int, list[pa.StructArray]] = {column: [] for column in columns}
-    for block in float_blocks(source.select(columns), memory) if columns else ():
-        jobs = (partial(_tally, values) for values in memory.fetch(block.values).T)
-        for column, tally in zip(columns, run_ahead(jobs, n_threads()), strict=True):
-            tallies[column].append(tally)
-    everyone = peers.gather(tallies)
-    categories, counts = {}, {}
-    for column in columns:
-        parts = [part for its in everyone for part in its[column]]
-        values, times = (field.to_numpy() for field in pa.concat_arrays(parts).flatten())
-        categories[column] = settled[column] if column in settled else np.unique(values)
-        known = _as_numbers(categories[column])
-        is_known = np.isin(values, known)
-        places = np.searchsorted(known, values[is_known])
-        counts[column] = np.bincount(places, times[is_known], len(known))
-    return categories, counts
-
-
-def _tally(values: HostArray) -> pa.StructArray:
-    return pc.value_counts(values[~np.isnan(values)] + np.float64(0))  # Adding turns -0 into 0.
-
-
-def _as_numbers(known: HostArray) -> HostArray:
+def as_numbers(known: HostArray) -> HostArray:
     return np.arange(len(known), dtype=np.float64) if known.dtype == object else known

@@ -8,7 +8,12 @@ from breakeven.cluster.peers import Peers
 from breakeven.data.dataset import gather
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray, slices
+from breakeven.runtime.arrays import (
+    FLOAT32,
+    FLOAT64,
+    HostArray,
+    slices,
+)
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, run_team, share, team_size
 
@@ -55,7 +60,7 @@ def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
         size = team_size(sample.size, _PIECE_CELLS)
         run_team(size, _transpose_rows, source.matrix, rows, sample)
         return sample
-    if source.is_sparse and source.matrix is not None:  # Turned while it is still small.
+    if source.is_sparse_matrix:  # Turned while it is still small.
         return source.matrix[rows].T.tocsr().astype(exact_float(source.dtype)).toarray()
     home = HostMemory() if source.gpu_index is None else memory
     chosen = source if len(rows) == source.n_rows else source.take(rows)
@@ -156,3 +161,12 @@ def _find_heavy(counts: HostArray, n_bins: int) -> tuple[int, int, int]:
 def _between(below: float, above: float) -> float:
     middle = np.float64(below) / 2 + np.float64(above) / 2
     return middle if below <= middle < above else np.nextafter(np.float64(above), -np.inf)
+
+
+@compiled
+def round_down(thresholds: HostArray, out: HostArray) -> None:
+    """To values of `out`'s type that sort values of that type exactly as the originals do."""
+    lowest = out.dtype.type(-np.inf)
+    for i, threshold in enumerate(thresholds):
+        nearest = out.dtype.type(threshold)
+        out[i] = np.nextafter(nearest, lowest) if nearest > threshold else nearest

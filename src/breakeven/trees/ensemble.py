@@ -10,6 +10,7 @@ from breakeven.runtime.arrays import HostArray
 from breakeven.trees.categories import Categories
 
 LEAF = -1
+MOST_ROWS = 2**31 - 1  # Nodes count theirs in int32.
 NUMERIC = -1
 BY_NODE = {
     "columns": np.int32,

@@ -10,13 +10,13 @@ from breakeven.data.source import Block, Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div, slices
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import run_team, run_team_aside, team_size
-from breakeven.trees.blocks import Cells
 from breakeven.trees.cost import least_share
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference_cpu import descend
 from breakeven.trees.packing import pack, word_type
+from breakeven.trees.tiles import Cells
 
-_THREADS = 128
+_THREADS = 128  # as in the kernel
 _LEAST_BLOCKS_A_MULTIPROCESSOR = 2
 _LEAST_SHARES_TO_RUN_ASIDE = 256
 

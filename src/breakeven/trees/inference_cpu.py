@@ -7,10 +7,9 @@ from breakeven.runtime.intrinsics import rarely
 from breakeven.runtime.jit import Integer, compiled, compiled_inline
 from breakeven.runtime.simd import load, repeat, store, where
 from breakeven.runtime.team import Member, is_disbanded, share
-from breakeven.trees.blocks import Cells
 from breakeven.trees.categories import Lookup
 from breakeven.trees.packing import CATEGORICAL, FLAG_BITS, FORKS_A_WALK, MISSING_LEFT, Packed
-from breakeven.trees.tiles import TILE_ROWS, category_index, load_column
+from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
 
 _SHEET_BYTES, _MOST_CACHED_NODES = 1 << 20, 1 << 16
 _AT, _WALKING, _EVERYONE, _HEEDED = range(4)

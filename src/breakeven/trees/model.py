@@ -32,7 +32,6 @@ from breakeven.trees.export import to_treelite
 from breakeven.trees.link import Link
 
 T = TypeVar("T")
-MOST_ROWS = 2**31 - 1
 
 
 class TreeModel(Estimator):

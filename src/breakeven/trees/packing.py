@@ -8,8 +8,8 @@ from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import Array, DType, HostArray
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, run_team, share, team_size
-from breakeven.trees.blocks import round_down
 from breakeven.trees.categories import Lookup
+from breakeven.trees.edges import round_down
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.trees.tiles import TILE_ROWS
 

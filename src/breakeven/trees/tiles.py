@@ -1,14 +1,32 @@
 """A few rows at a time, turned so that CPU kernels find each column's values side by side."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.arrays import (
+    HostArray,
+    address_of,
+    steps_of,
+)
 from breakeven.runtime.intrinsics import pointer
 from breakeven.runtime.jit import compiled_inline
-from breakeven.trees.blocks import Cells
 from breakeven.trees.categories import Lookup
 
 TILE_ROWS = 64
+
+
+class Cells(NamedTuple):
+    """A host matrix by address, so that one compiled kernel serves every layout."""
+
+    address: int
+    n_rows: int
+    row_step: int
+    column_step: int
+
+    @classmethod
+    def of(cls, matrix: HostArray) -> "Cells":
+        return cls(address_of(matrix), len(matrix), *steps_of(matrix))
 
 
 @compiled_inline

@@ -1,1 +1,1 @@
-"""Boosting's stages in Numba. Each has a twin of the same name in ../kernels."""
+"""Boosting's stages in Numba. A file of the same name in ../kernels is its twin."""

@@ -46,7 +46,7 @@ def plant(
     growth["l1"], growth["l2"] = rules.l1 * gradient_scale, min(rules.l2 * hessian_scale, 1e100)
     growth["least_gain"] = rules.least_gain * gradient_scale * gradient_scale / hessian_scale
     growth["least_hessian"] = min(max(np.ceil(rules.least_hessian * hessian_scale), 1), 2.0**62)
-    growth["first_fresh"] = growth["n_queued"] = growth["n_steps"] = 0
+    growth["first_fresh"] = growth["n_queued"] = 0
     growth["n_nodes"] = growth["n_ordered"] = growth["n_slots"] = 1
     # The search fills in the sums.
     root["mass"], root["key"], root["lower"], root["upper"] = n_rows, key, -np.inf, np.inf
@@ -71,7 +71,6 @@ def plan_step(
     if growth["first_fresh"] == 0:
         _enqueue(tree, 0)
     growth["first_fresh"] = growth["n_nodes"]
-    growth["n_steps"] += 1
 
     _replay(rules, tree)
     n_wanted = rules.most_leaves - 1 - growth["n_ordered"] // 2
@@ -213,7 +212,7 @@ def _expand(
         child["priority"] = parent["priority"]
         child["parent"], child["left"], child["order"] = index, 0, NOT_IN_TREE
         child["n_path_columns"] = parent["n_path_columns"] + is_new_column
-        has_rows = count_of(child["mass"], rules.count_bits) >= 2 * rules.least_rows
+        has_rows = count_of(child["mass"], rules.count_bits) >= 2 * rules.least_leaf_rows
         child["is_searched"] = may_go_on and has_rows and child["depth"] < rules.most_depth
     bound_siblings(left, right, directions[split["column"]])
 

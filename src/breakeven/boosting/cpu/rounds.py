@@ -4,13 +4,14 @@ from breakeven.boosting.cpu.columns import choose_columns
 from breakeven.boosting.cpu.gradients import choose_scale, differentiate, normalize, sum_losses
 from breakeven.boosting.cpu.growth import N_RANKS, Tree, harvest, plan_step, plant, tree_of
 from breakeven.boosting.cpu.histograms import build_histograms
-from breakeven.boosting.cpu.leaves import move_other_rows, move_rows, refit_leaves, restore_monotony
+from breakeven.boosting.cpu.leaves import move_other_rows, move_rows
 from breakeven.boosting.cpu.lists import Lists
 from breakeven.boosting.cpu.partition import draw_rows, partition
-from breakeven.boosting.cpu.sharing import Desk, Wave
+from breakeven.boosting.cpu.refit import refit_leaves, restore_monotony
+from breakeven.boosting.cpu.sharing import Batch, Desk, Wave
 from breakeven.boosting.cpu.sparse_splits import find_listed_splits
 from breakeven.boosting.cpu.splits import find_splits
-from breakeven.boosting.layout import N_EXPONENTS, Batch, Data, Room, Rules, State
+from breakeven.boosting.layout import N_EXPONENTS, Data, Room, Rules, State
 from breakeven.boosting.losses import Kind
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled, compiled_inline, compiled_part

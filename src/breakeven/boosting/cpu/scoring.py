@@ -25,7 +25,7 @@ class Terms(NamedTuple):
     l2: float
     hessian_scale: float
     least_hessian: int
-    least_rows: int
+    least_leaf_rows: int
     count_bits: int
     is_monotonic: int
 
@@ -41,7 +41,7 @@ def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: 
         growth["l2"],
         np.float64(growth["hessian_scale"]),
         growth["least_hessian"],
-        rules.least_rows,
+        rules.least_leaf_rows,
         rules.count_bits,
         rules.is_monotonic,
     )
@@ -86,8 +86,8 @@ def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction:
     """The children's scores together, or -inf where the split is not allowed."""
     bits, right_mass = terms.count_bits, terms.mass - left_mass
     is_allowed = (
-        (count_of(left_mass, bits) >= terms.least_rows)
-        & (count_of(right_mass, bits) >= terms.least_rows)
+        (count_of(left_mass, bits) >= terms.least_leaf_rows)
+        & (count_of(right_mass, bits) >= terms.least_leaf_rows)
         & (left_mass >> bits >= terms.least_hessian)
         & (right_mass >> bits >= terms.least_hessian)
     )

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.arrays import Array, HostArray
 from breakeven.runtime.jit import compiled_inline
 from breakeven.runtime.team import Member
 
@@ -48,3 +48,13 @@ def part_of(member: Member, before: int, length: int, total: int, cost: int) -> 
     if length < _LEAST_DIVIDED:
         return 0, length * (start <= length // 2 < stop)
     return min(max(start, 0), length), min(max(stop, 0), length)
+
+
+class Batch(NamedTuple):
+    """Rounds that run without the driver."""
+
+    first_round: int
+    n_rounds: int
+    tree_columns: Array  # [round, output, column]: those that the tree may use
+    trees: Array  # [round, output, node]
+    losses: Array  # [round, member, training or held out, PEAK or WHOLE or FRACTION]

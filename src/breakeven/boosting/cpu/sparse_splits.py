@@ -112,7 +112,7 @@ def _search(
             more_gradient, more_mass = _sums_of(cells, cell)
             gradient, mass = gradient + more_gradient, mass + more_mass
         # One side of any split has only rows that are not zero.
-        has_rows = count_of(mass, terms.count_bits) >= terms.least_rows
+        has_rows = count_of(mass, terms.count_bits) >= terms.least_leaf_rows
         if has_rows and (not len(is_allowed) or is_allowed[place]):
             at_zero = terms.gradient - gradient, terms.mass - mass
             _scan(terms, cells[2 * first : 2 * beyond], zero, at_zero, column, directions, best)

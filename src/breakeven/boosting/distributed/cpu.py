@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS, has_room_to_turn, make_desk, merged
+from breakeven.boosting.cpu.desk import has_room_to_turn, make_desk
+from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS, merged
 from breakeven.boosting.cpu.gradients import normalize, sum_losses
 from breakeven.boosting.cpu.histograms import NO_TASK, build_histograms
 from breakeven.boosting.cpu.partition import partition

@@ -14,12 +14,13 @@ from typing import Protocol
 import numpy as np
 
 from breakeven.base.shift import row_numbers
+from breakeven.boosting.cpu.engine import merged
 from breakeven.boosting.distributed.cpu import CpuRows
 from breakeven.boosting.distributed.gpu import GpuRows
 from breakeven.boosting.distributed.planning import Planning
 from breakeven.boosting.distributed.quantiles import leaf_quantiles
 from breakeven.boosting.layout import FINISHED, NODE, PEAK, Data, Room, Rules, State
-from breakeven.boosting.losses import Kind, Loss
+from breakeven.boosting.losses import Kind
 from breakeven.boosting.sizing import FORESIGHT, make_room, widest_wave
 from breakeven.cluster.peers import Peers
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
@@ -114,7 +115,7 @@ class LockstepEngine:
             planning.step()
         for field in ("left", "order"):
             plan.nodes[field] = planning.state.nodes[field]
-        if Loss(Kind(self._rules.loss)).refits_leaves:
+        if Kind(self._rules.loss).refits_leaves:
             self._refit(finished)
         self._rows.move(plan, finished)
 
@@ -161,9 +162,7 @@ class LockstepEngine:
             rank = self._peers.rank
             own = everyone[rank] if agrees[rank] else self._rows.sum_losses(peaks)
             everyone = np.array(self._peers.gather(own))
-        totals = everyone.sum(axis=0)
-        totals[:, PEAK] = peaks
-        return totals
+        return merged(everyone)
 
 
 def _own_rows(

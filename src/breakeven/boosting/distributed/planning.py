@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS, make_desk
+from breakeven.boosting.cpu.desk import make_desk
+from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS
 from breakeven.boosting.cpu.histograms import NO_TASK
-from breakeven.boosting.cpu.leaves import restore_monotony
+from breakeven.boosting.cpu.refit import restore_monotony
 from breakeven.boosting.cpu.rounds import choose_fresh_columns, plan_trees, plant_tree
 from breakeven.boosting.cpu.sharing import Desk, Wave
 from breakeven.boosting.cpu.splits import find_splits

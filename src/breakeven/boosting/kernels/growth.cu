@@ -129,7 +129,7 @@ __device__ int replay(const Fit& fit, const Tree& tree) {
     queue.push({right_gain, order + 1, left + 1});
   }
   growth.n_queued = queue.size, growth.n_ordered = order;
-  growth.first_fresh = growth.n_nodes, growth.n_steps++;
+  growth.first_fresh = growth.n_nodes;
   return next;
 }
 
@@ -177,7 +177,7 @@ __device__ void expand(const Fit& fit, const Tree& tree, int index, int first, b
     child.key = mix(parent.key, -1 - side), child.depth++, child.cursor = 0;
     child.parent = index, child.left = 0, child.order = NOT_IN_TREE;
     child.n_path_columns += is_new_column;
-    child.is_searched = may_go_on && rules.count(child.sums) >= 2 * rules.least_rows &&
+    child.is_searched = may_go_on && rules.count(child.sums) >= 2 * rules.least_leaf_rows &&
                         child.depth < rules.most_depth;
   }
   bound_siblings(children[0], children[1], fit.data.directions[split.column]);

@@ -60,7 +60,7 @@ struct Growth {
   float64 l1, l2, least_gain;
   int64 least_hessian;
   float32 gradient_scale, hessian_scale;
-  int32 first_fresh, n_nodes, n_ordered, n_queued, n_slots, n_steps;
+  int32 first_fresh, n_nodes, n_ordered, n_queued, n_slots;
 };
 
 struct __align__(16) Finished {
@@ -82,7 +82,7 @@ struct Rules {
   int64 is_weighted, measures_losses;
   int64 count_bits, most_wide_rows;
   float64 learning_rate, l1, l2, least_gain, least_hessian;
-  int64 least_rows, most_leaves, most_depth, is_monotonic;
+  int64 least_leaf_rows, most_leaves, most_depth, is_monotonic;
   int64 limits_columns, most_path_columns, n_group_words;
   float64 node_column_share, row_share;
   int64 column_key, row_key, rounds_a_draw;

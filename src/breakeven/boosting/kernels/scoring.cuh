@@ -25,7 +25,7 @@ struct Terms {
 
   __device__ float64 split_score(const Rules& rules, Sums left, float64 direction) const {
     const Sums right = whole - left;
-    if (lesser(rules.count(left), rules.count(right)) < rules.least_rows ||
+    if (lesser(rules.count(left), rules.count(right)) < rules.least_leaf_rows ||
         lesser(rules.hessian(left), rules.hessian(right)) < least_hessian) {
       return -infinity();
     }

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from breakeven.data.memory import HostMemory
-from breakeven.forest.assembly import LEAST_SHARE_NODES, Assembly, part_of, shift
+from breakeven.forest.assembly import LEAST_SHARE_NODES, Assembly, part_of, place
 from breakeven.forest.bagging import count_rows
 from breakeven.forest.cpu.growth import grow_nodes
 from breakeven.forest.cpu.harvest import measure, write
@@ -17,14 +17,14 @@ from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
 
 # In cells read. A wave takes about a second, since only its end moves the progress bar.
-_LEAST_SHARE, _WAVE_SHARE, _CELLS_A_CALL = 1 << 17, 1 << 27, 1 << 15
+LEAST_SHARE_CELLS, _WAVE_SHARE, _CELLS_A_CALL = 1 << 17, 1 << 27, 1 << 15
 _MOST_BYTES_AN_ENTRY = 300  # of scratch and nodes, if every row gets its own leaf
 
 
 class CpuEngine:
     def __init__(self, rules: Rules, data: Data, is_sparse: bool, bag_size: int) -> None:
         self._rules, self._shared = rules, (rules, data, list_columns(rules, data, is_sparse))
-        depth = min(math.log2(bag_size + 1), rules.max_depth)
+        depth = min(math.log2(bag_size + 1), rules.most_depth)
         self._tree_work = bag_size * depth * (rules.max_features + 1) * rules.n_outputs
         thread_bytes = _MOST_BYTES_AN_ENTRY * bag_size + 8 * rules.n_rows
         self._most_threads = max(HostMemory().capacity // 2 // thread_bytes, 1)
@@ -51,17 +51,16 @@ class CpuEngine:
     def deliver(self, assembly: Assembly, sizes: HostArray) -> None:
         def stack(member: Member) -> None:
             for number in range(member.rank, len(sizes), member.size):
-                _, first_value, first_word = firsts[number].tolist()
-                shift(arrays := self._grown.pop(number), n_shared, first_value, first_word)
                 own = part_of(room, *(firsts[number : number + 2] - firsts[0]))
-                for array, out in zip(arrays, own, strict=True):
-                    out[...] = array
+                place(self._grown.pop(number), own, n_shared, firsts[number])
 
         (room, firsts), n_shared = assembly.reserve(sizes), self._rules.n_shared_values
         run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(sizes)), stack)
 
     def _team_size(self, n_trees: int) -> int:
-        return min(team_size(n_trees * self._tree_work, _LEAST_SHARE), n_trees, self._most_threads)
+        return min(
+            team_size(n_trees * self._tree_work, LEAST_SHARE_CELLS), n_trees, self._most_threads
+        )
 
 
 @compiled

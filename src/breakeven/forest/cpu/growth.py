@@ -31,14 +31,14 @@ def grow_nodes(
     scratch: Scratch,
 ) -> int:
     """Returns their number."""
-    nodes, by_gain = tree.nodes, rules.max_leaves > 0
-    _set_node(nodes[0], spec["key"], 0, _fill_bag(rules, data, spec, factors, tree), 0)
+    nodes, by_gain = tree.nodes, rules.most_leaves > 0
+    _set_node(nodes[0], spec["key"], 0, _fill_bag(rules, data, factors, tree), 0)
     n_nodes, n_tried, size = 1, 0, 0
     while not is_disbanded(member):
         for node in range(n_tried, n_nodes):
             _try_to_split(member, rules, data, lists, spec, tree, node, scratch)
             size = push(tree.heap, size, nodes, node, by_gain)
-        if not size or n_nodes + 1 == 2 * rules.max_leaves:
+        if not size or n_nodes + 1 == 2 * rules.most_leaves:
             break
         size -= 1
         fork = nodes[pop(tree.heap, size, nodes, by_gain)]
@@ -53,7 +53,7 @@ def grow_nodes(
 
 
 @compiled_inline
-def _fill_bag(rules: Rules, data: Data, spec: Any, factors: HostArray, tree: Tree) -> int:
+def _fill_bag(rules: Rules, data: Data, factors: HostArray, tree: Tree) -> int:
     size = 0
     for row in range(rules.n_rows):
         weight = data.weights[row] if len(data.weights) else tree.counts[row]
@@ -85,7 +85,7 @@ def _try_to_split(
     scratch: Scratch,
 ) -> None:
     node, best = tree.nodes[index], scratch.best[0]
-    if node["n_rows"] < rules.least_split_rows or node["depth"] >= rules.max_depth:
+    if node["n_rows"] < rules.least_split_rows or node["depth"] >= rules.most_depth:
         return
     entries, is_pure = tree.entries[node["start"] :][: node["n_rows"]], True
     for output in range(rules.n_outputs):

@@ -19,7 +19,7 @@ _MOST_SCANNED_CHANNELS = 3
 def best_cut(
     rules: Rules,
     data: Data,
-    tree: Any,
+    spec: Any,
     entries: HostArray,
     n_channels: int,
     n_listed: int,
@@ -51,7 +51,7 @@ def best_cut(
                 _add_logs(n_occupied - 1, not rules.n_classes, scratch)
             elif place >= rules.first_channel:
                 _add_squares(n_occupied - 1, scratch)
-    return _choose(rules, tree, n_occupied - 1, first_bin, scratch)
+    return _choose(rules, spec, n_occupied - 1, first_bin, scratch)
 
 
 @compiled_inline
@@ -156,11 +156,11 @@ def _add_logs(n_cuts: int, needs_both_sides: bool, scratch: Scratch) -> None:
 
 @compiled_inline
 def _choose(
-    rules: Rules, tree: Any, n_cuts: int, first_bin: int, scratch: Scratch
+    rules: Rules, spec: Any, n_cuts: int, first_bin: int, scratch: Scratch
 ) -> tuple[float, int, int, int]:
     counts, weights, scores = scratch.left_cells[COUNT], scratch.left_cells[WEIGHT], scratch.scores
     n_rows, weight = counts[n_cuts], weights[n_cuts]
-    least_rows, least_weight = float(rules.least_leaf_rows), float(tree["least_weight"])
+    least_rows, least_weight = float(rules.least_leaf_rows), float(spec["least_weight"])
     for i in range(n_cuts):
         left, right = weights[i], weight - weights[i]
         gain = scores[i] if rules.takes_logs else scores[i] * weight / (left * right)

@@ -50,7 +50,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(rules: Rules) -> tuple[Tree, Scratch]:
     n_entries = min(rules.n_draws or rules.n_rows, rules.n_rows)
-    n_leaves = min(rules.max_leaves or n_entries, n_entries)
+    n_leaves = min(rules.most_leaves or n_entries, n_entries)
     entries, spare = np.empty((2, n_entries), ENTRY)
     tree = Tree(
         entries,

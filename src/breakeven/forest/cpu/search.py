@@ -37,7 +37,7 @@ def search(
     rules: Rules,
     data: Data,
     lists: Lists,
-    tree: Any,
+    spec: Any,
     key: int,
     entries: HostArray,
     scratch: Scratch,
@@ -74,7 +74,7 @@ def search(
             load_codes(rules, data, lists, n_gathered, entries, scratch) if at == 0 else UNLISTED
         )
         if n_listed and _try_column(
-            rules, data, tree, key, at, window, entries, n_channels, n_listed, scratch
+            rules, data, spec, key, at, window, entries, n_channels, n_listed, scratch
         ):
             best["slot"] = min(best["slot"], slot)
         slot, at = slot + 1, at + 1
@@ -84,7 +84,7 @@ def search(
 def _try_column(
     rules: Rules,
     data: Data,
-    tree: Any,
+    spec: Any,
     node_key: int,
     at: int,
     window: tuple[int, int],
@@ -127,7 +127,7 @@ def _try_column(
         if has_missing and not rules.is_random:
             bin_missing(codes, missing_left, n_value_bins, bins)
         gain, last_bin, next_bin, n_left = best_cut(
-            rules, data, tree, entries, n_channels, n_listed, first_bin, n_bins, scratch
+            rules, data, spec, entries, n_channels, n_listed, first_bin, n_bins, scratch
         )
         if gain > best["gain"]:
             best["window"][0] = best["window"][1] = 0

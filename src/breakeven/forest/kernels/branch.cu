@@ -12,7 +12,7 @@ __device__ void open_node(const Wave& wave, const Queues& queues, Node* nodes, i
   if (is_real) {
     nodes[index] = {key, 0, 0, tree, start, n_rows, 0, depth, LEAF, -1, 0, n_rows == 1, -1};
   }
-  const bool is_open = is_real && n_rows >= wave.least_split_rows && depth < wave.max_depth;
+  const bool is_open = is_real && n_rows >= wave.least_split_rows && depth < wave.most_depth;
   const int own_tier = n_rows <= FEW_ROWS ? FEW : n_rows <= queues.most_warp_rows ? SOME : MANY;
   for (int tier = 0; tier < N_TIERS; tier++) {
     const int place = claim(queues.counts + tier, is_open && tier == own_tier);

@@ -41,7 +41,7 @@ struct Candidate {
 // `Rules`, `Data`, and a wave's own arrays.
 struct Wave {
   int64 n_rows, n_columns, stripe_bits, most_codes, n_outputs, n_classes, first_channel;
-  int64 takes_logs, is_random, max_features, max_depth, max_leaves;
+  int64 takes_logs, is_random, max_features, most_depth, most_leaves;
   int64 least_split_rows, least_leaf_rows, n_shared_values, n_draws;
   float64 scale;
 

@@ -3,7 +3,7 @@
 enum Status { SEEDING, RUNNING, CONVERGED, EXHAUSTED, TOO_NOISY };
 enum Shape { LINEAR, POLY, RBF, SIGMOID };
 
-constexpr int LANE_PLACES = 4, PLACE_MASK = 1023, MOST_PLACES = PLACE_MASK + 1;
+constexpr int LANE_PLACES = 4, PLACE_MASK = 1023;
 constexpr float64 GAP_SHARE = 0.2;
 constexpr int STEPS_A_PLACE = 8;
 constexpr float32 LEAST_CURVATURE = 1e-12f;

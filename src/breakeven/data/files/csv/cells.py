@@ -8,8 +8,9 @@ from typing import NoReturn, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breakeven.data.files.csv import notation
-from breakeven.data.files.csv.notation import DATE, NUMBER, OTHER_MARK, QUANTITY, all_match
+from breakeven.data.files.csv import dates, notation
+from breakeven.data.files.csv.dates import DATE
+from breakeven.data.files.csv.notation import NUMBER, OTHER_MARK, QUANTITY, all_match
 from breakeven.data.files.csv.options import CsvOptions
 
 _GLIMPSE = 64  # A cast that fails on every cell is slow, so a few are tried first.
@@ -22,7 +23,7 @@ class Kind(StrEnum):
     TEXT = "text"  # as it is written, but for the spaces around it
 
 
-Wanted: TypeAlias = tuple[str, Kind | None]  # a column, and what to read it as
+Wanted: TypeAlias = tuple[str, Kind]  # a column, and what to read it as
 
 
 class CellReader:
@@ -31,7 +32,7 @@ class CellReader:
     def __init__(
         self, name: str, kind: Kind | None, origin: str, options: CsvOptions, usual_mark: str | None
     ) -> None:
-        """Without a `kind`, the cells decide. `usual_mark` is the other columns' decimal mark."""
+        """Without a `kind`, the cells decide. `usual_mark` is None if either is as likely."""
         self._kind = kind or (Kind.TEXT if name in options.text else None)
         self._name, self._origin, self._options = name, origin, options
         self._usual_mark, self._date_format = usual_mark, options.date_format
@@ -40,11 +41,13 @@ class CellReader:
     def read(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
         self._first_row, self._next_row = self._next_row, self._next_row + len(raw)
         cells, kind = self._decoded(raw), self._kind
+        if not kind and (given := self._options.date_format):
+            kind = Kind.DATE if dates.are_written_as(cells[:_GLIMPSE], given) else None
         if kind in (None, Kind.NUMBER) and (numbers := self._plain_numbers(cells)) is not None:
             return numbers
         cells = _unquoted(cells)
         if kind == Kind.TEXT:
-            return notation.without(cells, pa.array([""]))
+            return notation.without(cells, [""])
         present = notation.without_missing_numbers(cells)
         if kind != Kind.DATE and (numbers := self._plain_numbers(present)) is not None:
             return numbers
@@ -71,24 +74,30 @@ class CellReader:
 
     def _plain_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         """The quick way, for cells that Arrow reads as they are."""
-        if cells.null_count == len(cells):
+        is_hexadecimal = pc.any(pc.starts_with(cells[:_GLIMPSE], "0x")).as_py()
+        if is_hexadecimal or cells.null_count == len(cells):
             return None
-        takes_points = (self._options.decimal or self._usual_mark) != ","
-        return _cast(cells, [pa.int64(), pa.float64()][: 1 + takes_points])
+        takes_points = (self._options.decimal or self._usual_mark) == "."
+        return _cast(cells, [pa.int64(), pa.float64()] if takes_points else [pa.int64()])
 
     def _kind_of(self, cells: pa.ChunkedArray) -> Kind:
         """That of most rows, or of most different values: "unknown" may fill half a column."""
         values, counts = cells.drop_null().value_counts().flatten()
         if all_match(values, notation.TRUTH_VALUE):
             return Kind.NUMBER
+        if all_match(values, notation.LABEL):
+            return Kind.TEXT
         given = self._options.date_format
         is_date = pc.match_substring_regex(values, DATE)
         if given:
-            is_date = pc.or_(is_date, pc.is_valid(_parse_dates(values, given)))
+            is_date = pc.or_(is_date, pc.is_valid(dates.parse(values, given)))
         is_number = pc.match_substring_regex(values, "|".join([QUANTITY, *NUMBER.values()]))
         for kind, fits in ((Kind.DATE, is_date), (Kind.NUMBER, is_number)):
             n_rows = pc.sum(counts.filter(fits), min_count=0).as_py()
-            if 2 * fits.true_count > len(values) or 2 * n_rows >= len(cells) - cells.null_count:
+            if (
+                2 * pc.sum(fits).as_py() > len(values)
+                or 2 * n_rows >= len(cells) - cells.null_count
+            ):
                 return kind
         return Kind.TEXT
 
@@ -106,7 +115,7 @@ class CellReader:
         mark = marks[0] if len(marks) == 1 else self._decimal_mark(cells)
         digits = pc.replace_substring(pc.replace_substring(cells, OTHER_MARK[mark], ""), mark, ".")
         if len(marks) == 1:
-            self._usual_mark = self._usual_mark or mark
+            self._usual_mark = mark
         return _cast(pc.utf8_ltrim(digits, "+"), [pa.int64(), pa.float64()])
 
     def _decimal_mark(self, cells: pa.ChunkedArray) -> str:
@@ -115,7 +124,7 @@ class CellReader:
         if row < 0:
             return "."
         mark = "," if "," in cells[row].as_py() else "."
-        if mark != (self._usual_mark or "."):
+        if mark != self._usual_mark:
             raise ValueError(
                 f"{self._cell(cells, row)}, where {mark!r} may mark decimals or thousands. Pass "
                 f"decimal={mark!r} if it is decimals, and decimal={OTHER_MARK[mark]!r} if not."
@@ -123,16 +132,16 @@ class CellReader:
         return mark
 
     def _dates(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
-        if not self._options.date_format and (iso := _cast(cells, notation.ISO_TYPES)) is not None:
+        if not self._options.date_format and (iso := _cast(cells, dates.ISO_TYPES)) is not None:
             return iso
         is_date = pc.match_substring_regex(cells, DATE)
         formats = [self._date_format] if self._date_format else []
         if not formats and (row := pc.index(is_date, True).as_py()) >= 0:
-            formats = notation.date_formats_like(cells[row].as_py())
-        readings = {own: _parse_dates(cells, own) for own in formats}
+            formats = dates.formats_like(cells[row].as_py())
+        readings = {own: dates.parse(cells, own) for own in formats}
         whole = {own: it for own, it in readings.items() if it.null_count == cells.null_count}
         if not whole:
-            if self._options.date_format and (iso := _cast(cells, notation.ISO_TYPES)) is not None:
+            if self._options.date_format and (iso := _cast(cells, dates.ISO_TYPES)) is not None:
                 return iso
             best = min(readings.values(), key=lambda it: it.null_count, default=None)
             fits = is_date if best is None else pc.or_(pc.is_valid(best), pc.is_null(cells))
@@ -150,7 +159,7 @@ class CellReader:
     def _refuse(self, cells: pa.ChunkedArray, fits: pa.ChunkedArray, expected: str) -> NoReturn:
         row, is_guess = pc.index(fits, False).as_py(), self._kind is None
         advice = f", or pass text={self._name!r} if they are labels" * is_guess
-        if is_guess and row == 0 and pc.all(fits[1:]).as_py():
+        if is_guess and row == 0 and cells[0].as_py()[0].isalpha() and pc.all(fits[1:]).as_py():
             advice += ". If that row is the header, skip the lines above it with skip_rows=N"
         raise ValueError(f"{self._cell(cells, row)}, among {expected}. Correct it{advice}.")
 
@@ -173,10 +182,6 @@ def _cast(cells: pa.ChunkedArray, types: Iterable[pa.DataType]) -> pa.ChunkedArr
             cells[:_GLIMPSE].cast(arrow_type)
             return cells.cast(arrow_type)
     return None
-
-
-def _parse_dates(cells: pa.ChunkedArray, date_format: str) -> pa.ChunkedArray:
-    return pc.strptime(cells, date_format, "us", error_is_null=True)
 
 
 def _nulls(count: int) -> pa.ChunkedArray:

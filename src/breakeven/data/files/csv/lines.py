@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -26,6 +27,11 @@ class Row(NamedTuple):
     def n_filled(self) -> int:
         return len(self.cells) - self.cells.count("")
 
+    @property
+    def extent(self) -> int:
+        """The cells up to the last that is filled."""
+        return next(place for place in range(len(self.cells), 0, -1) if self.cells[place - 1])
+
 
 class Lines:
     def __init__(self, path: Path, origin: str, options: CsvOptions) -> None:
@@ -40,7 +46,8 @@ class Lines:
         with _long_cells():
             for cells in reader:
                 row = Row([cell.strip() for cell in cells], done + 1, skipped + reader.line_num)
-                rows += [row] * bool(row.n_filled)
+                if row.n_filled:
+                    rows.append(row)
                 done = row.last_line
         return rows
 
@@ -51,18 +58,30 @@ class Lines:
         try:
             with _long_cells():
                 for cells in reader:
-                    if len(cells) != width and "".join(cells).strip():
-                        raise ValueError(
-                            f"Line {line:,} of {self.origin} has {len(cells)} cells separated by "
-                            f"{delimiter!r}, where there should be {width}. Correct it, or name "
-                            "another separator, as in delimiter=';'."
-                        )
+                    self._check_row(cells, line, delimiter, width)
                     line = n_lines_above + reader.line_num + 1
         except csv.Error:
             raise ValueError(
                 f"A quote opens in line {line:,} of {self.origin}, and is never closed where a "
                 "cell ends. A quote inside a quoted cell must be doubled."
             ) from None
+
+    def _check_row(self, cells: list[str], line: int, delimiter: str, width: int) -> None:
+        if len(cells) != width and "".join(cells).strip():
+            advice = "Correct or remove it, or name another separator, as in delimiter=';'."
+            if any(cell.startswith(' "') for cell in cells):
+                advice = "Remove the spaces between separators and quotes."
+            raise ValueError(
+                f"Line {line:,} of {self.origin} has {len(cells)} cells separated by "
+                f"{delimiter!r}, where there should be {width}. {advice}"
+            )
+        joined = delimiter.join(cells).splitlines()
+        if min(width, len(joined)) > 1 and all(own.count(delimiter) == width - 1 for own in joined):
+            warnings.warn(
+                f"Quotes make one row of lines {line:,} to {line + len(joined) - 1:,} of "
+                f"{self.origin}, though each looks like a row.",
+                stacklevel=1,
+            )
 
     @cached_property
     def _head(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""How numbers, dates and missing values are written."""
+"""How numbers and missing values are written."""
 
 import re
 from collections.abc import Iterable
@@ -9,24 +9,9 @@ import pyarrow.compute as pc
 _SPACES = " \t\N{NO-BREAK SPACE}"
 _MISSING_TEXT = ["", "?", "#N/A", "<NA>", r"\N", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT"]
 # Among words, these may be categories.
-_MISSING_AMONG_NUMBERS = pa.array(
-    [
-        *_MISSING_TEXT,
-        "NA",
-        "na",
-        "#NA",
-        "None",
-        "none",
-        "Null",
-        "Nan",
-        "NAN",
-        "-nan",
-        "-",
-        "--",
-        ".",
-    ]
-)
+_MISSING_AMONG_NUMBERS = [*_MISSING_TEXT, "NA", "na", "#NA", "None", "none", "Null", "-", "--", "."]
 _REGION = "^[A-Z]{2,5}$"  # Beside DE or APAC, NA is Namibia or North America.
+_ANSWER = "^(YES|NO|TRUE|FALSE)$"
 
 OTHER_MARK = {".": ",", ",": "."}
 # By decimal mark. The other mark may separate thousands.
@@ -36,20 +21,21 @@ NUMBER = {
     for mark, other in OTHER_MARK.items()
 }
 TRUTH_VALUE = "^(true|false|True|False|TRUE|FALSE)$"
-# $5, <0.1, (12), 1 200, 45%, 12 kg: what a person reads as a number.
-_SIGN, _UNIT = r"[-+\x{2212}(<>~\p{Sc} ]*", r"[\pL\p{Sc}%°*+][\pL/²³.]{0,6}"
-QUANTITY = rf"^{_SIGN}(\d[\d.,' \x{{a0}}\x{{202f}}]*|[.,]\d+)\)?({_UNIT})?$"
-
-DATE = r"^(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}|\d\d?/\d\d?/\d\d)([ T]\d\d?:\d\d.*)?$"
-ISO_TYPES = (
-    pa.date32(),
-    *(pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")),
-)
-_CLOCKS = "", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"
+# $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 12 kg, 850 sq ft: what a person reads as a number.
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
+_SIGN = rf"([-+\x{{2212}}(<>~ \x{{a0}}]|{_CURRENCY})*"
+_DIGITS = r"\d[\d.,'\x{2019} \x{a0}\x{202f}]*|[.,]\d+"
+_UNIT = r"-|((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
+QUANTITY = rf"^{_SIGN}({_DIGITS})\)?({_UNIT})?$"
+LABEL = "^([<>]|0x)"  # A column of nothing but <50K and >50K, or 0x1F, has categories.
 
 
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim(cells, _SPACES)
+
+
+def without_point_zero(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
 
 
 def without_missing_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -57,13 +43,14 @@ def without_missing_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def without_missing_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = without(cells, pa.array(_MISSING_TEXT))
-    others = without(cells.unique(), pa.array(["NA"]))
-    return cells if all_match(others, _REGION) else without(cells, pa.array(["NA"]))
+    cells = without(cells, _MISSING_TEXT)
+    others = without(cells.unique(), ["NA"])
+    are_regions = all_match(others, _REGION) and not all_match(others, _ANSWER)
+    return cells if are_regions else without(cells, ["NA"])
 
 
-def without(cells: pa.ChunkedArray, spellings: pa.Array) -> pa.ChunkedArray:
-    is_gap = pc.is_in(cells, spellings.cast(cells.type))
+def without(cells: pa.ChunkedArray, spellings: list[str]) -> pa.ChunkedArray:
+    is_gap = pc.is_in(cells, pa.array(spellings, cells.type))
     return pc.if_else(is_gap, None, cells) if pc.any(is_gap).as_py() else cells
 
 
@@ -77,7 +64,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_missing(cell: str) -> bool:
-    return cell in _MISSING_TEXT or cell in ("NA", "None")
+    return cell in _MISSING_AMONG_NUMBERS
 
 
 def decimal_mark_of(cells: Iterable[str]) -> str | None:
@@ -85,13 +72,3 @@ def decimal_mark_of(cells: Iterable[str]) -> str | None:
     present = [cell for cell in cells if not is_missing(cell)]
     marks = [mark for mark in NUMBER if all(re.match(NUMBER[mark], cell) for cell in present)]
     return marks[0] if len(marks) == 1 else None
-
-
-def date_formats_like(example: str) -> list[str]:
-    """What a date that is not ISO 8601 may be. Where there are dots, the day comes first."""
-    first, mark, _, _, last = re.split(r"([-./])", example.split()[0], maxsplit=2)
-    year = "%Y" if len(last) > 2 else "%y"
-    orders = [("%d", "%m", year), ("%m", "%d", year)][: 1 if mark == "." else 2]
-    if len(first) == 4:
-        orders = [("%Y", "%m", "%d")]
-    return [mark.join(order) + clock for order in orders for clock in _CLOCKS]

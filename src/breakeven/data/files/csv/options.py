@@ -27,6 +27,8 @@ class CsvOptions:
             raise ValueError(f"delimiter={mark!r} must be one ASCII character, and no quote.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal={self.decimal!r} must be '.' or ','.")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise ValueError(f"date_format={self.date_format!r} needs codes, as in '%d/%m/%Y'.")
         count = self.skip_rows
         if count is not None and not (isinstance(count, Integral) and count >= 0):
             raise ValueError(f"skip_rows={count!r} must be a whole number, 0 or more.")

@@ -21,6 +21,8 @@ from breakeven.runtime.background import run_ahead
 from breakeven.runtime.settings import n_threads
 
 _BLANK = r"^\s*$"
+# Arrow reads dozens of blocks ahead, and needs a line to fit in one.
+_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 4 << 20, 16 << 10
 
 
 class CsvShard(FileShard):
@@ -35,6 +37,7 @@ class CsvShard(FileShard):
         with self.reading():
             self._layout = find_layout(self._lines, options)
         self.names = list(self._layout.places)
+        self._unnamed = sorted(set(range(1, self._layout.width)) - {*self._layout.places.values()})
 
     def types(self, names: Sequence[str]) -> list[pa.DataType]:
         return self._read(names).schema.types
@@ -48,7 +51,7 @@ class CsvShard(FileShard):
         return cut(self._read(names), max_rows)
 
     def stream(self, wanted: Sequence[Wanted]) -> Iterator[pa.Table]:
-        """Those columns in bounded memory. Where a kind is None, each part finds its own."""
+        """Those columns in bounded memory."""
         readers = [self._reader(*column) for column in wanted]
         for part in self._raw_parts([name for name, _ in wanted]):
             yield _converted(part, readers)
@@ -76,20 +79,40 @@ class CsvShard(FileShard):
             self._check_cells(batch)
             part = pa.table(batch.select(places).columns, list(names))
             yield part.filter(~is_blank) if is_blank.any() else part
-        if n_blank_among_data:
-            warnings.warn(
-                f"Skipped rows of {self.origin} with nothing but separators: {n_blank_among_data}.",
-                stacklevel=1,
-            )
+        # A lone column's last lines are only the file's end.
+        if count := n_blank if self._layout.width > 1 else n_blank_among_data:
+            message = f"Skipped rows of {self.origin} that have no values: {count:,}."
+            warnings.warn(message, stacklevel=1)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
-        if not (layout := self._layout).has_rows:
+        if not self._layout.has_rows:
             return
+        usual = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * self._layout.width)
+        n_given = 0
+        for block_bytes in sorted({min(usual, LONGEST_LINE), LONGEST_LINE}):
+            n_read = 0
+            with self.reading():
+                try:
+                    with self._open(block_bytes) as reader:
+                        for batch in reader:
+                            n_read += batch.num_rows
+                            if n_read > n_given:
+                                yield batch[n_given - n_read :]
+                                n_given = n_read
+                    return
+                except pa.ArrowInvalid:
+                    if block_bytes == LONGEST_LINE:
+                        self._check_lines()
+                        raise
+
+    def _open(self, block_bytes: int) -> pyarrow.csv.CSVStreamingReader:
+        layout = self._layout
         names = [str(place) for place in range(layout.width)]
-        options = (
+        return pyarrow.csv.open_csv(
+            self.path,
             pyarrow.csv.ReadOptions(
                 use_threads=n_threads() > 1,
-                block_size=LONGEST_LINE,
+                block_size=block_bytes,
                 skip_rows=layout.n_lines_above,
                 column_names=names,
                 encoding=self._options.encoding,
@@ -97,28 +120,23 @@ class CsvShard(FileShard):
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
+                ignore_empty_lines=layout.width > 1,
                 invalid_row_handler=partial(_skip_if_blank, layout.delimiter),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.binary()),
                 null_values=[""],
                 strings_can_be_null=True,
+                quoted_strings_can_be_null=layout.width > 1,
             ),
         )
-        with self.reading():
-            try:
-                with pyarrow.csv.open_csv(self.path, *options) as reader:
-                    yield from reader
-            except pa.ArrowInvalid:
-                self._check_lines()
-                raise
 
     def _check_cells(self, batch: pa.RecordBatch) -> None:
         """Arrow lets a stray quote swallow the rows after it as one cell."""
         if not self._quotes_pair and any(map(_has_line_end, batch.columns)):
             self._check_lines()
             self._quotes_pair = True
-        for place in range(max(self._layout.places.values()) + 1, self._layout.width):
+        for place in self._unnamed:
             if not pc.all(pc.match_substring_regex(batch[place], _BLANK), min_count=0).as_py():
                 raise ValueError(
                     f"Column {place + 1} of {self.origin} has values, and no name in the header."
@@ -138,8 +156,10 @@ def _skip_if_blank(delimiter: str, row: pyarrow.csv.InvalidRow) -> str:
 
 
 def _blank_rows(batch: pa.RecordBatch) -> HostArray:
-    """As a spreadsheet saves them. With one column, such a row is a missing value."""
-    rows = np.arange(batch.num_rows if batch.num_columns > 1 else 0)
+    """Those that may have been missing values: a lone column's empty lines, or only separators."""
+    if batch.num_columns == 1:
+        return batch[0].is_null().to_numpy(zero_copy_only=False)
+    rows = np.arange(batch.num_rows)
     for column in batch.columns:
         if not len(rows):
             break

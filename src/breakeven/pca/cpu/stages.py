@@ -8,9 +8,8 @@ from operator import add
 import numpy as np
 
 from breakeven.data.memory import Csr
-from breakeven.pca import cpu_kernels as kernels
-from breakeven.pca import cpu_sparse
-from breakeven.pca.cpu_kernels import LINES, Lines
+from breakeven.pca.cpu import dense, sparse
+from breakeven.pca.cpu.dense import LINES, Lines
 from breakeven.pca.moments import Moments
 from breakeven.pca.stages import BlockStages, TileTerm, accumulate
 from breakeven.runtime.arrays import HostArray, is_row_major, round_up, slices
@@ -18,7 +17,7 @@ from breakeven.runtime.blas import blas_threads
 from breakeven.runtime.settings import n_threads
 from breakeven.runtime.team import Member, is_disbanded, run_team, share, team_size
 
-_LEAST_SHARE_CELLS = 1 << 18
+LEAST_SHARE_CELLS = 1 << 18
 _LEAST_SHARE_ENTRIES = 1 << 16
 _LEAST_SHARE_FLOPS = 1 << 24
 # Each member keeps totals of its own, so it must have enough rows to dwarf them.
@@ -26,9 +25,9 @@ _LEAST_SHARE_ROWS = 64
 _PRIVATE_TILE_BYTES = 2 << 20  # Stays in cache, yet dwarfs the Python call that it costs.
 _LEAST_PRIVATE_TILE_ROWS = 256
 _SHARED_TILE_BYTES = 32 << 20
-_WIDEST_PRIVATE_GRAM = 512
-_MOST_THIN_VECTORS = 8
-_LEAST_THIN_ROW_LENGTH = 64
+WIDEST_PRIVATE_GRAM = 512
+MOST_THIN_VECTORS = 8
+LEAST_THIN_ROW_LENGTH = 64
 
 
 class CpuStages(BlockStages):
@@ -39,20 +38,20 @@ class CpuStages(BlockStages):
 
     def _moments(self, values: HostArray) -> Moments:
         parts = np.zeros((_team_for(values), 3, values.shape[1]))
-        run_team(len(parts), kernels.moments, Lines.of(values), parts)
+        run_team(len(parts), dense.moments, Lines.of(values), parts)
         return reduce(add, (Moments(*part) for part in parts))
 
     def _standardize(self, values: HostArray, out: HostArray) -> None:
         lines = out if is_row_major(values) else out.T
         draft = lines if lines.flags.c_contiguous else np.empty(lines.shape, lines.dtype)
-        size = team_size(values.size, _LEAST_SHARE_CELLS)
-        run_team(size, kernels.standardize, Lines.of(values), self._constants, draft)
+        size = team_size(values.size, LEAST_SHARE_CELLS)
+        run_team(size, dense.standardize, Lines.of(values), self._constants, draft)
         if draft is not lines:
             lines[...] = draft
 
     def _is_thin(self, values: HostArray, n_vectors: int) -> bool:
-        has_short_rows = is_row_major(values) and values.shape[1] < _LEAST_THIN_ROW_LENGTH
-        return n_vectors <= _MOST_THIN_VECTORS and not has_short_rows
+        has_short_rows = is_row_major(values) and values.shape[1] < LEAST_THIN_ROW_LENGTH
+        return n_vectors <= MOST_THIN_VECTORS and not has_short_rows
 
     def _project_thin(self, values: HostArray, vectors: HostArray, out: HostArray) -> None:
         scores = np.empty((len(vectors), len(values)), self.dtype)
@@ -71,7 +70,7 @@ class CpuStages(BlockStages):
         size, n_columns = _team_for(values), values.shape[1]
         shape = (size, round_up(n_totals, 2), round_up(n_columns, LINES)) if n_totals else (0, 0, 0)
         totals = np.zeros(shape)
-        run_team(size, kernels.multiply, Lines.of(values), self._constants, vectors, scores, totals)
+        run_team(size, dense.multiply, Lines.of(values), self._constants, vectors, scores, totals)
         return totals.sum(axis=0)[:n_totals, :n_columns]
 
     def _padded(self, vectors: HostArray) -> HostArray:
@@ -86,20 +85,20 @@ class CpuStages(BlockStages):
 
     def _sum_stored(self, values: Csr, centres: HostArray) -> HostArray:
         totals = np.zeros((_sparse_team_for(values), len(centres), 4))
-        run_team(len(totals), cpu_sparse.sum_stored, values, centres, totals)
+        run_team(len(totals), sparse.sum_stored, values, centres, totals)
         return totals.sum(axis=0).T
 
     def _project_stored(self, values: Csr, vectors: HostArray) -> HostArray:
         columns = _as_lanes(vectors)
         scores = np.empty((values.shape[0], columns.shape[1]))
         size = team_size(len(values.data), _LEAST_SHARE_ENTRIES)
-        run_team(size, cpu_sparse.project_stored, values, self._constants, columns, scores)
+        run_team(size, sparse.project_stored, values, self._constants, columns, scores)
         return scores[:, : len(vectors)]
 
     def _back_project_stored(self, values: Csr, weights: HostArray) -> HostArray:
         columns, size = _as_lanes(weights), _sparse_team_for(values)
         totals = np.zeros((size, values.shape[1], columns.shape[1]))
-        run_team(size, cpu_sparse.back_project_stored, values, self._constants, columns, totals)
+        run_team(size, sparse.back_project_stored, values, self._constants, columns, totals)
         return totals.sum(axis=0).T[: len(weights)]
 
     def _tile_rows(self, n_columns: int) -> int:
@@ -124,11 +123,11 @@ class CpuStages(BlockStages):
 
         # Where tiles and totals for every thread would rival the data, BLAS does the threading.
         size = team_size(n_rows * n_columns, 2 * (tile_rows * n_columns + 2 * term_cells))
-        with blas_threads(n_threads() // size if n_columns > _WIDEST_PRIVATE_GRAM else 1):
+        with blas_threads(n_threads() // size if n_columns > WIDEST_PRIVATE_GRAM else 1):
             return reduce(accumulate, run_team(size, sum_share))
 
     def _gram(self, order: int) -> HostArray:
-        if order > _WIDEST_PRIVATE_GRAM:
+        if order > WIDEST_PRIVATE_GRAM:
             return super()._gram(order)
         parts = (
             self._sum_tiles(block.values, lambda tile, _: tile.T @ tile, order * order)
@@ -151,7 +150,7 @@ class CpuStages(BlockStages):
 
 
 def _team_for(values: HostArray) -> int:
-    return team_size(values.size, max(_LEAST_SHARE_CELLS, _LEAST_SHARE_ROWS * values.shape[1]))
+    return team_size(values.size, max(LEAST_SHARE_CELLS, _LEAST_SHARE_ROWS * values.shape[1]))
 
 
 def _sparse_team_for(values: Csr) -> int:
@@ -159,6 +158,6 @@ def _sparse_team_for(values: Csr) -> int:
 
 
 def _as_lanes(vectors: HostArray) -> HostArray:
-    columns = np.zeros((vectors.shape[1], round_up(len(vectors), cpu_sparse.LANES)))
+    columns = np.zeros((vectors.shape[1], round_up(len(vectors), sparse.LANES)))
     columns[:, : len(vectors)] = vectors.T
     return columns

@@ -13,7 +13,7 @@ LANES = 8  # Vectors are columns here, padded with zeros to a multiple of this.
 
 @compiled
 def sum_stored(member: Member, values: Csr, centres: HostArray, totals: HostArray) -> None:
-    """As `sparse.SumStored`, into [member, column, sum]."""
+    """As `SumStored`, into [member, column, sum]."""
     start, stop = share(member, len(values.data), 1)
     own = totals[member.rank]
     for entry in range(start, stop):

@@ -1,0 +1,1 @@
+"""PCA's passes over the data, in Numba."""
