@@ -4,6 +4,7 @@ The rates are first calibrated, on other data and on shapes drawn at random. Eac
 under "auto", on each device, and under "auto" with the default rates, as the best of a few turns.
 """
 
+import compileall
 import signal
 import statistics
 import subprocess
@@ -266,6 +267,7 @@ def _new_process_lag():
         "import sys, numpy; from {} import HistGradientBoostingClassifier as Booster; "
         "Booster().fit(**numpy.load(sys.argv[1]))"
     )
+    compileall.compile_dir(Path(be.__file__).parent, quiet=1)  # as pip did for scikit-learn
     runs = {"breakeven": [], "sklearn.ensemble": []}
     with tempfile.TemporaryDirectory() as folder:
         X, y = workloads.table(10_000, 20, 3)

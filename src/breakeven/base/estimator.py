@@ -141,7 +141,9 @@ class Estimator(Stored, ABC):
         return self._checked_source(X, self._as_source(X, is_fitted=True), same_features)
 
     def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
-        if same_features:
+        # scikit-learn's check would take a tenth of a quick call.
+        is_nameless = source.names is None and not hasattr(self, "feature_names_in_")
+        if same_features and not (is_nameless and source.n_columns == self.n_features_in_):
             validate_data(self, _header(X, source), reset=False, skip_check_array=True)
         _check_size(source.shape, 1, source.origin, self)
         return source

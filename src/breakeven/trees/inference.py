@@ -8,6 +8,7 @@ from breakeven.base.run import Run
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Block, Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div, slices
+from breakeven.runtime.gpu import Gpu
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import run_team, run_team_aside, team_size
 from breakeven.trees.cost import least_share
@@ -16,7 +17,8 @@ from breakeven.trees.inference_cpu import descend
 from breakeven.trees.packing import pack, word_type
 from breakeven.trees.tiles import Cells
 
-_THREADS = 128  # as in the kernel
+# A larger block shares more of the nodes that it fetches. The first is MOST_THREADS in the kernel.
+_BLOCK_SIZES = 512, 256, 128
 _LEAST_BLOCKS_A_MULTIPROCESSOR = 2
 _LEAST_SHARES_TO_RUN_ASIDE = 256
 
@@ -124,20 +126,28 @@ def _descend(
         arguments = Cells.of(values), packed, lookup, columns, trees.start, trees.stop
         dispatch(team_size(shares, 1), descend, *arguments, skipped, sums, leaves)
         return
-    tile_bytes = len(columns) * _THREADS * values.itemsize
-    is_staged = tile_bytes * _LEAST_BLOCKS_A_MULTIPROCESSOR <= memory.gpu.card.shared_bytes
+    n_threads, tile_bytes = _block_and_tile(len(values), len(columns) * values.itemsize, memory.gpu)
     places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
     on_device = memory.send(skipped)
-    variant = {"STAGED": int(is_staged), "HAS_SETS": int(bool(ensemble.categories))}
+    variant = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
     memory.gpu.kernel(
         "trees/inference", "descend", REAL=values.dtype, WORD=word_type(ensemble), **variant
     )(
-        (ceil_div(len(values), _THREADS),),
-        (_THREADS,),
+        (ceil_div(len(values), n_threads),),
+        (n_threads,),
         (
             *(matrix_argument(values), struct_argument(packed), struct_argument(lookup)),
             *(places, len(columns), trees.start, trees.stop),
             *map(matrix_argument, (on_device, sums, leaves)),
         ),
-        tile_bytes * is_staged,
+        tile_bytes,
     )
+
+
+def _block_and_tile(n_rows: int, row_bytes: int, gpu: Gpu) -> tuple[int, int]:
+    """A block's threads, and the shared memory for its rows: none, if they are too wide."""
+    most_staged = gpu.card.shared_bytes // row_bytes // _LEAST_BLOCKS_A_MULTIPROCESSOR
+    most_busy = n_rows // gpu.card.multiprocessors // _LEAST_BLOCKS_A_MULTIPROCESSOR
+    fitting = (size for size in _BLOCK_SIZES if size <= min(most_staged, most_busy))
+    n_threads = next(fitting, _BLOCK_SIZES[-1])
+    return n_threads, n_threads * row_bytes * (n_threads <= most_staged)

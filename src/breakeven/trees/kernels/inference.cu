@@ -3,7 +3,7 @@
 
 constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
 
-constexpr int THREADS = 128;
+constexpr int MOST_THREADS = 512;
 constexpr int AT_ONCE = 4;  // trees, so that one's loads need not wait for another's
 
 // As in packing.py.
@@ -49,26 +49,27 @@ __device__ bool has_fork(const Node* nodes) {
 }
 
 // Adds the leaves' values to `sums`, or notes the leaves. One of the two has no columns.
-extern "C" __global__ void descend(Matrix<const REAL> values, Trees trees, Lookup lookup,
-                                   const int64* columns, int64 n_columns, int64 first_tree,
-                                   int64 last_tree, Matrix<const uint8> skipped,
-                                   Matrix<float64> sums, Matrix<int32> leaves) {
+extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+    descend(Matrix<const REAL> values, Trees trees, Lookup lookup, const int64* columns,
+            int64 n_columns, int64 first_tree, int64 last_tree, Matrix<const uint8> skipped,
+            Matrix<float64> sums, Matrix<int32> leaves) {
   extern __shared__ REAL tile[];
   const Input input = {values, columns, lookup};
   const int64 first_row = int64(blockIdx.x) * blockDim.x, row = first_row + threadIdx.x;
   const int n_rows = lesser<int64>(blockDim.x, values.n_rows - first_row);
+  const int pitch = blockDim.x;
   if (STAGED && values.column_step < values.row_step) {
     // A warp reads 8 columns of 4 rows: whole sectors, for 8 lanes on each bank.
     const int lane = threadIdx.x % 8;
     for (int mine = threadIdx.x / 8; mine < n_rows; mine += blockDim.x / 8) {
 #pragma unroll 8
       for (int place = lane; place < n_columns; place += 8) {
-        tile[place * THREADS + mine] = input(first_row + mine, place);
+        tile[place * pitch + mine] = input(first_row + mine, place);
       }
     }
   } else if (STAGED && threadIdx.x < n_rows) {
     for (int place = 0; place < n_columns; place++) {
-      tile[place * THREADS + threadIdx.x] = input(row, place);
+      tile[place * pitch + threadIdx.x] = input(row, place);
     }
   }
   __syncthreads();
@@ -92,7 +93,7 @@ extern "C" __global__ void descend(Matrix<const REAL> values, Trees trees, Looku
       for (int i = 0; i < AT_ONCE; i++) {
         const Node node = nodes[i];
         const int place = (greater<WORD>(node.word, 0) & test_mask) >> FLAG_BITS;
-        const REAL value = STAGED ? tile[place * THREADS + threadIdx.x] : input(row, place);
+        const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
         bool goes_left = (value <= node.threshold) | ((value != value) & node.word & MISSING_LEFT);
         if (HAS_SETS && node.word >= 0 && node.word & CATEGORICAL && value == value) {
           const int index = value;
