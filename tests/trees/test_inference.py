@@ -60,7 +60,7 @@ def walk(tree, row):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
     ("n_forks", "n_columns", "has_sets"),
-    [(20, 4, False), (20, 4, True), (17_000, 300, False), (70_000, 5000, False)],
+    [(20, 4, False), (20, 4, True), (3000, 6, True), (17_000, 300, False), (70_000, 5000, False)],
 )
 def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
     rng = np.random.default_rng(0)
@@ -73,6 +73,10 @@ def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
 
     ensemble = reduce(Ensemble.followed_by, trees)
     memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
+    expected = np.array([sum(walk(tree, row) for tree in trees) for row in X])
+    if device != "cpu" and has_sets:  # enough rows for the largest blocks
+        rows = np.arange(1024 * memory.gpu.card.multiprocessors + 7) % len(X)
+        X, expected = X[rows], expected[rows]
     sums = memory.xp.zeros((len(X), WIDTH))
     add_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)
-    assert_array_equal(memory.fetch(sums), [sum(walk(tree, row) for tree in trees) for row in X])
+    assert_array_equal(memory.fetch(sums), expected)

@@ -21,6 +21,7 @@ Launch: TypeAlias = Callable[..., None]
 
 _PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
 _PRELUDE = Path(__file__).parent / "kernels" / "prelude.cuh"
+_NUMBERS = int, float, np.generic
 _NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 # NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
 _LANGUAGE = "--std=c++17", "--device-as-default-execution-space"
@@ -59,7 +60,7 @@ def matrix_argument(matrix: GpuArray) -> HostArray:
 
 def struct_argument(fields: Iterable[GpuArray | int | float]) -> HostArray:
     """A struct whose fields are pointers, int64 and float64, for a kernel to take by value."""
-    words = [field if np.isscalar(field) else address_of(field) for field in fields]
+    words = [own if isinstance(own, _NUMBERS) else address_of(own) for own in fields]
     packed = struct.pack("".join("d" if isinstance(word, float) else "q" for word in words), *words)
     return np.frombuffer(packed, f"V{len(packed)}")  # Named fields would slow every launch.
 

@@ -38,7 +38,7 @@ _LEAF_VALUE = Operation("adding classes", 2.9e-9, 1.7e-10, 4.8e-11, Limit.MEMORY
 
 _LEAST_SHARE_CELLS = 1 << 16
 _LEAST_SHARE_SWEEPS, _LEAST_SHARE_WALKS = 1 << 17, 1 << 14
-_MOST_SWEPT_NODES, _CACHED_TREE_NODES, _NODE_BYTES = 257, 1 << 12, 16
+_MOST_SWEPT_NODES, CACHED_TREE_NODES, _NODE_BYTES = 257, 1 << 12, 16
 
 
 class Trees(NamedTuple):
@@ -97,7 +97,7 @@ def predict(trees: Trees, data: DataProfile, machine: Machine) -> Work:
     n_rows, tree_nodes = data.n_rows, trees.n_nodes / max(trees.n_trees, 1)
     n_descents, depth = n_rows * trees.n_trees, math.log2(tree_nodes + 1)
     threads = n_descents / least_share(trees.n_nodes, trees.n_trees)
-    far_depth = math.log2(1 + tree_nodes / _CACHED_TREE_NODES)
+    far_depth = math.log2(1 + tree_nodes / CACHED_TREE_NODES)
     is_swept = tree_nodes <= _MOST_SWEPT_NODES and not machine.is_gpu
     values_a_leaf = min(2 * trees.n_values / (trees.n_nodes + 1), trees.n_outputs)
     descending = (_SWEPT_FORK if is_swept else _STEP)(

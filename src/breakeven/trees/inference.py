@@ -11,15 +11,16 @@ from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div,
 from breakeven.runtime.gpu import Gpu
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import run_team, run_team_aside, team_size
-from breakeven.trees.cost import least_share
+from breakeven.trees.cost import CACHED_TREE_NODES, least_share
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference_cpu import descend
 from breakeven.trees.packing import pack, word_type
 from breakeven.trees.tiles import Cells
 
-# A larger block shares more of the nodes that it fetches. The first is MOST_THREADS in the kernel.
-_BLOCK_SIZES = 512, 256, 128
-_LEAST_BLOCKS_A_MULTIPROCESSOR = 2
+# A block's threads, and the blocks that must fit a multiprocessor. Warps of one block walk the same
+# trees at about the same time, so large trees stay in the cache if there is one block.
+_SHAPES = (256, 2), (128, 2)
+_SHAPE_FOR_LARGE_TREES = 1024, 1  # MOST_THREADS in the kernel
 _LEAST_SHARES_TO_RUN_ASIDE = 256
 
 
@@ -126,7 +127,8 @@ def _descend(
         arguments = Cells.of(values), packed, lookup, columns, trees.start, trees.stop
         dispatch(team_size(shares, 1), descend, *arguments, skipped, sums, leaves)
         return
-    n_threads, tile_bytes = _block_and_tile(len(values), len(columns) * values.itemsize, memory.gpu)
+    row_bytes = len(columns) * values.itemsize
+    n_threads, tile_bytes = _block_and_tile(ensemble, len(values), row_bytes, memory.gpu)
     places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
     on_device = memory.send(skipped)
     variant = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
@@ -144,10 +146,11 @@ def _descend(
     )
 
 
-def _block_and_tile(n_rows: int, row_bytes: int, gpu: Gpu) -> tuple[int, int]:
+def _block_and_tile(ensemble: Ensemble, n_rows: int, row_bytes: int, gpu: Gpu) -> tuple[int, int]:
     """A block's threads, and the shared memory for its rows: none, if they are too wide."""
-    most_staged = gpu.card.shared_bytes // row_bytes // _LEAST_BLOCKS_A_MULTIPROCESSOR
-    most_busy = n_rows // gpu.card.multiprocessors // _LEAST_BLOCKS_A_MULTIPROCESSOR
-    fitting = (size for size in _BLOCK_SIZES if size <= min(most_staged, most_busy))
-    n_threads = next(fitting, _BLOCK_SIZES[-1])
-    return n_threads, n_threads * row_bytes * (n_threads <= most_staged)
+    shapes = [_SHAPE_FOR_LARGE_TREES] * (ensemble.most_nodes > CACHED_TREE_NODES) + [*_SHAPES]
+    fitting = [size for size, count in shapes if size * count * row_bytes <= gpu.card.shared_bytes]
+    if not fitting:
+        return _SHAPES[-1][0], 0
+    size = next((own for own in fitting if own * gpu.card.multiprocessors <= n_rows), fitting[-1])
+    return size, size * row_bytes

@@ -3,7 +3,7 @@
 
 constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
 
-constexpr int MOST_THREADS = 512;
+constexpr int MOST_THREADS = 1024;
 constexpr int AT_ONCE = 4;  // trees, so that one's loads need not wait for another's
 
 // As in packing.py.
@@ -40,13 +40,6 @@ struct Input {
     return index < 0 ? __int_as_float(0x7fc00000) : REAL(index);
   }
 };
-
-__device__ bool has_fork(const Node* nodes) {
-  WORD signs = nodes[0].word;
-#pragma unroll
-  for (int i = 1; i < AT_ONCE; i++) signs &= nodes[i].word;
-  return signs >= 0;
-}
 
 // Adds the leaves' values to `sums`, or notes the leaves. One of the two has no columns.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
@@ -87,22 +80,21 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS)
       at[i] = roots[i] = trees.roots[lesser<int>(first + i, last_tree - 1)];
       nodes[i] = trees.nodes[at[i]];
     }
-    // A tree that has reached its leaf idles through the steps, since a branch would cost more.
-    while (has_fork(nodes)) {
+    for (bool has_moved = true; has_moved;) {
+      has_moved = false;
 #pragma unroll
       for (int i = 0; i < AT_ONCE; i++) {
         const Node node = nodes[i];
-        const int place = (greater<WORD>(node.word, 0) & test_mask) >> FLAG_BITS;
+        if (node.word < 0) continue;
+        const int place = (node.word & test_mask) >> FLAG_BITS;
         const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
         bool goes_left = (value <= node.threshold) | ((value != value) & node.word & MISSING_LEFT);
-        if (HAS_SETS && node.word >= 0 && node.word & CATEGORICAL && value == value) {
+        if (HAS_SETS && node.word & CATEGORICAL && value == value) {
           const int index = value;
           goes_left = trees.set_words[trees.set_starts[at[i]] + index / 32] >> index % 32 & 1;
         }
-        if (node.word >= 0) {
-          at[i] = roots[i] + (node.word >> link_shift) + !goes_left;
-          nodes[i] = trees.nodes[at[i]];
-        }
+        at[i] = roots[i] + (node.word >> link_shift) + !goes_left;
+        nodes[i] = trees.nodes[at[i]], has_moved = true;
       }
     }
 #pragma unroll
