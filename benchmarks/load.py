@@ -1,15 +1,24 @@
-"""Moving data to and from the GPU. The limit is a copy of as many bytes from pinned memory."""
+"""Moving data to and from the GPU, and reading CSV.
 
+The limit is a copy of as many bytes from pinned memory, or for CSV, Arrow's parser with no checks.
+"""
+
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 
 import breakeven as be
+from benchmarks import workloads
 from benchmarks.harness import OURS, Case, has_gpu, is_installed
 
 LENGTH = 100_000_000
 LIST_LENGTH = 10_000_000
+CSV_ROWS = 500_000
 
 
 def pinned_copy(n_bytes, to_gpu=True):
@@ -22,8 +31,27 @@ def pinned_copy(n_bytes, to_gpu=True):
 
 
 def cases():
-    if not has_gpu():
-        return
+    if has_gpu():
+        yield from gpu_cases()
+    with tempfile.TemporaryDirectory() as folder:
+        X, _ = workloads.table(CSV_ROWS, 28)
+        pyarrow.csv.write_csv(
+            pa.table(pd.DataFrame(X).add_prefix("x")), path := Path(folder, "x.csv")
+        )
+        yield Case(
+            f"CSV of {CSV_ROWS:,} x 28 to NumPy",
+            {
+                OURS: lambda: be.read(path).to_numpy(),
+                "pandas": lambda: pd.read_csv(path).to_numpy(),
+            },
+            lambda found: np.abs(found - X).max(),
+            1e-6,
+            lambda seconds: seconds["pandas"],
+            partial(pyarrow.csv.read_csv, path),
+        )
+
+
+def gpu_cases():
     import cupy
 
     values = np.random.default_rng(0).integers(2**31, size=LENGTH, dtype=np.int32)

@@ -8,6 +8,7 @@ import pytest
 import typer
 
 import breakeven as be
+from benchmarks import report
 from breakeven import cli
 
 ROOT = Path(__file__).parents[1]
@@ -20,6 +21,11 @@ def test_links_lead_somewhere(page):
         text = (page.parent / name if name else page).read_text()
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert not anchor or anchor in [own.lower().replace(" ", "-") for own in headings]
+
+
+def test_the_benchmarks_page_shows_what_was_recorded():
+    page = report.PAGE.read_text()
+    assert "<!-- table:" in page and report.filled(page) == page
 
 
 def test_every_page_and_example_is_listed():
