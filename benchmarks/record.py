@@ -43,6 +43,6 @@ def describe_machine():
 def _as_lines(value, depth=3):
     """A case a line, so that a change shows which were measured again."""
     if not depth or not isinstance(value, dict):
-        return json.dumps(value)
+        return json.dumps(value).replace("Infinity", "1e999")  # JSON has no word for it.
     lines = (f"{json.dumps(key)}: {_as_lines(item, depth - 1)}" for key, item in value.items())
     return "{\n" + ",\n".join(lines) + "\n}"

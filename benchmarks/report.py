@@ -11,7 +11,7 @@ from breakeven.runtime.units import format_seconds
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, CHART = DOCS / "benchmarks.md", DOCS / "speed.svg"
 # As <!-- table: RECORD SUITE,SUITE -->, with what it last gave.
-_BLOCK = re.compile(r"(<!-- (\w+): ?(.*?) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
 # What a case is compared with that is no other library.
 _NO_PEER = re.compile(r"breakeven|limit|our |one |two |a tenth|np\.fromiter|cuML")
 _LEAST_ERROR_SHOWN = 1e-3
