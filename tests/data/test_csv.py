@@ -197,6 +197,7 @@ def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 .* has 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "Line 1 .* has 2 cells, and line 2 has 3.*skip_rows=1"),
         ("a,b,\n1,2,\n4,5,6\n", "Column 3 .* has values, and no name"),
+        ("a,b,\n1,2,\nlost,lost,ask\n3,4,\n", "Column 3 .* has values, and no name"),
         ("Names\nx,y\nz,w\n", "skip_rows=1"),
         ("Sales, Q3\nx,y\n1,2\n3,4\n", "'x' in row 1.*skip_rows"),
         ("a,b;c\nx,y;z\n", "separated by ',' or by ';'.*delimiter="),

@@ -22,7 +22,8 @@ def count_titles(rows: Sequence[Row], width: int, origin: str) -> int:
     """A row is passed over only where the one taken in its place is plainly a header."""
     extent = max(row.extent for row in rows if len(row.cells) == width)
     first_whole = next(position for position, row in enumerate(rows) if row.extent >= extent)
-    if first_whole and _is_plain(rows[first_whole], rows[first_whole + 1 :]):
+    may_be_data = any(is_number(cell) for row in rows[:first_whole] for cell in row.cells)
+    if first_whole and not may_be_data and _is_plain(rows[first_whole], rows[first_whole + 1 :]):
         return first_whole
     most_filled = max(row.n_filled for row in rows if len(row.cells) == width)
 
