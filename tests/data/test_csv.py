@@ -173,6 +173,9 @@ def test_other_columns_show_the_decimal_mark(read):
         (["2024-01-01", "2024-01-02", "soon"], "'soon' in row 3, among dates"),
         (["2024-01-01", "2024-13-02"], "'2024-13-02' in row 2, among dates"),
         (["25/01/2024", "26/01/24"], "'26/01/24' in row 2, among dates"),
+        (["25/01/2024", "31/02/2024"], "'31/02/2024' in row 2, among dates"),
+        (["2023-02-28", "2023-02-29"], "'2023-02-29' in row 2, among dates"),
+        (["30 Apr 2024", "31 Apr 2024 10:00"], "'31 Apr 2024 10:00' in row 2, among dates"),
         (["03/04/2024"], "day or the month may come first.*date_format='%d/%m/%Y'"),
     ],
 )
