@@ -196,6 +196,7 @@ def test_text_in_parquet_is_read_as_in_csv(ok, breakeven):
     frame.to_parquet("x.parquet")
     facts = [ok(f"train {name} {GRADES} -o m.be") for name in ("old.csv", "x.parquet")]
     assert facts[0]["columns"] == facts[1]["columns"]
+    assert "SVC on 400 x 11," in breakeven(f"explain x.parquet {GRADES} --model svm").out
     frame.assign(amount=frame["amount"] + " kg").to_parquet("x.parquet")
     assert "among numbers" in breakeven(f"train x.parquet {GRADES} -o m.be").err
 

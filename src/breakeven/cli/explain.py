@@ -19,7 +19,7 @@ from breakeven.planner.cards import CATALOGUE
 from breakeven.runtime.settings import config
 from breakeven.tabular.encoding import Encoding
 from breakeven.tabular.families import Family, with_parameters
-from breakeven.tabular.reading import whole
+from breakeven.tabular.reading import whole_features
 from breakeven.tabular.target import read_target
 from breakeven.tabular.verbatim import labels
 
@@ -91,7 +91,10 @@ def explain(
             found = read_target(values, target, None, target in reading.text).classes
             classes = 0 if found is None else len(found)
         if model != Model.pca and any(own.kind not in "biuf" for own in X.dtypes.values()):
-            X = len(X), Encoding.learn(whole(X), reading.text, model == Model.svm).width
+            X = (
+                len(X),
+                Encoding.learn(whole_features(X, reading), reading.text, model == Model.svm).width,
+            )
     elif target or drop:
         raise ValueError(f"--target and --drop name a file's columns, and {data} is a shape.")
     classes = 2 if classes is None else classes
