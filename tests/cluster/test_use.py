@@ -1,7 +1,6 @@
 """What a user sees: lazy results, plans, reports, errors and the command line."""
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import dask
@@ -130,11 +129,14 @@ def test_a_search_over_texts(pair):
     assert (search.best_params_, search.score(lazy, y)) == ({"svc__C": 1}, 1)
 
 
-def test_a_busy_worker_is_passed_over(pair):
-    gate, first = Event(client=pair), sorted(pair.nthreads())[0]
-    blocker = pair.submit(gate.wait, 30, workers=[first], pure=False)
-    while not any(worker.is_busy for worker in list_workers(pair)):
-        time.sleep(0.05)
+@pytest.mark.parametrize("busy", [0, 1])
+def test_a_worker_that_just_got_busy_is_passed_over(pair, busy):
+    """And the one that just got free is not, whatever their last heartbeats said."""
+    began, gate = Event(client=pair), Event(client=pair)
+    address = sorted(pair.nthreads())[busy]
+    blocker = pair.submit(lambda: (began.set(), gate.wait(30))[1], workers=[address], pure=False)
+    assert began.wait(30)
+    assert [worker.address for worker in list_workers(pair) if worker.is_busy] == [address]
     with be.config(client=pair):
         be.PCA().fit(FILLED)
     assert not blocker.done()

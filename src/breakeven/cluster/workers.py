@@ -52,8 +52,12 @@ def list_workers(client: Any) -> list[Worker]:
         running = _running(client)
         if new := [address for address in running if address not in known]:
             known.update(_ask_hardware(client, new))
-        if workers := [_worker(name, its, known[name]) for name, its in running.items()]:
-            return workers
+        if running:
+            tasks = client.processing()  # The listing's own counts are as old as a heartbeat.
+            return [
+                _worker(address, listed, known[address], len(tasks.get(address, ())))
+                for address, listed in running.items()
+            ]
         if time.monotonic() > deadline:
             cause = "whose memory is not full" if client.nthreads() else "at all"
             raise ConnectionError(
@@ -121,9 +125,7 @@ def _hardware_here() -> Hardware:
     return Hardware(usable_cores(), obstacle, card, visible.partition(",")[0], source_digest())
 
 
-def _worker(address: str, listed: dict[str, Any], hardware: Hardware) -> Worker:
+def _worker(address: str, listed: dict[str, Any], hardware: Hardware, n_tasks: int) -> Worker:
     most_bytes = _UNPAUSED_SHARE * (listed["memory_limit"] or math.inf)
-    metrics, threads = listed["metrics"], listed["nthreads"]
-    is_busy = metrics.get("task_counts", {}).get("executing", 0) >= threads
-    sizes = most_bytes, metrics.get("memory", 0)
-    return Worker(address, listed["host"], threads, *sizes, hardware, is_busy)
+    sizes, threads = (most_bytes, listed["metrics"].get("memory", 0)), listed["nthreads"]
+    return Worker(address, listed["host"], threads, *sizes, hardware, n_tasks >= threads)
