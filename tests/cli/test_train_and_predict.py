@@ -201,6 +201,66 @@ def test_text_in_parquet_is_read_as_in_csv(ok, breakeven):
     assert "among numbers" in breakeven(f"train x.parquet {GRADES} -o m.be").err
 
 
+def _as_text(path, delimiter, **columns):
+    frame = pd.DataFrame(columns)
+    if path.endswith(".csv"):
+        frame.to_csv(path, sep=delimiter, index=False)
+    else:
+        frame.to_parquet(path)
+
+
+def _train_on_three_cells(ok, path, delimiter, cells, option=""):
+    _as_text(path, delimiter, x=cells * 20, y=["first", "second", "third"] * 20)
+    ok(f"train {path} --target y --model forest {option} -o m.be")
+
+
+@pytest.mark.parametrize("path", ["x.csv", "x.parquet"])
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "option"),
+    [
+        ("\t", ["1.234", "1,5", "500"], ""),
+        ("\t", ["1.234", "2", "500"], "--decimal ,"),
+        ("\t", ["1,234", "0,5", "2.000"], ""),
+        (";", ["1,234", "1.5", "500"], ""),
+        (",", ["03/04/2024", "04/03/2024", "25/12/2024"], ""),
+        (",", ["03/04/2024", "04/03/2024", "12/25/2024"], ""),
+        (",", ["20240304", "20240403", "20241225"], "--date-format %Y%m%d"),
+        (",", ["2024-03-04", "2024-04-03", "2024-25-12"], "--date-format %Y-%d-%m"),
+    ],
+    ids=str,
+)
+def test_a_doubtful_cell_is_read_as_in_training(ok, path, delimiter, cells, option):
+    _train_on_three_cells(ok, path, delimiter, cells, option)
+    _as_text(path, delimiter, x=cells[:1], y=["unknown"])
+    ok(f"predict m.be {path} -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == ["first"]
+    assert be.load("m.be").predict(be.read(path)).tolist() == ["first"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "new", "option"),
+    [
+        (["1,25", "1.234", "500"], ["1.234", "1.25"], ""),
+        (["1,25", "1.234", "500"], ["1.234"], "--decimal ."),
+        (["04/03/2024", "03/04/2024", "25/12/2024"], ["03/04/2024", "12/25/2024"], ""),
+        (["04/03/2024", "03/04/2024", "25/12/2024"], ["2024-03-04"], ""),
+        (["04/03/2024", "03/04/2024", "25/12/2024"], ["03/04/2024"], "--date-format %m/%d/%Y"),
+    ],
+    ids=str,
+)
+def test_a_file_or_an_option_overrules_the_habits_of_training(ok, cells, new, option):
+    _train_on_three_cells(ok, "x.csv", "\t", cells)
+    _as_text("x.csv", "\t", x=new, y="unknown")
+    ok(f"predict m.be x.csv {option} -o out.csv")
+    assert pd.read_csv("out.csv")["prediction"][0] == "first"
+
+
+def test_a_file_with_commas_between_cells_puts_a_decimal_comma_in_doubt(ok, breakeven):
+    _train_on_three_cells(ok, "x.csv", ";", ["1,25", "1.234", "500"])
+    _as_text("x.csv", ",", x=["1.234"], y="unknown")
+    assert "may mark decimals or thousands" in breakeven("predict m.be x.csv -o out.csv").err
+
+
 def test_a_padded_target_can_be_a_quantity(ok):
     Path("x.csv").write_text("x,y\n" + "1,05\n2,12\n" * 20)
     assert (

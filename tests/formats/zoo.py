@@ -19,6 +19,7 @@ import breakeven.lightgbm as lgb
 from breakeven.base.state import STATE_FORMAT
 from breakeven.tabular.examples import Examples
 from breakeven.tabular.families import Family
+from breakeven.tabular.reading import Features
 from breakeven.tabular.target import read_target
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -56,7 +57,9 @@ def _imported(kind, y, **options):
 def _trained(family, y, **parameters):
     def train(X):
         target = read_target(pa.chunked_array([y]), "y", None, False)
-        return Examples.of(pa.table(X), target, family, ["code"]).fit(parameters, {"R2": 0.5})
+        return Examples.of(Features(pa.table(X), {}), target, family, ["code"]).fit(
+            parameters, {"R2": 0.5}
+        )
 
     return train
 

@@ -12,7 +12,7 @@ from typer import Option
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import printable, show_json
-from breakeven.data.files.csv.cells import Kind
+from breakeven.data.files.csv.cells import Kind, Wanted
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.formats.files import load
 from breakeven.runtime.progress import progress
@@ -54,7 +54,7 @@ def predict(
 
     def results() -> Iterator[pa.Table]:
         nonlocal n_rows
-        wanted = [*((name, Kind.TEXT) for name in kept), *predictor.wanted]
+        wanted = [*(Wanted(name, Kind.TEXT) for name in kept), *predictor.wanted]
         with progress("Predicting", count_rows_quickly(table)) as advance:
             for part in in_parts(table, wanted, predictor.rows_a_part, reading):
                 copies = [part[place].cast(own) for place, own in enumerate(types)]

@@ -33,6 +33,7 @@ class Column(NamedTuple):
     # For an SVM, which has neither categories nor missing values: each quantity's mean and spread.
     scaling: list[tuple[float, float]] | None
     has_gaps: bool
+    habit: str | None = None  # the date format or decimal mark that it was read with
 
     @classmethod
     def learn(cls, name: str, values: pa.ChunkedArray, as_labels: bool, for_svm: bool) -> Self:
@@ -75,6 +76,8 @@ class Column(NamedTuple):
         require(all(type(text) is str for text in texts), "a column's name or level is not text")
         require(self.kind in list(Kind) and type(self.has_gaps) is bool, "a column has no kind")
         require(self.kind != Kind.DATE or set(self.levels) <= set(_CALENDAR), "a date has no parts")
+        is_format = self.kind == Kind.DATE and type(self.habit) is str
+        require(is_format or self.habit in (None, *notation.NUMBER), "a decimal mark is unknown")
         count = {Kind.NUMBER: 1, Kind.DATE: len(self.levels), Kind.TEXT: 0}[Kind(self.kind)]
         numbers = [(type(mean), type(spread)) for mean, spread in self.scaling or ()]
         require(self.scaling is None or numbers == [(float, float)] * count, "a scale is amiss")

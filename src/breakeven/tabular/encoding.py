@@ -16,16 +16,18 @@ from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.runtime.background import run_ahead
 from breakeven.runtime.settings import n_threads
 from breakeven.tabular.columns import Column
+from breakeven.tabular.reading import Features
 
 
 class Encoding(NamedTuple):
     columns: list[Column]
 
     @classmethod
-    def learn(cls, table: pa.Table, text: Collection[str], for_svm: bool) -> Self:
+    def learn(cls, features: Features, text: Collection[str], for_svm: bool) -> Self:
         """`text` names the columns that are categories whatever their type."""
+        table, habits = features
         columns = [
-            Column.learn(name, values, name in text, for_svm)
+            Column.learn(name, values, name in text, for_svm)._replace(habit=habits.get(name))
             for name, values in zip(table.column_names, table.columns, strict=True)
         ]
         unique = [own.name for own in columns if own.kind == Kind.TEXT and not own.levels]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from breakeven.runtime.arrays import HostArray
 from breakeven.tabular.columns import mean_and_spread
@@ -14,6 +13,7 @@ from breakeven.tabular.encoding import Encoding
 from breakeven.tabular.families import Family, with_parameters
 from breakeven.tabular.importance import importances
 from breakeven.tabular.model import TableModel, takes_infinity
+from breakeven.tabular.reading import Features
 from breakeven.tabular.target import Target
 
 _NOT_SETTABLE = {"device": "--device", "categorical_features": "--text"}
@@ -29,11 +29,11 @@ class Examples:
     y: HostArray
 
     @classmethod
-    def of(cls, columns: pa.Table, target: Target, family: Family, text: Collection[str]) -> Self:
+    def of(cls, features: Features, target: Target, family: Family, text: Collection[str]) -> Self:
         """An SVM's target is standardised too, so that C and epsilon suit any unit."""
-        encoding = Encoding.learn(columns, text, for_svm=family == Family.svm)
+        encoding = Encoding.learn(features, text, for_svm=family == Family.svm)
         X = encoding.matrix(
-            columns.select([column.name for column in encoding.columns]),
+            features.values.select([column.name for column in encoding.columns]),
             takes_infinity(family.estimator(target.classes is not None)),
         )
         if n_unknown := np.count_nonzero(~target.is_known):

@@ -59,7 +59,7 @@ class TableModel(Stored):
 
     @property
     def feature_names_in_(self) -> HostArray:
-        return np.array([name for name, _ in self._wanted], object)
+        return np.array([column.name for column in self._wanted], object)
 
     @property
     def _encoding(self) -> Encoding:
@@ -67,7 +67,7 @@ class TableModel(Stored):
 
     @property
     def _wanted(self) -> list[Wanted]:
-        return [(column.name, Kind(column.kind)) for column in self._encoding.columns]
+        return [Wanted(own.name, Kind(own.kind), own.habit) for own in self._encoding.columns]
 
     def _features(self, part: pa.Table, first_row: int) -> HostArray:
         return self._encoding.matrix(part, takes_infinity(self.estimator_), first_row)

@@ -27,7 +27,7 @@ class Predictor:
             )
             raise ValueError(f"--proba cannot be used: this {type(inner).__name__} {cause}.")
         self.wanted = _wanted(model, [name for name in table.columns if name not in kept])
-        check_columns([name for name, _ in self.wanted], table)
+        check_columns([column.name for column in self.wanted], table)
         labels = model.classes_.tolist() if proba else []
         self.names = ["prediction", *(f"probability_{label}" for label in labels)]
         width = getattr(inner, "n_features_in_", len(self.wanted))
@@ -50,4 +50,4 @@ def _wanted(model: Any, in_order: list[str]) -> list[Wanted]:
     trees = ensemble_of(getattr(model, "best_estimator_", model))
     text = [at for at, known in trees.categories.items() if known.dtype == object] if trees else []
     names = getattr(model, "feature_names_in_", in_order)
-    return [(name, Kind.TEXT if at in text else Kind.NUMBER) for at, name in enumerate(names)]
+    return [Wanted(name, Kind.TEXT if at in text else Kind.NUMBER) for at, name in enumerate(names)]

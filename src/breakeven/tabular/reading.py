@@ -1,8 +1,8 @@
 """Any source as Arrow columns: whole for a fit, or in parts for predictions."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,11 @@ from breakeven.runtime.units import format_bytes
 _MOST_NAMES_SHOWN = 5
 
 
+class Features(NamedTuple):
+    values: pa.Table
+    habits: dict[str, str | None]  # of the columns that were read from text
+
+
 def whole(table: Table) -> pa.Table:
     source = table._source
     if isinstance(source, ArrowSource):
@@ -33,46 +38,62 @@ def whole(table: Table) -> pa.Table:
     return _as_columns(table.to_numpy(), table.columns)
 
 
-def whole_features(table: Table, options: CsvOptions) -> pa.Table:
+def whole_features(table: Table, options: CsvOptions) -> Features:
     """Text is read as CSV cells are, so that the format makes no difference. Factors stay so."""
     values, source = whole(table), table._source
-    if csv_files(table) or not isinstance(source, ArrowSource):
-        return values
-    is_factor = map(pa.types.is_dictionary, source.types)
-    kinds = [Kind.TEXT if own else None for own in is_factor]
-    return next(_interpreted([values], kinds, source.origin, options))
+    if files := csv_files(table):
+        return Features(values, _agreed_habits(files, table.columns))
+    if not isinstance(source, ArrowSource):
+        return Features(values, {})
+    named = zip(table.columns, source.types, strict=True)
+    wanted = [
+        Wanted(name, Kind.TEXT if pa.types.is_dictionary(own) else None) for name, own in named
+    ]
+    readers = _text_readers(wanted, source.origin, options)
+    values = _interpreted(values, readers)
+    return Features(values, {wanted[place].name: own.habit for place, own in readers.items()})
 
 
 def in_parts(
     table: Table, wanted: Sequence[Wanted], max_rows: int, options: CsvOptions
 ) -> Iterator[pa.Table]:
     """A column may be wanted twice. Only text heeds the kinds; the rest keeps its type."""
-    names = [name for name, _ in wanted]
+    names = [column.name for column in wanted]
     own = table.select(dict.fromkeys(names))
     parts: Iterator[pa.Table]
     if files := csv_files(table):
         parts = (part for file in files for part in file.stream(wanted))
     elif isinstance(source := own._source, ArrowSource):
-        stored = (part.select(names) for part in source.tables(max_rows))
-        parts = _interpreted(stored, [kind for _, kind in wanted], source.origin, options)
+        readers = _text_readers(wanted, source.origin, options)
+        parts = (_interpreted(part.select(names), readers) for part in source.tables(max_rows))
     else:
         blocks = source.blocks(max(max_rows * source.n_bytes // max(source.n_rows, 1), 1))
         parts = (_as_columns(block.values, own.columns).select(names) for block in blocks)
     return (piece for part in parts for piece in cut(part, max_rows))
 
 
-def _interpreted(
-    parts: Iterable[pa.Table], kinds: Sequence[Kind | None], origin: str, options: CsvOptions
-) -> Iterator[pa.Table]:
-    readers: list[CellReader] = []
-    for part in parts:
-        named = zip(part.column_names, kinds, strict=True)
-        readers = readers or [CellReader(*column, origin, options, ".") for column in named]
-        columns = [
-            reader.read(cells) if kind != Kind.TEXT and is_text(cells.type) else cells
-            for reader, kind, cells in zip(readers, kinds, part.columns, strict=True)
-        ]
-        yield pa.table(columns, part.column_names)
+def _agreed_habits(files: list[CsvShard], names: list[str]) -> dict[str, str | None]:
+    found = {name: {file.habits[name] for file in files} for name in names}
+    return {name: habits.pop() for name, habits in found.items() if len(habits) == 1}
+
+
+def _text_readers(
+    wanted: Sequence[Wanted], origin: str, options: CsvOptions
+) -> dict[int, CellReader]:
+    """By place, for the columns whose text may be numbers or dates."""
+    return {
+        place: CellReader(column, origin, options, column.habit or ".")
+        for place, column in enumerate(wanted)
+        if column.kind != Kind.TEXT
+    }
+
+
+def _interpreted(part: pa.Table, readers: dict[int, CellReader]) -> pa.Table:
+    columns = [
+        readers[place].read(cells) if place in readers and is_text(cells.type) else cells
+        for place, cells in enumerate(part.columns)
+    ]
+    return pa.table(columns, part.column_names)
 
 
 def check_columns(needed: list[str], table: Table) -> None:

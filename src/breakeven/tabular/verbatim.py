@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.columns import numeric_dtype
-from breakeven.data.files.csv.cells import Kind
+from breakeven.data.files.csv.cells import Kind, Wanted
 from breakeven.data.files.csv.notation import without_point_zero
 from breakeven.data.table import Table
 from breakeven.tabular.reading import csv_files, whole
@@ -61,5 +61,5 @@ def _reads_back(cells: pa.Array, arrow_type: pa.DataType) -> bool:
 
 def _written(table: Table, name: str) -> Iterator[pa.Array]:
     for file in csv_files(table):
-        for part in file.stream([(name, Kind.TEXT)]):
+        for part in file.stream([Wanted(name, Kind.TEXT)]):
             yield from part[0].chunks

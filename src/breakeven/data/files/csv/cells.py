@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum
-from typing import NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,18 +23,28 @@ class Kind(StrEnum):
     TEXT = "text"  # as it is written, but for the spaces around it
 
 
-Wanted: TypeAlias = tuple[str, Kind]  # a column, and what to read it as
+class Wanted(NamedTuple):
+    """A column, and what to read it as."""
+
+    name: str
+    kind: Kind | None = None  # Without one, the cells decide.
+    habit: str | None = None  # a `CellReader.habit` from another file, which settles doubts
 
 
 class CellReader:
-    """Reads one column, whole or in parts. What one part settles holds for the later ones."""
+    """Reads one column, whole or in parts. What one part settles holds for the later ones.
+
+    Its `habit` is the column's date format or decimal mark, unless the cells were plain.
+    """
 
     def __init__(
-        self, name: str, kind: Kind | None, origin: str, options: CsvOptions, usual_mark: str | None
+        self, wanted: Wanted, origin: str, options: CsvOptions, usual_mark: str | None
     ) -> None:
-        """Without a `kind`, the cells decide. `usual_mark` is None if either is as likely."""
-        self._kind = kind or (Kind.TEXT if name in options.text else None)
-        self._name, self._origin, self._options = name, origin, options
+        """`usual_mark` is None if either is as likely."""
+        self._name, kind, self._earlier_habit = wanted
+        self.habit: str | None = None
+        self._kind = kind or (Kind.TEXT if self._name in options.text else None)
+        self._origin, self._options = origin, options
         self._usual_mark, self._date_format = usual_mark, options.date_format
         self._first_row = self._next_row = 1
 
@@ -77,8 +87,11 @@ class CellReader:
         is_hexadecimal = pc.any(pc.starts_with(cells[:_GLIMPSE], "0x")).as_py()
         if is_hexadecimal or cells.null_count == len(cells):
             return None
-        takes_points = (self._options.decimal or self._usual_mark) == "."
-        return _cast(cells, [pa.int64(), pa.float64()] if takes_points else [pa.int64()])
+        mark = self._options.decimal or self._usual_mark
+        numbers = _cast(cells, [pa.int64(), pa.float64()] if mark == "." else [pa.int64()])
+        if numbers is not None and mark == ",":
+            self.habit = mark  # A later file's 1.234 is then a whole number too.
+        return numbers
 
     def _kind_of(self, cells: pa.ChunkedArray) -> Kind:
         """That of most rows, or of most different values: "unknown" may fill half a column."""
@@ -114,8 +127,8 @@ class CellReader:
             self._refuse(cells, likeliest, f"numbers{given}")
         mark = marks[0] if len(marks) == 1 else self._decimal_mark(cells)
         digits = pc.replace_substring(pc.replace_substring(cells, OTHER_MARK[mark], ""), mark, ".")
-        if len(marks) == 1:
-            self._usual_mark = mark
+        if len(marks) == 1 or mark == ",":
+            self._usual_mark = self.habit = mark
         return _cast(pc.utf8_ltrim(digits, "+"), [pa.int64(), pa.float64()])
 
     def _decimal_mark(self, cells: pa.ChunkedArray) -> str:
@@ -123,6 +136,8 @@ class CellReader:
         row = pc.index(pc.match_substring_regex(cells, "[.,]"), True).as_py()
         if row < 0:
             return "."
+        if self._usual_mark and self._usual_mark == self._earlier_habit:
+            return self._usual_mark
         mark = "," if "," in cells[row].as_py() else "."
         if mark != self._usual_mark:
             raise ValueError(
@@ -132,6 +147,11 @@ class CellReader:
         return mark
 
     def _dates(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if self._earlier_habit and not self._date_format:
+            times = dates.parse(cells, self._earlier_habit)
+            if times.null_count == cells.null_count:
+                self._date_format = self._earlier_habit
+                return times
         if not self._options.date_format and (iso := _cast(cells, dates.ISO_TYPES)) is not None:
             return iso
         is_date = pc.match_substring_regex(cells, DATE)
@@ -153,7 +173,7 @@ class CellReader:
                     f"{self._cell(cells, row)}, where the day or the month may come first. Pass "
                     f"date_format={first!r} or date_format={other!r}."
                 )
-        self._date_format = None if others else first
+        self._date_format = self.habit = None if others else first
         return whole[first]
 
     def _refuse(self, cells: pa.ChunkedArray, fits: pa.ChunkedArray, expected: str) -> NoReturn:

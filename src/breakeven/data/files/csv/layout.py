@@ -28,7 +28,15 @@ class Layout(NamedTuple):
     width: int  # the cells in a row of data
     places: dict[str, int]  # each column's among those cells
     has_rows: bool
-    decimal: str | None  # None if either mark is as likely
+    shown_mark: str | None  # the decimal mark, if the first rows agree on one
+
+    def usual_mark(self, habit: str | None) -> str | None:
+        """For a column that shows no decimal mark itself. None if either is as likely."""
+        if self.shown_mark:
+            return self.shown_mark
+        if habit:
+            return None if habit == self.delimiter else habit
+        return None if self.delimiter == ";" else "."
 
 
 def find_layout(lines: Lines, options: CsvOptions) -> Layout:
@@ -60,7 +68,7 @@ def find_layout(lines: Lines, options: CsvOptions) -> Layout:
         width,
         _places(header, body, lines.origin),
         has_rows=bool(body) or not lines.is_head_whole,
-        decimal=marks.pop() if len(marks) == 1 else None if delimiter == ";" else ".",
+        shown_mark=marks.pop() if len(marks) == 1 else None,
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from breakeven.data.files.csv.cells import CellReader, Kind, Wanted
+from breakeven.data.files.csv.cells import CellReader, Wanted
 from breakeven.data.files.csv.layout import find_layout
 from breakeven.data.files.csv.lines import LONGEST_LINE, Lines
 from breakeven.data.files.csv.options import CsvOptions
@@ -33,6 +33,7 @@ class CsvShard(FileShard):
         super().__init__(path)
         self._options, self._lines = options, Lines(self.path, self.origin, options)
         self._columns: dict[str, pa.ChunkedArray] = {}
+        self.habits: dict[str, str | None] = {}  # of those columns
         self._quotes_pair = False
         with self.reading():
             self._layout = find_layout(self._lines, options)
@@ -52,19 +53,20 @@ class CsvShard(FileShard):
 
     def stream(self, wanted: Sequence[Wanted]) -> Iterator[pa.Table]:
         """Those columns in bounded memory."""
-        readers = [self._reader(*column) for column in wanted]
-        for part in self._raw_parts([name for name, _ in wanted]):
+        readers = [self._reader(column) for column in wanted]
+        for part in self._raw_parts([column.name for column in wanted]):
             yield _converted(part, readers)
 
     def _read(self, names: Sequence[str]) -> pa.Table:
         if unread := [name for name in names if name not in self._columns]:
             raw = pa.concat_tables(self._raw_parts(unread))
-            table = _converted(raw, [self._reader(name, None) for name in unread])
-            self._columns.update(zip(unread, table.columns, strict=True))
+            readers = [self._reader(Wanted(name)) for name in unread]
+            self._columns.update(zip(unread, _converted(raw, readers).columns, strict=True))
+            self.habits.update(zip(unread, (own.habit for own in readers), strict=True))
         return pa.table({name: self._columns[name] for name in names})
 
-    def _reader(self, name: str, kind: Kind | None) -> CellReader:
-        return CellReader(name, kind, self.origin, self._options, self._layout.decimal)
+    def _reader(self, wanted: Wanted) -> CellReader:
+        return CellReader(wanted, self.origin, self._options, self._layout.usual_mark(wanted.habit))
 
     def _raw_parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Cells as bytes, in at least one part. Every column has a say in which rows there are."""
