@@ -170,7 +170,13 @@ def test_one_odd_row_is_read_as_in_training(ok, family):
 
 @pytest.mark.parametrize(
     "values",
-    [np.float32([0.1, 0.2]), [Decimal("0.35"), Decimal("0.70")], ["N/A", "?"], [7, 8]],
+    [
+        np.float32([0.1, 0.2]),
+        [Decimal("0.35"), Decimal("0.70")],
+        ["N/A", "?"],
+        [7, 8],
+        [2**60, 2**60 + 1],
+    ],
     ids=str,
 )
 def test_any_column_can_be_taken_as_text(ok, values):
@@ -179,6 +185,7 @@ def test_any_column_can_be_taken_as_text(ok, values):
     )
     facts = ok("train x.parquet --target y --text x --model forest -o m.be")
     assert facts["scores"]["accuracy"] == 1 and facts["columns"][0]["kind"] == "text"
+    assert be.load("m.be").predict(be.read("x.parquet")).tolist() == ["05", "12"] * 20
 
 
 @pytest.mark.parametrize("cells", [[1.0, 2.0], [True, False]], ids=str)

@@ -38,7 +38,8 @@ class Dictionary:
         """Null for what the dictionary lacks."""
         if pa.types.is_dictionary(values.type):
             return self.codes(values.dictionary).take(values.indices)
-        if numeric_dtype(values.type) is None:
+        is_long_code = pa.types.is_integer(values.type) and self._has_long_codes
+        if is_long_code or numeric_dtype(values.type) is None:
             return pc.index_in(as_text(values, self._column), self._categories)
         if pa.types.is_decimal(values.type) or values.type == pa.float32():
             values = values.cast(pa.string())  # A category is spelt as its value prints.
@@ -46,6 +47,11 @@ class Dictionary:
         if pc.all(pc.is_null(numbers, nan_is_null=True), min_count=0).as_py():
             return pa.nulls(len(values), pa.int32())
         return pc.index_in(numbers, self._numbers, skip_nulls=True)
+
+    @cached_property
+    def _has_long_codes(self) -> bool:
+        """float64 cannot tell neighbours of 16 digits apart."""
+        return bool(pc.any(pc.match_substring_regex(self._categories, r"^-?\d{16,}$")).as_py())
 
     @cached_property
     def _numbers(self) -> pa.Array:
