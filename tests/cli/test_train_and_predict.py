@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
-from breakeven.data.files.csv import shard
+from breakeven.data.files.csv import parser
 from breakeven.tabular import model as table_model
 from breakeven.tabular import prediction
 from tests.cli.samples import loans
@@ -306,7 +306,7 @@ def test_kept_columns_keep_their_values_and_types(ok):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_predict_streams(ok, monkeypatch, suffix):
     ok(f"train old.csv {PRICES} --set max_iter=2 -o m.be")
-    monkeypatch.setattr(shard, "LONGEST_LINE", 1 << 16)
+    monkeypatch.setattr(parser, "LONGEST_LINE", 1 << 16)
     monkeypatch.setattr(table_model, "_PART_CELLS", 1 << 14)
     predict, held = prediction.Predictor.predict, []
 

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
-from breakeven.data.files.csv import layout, lines, shard
+from breakeven.data.files.csv import layout, lines, parser
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -72,9 +72,11 @@ def saved_somehow(random):
 @pytest.mark.filterwarnings("ignore:Skipped rows")
 @pytest.mark.parametrize("seed", range(120))
 def test_any_mix_of_habits_gives_the_clean_table(read, seed, monkeypatch):
-    monkeypatch.setattr(shard, "LONGEST_LINE", 2000 if seed % 2 else 1 << 20)
+    monkeypatch.setattr(parser, "LONGEST_LINE", 2000 if seed % 2 else 1 << 20)
     table = read(*saved_somehow(np.random.default_rng(seed)))
     assert table.columns == list(FRAME)
+    if seed % 3:
+        assert len(table) == len(FRAME)  # This reads all columns at once.
     for name in ("count", "size, cm", "weight"):
         assert_array_equal(table[name], FRAME[name].to_numpy(), strict=True)
     assert_array_equal(table["day"], FRAME["day"].to_numpy())
@@ -141,6 +143,26 @@ def test_small_files(read, content, options):
 def test_what_cells_mean(read, cells, options, expected):
     table = read("a;b\n" + "".join(f"{cell};x\n" for cell in cells), **options)
     assert table["a"].tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore:Skipped rows")
+@pytest.mark.parametrize("usual", ["12", "2.5"])
+@pytest.mark.parametrize(
+    "late",
+    [
+        *("", " ", "NA", "nan", " NaN", "-", "inf", "-Infinity", "+5", " 7 ", '"8"', ' "8"', "-0"),
+        *("0.1", ".5", "1e400", "0x1F", "1_000", '"1,234"', '"1\n"', "9" * 19, "true", "4 kg", "٣"),
+    ],
+)
+def test_columns_read_together_are_as_each_alone(read, usual, late):
+    def outcome(table, n_columns):
+        try:
+            return repr(table.select(table.columns[:n_columns]).to_numpy()[:, 0].tolist())
+        except ValueError as error:
+            return str(error)
+
+    content = "a,b\n" + f"{usual},1\n" * 250 + f"{late},1\n,\n{usual},1\n"
+    assert outcome(read(content), 2) == outcome(read(content), 1)
 
 
 def test_other_columns_show_the_decimal_mark(read):

@@ -48,7 +48,15 @@ class CellReader:
         self._usual_mark, self._date_format = usual_mark, options.date_format
         self._first_row = self._next_row = 1
 
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether it would read them as Arrow's parser does."""
+        mark = self._options.decimal or self._usual_mark
+        return mark == "." and not self._kind and not self._options.date_format
+
     def read(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
+        if raw.type in (pa.int64(), pa.float64()):
+            return raw
         self._first_row, self._next_row = self._next_row, self._next_row + len(raw)
         cells, kind = self._decoded(raw), self._kind
         if not kind and (given := self._options.date_format):

@@ -20,6 +20,12 @@ NUMBER = {
     r"([eE][-+]?\d+)?|[iI]nf(inity)?)$"
     for mark, other in OTHER_MARK.items()
 }
+_ANY_NUMBER = re.compile("|".join(NUMBER.values()))
+# A column's cells, each followed by a line end.
+_PLAIN_COLUMNS = {
+    pa.int64(): re.compile(r"(?:(?:-?\d+)?\n)*+"),
+    pa.float64(): re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?\n)*+"),
+}
 TRUTH_VALUE = "^(true|false|True|False|TRUE|FALSE)$"
 # $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 12 kg, 850 sq ft: what a person reads as a number.
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
@@ -60,7 +66,14 @@ def all_match(cells: pa.Array, pattern: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return any(re.match(pattern, cell) for pattern in NUMBER.values())
+    return bool(_ANY_NUMBER.match(cell))
+
+
+def plain_type(cells: Iterable[str]) -> pa.DataType | None:
+    """Of a column of numbers that need none of our reading."""
+    column = "\n".join(cells) + "\n"
+    fitting = (own for own, pattern in _PLAIN_COLUMNS.items() if pattern.fullmatch(column))
+    return None if column.isspace() else next(fitting, None)
 
 
 def is_missing(cell: str) -> bool:
@@ -69,6 +82,6 @@ def is_missing(cell: str) -> bool:
 
 def decimal_mark_of(cells: Iterable[str]) -> str | None:
     """The mark that a column of numbers must be using, unless both or neither would do."""
-    present = [cell for cell in cells if not is_missing(cell)]
-    marks = [mark for mark in NUMBER if all(re.match(NUMBER[mark], cell) for cell in present)]
+    present = {*cells}.difference(_MISSING_AMONG_NUMBERS)
+    marks = [mark for mark in NUMBER if all(map(re.compile(NUMBER[mark]).match, present))]
     return marks[0] if len(marks) == 1 else None

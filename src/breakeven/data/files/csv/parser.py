@@ -1,0 +1,156 @@
+"""A file's rows through Arrow's parser, with the checks that it lacks."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from breakeven.data.files.csv.layout import Layout
+from breakeven.data.files.csv.lines import LONGEST_LINE, Lines
+from breakeven.data.files.csv.notation import plain_type
+from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.settings import n_threads
+
+_BLANK = r"^\s*$"
+# Arrow reads dozens of blocks ahead, and needs a line to fit in one.
+_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 4 << 20, 16 << 10
+
+
+class Parser:
+    """Its batches have every column, since each has a say in which rows there are."""
+
+    def __init__(self, path: Path, encoding: str, lines: Lines, layout: Layout) -> None:
+        self._path, self._encoding, self._lines, self._layout = path, encoding, lines, layout
+        usual = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * layout.width)
+        self._block_bytes = min(usual, LONGEST_LINE)
+        self._unnamed = sorted(set(range(1, layout.width)) - {*layout.places.values()})
+        self._quotes_pair = False
+
+    def stream(self) -> Iterator[pa.RecordBatch]:
+        """Cells as bytes, in bounded memory, and on one core."""
+        if not self._layout.has_rows:
+            return
+        n_given = 0
+        for block_bytes in sorted({self._block_bytes, LONGEST_LINE}):
+            n_read = 0
+            try:
+                with pyarrow.csv.open_csv(self._path, *self._options(block_bytes, {})) as reader:
+                    for batch in reader:
+                        n_read += batch.num_rows
+                        if n_read > n_given:
+                            yield batch[n_given - n_read :]
+                            n_given = n_read
+                return
+            except pa.ArrowInvalid:
+                if block_bytes == LONGEST_LINE:
+                    self._check_lines()
+                    raise
+
+    def at_once(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
+        """On all cores, and as numbers for those of the columns that start as plain numbers.
+
+        If one does not go on so, this is `stream`.
+        """
+        heads = list(zip(*(row.cells for row in self._layout.first_rows), strict=True))
+        places = (self._layout.places[name] for name in names)
+        types = {place: plain_type(heads[place]) for place in places}
+        try:
+            table = pyarrow.csv.read_csv(self._path, *self._options(self._block_bytes, types))
+        except pa.ArrowInvalid:
+            return self.stream()
+        batches: list[pa.RecordBatch] = table.to_batches()
+        return batches
+
+    def checked(
+        self, batches: Iterable[pa.RecordBatch], names: Sequence[str]
+    ) -> Iterator[pa.Table]:
+        """Those columns, without the blank rows."""
+        places = [self._layout.places[name] for name in names]
+        n_blank = n_blank_among_data = 0
+        for batch in batches:
+            is_blank = _blank_rows(batch)
+            if not is_blank.all():
+                n_blank_among_data = n_blank + is_blank[: np.flatnonzero(~is_blank)[-1]].sum()
+            n_blank += is_blank.sum()
+            self._check_cells(batch)
+            part = pa.table(batch.select(places).columns, list(names))
+            yield part.filter(~is_blank) if is_blank.any() else part
+        # A lone column's last lines are only the file's end.
+        if count := n_blank if self._layout.width > 1 else n_blank_among_data:
+            message = f"Skipped rows of {self._lines.origin} that have no values: {count:,}."
+            warnings.warn(message, stacklevel=1)
+
+    def _options(
+        self, block_bytes: int, types: Mapping[int, pa.DataType | None]
+    ) -> tuple[Any, ...]:
+        layout = self._layout
+        columns = {str(place): types.get(place) or pa.binary() for place in range(layout.width)}
+        return (
+            pyarrow.csv.ReadOptions(
+                use_threads=n_threads() > 1,
+                block_size=block_bytes,
+                skip_rows=layout.n_lines_above,
+                column_names=list(columns),
+                encoding=self._encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=layout.width > 1,
+                invalid_row_handler=partial(_skip_if_blank, layout.delimiter),
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=columns,
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=layout.width > 1,
+            ),
+        )
+
+    def _check_cells(self, batch: pa.RecordBatch) -> None:
+        """Arrow lets a stray quote swallow the rows after it as one cell."""
+        if not self._quotes_pair and any(map(_has_line_end, batch.columns)):
+            self._check_lines()
+            self._quotes_pair = True
+        for place in self._unnamed:
+            if not _are_blank(batch[place]).all():
+                raise ValueError(
+                    f"Column {place + 1} of {self._lines.origin} has values, and no name in the "
+                    "header."
+                )
+
+    def _check_lines(self) -> None:
+        self._lines.check(self._layout.delimiter, self._layout.n_lines_above, self._layout.width)
+
+
+def _skip_if_blank(delimiter: str, row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.replace(delimiter, "").strip() else "skip"
+
+
+def _blank_rows(batch: pa.RecordBatch) -> HostArray:
+    """Those that may have been missing values: a lone column's empty lines, or only separators."""
+    if batch.num_columns == 1:
+        return batch[0].is_null().to_numpy(zero_copy_only=False)
+    rows = np.arange(batch.num_rows)
+    for column in batch.columns:
+        if not len(rows):
+            break
+        rows = rows[_are_blank(column if len(rows) == len(column) else column.take(rows))]
+    return np.isin(np.arange(batch.num_rows), rows)
+
+
+def _are_blank(cells: pa.Array) -> HostArray:
+    if cells.type != pa.binary():
+        return np.asarray(cells.is_null())
+    return np.asarray(pc.match_substring_regex(cells, _BLANK).fill_null(True))
+
+
+def _has_line_end(column: pa.Array) -> bool:
+    text = bytes(column.buffers()[2] or b"") if column.type == pa.binary() else b""
+    return b"\n" in text or b"\r" in text
