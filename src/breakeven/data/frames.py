@@ -73,9 +73,10 @@ def _spell_interval(interval: Any) -> str:
 def _is_gpu_frame(frame: Any) -> bool:
     if nw.dependencies.is_cudf_dataframe(frame):
         return True
-    if nw.dependencies.is_into_dataframe(frame) or not hasattr(frame, "__len__"):
+    has_columns = hasattr(frame, "__len__") and hasattr(frame, "columns")
+    if not has_columns or nw.dependencies.is_into_dataframe(frame):  # The second test is slow.
         return False
-    names = list(getattr(frame, "columns", ()))
+    names = list(frame.columns)
     return bool(names) and isinstance(names[0], str | int) and is_gpu_array(frame[names[0]])
 
 

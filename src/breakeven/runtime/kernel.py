@@ -65,6 +65,9 @@ def struct_argument(fields: Iterable[GpuArray | int | float]) -> HostArray:
     return np.frombuffer(packed, f"V{len(packed)}")  # Named fields would slow every launch.
 
 
+NO_MATRIX = struct_argument([0] * 5)  # It has no rows or columns.
+
+
 def compile_cubin(program: Program, architecture: int) -> bytes:
     """Machine code for `sm_<architecture>`, from the disk cache if it is there. Needs no GPU."""
     from cupy.cuda import nvrtc

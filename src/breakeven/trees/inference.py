@@ -9,7 +9,7 @@ from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Block, Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div, slices
 from breakeven.runtime.gpu import Gpu
-from breakeven.runtime.kernel import matrix_argument, struct_argument
+from breakeven.runtime.kernel import NO_MATRIX, matrix_argument, struct_argument
 from breakeven.runtime.team import run_team, run_team_aside, team_size
 from breakeven.trees.cost import CACHED_TREE_NODES, least_share
 from breakeven.trees.ensemble import Ensemble
@@ -118,10 +118,10 @@ def _descend(
     sums: Array = None,
     leaves: Array = None,
 ) -> None:
-    sums = memory.xp.empty((len(values), 0), FLOAT64) if sums is None else sums
-    leaves = memory.xp.empty((len(values), 0), np.int32) if leaves is None else leaves
     packed, lookup = pack(ensemble, values.dtype, memory)
     if not isinstance(memory, GpuMemory):
+        sums = np.empty((len(values), 0), FLOAT64) if sums is None else sums
+        leaves = np.empty((len(values), 0), np.int32) if leaves is None else leaves
         shares = n_shares(ensemble, len(values) * len(trees))
         dispatch = run_team if shares < _LEAST_SHARES_TO_RUN_ASIDE else run_team_aside
         arguments = Cells.of(values), packed, lookup, columns, trees.start, trees.stop
@@ -130,7 +130,7 @@ def _descend(
     row_bytes = len(columns) * values.itemsize
     n_threads, tile_bytes = _block_and_tile(ensemble, len(values), row_bytes, memory.gpu)
     places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
-    on_device = memory.send(skipped)
+    optional = memory.send(skipped) if skipped.size else None, sums, leaves
     variant = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
     memory.gpu.kernel(
         "trees/inference", "descend", REAL=values.dtype, WORD=word_type(ensemble), **variant
@@ -140,7 +140,7 @@ def _descend(
         (
             *(matrix_argument(values), struct_argument(packed), struct_argument(lookup)),
             *(places, len(columns), trees.start, trees.stop),
-            *map(matrix_argument, (on_device, sums, leaves)),
+            *(NO_MATRIX if own is None else matrix_argument(own) for own in optional),
         ),
         tile_bytes,
     )
