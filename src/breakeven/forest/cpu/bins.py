@@ -6,7 +6,7 @@ from breakeven.forest import layout
 from breakeven.forest.layout import CODE_BITS, FEW_ROWS, MISSING
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import Integer, compiled_inline
-from breakeven.runtime.simd import load, repeat, store, where
+from breakeven.runtime.simd import load, prefetch, repeat, store, where
 from breakeven.trees.draws import uniform
 
 
@@ -19,6 +19,14 @@ def extent_of(codes: HostArray) -> tuple[Integer, Integer, bool]:
         lowest, above = min(lowest, codes[i]), max(above, shifted)
         least_above = min(least_above, shifted)
     return np.int64(lowest), np.int64(above) - 1, least_above == 0
+
+
+@compiled_inline
+def prefetch_tops(tops: HostArray, codes: HostArray) -> None:
+    """For `draw_threshold` in a small node. Asked for together, the columns' misses overlap."""
+    if len(codes) <= FEW_ROWS:
+        for i in range(len(codes)):
+            prefetch(tops, np.int64(codes[i]))
 
 
 @compiled_inline
@@ -35,6 +43,8 @@ def draw_threshold(
     count = highest - lowest
     while count > 1:
         half = count >> 1
+        prefetch(tops, lowest + (half >> 1))  # The next step reads one of these.
+        prefetch(tops, lowest + half + (half >> 1))
         lowest += where(tops[np.uint64(lowest + half)] <= threshold, half, 0)
         count -= half
     return threshold, lowest

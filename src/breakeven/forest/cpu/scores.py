@@ -39,8 +39,8 @@ def best_cut(
             _add_sums(len(entries), scratch)
         elif n_listed != UNLISTED:
             _add_listed(len(entries), n_listed, n_channels, scratch)
-        elif rules.is_random and n_channels <= _MOST_SCANNED_CHANNELS:
-            _add_to_two_bins(len(entries), n_channels, scratch)
+        elif rules.is_random:
+            _add_to_two_bins(len(entries), rules.first_channel, n_channels, scratch)
         else:
             _add_all(len(entries), scratch)
         if not output:
@@ -65,7 +65,7 @@ def _add_all(n_rows: int, scratch: Scratch) -> None:
 
 
 @compiled_inline
-def _add_to_two_bins(n_rows: int, n_channels: int, scratch: Scratch) -> None:
+def _add_to_two_bins(n_rows: int, first_channel: int, n_channels: int, scratch: Scratch) -> None:
     """In registers: in memory, nearly every add would wait for the last."""
     bins, n_right, weight, right_weight = scratch.bins, 0, 0, 0
     for i in range(n_rows):
@@ -73,7 +73,10 @@ def _add_to_two_bins(n_rows: int, n_channels: int, scratch: Scratch) -> None:
         right_weight += scratch.weights[i] & -np.int64(bins[i])
     scratch.cells[0, COUNT], scratch.cells[1, COUNT] = n_rows - n_right, n_right
     scratch.cells[0, WEIGHT], scratch.cells[1, WEIGHT] = weight - right_weight, right_weight
-    for place in range(n_channels):
+    if n_channels > _MOST_SCANNED_CHANNELS:
+        _add_sums(n_rows, scratch)
+        return
+    for place in range(first_channel, n_channels):
         total = right = 0
         for i in range(n_rows):
             amount = scratch.amounts[i] & -np.int64(scratch.places[i] == place)

@@ -14,6 +14,7 @@ from breakeven.forest.cpu.bins import (
     extent_of,
     first_code,
     highest_in,
+    prefetch_tops,
 )
 from breakeven.forest.cpu.categories import rank_categories, write_set
 from breakeven.forest.cpu.columns import column_in, load_codes, prepare_for_lists
@@ -73,6 +74,9 @@ def search(
         n_listed = (
             load_codes(rules, data, lists, n_gathered, entries, scratch) if at == 0 else UNLISTED
         )
+        if rules.is_random and at == 0 and n_listed == UNLISTED:
+            for i in range(n_gathered):
+                prefetch_tops(data.tops[scratch.columns[i]], scratch.codes[i, : len(entries)])
         if n_listed and _try_column(
             rules, data, spec, key, at, window, entries, n_channels, n_listed, scratch
         ):
