@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
 import time
 from datetime import datetime
 
@@ -293,6 +295,22 @@ def test_a_late_long_line_loses_and_repeats_no_row(read):
     cells = ["x" * 1000] * 9000 + ["y" * (9 << 20), "z"]
     table = read("a,b\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells)))
     assert table["a"].tolist() == list(range(len(cells))) and table["b"].tolist() == cells
+
+
+@pytest.mark.parametrize("n_lines", [0, 300])
+def test_a_header_over_nothing_has_no_rows(read, n_lines):
+    assert read("a,b\n" + "\n" * n_lines).shape == (0, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_process_ends_cleanly_after_a_fault_in_a_large_file(tmp_path, encoding):
+    rows = "1.5,2\n" * 2000 + " \n"
+    (tmp_path / "x.csv").write_text(f"a,b\n{rows}1,2,3\n{rows * 4000}")
+    script = f"import breakeven as be; len(be.read('x.csv', encoding={encoding!r}))"
+    ended = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert ended.returncode == 1 and "has 3 cells" in ended.stderr
 
 
 def test_limits_are_refused_quickly(read):

@@ -27,7 +27,6 @@ class Layout(NamedTuple):
     n_lines_above: int  # the data: titles and the header
     width: int  # the cells in a row of data
     places: dict[str, int]  # each column's among those cells
-    first_rows: list[Row]
     has_rows: bool
     shown_mark: str | None  # the decimal mark, if the first rows agree on one
 
@@ -68,7 +67,6 @@ def find_layout(lines: Lines, options: CsvOptions) -> Layout:
         header.last_line,
         width,
         _places(header, body, lines.origin),
-        first_rows=[row for row in body if len(row.cells) == width],
         has_rows=bool(body) or not lines.is_head_whole,
         shown_mark=marks.pop() if len(marks) == 1 else None,
     )

@@ -1,9 +1,17 @@
-"""A file's rows through Arrow's parser, with the checks that it lacks."""
+"""A file's rows through Arrow's parser, with the checks that it lacks.
 
+Arrow's threads go on reading ahead after an error. If they then call Python, to decode or to judge
+a row, the process hangs or aborts as it exits. So they are given no Python to call.
+"""
+
+import codecs
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from shutil import copyfileobj
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -34,38 +42,24 @@ class Parser:
 
     def stream(self) -> Iterator[pa.RecordBatch]:
         """Cells as bytes, in bounded memory, and on one core."""
-        if not self._layout.has_rows:
-            return
-        n_given = 0
-        for block_bytes in sorted({self._block_bytes, LONGEST_LINE}):
-            n_read = 0
-            try:
-                with pyarrow.csv.open_csv(self._path, *self._options(block_bytes, {})) as reader:
-                    for batch in reader:
-                        n_read += batch.num_rows
-                        if n_read > n_given:
-                            yield batch[n_given - n_read :]
-                            n_given = n_read
-                return
-            except pa.ArrowInvalid:
-                if block_bytes == LONGEST_LINE:
-                    self._check_lines()
-                    raise
+        if self._layout.has_rows:
+            with self._in_utf8() as path:
+                yield from self._stream(path)
 
-    def at_once(self, names: Sequence[str]) -> Iterable[pa.RecordBatch]:
+    def at_once(self, names: Sequence[str]) -> list[pa.RecordBatch]:
         """On all cores, and as numbers for those of the columns that start as plain numbers.
 
-        If one does not go on so, this is `stream`.
+        If one does not go on so, or a row is amiss, this is `stream`.
         """
-        heads = list(zip(*(row.cells for row in self._layout.first_rows), strict=True))
-        places = (self._layout.places[name] for name in names)
-        types = {place: plain_type(heads[place]) for place in places}
-        try:
-            table = pyarrow.csv.read_csv(self._path, *self._options(self._block_bytes, types))
-        except pa.ArrowInvalid:
-            return self.stream()
-        batches: list[pa.RecordBatch] = table.to_batches()
-        return batches
+        if not self._layout.has_rows:
+            return []
+        reading, parsing, converting = self._options(self._block_bytes, self._plain_types(names))
+        reading.use_threads = n_threads() > 1
+        with self._in_utf8() as path:
+            try:
+                return list(pyarrow.csv.read_csv(path, reading, parsing, converting).to_batches())
+            except pa.ArrowInvalid:
+                return list(self._stream(path))
 
     def checked(
         self, batches: Iterable[pa.RecordBatch], names: Sequence[str]
@@ -86,6 +80,43 @@ class Parser:
             message = f"Skipped rows of {self._lines.origin} that have no values: {count:,}."
             warnings.warn(message, stacklevel=1)
 
+    def _stream(self, path: Path) -> Iterator[pa.RecordBatch]:
+        n_given = 0
+        for block_bytes in sorted({self._block_bytes, LONGEST_LINE}):
+            reading, parsing, converting = self._options(block_bytes, {})
+            parsing.invalid_row_handler = partial(_skip_if_blank, self._layout.delimiter)
+            n_read = 0
+            try:
+                with pyarrow.csv.open_csv(path, reading, parsing, converting) as reader:
+                    for batch in reader:
+                        n_read += batch.num_rows
+                        if n_read > n_given:
+                            yield batch[n_given - n_read :]
+                            n_given = n_read
+                return
+            except pa.ArrowInvalid:
+                if block_bytes == LONGEST_LINE:
+                    self._check_lines()
+                    raise
+
+    @contextmanager
+    def _in_utf8(self) -> Iterator[Path]:
+        if codecs.lookup(self._encoding).name == "utf-8":
+            yield self._path
+            return
+        with NamedTemporaryFile() as copy, pa.input_stream(self._path) as file:
+            copyfileobj(pa.transcoding_input_stream(file, self._encoding, "utf-8"), copy)
+            copy.flush()
+            yield Path(copy.name)
+
+    def _plain_types(self, names: Sequence[str]) -> dict[int, pa.DataType | None]:
+        layout = self._layout
+        head = self._lines.head(layout.delimiter)
+        body = (row.cells for row in head if row.line > layout.n_lines_above)
+        rows = [cells for cells in body if len(cells) == layout.width]
+        places = (layout.places[name] for name in names)
+        return {place: plain_type([cells[place] for cells in rows]) for place in places}
+
     def _options(
         self, block_bytes: int, types: Mapping[int, pa.DataType | None]
     ) -> tuple[Any, ...]:
@@ -93,17 +124,15 @@ class Parser:
         columns = {str(place): types.get(place) or pa.binary() for place in range(layout.width)}
         return (
             pyarrow.csv.ReadOptions(
-                use_threads=n_threads() > 1,
+                use_threads=False,
                 block_size=block_bytes,
                 skip_rows=layout.n_lines_above,
                 column_names=list(columns),
-                encoding=self._encoding,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=layout.width > 1,
-                invalid_row_handler=partial(_skip_if_blank, layout.delimiter),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=columns,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
@@ -68,11 +69,12 @@ class CsvShard(FileShard):
     def _raw_columns(self, names: Sequence[str], readers: list[CellReader]) -> pa.Table:
         """Cells as bytes, or as numbers where they are plain."""
         # Reading at once holds the other columns too.
-        if 2 * len(names) <= self._layout.width or not self._layout.first_rows:
-            return pa.concat_tables(self._raw_parts(names))
-        plain = [name for name, own in zip(names, readers, strict=True) if own.takes_plain_numbers]
-        with self.reading():
-            return pa.concat_tables(self._parser.checked(self._parser.at_once(plain), names))
+        if 2 * len(names) > self._layout.width:
+            plain = compress(names, (reader.takes_plain_numbers for reader in readers))
+            with self.reading():
+                if batches := self._parser.at_once(list(plain)):
+                    return pa.concat_tables(self._parser.checked(batches, names))
+        return pa.concat_tables(self._raw_parts(names))
 
 
 def _converted(raw: pa.Table, readers: list[CellReader]) -> pa.Table:
