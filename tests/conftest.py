@@ -132,19 +132,32 @@ def auto_picks_the_gpu(monkeypatch):
 
 
 @pytest.fixture
-def ctrl_c():
+def ctrl_c(monkeypatch):
     """A block that is interrupted after half a second, and must end within one more."""
+    timers, report, press = [], sys.unraisablehook, [threading.get_ident(), signal.SIGINT]
+
+    def press_after(seconds):
+        timers.append(timer := threading.Timer(seconds, signal.pthread_kill, press))
+        timer.start()
+
+    def press_again(ignored):
+        """Python drops an interrupt that lands in a finalizer."""
+        if ignored.exc_type is KeyboardInterrupt:
+            press_after(0.02)
+        else:
+            report(ignored)
+
+    monkeypatch.setattr(sys, "unraisablehook", press_again)
 
     @contextmanager
     def interrupted():
-        timer = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
         started = time.perf_counter()
-        timer.start()
+        press_after(0.5)
         with pytest.raises(KeyboardInterrupt):
             try:
                 yield
             finally:
-                timer.cancel()
+                timers[-1].cancel()
         assert time.perf_counter() - started < 1.5
 
     return interrupted

@@ -156,7 +156,10 @@ ENDLESS = {
     "boosting": (be.HistGradientBoostingRegressor(max_iter=1), {"max_iter": 10**6}),
     "forest": (be.RandomForestRegressor(2, max_depth=4), {"n_estimators": 10**5}),
     "svm": (be.SVR(max_iter=10**4), {"max_iter": -1, "C": 1e9, "gamma": 1e-3}),
-    "search": (be.GridSearchCV(be.SVR(), {"C": [1e-3]}), {"param_grid": {"gamma": range(1, 200)}}),
+    "search": (
+        be.GridSearchCV(be.SVR(), {"gamma": [1, 199]}),
+        {"param_grid": {"gamma": range(1, 200)}},
+    ),
 }
 
 
@@ -169,9 +172,11 @@ def test_ctrl_c_frees_the_workers(client, ctrl_c, name):
         return sum(isinstance(found, shift.Run) for found in gc.get_objects())
 
     with on_all(client):
-        model = clone(ENDLESS[name][0]).fit(FILLED, Y).set_params(**ENDLESS[name][1])
+        data = da.from_array(FILLED, 750) + 1, da.from_array(Y, 900)
+        # A worker cannot stop while it compiles, so the first fit takes the same path.
+        model = clone(ENDLESS[name][0]).fit(*data).set_params(**ENDLESS[name][1])
         with ctrl_c():
-            model.fit(da.from_array(FILLED, 750) + 1, da.from_array(Y, 900))
+            model.fit(*data)
     wait_until(lambda: not any(client.run(n_seats).values()))
     wait_until(lambda: not any(client.run(count_runs).values()))
     wait_until(lambda: not any(client.has_what().values()))
