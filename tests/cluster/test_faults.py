@@ -1,5 +1,6 @@
 """Workers that die, input that is lost, and fits that are abandoned."""
 
+import gc
 import os
 import signal
 import threading
@@ -28,7 +29,8 @@ def nannied():
 
 @pytest.fixture
 def client(nannied):
-    """A worker that was killed is back."""
+    """A worker that was killed is back, and no earlier test's traceback still holds its input."""
+    gc.collect()
     nannied.wait_for_workers(2, 60)
     return nannied
 
@@ -167,8 +169,6 @@ ENDLESS = {
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_frees_the_workers(client, ctrl_c, name):
     def count_runs():
-        import gc
-
         return sum(isinstance(found, shift.Run) for found in gc.get_objects())
 
     with on_all(client):
