@@ -6,6 +6,7 @@ from typing import Any
 
 from joblib import Parallel, delayed
 from joblib.externals.loky import get_reusable_executor
+from sklearn.base import is_regressor
 
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
@@ -36,7 +37,8 @@ def compile_all(devices: list[str]) -> None:
 def exercise(family: str, device: str) -> None:
     with config(device=device, progress=False), warnings.catch_warnings(action="ignore"):
         for dtype, (n_rows, model) in product((FLOAT32, FLOAT64), _calls(family, device)):
-            X, y = made_up(n_rows, 80 if family == "PCA" else 20, 2, dtype)
+            n_classes = 0 if is_regressor(model) else 2
+            X, y = made_up(n_rows, 80 if family == "PCA" else 20, n_classes, dtype)
             model.fit(X, y)
             (model.transform if family == "PCA" else model.predict)(X[:200])
 
@@ -60,7 +62,7 @@ def _calls(family: str, device: str) -> list[tuple[int, Any]]:
             return [
                 (4000, RandomForestClassifier(1)),
                 (300, ExtraTreesClassifier(1, max_leaf_nodes=4)),
-                (300, RandomForestRegressor(1, oob_score=True)),
+                (4000, RandomForestRegressor(1, oob_score=True)),  # a tree too large to be cached
             ]
         case "SVMs":
             sizes = (60, 300, *(LARGE_SVM_ROWS if device != "cpu" else ()))

@@ -132,6 +132,7 @@ def _descend(
     places = packed.columns if columns is ensemble.used_columns else memory.send(columns)
     optional = memory.send(skipped) if skipped.size else None, sums, leaves
     variant = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
+    variant["LARGE_TREES"] = int(_has_large_trees(ensemble))
     memory.gpu.kernel(
         "trees/inference", "descend", REAL=values.dtype, WORD=word_type(ensemble), **variant
     )(
@@ -146,9 +147,13 @@ def _descend(
     )
 
 
+def _has_large_trees(ensemble: Ensemble) -> bool:
+    return ensemble.most_nodes > CACHED_TREE_NODES
+
+
 def _block_and_tile(ensemble: Ensemble, n_rows: int, row_bytes: int, gpu: Gpu) -> tuple[int, int]:
     """A block's threads, and the shared memory for its rows: none, if they are too wide."""
-    shapes = [_SHAPE_FOR_LARGE_TREES] * (ensemble.most_nodes > CACHED_TREE_NODES) + [*_SHAPES]
+    shapes = [_SHAPE_FOR_LARGE_TREES] * _has_large_trees(ensemble) + [*_SHAPES]
     fitting = [size for size, count in shapes if size * count * row_bytes <= gpu.card.shared_bytes]
     if not fitting:
         return _SHAPES[-1][0], 0

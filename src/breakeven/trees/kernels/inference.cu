@@ -1,5 +1,5 @@
-// Rows down trees, a thread a row. Macros: REAL, WORD, HAS_SETS, and STAGED: whether a block's
-// rows fit in shared memory, where they lie as [column][row] so that no two lanes share a bank.
+// Rows down trees, a thread a row. Macros: REAL, WORD, HAS_SETS, LARGE_TREES and STAGED: whether a
+// block's rows fit in shared memory, as [column][row] so that no two lanes share a bank.
 
 constexpr int MISSING_LEFT = 1, CATEGORICAL = 2, FLAG_BITS = 2;
 
@@ -41,6 +41,13 @@ struct Input {
   }
 };
 
+__device__ bool are_leaves(const Node (&nodes)[AT_ONCE]) {
+  WORD all = -1;
+#pragma unroll
+  for (const Node& node : nodes) all &= node.word;
+  return all < 0;
+}
+
 // Adds the leaves' values to `sums`, or notes the leaves. One of the two has no columns.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)
     descend(Matrix<const REAL> values, Trees trees, Lookup lookup, const int64* columns,
@@ -70,7 +77,9 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS)
 
   const bool has_one_output = sums.n_columns == 1;
   const int link_shift = trees.link_shift;
-  const WORD test_mask = (WORD(1) << link_shift) - 1;
+  const WORD place_mask = (WORD(1) << link_shift) - (1 << FLAG_BITS);
+  const char* own_tile = reinterpret_cast<const char*>(tile + threadIdx.x);
+  const int tile_step = pitch * sizeof(REAL) >> FLAG_BITS;
   float64 total = has_one_output ? sums(row, 0) : 0;
   for (int first = first_tree; first < last_tree; first += AT_ONCE) {
     int roots[AT_ONCE], at[AT_ONCE];
@@ -80,22 +89,31 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS)
       at[i] = roots[i] = trees.roots[lesser<int>(first + i, last_tree - 1)];
       nodes[i] = trees.nodes[at[i]];
     }
-    for (bool has_moved = true; has_moved;) {
-      has_moved = false;
+    // The integer units limit this loop, so it has no branch or shift that it can do without.
+    while (!are_leaves(nodes)) {
 #pragma unroll
       for (int i = 0; i < AT_ONCE; i++) {
         const Node node = nodes[i];
-        if (node.word < 0) continue;
-        const int place = (node.word & test_mask) >> FLAG_BITS;
-        const REAL value = STAGED ? tile[place * pitch + threadIdx.x] : input(row, place);
-        bool goes_left = (value <= node.threshold) | ((value != value) & node.word & MISSING_LEFT);
-        if (HAS_SETS && node.word & CATEGORICAL && value == value) {
+        const WORD test = greater<WORD>(node.word, 0);  // A leaf reads column 0, and stays.
+        const int place = test & place_mask;
+        const REAL value = STAGED ? *reinterpret_cast<const REAL*>(own_tile + place * tile_step)
+                           : node.word < 0 ? 0
+                                           : input(row, place >> FLAG_BITS);
+        bool goes_left = value <= node.threshold || (value != value && (test & MISSING_LEFT));
+        if (HAS_SETS && test & CATEGORICAL && value == value) {
           const int index = value;
           goes_left = trees.set_words[trees.set_starts[at[i]] + index / 32] >> index % 32 & 1;
         }
-        at[i] = roots[i] + (node.word >> link_shift) + !goes_left;
-        nodes[i] = trees.nodes[at[i]], has_moved = true;
+        // Reading a leaf again is cheaper than a branch only while the tree is in the cache.
+        if (LARGE_TREES && node.word < 0) continue;
+        if (node.word >= 0) at[i] = roots[i] + int(test >> link_shift) + !goes_left;
+        nodes[i] = trees.nodes[at[i]];
       }
+    }
+    if (has_one_output && !skipped.n_rows && first + AT_ONCE <= last_tree) {
+#pragma unroll
+      for (const Node& leaf : nodes) total += trees.values[~leaf.word].value;
+      continue;
     }
 #pragma unroll
     for (int i = 0; i < AT_ONCE; i++) {
