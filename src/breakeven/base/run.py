@@ -46,6 +46,8 @@ class Run:
         self._gpu, self._phases = gpu, phases
         self.peers = ALONE  # On a cluster, the workers that have the other rows.
         self.memory: Memory = HostMemory() if gpu is None else GpuMemory(gpu)
+        if gpu and gpu.is_warm:  # The planner has just asked the driver, which is slow to answer.
+            self.memory.capacity = int(planned.capacity)
         self.machine = planned._replace(capacity=self.memory.capacity)
         self._elsewhere: list[GpuMemory] = []
         self.source = self.within_reach(source)
