@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from breakeven.data.inputs import as_source
@@ -9,7 +10,7 @@ from breakeven.trees.binning import Bins, Encoder, empty_codes
 
 
 def bins_of(X, most_bins):
-    return Bins.find(as_source(X), HostMemory(), np.arange(len(X)), most_bins, {}, {})
+    return Bins.find(as_source(X), HostMemory(), np.arange(X.shape[0]), most_bins, {}, {})
 
 
 def sizes_of(column, most_bins):
@@ -47,3 +48,15 @@ def test_a_frequent_value_takes_one_bin_only():
     column = np.r_[np.zeros(90_000), np.random.default_rng(0).normal(size=9900)]
     *light, heavy = np.sort(sizes_of(column, 100))
     assert (heavy, len(light)) == (90_000, 99) and max(light) < 160
+
+
+@pytest.mark.parametrize("most_bins", [5, 255])
+def test_sparse_columns_of_any_variety_get_the_dense_edges(most_bins):
+    random = np.random.default_rng(0)
+    X = random.integers(np.arange(1, 100), size=(2000, 99)) - 20.0
+    X[random.random(X.shape) < np.resize([0, 0.6], 99)] = 0
+    X[:3, ::3] = [[np.nan], [np.inf], [-np.inf]]
+    sparse, dense = bins_of(scipy.sparse.csr_array(X), most_bins), bins_of(X, most_bins)
+    assert_array_equal(sparse.counts, dense.counts)
+    assert_array_equal(sparse.edges, dense.edges[:, : sparse.edges.shape[1]])
+    assert_array_equal(sparse.is_exact, dense.is_exact)

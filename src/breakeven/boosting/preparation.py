@@ -15,6 +15,7 @@ from breakeven.boosting.problem import Problem
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
+from breakeven.data.turning import by_column
 from breakeven.runtime.arrays import FLOAT64, Array, HostArray
 from breakeven.runtime.progress import progress
 from breakeven.trees.binning import Bins, Encoder, empty_codes
@@ -135,7 +136,7 @@ def _list_codes(
             _add_past(past, block.values, memory, raw[:, block.rows], np.arange(used.n_columns))
     codes = stored_codes(matrix, bins.edges, bins.dtype)
     by_row = scipy.sparse.csr_array((codes, matrix.indices, matrix.indptr), matrix.shape)
-    return SparseCodes(by_row, by_row.tocsc(), codes_of_zero(bins.edges))
+    return SparseCodes(by_row, by_column(by_row, codes), codes_of_zero(bins.edges))
 
 
 def _add_past(past: Ensemble, values: Array, memory: Memory, raw: Array, places: HostArray) -> None:

@@ -64,5 +64,16 @@ class MatrixSource(Source):
 
     def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         for rows in slices(self.n_rows, max_bytes * self.n_rows // max(self.n_bytes, 1)):
-            values = self.values[rows if self.rows is None else self.rows[rows]]
+            if self.is_sparse and self.rows is None:
+                values = _sparse_rows(self.values, rows)
+            else:
+                values = self.values[rows if self.rows is None else self.rows[rows]]
             yield Block(values if self.columns is None else values[:, self.columns], rows.start)
+
+
+def _sparse_rows(matrix: Any, rows: slice) -> Any:
+    """SciPy's slice would test each value's column, twice."""
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    stored = slice(starts[0], starts[-1])
+    parts = matrix.data[stored], matrix.indices[stored], starts - starts[0]
+    return scipy.sparse.csr_array(parts, (len(starts) - 1, matrix.shape[1]))

@@ -19,7 +19,7 @@ _ROUNDED_EDGE = Operation("rounding bin edges", shared=3.4e-8, serial=5.3e-9)
 _BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Limit.MEMORY)
 _RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)
 _CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Limit.MEMORY)
-_TURNED_VALUE = Operation("listing sparse values by column", serial=1.5e-8)
+_TURNED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, serial=1.5e-9)
 _ABSENT_CELL = Operation("coding absent cells", shared=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
@@ -66,7 +66,7 @@ def binning(data: DataProfile, machine: Machine, most_bins: int, is_listed: bool
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
         _SAMPLED_CELL(n_sorted, threads),
-        _TURNED_VALUE(sample.n_stored * data.is_sparse),
+        _TURNED_VALUE(sample.n_stored * data.is_sparse, threads),
         _EDGE(n_edges * machine.share, threads),
         *sharing,
     ]
@@ -82,7 +82,7 @@ def binning(data: DataProfile, machine: Machine, most_bins: int, is_listed: bool
         _PREPARED_ROW(data.n_rows),
         _ROUNDED_EDGE(n_edges, n_edges / _LEAST_SHARE_CELLS),
         cell(n_searched, n_searched / _LEAST_SHARE_CELLS),
-        _TURNED_VALUE(data.n_stored * is_listed),
+        _TURNED_VALUE(data.n_stored * is_listed, data.n_stored / _LEAST_SHARE_CELLS),
         _ABSENT_CELL((data.n_cells - n_searched) * (not is_listed)),
     ]
     return {"find bins": finding, "load and bin": encoding}

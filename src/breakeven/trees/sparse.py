@@ -4,31 +4,31 @@ from typing import Any
 
 import numpy as np
 
+from breakeven.data.turning import LEAST_SHARE_VALUES, by_column
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.edges import Cuts, collapse_ties, share_bins
 
-_LEAST_SHARE_VALUES = 1 << 16
-_MOST_INSERTED = 48  # values in a column that is sorted without a call to NumPy
+_MOST_TALLIED = 48  # distinct values in a column that needs no call to NumPy's sort
 
 
 def find_sparse_cuts(matrix: Any, rows: HostArray, real: np.dtype[Any], most_bins: int) -> Cuts:
     """The tables are only as wide as the most varied column needs."""
-    sample = (matrix if len(rows) == matrix.shape[0] else matrix[rows]).tocsc()
+    sample = matrix if len(rows) == matrix.shape[0] else matrix[rows]
+    sample = by_column(sample, sample.data.astype(real, copy=False))
     n_absent = len(rows) - np.diff(sample.indptr).astype(np.int64)
     # One more value in each column stands for its absent cells. NaN is not counted.
     stand_ins = np.where(n_absent, 0, np.nan)
-    values = np.insert(sample.data.astype(real, copy=False), sample.indptr[:-1], stand_ins)
+    values = np.insert(sample.data, sample.indptr[:-1], stand_ins)
     starts = sample.indptr + np.arange(len(n_absent) + 1)
     counts, n_distinct = np.empty(len(values), np.int64), np.empty_like(n_absent)
-    size = team_size(len(values), _LEAST_SHARE_VALUES)
-    run_team(size, _sort_long_columns, values, starts)
-    run_team(size, _count_values, values, starts, n_absent, counts, n_distinct)
+    size = team_size(len(values), LEAST_SHARE_VALUES)
+    run_team(size, _count_values, values, starts, counts, n_distinct)
 
     width = 1 << (int(np.clip(n_distinct.max(), 2, most_bins)) - 1).bit_length()
     edges, tops = np.full((2, len(n_absent), width), np.inf)
-    run_team(size, _cut, values, counts, starts, n_distinct, most_bins, edges, tops)
+    run_team(size, _cut, values, counts, starts, n_distinct, n_absent, most_bins, edges, tops)
     return Cuts(edges, tops, (n_distinct <= most_bins) & (len(rows) == matrix.shape[0]))
 
 
@@ -39,7 +39,7 @@ def codes_of_zero(edges: HostArray) -> HostArray:
 def stored_codes(matrix: Any, edges: HostArray, dtype: np.dtype[Any]) -> HostArray:
     """For each stored value of a CSR matrix."""
     codes, values = np.empty(matrix.nnz, dtype), matrix.data.astype(np.float64, copy=False)
-    size = team_size(len(codes), _LEAST_SHARE_VALUES)
+    size = team_size(len(codes), LEAST_SHARE_VALUES)
     run_team(size, _encode, values, matrix.indices, edges, np.iinfo(dtype).max, codes)
     return codes
 
@@ -50,35 +50,54 @@ def write_dense_codes(matrix: Any, edges: HostArray, codes: HostArray, first_row
     zeros = np.zeros((n_stripes, width), codes.dtype)
     zeros.flat[: len(edges)] = codes_of_zero(edges)
     stored = matrix.indptr, matrix.indices, stored_codes(matrix, edges, codes.dtype)
-    size = team_size(matrix.shape[0] * zeros.size, _LEAST_SHARE_VALUES << 4)
+    size = team_size(matrix.shape[0] * zeros.size, LEAST_SHARE_VALUES << 4)
     run_team(size, _spread, *stored, zeros, codes, first_row)
 
 
-def _sort_long_columns(member: Member, values: HostArray, starts: HostArray) -> None:
-    long = np.flatnonzero(np.diff(starts) > _MOST_INSERTED)[member.rank :: member.size]
-    for start, stop in zip(starts[long].tolist(), starts[long + 1].tolist(), strict=True):
+def _count_values(
+    member: Member, values: HostArray, starts: HostArray, counts: HostArray, n_distinct: HostArray
+) -> None:
+    """Leaves each column's distinct values at its front, ascending."""
+    own = np.arange(member.rank, len(n_distinct), member.size)
+    _tally_few(own, values, starts, counts, n_distinct)
+    varied = own[n_distinct[own] > _MOST_TALLIED]
+    for start, stop in zip(starts[varied].tolist(), starts[varied + 1].tolist(), strict=True):
         values[start:stop].sort()
+    _collapse(varied, values, starts, counts, n_distinct)
 
 
 @compiled
-def _count_values(
-    member: Member,
-    values: HostArray,
-    starts: HostArray,
-    n_absent: HostArray,
-    counts: HostArray,
-    n_distinct: HostArray,
+def _tally_few(
+    columns: HostArray, values: HostArray, starts: HostArray, counts: HostArray, n_found: HostArray
 ) -> None:
-    for column in range(member.rank, len(n_absent), member.size):
-        own, own_counts = values[starts[column] : starts[column + 1]], counts[starts[column] :]
-        for done in range(1, len(own) if len(own) <= _MOST_INSERTED else 0):
-            at, value = done, own[done]
-            while at and value == value and not own[at - 1] <= value:
-                own[at], at = own[at - 1], at - 1
-            own[at] = value
-        n_distinct[column] = collapse_ties(own, own_counts)
-        for at in range(n_distinct[column] if n_absent[column] else 0):
-            own_counts[at] += (own[at] == 0) * (n_absent[column] - 1)
+    """Gives up on a column once it has over `_MOST_TALLIED` values, and leaves it as it was."""
+    found = np.empty(_MOST_TALLIED + 1, values.dtype)
+    for column in columns:
+        own, tally, size = values[starts[column] : starts[column + 1]], counts[starts[column] :], 0
+        for value in own:
+            at = 0
+            while at < size and found[at] < value:
+                at += 1
+            if at < size and found[at] == value:
+                tally[at] += 1
+            elif not np.isnan(value):
+                for later in range(size, at, -1):
+                    found[later], tally[later] = found[later - 1], tally[later - 1]
+                found[at], tally[at], size = value + 0.0, 1, size + 1  # Adding turns -0 into 0.
+                if size > _MOST_TALLIED:
+                    break
+        n_found[column] = size
+        for at in range(size if size <= _MOST_TALLIED else 0):
+            own[at] = found[at]
+
+
+@compiled
+def _collapse(
+    columns: HostArray, values: HostArray, starts: HostArray, counts: HostArray, n_found: HostArray
+) -> None:
+    for column in columns:
+        own = values[starts[column] : starts[column + 1]]
+        n_found[column] = collapse_ties(own, counts[starts[column] :])
 
 
 @compiled
@@ -88,12 +107,15 @@ def _cut(
     counts: HostArray,
     starts: HostArray,
     n_distinct: HostArray,
+    n_absent: HostArray,
     most_bins: int,
     edges: HostArray,
     tops: HostArray,
 ) -> None:
     for column in range(member.rank, len(edges), member.size):
         start, stop = starts[column], starts[column] + n_distinct[column]
+        for at in range(start, stop if n_absent[column] else start):
+            counts[at] += (values[at] == 0) * (n_absent[column] - 1)
         own_edges = edges[column, : min(most_bins, edges.shape[1]) - 1]
         share_bins(values[start:stop], counts[start:stop], own_edges, tops[column])
 
