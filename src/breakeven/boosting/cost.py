@@ -6,7 +6,7 @@ from typing import NamedTuple
 from breakeven.boosting.cpu.engine import LEAST_SHARE_CELLS, LEAST_TEAM_TO_FORESEE
 from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE
 from breakeven.boosting.layout import GROUP, N_BINS
-from breakeven.boosting.sizing import MOST_HISTOGRAM_BYTES
+from breakeven.boosting.sizing import GPU_ALLOWANCE, MOST_HISTOGRAM_BYTES
 from breakeven.planner import traffic
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Limit, Operation, Work
@@ -83,7 +83,8 @@ def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
     else:
         n_waves = n_rounds * max(n_outputs // team, 1)
         n_steps = n_waves * (n_leaves if team < LEAST_TEAM_TO_FORESEE else 2 * depth)
-    histogram_bytes = min(3 * 16 * n_bins * n_leaves * n_outputs, MOST_HISTOGRAM_BYTES)
+    most_bytes = MOST_HISTOGRAM_BYTES * (GPU_ALLOWANCE if machine.is_gpu else 1)
+    histogram_bytes = min(3 * 16 * n_bins * n_leaves * n_outputs, most_bytes)
     growth = [
         _ENGINE(1),
         _SUMMED_CELL(n_drawn * width * (1 + _SUMMED_SHARE * depth), team),

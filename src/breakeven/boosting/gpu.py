@@ -9,16 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from breakeven.boosting.launches import GROWN, THREADS, UNPLANTED, Launches, Wave
-from breakeven.boosting.layout import (
-    FINISHED,
-    Data,
-    Rules,
-)
-from breakeven.boosting.sizing import (
-    FORESIGHT,
-    make_room,
-    widest_wave,
-)
+from breakeven.boosting.layout import FINISHED, Data, Rules
+from breakeven.boosting.sizing import FORESIGHT, GPU_ALLOWANCE, make_room, widest_wave
 from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import GpuArray, HostArray, ceil_div
 from breakeven.runtime.crowd import standing_aside
@@ -28,8 +20,8 @@ _WARP, _PLAN_THREADS, _MOST_LAPS_A_LOOK = 32, 512, 48
 
 class GpuEngine(Launches):
     def __init__(self, rules: Rules, data: Data, raw: GpuArray, memory: Memory) -> None:
-        wave = widest_wave(rules, memory.capacity)
-        room = make_room(rules, data.codes.shape[2], wave, FORESIGHT, memory.capacity)
+        wave, width = widest_wave(rules, memory.capacity), data.codes.shape[2]
+        room = make_room(rules, width, wave, FORESIGHT, memory.capacity, allowance=GPU_ALLOWANCE)
         super().__init__(rules, room, wave, data, raw, memory)
         self._lap: Callable[[], None] | None = None
         self._laps_a_wave = 1.0

@@ -68,6 +68,7 @@ class Launches:
         self._refits = Kind(rules.loss).refits_leaves
         self._room, self._wave = room, wave
         self.state = make_state(rules, self._room, wave, raw, self._empty)
+        self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
         draws_all = rules.row_share == 1 and not data.is_held_out.any()
         n_selections = 2 * rules.most_leaves * self._refits
         self._desk = _Desk(

@@ -22,6 +22,8 @@ MOST_FRESH = _MOST_WAVE = 256
 FORESIGHT = 0.5  # as in `Room`. More wastes as much work as it saves in steps.
 _MOST_EXPANSIONS_A_SPLIT = 3
 MOST_HISTOGRAM_BYTES = 1 << 30
+# A node without its parent's histogram is summed anew. Only on the CPU can fresh memory cost more.
+GPU_ALLOWANCE = 4
 _INT32, _INT64, _BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.bool_)
 
 
@@ -40,13 +42,15 @@ def make_room(
     foresight: float,
     spare: int,
     n_groups: int | None = None,
+    allowance: int = 1,
 ) -> Room:
     """For `n_trees` that grow at once, on a device with `spare` bytes.
 
     `n_groups` is the size of a histogram that does not have every bin of every column.
     """
     n_groups = n_groups or ceil_div(rules.n_columns, GROUP)
-    affordable = min(MOST_HISTOGRAM_BYTES, spare // 8) // (n_trees * n_groups * GROUP_WORDS * 8)
+    most_bytes = min(allowance * MOST_HISTOGRAM_BYTES, spare // 8)
+    affordable = most_bytes // (n_trees * n_groups * GROUP_WORDS * 8)
     n_expansions = (rules.most_leaves - 1) * (_MOST_EXPANSIONS_A_SPLIT if foresight else 1)
     n_fresh = 2 * max(1, min(int(rules.most_leaves * foresight), MOST_FRESH // 2, affordable // 4))
     if n_expansions < affordable:

@@ -67,8 +67,9 @@ __device__ void adopt_best_splits(const Fit& fit, const Tree& tree) {
   for (int fresh = threadIdx.x / WARP; fresh < n_fresh; fresh += PLAN_THREADS / WARP) {
     const Split* candidates = fit.state.candidates + fit.by_column(blockIdx.x, fresh);
     Entry best = {-infinity(), 0};
+#pragma unroll 8
     for (int column = threadIdx.x % WARP; column < fit.rules.n_columns; column += WARP) {
-      if (candidates[column].gain > best.score) best = {candidates[column].gain, column};
+      if (const float64 gain = candidates[column].gain; gain > best.score) best = {gain, column};
     }
     best = warp_best(best);
     if (threadIdx.x % WARP == 0) columns[fresh] = best.place;

@@ -25,6 +25,9 @@ struct __align__(16) Cell {
   Sums sums;
 };
 
+// Counts, flags and categories leave most of a column's bins unused.
+__device__ inline bool has_bin(int n_bins, int bin) { return bin < n_bins || bin == MISSING_BIN; }
+
 struct __align__(8) Derivatives {
   float32 gradient, hessian;
 };

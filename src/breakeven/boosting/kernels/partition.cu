@@ -8,9 +8,14 @@ __device__ void clear_histograms(const Fit& fit, const Node* fresh, int n_fresh)
   // From the last block back, since the first ones have the tiles.
   for (int task = gridDim.x - 1 - blockIdx.x; task < n_fresh * n_groups; task += gridDim.x) {
     const Node& node = fresh[task / n_groups];
+    const int column = task % n_groups * GROUP + threadIdx.x % GROUP;
+    if (column >= fit.rules.n_columns) continue;
+    const int n_bins = fit.data.n_bins[column];
     if (!node.is_built) continue;
-    Cell* cells = fit.cells(blockIdx.y, node.slot, task % n_groups * GROUP);
-    for (int i = threadIdx.x; i < N_BINS * GROUP; i += THREADS) cells[i] = {};
+    Cell* cells = fit.cells(blockIdx.y, node.slot, column);
+    for (int bin = threadIdx.x / GROUP; bin < N_BINS; bin += THREADS / GROUP) {
+      if (has_bin(n_bins, bin)) cells[bin * GROUP] = {};
+    }
   }
 }
 

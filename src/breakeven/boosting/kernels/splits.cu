@@ -37,7 +37,7 @@ struct Choice {
 };
 
 __device__ Choice scan_numbers(const Rules& rules, const Terms& terms, const Sums (&bins)[OWN],
-                               Sums below, Sums missing, float64 direction) {
+                               int n_bins, Sums below, Sums missing, float64 direction) {
   const int first = threadIdx.x % WARP * OWN;
   Choice choice;
   for (int missing_left = 0; missing_left <= (missing.mass > 0); missing_left++) {
@@ -45,7 +45,7 @@ __device__ Choice scan_numbers(const Rules& rules, const Terms& terms, const Sum
 #pragma unroll
     for (int i = 0; i < OWN; i++) {
       left = left + bins[i];
-      if (first + i == MISSING_BIN) break;
+      if (first + i >= n_bins) break;
       choice.consider(
           {terms.split_score(rules, left, direction), missing_left * N_BINS + first + i}, left);
     }
@@ -107,22 +107,28 @@ __device__ Choice scan_categories(const Rules& rules, const Terms& terms, const 
   return choice;
 }
 
-__device__ void search(const Fit& fit, const Tree& tree, int fresh, int column) {
+__device__ void search(const Fit& fit, const Tree& tree, int fresh, int column, int n_bins) {
   const Rules& rules = fit.rules;
   const int which = blockIdx.z, lane = threadIdx.x % WARP, index = tree.growth->first_fresh + fresh;
   Node& node = tree.nodes[index];
   if (!node.is_searched) return;
-  Cell* cells = fit.cells(which, node.slot, column) + lane * OWN * GROUP;
+  const int first = lane * OWN;
+  Cell* cells = fit.cells(which, node.slot, column) + first * GROUP;
+  const auto read = [=](const Cell* from, int i) {
+    return has_bin(n_bins, first + i) ? Cell(from[i * GROUP]).sums : Sums{};
+  };
   Sums bins[OWN], own = {};
 #pragma unroll
-  for (int i = 0; i < OWN; i++) bins[i] = Cell(cells[i * GROUP]).sums;
+  for (int i = 0; i < OWN; i++) bins[i] = read(cells, i);
   if (!node.is_built) {
     const int sibling = index % 2 ? index + 1 : index - 1;
-    const Cell* others = fit.cells(which, tree.nodes[sibling].slot, column) + lane * OWN * GROUP;
+    const Cell* others = fit.cells(which, tree.nodes[sibling].slot, column) + first * GROUP;
 #pragma unroll
-    for (int i = 0; i < OWN; i++) bins[i] = bins[i] - Cell(others[i * GROUP]).sums;
+    for (int i = 0; i < OWN; i++) bins[i] = bins[i] - read(others, i);
 #pragma unroll
-    for (int i = 0; i < OWN; i++) cells[i * GROUP] = {bins[i]};
+    for (int i = 0; i < OWN; i++) {
+      if (has_bin(n_bins, first + i)) cells[i * GROUP] = {bins[i]};
+    }
   }
 #pragma unroll
   for (int i = 0; i < OWN; i++) own = own + bins[i];
@@ -134,10 +140,10 @@ __device__ void search(const Fit& fit, const Tree& tree, int fresh, int column) 
   const int64 place = fit.by_column(which, fresh) + column;
   Choice choice;
   if (!rules.limits_columns || fit.state.is_allowed[place]) {
-    choice =
-        fit.data.is_categorical[column]
-            ? scan_categories(rules, terms, bins, tree.growth->hessian_scale)
-            : scan_numbers(rules, terms, bins, prefix - own, missing, fit.data.directions[column]);
+    choice = fit.data.is_categorical[column]
+                 ? scan_categories(rules, terms, bins, tree.growth->hessian_scale)
+                 : scan_numbers(rules, terms, bins, n_bins, prefix - own, missing,
+                                fit.data.directions[column]);
   }
   if (lane == WARP - 1 && !missing.mass && 2ll * rules.count(choice.left) > rules.count(whole)) {
     choice.own_codes |= 1 << OWN - 1;
@@ -155,6 +161,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2) find_splits(Fit fit) {
   const int column = blockIdx.x * GROUP + threadIdx.x / WARP;
   const int n_fresh = tree.growth->n_nodes - tree.growth->first_fresh;
   if (column >= fit.rules.n_columns) return;
+  const int n_bins = fit.data.n_bins[column];
   for (int fresh = blockIdx.y; fresh < n_fresh; fresh += gridDim.y)
-    search(fit, tree, fresh, column);
+    search(fit, tree, fresh, column, n_bins);
 }
