@@ -23,18 +23,22 @@ slow_outcomes = {}
 
 @dataclass
 class SlowPeer:
-    """A call that takes too long to repeat, and needs no warming up."""
+    """A call that takes too long to repeat."""
 
     # Without a label it is timed again in every run, as our own code must be.
     label: str | None
     call: Callable
     # What to keep of the call's result, as JSON.
     summarise: Callable
+    # A small call that compiles or loads what the large one will need.
+    rehearse: Callable = lambda: None
 
     @cached_property
     def outcome(self):
         if self.label in slow_outcomes:
             return slow_outcomes[self.label]
+        self.rehearse()
+        wait_for_gpu()
         start = time.perf_counter()
         result = self.call()
         wait_for_gpu()

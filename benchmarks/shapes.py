@@ -108,7 +108,7 @@ def svm_case(shape, device):
 
 def pca_case(shape, device):
     def call(transform, **options):
-        return lambda: transform(data(shape)[0], COMPONENTS, **options)
+        return lambda n_rows=None: transform(rows(shape, n_rows)[0], COMPONENTS, **options)
 
     def log_variance(result):
         return float(np.log(be.to_host(result[1]).sum(dtype=np.float64)))
@@ -125,6 +125,8 @@ def case(family, shape, device, ours, peers, quality):
         peer: SlowPeer(None if peer == OUR_CPU else f"{peer}: {name}", call, quality)
         for peer, call in peers.items()
     }
+    for peer in slow.values() if device == "cuda" else ():
+        peer.rehearse = partial(peer.call, n_rows=SVM_ROWS)
     *_, reference = slow.values()
 
     def shortfall(result):
@@ -155,8 +157,12 @@ def first_rows(count, X, y):
     return X[:count], y[:count]
 
 
-def fit(model, shape, prepare=unchanged):
-    return clone(model).fit(*prepare(*data(shape)))
+def rows(shape, count):
+    return first_rows(count, *data(shape)) if count else data(shape)
+
+
+def fit(model, shape, prepare=unchanged, n_rows=None):
+    return clone(model).fit(*prepare(*rows(shape, n_rows)))
 
 
 def score(shape, prepare=unchanged):
