@@ -44,32 +44,45 @@ def cases():
     if n_threads() >= 16:
         with against_one(8, threads=2) as case:
             name = "eight two-thread workers"
-            eights = [
-                case(f"{name}: PCA from Parquet of 16 row groups", tall_pca, 5, PCA_TOLERANCE),
-                case(f"{name}: forest, table(100_000, 28)", forest, 5),
-                case(f"{name}: forest of 400 trees on those rows", partial(forest, n_trees=400), 5),
-            ]
-            for own in eights:  # No cluster can beat all the cores in one process.
-                own.limit = partial(on, None, own.calls[OURS].args[1])
-                yield own
+            for label, fit, tolerance in (
+                ("PCA from Parquet of 16 row groups", tall_pca, PCA_TOLERANCE),
+                ("forest, table(100_000, 28)", forest, 0),
+                ("forest of 400 trees on those rows", partial(forest, n_trees=400), 0),
+            ):
+                # No cluster can beat all the cores in one process.
+                yield case(f"{name}: {label}", fit, 5, tolerance, limit=partial(on, None, fit))
     yield from wide_pca_cases()
     yield from larger_than_memory_cases()
 
 
 @contextmanager
 def against_one(n_workers, threads):
-    def case(name, fit, times, tolerance=0):
-        calls = {OURS: partial(on, several, fit), ONE: partial(on, one, fit)}
-        return compared(f"CPU, {name}", calls, tolerance, lambda seconds: seconds[ONE] / times)
+    def case(name, fit, times, tolerance=0, **options):
+        def target(seconds):
+            return seconds[ONE] / times
+
+        calls = {OURS: lambda: on(several(), fit), ONE: lambda: on(one(), fit)}
+        return compared(f"CPU, {name}", calls, tolerance, target, **options)
+
+    with (
+        on_demand(n_workers, threads_per_worker=threads) as several,
+        on_demand(1, threads_per_worker=threads) as one,
+    ):
+        yield case
+
+
+@contextmanager
+def on_demand(n_workers, **options):
+    """A function that gives a client. Cases that a run skips then start no cluster."""
+
+    @cache
+    def started():
+        client = stack.enter_context(be.local_cluster(n_workers, **options))
+        client.run(lambda: choice.history.warned_of.add("cpu"))  # Cases force it on purpose.
+        return client
 
     with ExitStack() as stack:
-        several, one = (
-            stack.enter_context(be.local_cluster(count, threads_per_worker=threads))
-            for count in (n_workers, 1)
-        )
-        for client in (several, one):  # The cases force the CPU on purpose.
-            client.run(lambda: choice.history.warned_of.add("cpu"))
-        yield case
+        yield started
 
 
 def compared(name, calls, tolerance, target, **options):
@@ -162,14 +175,14 @@ def wide_pca_cases():
         return pca_of(be.read(genotype_file(80_000, 5_000, n_groups)))
 
     device, data_megabytes = "cuda" if has_gpu() else "cpu", 80_000 * 5_000 * 4 / 1e6
-    with be.local_cluster(2) as client:
+    with on_demand(2) as client:
         for n_groups in (16, 1):
             own = partial(fit, n_groups=n_groups)
             yield compared(
                 f"{'GPU' if has_gpu() else 'CPU'}, two workers: PCA of 80,000 x 5,000 "
                 f"from gzip Parquet of {n_groups} row group{'s' * (n_groups > 1)}",
                 {
-                    OURS: partial(on, client, own, device, n_workers=2),
+                    OURS: lambda own=own: on(client(), own, device, n_workers=2),
                     "one process": partial(on, None, own, device),
                 },
                 PCA_TOLERANCE,
@@ -187,9 +200,9 @@ def larger_than_memory_cases():
     def fit_pca(client):
         return pca_of(be.read(large_file()).drop("y"))
 
-    with be.local_cluster(2, memory_limit=int(MEMORY_LIMIT_BYTES)) as client:
+    with on_demand(2, memory_limit=int(MEMORY_LIMIT_BYTES)) as client:
         for name, fit, tolerance in (("PCA", fit_pca, PCA_TOLERANCE), ("boosting", fit_booster, 0)):
-            calls = {OURS: partial(on, client, fit), "one process": partial(on, None, fit)}
+            calls = {OURS: lambda fit=fit: on(client(), fit), "one process": partial(on, None, fit)}
             name = f"CPU, {name} from Parquet of twice the two workers' memory"
             yield compared(name, calls, tolerance, lambda _: math.inf)
 
