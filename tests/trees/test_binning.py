@@ -7,6 +7,7 @@ from breakeven.data.inputs import as_source
 from breakeven.data.memory import GpuMemory, HostMemory
 from breakeven.runtime.gpu import start_gpu
 from breakeven.trees.binning import Bins, Encoder, empty_codes
+from breakeven.trees.edges import round_down
 
 
 def bins_of(X, most_bins):
@@ -42,6 +43,16 @@ def test_distinct_values_fill_the_bins_evenly():
 
 def test_few_values_get_a_bin_each():
     assert sizes_of(np.repeat([-1.0, 0, 5], [1, 900, 2]), 3).tolist() == [1, 900, 2]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rounding_down_gives_the_greatest_value_that_is_not_above(dtype):
+    sizes = np.r_[0, 1, np.inf, 1e300, np.exp(np.random.default_rng(0).uniform(-120, 100, 5000))]
+    thresholds, found = np.r_[sizes, -sizes], np.empty(2 * len(sizes), dtype)
+    round_down(thresholds, found)
+    assert (found <= thresholds).all()
+    with np.errstate(over="ignore"):
+        assert ((np.nextafter(found, np.inf) > thresholds) | (found == np.inf)).all()
 
 
 def test_a_frequent_value_takes_one_bin_only():

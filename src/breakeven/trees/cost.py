@@ -15,7 +15,7 @@ _SAMPLED_CELL = Operation("sorting a sample of each column", shared=1.2e-8, seri
 _SAMPLED_ROW = Operation("drawing the sample", serial=3.1e-8)
 _GATHERED_CELL = Operation("turning a sample from the GPU", serial=3.9e-11)
 _EDGE = Operation("placing bin edges", shared=3.5e-9, serial=3.2e-9)
-_ROUNDED_EDGE = Operation("rounding bin edges", shared=3.4e-8, serial=5.3e-9)
+_ROUNDED_EDGE = Operation("rounding bin edges", shared=2.5e-9, serial=5.3e-9)
 _BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Limit.MEMORY)
 _RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)
 _CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Limit.MEMORY)
@@ -23,7 +23,7 @@ _TURNED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, seri
 _ABSENT_CELL = Operation("coding absent cells", shared=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
-_PACKED_NODE = Operation("packing the trees", shared=1.9e-8, serial=2.3e-9)
+_PACKED_NODE = Operation("packing the trees", shared=1.2e-8, serial=2.3e-9)
 _SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, limit=Limit.LATENCY)
 _PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, limit=Limit.LATENCY)
 _FEW_ROWS = Operation("starting on a few rows", serial=4.4e-5)

@@ -166,7 +166,9 @@ def _between(below: float, above: float) -> float:
 @compiled
 def round_down(thresholds: HostArray, out: HostArray) -> None:
     """To values of `out`'s type that sort values of that type exactly as the originals do."""
-    lowest = out.dtype.type(-np.inf)
-    for i, threshold in enumerate(thresholds):
-        nearest = out.dtype.type(threshold)
-        out[i] = np.nextafter(nearest, lowest) if nearest > threshold else nearest
+    for i in range(len(thresholds)):
+        nearest = np.float32(thresholds[i])
+        # Half are rounded up, at random, so `nextafter` would wait for a wrong guess and a call.
+        bits = nearest.view(np.int32)
+        lower = np.int32(bits - (nearest > thresholds[i]) * (bits >> 31 | 1)).view(np.float32)
+        out[i] = lower if out.itemsize == 4 else thresholds[i]
