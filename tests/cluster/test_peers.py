@@ -7,7 +7,10 @@ import pytest
 
 from breakeven.base.shift import places_among, row_numbers
 from breakeven.cluster.layout import Layout
-from breakeven.cluster.peers import Peers
+from breakeven.cluster.peers import ALONE, Peers
+from breakeven.data.inputs import as_source
+from breakeven.data.memory import HostMemory
+from breakeven.trees.edges import find_cuts
 
 
 class Threads(Peers):
@@ -35,9 +38,8 @@ def test_collectives_in_few_messages(size):
     def program(peers):
         own = np.array([1 << peers.rank])
         sums = peers.sum(own)[0], peers.sum_at_first(own)[0], peers.broadcast(peers.rank + 7)
-        n_received, cells = peers.n_received, np.zeros(5)
-        cells[peers.part(5, peers.rank)] = np.arange(5)[peers.part(5, peers.rank)]
-        peers.complete(cells)
+        n_received = peers.n_received
+        cells = np.hstack(peers.gather(np.arange(5)[peers.part(5, peers.rank)]))
         letters = peers.exchange([(peers.rank, rank) for rank in range(size)])
         return sums, n_received, cells.tolist(), letters
 
@@ -47,6 +49,24 @@ def test_collectives_in_few_messages(size):
         assert n_received <= 2 * size.bit_length() + 1
         assert cells == [0, 1, 2, 3, 4]
         assert letters == [(sender, rank) for sender in range(size)]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("most_bins", [2, 255, 5000])
+@pytest.mark.parametrize("size", [2, 9])
+def test_all_get_the_cuts_of_one_process(size, most_bins, dtype):
+    X = np.random.default_rng(0).standard_cauchy((900, 7)) * 1000
+    X[:, 1], X[:, 2], X[:, 3] = X[:, 1] > 0, 3, 2**30 + np.arange(900)
+    if dtype != np.int32:
+        X[:, 4], X[:3, 5] = np.nan, [np.inf, -np.inf, np.nan]
+        X[:, 6] = np.arange(-450, 450) * np.finfo(dtype).smallest_subnormal
+    X = X.astype(dtype)
+
+    def cuts(peers):
+        own = X[peers.part(len(X), peers.rank)]
+        return find_cuts(as_source(own), HostMemory(), np.arange(len(own)), most_bins, peers)
+
+    np.testing.assert_equal(together(size, cuts), [cuts(ALONE)] * size)
 
 
 @pytest.mark.parametrize("seed", range(30))

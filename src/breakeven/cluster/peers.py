@@ -34,14 +34,6 @@ class Peers:
     def part(self, total: int, rank: int) -> slice:
         return slice(total * rank // self.size, total * (rank + 1) // self.size)
 
-    def complete(self, *arrays: HostArray) -> None:
-        """Each worker has filled its `part` of these arrays. Fill in the others'."""
-        total = len(arrays[0])
-        own = [array[self.part(total, self.rank)] for array in arrays]
-        for rank, parts in enumerate(self.gather(own)):
-            for array, part in zip(arrays, parts, strict=True) if rank != self.rank else ():
-                array[self.part(total, rank)] = part
-
     def broadcast(self, message: Any = None) -> Any:
         """The first worker's message, down a binomial tree."""
         if self.rank:

@@ -58,7 +58,8 @@ def binning(data: DataProfile, machine: Machine, most_bins: int, is_listed: bool
     n_sampled = min(data.n_rows, SAMPLE_ROWS)
     sample = data.with_rows(n_sampled)
     n_edges = min(data.n_columns * most_bins, sample.n_stored)
-    sharing = traffic.gathering(3, machine.share * sample.n_bytes + 16 * n_edges, machine)
+    border_bytes = 2 * data.dtype.itemsize * n_edges
+    sharing = traffic.gathering(3, machine.share * sample.n_bytes + border_bytes, machine)
     data, sample = machine.own(data), machine.own(sample)
     n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
     threads = min(n_sorted / _LEAST_SHARE_CELLS, data.n_columns)

@@ -49,8 +49,58 @@ def find_cuts(
         size = max(min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample)), 1)
         outputs = edges[columns], tops[columns], n_distinct[columns]
         run_team(size, _sort_and_cut, sample, most_bins, *(o[parts[peers.rank]] for o in outputs))
-        peers.complete(*outputs)
+        if peers.size > 1:
+            _swap_cuts(peers, sample, parts, *outputs)
     return Cuts(edges, tops, (n_distinct <= most_bins) & (n_sampled == n_rows))
+
+
+def _swap_cuts(
+    peers: Peers,
+    sample: HostArray,
+    parts: list[slice],
+    edges: HostArray,
+    tops: HostArray,
+    n_distinct: HostArray,
+) -> None:
+    """Fill in the columns that others have cut. A forest's tables can outweigh its data.
+
+    So a bin travels as the two values around its edge, in the data's type, and unused ones stay.
+    """
+    own = parts[peers.rank]
+    n_edges = np.array([np.searchsorted(column, np.inf) for column in edges[own]], np.int64)
+    borders = np.empty((n_edges.sum() + len(n_edges), 2), sample.dtype)
+    _find_borders(sample, tops[own], n_edges, borders)
+    everyone = peers.gather((borders, n_edges, n_distinct[own]))
+    for part, (its_borders, its_n_edges, its_n_distinct) in zip(parts, everyone, strict=True):
+        if part is not own:
+            n_distinct[part] = its_n_distinct
+            _fill_from_borders(its_borders, its_n_edges, edges[part], tops[part])
+
+
+@compiled
+def _find_borders(
+    columns: HostArray, tops: HostArray, n_edges: HostArray, borders: HostArray
+) -> None:
+    """Each column starts with its distinct values. Its last bin has none above it."""
+    done = 0
+    for column, values in enumerate(columns):
+        at = 0
+        for top in tops[column, : n_edges[column]]:
+            while values[at] <= top:
+                at += 1
+            borders[done, 0], borders[done, 1], done = top, values[at], done + 1
+        borders[done], done = tops[column, n_edges[column]], done + 1
+
+
+@compiled
+def _fill_from_borders(
+    borders: HostArray, n_edges: HostArray, edges: HostArray, tops: HostArray
+) -> None:
+    for column, count in enumerate(n_edges):
+        own, borders = borders[: count + 1], borders[count + 1 :]
+        for i in range(count + 1):
+            edges[column, i], tops[column, i] = _between(own[i, 0], own[i, 1]), own[i, 0]
+        edges[column, count:], tops[column, count + 1 :] = np.inf, np.inf
 
 
 def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
