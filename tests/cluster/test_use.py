@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import dask
 import dask.array as da
@@ -238,6 +239,17 @@ def test_clients_that_go_through_the_scheduler_or_share_their_process(pair, monk
     options["set_as_default"] = False
     with Client(n_workers=2, processes=False, **options) as client, on_all(client):
         assert_same_trees(clone(BOOSTER).fit(spread(client, X, [300, 300]), Y), expected)
+
+
+def test_a_forest_too_large_for_the_client_is_refused_early(pair, monkeypatch):
+    monkeypatch.setattr("breakeven.forest.assembly._MOST_MEMORY_SHARE", 1e-4)
+    heard = []
+    monkeypatch.setattr(
+        "breakeven.forest.distributed.progress", lambda *_: nullcontext(heard.append)
+    )
+    with on_all(pair), pytest.raises(MemoryError, match=r"would take about .*Lower n_estimators"):
+        be.RandomForestRegressor(20_000).fit(X, Y)
+    assert 0 < sum(heard) < 10_000
 
 
 def test_errors_and_warnings_reach_the_user(pair, tmp_path):

@@ -2,12 +2,17 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import permutations
+from unittest import mock
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import breakeven as be
+from breakeven.data.inputs import as_source
 from breakeven.forest import assembly, gpu
+from breakeven.forest.problem import Problem
 from tests.forest.samples import Classifier, Regressor, assert_same_model, problem
 from tests.oracles import assert_memory_is_flat
 
@@ -80,6 +85,23 @@ def test_the_assembly_grows_when_later_trees_are_larger(monkeypatch):
     monkeypatch.setattr(assembly, "_MARGIN", 0)
     monkeypatch.setattr("breakeven.forest.cpu.engine.CpuEngine.wave_size", lambda *_: 2)
     assert_same_model(model.fit(X, y), expected)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_parts_are_joined_in_turn_and_let_go(order):
+    X, y = problem(Classifier, 300)
+    X[:, 0] = np.round(X[:, 0])
+    model = Classifier(6, min_samples_leaf=3, categorical_features=[0], random_state=0)
+    whole, posed = model.fit(X, y)._ensemble, model._pose(X, as_source(X), y, None)
+    rules, bounds, waiting = posed.rules(most_codes=0), [0, 1, 4, 6], {}
+    joined = assembly.Assembly(rules, 6)
+    for first, stop in ((bounds[i], bounds[i + 1]) for i in order):
+        with mock.patch.object(Problem, "new_trees", range(first, stop)):
+            waiting[first] = clone(model).fit(X, y)._ensemble
+        joined.take_next(waiting)
+        assert 0 not in waiting
+    assert not waiting
+    np.testing.assert_equal(joined.ensemble(whole.categories).state(), whole.state())
 
 
 def test_a_model_crosses_the_bus_once(card):

@@ -1,5 +1,6 @@
 """Finished trees, end to end on the host, in arrays that are sized from the first few."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,26 +52,6 @@ def bytes_of(sizes: HostArray) -> int:
     return int(sizes @ _ITEM_BYTES)
 
 
-def join(rules: Rules, parts: list[Ensemble]) -> Ensemble:
-    """What one assembly would have made of all their trees."""
-    shared = np.array([0, rules.n_shared_values, 0])
-    ends = np.array([(len(p.columns), len(p.values), len(p.set_words)) for p in parts])
-    assembly = Assembly(rules, sum(part.n_trees for part in parts))
-    sizes = np.zeros((assembly.n_trees, 3), np.int64)
-    sizes[:, _NODES] = np.concatenate([np.diff(part.roots) for part in parts])
-    sizes[-1, _VALUES:] = (ends - shared).sum(axis=0)[_VALUES:]
-    room, firsts = assembly.reserve(sizes).arrays, np.cumsum([0 * shared, *ends - shared], axis=0)
-
-    def copy(member: Member) -> None:
-        for i in range(member.rank, len(parts), member.size):
-            arrays = TreeArrays(*(getattr(parts[i], name) for name in TreeArrays._fields))
-            own = part_of(room, firsts[i], firsts[i + 1])
-            place(part_of(arrays, shared, ends[i]), own, rules.n_shared_values, firsts[i] + shared)
-
-    run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(parts)), copy)
-    return assembly.ensemble(parts[0].categories)
-
-
 def place(arrays: TreeArrays, out: TreeArrays, n_shared: int, first: HostArray) -> None:
     """Copy trees to where their nodes, own values and sets start at `first`."""
     for array, own in zip(arrays, out, strict=True):
@@ -107,9 +88,34 @@ class Assembly:
         self._used = firsts[-1]
         return Room(part_of(self._arrays, firsts[0], firsts[-1]), firsts)
 
+    def take_next(self, waiting: dict[int, Ensemble]) -> None:
+        """Move in the parts whose turn has come. Each is listed under its first tree's place."""
+        bounds = [len(self._roots) - 1]
+        while bounds[-1] in waiting:
+            bounds.append(bounds[-1] + waiting[bounds[-1]].n_trees)
+        if not (due := bounds[:-1]):
+            return
+        room, firsts = self.reserve(np.concatenate([self._sizes_in(waiting[key]) for key in due]))
+        starts, n_shared = firsts[np.subtract(bounds, bounds[0])], int(self._shared[_VALUES])
+
+        def move(member: Member) -> None:
+            for i in range(member.rank, len(due), member.size):
+                arrays = TreeArrays(*attrgetter(*TreeArrays._fields)(waiting.pop(due[i])))
+                own = part_of(arrays, self._shared, self._shared + starts[i + 1] - starts[i])
+                place(own, part_of(room, *starts[i : i + 2] - starts[0]), n_shared, starts[i])
+
+        run_team(min(team_size(len(room.columns), LEAST_SHARE_NODES), len(due)), move)
+
     def ensemble(self, categories: Categories) -> Ensemble:
         arrays = self._filled(self._arrays)._asdict()
         return Ensemble(np.zeros(self._width), categories, np.array(self._roots), **arrays)
+
+    def _sizes_in(self, part: Ensemble) -> HostArray:
+        """For `reserve`. The part moves as one, so its last tree stands for all values and sets."""
+        sizes = np.zeros((part.n_trees, 3), np.int64)
+        sizes[:, _NODES] = np.diff(part.roots)
+        sizes[-1, _VALUES:] = len(part.values) - self._shared[_VALUES], len(part.set_words)
+        return sizes
 
     def _check(self, sizes: HostArray) -> None:
         is_too_large = bytes_of(sizes) > self._memory_bytes

@@ -1,6 +1,5 @@
 """A forest on several workers. Each bins its own rows, all get all codes, and trees are divided."""
 
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +9,7 @@ from breakeven.base.mission import Mission, Place
 from breakeven.base.run import Run
 from breakeven.base.shift import Share, row_numbers
 from breakeven.cluster.seat import Post
-from breakeven.forest.assembly import Assembly, join
+from breakeven.forest.assembly import Assembly
 from breakeven.forest.bagging import Bags
 from breakeven.forest.out_of_bag import sum_out_of_bag
 from breakeven.forest.preparation import prepare
@@ -28,36 +27,39 @@ def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
         problem, X=None, past=None, parameters=problem.parameters | {"oob_score": False}
     )
 
-    def task_for(place: Place) -> partial[None]:
+    def task_for(place: Place) -> partial[Categories]:
         return partial(_grow_share, brief, problem.settled, place.of_tasks(trees))
 
-    def attempt() -> list[Ensemble]:
-        def hear(rank: int, wave: Ensemble) -> None:
-            by_rank[rank].append(wave)
+    def attempt() -> Ensemble:
+        def hear(rank: int, news: tuple[int, Ensemble]) -> None:
+            first, wave = news
+            waiting[first - trees.start] = wave
             advance(wave.n_trees)
+            with mission.phase("return"):
+                assembly.take_next(waiting)
 
-        by_rank = defaultdict[int, list[Ensemble]](list)
+        assembly, waiting = Assembly(problem.rules(most_codes=0), len(trees)), dict[int, Ensemble]()
         with progress("Growing trees", len(trees)) as advance:
             mission.crew(task_for)
-            mission.finish(hear)
-        return [wave for rank in sorted(by_rank) for wave in by_rank[rank]]
+            categories, *_ = mission.finish(hear)
+        return assembly.ensemble(categories)
 
-    waves = mission.persist(attempt)
-    with mission.phase("return"):
-        new = join(problem.rules(most_codes=0), waves)
+    new = mission.persist(attempt)
     return problem.past.followed_by(new) if problem.past else new
 
 
 def _grow_share(
     problem: Problem, settled: Categories | None, trees: range, run: Run, post: Post, share: Share
-) -> None:
-    """Each wave goes to the client while the next one grows."""
+) -> Categories:
+    """Each wave goes to the client, with its first tree's number, while the next one grows."""
     data, categories = prepare(run, problem, settled, share.runs)
-    rules = problem.rules(data.edges.shape[1])
+    rules, first = problem.rules(data.edges.shape[1]), trees.start
     for engine, sizes in grow_waves(run, problem, rules, data, trees, run.memory.gpu_index is None):
         with run.phase("return"):
             engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
-            post.tell(assembly.ensemble(categories))
+            post.tell((first, assembly.ensemble(categories)))
+        first += len(sizes)
+    return categories
 
 
 def sum_on_workers(mission: Mission, forest: Ensemble, bags: Bags) -> tuple[HostArray, HostArray]:
