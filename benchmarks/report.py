@@ -48,7 +48,8 @@ def records():
 
 
 def filled(page):
-    known, makers = records(), {"table": table, "machines": machines, "losses": losses}
+    known = records()
+    makers = {maker.__name__: maker for maker in (table, figures, machines, losses)}
 
     def block(match):
         opening, kind, arguments, closing = match.groups()
@@ -72,6 +73,13 @@ def table(known, record, suites):
     for suite in suites.split(","):
         for case, result in known[record]["suites"][suite].items():
             yield case, *_cells(result)
+
+
+def figures(known, record):
+    yield _place(known[record]), "measured", "target"
+    for own in known[record]["suites"]["planner"]["planner"]["figures"]:
+        target = "" if own["most"] is None else f"{own['most']:g}" + ": missed" * (not own["met"])
+        yield own["figure"], f"{own['value']:.3g}", target
 
 
 def losses(known):
