@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tracemalloc
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -441,7 +442,10 @@ def test_a_full_disk_leaves_the_earlier_output(ok, line):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupted_run_leaves_the_earlier_output(ok, breakeven, monkeypatch, number):
+def test_an_interrupted_run_leaves_the_earlier_output(ok, breakeven, monkeypatch, request, number):
+    # The command leaves alone a signal that is ignored, as this one is under nohup.
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.getsignal(signal.SIGHUP)))
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     ok(f"train old.csv {PRICES} --set max_iter=1 -o m.be")
     monkeypatch.setattr(table_model, "_PART_CELLS", 100)
     predict = prediction.Predictor.predict
