@@ -9,6 +9,7 @@ import numpy as np
 
 from breakeven.data.memory import Csr, GpuMemory, Memory
 from breakeven.data.source import Source
+from breakeven.data.turning import by_column
 from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 from breakeven.svm import gpu, halves
 from breakeven.svm.cost import FLOPS_A_SCATTER
@@ -119,7 +120,7 @@ class Sparse(Points):
 
     @cached_property
     def _by_column(self) -> Csr:
-        return self._brought(self.matrix.T.tocsr())
+        return self._brought(by_column(self.matrix, self.matrix.data).T)
 
     def _brought(self, matrix: Any) -> Csr:
         arrays = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)

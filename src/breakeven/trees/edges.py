@@ -8,12 +8,8 @@ from breakeven.cluster.peers import Peers
 from breakeven.data.dataset import gather
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import (
-    FLOAT32,
-    FLOAT64,
-    HostArray,
-    slices,
-)
+from breakeven.data.turning import by_column
+from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray, slices
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, run_team, share, team_size
 
@@ -111,7 +107,8 @@ def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
         run_team(size, _transpose_rows, source.matrix, rows, sample)
         return sample
     if source.is_sparse_matrix:  # Turned while it is still small.
-        return source.matrix[rows].T.tocsr().astype(exact_float(source.dtype)).toarray()
+        chosen = source.matrix[rows]
+        return by_column(chosen, chosen.data.astype(exact_float(source.dtype))).T.toarray()
     home = HostMemory() if source.gpu_index is None else memory
     chosen = source if len(rows) == source.n_rows else source.take(rows)
     sample = home.fetch(gather(chosen, home, least_float=FLOAT64))
