@@ -60,6 +60,10 @@ def assert_memory_is_flat(call, device, most_host_bytes):
     def cycle(count):
         for _ in range(count):
             call()
+        # Python keeps up to megabytes of spare tuples. This frees them, and no cycle.
+        gc.freeze()
+        gc.collect()
+        gc.unfreeze()
         return tracemalloc.get_traced_memory()[0], gpu_bytes_in_use(device)
 
     cycle(1)
