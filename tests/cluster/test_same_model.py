@@ -100,6 +100,14 @@ def test_forests(client, name):
     assert getattr(model, "oob_score_", None) == getattr(expected, "oob_score_", None)
 
 
+def test_a_forest_of_several_rounds(client):
+    model = be.RandomForestRegressor(23, max_depth=2, random_state=0)
+    with on_all(client):
+        model.fit(spread(client, X, UNEVEN), Y)
+    assert_used_all(client, model)
+    assert_same_trees(model, here(model, X, Y))
+
+
 TREE_MODELS = classifier(min_samples_leaf=5), be.RandomForestClassifier(6, random_state=0)
 
 

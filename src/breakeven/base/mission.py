@@ -37,6 +37,7 @@ class Place(NamedTuple):
     # Its rows as [start, stop], with the inputs' rows numbered end to end.
     runs: HostArray
     portion: tuple[float, float]
+    crew_threads: int | None  # of all the workers; None if any should use a GPU
 
     def of_rows(self, values: HostArray) -> HostArray:
         return np.concatenate([values[:0], *(values[start:stop] for start, stop in self.runs)])
@@ -161,7 +162,7 @@ class Mission:
             [first + own.rows(its) for first, own, its in zip(firsts, layouts, pieces, strict=True)]
         )
         edges = np.cumsum([0, *placement.portions]).tolist()
-        task = task_for(Place(rank, runs, (edges[rank], edges[rank + 1])))
+        task = task_for(Place(rank, runs, (edges[rank], edges[rank + 1]), placement.cpu_threads))
         terms = Terms(
             worker=worker.address,
             request="cpu" if worker.address in self._failed_gpus else self._request,

@@ -1,5 +1,6 @@
 """A forest on several workers. Each bins its own rows, all get all codes, and trees are divided."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +16,7 @@ from breakeven.forest.out_of_bag import sum_out_of_bag
 from breakeven.forest.preparation import prepare
 from breakeven.forest.problem import Problem
 from breakeven.forest.waves import grow_waves
-from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.arrays import HostArray, ceil_div, round_up
 from breakeven.runtime.progress import progress
 from breakeven.trees.categories import Categories
 from breakeven.trees.ensemble import Ensemble
@@ -28,7 +29,8 @@ def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
     )
 
     def task_for(place: Place) -> partial[Categories]:
-        return partial(_grow_share, brief, problem.settled, place.of_tasks(trees))
+        stretches = map(place.of_tasks, _rounds(trees, place.crew_threads or len(trees)))
+        return partial(_grow_share, brief, problem.settled, list(stretches))
 
     def attempt() -> Ensemble:
         def hear(rank: int, news: tuple[int, Ensemble]) -> None:
@@ -48,17 +50,32 @@ def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
     return problem.past.followed_by(new) if problem.past else new
 
 
+def _rounds(trees: range, granule: int) -> Iterator[range]:
+    """Each has half of what is left, and all workers share it. A GPU is faster with just one.
+
+    So the client can join one round while the next grows, and little is left for the end.
+    """
+    while trees:
+        size = round_up(ceil_div(len(trees), 2), granule)
+        yield trees[:size]
+        trees = trees[size:]
+
+
 def _grow_share(
-    problem: Problem, settled: Categories | None, trees: range, run: Run, post: Post, share: Share
+    problem: Problem,
+    settled: Categories | None,
+    stretches: list[range],
+    run: Run,
+    post: Post,
+    share: Share,
 ) -> Categories:
     """Each wave goes to the client, with its first tree's number, while the next one grows."""
     data, categories = prepare(run, problem, settled, share.runs)
-    rules, first = problem.rules(data.edges.shape[1]), trees.start
-    for engine, sizes in grow_waves(run, problem, rules, data, trees, run.memory.gpu_index is None):
+    rules = problem.rules(data.edges.shape[1])
+    for engine, wave, sizes in grow_waves(run, problem, rules, data, stretches):
         with run.phase("return"):
             engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
-            post.tell((first, assembly.ensemble(categories)))
-        first += len(sizes)
+            post.tell((wave.start, assembly.ensemble(categories)))
     return categories
 
 

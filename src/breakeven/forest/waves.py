@@ -11,9 +11,8 @@ from breakeven.forest.gpu import GpuEngine
 from breakeven.forest.layout import Data, Rules
 from breakeven.forest.preparation import prepare
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import HostArray, ceil_div, round_up
+from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.progress import progress
-from breakeven.runtime.settings import n_threads
 from breakeven.trees.ensemble import Ensemble
 
 
@@ -32,7 +31,7 @@ def grow_forest(run: Run, problem: Problem) -> Ensemble:
     data, categories = prepare(run, problem, problem.settled)
     rules, trees = problem.rules(data.edges.shape[1]), problem.new_trees
     assembly = Assembly(rules, len(trees))
-    for engine, sizes in grow_waves(run, problem, rules, data, trees):
+    for engine, _, sizes in grow_waves(run, problem, rules, data, [trees]):
         with run.phase("return"):
             engine.deliver(assembly, sizes)
     new = assembly.ensemble(categories)
@@ -40,22 +39,21 @@ def grow_forest(run: Run, problem: Problem) -> Ensemble:
 
 
 def grow_waves(
-    run: Run, problem: Problem, rules: Rules, data: Data, left: range, tapers: bool = False
-) -> Iterator[tuple[Engine, HostArray]]:
-    """Each must be delivered before the next is asked for. If they taper, the last is small."""
+    run: Run, problem: Problem, rules: Rules, data: Data, stretches: list[range]
+) -> Iterator[tuple[Engine, range, HostArray]]:
+    """Each lies within one stretch of trees, and must be delivered before the next is asked for."""
     bag_size = problem.bags.expected_size
     engine: Engine
     if isinstance(run.memory, GpuMemory):
         engine = GpuEngine(rules, data, bool(data.is_categorical.any()), bag_size, run.memory)
     else:
         engine = CpuEngine(rules, data, run.source.is_sparse, bag_size)
-    with progress("Growing trees", len(left)) as advance:
-        while left:
-            wave = left[: engine.wave_size(len(left))]
-            if tapers:
-                wave = wave[: round_up(ceil_div(len(left), 2), n_threads())]
-            with run.phase("grow"):
-                sizes = engine.grow(*problem.describe(wave, rules))
-            yield engine, sizes
-            left = left[len(wave) :]
-            advance(len(wave))
+    with progress("Growing trees", sum(map(len, stretches))) as advance:
+        for left in stretches:
+            while left:
+                wave = left[: engine.wave_size(len(left))]
+                with run.phase("grow"):
+                    sizes = engine.grow(*problem.describe(wave, rules))
+                yield engine, wave, sizes
+                left = left[len(wave) :]
+                advance(len(wave))

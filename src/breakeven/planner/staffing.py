@@ -39,6 +39,13 @@ class Placement(NamedTuple):
     seconds: float
     fits: bool
 
+    @property
+    def cpu_threads(self) -> int | None:
+        """None if any worker should use a GPU."""
+        if all(choice.device == "cpu" for choice in self.choices):
+            return sum(choice.cpu.machine.threads for choice in self.choices)
+        return None
+
 
 class Staffing(NamedTuple):
     chosen: Placement
