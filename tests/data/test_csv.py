@@ -29,6 +29,8 @@ FRAME = pd.DataFrame(
 )
 GAPS = "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?", r"\N", "<NA>"
 QUANTITIES = "120 m2", "850 sq ft", "3 bedrooms", "USD 12", "R$ 12", "1\u2019200", "12-", "5 €"
+QUANTITIES += "$46/month", "46 EUR / month", "9 miles per hour", "5.6 l/100km", "46,- kr", "4_663"
+QUANTITIES += '"46"""', '"5\'11"""', "46\u2033"
 TITLES = (
     "",
     "Sales report",
@@ -210,6 +212,11 @@ def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
         table["a"]
 
 
+@pytest.mark.parametrize("cell", ["5 - Very good", "12 Mill Lane", "2020_01", "24/7", "10-19"])
+def test_text_may_start_with_a_number(read, cell):
+    assert read(f"a;b\n{cell};x\n")["a"].tolist() == [cell]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -269,7 +276,7 @@ def test_any_header_can_be_insisted_on(read):
 
 
 def test_a_row_is_blank_only_if_all_its_columns_are(read):
-    with pytest.warns(UserWarning, match="have no values: 2"):
+    with pytest.warns(UserWarning, match="Skipped rows .* no values: 2 in all"):
         assert_array_equal(read("a,b\n1,2\n,3\n,\n4,\n,\n")["a"], [1, np.nan, 4])
 
 

@@ -27,12 +27,14 @@ _PLAIN_COLUMNS = {
     pa.float64(): re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?\n)*+"),
 }
 TRUTH_VALUE = "^(true|false|True|False|TRUE|FALSE)$"
-# $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 12 kg, 850 sq ft: what a person reads as a number.
+# What a person reads as a number: $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 850 sq ft, $9/month.
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
 _SIGN = rf"([-+\x{{2212}}(<>~ \x{{a0}}]|{_CURRENCY})*"
-_DIGITS = r"\d[\d.,'\x{2019} \x{a0}\x{202f}]*|[.,]\d+"
-_UNIT = r"-|((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
-QUANTITY = rf"^{_SIGN}({_DIGITS})\)?({_UNIT})?$"
+_DIGITS = r"[1-9]\d{0,2}(_\d{3})+|\d[\d.,'\x{2019} \x{a0}\x{202f}]*|[.,]\d+"
+_INCHES_OR_FEET = r'["\x{201d}\x{2032}\x{2033}]'
+_UNIT = r"((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
+_PER = rf" ?(/|per ) ?(10+ ?)?{_UNIT}"
+QUANTITY = rf"^{_SIGN}({_DIGITS})\)?(-|{_INCHES_OR_FEET}|(- )?{_UNIT})?({_PER})?$"
 LABEL = "^([<>]|0x)"  # A column of nothing but <50K and >50K, or 0x1F, has categories.
 
 

@@ -77,7 +77,7 @@ class Parser:
             yield part.filter(~is_blank) if is_blank.any() else part
         # A lone column's last lines are only the file's end.
         if count := n_blank if self._layout.width > 1 else n_blank_among_data:
-            message = f"Skipped rows of {self._lines.origin} that have no values: {count:,}."
+            message = f"Skipped rows of {self._lines.origin} that have no values: {count:,} in all."
             warnings.warn(message, stacklevel=1)
 
     def _stream(self, path: Path) -> Iterator[pa.RecordBatch]:
