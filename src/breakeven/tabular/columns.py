@@ -70,6 +70,13 @@ class Column(NamedTuple):
                 out[:, len(self.scaling) :] = is_gap[:, None]
             out[:, place] = quantity
 
+    def first_if_none_is_known(self, values: pa.ChunkedArray) -> str | None:
+        """Of text that has values, but not one of the categories."""
+        if self.kind != Kind.TEXT or not np.isnan(self._codes(values)).all():
+            return None
+        words = as_words(values, self.name, as_written=False).drop_null()
+        return words[0].as_py() if len(words) else None
+
     def check(self) -> None:
         """Of a column from a file."""
         texts = self.name, *self.levels

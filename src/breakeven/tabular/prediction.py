@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from breakeven.data.files.csv.cells import Kind, Wanted
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
+from breakeven.runtime.notices import warn
 from breakeven.tabular.model import TableModel, ensemble_of, rows_a_part
 from breakeven.tabular.reading import check_columns
 
@@ -36,12 +37,24 @@ class Predictor:
     def predict(self, part: pa.Table, first_row: int) -> list[pa.Array]:
         model = self._model
         if isinstance(model, TableModel):
+            if first_row == 1:
+                _warn_of_unknown_text(model, part)
             X, predict, model = model._features(part, first_row), model._labelled, model.estimator_
         else:
             has_names = hasattr(model, "feature_names_in_")
             X, predict = part if has_names else Table(as_source(part)).to_numpy(), model.predict
         shares: Any = np.ascontiguousarray(model.predict_proba(X).T) if self._proba else []
         return [pa.array(column) for column in (predict(X), *shares)]
+
+
+def _warn_of_unknown_text(model: TableModel, part: pa.Table) -> None:
+    """A change of case or of language loses a whole column."""
+    for column, values in zip(model._encoding.columns, part.columns, strict=True):
+        if word := column.first_if_none_is_known(values):
+            warn(
+                f"Up to row {part.num_rows:,}, column {column.name!r} has no category that the "
+                f"model knows, such as {column.levels[0]!r}. So {word!r} counts as missing."
+            )
 
 
 def _wanted(model: Any, in_order: list[str]) -> list[Wanted]:
