@@ -17,6 +17,7 @@ from breakeven.runtime.team import run_team, team_size
 BUFFER_BYTES = 8 << 20
 PIECE_BYTES = 1 << 20  # Any less, and a download's threads queue to fault in the same huge page.
 LEAST_SHARE_BYTES = 2 << 20
+_MOST_UPLOADERS = 8  # They keep up with the bus. More slow it, as both read the same memory.
 _N_BUFFERS = 6
 _LAPS_AHEAD = 2
 
@@ -70,6 +71,7 @@ class Ring:
         n_laps = ceil_div(transfer.n_bytes, self._channel.buffer_bytes)
         self._next_slot = (self._next_slot + n_laps) % len(self._ready)
         size, counters = team_size(transfer.n_bytes, LEAST_SHARE_BYTES), new_counters(n_laps)
+        size = min(size, _MOST_UPLOADERS) if is_upload else size
         status, *_ = run_team(size, relay, self._channel, transfer, address_of(counters))
         check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
 
