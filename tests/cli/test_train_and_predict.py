@@ -408,6 +408,7 @@ def test_libsvm_and_npy(ok):
         ("tune old.csv --target grade --grid max_iter=1 --folds 999", "n_splits=999"),
         ("tune old.csv --target grade --grid max_iter=1 --plot a.gif", "must end in .png"),
         ("predict m.be odd.csv -o out.csv", "odd.csv lacks the model's 'amount', 'region'"),
+        ("predict m.be new.csv -o out.csv --delimiter :", "try --delimiter ','"),
         ("predict m.be new.csv -o out.csv --proba", "has no classes"),
         ("predict m.be new.csv -o out.csv --keep ID", "no column 'ID'"),
         ("predict m.be late.csv -o out.csv", "'lots' in row 200, among numbers"),

@@ -280,6 +280,22 @@ def test_a_row_is_blank_only_if_all_its_columns_are(read):
         assert_array_equal(read("a,b\n1,2\n,3\n,\n4,\n,\n")["a"], [1, np.nan, 4])
 
 
+def test_skipped_rows_are_reported_once(read):
+    table = read("a,b,c\n1,2,3\n,,\n4,5,6\n")
+    with pytest.warns(UserWarning, match="Skipped rows") as caught:
+        assert [table[name].tolist() for name in "abc"] == [[1, 4], [2, 5], [3, 6]]
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(("mark", "given"), [(",", ";"), ("\t", ","), (":", None), (" ", None)])
+def test_a_header_read_as_one_name_suggests_its_delimiter(read, mark, given):
+    content = "age,income,label\n1,2,3\n4,5,6\n".replace(",", mark)
+    with pytest.raises(KeyError) as caught:
+        read(content, delimiter=given)["label"]
+    assert f"try delimiter={mark!r}" in caught.value.args[0]
+    assert read(content, delimiter=mark)["label"].tolist() == [3, 6]
+
+
 def test_a_lone_column_tells_a_missing_value_from_a_blank_line(read):
     with pytest.warns(UserWarning, match="have no values: 1"):
         assert_array_equal(read('a\n1\n""\n\n3\n\n')["a"], [1, np.nan, 3])

@@ -145,7 +145,16 @@ class Table:
             folded = {own.casefold(): own for own in known}
             near = get_close_matches(str(name).casefold(), folded, 1)
             hint = f" Did you mean {folded[near[0]]!r}?" if near else f" It has {self._listed}."
+            hint = self._delimiter_hint(name) or hint
             raise KeyError(f"{self._source.origin} has no column {name!r}.{hint}") from None
+
+    def _delimiter_hint(self, absent: str) -> str:
+        """A CSV file read with the wrong delimiter has one column, named by its whole header."""
+        header, *others = self._columns or [""]
+        for mark in "" if others else ",;\t|: ":
+            if absent in (cell.strip(' "') for cell in header.split(mark)):
+                return f" It has one column. If it is a CSV file, try delimiter={mark!r}."
+        return ""
 
     def _rows(self, key: slice | ArrayLike) -> HostArray:
         # scikit-learn's splitters index with `[rows, ...]`.

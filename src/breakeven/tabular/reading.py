@@ -102,7 +102,7 @@ def check_columns(needed: list[str], table: Table) -> None:
         listed = ", ".join(map(repr, absent[:_MOST_NAMES_SHOWN]))
         more = f" and {len(absent) - _MOST_NAMES_SHOWN:,} more" * (len(absent) > _MOST_NAMES_SHOWN)
         near = get_close_matches(absent[0], present - set(needed), 1)
-        hint = "".join(f" Is {name!r} meant?" for name in near)
+        hint = table._delimiter_hint(absent[0]) or "".join(f" Is {own!r} meant?" for own in near)
         raise ValueError(f"{table._source.origin} lacks the model's {listed}{more}.{hint}")
 
 

@@ -38,7 +38,7 @@ class Parser:
         usual = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * layout.width)
         self._block_bytes = min(usual, LONGEST_LINE)
         self._unnamed = sorted(set(range(1, layout.width)) - {*layout.places.values()})
-        self._quotes_pair = False
+        self._quotes_pair = self._has_warned = False
 
     def stream(self) -> Iterator[pa.RecordBatch]:
         """Cells as bytes, in bounded memory, and on one core."""
@@ -76,9 +76,11 @@ class Parser:
             part = pa.table(batch.select(places).columns, list(names))
             yield part.filter(~is_blank) if is_blank.any() else part
         # A lone column's last lines are only the file's end.
-        if count := n_blank if self._layout.width > 1 else n_blank_among_data:
+        count = n_blank if self._layout.width > 1 else n_blank_among_data
+        if count and not self._has_warned:
             message = f"Skipped rows of {self._lines.origin} that have no values: {count:,} in all."
             warnings.warn(message, stacklevel=1)
+            self._has_warned = True
 
     def _stream(self, path: Path) -> Iterator[pa.RecordBatch]:
         n_given = 0
