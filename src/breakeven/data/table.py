@@ -150,9 +150,10 @@ class Table:
 
     def _delimiter_hint(self, absent: str) -> str:
         """A CSV file read with the wrong delimiter has one column, named by its whole header."""
-        header, *others = self._columns or [""]
-        for mark in "" if others else ",;\t|: ":
-            if absent in (cell.strip(' "') for cell in header.split(mark)):
+        if len(self._columns) != 1:
+            return ""
+        for mark in ",;\t|: ":
+            if absent in (cell.strip(' "') for cell in self._columns[0].split(mark)):
                 return f" It has one column. If it is a CSV file, try delimiter={mark!r}."
         return ""
 
