@@ -1,3 +1,7 @@
+import ctypes
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,7 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
-from breakeven.runtime import staging
+from breakeven.runtime import gpu, staging
+from breakeven.runtime.streams import CudaError
 
 
 def arrives(data, expected):
@@ -37,6 +42,51 @@ def test_copies_in_a_row_do_not_overwrite_each_other(card):
         copies = [*map(be.to_device, arrays), *pool.map(be.to_device, arrays)]
     for copy, array in zip(copies, arrays * 2, strict=True):
         assert_array_equal(copy.get(), array)
+
+
+@pytest.mark.parametrize("n_bytes", [257, 319, 320, 1001])
+def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
+    rows = random_bytes(5000 * 1100).reshape(5000, 1100)[:, 3 : 3 + n_bytes]
+    few = rows[: staging.MOST_UNCACHED_BYTES // n_bytes]
+    arrives(few, few)
+
+
+def test_copies_reuse_their_threads(card):
+    data = random_bytes(27 * staging.BUFFER_BYTES)
+    crews = []
+    for n_threads in (5, 2, 5, 3):
+        with be.config(n_threads=n_threads):
+            arrives(data, data)
+        crews.append({thread for thread in threading.enumerate() if "crew" in thread.name})
+    assert len(crews[0]) >= 4 and crews == crews[:1] * 4
+
+
+@pytest.mark.parametrize("call", ["copy", "wait"])
+def test_a_drivers_error_is_raised_and_the_next_copy_works(emulated_card, monkeypatch, call):
+    """Recording an event fails only once the context is lost, and then there is no next copy."""
+    data, ring = random_bytes(27 * staging.BUFFER_BYTES), gpu.start_gpu().ring
+    on_gpu, failing = be.to_device(data), ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 700)
+    broken = ring._channel._replace(**{call: ctypes.cast(failing, ctypes.c_void_p).value})
+    with be.config(n_threads=4):
+        with monkeypatch.context() as patch:
+            patch.setattr(ring, "_channel", broken)
+            with pytest.raises(CudaError, match="error 700 in a copy to the GPU"):
+                be.to_device(data)
+            with pytest.raises(CudaError, match="error 700 in a copy from the GPU"):
+                be.to_host(on_gpu)
+        arrives(data, data)
+
+
+def test_a_process_ends_while_its_crew_sleeps(pytestconfig):
+    script = """
+import threading, numpy, pytest, breakeven as be, tests.emulator
+tests.emulator.install(pytest.MonkeyPatch())
+with be.config(n_threads=4):
+    be.to_device(numpy.ones(100_000))
+print(sum("crew" in thread.name for thread in threading.enumerate()))
+"""
+    command = sys.executable, "-c", script
+    assert subprocess.check_output(command, cwd=pytestconfig.rootpath, timeout=120) == b"3\n"
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "f2", "i4", "u8", "c8"])

@@ -18,5 +18,7 @@ def install(monkeypatch):
     # With a tiny ring, tiny inputs still take several laps and several threads.
     monkeypatch.setattr(bus, "LEAST_STAGED_BYTES", 1 << 10)
     monkeypatch.setattr(staging, "BUFFER_BYTES", 1 << 12)
-    monkeypatch.setattr(staging, "PIECE_BYTES", 1 << 9)
+    monkeypatch.setattr(staging, "UPLOAD_PIECE_BYTES", 1 << 8)
+    monkeypatch.setattr(staging, "DOWNLOAD_PIECE_BYTES", 1 << 9)
+    monkeypatch.setattr(staging, "MOST_UNCACHED_BYTES", 12 << 12)
     monkeypatch.setattr(staging, "LEAST_SHARE_BYTES", 1 << 14)

@@ -11,7 +11,10 @@ _WORD = ir.IntType(64)
 yield_core = types.ExternalFunction("sched_yield", types.int32())
 copy_bytes = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 
-# Python's stable C API. The caller must hold the GIL.
+# Python's stable C API. Its locks need no GIL, and any thread may release one.
+acquire_lock = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
+release_lock = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
+# For these, the caller must hold the GIL.
 list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
 as_integer = types.ExternalFunction("PyLong_AsLongLong", types.int64(types.intp))
 pending_error = types.ExternalFunction("PyErr_Occurred", types.intp())

@@ -1,24 +1,25 @@
-"""The compiled loop in which a team moves bytes through a ring of pinned buffers.
+"""The compiled loop in which a crew moves bytes through a ring of pinned buffers.
 
-A copy is cut into laps, one buffer each, and a lap into pieces. Members draw pieces by ticket, so
-a thread that wakes late or loses its core holds up one piece, not the team. Rank 0 also drives
-the bus: it opens each lap once the bus is done with its buffer, and hands the buffer back once
-the lap's pieces are all copied.
-
-Plain `memcpy` does the copying: non-temporal stores were a sixth slower on a server Xeon.
+A copy is cut into laps, one buffer each, and a lap into pieces. Threads draw pieces by ticket, so
+one that wakes late or loses its core holds up one piece, not the crew. Rank 0 also drives the bus:
+it opens each lap once the bus is done with its buffer, and hands the buffer back once the lap's
+pieces are all copied.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import carray
 
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import atomic_add, call_c, copy_bytes
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, wait_for
+from breakeven.runtime.intrinsics import atomic_add, call_c, copy_bytes, pointer
+from breakeven.runtime.jit import compiled, compiled_part
+from breakeven.runtime.simd import flush_stores, load, store_past_cache
+from breakeven.runtime.team import wait_until
 
 # Byte offsets of the shared counters, a cache line apart. Copied bytes are counted by lap.
 _TICKETS, _OPEN_LAPS, _COPIED = 0, 64, 128
+_LINE_BYTES = 64
 
 
 class Segments(NamedTuple):
@@ -43,13 +44,13 @@ class Segments(NamedTuple):
 
 
 class Channel(NamedTuple):
-    """The ring and the driver's functions, as compiled code sees them."""
+    """The ring and the driver's functions. Arrays and functions are given by address."""
 
     buffers: int
+    events: int
+    n_buffers: int
     buffer_bytes: int
-    piece_bytes: int
     laps_ahead: int
-    events: HostArray
     stream: int
     copy: int
     record: int
@@ -57,11 +58,19 @@ class Channel(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    is_upload: bool
-    host: Segments
+    """One copy. `counters` and the three columns of its `Segments` are given by address."""
+
+    is_upload: int
+    skips_cache: int
     gpu_address: int
     n_bytes: int
+    piece_bytes: int
     first_slot: int
+    counters: int
+    n_segments: int
+    addresses: int
+    sizes: int
+    offsets: int
 
 
 def new_counters(n_laps: int) -> HostArray:
@@ -69,75 +78,94 @@ def new_counters(n_laps: int) -> HostArray:
 
 
 @compiled
-def relay(member: Member, channel: Channel, transfer: Transfer, counters: int) -> int:
+def relay(rank: int, channel: Channel, transfer: Transfer) -> int:
     """Rank 0 returns the driver's first error, or 0."""
     n_laps = (transfer.n_bytes + channel.buffer_bytes - 1) // channel.buffer_bytes
-    # A download asks for each lap a whole ring before the team gets to it.
-    lead = 0 if transfer.is_upload else len(channel.events)
-    status, open_laps = 0, 0
-    if member.rank == 0:
+    # A download asks for each lap a whole ring before the crew gets to it.
+    lead = 0 if transfer.is_upload else channel.n_buffers
+    status, open_laps, counters = 0, 0, transfer.counters
+    if rank == 0:
         for lap in range(min(lead, n_laps)):
             status = status or _send(channel, transfer, lap)
 
-    start = atomic_add(counters + _TICKETS, channel.piece_bytes)
+    start = atomic_add(counters + _TICKETS, transfer.piece_bytes)
     for lap in range(n_laps):
-        while member.rank == 0 and open_laps < min(lap + channel.laps_ahead + 1, n_laps):
-            event = channel.events[_slot(channel, transfer, open_laps)]
-            status = status or call_c(channel.wait, (event,))
+        while rank == 0 and open_laps < min(lap + channel.laps_ahead + 1, n_laps):
+            status = status or call_c(channel.wait, (_event(channel, transfer, open_laps),))
             open_laps = atomic_add(counters + _OPEN_LAPS, 1) + 1
 
         lap_start, lap_stop = _lap_bounds(channel, transfer, lap)
         buffer, copied = _buffer(channel, transfer, lap), counters + _COPIED + 8 * lap
         while start < lap_stop:
-            if not wait_for(member, counters + _OPEN_LAPS, lap + 1):
-                return status
-            stop = min(start + channel.piece_bytes, lap_stop)
+            wait_until(counters + _OPEN_LAPS, lap + 1)
+            stop = min(start + transfer.piece_bytes, lap_stop)
             _copy_piece(transfer, start, stop, buffer + start - lap_start)
             atomic_add(copied, stop - start)
-            start = atomic_add(counters + _TICKETS, channel.piece_bytes)
+            start = atomic_add(counters + _TICKETS, transfer.piece_bytes)
 
-        if member.rank == 0 and lap + lead < n_laps:
-            if not wait_for(member, copied, lap_stop - lap_start):
-                return status
+        if rank == 0 and lap + lead < n_laps:
+            wait_until(copied, lap_stop - lap_start)
             status = status or _send(channel, transfer, lap + lead)
     return status
 
 
-@compiled
+@compiled_part
 def _slot(channel: Channel, transfer: Transfer, lap: int) -> int:
-    return (transfer.first_slot + lap) % len(channel.events)
+    return (transfer.first_slot + lap) % channel.n_buffers
 
 
-@compiled
+@compiled_part
 def _buffer(channel: Channel, transfer: Transfer, lap: int) -> int:
     return channel.buffers + _slot(channel, transfer, lap) * channel.buffer_bytes
 
 
-@compiled
+@compiled_part
+def _event(channel: Channel, transfer: Transfer, lap: int) -> int:
+    return pointer(channel.events, 0)[_slot(channel, transfer, lap)]
+
+
+@compiled_part
 def _lap_bounds(channel: Channel, transfer: Transfer, lap: int) -> tuple[int, int]:
     return lap * channel.buffer_bytes, min((lap + 1) * channel.buffer_bytes, transfer.n_bytes)
 
 
-@compiled
+@compiled_part
 def _send(channel: Channel, transfer: Transfer, lap: int) -> int:
     """Queue a lap's trip over the bus, and the event that says its buffer is ready again."""
     start, stop = _lap_bounds(channel, transfer, lap)
     pinned, on_gpu = _buffer(channel, transfer, lap), transfer.gpu_address + start
     destination, source = (on_gpu, pinned) if transfer.is_upload else (pinned, on_gpu)
     status = call_c(channel.copy, (destination, source, stop - start, channel.stream))
-    event = channel.events[_slot(channel, transfer, lap)]
-    return status or call_c(channel.record, (event, channel.stream))
+    return status or call_c(channel.record, (_event(channel, transfer, lap), channel.stream))
 
 
 @compiled
 def _copy_piece(transfer: Transfer, start: int, stop: int, pinned: int) -> None:
     """Copy bytes `start` to `stop` of the packed layout, between the host and a buffer."""
-    addresses, sizes, offsets = transfer.host
+    addresses, sizes = pointer(transfer.addresses, 0), pointer(transfer.sizes, 0)
+    offsets = carray(pointer(transfer.offsets, 0), transfer.n_segments)
     for index in range(np.searchsorted(offsets, start, side="right") - 1, len(offsets)):
         if offsets[index] >= stop:
             break
         low, high = max(start, offsets[index]), min(stop, offsets[index] + sizes[index])
         if high > low:
             on_host, staged = addresses[index] + low - offsets[index], pinned + low - start
-            destination, source = (staged, on_host) if transfer.is_upload else (on_host, staged)
-            copy_bytes(destination, source, high - low)
+            if not transfer.is_upload:
+                copy_bytes(on_host, staged, high - low)
+            elif transfer.skips_cache:
+                _copy_past_cache(staged, on_host, high - low)
+            else:
+                copy_bytes(staged, on_host, high - low)
+    flush_stores()
+
+
+@compiled
+def _copy_past_cache(destination: int, source: int, n_bytes: int) -> None:
+    into = carray(pointer(destination, np.uint8(0)), n_bytes)
+    out_of = carray(pointer(source, np.uint8(0)), n_bytes)
+    first = min(-destination % _LINE_BYTES, n_bytes)
+    last = n_bytes - (n_bytes - first) % _LINE_BYTES
+    copy_bytes(destination, source, first)
+    for start in range(first, last, _LINE_BYTES):
+        store_past_cache(into, start, load(out_of, start, _LINE_BYTES))
+    copy_bytes(destination + last, source + last, n_bytes - last)

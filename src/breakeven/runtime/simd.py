@@ -132,6 +132,37 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_past_cache(typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """As `store`, straight to memory, at an address that is a multiple of the vector's size.
+
+    Other threads and devices may not see it before `flush_stores`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        cell = _cell(context, builder, signature, arguments)
+        kind = arguments[2].type
+        size = context.get_abi_sizeof(kind)
+        stored = builder.store(arguments[2], builder.bitcast(cell, kind.as_pointer()), align=size)
+        stored.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
+
+    return types.void(array, types.int64, vector), generate
+
+
+@intrinsic
+def flush_stores(typing: Any) -> Any:
+    """On x86, LLVM's own fences do not promise to cover `store_past_cache`."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        if builder.module.triple.startswith("x86"):
+            prototype, name = ir.FunctionType(ir.VoidType(), []), "llvm.x86.sse.sfence"
+            builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), [])
+        else:
+            builder.fence("release")
+
+    return types.void(), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, start: Any) -> Any:
     """Ask for the cache line that `load` would read."""
 

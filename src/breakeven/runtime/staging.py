@@ -1,7 +1,7 @@
 """Copies between ordinary host memory and a GPU, at the speed of the bus.
 
 The bus is only fast from pinned memory, and pinning costs more than copying. So data goes through
-a ring of pinned buffers that is kept: the team fills some while the others are in flight.
+a ring of pinned buffers that is kept: a crew fills some while the others are in flight.
 """
 
 import threading
@@ -9,15 +9,21 @@ import threading
 import numpy as np
 
 from breakeven.runtime.arrays import address_of, ceil_div
+from breakeven.runtime.crew import run_crew
 from breakeven.runtime.cuda import Card
-from breakeven.runtime.relay import Channel, Segments, Transfer, new_counters, relay
+from breakeven.runtime.relay import Channel, Segments, Transfer, new_counters
 from breakeven.runtime.streams import Driver, Event, check_status
-from breakeven.runtime.team import run_team, team_size
+from breakeven.runtime.team import team_size
 
 BUFFER_BYTES = 8 << 20
-PIECE_BYTES = 1 << 20  # Any less, and a download's threads queue to fault in the same huge page.
-LEAST_SHARE_BYTES = 2 << 20
-_MOST_UPLOADERS = 8  # They keep up with the bus. More slow it, as both read the same memory.
+UPLOAD_PIECE_BYTES = 256 << 10
+DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
+LEAST_SHARE_BYTES = 512 << 10
+# The bus is slow to read what still sits in a core's own cache, so short uploads write past the
+# caches. Long ones gain more by staying in the shared cache, which spares the memory. Mixing the
+# two in one copy is slower than staying in the cache throughout.
+MOST_UNCACHED_BYTES = 96 << 20
+_MOST_UPLOADERS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
 _N_BUFFERS = 6
 _LAPS_AHEAD = 2
 
@@ -30,12 +36,13 @@ class Ring:
         self._buffers = card.pinned_bytes(_N_BUFFERS * BUFFER_BYTES)
         self._ready = [driver.new_event() for _ in range(_N_BUFFERS)]
         self._handover = driver.new_event()
+        self._ready_handles = np.array([event.handle for event in self._ready], np.int64)
         self._channel = Channel(
             address_of(self._buffers),
+            address_of(self._ready_handles),
+            _N_BUFFERS,
             BUFFER_BYTES,
-            PIECE_BYTES,
             _LAPS_AHEAD,
-            np.array([event.handle for event in self._ready], np.int64),
             driver.new_stream(),
             *map(driver.address, ("cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize")),
         )
@@ -67,12 +74,26 @@ class Ring:
             self._relay(Segments.single(destination, n_bytes), source, is_upload=False)
 
     def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
-        transfer = Transfer(is_upload, host, gpu_address, host.n_bytes, self._next_slot)
-        n_laps = ceil_div(transfer.n_bytes, self._channel.buffer_bytes)
-        self._next_slot = (self._next_slot + n_laps) % len(self._ready)
-        size, counters = team_size(transfer.n_bytes, LEAST_SHARE_BYTES), new_counters(n_laps)
+        n_bytes = host.n_bytes
+        n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
+        piece_bytes = UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES
+        counters = new_counters(n_laps)
+        columns = [np.ascontiguousarray(column, np.int64) for column in host]
+        transfer = Transfer(
+            is_upload,
+            n_bytes <= MOST_UNCACHED_BYTES,
+            gpu_address,
+            n_bytes,
+            piece_bytes,
+            self._next_slot,
+            address_of(counters),
+            len(host.sizes),
+            *map(address_of, columns),
+        )
+        self._next_slot = (self._next_slot + n_laps) % self._channel.n_buffers
+        size = team_size(n_bytes, max(piece_bytes, LEAST_SHARE_BYTES))
         size = min(size, _MOST_UPLOADERS) if is_upload else size
-        status, *_ = run_team(size, relay, self._channel, transfer, address_of(counters))
+        status = run_crew(size, self._channel, transfer)
         check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
 
     def _start(self, after: Event | None) -> None:

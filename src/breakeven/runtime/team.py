@@ -19,7 +19,7 @@ import numpy as np
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.crowd import stop_if_abandoned
 from breakeven.runtime.intrinsics import atomic_add, atomic_load, yield_core
-from breakeven.runtime.jit import compiled
+from breakeven.runtime.jit import compiled, compiled_inline, compiled_part
 from breakeven.runtime.settings import n_threads
 
 # Byte offsets of a team's shared counters, a cache line apart.
@@ -166,10 +166,23 @@ def wait_for(member: Member, counter: int, least: int) -> bool:
     while atomic_load(counter) < least:
         if is_disbanded(member):
             return False
-        spins += 1
-        if spins > _SPINS_BEFORE_YIELDING:
-            yield_core()  # With more threads than cores, the latecomer may need this one.
+        spins = _spin(spins)
     return True
+
+
+@compiled_part
+def wait_until(counter: int, least: int) -> None:
+    """As `wait_for`, among threads that cannot fail."""
+    spins = 0
+    while atomic_load(counter) < least:
+        spins = _spin(spins)
+
+
+@compiled_inline
+def _spin(spins: int) -> int:
+    if spins >= _SPINS_BEFORE_YIELDING:
+        yield_core()  # With more threads than cores, the latecomer may need this one.
+    return spins + 1
 
 
 # A worker is known by its inbox, which takes a job and the queue on which to say that it ended.
