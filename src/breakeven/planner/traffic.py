@@ -6,7 +6,7 @@ from breakeven.data.dataset import RESIDENT_SHARE
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation
-from breakeven.runtime.staging import LEAST_SHARE_BYTES
+from breakeven.runtime.staging import DOWNLOAD_PIECE_BYTES, LEAST_SHARE_BYTES
 
 FIRST_CALL = Operation("loading compiled code", serial=0.35)
 IMPORT = Operation("importing CuPy", serial=0.43)
@@ -19,9 +19,9 @@ SCORE = Operation("scoring", serial=1.9e-3)
 _TARGET = Operation("checking the targets", serial=6.9e-9)
 ALLOCATION = Operation("allocating GPU memory", gpu=3e-4, limit=Limit.LATENCY)
 _DECODED_BYTE = Operation("decoding files", shared=1.6e-9, serial=5e-11)
-_UPLOAD = Operation("starting uploads", serial=1.5e-3)
+_UPLOAD = Operation("starting uploads", serial=5e-4)
 _UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Limit.BUS)
-_DOWNLOAD = Operation("starting downloads", serial=1e-3)
+_DOWNLOAD = Operation("starting downloads", serial=4e-4)
 _DOWNLOADED_BYTE = Operation("downloading", 2.4e-10, 8.9e-11, 5.3e-12, Limit.BUS)
 # Between workers, on loopback or on a network of 10 Gbit/s or more.
 _HIRING = Operation("starting the workers", serial=2.5e-2)
@@ -69,7 +69,7 @@ def upload(n_bytes: float) -> list[Amount]:
 
 def download(n_bytes: float) -> list[Amount]:
     n_copies = min(n_bytes / LEAST_SHARE_BYTES, 1)
-    return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, n_bytes / LEAST_SHARE_BYTES)]
+    return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, n_bytes / DOWNLOAD_PIECE_BYTES)]
 
 
 def hiring(n_workers: int, n_moved_bytes: float) -> list[Amount]:
