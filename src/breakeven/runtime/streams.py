@@ -31,7 +31,9 @@ class Driver:
 
     def new_event(self) -> "Event":
         event = Event(self, self._create("cuEventCreate", _UNTIMED_EVENT))
-        weakref.finalize(event, self._library.cuEventDestroy_v2, ctypes.c_void_p(event.handle))
+        destroy = self._library.cuEventDestroy_v2
+        # At exit, a daemon thread may be in the middle of a copy.
+        weakref.finalize(event, destroy, ctypes.c_void_p(event.handle)).atexit = False
         return event
 
     def _create(self, name: str, flags: int) -> int:
