@@ -6,6 +6,7 @@ from breakeven.data.dataset import RESIDENT_SHARE
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation
+from breakeven.runtime.bus import LEAST_STAGED_BYTES
 from breakeven.runtime.staging import DOWNLOAD_PIECE_BYTES, LEAST_SHARE_BYTES
 
 FIRST_CALL = Operation("loading compiled code", serial=0.35)
@@ -63,12 +64,12 @@ def block_bytes(n_bytes: float, machine: Machine) -> float:
 
 
 def upload(n_bytes: float) -> list[Amount]:
-    n_copies = min(n_bytes / LEAST_SHARE_BYTES, 1) + n_bytes / BLOCK_BYTES
+    n_copies = min(n_bytes / LEAST_STAGED_BYTES, 1) + n_bytes / BLOCK_BYTES
     return [_UPLOAD(n_copies), _UPLOADED_BYTE(n_bytes, n_bytes / LEAST_SHARE_BYTES)]
 
 
 def download(n_bytes: float) -> list[Amount]:
-    n_copies = min(n_bytes / LEAST_SHARE_BYTES, 1)
+    n_copies = min(n_bytes / LEAST_STAGED_BYTES, 1)
     return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, n_bytes / DOWNLOAD_PIECE_BYTES)]
 
 
