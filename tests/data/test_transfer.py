@@ -2,6 +2,7 @@ import ctypes
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
-from breakeven.runtime import gpu, staging
+from breakeven.runtime import crew, gpu, staging
 from breakeven.runtime.streams import CudaError
 
 
@@ -24,6 +25,10 @@ def arrives(data, expected):
 
 def random_bytes(count, seed=0):
     return np.frombuffer(np.random.default_rng(seed).bytes(count), np.uint8)
+
+
+def address_of_function(function):
+    return ctypes.cast(function, ctypes.c_void_p).value
 
 
 @pytest.mark.parametrize("n_threads", [1, 3, 20])
@@ -51,22 +56,39 @@ def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
     arrives(few, few)
 
 
-def test_copies_reuse_their_threads(card):
-    data = random_bytes(27 * staging.BUFFER_BYTES)
-    crews = []
-    for n_threads in (5, 2, 5, 3):
+def test_copies_reuse_their_threads(card, monkeypatch):
+    monkeypatch.setattr(crew, "_idle_crews", [])
+    data, before = random_bytes(27 * staging.BUFFER_BYTES), set(threading.enumerate())
+    for n_threads in (3, 5, 2, 5):
         with be.config(n_threads=n_threads):
             arrives(data, data)
-        crews.append({thread for thread in threading.enumerate() if "crew" in thread.name})
-    assert len(crews[0]) >= 4 and crews == crews[:1] * 4
+    assert sum("crew" in thread.name for thread in set(threading.enumerate()) - before) == 4
+
+
+def test_helpers_go_on_while_the_caller_is_in_the_driver(emulated_card, monkeypatch):
+    ring, filled = gpu.start_gpu().ring, []
+    ring._buffers[:] = 0
+
+    @ctypes.CFUNCTYPE(ctypes.c_int)
+    def stall():
+        deadline = time.monotonic() + 20
+        while not filled and time.monotonic() < deadline:
+            if ring._buffers.sum() > 2 * staging.BUFFER_BYTES:
+                filled.append(True)
+        return 700
+
+    monkeypatch.setattr(ring, "_channel", ring._channel._replace(copy=address_of_function(stall)))
+    with be.config(n_threads=2), pytest.raises(CudaError):
+        be.to_device(np.ones(9 * staging.BUFFER_BYTES, np.uint8))
+    assert filled
 
 
 @pytest.mark.parametrize("call", ["copy", "wait"])
 def test_a_drivers_error_is_raised_and_the_next_copy_works(emulated_card, monkeypatch, call):
-    """Recording an event fails only once the context is lost, and then there is no next copy."""
+    """Not "record": that fails only once the context is lost, and then there is no next copy."""
     data, ring = random_bytes(27 * staging.BUFFER_BYTES), gpu.start_gpu().ring
     on_gpu, failing = be.to_device(data), ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 700)
-    broken = ring._channel._replace(**{call: ctypes.cast(failing, ctypes.c_void_p).value})
+    broken = ring._channel._replace(**{call: address_of_function(failing)})
     with be.config(n_threads=4):
         with monkeypatch.context() as patch:
             patch.setattr(ring, "_channel", broken)
@@ -77,12 +99,18 @@ def test_a_drivers_error_is_raised_and_the_next_copy_works(emulated_card, monkey
         arrives(data, data)
 
 
-def test_a_process_ends_while_its_crew_sleeps(pytestconfig):
-    script = """
-import threading, numpy, pytest, breakeven as be, tests.emulator
+@pytest.mark.parametrize("is_copying", [False, True])
+def test_a_process_can_end_with_a_crew(pytestconfig, is_copying):
+    script = f"""
+import threading, time, numpy, pytest, breakeven as be, tests.emulator
 tests.emulator.install(pytest.MonkeyPatch())
-with be.config(n_threads=4):
-    be.to_device(numpy.ones(100_000))
+def copy(n_times, data=numpy.ones(2_000_000)):
+    with be.config(n_threads=4):
+        for _ in range(n_times):
+            be.to_device(data)
+copy(1)
+threading.Thread(target=copy, args=[{10**6 * is_copying}], daemon=True).start()
+time.sleep(0.1)
 print(sum("crew" in thread.name for thread in threading.enumerate()))
 """
     command = sys.executable, "-c", script

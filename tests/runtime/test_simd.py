@@ -1,9 +1,12 @@
 """Each lane of a vector gets NumPy's scalar result."""
 
+import platform
+
 import numba
 import numpy as np
 import pytest
 
+from breakeven.runtime import simd
 from breakeven.runtime.simd import any_lane, as_float, lane, load, pair, repeat, store, unzip, where
 
 
@@ -38,3 +41,18 @@ def test_integers(has_twins):
         words[14] = words[15]
     assert mix_integers(words, out) == (has_twins, words[11], words[1])
     np.testing.assert_array_equal(out, ((words[::2] >> 3 ^ words[1::2]) & -2).astype(float))
+
+
+def test_stores_past_the_cache():
+    @numba.njit
+    def copy_line(source, out, start):
+        simd.store_past_cache(out, start, load(source, 1, 64))
+        simd.flush_stores()
+
+    source, out = np.arange(100, dtype=np.uint8), np.zeros(128, np.uint8)
+    start = -out.ctypes.data % 64
+    copy_line(source, out, start)
+    np.testing.assert_array_equal(out, np.pad(source[1:65], (start, 64 - start)))
+    if platform.machine() == "x86_64":
+        [code] = copy_line.inspect_asm().values()
+        assert "movnt" in code and "sfence" in code

@@ -5,6 +5,7 @@ machine, that takes longer than copying 10 MB. A crew's helpers never take it.
 """
 
 import ctypes
+import os
 import threading
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from breakeven.runtime.jit import compiled
 from breakeven.runtime.relay import Channel, Transfer, relay
 from breakeven.runtime.team import wait_until
 
-_FOLLOWERS = 4
+_FOLLOWERS = 4  # Each thread wakes so many others, so 16 are awake in two steps.
 
 _new_lock = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_allocate_lock", ctypes.pythonapi))
 _lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int)(
@@ -26,9 +27,9 @@ _lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int)(
 
 
 class _Job(NamedTuple):
-    """All integers, so that helpers can read it from a plain array: the crew's desk."""
+    """All int64, so that helpers can read it from a plain array: the crew's desk."""
 
-    n_helpers_done: int
+    n_helpers_done: int  # It comes first, so the desk's address is also this counter's.
     size: int
     bells: int
     channel: Channel
@@ -53,7 +54,7 @@ def run_crew(size: int, channel: Channel, transfer: Transfer) -> int:
 class _Crew:
     def __init__(self) -> None:
         self._desk = np.hstack(_BLANK)
-        # By rank, the lock that each helper sleeps on. The caller needs none.
+        # By rank, the lock that a helper sleeps on until another thread releases it.
         self._bells = np.zeros(1, np.int64)
         # Here, where an error is seen. A helper that failed would be awaited for ever.
         _serve.compile((numba.int64,) * 3)  # type: ignore[attr-defined]
@@ -71,12 +72,16 @@ class _Crew:
         self._bells = np.append(self._bells, bell)
 
 
-_idle_crews: list[_Crew] = []  # A forked child has none of their threads, but no GPU either.
+_idle_crews: list[_Crew] = []
+os.register_at_fork(after_in_child=_idle_crews.clear)
 
 
 @compiled
 def _serve(rank: int, bell: int, desk: int) -> int:
-    """Rank 0 sees one job through. A helper takes part at each ring of its bell, for ever."""
+    """Rank 0 sees one job through. A helper takes part at each ring of its bell, for ever.
+
+    They share a function so that any copy, even on one thread, compiles all that is needed.
+    """
     while True:
         if rank > 0:
             acquire_lock(bell, True)
@@ -85,6 +90,6 @@ def _serve(rank: int, bell: int, desk: int) -> int:
             release_lock(pointer(bells, 0)[follower])
         status = relay(rank, channel, transfer)
         if rank == 0:
-            wait_until(desk, size - 1)
+            wait_until(desk, size - 1)  # Till then, helpers may use the caller's arrays.
             return status
         atomic_add(desk, 1)

@@ -1,9 +1,9 @@
 """The compiled loop in which a crew moves bytes through a ring of pinned buffers.
 
 A copy is cut into laps, one buffer each, and a lap into pieces. Threads draw pieces by ticket, so
-one that wakes late or loses its core holds up one piece, not the crew. Rank 0 also drives the bus:
-it opens each lap once the bus is done with its buffer, and hands the buffer back once the lap's
-pieces are all copied.
+the others take over the share of one that is late or slow. Rank 0 also drives the bus: it opens
+each lap once the bus is done with its buffer, and hands the buffer back once the lap's pieces are
+all copied.
 """
 
 from typing import NamedTuple

@@ -150,7 +150,7 @@ def store_past_cache(typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
 @intrinsic
 def flush_stores(typing: Any) -> Any:
-    """On x86, LLVM's own fences do not promise to cover `store_past_cache`."""
+    """Make all that `store_past_cache` wrote visible. On x86, LLVM's fences do not promise it."""
 
     def generate(context: Any, builder: Any, *call: Any) -> None:
         if builder.module.triple.startswith("x86"):

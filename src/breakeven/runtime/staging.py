@@ -77,6 +77,7 @@ class Ring:
         n_bytes = host.n_bytes
         n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
         piece_bytes = UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES
+        # The crew has only their addresses, so these names must keep them alive.
         counters = new_counters(n_laps)
         columns = [np.ascontiguousarray(column, np.int64) for column in host]
         transfer = Transfer(
