@@ -14,9 +14,10 @@ import pyarrow.csv
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, has_gpu, is_installed
+from benchmarks.harness import OURS, Case, fastest_peer, has_gpu, is_installed
 
 LENGTH = 100_000_000
+SHORT_LENGTH = 2_000_000
 LIST_LENGTH = 10_000_000
 CSV_ROWS = 500_000
 
@@ -73,6 +74,15 @@ def gpu_cases():
 
     yield case(
         "100M int32, NumPy to GPU", uploads(values), on_gpu, lambda s: s["limit"] / 0.8, limit
+    )
+
+    short = values[:SHORT_LENGTH]
+    yield case(
+        "2M int32, NumPy to GPU",
+        uploads(short),
+        on_gpu[:SHORT_LENGTH],
+        fastest_peer,
+        pinned_copy(short.nbytes),
     )
 
     pinned = be.pinned_empty(LENGTH, np.int32)
