@@ -79,7 +79,7 @@ def figures(known, record):
     yield _place(known[record]), "measured", "target"
     for own in known[record]["suites"]["planner"]["planner"]["figures"]:
         target = "" if own["most"] is None else f"{own['most']:g}" + ": missed" * (not own["met"])
-        yield own["figure"], f"{own['value']:.3g}", target
+        yield own["figure"], f"{float(format(own['value'], '.3g')):,g}", target
 
 
 def losses(known):
