@@ -43,6 +43,12 @@ def test_integers(has_twins):
     np.testing.assert_array_equal(out, ((words[::2] >> 3 ^ words[1::2]) & -2).astype(float))
 
 
+@pytest.mark.parametrize("put", [store, simd.store_past_cache])
+def test_a_store_refuses_lanes_of_another_type(put):
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda out, source: put(out, 0, load(source, 0, 8)))(np.ones(8), np.arange(8))
+
+
 def test_stores_past_the_cache():
     @numba.njit
     def copy_line(source, out, start):

@@ -118,17 +118,24 @@ def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
     return vector(array, types.int64, count), generate
 
 
-@intrinsic
-def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
-    """The inverse of `load`."""
-
+def _store(array: Any, vector: Any, skips_cache: bool) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cell = _cell(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(cell, arguments[2].type.as_pointer()), align=1)
+        kind = arguments[2].type
+        cell = builder.bitcast(_cell(context, builder, signature, arguments), kind.as_pointer())
+        stored = builder.store(arguments[2], cell, align=1)
+        if skips_cache:
+            stored.align = context.get_abi_sizeof(kind)
+            stored.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
 
     return (
         (types.void(array, types.int64, vector), generate) if array.dtype == vector.dtype else None
     )
+
+
+@intrinsic
+def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """The inverse of `load`."""
+    return _store(array, vector, skips_cache=False)
 
 
 @intrinsic
@@ -137,15 +144,7 @@ def store_past_cache(typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
     Other threads and devices may not see it before `flush_stores`.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        cell = _cell(context, builder, signature, arguments)
-        kind = arguments[2].type
-        size = context.get_abi_sizeof(kind)
-        stored = builder.store(arguments[2], builder.bitcast(cell, kind.as_pointer()), align=size)
-        stored.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
-
-    return types.void(array, types.int64, vector), generate
+    return _store(array, vector, skips_cache=True)
 
 
 @intrinsic
