@@ -28,6 +28,13 @@ _N_BUFFERS = 6
 _LAPS_AHEAD = 2
 
 
+def most_threads(n_bytes: float, is_upload: bool) -> float:
+    """How many a copy of this size can keep busy."""
+    if is_upload:
+        return min(n_bytes / LEAST_SHARE_BYTES, _MOST_UPLOADERS)
+    return n_bytes / max(LEAST_SHARE_BYTES, DOWNLOAD_PIECE_BYTES)
+
+
 class Ring:
     """Copies run on a stream of their own, beside the kernels on the current stream."""
 
@@ -76,7 +83,6 @@ class Ring:
     def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
         n_bytes = host.n_bytes
         n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
-        piece_bytes = UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES
         # The crew has only their addresses, so these names must keep them alive.
         counters = new_counters(n_laps)
         columns = [np.ascontiguousarray(column, np.int64) for column in host]
@@ -85,15 +91,14 @@ class Ring:
             n_bytes <= MOST_UNCACHED_BYTES,
             gpu_address,
             n_bytes,
-            piece_bytes,
+            UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES,
             self._next_slot,
             address_of(counters),
             len(host.sizes),
             *map(address_of, columns),
         )
         self._next_slot = (self._next_slot + n_laps) % self._channel.n_buffers
-        size = team_size(n_bytes, max(piece_bytes, LEAST_SHARE_BYTES))
-        size = min(size, _MOST_UPLOADERS) if is_upload else size
+        size = team_size(most_threads(n_bytes, is_upload), 1)
         status = run_crew(size, self._channel, transfer)
         check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
 
