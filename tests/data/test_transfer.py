@@ -4,7 +4,9 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
-from breakeven.runtime import crew, gpu, staging
+from breakeven.runtime import crew, gpu, relay, staging
 from breakeven.runtime.streams import CudaError
 
 
@@ -54,6 +56,36 @@ def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
     rows = random_bytes(5000 * 1100).reshape(5000, 1100)[:, 3 : 3 + n_bytes]
     few = rows[: staging.MOST_UNCACHED_BYTES // n_bytes]
     arrives(few, few)
+
+
+@pytest.mark.parametrize(
+    ("extra", "n_threads", "skips_cache"), [(0, 3, True), (1, 3, False), (1, 2, True)]
+)
+def test_which_uploads_write_past_the_cache(card, monkeypatch, extra, n_threads, skips_cache):
+    data = random_bytes(staging.MOST_UNCACHED_BYTES + extra)
+    monkeypatch.setattr(staging, "run_crew", spy := Mock(wraps=crew.run_crew))
+    with be.config(n_threads=n_threads):
+        arrives(data, data)
+    size, _, upload = spy.call_args_list[0].args
+    assert (size, upload.skips_cache) == (n_threads, skips_cache)
+
+
+def test_reading_the_filler_is_not_compiled_away():
+    empty_own_cache = numba.njit(lambda channel: relay._empty_own_cache(channel))
+    empty_own_cache(crew._BLANK.channel)
+    [code] = empty_own_cache.inspect_llvm().values()
+    assert "load atomic" in code
+
+
+def test_a_crew_that_could_not_start_a_thread_works_afterwards(emulated_card, monkeypatch):
+    monkeypatch.setattr(crew, "_idle_crews", [])
+    data = random_bytes(27 * staging.BUFFER_BYTES)
+    with be.config(n_threads=4):
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError("no thread")))
+            with pytest.raises(RuntimeError, match="no thread"):
+                be.to_device(data)
+        arrives(data, data)
 
 
 def test_copies_reuse_their_threads(card, monkeypatch):

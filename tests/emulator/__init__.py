@@ -21,4 +21,5 @@ def install(monkeypatch):
     monkeypatch.setattr(staging, "UPLOAD_PIECE_BYTES", 1 << 8)
     monkeypatch.setattr(staging, "DOWNLOAD_PIECE_BYTES", 1 << 9)
     monkeypatch.setattr(staging, "MOST_UNCACHED_BYTES", 12 << 12)
+    monkeypatch.setattr(staging, "FILLER_BYTES", 1 << 10)
     monkeypatch.setattr(staging, "LEAST_SHARE_BYTES", 1 << 14)

@@ -12,7 +12,7 @@ import numpy as np
 from numba import carray
 
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import atomic_add, call_c, copy_bytes, pointer
+from breakeven.runtime.intrinsics import atomic_add, atomic_load, call_c, copy_bytes, pointer
 from breakeven.runtime.jit import compiled, compiled_part
 from breakeven.runtime.simd import flush_stores, load, store_past_cache
 from breakeven.runtime.team import wait_until
@@ -44,13 +44,15 @@ class Segments(NamedTuple):
 
 
 class Channel(NamedTuple):
-    """The ring and the driver's functions. Arrays and functions are given by address."""
+    """The ring, the filler and the driver's functions. Arrays and functions go by address."""
 
     buffers: int
     events: int
     n_buffers: int
     buffer_bytes: int
     laps_ahead: int
+    filler: int
+    filler_bytes: int
     stream: int
     copy: int
     record: int
@@ -106,7 +108,17 @@ def relay(rank: int, channel: Channel, transfer: Transfer) -> int:
         if rank == 0 and lap + lead < n_laps:
             wait_until(copied, lap_stop - lap_start)
             status = status or _send(channel, transfer, lap + lead)
+
+    if transfer.is_upload and not transfer.skips_cache:
+        _empty_own_cache(channel)
     return status
+
+
+@compiled_part
+def _empty_own_cache(channel: Channel) -> None:
+    """Push this core's last pieces out to the shared cache, as later pieces did to the others."""
+    for offset in range(0, channel.filler_bytes, _LINE_BYTES):
+        atomic_load(channel.filler + offset)  # A plain load would be compiled away.
 
 
 @compiled_part

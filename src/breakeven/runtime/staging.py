@@ -19,10 +19,12 @@ BUFFER_BYTES = 8 << 20
 UPLOAD_PIECE_BYTES = 256 << 10
 DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
 LEAST_SHARE_BYTES = 512 << 10
-# The bus is slow to read what still sits in a core's own cache, so short uploads write past the
-# caches. Long ones gain more by staying in the shared cache, which spares the memory. Mixing the
-# two in one copy is slower than staying in the cache throughout.
-MOST_UNCACHED_BYTES = 96 << 20
+# The bus is slow to read what still sits in a core's own cache. Short uploads, and those on few
+# threads, write past the caches. The rest gain more by staying in the shared cache, which spares
+# the memory; each thread ends by reading the filler, to push out what it wrote last.
+MOST_UNCACHED_BYTES = 16 << 20
+_MOST_UNCACHED_THREADS = 2
+FILLER_BYTES = 3 << 20  # Half as much again as a Xeon core's own cache.
 _MOST_UPLOADERS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
 _N_BUFFERS = 6
 _LAPS_AHEAD = 2
@@ -41,6 +43,7 @@ class Ring:
     def __init__(self, card: Card, driver: Driver) -> None:
         self._card, self._driver = card, driver
         self._buffers = card.pinned_bytes(_N_BUFFERS * BUFFER_BYTES)
+        self._filler = np.ones(FILLER_BYTES, np.uint8)  # Zeros would all share one page.
         self._ready = [driver.new_event() for _ in range(_N_BUFFERS)]
         self._handover = driver.new_event()
         self._ready_handles = np.array([event.handle for event in self._ready], np.int64)
@@ -50,6 +53,8 @@ class Ring:
             _N_BUFFERS,
             BUFFER_BYTES,
             _LAPS_AHEAD,
+            address_of(self._filler),
+            FILLER_BYTES,
             driver.new_stream(),
             *map(driver.address, ("cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize")),
         )
@@ -83,12 +88,13 @@ class Ring:
     def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
         n_bytes = host.n_bytes
         n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
+        size = team_size(most_threads(n_bytes, is_upload), 1)
         # The crew has only their addresses, so these names must keep them alive.
         counters = new_counters(n_laps)
         columns = [np.ascontiguousarray(column, np.int64) for column in host]
         transfer = Transfer(
             is_upload,
-            n_bytes <= MOST_UNCACHED_BYTES,
+            n_bytes <= MOST_UNCACHED_BYTES or size <= _MOST_UNCACHED_THREADS,
             gpu_address,
             n_bytes,
             UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES,
@@ -98,7 +104,6 @@ class Ring:
             *map(address_of, columns),
         )
         self._next_slot = (self._next_slot + n_laps) % self._channel.n_buffers
-        size = team_size(most_threads(n_bytes, is_upload), 1)
         status = run_crew(size, self._channel, transfer)
         check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
 
