@@ -2,7 +2,6 @@ import copy
 import errno
 import json
 import os
-import pickle
 import zipfile
 
 import joblib
@@ -19,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 import breakeven as be
 from breakeven.base.state import STATE_FORMAT
 from breakeven.formats.classes import ESTIMATORS, SPLITTERS, STEPS
-from tests.formats.zoo import MIXED, NUMBERS, SAMPLES, WORDS, Y, answers, models
+from tests.formats.zoo import MIXED, NUMBERS, SAMPLES, WORDS, Y, answers, models, pickled
 
 FORMATS = range(1, STATE_FORMAT + 1)
 
@@ -72,10 +71,12 @@ def test_every_way_of_storing_keeps_the_whole_state(again, tmp_path):
 def test_what_each_format_stored_still_predicts_the_same(number, device):
     folder = SAMPLES / str(number)
     known = json.loads((folder / "answers.json").read_text())
-    stored = [(name, be.load(folder / f"{name}.be")) for name in known]
+    stored = [(name, be.load(folder / f"{name}.be")) for name in known if name in models()]
+    pickles = pickled(folder)
+    assert pickles.keys() == known.keys()
     if number == STATE_FORMAT:
         assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(ESTIMATORS)
-    for name, model in [*stored, *pickle.loads((folder / "models.pickle").read_bytes()).items()]:
+    for name, model in [*stored, *pickles.items()]:
         with be.config(device=device):
             found = answers(model, name)
         assert found.keys() >= known[name].keys()

@@ -112,6 +112,27 @@ def models():
         return {name: make(input_for(name)) for name, make in makers.items()}
 
 
+@cache
+def only_pickled():
+    """Models that `save` does not give back as they are."""
+    params = {"objective": "gamma", "min_data_in_leaf": 4, "verbose": -1}
+    with be.config(device="cpu"), be.patch_sklearn():
+        from sklearn.ensemble import HistGradientBoostingRegressor
+        from sklearn.svm import SVC
+
+        return {
+            "lgb-booster-mixed": lgb.train(params, lgb.Dataset(MIXED, Y + 9), 3),
+            "patched-booster-mixed": HistGradientBoostingRegressor(**BOOSTING).fit(MIXED, Y),
+            "patched-svc-numbers": SVC().fit(NUMBERS, WORDS),
+        }
+
+
+def pickled(folder):
+    """The models in all of a format's pickles, by name."""
+    parts = (pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.pickle")))
+    return {name: model for part in parts for name, model in part.items()}
+
+
 def input_for(name):
     return INPUTS[name.rpartition("-")[2]]
 
@@ -131,12 +152,12 @@ if __name__ == "__main__":
     (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True, exist_ok=True)
     listed = folder / "answers.json"
     known = json.loads(listed.read_text()) if listed.exists() else {}
-    for name, model in models().items():
+    everything, frozen = models() | only_pickled(), pickled(folder)
+    for name, model in everything.items():
         if name not in known:  # A sample never changes.
-            be.save(model, folder / f"{name}.be")
             known[name] = answers(model, name)
+            if name in models():
+                be.save(model, folder / f"{name}.be")
     listed.write_text(json.dumps(known))
-    # A search's pickle has scikit-learn's private objects too.
-    own = {name: model for name, model in models().items() if not hasattr(model, "cv_results_")}
-    if not (folder / "models.pickle").exists():
-        (folder / "models.pickle").write_bytes(pickle.dumps(own))
+    if new := {name: model for name, model in everything.items() if name not in frozen}:
+        (folder / f"models-{len(frozen)}.pickle").write_bytes(pickle.dumps(new))

@@ -1,0 +1,1 @@
+"""A regular package, so that an installed one named `tests` cannot shadow it."""
