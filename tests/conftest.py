@@ -1,9 +1,9 @@
 import signal
 import sys
 import threading
-import time
 from contextlib import contextmanager
 
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -131,13 +131,24 @@ def auto_picks_the_gpu(monkeypatch):
     monkeypatch.setattr(run, "choose", choose)
 
 
+def _work_by_thread():
+    return {own.id: own.user_time + own.system_time for own in psutil.Process().threads()}
+
+
 @pytest.fixture
 def ctrl_c(monkeypatch):
-    """A block that is interrupted after half a second, and must end within one more."""
-    timers, report, press = [], sys.unraisablehook, [threading.get_ident(), signal.SIGINT]
+    """A block that is interrupted after half a second. No thread may then work for another second.
+
+    Work is counted in CPU time, which a busy machine does not stretch.
+    """
+    timers, report, target, before = [], sys.unraisablehook, threading.get_ident(), {}
+
+    def press():
+        before.update(before or _work_by_thread())
+        signal.pthread_kill(target, signal.SIGINT)
 
     def press_after(seconds):
-        timers.append(timer := threading.Timer(seconds, signal.pthread_kill, press))
+        timers.append(timer := threading.Timer(seconds, press))
         timer.start()
 
     def press_again(ignored):
@@ -151,13 +162,12 @@ def ctrl_c(monkeypatch):
 
     @contextmanager
     def interrupted():
-        started = time.perf_counter()
         press_after(0.5)
         with pytest.raises(KeyboardInterrupt):
             try:
                 yield
             finally:
                 timers[-1].cancel()
-        assert time.perf_counter() - started < 1.5
+        assert max(work - before.get(own, 0) for own, work in _work_by_thread().items()) < 1
 
     return interrupted

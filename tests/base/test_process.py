@@ -44,8 +44,8 @@ def test_a_small_fit_never_imports_cupy(tmp_path):
 
 
 def test_a_newer_state_is_refused():
-    state = be.PCA().__getstate__() | {"_state_format": 2}
-    with pytest.raises(ValueError, match="format 2 by a newer breakeven"):
+    state = be.PCA().__getstate__() | {"_state_format": 99}
+    with pytest.raises(ValueError, match="format 99 by a newer breakeven"):
         be.PCA().__setstate__(state)
 
 

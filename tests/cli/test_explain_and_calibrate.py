@@ -5,7 +5,6 @@ import pytest
 
 import breakeven as be
 from breakeven.calibration import measurement
-from breakeven.cli import calibrate
 from breakeven.runtime.units import format_seconds
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
@@ -83,8 +82,9 @@ def test_calibrate_saves_a_profile(breakeven, monkeypatch):
     assert "The rates were measured on this machine." in breakeven("explain 10x3").out
 
 
-def test_calibrate_refuses_at_once_where_it_cannot_write(breakeven, monkeypatch):
-    monkeypatch.setattr(calibrate, "cache_folder", lambda name: None)
+def test_calibrate_refuses_at_once_where_it_cannot_write(breakeven, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("BREAKEVEN_CACHE_DIR", str(tmp_path / "file"))
     code, out, error = breakeven("calibrate")
     assert (code, out) == (1, "")
     assert "Set BREAKEVEN_CACHE_DIR" in error

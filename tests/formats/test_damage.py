@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import breakeven as be
-from breakeven.base.state import STATE_FORMAT
+from breakeven.base.migrations import STATE_FORMAT
 from breakeven.data.memory import HostMemory
 from tests.formats.zoo import SAMPLES, answers
 

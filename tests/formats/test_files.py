@@ -16,7 +16,7 @@ from sklearn.metrics import make_scorer, r2_score
 from sklearn.pipeline import make_pipeline
 
 import breakeven as be
-from breakeven.base.state import STATE_FORMAT
+from breakeven.base.migrations import STATE_FORMAT
 from breakeven.formats.classes import ESTIMATORS, SPLITTERS, STEPS
 from tests.formats.zoo import MIXED, NUMBERS, SAMPLES, WORDS, Y, answers, models, pickled
 

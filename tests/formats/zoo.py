@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
 import breakeven.lightgbm as lgb
-from breakeven.base.state import STATE_FORMAT
+from breakeven.base.migrations import STATE_FORMAT
 from breakeven.tabular.examples import Examples
 from breakeven.tabular.families import Family
 from breakeven.tabular.reading import Features

@@ -1,6 +1,6 @@
 import pytest
 
-from breakeven.runtime.disk import atomic_write, cache_folder
+from breakeven.runtime.disk import atomic_write
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
@@ -9,12 +9,6 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
         draft.write_text("half")
         raise KeyboardInterrupt
     assert [(file, file.read_text()) for file in tmp_path.iterdir()] == [(path, "earlier")]
-
-
-def test_no_cache_where_no_folder_can_be_made(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("BREAKEVEN_CACHE_DIR", str(tmp_path / "file"))
-    assert cache_folder("unwritable") is None
 
 
 def test_a_private_file_stays_private(tmp_path):

@@ -80,7 +80,7 @@ class Launches:
             selections=memory.xp.zeros((n_selections, 3 + 256), _INT64),
         )
         self._data = data  # The struct holds only addresses.
-        self._fit = struct_argument([*rules, *self._room, *data, *self.state, *self._desk])
+        self._fit = struct_argument(rules, self._room, data, self.state, self._desk)
         card = self._memory.gpu.card
         self._multiprocessors = ceil_div(card.multiprocessors, min(n_side_by_side(), _MOST_PARTS))
 

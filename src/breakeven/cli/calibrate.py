@@ -11,7 +11,7 @@ from breakeven.calibration.measurement import save_rates, time_gpu_start, time_p
 from breakeven.cli.terminal import printable, show, show_written
 from breakeven.planner.rates import rates_for
 from breakeven.planner.regression import Timing
-from breakeven.runtime.disk import cache_folder, cache_root
+from breakeven.runtime.code_cache import cache_root, is_writable
 from breakeven.runtime.gpu import GpuUnavailableError
 from breakeven.runtime.units import format_seconds
 
@@ -23,7 +23,7 @@ def calibrate(
 
     Run it once after installing, while the machine is otherwise idle.
     """
-    if cache_folder("profiles") is None:
+    if not is_writable(cache_root() / "profiles"):
         raise ValueError(
             f"Cannot write to {cache_root()}. Set BREAKEVEN_CACHE_DIR to a writable folder."
         )

@@ -13,7 +13,7 @@ from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.pca.estimator import PCA
 from breakeven.runtime import cuda
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.disk import cache_folder
+from breakeven.runtime.code_cache import cache_root, is_writable
 from breakeven.runtime.gpu import Gpu, GpuUnavailableError, start_gpu
 from breakeven.runtime.settings import n_threads
 from breakeven.runtime.units import format_bytes
@@ -52,7 +52,7 @@ def _show_cpu() -> None:
         ["copy, one thread", _rate(lambda: np.copyto(destination, source))],
     ]
     show(f"cpu: {platform.machine()}, {platform.system()}", rows)
-    if cache_folder("") is None:
+    if not is_writable(cache_root()):
         print("Compiled code cannot be kept. Set BREAKEVEN_CACHE_DIR to a writable folder.\n")
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from breakeven.runtime import cuda
 from breakeven.runtime.gpu import gpu_obstacle
-from breakeven.runtime.settings import check_count, usable_cores
+from breakeven.runtime.limits import usable_cores
+from breakeven.runtime.settings import check_count
 
 _LOOPBACK, _GPUS = "127.0.0.1", "BREAKEVEN_CLUSTER_GPUS"
 # By Dask's defaults glibc maps new pages for each message, which doubles the time that one takes.
@@ -70,7 +71,10 @@ def dask_setup(worker: Any) -> None:
 def _visible_gpus() -> list[str]:
     if gpu_obstacle():
         return []
-    numbers = ",".join(map(str, range(cuda.device_count())))
+    try:
+        numbers = ",".join(map(str, range(cuda.device_count())))
+    except (ImportError, OSError, RuntimeError):  # There is a driver, and no GPU that it can run.
+        return []
     return list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", numbers).split(",")))
 
 

@@ -10,10 +10,11 @@ from weakref import WeakKeyDictionary
 
 from breakeven.cluster.wire import DisruptionError, check_open
 from breakeven.runtime import nvml
-from breakeven.runtime.disk import source_digest
+from breakeven.runtime.code_cache import source_digest
 from breakeven.runtime.gpu import gpu_obstacle
+from breakeven.runtime.limits import usable_cores
 from breakeven.runtime.nvml import Specs
-from breakeven.runtime.settings import n_threads, usable_cores
+from breakeven.runtime.settings import n_threads
 
 T = TypeVar("T")
 # For a worker to turn up, as one does when its nanny starts it again.

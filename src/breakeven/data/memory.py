@@ -18,6 +18,7 @@ from breakeven.runtime.arrays import Array, DType, GpuArray, HostArray, address_
 from breakeven.runtime.bus import Bus
 from breakeven.runtime.gpu import Gpu
 from breakeven.runtime.kernel import matrix_argument
+from breakeven.runtime.limits import available_memory
 from breakeven.runtime.relay import Segments
 from breakeven.runtime.settings import settings
 
@@ -91,7 +92,7 @@ def _densified(values: Any) -> Any:
 @lru_cache(1)
 def _available_host_bytes(tenth_of_a_second: int) -> int:
     """Asking the system takes a good part of a small fit's time, so the answer is briefly kept."""
-    return psutil.virtual_memory().available
+    return max(available_memory(), _LEAST_WORKING_BYTES)
 
 
 class HostMemory(Memory):

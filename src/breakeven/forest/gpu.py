@@ -222,7 +222,7 @@ class GpuEngine:
     def _set_wave(self, *arrays: GpuArray) -> None:
         """The trees, and the entries and their spare if there are any."""
         self._wave_arrays = arrays
-        self._wave = struct_argument([*self._rules, *self._data, *(*arrays, 0, 0)[:3]])
+        self._wave = struct_argument(self._rules, self._data, (*arrays, 0, 0)[:3])
 
     def _launch(
         self,

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from breakeven.base.state import STATE_FORMAT, check_format
+from breakeven.base.migrations import STATE_FORMAT, check_format
 from breakeven.data.memory import HostMemory
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.disk import atomic_write

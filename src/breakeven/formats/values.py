@@ -12,6 +12,7 @@ import scipy.sparse
 import scipy.stats
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from breakeven.base.migrations import migrated
 from breakeven.base.soundness import check_array, check_number, check_range, check_starts, require
 from breakeven.formats.archive import DTYPE
 from breakeven.formats.checks import check_model
@@ -179,6 +180,7 @@ def _requests(by_method: dict[str, dict[str, Any]]) -> MetadataRequest:
 
 
 def _estimator(kind: type[Any], state: dict[str, Any]) -> Any:
+    state = migrated(kind, state)
     hidden = [key for key in state if hasattr(kind, key)]
     require(not hidden, f"it would replace a part of {kind.__name__} itself: {hidden[:3]}")
     (model := object.__new__(kind)).__setstate__(state)

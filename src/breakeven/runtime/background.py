@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 from functools import partial
 from itertools import repeat, takewhile
 from typing import TypeVar
+
+from breakeven.runtime.settings import context_for_thread
 
 T = TypeVar("T")
 
@@ -18,7 +19,7 @@ def run_ahead(jobs: Iterable[Callable[[], T]], n_threads: int) -> Iterator[T]:
     pending: deque[Future[T]] = deque()
     try:
         for job in jobs:
-            pending.append(pool.submit(copy_context().run, job))
+            pending.append(pool.submit(context_for_thread().run, job))
             if len(pending) > depth:
                 yield pending.popleft().result()
         while pending:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from breakeven.runtime.limits import thread_pools
 
 
 class _Requests:
@@ -58,4 +58,4 @@ def blas_threads(limit: int) -> Iterator[None]:
 
 @cache
 def _libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return [pool for pool in thread_pools() if pool.user_api == "blas"]

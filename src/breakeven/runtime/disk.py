@@ -1,41 +1,11 @@
-"""The folder for compiled code, and files that appear whole or not at all."""
+"""Files that appear whole or not at all."""
 
-import hashlib
 import os
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-
-import platformdirs
-
-
-def cache_root() -> Path:
-    return Path(os.environ.get("BREAKEVEN_CACHE_DIR") or platformdirs.user_cache_dir("breakeven"))
-
-
-@cache
-def source_digest() -> str:
-    """Tells this build from any other, where a version number would not."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
-
-
-@cache
-def cache_folder(name: str) -> Path | None:
-    """A writable folder for compiled code, or None, in which case every process compiles anew."""
-    folder = cache_root() / name
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
 
 
 @contextmanager

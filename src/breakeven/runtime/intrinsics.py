@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 _WORD = ir.IntType(64)
 
 yield_core = types.ExternalFunction("sched_yield", types.int32())
+sleep_microseconds = types.ExternalFunction("usleep", types.int32(types.uint32))
 copy_bytes = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 
 # Python's stable C API. Its locks need no GIL, and any thread may release one.

@@ -1,11 +1,13 @@
 """The decorators behind all CPU kernels."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 
-from breakeven.runtime.disk import cache_folder, source_digest
+from breakeven.runtime.numba_cache import enable_cache
 from breakeven.runtime.pipelines import Part, Root
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +22,13 @@ _PART = {
     "no_cfunc_wrapper": True,
     "pipeline_class": Part,
 }
+
+# A fork waits for another thread's compilation, whose locks the child could never take.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def compiled(function: Function) -> Function:
@@ -49,7 +58,8 @@ def compiled_inline(function: Function) -> Function:
 
 def _ignoring_constants(dispatcher: Any) -> Any:
     """Numba would compile it anew for each constant argument, which LLVM folds anyway."""
-    resolve = dispatcher.get_call_template
+    if (resolve := getattr(dispatcher, "get_call_template", None)) is None:
+        return dispatcher
     dispatcher.get_call_template = lambda arguments, keywords: resolve(
         tuple(map(numba.types.unliteral, arguments)), keywords
     )
@@ -57,20 +67,14 @@ def _ignoring_constants(dispatcher: Any) -> Any:
 
 
 def _jit(function: Function, fastmath: set[str] | bool = False, **options: bool) -> Function:
-    # Numba misses changes to a callee in another file, so any change starts a new cache.
-    folder = cache_folder(f"cpu-{source_digest()}")
-    # Numba reads this setting as it decorates; the user's own functions keep their folder.
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        # fastmath is always given, or a function would inherit its first caller's.
-        return numba.njit(
-            function,
-            cache=folder is not None,
-            error_model="numpy",
-            fastmath=fastmath,
-            no_cfunc_wrapper=True,
-            pipeline_class=Root,
-            **options,
-        )
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    # fastmath is always given, or a function would inherit its first caller's.
+    dispatcher = numba.njit(
+        function,
+        error_model="numpy",
+        fastmath=fastmath,
+        no_cfunc_wrapper=True,
+        pipeline_class=Root,
+        **options,
+    )
+    enable_cache(dispatcher)
+    return dispatcher

@@ -1,18 +1,18 @@
 """CUDA kernels: their source text, their arguments, and their compilation through NVRTC."""
 
-import hashlib
 import re
 import struct
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, get_type_hints
 
 import numpy as np
 
 from breakeven.runtime.arrays import DType, GpuArray, HostArray, address_of, steps_of
-from breakeven.runtime.disk import atomic_write, cache_folder
+from breakeven.runtime.code_cache import CacheEntry
 from breakeven.runtime.progress import announce_compilation
 from breakeven.runtime.streams import CudaError
 
@@ -58,11 +58,21 @@ def matrix_argument(matrix: GpuArray) -> HostArray:
     return struct_argument([matrix, *matrix.shape, *steps_of(matrix)])
 
 
-def struct_argument(fields: Iterable[GpuArray | int | float]) -> HostArray:
-    """A struct whose fields are pointers, int64 and float64, for a kernel to take by value."""
-    words = [own if isinstance(own, _NUMBERS) else address_of(own) for own in fields]
-    packed = struct.pack("".join("d" if isinstance(word, float) else "q" for word in words), *words)
+def struct_argument(*parts: Sequence[GpuArray | int | float]) -> HostArray:
+    """The parts end to end, as a struct of 8-byte fields for a kernel to take by value.
+
+    A field is float64 only if its NamedTuple declares it `float`. Others are pointers or int64.
+    """
+    codes = "".join(_field_codes(type(part), len(part)) for part in parts)
+    words = (own if isinstance(own, _NUMBERS) else address_of(own) for own in chain(*parts))
+    packed = struct.pack(codes, *words)
     return np.frombuffer(packed, f"V{len(packed)}")  # Named fields would slow every launch.
+
+
+@cache
+def _field_codes(kind: type[Any], n_fields: int) -> str:
+    declared = get_type_hints(kind).values() or [int] * n_fields
+    return "".join("d" if own is float else "q" for own in declared)
 
 
 NO_MATRIX = struct_argument([0] * 5)  # It has no rows or columns.
@@ -75,11 +85,9 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
     source = program.source()
     fuses = "false" if _NO_CONTRACTION in source else "true"
     options = (f"--gpu-architecture=sm_{architecture}", f"--fmad={fuses}", *_LANGUAGE)
-    key = hashlib.sha256(repr((source, options, nvrtc.getVersion())).encode()).hexdigest()[:32]
-    folder = cache_folder("cuda")
-    cached = folder and folder / f"{program.path.stem}-{key}.cubin"
-    if cached and cached.exists():
-        return cached.read_bytes()
+    entry = CacheEntry(program.path.name, (source, options, nvrtc.getVersion()))
+    if cubin := entry.load():
+        return cubin
 
     announce_compilation()
     handle = nvrtc.createProgram(source, program.path.name, (), ())
@@ -91,7 +99,5 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
         raise CudaError(f"{program.path.name} does not compile:\n{log}") from error
     finally:
         nvrtc.destroyProgram(handle)
-    if cached:
-        with suppress(OSError), atomic_write(cached) as draft:
-            draft.write_bytes(cubin)
+    entry.save(cubin)
     return cubin

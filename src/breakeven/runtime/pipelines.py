@@ -5,13 +5,21 @@ the root's machine code ever runs, so the others stop at LLVM's intermediate for
 """
 
 import gc
+import inspect
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler
 
 from breakeven.runtime.progress import announce_compilation
+
+# If a Numba lacks one of these, it compiles in its own, slower way.
+_OVERRIDDEN = "_optimize_functions", "_optimize_final_module", "_finalize_final_module"
+# Up to Numba 0.61, this takes a module and gives one manager for all its functions.
+_HAS_NEW_PASS_MANAGER = hasattr(JITCPUCodegen, "_function_pass_manager") and list(
+    inspect.signature(JITCPUCodegen._function_pass_manager).parameters
+) == ["self", "kwargs"]
 
 
 class Root(Compiler):
@@ -29,13 +37,17 @@ class Root(Compiler):
 class Part(Compiler):
     def define_pipelines(self) -> list[Any]:
         state = self.state
-        state.library = _Unbuilt(state.targetctx.codegen(), state.func_id.func_qualname)
+        if all(hasattr(JITCodeLibrary, name) for name in _OVERRIDDEN):
+            state.library = _Unbuilt(state.targetctx.codegen(), state.func_id.func_qualname)
         return super().define_pipelines()
 
 
 class _Unbuilt(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         """Left for the root to do, boosting ran 15% slower. Numba would do declarations too."""
+        if not _HAS_NEW_PASS_MANAGER:
+            super()._optimize_functions(module)
+            return
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:

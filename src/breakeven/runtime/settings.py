@@ -4,14 +4,12 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass, replace
-from functools import cache
 from numbers import Integral
 from typing import Any
 
-import joblib
-
+from breakeven.runtime.limits import openmp_limit, usable_cores
 from breakeven.runtime.units import parse_bytes
 
 
@@ -34,12 +32,13 @@ def settings() -> Settings:
 
 
 def n_threads() -> int:
-    return settings().n_threads or usable_cores()
+    return settings().n_threads or min(usable_cores(), openmp_limit())
 
 
-@cache
-def usable_cores() -> int:
-    return joblib.cpu_count()  # Unlike os.cpu_count, it respects affinity and cgroup quotas.
+def context_for_thread() -> Context:
+    """The caller's settings, for a thread that works for it. OpenMP's limit is per thread."""
+    with changed(n_threads=n_threads()):
+        return copy_context()
 
 
 def check_device(device: object) -> str:
@@ -75,8 +74,8 @@ def config(
     device : {"auto", "cpu", "cuda", "cuda:N"}
         Where estimators run whose own `device` is "auto".
     n_threads : int
-        CPU threads a call may use. The default is every core this process is allowed, and on a
-        cluster each worker's own threads.
+        CPU threads a call may use. The default is every core this process is allowed, within
+        `OMP_NUM_THREADS` and `threadpool_limits`, and on a cluster each worker's own threads.
     gpu_memory_limit : int or str
         GPU memory a call may plan to use, in bytes or as "8GB". Larger data is streamed.
     progress : bool

@@ -18,13 +18,15 @@ import numpy as np
 
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.crowd import stop_if_abandoned
-from breakeven.runtime.intrinsics import atomic_add, atomic_load, yield_core
-from breakeven.runtime.jit import compiled, compiled_inline, compiled_part
+from breakeven.runtime.intrinsics import atomic_add, atomic_load, sleep_microseconds, yield_core
+from breakeven.runtime.jit import compiled, compiled_part
+from breakeven.runtime.limits import usable_cores
 from breakeven.runtime.settings import n_threads
 
 # Byte offsets of a team's shared counters, a cache line apart.
 _ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
-_SPINS_BEFORE_YIELDING = 2000
+_OVERSUBSCRIBED = _DISBANDED + 8  # Both are only read while the team works.
+_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 300_000, 20
 _FOLLOWERS = 2
 _WAIT_SECONDS = 0.1
 
@@ -39,7 +41,7 @@ class Member(NamedTuple):
 
 
 def _new_counters() -> HostArray:
-    return np.zeros(_DISBANDED // 8 + 1, np.int64)
+    return np.zeros(_OVERSUBSCRIBED // 8 + 1, np.int64)
 
 
 # A lone member never waits at a barrier, so all can share one set of counters.
@@ -75,6 +77,7 @@ class _Team:
     def __init__(self, size: int, task: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._size, self._task, self._arguments = size, task, arguments
         self._counters = _new_counters()
+        self._counters[_OVERSUBSCRIBED // 8] = size > usable_cores()
         self._address = self._counters.ctypes.data
         self._busy: set[int] = set()
         self._ended: SimpleQueue[None] = SimpleQueue()
@@ -161,28 +164,31 @@ def barrier(member: Member) -> bool:
 
 @compiled
 def wait_for(member: Member, counter: int, least: int) -> bool:
-    """Wait until the integer at address `counter` reaches `least`. False as in `barrier`."""
-    spins = 0
+    """Wait until the integer at address `counter` reaches `least`. False as in `barrier`.
+
+    A long wait sleeps. Yielding would hand a busy neighbour a whole time slice at every barrier,
+    so it serves only a team with more threads than cores, whose latecomer may need this one.
+    """
+    spins, is_oversubscribed = 0, atomic_load(member.counters + _OVERSUBSCRIBED)
     while atomic_load(counter) < least:
         if is_disbanded(member):
             return False
-        spins = _spin(spins)
+        spins += 1
+        if is_oversubscribed and spins > _SPINS_BEFORE_YIELDING:
+            yield_core()
+        elif spins > _SPINS_BEFORE_SLEEPING:
+            sleep_microseconds(_SLEEP_MICROSECONDS)
     return True
 
 
 @compiled_part
 def wait_until(counter: int, least: int) -> None:
-    """As `wait_for`, among threads that cannot fail."""
+    """As `wait_for`, among threads that cannot fail, and that must answer a bus at once."""
     spins = 0
     while atomic_load(counter) < least:
-        spins = _spin(spins)
-
-
-@compiled_inline
-def _spin(spins: int) -> int:
-    if spins >= _SPINS_BEFORE_YIELDING:
-        yield_core()  # With more threads than cores, the latecomer may need this one.
-    return spins + 1
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:
+            yield_core()
 
 
 # A worker is known by its inbox, which takes a job and the queue on which to say that it ended.

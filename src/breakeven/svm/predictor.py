@@ -67,10 +67,10 @@ class Predictor(Estimator):
             state["_model"] = self._model.state()
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def _restore_objects(self, state: dict[str, Any]) -> None:
+        super()._restore_objects(state)
         if "_model" in state:
-            self._model = Model.restore(state["_model"])
+            state["_model"] = Model.restore(state["_model"])
 
     @property
     def _is_precomputed(self) -> bool:

@@ -67,10 +67,10 @@ class TreeModel(Estimator):
             state["_ensemble"] = self._ensemble.state()
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+    def _restore_objects(self, state: dict[str, Any]) -> None:
+        super()._restore_objects(state)
         if "_ensemble" in state:
-            self._ensemble = Ensemble(**state["_ensemble"])
+            state["_ensemble"] = Ensemble(**state["_ensemble"])
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         if not is_fitted:

@@ -1,0 +1,87 @@
+"""The cores and the memory that this process is allowed."""
+
+import os
+import resource
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import psutil
+from threadpoolctl import ThreadpoolController
+
+_MEMBERSHIP, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# What Linux counts against each limit, as psutil names it.
+_RLIMITS = {resource.RLIMIT_AS: "vms", resource.RLIMIT_DATA: "data"}
+
+
+@cache
+def usable_cores() -> int:
+    return joblib.cpu_count()  # Unlike os.cpu_count, it respects affinity and cgroup quotas.
+
+
+@cache
+def thread_pools() -> list[Any]:
+    """threadpoolctl's controllers for the BLAS and OpenMP libraries that are loaded."""
+    return ThreadpoolController().lib_controllers
+
+
+def openmp_limit() -> int:
+    """The limit from `OMP_NUM_THREADS`, which joblib sets in workers, or `threadpool_limits`.
+
+    Those bind every OpenMP library. One that is alone in being lower has its own default.
+    """
+    limits = [pool.num_threads for pool in thread_pools() if pool.user_api == "openmp"]
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    requested = int(outermost) if outermost.isdecimal() else 0
+    return min(max(limits, default=sys.maxsize), requested or sys.maxsize)
+
+
+def available_memory() -> int:
+    """The bytes that can still be allocated, within the host, the cgroups and the rlimits."""
+    spare = [psutil.virtual_memory().available]
+    spare += (group.spare_bytes() for group in _limiting_cgroups())
+    for kind, counted in _RLIMITS.items():
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            spare.append(limit - getattr(psutil.Process().memory_info(), counted, 0))
+    return min(spare)
+
+
+class _Cgroup(NamedTuple):
+    limit: int
+    usage_file: Path
+    cache_fields: tuple[str, str]  # in memory.stat
+
+    def spare_bytes(self) -> int:
+        """The usage includes cached files, which the kernel drops when memory is wanted."""
+        lines = self.usage_file.with_name("memory.stat").read_text().splitlines()
+        sizes = dict(map(str.split, lines))
+        cached = sum(int(sizes.get(field, 0)) for field in self.cache_fields)
+        return self.limit - int(self.usage_file.read_text()) + cached
+
+
+@cache
+def _limiting_cgroups() -> list[_Cgroup]:
+    """Those of the process's cgroups and their ancestors that allow less than the host has."""
+    groups = []
+    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # Version 2 has one hierarchy for all controllers.
+            mount, limit, usage, prefix = "", "max", "current", ""
+        elif "memory" in controllers.split(","):
+            mount, limit, usage, prefix = "memory", "limit_in_bytes", "usage_in_bytes", "total_"
+        else:
+            continue
+        fields = f"{prefix}active_file", f"{prefix}inactive_file"
+        for level in (own := Path(path.lstrip("/")), *own.parents):
+            folder = _CGROUP_ROOT / mount / level
+            # A container sees only the root, and "max" means no limit.
+            with suppress(OSError, ValueError):
+                n_bytes = int((folder / f"memory.{limit}").read_text())
+                group = _Cgroup(n_bytes, folder / f"memory.{usage}", fields)
+                group.spare_bytes()  # A group whose usage cannot be read is left out.
+                if n_bytes < psutil.virtual_memory().total:
+                    groups.append(group)
+    return groups
