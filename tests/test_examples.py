@@ -25,7 +25,8 @@ def printed(capsys, monkeypatch):
 def test_classifiers(printed, name):
     out = printed(name, 1000)
     assert min(map(float, re.findall(r"accuracy: (\d\.\d+)", out))) > 0.75
-    assert "Ran on" in out and "unchanged: False" not in out
+    assert out.count("Ran on") == out.count("accuracy") == 1 + (name == "boosting.py")
+    assert re.findall(r"unchanged: (\w+)", out) == ["True"] * (name == "deep_forest.py")
 
 
 def test_loading(printed, card):

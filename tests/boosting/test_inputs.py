@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import breakeven as be
-from breakeven.boosting import preparation
 from tests.boosting.samples import Classifier, Regressor, assert_same_model, numbers
 
 
@@ -116,7 +115,7 @@ def test_the_rarest_categories_share_a_bin(device):
 
 @pytest.mark.parametrize("n_sampled", [100, 600])
 def test_infinities_take_the_end_bins(device, n_sampled, monkeypatch):
-    monkeypatch.setattr(preparation, "SAMPLE_ROWS", n_sampled)
+    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", n_sampled)
     X, y = numbers(n_columns=1)
     X[:2, 0] = np.inf, -np.inf
     model = Regressor(max_iter=2, random_state=0, device=device).fit(X, y)

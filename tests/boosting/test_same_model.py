@@ -112,7 +112,7 @@ def test_from_lists_of_stored_values(seed, monkeypatch):
     X[7, 0] = -np.inf
     monkeypatch.setattr(preparation, "MOST_LISTED_SHARE", 1)
     monkeypatch.setattr(engine, "LEAST_SHARE_CELLS", 1)
-    monkeypatch.setattr(preparation, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 1000)
     monkeypatch.setattr(sizing, "MOST_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
     expected = fit_on("cpu", model, X, *rest)
     longer = copy.deepcopy(expected).set_params(max_iter=5).fit(X, *rest)

@@ -1,26 +1,32 @@
+import numpy as np
 import pytest
 
 import breakeven as be
 from breakeven.calibration import compilation, measurement, probes
 from breakeven.calibration.samples import made_up
 from breakeven.planner import profile, rates, traffic
-from breakeven.runtime.arrays import FLOAT32
 
 
-def test_calibration_mends_a_profile_that_is_far_off(monkeypatch, no_gpu):
+@pytest.mark.parametrize("slowdown", [0.25, 4])
+def test_calibration_finds_how_fast_the_machine_is(monkeypatch, no_gpu, slowdown):
+    """The probes' times are set to a multiple of the default rates', so no clock decides."""
+
+    def predicted():
+        rates.rates_for.cache_clear()
+        models = be.RandomForestClassifier(10), be.HistGradientBoostingClassifier(), be.SVC()
+        return np.array([be.explain(model, (5000, 30)).seconds["cpu"] for model in models])
+
+    def slowed(timing):
+        seconds = {name: timing.machine.seconds(own) for name, own in timing.amounts.items()}
+        phases = {name: slowdown * own for name, own in seconds.items()}
+        return timing._replace(seconds=sum(phases.values()), phases=phases)
+
     monkeypatch.setattr(probes, "_MOST_SECONDS", 0.02)
-    timings = measurement.time_probes(["cpu"], seconds=3)
+    timings, expected = measurement.time_probes(["cpu"], seconds=3), slowdown * predicted()
     profile.save_profile(None, {"shared": {"": 100.0}, "serial": {"": 100.0}})
-    rates.rates_for.cache_clear()
-    X, y = made_up(5000, 30, 2, FLOAT32)
-
-    def error():
-        reports = [be.RandomForestClassifier(10).fit(X, y).report_ for _ in range(3)]
-        return sum(reports[-1].predicted.values()) / min(report.seconds for report in reports)
-
-    assert error() > 10
-    measurement.save_rates(timings)
-    assert 0.1 < error() < 10
+    assert (predicted() > 10 * expected).all()
+    measurement.save_rates(list(map(slowed, timings)))
+    np.testing.assert_allclose(predicted(), expected, rtol=0.15)
     assert rates.rates_for(None)[traffic.CONTEXT] == (0, traffic.CONTEXT.serial)
 
 

@@ -269,21 +269,6 @@ def test_a_file_with_commas_between_cells_puts_a_decimal_comma_in_doubt(ok, brea
     assert "may mark decimals or thousands" in breakeven("predict m.be x.csv -o out.csv").err
 
 
-@pytest.mark.parametrize(
-    ("cells", "warns"), [("NORTH", True), ("north west", False), ("NA", False)]
-)
-def test_predict_warns_of_a_column_without_any_known_category(ok, breakeven, cells, warns):
-    Path("x.csv").write_text("side,y\n" + "north,a\nsouth,b\n" * 20)
-    ok("train x.csv --target y --set max_iter=1 -o m.be")
-    _as_text("z.csv", ",", side=cells.split(), y="a")
-    status, _, err = breakeven("predict m.be z.csv -o out.csv")
-    warning = (
-        "Warning: Up to row 1, column 'side' has no category that the model knows, such as "
-        "'north'. So 'NORTH' counts as missing.\n"
-    )
-    assert (status, err) == (0, warning * warns)
-
-
 def test_a_padded_target_can_be_a_quantity(ok):
     Path("x.csv").write_text("x,y\n" + "1,05\n2,12\n" * 20)
     assert (

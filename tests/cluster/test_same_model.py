@@ -14,7 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
+import breakeven.lightgbm as lgb
 from tests.cluster.clusters import assert_same_trees, mixed_frame, on_all, sample, spread
+from tests.hard_inputs import rare_values
 
 UNEVEN = 0, 400, 1, 333, 0, 566, 200
 X, Y = sample()
@@ -226,3 +228,27 @@ def test_searches(client, name, is_lazy):
         np.testing.assert_allclose(
             search.cv_results_[key], expected.cv_results_[key], atol=tolerance
         )
+
+
+@pytest.mark.parametrize(
+    "model", [regressor(min_samples_leaf=1), be.RandomForestRegressor(3)], ids=type
+)
+def test_rare_values_and_long_codes(client, model, monkeypatch):
+    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 200)
+    rows, y = rare_values(1500)
+    rows = np.c_[rows.astype(np.int64), 2**60 + np.arange(1500) // 300]
+    model = clone(model).set_params(random_state=0, categorical_features=[20])
+    with on_all(client):
+        model.fit(spread(client, rows, UNEVEN), y + rows[:, -1] % 2, WEIGHTS**3)
+    assert_same_trees(model, here(model, rows, y + rows[:, -1] % 2, WEIGHTS**3))
+
+
+def test_lightgbms_weighted_quantiles(client):
+    def train():
+        rows = lgb.Dataset(X, Y.round(1), weight=2 * WEIGHTS)
+        return lgb.train({"objective": "quantile", "bagging": 0.7, "bagging_freq": 1}, rows, 3)
+
+    with on_all(client):
+        booster = train()
+    assert booster.report_.workers == 3
+    assert booster.model_to_string() == train().model_to_string()

@@ -290,6 +290,16 @@ def test_a_local_cluster_has_a_worker_for_each_gpu(monkeypatch):
         assert sorted(client.run(os.getenv, "CUDA_VISIBLE_DEVICES").values()) == ["3", "GPU-b"]
 
 
+def test_a_driver_without_a_usable_gpu_gives_cpu_workers(monkeypatch):
+    def fail():
+        raise RuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+
+    monkeypatch.setattr("breakeven.cluster.local.gpu_obstacle", lambda: None)
+    monkeypatch.setattr("breakeven.runtime.cuda.device_count", fail)
+    with started("cpu", 1) as client, be.config(client=client):
+        assert be.PCA(1).fit(FILLED).report_.device == "cpu"
+
+
 def test_the_command_line(pair, tmp_path, capsys):
     path, scores = tmp_path / "rows.parquet", tmp_path / "scores.parquet"
     pq.write_table(pa.table(list(FILLED.T), list("abcdefghijk")), path, 100)

@@ -218,7 +218,7 @@ def test_truncated_files(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        ({"a": [1.5]}, r"column 'a' is int64 in .*1\.parquet, but double in .*2\.parquet"),
+        ({"a": ["1"]}, r"column 'a' is int64 in .*1\.parquet, but string in .*2\.parquet"),
         ({"a": [1], "b": [2]}, r"2\.parquet has a column 'b', and .*1\.parquet does not"),
     ],
 )

@@ -165,3 +165,24 @@ def test_the_extension_ends_each_cell_with_its_fits(tmp_path):
     lines = python(tmp_path, script, "script.py").stdout.splitlines()
     assert lines.count("breakeven: what ran where") == 1
     assert lines[-2:] == ["nothing", "sklearn.decomposition._pca"]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "grid"),
+    [
+        (svm, "SVC", {"C": [1e-4, 1, 10]}),
+        (svm, "NuSVC", {"nu": [0.2, 0.6], "tol": [1e-6]}),
+        (svm, "SVR", {"C": [1e-4, 1]}),
+        (svm, "NuSVR", {"C": [0.1, 1]}),
+        (ensemble, "HistGradientBoostingRegressor", {"max_iter": [1, 9]}),
+        (decomposition, "PCA", {"n_components": [1, 3]}),
+    ],
+)
+def test_a_patched_search_gives_scikit_learns_scores(module, name, grid):
+    def scores():
+        search = model_selection.GridSearchCV(getattr(module, name)(), grid, error_score="raise")
+        return search.fit(X, Y > 0 if name.endswith("C") else Y).cv_results_["mean_test_score"]
+
+    expected = scores()
+    with be.patch_sklearn():
+        assert_allclose(scores(), expected, atol=2e-3)

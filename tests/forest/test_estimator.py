@@ -100,7 +100,7 @@ def test_outputs_of_different_types():
 
 
 def test_infinity_is_refused_outside_the_sample_too(device, monkeypatch):
-    monkeypatch.setattr(preparation, "SAMPLE_ROWS", 2)
+    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 2)
     X, y = problem(Regressor, 100)
     model = Regressor(1, device=device).fit(X, y)
     X[77, 3] = -np.inf

@@ -65,5 +65,5 @@ def test_a_regressor_stops_early_on_a_frame():
 
 
 def test_a_search_tunes_it():
-    search = be.GridSearchCV(lgb.LGBMRegressor(**SMALL), {"eta": [1e-3, 0.5]}, cv=2).fit(X, Y)
-    assert search.best_params_ == {"eta": 0.5}
+    search = be.GridSearchCV(lgb.LGBMRegressor(**SMALL), {"lambda_l2": [1e6, 0.5]}, cv=2).fit(X, Y)
+    assert search.best_params_ == {"lambda_l2": 0.5}

@@ -239,10 +239,11 @@ def test_a_negative_code_is_missing():
     rows, y = matrix()
     coded = rows.copy()
     coded[:, 1] = np.nan_to_num(rows[:, 1], nan=-1)
-    texts = [
-        lgb.train({}, lgb.Dataset(own, y, categorical_feature=[1]), 5).model_to_string()
-        for own in (rows, coded)
-    ]
+    with pytest.warns(UserWarning, match="negative value in categorical features.*column 1"):
+        texts = [
+            lgb.train({}, lgb.Dataset(own, y, categorical_feature=[1]), 5).model_to_string()
+            for own in (rows, coded)
+        ]
     assert texts[0] == texts[1]
 
 

@@ -9,7 +9,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
-from breakeven.pca import cost, lanczos
+from breakeven.pca import cost, direct, lanczos, solver
+from breakeven.pca.stages import BlockStages
 from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
 
 DTYPES = [np.float32, np.float64]
@@ -27,10 +28,34 @@ def check(X, n_components, device, dense=None, **parameters):
     return model
 
 
-@pytest.fixture(
-    params=["lanczos", "lanczos with a large basis", "gram and filters", "gram and eigh"]
-)
-def route(request, monkeypatch):
+@pytest.fixture
+def calls(monkeypatch):
+    """The solver's steps, in order, each with whether it gave a result."""
+
+    def record(owner, name):
+        def recorded(*arguments, **options):
+            found = original(*arguments, **options)
+            made.append((name, found is not None))
+            return found
+
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, recorded)
+
+    made = []
+    record(solver, "lanczos"), record(direct, "filtered_iteration"), record(direct, "eigh")
+    return made
+
+
+ROUTES = {
+    "lanczos": "lanczos",
+    "lanczos with a large basis": "lanczos",
+    "gram and filters": "filtered_iteration",
+    "gram and eigh": "eigh",
+}
+
+
+@pytest.fixture(params=ROUTES)
+def route(request, monkeypatch, calls):
     """Small data would always take the last route."""
     if request.param == "lanczos with a large basis":
         monkeypatch.setattr(lanczos, "MOST_UPKEEP_ON_THE_HOST", 0)
@@ -38,6 +63,8 @@ def route(request, monkeypatch):
     on_gram = 1000 if request.param == "gram and filters" else 0
     monkeypatch.setattr(cost, "steps_worth_a_gram", lambda *_: on_data)
     monkeypatch.setattr(cost, "products_worth_an_eigh", lambda *_: on_gram)
+    yield
+    assert not calls or calls[0] == (ROUTES[request.param], True)  # A skipped test makes none.
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -97,9 +124,10 @@ def test_noise_variance_under_one_huge_column(device, shape):
     assert_allclose(be.PCA(1, device=device).fit(X).noise_variance_, expected, rtol=1e-4)
 
 
-def test_lanczos_gives_way_when_it_stalls(device, monkeypatch):
+def test_lanczos_gives_way_when_it_stalls(device, monkeypatch, calls):
     monkeypatch.setattr(cost, "steps_worth_a_gram", lambda *_: cost.LEAST_STEPS_ON_DATA)
     check(np.random.default_rng(0).normal(size=(300, 100)), 2, device)
+    assert (calls[0], calls[-1]) == (("lanczos", False), ("eigh", True))
 
 
 @pytest.mark.usefixtures("route")
@@ -179,13 +207,28 @@ def test_constant_data(device):
     assert not model.explained_variance_ratio_.any()
 
 
-def test_wide_gram_in_strips(device):
+@pytest.fixture
+def grams(monkeypatch):
+    """The type and the number of strips of each Gram matrix that is summed in strips."""
+    made, gram_of = [], BlockStages._gram_of
+
+    def recorded(stages, order, tiles):
+        made.append((stages.dtype, -(-order // stages._strip_width(order))))
+        return gram_of(stages, order, tiles)
+
+    monkeypatch.setattr(BlockStages, "_gram_of", recorded)
+    return made
+
+
+def test_wide_gram_in_strips(device, grams):
     check(with_spectrum(600, 530, 0.9 ** np.arange(40), np.float32), 3, device, svd_solver="full")
+    assert len(grams) == 1 and grams[0][1] > 1
 
 
-def test_float32_gram_on_a_card_with_slow_float64(card, monkeypatch):
+def test_float32_gram_on_a_card_with_slow_float64(card, monkeypatch, grams):
     monkeypatch.setattr(card, "float64_slowdown", 64)
     check(with_spectrum(300, 260, 0.9 ** np.arange(40), np.float32), 3, "cuda", svd_solver="full")
+    assert [dtype for dtype, _ in grams] == [np.float32]
 
 
 @pytest.mark.parametrize("n_threads", [1, 3, 16])
@@ -216,3 +259,22 @@ def test_signal_past_two_billion_cells(order):
     scores = model.fit_transform(X)
     assert_allclose(model.explained_variance_, 1e7 / (n_rows - 1))
     assert_allclose(scores[:, 0], X[:, -1], atol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [3e7, 3e16, 1e60])
+@pytest.mark.parametrize("method", ["auto", "full", "covariance_eigh", "batches"])
+@pytest.mark.parametrize("shape", [(3000, 40), (30, 60)])
+def test_one_column_far_larger_than_the_others(device, shape, method, spread):
+    """The others' spectrum is then that of their residuals from the large one."""
+    X = np.random.default_rng(0).normal(size=shape)
+    large, others = X[:, 7] - X[:, 7].mean(), np.delete(X, 7, axis=1)
+    residuals = others - np.outer(large, large @ others / (large @ large))
+    expected = exact_pca(residuals, 4)
+    X[:, 7] = 57 * spread + spread * X[:, 7]
+    model = be.PCA(5, svd_solver="auto" if method == "batches" else method, device=device)
+    for rows in np.array_split(X, 2) if method == "batches" else [X]:
+        (model.partial_fit if method == "batches" else model.fit)(rows)
+    assert_allclose(model.explained_variance_[1:], expected.explained_variance_, rtol=1e-6)
+    assert_allclose(model.transform(X).var(axis=0, ddof=1), model.explained_variance_, rtol=1e-6)
+    noise = residuals.var(axis=0, ddof=1).sum() / (min(shape) - 1)
+    assert_allclose(be.PCA(1, device=device).fit(X).noise_variance_, noise, rtol=1e-4)

@@ -38,7 +38,7 @@ def test_a_fit_restores_the_users_blas_threads():
 
 def test_any_thread_can_limit_blas_after_another_has():
     def limits_within_a_call():
-        with blas_threads(3):
+        with be.config(n_threads=3), blas_threads(3):
             return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
 
     with ThreadPoolExecutor(1) as other_thread:

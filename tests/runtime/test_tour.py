@@ -3,6 +3,7 @@
 import re
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,12 @@ from tests import emulator
 
 KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*\)\s*)?(\w+)\(")
 RANDOM = np.random.default_rng(0)
+
+
+class OnTheGpu(NamedTuple):
+    values: np.ndarray
+
+
 X = RANDOM.normal(size=(2600, 37)).astype(np.float32)
 SIGNAL = X[:, 0] + X[:, 1] * X[:, 2] + RANDOM.normal(size=len(X))
 TWO, THREE = SIGNAL > 0, np.digitize(SIGNAL, [-1, 1])
@@ -36,6 +43,7 @@ TOURS = {
         (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
         (be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, **FEW), X, TWO),
         (be.HistGradientBoostingClassifier(**FEW), SPARSE, TWO),
+        (be.HistGradientBoostingClassifier(**FEW), OnTheGpu(X.round()), TWO),
         (
             be.HistGradientBoostingRegressor("absolute_error", monotonic_cst=[1] * 37, **FEW),
             X,
@@ -49,10 +57,11 @@ TOURS = {
     ],
     "svm": [
         (be.SVC(), X[:200], THREE[:200]),
-        (be.NuSVR(tol=0.1), SPARSE[:100], SIGNAL[:100]),
-        (be.SVC(tol=1.0), X, TWO),
+        (be.NuSVR(tol=0.01), SPARSE[:100], SIGNAL[:100]),
+        (be.SVC(tol=0.2), X, TWO),
     ],
 }
+OUTPUTS = "transform", "decision_function", "predict_proba", "predict"
 HELPERS = {"boosting": ("trees", "data")}
 ONLY_ON_CLUSTERS = {"count_lefts"}
 
@@ -74,13 +83,17 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
         return find(gpu, file, name, **macros)
 
     monkeypatch.setattr(Gpu, "kernel", noting)
+    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 2000)
     for model, rows, target in TOURS[family]:
         outputs = []
+        rows = be.to_device(rows.values) if isinstance(rows, OnTheGpu) else rows
         for device in ("cpu", "cuda"):
             fitted = model.set_params(device=device).fit(rows, target)
-            method = getattr(fitted, "transform", None) or fitted.predict
-            outputs.append(np.asarray(method(rows), float))
-        assert np.isclose(*outputs, atol=0.2 if family == "svm" else 1e-3).mean() > 0.97
+            names = (name for name in OUTPUTS if hasattr(fitted, name))
+            outputs.append(be.to_host(getattr(fitted, next(names))(rows)))
+        # Two solvers stop at different points, each within its `tol` of optimality.
+        tolerance = {"pca": 1e-3, "svm": 2 * getattr(model, "tol", 0)}.get(family, 0)
+        np.testing.assert_allclose(*outputs, rtol=0, atol=tolerance)
 
     folders = [Path(be.__file__).parent / name for name in (family, *HELPERS.get(family, ()))]
     sources = [path.read_text() for folder in folders for path in folder.rglob("*.cu")]

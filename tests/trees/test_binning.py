@@ -6,12 +6,15 @@ from numpy.testing import assert_array_equal
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import GpuMemory, HostMemory
 from breakeven.runtime.gpu import start_gpu
+from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.edges import round_down
 
 
 def bins_of(X, most_bins):
-    return Bins.find(as_source(X), HostMemory(), np.arange(X.shape[0]), most_bins, {}, {})
+    return Bins.find(
+        as_source(X), HostMemory(), BinSample(np.arange(X.shape[0])), most_bins, {}, {}
+    )
 
 
 def sizes_of(column, most_bins):

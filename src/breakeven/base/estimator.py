@@ -20,6 +20,7 @@ from breakeven.base.state import Stored
 from breakeven.base.sweep import Outline, Sweep
 from breakeven.base.sweep_cost import side_by_side_job
 from breakeven.cluster.collections import HeldTable
+from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, encode_labels
@@ -90,7 +91,15 @@ class Estimator(Stored, ABC):
         return DataProfile.of(source)
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
-        return as_source(X)
+        return self._with_fitted_columns(as_source(X)) if is_fitted else as_source(X)
+
+    def _with_fitted_columns(self, source: Source) -> Source:
+        """A LIBSVM file is only as wide as its rows happen to be, so the model sets its width."""
+        if not isinstance(source, LibsvmSource):
+            return source
+        if hasattr(self, "feature_names_in_"):
+            return source.with_columns(self.feature_names_in_.tolist())
+        return source.with_columns(source.feature_names(self.n_features_in_))
 
     @classmethod
     @cache
@@ -199,6 +208,6 @@ def _header(X: Any, source: Source) -> Any:
     X = X.meta if isinstance(X, HeldTable) else X
     if source.names is None or isinstance(X, np.ndarray | list | tuple):
         return np.empty((0, source.n_columns))
-    if nw.dependencies.is_into_dataframe(X):
+    if nw.dependencies.is_into_dataframe(X) and not isinstance(X, pa.Table):
         return X
     return pa.Table.from_arrays([pa.nulls(0)] * source.n_columns, names=list(source.names))

@@ -71,7 +71,7 @@ class _Fitter:
         # One seed lets the models share their bins, and compares them on the same draws.
         self._seed = check_random_state(None).randint(2**31)
         self._resident = None
-        if keeps_resident(data, run.machine) and _is_plain(run.source):
+        if keeps_resident(data, run.machine) and _is_plain(run.source, work):
             self._resident = Dataset.prepare(run.source, memory).resident
         self.n_at_once = fits_at_once(len(work.trials), data, run.machine)
         self._settings: dict[str, Any] = {
@@ -125,7 +125,11 @@ class _Fitter:
         return Table(MatrixSource(values, source.names, source.origin))
 
 
-def _is_plain(source: Source) -> bool:
+def _is_plain(source: Source, work: Sweep) -> bool:
     """Whether a matrix of numbers says all that the source does."""
     types = source.types if isinstance(source, ArrowSource) else ()
+    may_be_long = types or source.dtype.kind in "iu"
+    listed = (getattr(trial.model, "categorical_features", None) for trial in work.trials)
+    if may_be_long and any(not isinstance(own, str | None) for own in listed):
+        return False  # A matrix of floats would merge long integers, which may be categories.
     return not (source.is_sparse or any(is_text(t) or pa.types.is_dictionary(t) for t in types))

@@ -19,6 +19,7 @@ from breakeven.base.run import Run, execute
 from breakeven.boosting import cost
 from breakeven.boosting.constraints import interaction_groups, monotonic_directions
 from breakeven.boosting.distributed.client import boost_on_workers
+from breakeven.boosting.export import lightgbm_objective
 from breakeven.boosting.losses import Loss
 from breakeven.boosting.monitor import Monitor, Round
 from breakeven.boosting.predictor import Predictor
@@ -64,7 +65,8 @@ class Booster(Predictor):
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "colsample_bytree": [Interval(Real, 0, 1, closed="right")],
         "l1_regularization": [Interval(Real, 0, None, closed="left")],
-        "min_child_weight": [Interval(Real, 0, None, closed="left")],
+        "min_child_weight": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
+        "max_delta_step": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
         "min_split_gain": [Interval(Real, 0, None, closed="left")],
         "device": [str],
     }
@@ -147,7 +149,7 @@ class Booster(Predictor):
             )
         categorical = self._learn_columns(X, source, is_warm)
         loss, y = self._learn_targets(as_column(y, "y", source.n_rows, "X"), is_warm)
-        self.n_trees_per_iteration_ = loss.n_outputs
+        self.n_trees_per_iteration_, self._objective = loss.n_outputs, lightgbm_objective(loss)
         weights = as_weights(weights, "sample_weight", source.n_rows, "X")
         given = self._validation_examples(*validation, loss, has_callback=callback is not None)
         if source.n_rows + sum(len(part.y) for part in given) > MOST_ROWS:

@@ -2,18 +2,19 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from breakeven.boosting.losses import Kind, Loss
 from breakeven.runtime.arrays import HostArray
 from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.link import Link
 from breakeven.trees.tree import Tree, category_codes
 
 # The bits of a fork's `decision_type`.
 _CATEGORICAL, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8
-# By link. Prediction is all that LightGBM takes from an objective.
+# By link, the usual objective.
 OBJECTIVES = {
     "identity": "regression",
     "exponential": "poisson",
@@ -23,10 +24,25 @@ OBJECTIVES = {
     "signed_square": "regression sqrt",
     "logarithm_one_plus_exp": "cross_entropy_lambda",
 }
-_LABEL_TYPES = {"bool": bool, "int": int, "float": float, "text": str}
+# Numbers may be kept as text: long integers, and those in an order of their own.
+_LABEL_TYPES: dict[str, Callable[[Any], Any]] = {
+    "bool": lambda label: label in (1, "true"),
+    "int": int,
+    "float": float,
+    "text": str,
+}
 
 
-def lightgbm_text(model: Any) -> str:
+def lightgbm_objective(loss: Loss) -> dict[str, str]:
+    """LightGBM's parameters for a loss that its link does not identify."""
+    if loss.kind == Kind.QUANTILE:
+        return {"objective": "quantile", "alpha": str(float(loss.quantile))}
+    names = {Kind.ABSOLUTE_ERROR: "regression_l1", Kind.GAMMA: "gamma"}
+    return {"objective": names[loss.kind]} if loss.kind in names else {}
+
+
+def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
+    """`objective` has LightGBM's parameters for the loss. If it is empty, the link names one."""
     ensemble, link, kinds = model._ensemble, model._link, model._frame_kinds
     codes = {
         column: category_codes(known, column in kinds, column, "LightGBM")
@@ -36,9 +52,13 @@ def lightgbm_text(model: Any) -> str:
     labels = [_labels(ensemble.categories[i], kinds[i], i) for i in sorted(kinds)]
     # Only import_model reads this parameter: it says whose labels the last line has.
     listed = ",".join(map(str, sorted(kinds)))
+    parameters = objective | {"categorical_feature": listed}
+    lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
+    usual = OBJECTIVES[link.name].format(width=link.widths[0], slope=link.slope)
+    header = _header(model, objective.get("objective", usual), codes, trees)
     return (
-        f"tree\n{_header(model, link, codes, trees)}\n{''.join(trees)}end of trees\n\n"
-        f"parameters:\n[categorical_feature: {listed}]\n\nend of parameters\n\n"
+        f"tree\n{header}\n{''.join(trees)}end of trees\n\n"
+        f"parameters:\n{lines}\nend of parameters\n\n"
         f"pandas_categorical:{json.dumps(labels)}\n"
     )
 
@@ -55,8 +75,8 @@ def as_lightgbm_name(name: str) -> str:
     return re.sub(r'[\x00-\x20",:\[\]{}\\]', "_", name) or "_"
 
 
-def _header(model: Any, link: Link, codes: dict[int, HostArray], trees: list[str]) -> str:
-    (width,), columns = link.widths, range(model.n_features_in_)
+def _header(model: Any, objective: str, codes: dict[int, HostArray], trees: list[str]) -> str:
+    (width,), columns = model._link.widths, range(model.n_features_in_)
     # Its JSON dump leaves out a column that has no range, and a booster keeps none.
     ranges = [_joined(_known(codes[i]), ":") if i in codes else "[-inf:inf]" for i in columns]
     fields = {
@@ -65,12 +85,12 @@ def _header(model: Any, link: Link, codes: dict[int, HostArray], trees: list[str
         "num_tree_per_iteration": width,
         "label_index": 0,
         "max_feature_idx": columns[-1],
-        "objective": OBJECTIVES[link.name].format(width=width, slope=link.slope),
+        "objective": objective,
         "feature_names": " ".join(lightgbm_names(model)),
         "feature_infos": " ".join(ranges),
         "tree_sizes": " ".join(str(len(tree)) for tree in trees),
     }
-    return _lines(fields) + "average_output\n" * link.is_average
+    return _lines(fields) + "average_output\n" * model._link.is_average
 
 
 def _known(codes: HostArray) -> HostArray:

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from breakeven.boosting.launches import GROWN, THREADS, UNPLANTED, Launches, Wave
-from breakeven.boosting.layout import FINISHED, Data, Rules
+from breakeven.boosting.layout import FINISHED, FIRST_SHIFT, ROW_BITS, Data, Rules
+from breakeven.boosting.losses import QuantileMethod
 from breakeven.boosting.sizing import FORESIGHT, GPU_ALLOWANCE, make_room, widest_wave
 from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import GpuArray, HostArray, ceil_div
@@ -92,11 +93,13 @@ class GpuEngine(Launches):
     def _refit_leaves(self) -> None:
         """Finds one order statistic of each leaf, or two to interpolate between, byte by byte."""
         self._by_rows("leaves", "note_residuals", 1)
-        for is_second in range(1 if self._rules.is_weighted else 2):
-            for shift in (24, 16, 8, 0):
+        method, grid = self._rules.quantile_method, (ceil_div(self._room.n_nodes, THREADS),)
+        first = self._rules.last_shift
+        last_shifts = [first] if method == QuantileMethod.INVERTED_CDF else [first, ROW_BITS]
+        for is_second, last_shift in enumerate(last_shifts):
+            for shift in range(FIRST_SHIFT, last_shift - 1, -8):
                 self._by_rows("leaves", "tally_digits", 1, shift)
-                grid = (ceil_div(self._room.n_nodes, THREADS),)
-                self._launch("leaves", "choose_digits", grid, shift, is_second)
+                self._launch("leaves", "choose_digits", grid, shift, last_shift, is_second)
         if self._rules.is_monotonic:
             self._launch("leaves", "restore_monotony", (1,))
 

@@ -24,6 +24,13 @@ class Rows(NamedTuple):
         return values[~self.is_held_out] if self.n_held_out else values
 
     @property
+    def is_used(self) -> HostArray | None:
+        """Marks the rows that the trees learn from. None stands for all."""
+        if self.weights is None:
+            return ~self.is_held_out if self.n_held_out else None
+        return ~self.is_held_out & (self.weights > 0)
+
+    @property
     def total_weights(self) -> tuple[float, float]:
         """Of the training rows, and of the others."""
         if self.weights is None:

@@ -26,6 +26,7 @@ _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, beside a whole one's.
 _LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
 _MOST_PARTS = 4  # of the GPU, where fits run side by side
+_SELECTION_WORDS = 6 + 256  # as `Selection` in kernels/layout.cuh
 UNPLANTED, GROWING, GROWN, ENDED = range(4)
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -77,7 +78,7 @@ class Launches:
             draws_all=int(draws_all),
             wave=self._empty((len(Wave._fields),), _INT64),
             tallies=memory.xp.zeros((wave, 2, N_EXPONENTS), _INT32),
-            selections=memory.xp.zeros((n_selections, 3 + 256), _INT64),
+            selections=memory.xp.zeros((n_selections, _SELECTION_WORDS), _INT64),
         )
         self._data = data  # The struct holds only addresses.
         self._fit = struct_argument(rules, self._room, data, self.state, self._desk)

@@ -17,7 +17,10 @@ BIN_WORDS = 2 * GROUP
 GROUP_WORDS = N_BINS * BIN_WORDS
 
 N_EXPONENTS = 256
-NOT_IN_TREE = -1
+NOT_IN_TREE = LARGER_SIDE = -1
+
+# A leaf's quantile is found by radix selection, on keys of a residual above a row's number.
+FIRST_SHIFT, ROW_BITS = 56, 32
 
 # Losses are summed in fixed point. The largest one's biased exponent, the peak, sets the unit: a
 # loss times 2 ** (UNIT_PEAK - peak) has its whole part in one limb, and its fraction in another.
@@ -58,6 +61,7 @@ QUEUED = _record(gain="f8", order="i4", node="i4")
 GROWTH = _record(
     l1="f8",
     l2="f8",
+    max_step="f8",
     least_gain="f8",
     least_hessian="i8",
     gradient_scale="f4",
@@ -82,6 +86,9 @@ class Rules(NamedTuple):
     n_outputs: int
     loss: int
     quantile: float
+    quantile_method: int  # a `QuantileMethod`
+    last_shift: int  # of the first selection for a quantile: 0 finds a row, and ROW_BITS a value
+    weight_scale: float  # A leaf's quantile counts each weight times this, rounded down.
     is_weighted: int
     measures_losses: int
     count_bits: int
@@ -89,6 +96,7 @@ class Rules(NamedTuple):
     learning_rate: float
     l1: float
     l2: float
+    max_step: float  # of a leaf, before the learning rate; infinite without a bound
     least_gain: float
     least_hessian: float
     least_leaf_rows: int
@@ -125,6 +133,8 @@ class Data(NamedTuple):
     is_held_out: Array
     n_bins: Array
     is_categorical: Array
+    # At a split that saw no missing value, one goes with this bin, or else to the larger side.
+    missing_bins: Array  # or LARGER_SIDE
     directions: Array  # of monotonic constraints
     groups: Array  # [column, word]: a bit for each interaction group that has the column
 

@@ -12,10 +12,15 @@ max_leaf_nodes, max_depth : int or None, default=31 and None
 min_samples_leaf : int, default=20
 l1_regularization, l2_regularization : float, default=0.0
     Penalties on the leaves' values.
-min_child_weight : float, default=1e-3
-    The least sum of hessians in a leaf.
+min_child_weight : float or "auto", default="auto"
+    The least sum of hessians in a leaf. "auto" is 1e-3, and less in proportion where the mean
+    weight, or for "poisson" the mean of weight times y, is under 1.
 min_split_gain : float, default=0.0
     What a split must gain, in LightGBM's units.
+max_delta_step : float or "auto", default="auto"
+    The bound on a leaf's Newton step, before `learning_rate`; 0 for none. "auto" is 30 for the
+    log loss, or 10 with over 30 classes and for "poisson" and "gamma", and at most
+    3 / `learning_rate`. Other losses cannot diverge, and get none.
 subsample : float, default=1.0
     The chance that a row is used in a round.
 colsample_bytree, max_features : float, default=1.0

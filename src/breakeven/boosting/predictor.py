@@ -17,6 +17,8 @@ _MOST_STAGED_LEAVES = 1 << 26
 
 
 class Predictor(TreeModel):
+    _objective: dict[str, str]  # as `lightgbm_text` takes it
+
     @property
     def n_iter_(self) -> int:
         """The number of rounds."""
@@ -39,7 +41,7 @@ class Predictor(TreeModel):
     def to_lightgbm(self, path: Destination = None) -> str | None:
         """Write the model in LightGBM's text format. Without a path, return the text."""
         check_is_fitted(self)
-        return deliver(lightgbm_text(self), path)
+        return deliver(lightgbm_text(self, self._objective), path)
 
     def _staged(self, X: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
         source = self._readable(X)

@@ -10,19 +10,19 @@ from breakeven.base.run import Run
 from breakeven.base.shelf import shelved
 from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE, SparseCodes
 from breakeven.boosting.holdout import Rows
-from breakeven.boosting.layout import GROUP, Data
+from breakeven.boosting.layout import GROUP, LARGER_SIDE, Data
 from breakeven.boosting.problem import Problem
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
 from breakeven.data.turning import by_column
 from breakeven.runtime.arrays import FLOAT64, Array, HostArray
+from breakeven.runtime.notices import warn
 from breakeven.runtime.progress import progress
+from breakeven.trees.bin_sample import BinSample, draw_bin_sample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
-from breakeven.trees.draws import Purpose, key_for, spread_sample
-from breakeven.trees.edges import SAMPLE_ROWS
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference import add_values
 from breakeven.trees.sparse import codes_of_zero, stored_codes
@@ -40,16 +40,19 @@ class Recipe(NamedTuple):
     baseline: HostArray
     past: Ensemble | None
     sample: HostArray  # the rows that place the bins
+    unseen_nan_is_zero: bool
 
     @classmethod
     def of(cls, problem: Problem, rows: Rows) -> "Recipe":
-        weights = None if rows.weights is None else rows.training(rows.weights)
+        weights = problem.training.weights
+        weights = None if weights is None else weights[~rows.is_held_out[: len(weights)]]
         past, most_bins = problem.past, int(problem.parameters["max_bins"])
         baseline = past.baseline if past else problem.baseline
         if baseline is None:
             baseline = problem.loss.baseline(rows.training(rows.y), weights)
         columns = problem.categorical, problem.coded, problem.directions, problem.groups
-        return cls(most_bins, *columns, baseline, past, _sample_rows(problem, rows))
+        sample = draw_bin_sample(len(rows.y), rows.weights, rows.is_used, problem.seed)
+        return cls(most_bins, *columns, baseline, past, sample, problem.unseen_nan_is_zero)
 
 
 def prepare(
@@ -69,13 +72,14 @@ def prepare(
 
     def bin_rows(raw: Array) -> tuple[Bins, Array]:
         with run.phase("find bins"):
-            bins = _find_bins(run, recipe)
+            bins = _find_bins(run, recipe, rows.is_used)
+            past = recipe.past and recipe.past.with_categories(bins.categories)
         with run.phase("load and bin"):
             sources = [run.source, *map(run.within_reach, others)]
             if may_list and not bins.categories and all(map(_is_worth_listing, sources)):
-                return bins, _list_codes(sources, bins, recipe.past, raw)
+                return bins, _list_codes(sources, bins, past, raw)
             codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
-            _encode(sources, bins, recipe.past, memory, codes, raw)
+            _encode(sources, bins, past, memory, codes, raw)
         return bins, codes
 
     raw = memory.xp.empty((len(recipe.baseline), n_rows), FLOAT64)
@@ -90,6 +94,7 @@ def prepare(
             is_held_out=memory.send(rows.is_held_out),
             n_bins=memory.send(bins.counts),
             is_categorical=memory.send(np.isin(np.arange(n_columns), recipe.categorical)),
+            missing_bins=memory.send(_missing_bins(bins, recipe)),
             directions=memory.send(np.pad(recipe.directions, (0, -n_columns % GROUP))),
             groups=memory.send(recipe.groups),
         )
@@ -101,22 +106,29 @@ def _as_floats(values: HostArray, memory: Memory) -> Array:
     return memory.send(values).astype(FLOAT64, order="C")
 
 
-def _sample_rows(problem: Problem, rows: Rows) -> HostArray:
-    key = key_for(problem.seed, Purpose.BIN_SAMPLE)
-    if rows.weights is None and not rows.n_held_out:
-        return spread_sample(len(rows.y), SAMPLE_ROWS, key)
-    eligible = np.flatnonzero(~rows.is_held_out & (rows.weights is None or rows.weights > 0))
-    return eligible[spread_sample(len(eligible), SAMPLE_ROWS, key)]
-
-
-def _find_bins(run: Run, recipe: Recipe) -> Bins:
-    settled, memory = recipe.past.categories if recipe.past else None, run.memory
-    columns = recipe.categorical, settled, recipe.most_bins
+def _find_bins(run: Run, recipe: Recipe, is_used: HostArray | None) -> Bins:
+    known, memory = recipe.past.categories if recipe.past else None, run.memory
+    columns = recipe.categorical, known, recipe.most_bins
     source, categories, counts = survey(run.source, memory, *columns, run.peers)
     for column in recipe.coded:
-        is_code = categories[column] >= 0
-        categories[column], counts[column] = categories[column][is_code], counts[column][is_code]
-    return Bins.find(source, memory, recipe.sample, recipe.most_bins, categories, counts, run.peers)
+        if (is_negative := categories[column].astype(FLOAT64) < 0).any():
+            warn(
+                "Met negative value in categorical features, will convert it to NaN: "
+                f"{source.describe_column(column)} has {categories[column][is_negative][0]}."
+            )
+        categories[column] = categories[column][~is_negative]
+        counts[column] = counts[column][~is_negative]
+    sample = BinSample(recipe.sample, None if is_used is None else is_used[: source.n_rows])
+    return Bins.find(source, memory, sample, recipe.most_bins, categories, counts, run.peers)
+
+
+def _missing_bins(bins: Bins, recipe: Recipe) -> HostArray:
+    """LightGBM sends NaN left if the column had any in training, and else reads it as 0."""
+    if not recipe.unseen_nan_is_zero:
+        return np.full(len(bins.edges), LARGER_SIDE)
+    missing_bins = np.where(bins.has_missing, 0, codes_of_zero(bins.edges))
+    missing_bins[recipe.categorical] = LARGER_SIDE
+    return missing_bins
 
 
 def _is_worth_listing(source: Source) -> bool:

@@ -78,8 +78,9 @@ class HistGradientBoostingRegressor(RegressorMixin, Booster):
         subsample: float = 1.0,
         colsample_bytree: float = 1.0,
         l1_regularization: float = 0.0,
-        min_child_weight: float = 1e-3,
+        min_child_weight: float | str = "auto",
         min_split_gain: float = 0.0,
+        max_delta_step: float | str = "auto",
         device: str = "auto",
     ) -> None:
         self._keep_parameters(locals())

@@ -56,6 +56,11 @@ def set_out(problem: Problem, monitor: Monitor) -> tuple[Rows, Rules, Recipe]:
     return rows, rules, Recipe.of(problem, rows)
 
 
+def count_columns(share: float, n_columns: int) -> int:
+    """A half is rounded up, as in LightGBM."""
+    return max(int(share * n_columns + 0.5), 1)
+
+
 def engine_for(memory: Memory) -> type[CpuEngine | GpuEngine]:
     return CpuEngine if memory.gpu_index is None else GpuEngine
 
@@ -112,7 +117,7 @@ class Rounds:
         chosen = np.ones((count * n_outputs, n_columns), bool)
         if (share := self._problem.parameters["colsample_bytree"]) < 1:
             key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
-            choose_each(max(round(share * n_columns), 1), key, self._n_done * n_outputs, chosen)
+            choose_each(count_columns(share, n_columns), key, self._n_done * n_outputs, chosen)
         return chosen.reshape(count, n_outputs, n_columns)
 
     def _scores(self, losses: Pair) -> Pair:

@@ -18,7 +18,7 @@ from breakeven.tabular.target import Task
 File: TypeAlias = Annotated[
     Path,
     Argument(
-        metavar="FILE", help="Parquet, Arrow, CSV, .npy or LIBSVM; or a folder or quoted glob."
+        metavar="FILE", help="Parquet, Arrow, CSV, JSON Lines, .npy or LIBSVM; or a folder or glob."
     ),
 ]
 ModelFile: TypeAlias = Annotated[
@@ -63,6 +63,9 @@ def _reading(
         list[str] | None,
         Option(metavar="COL", help="Its values are labels, whatever they look like. Repeatable."),
     ] = None,
+    no_header: Annotated[
+        bool, Option("--no-header", help="CSV's first row is data. Columns are x0, x1, ...")
+    ] = False,
     encoding: Annotated[str, Option(metavar="NAME", help="Of CSV, such as cp1252.")] = "utf-8",
     delimiter: Annotated[
         str | None, Option(metavar="CHAR", help=r"Between CSV cells; \t or tab for a tab.")
@@ -76,7 +79,9 @@ def _reading(
     ] = None,
 ) -> CsvOptions:
     delimiter = "\t" if delimiter in (r"\t", "tab") else delimiter
-    return CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, tuple(text or ()))
+    return CsvOptions(
+        encoding, delimiter, decimal, skip_rows, date_format, tuple(text or ()), not no_header
+    )
 
 
 def open_table(path: Path, reading: CsvOptions) -> Table:

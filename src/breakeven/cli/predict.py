@@ -46,7 +46,7 @@ def predict(
     start, kept = time.perf_counter(), list(dict.fromkeys(keep or ()))
     fitted, table = load(model), options.open_table(file, reading)
     check_destination(output, TABLE_SUFFIXES, file, others=[model])
-    predictor = Predictor(fitted, table, kept, proba)
+    predictor = Predictor(fitted, table, kept, proba, reading.header)
     names = [*kept, *predictor.names]
     if (clash := Counter(names).most_common(1)[0])[1] > 1:
         raise ValueError(f"--keep {clash[0]} would clash with the column that predict writes.")
@@ -56,7 +56,7 @@ def predict(
         nonlocal n_rows
         wanted = [*(Wanted(name, Kind.TEXT) for name in kept), *predictor.wanted]
         with progress("Predicting", count_rows_quickly(table)) as advance:
-            for part in in_parts(table, wanted, predictor.rows_a_part, reading):
+            for part in in_parts(predictor.table, wanted, predictor.rows_a_part, reading):
                 copies = [part[place].cast(own) for place, own in enumerate(types)]
                 features = part.select(range(len(kept), len(wanted)))
                 yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)
@@ -67,6 +67,7 @@ def predict(
 
     with config(device=device):
         write_tables(results(), output)
+    predictor.drift.warn()
     seconds = time.perf_counter() - start
     if as_json:
         show_json({"rows": n_rows, "columns": names, "seconds": seconds, "output": str(output)})

@@ -18,6 +18,7 @@ _AS_OPTIONS: dict[str, Any] = {
     r"\b(encoding|delimiter|decimal|skip_rows|date_format|text)=": lambda match: (
         f"--{match[1].replace('_', '-')} "
     ),
+    "header=False": "--no-header",
     r"device='(\w+)'": r"--device \1",
     "Drop the column,": "Leave it out with --drop,",
 }

@@ -1,13 +1,14 @@
 """A call's Dask arguments: X stays on the workers, and targets come to the client."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from breakeven.cluster.graphs import joint_graph
 from breakeven.cluster.outline import Outline, harmonised
 from breakeven.cluster.partitions import Partition, concatenated, joined
 from breakeven.cluster.workers import wait_for
@@ -52,6 +53,12 @@ class HeldTable(Table):
     def _columns(self) -> Sequence[str]:  # type: ignore[override]
         return Table(self._source).columns
 
+    @property
+    def _whole(self) -> Source:  # type: ignore[override]
+        return self._source
+
+    _names = _columns
+
 
 def is_collection(candidate: Any) -> bool:
     return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "ndim")
@@ -72,20 +79,17 @@ def settled(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     if not lazy or (client := _current_client()) is None:
         yield dict(zip(arguments, computed(*arguments.values()), strict=True))
         return
-    import dask
     from distributed import futures_of
 
     with ExitStack() as stack:
-        whole = list(map(in_whole_rows, lazy.values()))
-        held = _jointly(partial(dask.persist, scheduler=client), whole)
-        # By their futures alone: a persisted frame may claim partitions that Dask has fused.
-        parts = [sorted(futures_of(own), key=lambda future: future.key[1:]) for own in held]
+        parts = client.get(*joint_graph(lazy.values()), sync=False)
         outlines = {
             name: client.map(Outline.of, futures, pure=False)
             for name, futures in zip(lazy, parts, strict=True)
             if name in _INPUTS
         }
-        users = set(map(id, futures_of(whole)))  # A collection may have been persisted already.
+        # A collection may have been persisted already.
+        users = set(map(id, futures_of(list(lazy.values()))))
         for future in chain(*parts, *outlines.values()):
             if id(future) not in users:
                 stack.callback(future.release)
@@ -99,17 +103,14 @@ def settled(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def computed(*values: Any) -> list[Any]:
+    """The values, with the collections among them computed in one evaluation."""
     if not (lazy := list(filter(is_collection, values))):
         return list(values)
-    import dask
+    from dask.base import get_scheduler
 
-    results = iter(_jointly(partial(dask.compute, scheduler=settings().client), lazy))
+    run = get_scheduler(scheduler=settings().client, collections=lazy[:1])
+    results = map(concatenated, map(list, run(*joint_graph(lazy))))
     return [next(results) if is_collection(own) else own for own in values]
-
-
-def in_whole_rows(collection: Any) -> Any:
-    is_cut_in_columns = max(getattr(collection, "numblocks", ())[1:], default=1) > 1
-    return collection.rechunk({1: -1}) if is_cut_in_columns else collection
 
 
 def check_not_lost(futures: list[Any]) -> None:
@@ -119,15 +120,6 @@ def check_not_lost(futures: list[Any]) -> None:
             raise ConnectionError(_LOST)
         if future.status == "error":
             future.result()
-
-
-def _jointly(evaluate: Callable[..., Sequence[Any]], collections: list[Any]) -> list[Any]:
-    """In one graph, so that what they share runs once. Dask keeps arrays and frames apart."""
-    results: dict[int, Any] = {}
-    for are_arrays in (False, True):
-        places = [i for i, own in enumerate(collections) if hasattr(own, "numblocks") == are_arrays]
-        results.update(zip(places, evaluate(*(collections[i] for i in places)), strict=True))
-    return [results[place] for place in range(len(collections))]
 
 
 def _results(client: Any, futures: list[Any]) -> list[Any]:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from breakeven.cluster.collections import in_whole_rows, is_collection
+from breakeven.cluster.collections import is_collection
+from breakeven.cluster.graphs import joint_graph
 from breakeven.runtime.gpu import is_gpu_array
 from breakeven.runtime.settings import config, settings
 
@@ -37,21 +38,20 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
             "set_output cannot make a frame of a lazy result. Use transform='default', and then "
             "the result's to_dask_dataframe()."
         )
+    # The input's tasks are not fused with ours, so that they can be shared with those of y.
+    inputs, (keys,) = joint_graph([X])
     frozen = dask.delayed(copy(model), name=f"model-{uuid.uuid4().hex}", traverse=False)
+    n_rows = (np.nan,) * len(keys) if is_frame else X.chunks[0]
 
     def output(place: int | None, own: Any) -> Any:
         empty = np.asarray(own)[:0]
         if is_gpu_array(X._meta) and empty.dtype.kind in "biuf":
             empty = np.empty_like(X._meta, empty.dtype, shape=empty.shape)
         apply = partial(_apply, method, place, empty, settings().device)
-        if is_frame:
-            return X.map_partitions(apply, frozen, meta=empty, enforce_metadata=False)
-        axes = "ikl"[: empty.ndim]
-        new_axes = dict(zip(axes[1:], empty.shape[1:], strict=True))
-        operands = in_whole_rows(X), "ij", frozen, None
-        return dask.array.blockwise(
-            apply, axes, *operands, new_axes=new_axes, concatenate=True, meta=empty, token=method
-        )
+        name, corner = f"{method}-{uuid.uuid4().hex}", (0,) * (empty.ndim - 1)
+        tasks = {(name, i, *corner): (apply, key, frozen.key) for i, key in enumerate(keys)}
+        graph = inputs | dict(frozen.__dask_graph__()) | tasks
+        return dask.array.Array(graph, name, (n_rows, *zip(empty.shape[1:])), meta=empty)
 
     if isinstance(example, list):
         return [output(place, own) for place, own in enumerate(example)]

@@ -45,6 +45,8 @@ def _on_the_host(values: Any) -> Any:
 
 def concatenated(parts: list[Any]) -> Any:
     """Partitions' values as one, of their own type."""
+    if len(parts) == 1:
+        return parts[0]
     if scipy.sparse.issparse(parts[0]):
         return scipy.sparse.vstack(parts, format="csr")
     if not hasattr(parts[0], "iloc"):

@@ -48,7 +48,7 @@ def pieces_of(X: Any, n_rows: int, source: Source | None = None) -> Pieces:
     """Unless X is a Table or has its source, it can only go to workers whole."""
     if isinstance(X, HeldTable):
         return _Partitions(X)
-    source = X._source if isinstance(X, Table) else source
+    source = X._source if source is None and isinstance(X, Table) else source
     if isinstance(source, ParquetSource):
         return _RowGroups(source)
     return _Slices(X, source, n_rows)
@@ -113,7 +113,9 @@ class _RowGroups(Pieces):
     def share(self, pieces: HostArray, worker: str) -> Source:
         by_file = groupby((self._groups[piece] for piece in pieces), key=lambda pair: pair[0])
         shards = [shard.with_groups([group for _, group in own]) for shard, own in by_file]
-        return ParquetSource(shards, self._source.names, self._source.origin)
+        whole = self._source
+        types = dict(zip(whole.names, whole.types, strict=True))
+        return ParquetSource(shards, whole.names, whole.origin, types)
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Peers], Any]:
         return partial(_itself, Table(self._source))

@@ -38,8 +38,8 @@ class Dictionary:
         """Null for what the dictionary lacks."""
         if pa.types.is_dictionary(values.type):
             return self.codes(values.dictionary).take(values.indices)
-        is_long_code = pa.types.is_integer(values.type) and self._has_long_codes
-        if is_long_code or numeric_dtype(values.type) is None:
+        is_exact = pa.types.is_integer(values.type) or pa.types.is_decimal(values.type)
+        if (is_exact and self._has_long_codes) or numeric_dtype(values.type) is None:
             return pc.index_in(as_text(values, self._column), self._categories)
         if pa.types.is_decimal(values.type) or values.type == pa.float32():
             values = values.cast(pa.string())  # A category is spelt as its value prints.

@@ -9,10 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.shards import MemoryShard, ShardedSource
+from breakeven.data.shards import MemoryShard, ShardedSource, index_columns
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
 from breakeven.runtime.gpu import as_gpu_array, is_gpu_array, start_gpu
+
+
+class _NotNumericError(ValueError):
+    """A GPU frame has a column that is no array of real numbers."""
 
 
 def frame_source(frame: Any) -> Source | None:
@@ -31,6 +35,8 @@ def frame_source(frame: Any) -> Source | None:
 
 
 def _from_arrow(table: pa.Table) -> Source:
+    if index := index_columns(table.schema):
+        table = table.drop_columns(index)
     return ShardedSource.of([MemoryShard(table)], "X")
 
 
@@ -41,11 +47,11 @@ def _from_pandas(frame: Any) -> Source:
         return MatrixSource(frame.to_numpy(), names)
     if names and hasattr(frame, "sparse") and all(dtype.fill_value == 0 for dtype in frame.dtypes):
         return MatrixSource(frame.sparse.to_coo().tocsr(), names)
-    columns = [_pandas_column(name, series) for name, series in frame.items()]
+    columns = [pandas_column(name, series) for name, series in frame.items()]
     return _from_arrow(pa.table(columns, names=names))
 
 
-def _pandas_column(name: object, series: Any) -> pa.Array:
+def pandas_column(name: object, series: Any) -> pa.Array:
     if series.dtype in (FLOAT32, FLOAT64):
         return pa.array(series.to_numpy())  # Arrow would else search it, to make each NaN a null.
     if _is_cut(series):
@@ -77,47 +83,76 @@ def _is_gpu_frame(frame: Any) -> bool:
     if not has_columns or nw.dependencies.is_into_dataframe(frame):  # The second test is slow.
         return False
     names = list(frame.columns)
-    return bool(names) and isinstance(names[0], str | int) and is_gpu_array(frame[names[0]])
+    if not (names and isinstance(names[0], str | int)):
+        return False
+    return _is_cudf_series(first := frame[names[0]]) or is_gpu_array(first)
+
+
+def _is_cudf_series(values: Any) -> bool:
+    """Only its class can be asked: a series of text or categories raises for the interface."""
+    return hasattr(type(values), "__cuda_array_interface__") and hasattr(values, "to_arrow")
+
+
+def on_the_host(values: Any) -> Any:
+    """cuDF's series as a NumPy array, and its frame as an Arrow table. Others pass through."""
+    if _is_cudf_series(values):
+        return np.asarray(pa.chunked_array([values.to_arrow()]))
+    if hasattr(values, "to_arrow") and _is_gpu_frame(values):
+        return pa.table([values[name].to_arrow() for name in values.columns], _names_of(values))
+    return values
+
+
+def _names_of(frame: Any) -> list[str]:
+    return [str(name) for name in frame.columns]
 
 
 def _from_gpu_frame(frame: Any) -> Source:
-    """Join the columns where they are. Nothing crosses the bus."""
-    columns = [_gpu_column(name, frame[name]) for name in frame.columns]
+    """Join numeric columns where they are. A frame with any others is read on the host."""
+    try:
+        columns = [_gpu_column(name, frame[name]) for name in frame.columns]
+    except _NotNumericError:
+        if not hasattr(frame, "to_arrow"):
+            raise
+        return _from_arrow(on_the_host(frame))
     card = start_gpu(columns[0].device.id).card
     dtype = np.result_type(*{column.dtype for column in columns})
     with card.activate():
         matrix = card.xp.empty((len(columns[0]), len(columns)), dtype, order="F")
         for position, column in enumerate(columns):
             matrix[:, position] = column
-    return MatrixSource(matrix, [str(name) for name in frame.columns])
+    return MatrixSource(matrix, _names_of(frame))
 
 
 def _gpu_column(name: object, column: Any) -> GpuArray:
     try:
         interface = dict(column.__cuda_array_interface__)
-    except (AttributeError, NotImplementedError, TypeError) as error:
-        raise ValueError(f"Column {name!r} of X is not a GPU array of numbers: {error}") from error
+    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+        raise _NotNumericError(
+            f"Column {name!r} of X is no GPU array of numbers: {error}"
+        ) from error
+    if (dtype := np.dtype(interface["typestr"])).kind not in "biuf":
+        raise _NotNumericError(f"Column {name!r} of X holds {dtype}, not real numbers.")
     mask = interface.pop("mask", None)
     values = _view(interface, column)
-    if values.dtype.kind not in "biuf":
-        raise ValueError(f"Column {name!r} of X holds {values.dtype}, not real numbers.")
     if mask is None:
         return values
     card = start_gpu(values.device.id).card
     with card.activate():
         filled = values.astype(values.dtype if values.dtype.kind == "f" else FLOAT64)
-        filled[_validity(mask, len(values), card.xp) == 0] = np.nan
+        filled[_nulls(column, mask, len(values), card.xp)] = np.nan
     return filled
 
 
-def _validity(mask: Any, length: int, xp: Any) -> GpuArray:
+def _nulls(column: Any, mask: Any, length: int, xp: Any) -> GpuArray:
+    if hasattr(column, "isna"):  # A slice in cuDF shows its parent's mask, and not its offset.
+        return _view(dict((nulls := column.isna()).__cuda_array_interface__), nulls)
     interface = dict(mask.__cuda_array_interface__)
-    if interface["typestr"][1] != "t":
-        return _view(interface, mask)
-    # cuDF's masks are bit fields, which CuPy has no type for.
+    if interface["typestr"][1:] not in ("t1", "u1"):
+        return _view(interface, mask) == 0
+    # These are packed bits, as in Arrow.
     interface.update(typestr="|u1", shape=(ceil_div(length, 8),), strides=None)
     rows = xp.arange(length)
-    return _view(interface, mask)[rows >> 3] >> (rows & 7) & 1
+    return _view(interface, mask)[rows >> 3] >> (rows & 7) & 1 == 0
 
 
 def _view(interface: dict[str, Any], owner: object) -> GpuArray:

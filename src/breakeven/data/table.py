@@ -16,6 +16,7 @@ from breakeven.data.dataset import gather
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.discovery import open_files
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.data.shards import ShardedSource
 from breakeven.data.source import Source
 from breakeven.runtime.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.runtime.gpu import start_named_gpu
@@ -24,6 +25,7 @@ from breakeven.runtime.gpu import start_named_gpu
 def read(
     path: str | os.PathLike[str],
     *,
+    header: bool = True,
     encoding: str = "utf-8",
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -31,15 +33,17 @@ def read(
     date_format: str | None = None,
     text: str | Iterable[str] = (),
 ) -> "Table":
-    """Open Parquet, Arrow IPC, CSV, .npy or LIBSVM data as a lazy `Table`.
+    """Open Parquet, Arrow IPC, CSV, JSON Lines, .npy or LIBSVM data as a lazy `Table`.
 
     The keywords are for CSV. Where a file is ambiguous without one, the error names it.
 
     Parameters
     ----------
     path : str or path
-        A file. For Parquet, Arrow IPC and CSV also a folder or a glob, whose files are joined
+        A file. Except for .npy and LIBSVM, also a folder or a glob, whose files are joined
         in the order of their names.
+    header : bool, default=True
+        False if the first row is data. The columns are then `x0`, `x1`, ...
     encoding : str, default="utf-8"
     delimiter : str, optional
         By default a comma, semicolon, tab or bar, as the first rows show.
@@ -53,8 +57,9 @@ def read(
         Columns to keep as they are written, though they look like numbers, dates or missing values.
     """
     names = (text,) if isinstance(text, str) else tuple(text)
-    options = CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, names)
-    table = Table(open_files(Path(path).expanduser(), options))
+    options = CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, names, header)
+    source = open_files(Path(path).expanduser(), options)
+    table = Table(source, None, source.n_index_columns if isinstance(source, ShardedSource) else 0)
     table.select(set(names))  # A misspelt name is an error.
     return table
 
@@ -65,9 +70,14 @@ class Table:
     Estimators read only the selected columns, and stream them if they do not fit in memory.
     """
 
-    def __init__(self, _source: Source, _columns: Sequence[str] | None = None, /) -> None:
-        self._source = _source
-        self._columns = _source.names or _columns or [f"x{i}" for i in range(_source.n_columns)]
+    def __init__(
+        self, _whole: Source, _names: Sequence[str] | None = None, _n_index: int = 0, /
+    ) -> None:
+        """The last `_n_index` columns are a stored index. They are read only when named."""
+        self._whole, n_columns = _whole, _whole.n_columns - _n_index
+        self._names = _whole.names or _names or [f"x{i}" for i in range(_whole.n_columns)]
+        self._source = _whole.select(range(n_columns)) if _n_index else _whole
+        self._columns = self._names[:n_columns]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,7 +93,7 @@ class Table:
         return dict(zip(self._columns, self._source.column_dtypes(), strict=True))
 
     def select(self, names: str | Iterable[str]) -> "Table":
-        """These columns, in this order."""
+        """These columns, in this order. They may include those of a stored pandas index."""
         positions = self._positions(names)
         if len(set(positions)) < len(positions):
             raise ValueError("A column cannot be selected twice.")
@@ -116,7 +126,8 @@ class Table:
             return self._column(*self._positions(key))
         if isinstance(key, list) and key and isinstance(key[0], str):
             return self.select(key)
-        return Table(self._source.take(self._rows(key)), self._columns)
+        n_index = len(self._names) - len(self._columns)
+        return Table(self._whole.take(self._rows(key)), self._names, n_index)
 
     def __len__(self) -> int:
         return self._source.n_rows
@@ -134,10 +145,12 @@ class Table:
         return ", ".join(map(repr, self._columns[:6])) + (", ..." if self._columns[6:] else "")
 
     def _at(self, positions: list[int]) -> "Table":
-        return Table(self._source.select(positions), [self._columns[i] for i in positions])
+        index = sorted(set(range(len(self._columns), len(self._names))).difference(positions))
+        kept = [*positions, *index]
+        return Table(self._whole.select(kept), [self._names[i] for i in kept], len(index))
 
     def _positions(self, names: str | Iterable[str]) -> list[int]:
-        known = {name: position for position, name in enumerate(self._columns)}
+        known = {name: position for position, name in enumerate(self._names)}
         try:
             return [known[name] for name in ([names] if isinstance(names, str) else names)]
         except KeyError as error:
@@ -167,7 +180,7 @@ class Table:
         return np.arange(len(self))[rows]
 
     def _column(self, position: int) -> HostArray:
-        source = self._source.select([position])
+        source = self._whole.select([position])
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
         return dense(source, HostMemory())[:, 0]

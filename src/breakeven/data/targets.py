@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from breakeven.data.frames import on_the_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
 from breakeven.runtime.arrays import FLOAT64, Array, HostArray
@@ -18,6 +19,7 @@ _WIDEST_COUNTED_RANGE = 1 << 16
 
 def as_column(values: Any, name: str, n_rows: int, of: str) -> HostArray:
     """One value for each of the `n_rows` rows of the input called `of`."""
+    values = on_the_host(values)
     if isinstance(values, Table) and len(values.columns) == 1:
         values = values[values.columns[0]]
     if is_gpu_array(values):
@@ -40,6 +42,7 @@ def as_columns(values: Any, name: str, n_rows: int, of: str) -> list[HostArray]:
     """As `as_column`, for one output or several."""
     if isinstance(values, Table):
         return [as_column(values[column], name, n_rows, of) for column in values.columns]
+    values = on_the_host(values)
     values = to_host(values) if is_gpu_array(values) else values
     shape = values.shape if hasattr(values, "shape") else np.asarray(values).shape
     is_wide = len(shape) == 2 and shape[1] > 1

@@ -120,6 +120,11 @@ def _with_fallback(fit: Callable[..., Any]) -> Callable[..., Any]:
     return either
 
 
+def _has_fitted_attributes(model: Any) -> bool:
+    """scikit-learn's own test. A search's candidates are fitted, and have no report."""
+    return any(name.endswith("_") and not name.startswith("__") for name in vars(model))
+
+
 def _stand_in(ours: type[Any]) -> type[Any]:
     name = ours.__name__
     original = next(getattr(home, name) for home in _HOMES if hasattr(home, name))
@@ -133,7 +138,7 @@ def _stand_in(ours: type[Any]) -> type[Any]:
     }
     if issubclass(original, _forest.BaseForest):  # Its forests take any category for a number.
         namespace["__init__"] = partialmethod(members["__init__"], categorical_features=None)
-    own_fitted = members.get("__sklearn_is_fitted__", lambda self: "report_" in vars(self))
+    own_fitted = members.get("__sklearn_is_fitted__", _has_fitted_attributes)
     return _Kind(
         name,
         (_StandIn, ours),

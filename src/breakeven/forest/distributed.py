@@ -13,7 +13,7 @@ from breakeven.cluster.seat import Post
 from breakeven.forest.assembly import Assembly
 from breakeven.forest.bagging import Bags
 from breakeven.forest.out_of_bag import sum_out_of_bag
-from breakeven.forest.preparation import prepare
+from breakeven.forest.preparation import ColumnFacts, prepare
 from breakeven.forest.problem import Problem
 from breakeven.forest.waves import grow_waves
 from breakeven.runtime.arrays import HostArray, ceil_div, round_up
@@ -22,17 +22,17 @@ from breakeven.trees.categories import Categories
 from breakeven.trees.ensemble import Ensemble
 
 
-def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
+def grow_on_workers(mission: Mission, problem: Problem) -> tuple[Ensemble, ColumnFacts]:
     trees = problem.new_trees
     brief = replace(
         problem, X=None, past=None, parameters=problem.parameters | {"oob_score": False}
     )
 
-    def task_for(place: Place) -> partial[Categories]:
+    def task_for(place: Place) -> partial[ColumnFacts]:
         stretches = map(place.of_tasks, _rounds(trees, place.crew_threads or len(trees)))
         return partial(_grow_share, brief, problem.settled, list(stretches))
 
-    def attempt() -> Ensemble:
+    def attempt() -> tuple[Ensemble, ColumnFacts]:
         def hear(rank: int, news: tuple[int, Ensemble]) -> None:
             first, wave = news
             waiting[first - trees.start] = wave
@@ -43,11 +43,10 @@ def grow_on_workers(mission: Mission, problem: Problem) -> Ensemble:
         assembly, waiting = Assembly(problem.rules(most_codes=0), len(trees)), dict[int, Ensemble]()
         with progress("Growing trees", len(trees)) as advance:
             mission.crew(task_for)
-            categories, *_ = mission.finish(hear)
-        return assembly.ensemble(categories)
+            facts, *_ = mission.finish(hear)
+        return assembly.ensemble(facts.categories), facts
 
-    new = mission.persist(attempt)
-    return problem.past.followed_by(new) if problem.past else new
+    return mission.persist(attempt)
 
 
 def _rounds(trees: range, granule: int) -> Iterator[range]:
@@ -68,15 +67,15 @@ def _grow_share(
     run: Run,
     post: Post,
     share: Share,
-) -> Categories:
+) -> ColumnFacts:
     """Each wave goes to the client, with its first tree's number, while the next one grows."""
-    data, categories = prepare(run, problem, settled, share.runs)
+    data, facts = prepare(run, problem, settled, share.runs)
     rules = problem.rules(data.edges.shape[1])
     for engine, wave, sizes in grow_waves(run, problem, rules, data, stretches):
         with run.phase("return"):
             engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
-            post.tell((wave.start, assembly.ensemble(categories)))
-    return categories
+            post.tell((wave.start, assembly.ensemble(facts.categories)))
+    return facts
 
 
 def sum_on_workers(mission: Mission, forest: Ensemble, bags: Bags) -> tuple[HostArray, HostArray]:

@@ -21,6 +21,7 @@ from breakeven.forest.bagging import Bags, integer_weights
 from breakeven.forest.distributed import grow_on_workers, sum_on_workers
 from breakeven.forest.out_of_bag import means, sum_out_of_bag
 from breakeven.forest.predictor import Predictor
+from breakeven.forest.preparation import ColumnFacts
 from breakeven.forest.problem import Problem
 from breakeven.forest.waves import grow_forest
 from breakeven.planner.choice import requested_device
@@ -29,6 +30,7 @@ from breakeven.planner.work import DataProfile
 from breakeven.runtime.arrays import HostArray, built_in
 from breakeven.runtime.notices import warn
 from breakeven.runtime.settings import n_threads
+from breakeven.trees.bin_sample import draw_bin_sample
 from breakeven.trees.ensemble import MOST_ROWS, Ensemble
 
 Site = TypeVar("Site", Run, Mission)
@@ -40,6 +42,7 @@ _OUT_OF_BAG = "oob_score_", "oob_prediction_", "oob_decision_function_"
 
 class Forest(Predictor):
     _is_random: ClassVar[bool]
+    _merged_in_float32: list[int]  # as in `ColumnFacts`
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_estimators": [_COUNT],
         "max_depth": [_COUNT, None],
@@ -136,6 +139,7 @@ class Forest(Predictor):
             is_random=self._is_random,
             bags=bags,
             weights=integer_weights(None if self.bootstrap else weights),
+            bin_sample=draw_bin_sample(n_rows, weights, None, self._seed),
             balances_bags=self._balances_bags,
             past=self._ensemble if is_warm else None,
         )
@@ -186,12 +190,16 @@ class Forest(Predictor):
         self,
         site: Site,
         problem: Problem,
-        grow: Callable[[Site, Problem], Ensemble],
+        grow: Callable[[Site, Problem], tuple[Ensemble, ColumnFacts]],
         vote: Callable[[Site, Ensemble, Bags], tuple[HostArray, HostArray]],
     ) -> tuple[HostArray, HostArray] | None:
         """Returns the out-of-bag votes, if they are wanted."""
         if problem.new_trees:
-            self._ensemble, self._bags = grow(site, problem), tuple(problem.bags)
+            new, facts = grow(site, problem)
+            past = problem.past
+            self._ensemble, self._bags = past.followed_by(new) if past else new, tuple(problem.bags)
+            merged: list[int] = facts.merged_in_float32 + (self._merged_in_float32 if past else [])
+            self._merged_in_float32 = sorted(set(merged))
         return vote(site, self._ensemble, problem.bags) if self.oob_score else None
 
     def _within_n_jobs(self, job: Job) -> Job:

@@ -11,6 +11,7 @@ from breakeven.base.export import counterpart, kin, shared_parameters
 from breakeven.forest.bagging import Bags
 from breakeven.forest.problem import count_features
 from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.notices import warn
 from breakeven.trees.export import places
 from breakeven.trees.tree import Tree
 
@@ -40,9 +41,24 @@ class Trees(Sequence[Any]):
 def to_sklearn(forest: Any) -> Any:
     from sklearn.ensemble import _forest
 
+    if obstacle := _rounding_obstacle(forest, forest._ensemble.used_columns):
+        raise ValueError(
+            f"{obstacle} Use to_treelite(), or subtract the column's offset and refit."
+        )
     other = counterpart(forest, kin(forest, _forest), **_without_categories(kin(forest, _forest)))
     other.estimators_, other.estimator_ = list(Trees(forest)), other.estimator
     return other
+
+
+def _rounding_obstacle(forest: Any, columns: HostArray) -> str | None:
+    """Why scikit-learn's trees would predict otherwise, if they split on these columns."""
+    if not (merged := sorted(set(forest._merged_in_float32) & set(columns.tolist()))):
+        return None
+    name = getattr(forest, "feature_names_in_", range(forest.n_features_in_))[merged[0]]
+    return (
+        f"scikit-learn's trees round X to float32, which merges values of column {name!r} that "
+        "this forest tells apart."
+    )
 
 
 def _without_categories(kind: type[Any]) -> dict[str, None]:
@@ -68,6 +84,8 @@ def _as_estimator(forest: Any, number: int) -> Any:
             f"{tree.nodes.columns[tree.is_categorical][0]}, which scikit-learn's trees cannot "
             "hold. Use to_treelite(), or fit on numbers with categorical_features=None."
         )
+    if obstacle := _rounding_obstacle(forest, tree.nodes.columns):
+        warn(f"{obstacle} This copy of a tree can be shown, but predicts otherwise.")
     seed = Bags(*forest._bags).key(number) % 2**31
     estimator, widths = template(forest, random_state=seed), forest._link.widths
     estimator.n_features_in_, estimator.n_outputs_ = forest.n_features_in_, forest.n_outputs_

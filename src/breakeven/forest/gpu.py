@@ -174,6 +174,8 @@ class GpuEngine:
         table_bytes = n_cells * 4 * (2 * n_channels + 3 + self._has_sets)
         shared = table_bytes * (1 if tier == MANY else _THREADS // _WARP)
         launch, arguments = partial(self._launch, shared=shared, tier=tier), (*structs, n_channels)
+        if not rules.n_classes:
+            self._launch("search", "scale_targets", *shape(n_nodes), *structs, tier=tier)
         launch("search", "search", *shape(n_nodes * n_crews), *arguments)
         if tier != FEW and not rules.is_random:
             launch("search", "refine", *shape(n_nodes), *arguments)

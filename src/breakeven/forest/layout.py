@@ -8,6 +8,9 @@ channel's sum and W the weight, on a node and on its left and right sides, a spl
     squares (gini, squared error)   W / (Wl Wr) times the channels' sum of (sl - s Wl / W)^2
     logs (entropy, Poisson)         the channels' sum of sl log(sl/Wl) + sr log(sr/Wr) - s log(s/W)
 
+Each node scales its targets by the largest power of two that keeps its sums within 62 bits, so a
+huge target costs precision only in the nodes that hold it.
+
 A node bins each column afresh. Up to FEW_ROWS, a bin is a row's rank. In a larger node, the bins
 divide the range of its own codes evenly, so they grow finer with depth. The two bins beside the
 best cut are then divided again, or a rare class in a tail could never be cut off.
@@ -23,6 +26,7 @@ FEW_ROWS, N_BINS = 32, 256  # One bin is for missing values.
 MISSING, CODE_BITS = 65535, 16
 SET_BYTES, SET_WORDS = N_BINS // 8, N_BINS // 32
 NO_SLOT = 2**31 - 1
+MAX_SCALE_BITS = 1000
 
 # What a node's key is mixed with, for each of its draws. A column's key takes the last kind.
 LEFT_CHILD, FIRST_SHUFFLE, N_SHUFFLES, ROTATION, FIRST_COLUMN = 0, 2, 4, 6, 7
@@ -53,8 +57,9 @@ NODE = np.dtype(
         ("depth", np.int32),
         ("column", np.int32),  # or LEAF
         ("children", np.int32),  # the left one, with the right one next; -1 until they exist
-        ("missing_left", np.int16),
-        ("is_pure", np.int16),  # A leaf may be pure without this.
+        ("missing_left", np.int8),
+        ("is_pure", np.int8),  # A leaf may be pure without this.
+        ("scale_bits", np.int16),  # on a GPU, the power of two that scales its targets
         # In the finished tree. The last three count its subtree and, later, what precedes it.
         ("place", np.int32),
         ("forks", np.int32),
@@ -95,14 +100,15 @@ class Rules(NamedTuple):
     least_leaf_rows: int
     n_shared_values: int  # Pure leaves of one output share these, one for each class.
     n_draws: int  # for a bag; 0 takes every row once
-    scale: float  # of a regressor's targets
+    target_bits: int  # of a regressor's scaled targets
+    scale: float  # for all rows' targets. Nodes keep their gains in its unit.
 
 
 class Data(NamedTuple):
     codes: Array  # [stripe, row, column in the stripe]
     targets: Array  # [output, row]; for a classifier, the channel
-    floors: Array  # by output, subtracted from targets before they are scaled
-    edges: Array  # These three are as in `trees.edges.Cuts`.
+    origins: Array  # by output, subtracted from targets before they are scaled
+    edges: Array  # These three are as in `trees.binning.Bins`.
     tops: Array
     is_exact: Array
     is_categorical: Array

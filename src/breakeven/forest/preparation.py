@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,17 +10,16 @@ from breakeven.base.run import Run
 from breakeven.base.shelf import shelved
 from breakeven.base.shift import places_among, row_numbers
 from breakeven.data.memory import Memory
-from breakeven.data.source import Source
+from breakeven.data.source import Source, exact_float
 from breakeven.forest.layout import MISSING, N_BINS, Data
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray, aligned_empty, slices
+from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
 from breakeven.runtime.progress import progress
 from breakeven.runtime.units import format_bytes
+from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import Categories
-from breakeven.trees.draws import Purpose, key_for, spread_sample
-from breakeven.trees.edges import SAMPLE_ROWS
 from breakeven.trees.sparse import write_dense_codes
 from breakeven.trees.survey import survey
 
@@ -27,22 +27,32 @@ from breakeven.trees.survey import survey
 _MOST_EDGES = 1 << 23
 _SPARSE_BLOCK_CELLS = 1 << 28
 _MOST_SET_MEMBERS = N_BINS - 1
+_MAX_MERGED_SHARE, _ROUNDING_NOISE, _COMPARED_VALUES = 0.25, 1e-12, 1 << 16
+
+
+class ColumnFacts(NamedTuple):
+    """What binning has learnt that a fitted forest keeps."""
+
+    categories: Categories
+    merged_in_float32: list[int]  # the columns whose values that rounding would confuse
 
 
 def prepare(
     run: Run, problem: Problem, settled: Categories | None, runs: HostArray | None = None
-) -> tuple[Data, Categories]:
+) -> tuple[Data, ColumnFacts]:
     """On a cluster, the run's source has only those runs of rows, and the result has all."""
-    memory, n_rows, n_columns = run.memory, problem.bags.n_rows, problem.n_columns
-    sample = spread_sample(n_rows, SAMPLE_ROWS, key_for(problem.bags.seed, Purpose.BIN_SAMPLE))
+    memory, n_columns = run.memory, problem.n_columns
+    sample = problem.bin_sample
     recipe = "ranks", tuple(problem.categorical), sample.tobytes()
-    bins, codes = shelved(problem.X, recipe, partial(_rank, run, problem, settled, sample, runs))
+    bins, merged, codes = shelved(
+        problem.X, recipe, partial(_rank, run, problem, settled, sample, runs)
+    )
     with_sets = [i for i, known in bins.categories.items() if len(known) <= _MOST_SET_MEMBERS]
     with run.phase("load and bin"):
         data = Data(
             codes=codes,
             targets=memory.send(problem.targets).astype(FLOAT64, order="C"),
-            floors=memory.send(problem.floors),
+            origins=memory.send(problem.origins),
             edges=memory.send(bins.edges),
             tops=memory.send(bins.tops),
             is_exact=memory.send(bins.is_exact),
@@ -50,7 +60,26 @@ def prepare(
             cumulative_chances=memory.send(problem.bags.cumulative_chances),
             weights=memory.send(problem.weights),
         )
-    return data, bins.categories
+    return data, ColumnFacts(bins.categories, merged)
+
+
+def _merged_in_float32(bins: Bins, n_rows: int) -> list[int]:
+    """The columns in which float32 merges repeated values, or a large share of all values."""
+    merged: list[int] = []
+    for part in slices(len(bins.tops), _COMPARED_VALUES // bins.tops.shape[1]):
+        tops = bins.tops[part]
+        with np.errstate(over="ignore"):
+            narrow = tops.astype(FLOAT32)
+        is_merged = (narrow[:, :-1] == narrow[:, 1:]) & (tops[:, 1:] < np.inf)
+        columns, places = np.divmod(np.flatnonzero(is_merged), is_merged.shape[1])
+        low, high = tops[columns, places], tops[columns, places + 1]
+        # Sums such as 0.1 + 0.2 and 0.3 are meant to be one value.
+        is_meant = high - low > np.minimum(_ROUNDING_NOISE * abs(low), 0.5)
+        columns, n_merged = np.unique(columns[is_meant] + part.start, return_counts=True)
+        n_values = np.array([bins.tops[column].searchsorted(np.inf) for column in columns])
+        has_repeats = bins.is_exact[columns] & (2 * n_values <= n_rows)
+        merged += columns[has_repeats | (n_merged > _MAX_MERGED_SHARE * n_values)].tolist()
+    return merged
 
 
 def _rank(
@@ -59,7 +88,7 @@ def _rank(
     settled: Categories | None,
     sample: HostArray,
     runs: HostArray | None,
-) -> tuple[Bins, Array]:
+) -> tuple[Bins, list[int], Array]:
     memory, peers, n_rows, n_columns = run.memory, run.peers, problem.bags.n_rows, problem.n_columns
     if (n_bytes := 2 * n_rows * n_columns) > memory.capacity:
         raise MemoryError(
@@ -72,16 +101,18 @@ def _rank(
         most_bins = max(min(len(sample), MISSING, affordable), N_BINS)
         columns = problem.categorical, settled, most_bins
         source, categories, counts = survey(run.source, memory, *columns, peers)
-        own = sample if runs is None else places_among(runs, sample)
+        own = BinSample(sample if runs is None else places_among(runs, sample))
         bins = _in_their_order(
             Bins.find(source, memory, own, most_bins, categories, counts, peers), most_bins
         )
+        is_narrow = all(peers.gather(exact_float(source.dtype) == FLOAT32))
+        merged = [] if is_narrow else _merged_in_float32(bins, n_rows)
     with run.phase("load and bin"), progress("Binning", source.n_rows) as advance:
         codes = empty_codes(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         _encode(source, bins, memory, numbers, codes, advance)
         if runs is None or peers.size == 1:
-            return bins, codes
-        return bins, _with_all_rows(run, codes, runs, n_rows)
+            return bins, merged, codes
+        return bins, merged, _with_all_rows(run, codes, runs, n_rows)
 
 
 def _encode(

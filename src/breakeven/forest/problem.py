@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from breakeven.forest.bagging import Bags
-from breakeven.forest.layout import TREE, Rules
+from breakeven.forest.layout import MAX_SCALE_BITS, TREE, Rules
 from breakeven.runtime.arrays import HostArray
 from breakeven.trees.binning import MOST_WIDTH
 from breakeven.trees.categories import Categories
 from breakeven.trees.draws import Purpose, key_for, mix
 from breakeven.trees.ensemble import MOST_ROWS, Ensemble
 
-_SUM_BITS, _MOST_EXPONENT = 62, 1000
+_SUM_BITS = 62
 _SLACK = float(np.finfo(float).eps)  # scikit-learn's, on `min_impurity_decrease`
 
 
@@ -31,6 +31,7 @@ class Problem:
     is_random: bool
     bags: Bags
     weights: HostArray  # as in `Data`
+    bin_sample: HostArray  # the rows from which ranks are cut
     balances_bags: bool
     past: Ensemble | None
 
@@ -48,10 +49,11 @@ class Problem:
         return (min(self.n_columns, MOST_WIDTH) - 1).bit_length()
 
     @cached_property
-    def floors(self) -> HostArray:
-        """Amounts are then never negative."""
+    def origins(self) -> HostArray:
+        """The point of each output's range that is nearest 0. No target is moved away from 0."""
         is_shifted = not self.n_classes and self.parameters["criterion"] != "poisson"
-        return self.targets.min(axis=1) if is_shifted else np.zeros(len(self.targets))
+        zeros = np.zeros(len(self.targets))
+        return zeros.clip(self.targets.min(1), self.targets.max(1)) if is_shifted else zeros
 
     def rules(self, most_codes: int) -> Rules:
         given, (n_outputs, n_rows) = self.parameters, self.targets.shape
@@ -74,6 +76,7 @@ class Problem:
             least_leaf_rows=least_leaf_rows,
             n_shared_values=self.n_classes * (n_outputs == 1),
             n_draws=self.bags.n_draws,
+            target_bits=self._target_bits,
             scale=self._scale,
         )
 
@@ -97,17 +100,22 @@ class Problem:
     def _bag_weight(self) -> int:
         return self.bags.n_draws or int(self.weights.sum()) or self.bags.n_rows
 
+    @property
+    def _target_bits(self) -> int:
+        """A scaled target may have so many, and no sum then overflows."""
+        return _SUM_BITS - self._bag_weight.bit_length()
+
     @cached_property
     def _scale(self) -> float:
-        """The largest power of two at which no sum overflows."""
+        """That of a node with every row."""
         if self.n_classes:
             return 1.0
         with np.errstate(over="ignore"):
-            span = (self.targets.max(axis=1) - self.floors).max()
+            span = np.ptp(self.targets, axis=1).max()
         if not np.isfinite(span):
             raise ValueError("The range of y overflows. Scale it down.")
-        exponent = _SUM_BITS - self._bag_weight.bit_length() - math.frexp(span)[1]
-        return math.ldexp(1, min(exponent, _MOST_EXPONENT))
+        reach = abs(self.targets - self.origins[:, None]).max()
+        return math.ldexp(1, min(self._target_bits - math.frexp(reach)[1], MAX_SCALE_BITS))
 
 
 def count_features(max_features: Any, n_columns: int) -> int:

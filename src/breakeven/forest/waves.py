@@ -9,7 +9,7 @@ from breakeven.forest.assembly import Assembly
 from breakeven.forest.cpu.engine import CpuEngine
 from breakeven.forest.gpu import GpuEngine
 from breakeven.forest.layout import Data, Rules
-from breakeven.forest.preparation import prepare
+from breakeven.forest.preparation import ColumnFacts, prepare
 from breakeven.forest.problem import Problem
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.progress import progress
@@ -27,15 +27,14 @@ class Engine(Protocol):
         """Write the trees just grown, each with its forks' children in depth-first order."""
 
 
-def grow_forest(run: Run, problem: Problem) -> Ensemble:
-    data, categories = prepare(run, problem, problem.settled)
+def grow_forest(run: Run, problem: Problem) -> tuple[Ensemble, ColumnFacts]:
+    data, facts = prepare(run, problem, problem.settled)
     rules, trees = problem.rules(data.edges.shape[1]), problem.new_trees
     assembly = Assembly(rules, len(trees))
     for engine, _, sizes in grow_waves(run, problem, rules, data, [trees]):
         with run.phase("return"):
             engine.deliver(assembly, sizes)
-    new = assembly.ensemble(categories)
-    return problem.past.followed_by(new) if problem.past else new
+    return assembly.ensemble(facts.categories), facts
 
 
 def grow_waves(

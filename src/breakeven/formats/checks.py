@@ -1,5 +1,6 @@
 """What each family's fitted state must be, for its kernels to stay within their arrays."""
 
+import re
 from functools import singledispatch
 from typing import Any
 
@@ -104,6 +105,7 @@ def _(model: Booster) -> None:
         n_classes = _check_classes(model.classes_, 1)
         require(n_outputs == (n_classes if n_classes > 2 else 1), "classes_ has other classes")
     check_number(model._seed, "the seed", 0, 2**32)
+    _check_objective(model._objective)
     for name in ("train_score_", "validation_score_"):
         check_array(getattr(model, name), name, FLOAT64, None)
 
@@ -115,6 +117,8 @@ def _(model: Forest) -> None:
         n_targets = len([_check_classes(own, 1) for own in model._classes])
         require(n_targets == model.n_outputs_, "classes_ has other outputs")
     _check_trees(model)
+    for column in model._merged_in_float32:
+        check_number(column, "a merged column", 0, model.n_features_in_ - 1)
     seed, n_rows, n_draws, chances = model._bags
     for own in (seed, model._seed):
         check_number(own, "the seed", 0, 2**32)
@@ -131,6 +135,8 @@ def _(model: Imported) -> None:
     n_outputs, link = _check_trees(model), model._link
     require(link.name in FUNCTIONS and type(link.slope) is float, "its link is unknown")
     require(link.is_joint or model._ensemble.n_trees >= n_outputs, "an output has no trees")
+    if isinstance(model, LGBMTrees):
+        _check_objective(model._objective)
     require(type(model.library_) is str, "its library has no name")
     require(type(model._absent_is_missing) is bool, "its sparse input has no meaning")
     if is_classifier(model):
@@ -179,7 +185,14 @@ def _check_trees(model: TreeModel) -> int:
         marked = np.flatnonzero(marks).tolist()
     require(marked == sorted(trees.categories), "is_categorical_ has other columns")
     require(model._frame_kinds.keys() <= set(marked), "a numeric column has labels")
+    require(all(type(own) is str for own in model._frame_kinds.values()), "labels have no kind")
     return len(trees.baseline)
+
+
+def _check_objective(objective: Any) -> None:
+    """Its words are written into LightGBM's text as they are."""
+    words = [*objective, *objective.values()]
+    require(all(re.fullmatch(r"[-+.\w]+", word) for word in words), "its objective is malformed")
 
 
 def _check_columns(model: Any) -> int:

@@ -10,7 +10,7 @@ from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import as_text
 from breakeven.importers.origin import Origin, refuse
 from breakeven.runtime.arrays import FLOAT64, HostArray
-from breakeven.trees.categories import Categories, label_kind
+from breakeven.trees.categories import MAX_EXACT_INTEGER, Categories, label_kind
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.trees.export import CATEGORICAL_TEST, LESS, places
 from breakeven.trees.link import FUNCTIONS, Link
@@ -168,7 +168,11 @@ def _sets(
 
 def _in_order(labels: pa.Array, column: int) -> tuple[HostArray, HostArray]:
     """As `Categories` has them, and the code of each."""
-    if numeric_dtype(labels.type) is None:
+    is_long = (
+        pa.types.is_integer(labels.type)
+        and max(map(abs, labels.to_pylist()), default=0) >= MAX_EXACT_INTEGER
+    )
+    if is_long or numeric_dtype(labels.type) is None:
         known = np.array(as_text(labels, f"column {column}").to_pylist(), object)
     else:
         known = labels.to_numpy(zero_copy_only=False).astype(FLOAT64)

@@ -72,6 +72,13 @@ def from_text(text: str, category_columns: Sequence[int | str] | None) -> Origin
     )
 
 
+def objective_of(text: str) -> dict[str, str]:
+    """The objective's name and its parameters, as `lightgbm_text` takes them."""
+    names = re.findall(r"(?m)^objective=(\w+)$", text)
+    numbers = re.findall(r"(?m)^\[(alpha|fair_c|tweedie_variance_power): ([-+.\de]+)\]", text)
+    return {"objective": names[0], **dict(numbers)} if names else {}
+
+
 def _labels(
     lists: list[list[Any]], columns: Sequence[int | str], names: list[str], ranges: list[str]
 ) -> dict[int, Sequence[Any]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from breakeven.base.export import deliver
 from breakeven.boosting.export import as_lightgbm_name, lightgbm_names, lightgbm_text
+from breakeven.cluster.collections import computed
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
 from breakeven.importers import lightgbm
@@ -23,6 +24,8 @@ from breakeven.trees.ensemble import LEAF
 
 class LGBMTrees(Imported):
     """As in LightGBM, columns count by their position."""
+
+    _objective: dict[str, str]  # as `lightgbm_text` takes it
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
         source, known = self._as_source(X, is_fitted=True), lightgbm_names(self)
@@ -91,6 +94,7 @@ class Booster:
             with treelite_errors():
                 origin = lightgbm.from_text(text, category_columns)
             self._fitted = fill(LGBMTrees(), origin)
+            self._fitted._objective = lightgbm.objective_of(text)
 
     def predict(
         self,
@@ -107,7 +111,7 @@ class Booster:
     ) -> Array:
         """Probabilities for a classifier: the positive class's, or a column a class."""
         refuse_given(pred_contrib=pred_contrib, data_has_header=data_has_header, **kwargs)
-        model = self._rounds(start_iteration, num_iteration)
+        model, (data,) = self._rounds(start_iteration, num_iteration), computed(data)
         if validate_features and hasattr(data, "columns"):
             names, known = [as_lightgbm_name(str(own)) for own in data.columns], self.feature_name()
             if names != known:
@@ -129,7 +133,7 @@ class Booster:
 
     def model_to_string(self, num_iteration: int | None = None, start_iteration: int = 0) -> str:
         """LightGBM's text format, which LightGBM loads."""
-        return lightgbm_text(self._rounds(start_iteration, num_iteration))
+        return lightgbm_text(self._rounds(start_iteration, num_iteration), self._trees._objective)
 
     def save_model(
         self,

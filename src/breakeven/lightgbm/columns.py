@@ -6,60 +6,52 @@ import numpy as np
 import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
 
+from breakeven.data.dictionary import Dictionary, as_text
+from breakeven.data.frames import pandas_column
 from breakeven.data.inputs import as_source
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.parameters import as_list
-from breakeven.runtime.arrays import FLOAT64
-from breakeven.trees.categories import Categories, categorical_columns, label_kind
+from breakeven.trees.categories import Categories, categorical_columns, frame_kinds
 
 
 class Columns(NamedTuple):
     categorical: list[int]
-    ordered: dict[int, list[Any]]  # the labels of those that are split as their codes
+    # Of those that are split as their codes: the labels in that order, and the labels' kind.
+    ordered: dict[int, pa.Array]
+    kinds: dict[int, str]
 
     @classmethod
     def of(cls, training: Dataset, from_parameters: Any) -> "Columns":
         listed, data = _listed(training, from_parameters), training.data
-        header = getattr(data, "_meta", data)  # A Dask frame's.
-        own = (
-            categorical_columns(as_source(header), "from_dtype")
-            if hasattr(header, "columns")
-            else []
-        )
+        own = categorical_columns(as_source(data), "from_dtype") if hasattr(data, "columns") else []
         ordered = {}
         for column in own if is_pandas_dataframe(data) else ():
             dtype = data.dtypes.iloc[column]
             is_coded = getattr(dtype, "ordered", False) if listed is None else column not in listed
-            if is_coded and hasattr(dtype, "categories") and _keeps_its_order(dtype.categories):
-                ordered[column] = dtype.categories.tolist()
-        return cls(sorted({*own, *(listed or ())} - set(ordered)), ordered)
+            if is_coded and len(getattr(dtype, "categories", ())):
+                ordered[column] = pandas_column(column, data.iloc[:0, column]).dictionary
+        kinds = frame_kinds(data, as_source(data[:0]), list(ordered)) if ordered else {}
+        return cls(sorted({*own, *(listed or ())} - set(ordered)), ordered, kinds)
 
     def coded(self, data: Any) -> Any:
         if not (self.ordered and is_pandas_dataframe(data) and data.shape[1] > max(self.ordered)):
             return data
         data = data.copy(deep=False)
         for column, labels in self.ordered.items():
-            codes = data.iloc[:, column].astype("category").cat.set_categories(labels).cat.codes
-            data.isetitem(column, np.where(codes < 0, np.nan, codes).astype(np.float32))
+            name = f"column {data.columns[column]!r}"
+            dictionary = Dictionary(as_text(labels, name).to_pylist(), name)
+            values = pandas_column(column, data.iloc[:, column].astype("category"))
+            codes = dictionary.codes(values).to_numpy(zero_copy_only=False)
+            data.isetitem(column, codes.astype(np.float32))
         return data
 
     @property
-    def kinds(self) -> dict[int, str]:
-        return {column: label_kind(pa.array(own).type) for column, own in self.ordered.items()}
-
-    @property
     def categories(self) -> Categories:
-        """A label's place among these is its code."""
+        """A label's place among these is its code. An ensemble has only text in any order."""
         return {
-            column: np.array(self.ordered[column], object if kind == "text" else FLOAT64)
-            for column, kind in self.kinds.items()
+            column: np.array(as_text(labels, f"column {column}").to_pylist(), object)
+            for column, labels in self.ordered.items()
         }
-
-
-def _keeps_its_order(labels: Any) -> bool:
-    """An ensemble has text in any order, and numbers only ascending."""
-    is_rising = labels.dtype.kind in "biuf" and labels.is_monotonic_increasing
-    return len(labels) > 0 and (is_rising or labels.inferred_type == "string")
 
 
 def _listed(training: Dataset, from_parameters: Any) -> set[int] | None:

@@ -1,10 +1,12 @@
 """LightGBM's `Dataset`: rows with their labels. It holds them as given, and `train` bins them."""
 
 import os
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
 
+from breakeven.cluster.collections import computed, is_collection
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.lightgbm.parameters import refuse, refuse_attribute, refuse_given
 from breakeven.runtime.arrays import HostArray
@@ -79,4 +81,16 @@ class Dataset:
 
     @property
     def _shape(self) -> tuple[int, ...]:
+        if is_collection(self.data):
+            return len(self.data), self.data.shape[1]
         return self.data.shape if hasattr(self.data, "shape") else np.shape(self.data)
+
+
+def with_computed_data(sets: list[Dataset]) -> list[Dataset]:
+    """The Datasets, or copies in which Dask's collections are computed, each Dataset's together."""
+    done = {}
+    for own in dict.fromkeys(sets):
+        if any(map(is_collection, parts := (own.data, own.label, own.weight))):
+            done[own] = new = copy(own)
+            new.data, new.label, new.weight = computed(*parts)
+    return [done.get(own, own) for own in sets]

@@ -19,15 +19,24 @@ from breakeven.data.targets import (
 )
 from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, record_evaluation
-from breakeven.lightgbm.dataset import Dataset
-from breakeven.lightgbm.parameters import as_list, main_name, refuse, refuse_given, resolve
+from breakeven.lightgbm.dataset import Dataset, with_computed_data
+from breakeven.lightgbm.parameters import (
+    as_list,
+    main_name,
+    refuse,
+    refuse_given,
+    resolve,
+    winning_names,
+)
 from breakeven.lightgbm.training import train
 from breakeven.runtime.arrays import Array, HostArray
+from breakeven.runtime.notices import warn
 
 
 class LGBMModel(Stored):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {}
     _default_objective = "regression"
+    _predicts_lazily = False
 
     def __init__(
         self,
@@ -92,7 +101,6 @@ class LGBMModel(Stored):
             feature_name=feature_name,
             categorical_feature=categorical_feature,
         )
-        learned = self._learn_labels(training, given)
         pairs = [eval_set] if isinstance(eval_set, tuple) else list(eval_set or ())
         if eval_X is not None:
             are_several = isinstance(eval_X, tuple)
@@ -101,9 +109,12 @@ class LGBMModel(Stored):
         sets = [
             training
             if own_X is X and own_y is y
-            else self._validation(Dataset(own_X, own_y, weight=weights.get(place)), learned)
+            else Dataset(own_X, own_y, weight=weights.get(place))
             for place, (own_X, own_y) in enumerate(pairs)
         ]
+        training, *sets = with_computed_data([training, *sets])
+        learned = self._learn_labels(training, given)
+        sets = [own if own is training else self._validation(own, learned) for own in sets]
         asked, own = as_list(eval_metric), as_list(given["metric"]) or [given["objective"]]
         given["metric"] = [_metric(name, given) for name in asked if not callable(name)] + own
         custom = [_as_feval(function) for function in asked if callable(function)]
@@ -115,6 +126,21 @@ class LGBMModel(Stored):
         self.best_iteration_, self.best_score_ = booster.best_iteration, booster.best_score
         self.__dict__.update(learned, objective_=given["objective"])
         return self
+
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **options: Any,
+    ) -> Array:
+        """As `Booster.predict`, with the arguments in LightGBM's order for estimators."""
+        first = X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
+        return self.booster_.predict(*first, validate_features=validate_features, **options)
 
     @property
     def booster_(self) -> Booster:
@@ -160,9 +186,17 @@ class LGBMModel(Stored):
         del named["class_weight"], named["importance_type"]
         if isinstance(seed := named["random_state"], np.random.RandomState | np.random.Generator):
             named["random_state"] = int(seed.random() * 2**31)
-        overridden = set(map(main_name, self._other_params))
-        named = {name: value for name, value in named.items() if main_name(name) not in overridden}
-        return resolve(named | self._other_params, objective=self._default_objective)
+        # As in LightGBM, any alias beats these two arguments, and the others compete as names.
+        defaults = {
+            "objective": named.pop("objective") or self._default_objective,
+            "num_iterations": named.pop("n_estimators"),
+        }
+        winners = winning_names(given := named | self._other_params)
+        for name, value in self._other_params.items():
+            winner = winners.get(main_name(name), name)
+            if value is not None and str(given[winner]) != str(value):
+                warn(f"As in LightGBM, {name}={value} is ignored, since {winner}={given[winner]}.")
+        return resolve(given, **defaults)
 
     def _learn_labels(self, training: Dataset, given: dict[str, Any]) -> dict[str, Any]:
         """Change the Dataset and the parameters to suit them. Returns fitted attributes."""
@@ -176,26 +210,33 @@ class LGBMModel(Stored):
 class LGBMRegressor(RegressorMixin, LGBMModel):
     """LightGBM's class of this name, on breakeven's booster. Other parameters go in `**kwargs`."""
 
-    def predict(self, X: Any, raw_score: bool = False, **options: Any) -> Array:
-        """The options are those of `Booster.predict`."""
-        return self.booster_.predict(X, raw_score=raw_score, **options)
-
 
 class LGBMClassifier(ClassifierMixin, LGBMModel):
     """LightGBM's class of this name, on breakeven's booster. Other parameters go in `**kwargs`."""
 
     _default_objective = "binary"
 
-    def predict(self, X: Any, raw_score: bool = False, **options: Any) -> Array:
-        """The options are those of `Booster.predict`."""
-        values = self.predict_proba(X, raw_score, **options)
-        if raw_score or options.get("pred_leaf"):
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **options: Any,
+    ) -> Array:
+        """Each row's likeliest class. The arguments are those of `LGBMRegressor.predict`."""
+        first = X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
+        values = self.predict_proba(*first, validate_features, **options)
+        if raw_score or pred_leaf:
             return values
         return decode_labels(values[:, : self.n_classes_].argmax(axis=1), self.classes_)
 
-    def predict_proba(self, X: Any, raw_score: bool = False, **options: Any) -> Array:
-        """A column for each of `classes_`."""
-        values = self.booster_.predict(X, raw_score=raw_score, **options)
+    def predict_proba(self, X: Any, raw_score: bool = False, *more: Any, **options: Any) -> Array:
+        """A column for each of `classes_`. The arguments are those of `predict`."""
+        values = super().predict(X, raw_score, *more, **options)
         return values if raw_score or values.ndim > 1 else np.stack([1 - values, values], axis=1)
 
     @property

@@ -1,5 +1,6 @@
 """Our booster with LightGBM's settings, which shows every round to `train`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,8 +10,9 @@ from sklearn.utils._param_validation import InvalidParameterError
 
 from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.monitor import Monitor, Pair, RawPredictions
-from breakeven.boosting.problem import Problem
+from breakeven.boosting.problem import AUTO_MIN_HESSIAN, Problem
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
+from breakeven.boosting.rounds import count_columns
 from breakeven.data.targets import as_numbers
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.columns import Columns
@@ -81,10 +83,13 @@ class Learner(HistGradientBoostingRegressor):
         # With hessians k times ours, LightGBM's leaves and gains are ours over k.
         learner.learning_rate /= objective.stiffness
         learner.l2_regularization /= objective.stiffness
-        learner.min_child_weight /= objective.stiffness
+        if learner.min_child_weight == AUTO_MIN_HESSIAN:
+            learner.min_child_weight = "auto"
+        if not math.isnan(step := given["max_delta_step"]):
+            learner.max_delta_step = max(step, 0.0)
         learner.min_split_gain *= objective.stiffness
         learner.subsample = learner.subsample if given["bagging_freq"] > 0 else 1.0
-        learner._objective, learner._loss, learner._columns = objective, objective.loss, columns
+        learner._convention, learner._loss, learner._columns = objective, objective.loss, columns
         learner._rounds_a_draw = max(given["bagging_freq"], 1)
         return learner
 
@@ -93,7 +98,10 @@ class Learner(HistGradientBoostingRegressor):
     ) -> LGBMTrees:
         """`factors` weigh the rows' gradients, but not the starting prediction."""
         self._factors, self._others, self._watcher = factors, others, watcher
-        self.fit(self._columns.coded(training.data), training.get_label(), training.weight)
+        weights = training.get_weight()
+        if weights is not None and (weights == 1).all():  # LightGBM then takes plain quantiles.
+            weights = None
+        self.fit(self._columns.coded(training.data), training.get_label(), weights)
         trees = LGBMTrees(device="cpu" if self.device == "cpu" else "auto")
         trees.n_features_in_, trees.report_ = self.n_features_in_, self.report_
         trees._frame_kinds = self._frame_kinds | self._columns.kinds
@@ -104,9 +112,10 @@ class Learner(HistGradientBoostingRegressor):
         grown = replace(
             self._ensemble,
             categories=self._ensemble.categories | self._columns.categories,
-            gains=self._ensemble.gains / self._objective.stiffness,
+            gains=self._ensemble.gains / self._convention.stiffness,
         )
-        return trees._hold(grown, self._objective.link, "breakeven")
+        trees._objective = self._objective
+        return trees._hold(grown, self._convention.link, "breakeven")
 
     def _pose(self, X: Any, y: Any, weights: Any, validation: Any, callback: Any) -> Problem:
         problem, loss = super()._pose(X, y, weights, validation, callback), self._loss
@@ -115,8 +124,20 @@ class Learner(HistGradientBoostingRegressor):
             weights = self._factors if own.weights is None else self._factors * own.weights
             start = loss.baseline(own.y, own.weights)
             problem = replace(problem, training=own._replace(weights=weights), baseline=start)
+        stiffness, n_columns = self._convention.stiffness, problem.training.source.n_columns
+        n_in_tree = count_columns(self.colsample_bytree, n_columns)
+        in_our_terms = {
+            "min_child_weight": problem.min_hessian / stiffness,
+            "max_delta_step": problem.max_step * stiffness,
+        }
+        if self.max_features < 1:  # We round a node's share up, and LightGBM to the nearest.
+            in_our_terms["max_features"] = (
+                count_columns(self.max_features, n_in_tree) - 0.5
+            ) / n_in_tree
         return replace(
             problem,
+            parameters=problem.parameters | in_our_terms,
+            unseen_nan_is_zero=True,
             validation=[
                 self._examples(self._columns.coded(own.data), own.get_label(), own.weight, loss)
                 for own in self._others

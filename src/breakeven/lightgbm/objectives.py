@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from breakeven.boosting.losses import Kind, Loss
+from breakeven.boosting.losses import Kind, Loss, QuantileMethod
 from breakeven.lightgbm.metrics import (
     KNOWN_METRICS,
 )
@@ -62,7 +62,8 @@ class Objective(NamedTuple):
         stiffness = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
         if kind == Kind.POISSON:
             stiffness = math.exp(given["poisson_max_delta_step"])
-        loss = Loss(kind, n_outputs, given["alpha"] if kind == Kind.QUANTILE else 0.5)
+        quantile = given["alpha"] if kind == Kind.QUANTILE else 0.5
+        loss = Loss(kind, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
         names = [own.lower() for own in as_list(given["metric"])] or [own]
         metrics = [_METRIC_NAMES.get(own, own) for own in names if own not in _NO_METRIC]
         for metric in metrics:

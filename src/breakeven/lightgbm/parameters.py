@@ -1,5 +1,6 @@
 """LightGBM's parameters under their main names: those that we honour, and the rest refused."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ _HONOURED: dict[str, Any] = {
     "min_data_in_leaf": 20,
     "min_sum_hessian_in_leaf": 1e-3,
     "min_gain_to_split": 0.0,
+    "max_delta_step": math.nan,  # Unless it is given, the booster chooses a bound.
     "lambda_l1": 0.0,
     "lambda_l2": 0.0,
     "bagging_fraction": 1.0,
@@ -60,7 +62,6 @@ _ONLY_AT_DEFAULT: dict[str, Any] = {
     "zero_as_missing": False,
     "extra_trees": False,
     "linear_tree": False,
-    "max_delta_step": 0.0,
     "path_smooth": 0.0,
     "sigmoid": 1.0,
     "cat_smooth": 10.0,
@@ -98,13 +99,24 @@ _ALIASES = {
     "device_type": "device",
     "num_threads": "n_jobs nthread nthreads num_thread",
     "verbosity": "verbose",
+    "max_delta_step": "max_leaf_output max_tree_output",
+    "task": "task_type",
     "boosting": "boost boosting_type",
+    "tree_learner": "tree tree_type tree_learner_type",
+    "monotone_constraints_method": "mc_method monotone_constraining_method",
+    "extra_trees": "extra_tree",
+    "linear_tree": "linear_trees",
+    "histogram_pool_size": "hist_pool_size",
+    "enable_bundle": "bundle is_enable_bundle",
+    "two_round": "two_round_loading use_two_round_loading",
+    "save_binary": "is_save_binary is_save_binary_file",
     "bin_construct_sample_cnt": "subsample_for_bin",
     "metric_freq": "output_freq",
     "is_provide_training_metric": "train_metric training_metric is_training_metric",
     "is_enable_sparse": "sparse is_sparse enable_sparse",
 }
 _MAIN_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
+_VALUE_ALIASES = {"gbrt": "gbdt", "training": "train"}
 _TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
 
 
@@ -112,19 +124,30 @@ def main_name(name: str) -> str:
     return _MAIN_NAMES.get(name, name)
 
 
+def winning_names(given: Mapping[str, Any]) -> dict[str, str]:
+    """By main name, the given name that counts: as in LightGBM, it or else the shortest alias."""
+    names = [name for name, value in given.items() if value is not None]
+    names.sort(key=lambda name: (name in _MAIN_NAMES, len(name), name), reverse=True)
+    return {main_name(name): name for name in names}
+
+
 def resolve(given: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-    """Every honoured parameter. As in LightGBM, a main name wins, and else the shortest alias."""
+    """Every honoured parameter, under its main name."""
     found = dict(_HONOURED)
-    ranked = sorted(given, key=lambda name: (name in _MAIN_NAMES, len(name), name), reverse=True)
-    for name, value in [*defaults.items(), *((name, given[name]) for name in ranked)]:
+    winners = [(name, given[name]) for name in winning_names(given).values()]
+    for name, value in [*defaults.items(), *winners]:
         main = main_name(name)
         if value is None or main in _WITHOUT_EFFECT:
             continue
         if main in _HONOURED:
             found[main] = _like(_HONOURED[main], value, name)
-        elif main not in _ONLY_AT_DEFAULT:
+            continue
+        if main not in _ONLY_AT_DEFAULT:
             refuse(f"the parameter {name}")
-        elif _like(default := _ONLY_AT_DEFAULT[main], value, name) != default:
+        own = _like(default := _ONLY_AT_DEFAULT[main], value, name)
+        if isinstance(own, str):
+            own = _VALUE_ALIASES.get(own.lower(), own.lower())
+        if own != default:
             refuse(f"{name}={value!r}, only {default!r}")
     return found
 

@@ -15,7 +15,7 @@ from breakeven.lightgbm.callbacks import (
     early_stopping,
 )
 from breakeven.lightgbm.columns import Columns
-from breakeven.lightgbm.dataset import Dataset
+from breakeven.lightgbm.dataset import Dataset, with_computed_data
 from breakeven.lightgbm.evaluation import Judge, set_exams
 from breakeven.lightgbm.learner import Learner, Watcher
 from breakeven.lightgbm.objectives import Objective
@@ -56,6 +56,7 @@ def train(
     sets = as_list(valid_sets)
     if not all(isinstance(own, Dataset) for own in (train_set, *sets)):
         raise TypeError("train_set and valid_sets must be breakeven.lightgbm's Datasets.")
+    train_set, *sets = with_computed_data([train_set, *sets])
     given = resolve(train_set.params | params, num_iterations=num_boost_round)
     objective, booster = Objective.of(given), Booster(params)
     names = [valid_names] if isinstance(valid_names, str) else valid_names or []

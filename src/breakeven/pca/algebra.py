@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 
 from breakeven.data.memory import Memory
 from breakeven.runtime.arrays import Array, HostArray
@@ -44,7 +45,7 @@ def eigh(matrix: Array, memory: Memory, count: int | None = None) -> Spectrum:
     return Spectrum(memory.fetch(values)[first:][::-1], memory.fetch(columns.T[first:])[::-1])
 
 
-def graded_eigh(gram: HostArray) -> Spectrum:
+def graded_eigh(gram: HostArray, by_jacobi: bool) -> Spectrum:
     """As `eigh` of XᵀX, but with the accuracy of an SVD of X if only X's columns differ in size.
 
     With unit columns the matrix is well conditioned, so its square root can be trusted; the sizes
@@ -54,14 +55,28 @@ def graded_eigh(gram: HostArray) -> Spectrum:
     sizes[sizes == 0] = 1
     with threads_for(len(gram) ** 3):
         values, columns = np.linalg.eigh(gram / sizes / sizes[:, None])
-    return right_singular(np.sqrt(values.clip(0))[:, None] * columns.T * sizes)
+    return right_singular(np.sqrt(values.clip(0))[:, None] * columns.T * sizes, by_jacobi)
 
 
-def right_singular(matrix: HostArray) -> Spectrum:
-    """The eigenpairs of matrixᵀ matrix, from an SVD."""
+def right_singular(matrix: HostArray, by_jacobi: bool = False) -> Spectrum:
+    """The eigenpairs of matrixᵀ matrix, from an SVD.
+
+    The one-sided Jacobi method is slower, but its error in each singular value is relative to that
+    value, however the columns differ in size.
+    """
     with threads_for(matrix.size * min(matrix.shape)):
-        columns, singular_values, _ = np.linalg.svd(matrix.T, full_matrices=False)
-    return Spectrum(singular_values**2, columns.T)
+        if not by_jacobi:
+            columns, singular_values, _ = np.linalg.svd(matrix.T, full_matrices=False)
+            return Spectrum(singular_values**2, columns.T)
+        # A square matrix is not transposed, which would lose its vectors' smallest entries.
+        is_wide = len(matrix) < matrix.shape[1]
+        # LAPACK's JOBA="F" pivots rows and columns. JOBR="N" and JOBP="N" keep the least values.
+        values, left, right, scales, _, status = dgejsv(
+            matrix.T if is_wide else matrix, joba=2, jobr=0, jobp=0
+        )
+    if status:
+        raise np.linalg.LinAlgError("The Jacobi SVD did not converge.")
+    return Spectrum((values * (scales[0] / scales[1])) ** 2, (left if is_wide else right).T)
 
 
 def random_block(count: int, length: int, seed: int = 0) -> HostArray:

@@ -18,7 +18,7 @@ from breakeven.pca.algebra import (
     threads_for,
 )
 from breakeven.pca.chebyshev import block_width, filtered_iteration
-from breakeven.pca.problem import Problem
+from breakeven.pca.problem import UNEVEN_RATIO, Problem
 from breakeven.pca.stages import Stages
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
@@ -38,11 +38,13 @@ def _by_columns(stages: Stages, problem: Problem) -> Spectrum:
         spectrum = _leading_eigenpairs(gram, memory, problem)
         if _outweighs_rounding(spectrum, memory.fetch(gram.diagonal()), problem, dtype):
             return spectrum
+    if problem.variance_ratio > UNEVEN_RATIO:
+        spectrum = graded_eigh(memory.fetch(gram), problem.needs_jacobi)
     if problem.svd_solver == "covariance_eigh":
         return spectrum
     # In the basis of these eigenvectors, A's columns are nearly orthogonal and differ only in size.
     rotation = _completed(spectrum, gram, memory)
-    refined = graded_eigh(memory.fetch(stages.gram(rotation)))
+    refined = graded_eigh(memory.fetch(stages.gram(rotation)), problem.needs_jacobi)
     with threads_for(len(rotation) ** 3):
         return Spectrum(refined.values, refined.vectors[: problem.count(refined.values)] @ rotation)
 
@@ -55,7 +57,8 @@ def _by_rows(stages: Stages, problem: Problem) -> Spectrum:
         if problem.is_resolved(spectrum.values, dtype, problem.accuracy):
             return _from_left_vectors(spectrum, stages, problem)
     # Rotating the rows by all the eigenvectors loses nothing, however wrong the small ones are.
-    return right_singular(stages.back_project(_completed(spectrum, gram, stages.memory)))
+    rotated = stages.back_project(_completed(spectrum, gram, stages.memory))
+    return right_singular(rotated, problem.needs_jacobi)
 
 
 def _from_left_vectors(left: Spectrum, stages: Stages, problem: Problem) -> Spectrum:

@@ -16,6 +16,9 @@ _ACCURACY = 5e-5
 # Where scikit-learn takes a float64 SVD, programs may rely on its digits.
 _SVD_ACCURACY = 1e-9
 _FLOAT32_SAFE_RANGE = 1e-20, 1e30
+# Ratios of the columns' variances. Past the first, float64 may lose the small ones from the trace.
+# Past the second, an ordinary SVD loses them too.
+UNEVEN_RATIO, _JACOBI_RATIO = 1e10, 1e20
 
 
 def known_count(wanted: int | float | str) -> int | None:
@@ -36,6 +39,16 @@ class Problem:
     @cached_property
     def trace(self) -> float:
         return float(self.diagonal.sum())
+
+    @cached_property
+    def variance_ratio(self) -> float:
+        """The largest column's variance over that of the smallest that varies."""
+        varying = self.diagonal[self.diagonal > 0]
+        return float(varying.max()) / float(varying.min()) if len(varying) else 1.0
+
+    @property
+    def needs_jacobi(self) -> bool:
+        return self.variance_ratio > _JACOBI_RATIO
 
     @property
     def max_count(self) -> int:
@@ -88,6 +101,6 @@ class Problem:
     def keeps_noise(self, values: HostArray, dtype: DType, error: float) -> bool:
         """The noise variance is what the wanted eigenvalues leave of the trace, errors and all."""
         count = self.count(values)
-        if dtype == FLOAT64 or count >= self.max_rank:
+        if (dtype == FLOAT64 and self.variance_ratio < UNEVEN_RATIO) or count >= self.max_rank:
             return True
         return bool(error <= _ACCURACY * (self.trace - values[:count].sum()))

@@ -10,7 +10,7 @@ from breakeven.pca import cost
 from breakeven.pca.algebra import Spectrum
 from breakeven.pca.direct import solve_directly
 from breakeven.pca.lanczos import lanczos
-from breakeven.pca.problem import Problem
+from breakeven.pca.problem import UNEVEN_RATIO, Problem
 from breakeven.pca.randomized import power_iterations, solve_randomized
 from breakeven.pca.stages import Stages
 from breakeven.planner.machine import Machine
@@ -112,14 +112,18 @@ class Solver:
             if problem.is_resolved(spectrum.values, dtype):
                 return spectrum
         # Some wanted eigenvalues are zero to rounding. Only the direct route can tell more.
-        return spectrum if budget == cost.MOST_STEPS else None
+        is_enough = budget == cost.MOST_STEPS and problem.variance_ratio < UNEVEN_RATIO
+        return spectrum if is_enough else None
 
     def _direct(self, stages: Stages, problem: Problem, data: DataProfile) -> Spectrum:
         needed, spare = cost.gram_bytes(data), cost.spare_bytes(data, problem.machine)
         if needed > spare:
+            advice = "Ask for a small number of components, or for svd_solver='randomized'."
+            if problem.variance_ratio > UNEVEN_RATIO:
+                advice = "Only that resolves columns of such different sizes. Use scale=True."
             raise MemoryError(
                 f"n_components={self.n_components!r} on {data.n_rows:,} x {data.n_columns:,} needs "
                 f"{format_bytes(needed)} for a Gram matrix, and {format_bytes(spare)} is free. "
-                "Ask for a small number of components, or for svd_solver='randomized'."
+                + advice
             )
         return solve_directly(stages, problem)

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from breakeven.runtime.limits import thread_pools
+from breakeven.runtime.settings import settings
 
 
 class _Requests:
@@ -46,6 +47,8 @@ def blas_threads(limit: int) -> Iterator[None]:
         limits = _requests.limits
         if not limits:
             _requests.users_limits = [library.num_threads for library in _libraries()]
+        if settings().n_threads is None:  # A limit on BLAS alone holds too.
+            limit = min(limit, max(_requests.users_limits, default=limit))
         limits.append(limit)
         _requests.apply()
     try:

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from breakeven.base.estimator import Estimator
 from breakeven.base.export import Destination, deliver
 from breakeven.base.run import Run
-from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
@@ -85,7 +84,7 @@ class Predictor(Estimator):
         if callable(self.kernel):
             X = self.kernel(X, self._training_rows if is_fitted else X)
             X = X.toarray() if scipy.sparse.issparse(X) else X
-        source = as_source(X)
+        source = super()._as_source(X, is_fitted)
         if self._is_precomputed and not is_fitted and source.n_rows != source.n_columns:
             raise ValueError(
                 "Precomputed matrix must be a square matrix. "

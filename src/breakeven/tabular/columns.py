@@ -25,6 +25,33 @@ _CALENDAR = {
 }
 
 
+class Gaps(NamedTuple):
+    """Counts of a column's rows that tell a model nothing."""
+
+    n_rows: int = 0
+    n_missing: int = 0
+    n_unknown: int = 0  # with a value that is none of the categories
+    example: str | None = None  # of those
+
+    @classmethod
+    def of(cls, values: pa.ChunkedArray, is_known: HostArray | None, name: str) -> Self:
+        """`is_known` marks the rows that have a known category, in a categorical column."""
+        if is_known is None:
+            return cls(len(values), int(np.sum(np.asarray(pc.is_null(values, nan_is_null=True)))))
+        others = as_words(values.filter(~is_known), name, as_written=False)
+        unknown = others.drop_null()
+        example = unknown[0].as_py() if len(unknown) else None
+        return cls(len(values), others.null_count, len(unknown), example)
+
+    @property
+    def shares(self) -> tuple[float, float]:
+        return self.n_missing / max(self.n_rows, 1), self.n_unknown / max(self.n_rows, 1)
+
+    def joined(self, other: "Gaps") -> "Gaps":
+        n_rows, n_missing, n_unknown = np.add(self[:3], other[:3]).tolist()
+        return Gaps(n_rows, n_missing, n_unknown, self.example or other.example)
+
+
 class Column(NamedTuple):
     name: str
     kind: str  # a `Kind`
@@ -34,14 +61,20 @@ class Column(NamedTuple):
     scaling: list[tuple[float, float]] | None
     has_gaps: bool
     habit: str | None = None  # the date format or decimal mark that it was read with
+    is_zoned: bool | None = None  # whether its times had a zone; None if that is not known
+    # Of the training rows: those with no value, and those whose text is none of the categories.
+    missing_share: float = 0.0
+    unknown_share: float = 0.0
 
     @classmethod
     def learn(cls, name: str, values: pa.ChunkedArray, as_labels: bool, for_svm: bool) -> Self:
         kind = Kind.TEXT if as_labels else _kind_of(values.type)
         if kind == Kind.TEXT:
             categories = _categories(as_words(values, name, as_labels))
-            return cls(name, kind.value, categories, [] if for_svm else None, False)
+            column = cls(name, kind.value, categories, [] if for_svm else None, False)
+            return column._with_shares(values)
         column = cls(name, kind.value, list(_CALENDAR) * (kind == Kind.DATE), None, False)
+        column = column._replace(is_zoned=_is_zoned(values.type))._with_shares(values)
         quantities = list(column._quantities(values))
         if kind == Kind.DATE:
             varies = [True, *(len(np.unique(own[own == own])) > 1 for own in quantities[1:])]
@@ -70,12 +103,15 @@ class Column(NamedTuple):
                 out[:, len(self.scaling) :] = is_gap[:, None]
             out[:, place] = quantity
 
-    def first_if_none_is_known(self, values: pa.ChunkedArray) -> str | None:
-        """Of text that has values, but not one of the categories."""
-        if self.kind != Kind.TEXT or not np.isnan(self._codes(values)).all():
-            return None
-        words = as_words(values, self.name, as_written=False).drop_null()
-        return words[0].as_py() if len(words) else None
+    def gaps(self, values: pa.ChunkedArray) -> Gaps:
+        is_known = (
+            ~np.isnan(self._codes(values)) if self.levels and self.kind == Kind.TEXT else None
+        )
+        return Gaps.of(values, is_known, self.name)
+
+    def _with_shares(self, values: pa.ChunkedArray) -> Self:
+        missing, unknown = self.gaps(values).shares
+        return self._replace(missing_share=missing, unknown_share=unknown)
 
     def check(self) -> None:
         """Of a column from a file."""
@@ -85,6 +121,10 @@ class Column(NamedTuple):
         require(self.kind != Kind.DATE or set(self.levels) <= set(_CALENDAR), "a date has no parts")
         is_format = self.kind == Kind.DATE and type(self.habit) is str
         require(is_format or self.habit in (None, *notation.NUMBER), "a decimal mark is unknown")
+        shares = type(self.missing_share), type(self.unknown_share)
+        require(
+            shares == (float, float) and self.is_zoned in (True, False, None), "a share is amiss"
+        )
         count = {Kind.NUMBER: 1, Kind.DATE: len(self.levels), Kind.TEXT: 0}[Kind(self.kind)]
         numbers = [(type(mean), type(spread)) for mean, spread in self.scaling or ()]
         require(self.scaling is None or numbers == [(float, float)] * count, "a scale is amiss")
@@ -93,7 +133,8 @@ class Column(NamedTuple):
         if not is_text(values.type):
             dictionary = Dictionary(self.levels, f"column {self.name!r}")
             return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
-        words, levels = notation.trimmed(values.cast(pa.large_string())), pa.array(self.levels)
+        words = notation.trimmed(values.cast(pa.large_string()))
+        levels = pa.array(self.levels, pa.large_string())
         codes = pc.index_in(words, levels)
         if codes.null_count > words.null_count:
             codes = pc.coalesce(codes, pc.index_in(_respelt(words), _respelt(levels)))
@@ -106,6 +147,12 @@ class Column(NamedTuple):
             raise ValueError(
                 f"The model was trained with {self.kind}s in column {self.name!r}, which now has "
                 f"the type {values.type}."
+            )
+        elif self.is_zoned == (not _is_zoned(values.type)):
+            then, now = ("with", "none") if self.is_zoned else ("without", "one")
+            raise ValueError(
+                f"The model was trained on times {then} a time zone in column {self.name!r}, and "
+                f"these have {now}. Write them as in training."
             )
         elif self.kind == Kind.NUMBER:
             yield as_floats(values)
@@ -142,6 +189,10 @@ def _respelt(words: pa.Array) -> pa.Array:
     """Programs write one value as 1 or 1.0, and as true, True or TRUE."""
     is_truth = pc.match_substring_regex(words, notation.TRUTH_VALUE)
     return pc.if_else(is_truth, pc.utf8_lower(words), notation.without_point_zero(words))
+
+
+def _is_zoned(arrow_type: pa.DataType) -> bool:
+    return getattr(arrow_type, "tz", None) is not None
 
 
 def _kind_of(arrow_type: pa.DataType) -> Kind:

@@ -14,8 +14,9 @@ from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
 from breakeven.runtime.arrays import HostArray
 from breakeven.tabular.columns import Column
+from breakeven.tabular.drift import DriftCheck, Watched
 from breakeven.tabular.encoding import Encoding
-from breakeven.tabular.reading import check_columns, in_parts
+from breakeven.tabular.reading import check_columns, in_parts, with_absent_features
 from breakeven.trees.ensemble import Ensemble
 
 _PART_CELLS = 1 << 22
@@ -69,6 +70,15 @@ class TableModel(Stored):
     def _wanted(self) -> list[Wanted]:
         return [Wanted(own.name, Kind(own.kind), own.habit) for own in self._encoding.columns]
 
+    def _drift_check(self) -> DriftCheck:
+        pairs = zip(self._encoding.columns, self.feature_importances_, strict=True)
+        return DriftCheck(
+            [
+                Watched(own.name, own.gaps, share, own.missing_share, own.unknown_share)
+                for own, share in pairs
+            ]
+        )
+
     def _features(self, part: pa.Table, first_row: int) -> HostArray:
         return self._encoding.matrix(part, takes_infinity(self.estimator_), first_row)
 
@@ -81,12 +91,15 @@ class TableModel(Stored):
             first_row, max_rows = 1, rows_a_part(self._encoding.width)
             for part in in_parts(table, self._wanted, max_rows, CsvOptions()):
                 yield method(self._features(part, first_row))
+                drift.add(part)
                 first_row += part.num_rows
 
         table = X if isinstance(X, Table) else Table(as_source(X))
-        check_columns(list(self.feature_names_in_), table)
+        names, drift = list(self.feature_names_in_), self._drift_check()
+        check_columns(names, table := with_absent_features(table, names))
         if not (parts := list(results())):
             raise ValueError("X has no rows.")
+        drift.warn()
         return np.concatenate(parts)
 
 

@@ -11,6 +11,7 @@ from breakeven.data.arrow import ArrowSource, is_text
 from breakeven.data.files.csv.cells import CellReader, Kind, Wanted
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.shard import CsvShard
+from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.memory import HostMemory
 from breakeven.data.shards import ShardedSource, cut
 from breakeven.data.table import Table
@@ -73,7 +74,7 @@ def in_parts(
 
 
 def _agreed_habits(files: list[CsvShard], names: list[str]) -> dict[str, str | None]:
-    found = {name: {file.habits[name] for file in files} for name in names}
+    found = {name: {file.habits.get(name) for file in files} for name in names}
     return {name: habits.pop() for name, habits in found.items() if len(habits) == 1}
 
 
@@ -96,8 +97,16 @@ def _interpreted(part: pa.Table, readers: dict[int, CellReader]) -> pa.Table:
     return pa.table(columns, part.column_names)
 
 
+def with_absent_features(table: Table, names: Sequence[str]) -> Table:
+    """A LIBSVM file with zeros for those of the features that lie beyond its last."""
+    if not isinstance(source := table._source, LibsvmSource):
+        return table
+    absent = source.absent_features(names)
+    return Table(source.with_columns([*source.names, *absent])) if absent else table
+
+
 def check_columns(needed: list[str], table: Table) -> None:
-    present = set(table.columns)
+    present = set(table._names)
     if absent := [name for name in needed if name not in present]:
         listed = ", ".join(map(repr, absent[:_MOST_NAMES_SHOWN]))
         more = f" and {len(absent) - _MOST_NAMES_SHOWN:,} more" * (len(absent) > _MOST_NAMES_SHOWN)

@@ -38,13 +38,15 @@ def read_target(values: pa.ChunkedArray, name: str, task: Task | None, is_text: 
     if len(classes) < 2:
         found = f"only the value {classes[0].as_py()!r}" if len(classes) else "no values"
         raise ValueError(f"The target {name!r} has {found}, so there is nothing to learn.")
-    if (task or _task_of(classes, len(known))) == Task.regression:
+    if (task or _task_of(known, classes, name)) == Task.regression:
         if numeric_dtype(known.type) is None:
             raise ValueError(
                 f"Regression needs numbers, and the target {name!r} has {known[0].as_py()[:40]!r}."
             )
         return Target(name, is_known, as_floats(known), None)
     _check_class_count(len(classes), len(known), name)
+    if not is_text and numeric_dtype(classes.type) is None:
+        _check_spellings(classes.to_pylist(), name)
     classes = classes.take(pc.sort_indices(classes))
     return Target(name, is_known, np.asarray(pc.index_in(known, classes)), np.asarray(classes))
 
@@ -62,12 +64,43 @@ def _whole_if_possible(known: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     return pa.chunked_array([numbers.astype(np.int64) if is_whole else numbers])
 
 
-def _task_of(classes: pa.Array, n_rows: int) -> Task:
+def _task_of(known: pa.ChunkedArray, classes: pa.Array, name: str) -> Task:
     if len(classes) == 2 or numeric_dtype(classes.type) is None:
         return Task.classification
-    most = min(_MOST_NUMBERED_CLASSES, n_rows // _LEAST_ROWS_A_CLASS)
-    is_few = pa.types.is_integer(classes.type) and len(classes) <= most
-    return Task.classification if is_few else Task.regression
+    most = min(_MOST_NUMBERED_CLASSES, len(known) // _LEAST_ROWS_A_CLASS)
+    if not (pa.types.is_integer(classes.type) and len(classes) <= most):
+        return Task.regression
+    values, sizes = np.unique(np.asarray(known), return_counts=True)
+    if _has_one_peak_and_a_tail(sizes) or (values[0] == 0 and _is_zero_inflated(sizes)):
+        raise ValueError(
+            f"The target {name!r} has whole numbers from {values[0]} to {values[-1]}, which may be "
+            "counts or classes. Pass --task regression to predict an amount, or "
+            "--task classification."
+        )
+    return Task.classification
+
+
+def _has_one_peak_and_a_tail(sizes: HostArray) -> bool:
+    """Counts and ratings are spread so, up to chance. The numbers of classes are in no order."""
+    peak, steps = sizes.argmax(), np.diff(sizes)
+    away_from_peak = np.where(np.arange(len(steps)) < peak, -steps, steps)
+    is_falling = (away_from_peak <= 3 * np.sqrt(sizes[1:] + sizes[:-1])).all()
+    tail = min(sizes[0], sizes[-1])
+    return bool(is_falling and sizes[peak] > max(2 * tail, tail + 3 * np.sqrt(sizes[peak] + tail)))
+
+
+def _is_zero_inflated(sizes: HostArray) -> bool:
+    return bool(sizes[0] == sizes.max() and _has_one_peak_and_a_tail(sizes[1:]))
+
+
+def _check_spellings(labels: list[str], name: str) -> None:
+    first_spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        if (first := first_spellings.setdefault(label.casefold(), label)) != label:
+            raise ValueError(
+                f"The target {name!r} has the labels {first!r} and {label!r}, which differ only by "
+                f"case. Spell them alike, or pass text={name!r} if they are different classes."
+            )
 
 
 def _check_class_count(count: int, n_rows: int, name: str) -> None:

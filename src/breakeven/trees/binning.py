@@ -9,13 +9,15 @@ from breakeven.cluster.peers import ALONE, Peers
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source, exact_float
 from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
-from breakeven.runtime.jit import compiled, compiled_inline
+from breakeven.runtime.jit import compiled
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.categories import Categories, Lookup
 from breakeven.trees.edges import find_cuts, round_down
+from breakeven.trees.rare_values import MAX_DISCRETE_VALUES, find_unseen, with_values
 from breakeven.trees.sparse import find_sparse_cuts
-from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
+from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column, search_tile
 
 MOST_WIDTH = 32
 _THREADS, _BLOCKS_A_MULTIPROCESSOR = 256, 8
@@ -30,7 +32,8 @@ class Bins:
     dtype: DType
     edges: HostArray  # These three are as in `Cuts`.
     tops: HostArray
-    is_exact: HostArray
+    has_missing: HostArray
+    is_exact: HostArray  # by column: whether each bin is known to hold one value only
     categories: Categories
     # For each categorical column, the bin of each category.
     category_bins: dict[int, HostArray]
@@ -40,7 +43,7 @@ class Bins:
         cls,
         source: Source,
         memory: Memory,
-        sample_rows: HostArray,
+        sample: BinSample,
         most_bins: int,
         categories: Categories,
         counts: dict[int, HostArray],
@@ -48,11 +51,20 @@ class Bins:
     ) -> Self:
         if source.is_sparse_matrix and peers.size == 1 and not categories:
             real = exact_float(source.dtype)
-            cuts = find_sparse_cuts(source.matrix, sample_rows, real, most_bins)
+            cuts = find_sparse_cuts(source.matrix, sample.rows, real, most_bins)
         else:
-            cuts = find_cuts(source, memory, sample_rows, most_bins, peers)
+            cuts = find_cuts(source, memory, sample.rows, most_bins, peers)
+        is_exact = cuts.n_distinct <= most_bins
+        if any(peers.gather(sample.count_left_out(source.n_rows))):
+            is_exact = cuts.n_distinct < min(most_bins, MAX_DISCRETE_VALUES)
+            is_exact[list(categories)] = False
+            if len(columns := np.flatnonzero(is_exact)):
+                unseen = find_unseen(source, memory, cuts, columns, sample.is_used)
+                cuts = with_values(cuts, np.hstack(peers.gather(unseen)), most_bins)
+                is_exact &= cuts.n_distinct <= most_bins
         bins = {column: _category_bins(counts[column], most_bins) for column in categories}
-        return cls(np.min_scalar_type(most_bins), *cuts, categories, bins)
+        tables = cuts.edges, cuts.tops, cuts.has_missing, is_exact
+        return cls(np.min_scalar_type(most_bins), *tables, categories, bins)
 
     @property
     def counts(self) -> HostArray:
@@ -151,22 +163,7 @@ def _encode(
                     found[row] = known[index] if index >= 0 else missing
             else:
                 load_column(cells, tile, n_rows, column, values)
-                _search(edges[column], values, missing, found)
+                search_tile(edges[column], values, missing, found)
             out = codes[column // width, first_row + tile :, column % width]
             for row in range(n_rows):
                 out[row] = found[row]
-
-
-@compiled_inline
-def _search(edges: HostArray, values: HostArray, missing: int, found: HostArray) -> None:
-    """Binary searches in step, so that no load waits for another."""
-    for row in range(TILE_ROWS):
-        found[row] = 0
-    for bit in range(int(np.log2(len(edges))) - 1, -1, -1):
-        probes = edges[(1 << bit) - 1 :]
-        for row in range(TILE_ROWS):
-            # For Intel's cores, LLVM would turn a product or a choice into a branch.
-            found[row] += np.uint32(probes[found[row]] < values[row]) << bit
-    for row in range(TILE_ROWS):
-        if np.isnan(values[row]):
-            found[row] = missing

@@ -19,6 +19,7 @@ from breakeven.runtime.arrays import Array, HostArray
 # By column: ascending float64 for numbers, and objects for text. Where another library's model
 # reads a column as codes, a last NaN stands for every other code, and fractions are dropped.
 Categories: TypeAlias = dict[int, HostArray]
+MAX_EXACT_INTEGER = 2**53  # From here on float64 merges neighbours, so they are kept as text.
 
 
 class Lookup(NamedTuple):
@@ -105,9 +106,24 @@ def frame_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
 
 
 def label_kind(arrow_type: pa.DataType) -> str:
+    values = getattr(arrow_type, "value_type", arrow_type)
+    if pa.types.is_timestamp(values) or pa.types.is_date(values):
+        return "zoned time" if getattr(values, "tz", None) else "naive time"
     if (dtype := numeric_dtype(arrow_type)) is None:
         return "text" if is_text(arrow_type) else "other"
     return {"b": "bool", "f": "float"}.get(dtype.kind, "int")
+
+
+def check_zones(source: Source, kinds: dict[int, str]) -> None:
+    """A time without a zone is no moment, and so cannot be matched to one."""
+    if not isinstance(source, ArrowSource):
+        return
+    for column, kind in kinds.items():
+        if {kind, now := label_kind(source.types[column])} == {"zoned time", "naive time"}:
+            raise ValueError(
+                f"The model was fitted on {kind}s in {source.describe_column(column)}, which now "
+                f"has {now}s. Give them a time zone, or none, as in the fit."
+            )
 
 
 def encode_text(source: Source, categories: Categories) -> Source:
@@ -115,19 +131,29 @@ def encode_text(source: Source, categories: Categories) -> Source:
     text = {column: known for column, known in categories.items() if known.dtype == object}
     if not (text and source.n_rows):
         return source
-    table = source if isinstance(source, ArrowSource) else _as_table(source, min(text))
+    table = as_table(source, min(text))
     return EncodedSource(table, {table.names[i]: known.tolist() for i, known in text.items()})
 
 
-def _as_table(source: Source, text_column: int) -> ArrowSource:
+def as_table(source: Source, text_column: int) -> ArrowSource:
     """A frame of one type is read as a matrix, as is a row whose only category is missing."""
-    if not isinstance(source.matrix, np.ndarray):
+    if isinstance(source, ArrowSource):
+        return source
+    if source.is_sparse or source.gpu_index is not None:
         raise ValueError(
-            f"The model was fitted with text in {source.describe_column(text_column)}, which a "
-            "sparse matrix or a GPU array cannot hold. Pass a frame, as in the fit."
+            f"The categories of {source.describe_column(text_column)} are text, or integers of "
+            "2**53 or more. Pass them in a frame on the host, not in a sparse matrix or GPU array."
         )
-    names = source.names or [str(position) for position in range(source.n_columns)]
-    return ShardedSource.of([MemoryShard(pa.table(list(source.matrix.T), list(names)))], "X")
+    names = list(source.names or map(str, range(source.n_columns)))
+    shards = [MemoryShard(pa.table(list(block.values.T), names)) for block in source.blocks()]
+    return ShardedSource(shards, names, source.origin)
+
+
+def has_exact_type(source: Source, column: int) -> bool:
+    """Whether the column holds integers or decimals, and not floats."""
+    if isinstance(source, ArrowSource):
+        return not pa.types.is_floating(source.plain_type(column))
+    return source.dtype.kind in "iu"
 
 
 def as_numbers(known: HostArray) -> HostArray:

@@ -7,7 +7,7 @@ from breakeven.planner import traffic
 from breakeven.planner.job import START_UP
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Limit, Operation, Phases, Work
-from breakeven.trees.edges import SAMPLE_ROWS
+from breakeven.trees.bin_sample import SAMPLE_ROWS
 
 _BINNING = Operation("setting up the bins", serial=5.4e-4)
 _GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, limit=Limit.LATENCY)

@@ -12,8 +12,8 @@ from breakeven.data.turning import by_column
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray, slices
 from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.bin_sample import is_every_row
 
-SAMPLE_ROWS = 200_000
 _MOST_SAMPLE_BYTES = 512 << 20
 _PIECE_CELLS = 1 << 17
 _LEAST_SHARE_CELLS = 1 << 16
@@ -25,7 +25,12 @@ class Cuts(NamedTuple):
     # [column, bin], ascending. The width is a power of two, and unused places are infinite.
     edges: HostArray
     tops: HostArray  # the largest sampled value in the bin
-    is_exact: HostArray  # by column: whether each bin is known to hold one value only
+    n_distinct: HostArray  # by column, among the sampled values
+    has_missing: HostArray  # by column, likewise
+
+    def part(self, columns: slice) -> "Cuts":
+        """Views of those columns."""
+        return Cuts(*(array[columns] for array in self))
 
 
 def find_cuts(
@@ -33,9 +38,10 @@ def find_cuts(
 ) -> Cuts:
     """`rows` are this worker's part of the sample. Workers divide the columns for the sorting."""
     edges, tops = np.empty((2, source.n_columns, 1 << (most_bins - 1).bit_length()))
-    n_distinct = np.empty(source.n_columns, np.int64)
+    n_distinct, has_missing = np.empty(source.n_columns, np.int64), np.empty(source.n_columns, bool)
+    cuts = Cuts(edges, tops, n_distinct, has_missing)
     room = min(_MOST_SAMPLE_BYTES, memory.capacity // 8) // exact_float(source.dtype).itemsize
-    n_sampled, n_rows, rooms = zip(*peers.gather((len(rows), source.n_rows, room)), strict=True)
+    n_sampled, rooms = zip(*peers.gather((len(rows), room)), strict=True)
     for columns in slices(source.n_columns, min(rooms) * peers.size // sum(n_sampled)):
         own = source.select(range(source.n_columns)[columns])
         sample = _sample(own, memory, rows) if len(rows) else np.empty((own.n_columns, 0), FLOAT32)
@@ -43,33 +49,26 @@ def find_cuts(
         if peers.size > 1:
             sample = np.hstack(peers.exchange([sample[part] for part in parts]))
         size = max(min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample)), 1)
-        outputs = edges[columns], tops[columns], n_distinct[columns]
-        run_team(size, _sort_and_cut, sample, most_bins, *(o[parts[peers.rank]] for o in outputs))
+        out = cuts.part(columns)
+        run_team(size, _sort_and_cut, sample, most_bins, out.part(parts[peers.rank]))
         if peers.size > 1:
-            _swap_cuts(peers, sample, parts, *outputs)
-    return Cuts(edges, tops, (n_distinct <= most_bins) & (n_sampled == n_rows))
+            _swap_cuts(peers, sample, parts, out)
+    return cuts
 
 
-def _swap_cuts(
-    peers: Peers,
-    sample: HostArray,
-    parts: list[slice],
-    edges: HostArray,
-    tops: HostArray,
-    n_distinct: HostArray,
-) -> None:
+def _swap_cuts(peers: Peers, sample: HostArray, parts: list[slice], cuts: Cuts) -> None:
     """Fill in the columns that others have cut. A forest's tables can outweigh its data.
 
     So a bin travels as the two values around its edge, in the data's type, and unused ones stay.
     """
-    own = parts[peers.rank]
+    own, (edges, tops, n_distinct, has_missing) = parts[peers.rank], cuts
     n_edges = np.array([np.searchsorted(column, np.inf) for column in edges[own]], np.int64)
     borders = np.empty((n_edges.sum() + len(n_edges), 2), sample.dtype)
     _find_borders(sample, tops[own], n_edges, borders)
-    everyone = peers.gather((borders, n_edges, n_distinct[own]))
-    for part, (its_borders, its_n_edges, its_n_distinct) in zip(parts, everyone, strict=True):
+    everyone = peers.gather((borders, n_edges, n_distinct[own], has_missing[own]))
+    for part, (its_borders, its_n_edges, *facts) in zip(parts, everyone, strict=True):
         if part is not own:
-            n_distinct[part] = its_n_distinct
+            n_distinct[part], has_missing[part] = facts
             _fill_from_borders(its_borders, its_n_edges, edges[part], tops[part])
 
 
@@ -110,7 +109,7 @@ def _sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
         chosen = source.matrix[rows]
         return by_column(chosen, chosen.data.astype(exact_float(source.dtype))).T.toarray()
     home = HostMemory() if source.gpu_index is None else memory
-    chosen = source if len(rows) == source.n_rows else source.take(rows)
+    chosen = source if is_every_row(rows, source.n_rows) else source.take(rows)
     sample = home.fetch(gather(chosen, home, least_float=FLOAT64))
     return np.ascontiguousarray(sample.T, exact_float(sample.dtype))
 
@@ -121,14 +120,15 @@ def _transpose_rows(member: Member, matrix: HostArray, rows: HostArray, out: Hos
         out[:, piece] = matrix[rows[piece]].T
 
 
-def _sort_and_cut(member: Member, sample: HostArray, most_bins: int, *outputs: HostArray) -> None:
+def _sort_and_cut(member: Member, sample: HostArray, most_bins: int, out: Cuts) -> None:
     mine = slice(*share(member, len(sample), 1))
     sample[mine].sort()
-    _cut(sample[mine], most_bins, *(output[mine] for output in outputs))
+    out.has_missing[mine] = np.isnan(sample[mine, -1])
+    cut_sorted(sample[mine], most_bins, *out.part(mine)[:3])
 
 
 @compiled
-def _cut(
+def cut_sorted(
     columns: HostArray, most_bins: int, edges: HostArray, tops: HostArray, n_distinct: HostArray
 ) -> None:
     counts = np.empty(columns.shape[1], np.int64)

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.runtime.arrays import HostArray, ceil_div, slices
 from breakeven.trees.categories import Categories
 
 LEAF = -1
 MOST_ROWS = 2**31 - 1  # Nodes count theirs in int32.
 NUMERIC = -1
+_MAX_UNPACKED_WORDS = 1 << 20
 BY_NODE = {
     "columns": np.int32,
     "links": np.int32,
@@ -95,14 +96,48 @@ class Ensemble:
         by_node = {name: getattr(self, name)[roots[0] : roots[-1]] for name in BY_NODE}
         return replace(self, roots=roots - roots[0], **by_node)
 
+    def with_categories(self, categories: Categories) -> "Ensemble":
+        """The same trees, renumbered for sorted categories that include their own.
+
+        In a set, a new category goes with the missing values, as it did while it was unknown.
+        """
+        if all(len(categories[column]) == len(own) for column, own in self.categories.items()):
+            return self
+        thresholds, set_starts = self.thresholds.copy(), self.set_starts.copy()
+        words, n_words = [np.empty(0, np.uint32)], 0
+        for column, known in self.categories.items():
+            places = np.searchsorted(categories[column], known)
+            nodes = np.flatnonzero(self.columns == column)
+            cuts = nodes[(set_starts[nodes] == NUMERIC) & (thresholds[nodes] < len(known))]
+            thresholds[cuts] = places[thresholds[cuts].astype(np.int64)] + 0.5
+            forks, width = (
+                nodes[set_starts[nodes] != NUMERIC],
+                ceil_div(len(categories[column]), 32),
+            )
+            for part in slices(len(forks), _MAX_UNPACKED_WORDS // max(width, 1)):
+                words.append(self._renumbered_sets(forks[part], places, width))
+            set_starts[forks] = n_words + width * np.arange(len(forks))
+            n_words += width * len(forks)
+        sets = {"set_starts": set_starts, "set_words": np.concatenate(words)}
+        return replace(self, categories=categories, thresholds=thresholds, **sets)
+
+    def _renumbered_sets(self, forks: HostArray, places: HostArray, width: int) -> HostArray:
+        old = self.set_words[self.set_starts[forks, None] + np.arange(ceil_div(len(places), 32))]
+        bits = self.missing_left[forks, None].repeat(32 * width, axis=1)
+        bits[:, places] = np.unpackbits(old.view(np.uint8), 1, len(places), bitorder="little")
+        return np.packbits(bits.ravel(), bitorder="little").view(np.uint32)
+
     def followed_by(self, later: "Ensemble") -> "Ensemble":
-        """These trees, then those of `later`, whose baseline is not used."""
-        has_set = later.set_starts != NUMERIC
+        """These trees, then those of `later`, which may know more categories.
+
+        Its baseline is not used.
+        """
+        first, has_set = self.with_categories(later.categories), later.set_starts != NUMERIC
         shifted = later.state() | {
             "roots": later.roots[1:] + self.roots[-1],
             "links": later.links + np.int32(len(self.values)) * (later.columns == LEAF),
-            "set_starts": later.set_starts + np.int32(len(self.set_words)) * has_set,
+            "set_starts": later.set_starts + np.int32(len(first.set_words)) * has_set,
         }
         del shifted["baseline"], shifted["categories"]
-        joined = {name: np.concatenate([getattr(self, name), shifted[name]]) for name in shifted}
-        return Ensemble(self.baseline, self.categories, **joined)
+        joined = {name: np.concatenate([getattr(first, name), shifted[name]]) for name in shifted}
+        return Ensemble(self.baseline, later.categories, **joined)

@@ -22,6 +22,7 @@ from breakeven.trees import cost, inference
 from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.categories import (
     categorical_columns,
+    check_zones,
     encode_text,
     frame_kinds,
     listed_columns,
@@ -74,9 +75,16 @@ class TreeModel(Estimator):
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         if not is_fitted:
-            return as_source(X, listed_columns(self.categorical_features))
+            source = as_source(X, listed_columns(self.categorical_features))
+            return self._with_fitted_columns(source) if self._is_warm else source
         is_categorical = self.is_categorical_
-        return as_source(X, None if is_categorical is None else np.flatnonzero(is_categorical))
+        source = as_source(X, None if is_categorical is None else np.flatnonzero(is_categorical))
+        return self._with_fitted_columns(source)
+
+    def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
+        source = super()._checked_source(X, source, same_features)
+        check_zones(source, self._frame_kinds)
+        return source
 
     def _profile(self, source: Source) -> DataProfile:
         """Text counts as the codes that it will become, which takes no look at it."""

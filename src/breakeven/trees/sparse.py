@@ -8,6 +8,7 @@ from breakeven.data.turning import LEAST_SHARE_VALUES, by_column
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled
 from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.trees.bin_sample import is_every_row
 from breakeven.trees.edges import Cuts, collapse_ties, share_bins
 
 _MOST_TALLIED = 48  # distinct values in a column that needs no call to NumPy's sort
@@ -15,9 +16,13 @@ _MOST_TALLIED = 48  # distinct values in a column that needs no call to NumPy's 
 
 def find_sparse_cuts(matrix: Any, rows: HostArray, real: np.dtype[Any], most_bins: int) -> Cuts:
     """The tables are only as wide as the most varied column needs."""
-    sample = matrix if len(rows) == matrix.shape[0] else matrix[rows]
+    sample = matrix if is_every_row(rows, matrix.shape[0]) else matrix[rows]
     sample = by_column(sample, sample.data.astype(real, copy=False))
     n_absent = len(rows) - np.diff(sample.indptr).astype(np.int64)
+    has_missing = np.zeros(len(n_absent), bool)
+    has_missing[sample.indptr.searchsorted(np.flatnonzero(np.isnan(sample.data)), "right") - 1] = (
+        True
+    )
     # One more value in each column stands for its absent cells. NaN is not counted.
     stand_ins = np.where(n_absent, 0, np.nan)
     values = np.insert(sample.data, sample.indptr[:-1], stand_ins)
@@ -29,7 +34,7 @@ def find_sparse_cuts(matrix: Any, rows: HostArray, real: np.dtype[Any], most_bin
     width = 1 << (int(np.clip(n_distinct.max(), 2, most_bins)) - 1).bit_length()
     edges, tops = np.full((2, len(n_absent), width), np.inf)
     run_team(size, _cut, values, counts, starts, n_distinct, n_absent, most_bins, edges, tops)
-    return Cuts(edges, tops, (n_distinct <= most_bins) & (len(rows) == matrix.shape[0]))
+    return Cuts(edges, tops, n_distinct, has_missing)
 
 
 def codes_of_zero(edges: HostArray) -> HostArray:

@@ -77,6 +77,7 @@ def category_codes(known: HostArray, by_place: bool, column: int, library: str) 
     """What another library is to see for each category: its place, or the number that it is."""
     if by_place:
         return np.arange(len(known), dtype=np.float64)
+    known = known.astype(np.float64)  # Long integers are kept as text.
     if len(odd := known[(known < 0) | (known >= _MOST_CODE) | (np.floor(known) < known)]):
         raise ValueError(
             f"{library}'s categories are whole numbers from 0 to {_MOST_CODE - 1:,}, and column "

@@ -32,10 +32,11 @@ def _derivatives(kind: int, quantile: float, y: float, raw: float) -> tuple[floa
     """For softmax, `y` says whether this is the row's class, and `raw` is a log-probability."""
     if kind == Kind.SQUARED_ERROR:
         return raw - y, 1.0
+    # A tie gets the subgradient 0. With either side's, no split could part ties from that side.
     if kind == Kind.ABSOLUTE_ERROR:
-        return 1.0 if raw > y else -1.0, 1.0
+        return 1.0 if raw > y else -1.0 if raw < y else 0.0, 1.0
     if kind == Kind.QUANTILE:
-        return 1 - quantile if raw > y else -quantile, 1.0
+        return 1 - quantile if raw > y else -quantile if raw < y else 0.0, 1.0
     if kind == Kind.POISSON:
         return exp(raw) - y, exp(raw)
     if kind == Kind.GAMMA:

@@ -44,6 +44,7 @@ def plant(
     growth, root = tree.growth[0], tree.nodes[0]
     growth["gradient_scale"], growth["hessian_scale"] = gradient_scale, hessian_scale
     growth["l1"], growth["l2"] = rules.l1 * gradient_scale, min(rules.l2 * hessian_scale, 1e100)
+    growth["max_step"] = min(rules.max_step * gradient_scale / hessian_scale, 1e100)
     growth["least_gain"] = rules.least_gain * gradient_scale * gradient_scale / hessian_scale
     growth["least_hessian"] = min(max(np.ceil(rules.least_hessian * hessian_scale), 1), 2.0**62)
     growth["first_fresh"] = growth["n_queued"] = 0

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from breakeven.boosting.cpu.gradients import rounded
 from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
 from breakeven.boosting.cpu.scoring import clamp, count_of
-from breakeven.boosting.layout import NOT_IN_TREE, Data, Rules, State
+from breakeven.boosting.layout import FIRST_SHIFT, NOT_IN_TREE, ROW_BITS, Data, Rules, State
+from breakeven.boosting.losses import QuantileMethod
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.runtime.jit import Integer, compiled, compiled_inline, compiled_part
 from breakeven.runtime.team import Member
 
 _SIGN, _DIGITS = 1 << 31, 256
@@ -28,19 +28,49 @@ def refit_leaves(
         node = tree.nodes[index]
         if node["order"] == NOT_IN_TREE or is_fork(tree.nodes, index):
             continue
-        n_rows = count_of(node["mass"], rules.count_bits)
+        n_rows, total = count_of(node["mass"], rules.count_bits), 0
         rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
         for place, row in enumerate(rows):
             residual = data.targets[row] - state.raw[0, row]
             keys[place] = _sortable(np.float32(residual).view(np.int32))
-        total = node["mass"] >> rules.count_bits if rules.is_weighted else n_rows
+            total += _weight_of(rules, data, row)
         value = 0.0
         if total:
-            rank, fraction = _quantile_rank(rules, total)
-            value = _select(rules, state, rows, keys, rank, tally)
+            rank = first_rank(rules, total)
+            value, excess, weight = _select(rules, data, rows, keys, rank, rules.last_shift, tally)
+            other_rank, fraction = second_rank(rules, total, rank - excess, weight)
             if fraction:
-                value += fraction * (_select(rules, state, rows, keys, rank + 1, tally) - value)
+                other, _, _ = _select(rules, data, rows, keys, other_rank, ROW_BITS, tally)
+                value += fraction * (other - value)
         finished[node["order"]]["value"] = value * rules.learning_rate
+
+
+@compiled
+def first_rank(rules: Rules, total: int) -> int:
+    """Where the quantile lies within the leaf's `total` weight."""
+    if rules.quantile_method == QuantileMethod.LINEAR:
+        return int(rules.quantile * (total - 1))
+    if rules.quantile_method == QuantileMethod.INVERTED_CDF:
+        return min(max(int(np.ceil(rules.quantile * total)) - 1, 0), total - 1)
+    return min(int(rules.quantile * total), total - 1)
+
+
+@compiled
+def second_rank(rules: Rules, total: int, below: int, weight: int) -> tuple[int, float]:
+    """The rank to interpolate towards, and how far. The first has `weight`, after `below`."""
+    if rules.quantile_method == QuantileMethod.LINEAR:
+        position = rules.quantile * (total - 1)
+        return min(int(position) + 1, total - 1), position - np.floor(position)
+    if rules.quantile_method == QuantileMethod.INVERTED_CDF or below in (0, total - weight):
+        return 0, 0.0
+    is_light = weight < rules.weight_scale
+    return below - 1, 1.0 if is_light else 1 - (rules.quantile * total - below) / weight
+
+
+@compiled_inline
+def _weight_of(rules: Rules, data: Data, row: Integer) -> int:
+    is_counted = rules.quantile_method == QuantileMethod.LINEAR
+    return 1 if is_counted else int(data.weights[row] * rules.weight_scale)
 
 
 @compiled_inline
@@ -49,35 +79,34 @@ def _sortable(bits: Integer) -> Integer:
     return np.int32(bits ^ (bits >> 31 & (_SIGN - 1)))
 
 
-@compiled_inline
-def _quantile_rank(rules: Rules, total: int) -> tuple[int, float]:
-    """As in scikit-learn: interpolated without weights, and the inverted distribution with them."""
-    if rules.is_weighted:
-        return min(max(int(np.ceil(rules.quantile * total)) - 1, 0), total - 1), 0.0
-    position = rules.quantile * (total - 1)
-    return int(position), position - np.floor(position)
-
-
 @compiled_part
 def _select(
-    rules: Rules, state: State, rows: HostArray, keys: HostArray, rank: int, tally: HostArray
-) -> float:
-    """The first value, ascending, at which the weights add up to more than `rank`, byte by byte."""
-    scales, prefix = (state.growth[0]["gradient_scale"], state.growth[0]["hessian_scale"]), 0
-    for shift in range(24, -1, -8):
+    rules: Rules,
+    data: Data,
+    rows: HostArray,
+    keys: HostArray,
+    rank: int,
+    last_shift: int,
+    tally: HostArray,
+) -> tuple[float, int, int]:
+    """Radix selection of the first key at which the weights add up to more than `rank`.
+
+    A key is a residual, and then its row's number. Returns the residual, how far into the key's
+    weight the rank lies, and that weight.
+    """
+    prefix, digit = np.uint64(0), 0
+    for shift in range(FIRST_SHIFT, last_shift - 1, -8):
         tally[:_DIGITS] = 0
-        for place in range(len(rows)):
-            digits = (keys[place] + _SIGN) >> shift
-            if digits >> 8 == prefix:
-                weight = 1
-                if rules.is_weighted:
-                    _, weight = rounded(state.derivatives[0], rows[place], scales[0], scales[1])
-                tally[digits & 255] += weight
+        for place, row in enumerate(rows):
+            digits = np.uint64((keys[place] + _SIGN) << ROW_BITS | row) >> np.uint64(shift)
+            if digits >> np.uint64(8) == prefix:
+                tally[digits & np.uint64(255)] += _weight_of(rules, data, row)
         digit = 0
         while rank >= tally[digit]:
             rank, digit = rank - tally[digit], digit + 1
-        prefix = prefix << 8 | digit
-    return np.float64(np.int32(_sortable(prefix - _SIGN)).view(np.float32))
+        prefix = prefix << np.uint64(8) | np.uint64(digit)
+    bits = np.int64(prefix >> np.uint64(ROW_BITS - last_shift)) - _SIGN
+    return np.float64(np.int32(_sortable(bits)).view(np.float32)), rank, tally[digit]
 
 
 @compiled_part

@@ -2,6 +2,10 @@
 
 With T the gradient shrunk by the L1 penalty and D the hessian plus the L2 penalty, a node's value
 is -T / D and its score T * T / D. A split gains its children's scores less its own.
+
+Where D is nearly 0, as for rows that are confidently wrong, that Newton step overshoots without
+limit. So T is clipped to C, at which the step is `max_step`. The value is then -C / D, and the
+quadratic model of the loss gives the score (2 T - C) * C / D, which is T * T / D if C is T.
 """
 
 from typing import NamedTuple
@@ -23,6 +27,7 @@ class Terms(NamedTuple):
     upper: float
     l1: float
     l2: float
+    max_step: float
     hessian_scale: float
     least_hessian: int
     least_leaf_rows: int
@@ -39,6 +44,7 @@ def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: 
         node["upper"],
         growth["l1"],
         growth["l2"],
+        growth["max_step"],
         np.float64(growth["hessian_scale"]),
         growth["least_hessian"],
         rules.least_leaf_rows,
@@ -58,7 +64,7 @@ def has_code(codes: HostArray, code: int) -> int:
 
 
 @compiled_inline
-def clamp(value: Lanes, lower: float, upper: float) -> Lanes:
+def clamp(value: Lanes, lower: Lanes, upper: Lanes) -> Lanes:
     return where(value < lower, lower, where(value > upper, upper, value))
 
 
@@ -70,15 +76,25 @@ def _pull(terms: Terms, gradient: Lanes) -> Lanes:
 
 
 @compiled_inline
+def _clipped(terms: Terms, pull: Lanes, stiffness: Lanes) -> Lanes:
+    """-C."""
+    return clamp(pull, -terms.max_step * stiffness, terms.max_step * stiffness)
+
+
+@compiled_inline
 def value_of(terms: Terms, gradient: int, mass: int) -> float:
-    stiffness = as_float(mass >> terms.count_bits) + terms.l2
-    value = _pull(terms, gradient) / stiffness if stiffness > 0 else 0.0
+    """A root with too little hessian to be a leaf takes no step."""
+    hessian = mass >> terms.count_bits
+    stiffness, has_hessian = as_float(hessian) + terms.l2, hessian >= terms.least_hessian
+    value = _clipped(terms, _pull(terms, gradient), stiffness) / stiffness if has_hessian else 0.0
     return clamp(value, terms.lower, terms.upper)
 
 
 @compiled_inline
 def own_score(terms: Terms, value: float) -> float:
-    return _pull(terms, terms.gradient) * value
+    pull = _pull(terms, terms.gradient)
+    stiffness = as_float(terms.mass >> terms.count_bits) + terms.l2
+    return (2.0 * pull - _clipped(terms, pull, stiffness)) * value
 
 
 @compiled_inline
@@ -94,12 +110,15 @@ def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction:
     left, right = _pull(terms, left_gradient), _pull(terms, terms.gradient - left_gradient)
     left_stiffness = as_float(left_mass >> bits) + terms.l2
     right_stiffness = as_float(right_mass >> bits) + terms.l2
+    left_clipped = _clipped(terms, left, left_stiffness)
+    right_clipped = _clipped(terms, right, right_stiffness)
+    left, right = 2.0 * left - left_clipped, 2.0 * right - right_clipped
     if terms.is_monotonic:
-        left_value = clamp(left / left_stiffness, terms.lower, terms.upper)
-        right_value = clamp(right / right_stiffness, terms.lower, terms.upper)
+        left_value = clamp(left_clipped / left_stiffness, terms.lower, terms.upper)
+        right_value = clamp(right_clipped / right_stiffness, terms.lower, terms.upper)
         is_allowed = is_allowed & (direction * (right_value - left_value) >= 0.0)
         score = left * left_value + right * right_value
     else:  # With one division, which is most of a search's time.
-        above = left * left * right_stiffness + right * right * left_stiffness
+        above = left * left_clipped * right_stiffness + right * right_clipped * left_stiffness
         score = above / (left_stiffness * right_stiffness)
     return where(is_allowed, score, -np.inf)

@@ -6,7 +6,7 @@ from breakeven.boosting.cpu.gradients import rounded
 from breakeven.boosting.cpu.lists import Lists
 from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_of
 from breakeven.boosting.cpu.sharing import Wave
-from breakeven.boosting.cpu.splits import follow_the_many, note_cut
+from breakeven.boosting.cpu.splits import note_cut, route_missing
 from breakeven.boosting.layout import Data, Rules, State
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.jit import compiled_inline, compiled_part
@@ -56,7 +56,7 @@ def find_listed_splits(
                 )
                 is_allowed = state.is_allowed[tree, fresh][: rules.n_columns * rules.limits_columns]
                 best = state.candidates[tree, fresh, band]
-                _search(terms, lists, band, cells, is_allowed, data.directions, best)
+                _search(terms, lists, band, cells, is_allowed, data, best)
 
 
 @compiled_part
@@ -97,7 +97,7 @@ def _search(
     band: int,
     cells: HostArray,
     is_allowed: HostArray,
-    directions: HostArray,
+    data: Data,
     best: np.void,
 ) -> None:
     """`is_allowed` is empty if every column is."""
@@ -115,7 +115,7 @@ def _search(
         has_rows = count_of(mass, terms.count_bits) >= terms.least_leaf_rows
         if has_rows and (not len(is_allowed) or is_allowed[place]):
             at_zero = terms.gradient - gradient, terms.mass - mass
-            _scan(terms, cells[2 * first : 2 * beyond], zero, at_zero, column, directions, best)
+            _scan(terms, cells[2 * first : 2 * beyond], zero, at_zero, column, data, best)
 
 
 @compiled_inline
@@ -125,7 +125,7 @@ def _scan(
     zero: int,
     at_zero: tuple[int, int],
     column: int,
-    directions: HostArray,
+    data: Data,
     best: np.void,
 ) -> None:
     """In the order of `splits._scan_numbers`, so that the same one of equal scores wins."""
@@ -138,12 +138,12 @@ def _scan(
             if code and not more_mass:
                 continue
             gradient, mass = gradient + more_gradient, mass + more_mass
-            score = split_score(terms, gradient, mass, directions[np.uint64(column)])
+            score = split_score(terms, gradient, mass, data.directions[np.uint64(column)])
             if score > best["gain"]:
                 best["column"] = column
                 note_cut(best, score, gradient, mass, code, missing_left)
                 if not missing[1]:
-                    follow_the_many(best, terms)
+                    route_missing(best, terms, data.missing_bins[np.uint64(column)])
         gradient, mass = missing
 
 

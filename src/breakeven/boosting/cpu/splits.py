@@ -11,6 +11,7 @@ from breakeven.boosting.layout import (
     BIN_WORDS,
     GROUP,
     GROUP_WORDS,
+    LARGER_SIDE,
     MISSING_BIN,
     N_BINS,
     Data,
@@ -99,14 +100,16 @@ def _search(
         if candidate["gain"] > -np.inf and not count_of(
             cells[MISSING_BIN * BIN_WORDS + 2 * place + 1], rules.count_bits
         ):
-            follow_the_many(candidate, terms)
+            route_missing(candidate, terms, data.missing_bins[column])
 
 
 @compiled_inline
-def follow_the_many(candidate: np.void, terms: Terms) -> None:
-    """Where no row of the node is missing, one that is, later, goes to the larger side."""
+def route_missing(candidate: np.void, terms: Terms, missing_bin: int) -> None:
+    """Where no row of the node is missing, choose the side for one that is missing later."""
     n_left = count_of(candidate["mass"], terms.count_bits)
-    candidate["left_codes"][3] |= (2 * n_left > count_of(terms.mass, terms.count_bits)) << 63
+    is_larger = 2 * n_left > count_of(terms.mass, terms.count_bits)
+    goes_left = is_larger if missing_bin == LARGER_SIDE else missing_bin <= candidate["bin"]
+    candidate["left_codes"][3] |= goes_left << 63
 
 
 @compiled_inline

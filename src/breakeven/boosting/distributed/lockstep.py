@@ -18,9 +18,9 @@ from breakeven.boosting.cpu.engine import merged
 from breakeven.boosting.distributed.cpu import CpuRows
 from breakeven.boosting.distributed.gpu import GpuRows
 from breakeven.boosting.distributed.planning import Planning
-from breakeven.boosting.distributed.quantiles import leaf_quantiles
+from breakeven.boosting.distributed.quantiles import Residuals, leaf_quantiles
 from breakeven.boosting.layout import FINISHED, NODE, PEAK, Data, Room, Rules, State
-from breakeven.boosting.losses import Kind
+from breakeven.boosting.losses import Kind, QuantileMethod
 from breakeven.boosting.sizing import FORESIGHT, make_room, widest_wave
 from breakeven.cluster.peers import Peers
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
@@ -59,7 +59,8 @@ class LockstepEngine:
         self, rules: Rules, data: Data, raw: Array, memory: Memory, peers: Peers, runs: HostArray
     ) -> None:
         self._rules, self._memory, self._peers, self._runs = rules, memory, peers, runs
-        self._targets, self._is_training = data.targets, ~memory.fetch(data.is_held_out)
+        self._targets, self._weights = data.targets, data.weights
+        self._is_training = ~memory.fetch(data.is_held_out)
         spare = min(memory.capacity, HostMemory().capacity)
         wave, spare = np.min(peers.gather((widest_wave(rules, spare), spare)), axis=0).tolist()
         room = make_room(rules, data.codes.shape[2], wave, FORESIGHT, spare)
@@ -144,13 +145,12 @@ class LockstepEngine:
         leaves = memory.fetch(state.raw[0])[self._is_drawn].astype(np.int64)
         state.raw[...] = raw
         residuals = memory.fetch(self._targets - raw[0])[self._is_drawn].astype(FLOAT32)
-        weights = None
-        if self._rules.is_weighted:
-            hessians = memory.fetch(state.derivatives[0, :, 1].copy())[self._is_drawn]
-            weights = np.ceil(hessians * self._plan.growth["hessian_scale"][0]).astype(np.int64)
-        quantiles = leaf_quantiles(
-            self._rules.quantile, is_leaf.sum(), leaves, residuals, weights, self._peers
-        )
+        rules, weights = self._rules, np.ones(len(leaves), np.int64)
+        if rules.quantile_method != QuantileMethod.LINEAR:
+            scaled = memory.fetch(self._weights)[self._is_drawn] * rules.weight_scale
+            weights = scaled.astype(np.int64)
+        own = Residuals(leaves, residuals, self._row_numbers[self._is_drawn], weights)
+        quantiles = leaf_quantiles(rules, is_leaf.sum(), own, self._peers)
         tree["value"][is_leaf] = quantiles * self._rules.learning_rate
         self._planning.restore_monotony(tree)
 

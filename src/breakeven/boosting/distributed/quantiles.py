@@ -1,10 +1,14 @@
 """Each leaf's quantile of residuals that lie on several workers: `refit_leaves`, with sums shared.
 
-An order statistic is found a byte of its float32 at a time, from tallies that the workers add up.
+A key is selected a byte at a time, from tallies that the workers add up.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.boosting.cpu.refit import first_rank, second_rank
+from breakeven.boosting.layout import FIRST_SHIFT, ROW_BITS, Rules
 from breakeven.cluster.peers import Peers
 from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.runtime.jit import compiled
@@ -12,45 +16,49 @@ from breakeven.runtime.jit import compiled
 _DIGITS, _SIGN = 256, np.uint32(1 << 31)
 
 
-def leaf_quantiles(
-    quantile: float,
-    n_leaves: int,
-    leaves: HostArray,
-    residuals: HostArray,
-    weights: HostArray | None,
-    peers: Peers,
-) -> HostArray:
-    """Without weights it interpolates, and so looks for two neighbours in each leaf."""
-    bits = residuals.view(np.uint32)
-    keys = np.where(bits & _SIGN, ~bits, bits | _SIGN)
-    prefixes = np.zeros((2 if weights is None else 1, n_leaves), np.int64)
-    counts = np.ones(len(keys), np.int64) if weights is None else weights
-    for shift in (24, 16, 8, 0):
-        running = peers.sum(_tally(leaves, keys, counts, prefixes, shift)).cumsum(axis=2)
-        if shift == 24:
-            totals = running[0, :, -1]
-            position = (
-                quantile * (totals - 1) if weights is None else np.ceil(quantile * totals) - 1
-            )
-            firsts = position.clip(0).astype(np.int64)
-            ranks = np.minimum(firsts + np.arange(len(prefixes))[:, None], totals - 1)
-        is_below = running <= ranks[..., None]
-        prefixes = prefixes * _DIGITS + is_below.sum(axis=2)
-        ranks = ranks - (running * is_below).max(axis=2)
-    found = prefixes.astype(np.uint32)
-    found = np.where(found & _SIGN, found ^ _SIGN, ~found) * (totals > 0)
-    values, fractions = found.view(FLOAT32).astype(FLOAT64), position - np.floor(position)
-    return np.where(fractions, values[0] + fractions * (values[-1] - values[0]), values[0])
+class Residuals(NamedTuple):
+    """A worker's drawn rows."""
+
+    leaves: HostArray
+    values: HostArray  # float32
+    row_numbers: HostArray
+    weights: HostArray  # integers
+
+
+def leaf_quantiles(rules: Rules, n_leaves: int, own: Residuals, peers: Peers) -> HostArray:
+    def select(ranks: HostArray, last_shift: int) -> tuple[HostArray, HostArray, HostArray]:
+        """For each leaf, the residual, the weight before its key, and that key's weight."""
+        prefixes, below = np.zeros(n_leaves, np.uint64), np.zeros(n_leaves, np.int64)
+        for shift in range(FIRST_SHIFT, last_shift - 1, -8):
+            tallies = peers.sum(_tally(own.leaves, keys, own.weights, prefixes, shift))
+            is_below = tallies.cumsum(axis=1) <= (ranks - below)[:, None]
+            digits = is_below.sum(axis=1) % _DIGITS
+            prefixes = prefixes * _DIGITS + digits.astype(np.uint64)
+            below = below + (tallies * is_below).sum(axis=1)
+        found = (prefixes >> ROW_BITS - last_shift).astype(np.uint32)
+        found = np.where(found & _SIGN, found ^ _SIGN, ~found) * (totals > 0)
+        return found.view(FLOAT32).astype(FLOAT64), below, tallies[np.arange(n_leaves), digits]
+
+    bits = own.values.view(np.uint32)
+    keys = np.where(bits & _SIGN, ~bits, bits | _SIGN).astype(np.uint64) << ROW_BITS
+    keys |= own.row_numbers.astype(np.uint64)
+    totals = peers.sum(np.bincount(own.leaves, own.weights, n_leaves).astype(np.int64))
+    ranks = np.array([first_rank(rules, total) for total in totals])
+    values, below, weights = select(ranks, rules.last_shift)
+    seconds = [second_rank(rules, *leaf) for leaf in zip(totals, below, weights, strict=True)]
+    ranks, fractions = map(np.array, zip(*seconds, strict=True))
+    if not fractions.any():
+        return values
+    return np.where(fractions, values + fractions * (select(ranks, ROW_BITS)[0] - values), values)
 
 
 @compiled
 def _tally(
-    leaves: HostArray, keys: HostArray, counts: HostArray, prefixes: HostArray, shift: int
+    leaves: HostArray, keys: HostArray, weights: HostArray, prefixes: HostArray, shift: int
 ) -> HostArray:
-    tallies = np.zeros((len(prefixes), prefixes.shape[1], _DIGITS), np.int64)
-    for which in range(len(prefixes)):
-        for row, leaf in enumerate(leaves):
-            digits = np.int64(keys[row]) >> shift
-            if digits // _DIGITS == prefixes[which, leaf]:
-                tallies[which, leaf, digits % _DIGITS] += counts[row]
+    tallies = np.zeros((len(prefixes), _DIGITS), np.int64)
+    for row, leaf in enumerate(leaves):
+        digits = keys[row] >> np.uint64(shift)
+        if digits >> np.uint64(8) == prefixes[leaf]:
+            tallies[leaf, digits & np.uint64(_DIGITS - 1)] += weights[row]
     return tallies

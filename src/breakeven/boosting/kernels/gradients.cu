@@ -8,6 +8,7 @@ struct Slope {
 
 __device__ Slope slope_of(const Rules& rules, float64 y, float64 raw) {
   if (rules.loss == SQUARED_ERROR) return {raw - y, 1};
+  if ((rules.loss == ABSOLUTE_ERROR || rules.loss == QUANTILE) && raw == y) return {0, 1};
   if (rules.loss == ABSOLUTE_ERROR) return {raw > y ? 1.0 : -1.0, 1};
   if (rules.loss == QUANTILE) return {raw > y ? 1 - rules.quantile : -rules.quantile, 1};
   const float64 power = portable_exp(rules.loss == GAMMA || rules.loss == BINOMIAL ? -raw : raw);

@@ -36,6 +36,7 @@ extern "C" __global__ void plant(Fit fit) {
   Growth growth = {};
   growth.gradient_scale = gradient_scale, growth.hessian_scale = hessian_scale;
   growth.l1 = rules.l1 * gradient_scale, growth.l2 = lesser(rules.l2 * hessian_scale, 1e100);
+  growth.max_step = lesser(rules.max_step * gradient_scale / hessian_scale, 1e100);
   growth.least_gain = rules.least_gain * gradient_scale * gradient_scale / hessian_scale;
   growth.least_hessian = clamp(ceil(rules.least_hessian * hessian_scale), 1, power_of_two(62));
   growth.n_nodes = growth.n_ordered = growth.n_slots = 1;
@@ -53,7 +54,7 @@ __device__ void adopt(const Rules& rules, const Tree& tree, int index, const Spl
   if (!node.is_searched) return;
   const Terms terms(*tree.growth, node, node.sums);
   if (index == 0) node.value = terms.value(rules, node.sums);
-  const float64 score = terms.pull(node.sums) * node.value;
+  const float64 score = terms.own_score(rules, node.value);
   Split split = *best;
   split.gain -= score;
   if (split.gain > greater(tree.growth->least_gain, fabs(score) * power_of_two(-48))) {

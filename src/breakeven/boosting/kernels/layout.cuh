@@ -4,11 +4,12 @@
 
 constexpr int N_BINS = 256, MISSING_BIN = 255, GROUP = 8;
 constexpr int BIN_WORDS = 2 * GROUP, GROUP_WORDS = N_BINS * BIN_WORDS;
-constexpr int N_EXPONENTS = 256, NOT_IN_TREE = -1, MOST_FRESH = 256;
+constexpr int N_EXPONENTS = 256, NOT_IN_TREE = -1, LARGER_SIDE = -1, MOST_FRESH = 256;
 constexpr int NARROW_BITS = 17, N_DIGITS = 256;
 constexpr int THREADS = 256, WARPS = THREADS / WARP;
 
 enum Kind { SQUARED_ERROR, ABSOLUTE_ERROR, QUANTILE, POISSON, GAMMA, BINOMIAL, MULTINOMIAL };
+enum QuantileMethod { LINEAR, INVERTED_CDF, LIGHTGBM_WEIGHTED };
 
 struct Sums {
   int64 gradient, mass;
@@ -60,7 +61,7 @@ struct Queued {
 };
 
 struct Growth {
-  float64 l1, l2, least_gain;
+  float64 l1, l2, max_step, least_gain;
   int64 least_hessian;
   float32 gradient_scale, hessian_scale;
   int32 first_fresh, n_nodes, n_ordered, n_queued, n_slots;
@@ -74,17 +75,20 @@ struct __align__(16) Finished {
 
 // The search for a leaf's quantile.
 struct Selection {
-  int64 prefix, rank;
-  float64 first_value;
+  uint64 prefix;
+  int64 total, first_rank, rank;
+  float64 first_value, fraction;
   uint64 tally[N_DIGITS];
 };
 
 struct Rules {
   int64 n_rows, n_columns, n_outputs, loss;
   float64 quantile;
+  int64 quantile_method, last_shift;
+  float64 weight_scale;
   int64 is_weighted, measures_losses;
   int64 count_bits, most_wide_rows;
-  float64 learning_rate, l1, l2, least_gain, least_hessian;
+  float64 learning_rate, l1, l2, max_step, least_gain, least_hessian;
   int64 least_leaf_rows, most_leaves, most_depth, is_monotonic;
   int64 limits_columns, most_path_columns, n_group_words;
   float64 node_column_share, row_share;
@@ -105,6 +109,7 @@ struct Data {
   const bool* is_held_out;
   const int64* n_bins;
   const bool* is_categorical;
+  const int64* missing_bins;
   const float64* directions;
   const int64* groups;
 };

@@ -38,23 +38,46 @@ extern "C" __global__ void note_residuals(Fit fit) {
   }
 }
 
+constexpr int FIRST_SHIFT = 56, ROW_BITS = 32;
+
 extern "C" __global__ void tally_digits(Fit fit, int64 shift) {
   if (!fit.desk.wave->is_at(GROWN)) return;
+  const bool is_counted = fit.rules.quantile_method == LINEAR;
   FOR_EACH_IN_GRID(position, fit.n_drawn()) {
     Selection& selection = fit.desk.selections[fit.list(0, 0)[position]];
-    const uint32 digits = uint32(fit.list(0, 1)[position]) >> shift;
+    const int row = is_counted ? 0 : fit.rows(0, 0)[position];
+    const uint64 digits = (uint64(uint32(fit.list(0, 1)[position])) << ROW_BITS | row) >> shift;
     if (digits / N_DIGITS != selection.prefix) continue;
-    uint64 weight = 1;
-    if (fit.rules.is_weighted) {
-      const int row = fit.rows(0, 0)[position];
-      weight = ceilf(fit.state.derivatives[row].hessian * fit.state.growth->hessian_scale);
-    }
+    const uint64 weight = is_counted ? 1 : int64(fit.data.weights[row] * fit.rules.weight_scale);
     atomicAdd(selection.tally + digits % N_DIGITS, weight);
   }
 }
 
-// A thread takes a leaf. The second value is the one after the first, to interpolate towards.
-extern "C" __global__ void choose_digits(Fit fit, int64 shift, int64 is_second) {
+__device__ int64 first_rank(const Rules& rules, int64 total) {
+  if (rules.quantile_method == LINEAR) return rules.quantile * (total - 1);
+  const float64 position = rules.quantile * total;
+  const int64 rank = rules.quantile_method == INVERTED_CDF ? ceil(position) - 1 : position;
+  return lesser(greater<int64>(rank, 0), total - 1);
+}
+
+// Sets the rank to interpolate towards, and how far.
+__device__ void second_rank(const Rules& rules, Selection& selection, int64 below, int64 weight) {
+  const int64 total = selection.total;
+  if (rules.quantile_method == LINEAR) {
+    const float64 position = rules.quantile * (total - 1);
+    selection.rank = lesser(int64(position) + 1, total - 1);
+    selection.fraction = position - floor(position);
+  } else if (rules.quantile_method == INVERTED_CDF || below == 0 || below == total - weight) {
+    selection.rank = 0, selection.fraction = 0;
+  } else {
+    const bool is_light = weight < rules.weight_scale;
+    selection.rank = below - 1;
+    selection.fraction = is_light ? 1 : 1 - (rules.quantile * total - below) / weight;
+  }
+}
+
+// A thread takes a leaf, and adds a digit to its first or its second selection.
+extern "C" __global__ void choose_digits(Fit fit, int64 shift, int64 last_shift, int64 is_second) {
   const Wave wave = *fit.desk.wave;
   if (!wave.is_at(GROWN)) return;
   const Rules& rules = fit.rules;
@@ -64,25 +87,30 @@ extern "C" __global__ void choose_digits(Fit fit, int64 shift, int64 is_second) 
   const Node& node = tree.nodes[index];
   if (node.order == NOT_IN_TREE || tree.is_fork(index)) return;
   Selection& selection = fit.desk.selections[node.order];
-  const int64 total = rules.is_weighted ? rules.hessian(node.sums) : rules.count(node.sums);
-  const float64 position =
-      rules.is_weighted ? ceil(rules.quantile * total) - 1 : rules.quantile * (total - 1);
-  int64 rank =
-      shift == 24 ? lesser(greater<int64>(position, 0) + is_second, total - 1) : selection.rank;
+  if (shift == FIRST_SHIFT && !is_second) {
+    int64 sum = 0;
+    for (const uint64 tally : selection.tally) sum += tally;
+    selection.total = sum, selection.rank = selection.first_rank = first_rank(rules, sum);
+  }
+  const int64 total = selection.total;
 
   int digit = 0;
+  int64 rank = selection.rank;
   for (; total && rank >= int64(selection.tally[digit]); digit++) rank -= selection.tally[digit];
+  const int64 weight = selection.tally[digit];
   for (uint64& tally : selection.tally) tally = 0;
-  const int64 prefix = selection.prefix * N_DIGITS + digit;
-  selection.rank = rank, selection.prefix = shift ? prefix : 0;
-  if (shift) return;
+  const uint64 prefix = selection.prefix * N_DIGITS + digit;
+  selection.rank = rank, selection.prefix = shift == last_shift ? 0 : prefix;
+  if (shift != last_shift) return;
 
-  float64 value = total ? value_of(prefix) : 0;
+  float64 value = total ? value_of(prefix >> (ROW_BITS - last_shift)) : 0;
   if (is_second) {
-    const float64 first = selection.first_value, fraction = position - floor(position);
-    value = total && fraction ? first + fraction * (value - first) : first;
+    const float64 first = selection.first_value;
+    value = total && selection.fraction ? first + selection.fraction * (value - first) : first;
+  } else {
+    selection.first_value = value;
+    second_rank(rules, selection, selection.first_rank - rank, weight);
   }
-  selection.first_value = value;
   wave.trees[node.order].value = value * rules.learning_rate;
 }
 

@@ -2,7 +2,7 @@
 
 struct Terms {
   Sums whole;
-  float64 lower, upper, l1, l2;
+  float64 lower, upper, l1, l2, max_step;
   int64 least_hessian;
 
   __device__ Terms(const Growth& growth, const Node& node, Sums sums)
@@ -11,6 +11,7 @@ struct Terms {
         upper(node.upper),
         l1(growth.l1),
         l2(growth.l2),
+        max_step(growth.max_step),
         least_hessian(growth.least_hessian) {}
 
   __device__ float64 pull(Sums sums) const {
@@ -18,9 +19,18 @@ struct Terms {
     return within(gradient, l1) - gradient;
   }
 
+  __device__ float64 clipped(Sums sums, float64 stiffness) const {
+    return within(pull(sums), max_step * stiffness);
+  }
+
   __device__ float64 value(const Rules& rules, Sums sums) const {
     const float64 stiffness = rules.hessian(sums) + l2;
-    return clamp(stiffness > 0 ? pull(sums) / stiffness : 0, lower, upper);
+    const bool has_hessian = rules.hessian(sums) >= least_hessian;
+    return clamp(has_hessian ? clipped(sums, stiffness) / stiffness : 0, lower, upper);
+  }
+
+  __device__ float64 own_score(const Rules& rules, float64 value) const {
+    return (2 * pull(whole) - clipped(whole, rules.hessian(whole) + l2)) * value;
   }
 
   __device__ float64 split_score(const Rules& rules, Sums left, float64 direction) const {
@@ -29,14 +39,19 @@ struct Terms {
         lesser(rules.hessian(left), rules.hessian(right)) < least_hessian) {
       return -infinity();
     }
-    const float64 left_pull = pull(left), left_stiffness = rules.hessian(left) + l2;
-    const float64 right_pull = pull(right), right_stiffness = rules.hessian(right) + l2;
+    const float64 left_stiffness = rules.hessian(left) + l2;
+    const float64 right_stiffness = rules.hessian(right) + l2;
+    const float64 left_clipped = clipped(left, left_stiffness);
+    const float64 right_clipped = clipped(right, right_stiffness);
+    const float64 left_pull = 2 * pull(left) - left_clipped;
+    const float64 right_pull = 2 * pull(right) - right_clipped;
     if (!rules.is_monotonic) {
-      return (left_pull * left_pull * right_stiffness + right_pull * right_pull * left_stiffness) /
+      return (left_pull * left_clipped * right_stiffness +
+              right_pull * right_clipped * left_stiffness) /
              (left_stiffness * right_stiffness);
     }
-    const float64 left_value = clamp(left_pull / left_stiffness, lower, upper);
-    const float64 right_value = clamp(right_pull / right_stiffness, lower, upper);
+    const float64 left_value = clamp(left_clipped / left_stiffness, lower, upper);
+    const float64 right_value = clamp(right_clipped / right_stiffness, lower, upper);
     if (direction * (right_value - left_value) < 0) return -infinity();
     return left_pull * left_value + right_pull * right_value;
   }

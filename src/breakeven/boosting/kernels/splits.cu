@@ -145,8 +145,11 @@ __device__ void search(const Fit& fit, const Tree& tree, int fresh, int column, 
                  : scan_numbers(rules, terms, bins, n_bins, prefix - own, missing,
                                 fit.data.directions[column]);
   }
-  if (lane == WARP - 1 && !missing.mass && 2ll * rules.count(choice.left) > rules.count(whole)) {
-    choice.own_codes |= 1 << OWN - 1;
+  if (lane == WARP - 1 && !missing.mass) {
+    const int missing_bin = fit.data.missing_bins[column];
+    const bool is_larger = 2ll * rules.count(choice.left) > rules.count(whole);
+    const bool goes_left = missing_bin == LARGER_SIDE ? is_larger : missing_bin <= choice.bin;
+    choice.own_codes |= goes_left << OWN - 1;
   }
   Split& candidate = fit.state.candidates[place];
   candidate.left_codes.bytes[lane] = choice.own_codes;

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from breakeven.data.files.reading import FileShard
-from breakeven.data.shards import cut, data_names, schema_types
+from breakeven.data.shards import cut, index_columns, schema_types
 
 FILE_MAGIC = b"ARROW1"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
@@ -21,15 +21,15 @@ class IpcShard(FileShard):
         super().__init__(path)
         with self.reading():
             self._schema = self._open().schema
-        self.names = data_names(self._schema)
+        self.names, self.index_names = self._schema.names, index_columns(self._schema)
 
-    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
         return schema_types(self._schema, names)
 
     def count_rows(self, names: Sequence[str]) -> int:
         return self._n_rows
 
-    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+    def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         for batch in self._batches(names):
             yield from cut(pa.Table.from_batches([batch.select(names)]), max_rows)
 

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from breakeven.data.columns import Columns
+from breakeven.data.files.partitioning import PartitionValues
 from breakeven.data.files.reading import FileShard
-from breakeven.data.shards import ShardedSource, data_names, schema_types
+from breakeven.data.shards import ShardedSource, index_columns, schema_types
 from breakeven.data.source import BLOCK_BYTES, Block
 from breakeven.runtime.arrays import HostArray, slices
 from breakeven.runtime.background import run_ahead
@@ -23,6 +24,11 @@ _PIECE_BYTES = 16 << 20
 # Each column of a piece has a fixed cost, so small row groups are read together.
 _LEAST_PIECE_ROWS = 1 << 16
 _READ_BUFFER_BYTES = 1 << 16
+_READER_OPTIONS = {
+    "pre_buffer": False,
+    "page_checksum_verification": True,
+    "coerce_int96_timestamp_unit": "us",  # In nanoseconds, dates past 2262 would wrap round.
+}
 
 
 class ParquetShard(FileShard):
@@ -35,13 +41,14 @@ class ParquetShard(FileShard):
             self.metadata, self._schema = reader.metadata, reader.schema_arrow
             self._leaves = {parts[0]: leaf for leaf, parts in enumerate(reader.column_paths)}
             reader.close()
-        self.names = data_names(self._schema)
+        self.names, self.index_names = self._schema.names, index_columns(self._schema)
         sizes = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
         self.groups = {group: n_rows for group, n_rows in enumerate(sizes) if n_rows}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the file for itself."""
-        return _reopened, (self.path, self.origin, self._first_stamp[0], self.groups)
+        n_bytes = self._first_stamp[0]
+        return _reopened, (self.path, self.origin, n_bytes, self.groups, self.partition_values)
 
     def with_groups(self, groups: list[int]) -> "ParquetShard":
         part = object.__new__(ParquetShard)
@@ -50,28 +57,27 @@ class ParquetShard(FileShard):
 
     def open(self, metadata: pq.FileMetaData | None) -> pq.ParquetReader:
         reader = pq.ParquetReader()
-        reader.open(self.path, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+        reader.open(self.path, metadata=metadata, **_READER_OPTIONS)
         return reader
 
     def leaves(self, names: Sequence[str]) -> list[int]:
         """Where the file keeps these columns, none of which may be nested."""
         return [self._leaves[name] for name in names]
 
-    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
         return schema_types(self._schema, names)
 
     def count_rows(self, names: Sequence[str]) -> int:
         return sum(self.groups.values())
 
-    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+    def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         with (
             self.reading(),
             pq.ParquetFile(
                 self.path,
                 metadata=self.metadata,
                 buffer_size=_READ_BUFFER_BYTES,
-                pre_buffer=False,
-                page_checksum_verification=True,
+                **_READER_OPTIONS,
             ) as file,
         ):
             groups = list(self.groups)
@@ -89,7 +95,9 @@ class ParquetShard(FileShard):
         return stripes
 
 
-def _reopened(path: Path, origin: str, n_bytes: int, groups: dict[int, int]) -> ParquetShard:
+def _reopened(
+    path: Path, origin: str, n_bytes: int, groups: dict[int, int], values: PartitionValues
+) -> ParquetShard:
     if not path.is_file():
         raise FileNotFoundError(
             f"A worker cannot see {path}. Put it where all workers can read it."
@@ -98,6 +106,7 @@ def _reopened(path: Path, origin: str, n_bytes: int, groups: dict[int, int]) -> 
     if path.stat().st_size != n_bytes or not groups.items() <= shard.groups.items():
         raise ValueError(f"{origin} has changed since it was opened, or differs on a worker.")
     shard.origin, shard.groups = origin, groups
+    shard.add_partition_columns(values)
     return shard
 
 
@@ -109,6 +118,8 @@ class ParquetSource(ShardedSource):
         return run_ahead(self._piece_readers(min(max_bytes, _PIECE_BYTES)), n_threads())
 
     def has_nulls(self) -> HostArray:
+        if any(shard.stored(self.names) != list(self.names) for shard in self.shards):
+            return super().has_nulls()
         found = np.zeros(self.n_columns, bool)
         for shard in self.shards:
             leaves = shard.leaves(self.names)
@@ -126,8 +137,9 @@ class ParquetSource(ShardedSource):
             with shard.reading():
                 if getattr(this_thread, "shard", None) is not shard:
                     this_thread.shard, this_thread.reader = shard, shard.open(shard.metadata)
-                leaves = shard.leaves(self.names[columns])
+                leaves = shard.leaves(shard.stored(names := self.names[columns]))
                 table = this_thread.reader.read_row_groups(groups, leaves, use_threads=False)
+            table = shard.completed(table, names, sum(map(shard.groups.__getitem__, groups)))
             return Block(Columns(table), first_row, columns.start)
 
         first_row = 0

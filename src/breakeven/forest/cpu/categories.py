@@ -35,7 +35,7 @@ def rank_categories(
         if code != MISSING:
             weights[code] += entries[i]["weight"]
             if not rules.n_classes:
-                sums[code] += amount_of(rules, data, entries[i], output)
+                sums[code] += amount_of(data, entries[i], output, scratch.scale[0])
             elif target_of(data, entries[i], output) == lead & 0xFFFFFFFF:
                 sums[code] += entries[i]["weight"]
     present, means, count = scratch.occupied, scratch.means, 0

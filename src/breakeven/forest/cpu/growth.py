@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.forest.bagging import balanced_weight
-from breakeven.forest.cpu.scratch import Scratch, Tree, is_constant, offset_of
+from breakeven.forest.cpu.scratch import Scratch, Tree, is_constant, offset_of, scale_of
 from breakeven.forest.cpu.search import search
 from breakeven.forest.cpu.sparse import Lists
 from breakeven.forest.frontier import pop, push
@@ -92,12 +92,17 @@ def _try_to_split(
         is_pure = is_pure and is_constant(data, entries, output)
     if is_pure:
         return
+    scale = 1.0 if rules.n_classes else np.inf
+    for output in range(0 if rules.n_classes else rules.n_outputs):
+        scale = min(scale, scale_of(rules, data, entries, output))
+    scratch.scale[0], ratio = scale, rules.scale / scale
     search(member, rules, data, lists, spec, node["key"], entries, scratch)
-    if best["gain"] == -np.inf or best["gain"] < spec["least_gain"]:
+    gain = best["gain"] * ratio * (1.0 if rules.takes_logs else ratio)
+    if best["gain"] == -np.inf or gain < spec["least_gain"]:
         return
     column = best["column"]
     node["n_left"], below, above = _partition(rules, data, best, entries, tree.spare)
-    node["column"], node["gain"], node["missing_left"] = column, best["gain"], best["missing_left"]
+    node["column"], node["gain"], node["missing_left"] = column, gain, best["missing_left"]
     if data.is_categorical[column]:
         node["threshold"] = 0
         for byte in range(SET_BYTES):

@@ -9,6 +9,7 @@ from breakeven.forest.cpu.scratch import (
     Tree,
     amount_of,
     is_constant,
+    scale_of,
     target_of,
     weigh_classes,
 )
@@ -133,10 +134,10 @@ def _write_values(
 
 @compiled_inline
 def _mean(rules: Rules, data: Data, entries: HostArray, output: int, weight: int) -> float:
-    total = 0
+    total, scale = 0, scale_of(rules, data, entries, output)
     for i in range(len(entries)):
-        total += amount_of(rules, data, entries[i], output)
-    return data.floors[output] + total / weight / rules.scale
+        total += amount_of(data, entries[i], output, scale)
+    return data.origins[output] + total / weight / scale
 
 
 @compiled_inline

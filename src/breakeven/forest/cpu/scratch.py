@@ -4,9 +4,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.forest.layout import CANDIDATE, ENTRY, FEW_ROWS, N_BINS, NODE, SET_BYTES, Data, Rules
+from breakeven.forest.layout import (
+    CANDIDATE,
+    ENTRY,
+    FEW_ROWS,
+    MAX_SCALE_BITS,
+    N_BINS,
+    NODE,
+    SET_BYTES,
+    Data,
+    Rules,
+)
 from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
+from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.trees.arithmetic import power_of_two
 
 GATHERED_COLUMNS = 8
 COUNT, WEIGHT = 0, 1
@@ -29,6 +40,7 @@ class Scratch(NamedTuple):
     # By entry, for one output: its channel's place among those in the node, and its amount.
     places: HostArray
     amounts: HostArray
+    scale: HostArray  # one number, for the node's targets
     by_class: HostArray
     # Histograms, which are all zeros between uses.
     cells: HostArray  # [bin, (COUNT, WEIGHT)]
@@ -67,6 +79,7 @@ def new_scratch(rules: Rules) -> tuple[Tree, Scratch]:
         weights=np.empty(n_entries, np.int64),
         places=np.zeros(n_entries, np.uint32),
         amounts=np.empty(n_entries, np.int64),
+        scale=np.ones(1),
         by_class=np.zeros(rules.n_classes, np.int64),
         cells=np.zeros((N_BINS, 2), np.int64),
         sums=np.zeros((min(max(rules.n_classes, 1), n_entries), N_BINS), np.int64),
@@ -88,9 +101,19 @@ def target_of(data: Data, entry: Any, output: int) -> float:
     return data.targets[output, np.uint32(entry["row"])] if output else entry["target"]
 
 
+@compiled_part
+def scale_of(rules: Rules, data: Data, entries: HostArray, output: int) -> float:
+    """The largest power of two at which those targets keep within `target_bits`."""
+    exponent: Integer = 0
+    for i in range(len(entries)):
+        distance = abs(target_of(data, entries[i], output) - data.origins[output])
+        exponent = max(exponent, np.float64(distance).view(np.int64) >> 52)
+    return power_of_two(min(rules.target_bits + 1022 - exponent, MAX_SCALE_BITS))
+
+
 @compiled_inline
-def amount_of(rules: Rules, data: Data, entry: Any, output: int) -> int:
-    scaled = (target_of(data, entry, output) - data.floors[output]) * rules.scale
+def amount_of(data: Data, entry: Any, output: int, scale: float) -> int:
+    scaled = (target_of(data, entry, output) - data.origins[output]) * scale
     return int(np.rint(entry["weight"] * scaled))
 
 
@@ -128,7 +151,7 @@ def load_output(rules: Rules, data: Data, entries: HostArray, output: int, scrat
     """Fill `places` and `amounts`. Returns the number of channels in the node."""
     if not rules.n_classes:
         for i in range(len(entries)):
-            scratch.amounts[i] = amount_of(rules, data, entries[i], output)
+            scratch.amounts[i] = amount_of(data, entries[i], output, scratch.scale[0])
         return 1
     by_class, n_present = scratch.by_class, 0
     start, stop = weigh_classes(data, entries, output, by_class)

@@ -10,7 +10,7 @@ struct Queues {
 __device__ void open_node(const Wave& wave, const Queues& queues, Node* nodes, int index,
                           bool is_real, int64 key, int tree, int start, int n_rows, int depth) {
   if (is_real) {
-    nodes[index] = {key, 0, 0, tree, start, n_rows, 0, depth, LEAF, -1, 0, n_rows == 1, -1};
+    nodes[index] = {key, 0, 0, tree, start, n_rows, 0, depth, LEAF, -1, 0, n_rows == 1, 0, -1};
   }
   const bool is_open = is_real && n_rows >= wave.least_split_rows && depth < wave.most_depth;
   const int own_tier = n_rows <= FEW_ROWS ? FEW : n_rows <= queues.most_warp_rows ? SOME : MANY;

@@ -18,7 +18,10 @@ divide(const Wave wave, const Level level, const Queue queue) {
   const int index = queue.nodes[crew::number()];
   Node& node = level.nodes[index];
   const Candidate& best = queue.best(crew::number(), wave.max_features);
-  if (best.gain == -infinity() || best.gain < wave.trees[node.tree].least_gain) return;
+  if (best.gain == -infinity()) return;
+  const float64 ratio = wave.n_classes ? 1 : wave.scale * power_of_two(-node.scale_bits);
+  const float64 gain = best.gain * ratio * (wave.takes_logs ? 1 : ratio);
+  if (gain < wave.trees[node.tree].least_gain) return;
 
   // Sums are exact, so the order of the rows on each side does not matter.
   Entry *entries = wave.entries + node.start,
@@ -52,6 +55,6 @@ divide(const Wave wave, const Level level, const Queue queue) {
   }
   if (crew::rank()) return;
   node.n_left = counts[0], node.column = best.column, node.missing_left = missing_left;
-  node.gain = best.gain;
+  node.gain = gain;
   node.threshold = is_categorical ? 0 : threshold_of(wave, best, below, above);
 }

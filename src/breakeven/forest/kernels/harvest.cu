@@ -130,13 +130,18 @@ __device__ float64 write_mixed(const Wave& wave, const Entry* entries, int n_row
       continue;
     }
     const float64 first = wave.target_of(entries[0], output);
+    int bits = MAX_SCALE_BITS;
+    for (uint32 i = lane(); i < n_rows; i += WARP) {
+      bits = lesser(bits, wave.scale_bits(entries[i], output));
+    }
+    bits = warp_min(bits);
     int64 sum = 0;
     bool varies = false;
     for (uint32 i = lane(); i < n_rows; i += WARP) {
-      sum += wave.amount_of(entries[i], output);
+      sum += wave.amount_of(entries[i], output, bits);
       varies |= wave.target_of(entries[i], output) != first;
     }
-    const float64 mean = wave.floors[output] + warp_sum(sum) / total / wave.scale;
+    const float64 mean = wave.origins[output] + warp_sum(sum) / total / power_of_two(bits);
     varies = __ballot_sync(WHOLE_WARP, varies);
     if (lane() == 0) out.put(at, output, varies ? mean : first, false);
     if (varies) impurity += impurity_of(wave, entries, n_rows, output, total, mean);

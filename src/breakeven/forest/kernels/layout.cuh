@@ -4,7 +4,7 @@
 
 constexpr int FEW_ROWS = 32, N_BINS = 256, MISSING = 65535, CODE_BITS = 16;
 constexpr int SET_BYTES = N_BINS / 8, SET_WORDS = N_BINS / 32;
-constexpr int NO_SLOT = 0x7fffffff, LEAF = -1, NUMERIC = -1;
+constexpr int NO_SLOT = 0x7fffffff, LEAF = -1, NUMERIC = -1, MAX_SCALE_BITS = 1000;
 constexpr int LEFT_CHILD = 0, FIRST_SHUFFLE = 2, N_SHUFFLES = 4, ROTATION = 6, FIRST_COLUMN = 7;
 enum Draw { THRESHOLD, MISSING_SIDE, LEAD_OUTPUT, LEAD_ROW, FIRST_CATEGORY };
 
@@ -23,7 +23,8 @@ struct Node {
   int64 key;
   float64 threshold, gain;
   int32 tree, start, n_rows, n_left, depth, column, children;
-  int16 missing_left, is_pure;
+  int8 missing_left, is_pure;
+  int16 scale_bits;
   int32 place, forks, values, sets;
 };
 
@@ -42,11 +43,11 @@ struct Candidate {
 struct Wave {
   int64 n_rows, n_columns, stripe_bits, most_codes, n_outputs, n_classes, first_channel;
   int64 takes_logs, is_random, max_features, most_depth, most_leaves;
-  int64 least_split_rows, least_leaf_rows, n_shared_values, n_draws;
+  int64 least_split_rows, least_leaf_rows, n_shared_values, n_draws, target_bits;
   float64 scale;
 
   const uint16* codes;
-  const float64 *targets, *floors, *edges, *tops;
+  const float64 *targets, *origins, *edges, *tops;
   const bool *is_exact, *is_categorical;
   const float64* cumulative_chances;
   const uint32* weights;
@@ -58,8 +59,15 @@ struct Wave {
     return output ? targets[output * n_rows + entry.row] : entry.target;
   }
 
-  __device__ uint64 amount_of(const Entry& entry, int output) const {
-    return int64(rint(entry.weight * ((target_of(entry, output) - floors[output]) * scale)));
+  // The most that an entry allows. A node takes the least over its entries and outputs.
+  __device__ int scale_bits(const Entry& entry, int output) const {
+    const float64 distance = fabs(target_of(entry, output) - origins[output]);
+    return lesser<int>(target_bits + 1022 - (__double_as_longlong(distance) >> 52), MAX_SCALE_BITS);
+  }
+
+  __device__ uint64 amount_of(const Entry& entry, int output, int bits) const {
+    const float64 scaled = (target_of(entry, output) - origins[output]) * power_of_two(bits);
+    return int64(rint(entry.weight * scaled));
   }
 };
 

@@ -22,7 +22,7 @@ struct Table {
 struct Site {
   const Wave& wave;
   const Entry* entries;
-  int n_rows;
+  int n_rows, scale_bits;
   int64 key, least_weight;
   Table table;
   // The column's codes, which are gathered once. With FEW rows, each lane keeps its own.
@@ -104,7 +104,7 @@ struct Scores {
 
   __device__ void add(const Site& site, const uint64* cells) {
     uint64 whole, running = sum_before(cells, whole);
-    if (!whole) return;
+    if (!whole && (TAKES_LOGS || site.wave.n_classes)) return;  // Signed amounts may cancel.
     const float64 total = int64(whole);
     const float64 shared = TAKES_LOGS ? weighted_log(total, weight) : total / weight;
 #pragma unroll
@@ -167,7 +167,8 @@ __device__ int fill(const Site& site, BinOf bin_of, int output, int first, bool 
     if (place >= table.n_channels) {
       next = lesser(next, first + place);
     } else if (place >= 0) {
-      const uint64 amount = wave.n_classes ? entry.weight : wave.amount_of(entry, output);
+      const uint64 amount =
+          wave.n_classes ? entry.weight : wave.amount_of(entry, output, site.scale_bits);
       add_wide(table.sums + place * N_CELLS + cell, amount);
     }
   });

@@ -70,7 +70,8 @@ __device__ int rank_categories(const Site& site, int64 key, int top) {
   site.for_rows([&](const Entry& entry, int code) {
     if (code == MISSING) return;
     add_wide(table.weights + code, entry.weight);
-    if (!wave.n_classes) add_wide(table.sums + code, wave.amount_of(entry, output));
+    if (!wave.n_classes)
+      add_wide(table.sums + code, wave.amount_of(entry, output, site.scale_bits));
     else if (wave.target_of(entry, output) == lead) add_wide(table.sums + code, entry.weight);
   });
   crew::meet();
@@ -194,7 +195,23 @@ __device__ Site site_of(const Wave& wave, const Node& node, int share, int n_cha
   uint16* codes = reinterpret_cast<uint16*>(wave.spare + node.start) + int64(share) * node.n_rows;
   const int64 least_weight = wave.trees[node.tree].least_weight;
   const Table table(shared, n_channels);
-  return {wave, wave.entries + node.start, node.n_rows, node.key, least_weight, table, codes};
+  const Entry* entries = wave.entries + node.start;
+  return {wave, entries, node.n_rows, node.scale_bits, node.key, least_weight, table, codes};
+}
+
+// For a regressor, before the search. One crew takes a node.
+extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+scale_targets(const Wave wave, const Level level, const Queue queue) {
+  if (crew::number() >= queue.n_nodes) return;
+  Node& node = level.nodes[queue.nodes[crew::number()]];
+  int bits = MAX_SCALE_BITS;
+  for (uint32 i = crew::rank(); i < node.n_rows; i += crew::size()) {
+    for (int output = 0; output < wave.n_outputs; output++) {
+      bits = lesser(bits, wave.scale_bits(wave.entries[node.start + i], output));
+    }
+  }
+  bits = crew::least(bits);
+  if (crew::rank() == 0) node.scale_bits = bits;
 }
 
 extern "C" __global__ void __launch_bounds__(MOST_THREADS)

@@ -79,7 +79,7 @@ class CellReader:
             case Kind.NUMBER:
                 return self._numbers(present)
             case _:
-                return self._dates(present)
+                return dates.with_zone(self._dates(present), present, self._date_format)
 
     def _decoded(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
         try:

@@ -18,6 +18,7 @@ ISO_TYPES = (
     pa.date32(),
     *(pa.timestamp(unit, zone) for zone in (None, "UTC") for unit in ("us", "ns")),
 )
+_UTC = "(UTC|GMT|Z)$"
 _CLOCK = (
     r",?[ T](?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
     r"(?: ?(?P<half>[AaPp])[Mm])?(?: ?(?:UTC|GMT|Z))?$"
@@ -47,6 +48,18 @@ def parse(cells: pa.ChunkedArray, date_format: str) -> pa.ChunkedArray:
     day_format = re.sub(",?[ T]%[HI].*", "", date_format)
     days = _strptime(pc.replace_substring_regex(cells, _CLOCK, ""), day_format)
     return pc.coalesce(whole, pc.add(days, _time_of_day(cells)))
+
+
+def with_zone(
+    times: pa.ChunkedArray, cells: pa.ChunkedArray, date_format: str | None
+) -> pa.ChunkedArray:
+    """Parsed times, marked as UTC if their cells had a zone."""
+    has_zone = "%z" in (date_format or "") or pc.all(pc.match_substring_regex(cells, _UTC)).as_py()
+    return (
+        times.cast(pa.timestamp(times.type.unit, "UTC"))
+        if has_zone and pa.types.is_timestamp(times.type)
+        else times
+    )
 
 
 def are_written_as(cells: pa.ChunkedArray, date_format: str) -> bool:

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from breakeven.data.files.csv.dates import DATE
 from breakeven.data.files.csv.lines import Row
 from breakeven.data.files.csv.notation import is_missing, is_number
 
 MOST_JUDGED_COLUMNS = 100
 # A row of data is rarely in order for this long.
 _LEAST_AXIS_LENGTH = 6
+_DATE = re.compile(DATE)
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -83,17 +85,51 @@ def _names_over_numbers(header: Row, body: Sequence[Row]) -> list[str]:
 
 
 def looks_like_data(header: Row, body: Sequence[Row]) -> bool:
-    """Numbers where the data has them, unless in order as wavelengths, years and 0, 1, 2 are."""
+    """Whether its cells could be those of the rows below, or are numbers in no order."""
+    others = [row for row in body if row.cells != header.cells]  # Joined files repeat a header.
+    columns = first_columns(others, usual_width(others)) if others else []
+    evidence = [_is_like(name, column) for name, column in zip(header.cells, columns, strict=False)]
+    # One name may also be a value, as a column "status" may hold "status".
+    if False not in evidence and evidence.count(True) >= min(2, len(evidence) or 1):
+        return True
     names = header.cells if header.cells[0] else header.cells[1:]
     numbers = [name for name in names if is_number(name)]
     over_numbers = [name for name in _names_over_numbers(header, body) if not is_missing(name)]
     is_like_the_rest = bool(over_numbers) and all(map(is_number, over_numbers))
-    if not (numbers and (2 * len(numbers) >= len(names) or is_like_the_rest)):
-        return False
-    if numbers == [str(i) for i in range(len(names) if len(numbers) < 3 else len(numbers))]:
-        return False
-    digits = [float(re.sub(r"[.,](?=.*[.,])", "", number).replace(",", ".")) for number in numbers]
-    rises = {(a < b) - (b < a) for a, b in pairwise(digits)}
+    is_mostly_numbers = bool(numbers) and (2 * len(numbers) >= len(names) or is_like_the_rest)
+    return is_mostly_numbers and not _is_an_axis(numbers, len(names))
+
+
+def _is_like(name: str, column: Sequence[str]) -> bool | None:
+    """Whether the cell could be one of the column's. None if that cannot be told."""
+    values = [cell for cell in column if not is_missing(cell)]
+    if is_missing(name) or not values:
+        return None
+    if all(map(is_number, values)):
+        if not is_number(name) or (name.isdigit() and not any(map(_is_whole, values))):
+            return False
+        low, high = min(map(_as_float, values)), max(map(_as_float, values))
+        margin = high - low or 1
+        return low - margin <= _as_float(name) <= high + margin
+    if all(map(_DATE.match, values)):
+        return bool(_DATE.match(name))
+    return True if name in values else None
+
+
+def _is_an_axis(numbers: list[str], n_names: int) -> bool:
+    """Names may be numbers in order, as wavelengths, years and 0, 1, 2 are."""
+    if numbers == [str(i) for i in range(n_names if len(numbers) < 3 else len(numbers))]:
+        return True
+    rises = {(a < b) - (b < a) for a, b in pairwise(map(_as_float, numbers))}
     if len(numbers) >= _LEAST_AXIS_LENGTH:
-        return rises not in ({1}, {-1})
-    return not (all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers) and rises <= {1})
+        return rises in ({1}, {-1})
+    return all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers) and rises <= {1}
+
+
+def _is_whole(number: str) -> bool:
+    return number.lstrip("+-").isdigit()
+
+
+def _as_float(number: str) -> float:
+    """The last mark is taken for the decimal one."""
+    return float(re.sub(r"[.,](?=.*[.,])", "", number).replace(",", "."))

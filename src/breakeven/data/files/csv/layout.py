@@ -43,21 +43,24 @@ def find_layout(lines: Lines, options: CsvOptions) -> Layout:
     delimiter, rows = _split(lines, options)
     if not rows:
         raise ValueError(f"{lines.origin} has no header: it ends after blank or skipped lines.")
-    rows = with_room_for_row_numbers(rows)
+    rows = with_room_for_row_numbers(rows) if options.header else rows
     width = usual_width(rows)
     if width > MOST_COLUMNS:
         raise ValueError(f"{lines.origin} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
-    is_guess = options.skip_rows is None
+    is_guess = options.header and options.skip_rows is None
     header, *body = rows[count_titles(rows, width, lines.origin) if is_guess else 0 :]
     if any(re.search("[\0\udc80-\udcff]", name) for name in header.cells):
         raise ValueError(
             f"{lines.origin} is not {options.encoding.upper()} text. Name its encoding, as in "
             "encoding='cp1252' or encoding='utf-16'. If it is compressed, end its name in .gz."
         )
-    if is_guess and looks_like_data(header, body):
+    if not options.header:
+        header, body = _made_up_header(rows, width), rows
+    elif is_guess and looks_like_data(header, body):
+        held = "numbers" if any(map(is_number, header.cells)) else "values like those below"
         raise ValueError(
-            f"Line {header.line} of {lines.origin} holds numbers, not column names. Add a header "
-            f"row; or if this is one, pass skip_rows={header.line - 1}."
+            f"Line {header.line} of {lines.origin} holds {held}, not column names. If it is data, "
+            f"pass header=False; if it is the header, pass skip_rows={header.line - 1}."
         )
     if not spans(header, body, width):
         width = len(header.cells)  # The first row that differs is the error.
@@ -70,6 +73,12 @@ def find_layout(lines: Lines, options: CsvOptions) -> Layout:
         has_rows=bool(body) or not lines.is_head_whole,
         shown_mark=marks.pop() if len(marks) == 1 else None,
     )
+
+
+def _made_up_header(rows: Sequence[Row], width: int) -> Row:
+    """It lies just above the first row. A separator at the end of every row makes no column."""
+    n_columns = width - all(row.extent < width for row in rows)
+    return Row([f"x{place}" for place in range(n_columns)], rows[0].line - 1, rows[0].line - 1)
 
 
 def _split(lines: Lines, options: CsvOptions) -> tuple[str, list[Row]]:

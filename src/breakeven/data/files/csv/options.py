@@ -14,6 +14,7 @@ class CsvOptions:
     skip_rows: int | None = None
     date_format: str | None = None
     text: tuple[str, ...] = ()
+    header: bool = True
 
     def __post_init__(self) -> None:
         try:
@@ -22,6 +23,11 @@ class CsvOptions:
             raise ValueError(
                 f"encoding={self.encoding!r} is unknown. Try cp1252, latin-1 or utf-16."
             ) from None
+        if not isinstance(self.header, bool):
+            raise ValueError(
+                f"header={self.header!r} must be True or False. For lines above the header, pass "
+                "skip_rows=N."
+            )
         mark = self.delimiter
         if mark is not None and not (len(mark) == 1 and mark.isascii() and mark not in '"\r\n\0'):
             raise ValueError(f"delimiter={mark!r} must be one ASCII character, and no quote.")

@@ -22,6 +22,7 @@ import pyarrow.csv
 from breakeven.data.files.csv.layout import Layout
 from breakeven.data.files.csv.lines import LONGEST_LINE, Lines
 from breakeven.data.files.csv.notation import plain_type
+from breakeven.data.files.csv.totals import N_COMPARED_ROWS, count_summaries, count_suspects
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.settings import n_threads
 
@@ -39,6 +40,7 @@ class Parser:
         self._block_bytes = min(usual, LONGEST_LINE)
         self._unnamed = sorted(set(range(1, layout.width)) - {*layout.places.values()})
         self._quotes_pair = self._has_warned = False
+        self._n_summaries: int | None = None  # known after the first pass
 
     def stream(self) -> Iterator[pa.RecordBatch]:
         """Cells as bytes, in bounded memory, and on one core."""
@@ -64,8 +66,36 @@ class Parser:
     def checked(
         self, batches: Iterable[pa.RecordBatch], names: Sequence[str]
     ) -> Iterator[pa.Table]:
-        """Those columns, without the blank rows."""
+        """Those columns, without the blank rows, and without last rows of totals."""
         places = [self._layout.places[name] for name in names]
+        for table in self._without_totals(self._without_blanks(batches)):
+            yield pa.table(table.select(places).columns, list(names))
+
+    def _without_totals(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        """A table is held back until it is known not to hold the last rows."""
+        if (held := next(tables, None)) is None:
+            return
+        for table in tables:
+            if len(table) < N_COMPARED_ROWS:
+                held = pa.concat_tables([held, table])
+            else:
+                yield held
+                held = table
+        if self._n_summaries is None:
+            tail, self._n_summaries = held[max(len(held) - N_COMPARED_ROWS, 0) :], 0
+            if n_suspects := count_suspects(tail):
+                again = self._without_blanks(self.stream())
+                self._n_summaries = count_summaries(again, tail, n_suspects)
+            if count := self._n_summaries:
+                rows, verb = (f"{count} rows", "hold") if count > 1 else ("row", "holds")
+                warnings.warn(
+                    f"Left out the last {rows} of {self._lines.origin}, which {verb} the "
+                    "columns' totals.",
+                    stacklevel=1,
+                )
+        yield held[: len(held) - self._n_summaries]
+
+    def _without_blanks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         n_blank = n_blank_among_data = 0
         for batch in batches:
             is_blank = _blank_rows(batch)
@@ -73,7 +103,7 @@ class Parser:
                 n_blank_among_data = n_blank + is_blank[: np.flatnonzero(~is_blank)[-1]].sum()
             n_blank += is_blank.sum()
             self._check_cells(batch)
-            part = pa.table(batch.select(places).columns, list(names))
+            part = pa.Table.from_batches([batch])
             yield part.filter(~is_blank) if is_blank.any() else part
         # A lone column's last lines are only the file's end.
         count = n_blank if self._layout.width > 1 else n_blank_among_data

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from breakeven.data.files.csv.cells import CellReader, Wanted
+from breakeven.data.files.csv.cells import CellReader, Kind, Wanted
 from breakeven.data.files.csv.layout import find_layout
 from breakeven.data.files.csv.lines import Lines
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.parser import Parser
 from breakeven.data.files.reading import FileShard
-from breakeven.data.shards import cut
+from breakeven.data.shards import cut, is_index_name
 from breakeven.runtime.background import run_ahead
 from breakeven.runtime.settings import n_threads
 
@@ -31,23 +31,31 @@ class CsvShard(FileShard):
         self._columns: dict[str, pa.ChunkedArray] = {}
         self.habits: dict[str, str | None] = {}  # of those columns
         self.names = list(self._layout.places)
+        self.index_names = list(filter(is_index_name, self.names))
 
-    def types(self, names: Sequence[str]) -> list[pa.DataType]:
+    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
         return self._read(names).schema.types
 
     def count_rows(self, names: Sequence[str]) -> int:
-        if names or self._columns:
+        if (names := self.stored(names)) or self._columns:
             return self._read(names or [next(iter(self._columns))]).num_rows
         return sum(part.num_rows for part in self._raw_parts(self.names[:1]))
 
-    def tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+    def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         return cut(self._read(names), max_rows)
 
     def stream(self, wanted: Sequence[Wanted]) -> Iterator[pa.Table]:
         """Those columns in bounded memory."""
-        readers = [self._reader(column) for column in wanted]
-        for part in self._raw_parts([column.name for column in wanted]):
-            yield _converted(part, readers)
+        names = [column.name for column in wanted]
+        stored = [column for column in wanted if column.name not in self.partition_values]
+        readers = [self._reader(column) for column in stored]
+        for raw in self._raw_parts(self.stored(names) or self.names[:1]):
+            read = _converted(raw, readers) if readers else pa.table({})
+            part = self.completed(read, names, raw.num_rows)
+            for place, (name, kind, _) in enumerate(wanted):
+                if kind == Kind.TEXT and name in self.partition_values:
+                    part = part.set_column(place, name, part[place].cast(pa.string()))
+            yield part
 
     def _read(self, names: Sequence[str]) -> pa.Table:
         if unread := [name for name in names if name not in self._columns]:

@@ -1,0 +1,97 @@
+"""Frames of cuDF 26.10, through a stand-in with the behaviour of its columns."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal, assert_equal
+
+import breakeven as be
+
+
+class Series:
+    """An Arrow array's slice. As in cuDF, the mask is the whole parent's, in padded bytes."""
+
+    def __init__(self, array, offset=0):
+        self._parent, self._array = array, array[offset:]
+        self._offset = offset
+
+    @property
+    def __cuda_array_interface__(self):
+        kind = self._array.type
+        if pa.types.is_dictionary(kind):
+            raise TypeError("A categorical column has no such interface.")
+        if pa.types.is_large_string(kind) or pa.types.is_string(kind):
+            raise AttributeError("__cuda_array_interface__")
+        self._data = be.to_device(np.asarray(self._parent.fill_null(pa.scalar(0).cast(kind))))
+        interface = dict(self._data[self._offset :].__cuda_array_interface__)
+        if self._array.null_count:
+            bits = np.packbits(np.asarray(self._parent.is_valid()), bitorder="little")
+            interface["mask"] = self._mask = be.to_device(np.pad(bits, (0, -len(bits) % 64)))
+        return interface
+
+    def isna(self):
+        return Series(self._array.is_null())
+
+    def to_arrow(self):
+        return self._array
+
+    def __len__(self):
+        return len(self._array)
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("cuDF makes no implicit copies to the host.")
+
+
+class DataFrame(dict):
+    def __init__(self, frame, offset=0):
+        super().__init__({name: Series(pa.array(frame[name]), offset) for name in frame})
+        self.columns = list(frame)
+
+    def to_arrow(self):
+        return pa.table({name: own.to_arrow() for name, own in self.items()})
+
+
+def examples(n_rows):
+    rng = np.random.default_rng(n_rows)
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(size=n_rows),
+            "count": pd.array(rng.integers(9, size=n_rows), "Int32"),
+            "town": rng.choice(["Oslo", "Lima", "Bern"], n_rows),
+            "grade": pd.Categorical(rng.choice([30, 10, 20], n_rows)),
+        }
+    )
+    labels = np.where((frame["size"] > 0) ^ (frame["town"] == "Oslo"), "yes", "no")
+    return frame.mask(rng.random(frame.shape) < 0.2), labels
+
+
+@pytest.mark.parametrize(("n_rows", "offset"), [(64, 0), (65, 0), (700, 0), (700, 13)])
+def test_nulls(card, n_rows, offset):
+    frame = examples(n_rows)[0][["size", "count"]]
+    expected = frame[offset:].to_numpy(float, na_value=np.nan)
+    assert_array_equal(be.to_host(be.to_device(DataFrame(frame, offset))), expected)
+
+
+@pytest.mark.parametrize("n_rows", [64, 700])
+def test_a_column_that_has_only_the_interface(card, n_rows):
+    frame = examples(n_rows)[0][["count"]]
+    stand_in = DataFrame(frame)
+    interface = (owner := stand_in["count"]).__cuda_array_interface__
+    stand_in["count"] = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
+    assert_array_equal(be.to_host(be.to_device(stand_in)), frame.to_numpy(float, na_value=np.nan))
+
+
+@pytest.mark.parametrize("first", ["size", "town", "grade"])
+@pytest.mark.parametrize("categorical_y", [False, True])
+def test_text_and_categories_give_the_model_of_pandas(card, first, categorical_y):
+    frame, labels = examples(300)
+    frame = frame[[first, *frame.columns.drop(first)]]
+    y = Series(pa.array(labels).dictionary_encode() if categorical_y else pa.array(labels))
+    for model in (be.HistGradientBoostingClassifier(max_iter=2), be.RandomForestClassifier(2)):
+        expected = model.set_params(random_state=0).fit(frame, labels)._ensemble.state()
+        assert_equal(model.fit(DataFrame(frame), y)._ensemble.state(), expected)
+        assert_array_equal(model.predict(DataFrame(frame)), model.predict(frame))
+        assert model.score(DataFrame(frame), y) == model.score(frame, labels)
