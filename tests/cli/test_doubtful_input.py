@@ -94,6 +94,7 @@ def test_whole_numbers_that_are_spread_like_counts_need_a_task(breakeven, y, is_
     ROWS.assign(y=y).to_csv("x.csv", index=False)
     status, _, err = breakeven(line := "train x.csv --target y --set max_iter=2 -o m.be")
     assert (status, "--task regression" in err) == (is_ambiguous, is_ambiguous)
+    assert ("--classes 0" in breakeven("explain x.csv --target y").err) == is_ambiguous
     assert breakeven(f"{line} --task regression").status == 0
     assert be.load("m.be").predict(ROWS).sum() == pytest.approx(y.sum(), rel=0.01)
 

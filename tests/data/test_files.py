@@ -1,6 +1,7 @@
 """`read` and `Table`, against PyArrow's own reading of the same files."""
 
 import os
+import warnings
 from decimal import Decimal
 from pathlib import Path
 
@@ -255,3 +256,12 @@ def test_a_file_that_is_written_again_is_not_misread(path):
     WRITERS[path.suffix[1:]](pa.concat_tables([TABLE, TABLE]).select([2, 1, 0, 3]), path)
     with pytest.raises(ValueError, match="has changed since it was opened"):
         table["real"]
+
+
+def test_a_stream_that_was_cut_between_batches_gets_a_warning(tmp_path):
+    write_stream(TABLE[:4], path := tmp_path / "x.arrows")
+    with warnings.catch_warnings(action="error"):
+        assert len(be.read(path)) == 4
+    os.truncate(path, path.stat().st_size - 8)
+    with pytest.warns(UserWarning, match="no end-of-stream marker"):
+        assert len(be.read(path)) == 4

@@ -12,7 +12,7 @@ from breakeven.base.explain import explain as explain_call
 from breakeven.cli import options
 from breakeven.cli.output import check_destination, plotting
 from breakeven.cli.scheduler import Scheduler, on_cluster
-from breakeven.cli.terminal import printable, show, show_written
+from breakeven.cli.terminal import brief_errors, printable, show, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.pca.estimator import PCA
 from breakeven.planner.cards import CATALOGUE
@@ -27,6 +27,7 @@ _SIZE = r"(\d[\d_,]*(?:\.\d+)?(?:e\d\d?)?)\s*([km]?)"
 _SHAPE = re.compile(rf"{_SIZE}\s*x\s*{_SIZE}", re.IGNORECASE)
 _MULTIPLES = {"": 1, "k": 10**3, "m": 10**6}
 _MOST_CLASSES, _MOST_WORKERS = 10_000, 1024
+_AS_OPTIONS = {"--task regression": "--classes 0", "--task classification": "--classes N"}
 
 
 class Model(StrEnum):
@@ -42,6 +43,7 @@ class Float(StrEnum):
 
 
 @options.reads_files
+@brief_errors(_AS_OPTIONS)
 def explain(
     data: Annotated[str, Argument(metavar="DATA", help="A file, or a shape such as 2Mx100.")],
     *,

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from breakeven.data.files.reading import FileShard
 from breakeven.data.shards import cut, index_columns, schema_types
+from breakeven.runtime.notices import warn
 
 FILE_MAGIC = b"ARROW1"
 STREAM_MAGIC = b"\xff\xff\xff\xff"
+_END_OF_STREAM = STREAM_MAGIC + bytes(4)
 
 
 class IpcShard(FileShard):
@@ -21,6 +23,11 @@ class IpcShard(FileShard):
         super().__init__(path)
         with self.reading():
             self._schema = self._open().schema
+            if self._lacks_end_marker():
+                warn(
+                    f"{self.origin} has no end-of-stream marker. Its writer was not closed or the "
+                    "file was cut short, so its last rows may be missing."
+                )
         self.names, self.index_names = self._schema.names, index_columns(self._schema)
 
     def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
@@ -47,6 +54,14 @@ class IpcShard(FileShard):
             ):
                 batch.validate()  # Kernels read these buffers by address, unchecked.
                 yield batch
+
+    def _lacks_end_marker(self) -> bool:
+        """The format allows that, but a stream that was cut between batches looks the same."""
+        with pa.memory_map(str(self.path)) as file:
+            if file.read(len(STREAM_MAGIC)) != STREAM_MAGIC:
+                return False
+            file.seek(-len(_END_OF_STREAM), 2)
+            return file.read() != _END_OF_STREAM
 
     def _open(self, options: pa.ipc.IpcReadOptions | None = None) -> Any:
         file = pa.memory_map(str(self.path))
