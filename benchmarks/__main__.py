@@ -13,7 +13,7 @@ from breakeven.planner.choice import history
 from breakeven.runtime.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
-SUITES += "cluster", "planner"
+SUITES += "cluster", "planner", "real"
 
 
 def main():
@@ -38,6 +38,12 @@ def main():
                 figures, cases = planner.results()
                 record.add(suite, suite, {"figures": figures, "cases": cases})
                 show_figures(figures)
+            continue
+        if suite == "real":
+            cases = importlib.import_module("benchmarks.real").results(options.only)
+            for name, result in cases.items():
+                record.add(suite, name, result)
+            is_accurate &= all(own["verdict"] != "WORSE" for own in cases.values())
             continue
         for case in importlib.import_module(f"benchmarks.{suite}").cases():
             if is_due(suite, case.name):

@@ -3,9 +3,11 @@
 The error is the log loss on 100,000 new rows, as a share above LightGBM's.
 """
 
+import math
 from functools import cache, lru_cache, partial
 
 import lightgbm
+import numpy as np
 import sklearn.ensemble
 from sklearn.metrics import log_loss
 
@@ -59,12 +61,10 @@ def fit_case(device, shape, n_leaves, target, **bounds):
 
 def prediction_case(name, rows, target):
     def predict(make):
-        model = fitted(make, LARGE)
-        model.predict_proba(table(LARGE)[0][rows])
-        return model
+        return make, fitted(make, LARGE).predict_proba(table(LARGE)[0][rows])
 
     calls = {name: partial(predict, make) for name, make in makers("cpu", LARGE).items()}
-    error = partial(excess_loss, LARGE, 31)
+    error = partial(prediction_error, LARGE, rows)
     return Case(f"CPU predict, table{LARGE}, {name}", calls, error, 0.005, target)
 
 
@@ -74,14 +74,26 @@ def resident_prediction_case():
     def predict(make):
         model = fitted(make, HUGE)
         if make is xgboost_cuda:  # Its `predict_proba` would copy the result to the host.
-            model.get_booster().inplace_predict(resident())
-        else:
-            model.predict_proba(resident() if make is ours_cuda else table(HUGE)[0])
-        return model
+            return make, model.get_booster().inplace_predict(resident())
+        return make, model.predict_proba(resident() if make is ours_cuda else table(HUGE)[0])
 
     calls = {name: partial(predict, make) for name, make in makers("cuda", HUGE).items()}
-    error = partial(excess_loss, HUGE, 31)
+    error = partial(prediction_error, HUGE, slice(None))
     return Case(f"GPU predict, table{HUGE}, resident", calls, error, 0.005, lambda _: 0.015)
+
+
+def prediction_error(shape, rows, result):
+    """The model's excess loss, or infinity if LightGBM predicts otherwise from our own trees."""
+    make, chances = result
+    model = fitted(make, shape)
+    if hasattr(model, "to_lightgbm"):
+        step = max(len(chances) // TEST_ROWS, 1)
+        expected = lightgbm.Booster(model_str=model.to_lightgbm()).predict(
+            table(shape)[0][rows][::step]
+        )
+        if not np.allclose(be.to_host(chances)[::step, 1], expected, rtol=0, atol=1e-9):
+            return math.inf
+    return excess_loss(shape, 31, model)
 
 
 def makers(device, shape):

@@ -1,6 +1,7 @@
 """Run scikit-learn's own installed tests against our classes, and count those that pass.
 
-Nothing falls back to scikit-learn here. Exits with 1 if under 90% of the public tests pass.
+Nothing falls back to scikit-learn, except with --patched. Exits with 1 if under 90% of the public
+tests pass.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import sklearn
 
 from breakeven.base.state import Stored
 from breakeven.dropin.patch import replace
+from breakeven.dropin.stand_ins import STAND_INS
 from breakeven.formats.classes import REPLACEMENTS
 
 BOOSTING = "ensemble._hist_gradient_boosting.tests"
@@ -36,11 +38,12 @@ PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED = "passed", "failed", "private", "un
 class Plugin:
     """Sorts each test by what it uses, which is decided apart from whether it passes."""
 
-    def __init__(self):
+    def __init__(self, classes):
+        self._classes = classes
         self.verdicts, self.errors, self._is_used = {}, {}, False
 
     def pytest_configure(self):
-        replace(REPLACEMENTS)
+        replace(self._classes)
 
         def noting_use(model, name):
             self._is_used = True
@@ -111,9 +114,11 @@ def _is_private(name):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.conformance", description=__doc__)
     parser.add_argument("--only", choices=AREAS, nargs="+", default=list(AREAS))
+    parser.add_argument("--patched", action="store_true", help="as under `breakeven run`")
     options, for_pytest = parser.parse_known_args()
     modules = [f"sklearn.{module}" for area in options.only for module in AREAS[area]]
-    plugin, quiet = Plugin(), ["-q", "--tb=no", "-rN", "--disable-warnings"]
+    plugin = Plugin(STAND_INS if options.patched else REPLACEMENTS)
+    quiet = ["-q", "--tb=no", "-rN", "--disable-warnings"]
     apart = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # from this project's settings
     pytest.main([*quiet, *apart, *for_pytest, "--pyargs", *modules], [plugin])
     show_failures(plugin)

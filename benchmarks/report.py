@@ -49,7 +49,7 @@ def records():
 
 def filled(page):
     known = records()
-    makers = {maker.__name__: maker for maker in (table, figures, machines, losses)}
+    makers = {maker.__name__: maker for maker in (table, figures, machines, losses, real, gaps)}
 
     def block(match):
         opening, kind, arguments, closing = match.groups()
@@ -86,7 +86,7 @@ def losses(known):
     yield "case", "machine", "cause"
     for record in known.values():
         for case, result in (pair for suite in record["suites"].values() for pair in suite.items()):
-            if "seconds" not in result:
+            if "target_seconds" not in result:
                 continue
             name, seconds = fastest_peer(result)
             causes = {
@@ -96,6 +96,31 @@ def losses(known):
             }
             if any(causes.values()):
                 yield case, _place(record), "; ".join(filter(causes.get, causes))
+
+
+def real(known, record):
+    """A row for each data set. A cell has our excess loss, and the peer's time over ours."""
+    results = known[record]["suites"]["real"]
+    kinds = "boosting", "LGBM", "RandomForest", "ExtraTrees", "SVC SVR", "PCA"
+    yield "data", "awkward for", *(kind.replace(" ", ", ") for kind in kinds), "credit"
+    for data in dict.fromkeys(name.split()[0] for name in results):
+        owns = [
+            next(filter(None, (results.get(f"{data} {name}") for name in kind.split())))
+            for kind in kinds
+        ]
+        cells = (f"{_excess(own)}, {own['peer_seconds'] / own['seconds']:.1f}x" for own in owns)
+        yield data, owns[0]["traits"], *cells, owns[0]["credit"]
+
+
+def gaps(known, record):
+    yield "case", "excess loss", "cause"
+    for name, own in known[record]["suites"]["real"].items():
+        if own["verdict"] != "ok":
+            yield name, _excess(own), own["cause"] or "within two standard errors"
+
+
+def _excess(result):
+    return f"{result['loss'] / result['peer_loss'] - 1:+z.1%}"
 
 
 def fastest_peer(result):
