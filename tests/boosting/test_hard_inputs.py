@@ -73,13 +73,12 @@ def test_the_median_of_counts_that_are_mostly_zero(settings, sign):
     assert abs(model.predict(x[:, None]) - y).mean() < 0.75
 
 
-def test_a_low_quantile_above_a_floor_of_ties():
+@pytest.mark.parametrize(("quantile", "sign"), [(0.1, 1), (0.9, -1)])
+def test_an_outer_quantile_beside_a_floor_of_ties(quantile, sign):
     x = np.random.default_rng(0).random((8000, 1))
-    y = np.where(x < 0.3, 0, 100 * x)[:, 0]
-    model = Regressor("quantile", quantile=0.1).fit(x, y)
-    assert mean_pinball_loss(y, model.predict(x), alpha=0.1) < 0.45  # The constant's is 4.55.
-    model.set_params(max_iter=300).fit(x, y)
-    assert mean_pinball_loss(y, model.predict(x), alpha=0.1) < 0.02
+    y = sign * np.where(x < 0.3, 0, 100 * x)[:, 0]
+    model = Regressor("quantile", quantile=quantile).fit(x, y)
+    assert mean_pinball_loss(y, model.predict(x), alpha=quantile) < 0.07  # The constant's is 4.55.
 
 
 def test_the_bound_holds_each_leaf(device):
@@ -105,6 +104,7 @@ def test_bounded_steps_and_ties_give_one_model_on_every_device(card):
         (Classifier(min_child_weight=1e4), classes, None),
         (Regressor("poisson", max_delta_step=0.7, monotonic_cst=[1, 0, 0]), y, None),
         (Regressor("absolute_error"), y, None),
+        (Regressor("quantile", quantile=0.1), X[:, 0].clip(0), None),
         (Regressor("quantile", quantile=0.7), y, np.exp(3 * X[:, 1])),
     ]
     for model, target, weights in cases:

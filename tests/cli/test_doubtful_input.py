@@ -86,6 +86,7 @@ def test_times_need_a_zone_if_and_only_if_they_had_one(ok, breakeven, is_zoned, 
         (RANDOM.poisson(0.3, 300), True),
         (RANDOM.poisson(3, 300), True),
         (RANDOM.poisson(6, 300) * (RANDOM.random(300) < 0.5), True),
+        (np.repeat([0, 1, 2, 3, 4, 5, 6, 7], [190, 25, 14, 9, 5, 4, 3, 50]), True),
         (RANDOM.integers(10, size=300), False),
         (RANDOM.choice([1, 2, 3, 4], 300, p=[0.6, 0.02, 0.3, 0.08]), False),
     ],
@@ -97,6 +98,14 @@ def test_whole_numbers_that_are_spread_like_counts_need_a_task(breakeven, y, is_
     assert ("--classes 0" in breakeven("explain x.csv --target y").err) == is_ambiguous
     assert breakeven(f"{line} --task regression").status == 0
     assert be.load("m.be").predict(ROWS).sum() == pytest.approx(y.sum(), rel=0.01)
+
+
+def test_a_parquet_files_row_of_totals_is_not_trained_on(breakeven):
+    shops = pd.DataFrame({"size": np.arange(300.0), "price": np.arange(300) * 1.5})
+    pd.concat([shops, shops.sum().to_frame("Total").T]).reset_index(drop=True).to_parquet("x.pq")
+    status, _, err = breakeven("train x.pq --target price -o m.be")
+    assert status == 0 and "Left out the last row of x.pq" in err
+    assert abs(be.load("m.be").predict(shops) - shops["price"]).mean() < 5
 
 
 def test_labels_that_differ_only_by_case_are_named(ok, breakeven):

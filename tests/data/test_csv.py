@@ -212,7 +212,9 @@ def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
         table["a"]
 
 
-@pytest.mark.parametrize("cell", ["5 - Very good", "12 Mill Lane", "2020_01", "24/7", "10-19"])
+@pytest.mark.parametrize(
+    "cell", ["5 - Very good", "12 Mill Lane", "2020_01", "24/7", "10-19", "2nd"]
+)
 def test_text_may_start_with_a_number(read, cell):
     assert read(f"a;b\n{cell};x\n")["a"].tolist() == [cell]
 

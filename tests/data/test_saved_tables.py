@@ -90,7 +90,7 @@ def test_a_table_format_is_refused_by_name(tmp_path, log, name):
 
 
 def test_int96_times_keep_their_date(tmp_path):
-    times = [datetime(9999, 12, 31), datetime(1, 1, 1, 2, 3, 4, 5)]
+    times = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2300, 1, 1, 2, 3, 4, 5)]
     options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
     pq.write_table(pa.table({"at": times}), tmp_path / "x.parquet", **options)
     assert be.read(tmp_path / "x.parquet")["at"].tolist() == times
@@ -176,6 +176,8 @@ def test_a_last_row_that_sums_nothing_stays(tmp_path, rows):
         "0,1\n1,0\n1,1\n",
         "1,2,3,4,5,6\n2,3,5,7,8,9\n1,4,5,6,7,8\n0,1,2,3,4,5\n",
         "2019,2020\n2018,2021\n2020,2022\n",
+        "a,x\na,x\nb,y\n",
+        "GDP,10,20,30,40,50,60\nGDP,1,2,3,4,5,6\nGNI,2,3,4,5,6,7\n",
         "low,red\nhigh,red\nlow,blue\n",
         "2024-01-01,a\n2024-01-02,a\n2024-01-03,b\n",
         "\ufeff1,2,\r\n\r\n3,4,\r\n5,1,\r\n",
@@ -250,3 +252,23 @@ def test_other_formats_are_named(tmp_path):
     for file, name in (names | {"frame.dta": "Stata", "calls.vcf.bz2": "VCF"}).items():
         with pytest.raises(ValueError, match=f"{file} is .*{name}"):
             be.read(tmp_path / file)
+
+
+@pytest.mark.parametrize(
+    "layout", ["Total,{}\n{}", "{1}Total,{0}\n\nSource: the shops,,\n* Prices in euros,,\n"]
+)
+@pytest.mark.filterwarnings("ignore:Skipped rows")
+def test_totals_in_the_first_row_or_above_notes_are_left_out(tmp_path, layout):
+    body = "".join("{},{},{}\n".format(*row) for row in ROWS)
+    content = "shop,count,price\n" + layout.format("{},{}".format(*SUMS), body)
+    with pytest.warns(UserWarning, match="Left out the .* totals"):
+        prices = be.read(saved(tmp_path / "x.csv", content))["price"]
+    assert_array_equal(prices, [row[2] for row in ROWS])
+
+
+def test_an_index_that_pandas_read_back_is_still_no_column(tmp_path):
+    FRAME.to_csv(path := tmp_path / "x.csv")
+    for _ in range(2):
+        pd.read_csv(path).to_csv(path)
+    pd.read_csv(path).to_parquet(tmp_path / "x.parquet")
+    assert be.read(path).columns == be.read(tmp_path / "x.parquet").columns == list(FRAME)

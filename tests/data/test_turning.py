@@ -10,7 +10,7 @@ from breakeven.data import turning
 @pytest.mark.parametrize(("shape", "density"), [((500, 30), 0.2), ((2, 9), 1), ((4, 50), 0)])
 def test_columns_are_those_of_scipy(shape, density, n_threads, monkeypatch):
     monkeypatch.setattr(turning, "LEAST_SHARE_VALUES", 1)
-    matrix = scipy.sparse.random_array(shape, density=density, format="csr", rng=0)
+    matrix = scipy.sparse.random_array(shape, density=density, format="csr", random_state=0)
     with be.config(n_threads=n_threads):
         found, expected = turning.by_column(matrix, matrix.data), matrix.tocsc()
     for part in ("data", "indices", "indptr"):

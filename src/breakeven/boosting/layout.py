@@ -97,6 +97,7 @@ class Rules(NamedTuple):
     l1: float
     l2: float
     max_step: float  # of a leaf, before the learning rate; infinite without a bound
+    balance_bonus: float  # An even split earns a quarter of this share of its node's score.
     least_gain: float
     least_hessian: float
     least_leaf_rows: int

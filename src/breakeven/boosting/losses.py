@@ -17,6 +17,7 @@ from breakeven.trees.arithmetic import portable_log
 _LARGEST_GRADIENT, _LEAST_SPREAD = 1e30, 1e-20
 _LOOSE_MAX_STEP, _TIGHT_MAX_STEP = 30.0, 10.0
 _MAX_MOVE = 3.0  # of a raw prediction by one tree, so after the learning rate
+_BALANCE_BONUS = 2.0**-32  # Far above rounding error, and far below any real gain.
 _LEAST_MEAN = 10 * np.finfo(np.float64).eps
 
 
@@ -61,6 +62,11 @@ class Loss:
 
     def quantile_method(self, weights: HostArray | None) -> QuantileMethod:
         return QuantileMethod.LINEAR if weights is None else self.weighted_method
+
+    @property
+    def balance_bonus(self) -> float:
+        """See cpu/scoring.py. A median needs none, since half of a leaf's rows pull it along."""
+        return 0.0 if self.quantile == 0.5 else _BALANCE_BONUS
 
     def auto_max_step(self, learning_rate: float) -> float:
         """A bound on the Newton step, for losses whose hessian can vanish beside the gradient.

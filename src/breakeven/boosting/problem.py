@@ -101,6 +101,7 @@ class Problem:
             l1=float(given["l1_regularization"]),
             l2=float(given["l2_regularization"]),
             max_step=self.max_step,
+            balance_bonus=self.loss.balance_bonus,
             least_gain=float(given["min_split_gain"]),
             least_hessian=self.min_hessian,
             least_leaf_rows=least_leaf_rows,

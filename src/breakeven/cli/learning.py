@@ -13,6 +13,7 @@ from breakeven.cli.scheduler import on_cluster
 from breakeven.cli.terminal import in_options, show, show_written
 from breakeven.data.files.csv.layout import MOST_COLUMNS
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.totals import data_rows
 from breakeven.formats.files import save
 from breakeven.planner.report import timing
 from breakeven.runtime.gpu import start_named_gpu
@@ -21,7 +22,7 @@ from breakeven.runtime.units import format_seconds
 from breakeven.tabular.examples import Examples
 from breakeven.tabular.families import Family
 from breakeven.tabular.model import TableModel
-from breakeven.tabular.reading import whole, whole_features
+from breakeven.tabular.reading import csv_files, whole, whole_features
 from breakeven.tabular.target import Task, read_target
 from breakeven.tabular.verbatim import labels
 
@@ -60,8 +61,11 @@ class Learning:
                 given = whole(self._table.select(target))[0]
             else:
                 given = labels(self._table, target, may_be_mixed=task == Task.classification)
-            found = read_target(given, target, task, target in text)
             values = whole_features(features, self._reading)
+            if not csv_files(self._table):  # CSV's reader has left out any totals.
+                rows = data_rows(values.values.add_column(0, target, given), origin)
+                given, values = given[rows], values._replace(values=values.values[rows])
+            found = read_target(given, target, task, target in text)
         with self.step("encode"):
             return Examples.of(values, found, family, text)
 

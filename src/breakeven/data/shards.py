@@ -1,5 +1,6 @@
 """An Arrow source made of shards, one after another: files, or a table in memory."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -73,7 +74,8 @@ def index_columns(schema: pa.Schema) -> list[str]:
 
 
 def is_index_name(name: str) -> bool:
-    return name == "__null_dask_index__" or name.startswith("__index_level_")
+    """pandas calls an index "Unnamed: 0" once it has been saved as CSV and read back."""
+    return bool(re.fullmatch(r"__null_dask_index__|__index_level_.*|Unnamed: 0(\.\d+)*", name))
 
 
 class ShardedSource(ArrowSource):

@@ -1,5 +1,6 @@
 """Raw memory, atomics and C calls for compiled code. Addresses are plain 64-bit integers."""
 
+import platform
 from typing import Any
 
 from llvmlite import ir
@@ -51,6 +52,18 @@ def atomic_load(typing: Any, address: Any) -> Any:
         return builder.load_atomic(word, "acquire", 8, typ=_WORD)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def pause(typing: Any) -> Any:
+    """Tell an x86 core that this is a spin loop, so that its other hardware thread runs freely."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(builder.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=kind), [])
+
+    return types.void(), generate
 
 
 @intrinsic

@@ -18,7 +18,13 @@ import numpy as np
 
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.crowd import stop_if_abandoned
-from breakeven.runtime.intrinsics import atomic_add, atomic_load, sleep_microseconds, yield_core
+from breakeven.runtime.intrinsics import (
+    atomic_add,
+    atomic_load,
+    pause,
+    sleep_microseconds,
+    yield_core,
+)
 from breakeven.runtime.jit import compiled, compiled_part
 from breakeven.runtime.limits import usable_cores
 from breakeven.runtime.settings import n_threads
@@ -26,7 +32,7 @@ from breakeven.runtime.settings import n_threads
 # Byte offsets of a team's shared counters, a cache line apart.
 _ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
 _OVERSUBSCRIBED = _DISBANDED + 8  # Both are only read while the team works.
-_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 300_000, 20
+_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 100_000, 20
 _FOLLOWERS = 2
 _WAIT_SECONDS = 0.1
 
@@ -166,17 +172,20 @@ def barrier(member: Member) -> bool:
 def wait_for(member: Member, counter: int, least: int) -> bool:
     """Wait until the integer at address `counter` reaches `least`. False as in `barrier`.
 
-    A long wait sleeps. Yielding would hand a busy neighbour a whole time slice at every barrier,
-    so it serves only a team with more threads than cores, whose latecomer may need this one.
+    It spins for some milliseconds before it sleeps, since waking a virtual core is slow. Yielding
+    would hand a busy neighbour a whole time slice at every barrier, so it serves only a team with
+    more threads than cores, whose latecomer may need this one.
     """
     spins, is_oversubscribed = 0, atomic_load(member.counters + _OVERSUBSCRIBED)
     while atomic_load(counter) < least:
         if is_disbanded(member):
             return False
         spins += 1
-        if is_oversubscribed and spins > _SPINS_BEFORE_YIELDING:
+        if is_oversubscribed:
             yield_core()
-        elif spins > _SPINS_BEFORE_SLEEPING:
+        elif spins < _SPINS_BEFORE_SLEEPING:
+            pause()
+        else:
             sleep_microseconds(_SLEEP_MICROSECONDS)
     return True
 

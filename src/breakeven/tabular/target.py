@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.stats import spearmanr
 
 from breakeven.data.columns import numeric_dtype
 from breakeven.runtime.arrays import HostArray
@@ -14,6 +15,7 @@ from breakeven.tabular.columns import as_floats, as_words
 MOST_CLASSES = 2000
 _MOST_NUMBERED_CLASSES = 20
 _LEAST_ROWS_A_CLASS = 2  # on average
+_MIN_RANKED_VALUES, _MAX_RANK_CORRELATION = 8, -0.7
 
 
 class Task(StrEnum):
@@ -71,13 +73,26 @@ def _task_of(known: pa.ChunkedArray, classes: pa.Array, name: str) -> Task:
     if not (pa.types.is_integer(classes.type) and len(classes) <= most):
         return Task.regression
     values, sizes = np.unique(np.asarray(known), return_counts=True)
-    if _has_one_peak_and_a_tail(sizes) or (values[0] == 0 and _is_zero_inflated(sizes)):
+    if _may_be_counts(values, sizes):
         raise ValueError(
             f"The target {name!r} has whole numbers from {values[0]} to {values[-1]}, which may be "
             "counts or classes. Pass --task regression to predict an amount, or "
             "--task classification."
         )
     return Task.classification
+
+
+def _may_be_counts(values: HostArray, sizes: HostArray) -> bool:
+    """`sizes` are the frequencies of the ascending `values`."""
+    zero_share = sizes[0] / sizes.sum() * (values[0] == 0)
+    is_zero_inflated = values[0] == 0 and sizes[0] == sizes.max()
+    # A few classes may be ranked like counts by chance.
+    can_be_ranked = len(sizes) >= _MIN_RANKED_VALUES or (zero_share > 0.5 and len(sizes) > 4)
+    return (
+        _has_one_peak_and_a_tail(sizes)
+        or (is_zero_inflated and _has_one_peak_and_a_tail(sizes[1:]))
+        or (can_be_ranked and _has_a_heaped_tail(sizes))
+    )
 
 
 def _has_one_peak_and_a_tail(sizes: HostArray) -> bool:
@@ -89,8 +104,13 @@ def _has_one_peak_and_a_tail(sizes: HostArray) -> bool:
     return bool(is_falling and sizes[peak] > max(2 * tail, tail + 3 * np.sqrt(sizes[peak] + tail)))
 
 
-def _is_zero_inflated(sizes: HostArray) -> bool:
-    return bool(sizes[0] == sizes.max() and _has_one_peak_and_a_tail(sizes[1:]))
+def _has_a_heaped_tail(sizes: HostArray) -> bool:
+    """Real counts heap at round numbers and at a cap, but their ranks fall away from the peak."""
+    uncapped = sizes[:-1]
+    if uncapped.max() < 3 * uncapped.min():
+        return False
+    distances = abs(np.arange(len(uncapped)) - uncapped.argmax())
+    return bool(spearmanr(distances, uncapped).statistic < _MAX_RANK_CORRELATION)
 
 
 def _check_spellings(labels: list[str], name: str) -> None:

@@ -6,6 +6,10 @@ is -T / D and its score T * T / D. A split gains its children's scores less its 
 Where D is nearly 0, as for rows that are confidently wrong, that Newton step overshoots without
 limit. So T is clipped to C, at which the step is `max_step`. The value is then -C / D, and the
 quadratic model of the loss gives the score (2 T - C) * C / D, which is T * T / D if C is T.
+
+With the pinball loss, rows on one side of the prediction all have one gradient, so no split of them
+gains. Their leaf would then move at the pace of its nearest rows. So a split also earns a tiny
+bonus, in proportion to the product of its sides' D. A tree with leaves to spare halves such nodes.
 """
 
 from typing import NamedTuple
@@ -28,6 +32,7 @@ class Terms(NamedTuple):
     l1: float
     l2: float
     max_step: float
+    bonus: float
     hessian_scale: float
     least_hessian: int
     least_leaf_rows: int
@@ -37,6 +42,8 @@ class Terms(NamedTuple):
 
 @compiled_inline
 def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: int) -> Terms:
+    hessian = as_float(mass >> rules.count_bits) + 1.0
+    step = as_float(gradient) / hessian
     return Terms(
         gradient,
         mass,
@@ -45,6 +52,7 @@ def terms_of(rules: Rules, growth: np.void, node: np.void, gradient: int, mass: 
         growth["l1"],
         growth["l2"],
         growth["max_step"],
+        rules.balance_bonus * step * step / hessian,
         np.float64(growth["hessian_scale"]),
         growth["least_hessian"],
         rules.least_leaf_rows,
@@ -121,4 +129,4 @@ def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction:
     else:  # With one division, which is most of a search's time.
         above = left * left_clipped * right_stiffness + right * right_clipped * left_stiffness
         score = above / (left_stiffness * right_stiffness)
-    return where(is_allowed, score, -np.inf)
+    return where(is_allowed, score + terms.bonus * (left_stiffness * right_stiffness), -np.inf)

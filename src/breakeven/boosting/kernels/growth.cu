@@ -52,7 +52,7 @@ __device__ void adopt(const Rules& rules, const Tree& tree, int index, const Spl
   const float64 above = node.priority;
   tree.splits[index].gain = node.priority = 0;
   if (!node.is_searched) return;
-  const Terms terms(*tree.growth, node, node.sums);
+  const Terms terms(rules, *tree.growth, node, node.sums);
   if (index == 0) node.value = terms.value(rules, node.sums);
   const float64 score = terms.own_score(rules, node.value);
   Split split = *best;
@@ -167,7 +167,7 @@ __device__ void expand(const Fit& fit, const Tree& tree, int index, int first, b
   const Rules& rules = fit.rules;
   const Node parent = tree.nodes[index];
   const Split& split = tree.splits[index];
-  const Terms terms(*tree.growth, parent, parent.sums);
+  const Terms terms(rules, *tree.growth, parent, parent.sums);
   const bool is_new_column = rules.limits_columns && !tree.is_on_path(index, split.column);
   Node children[2];
 #pragma unroll

@@ -88,7 +88,7 @@ struct Rules {
   float64 weight_scale;
   int64 is_weighted, measures_losses;
   int64 count_bits, most_wide_rows;
-  float64 learning_rate, l1, l2, max_step, least_gain, least_hessian;
+  float64 learning_rate, l1, l2, max_step, balance_bonus, least_gain, least_hessian;
   int64 least_leaf_rows, most_leaves, most_depth, is_monotonic;
   int64 limits_columns, most_path_columns, n_group_words;
   float64 node_column_share, row_share;

@@ -2,17 +2,20 @@
 
 struct Terms {
   Sums whole;
-  float64 lower, upper, l1, l2, max_step;
+  float64 lower, upper, l1, l2, max_step, bonus;
   int64 least_hessian;
 
-  __device__ Terms(const Growth& growth, const Node& node, Sums sums)
+  __device__ Terms(const Rules& rules, const Growth& growth, const Node& node, Sums sums)
       : whole(sums),
         lower(node.lower),
         upper(node.upper),
         l1(growth.l1),
         l2(growth.l2),
         max_step(growth.max_step),
-        least_hessian(growth.least_hessian) {}
+        least_hessian(growth.least_hessian) {
+    const float64 hessian = rules.hessian(sums) + 1.0, step = sums.gradient / hessian;
+    bonus = rules.balance_bonus * step * step / hessian;
+  }
 
   __device__ float64 pull(Sums sums) const {
     const float64 gradient = sums.gradient;
@@ -45,15 +48,16 @@ struct Terms {
     const float64 right_clipped = clipped(right, right_stiffness);
     const float64 left_pull = 2 * pull(left) - left_clipped;
     const float64 right_pull = 2 * pull(right) - right_clipped;
+    const float64 product = left_stiffness * right_stiffness;
     if (!rules.is_monotonic) {
-      return (left_pull * left_clipped * right_stiffness +
-              right_pull * right_clipped * left_stiffness) /
-             (left_stiffness * right_stiffness);
+      const float64 above =
+          left_pull * left_clipped * right_stiffness + right_pull * right_clipped * left_stiffness;
+      return above / product + bonus * product;
     }
     const float64 left_value = clamp(left_clipped / left_stiffness, lower, upper);
     const float64 right_value = clamp(right_clipped / right_stiffness, lower, upper);
     if (direction * (right_value - left_value) < 0) return -infinity();
-    return left_pull * left_value + right_pull * right_value;
+    return left_pull * left_value + right_pull * right_value + bonus * product;
   }
 };
 

@@ -136,7 +136,7 @@ __device__ void search(const Fit& fit, const Tree& tree, int fresh, int column, 
   const Sums missing = from_lane(bins[OWN - 1], WARP - 1);
   if (index == 0 && column == 0 && lane == 0) node.sums = whole;
 
-  const Terms terms(*tree.growth, node, whole);
+  const Terms terms(rules, *tree.growth, node, whole);
   const int64 place = fit.by_column(which, fresh) + column;
   Choice choice;
   if (!rules.limits_columns || fit.state.is_allowed[place]) {

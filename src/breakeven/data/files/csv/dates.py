@@ -70,7 +70,12 @@ def are_written_as(cells: pa.ChunkedArray, date_format: str) -> bool:
 
 def _strptime(cells: pa.ChunkedArray, date_format: str) -> pa.ChunkedArray:
     times = pc.strptime(cells, date_format, "us", error_is_null=True).cast(pa.timestamp("us"))
-    return pc.if_else(pc.less(pc.year(times), 100), None, times)  # %Y takes 24 for the year 24.
+    # Some PyArrows take 31 February for 2 March. With the day read as seconds, the month is true.
+    early_days = pc.if_else(pc.less(pc.day(times), 4), cells, None)
+    months = pc.strptime(early_days, date_format.replace("%d", "%S"), "s", error_is_null=True)
+    has_overflowed = pc.not_equal(pc.month(months), pc.month(times)).fill_null(False)
+    has_short_year = pc.less(pc.year(times), 100)  # %Y takes 24 for the year 24.
+    return pc.if_else(pc.or_(has_overflowed, has_short_year), None, times)
 
 
 def _time_of_day(cells: pa.ChunkedArray) -> pa.ChunkedArray:

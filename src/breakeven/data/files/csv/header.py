@@ -86,6 +86,9 @@ def _names_over_numbers(header: Row, body: Sequence[Row]) -> list[str]:
 
 def looks_like_data(header: Row, body: Sequence[Row]) -> bool:
     """Whether its cells could be those of the rows below, or are numbers in no order."""
+    is_all_words = not any(map(is_number, header.cells))
+    if is_all_words and len(header.cells) > 1 and body and body[0].cells == header.cells:
+        return True
     others = [row for row in body if row.cells != header.cells]  # Joined files repeat a header.
     columns = first_columns(others, usual_width(others)) if others else []
     evidence = [_is_like(name, column) for name, column in zip(header.cells, columns, strict=False)]
@@ -97,7 +100,11 @@ def looks_like_data(header: Row, body: Sequence[Row]) -> bool:
     over_numbers = [name for name in _names_over_numbers(header, body) if not is_missing(name)]
     is_like_the_rest = bool(over_numbers) and all(map(is_number, over_numbers))
     is_mostly_numbers = bool(numbers) and (2 * len(numbers) >= len(names) or is_like_the_rest)
-    return is_mostly_numbers and not _is_an_axis(numbers, len(names))
+    has_known_word = any(
+        is_like and not is_number(name)
+        for name, is_like in zip(header.cells, evidence, strict=False)
+    )
+    return is_mostly_numbers and (has_known_word or not _is_an_axis(numbers, len(names)))
 
 
 def _is_like(name: str, column: Sequence[str]) -> bool | None:

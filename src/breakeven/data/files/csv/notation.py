@@ -35,7 +35,8 @@ _INCHES_OR_FEET = r'["\x{201d}\x{2032}\x{2033}]'
 _UNIT = r"((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
 _PER = rf" ?(/|per ) ?(10+ ?)?{_UNIT}"
 QUANTITY = rf"^{_SIGN}({_DIGITS})\)?(-|{_INCHES_OR_FEET}|(- )?{_UNIT})?({_PER})?$"
-LABEL = "^([<>]|0x)"  # A column of nothing but <50K and >50K, or 0x1F, has categories.
+# A column of nothing but <50K and >50K, 0x1F, or 1st and 2nd has categories.
+LABEL = r"^([<>]|0x|\d*(1st|2nd|3rd|\dth)$)"
 
 
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -22,7 +22,11 @@ import pyarrow.csv
 from breakeven.data.files.csv.layout import Layout
 from breakeven.data.files.csv.lines import LONGEST_LINE, Lines
 from breakeven.data.files.csv.notation import plain_type
-from breakeven.data.files.csv.totals import N_COMPARED_ROWS, count_summaries, count_suspects
+from breakeven.data.files.csv.totals import (
+    N_COMPARED_ROWS,
+    count_first_summaries,
+    count_last_summaries,
+)
 from breakeven.runtime.arrays import HostArray
 from breakeven.runtime.settings import n_threads
 
@@ -40,7 +44,8 @@ class Parser:
         self._block_bytes = min(usual, LONGEST_LINE)
         self._unnamed = sorted(set(range(1, layout.width)) - {*layout.places.values()})
         self._quotes_pair = self._has_warned = False
-        self._n_summaries: int | None = None  # known after the first pass
+        self._n_first_summaries: int | None = None  # Both are known after the first pass.
+        self._n_last_summaries: int | None = None
 
     def stream(self) -> Iterator[pa.RecordBatch]:
         """Cells as bytes, in bounded memory, and on one core."""
@@ -66,7 +71,7 @@ class Parser:
     def checked(
         self, batches: Iterable[pa.RecordBatch], names: Sequence[str]
     ) -> Iterator[pa.Table]:
-        """Those columns, without the blank rows, and without last rows of totals."""
+        """Those columns, without the blank rows, and without rows of totals."""
         places = [self._layout.places[name] for name in names]
         for table in self._without_totals(self._without_blanks(batches)):
             yield pa.table(table.select(places).columns, list(names))
@@ -75,25 +80,19 @@ class Parser:
         """A table is held back until it is known not to hold the last rows."""
         if (held := next(tables, None)) is None:
             return
+        whole = lambda: self._without_blanks(self.stream()), self._lines.origin
+        if self._n_first_summaries is None:
+            self._n_first_summaries = count_first_summaries(held, *whole)
+        held = held[self._n_first_summaries :]
         for table in tables:
             if len(table) < N_COMPARED_ROWS:
                 held = pa.concat_tables([held, table])
             else:
                 yield held
                 held = table
-        if self._n_summaries is None:
-            tail, self._n_summaries = held[max(len(held) - N_COMPARED_ROWS, 0) :], 0
-            if n_suspects := count_suspects(tail):
-                again = self._without_blanks(self.stream())
-                self._n_summaries = count_summaries(again, tail, n_suspects)
-            if count := self._n_summaries:
-                rows, verb = (f"{count} rows", "hold") if count > 1 else ("row", "holds")
-                warnings.warn(
-                    f"Left out the last {rows} of {self._lines.origin}, which {verb} the "
-                    "columns' totals.",
-                    stacklevel=1,
-                )
-        yield held[: len(held) - self._n_summaries]
+        if self._n_last_summaries is None:
+            self._n_last_summaries = count_last_summaries(held, *whole)
+        yield held[: len(held) - self._n_last_summaries]
 
     def _without_blanks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         n_blank = n_blank_among_data = 0
