@@ -6,8 +6,13 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\(
 GPU_EXTRA := $(if $(filter-out 10 11,$(CUDA)),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 EXTRAS := plot $(GPU_EXTRA)
 COMMA := ,
+# A short suite that reaches every estimator and every declared dependency.
+LOWEST_TESTS := $(addprefix tests/,lightgbm/test_estimators.py forest/test_hard_inputs.py \
+	svm/test_probabilities.py trees/test_export.py formats/test_migrations.py data/test_csv.py \
+	data/test_saved_tables.py cli/test_doubtful_input.py cli/test_pca_command.py \
+	cluster/test_one_evaluation.py)
 
-.PHONY: demo test
+.PHONY: demo test test-lowest
 
 demo: .venv/.product
 	$(BIN)/breakeven demo
@@ -18,6 +23,17 @@ test: .venv/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2
+
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest -q -n 2 -k "not emulated" $(LOWEST_TESTS)
+
+# Each `name>=version` in pyproject.toml becomes the constraint `name==version`.
+.venv-lowest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -n 's/.*"\([a-z][a-z-]*\)\(\[.*\]\)\?>=\([0-9.]*\)".*/\1==\3/p' $< > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --no-compile --constraint .venv-lowest/pins.txt \
+		--editable ".[dask,interop,plot]" lightgbm pandas polars pytest pytest-xdist xgboost-cpu
+	touch $@
 
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv

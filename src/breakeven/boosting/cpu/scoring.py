@@ -106,15 +106,31 @@ def own_score(terms: Terms, value: float) -> float:
 
 
 @compiled_inline
-def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction: Lanes) -> Lanes:
-    """The children's scores together, or -inf where the split is not allowed."""
+def _is_allowed(terms: Terms, left_mass: Lanes) -> Lanes:
     bits, right_mass = terms.count_bits, terms.mass - left_mass
-    is_allowed = (
+    return (
         (count_of(left_mass, bits) >= terms.least_leaf_rows)
         & (count_of(right_mass, bits) >= terms.least_leaf_rows)
         & (left_mass >> bits >= terms.least_hessian)
         & (right_mass >> bits >= terms.least_hessian)
     )
+
+
+@compiled_inline
+def unclipped_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes) -> Lanes:
+    """An upper bound on `split_score` without constraints or a bonus, and equal if C is T."""
+    left, right = _pull(terms, left_gradient), _pull(terms, terms.gradient - left_gradient)
+    left_stiffness = as_float(left_mass >> terms.count_bits) + terms.l2
+    right_stiffness = as_float(terms.mass - left_mass >> terms.count_bits) + terms.l2
+    above = left * left * right_stiffness + right * right * left_stiffness
+    return where(_is_allowed(terms, left_mass), above / (left_stiffness * right_stiffness), -np.inf)
+
+
+@compiled_inline
+def split_score(terms: Terms, left_gradient: Lanes, left_mass: Lanes, direction: Lanes) -> Lanes:
+    """The children's scores together, or -inf where the split is not allowed."""
+    bits, right_mass = terms.count_bits, terms.mass - left_mass
+    is_allowed = _is_allowed(terms, left_mass)
     left, right = _pull(terms, left_gradient), _pull(terms, terms.gradient - left_gradient)
     left_stiffness = as_float(left_mass >> bits) + terms.l2
     right_stiffness = as_float(right_mass >> bits) + terms.l2

@@ -5,7 +5,7 @@ Among equal scores the first wins: missing values to the right, then the lowest 
 
 import numpy as np
 
-from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_of
+from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_of, unclipped_score
 from breakeven.boosting.cpu.sharing import Desk
 from breakeven.boosting.layout import (
     BIN_WORDS,
@@ -128,21 +128,29 @@ def note_cut(
 def _scan_numbers(
     terms: Terms, cells: HostArray, n_bins: int, directions: HostArray, candidates: HostArray
 ) -> None:
+    """Clipping is slow, and rarely touches a winner. So a first pass goes without it."""
     direction, zero = load(directions, 0, GROUP), repeat(0, GROUP)
-    best, best_gradient, best_mass, best_place = repeat(-np.inf, GROUP), zero, zero, zero
     missing_gradient, missing_mass = unzip(load(cells, MISSING_BIN * BIN_WORDS, BIN_WORDS))
-    gradient = mass = zero
-    for missing_left in range(1 + any_lane(missing_mass > 0)):
-        for code in range(n_bins):
-            more_gradient, more_mass = unzip(load(cells, code * BIN_WORDS, BIN_WORDS))
-            gradient, mass = gradient + more_gradient, mass + more_mass
-            score = split_score(terms, gradient, mass, direction)
-            wins = score > best
-            best = where(wins, score, best)
-            best_place = where(wins, missing_left * N_BINS + code, best_place)
-            best_gradient = where(wins, gradient, best_gradient)
-            best_mass = where(wins, mass, best_mass)
-        gradient, mass = missing_gradient, missing_mass
+    for is_exact in range(int(terms.is_monotonic != 0 or terms.bonus > 0), 2):
+        best, best_gradient, best_mass, best_place = repeat(-np.inf, GROUP), zero, zero, zero
+        gradient = mass = zero
+        for missing_left in range(1 + any_lane(missing_mass > 0)):
+            for code in range(n_bins):
+                more_gradient, more_mass = unzip(load(cells, code * BIN_WORDS, BIN_WORDS))
+                gradient, mass = gradient + more_gradient, mass + more_mass
+                if is_exact:
+                    score = split_score(terms, gradient, mass, direction)
+                else:
+                    score = unclipped_score(terms, gradient, mass)
+                wins = score > best
+                best = where(wins, score, best)
+                best_place = where(wins, missing_left * N_BINS + code, best_place)
+                best_gradient = where(wins, gradient, best_gradient)
+                best_mass = where(wins, mass, best_mass)
+            gradient, mass = missing_gradient, missing_mass
+        exact = split_score(terms, best_gradient, best_mass, direction)
+        if not any_lane((exact < best) | (exact > best)):
+            break
     for place, candidate in enumerate(candidates):
         missing_left, last_code = divmod(lane(best_place, place), N_BINS)
         sums = lane(best_gradient, place), lane(best_mass, place)
