@@ -6,6 +6,8 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\(
 GPU_EXTRA := $(if $(filter-out 10 11,$(CUDA)),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 EXTRAS := plot $(GPU_EXTRA)
 COMMA := ,
+# Each worker starts on its own half of the tests, so they seldom compile the same kernels.
+PYTEST_OPTIONS := -q -n 2 --dist worksteal
 # A short suite that reaches every estimator and every declared dependency.
 LOWEST_TESTS := $(addprefix tests/,lightgbm/test_estimators.py forest/test_hard_inputs.py \
 	svm/test_probabilities.py trees/test_export.py formats/test_migrations.py data/test_csv.py \
@@ -22,10 +24,10 @@ test: .venv/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest $(PYTEST_OPTIONS)
 
 test-lowest: .venv-lowest/.installed
-	.venv-lowest/bin/pytest -q -n 2 -k "not emulated" $(LOWEST_TESTS)
+	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) -k "not emulated" $(LOWEST_TESTS)
 
 # Each `name>=version` in pyproject.toml becomes the constraint `name==version`.
 .venv-lowest/.installed: pyproject.toml

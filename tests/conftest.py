@@ -62,6 +62,16 @@ def new_planner(monkeypatch, tmp_path):
         cached.cache_clear()
 
 
+@pytest.fixture(autouse=True)
+def default_scheduler():
+    """Clients that close out of order leave Dask set to a scheduler that is gone."""
+    if distributed := sys.modules.get("distributed"):
+        try:
+            distributed.default_client()
+        except ValueError:
+            sys.modules["dask"].config.set(scheduler=None)
+
+
 def _use(backend, monkeypatch):
     if backend == "emulated":
         emulator.install(monkeypatch)

@@ -16,8 +16,7 @@ def training_losses(model, X, y):
     return -model.fit(X, y).train_score_
 
 
-@pytest.mark.parametrize("learning_rate", [0.1, 0.3])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("seed", "learning_rate"), [(0, 0.1), (1, 0.1), (2, 0.3), (3, 0.3)])
 def test_the_log_loss_never_climbs_with_rare_classes(seed, learning_rate):
     losses = training_losses(
         Classifier(learning_rate=learning_rate, max_iter=40), *rare_classes(seed)

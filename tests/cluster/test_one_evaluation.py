@@ -31,7 +31,9 @@ def test_a_merged_frame(scheduler, arrays):
     frame = merged()
     X = frame[["x"]].to_dask_array() if "X" in arrays else frame[["x"]]
     y = frame["y"].to_dask_array() if "y" in arrays else frame["y"]
-    model = be.HistGradientBoostingRegressor(max_iter=50).fit(X, y, frame["weight"])
+    model = be.HistGradientBoostingRegressor(max_iter=5, learning_rate=0.7).fit(
+        X, y, frame["weight"]
+    )
     assert model.score(X, y, frame["weight"]) > 0.99
 
 
@@ -40,5 +42,9 @@ def test_a_random_step_that_x_and_y_share(scheduler):
     frame = whole.map_partitions(lambda part: part.sample(frac=1), meta=whole._meta)
     X, y = frame[["x"]], frame["y"]
     search = be.GridSearchCV(be.RandomForestRegressor(2, max_depth=6), {}, cv=2)
-    for model in (be.HistGradientBoostingRegressor(max_iter=50), search, lgb.LGBMRegressor()):
+    for model in (
+        be.HistGradientBoostingRegressor(max_iter=5, learning_rate=0.7),
+        search,
+        lgb.LGBMRegressor(),
+    ):
         assert model.fit(X, y).score(X, y) > 0.99

@@ -51,7 +51,8 @@ def test_very_wide_data_on_a_gpu():
 
 
 def test_sparse_data_is_never_made_dense():
-    X = scipy.sparse.random_array((20_000, 30_000), density=2e-4, random_state=0, format="csr")
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((20_000, 30_000), density=2e-4, random_state=rng, format="csr")
     X.data[X.indices < 3] *= 100
     model = be.PCA(2, device="cpu")
     assert peak_bytes(lambda: model.fit_transform(X)) < 50e6

@@ -61,11 +61,13 @@ class Learning:
                 given = whole(self._table.select(target))[0]
             else:
                 given = labels(self._table, target, may_be_mixed=task == Task.classification)
+            found = read_target(given, target, task, target in text)
             values = whole_features(features, self._reading)
             if not csv_files(self._table):  # CSV's reader has left out any totals.
                 rows = data_rows(values.values.add_column(0, target, given), origin)
-                given, values = given[rows], values._replace(values=values.values[rows])
-            found = read_target(given, target, task, target in text)
+                if len(given[rows]) < len(given):
+                    found = read_target(given[rows], target, task, target in text)
+                    values = values._replace(values=values.values[rows])
         with self.step("encode"):
             return Examples.of(values, found, family, text)
 

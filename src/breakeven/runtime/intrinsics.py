@@ -1,10 +1,11 @@
 """Raw memory, atomics and C calls for compiled code. Addresses are plain 64-bit integers."""
 
-import platform
+import time
 from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _WORD = ir.IntType(64)
@@ -55,15 +56,16 @@ def atomic_load(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
-def pause(typing: Any) -> Any:
-    """Tell an x86 core that this is a spin loop, so that its other hardware thread runs freely."""
-
+def monotonic_ns(typing: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if platform.machine().lower() in ("x86_64", "amd64"):
-            kind = ir.FunctionType(ir.VoidType(), [])
-            builder.call(builder.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=kind), [])
+        timespec, c_int = cgutils.alloca_once(builder, _WORD, 2), ir.IntType(32)
+        kind = ir.FunctionType(c_int, [c_int, timespec.type])
+        function = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(function, [c_int(time.CLOCK_MONOTONIC), timespec])
+        seconds, nanoseconds = (builder.load(builder.gep(timespec, [_WORD(i)])) for i in range(2))
+        return builder.add(builder.mul(seconds, _WORD(10**9)), nanoseconds)
 
-    return types.void(), generate
+    return types.int64(), generate
 
 
 @intrinsic

@@ -21,7 +21,8 @@ from breakeven.runtime.crowd import stop_if_abandoned
 from breakeven.runtime.intrinsics import (
     atomic_add,
     atomic_load,
-    pause,
+    monotonic_ns,
+    pointer,
     sleep_microseconds,
     yield_core,
 )
@@ -31,8 +32,10 @@ from breakeven.runtime.settings import n_threads
 
 # Byte offsets of a team's shared counters, a cache line apart.
 _ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
-_OVERSUBSCRIBED = _DISBANDED + 8  # Both are only read while the team works.
-_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 100_000, 20
+_OVERSUBSCRIBED, _DEADLINE_ADDRESS = _DISBANDED + 8, _DISBANDED + 16  # These are only read.
+_SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 8000, 20
+_SLOW_YIELD_NS, _NO_YIELD_NS = 1_000_000, 100_000_000
+_no_yield_deadline = np.zeros(1, np.int64)  # on the monotonic clock
 _FOLLOWERS = 2
 _WAIT_SECONDS = 0.1
 
@@ -47,7 +50,9 @@ class Member(NamedTuple):
 
 
 def _new_counters() -> HostArray:
-    return np.zeros(_OVERSUBSCRIBED // 8 + 1, np.int64)
+    counters = np.zeros(_DEADLINE_ADDRESS // 8 + 1, np.int64)
+    counters[-1] = _no_yield_deadline.ctypes.data
+    return counters
 
 
 # A lone member never waits at a barrier, so all can share one set of counters.
@@ -172,20 +177,23 @@ def barrier(member: Member) -> bool:
 def wait_for(member: Member, counter: int, least: int) -> bool:
     """Wait until the integer at address `counter` reaches `least`. False as in `barrier`.
 
-    It spins for some milliseconds before it sleeps, since waking a virtual core is slow. Yielding
-    would hand a busy neighbour a whole time slice at every barrier, so it serves only a team with
-    more threads than cores, whose latecomer may need this one.
+    A waiting thread spins, and then yields. But a busy neighbour answers each yield by taking a
+    whole time slice. So after a slow yield, the process's threads sleep instead for a while. That
+    is not the default, since waking a virtual core is slow.
     """
-    spins, is_oversubscribed = 0, atomic_load(member.counters + _OVERSUBSCRIBED)
+    spins, deadline = 0, atomic_load(member.counters + _DEADLINE_ADDRESS)
     while atomic_load(counter) < least:
         if is_disbanded(member):
             return False
         spins += 1
-        if is_oversubscribed:
+        if spins <= _SPINS_BEFORE_YIELDING:
+            continue
+        now, until = monotonic_ns(), atomic_load(deadline)
+        if now >= until or atomic_load(member.counters + _OVERSUBSCRIBED):
             yield_core()
-        elif spins < _SPINS_BEFORE_SLEEPING:
-            pause()
-        else:
+            if monotonic_ns() - now > _SLOW_YIELD_NS:
+                pointer(deadline, now)[0] = now + _NO_YIELD_NS
+        elif spins > _SPINS_BEFORE_SLEEPING:
             sleep_microseconds(_SLEEP_MICROSECONDS)
     return True
 
