@@ -23,6 +23,8 @@ MAX_EXCESS, MAX_STANDARD_ERRORS = 0.03, 2
 QUANTILE, MAX_SVM_ROWS, MAX_SKLEARN_CATEGORIES, N_COMPONENTS = 0.9, 3000, 255, 3
 FOLDS = KFold(3, shuffle=True, random_state=0)
 OBJECTIVES = {"squared_error": "regression", "absolute_error": "regression_l1"}
+# scikit-learn's booster refuses these, since it cannot hold out rows of their rarest class.
+TOO_RARE = "fars", "surveys"
 _ORDER = "the codes keep an order that the categories have; given codes, we are level"
 _SMALL_GROUPS = "LightGBM's cat_l2 and min_data_per_group, which we lack; without them, we lead"
 # Where we are known to be behind: the excess that still passes, and its cause.
@@ -109,9 +111,12 @@ def boosting_pairs(data, examples):
         native["quantile"] = light["alpha"] = QUANTILE
     ours, peer = (getattr(own, f"HistGradientBoosting{task}")(**native) for own in (be, ensemble))
     narrow = as_array(examples) if data.is_sparse else with_codes(examples, MAX_SKLEARN_CATEGORIES)
-    yield Pair("boosting", ours, examples, peer, narrow, losses)
-    ours, peer = (getattr(own, f"LGBM{task}")(**light) for own in (breakeven.lightgbm, lightgbm))
-    yield Pair("LGBM", ours, examples, peer, examples, losses)
+    our_light, light_peer = (
+        getattr(own, f"LGBM{task}")(**light) for own in (breakeven.lightgbm, lightgbm)
+    )
+    peer_and_examples = (light_peer, examples) if data.name in TOO_RARE else (peer, narrow)
+    yield Pair("boosting", ours, examples, *peer_and_examples, losses)
+    yield Pair("LGBM", our_light, examples, light_peer, examples, losses)
 
 
 def pairs(data):
@@ -148,10 +153,12 @@ def cross_validate(model, examples, row_losses):
 
 
 def compare(pair, allowed_excess):
-    """None where the peer refuses the data, as it does an infeasible `nu`."""
+    """None where `nu` is infeasible for the classes."""
     try:
         theirs, their_seconds = cross_validate(pair.peer, pair.peer_examples, pair.row_losses)
     except ValueError:
+        if pair.name != "NuSVC":
+            raise
         return None
     ours, seconds = cross_validate(pair.ours, pair.our_examples, pair.row_losses)
     gap, standard_error = np.mean(ours - theirs), np.std(ours - theirs) / np.sqrt(len(ours))
