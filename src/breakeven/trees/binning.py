@@ -9,7 +9,7 @@ from breakeven.cluster.peers import ALONE, Peers
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source, exact_float
 from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
-from breakeven.runtime.jit import compiled
+from breakeven.runtime.jit import compiled, compiled_inline
 from breakeven.runtime.kernel import matrix_argument, struct_argument
 from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.bin_sample import BinSample
@@ -17,7 +17,7 @@ from breakeven.trees.categories import Categories, Lookup
 from breakeven.trees.edges import find_cuts, round_down
 from breakeven.trees.rare_values import MAX_DISCRETE_VALUES, find_unseen, with_values
 from breakeven.trees.sparse import find_sparse_cuts
-from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column, search_tile
+from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
 
 MOST_WIDTH = 32
 _THREADS, _BLOCKS_A_MULTIPROCESSOR = 256, 8
@@ -163,7 +163,22 @@ def _encode(
                     found[row] = known[index] if index >= 0 else missing
             else:
                 load_column(cells, tile, n_rows, column, values)
-                search_tile(edges[column], values, missing, found)
+                _search(edges[column], values, missing, found)
             out = codes[column // width, first_row + tile :, column % width]
             for row in range(n_rows):
                 out[row] = found[row]
+
+
+@compiled_inline
+def _search(edges: HostArray, values: HostArray, missing: int, found: HostArray) -> None:
+    """Count the edges below each value, by binary searches in step so that no load waits."""
+    for row in range(TILE_ROWS):
+        found[row] = 0
+    for bit in range(int(np.log2(len(edges))) - 1, -1, -1):
+        probes = edges[(1 << bit) - 1 :]
+        for row in range(TILE_ROWS):
+            # For Intel's cores, LLVM would turn a product or a choice into a branch.
+            found[row] += np.uint32(probes[found[row]] < values[row]) << bit
+    for row in range(TILE_ROWS):
+        if np.isnan(values[row]):
+            found[row] = missing

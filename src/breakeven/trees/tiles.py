@@ -38,21 +38,6 @@ def load_column(cells: Cells, first_row: int, n_rows: int, column: int, out: Hos
 
 
 @compiled_inline
-def search_tile(edges: HostArray, values: HostArray, missing: int, found: HostArray) -> None:
-    """Count the edges below each value, by binary searches in step so that no load waits."""
-    for row in range(TILE_ROWS):
-        found[row] = 0
-    for bit in range(int(np.log2(len(edges))) - 1, -1, -1):
-        probes = edges[(1 << bit) - 1 :]
-        for row in range(TILE_ROWS):
-            # For Intel's cores, LLVM would turn a product or a choice into a branch.
-            found[row] += np.uint32(probes[found[row]] < values[row]) << bit
-    for row in range(TILE_ROWS):
-        if np.isnan(values[row]):
-            found[row] = missing
-
-
-@compiled_inline
 def category_index(lookup: Lookup, place: int, value: float) -> int:
     """The index of `value` among the known categories of the lookup's column `place`, or -1."""
     first, count = lookup.starts[place], lookup.starts[place + 1] - lookup.starts[place]
