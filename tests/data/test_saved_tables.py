@@ -272,3 +272,9 @@ def test_an_index_that_pandas_read_back_is_still_no_column(tmp_path):
         pd.read_csv(path).to_csv(path)
     pd.read_csv(path).to_parquet(tmp_path / "x.parquet")
     assert be.read(path).columns == be.read(tmp_path / "x.parquet").columns == list(FRAME)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_category_named_average_is_no_summary(tmp_path):
+    rows = "average,3,3\n" + "poor,1,2\ngood,5,4\naverage,3,3\n" * 10
+    assert len(be.read(saved(tmp_path / "x.csv", "grade,a,b\n" + rows))) == 31

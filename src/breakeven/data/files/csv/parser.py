@@ -80,9 +80,9 @@ class Parser:
         """A table is held back until it is known not to hold the last rows."""
         if (held := next(tables, None)) is None:
             return
-        whole = lambda: self._without_blanks(self.stream()), self._lines.origin
+        origin = self._lines.origin
         if self._n_first_summaries is None:
-            self._n_first_summaries = count_first_summaries(held, *whole)
+            self._n_first_summaries = count_first_summaries(held, self._read_again, origin)
         held = held[self._n_first_summaries :]
         for table in tables:
             if len(table) < N_COMPARED_ROWS:
@@ -91,8 +91,11 @@ class Parser:
                 yield held
                 held = table
         if self._n_last_summaries is None:
-            self._n_last_summaries = count_last_summaries(held, *whole)
+            self._n_last_summaries = count_last_summaries(held, self._read_again, origin)
         yield held[: len(held) - self._n_last_summaries]
+
+    def _read_again(self) -> Iterator[pa.Table]:
+        return self._without_blanks(self.stream())
 
     def _without_blanks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         n_blank = n_blank_among_data = 0

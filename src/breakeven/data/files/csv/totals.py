@@ -38,7 +38,7 @@ def count_last_summaries(last: pa.Table, read_all: Reader, origin: str) -> int:
         return 0
     totals = _totals(read_all())
     for count in range(n_suspects, 0, -1):
-        if _are_summaries(tail[-count:], totals):
+        if _are_summaries(tail[-count:], tail[:-count], totals):
             n_rows = count + n_notes
             rows, verb = (f"{n_rows} rows", "hold") if n_rows > 1 else ("row", "holds")
             warn(f"Left out the last {rows} of {origin}, which {verb} the columns' totals.")
@@ -48,7 +48,8 @@ def count_last_summaries(last: pa.Table, read_all: Reader, origin: str) -> int:
 
 def count_first_summaries(first: pa.Table, read_all: Reader, origin: str) -> int:
     """1 if the first row is labelled as a summary, and is one."""
-    if any(map(_has_label, _as_rows(first[:1]))) and _are_summaries(first[:1], _totals(read_all())):
+    row, below = first[:1], first[1:N_COMPARED_ROWS]
+    if any(map(_has_label, _as_rows(row))) and _are_summaries(row, below, _totals(read_all())):
         warn(f"Left out the first row of {origin}, which holds the columns' totals.")
         return 1
     return 0
@@ -74,10 +75,14 @@ def _ends_in_its_largest_row(tail: pa.Table) -> bool:
     return 2 * sum(is_largest) > len(is_largest)
 
 
-def _are_summaries(suspects: pa.Table, totals: HostArray) -> bool:
+def _are_summaries(suspects: pa.Table, neighbours: pa.Table, totals: HostArray) -> bool:
     """`totals` are those of all rows, the suspects included."""
+    rows = _as_rows(suspects)
+    labels = {cell for row in rows for cell in row if _LABEL.search(cell)}
+    if any(map(labels.intersection, _as_rows(neighbours))):
+        return False  # A label that other rows have too is a category, such as "average".
     others = totals - _totals([suspects])
-    return all(_is_summary(row, others) for row in _as_rows(suspects))
+    return all(_is_summary(row, others) for row in rows)
 
 
 def _is_summary(row: list[str], totals: HostArray) -> bool:
