@@ -10,7 +10,7 @@ import breakeven as be
 from benchmarks import harness, planner
 from benchmarks.record import Record
 from breakeven.planner.choice import history
-from breakeven.runtime.units import format_seconds
+from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
 SUITES += "cluster", "planner", "real"

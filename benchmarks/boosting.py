@@ -22,7 +22,7 @@ from benchmarks.harness import (
     has_gpu,
     is_installed,
 )
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
 
 TEST_ROWS = 100_000
 SMALL, MEDIUM, LARGE, HUGE = (10_000, 20, 3), (100_000, 28), (1_000_000, 28), (10_000_000, 100)
@@ -99,12 +99,12 @@ def prediction_error(shape, rows, result):
 def makers(device, shape):
     """By name, a function from the number of leaves to an estimator."""
     if device == "cpu":
-        peers = {"XGBoost": xgboost_cpu} if is_installed("xgboost") else {}
-        return {OURS: ours_cpu, "LightGBM": lightgbm_cpu, **peers, "scikit-learn": scikit_learn}
-    peers = {"XGBoost, GPU": xgboost_cuda} if has_xgboost_cuda() else {}
-    if shape != HUGE or not peers:
-        peers["LightGBM, CPU"] = lightgbm_cpu
-    return {OURS: ours_cuda, **peers}
+        comm = {"XGBoost": xgboost_cpu} if is_installed("xgboost") else {}
+        return {OURS: ours_cpu, "LightGBM": lightgbm_cpu, **comm, "scikit-learn": scikit_learn}
+    comm = {"XGBoost, GPU": xgboost_cuda} if has_xgboost_cuda() else {}
+    if shape != HUGE or not comm:
+        comm["LightGBM, CPU"] = lightgbm_cpu
+    return {OURS: ours_cuda, **comm}
 
 
 def ours(device, n_leaves):

@@ -18,7 +18,7 @@ from benchmarks import workloads
 from benchmarks.harness import OURS, Case, has_gpu
 from benchmarks.search import SVM_GRID
 from breakeven.planner import choice
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
 
 ONE = "one worker"
 PCA_TOLERANCE, SVM_TOLERANCE = 1e-4, 1e-3
@@ -125,7 +125,7 @@ def held(client, n_rows):
     ]
     X = [dask.array.from_delayed(dask.delayed(p)[0], (n_rows // 8, 28), np.float32) for p in parts]
     y = np.concatenate([labels for _, labels in client.gather(parts)])
-    return client.persist(dask.array.concatenate(X)), y
+    return client.run_with_retries(dask.array.concatenate(X)), y
 
 
 @cache

@@ -15,10 +15,10 @@ from functools import cache
 import pytest
 import sklearn
 
-from breakeven.base.state import Stored
-from breakeven.dropin.patch import replace
-from breakeven.dropin.stand_ins import STAND_INS
-from breakeven.formats.classes import REPLACEMENTS
+from breakeven.base.state import VersionedState
+from breakeven.interop.patch.patch import replace
+from breakeven.interop.patch.stand_ins import STAND_INS
+from breakeven.storage.classes import REPLACEMENTS
 
 BOOSTING = "ensemble._hist_gradient_boosting.tests"
 AREAS = {
@@ -49,7 +49,7 @@ class Plugin:
             self._is_used = True
             return object.__getattribute__(model, name)
 
-        Stored.__getattribute__ = noting_use
+        VersionedState.__getattribute__ = noting_use
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self):

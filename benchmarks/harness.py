@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from breakeven.runtime.gpu import gpu_obstacle, started_gpu
+from breakeven.cuda.gpu import started_gpu, why_no_gpu
 
 OURS = "breakeven"
 DEVICE_NAMES = {"cpu": "CPU", "cuda": "GPU"}
@@ -73,7 +73,7 @@ def fastest_peer(seconds):
 
 
 def has_gpu():
-    return gpu_obstacle() is None
+    return why_no_gpu() is None
 
 
 def is_installed(module):
@@ -145,4 +145,4 @@ def _take_turn(call):
 
 def wait_for_gpu():
     if gpu := started_gpu():
-        gpu.card.xp.cuda.runtime.deviceSynchronize()
+        gpu.cuda.xp.cuda.runtime.deviceSynchronize()

@@ -15,7 +15,7 @@ import breakeven.lightgbm
 from benchmarks import workloads
 from benchmarks.boosting import has_xgboost_cuda, lead_over_peers
 from benchmarks.harness import OURS, Case, has_gpu, is_installed
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
 
 SCRIPT_SHAPE = 10_000, 20, 3
 TRAINING_ROWS, PREDICTED_ROWS, N_COLUMNS = 100_000, 1_000_000, 28

@@ -6,9 +6,9 @@ from datetime import date
 
 from benchmarks import harness
 from breakeven.cli.doctor import versions
-from breakeven.runtime.disk import atomic_write
-from breakeven.runtime.gpu import gpu_obstacle, start_gpu
-from breakeven.runtime.settings import n_threads
+from breakeven.cuda.gpu import start_gpu, why_no_gpu
+from breakeven.utils.atomic_file import atomic_write
+from breakeven.utils.config import n_threads
 
 
 class Record:
@@ -34,7 +34,7 @@ class Record:
 
 def describe_machine():
     return {
-        "gpu": "none" if gpu_obstacle() else start_gpu().card.name,
+        "gpu": "none" if why_no_gpu() else start_gpu().cuda.name,
         "cpu": f"{n_threads()} threads, {platform.machine()}",
         "versions": versions("torch", "lightgbm", "xgboost", "xgboost-cpu", "dask"),
     }

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from benchmarks.harness import OURS
-from breakeven.runtime.units import format_seconds
+from breakeven.utils.units import format_seconds
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, CHART = DOCS / "benchmarks.md", DOCS / "speed.svg"
@@ -124,8 +124,8 @@ def _excess(result):
 
 
 def fastest_peer(result):
-    peers = {name: own for name, own in result["seconds"].items() if not _NO_PEER.match(name)}
-    return min(peers.items(), key=lambda pair: pair[1], default=(None, math.inf))
+    comm = {name: own for name, own in result["seconds"].items() if not _NO_PEER.match(name)}
+    return min(comm.items(), key=lambda pair: pair[1], default=(None, math.inf))
 
 
 def _place(record):

@@ -69,17 +69,17 @@ def cases():
 
 def boosting_case(shape, device):
     ours = boosting.ours(device, 31)
-    peers = {}
+    comm = {}
     if boosting.has_xgboost_cuda() if device == "cuda" else is_installed("xgboost"):
-        peers["XGBoost"] = boosting.xgboost(device, 31).set_params(enable_categorical=True)
+        comm["XGBoost"] = boosting.xgboost(device, 31).set_params(enable_categorical=True)
     if device == "cpu" and "sparse" not in shape:
-        peers["scikit-learn"] = boosting.scikit_learn(31)
-    if device == "cpu" or not peers:
-        peers["LightGBM"] = boosting.lightgbm_cpu(31)
-    for model in (ours, *peers.values()):  # Without XGBoost's L2 penalty, 100 classes diverge.
+        comm["scikit-learn"] = boosting.scikit_learn(31)
+    if device == "cpu" or not comm:
+        comm["LightGBM"] = boosting.lightgbm_cpu(31)
+    for model in (ours, *comm.values()):  # Without XGBoost's L2 penalty, 100 classes diverge.
         names = ("max_iter", "l2_regularization") if hasattr(model, "max_iter") else LIGHT_NAMES
         model.set_params(**dict(zip(names, (ROUNDS, 1), strict=True)))
-    calls = {name: partial(fit, peer, shape) for name, peer in peers.items()}
+    calls = {name: partial(fit, peer, shape) for name, peer in comm.items()}
     return case("boosting", shape, device, partial(fit, ours, shape), calls, score(shape))
 
 
@@ -89,21 +89,21 @@ def forest_case(shape, device):
         return partial(fit, model, shape, prepare)
 
     prepare = as_codes if device == "cpu" else unchanged
-    peers = {OUR_CPU: call(be, device="cpu")}
+    comm = {OUR_CPU: call(be, device="cpu")}
     if device == "cpu":
-        peers = {"scikit-learn": call(sklearn.ensemble)}
-    return case("forest", shape, device, call(be, device=device), peers, score(shape, prepare))
+        comm = {"scikit-learn": call(sklearn.ensemble)}
+    return case("forest", shape, device, call(be, device=device), comm, score(shape, prepare))
 
 
 def svm_case(shape, device):
     def call(model):
         return partial(fit, model, shape, partial(first_rows, SVM_ROWS))
 
-    peers = {OUR_CPU: call(be.SVC(device="cpu"))}
+    comm = {OUR_CPU: call(be.SVC(device="cpu"))}
     if device == "cpu":
-        peers = {"scikit-learn": call(sklearn.svm.SVC())}
+        comm = {"scikit-learn": call(sklearn.svm.SVC())}
     quality = score(shape, partial(first_rows, 2000))
-    return case("SVC", shape, device, call(be.SVC(device=device)), peers, quality)
+    return case("SVC", shape, device, call(be.SVC(device=device)), comm, quality)
 
 
 def pca_case(shape, device):
@@ -113,17 +113,17 @@ def pca_case(shape, device):
     def log_variance(result):
         return float(np.log(be.to_host(result[1]).sum(dtype=np.float64)))
 
-    peers = {"scikit-learn": call(pca.scikit_learn)}
+    comm = {"scikit-learn": call(pca.scikit_learn)}
     if device == "cuda" and "sparse" not in shape:
-        peers = {"CuPy": call(lambda X, count: pca.cupy_eigh(np.asarray(X), count))}
-    return case("PCA", shape, device, call(pca.ours, device=device), peers, log_variance)
+        comm = {"CuPy": call(lambda X, count: pca.cupy_eigh(np.asarray(X), count))}
+    return case("PCA", shape, device, call(pca.ours, device=device), comm, log_variance)
 
 
-def case(family, shape, device, ours, peers, quality):
+def case(family, shape, device, ours, comm, quality):
     name = f"{DEVICE_NAMES[device]} {family}, {shape}"
     slow = {
         peer: SlowPeer(None if peer == OUR_CPU else f"{peer}: {name}", call, quality)
-        for peer, call in peers.items()
+        for peer, call in comm.items()
     }
     for peer in slow.values() if device == "cuda" else ():
         peer.rehearse = partial(peer.call, n_rows=SVM_ROWS)

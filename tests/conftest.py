@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import breakeven as be
-from breakeven.base import run
+from breakeven.cuda import cupy_api, gpu
+from breakeven.execution import local
 from breakeven.planner import choice, machine, profile, rates
-from breakeven.runtime import cuda, gpu
 from tests import emulator
 
 
@@ -32,7 +32,7 @@ def pytest_itemcollected(item):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("large") and (obstacle := gpu.gpu_obstacle()):
+    if item.get_closest_marker("large") and (obstacle := gpu.why_no_gpu()):
         pytest.skip(obstacle)
 
 
@@ -43,13 +43,13 @@ def capped_shared_memory(pytestconfig):
         yield
         return
 
-    def start_capped(card, index, start=cuda.Card.__init__):
+    def start_capped(card, index, start=cupy_api.CudaDevice.__init__):
         start(card, index)
         card.shared_bytes = kib << 10
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cuda.Card, "__init__", start_capped)
-        patch.setattr(emulator.Card, "shared_bytes", kib << 10)
+        patch.setattr(cupy_api.CudaDevice, "__init__", start_capped)
+        patch.setattr(emulator.CudaDevice, "shared_bytes", kib << 10)
         yield
 
 
@@ -75,7 +75,7 @@ def default_scheduler():
 def _use(backend, monkeypatch):
     if backend == "emulated":
         emulator.install(monkeypatch)
-    elif backend == "cuda" and (obstacle := gpu.gpu_obstacle()):
+    elif backend == "cuda" and (obstacle := gpu.why_no_gpu()):
         pytest.skip(obstacle)
     return "cpu" if backend == "cpu" else "cuda"
 
@@ -90,20 +90,20 @@ def device(request, monkeypatch):
 def card(request, monkeypatch):
     """A started GPU."""
     _use(request.param, monkeypatch)
-    return gpu.start_gpu().card
+    return gpu.start_gpu().cuda
 
 
 @pytest.fixture
 def emulated_card(monkeypatch):
     _use("emulated", monkeypatch)
-    return gpu.start_gpu().card
+    return gpu.start_gpu().cuda
 
 
 @pytest.fixture
 def cold_gpu(monkeypatch):
     """An emulated card that the planner takes for an H100, beside 8 cores. It has not started."""
     emulator.install(monkeypatch)
-    monkeypatch.setattr(emulator.Card, "total_bytes", 80 << 30)
+    monkeypatch.setattr(emulator.CudaDevice, "total_bytes", 80 << 30)
     monkeypatch.delitem(sys.modules, "cupy", raising=False)
     with be.config(n_threads=8):
         yield
@@ -112,14 +112,14 @@ def cold_gpu(monkeypatch):
 @pytest.fixture
 def real_card(monkeypatch):
     _use("cuda", monkeypatch)
-    return gpu.start_gpu().card
+    return gpu.start_gpu().cuda
 
 
 @pytest.fixture
 def no_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpu, "_process", gpu._Process())
-    monkeypatch.setattr(cuda, "missing_software", lambda: "no NVIDIA driver was found")
+    monkeypatch.setattr(cupy_api, "missing_software", lambda: "no NVIDIA driver was found")
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def auto_picks_the_gpu(monkeypatch):
         found = choice.choose(job, request, must_compare=True)
         return found._replace(device="cuda") if request == "auto" and found.gpu else found
 
-    monkeypatch.setattr(run, "choose", choose)
+    monkeypatch.setattr(local, "choose", choose)
 
 
 def _work_by_thread():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
-from breakeven.runtime.gpu import start_gpu
+from breakeven.cuda.gpu import start_gpu
 
 
 def with_spectrum(n_rows, n_columns, deviations=None, dtype=np.float64, seed=0):
@@ -49,7 +49,7 @@ def assert_same_model(model, expected, tolerance=None):
 def gpu_bytes_in_use(device):
     if device == "cpu":
         return 0
-    card = start_gpu().card
+    card = start_gpu().cuda
     heap = getattr(card, "heap", None)  # the emulator's
     return heap.used if heap else card.xp.get_default_memory_pool().used_bytes()
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import ensemble
 from sklearn.metrics import log_loss
 
-from breakeven.runtime.jit import compiled
+from breakeven.cpu.jit import compiled
 from breakeven.trees import arithmetic
 from tests.boosting.samples import (
     REGRESSION_LOSSES,

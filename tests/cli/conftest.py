@@ -3,7 +3,7 @@ from typing import NamedTuple
 import pytest
 
 from breakeven.cli import main
-from breakeven.runtime.progress import announce_compilation
+from breakeven.utils.progress import announce_compilation
 
 
 class Outcome(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from breakeven.cli import demo, doctor
-from breakeven.runtime.gpu import Gpu
+from breakeven.cuda.gpu import Gpu
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ import pytest
 
 import breakeven as be
 from breakeven.calibration import measurement
-from breakeven.runtime.units import format_seconds
+from breakeven.utils.units import format_seconds
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
 

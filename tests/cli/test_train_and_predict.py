@@ -24,9 +24,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
+from breakeven.auto import model as table_model
+from breakeven.auto import prediction
 from breakeven.data.files.csv import parser
-from breakeven.tabular import model as table_model
-from breakeven.tabular import prediction
 from tests.cli.samples import loans
 
 OLD, NEW = loans(), loans(200, seed=1)

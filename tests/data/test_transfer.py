@@ -15,8 +15,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
-from breakeven.runtime import crew, gpu, relay, staging
-from breakeven.runtime.streams import CudaError
+from breakeven.cuda import copy_threads, gpu, staged_copy, staging
+from breakeven.cuda.driver import CudaError
 
 
 def arrives(data, expected):
@@ -63,7 +63,7 @@ def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
 )
 def test_which_uploads_write_past_the_cache(card, monkeypatch, extra, n_threads, skips_cache):
     data = random_bytes(staging.MOST_UNCACHED_BYTES + extra)
-    monkeypatch.setattr(staging, "run_crew", spy := Mock(wraps=crew.run_crew))
+    monkeypatch.setattr(staging, "run_crew", spy := Mock(wraps=copy_threads.run_crew))
     with be.config(n_threads=n_threads):
         arrives(data, data)
     size, _, upload = spy.call_args_list[0].args
@@ -71,14 +71,14 @@ def test_which_uploads_write_past_the_cache(card, monkeypatch, extra, n_threads,
 
 
 def test_reading_the_filler_is_not_compiled_away():
-    empty_own_cache = numba.njit(lambda channel: relay._empty_own_cache(channel))
-    empty_own_cache(crew._BLANK.channel)
+    empty_own_cache = numba.njit(lambda channel: staged_copy._empty_own_cache(channel))
+    empty_own_cache(copy_threads._BLANK.channel)
     [code] = empty_own_cache.inspect_llvm().values()
     assert "load atomic" in code
 
 
 def test_a_crew_that_could_not_start_a_thread_works_afterwards(emulated_card, monkeypatch):
-    monkeypatch.setattr(crew, "_idle_crews", [])
+    monkeypatch.setattr(copy_threads, "_idle_crews", [])
     data = random_bytes(27 * staging.BUFFER_BYTES)
     with be.config(n_threads=4):
         with monkeypatch.context() as patch:
@@ -89,7 +89,7 @@ def test_a_crew_that_could_not_start_a_thread_works_afterwards(emulated_card, mo
 
 
 def test_copies_reuse_their_threads(card, monkeypatch):
-    monkeypatch.setattr(crew, "_idle_crews", [])
+    monkeypatch.setattr(copy_threads, "_idle_crews", [])
     data, before = random_bytes(27 * staging.BUFFER_BYTES), set(threading.enumerate())
     for n_threads in (3, 5, 2, 5):
         with be.config(n_threads=n_threads):

@@ -1,22 +1,22 @@
-"""A stand-in GPU: the real kernel sources built by g++, behind the seam in `runtime/cuda.py`."""
+"""An emulated GPU: the real kernel sources built by g++, in place of `cuda/cupy_api.py`."""
 
+from breakeven.cuda import cupy_api, gpu, nvml, staging, transfers
 from breakeven.planner.cards import REFERENCE
-from breakeven.runtime import bus, cuda, gpu, nvml, staging
-from tests.emulator.card import Card, adopt
+from tests.emulator.card import CudaDevice, adopt
 
 
 def install(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(gpu, "_process", gpu._Process())
-    monkeypatch.setattr(cuda, "Card", Card)
-    monkeypatch.setattr(cuda, "adopt", adopt)
-    monkeypatch.setattr(cuda, "current_index", lambda: 0)
-    monkeypatch.setattr(cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(cuda, "missing_software", lambda: None)
-    monkeypatch.setattr(nvml, "read_specs", lambda index: REFERENCE._replace(name=Card.name))
-    monkeypatch.setattr(nvml, "free_bytes", lambda index: Card.total_bytes)
+    monkeypatch.setattr(cupy_api, "CudaDevice", CudaDevice)
+    monkeypatch.setattr(cupy_api, "adopt", adopt)
+    monkeypatch.setattr(cupy_api, "current_index", lambda: 0)
+    monkeypatch.setattr(cupy_api, "device_count", lambda: 1)
+    monkeypatch.setattr(cupy_api, "missing_software", lambda: None)
+    monkeypatch.setattr(nvml, "read_specs", lambda index: REFERENCE._replace(name=CudaDevice.name))
+    monkeypatch.setattr(nvml, "free_bytes", lambda index: CudaDevice.total_bytes)
     # With a tiny ring, tiny inputs still take several laps and several threads.
-    monkeypatch.setattr(bus, "LEAST_STAGED_BYTES", 1 << 10)
+    monkeypatch.setattr(transfers, "MIN_STAGED_BYTES", 1 << 10)
     monkeypatch.setattr(staging, "BUFFER_BYTES", 1 << 12)
     monkeypatch.setattr(staging, "UPLOAD_PIECE_BYTES", 1 << 8)
     monkeypatch.setattr(staging, "DOWNLOAD_PIECE_BYTES", 1 << 9)

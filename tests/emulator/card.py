@@ -6,12 +6,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from breakeven.runtime.gpu import start_gpu
+from breakeven.cuda.gpu import start_gpu
 from tests.emulator import kernels
 from tests.emulator.arrays import DeviceArray, Heap, Namespace
 
 
-class Card:
+class CudaDevice:
     name = "Emulated GPU"
     architecture = 90
     multiprocessors = 2
@@ -65,8 +65,8 @@ class Card:
         assert left.flags.c_contiguous and right.flags.c_contiguous and out.flags.c_contiguous
         out[...] = left.astype(np.float32) @ right.astype(np.float32).T * np.float32(scale)
 
-    def record(self, launch_all):
-        return kernels.record(launch_all)
+    def capture_graph(self, launch_all):
+        return kernels.capture_graph(launch_all)
 
     def load(self, program, name):
         return kernels.load(program.source(), name)
@@ -76,4 +76,4 @@ def adopt(array):
     if isinstance(array, DeviceArray):
         return array
     view = SimpleNamespace(__array_interface__=array.__cuda_array_interface__, owner=array)
-    return DeviceArray(np.asarray(view), start_gpu().card.heap)
+    return DeviceArray(np.asarray(view), start_gpu().cuda.heap)

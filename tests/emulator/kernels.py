@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from breakeven.runtime.disk import atomic_write
+from breakeven.utils.atomic_file import atomic_write
 from tests.emulator.arrays import DeviceArray
 
 _HERE = Path(__file__).parent
@@ -34,7 +34,7 @@ def driver():
     return ctypes.CDLL(_build((_HERE / "driver.cpp").read_text()))
 
 
-def record(launch_all):
+def capture_graph(launch_all):
     """As with a CUDA graph, nothing runs yet, and the arguments are fixed now."""
     launches = _capture.launches = []
     try:

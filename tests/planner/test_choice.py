@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import breakeven as be
-from breakeven.base import run
 from breakeven.calibration.samples import made_up
+from breakeven.cuda import gpu, nvml
+from breakeven.execution import local
 from breakeven.planner import choice
-from breakeven.runtime import gpu, nvml
-from breakeven.runtime.arrays import FLOAT32
+from breakeven.utils.arrays import FLOAT32
 from tests import emulator
 from tests.oracles import with_spectrum
 
@@ -61,7 +61,7 @@ def test_a_loop_starts_the_gpu_once_that_would_have_paid():
 
 
 def test_fits_count_towards_start_up_and_explain_does_not(monkeypatch):
-    monkeypatch.setattr(run, "time", SimpleNamespace(perf_counter=count(1e9).__next__))
+    monkeypatch.setattr(local, "time", SimpleNamespace(perf_counter=count(1e9).__next__))
     X = np.random.default_rng(0).normal(size=(3000, 20))
     model, devices = be.SVC(), []
     for _ in range(20):
@@ -107,8 +107,8 @@ def test_a_prediction_skips_the_plan_only_where_the_plan_is_the_cpu(monkeypatch)
     be.warm_up()
     forest.set_params(device="cuda").predict(X[:1])
     forest.set_params(device="auto").predict(X[:1])
-    planned, used, start_gpu = [], [], run.start_gpu
-    monkeypatch.setattr(run, "start_gpu", lambda index: used.append("cuda") or start_gpu(index))
+    planned, used, start_gpu = [], [], local.start_gpu
+    monkeypatch.setattr(local, "start_gpu", lambda index: used.append("cuda") or start_gpu(index))
     for n_rows in (1, 100, 2500):
         planned.append(be.explain(forest, X[:n_rows], method="predict").device)
         forest.predict(X[:n_rows])
@@ -121,7 +121,7 @@ def test_a_gpu_without_room_is_not_chosen(monkeypatch):
     assert be.explain(Booster(), shape).device == "cuda"
     with be.config(gpu_memory_limit="300MB"):
         assert be.explain(Booster(), shape).seconds["cuda"] == math.inf
-    monkeypatch.setattr(emulator.Card, "total_bytes", 900_000_000)
+    monkeypatch.setattr(emulator.CudaDevice, "total_bytes", 900_000_000)
     plan = be.explain(Booster(), shape)
     assert plan.device == "cpu"
     assert plan.reason.endswith("of memory, and has 300 MB free.")

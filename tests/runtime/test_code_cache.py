@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from breakeven.runtime import code_cache
-from breakeven.runtime.code_cache import CacheEntry
+from breakeven.utils import code_cache
+from breakeven.utils.code_cache import CacheEntry
 
 TYPES = "int8", "int64", "float32", "float64"
 # A kernel for another type would misread the array. It prints whether it had to compile.
 KERNEL = """
 import sys, numpy as np
-from breakeven.runtime.jit import compiled
+from breakeven.cpu.jit import compiled
 
 @compiled
 def total(values):

@@ -1,6 +1,6 @@
 import pytest
 
-from breakeven.runtime.disk import atomic_write
+from breakeven.utils.atomic_file import atomic_write
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

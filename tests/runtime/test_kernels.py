@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import breakeven
-from breakeven.runtime.gpu import start_gpu
-from breakeven.runtime.kernel import Program, compile_cubin, struct_argument
+from breakeven.cuda.gpu import start_gpu
+from breakeven.cuda.program import Program, compile_cubin
+from breakeven.cuda.structs import struct_argument
 from tests.emulator import kernels
 
 FILES = sorted(Path(breakeven.__file__).parent.rglob("*.cu"))

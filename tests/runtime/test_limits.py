@@ -11,8 +11,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import breakeven as be
-from breakeven.runtime import limits, settings
-from breakeven.runtime.background import run_ahead
+from breakeven.utils import config, limits
+from breakeven.utils.read_ahead import read_ahead
 
 GIB = 1 << 30
 
@@ -22,7 +22,7 @@ def threads_of_a_fit():
 
 
 def test_openmps_limits_hold_unless_threads_are_asked_for(monkeypatch):
-    monkeypatch.setattr(settings, "usable_cores", lambda: 8)
+    monkeypatch.setattr(config, "usable_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     with threadpool_limits(5):
         assert threads_of_a_fit() == 5
@@ -30,7 +30,7 @@ def test_openmps_limits_hold_unless_threads_are_asked_for(monkeypatch):
         assert threads_of_a_fit() == 3
     with threadpool_limits(1):
         assert threads_of_a_fit() == 1
-        assert list(run_ahead([settings.n_threads], 1)) == [1]
+        assert list(read_ahead([config.n_threads], 1)) == [1]
         with be.config(n_threads=4):
             assert threads_of_a_fit() == 4
 

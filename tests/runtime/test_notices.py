@@ -3,7 +3,7 @@ from types import ModuleType
 
 import pytest
 
-from breakeven.runtime.notices import warn
+from breakeven.utils.warnings import warn
 
 
 def test_a_warning_names_the_caller_and_wakes_no_lazy_module(monkeypatch):

@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 
-from breakeven.runtime import nvml
+from breakeven.cuda import nvml
 
 # Two cards, told apart by their cores. A third does not know its clocks.
 STAND_IN = """

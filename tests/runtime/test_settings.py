@@ -4,8 +4,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import breakeven as be
-from breakeven.runtime.blas import blas_threads
-from breakeven.runtime.settings import Settings, settings
+from breakeven.cpu.blas import blas_threads
+from breakeven.utils.config import Settings, settings
 from tests.oracles import with_spectrum
 
 

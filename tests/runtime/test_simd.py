@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import pytest
 
-from breakeven.runtime import simd
-from breakeven.runtime.simd import any_lane, as_float, lane, load, pair, repeat, store, unzip, where
+from breakeven.cpu import simd
+from breakeven.cpu.simd import any_lane, as_float, lane, load, pair, repeat, store, unzip, where
 
 
 @numba.njit(error_model="numpy")
@@ -43,7 +43,7 @@ def test_integers(has_twins):
     np.testing.assert_array_equal(out, ((words[::2] >> 3 ^ words[1::2]) & -2).astype(float))
 
 
-@pytest.mark.parametrize("put", [store, simd.store_past_cache])
+@pytest.mark.parametrize("put", [store, simd.store_nontemporal])
 def test_a_store_refuses_lanes_of_another_type(put):
     with pytest.raises(numba.TypingError):
         numba.njit(lambda out, source: put(out, 0, load(source, 0, 8)))(np.ones(8), np.arange(8))
@@ -52,8 +52,8 @@ def test_a_store_refuses_lanes_of_another_type(put):
 def test_stores_past_the_cache():
     @numba.njit
     def copy_line(source, out, start):
-        simd.store_past_cache(out, start, load(source, 1, 64))
-        simd.flush_stores()
+        simd.store_nontemporal(out, start, load(source, 1, 64))
+        simd.store_fence()
 
     source, out = np.arange(100, dtype=np.uint8), np.zeros(128, np.uint8)
     start = -out.ctypes.data % 64

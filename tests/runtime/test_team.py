@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import breakeven as be
-from breakeven.runtime import team
-from breakeven.runtime.team import Member, barrier, run_team, run_team_aside, share, team_size
+from breakeven.cpu import team
+from breakeven.cpu.team import Member, barrier, run_team, run_team_interruptibly, share, team_size
 
 
 def take_turns(member, board):
@@ -96,7 +96,7 @@ def test_team_size_follows_the_work_and_the_setting():
 
 @pytest.mark.parametrize("size", [1, 3])
 def test_a_team_aside_leaves_the_caller_waiting(size):
-    served = run_team_aside(size, lambda member: (member.rank, threading.get_ident()))
+    served = run_team_interruptibly(size, lambda member: (member.rank, threading.get_ident()))
     assert [rank for rank, _ in served] == list(range(size))
     assert threading.get_ident() not in {thread for _, thread in served}
 
@@ -110,5 +110,5 @@ def test_ctrl_c_reaches_a_lone_member_at_its_barrier():
 
     deadline, outcomes = time.monotonic() + 30, []
     with pytest.raises(KeyboardInterrupt):
-        run_team_aside(1, meet_until_disbanded)
+        run_team_interruptibly(1, meet_until_disbanded)
     assert outcomes == [False]

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import breakeven as be
-from breakeven.runtime.gpu import Gpu
+from breakeven.cuda.gpu import Gpu
 from tests import emulator
 
 KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*\)\s*)?(\w+)\(")
@@ -34,7 +34,7 @@ FEW = {"max_iter": 2, "max_leaf_nodes": 6, "random_state": 0}
 SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
 SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
 TOURS = {
-    "pca": [
+    "decomposition": [
         (be.PCA(2), X, None),
         (be.PCA(3, scale=True, **SKETCH), X.T.astype(float, "C"), None),
         (be.PCA(2, **SKETCH), SPARSE, None),
@@ -69,7 +69,7 @@ ONLY_ON_CLUSTERS = {"count_lefts"}
 @pytest.fixture
 def unpooled(card):
     """Inside CuPy's pool, a sanitizer cannot see where an array ends."""
-    is_real = not isinstance(card, emulator.Card)
+    is_real = not isinstance(card, emulator.CudaDevice)
     with card.xp.cuda.using_allocator(None) if is_real else nullcontext():
         yield
 
@@ -92,7 +92,7 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
             names = (name for name in OUTPUTS if hasattr(fitted, name))
             outputs.append(be.to_host(getattr(fitted, next(names))(rows)))
         # Two solvers stop at different points, each within its `tol` of optimality.
-        tolerance = {"pca": 1e-3, "svm": 2 * getattr(model, "tol", 0)}.get(family, 0)
+        tolerance = {"decomposition": 1e-3, "svm": 2 * getattr(model, "tol", 0)}.get(family, 0)
         np.testing.assert_allclose(*outputs, rtol=0, atol=tolerance)
 
     folders = [Path(be.__file__).parent / name for name in (family, *HELPERS.get(family, ()))]

@@ -5,8 +5,8 @@ import pytest
 from sklearn.svm import SVC
 
 import breakeven as be
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import GpuMemory
-from breakeven.runtime.gpu import start_gpu
 from breakeven.svm import halves
 
 

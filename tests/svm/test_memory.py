@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 
 import breakeven as be
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import HostMemory
-from breakeven.runtime.gpu import start_gpu
 from breakeven.svm import space
 from breakeven.svm.cpu import engine
 from breakeven.svm.layout import NOBODY
@@ -129,7 +129,7 @@ def test_large_working_sets(device, set_size, monkeypatch):
 @pytest.mark.large
 def test_a_matrix_of_more_than_2_to_the_31_cells(real_card, stores):
     X, y = blobs(50_000, n_classes=20)
-    if start_gpu().card.free_bytes() < 20e9:
+    if start_gpu().cuda.free_bytes() < 20e9:
         pytest.skip("needs 20 GB of free GPU memory")
     model = be.SVC(gamma=0.1, device="cuda").fit(X, y)
     expected = libsvm(model).fit(X[y >= 18], y[y >= 18])

@@ -3,9 +3,9 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import GpuMemory, HostMemory
-from breakeven.runtime.gpu import start_gpu
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.edges import round_down

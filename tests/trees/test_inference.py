@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import GpuMemory, HostMemory
-from breakeven.runtime.gpu import start_gpu
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.trees.inference import add_values
 
@@ -75,7 +75,7 @@ def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
     memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
     expected = np.array([sum(walk(tree, row) for tree in trees) for row in X])
     if device != "cpu" and has_sets:  # enough rows for the largest blocks
-        rows = np.arange(1024 * memory.gpu.card.multiprocessors + 7) % len(X)
+        rows = np.arange(1024 * memory.gpu.cuda.multiprocessors + 7) % len(X)
         X, expected = X[rows], expected[rows]
     sums = memory.xp.zeros((len(X), WIDTH))
     add_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)

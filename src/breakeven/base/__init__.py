@@ -1,1 +1,1 @@
-"""The path that every estimator takes: validate, plan, prepare, compute, report."""
+"""The estimators' base class, with the fit template and the stored state."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from breakeven.cluster.collections import is_collection, settled
+from breakeven.distributed.collections import is_collection, materialized
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
@@ -20,7 +20,9 @@ def takes_dask(fit: Fit) -> Fit:
         if not any(map(is_collection, (*values, *options.values()))):
             return fit(self, *values, **options)
         started, bound = time.perf_counter(), inspect.signature(fit).bind(self, *values, **options)
-        with settled(dict(zip(bound.arguments, bound.args, strict=False)) | bound.kwargs) as given:
+        with materialized(
+            dict(zip(bound.arguments, bound.args, strict=False)) | bound.kwargs
+        ) as given:
             seconds = time.perf_counter() - started
             fit(**given)
         phases = {"compute the input": seconds, **self.report_.phases}

@@ -14,35 +14,35 @@ from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from breakeven.base.run import Run, execute
-from breakeven.base.side_by_side import fit_side_by_side
-from breakeven.base.state import Stored
-from breakeven.base.sweep import Outline, Sweep
-from breakeven.base.sweep_cost import side_by_side_job
-from breakeven.cluster.collections import HeldTable
+from breakeven.base.state import VersionedState
+from breakeven.cuda.gpu import GpuUnavailableError, started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, encode_labels
 from breakeven.data.transfer import to_host
+from breakeven.distributed.collections import DistributedTable
+from breakeven.execution.concurrent_cost import concurrent_fits_job
+from breakeven.execution.concurrent_fits import fit_concurrently
+from breakeven.execution.local import Context, execute
+from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile, Work
-from breakeven.runtime.arrays import Array
-from breakeven.runtime.gpu import GpuUnavailableError, started_gpu
-from breakeven.runtime.notices import warn
-from breakeven.runtime.settings import gpu_index
+from breakeven.utils.arrays import Array
+from breakeven.utils.config import gpu_index
+from breakeven.utils.warnings import warn
 
 T = TypeVar("T")
 _warned_of_no_gpu: set[str] = set()
 
 
-class Estimator(Stored, ABC):
+class Estimator(VersionedState, ABC):
     """Fitted state is NumPy arrays and built-in types only, so that it loads anywhere."""
 
     device: str
-    _least_rows: ClassVar[int] = 1
+    _min_rows: ClassVar[int] = 1
     # In a sweep, fits that differ only in this start from each other, and so belong together.
     _chained_parameter: ClassVar[str | None] = None
 
@@ -54,7 +54,7 @@ class Estimator(Stored, ABC):
     def _prediction_job(self, data: DataProfile) -> Job:
         """The work of `predict` or `transform`, once fitted."""
 
-    def _exam_job(self, training: DataProfile, exam: DataProfile, n_classes: int) -> Job:
+    def _scoring_job(self, training: DataProfile, exam: DataProfile, n_classes: int) -> Job:
         """The work of scoring the model that such a fit will give."""
         return Job(exam, lambda data, machine: Work({}))
 
@@ -76,7 +76,7 @@ class Estimator(Stored, ABC):
         if not isinstance(X, DataProfile):
             return self._profile(self._fit_source(X))
         self._validate_params()
-        _check_size((X.n_rows, X.n_columns), self._least_rows, "X", self)
+        _check_size((X.n_rows, X.n_columns), self._min_rows, "X", self)
         return X
 
     def _count_classes(self, y: Any) -> int:
@@ -116,7 +116,7 @@ class Estimator(Stored, ABC):
         """All of them, where a subclass's `get_params` has only those in its own signature."""
         return {name: getattr(self, name) for name in self._parameter_constraints}
 
-    def _twin(self) -> Self:
+    def _shallow_copy(self) -> Self:
         """A fit works on this, so that a failed one leaves the old model whole."""
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__)
@@ -131,7 +131,7 @@ class Estimator(Stored, ABC):
     def _fit_source(self, X: Any) -> Source:
         self._validate_params()
         source = self._as_source(X, is_fitted=False)
-        _check_size(source.shape, self._least_rows, source.origin, self)
+        _check_size(source.shape, self._min_rows, source.origin, self)
         return source
 
     def _record_features(self, X: Any, source: Source) -> None:
@@ -157,7 +157,7 @@ class Estimator(Stored, ABC):
         _check_size(source.shape, 1, source.origin, self)
         return source
 
-    def _predicted(self, task: Callable[[Run], T], source: Source, job: Job) -> T:
+    def _predicted(self, task: Callable[[Context], T], source: Source, job: Job) -> T:
         """A model that asked for a GPU still predicts on a host where that does not start."""
         request = requested_device(self.device)
         try:
@@ -182,13 +182,13 @@ class Estimator(Stored, ABC):
 
     @classmethod
     def _sweep(cls, work: Sweep) -> Report:
-        return fit_side_by_side(work)
+        return fit_concurrently(work)
 
     @classmethod
-    def _sweep_job(cls, outline: Outline, data: DataProfile, n_classes: int) -> Job:
-        return side_by_side_job(outline, data, n_classes)
+    def _sweep_job(cls, outline: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+        return concurrent_fits_job(outline, data, n_classes)
 
-    def _foresee(self, X: Any, nearby: Any) -> bool:
+    def _cache_predictions(self, X: Any, nearby: Any) -> bool:
         """Whether the model will now answer for X, which may be any object, as for `nearby`."""
         return False
 
@@ -205,7 +205,7 @@ def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Est
 
 def _header(X: Any, source: Source) -> Any:
     """Something with X's columns that scikit-learn can inspect without reading any data."""
-    X = X.meta if isinstance(X, HeldTable) else X
+    X = X.meta if isinstance(X, DistributedTable) else X
     if source.names is None or isinstance(X, np.ndarray | list | tuple):
         return np.empty((0, source.n_columns))
     if nw.dependencies.is_into_dataframe(X) and not isinstance(X, pa.Table):

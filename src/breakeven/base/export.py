@@ -5,7 +5,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from breakeven.runtime.disk import atomic_write
+from breakeven.utils.atomic_file import atomic_write
 
 Destination: TypeAlias = str | os.PathLike[str] | None
 

@@ -8,7 +8,7 @@ from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrated
 from breakeven.planner.report import Report
 
 
-class Stored(BaseEstimator):
+class VersionedState(BaseEstimator):
     def __getstate__(self) -> State:
         state: State = dict(super().__getstate__()) | {FORMAT_KEY: STATE_FORMAT}
         if "report_" in state:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import ClassifierMixin
+from breakeven.base.mixins import ClassifierMixin
 from breakeven.boosting.estimator import Booster
 from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.manual import with_shared_sections
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.compat.sklearn import StrOptions
 from breakeven.data.targets import (
     as_weights,
     class_weights,
@@ -19,8 +18,9 @@ from breakeven.data.targets import (
     encode_labels,
     match_labels,
 )
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees.link import Link, likeliest, probabilities
+from breakeven.utils.arrays import Array, HostArray
 
 
 @with_shared_sections

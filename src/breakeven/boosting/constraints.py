@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray, ceil_div
+from breakeven.utils.arrays import HostArray, ceil_div
 
 UNLIMITED = 2**31 - 1
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from breakeven.boosting.layout import FINISHED, MISSING_BIN
-from breakeven.runtime.arrays import HostArray, ceil_div
 from breakeven.trees.binning import Bins
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
+from breakeven.utils.arrays import HostArray, ceil_div
 
 
 class Harvest:

@@ -10,8 +10,8 @@ from breakeven.boosting.sizing import GPU_ALLOWANCE, MOST_HISTOGRAM_BYTES
 from breakeven.planner import traffic
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Limit, Operation, Work
-from breakeven.runtime.arrays import round_up
 from breakeven.trees.cost import Trees, binning
+from breakeven.utils.arrays import round_up
 
 _ENGINE = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, limit=Limit.LATENCY)
 _TURNED_CELL = Operation("copying the codes by column", shared=7.7e-10, serial=1.5e-10)

@@ -11,11 +11,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from breakeven.base.dask_fits import takes_dask
-from breakeven.base.mission import Mission, mission_for
-from breakeven.base.run import Run, execute
 from breakeven.boosting import cost
 from breakeven.boosting.constraints import interaction_groups, monotonic_directions
 from breakeven.boosting.distributed.client import boost_on_workers
@@ -26,13 +23,16 @@ from breakeven.boosting.predictor import Predictor
 from breakeven.boosting.problem import Examples, Problem
 from breakeven.boosting.rounds import boost
 from breakeven.boosting.scorer import Sample, Score
+from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_weights
+from breakeven.execution.distributed import DistributedFit, distributed_fit_for
+from breakeven.execution.local import Context, execute
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.utils.arrays import HostArray
 
 _MOST_ROWS_WITHOUT_EARLY_STOPPING = 10_000
 
@@ -98,20 +98,24 @@ class Booster(Predictor):
         started = time.perf_counter()
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
-        twin, request = self._twin(), requested_device(self.device)
+        twin, request = self._shallow_copy(), requested_device(self.device)
         problem = twin._pose(X, y, sample_weight, (X_val, y_val, sample_weight_val), callback)
         source = problem.training.source
         job = twin._fit_job(twin._profile(source), problem.loss.n_outputs)
 
-        def task(grow: Callable[..., Ensemble], site: Run | Mission) -> tuple[Ensemble, Monitor]:
+        def task(
+            grow: Callable[..., Ensemble], site: Context | DistributedFit
+        ) -> tuple[Ensemble, Monitor]:
             monitor = twin._monitor(problem, callback)
             score = twin._score() if monitor.is_watching else None
             return grow(site, problem, monitor, score), monitor
 
-        if mission := mission_for([part[:2] for part in problem.parts], job, request, started):
-            with mission:
-                trees, monitor = task(boost_on_workers, mission)
-            twin.report_ = mission.report()
+        if cluster := distributed_fit_for(
+            [part[:2] for part in problem.parts], job, request, started
+        ):
+            with cluster:
+                trees, monitor = task(boost_on_workers, cluster)
+            twin.report_ = cluster.report()
         else:
             (trees, monitor), twin.report_ = execute(
                 partial(task, boost), source, job, request, started
@@ -227,7 +231,7 @@ class Booster(Predictor):
         scorer, stand_in = check_scoring(self, self.scoring), copy(self)
 
         def score(trees: Ensemble, sample: Sample, raw: HostArray) -> float:
-            stand_in._ensemble, stand_in._foreseen = trees, (sample.X, raw)
+            stand_in._ensemble, stand_in._cached_predictions = trees, (sample.X, raw)
             options = {} if sample.weights is None else {"sample_weight": sample.weights}
             return float(scorer(stand_in, sample.X, self._as_given(sample.y), **options))
 

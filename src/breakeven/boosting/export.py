@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from breakeven.boosting.losses import Kind, Loss
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.tree import Tree, category_codes
+from breakeven.utils.arrays import HostArray
 
 # The bits of a fork's `decision_type`.
 _CATEGORICAL, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8

@@ -13,8 +13,8 @@ from breakeven.boosting.layout import FINISHED, FIRST_SHIFT, ROW_BITS, Data, Rul
 from breakeven.boosting.losses import QuantileMethod
 from breakeven.boosting.sizing import FORESIGHT, GPU_ALLOWANCE, make_room, widest_wave
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import GpuArray, HostArray, ceil_div
-from breakeven.runtime.crowd import standing_aside
+from breakeven.utils.arrays import GpuArray, HostArray, ceil_div
+from breakeven.utils.threads import yield_turn
 
 _WARP, _PLAN_THREADS, _MOST_LAPS_A_LOOK = 32, 512, 48
 
@@ -50,14 +50,14 @@ class GpuEngine(Launches):
         return self._memory.fetch(self.state.raw[:, self._memory.send(rows)]).T
 
     def _run_laps(self, n_waves: int) -> None:
-        card = self._memory.gpu.card
-        self._lap = self._lap or card.record(self._launch_lap)
+        card = self._memory.gpu.cuda
+        self._lap = self._lap or card.capture_graph(self._launch_lap)
         n_left, n_laps = n_waves, 0
         while n_left:
             for _ in range(min(round(self._laps_a_wave * n_left), _MOST_LAPS_A_LOOK)):
                 self._lap()
                 n_laps += 1
-            with standing_aside():
+            with yield_turn():
                 card.synchronize()
             n_left = int(Wave(*self._memory.fetch(self._desk.wave)).n_waves_left)
             # A little under the truth, since a lap too many costs more than another look.

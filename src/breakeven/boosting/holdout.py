@@ -8,8 +8,8 @@ import numpy as np
 
 from breakeven.boosting.problem import Problem
 from breakeven.data.targets import class_sizes
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.draws import Purpose, key_for, stratified_mask
+from breakeven.utils.arrays import HostArray
 
 
 class Rows(NamedTuple):

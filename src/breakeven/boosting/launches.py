@@ -13,11 +13,11 @@ from breakeven.boosting.layout import (
 )
 from breakeven.boosting.losses import Kind
 from breakeven.boosting.sizing import make_state
+from breakeven.cuda.structs import struct_argument
 from breakeven.data.memory import GpuMemory, Memory
-from breakeven.runtime.arrays import Array, DType, GpuArray, ceil_div
-from breakeven.runtime.crowd import n_side_by_side
-from breakeven.runtime.kernel import struct_argument
 from breakeven.trees.binning import MOST_WIDTH
+from breakeven.utils.arrays import Array, DType, GpuArray, ceil_div
+from breakeven.utils.threads import n_concurrent_fits
 
 THREADS, _HISTOGRAM_THREADS = 256, 512
 _BLOCKS_A_MULTIPROCESSOR = 8
@@ -26,13 +26,13 @@ _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, beside a whole one's.
 _LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
 _MOST_PARTS = 4  # of the GPU, where fits run side by side
-_SELECTION_WORDS = 6 + 256  # as `Selection` in kernels/layout.cuh
+_SELECTION_WORDS = 6 + 256  # as `Selection` in cuda/layout.cuh
 UNPLANTED, GROWING, GROWN, ENDED = range(4)
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
 
 class Wave(NamedTuple):
-    """As `Wave` in kernels/layout.cuh."""
+    """As `Wave` in cuda/layout.cuh."""
 
     stage: int
     round: int
@@ -46,7 +46,7 @@ class Wave(NamedTuple):
 
 
 class _Desk(NamedTuple):
-    """What only a GPU needs. As `Desk` in kernels/layout.cuh."""
+    """What only a GPU needs. As `Desk` in cuda/layout.cuh."""
 
     drawn: GpuArray  # the round's training rows, in any order
     n_drawn: GpuArray
@@ -82,8 +82,10 @@ class Launches:
         )
         self._data = data  # The struct holds only addresses.
         self._fit = struct_argument(rules, self._room, data, self.state, self._desk)
-        card = self._memory.gpu.card
-        self._multiprocessors = ceil_div(card.multiprocessors, min(n_side_by_side(), _MOST_PARTS))
+        card = self._memory.gpu.cuda
+        self._multiprocessors = ceil_div(
+            card.multiprocessors, min(n_concurrent_fits(), _MOST_PARTS)
+        )
 
     def _set_wave(self, wave: Wave) -> None:
         self._memory.place(struct_argument(wave).view(_INT64), self._desk.wave)
@@ -98,7 +100,7 @@ class Launches:
     def _build_histograms(self, n_trees: int) -> None:
         gpu, width = self._memory.gpu, _table_width(self._memory)
         table_bytes = width * _TABLE_BYTES_A_COLUMN
-        n_resident = self._multiprocessors * min(gpu.card.shared_bytes // table_bytes, 2)
+        n_resident = self._multiprocessors * min(gpu.cuda.shared_bytes // table_bytes, 2)
         n_whole, rest = divmod(self._rules.n_columns - 1, self._room.stripe_width)
         last_share = _LAST_STRIPE_COSTS[rest.bit_length()] if n_whole else 1
         n_parts = max(int(n_resident / n_trees / (n_whole + last_share)), 1)
@@ -135,4 +137,4 @@ class Launches:
 def _table_width(memory: GpuMemory) -> int:
     """The columns of the histogram that a block keeps in shared memory."""
     needed = MOST_WIDTH * _TABLE_BYTES_A_COLUMN + _STATIC_SHARED_BYTES
-    return MOST_WIDTH if needed <= memory.gpu.card.shared_bytes else MOST_WIDTH // 2
+    return MOST_WIDTH if needed <= memory.gpu.cuda.shared_bytes else MOST_WIDTH // 2

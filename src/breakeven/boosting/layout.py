@@ -1,4 +1,4 @@
-"""What a fit keeps in memory, laid out alike on every device. kernels/layout.cuh is its twin.
+"""What a fit keeps in memory, laid out alike on every device. cuda/layout.cuh is its twin.
 
 Gradients and hessians are float32 in memory, and are rounded to integers as they are summed, so
 that no sum depends on its order. A histogram cell is two int64: the gradient, and the `mass`,
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import Array
+from breakeven.utils.arrays import Array
 
 # A histogram is [group, bin, column in the group, gradient or mass].
 N_BINS, MISSING_BIN, GROUP = 256, 255, 8

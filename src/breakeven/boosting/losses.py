@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from breakeven.data.targets import class_sizes
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.arithmetic import portable_log
+from breakeven.utils.arrays import HostArray
 
 _LARGEST_GRADIENT, _LEAST_SPREAD = 1e30, 1e-20
 _LOOSE_MAX_STEP, _TIGHT_MAX_STEP = 30.0, 10.0

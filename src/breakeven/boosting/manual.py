@@ -1,6 +1,6 @@
 """The parts of their docstrings that the classifier and the regressor share."""
 
-from breakeven.base.manual import with_sections
+from breakeven.utils.docstrings import with_sections
 
 _PARAMETERS = """
 learning_rate : float, default=0.1

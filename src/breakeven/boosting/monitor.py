@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 # For the training rows, and for the validation rows if there are any.
 Pair: TypeAlias = tuple[float, float | None]

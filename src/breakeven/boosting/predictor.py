@@ -8,10 +8,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.export import Destination, deliver
 from breakeven.boosting.export import lightgbm_text
-from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.transfer import to_device, to_host
-from breakeven.runtime.arrays import Array, HostArray, slices
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees.model import TreeModel
+from breakeven.utils.arrays import Array, HostArray, slices
 
 _MOST_STAGED_LEAVES = 1 << 26
 

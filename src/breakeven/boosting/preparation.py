@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from breakeven.base.run import Run
-from breakeven.base.shelf import shelved
 from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE, SparseCodes
 from breakeven.boosting.holdout import Rows
 from breakeven.boosting.layout import GROUP, LARGER_SIDE, Data
@@ -15,10 +13,9 @@ from breakeven.boosting.problem import Problem
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
-from breakeven.data.turning import by_column
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray
-from breakeven.runtime.notices import warn
-from breakeven.runtime.progress import progress
+from breakeven.data.transpose import by_column
+from breakeven.execution.fold_cache import cached_for_fold
+from breakeven.execution.local import Context
 from breakeven.trees.bin_sample import BinSample, draw_bin_sample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import float_blocks
@@ -27,6 +24,9 @@ from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference import add_values
 from breakeven.trees.sparse import codes_of_zero, stored_codes
 from breakeven.trees.survey import survey
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
+from breakeven.utils.progress import progress
+from breakeven.utils.warnings import warn
 
 
 class Recipe(NamedTuple):
@@ -56,7 +56,7 @@ class Recipe(NamedTuple):
 
 
 def prepare(
-    run: Run,
+    context: Context,
     recipe: Recipe,
     rows: Rows,
     others: list[Source],
@@ -68,14 +68,14 @@ def prepare(
 
     If it `may_list` them, sparse rows' codes are `SparseCodes`.
     """
-    memory, n_rows, n_columns = run.memory, len(rows.y), run.source.n_columns
+    memory, n_rows, n_columns = context.memory, len(rows.y), context.source.n_columns
 
     def bin_rows(raw: Array) -> tuple[Bins, Array]:
-        with run.phase("find bins"):
-            bins = _find_bins(run, recipe, rows.is_used)
+        with context.phase("find bins"):
+            bins = _find_bins(context, recipe, rows.is_used)
             past = recipe.past and recipe.past.with_categories(bins.categories)
-        with run.phase("load and bin"):
-            sources = [run.source, *map(run.within_reach, others)]
+        with context.phase("load and bin"):
+            sources = [context.source, *map(context.within_reach, others)]
             if may_list and not bins.categories and all(map(_is_worth_listing, sources)):
                 return bins, _list_codes(sources, bins, past, raw)
             codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
@@ -85,8 +85,8 @@ def prepare(
     raw = memory.xp.empty((len(recipe.baseline), n_rows), FLOAT64)
     raw[...] = memory.send(recipe.baseline[:, None])
     key = may_list, recipe.most_bins, tuple(recipe.categorical), recipe.sample.tobytes()
-    bins, codes = shelved(X, key, partial(bin_rows, raw))
-    with run.phase("load and bin"):
+    bins, codes = cached_for_fold(X, key, partial(bin_rows, raw))
+    with context.phase("load and bin"):
         data = Data(
             codes=codes,
             targets=_as_floats(rows.y, memory),
@@ -106,10 +106,10 @@ def _as_floats(values: HostArray, memory: Memory) -> Array:
     return memory.send(values).astype(FLOAT64, order="C")
 
 
-def _find_bins(run: Run, recipe: Recipe, is_used: HostArray | None) -> Bins:
-    known, memory = recipe.past.categories if recipe.past else None, run.memory
+def _find_bins(context: Context, recipe: Recipe, is_used: HostArray | None) -> Bins:
+    known, memory = recipe.past.categories if recipe.past else None, context.memory
     columns = recipe.categorical, known, recipe.most_bins
-    source, categories, counts = survey(run.source, memory, *columns, run.peers)
+    source, categories, counts = survey(context.source, memory, *columns, context.comm)
     for column in recipe.coded:
         if (is_negative := categories[column].astype(FLOAT64) < 0).any():
             warn(
@@ -119,7 +119,7 @@ def _find_bins(run: Run, recipe: Recipe, is_used: HostArray | None) -> Bins:
         categories[column] = categories[column][~is_negative]
         counts[column] = counts[column][~is_negative]
     sample = BinSample(recipe.sample, None if is_used is None else is_used[: source.n_rows])
-    return Bins.find(source, memory, sample, recipe.most_bins, categories, counts, run.peers)
+    return Bins.find(source, memory, sample, recipe.most_bins, categories, counts, context.comm)
 
 
 def _missing_bins(bins: Bins, recipe: Recipe) -> HostArray:

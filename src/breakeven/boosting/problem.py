@@ -10,9 +10,9 @@ from breakeven.boosting.constraints import UNLIMITED
 from breakeven.boosting.layout import ROW_BITS, Rules
 from breakeven.boosting.losses import Kind, Loss, QuantileMethod
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.draws import Purpose, key_for
 from breakeven.trees.ensemble import Ensemble
+from breakeven.utils.arrays import HostArray
 
 # Rows whose derivatives are too large for a GPU's narrow sums: this share of all, and this many.
 _WIDE_SHARE, _WIDE_ROWS = 1 / 512, 2048

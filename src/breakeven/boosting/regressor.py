@@ -5,17 +5,17 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import RegressorMixin
+from breakeven.base.mixins import RegressorMixin
 from breakeven.boosting.estimator import Booster
 from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.manual import with_shared_sections
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.compat.sklearn import Interval, StrOptions
 from breakeven.data.targets import as_numbers
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees.link import Link
+from breakeven.utils.arrays import Array, HostArray
 
 
 @with_shared_sections

@@ -5,7 +5,6 @@ from typing import Protocol
 
 import numpy as np
 
-from breakeven.base.run import Run
 from breakeven.boosting.conversion import Harvest
 from breakeven.boosting.cpu.engine import CpuEngine
 from breakeven.boosting.gpu import GpuEngine
@@ -16,10 +15,11 @@ from breakeven.boosting.preparation import Recipe, prepare
 from breakeven.boosting.problem import Problem
 from breakeven.boosting.scorer import Score, Scorer
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.progress import progress
+from breakeven.execution.local import Context
 from breakeven.trees.draws import Purpose, choose_each, key_for
 from breakeven.trees.ensemble import Ensemble
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.progress import progress
 
 _SECONDS_A_BATCH = 0.25
 _MOST_BATCH_BYTES = 32 << 20
@@ -36,16 +36,16 @@ class Engine(Protocol):
     def raw_predictions(self, rows: HostArray) -> HostArray: ...
 
 
-def boost(run: Run, problem: Problem, monitor: Monitor, score: Score | None) -> Ensemble:
-    with run.phase("divide rows"):
+def boost(context: Context, problem: Problem, monitor: Monitor, score: Score | None) -> Ensemble:
+    with context.phase("divide rows"):
         rows, rules, recipe = set_out(problem, monitor)
-    engine_type, others = engine_for(run.memory), [part.source for part in problem.parts[1:]]
-    width = engine_type.stripe_width(rules.n_columns, run.memory)
+    engine_type, others = engine_for(context.memory), [part.source for part in problem.parts[1:]]
+    width = engine_type.stripe_width(rules.n_columns, context.memory)
     X, may_list = problem.training.X, engine_type is CpuEngine
-    bins, data, raw = prepare(run, recipe, rows, others, width, X, may_list)
+    bins, data, raw = prepare(context, recipe, rows, others, width, X, may_list)
     harvest = Harvest(bins, recipe.baseline, problem.past)
-    with run.phase("boost"):
-        engine = engine_type(rules, data, raw, run.memory)
+    with context.phase("boost"):
+        engine = engine_type(rules, data, raw, context.memory)
         return Rounds(problem, rules, rows, engine, harvest, score).run(monitor)
 
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
-from sklearn.utils import _safe_indexing
 
 from breakeven.boosting.holdout import Rows, choose_rows
 from breakeven.boosting.monitor import Pair, RawPredictions
 from breakeven.boosting.problem import Examples, Problem
+from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.table import Table
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.draws import Purpose
 from breakeven.trees.ensemble import Ensemble
+from breakeven.utils.arrays import HostArray
 
 _MOST_TRAINING_ROWS = 10_000  # as in scikit-learn
 
@@ -62,5 +62,5 @@ def _take(examples: Examples, rows: HostArray) -> Any:
     if scipy.sparse.issparse(X):
         return X.tocsr()[rows]
     if isinstance(X, np.ndarray | list) or is_pandas_dataframe(X) or is_polars_dataframe(X):
-        return _safe_indexing(X, rows)
+        return safe_indexing(X, rows)
     return Table(examples.source.take(rows))

@@ -16,7 +16,7 @@ from breakeven.boosting.layout import (
     State,
 )
 from breakeven.boosting.losses import Kind
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
 MOST_FRESH = _MOST_WAVE = 256
 FORESIGHT = 0.5  # as in `Room`. More wastes as much work as it saves in steps.

@@ -11,13 +11,13 @@ from sklearn.base import is_regressor
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.calibration.samples import made_up
+from breakeven.decomposition.estimator import PCA
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import RandomForestRegressor
-from breakeven.pca.estimator import PCA
-from breakeven.runtime.arrays import FLOAT32, FLOAT64
-from breakeven.runtime.settings import config, n_threads
 from breakeven.svm.classifiers import SVC
 from breakeven.svm.regressors import NuSVR
+from breakeven.utils.arrays import FLOAT32, FLOAT64
+from breakeven.utils.config import config, n_threads
 
 FAMILIES = "boosting", "forests", "SVMs", "PCA"
 _MOST_PROCESSES = 4

@@ -17,6 +17,7 @@ import scipy.sparse
 from breakeven.calibration.compilation import FAMILIES, exercise
 from breakeven.calibration.probes import Probe, probes
 from breakeven.calibration.samples import made_up
+from breakeven.cuda.gpu import start_gpu, started_gpu
 from breakeven.data.table import read
 from breakeven.data.transfer import to_device
 from breakeven.planner import traffic
@@ -27,10 +28,9 @@ from breakeven.planner.profile import save_profile, sides_of
 from breakeven.planner.rates import Rates, rates_for
 from breakeven.planner.regression import Timing, fit_factors
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.gpu import start_gpu, started_gpu
-from breakeven.runtime.progress import progress
-from breakeven.runtime.settings import config, n_threads
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.config import config, n_threads
+from breakeven.utils.progress import progress
 
 LEAST_ROWS, MOST_CELLS = 400, 4e7
 LEAST_PROBES = 10  # some of every kind
@@ -129,8 +129,8 @@ def _timed(call: Callable[[], Any], expect: Callable[[], Forecast], device: str)
             started = time.perf_counter()
             report = getattr(call(), "report_", None)
             if gpu := started_gpu():
-                gpu.card.synchronize()
+                gpu.cuda.synchronize()
         runs.append((time.perf_counter() - started, report.phases if report else {}))
     expected = expect()
     amounts = {name: own for name, own in expected.amounts.items() if name != START_UP}
-    return Timing(expected.machine, amounts, *min(runs, key=lambda run: run[0]))
+    return Timing(expected.machine, amounts, *min(runs, key=lambda context: context[0]))

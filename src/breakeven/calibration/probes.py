@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
+from breakeven.decomposition.estimator import PCA
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import RandomForestRegressor
-from breakeven.pca.estimator import PCA
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, DType
 from breakeven.search.estimator import GridSearchCV
 from breakeven.svm.classifiers import SVC
 from breakeven.svm.regressors import SVR
+from breakeven.utils.arrays import FLOAT32, FLOAT64, DType
 
 _LEAST_SECONDS, _MOST_SECONDS = 0.004, 0.2
 

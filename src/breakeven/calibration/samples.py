@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from breakeven.runtime.arrays import DType, HostArray, slices
-from breakeven.runtime.team import Member, run_team, team_size
+from breakeven.cpu.team import Member, run_team, team_size
+from breakeven.utils.arrays import DType, HostArray, slices
 
 _N_FACTORS, _PIECE_CELLS = 8, 1 << 18
 

@@ -9,11 +9,11 @@ from typer import Option
 from breakeven.calibration.compilation import compile_all
 from breakeven.calibration.measurement import save_rates, time_gpu_start, time_probes
 from breakeven.cli.terminal import printable, show, show_written
+from breakeven.cuda.gpu import GpuUnavailableError
 from breakeven.planner.rates import rates_for
 from breakeven.planner.regression import Timing
-from breakeven.runtime.code_cache import cache_root, is_writable
-from breakeven.runtime.gpu import GpuUnavailableError
-from breakeven.runtime.units import format_seconds
+from breakeven.utils.code_cache import cache_root, is_writable
+from breakeven.utils.units import format_seconds
 
 
 def calibrate(

@@ -9,13 +9,13 @@ import sklearn.decomposition
 import sklearn.ensemble
 from sklearn.metrics import log_loss
 
-from breakeven.base.explain import explain
-from breakeven.base.warm_up import warm_up
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.cli.terminal import show
-from breakeven.pca.estimator import PCA
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.units import format_bytes, format_seconds
+from breakeven.decomposition.estimator import PCA
+from breakeven.execution.explain import explain
+from breakeven.execution.warm_up import warm_up
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.units import format_bytes, format_seconds
 
 _GENOTYPES_SHAPE, _TABLE_SHAPE, _TEST_ROWS = (40_000, 2_500), (200_000, 28), 20_000
 _POPULATIONS = ("north", "east", "south", "west")

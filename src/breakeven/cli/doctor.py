@@ -8,15 +8,15 @@ from importlib.metadata import distributions
 import numpy as np
 
 from breakeven.cli.terminal import printable, show
+from breakeven.cuda import cupy_api
+from breakeven.cuda.gpu import Gpu, GpuUnavailableError, start_gpu
 from breakeven.data.memory import HostMemory
 from breakeven.data.transfer import pinned_empty, to_device, to_host
-from breakeven.pca.estimator import PCA
-from breakeven.runtime import cuda
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.code_cache import cache_root, is_writable
-from breakeven.runtime.gpu import Gpu, GpuUnavailableError, start_gpu
-from breakeven.runtime.settings import n_threads
-from breakeven.runtime.units import format_bytes
+from breakeven.decomposition.estimator import PCA
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.code_cache import cache_root, is_writable
+from breakeven.utils.config import n_threads
+from breakeven.utils.units import format_bytes
 
 _COPIED_BYTES = 256 << 20
 _PACKAGES = ("breakeven", "numpy", "scipy", "scikit-learn", "numba", "pyarrow", "matplotlib")
@@ -28,7 +28,7 @@ def doctor() -> None:
     _show_cpu()
     try:
         start_gpu()
-        for index in range(cuda.device_count()):
+        for index in range(cupy_api.device_count()):
             _show_gpu(start_gpu(index))
     except GpuUnavailableError as error:
         print(printable(f"The GPU is not usable: {error.cause}."))
@@ -57,7 +57,7 @@ def _show_cpu() -> None:
 
 
 def _show_gpu(gpu: Gpu) -> None:
-    card = gpu.card
+    card = gpu.cuda
     with card.activate():
         free_bytes = card.free_bytes()
         try:
@@ -83,7 +83,7 @@ def _copy_rates(gpu: Gpu) -> list[list[str]]:
 
     def upload(array: HostArray) -> None:
         to_device(array)
-        gpu.card.synchronize()
+        gpu.cuda.synchronize()
 
     return [
         ["pinned to GPU", _rate(lambda: upload(pinned))],

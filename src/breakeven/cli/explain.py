@@ -8,20 +8,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from breakeven.base.explain import explain as explain_call
+from breakeven.auto.encoding import Encoding
+from breakeven.auto.families import Family, with_parameters
+from breakeven.auto.reading import whole_features
+from breakeven.auto.target import read_target
+from breakeven.auto.verbatim import labels
 from breakeven.cli import options
 from breakeven.cli.output import check_destination, plotting
 from breakeven.cli.scheduler import Scheduler, on_cluster
 from breakeven.cli.terminal import brief_errors, printable, show, show_written
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.pca.estimator import PCA
+from breakeven.decomposition.estimator import PCA
+from breakeven.execution.explain import explain as explain_call
 from breakeven.planner.cards import CATALOGUE
-from breakeven.runtime.settings import config
-from breakeven.tabular.encoding import Encoding
-from breakeven.tabular.families import Family, with_parameters
-from breakeven.tabular.reading import whole_features
-from breakeven.tabular.target import read_target
-from breakeven.tabular.verbatim import labels
+from breakeven.utils.config import config
 
 _SIZE = r"(\d[\d_,]*(?:\.\d+)?(?:e\d\d?)?)\s*([km]?)"
 _SHAPE = re.compile(rf"{_SIZE}\s*x\s*{_SIZE}", re.IGNORECASE)

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from breakeven.base.explain import explain
 from breakeven.cli import options, summary
 from breakeven.cli.terminal import in_options, show, show_json
-from breakeven.formats.files import load
-from breakeven.runtime.settings import config
-from breakeven.runtime.units import format_seconds
+from breakeven.execution.explain import explain
+from breakeven.storage.files import load
+from breakeven.utils.config import config
+from breakeven.utils.units import format_seconds
 
 _ESTIMATED_ROWS, _MOST_FEATURES_SHOWN = 1_000_000, 100
 

@@ -6,25 +6,25 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from breakeven.auto.examples import Examples
+from breakeven.auto.families import Family
+from breakeven.auto.model import TableModel
+from breakeven.auto.reading import csv_files, whole, whole_features
+from breakeven.auto.target import Task, read_target
+from breakeven.auto.verbatim import labels
 from breakeven.cli import summary
 from breakeven.cli.options import open_table
 from breakeven.cli.output import check_destination, writing
 from breakeven.cli.scheduler import on_cluster
 from breakeven.cli.terminal import in_options, show, show_written
+from breakeven.cuda.gpu import start_named_gpu
 from breakeven.data.files.csv.layout import MOST_COLUMNS
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.totals import data_rows
-from breakeven.formats.files import save
 from breakeven.planner.report import timing
-from breakeven.runtime.gpu import start_named_gpu
-from breakeven.runtime.settings import config
-from breakeven.runtime.units import format_seconds
-from breakeven.tabular.examples import Examples
-from breakeven.tabular.families import Family
-from breakeven.tabular.model import TableModel
-from breakeven.tabular.reading import csv_files, whole, whole_features
-from breakeven.tabular.target import Task, read_target
-from breakeven.tabular.verbatim import labels
+from breakeven.storage.files import save
+from breakeven.utils.config import config
+from breakeven.utils.units import format_seconds
 
 
 class Learning:

@@ -10,10 +10,10 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
+from breakeven.auto.families import Family
+from breakeven.auto.target import Task
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table, read
-from breakeven.tabular.families import Family
-from breakeven.tabular.target import Task
 
 File: TypeAlias = Annotated[
     Path,

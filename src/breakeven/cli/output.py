@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 from breakeven.data.arrow import is_text
 from breakeven.data.files.discovery import find_files
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.disk import atomic_write
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.atomic_file import atomic_write
 
 TABLE_SUFFIXES = (".parquet", ".csv")
 _ENDINGS = [own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")]

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
+from breakeven.auto.verbatim import labels
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, plotting, write_tables
 from breakeven.cli.scheduler import Scheduler, on_cluster
 from breakeven.cli.terminal import brief_errors, in_options, show, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table
-from breakeven.pca.estimator import PCA
-from breakeven.tabular.verbatim import labels
+from breakeven.decomposition.estimator import PCA
 
 _MOST_COMPONENTS_SHOWN = 10
 _AS_OPTIONS = {

@@ -17,7 +17,7 @@ from breakeven.cli.output import HeatMap, writing
 from breakeven.cli.terminal import printable, shortened
 from breakeven.data.columns import numeric_dtype
 from breakeven.planner.plan import Plan
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 SUFFIXES = (".png", ".svg", ".pdf")
 _COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # Grey is for rows left over.

@@ -9,18 +9,18 @@ from typing import Annotated
 import pyarrow as pa
 from typer import Option
 
+from breakeven.auto.prediction import Predictor
+from breakeven.auto.reading import count_rows_quickly, in_parts
+from breakeven.auto.verbatim import lossless_type
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import printable, show_json
 from breakeven.data.files.csv.cells import Kind, Wanted
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.formats.files import load
-from breakeven.runtime.progress import progress
-from breakeven.runtime.settings import config
-from breakeven.runtime.units import format_seconds
-from breakeven.tabular.prediction import Predictor
-from breakeven.tabular.reading import count_rows_quickly, in_parts
-from breakeven.tabular.verbatim import lossless_type
+from breakeven.storage.files import load
+from breakeven.utils.config import config
+from breakeven.utils.progress import progress
+from breakeven.utils.units import format_seconds
 
 
 @options.reads_files

@@ -10,8 +10,8 @@ import typer
 
 from breakeven.cli import options
 from breakeven.cli.terminal import brief_errors
-from breakeven.dropin.patch import patch_sklearn
-from breakeven.runtime.settings import config
+from breakeven.interop.patch.patch import patch_sklearn
+from breakeven.utils.config import config
 
 # Whatever follows the script's name is the script's.
 SETTINGS = {"allow_interspersed_args": False}

@@ -6,8 +6,8 @@ from typing import Annotated, TypeAlias
 
 from typer import Option
 
-from breakeven.cluster.local import import_distributed
-from breakeven.runtime.settings import config
+from breakeven.distributed.local import import_distributed
+from breakeven.utils.config import config
 
 Scheduler: TypeAlias = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
+from breakeven.auto.model import TableModel, ensemble_of
 from breakeven.cli.terminal import show
-from breakeven.tabular.model import TableModel, ensemble_of
 
 _MOST_FEATURES_SHOWN, _MOST_CLASSES_SHOWN = 10, 8
 _SET_BY_COMMANDS = ("categorical_features",)

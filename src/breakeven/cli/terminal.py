@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from breakeven.cuda.gpu import GpuUnavailableError
 from breakeven.planner.display import as_text
-from breakeven.runtime.gpu import GpuUnavailableError
-from breakeven.runtime.units import format_bytes
+from breakeven.utils.units import format_bytes
 
 # The library's messages speak of parameters, where a command has options.
 _AS_OPTIONS: dict[str, Any] = {

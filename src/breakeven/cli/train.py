@@ -5,13 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
+from breakeven.auto.families import Family
+from breakeven.auto.scoring import held_out_scores, hold_out
 from breakeven.cli import options, summary
 from breakeven.cli.learning import Learning
 from breakeven.cli.scheduler import Scheduler
 from breakeven.cli.terminal import show_json
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.tabular.families import Family
-from breakeven.tabular.scoring import held_out_scores, hold_out
 
 
 @options.reads_files

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
+from breakeven.auto.families import Family
+from breakeven.auto.scoring import Trial, try_grid
 from breakeven.cli import options, summary
 from breakeven.cli.learning import Learning
 from breakeven.cli.output import HeatMap, check_destination, plotting
 from breakeven.cli.scheduler import Scheduler
 from breakeven.cli.terminal import show, show_json
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.tabular.families import Family
-from breakeven.tabular.scoring import Trial, try_grid
 
 _MOST_TRIALS_SHOWN = 30
 

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from breakeven.data.columns import Columns, numeric_dtype
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
-from breakeven.runtime.arrays import FLOAT64, DType, HostArray, slices
-from breakeven.runtime.background import run_ahead
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.arrays import FLOAT64, DType, HostArray, slices
+from breakeven.utils.config import n_threads
+from breakeven.utils.read_ahead import read_ahead
 
 T = TypeVar("T")
 _LEAST_SHARED_ROWS = 1 << 15
@@ -121,7 +121,7 @@ def _each(
     jobs = [partial(work, *pair) for pair in zip(table.columns, given, strict=True)]
     if table.num_rows < _LEAST_SHARED_ROWS:
         return [job() for job in jobs]
-    return list(run_ahead(jobs, n_threads()))
+    return list(read_ahead(jobs, n_threads()))
 
 
 def _words(values: pa.ChunkedArray, column: str) -> set[str]:

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, DType, HostArray, address_of, steps_of
-from breakeven.runtime.intrinsics import pointer
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.cpu.intrinsics import pointer
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray, address_of, element_strides
 
 # One chunk of one column. `validity` is 0 or the address of a bitmap, read from `first_bit` on.
 RUN = np.dtype(
@@ -89,7 +89,9 @@ class Columns:
         for dtype, runs in self.runs.items():
             size = team_size(runs["length"].sum(), _LEAST_SHARE_CELLS)
             missing = out.dtype.type(np.nan if out.dtype.kind == "f" else 0)
-            run_team(size, _unpack, runs, dtype.type(0), address_of(out), *steps_of(out), missing)
+            run_team(
+                size, _unpack, runs, dtype.type(0), address_of(out), *element_strides(out), missing
+            )
 
 
 @compiled

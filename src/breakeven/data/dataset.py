@@ -9,8 +9,8 @@ import numpy as np
 from breakeven.data.columns import Columns, kernel_dtype
 from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source
-from breakeven.runtime.arrays import FLOAT32, Array, DType, slices
-from breakeven.runtime.progress import progress
+from breakeven.utils.arrays import FLOAT32, Array, DType, slices
+from breakeven.utils.progress import progress
 
 # The rest is left for the algorithm's own arrays.
 RESIDENT_SHARE = 0.6

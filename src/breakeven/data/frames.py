@@ -8,11 +8,11 @@ import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
+from breakeven.cuda.gpu import as_gpu_array, is_gpu_array, start_gpu
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.shards import MemoryShard, ShardedSource, index_columns
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
-from breakeven.runtime.gpu import as_gpu_array, is_gpu_array, start_gpu
+from breakeven.utils.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
 
 
 class _NotNumericError(ValueError):
@@ -114,7 +114,7 @@ def _from_gpu_frame(frame: Any) -> Source:
         if not hasattr(frame, "to_arrow"):
             raise
         return _from_arrow(on_the_host(frame))
-    card = start_gpu(columns[0].device.id).card
+    card = start_gpu(columns[0].device.id).cuda
     dtype = np.result_type(*{column.dtype for column in columns})
     with card.activate():
         matrix = card.xp.empty((len(columns[0]), len(columns)), dtype, order="F")
@@ -136,7 +136,7 @@ def _gpu_column(name: object, column: Any) -> GpuArray:
     values = _view(interface, column)
     if mask is None:
         return values
-    card = start_gpu(values.device.id).card
+    card = start_gpu(values.device.id).cuda
     with card.activate():
         filled = values.astype(values.dtype if values.dtype.kind == "f" else FLOAT64)
         filled[_nulls(column, mask, len(values), card.xp)] = np.nan

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from breakeven.cuda.gpu import as_gpu_array, is_gpu_array
 from breakeven.data.frames import frame_source
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
-from breakeven.runtime.gpu import as_gpu_array, is_gpu_array
 
 
 def as_source(X: Any, may_hold_text: Any = None) -> Source:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import as_integer, clear_error, list_item, pending_error
-from breakeven.runtime.jit import compiled_with_gil
+from breakeven.cpu.intrinsics import as_integer, clear_error, list_item, pending_error
+from breakeven.cpu.jit import compiled_with_gil
+from breakeven.utils.arrays import HostArray
 
 _LEAST_COMPILED_LENGTH = 100_000
 

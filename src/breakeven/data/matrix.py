@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
-from breakeven.runtime.arrays import DType, HostArray, slices
+from breakeven.utils.arrays import DType, HostArray, slices
 
 
 @dataclass(eq=False)

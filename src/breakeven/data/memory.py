@@ -12,15 +12,15 @@ import numpy as np
 import psutil
 import scipy.sparse
 
+from breakeven.cuda.gpu import Gpu
+from breakeven.cuda.staged_copy import Segments
+from breakeven.cuda.structs import matrix_argument
+from breakeven.cuda.transfers import Transfers
 from breakeven.data.columns import RUN, Columns, kernel_dtype
 from breakeven.data.source import BLOCK_BYTES
-from breakeven.runtime.arrays import Array, DType, GpuArray, HostArray, address_of, ceil_div
-from breakeven.runtime.bus import Bus
-from breakeven.runtime.gpu import Gpu
-from breakeven.runtime.kernel import matrix_argument
-from breakeven.runtime.limits import available_memory
-from breakeven.runtime.relay import Segments
-from breakeven.runtime.settings import settings
+from breakeven.utils.arrays import Array, DType, GpuArray, HostArray, address_of, ceil_div
+from breakeven.utils.config import settings
+from breakeven.utils.limits import available_memory
 
 _LEAST_WORKING_BYTES = 64 << 20
 _UNPACK_THREADS = 256
@@ -101,7 +101,7 @@ class HostMemory(Memory):
     @cached_property
     def capacity(self) -> int:
         available = _available_host_bytes(tenth_of_a_second=int(10 * time.monotonic()))
-        if (limit := settings().most_process_bytes) == math.inf:
+        if (limit := settings().max_process_bytes) == math.inf:
             return available
         left = int(limit) - psutil.Process().memory_info().rss
         return min(available, max(left, _LEAST_WORKING_BYTES))
@@ -130,19 +130,19 @@ class HostMemory(Memory):
 
 class GpuMemory(Memory):
     def __init__(self, gpu: Gpu) -> None:
-        self.gpu, self.bus = gpu, Bus(gpu)
-        self.xp, self.gpu_index = gpu.card.xp, gpu.card.index
+        self.gpu, self.transfers = gpu, Transfers(gpu)
+        self.xp, self.gpu_index = gpu.cuda.xp, gpu.cuda.index
 
     @cached_property
     def capacity(self) -> int:
-        free = self.gpu.card.free_bytes()
+        free = self.gpu.cuda.free_bytes()
         return min(free, settings().gpu_memory_limit or free)
 
     def send(self, array: HostArray) -> GpuArray:
-        return self.bus.upload(array)
+        return self.transfers.upload(array)
 
     def fetch(self, array: GpuArray) -> HostArray:
-        return self.bus.download(array)
+        return self.transfers.download(array)
 
     def place(self, values: Any, out: GpuArray) -> None:
         if isinstance(values, Columns):
@@ -156,7 +156,7 @@ class GpuMemory(Memory):
         if isinstance(out, np.ndarray):
             draft = self.xp.empty(out.shape, out.dtype)
             yield draft
-            self.bus.download(draft, out)
+            self.transfers.download(draft, out)
         else:
             yield out
 
@@ -165,7 +165,7 @@ class GpuMemory(Memory):
             return values
         if not values.dtype.isnative or values.itemsize > 8:
             values = _readable(values)
-        return self.bus.upload(values, transient)
+        return self.transfers.upload(values, transient)
 
     def _sparse(self, values: Any) -> Csr:
         indices = values.indices.astype(np.int32, copy=False)
@@ -186,7 +186,7 @@ class GpuMemory(Memory):
             alignment=RUN["values"].itemsize,
         )
         moved["values"], moved["validity"][nullable] = np.split(segments.offsets[1:], [len(runs)])
-        packet = self.bus.receive(segments, transient=True)
+        packet = self.transfers.receive(segments, transient=True)
         grid = len(runs), min(ceil_div(int(runs["length"].max()), _UNPACK_ROWS_A_BLOCK), 4096)
         missing = out.dtype.type(np.nan if out.dtype.kind == "f" else 0)
         unpack = self.gpu.kernel("data/unpack", "unpack", VALUE=dtype, CELL=out.dtype)

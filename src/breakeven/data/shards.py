@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from breakeven.data.arrow import ArrowSource, is_text
 from breakeven.data.source import Positions
-from breakeven.runtime.arrays import slices
-from breakeven.runtime.background import prefetch
+from breakeven.utils.arrays import slices
+from breakeven.utils.read_ahead import prefetch
 
 _CHECKED_ROWS = 1 << 20
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, DType, HostArray
+from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
 
 BLOCK_BYTES = 256 << 20
 

@@ -10,6 +10,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from breakeven.cuda.gpu import start_named_gpu
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.columns import kernel_dtype, numeric_dtype
 from breakeven.data.dataset import gather
@@ -18,8 +19,7 @@ from breakeven.data.files.discovery import open_files
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.shards import ShardedSource
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import FLOAT64, Array, DType, GpuArray, HostArray
-from breakeven.runtime.gpu import start_named_gpu
+from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 
 
 def read(
@@ -111,7 +111,7 @@ class Table:
     def to_device(self, device: str = "cuda") -> GpuArray:
         """As `to_numpy`, but into a CuPy array, and without a whole copy on the host."""
         gpu = start_named_gpu(device)
-        with gpu.card.activate():
+        with gpu.cuda.activate():
             return dense(self._source, GpuMemory(gpu))
 
     @overload

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from breakeven.cpu.jit import compiled
+from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.frames import on_the_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray
-from breakeven.runtime.gpu import is_gpu_array
-from breakeven.runtime.jit import compiled
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 _WIDEST_COUNTED_RANGE = 1 << 16
 

@@ -9,14 +9,14 @@ import pyarrow as pa
 import scipy.sparse
 from numpy.typing import DTypeLike
 
+from breakeven.cuda.gpu import as_gpu_array, is_gpu_array, start_gpu, start_named_gpu
+from breakeven.cuda.transfers import Transfers
 from breakeven.data.frames import frame_source
 from breakeven.data.lists import as_array
 from breakeven.data.memory import GpuMemory
 from breakeven.data.table import Table, dense
-from breakeven.runtime.arrays import GpuArray, HostArray
-from breakeven.runtime.bus import Bus
-from breakeven.runtime.gpu import as_gpu_array, is_gpu_array, start_gpu, start_named_gpu
-from breakeven.runtime.settings import gpu_index
+from breakeven.utils.arrays import GpuArray, HostArray
+from breakeven.utils.config import gpu_index
 
 
 def to_device(array: Any, device: str = "cuda") -> GpuArray:
@@ -27,7 +27,7 @@ def to_device(array: Any, device: str = "cuda") -> GpuArray:
     if isinstance(array, Table):
         return array.to_device(device)
     gpu = start_named_gpu(device)
-    with gpu.card.activate():
+    with gpu.cuda.activate():
         if not isinstance(array, np.ndarray | list):
             if source := frame_source(array):
                 if source.matrix is None or source.is_sparse:
@@ -40,7 +40,7 @@ def to_device(array: Any, device: str = "cuda") -> GpuArray:
                 array = to_host(array)
             elif column := _column_source(array):
                 return dense(column, GpuMemory(gpu))[:, 0]
-        return Bus(gpu).upload(_numbers(array))
+        return Transfers(gpu).upload(_numbers(array))
 
 
 def to_host(array: Any) -> HostArray:
@@ -49,8 +49,8 @@ def to_host(array: Any) -> HostArray:
         return np.asarray(array)
     array = as_gpu_array(array)
     gpu = start_gpu(array.device.id)
-    with gpu.card.activate():
-        return Bus(gpu).download(array)
+    with gpu.cuda.activate():
+        return Transfers(gpu).download(array)
 
 
 def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> HostArray:
@@ -59,7 +59,7 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> H
     Pinning costs more than one copy, so it pays only for a buffer that is filled many times.
     """
     shape, dtype = np.broadcast_shapes(shape), np.dtype(dtype)
-    card = start_gpu().card
+    card = start_gpu().cuda
     with card.activate():
         return card.pinned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 

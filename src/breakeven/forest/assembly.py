@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.base.run import HostMemoryError
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, team_size
 from breakeven.data.memory import HostMemory
+from breakeven.execution.local import HostMemoryError
 from breakeven.forest.layout import Rules, TreeArrays
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, team_size
-from breakeven.runtime.units import format_bytes
 from breakeven.trees.categories import Categories
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.units import format_bytes
 
 SHRINKERS = (
     "Lower n_estimators, max_depth, max_leaf_nodes or max_samples, or raise min_samples_leaf"

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray, ceil_div
-from breakeven.runtime.jit import compiled, compiled_inline
-from breakeven.runtime.notices import warn
-from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
+from breakeven.cpu.jit import compiled, compiled_inline
+from breakeven.cpu.team import Member, is_cancelled, run_team, run_team_interruptibly, team_size
 from breakeven.trees.draws import Purpose, key_for, mix, uniform
 from breakeven.trees.ensemble import MOST_ROWS
+from breakeven.utils.arrays import HostArray, ceil_div
+from breakeven.utils.warnings import warn
 
 _MOST_ROW_WEIGHT, _MOST_BAG_WEIGHT = 2**30, 2**40
 _LEAST_SHARE_DRAWS = _DRAWS_A_LOOK = 1 << 17
@@ -60,12 +60,12 @@ class Bags(NamedTuple):
         def mark(member: Member) -> None:
             for group in range(member.rank, len(bits), member.size):
                 for tree in range(n_trees)[8 * group :][:8]:
-                    if is_disbanded(member):
+                    if is_cancelled(member):
                         return
                     bits[group] |= (self._counts(member, tree) > 0).view(np.uint8) << tree % 8
 
         bits = np.zeros((ceil_div(n_trees, 8), self.n_rows), np.uint8)
-        run_team_aside(min(self._team_size(n_trees), len(bits)), mark)
+        run_team_interruptibly(min(self._team_size(n_trees), len(bits)), mark)
         return bits
 
     def balance(self, trees: range, channels: HostArray, n_classes: int) -> tuple[HostArray, ...]:
@@ -74,7 +74,7 @@ class Bags(NamedTuple):
         def weigh(member: Member) -> None:
             for i in range(member.rank, len(trees), member.size):
                 counts = self._counts(member, trees[i])
-                if is_disbanded(member):
+                if is_cancelled(member):
                     return
                 for own in channels:
                     sizes = np.bincount(own, counts, n_classes)
@@ -84,7 +84,7 @@ class Bags(NamedTuple):
                 totals[i] = _total_weight(counts, channels, factors[i])
 
         factors, totals = np.zeros((len(trees), n_classes)), np.empty(len(trees), np.int64)
-        run_team_aside(min(self._team_size(len(trees)), len(trees)), weigh)
+        run_team_interruptibly(min(self._team_size(len(trees)), len(trees)), weigh)
         return factors, totals
 
     def _team_size(self, n_trees: int) -> int:
@@ -126,7 +126,7 @@ def count_rows(
 ) -> None:
     counts[:] = n_draws == 0
     for draw in range(n_draws):
-        if draw % _DRAWS_A_LOOK == _DRAWS_A_LOOK - 1 and is_disbanded(member):
+        if draw % _DRAWS_A_LOOK == _DRAWS_A_LOOK - 1 and is_cancelled(member):
             return
         if len(cumulative_chances):
             point = uniform(key, draw) * cumulative_chances[-1]

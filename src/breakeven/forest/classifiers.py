@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import ClassifierMixin
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.base.mixins import ClassifierMixin
+from breakeven.compat.sklearn import StrOptions
 from breakeven.data.targets import (
     as_weights,
     class_weights,
@@ -19,11 +18,12 @@ from breakeven.data.targets import (
     encode_labels,
     match_labels,
 )
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_classifier_sections
-from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.notices import warn
 from breakeven.trees.link import Link
+from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.warnings import warn
 
 
 class _Classifier(ClassifierMixin, Forest):

@@ -8,14 +8,14 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
 import scipy.sparse
-from sklearn.utils._param_validation import Interval, RealNotInt, StrOptions
 
 from breakeven.base.dask_fits import takes_dask
-from breakeven.base.mission import Mission, mission_for
-from breakeven.base.run import Run, execute
-from breakeven.cluster.collections import client_for
+from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, as_weights
+from breakeven.distributed.collections import client_for
+from breakeven.execution.distributed import DistributedFit, distributed_fit_for
+from breakeven.execution.local import Context, execute
 from breakeven.forest import cost
 from breakeven.forest.bagging import Bags, integer_weights
 from breakeven.forest.distributed import grow_on_workers, sum_on_workers
@@ -27,13 +27,13 @@ from breakeven.forest.waves import grow_forest
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import HostArray, built_in
-from breakeven.runtime.notices import warn
-from breakeven.runtime.settings import n_threads
 from breakeven.trees.bin_sample import draw_bin_sample
 from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.utils.arrays import HostArray, as_builtin
+from breakeven.utils.config import n_threads
+from breakeven.utils.warnings import warn
 
-Site = TypeVar("Site", Run, Mission)
+Site = TypeVar("Site", Context, DistributedFit)
 _COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="right")
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -77,15 +77,15 @@ class Forest(Predictor):
             With `bootstrap`, each row's chance of being drawn.
         """
         started = time.perf_counter()
-        twin = self._twin()
+        twin = self._shallow_copy()
         source, request = twin._fit_source(X), requested_device(self.device)
         problem = twin._pose(X, source, y, sample_weight)
         job = twin._fit_job(twin._profile(source), problem.n_classes)
-        mission = mission_for([(X, source)], twin._within_n_jobs(job), request, started)
-        if mission and (problem.new_trees or twin.oob_score):
-            with mission:
-                votes = twin._grow(mission, problem, grow_on_workers, sum_on_workers)
-            twin.report_ = mission.report()
+        cluster = distributed_fit_for([(X, source)], twin._within_n_jobs(job), request, started)
+        if cluster and (problem.new_trees or twin.oob_score):
+            with cluster:
+                votes = twin._grow(cluster, problem, grow_on_workers, sum_on_workers)
+            twin.report_ = cluster.report()
         else:
             task = partial(twin._grow, problem=problem, grow=grow_forest, vote=sum_out_of_bag)
             with twin._own_threads():
@@ -215,5 +215,5 @@ class Forest(Predictor):
         )
 
     def _cost_settings(self, n_classes: int) -> cost.Settings:
-        parameters = {name: built_in(getattr(self, name)) for name in cost.PARAMETERS}
+        parameters = {name: as_builtin(getattr(self, name)) for name in cost.PARAMETERS}
         return cost.Settings(int(self.n_estimators), n_classes, self._is_random, parameters)

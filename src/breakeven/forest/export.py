@@ -10,10 +10,10 @@ from sklearn.base import is_classifier
 from breakeven.base.export import counterpart, kin, shared_parameters
 from breakeven.forest.bagging import Bags
 from breakeven.forest.problem import count_features
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.notices import warn
 from breakeven.trees.export import places
 from breakeven.trees.tree import Tree
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 _UNDEFINED = -2
 _DECIMAL_NOISE = 1e-12

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled, compiled_inline, compiled_part
-from breakeven.runtime.team import Member
+from breakeven.cpu.jit import Integer, compiled, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member
 from breakeven.trees.ensemble import LEAF
+from breakeven.utils.arrays import HostArray
 
 
 @compiled_inline
@@ -15,7 +15,7 @@ def _precedes(nodes: HostArray, first: int, second: int, by_gain: bool) -> bool:
     return nodes[first]["start"] < nodes[second]["start"]
 
 
-@compiled_part
+@compiled_helper
 def push(heap: HostArray, size: int, nodes: HostArray, node: int, by_gain: bool) -> int:
     """Only a fork joins the heap. Returns its new size."""
     if nodes[node]["column"] == LEAF:
@@ -27,7 +27,7 @@ def push(heap: HostArray, size: int, nodes: HostArray, node: int, by_gain: bool)
     return size + 1
 
 
-@compiled_part
+@compiled_helper
 def pop(heap: HostArray, size: int, nodes: HostArray, by_gain: bool) -> int:
     """The first fork. `size` no longer counts it."""
     first, last, at = heap[0], heap[size], 0

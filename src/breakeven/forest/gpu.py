@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from breakeven.cpu.team import run_team, team_size
+from breakeven.cuda.structs import matrix_argument, struct_argument
 from breakeven.data.memory import GpuMemory
 from breakeven.forest.assembly import SHRINKERS, Assembly, bytes_of, empty_arrays
 from breakeven.forest.frontier import mark_best
@@ -19,15 +21,13 @@ from breakeven.forest.layout import (
     Data,
     Rules,
 )
-from breakeven.runtime.arrays import DType, GpuArray, HostArray, ceil_div
-from breakeven.runtime.crowd import standing_aside, stop_if_abandoned
-from breakeven.runtime.kernel import matrix_argument, struct_argument
-from breakeven.runtime.settings import settings
-from breakeven.runtime.team import run_team, team_size
-from breakeven.runtime.units import format_bytes
 from breakeven.trees.ensemble import LEAF
+from breakeven.utils.arrays import DType, GpuArray, HostArray, ceil_div
+from breakeven.utils.config import settings
+from breakeven.utils.threads import raise_if_cancelled, yield_turn
+from breakeven.utils.units import format_bytes
 
-FEW, SOME, MANY = _TIERS = range(3)  # as in kernels/members.cuh
+FEW, SOME, MANY = _TIERS = range(3)  # as in cuda/members.cuh
 MOST_WARP_ROWS = 2048
 _MOST_CREWS = 1, 8, 8  # on one node, by tier. A spare entry holds a code for each.
 _MOST_CHANNELS = 8, 2, 16  # in a crew's table
@@ -39,7 +39,7 @@ _LEAST_SHARE_NODES = 1 << 14
 
 
 class _Level(NamedTuple):
-    """As in kernels/layout.cuh."""
+    """As in cuda/layout.cuh."""
 
     nodes: GpuArray
     sets: GpuArray
@@ -97,7 +97,7 @@ class GpuEngine:
         for depth in range(len(self._levels)):
             self._harvest("write_level", depth, struct_argument([*arrays, on_device]))
         for array, out in zip(arrays, room, strict=True):
-            memory.bus.download(array, out)
+            memory.transfers.download(array, out)
         n_slots = sum(len(level.nodes) for level in self._levels) / NODE.itemsize
         share = _MARGIN / len(sizes)
         self._tree_bytes = self._estimate(share * n_slots, share * sizes.sum(axis=0))
@@ -147,9 +147,9 @@ class GpuEngine:
             struct_argument([queues, capacity, MOST_WARP_ROWS, counts]),
         )
         self._launch("branch", kernel, (ceil_div(n_threads, _THREADS),), _THREADS, source, *structs)
-        with standing_aside():
-            self._memory.gpu.card.synchronize()
-        stop_if_abandoned()
+        with yield_turn():
+            self._memory.gpu.cuda.synchronize()
+        raise_if_cancelled()
         *lengths, n_forks = self._memory.fetch(counts).tolist()
         self._levels.append(level._replace(n_nodes=2 * n_forks))
         return queues, lengths
@@ -157,7 +157,7 @@ class GpuEngine:
     def _split(self, level: _Level, tier: int, queue: GpuArray, n_nodes: int) -> None:
         if not n_nodes:
             return
-        rules, card = self._rules, self._memory.gpu.card
+        rules, card = self._rules, self._memory.gpu.cuda
         n_crews = ceil_div(rules.max_features, ceil_div(rules.max_features, _MOST_CREWS[tier]))
         candidates = self._memory.xp.empty(n_nodes * n_crews * CANDIDATE.itemsize, np.uint8)
         structs = struct_argument(level), struct_argument([queue, n_nodes, n_crews, candidates])
@@ -206,7 +206,7 @@ class GpuEngine:
 
     def _harvest(self, kernel: str, depth: int, *arguments: Any) -> None:
         level, below = self._levels[depth], self._levels[min(depth + 1, len(self._levels) - 1)]
-        n_warps = _WARPS_A_MULTIPROCESSOR * self._memory.gpu.card.multiprocessors
+        n_warps = _WARPS_A_MULTIPROCESSOR * self._memory.gpu.cuda.multiprocessors
         if nodes_a_warp := min(ceil_div(level.n_nodes, n_warps), _WARP):
             grid = (ceil_div(ceil_div(level.n_nodes, nodes_a_warp) * _WARP, _THREADS),)
             structs = struct_argument(level), struct_argument(below)

@@ -1,4 +1,4 @@
-"""The memory that both devices grow trees in. kernels/layout.cuh mirrors it.
+"""The memory that both devices grow trees in. cuda/layout.cuh mirrors it.
 
 A row adds an integer amount to one channel for each output. For a classifier a channel is a class,
 and the amount is the row's weight. For a regressor it is the output, and the amount is the weight
@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import Array
+from breakeven.utils.arrays import Array
 
 FEW_ROWS, N_BINS = 32, 256  # One bin is for missing values.
 MISSING, CODE_BITS = 65535, 16

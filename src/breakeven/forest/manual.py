@@ -1,6 +1,6 @@
 """The parts of their docstrings that the four forests share."""
 
-from breakeven.base.manual import with_sections
+from breakeven.utils.docstrings import with_sections
 
 _PARAMETERS = """
 n_estimators : int, default=100

@@ -2,26 +2,26 @@
 
 import numpy as np
 
-from breakeven.base.run import Run
 from breakeven.data.transfer import to_host
+from breakeven.execution.local import Context
 from breakeven.forest.bagging import Bags
-from breakeven.runtime.arrays import FLOAT64, HostArray
-from breakeven.runtime.notices import warn
 from breakeven.trees import inference
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
+from breakeven.utils.arrays import FLOAT64, HostArray
+from breakeven.utils.warnings import warn
 
 
 def sum_out_of_bag(
-    run: Run, forest: Ensemble, bags: Bags, rows: HostArray | slice = slice(None)
+    context: Context, forest: Ensemble, bags: Bags, rows: HostArray | slice = slice(None)
 ) -> tuple[HostArray, HostArray]:
     """The sums of those trees' values, and their numbers. The run's source has those `rows`."""
-    with run.phase("predict"):
+    with context.phase("predict"):
         skipped = bags.membership(forest.n_trees)[:, rows]
         n_votes = forest.n_trees - np.bitwise_count(skipped).sum(axis=0, dtype=np.int64)
-    run.source, width = encode_text(run.source, forest.categories), len(forest.baseline)
-    sums = inference.predict(run, finite_blocks, forest, lambda x: x, width, FLOAT64, skipped)
+    context.source, width = encode_text(context.source, forest.categories), len(forest.baseline)
+    sums = inference.predict(context, finite_blocks, forest, lambda x: x, width, FLOAT64, skipped)
     return to_host(sums), n_votes
 
 

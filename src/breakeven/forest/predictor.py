@@ -10,16 +10,16 @@ import scipy.sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.run import Run
-from breakeven.cluster.lazy import lazy_for_dask
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
+from breakeven.distributed.lazy import lazy_for_dask
+from breakeven.execution.local import Context
 from breakeven.forest import export
 from breakeven.forest.bagging import Bags
-from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.settings import config, n_threads
 from breakeven.trees.ensemble import LEAF
 from breakeven.trees.model import TreeModel
+from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.config import config, n_threads
 
 T = TypeVar("T")
 
@@ -102,7 +102,7 @@ class Predictor(TreeModel):
         sums /= self._ensemble.n_trees
         return sums
 
-    def _infer(self, source: Source, task: Callable[[Run], T], result_bytes_a_row: int) -> T:
+    def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int) -> T:
         with self._own_threads():
             return super()._infer(source, task, result_bytes_a_row)
 

@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.base.run import Run
-from breakeven.base.shelf import shelved
-from breakeven.base.shift import places_among, row_numbers
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source, exact_float
+from breakeven.execution.fold_cache import cached_for_fold
+from breakeven.execution.local import Context
+from breakeven.execution.worker import local_row_numbers, row_numbers
 from breakeven.forest.layout import MISSING, N_BINS, Data
 from breakeven.forest.problem import Problem
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
-from breakeven.runtime.progress import progress
-from breakeven.runtime.units import format_bytes
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import Bins, Encoder, empty_codes
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import Categories
 from breakeven.trees.sparse import write_dense_codes
 from breakeven.trees.survey import survey
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
+from breakeven.utils.progress import progress
+from breakeven.utils.units import format_bytes
 
 # Over all columns. Where there are thousands, no path cuts one of them finely.
 _MOST_EDGES = 1 << 23
@@ -38,17 +38,20 @@ class ColumnFacts(NamedTuple):
 
 
 def prepare(
-    run: Run, problem: Problem, settled: Categories | None, runs: HostArray | None = None
+    context: Context,
+    problem: Problem,
+    materialized: Categories | None,
+    runs: HostArray | None = None,
 ) -> tuple[Data, ColumnFacts]:
     """On a cluster, the run's source has only those runs of rows, and the result has all."""
-    memory, n_columns = run.memory, problem.n_columns
+    memory, n_columns = context.memory, problem.n_columns
     sample = problem.bin_sample
     recipe = "ranks", tuple(problem.categorical), sample.tobytes()
-    bins, merged, codes = shelved(
-        problem.X, recipe, partial(_rank, run, problem, settled, sample, runs)
+    bins, merged, codes = cached_for_fold(
+        problem.X, recipe, partial(_rank, context, problem, materialized, sample, runs)
     )
     with_sets = [i for i, known in bins.categories.items() if len(known) <= _MOST_SET_MEMBERS]
-    with run.phase("load and bin"):
+    with context.phase("load and bin"):
         data = Data(
             codes=codes,
             targets=memory.send(problem.targets).astype(FLOAT64, order="C"),
@@ -83,36 +86,41 @@ def _merged_in_float32(bins: Bins, n_rows: int) -> list[int]:
 
 
 def _rank(
-    run: Run,
+    context: Context,
     problem: Problem,
-    settled: Categories | None,
+    materialized: Categories | None,
     sample: HostArray,
     runs: HostArray | None,
 ) -> tuple[Bins, list[int], Array]:
-    memory, peers, n_rows, n_columns = run.memory, run.peers, problem.bags.n_rows, problem.n_columns
+    memory, comm, n_rows, n_columns = (
+        context.memory,
+        context.comm,
+        problem.bags.n_rows,
+        problem.n_columns,
+    )
     if (n_bytes := 2 * n_rows * n_columns) > memory.capacity:
         raise MemoryError(
             f"A forest keeps two bytes for each cell of X: {format_bytes(n_bytes)}, and "
             f"{format_bytes(memory.capacity)} is available. Use fewer rows or columns."
         )
     numbers = None if runs is None else row_numbers(runs)
-    with run.phase("find bins"):
+    with context.phase("find bins"):
         affordable = 1 << max(_MOST_EDGES // n_columns, 1).bit_length() - 1
         most_bins = max(min(len(sample), MISSING, affordable), N_BINS)
-        columns = problem.categorical, settled, most_bins
-        source, categories, counts = survey(run.source, memory, *columns, peers)
-        own = BinSample(sample if runs is None else places_among(runs, sample))
+        columns = problem.categorical, materialized, most_bins
+        source, categories, counts = survey(context.source, memory, *columns, comm)
+        own = BinSample(sample if runs is None else local_row_numbers(runs, sample))
         bins = _in_their_order(
-            Bins.find(source, memory, own, most_bins, categories, counts, peers), most_bins
+            Bins.find(source, memory, own, most_bins, categories, counts, comm), most_bins
         )
-        is_narrow = all(peers.gather(exact_float(source.dtype) == FLOAT32))
+        is_narrow = all(comm.allgather(exact_float(source.dtype) == FLOAT32))
         merged = [] if is_narrow else _merged_in_float32(bins, n_rows)
-    with run.phase("load and bin"), progress("Binning", source.n_rows) as advance:
+    with context.phase("load and bin"), progress("Binning", source.n_rows) as advance:
         codes = empty_codes(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         _encode(source, bins, memory, numbers, codes, advance)
-        if runs is None or peers.size == 1:
+        if runs is None or comm.size == 1:
             return bins, merged, codes
-        return bins, merged, _with_all_rows(run, codes, runs, n_rows)
+        return bins, merged, _with_all_rows(context, codes, runs, n_rows)
 
 
 def _encode(
@@ -135,11 +143,11 @@ def _encode(
         advance(len(values))
 
 
-def _with_all_rows(run: Run, own: Array, runs: HostArray, n_rows: int) -> Array:
+def _with_all_rows(context: Context, own: Array, runs: HostArray, n_rows: int) -> Array:
     codes = aligned_empty((len(own), n_rows, own.shape[2]), own.dtype)
-    for its_runs, part in run.peers.gather((runs, run.memory.fetch(own))):
+    for its_runs, part in context.comm.allgather((runs, context.memory.fetch(own))):
         codes[:, row_numbers(its_runs)] = part
-    return run.memory.send(codes)
+    return context.memory.send(codes)
 
 
 def _in_their_order(bins: Bins, most_bins: int) -> Bins:

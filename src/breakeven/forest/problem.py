@@ -10,11 +10,11 @@ import numpy as np
 
 from breakeven.forest.bagging import Bags
 from breakeven.forest.layout import MAX_SCALE_BITS, TREE, Rules
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.binning import MOST_WIDTH
 from breakeven.trees.categories import Categories
 from breakeven.trees.draws import Purpose, key_for, mix
 from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.utils.arrays import HostArray
 
 _SUM_BITS = 62
 _SLACK = float(np.finfo(float).eps)  # scikit-learn's, on `min_impurity_decrease`
@@ -40,7 +40,7 @@ class Problem:
         return range(self.past.n_trees if self.past else 0, self.parameters["n_estimators"])
 
     @property
-    def settled(self) -> Categories | None:
+    def materialized(self) -> Categories | None:
         """The categories of a warm start."""
         return self.past.categories if self.past else None
 

@@ -5,16 +5,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.metrics import r2_score
-from sklearn.utils._param_validation import Hidden, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import RegressorMixin
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.base.mixins import RegressorMixin
+from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data.targets import as_numbers
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.forest.estimator import Forest
 from breakeven.forest.manual import with_regressor_sections
-from breakeven.runtime.arrays import Array, HostArray
 from breakeven.trees.link import Link
+from breakeven.utils.arrays import Array, HostArray
 
 
 class _Regressor(RegressorMixin, Forest):

@@ -10,16 +10,16 @@ import numpy as np
 
 from breakeven.base.export import deliver
 from breakeven.boosting.export import as_lightgbm_name, lightgbm_names, lightgbm_text
-from breakeven.cluster.collections import computed
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
-from breakeven.importers import lightgbm
-from breakeven.importers.entry import fill, treelite_errors
-from breakeven.importers.model import Imported
+from breakeven.distributed.collections import computed
+from breakeven.interop.importers import lightgbm
+from breakeven.interop.importers.entry import fill, treelite_errors
+from breakeven.interop.importers.model import Imported
 from breakeven.lightgbm.parameters import refuse, refuse_attribute, refuse_given
-from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.settings import config
 from breakeven.trees.ensemble import LEAF
+from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.config import config
 
 
 class LGBMTrees(Imported):
@@ -53,7 +53,7 @@ class LGBMTrees(Imported):
             raise ValueError(f"start_iteration={start} is past the last round.")
         if len(trees) == whole.n_trees:
             return self
-        part = self._twin()  # In LightGBM the first round has the baseline.
+        part = self._shallow_copy()  # In LightGBM the first round has the baseline.
         part._ensemble = replace(whole.part(trees), baseline=whole.baseline * (not trees.start))
         return part
 

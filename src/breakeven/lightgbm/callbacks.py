@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from breakeven.runtime.notices import warn
+from breakeven.utils.warnings import warn
 
 
 class EvalResult(NamedTuple):

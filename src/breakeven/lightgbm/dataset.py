@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from breakeven.cluster.collections import computed, is_collection
 from breakeven.data.targets import as_column, as_numbers, as_weights
+from breakeven.distributed.collections import computed, is_collection
 from breakeven.lightgbm.parameters import refuse, refuse_attribute, refuse_given
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 
 class Dataset:

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import ClassifierMixin, RegressorMixin
-from breakeven.base.state import Stored
+from breakeven.base.mixins import ClassifierMixin, RegressorMixin
+from breakeven.base.state import VersionedState
 from breakeven.data.targets import (
     as_column,
     class_weights,
@@ -29,11 +29,11 @@ from breakeven.lightgbm.parameters import (
     winning_names,
 )
 from breakeven.lightgbm.training import train
-from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.notices import warn
+from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.warnings import warn
 
 
-class LGBMModel(Stored):
+class LGBMModel(VersionedState):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {}
     _default_objective = "regression"
     _predicts_lazily = False

@@ -10,10 +10,10 @@ from breakeven.lightgbm.callbacks import EvalResult
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.metrics import RISING, measure
 from breakeven.lightgbm.objectives import FROM_LOSS, Objective
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 
-class Exam(NamedTuple):
+class EvalSet(NamedTuple):
     name: str
     dataset: Dataset
     y: HostArray
@@ -22,23 +22,23 @@ class Exam(NamedTuple):
     is_training: bool
 
 
-def set_exams(training: Dataset, sets: list[Dataset], names: Sequence[str]) -> list[Exam]:
+def set_exams(training: Dataset, sets: list[Dataset], names: Sequence[str]) -> list[EvalSet]:
     """As in LightGBM, the training set comes first if it is among them, and only once."""
-    exams: dict[int, Exam] = {}
+    eval_sets: dict[int, EvalSet] = {}
     end = training.num_data()
     for place, own in enumerate(sets):
         is_training = own is training
         name = names[place] if names[place:] else "training" if is_training else f"valid_{place}"
         rows = np.arange(own.num_data()) + (0 if is_training else end)
         end += 0 if is_training else len(rows)
-        exam = Exam(name, own, own.get_label(), own.get_weight(), rows, is_training)
-        exams[-1 if is_training else place] = exam
-    return [exams[place] for place in sorted(exams)]
+        exam = EvalSet(name, own, own.get_label(), own.get_weight(), rows, is_training)
+        eval_sets[-1 if is_training else place] = exam
+    return [eval_sets[place] for place in sorted(eval_sets)]
 
 
 class Judge(NamedTuple):
     objective: Objective
-    exams: list[Exam]
+    eval_sets: list[EvalSet]
     custom: list[Callable[..., Any]]
     alpha: float
     weighs_classes: bool  # in the fit's loss, and not in its metrics
@@ -46,24 +46,24 @@ class Judge(NamedTuple):
     @property
     def needs_only_losses(self) -> bool:
         """A fit sums one loss for its training rows, and one for all others together."""
-        n_training = sum(exam.is_training for exam in self.exams)
-        return not self.exams or (
+        n_training = sum(exam.is_training for exam in self.eval_sets)
+        return not self.eval_sets or (
             all((self.objective.loss.kind, own) in FROM_LOSS for own in self.objective.metrics)
-            and len(self.exams) - n_training <= 1
+            and len(self.eval_sets) - n_training <= 1
             and not (self.custom or (n_training and self.weighs_classes))
         )
 
     def __call__(self, losses: Pair, raw: RawPredictions) -> list[EvalResult]:
         if not self.needs_only_losses:
-            return [own for exam in self.exams for own in self._measured(exam, raw(exam.rows))]
+            return [own for exam in self.eval_sets for own in self._measured(exam, raw(exam.rows))]
         kind, by_place = self.objective.loss.kind, {True: losses[0], False: losses[1] or 0.0}
         return [
             EvalResult(exam.name, own, FROM_LOSS[kind, own](by_place[exam.is_training]), False)
-            for exam in self.exams
+            for exam in self.eval_sets
             for own in self.objective.metrics
         ]
 
-    def _measured(self, exam: Exam, raw: HostArray) -> list[EvalResult]:
+    def _measured(self, exam: EvalSet, raw: HostArray) -> list[EvalResult]:
         predictions = self.objective.link.apply(raw)
         predictions = predictions if raw.shape[1] > 1 else predictions[:, 0]
         found = [

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import InvalidParameterError
 
 from breakeven.boosting.losses import Kind, Loss
 from breakeven.boosting.monitor import Monitor, Pair, RawPredictions
 from breakeven.boosting.problem import AUTO_MIN_HESSIAN, Problem
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.boosting.rounds import count_columns
+from breakeven.compat.sklearn import InvalidParameterError
 from breakeven.data.targets import as_numbers
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.columns import Columns
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.objectives import Objective
 from breakeven.lightgbm.parameters import as_list, refuse
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 _OUR_NAMES = {
     "num_iterations": "max_iter",

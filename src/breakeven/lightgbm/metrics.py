@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 _LEAST_PROBABILITY = 1e-15
 

@@ -20,8 +20,8 @@ from breakeven.lightgbm.evaluation import Judge, set_exams
 from breakeven.lightgbm.learner import Learner, Watcher
 from breakeven.lightgbm.objectives import Objective
 from breakeven.lightgbm.parameters import as_list, refuse, refuse_given, resolve
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.settings import config
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.config import config
 
 _MOST_ROUNDS_AHEAD = 16
 
@@ -60,13 +60,13 @@ def train(
     given = resolve(train_set.params | params, num_iterations=num_boost_round)
     objective, booster = Objective.of(given), Booster(params)
     names = [valid_names] if isinstance(valid_names, str) else valid_names or []
-    exams = set_exams(train_set, sets, names)
-    booster._train_data_name = next((exam.name for exam in exams if exam.is_training), "")
+    eval_sets = set_exams(train_set, sets, names)
+    booster._train_data_name = next((exam.name for exam in eval_sets if exam.is_training), "")
     factors = _class_factors(given, objective, train_set.get_label())
-    judge = Judge(objective, exams, as_list(feval), given["alpha"], factors is not None)
+    judge = Judge(objective, eval_sets, as_list(feval), given["alpha"], factors is not None)
     course = _Course(booster, given, judge, callbacks or ())
     learner = Learner.of(given, objective, Columns.of(train_set, given["categorical_feature"]))
-    others = [exam.dataset for exam in exams if not exam.is_training]
+    others = [exam.dataset for exam in eval_sets if not exam.is_training]
     with config(n_threads=given["num_threads"] if given["num_threads"] > 0 else None):
         trees = learner.grow(train_set, factors, others, course.watcher())
 
@@ -98,7 +98,7 @@ class _Course:
         return Watcher(
             observe=self._observe,
             lead=_MOST_ROUNDS_AHEAD if self._judge.needs_only_losses else 1,
-            wants_losses=bool(self._callbacks or self._judge.exams),
+            wants_losses=bool(self._callbacks or self._judge.eval_sets),
         )
 
     def _observe(self, n_rounds: int, losses: Pair, raw: RawPredictions) -> bool:

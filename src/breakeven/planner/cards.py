@@ -2,8 +2,8 @@
 
 import re
 
+from breakeven.cuda.nvml import Specs
 from breakeven.planner.work import Limit
-from breakeven.runtime.nvml import Specs
 
 REFERENCE = Specs("H100", 90, 16_896, 1.98, 80, 3350, 5)
 CATALOGUE = (

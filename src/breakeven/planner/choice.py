@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from breakeven.cuda.cupy_api import is_out_of_memory
+from breakeven.cuda.gpu import GpuUnavailableError, started_gpu, why_no_gpu
+from breakeven.cuda.nvml import Specs
 from breakeven.planner import traffic
 from breakeven.planner.job import START_UP, Forecast, Job, forecast
 from breakeven.planner.machine import Machine, cpu_machine, gpu_machine, imagined_machine
 from breakeven.planner.wording import why
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.cuda import is_out_of_memory
-from breakeven.runtime.gpu import GpuUnavailableError, gpu_obstacle, started_gpu
-from breakeven.runtime.nvml import Specs
-from breakeven.runtime.settings import check_device, gpu_index, settings
-from breakeven.runtime.units import format_seconds
+from breakeven.utils.config import check_device, gpu_index, settings
+from breakeven.utils.units import format_seconds
 
 # Less than this is not worth a warning.
 NOTICEABLE_SECONDS = 1.0
@@ -93,7 +93,7 @@ def chosen_gpu(device: str, data: DataProfile) -> int | None:
 def choose(job: Job, request: str, must_compare: bool = False) -> Choice:
     first_call = [traffic.FIRST_CALL(not history.has_run)]
     cpu, is_forced = forecast(job, cpu_machine(), first_call), request.startswith("cuda")
-    if obstacle := gpu_obstacle() or (None if is_forced else history.fault):
+    if obstacle := why_no_gpu() or (None if is_forced else history.fault):
         if is_forced:
             raise GpuUnavailableError(obstacle)
         return Choice(request, "cpu", cpu, obstacle=obstacle)

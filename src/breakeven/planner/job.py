@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from breakeven.cuda.gpu import KEPT_BYTES
 from breakeven.planner import traffic
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataProfile, Phases, Work
-from breakeven.runtime.gpu import KEPT_BYTES
 
 START_UP = "start-up"  # the phase that is paid once, however many calls follow
 

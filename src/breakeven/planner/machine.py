@@ -4,14 +4,14 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
+from breakeven.cuda import nvml
+from breakeven.cuda.gpu import started_gpu
+from breakeven.cuda.nvml import Specs
 from breakeven.data.memory import HostMemory
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
 from breakeven.planner.work import Amount, DataProfile
-from breakeven.runtime import nvml
-from breakeven.runtime.gpu import started_gpu
-from breakeven.runtime.nvml import Specs
-from breakeven.runtime.settings import n_threads, settings
+from breakeven.utils.config import n_threads, settings
 
 _CONTEXT_BYTES = 600e6
 
@@ -59,8 +59,8 @@ def cpu_machine() -> Machine:
 def gpu_machine(index: int | None) -> Machine:
     """That GPU, by default the current one. It is not started for this."""
     if gpu := started_gpu(index):
-        with gpu.card.activate():
-            return _with_free(rates_for(card_specs(gpu.card.index)), gpu.card.free_bytes())
+        with gpu.cuda.activate():
+            return _with_free(rates_for(card_specs(gpu.cuda.index)), gpu.cuda.free_bytes())
     card, found = card_specs(index or 0), nvml.free_bytes(index or 0)
     free = 1e9 * card.memory_gb if found is None else found
     return _with_free(rates_for(card), free - _CONTEXT_BYTES)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from breakeven.cuda.nvml import Specs
 from breakeven.planner.choice import Choice, choose, choose_with, is_gpu_faster
 from breakeven.planner.display import Tabular
 from breakeven.planner.job import START_UP, Forecast, Job, forecast
-from breakeven.planner.staffing import Staffing
+from breakeven.planner.placement import PlacementChoice
 from breakeven.planner.wording import bottleneck
-from breakeven.runtime.nvml import Specs
-from breakeven.runtime.units import format_bytes, format_seconds
+from breakeven.utils.units import format_bytes, format_seconds
 
 _LEAST_ROWS, _MOST_ROWS, _POINTS_A_DECADE = 10, 10**9, 8
 
@@ -117,7 +117,7 @@ def make_plan(job: Job, request: str, imagined: Specs | None = None) -> Plan:
     return _spelt_out(job, choice, _basis(choice, imagined))
 
 
-def make_cluster_plan(staffing: Staffing, basis: str) -> Plan:
+def make_cluster_plan(staffing: PlacementChoice, basis: str) -> Plan:
     job, choice = staffing.chosen.jobs[0], staffing.chosen.choices[0]
     return replace(
         _spelt_out(job._replace(most_threads=None), choice, basis),

@@ -1,7 +1,7 @@
 """The work of matrix products, which PCA and SVMs leave to BLAS."""
 
 from breakeven.planner.work import Amount, Limit, Operation
-from breakeven.runtime.arrays import FLOAT32, DType
+from breakeven.utils.arrays import FLOAT32, DType
 
 _FLOP32 = Operation("multiplying in float32", 2.5e-11, 4.7e-13, 2.2e-14, Limit.ARITHMETIC)
 _FLOP64 = Operation("multiplying in float64", 3.5e-11, 2.3e-12, 2.2e-14, Limit.FLOAT64)

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from breakeven.runtime.code_cache import cache_root, source_digest
-from breakeven.runtime.disk import atomic_write
+from breakeven.utils.atomic_file import atomic_write
+from breakeven.utils.code_cache import cache_root, source_digest
 
 # By an operation's side, and then by its name: measured time over expected time.
 Factors: TypeAlias = dict[str, dict[str, float]]

@@ -2,10 +2,10 @@
 
 from functools import cache
 
+from breakeven.cuda.nvml import Specs
 from breakeven.planner.cards import slowness
 from breakeven.planner.profile import ALL_OTHERS, Factors, load_profile
 from breakeven.planner.work import Limit, Operation
-from breakeven.runtime.nvml import Specs
 
 
 class Rates(dict[Operation, tuple[float, float]]):

@@ -13,7 +13,7 @@ import numpy as np
 from breakeven.planner.machine import Machine
 from breakeven.planner.profile import ALL_OTHERS, Factors
 from breakeven.planner.work import Amount, Phases
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 # As standard deviations of logarithms.
 _TIMING_ERROR, _SIDE_SPREAD, _OWN_SPREAD = 0.15, 2.0, 0.4

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from breakeven.planner.display import Tabular
-from breakeven.runtime.units import format_bytes, format_seconds
+from breakeven.utils.units import format_bytes, format_seconds
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

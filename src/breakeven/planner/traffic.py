@@ -2,12 +2,12 @@
 
 import sys
 
+from breakeven.cuda.staging import most_threads
+from breakeven.cuda.transfers import MIN_STAGED_BYTES
 from breakeven.data.dataset import RESIDENT_SHARE
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation
-from breakeven.runtime.bus import LEAST_STAGED_BYTES
-from breakeven.runtime.staging import most_threads
 
 FIRST_CALL = Operation("loading compiled code", serial=0.35)
 IMPORT = Operation("importing CuPy", serial=0.43)
@@ -64,12 +64,12 @@ def block_bytes(n_bytes: float, machine: Machine) -> float:
 
 
 def upload(n_bytes: float) -> list[Amount]:
-    n_copies = min(n_bytes / LEAST_STAGED_BYTES, 1) + n_bytes / BLOCK_BYTES
+    n_copies = min(n_bytes / MIN_STAGED_BYTES, 1) + n_bytes / BLOCK_BYTES
     return [_UPLOAD(n_copies), _UPLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=True))]
 
 
 def download(n_bytes: float) -> list[Amount]:
-    n_copies = min(n_bytes / LEAST_STAGED_BYTES, 1)
+    n_copies = min(n_bytes / MIN_STAGED_BYTES, 1)
     return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=False))]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from breakeven.planner.job import START_UP, Forecast
 from breakeven.planner.work import Limit, Operation
-from breakeven.runtime.units import format_bytes, format_seconds
+from breakeven.utils.units import format_bytes, format_seconds
 
 
 def why(uses_gpu: bool, cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> str:

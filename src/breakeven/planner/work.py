@@ -7,7 +7,7 @@ from enum import Enum
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 from breakeven.data.source import Source, float_dtype
-from breakeven.runtime.arrays import FLOAT64, DType
+from breakeven.utils.arrays import FLOAT64, DType
 
 
 class Limit(Enum):

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params, _num_samples
+from sklearn.utils.validation import _check_method_params
 
-from breakeven.base.sweep import Exam, Fold, Sweep, Trial, Verdict
-from breakeven.runtime.arrays import HostArray
+from breakeven.compat.sklearn import num_samples, safe_indexing
+from breakeven.execution.sweep import EvalSet, FitResult, Fold, Sweep, Trial
 from breakeven.search.grading import Cell, Grader, Paper
 from breakeven.search.ledger import Ledger
+from breakeven.utils.arrays import HostArray
 
 
 def with_settings(estimator: Any, settings: dict[str, Any]) -> Any:
@@ -72,8 +72,8 @@ class Batch:
 
     def _as_given(self, split: int) -> _Sitting:
         train, parts = self._rows(split)
-        exams = [Exam(None, rows) for rows in parts.values() if self._grader.only_predicts]
-        return _Sitting(split, Fold(train, exams), train, parts, [])
+        eval_sets = [EvalSet(None, rows) for rows in parts.values() if self._grader.only_predicts]
+        return _Sitting(split, Fold(train, eval_sets), train, parts, [])
 
     def _transform(self, split: int) -> tuple[Any, Any, Any, list[_Sitting]]:
         grader, (train, parts) = self._grader, self._rows(split)
@@ -82,16 +82,16 @@ class Batch:
         weights, earlier = params.pop(""), clone(self._first[:-1])
         X = earlier.fit_transform(X, y, **params)
         self._ledger.count("earlier steps", earlier)
-        exams = []
+        eval_sets = []
         if grader.only_predicts:
             with suppress(Exception):  # Scorers then meet it themselves, in the whole pipeline.
-                exams = [Exam(self._through(earlier, rows), None) for rows in parts.values()]
-        fold = Fold(np.arange(len(train)), exams)
+                eval_sets = [EvalSet(self._through(earlier, rows), None) for rows in parts.values()]
+        fold = Fold(np.arange(len(train)), eval_sets)
         return X, y, weights, [_Sitting(split, fold, train, parts, earlier.steps)]
 
     def _through(self, earlier: Pipeline, rows: HostArray) -> Any:
         """Step by step: `Pipeline.transform` takes a stateless last step for an unfitted one."""
-        X = _safe_indexing(self._grader.X, rows)
+        X = safe_indexing(self._grader.X, rows)
         for _, step in earlier.steps:
             X = X if step in (None, "passthrough") else step.transform(X)
         return X
@@ -99,23 +99,23 @@ class Batch:
     def _rows(self, split: int) -> tuple[HostArray, dict[str, HostArray]]:
         """A splitter may give masks, lists, or numbers that count from the end."""
         grader = self._grader
-        numbers = np.arange(_num_samples(grader.X))
+        numbers = np.arange(num_samples(grader.X))
         train, test = (numbers[np.asarray(rows)] for rows in grader.splits[split])
         return train, {"test": test} | (
             {"train": train} if grader.search.return_train_score else {}
         )
 
-    def _papers(self, sitting: _Sitting, n_foreseen: int) -> Iterator[Paper]:
+    def _papers(self, sitting: _Sitting, n_cached: int) -> Iterator[Paper]:
         """Made anew for each model, since a scorer or a step may change what it is given."""
-        grader, exams = self._grader, sitting.fold.exams
+        grader, eval_sets = self._grader, sitting.fold.eval_sets
         for place, (name, rows) in enumerate(sitting.parts.items()):
-            if place < n_foreseen:
-                X = exams[place]
-            elif exams and exams[place].rows is None:
-                X = exams[place].X
+            if place < n_cached:
+                X = eval_sets[place]
+            elif eval_sets and eval_sets[place].rows is None:
+                X = eval_sets[place].X
             else:
                 X = _safe_split(self._first, grader.X, None, rows, sitting.train)[0]
-            yield Paper(name, rows, X, None if grader.y is None else _safe_indexing(grader.y, rows))
+            yield Paper(name, rows, X, None if grader.y is None else safe_indexing(grader.y, rows))
 
     def _sweep(self, X: Any, y: Any, weights: Any, sittings: list[_Sitting]) -> None:
         grader = self._grader
@@ -126,18 +126,18 @@ class Batch:
         }
         examining = False
 
-        def examine(verdict: Verdict) -> None:
+        def on_result(verdict: FitResult) -> None:
             nonlocal examining
             (cell, sitting), examining = seats[verdict.trial], True
             if isinstance(verdict.fitted, Exception):
                 grader.fail(cell, verdict.fitted)
             else:
                 model = self._whole(cell, sitting, verdict.fitted)
-                papers = self._papers(sitting, verdict.n_foreseen)
+                papers = self._papers(sitting, verdict.n_cached)
                 grader.grade(cell, model, papers, verdict.seconds)
             examining = False
 
-        work = Sweep(X=X, y=y, weights=weights, trials=list(seats), examine=examine)
+        work = Sweep(X=X, y=y, weights=weights, trials=list(seats), on_result=on_result)
         cells = [cell for cell, _ in seats.values()]
         try:
             report = last_step(self._first)._sweep(work)
@@ -153,7 +153,7 @@ class Batch:
     def _whole(self, cell: Cell, sitting: _Sitting, fitted: Any) -> Any:
         """What the scorer is shown."""
         model = self._models[cell.candidate]
-        if sitting.fold.exams or last_step(model) is model:
+        if sitting.fold.eval_sets or last_step(model) is model:
             return fitted
         pipeline = copy(model)
         pipeline.steps = [*sitting.earlier_steps, (model.steps[-1][0], fitted)]

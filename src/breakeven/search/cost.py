@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
-from sklearn.utils.validation import _num_samples
 
 from breakeven.base.estimator import Estimator
-from breakeven.base.sweep import Outline
+from breakeven.compat.sklearn import num_samples
+from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Operation, Work, merged, repeated
-from breakeven.runtime.settings import settings
 from breakeven.search.batch import last_step, with_settings
 from breakeven.search.grading import Grader
+from breakeven.utils.config import settings
 
 _MOST_SPLIT_ROWS = 10**7
 _UNKNOWN_FIT = Operation("other libraries' fits", shared=1.0)
@@ -34,7 +34,7 @@ def search_job(
     data, n_classes = first._fit_profile(X), first._count_classes(y)
     folds = _folds(cv, data.n_rows)
     sweeps = [
-        kind._sweep_job(Outline(own, *folds), data, n_classes) for kind, own in by_type.items()
+        kind._sweep_job(SweepSummary(own, *folds), data, n_classes) for kind, own in by_type.items()
     ]
     refits = [first._fit_job(data, n_classes)] if search.refit else []
 
@@ -59,7 +59,7 @@ def cluster_job(grader: Grader) -> tuple[Job, str]:
     with suppress(TypeError, ValueError):  # The fits will say what is wrong, if anything is.
         job, _ = search_job(grader.search, grader.candidates, grader.X, grader.y, grader.splits)
         return job, settings().device
-    data, n_fits = DataProfile.of_shape(_num_samples(grader.X), 1), len(grader.wanted)
+    data, n_fits = DataProfile.of_shape(num_samples(grader.X), 1), len(grader.wanted)
 
     def work(data: DataProfile, machine: Machine) -> Work:
         return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.share)]})

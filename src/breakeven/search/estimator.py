@@ -14,21 +14,21 @@ from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from breakeven.base.dask_fits import takes_dask
-from breakeven.base.manual import with_sections
-from breakeven.base.state import Stored
-from breakeven.cluster.collections import client_for, computed
+from breakeven.base.state import VersionedState
+from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
+from breakeven.distributed.collections import client_for, computed
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
-from breakeven.runtime.gpu import is_gpu_array
-from breakeven.runtime.progress import progress
-from breakeven.runtime.settings import config
 from breakeven.search.batch import with_settings
 from breakeven.search.cost import search_job
 from breakeven.search.distributed import OnWorkers
 from breakeven.search.grading import Cell, Grader
 from breakeven.search.ledger import Ledger
 from breakeven.search.routes import Here
+from breakeven.utils.config import config
+from breakeven.utils.docstrings import with_sections
+from breakeven.utils.progress import progress
 
 _with_shared_sections = with_sections(
     parameters="""
@@ -48,7 +48,7 @@ report_ : Report
 )
 
 
-class _Search(Stored):
+class _Search(VersionedState):
     @abstractmethod
     def _candidates(self) -> Iterable[dict[str, Any]]: ...
 

@@ -13,7 +13,7 @@ from sklearn.model_selection._validation import (
 )
 from sklearn.utils.validation import _check_method_params
 
-from breakeven.runtime.arrays import HostArray
+from breakeven.utils.arrays import HostArray
 
 Outcome = dict[str, Any]  # as from scikit-learn's `_fit_and_score`
 

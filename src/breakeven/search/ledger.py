@@ -8,7 +8,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from breakeven.planner.report import Report, timing
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
 
 
 class Ledger:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray
 from breakeven.svm.duals import Sample
 from breakeven.svm.pairs import against_later
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 N_FOLDS = 5
 _MOST_NEWTON_STEPS, _MOST_HALVINGS, _LEAST_SLOPE, _RIDGE = 100, 34, 1e-5, 1e-12

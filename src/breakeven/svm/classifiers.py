@@ -7,14 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.scores import ClassifierMixin
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.base.mixins import ClassifierMixin
+from breakeven.compat.sklearn import Hidden, Interval, StrOptions
 from breakeven.data.targets import class_weights, decode_labels, encode_labels
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm import pairs
 from breakeven.svm.calibration import N_FOLDS, probabilities
 from breakeven.svm.duals import Kind, Sample
@@ -22,6 +21,7 @@ from breakeven.svm.estimator import SupportVectorMachine
 from breakeven.svm.features import Features
 from breakeven.svm.fitting import Fit, Folds
 from breakeven.svm.manual import with_shared_sections
+from breakeven.utils.arrays import Array, HostArray
 
 _INDEX = np.dtype(np.int64)
 

@@ -7,9 +7,9 @@ from breakeven.planner import traffic
 from breakeven.planner.machine import Machine
 from breakeven.planner.products import multiplying
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
-from breakeven.runtime.arrays import FLOAT32, DType
 from breakeven.svm.cpu.engine import LEAST_OWN_SHARE, LEAST_ROUND_SHARE
 from breakeven.svm.duals import Kind
+from breakeven.utils.arrays import FLOAT32, DType
 
 # What one scattered add costs, beside a flop in a matrix product.
 FLOPS_A_SCATTER = 100

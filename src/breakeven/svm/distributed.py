@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any, TypeVar
 
-from sklearn.utils.validation import _num_samples
-
 from breakeven.base.estimator import Estimator
-from breakeven.base.mission import Mission
-from breakeven.cluster.pieces import pieces_of
-from breakeven.cluster.seat import Post
+from breakeven.comm.dask import DaskCommunicator
+from breakeven.compat.sklearn import num_samples
+from breakeven.distributed.sharding import as_sharded_input
+from breakeven.execution.distributed import DistributedFit
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile
@@ -19,14 +18,16 @@ Model = TypeVar("Model", bound=Estimator)
 def fit_on_a_worker(
     client: Any, model: Model, X: Any, y: Any, weights: Any, started: float
 ) -> Model:
-    source, n_rows = None if callable(model.kernel) else model._fit_source(X), _num_samples(X)
+    source, n_rows = None if callable(model.kernel) else model._fit_source(X), num_samples(X)
     data = DataProfile.of(source) if source else DataProfile.of_shape(n_rows, n_rows)
     job, request = model._fit_job(data, model._count_classes(None)), requested_device(model.device)
-    with Mission(client, [pieces_of(X, n_rows)], job, request, started) as mission:
-        (fitted,) = mission.complete(lambda place: partial(_fit, model, y, weights))
-    fitted.report_ = mission.report()
+    with DistributedFit(client, [as_sharded_input(X, n_rows)], job, request, started) as cluster:
+        (fitted,) = cluster.run(lambda place: partial(_fit, model, y, weights))
+    fitted.report_ = cluster.report()
     return fitted
 
 
-def _fit(model: Model, y: Any, weights: Any, X: Any, post: Post) -> tuple[Model, Report]:
+def _fit(
+    model: Model, y: Any, weights: Any, X: Any, comm: DaskCommunicator
+) -> tuple[Model, Report]:
     return model.fit(X, y, weights), model.report_

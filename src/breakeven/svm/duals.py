@@ -22,9 +22,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled
+from breakeven.cpu.jit import compiled
 from breakeven.svm.similarity import Kernel
+from breakeven.utils.arrays import HostArray
 
 
 class Kind(Enum):

@@ -3,7 +3,6 @@
 import sys
 import time
 from abc import abstractmethod
-from contextlib import nullcontext
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
@@ -12,21 +11,18 @@ import numpy as np
 import scipy.sparse
 from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from breakeven.base.dask_fits import takes_dask
-from breakeven.base.run import Run, execute
-from breakeven.base.sweep import Outline, Sweep
-from breakeven.cluster.collections import client_for
+from breakeven.compat.sklearn import Interval, StrOptions
 from breakeven.data.source import Source
 from breakeven.data.targets import as_column, as_numbers, as_weights
+from breakeven.distributed.collections import client_for
+from breakeven.execution.local import Context, execute
+from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.crowd import head_start
-from breakeven.runtime.notices import warn
 from breakeven.svm import cost, features
 from breakeven.svm.distributed import fit_on_a_worker
 from breakeven.svm.duals import Kind, Sample, Task
@@ -37,6 +33,8 @@ from breakeven.svm.predictor import Predictor
 from breakeven.svm.similarity import Kernel, Shape
 from breakeven.svm.sweep import sweep
 from breakeven.svm.training import Ground
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 _MEGABYTE = 1 << 20
 
@@ -70,7 +68,7 @@ class SupportVectorMachine(Predictor):
             A factor on each row's C.
         """
         started = time.perf_counter()
-        twin = self._twin()
+        twin = self._shallow_copy()
         if client := client_for(X):
             self.__dict__ = fit_on_a_worker(client, twin, X, y, sample_weight, started).__dict__
             self._announce()
@@ -79,15 +77,14 @@ class SupportVectorMachine(Predictor):
         y, weights = twin._check_targets(y, sample_weight, source.n_rows)
         sample, learned = twin._learn_targets(np.arange(source.n_rows), y, weights)
 
-        def task(run: Run) -> None:
-            with nullcontext() if run.memory.gpu_index is None else head_start():
-                with run.phase("load"):
-                    loaded = features.load(run.source, run.memory, twin._is_precomputed)
-                    fit = twin._pose(loaded, np.arange(source.n_rows), sample, twin._folds(sample))
-                with run.phase("solve"):
-                    ground = Ground(loaded, sample.rows, sample.class_starts, twin._cache_bytes)
-                    list(fit_all(ground, [fit]))
-            with run.phase("return"):
+        def task(context: Context) -> None:
+            with context.phase("load"):
+                loaded = features.load(context.source, context.memory, twin._is_precomputed)
+                fit = twin._pose(loaded, np.arange(source.n_rows), sample, twin._folds(sample))
+            with context.phase("solve"):
+                ground = Ground(loaded, sample.rows, sample.class_starts, twin._cache_bytes)
+                list(fit_all(ground, [fit]))
+            with context.phase("return"):
                 twin._keep(fit, source.shape, learned)
                 twin._keep_vectors(fit)
 
@@ -198,15 +195,15 @@ class SupportVectorMachine(Predictor):
             self.support_vectors_, self.dual_coef_ = form(vectors), form(self.dual_coef_)
 
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
-        work = partial(cost.fit, self._cost_settings(Outline([self], 1, 1), n_classes))
+        work = partial(cost.fit, self._cost_settings(SweepSummary([self], 1, 1), n_classes))
         return Job(data, work, n_tasks=1, needs_whole_input=True)
 
     @classmethod
-    def _sweep_job(cls, outline: Outline, data: DataProfile, n_classes: int) -> Job:
+    def _sweep_job(cls, outline: SweepSummary, data: DataProfile, n_classes: int) -> Job:
         return Job(data, partial(cost.sweep, cls._cost_settings(outline, n_classes)))
 
     @classmethod
-    def _cost_settings(cls, outline: Outline, n_classes: int) -> cost.Settings:
+    def _cost_settings(cls, outline: SweepSummary, n_classes: int) -> cost.Settings:
         models, n_folds, share = outline
         Cs = tuple({float(getattr(model, "C", 1)) for model in models})
         n_chains = n_folds * sum(model._n_solutions for model in models) / len(Cs)

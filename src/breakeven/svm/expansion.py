@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.data.memory import GpuMemory, Memory
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray, slices
 from breakeven.svm import gpu
 from breakeven.svm.cpu import decisions as cpu
 from breakeven.svm.layout import Queries, Terms
 from breakeven.svm.pairs import pair_table
 from breakeven.svm.points import Points
 from breakeven.svm.similarity import Kernel
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 
 _MOST_HOST_TILE_BYTES = 64 << 20
 

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.base.export import counterpart, kin
-from breakeven.runtime.arrays import HostArray
 from breakeven.svm.similarity import Shape
+from breakeven.utils.arrays import HostArray
 
 _KERNEL_NAMES = {Shape.POLY: "polynomial"}
 

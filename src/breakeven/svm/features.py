@@ -11,9 +11,9 @@ import scipy.sparse
 from breakeven.data.dataset import Dataset
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, slices
-from breakeven.runtime.units import format_bytes
 from breakeven.svm.points import Dense, Points, Precomputed, Sparse
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, slices
+from breakeven.utils.units import format_bytes
 
 # From here on dense products are faster, and a dense copy is hardly larger.
 _LEAST_DENSE_SHARE = 0.2

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT64, HostArray, slices
 from breakeven.svm.calibration import N_FOLDS, deal_folds, fit_sigmoids
 from breakeven.svm.duals import Sample, Task
 from breakeven.svm.pairs import pair_table
 from breakeven.svm.training import Ground, Solution, train
+from breakeven.utils.arrays import FLOAT64, HostArray, slices
 
 
 class Folds:

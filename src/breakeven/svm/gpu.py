@@ -5,15 +5,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from breakeven.cuda.program import Launch
+from breakeven.cuda.structs import matrix_argument, struct_argument
 from breakeven.data.memory import Csr, GpuMemory
-from breakeven.runtime.arrays import DType, GpuArray, HostArray, ceil_div
-from breakeven.runtime.crowd import end_head_start, stop_if_abandoned
-from breakeven.runtime.kernel import Launch, matrix_argument, struct_argument
 from breakeven.svm.layout import LANE_PLACES, PROBLEM, RUNNING, Batch, Products, Queries, Terms
 from breakeven.svm.similarity import Kernel
+from breakeven.utils.arrays import DType, GpuArray, HostArray, ceil_div
+from breakeven.utils.threads import raise_if_cancelled
 
 _WARP, _THREADS, _MOST_THREADS, _MOST_GRID_HEIGHT = 32, 256, 1024, 65535
-_GATHERED_ROWS, _QUERY_GROUP = 8, 4  # as in kernels/steps.cu and decisions.cu
+_GATHERED_ROWS, _QUERY_GROUP = 8, 4  # as in cuda/steps.cu and decisions.cu
 _MOST_SCANNED_A_THREAD = 32
 _ROUNDS_A_GRAPH, _GRAPHS_A_LOOK, _LEAST_SHRINKAGE = 4, 4, 3
 
@@ -30,13 +31,12 @@ class GpuEngine:
         self._find_active(problems)
 
     def converge(self) -> None:
-        with self._memory.gpu.urgently():
-            while self._n_active:
-                # As a graph, or fits on two threads would spend their time passing the GIL.
-                self._rounds = self._rounds or self._memory.gpu.card.record(self._launch_rounds)
-                for _ in range(_GRAPHS_A_LOOK):
-                    self._rounds()
-                self.problems()
+        while self._n_active:
+            # As a graph, or fits on two threads would spend their time passing the GIL.
+            self._rounds = self._rounds or self._memory.gpu.cuda.capture_graph(self._launch_rounds)
+            for _ in range(_GRAPHS_A_LOOK):
+                self._rounds()
+            self.problems()
 
     def choose(self) -> None:
         is_long = self._n_variables > _MOST_SCANNED_A_THREAD * _THREADS
@@ -52,8 +52,7 @@ class GpuEngine:
         self._launch("pulls", "update", n_tiles, _THREADS, size * 4 * self._real.itemsize)
 
     def problems(self) -> HostArray:
-        end_head_start()  # The GPU has work now, and this thread only waits.
-        stop_if_abandoned()
+        raise_if_cancelled()
         problems = self._memory.fetch(self._problems).view(PROBLEM)
         self._find_active(problems)
         return problems

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from breakeven.data.memory import GpuMemory
-from breakeven.runtime.arrays import FLOAT32, GpuArray, round_up
+from breakeven.utils.arrays import FLOAT32, GpuArray, round_up
 
 _TOP_EXPONENT = 14  # of the scaled values, which leaves the low parts far from underflow
 _LEAST_MULTIPLICATIONS = 1e10
@@ -24,7 +24,7 @@ def pays(matrix: GpuArray, memory: GpuMemory) -> bool:
     n_rows, n_columns = matrix.shape
     return (
         matrix.dtype == FLOAT32
-        and memory.gpu.card.float64_slowdown <= 2
+        and memory.gpu.cuda.float64_slowdown <= 2
         and n_columns <= min(_MOST_COLUMNS, n_rows // 32)  # The halves are small beside the result.
         and n_rows**2 * n_columns >= _LEAST_MULTIPLICATIONS
     )
@@ -43,5 +43,5 @@ def all_products(matrix: GpuArray, reach: float, memory: GpuMemory) -> GpuArray:
         for place, part in enumerate(parts):
             sides[side, :n_rows, place * width : (place + 1) * width] = part
     out = memory.xp.empty((n_rows, shape[1]), FLOAT32)
-    memory.gpu.card.multiply_halves(sides[0, :n_rows], sides[1], scale**-2, out)
+    memory.gpu.cuda.multiply_halves(sides[0, :n_rows], sides[1], scale**-2, out)
     return out

@@ -1,10 +1,10 @@
-"""The memory that both devices' stages work on. kernels/layout.cuh mirrors it."""
+"""The memory that both devices' stages work on. cuda/layout.cuh mirrors it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import Array
+from breakeven.utils.arrays import Array
 
 # A problem's status. It is active up to RUNNING.
 SEEDING, RUNNING, CONVERGED, EXHAUSTED, TOO_NOISY = range(5)

@@ -1,6 +1,6 @@
 """The parts of their docstrings that the SVMs share."""
 
-from breakeven.base.manual import with_sections
+from breakeven.utils.docstrings import with_sections
 
 _PARAMETERS = """
 kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"} or callable, default="rbf"

@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from breakeven.base.run import Run
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
+from breakeven.execution.local import Context
 from breakeven.svm import features
 from breakeven.svm.expansion import Expansion
 from breakeven.svm.features import Features
 from breakeven.svm.points import Points, Precomputed
 from breakeven.svm.similarity import Kernel, Shape
 from breakeven.svm.training import Solution
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
 _NOISE_SHARE = 0.1  # of the tolerance, that predicting in float32 may cost
 _WORDS_A_DECISION = 8  # with what is made from it
@@ -59,20 +59,20 @@ class Model:
         return self.vectors is not None and self.expansion.kernel.shape == Shape.LINEAR
 
     def predict(
-        self, run: Run, finish: Callable[[Array], Array], n_columns: int, dtype: DType
+        self, context: Context, finish: Callable[[Array], Array], n_columns: int, dtype: DType
     ) -> Array:
         """`finish` of the decision values, which it gets block by block on the device."""
-        memory = run.memory
+        memory = context.memory
 
         def fill(out: Array) -> None:
-            centre, vectors = self._prepare(memory, exact_float(run.source.dtype))
-            for rows, block in self._blocks(run.source, memory):
+            centre, vectors = self._prepare(memory, exact_float(context.source.dtype))
+            for rows, block in self._blocks(context.source, memory):
                 queries = block.points(np.arange(block.source.n_rows), centre, vectors.real)
                 with memory.writing(out[rows]) as part:
                     part[...] = finish(self._decide(queries, vectors))
 
-        with run.phase("predict"):
-            return run.result(n_columns, dtype, fill)
+        with context.phase("predict"):
+            return context.result(n_columns, dtype, fill)
 
     @cached_property
     def _is_sparse(self) -> bool:

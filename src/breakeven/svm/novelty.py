@@ -5,14 +5,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import Interval
 
-from breakeven.cluster.lazy import lazy_for_dask
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.compat.sklearn import Interval
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.duals import Kind, Sample
 from breakeven.svm.estimator import SupportVectorMachine
 from breakeven.svm.fitting import Fit
 from breakeven.svm.manual import with_shared_sections
+from breakeven.utils.arrays import Array, HostArray
 
 
 @with_shared_sections

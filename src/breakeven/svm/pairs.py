@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 
 def pair_table(n_classes: int) -> HostArray:

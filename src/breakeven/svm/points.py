@@ -9,11 +9,11 @@ import numpy as np
 
 from breakeven.data.memory import Csr, GpuMemory, Memory
 from breakeven.data.source import Source
-from breakeven.data.turning import by_column
-from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
+from breakeven.data.transpose import by_column
 from breakeven.svm import gpu, halves
 from breakeven.svm.cost import FLOPS_A_SCATTER
 from breakeven.svm.cpu import products as cpu
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
 
 
 @dataclass(frozen=True, eq=False)

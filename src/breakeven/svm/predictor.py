@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
 from breakeven.base.export import Destination, deliver
-from breakeven.base.run import Run
 from breakeven.data.source import Source
+from breakeven.execution.local import Context
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray
 from breakeven.svm import cost, export
 from breakeven.svm.model import Model
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
 
 # From the array module and a block of decision values, to a block of results.
 Finish = Callable[[Any, Array], Array]
@@ -103,9 +103,9 @@ class Predictor(Estimator):
             )
         job = self._prediction_job(DataProfile.of(source), n_columns * dtype.itemsize)
 
-        def task(run: Run) -> Array:
+        def task(context: Context) -> Array:
             return self._model.predict(
-                run, lambda values: finish(run.memory.xp, values), n_columns, dtype
+                context, lambda values: finish(context.memory.xp, values), n_columns, dtype
             )
 
         return self._predicted(task, source, job)

@@ -3,15 +3,14 @@
 from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.utils._param_validation import Interval
-
-from breakeven.base.scores import RegressorMixin
-from breakeven.cluster.lazy import lazy_for_dask
+from breakeven.base.mixins import RegressorMixin
+from breakeven.compat.sklearn import Interval
 from breakeven.data.targets import as_numbers
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.duals import Kind, Sample
 from breakeven.svm.estimator import SupportVectorMachine
 from breakeven.svm.manual import with_shared_sections
+from breakeven.utils.arrays import Array, HostArray
 
 
 class _Regressor(RegressorMixin, SupportVectorMachine):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import DType
+from breakeven.utils.arrays import DType
 
 _LARGEST = float(np.finfo(np.float32).max)
 # Squares and their reciprocals within this range are safe in float32.
@@ -18,7 +18,7 @@ _MOST_NARROW_EXPONENT = 1e3
 
 
 class Shape(IntEnum):
-    """As in kernels/layout.cuh. A precomputed kernel is linear in what it is given."""
+    """As in cuda/layout.cuh. A precomputed kernel is linear in what it is given."""
 
     LINEAR = 0
     POLY = 1

@@ -15,11 +15,11 @@ round corrects the last one's rounding, and nothing drifts.
 from typing import Protocol
 
 from breakeven.data.memory import GpuMemory
-from breakeven.runtime.arrays import HostArray
 from breakeven.svm.cpu.engine import CpuEngine
 from breakeven.svm.gpu import GpuEngine
 from breakeven.svm.layout import RUNNING, Batch
 from breakeven.svm.store import Store
+from breakeven.utils.arrays import HostArray
 
 
 class Engine(Protocol):

@@ -12,14 +12,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from breakeven.runtime.arrays import Array, DType, HostArray
-from breakeven.runtime.units import format_bytes
 from breakeven.svm import cost, waves
 from breakeven.svm.expansion import Expansion
 from breakeven.svm.features import Features
 from breakeven.svm.points import Points
 from breakeven.svm.store import Store
 from breakeven.svm.waves import Piece, Track
+from breakeven.utils.arrays import Array, DType, HostArray
+from breakeven.utils.units import format_bytes
 
 _WAVE_SHARE, _MOST_WAVE_BYTES = 0.15, 2 << 30  # The share is of the memory that the data leaves.
 _LEAST_SET_SIZES, _USUAL_SET_SIZES = (32, 128), (128, 256)  # on the host, and on a GPU

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
 from breakeven.svm.layout import NOBODY, Products
 from breakeven.svm.points import Points
+from breakeven.utils.arrays import HostArray
 
 
 class Store:

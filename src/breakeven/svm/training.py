@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, HostArray
-from breakeven.runtime.jit import compiled
+from breakeven.cpu.jit import compiled
 from breakeven.svm.duals import Kind, Task
 from breakeven.svm.expansion import Expansion
 from breakeven.svm.features import Features
@@ -21,6 +20,7 @@ from breakeven.svm.points import Points
 from breakeven.svm.similarity import Shape
 from breakeven.svm.space import Space
 from breakeven.svm.waves import Entries, Piece, Track
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray
 
 
 class Ground(NamedTuple):

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.svm.duals import Sides, Task
 from breakeven.svm.layout import PROBLEM, RUNNING, SEEDING, TOO_NOISY, Batch
 from breakeven.svm.smo import optimise
 from breakeven.svm.store import Store
+from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
 
 # Without `max_iter`, a problem gets this many steps, or this many a variable if that is more.
 MOST_STEPS, MOST_STEPS_A_VARIABLE = 50_000_000, 100

@@ -1,13 +1,13 @@
 """exp and log from the four operations alone, since no two maths libraries agree on the last bit.
 
-kernels/arithmetic.cuh takes the same steps in the same order.
+cuda/arithmetic.cuh takes the same steps in the same order.
 """
 
 import math
 
 import numpy as np
 
-from breakeven.runtime.jit import Integer, compiled, compiled_inline
+from breakeven.cpu.jit import Integer, compiled, compiled_inline
 
 _LOG2_E = 1.4426950408889634
 # The first part has so few bits that its product with an exponent is exact.

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.draws import Purpose, key_for, spread_sample
+from breakeven.utils.arrays import HostArray
 
 SAMPLE_ROWS = 200_000
 

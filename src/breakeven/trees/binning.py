@@ -5,19 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from breakeven.cluster.peers import ALONE, Peers
+from breakeven.comm.communicator import SINGLE_PROCESS, Communicator
+from breakeven.cpu.jit import compiled, compiled_inline
+from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cuda.structs import matrix_argument, struct_argument
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.runtime.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
-from breakeven.runtime.jit import compiled, compiled_inline
-from breakeven.runtime.kernel import matrix_argument, struct_argument
-from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.categories import Categories, Lookup
 from breakeven.trees.edges import find_cuts, round_down
 from breakeven.trees.rare_values import MAX_DISCRETE_VALUES, find_unseen, with_values
 from breakeven.trees.sparse import find_sparse_cuts
 from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
+from breakeven.utils.arrays import Array, DType, HostArray, aligned_empty, ceil_div, slices
 
 MOST_WIDTH = 32
 _THREADS, _BLOCKS_A_MULTIPROCESSOR = 256, 8
@@ -47,20 +47,20 @@ class Bins:
         most_bins: int,
         categories: Categories,
         counts: dict[int, HostArray],
-        peers: Peers = ALONE,
+        comm: Communicator = SINGLE_PROCESS,
     ) -> Self:
-        if source.is_sparse_matrix and peers.size == 1 and not categories:
+        if source.is_sparse_matrix and comm.size == 1 and not categories:
             real = exact_float(source.dtype)
             cuts = find_sparse_cuts(source.matrix, sample.rows, real, most_bins)
         else:
-            cuts = find_cuts(source, memory, sample.rows, most_bins, peers)
+            cuts = find_cuts(source, memory, sample.rows, most_bins, comm)
         is_exact = cuts.n_distinct <= most_bins
-        if any(peers.gather(sample.count_left_out(source.n_rows))):
+        if any(comm.allgather(sample.count_left_out(source.n_rows))):
             is_exact = cuts.n_distinct < min(most_bins, MAX_DISCRETE_VALUES)
             is_exact[list(categories)] = False
             if len(columns := np.flatnonzero(is_exact)):
                 unseen = find_unseen(source, memory, cuts, columns, sample.is_used)
-                cuts = with_values(cuts, np.hstack(peers.gather(unseen)), most_bins)
+                cuts = with_values(cuts, np.hstack(comm.allgather(unseen)), most_bins)
                 is_exact &= cuts.n_distinct <= most_bins
         bins = {column: _category_bins(counts[column], most_bins) for column in categories}
         tables = cuts.edges, cuts.tops, cuts.has_missing, is_exact
@@ -117,7 +117,7 @@ class Encoder:
                 )
             return
         n_stripes, n_rows, width = codes.shape
-        n_blocks = ceil_div(memory.gpu.card.multiprocessors * _BLOCKS_A_MULTIPROCESSOR, n_stripes)
+        n_blocks = ceil_div(memory.gpu.cuda.multiprocessors * _BLOCKS_A_MULTIPROCESSOR, n_stripes)
         tables = edges, edges.shape[1], struct_argument(self._lookup), self._category_bins
         memory.gpu.kernel("trees/binning", "encode", REAL=real, CODE=codes.dtype)(
             (n_stripes, min(n_blocks, ceil_div(len(values) * width, _THREADS))),

@@ -6,7 +6,7 @@ import numpy as np
 
 from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source, exact_float
-from breakeven.runtime.arrays import (
+from breakeven.utils.arrays import (
     Array,
     HostArray,
 )

@@ -14,7 +14,7 @@ from breakeven.data.columns import numeric_dtype
 from breakeven.data.frames import has_intervals
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.utils.arrays import Array, HostArray
 
 # By column: ascending float64 for numbers, and objects for text. Where another library's model
 # reads a column as codes, a last NaN stands for every other code, and fractions are dropped.

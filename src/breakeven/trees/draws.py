@@ -4,8 +4,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled
+from breakeven.cpu.jit import Integer, compiled
+from breakeven.utils.arrays import HostArray
 
 
 class Purpose(IntEnum):

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.cluster.peers import Peers
+from breakeven.comm.communicator import Communicator
+from breakeven.cpu.jit import compiled, compiled_inline
+from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.data.dataset import gather
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.data.turning import by_column
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray, slices
-from breakeven.runtime.jit import compiled, compiled_inline
-from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.data.transpose import by_column
 from breakeven.trees.bin_sample import is_every_row
+from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray, slices
 
 _MOST_SAMPLE_BYTES = 512 << 20
 _PIECE_CELLS = 1 << 17
@@ -34,38 +34,38 @@ class Cuts(NamedTuple):
 
 
 def find_cuts(
-    source: Source, memory: Memory, rows: HostArray, most_bins: int, peers: Peers
+    source: Source, memory: Memory, rows: HostArray, most_bins: int, comm: Communicator
 ) -> Cuts:
     """`rows` are this worker's part of the sample. Workers divide the columns for the sorting."""
     edges, tops = np.empty((2, source.n_columns, 1 << (most_bins - 1).bit_length()))
     n_distinct, has_missing = np.empty(source.n_columns, np.int64), np.empty(source.n_columns, bool)
     cuts = Cuts(edges, tops, n_distinct, has_missing)
     room = min(_MOST_SAMPLE_BYTES, memory.capacity // 8) // exact_float(source.dtype).itemsize
-    n_sampled, rooms = zip(*peers.gather((len(rows), room)), strict=True)
-    for columns in slices(source.n_columns, min(rooms) * peers.size // sum(n_sampled)):
+    n_sampled, rooms = zip(*comm.allgather((len(rows), room)), strict=True)
+    for columns in slices(source.n_columns, min(rooms) * comm.size // sum(n_sampled)):
         own = source.select(range(source.n_columns)[columns])
         sample = _sample(own, memory, rows) if len(rows) else np.empty((own.n_columns, 0), FLOAT32)
-        parts = [peers.part(own.n_columns, rank) for rank in range(peers.size)]
-        if peers.size > 1:
-            sample = np.hstack(peers.exchange([sample[part] for part in parts]))
+        parts = [comm.slice_of(own.n_columns, rank) for rank in range(comm.size)]
+        if comm.size > 1:
+            sample = np.hstack(comm.alltoall([sample[part] for part in parts]))
         size = max(min(team_size(sample.size, _LEAST_SHARE_CELLS), len(sample)), 1)
         out = cuts.part(columns)
-        run_team(size, _sort_and_cut, sample, most_bins, out.part(parts[peers.rank]))
-        if peers.size > 1:
-            _swap_cuts(peers, sample, parts, out)
+        run_team(size, _sort_and_cut, sample, most_bins, out.part(parts[comm.rank]))
+        if comm.size > 1:
+            _swap_cuts(comm, sample, parts, out)
     return cuts
 
 
-def _swap_cuts(peers: Peers, sample: HostArray, parts: list[slice], cuts: Cuts) -> None:
+def _swap_cuts(comm: Communicator, sample: HostArray, parts: list[slice], cuts: Cuts) -> None:
     """Fill in the columns that others have cut. A forest's tables can outweigh its data.
 
     So a bin travels as the two values around its edge, in the data's type, and unused ones stay.
     """
-    own, (edges, tops, n_distinct, has_missing) = parts[peers.rank], cuts
+    own, (edges, tops, n_distinct, has_missing) = parts[comm.rank], cuts
     n_edges = np.array([np.searchsorted(column, np.inf) for column in edges[own]], np.int64)
     borders = np.empty((n_edges.sum() + len(n_edges), 2), sample.dtype)
     _find_borders(sample, tops[own], n_edges, borders)
-    everyone = peers.gather((borders, n_edges, n_distinct[own], has_missing[own]))
+    everyone = comm.allgather((borders, n_edges, n_distinct[own], has_missing[own]))
     for part, (its_borders, its_n_edges, *facts) in zip(parts, everyone, strict=True):
         if part is not own:
             n_distinct[part], has_missing[part] = facts

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray, ceil_div, slices
 from breakeven.trees.categories import Categories
+from breakeven.utils.arrays import HostArray, ceil_div, slices
 
 LEAF = -1
 MOST_ROWS = 2**31 - 1  # Nodes count theirs in int32.

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.link import Link
 from breakeven.trees.tree import Tree, category_codes
+from breakeven.utils.arrays import HostArray
 
 # Treelite's numbers for the kinds of node, and for a test's comparison.
 NUMERIC_TEST, CATEGORICAL_TEST = 1, 2

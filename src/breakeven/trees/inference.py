@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from breakeven.base.run import Run
+from breakeven.cpu.team import run_team, run_team_interruptibly, team_size
+from breakeven.cuda.gpu import Gpu
+from breakeven.cuda.structs import NO_MATRIX, matrix_argument, struct_argument
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Block, Source
-from breakeven.runtime.arrays import FLOAT64, Array, DType, HostArray, ceil_div, slices
-from breakeven.runtime.gpu import Gpu
-from breakeven.runtime.kernel import NO_MATRIX, matrix_argument, struct_argument
-from breakeven.runtime.team import run_team, run_team_aside, team_size
+from breakeven.execution.local import Context
 from breakeven.trees.cost import CACHED_TREE_NODES, least_share
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.inference_cpu import descend
 from breakeven.trees.packing import pack, word_type
 from breakeven.trees.tiles import Cells
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, ceil_div, slices
 
 # A block's threads, and the blocks that must fit a multiprocessor. Warps of one block walk the same
 # trees at about the same time, so large trees stay in the cache if there is one block.
@@ -30,7 +30,7 @@ _NONE_SKIPPED = np.empty((0, 0), np.uint8)
 
 
 def predict(
-    run: Run,
+    context: Context,
     read: Reader,
     ensemble: Ensemble,
     finish: Callable[[Array], Array],
@@ -42,7 +42,7 @@ def predict(
 
     Row r leaves out tree t if bit `t % 8` of `skipped[t // 8, r]` is set.
     """
-    memory, trees = run.memory, range(ensemble.n_trees)
+    memory, trees = context.memory, range(ensemble.n_trees)
     baseline = memory.send(ensemble.baseline)
 
     def fill(block: Block, columns: HostArray, out: Array) -> None:
@@ -52,16 +52,16 @@ def predict(
         _descend(ensemble, block.values, memory, columns, trees, own, sums=sums)
         out[...] = finish(sums)
 
-    return _by_blocks(run, read, ensemble, fill, n_columns, dtype)
+    return _by_blocks(context, read, ensemble, fill, n_columns, dtype)
 
 
-def find_leaves(run: Run, read: Reader, ensemble: Ensemble, trees: range) -> Array:
+def find_leaves(context: Context, read: Reader, ensemble: Ensemble, trees: range) -> Array:
     """For each row and each of those trees, the node that it ends in, counted from the root."""
 
     def fill(block: Block, columns: HostArray, out: Array) -> None:
-        _descend(ensemble, block.values, run.memory, columns, trees, leaves=out)
+        _descend(ensemble, block.values, context.memory, columns, trees, leaves=out)
 
-    return _by_blocks(run, read, ensemble, fill, len(trees), np.dtype(np.int32))
+    return _by_blocks(context, read, ensemble, fill, len(trees), np.dtype(np.int32))
 
 
 def predict_few(ensemble: Ensemble, values: HostArray) -> HostArray:
@@ -85,27 +85,27 @@ def add_values(
 
 
 def _by_blocks(
-    run: Run,
+    context: Context,
     read: Reader,
     ensemble: Ensemble,
     fill: Callable[[Block, HostArray, Array], None],
     n_columns: int,
     dtype: DType,
 ) -> Array:
-    source, columns = run.source, ensemble.used_columns
+    source, columns = context.source, ensemble.used_columns
     if source.matrix is None or source.is_sparse:  # Only there does leaving columns out save work.
         source, columns = source.select(columns.tolist()), np.arange(len(columns))
 
     def fill_all(out: Array) -> None:
         row_bytes = max(len(ensemble.baseline), n_columns) * FLOAT64.itemsize
-        for values, first_row, _ in read(source, run.memory):
-            for rows in slices(len(values), run.memory.block_bytes // row_bytes):
+        for values, first_row, _ in read(source, context.memory):
+            for rows in slices(len(values), context.memory.block_bytes // row_bytes):
                 block = Block(values[rows], first_row + rows.start)
-                with run.memory.writing(out[block.rows]) as part:
+                with context.memory.writing(out[block.rows]) as part:
                     fill(block, columns, part)
 
-    with run.phase("predict"):
-        return run.result(n_columns, dtype, fill_all)
+    with context.phase("predict"):
+        return context.result(n_columns, dtype, fill_all)
 
 
 def _descend(
@@ -123,7 +123,7 @@ def _descend(
         sums = np.empty((len(values), 0), FLOAT64) if sums is None else sums
         leaves = np.empty((len(values), 0), np.int32) if leaves is None else leaves
         shares = n_shares(ensemble, len(values) * len(trees))
-        dispatch = run_team if shares < _LEAST_SHARES_TO_RUN_ASIDE else run_team_aside
+        dispatch = run_team if shares < _LEAST_SHARES_TO_RUN_ASIDE else run_team_interruptibly
         arguments = Cells.of(values), packed, lookup, columns, trees.start, trees.stop
         dispatch(team_size(shares, 1), descend, *arguments, skipped, sums, leaves)
         return
@@ -154,8 +154,8 @@ def _has_large_trees(ensemble: Ensemble) -> bool:
 def _block_and_tile(ensemble: Ensemble, n_rows: int, row_bytes: int, gpu: Gpu) -> tuple[int, int]:
     """A block's threads, and the shared memory for its rows: none, if they are too wide."""
     shapes = [_SHAPE_FOR_LARGE_TREES] * _has_large_trees(ensemble) + [*_SHAPES]
-    fitting = [size for size, count in shapes if size * count * row_bytes <= gpu.card.shared_bytes]
+    fitting = [size for size, count in shapes if size * count * row_bytes <= gpu.cuda.shared_bytes]
     if not fitting:
         return _SHAPES[-1][0], 0
-    size = next((own for own in fitting if own * gpu.card.multiprocessors <= n_rows), fitting[-1])
+    size = next((own for own in fitting if own * gpu.cuda.multiprocessors <= n_rows), fitting[-1])
     return size, size * row_bytes

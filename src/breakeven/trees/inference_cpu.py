@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import rarely
-from breakeven.runtime.jit import Integer, compiled, compiled_inline
-from breakeven.runtime.simd import load, repeat, store, where
-from breakeven.runtime.team import Member, is_disbanded, share
+from breakeven.cpu.intrinsics import unlikely
+from breakeven.cpu.jit import Integer, compiled, compiled_inline
+from breakeven.cpu.simd import load, repeat, store, where
+from breakeven.cpu.team import Member, is_cancelled, share
 from breakeven.trees.categories import Lookup
 from breakeven.trees.packing import CATEGORICAL, FLAG_BITS, FORKS_A_WALK, MISSING_LEFT, Packed
 from breakeven.trees.tiles import TILE_ROWS, Cells, category_index, load_column
+from breakeven.utils.arrays import HostArray
 
 _SHEET_BYTES, _MOST_CACHED_NODES = 1 << 20, 1 << 16
 _AT, _WALKING, _EVERYONE, _HEEDED = range(4)
@@ -46,7 +46,7 @@ def descend(
             _load_tile(cells, first, min(TILE_ROWS, stop - first), columns, lookup, tiles[i])
             _copy(sums[first:].T, totals[i], min(TILE_ROWS, stop - first))
         for tree in range(first_tree, last_tree):
-            if is_disbanded(member):
+            if is_cancelled(member):
                 return
             for i, first in enumerate(firsts):
                 n_rows = min(TILE_ROWS, stop - first)
@@ -141,9 +141,9 @@ def _walk(
             word, threshold = nodes[at[row]]["word"], nodes[at[row]]["threshold"]
             value = tile[_place(trees, word), row]
             goes_left = value <= threshold
-            if rarely(np.isnan(value)):
+            if unlikely(np.isnan(value)):
                 goes_left = word & MISSING_LEFT != 0
-            elif rarely(word & CATEGORICAL != 0):
+            elif unlikely(word & CATEGORICAL != 0):
                 bits = trees.set_words[np.uint64(set_starts[at[row]] + (int(value) >> 5))]
                 goes_left = bits >> (int(value) & 31) & 1 != 0
             at[row] = (word >> trees.link_shift) + 1 - goes_left
@@ -168,6 +168,6 @@ def _add_values(
         while True:
             entry = trees.values[link]
             totals[np.uint32(entry["output"]), row] += entry["value"]
-            if not rarely(not entry["is_last"]):
+            if not unlikely(not entry["is_last"]):
                 break
             link = np.uint32(link + 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import Array
+from breakeven.utils.arrays import Array
 
 
 class Link(NamedTuple):

@@ -10,14 +10,13 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
-from breakeven.base.run import Run
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
+from breakeven.execution.local import Context
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataProfile
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 from breakeven.trees import cost, inference
 from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.categories import (
@@ -31,6 +30,7 @@ from breakeven.trees.categories import (
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.export import to_treelite
 from breakeven.trees.link import Link
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class TreeModel(Estimator):
     _frame_kinds: dict[int, str]  # as `frame_kinds` gives them
     _takes_infinity: ClassVar[bool] = True
     # While a scorer looks at a fit: the rows that it is given, and their predictions.
-    _foreseen: tuple[Any, HostArray] | None = None
+    _cached_predictions: tuple[Any, HostArray] | None = None
 
     def to_treelite(self) -> Any:
         """A `treelite.Model` with the same predictions. It needs the `interop` extra.
@@ -91,23 +91,23 @@ class TreeModel(Estimator):
         text = text_columns(source, categorical_columns(source, self.categorical_features))
         return DataProfile.of(encode_text(source, dict.fromkeys(text, np.empty(0, object))))
 
-    def _foresee(self, X: Any, nearby: Any) -> bool:
+    def _cache_predictions(self, X: Any, nearby: Any) -> bool:
         raw = self._predict(nearby, lambda raw: raw, len(self._ensemble.baseline))
-        self._foreseen = X, to_host(raw)
+        self._cached_predictions = X, to_host(raw)
         return True
 
     def _predict(
         self, X: Any, finish: Callable[[Array], Array], n_columns: int, dtype: DType = FLOAT64
     ) -> Array:
         """`finish` turns a block of raw predictions, which it may overwrite, into its results."""
-        if self._foreseen is not None and X is self._foreseen[0]:
-            return finish(self._foreseen[1].copy())
+        if self._cached_predictions is not None and X is self._cached_predictions[0]:
+            return finish(self._cached_predictions[1].copy())
         if self._is_few_plain_rows(X):
             return finish(inference.predict_few(self._ensemble, X))
         return self._infer(
             self._readable(X),
-            lambda run: inference.predict(
-                run, self._reader, self._ensemble, finish, n_columns, dtype
+            lambda context: inference.predict(
+                context, self._reader, self._ensemble, finish, n_columns, dtype
             ),
             n_columns * dtype.itemsize,
         )
@@ -143,11 +143,11 @@ class TreeModel(Estimator):
     def _leaves(self, source: Source, trees: range) -> Array:
         return self._infer(
             source,
-            lambda run: inference.find_leaves(run, self._reader, self._ensemble, trees),
+            lambda context: inference.find_leaves(context, self._reader, self._ensemble, trees),
             4 * len(trees),
         )
 
-    def _infer(self, source: Source, task: Callable[[Run], T], result_bytes_a_row: int) -> T:
+    def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int) -> T:
         job = self._prediction_job(DataProfile.of(source), result_bytes_a_row)
         return self._predicted(task, source, job)
 
@@ -161,7 +161,7 @@ class TreeModel(Estimator):
         )
         return Job(data, partial(cost.predict, trees), result_bytes_a_row)
 
-    def _exam_job(self, training: DataProfile, exam: DataProfile, n_classes: int) -> Job:
+    def _scoring_job(self, training: DataProfile, exam: DataProfile, n_classes: int) -> Job:
         return Job(exam, partial(cost.predict, self._cost_settings(n_classes).trees(training)))
 
     @abstractmethod

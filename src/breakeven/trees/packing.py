@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import Array, DType, HostArray
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.categories import Lookup
 from breakeven.trees.edges import round_down
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.trees.tiles import TILE_ROWS
+from breakeven.utils.arrays import Array, DType, HostArray
 
 # A leaf's `word` is the complement of its link. From the lowest bit up, a fork's holds these flags,
 # its column's place among those in use, and from `link_shift` on its link.
@@ -23,7 +23,7 @@ _LEAST_SHARE_NODES = 1 << 16
 
 
 class Packed(NamedTuple):
-    """As `Trees` in kernels/inference.cu."""
+    """As `Trees` in cuda/inference.cu."""
 
     nodes: Array
     roots: Array

@@ -9,17 +9,17 @@ from itertools import pairwise
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cuda.structs import matrix_argument
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dataset import Dataset
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import FLOAT64, Array, HostArray, ceil_div, slices
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.kernel import matrix_argument
-from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.edges import Cuts, cut_sorted
 from breakeven.trees.sparse import codes_of_zero, stored_codes
 from breakeven.trees.tiles import TILE_ROWS, Cells, load_column
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, ceil_div, slices
 
 # With fewer distinct values in the sample, at most about 2% of the rows hold unseen ones.
 MAX_DISCRETE_VALUES = 4096

@@ -4,9 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.base.soundness import check_array, check_number, check_range, check_starts, require
-from breakeven.runtime.arrays import ceil_div
 from breakeven.trees.ensemble import BY_NODE, LEAF, NUMERIC, Ensemble
+from breakeven.utils.arrays import ceil_div
+from breakeven.utils.validation import (
+    check_array,
+    check_number,
+    check_offsets,
+    check_range,
+    require,
+)
 
 _MOST_CATEGORIES = 2**24  # Their indices pass through float32.
 
@@ -15,7 +21,7 @@ def check_ensemble(trees: Ensemble, n_columns: int) -> None:
     n_nodes = check_number(len(trees.columns), "the number of nodes", 1)
     for name, dtype in BY_NODE.items():
         check_array(getattr(trees, name), name, dtype, n_nodes)
-    check_starts(trees.roots, "roots", n_nodes, 1)
+    check_offsets(trees.roots, "roots", n_nodes, 1)
     check_range(trees.columns, "columns", LEAF, n_columns)
     require(not np.isnan(trees.thresholds).any(), "a threshold is NaN")
     _check_forks(trees)

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.data.turning import LEAST_SHARE_VALUES, by_column
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.data.transpose import LEAST_SHARE_VALUES, by_column
 from breakeven.trees.bin_sample import is_every_row
 from breakeven.trees.edges import Cuts, collapse_ties, share_bins
+from breakeven.utils.arrays import HostArray
 
 _MOST_TALLIED = 48  # distinct values in a column that needs no call to NumPy's sort
 

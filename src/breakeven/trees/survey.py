@@ -6,14 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breakeven.cluster.peers import Peers
+from breakeven.comm.communicator import Communicator
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import Dictionary
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.background import run_ahead
-from breakeven.runtime.settings import n_threads
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import (
     MAX_EXACT_INTEGER,
@@ -24,6 +21,9 @@ from breakeven.trees.categories import (
     has_exact_type,
     text_columns,
 )
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.config import n_threads
+from breakeven.utils.read_ahead import read_ahead
 
 
 def survey(
@@ -32,7 +32,7 @@ def survey(
     columns: list[int],
     past: Categories | None,
     most_bins: int,
-    peers: Peers,
+    comm: Communicator,
 ) -> tuple[Source, Categories, dict[int, HostArray]]:
     """The source with its text encoded, and those columns' categories and their counts.
 
@@ -43,18 +43,18 @@ def survey(
         return source, {}, {}
     known = dict(past or {})
     text = [i for i, own in known.items() if own.dtype == object]
-    known |= _find_words(source, text if past else text_columns(source, columns), known, peers)
-    categories, counts = _count(source, memory, columns, known, most_bins, peers)
+    known |= _find_words(source, text if past else text_columns(source, columns), known, comm)
+    categories, counts = _count(source, memory, columns, known, most_bins, comm)
     # Integers that float64 would merge are spelt out, and then matched as text is.
     long = [i for i, own in categories.items() if _is_long(own) and has_exact_type(source, i)]
-    if long := sorted({column for its in peers.gather(long) for column in its}):
+    if long := sorted({column for its in comm.allgather(long) for column in its}):
         if past:
             raise ValueError(
                 f"With warm_start, {source.describe_column(long[0])} cannot take integers of 2**53 "
                 "or more, since the first fit kept its categories as float64. Fit a new model."
             )
-        known |= _find_words(source, long, {}, peers)
-        categories, counts = _count(source, memory, columns, known, most_bins, peers)
+        known |= _find_words(source, long, {}, comm)
+        categories, counts = _count(source, memory, columns, known, most_bins, comm)
     return encode_text(source, categories), categories, counts
 
 
@@ -62,7 +62,9 @@ def _is_long(categories: HostArray) -> bool:
     return categories.dtype != object and abs(categories).max(initial=0) >= MAX_EXACT_INTEGER
 
 
-def _find_words(source: Source, columns: list[int], past: Categories, peers: Peers) -> Categories:
+def _find_words(
+    source: Source, columns: list[int], past: Categories, comm: Communicator
+) -> Categories:
     """Those columns' values as text, from all workers, sorted among the `past` ones."""
     own = {column: past[column].tolist() for column in columns if column in past}
     if columns and source.n_rows:
@@ -73,7 +75,7 @@ def _find_words(source: Source, columns: list[int], past: Categories, peers: Pee
             if column in past and words and numeric_dtype(kind) is not None:
                 words = _unknown_numbers(words, kind, own[column], source.describe_column(column))
             own[column] = own.get(column, []) + words
-    everyone = peers.gather(own)
+    everyone = comm.allgather(own)
     return {
         column: np.array(sorted({word for its in everyone for word in its.get(column, ())}), object)
         for column in sorted({column for its in everyone for column in its})
@@ -94,7 +96,7 @@ def _count(
     columns: list[int],
     known: Categories,
     most_bins: int,
-    peers: Peers,
+    comm: Communicator,
 ) -> tuple[Categories, dict[int, HostArray]]:
     """Each column's categories, with the `known` ones among them, and their counts."""
     few = [i for i, own in known.items() if own.dtype == object and len(own) <= most_bins]
@@ -102,9 +104,9 @@ def _count(
     tallies: dict[int, list[pa.StructArray]] = {column: [] for column in counted}
     for block in float_blocks(source.select(counted), memory) if counted else ():
         jobs = (partial(_tally, values) for values in memory.fetch(block.values).T)
-        for column, tally in zip(counted, run_ahead(jobs, n_threads()), strict=True):
+        for column, tally in zip(counted, read_ahead(jobs, n_threads()), strict=True):
             tallies[column].append(tally)
-    everyone = peers.gather(tallies)
+    everyone = comm.allgather(tallies)
     categories = dict(known)
     counts: dict[int, HostArray] = {column: np.ones(len(known[column])) for column in few}
     for column in counted:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import (
+from breakeven.cpu.intrinsics import pointer
+from breakeven.cpu.jit import compiled_inline
+from breakeven.trees.categories import Lookup
+from breakeven.utils.arrays import (
     HostArray,
     address_of,
-    steps_of,
+    element_strides,
 )
-from breakeven.runtime.intrinsics import pointer
-from breakeven.runtime.jit import compiled_inline
-from breakeven.trees.categories import Lookup
 
 TILE_ROWS = 64
 
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, matrix: HostArray) -> "Cells":
-        return cls(address_of(matrix), len(matrix), *steps_of(matrix))
+        return cls(address_of(matrix), len(matrix), *element_strides(matrix))
 
 
 @compiled_inline

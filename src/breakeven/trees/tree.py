@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
+from breakeven.utils.arrays import HostArray
 
 _MOST_CODE = 2**24  # Other libraries keep a bit for each code, or read it from a float32.
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from breakeven.boosting.cpu.gradients import NARROW_BITS, rounded
 from breakeven.boosting.layout import BIN_WORDS, GROUP, GROUP_WORDS, N_BINS
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import rarely
-from breakeven.runtime.jit import Integer, compiled_inline
-from breakeven.runtime.simd import Lanes, load, pair, prefetch, store
+from breakeven.cpu.intrinsics import unlikely
+from breakeven.cpu.jit import Integer, compiled_inline
+from breakeven.cpu.simd import Lanes, load, pair, prefetch, store
+from breakeven.utils.arrays import HostArray
 
 # One cache line more, or the first bins of all columns would compete for the same few places.
 PACKED_BINS = N_BINS + 8
@@ -81,7 +81,7 @@ def _add_packed(band: Band, row: Integer, group: int, n_columns: int, word: int)
             break
         code = _code(band, row, group, place)
         words[place * PACKED_BINS + code] += word
-        if rarely(words[place * PACKED_BINS + code] < 0):
+        if unlikely(words[place * PACKED_BINS + code] < 0):
             _unpack(band, group, place, code)
 
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from breakeven.boosting.cpu.growth import Tree, is_on_path
 from breakeven.boosting.layout import Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
+from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.trees.draws import uniform
+from breakeven.utils.arrays import HostArray
 
 
-@compiled_part
+@compiled_helper
 def choose_columns(
     rules: Rules, groups: HostArray, tree: Tree, index: int, of_tree: HostArray, out: HostArray
 ) -> None:

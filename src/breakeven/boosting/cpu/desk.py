@@ -12,10 +12,10 @@ from breakeven.boosting.layout import (
     Room,
     Rules,
 )
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import HostArray, aligned_empty, round_up
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share
+from breakeven.utils.arrays import HostArray, aligned_empty, round_up
 
 _TURNED_ROWS = 256
 

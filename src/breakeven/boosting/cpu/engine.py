@@ -15,10 +15,10 @@ from breakeven.boosting.layout import (
     Rules,
 )
 from breakeven.boosting.sizing import FORESIGHT, make_room, make_state
+from breakeven.cpu.team import run_team_interruptibly, team_size
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import HostArray, aligned_empty, ceil_div, round_up
-from breakeven.runtime.team import run_team_aside, team_size
 from breakeven.trees.binning import MOST_WIDTH
+from breakeven.utils.arrays import HostArray, aligned_empty, ceil_div, round_up
 
 # A round's work, in cells, that keeps one more thread busy between its barriers.
 LEAST_SHARE_CELLS = 1 << 15
@@ -55,7 +55,7 @@ class CpuEngine:
         losses = np.zeros((max(n_rounds, 1), self.threads, 2, 3), np.int64)
         batch = Batch(first_round, n_rounds, tree_columns, trees, losses)
         arguments = rules, self._room, self._data, self._state, self._desk, self._lists, batch
-        run_team_aside(self.threads, run_rounds, *arguments)
+        run_team_interruptibly(self.threads, run_rounds, *arguments)
         return trees, merged(losses)
 
     def raw_predictions(self, rows: HostArray) -> HostArray:

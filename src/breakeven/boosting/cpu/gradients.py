@@ -15,10 +15,10 @@ from breakeven.boosting.layout import (
     State,
 )
 from breakeven.boosting.losses import Kind
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
-from breakeven.runtime.team import Member, barrier, share
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member, barrier, share
 from breakeven.trees.arithmetic import exp, log, power_of_two
+from breakeven.utils.arrays import HostArray
 
 # All but a few rows are rounded to this many bits, so that their sums fit in narrow words.
 NARROW_BITS = 17
@@ -63,7 +63,7 @@ def _loss(kind: int, quantile: float, y: float, raw: float) -> float:
     return -raw
 
 
-@compiled_part
+@compiled_helper
 def normalize(state: State, start: int, stop: int, sums: HostArray) -> None:
     """For softmax: the log of the sum of the exponentials. `sums` is room for a tile."""
     for first in range(start, stop, TILE_ROWS):
@@ -82,7 +82,7 @@ def normalize(state: State, start: int, stop: int, sums: HostArray) -> None:
             peaks[row] += log(sums[row])
 
 
-@compiled_part
+@compiled_helper
 def differentiate(
     rules: Rules, data: Data, state: State, output: int, start: int, stop: int, tallies: HostArray
 ) -> None:
@@ -128,7 +128,7 @@ def _within(value: float, bound: float) -> float:
     return min(max(value, -bound), bound)
 
 
-@compiled_part
+@compiled_helper
 def choose_scale(tally: HostArray, most_wide_rows: int, sum_bits: int) -> float:
     """The largest power of two that leaves few rows wide, and their sum below 2**sum_bits.
 
@@ -153,7 +153,7 @@ def rounded(
     return int(gradient), int(np.ceil(derivatives[row, 1] * hessian_scale))
 
 
-@compiled_part
+@compiled_helper
 def sum_losses(member: Member, rules: Rules, data: Data, state: State, out: HostArray) -> bool:
     """`out` is one round of `Batch.losses`. False if the team is disbanded."""
     if rules.loss == Kind.BINOMIAL:

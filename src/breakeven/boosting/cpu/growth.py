@@ -13,9 +13,9 @@ import numpy as np
 
 from breakeven.boosting.cpu.scoring import count_of, own_score, terms_of, value_of
 from breakeven.boosting.layout import NOT_IN_TREE, Room, Rules, State
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.trees.draws import mix
+from breakeven.utils.arrays import HostArray
 
 # A gain this small beside the node's own score is rounding error.
 _NOISE = 2.0**-48
@@ -37,7 +37,7 @@ def tree_of(state: State, tree: int) -> Tree:
     return Tree(state.growth[tree:], state.nodes[tree], state.splits[tree], state.queue[tree])
 
 
-@compiled_part
+@compiled_helper
 def plant(
     rules: Rules, tree: Tree, gradient_scale: float, hessian_scale: float, n_rows: int, key: int
 ) -> None:
@@ -56,7 +56,7 @@ def plant(
     root["is_built"] = root["is_searched"] = True
 
 
-@compiled_part
+@compiled_helper
 def plan_step(
     rules: Rules,
     room: Room,
@@ -133,7 +133,7 @@ def _precedes(gain: float, order: int, other: np.void) -> bool:
     return gain > other["gain"] or (gain == other["gain"] and order < other["order"])
 
 
-@compiled_part
+@compiled_helper
 def _enqueue(tree: Tree, index: int) -> None:
     """The queue is a binary heap."""
     queue, gain, order = tree.queue, tree.splits[index]["gain"], tree.nodes[index]["order"]
@@ -190,7 +190,7 @@ def is_fork(nodes: HostArray, index: int) -> bool:
     return left != 0 and nodes[left]["order"] != NOT_IN_TREE
 
 
-@compiled_part
+@compiled_helper
 def _expand(
     rules: Rules, room: Room, tree: Tree, index: int, directions: HostArray, may_go_on: bool
 ) -> None:
@@ -251,7 +251,7 @@ def is_on_path(tree: Tree, index: int, column: int) -> bool:
     return above >= 0
 
 
-@compiled_part
+@compiled_helper
 def harvest(rules: Rules, tree: Tree, out: HostArray) -> None:
     """Write the finished tree, in best-first order and in the units of the raw predictions."""
     gradient_scale = np.float64(tree.growth[0]["gradient_scale"])

@@ -4,8 +4,8 @@ from breakeven.boosting.cpu.cells import Band, add_rows
 from breakeven.boosting.cpu.scoring import count_of
 from breakeven.boosting.cpu.sharing import Desk, Wave, part_of
 from breakeven.boosting.layout import GROUP, GROUP_WORDS, Data, Room, Rules, State
-from breakeven.runtime.jit import compiled_part
-from breakeven.runtime.team import Member, is_disbanded
+from breakeven.cpu.jit import compiled_helper
+from breakeven.cpu.team import Member, is_cancelled
 
 NO_TASK = -1
 _ROWS_BETWEEN_CHECKS = 1 << 20
@@ -15,7 +15,7 @@ _CLEARING_ROWS, _READING_COLUMNS = 96, 4
 _LEAST_ROWS_FOR_WHOLE_STRIPES = 1 << 14
 
 
-@compiled_part
+@compiled_helper
 def build_histograms(
     member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
 ) -> None:
@@ -57,6 +57,6 @@ def build_histograms(
                 band = Band(data.codes[stripe], place, n_columns, cells, packed, bits)
                 rows = state.rows[tree, 0][node["start"] :][start : min(stop, n_rows)]
                 for first in range(0, len(rows), _ROWS_BETWEEN_CHECKS):
-                    if is_disbanded(member):
+                    if is_cancelled(member):
                         return
                     add_rows(band, rows[first : first + _ROWS_BETWEEN_CHECKS], derivatives, growth)

@@ -9,10 +9,10 @@ from breakeven.boosting.cpu.scoring import count_of, has_code
 from breakeven.boosting.cpu.sharing import Desk
 from breakeven.boosting.cpu.sparse_rows import move_listed_rows
 from breakeven.boosting.layout import MISSING_BIN, NOT_IN_TREE, Data, Room, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
-from breakeven.runtime.simd import load, repeat, store, where
-from breakeven.runtime.team import Member, share
+from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.cpu.simd import load, repeat, store, where
+from breakeven.cpu.team import Member, share
+from breakeven.utils.arrays import HostArray
 
 _WALKED_ROWS = 256
 # Testing a tile at so many forks takes about as long as walking one row down a tree.
@@ -20,7 +20,7 @@ _TILE_ROWS, _FORKS_A_WALK = 64, 8
 _MOST_SWEPT_FORKS = 127  # A node's number is then one byte.
 
 
-@compiled_part
+@compiled_helper
 def move_rows(
     rules: Rules,
     tree: Tree,
@@ -52,7 +52,7 @@ def _first_from(rows: HostArray, least: int) -> int:
     return low
 
 
-@compiled_part
+@compiled_helper
 def move_other_rows(
     member: Member,
     room: Room,

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.boosting.layout import MISSING_BIN
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share
+from breakeven.utils.arrays import HostArray
 
 MOST_LISTED_SHARE = 0.125  # of the cells. With more stored, dense codes are as fast.
 # Beside adding one value, scanning one cell takes about this long over a tree's nodes.

@@ -7,10 +7,10 @@ from breakeven.boosting.cpu.scoring import count_of, has_code
 from breakeven.boosting.cpu.sharing import Desk, part_of
 from breakeven.boosting.cpu.sparse_rows import sort_listed_part
 from breakeven.boosting.layout import Data, Room, Rules, State
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
-from breakeven.runtime.team import Member, barrier, share
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member, barrier, share
 from breakeven.trees.draws import mix, uniform
+from breakeven.utils.arrays import HostArray
 
 
 @compiled_inline
@@ -19,7 +19,7 @@ def column_start(room: Room, desk: Desk, column: int) -> Integer:
     return stripe * desk.stripe_step + place * desk.column_step
 
 
-@compiled_part
+@compiled_helper
 def draw_rows(member: Member, rules: Rules, data: Data, desk: Desk, round_: int) -> int:
     """List the round's training rows, then the others, and count the first. -1 if disbanded."""
     key, scratch = mix(rules.row_key, round_ // rules.rounds_a_draw), desk.drawn[1]
@@ -39,7 +39,7 @@ def draw_rows(member: Member, rules: Rules, data: Data, desk: Desk, round_: int)
     return n_drawn if barrier(member) else -1
 
 
-@compiled_part
+@compiled_helper
 def partition(
     member: Member,
     rules: Rules,
@@ -95,7 +95,7 @@ def _sort_part(
     return front
 
 
-@compiled_part
+@compiled_helper
 def _gather(
     parts: HostArray,
     out: HostArray,

@@ -1,4 +1,4 @@
-"""Leaves that take a quantile of their residuals. Its twin is in kernels/leaves.cu."""
+"""Leaves that take a quantile of their residuals. Its twin is in cuda/leaves.cu."""
 
 import numpy as np
 
@@ -6,14 +6,14 @@ from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
 from breakeven.boosting.cpu.scoring import clamp, count_of
 from breakeven.boosting.layout import FIRST_SHIFT, NOT_IN_TREE, ROW_BITS, Data, Rules, State
 from breakeven.boosting.losses import QuantileMethod
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled, compiled_inline, compiled_part
-from breakeven.runtime.team import Member
+from breakeven.cpu.jit import Integer, compiled, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member
+from breakeven.utils.arrays import HostArray
 
 _SIGN, _DIGITS = 1 << 31, 256
 
 
-@compiled_part
+@compiled_helper
 def refit_leaves(
     member: Member,
     rules: Rules,
@@ -79,7 +79,7 @@ def _sortable(bits: Integer) -> Integer:
     return np.int32(bits ^ (bits >> 31 & (_SIGN - 1)))
 
 
-@compiled_part
+@compiled_helper
 def _select(
     rules: Rules,
     data: Data,
@@ -109,7 +109,7 @@ def _select(
     return np.float64(np.int32(_sortable(bits)).view(np.float32)), rank, tally[digit]
 
 
-@compiled_part
+@compiled_helper
 def restore_monotony(
     directions: HostArray, finished: HostArray, bounds: HostArray, n_nodes: int
 ) -> None:

@@ -13,10 +13,10 @@ from breakeven.boosting.cpu.sparse_splits import find_listed_splits
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.layout import N_EXPONENTS, Data, Room, Rules, State
 from breakeven.boosting.losses import Kind
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled, compiled_inline, compiled_part
-from breakeven.runtime.team import Member, barrier, share
+from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member, barrier, share
 from breakeven.trees.draws import mix
+from breakeven.utils.arrays import HostArray
 
 _GRADIENT_SUM_BITS = 60
 
@@ -62,7 +62,7 @@ def run_rounds(
             return
 
 
-@compiled_part
+@compiled_helper
 def _plant(member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave) -> bool:
     """This, `_grow` and `_apply` return False if the team is disbanded."""
     start_trees(member, rules, data, state, desk, wave)
@@ -111,7 +111,7 @@ def _merge_tallies(tallies: HostArray, which: int, side: int, out: HostArray) ->
             out[exponent] += even[exponent] + odd[exponent]
 
 
-@compiled_part
+@compiled_helper
 def _grow(
     member: Member,
     rules: Rules,
@@ -174,7 +174,7 @@ def _n_fresh(tree: Tree) -> int:
     return tree.growth[0]["n_nodes"] - tree.growth[0]["first_fresh"]
 
 
-@compiled_part
+@compiled_helper
 def _apply(
     member: Member,
     rules: Rules,

@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.boosting.layout import Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline
-from breakeven.runtime.simd import Lanes, as_float, where
+from breakeven.cpu.jit import compiled_inline
+from breakeven.cpu.simd import Lanes, as_float, where
+from breakeven.utils.arrays import HostArray
 
 
 class Terms(NamedTuple):

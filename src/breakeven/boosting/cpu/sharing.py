@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from breakeven.runtime.arrays import Array, HostArray
-from breakeven.runtime.jit import compiled_inline
-from breakeven.runtime.team import Member
+from breakeven.cpu.jit import compiled_inline
+from breakeven.cpu.team import Member
+from breakeven.utils.arrays import Array, HostArray
 
 # Dividing a shorter task costs more than it saves.
 _LEAST_DIVIDED = 2048

@@ -4,11 +4,11 @@ import numpy as np
 
 from breakeven.boosting.cpu.lists import Lists
 from breakeven.boosting.cpu.scoring import has_code
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.utils.arrays import HostArray
 
 
-@compiled_part
+@compiled_helper
 def sort_listed_part(rows: HostArray, lists: Lists, split: np.void, out: HostArray) -> int:
     """As `partition._sort_part`."""
     column, left_codes, front = split["column"], split["left_codes"], 0
@@ -20,7 +20,7 @@ def sort_listed_part(rows: HostArray, lists: Lists, split: np.void, out: HostArr
     return front
 
 
-@compiled_part
+@compiled_helper
 def move_listed_rows(
     lists: Lists, finished: HostArray, rows: HostArray, raw: HostArray, cursors: HostArray
 ) -> None:

@@ -8,15 +8,15 @@ from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_o
 from breakeven.boosting.cpu.sharing import Wave
 from breakeven.boosting.cpu.splits import note_cut, route_missing
 from breakeven.boosting.layout import Data, Rules, State
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
-from breakeven.runtime.simd import load, pair, prefetch, store
-from breakeven.runtime.team import Member, is_disbanded
+from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.cpu.simd import load, pair, prefetch, store
+from breakeven.cpu.team import Member, is_cancelled
+from breakeven.utils.arrays import HostArray
 
 _ROWS_AHEAD, _ROWS_BETWEEN_CHECKS = 12, 1 << 16
 
 
-@compiled_part
+@compiled_helper
 def find_listed_splits(
     member: Member, rules: Rules, data: Data, state: State, lists: Lists, wave: Wave
 ) -> None:
@@ -59,7 +59,7 @@ def find_listed_splits(
                 _search(terms, lists, band, cells, is_allowed, data, best)
 
 
-@compiled_part
+@compiled_helper
 def _add_rows(
     member: Member,
     rules: Rules,
@@ -74,7 +74,7 @@ def _add_rows(
     gradient_scale, hessian_scale = growth["gradient_scale"], growth["hessian_scale"]
     total_gradient = total_mass = 0
     for position in range(len(rows)):
-        if position % _ROWS_BETWEEN_CHECKS == 0 and is_disbanded(member):
+        if position % _ROWS_BETWEEN_CHECKS == 0 and is_cancelled(member):
             break
         ahead = np.uint32(rows[np.uint64(min(position + _ROWS_AHEAD, len(rows) - 1))])
         prefetch(lists.cells, starts[ahead])
@@ -90,7 +90,7 @@ def _add_rows(
     return total_gradient, total_mass
 
 
-@compiled_part
+@compiled_helper
 def _search(
     terms: Terms,
     lists: Lists,

@@ -19,17 +19,17 @@ from breakeven.boosting.layout import (
     Rules,
     State,
 )
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
-from breakeven.runtime.simd import any_lane, lane, load, repeat, unzip, where
-from breakeven.runtime.team import Member, share
+from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.cpu.simd import any_lane, lane, load, repeat, unzip, where
+from breakeven.cpu.team import Member, share
+from breakeven.utils.arrays import HostArray
 
 # As in scikit-learn: a category with less than this many rows' worth of hessian stays on the right,
 # and the others are ranked as if each had this much more.
 _CATEGORY_SUPPORT = 10.0
 
 
-@compiled_part
+@compiled_helper
 def find_splits(
     member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, n_trees: int
 ) -> None:
@@ -124,7 +124,7 @@ def note_cut(
     candidate["left_codes"][3] |= missing_left << 63
 
 
-@compiled_part
+@compiled_helper
 def _scan_numbers(
     terms: Terms, cells: HostArray, n_bins: int, directions: HostArray, candidates: HostArray
 ) -> None:
@@ -157,7 +157,7 @@ def _scan_numbers(
         note_cut(candidate, lane(best, place), sums[0], sums[1], last_code, missing_left)
 
 
-@compiled_part
+@compiled_helper
 def _scan_categories(
     terms: Terms, cells: HostArray, ratios: HostArray, codes: HostArray, candidate: np.void
 ) -> None:

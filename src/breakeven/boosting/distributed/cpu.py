@@ -13,10 +13,10 @@ from breakeven.boosting.cpu.rounds import move_all_rows, start_trees
 from breakeven.boosting.cpu.sharing import Desk, Wave
 from breakeven.boosting.layout import FINISHED, GROUP_WORDS, PEAK, Data, Room, Rules, State
 from breakeven.boosting.sizing import make_state
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import HostArray, aligned_empty
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.utils.arrays import HostArray, aligned_empty
 
 _DIFFERENTIATE, _PARTITION, _BUILD, _MOVE, _NORMALIZE, _SUM_LOSSES = range(6)
 

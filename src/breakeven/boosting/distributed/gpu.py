@@ -4,7 +4,7 @@ import numpy as np
 
 from breakeven.boosting.launches import GROWN, UNPLANTED, Launches, Wave
 from breakeven.boosting.layout import PEAK, State
-from breakeven.runtime.arrays import Array, HostArray
+from breakeven.utils.arrays import Array, HostArray
 
 
 class GpuRows(Launches):

@@ -13,7 +13,6 @@ from typing import Protocol
 
 import numpy as np
 
-from breakeven.base.shift import row_numbers
 from breakeven.boosting.cpu.engine import merged
 from breakeven.boosting.distributed.cpu import CpuRows
 from breakeven.boosting.distributed.gpu import GpuRows
@@ -22,11 +21,12 @@ from breakeven.boosting.distributed.quantiles import Residuals, leaf_quantiles
 from breakeven.boosting.layout import FINISHED, NODE, PEAK, Data, Room, Rules, State
 from breakeven.boosting.losses import Kind, QuantileMethod
 from breakeven.boosting.sizing import FORESIGHT, make_room, widest_wave
-from breakeven.cluster.peers import Peers
+from breakeven.comm.communicator import Communicator
+from breakeven.cpu.jit import compiled
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
-from breakeven.runtime.arrays import FLOAT32, Array, HostArray
-from breakeven.runtime.jit import compiled
+from breakeven.execution.worker import row_numbers
 from breakeven.trees.draws import mix, uniform
+from breakeven.utils.arrays import FLOAT32, Array, HostArray
 
 
 class OwnRows(Protocol):
@@ -56,13 +56,19 @@ class OwnRows(Protocol):
 
 class LockstepEngine:
     def __init__(
-        self, rules: Rules, data: Data, raw: Array, memory: Memory, peers: Peers, runs: HostArray
+        self,
+        rules: Rules,
+        data: Data,
+        raw: Array,
+        memory: Memory,
+        comm: Communicator,
+        runs: HostArray,
     ) -> None:
-        self._rules, self._memory, self._peers, self._runs = rules, memory, peers, runs
+        self._rules, self._memory, self._comm, self._runs = rules, memory, comm, runs
         self._targets, self._weights = data.targets, data.weights
         self._is_training = ~memory.fetch(data.is_held_out)
         spare = min(memory.capacity, HostMemory().capacity)
-        wave, spare = np.min(peers.gather((widest_wave(rules, spare), spare)), axis=0).tolist()
+        wave, spare = np.min(comm.allgather((widest_wave(rules, spare), spare)), axis=0).tolist()
         room = make_room(rules, data.codes.shape[2], wave, FORESIGHT, spare)
         self._planning = Planning(rules, room, wave, data, memory)
         self._plan = self._planning.state._replace(nodes=np.zeros((wave, room.n_nodes), NODE))
@@ -105,14 +111,14 @@ class LockstepEngine:
     def _grow(self, round_: int, first: int, columns: HostArray, finished: HostArray) -> None:
         planning, plan = self._planning, self._plan
         tallies = self._rows.differentiate(first, len(finished))
-        sums = self._peers.sum(np.append(tallies, self._n_drawn))
+        sums = self._comm.allreduce(np.append(tallies, self._n_drawn))
         planning.plant(round_, first, sums[:-1].reshape(tallies.shape), sums[-1], columns, finished)
         while len((fresh := planning.fresh())[0]):
             self._mirror(*fresh)
             trees, nodes = (own[plan.nodes["is_built"][fresh]] for own in fresh)
             if len(trees):
                 own_sums = self._rows.sum_rows(plan, trees, plan.nodes["slot"][trees, nodes])
-                planning.take_histograms(trees, nodes, self._peers.sum(own_sums))
+                planning.take_histograms(trees, nodes, self._comm.allreduce(own_sums))
             planning.step()
         for field in ("left", "order"):
             plan.nodes[field] = planning.state.nodes[field]
@@ -150,18 +156,18 @@ class LockstepEngine:
             scaled = memory.fetch(self._weights)[self._is_drawn] * rules.weight_scale
             weights = scaled.astype(np.int64)
         own = Residuals(leaves, residuals, self._row_numbers[self._is_drawn], weights)
-        quantiles = leaf_quantiles(rules, is_leaf.sum(), own, self._peers)
+        quantiles = leaf_quantiles(rules, is_leaf.sum(), own, self._comm)
         tree["value"][is_leaf] = quantiles * self._rules.learning_rate
         self._planning.restore_monotony(tree)
 
     def _sum_losses(self) -> HostArray:
         """All must count in the unit of the largest loss of all."""
-        everyone = np.array(self._peers.gather(self._rows.sum_losses(np.zeros(2, np.int64))))
+        everyone = np.array(self._comm.allgather(self._rows.sum_losses(np.zeros(2, np.int64))))
         peaks = everyone[..., PEAK].max(axis=0)
         if not (agrees := (everyone[..., PEAK] == peaks).all(axis=1)).all():
-            rank = self._peers.rank
+            rank = self._comm.rank
             own = everyone[rank] if agrees[rank] else self._rows.sum_losses(peaks)
-            everyone = np.array(self._peers.gather(own))
+            everyone = np.array(self._comm.allgather(own))
         return merged(everyone)
 
 

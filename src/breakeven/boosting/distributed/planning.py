@@ -11,10 +11,10 @@ from breakeven.boosting.cpu.sharing import Desk, Wave
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.layout import N_BINS, Data, Room, Rules, State
 from breakeven.boosting.sizing import make_state
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, barrier, run_team, team_size
 from breakeven.data.memory import Memory
-from breakeven.runtime.arrays import HostArray, aligned_empty
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, barrier, run_team, team_size
+from breakeven.utils.arrays import HostArray, aligned_empty
 
 
 class Planning:

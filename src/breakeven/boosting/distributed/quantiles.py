@@ -9,9 +9,9 @@ import numpy as np
 
 from breakeven.boosting.cpu.refit import first_rank, second_rank
 from breakeven.boosting.layout import FIRST_SHIFT, ROW_BITS, Rules
-from breakeven.cluster.peers import Peers
-from breakeven.runtime.arrays import FLOAT32, FLOAT64, HostArray
-from breakeven.runtime.jit import compiled
+from breakeven.comm.communicator import Communicator
+from breakeven.cpu.jit import compiled
+from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
 
 _DIGITS, _SIGN = 256, np.uint32(1 << 31)
 
@@ -25,12 +25,12 @@ class Residuals(NamedTuple):
     weights: HostArray  # integers
 
 
-def leaf_quantiles(rules: Rules, n_leaves: int, own: Residuals, peers: Peers) -> HostArray:
+def leaf_quantiles(rules: Rules, n_leaves: int, own: Residuals, comm: Communicator) -> HostArray:
     def select(ranks: HostArray, last_shift: int) -> tuple[HostArray, HostArray, HostArray]:
         """For each leaf, the residual, the weight before its key, and that key's weight."""
         prefixes, below = np.zeros(n_leaves, np.uint64), np.zeros(n_leaves, np.int64)
         for shift in range(FIRST_SHIFT, last_shift - 1, -8):
-            tallies = peers.sum(_tally(own.leaves, keys, own.weights, prefixes, shift))
+            tallies = comm.allreduce(_tally(own.leaves, keys, own.weights, prefixes, shift))
             is_below = tallies.cumsum(axis=1) <= (ranks - below)[:, None]
             digits = is_below.sum(axis=1) % _DIGITS
             prefixes = prefixes * _DIGITS + digits.astype(np.uint64)
@@ -42,7 +42,7 @@ def leaf_quantiles(rules: Rules, n_leaves: int, own: Residuals, peers: Peers) ->
     bits = own.values.view(np.uint32)
     keys = np.where(bits & _SIGN, ~bits, bits | _SIGN).astype(np.uint64) << ROW_BITS
     keys |= own.row_numbers.astype(np.uint64)
-    totals = peers.sum(np.bincount(own.leaves, own.weights, n_leaves).astype(np.int64))
+    totals = comm.allreduce(np.bincount(own.leaves, own.weights, n_leaves).astype(np.int64))
     ranks = np.array([first_rank(rules, total) for total in totals])
     values, below, weights = select(ranks, rules.last_shift)
     seconds = [second_rank(rules, *leaf) for leaf in zip(totals, below, weights, strict=True)]

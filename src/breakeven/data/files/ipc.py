@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from breakeven.data.files.reading import FileShard
 from breakeven.data.shards import cut, index_columns, schema_types
-from breakeven.runtime.notices import warn
+from breakeven.utils.warnings import warn
 
 FILE_MAGIC = b"ARROW1"
 STREAM_MAGIC = b"\xff\xff\xff\xff"

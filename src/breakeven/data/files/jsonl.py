@@ -9,7 +9,7 @@ import pyarrow.json
 from breakeven.data.files.csv.lines import LONGEST_LINE
 from breakeven.data.files.reading import FileShard
 from breakeven.data.shards import cut, schema_types
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
 
 
 class JsonLinesShard(FileShard):

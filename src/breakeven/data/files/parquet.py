@@ -15,9 +15,9 @@ from breakeven.data.files.partitioning import PartitionValues
 from breakeven.data.files.reading import FileShard
 from breakeven.data.shards import ShardedSource, index_columns, schema_types
 from breakeven.data.source import BLOCK_BYTES, Block
-from breakeven.runtime.arrays import HostArray, slices
-from breakeven.runtime.background import run_ahead
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.arrays import HostArray, slices
+from breakeven.utils.config import n_threads
+from breakeven.utils.read_ahead import read_ahead
 
 # Small pieces reuse the allocator's memory. Touching fresh memory costs more than decoding.
 _PIECE_BYTES = 16 << 20
@@ -115,7 +115,7 @@ class ParquetSource(ShardedSource):
 
     def pieces(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         """A few columns at a time, so that even a single row group is decoded by every thread."""
-        return run_ahead(self._piece_readers(min(max_bytes, _PIECE_BYTES)), n_threads())
+        return read_ahead(self._piece_readers(min(max_bytes, _PIECE_BYTES)), n_threads())
 
     def has_nulls(self) -> HostArray:
         if any(shard.stored(self.names) != list(self.names) for shard in self.shards):

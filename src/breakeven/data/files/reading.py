@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from breakeven.data.files.partitioning import PartitionValues
 from breakeven.data.shards import Shard
-from breakeven.runtime.arrays import slices
+from breakeven.utils.arrays import slices
 
 
 @contextmanager

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from breakeven.cpu.jit import Integer, compiled_inline
+from breakeven.cpu.simd import load, prefetch, repeat, store, where
 from breakeven.forest import layout
 from breakeven.forest.layout import CODE_BITS, FEW_ROWS, MISSING
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline
-from breakeven.runtime.simd import load, prefetch, repeat, store, where
 from breakeven.trees.draws import uniform
+from breakeven.utils.arrays import HostArray
 
 
 @compiled_inline

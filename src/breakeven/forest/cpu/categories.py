@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.forest import layout
 from breakeven.forest.cpu.scratch import WEIGHT, Scratch, amount_of, target_of
 from breakeven.forest.layout import MISSING, Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
 from breakeven.trees.draws import mix, uniform
+from breakeven.utils.arrays import HostArray
 
 
-@compiled_part
+@compiled_helper
 def rank_categories(
     rules: Rules,
     data: Data,

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from breakeven.cpu.intrinsics import pointer
+from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.forest import layout
 from breakeven.forest.cpu.scratch import (
     Scratch,
@@ -9,10 +11,8 @@ from breakeven.forest.cpu.scratch import (
 )
 from breakeven.forest.cpu.sparse import UNLISTED, Lists, list_codes
 from breakeven.forest.layout import FEW_ROWS, Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import pointer
-from breakeven.runtime.jit import compiled_inline, compiled_part
 from breakeven.trees.draws import mix, uniform
+from breakeven.utils.arrays import HostArray
 
 _ROWS_AT_ONCE = 64
 
@@ -56,7 +56,7 @@ def load_codes(
     return UNLISTED
 
 
-@compiled_part
+@compiled_helper
 def _gather(rules: Rules, data: Data, count: int, entries: HostArray, scratch: Scratch) -> None:
     """A few rows at a time, so that each one's cache line is fetched once for all the columns."""
     bits, n_rows = rules.stripe_bits, len(entries)

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, is_cancelled, run_team, run_team_interruptibly, team_size
 from breakeven.data.memory import HostMemory
 from breakeven.forest.assembly import LEAST_SHARE_NODES, Assembly, part_of, place
 from breakeven.forest.bagging import count_rows
@@ -12,9 +14,7 @@ from breakeven.forest.cpu.harvest import measure, write
 from breakeven.forest.cpu.scratch import Scratch, Tree, new_scratch
 from breakeven.forest.cpu.sparse import Lists, list_columns
 from breakeven.forest.layout import SET_WORDS, Data, Rules, TreeArrays
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, is_disbanded, run_team, run_team_aside, team_size
+from breakeven.utils.arrays import HostArray
 
 # In cells read. A wave takes about a second, since only its end moves the progress bar.
 LEAST_SHARE_CELLS, _WAVE_SHARE, _CELLS_A_CALL = 1 << 17, 1 << 27, 1 << 15
@@ -40,11 +40,11 @@ class CpuEngine:
                 self._scratch[member.rank] = new_scratch(self._rules)
             shared = member, *self._shared, *self._scratch[member.rank]
             for number in turns:
-                if not is_disbanded(member):
+                if not is_cancelled(member):
                     self._grown[number] = _grow(*shared, trees, factors, number)
 
         turns = iter(range(len(trees)))
-        run_team_aside(self._team_size(len(trees)), serve)
+        run_team_interruptibly(self._team_size(len(trees)), serve)
         grown = map(self._grown.__getitem__, range(len(trees)))
         return np.array([(len(t.columns), len(t.values), len(t.set_words)) for t in grown])
 

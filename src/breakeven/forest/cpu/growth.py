@@ -1,25 +1,25 @@
-"""One tree's nodes, from its bag on. The twin of kernels/bags.cu and kernels/divide.cu."""
+"""One tree's nodes, from its bag on. The twin of cuda/bags.cu and cuda/divide.cu."""
 
 from typing import Any
 
 import numpy as np
 
+from breakeven.cpu.intrinsics import pointer
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.simd import load, store
+from breakeven.cpu.team import Member, is_cancelled
 from breakeven.forest.bagging import balanced_weight
 from breakeven.forest.cpu.scratch import Scratch, Tree, is_constant, offset_of, scale_of
 from breakeven.forest.cpu.search import search
 from breakeven.forest.cpu.sparse import Lists
 from breakeven.forest.frontier import pop, push
 from breakeven.forest.layout import CODE_BITS, LEFT_CHILD, MISSING, SET_BYTES, Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.intrinsics import pointer
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
-from breakeven.runtime.simd import load, store
-from breakeven.runtime.team import Member, is_disbanded
 from breakeven.trees.draws import mix
 from breakeven.trees.ensemble import LEAF
+from breakeven.utils.arrays import HostArray
 
 
-@compiled_part
+@compiled_helper
 def grow_nodes(
     member: Member,
     rules: Rules,
@@ -34,7 +34,7 @@ def grow_nodes(
     nodes, by_gain = tree.nodes, rules.most_leaves > 0
     _set_node(nodes[0], spec["key"], 0, _fill_bag(rules, data, factors, tree), 0)
     n_nodes, n_tried, size = 1, 0, 0
-    while not is_disbanded(member):
+    while not is_cancelled(member):
         for node in range(n_tried, n_nodes):
             _try_to_split(member, rules, data, lists, spec, tree, node, scratch)
             size = push(tree.heap, size, nodes, node, by_gain)
@@ -73,7 +73,7 @@ def _set_node(node: Any, key: int, start: int, n_rows: int, depth: int) -> None:
     node["column"] = LEAF
 
 
-@compiled_part
+@compiled_helper
 def _try_to_split(
     member: Member,
     rules: Rules,

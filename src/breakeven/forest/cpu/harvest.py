@@ -1,9 +1,10 @@
-"""A grown tree as its stored arrays. The twin of kernels/harvest.cu."""
+"""A grown tree as its stored arrays. The twin of cuda/harvest.cu."""
 
 from typing import Any
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.forest.cpu.scratch import (
     Scratch,
     Tree,
@@ -14,15 +15,14 @@ from breakeven.forest.cpu.scratch import (
     weigh_classes,
 )
 from breakeven.forest.layout import SET_WORDS, Data, Rules, TreeArrays
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline, compiled_part
 from breakeven.trees.arithmetic import log
 from breakeven.trees.ensemble import LEAF, NUMERIC
+from breakeven.utils.arrays import HostArray
 
 _IMPURITY_UNITS = 2.0**56
 
 
-@compiled_part
+@compiled_helper
 def measure(rules: Rules, data: Data, tree: Tree, n_nodes: int, scratch: Scratch) -> None:
     """Count what each node's subtree holds."""
     for index in range(n_nodes - 1, -1, -1):
@@ -55,7 +55,7 @@ def _count_values(rules: Rules, data: Data, entries: HostArray, by_class: HostAr
     return count
 
 
-@compiled_part
+@compiled_helper
 def write(
     rules: Rules, data: Data, spec: Any, tree: Tree, n_nodes: int, scratch: Scratch, out: TreeArrays
 ) -> None:
@@ -104,7 +104,7 @@ def _place_children(node: Any, has_set: bool, nodes: HostArray) -> None:
     right["sets"], left["sets"] = sets + left["sets"], sets
 
 
-@compiled_part
+@compiled_helper
 def _write_values(
     rules: Rules,
     data: Data,

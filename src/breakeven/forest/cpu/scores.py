@@ -1,16 +1,16 @@
-"""The best cut between the bins of one column. The twin of kernels/scores.cuh."""
+"""The best cut between the bins of one column. The twin of cuda/scores.cuh."""
 
 from typing import Any
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled_inline
+from breakeven.cpu.simd import where
 from breakeven.forest.cpu.scratch import COUNT, WEIGHT, Scratch, load_output
 from breakeven.forest.cpu.sparse import UNLISTED
 from breakeven.forest.layout import Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_inline
-from breakeven.runtime.simd import where
 from breakeven.trees.arithmetic import log
+from breakeven.utils.arrays import HostArray
 
 _MOST_SCANNED_CHANNELS = 3
 

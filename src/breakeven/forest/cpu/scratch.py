@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.forest.layout import (
     CANDIDATE,
     ENTRY,
@@ -15,9 +16,8 @@ from breakeven.forest.layout import (
     Data,
     Rules,
 )
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
 from breakeven.trees.arithmetic import power_of_two
+from breakeven.utils.arrays import HostArray
 
 GATHERED_COLUMNS = 8
 COUNT, WEIGHT = 0, 1
@@ -101,7 +101,7 @@ def target_of(data: Data, entry: Any, output: int) -> float:
     return data.targets[output, np.uint32(entry["row"])] if output else entry["target"]
 
 
-@compiled_part
+@compiled_helper
 def scale_of(rules: Rules, data: Data, entries: HostArray, output: int) -> float:
     """The largest power of two at which those targets keep within `target_bits`."""
     exponent: Integer = 0
@@ -124,7 +124,7 @@ def offset_of(rules: Rules, column: int) -> int:
     return ((column >> bits) * rules.n_rows << bits) + (column & (1 << bits) - 1)
 
 
-@compiled_part
+@compiled_helper
 def is_constant(data: Data, entries: HostArray, output: int) -> bool:
     first = target_of(data, entries[0], output)
     for i in range(1, len(entries)):  # noqa: SIM110 (Numba has no generators)
@@ -133,7 +133,7 @@ def is_constant(data: Data, entries: HostArray, output: int) -> bool:
     return True
 
 
-@compiled_part
+@compiled_helper
 def weigh_classes(
     data: Data, entries: HostArray, output: int, by_class: HostArray
 ) -> tuple[int, int]:
@@ -146,7 +146,7 @@ def weigh_classes(
     return lowest, highest + 1
 
 
-@compiled_part
+@compiled_helper
 def load_output(rules: Rules, data: Data, entries: HostArray, output: int, scratch: Scratch) -> int:
     """Fill `places` and `amounts`. Returns the number of channels in the node."""
     if not rules.n_classes:

@@ -1,9 +1,11 @@
-"""A node's best split among the columns that it draws. The twin of kernels/search.cu."""
+"""A node's best split among the columns that it draws. The twin of cuda/search.cu."""
 
 from typing import Any
 
 import numpy as np
 
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.team import Member, is_cancelled
 from breakeven.forest import layout
 from breakeven.forest.cpu.bins import (
     bin_by_range,
@@ -26,13 +28,11 @@ from breakeven.forest.cpu.scratch import (
 )
 from breakeven.forest.cpu.sparse import UNLISTED, Lists
 from breakeven.forest.layout import CODE_BITS, FEW_ROWS, MISSING, N_BINS, NO_SLOT, Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
-from breakeven.runtime.team import Member, is_disbanded
 from breakeven.trees.draws import mix, uniform
+from breakeven.utils.arrays import HostArray
 
 
-@compiled_part
+@compiled_helper
 def search(
     member: Member,
     rules: Rules,
@@ -69,7 +69,7 @@ def search(
             n_gathered, at = 1 if len(lists.zero_codes) else min(stop - slot, GATHERED_COLUMNS), 0
             for i in range(n_gathered):
                 scratch.columns[i] = column_in(slot + i, key, rules.n_columns)
-        if is_disbanded(member):
+        if is_cancelled(member):
             return
         n_listed = (
             load_codes(rules, data, lists, n_gathered, entries, scratch) if at == 0 else UNLISTED

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled, compiled_inline
+from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.forest.layout import Data, Rules
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled, compiled_inline
-from breakeven.runtime.team import Member, run_team, share, team_size
 from breakeven.trees.sparse import codes_of_zero
+from breakeven.utils.arrays import HostArray
 
 UNLISTED = -1
 _MOST_LISTED_SHARE = 1 / 8

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_part
-from breakeven.runtime.simd import where
+from breakeven.cpu.jit import compiled_helper
+from breakeven.cpu.simd import where
 from breakeven.svm.layout import (
     CONVERGED,
     EXHAUSTED,
@@ -17,12 +16,13 @@ from breakeven.svm.layout import (
     TOO_NOISY,
     Batch,
 )
+from breakeven.utils.arrays import HostArray
 
 # The rows of a thread's `lanes`.
 _HIGHEST, _RISER, _LOWEST, _FALLER, _FREE_PULLS, _N_FREE, _SQUARES, N_LANE_ROWS = range(8)
 
 
-@compiled_part
+@compiled_helper
 def choose(batch: Batch, index: int, lanes: HostArray) -> None:
     problem, members = batch.problems[index], batch.members[index]
     if problem.status == SEEDING and problem.n_seeded < problem.n_variables:
@@ -38,7 +38,7 @@ def choose(batch: Batch, index: int, lanes: HostArray) -> None:
         )
 
 
-@compiled_part
+@compiled_helper
 def _choose_seeds(batch: Batch, problem: Any, members: HostArray) -> None:
     for place in range(len(members)):
         variable = problem.n_seeded + place
@@ -47,7 +47,7 @@ def _choose_seeds(batch: Batch, problem: Any, members: HostArray) -> None:
     problem.n_seeded += len(members)
 
 
-@compiled_part
+@compiled_helper
 def _choose_violators(batch: Batch, problem: Any, members: HostArray, lanes: HostArray) -> None:
     n_lanes = len(members) // LANE_PLACES // problem.n_sides
     problem.gap, squares = -np.inf, 0.0
@@ -76,7 +76,7 @@ def _choose_violators(batch: Batch, problem: Any, members: HostArray, lanes: Hos
         problem.status = EXHAUSTED if problem.n_steps >= problem.most_steps else RUNNING
 
 
-@compiled_part
+@compiled_helper
 def _scan(
     batch: Batch, problem: Any, start: int, stop: int, n_lanes: int, lanes: HostArray
 ) -> None:
@@ -113,7 +113,7 @@ def _scan(
             squares[lane] += value * value
 
 
-@compiled_part
+@compiled_helper
 def _admit(places: HostArray, variable: int) -> None:
     """To the front of its lane. If it is new there, the one at the back leaves."""
     if variable != NOBODY:
@@ -124,7 +124,7 @@ def _admit(places: HostArray, variable: int) -> None:
                 return
 
 
-@compiled_part
+@compiled_helper
 def _middle(highest: float, lowest: float) -> float:
     if highest == -np.inf:
         return 0.0 if lowest == np.inf else lowest

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import compiled_reordering
-from breakeven.runtime.team import Member, run_team, share, team_size
+from breakeven.cpu.jit import compiled_reordering
+from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.svm.cpu.similarity import evaluate
 from breakeven.svm.layout import Queries, Terms
 from breakeven.svm.similarity import Kernel
+from breakeven.utils.arrays import HostArray
 
 _LEAST_SHARE_CELLS = 1 << 16
 # A chunk of coefficients stays in the nearest cache while a group of queries meets it.

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import FLOAT64, DType, HostArray, address_of, aligned_empty
-from breakeven.runtime.crowd import stop_if_abandoned
-from breakeven.runtime.intrinsics import atomic_add
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import (
+from breakeven.cpu.intrinsics import atomic_add
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import (
     Member,
     barrier,
-    is_disbanded,
+    is_cancelled,
     run_team,
-    run_team_aside,
+    run_team_interruptibly,
     share,
     team_size,
 )
@@ -22,6 +20,8 @@ from breakeven.svm.cpu.choice import N_LANE_ROWS, choose
 from breakeven.svm.cpu.pulls import TILE_ROWS, count_updated, update
 from breakeven.svm.cpu.steps import Bench, solve
 from breakeven.svm.layout import LANE_PLACES, RUNNING, Batch, Products
+from breakeven.utils.arrays import FLOAT64, DType, HostArray, address_of, aligned_empty
+from breakeven.utils.threads import raise_if_cancelled
 
 # Variables that keep one more thread busy: in problems of its own, and in a shared round.
 LEAST_OWN_SHARE, LEAST_ROUND_SHARE = 256, 2048
@@ -64,7 +64,7 @@ class CpuEngine:
                 self.improve()
                 self.choose()
         else:
-            self._dispatch(run_team_aside, self._n_solo, _CONVERGE)
+            self._dispatch(run_team_interruptibly, self._n_solo, _CONVERGE)
 
     def choose(self) -> None:
         self._dispatch(run_team, min(self._n_solo, self._n_sharing), _CHOOSE)
@@ -84,7 +84,7 @@ class CpuEngine:
             desk = self._desks[member.rank]
             _serve(member, work, batch, products, desk, self._queue, address_of(counter))
 
-        stop_if_abandoned()
+        raise_if_cancelled()
         run(size, serve)
 
 
@@ -105,7 +105,7 @@ def _serve(
             break
         index = queue[turn]
         problem = batch.problems[index]
-        while not is_disbanded(member):
+        while not is_cancelled(member):
             if work != _IMPROVE:
                 choose(batch, index, desk.lanes)
             if work == _CHOOSE or problem.status > RUNNING:

@@ -6,10 +6,10 @@ from math import isqrt
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, is_cancelled, run_team, team_size
 from breakeven.data.memory import Csr
-from breakeven.runtime.arrays import HostArray, slices
-from breakeven.runtime.jit import compiled
-from breakeven.runtime.team import Member, is_disbanded, run_team, team_size
+from breakeven.utils.arrays import HostArray, slices
 
 _MOST_TILE_ROWS, _TILES_A_THREAD = 512, 2
 _LEAST_SHARE_FLOPS, _LEAST_SHARE_CELLS = 1 << 23, 1 << 17
@@ -51,7 +51,7 @@ def _take_turns(
     member: Member, fill: Callable[..., None], tiles: Iterator[tuple[slice, ...]]
 ) -> None:
     for tile in tiles:
-        if is_disbanded(member):
+        if is_cancelled(member):
             return
         fill(*tile)
 

@@ -2,25 +2,25 @@
 
 import numpy as np
 
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.jit import Integer, compiled_part
-from breakeven.runtime.simd import prefetch
+from breakeven.cpu.jit import Integer, compiled_helper
+from breakeven.cpu.simd import prefetch
 from breakeven.svm.cpu.similarity import evaluate
 from breakeven.svm.layout import Batch, Products
+from breakeven.utils.arrays import HostArray
 
 TILE_ROWS = 1024
 _CACHE_LINE = 64
 _PREFETCHED_ROWS = 192  # The processor takes over from there. Asking for more makes it wait.
 
 
-@compiled_part
+@compiled_helper
 def count_updated(batch: Batch, index: int) -> int:
     """A mirrored problem's negative variables are updated with their positive twins."""
     problem = batch.problems[index]
     return problem.n_positive if problem.is_mirrored else problem.n_variables
 
 
-@compiled_part
+@compiled_helper
 def update(
     batch: Batch,
     products: Products,
@@ -48,7 +48,7 @@ def update(
         start = end
 
 
-@compiled_part
+@compiled_helper
 def _sum_changes(
     batch: Batch, products: Products, index: int, first: int, values: HostArray, sums: HostArray
 ) -> None:

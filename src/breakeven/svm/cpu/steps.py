@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.runtime.arrays import DType, HostArray, aligned_empty
-from breakeven.runtime.floats import ranked
-from breakeven.runtime.jit import Integer, compiled_inline, compiled_part
-from breakeven.runtime.simd import where
+from breakeven.cpu.floats import argmax_key
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.simd import where
 from breakeven.svm.cpu.similarity import evaluate
 from breakeven.svm.layout import (
     GAP_SHARE,
@@ -19,6 +18,7 @@ from breakeven.svm.layout import (
     Batch,
     Products,
 )
+from breakeven.utils.arrays import DType, HostArray, aligned_empty
 
 _LOWEST_KEY = np.iinfo(np.int32).min
 
@@ -48,7 +48,7 @@ class Bench(NamedTuple):
         )
 
 
-@compiled_part
+@compiled_helper
 def solve(batch: Batch, products: Products, index: int, bench: Bench) -> None:
     problem, members = batch.problems[index], batch.members[index]
     if problem.status != SEEDING:
@@ -67,7 +67,7 @@ def solve(batch: Batch, products: Products, index: int, bench: Bench) -> None:
                 problem.n_changed += 1
 
 
-@compiled_part
+@compiled_helper
 def _load(batch: Batch, products: Products, index: int, bench: Bench) -> None:
     problem, slots = batch.problems[index], batch.member_slots[index]
     for place, member in enumerate(batch.members[index]):
@@ -89,7 +89,7 @@ def _load(batch: Batch, products: Products, index: int, bench: Bench) -> None:
         )
 
 
-@compiled_part
+@compiled_helper
 def _take_steps(problem: Any, products: Products, slots: HostArray, bench: Bench) -> None:
     """Two sides take turns, until neither has a step left to take."""
     size, pulls = len(slots), bench.pulls
@@ -123,8 +123,8 @@ def _find_riser(
 ) -> tuple[Integer, float]:
     highest = lowest = np.int32(_LOWEST_KEY)
     for place in range(len(pulls)):
-        highest = max(highest, ranked(pulls[place] - rise_bars[place], place, PLACE_MASK))
-        lowest = max(lowest, ranked(-pulls[place] - fall_bars[place], place, PLACE_MASK))
+        highest = max(highest, argmax_key(pulls[place] - rise_bars[place], place, PLACE_MASK))
+        lowest = max(lowest, argmax_key(-pulls[place] - fall_bars[place], place, PLACE_MASK))
     riser, faller = highest & PLACE_MASK, lowest & PLACE_MASK
     return riser, pulls[riser] - rise_bars[riser] - pulls[faller] - fall_bars[faller]
 
@@ -138,7 +138,7 @@ def _find_faller(bench: Bench, riser: int, side: slice) -> Integer:
     for place in range(len(pulls)):
         lead = top - pulls[place] - bars[place]
         gain = lead * lead / _curvature(own, diagonal[place], row[place])
-        best = max(best, ranked(where(lead > 0, gain, none), place, PLACE_MASK))
+        best = max(best, argmax_key(where(lead > 0, gain, none), place, PLACE_MASK))
     return best & PLACE_MASK
 
 

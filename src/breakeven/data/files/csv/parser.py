@@ -27,8 +27,8 @@ from breakeven.data.files.csv.totals import (
     count_first_summaries,
     count_last_summaries,
 )
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.config import n_threads
 
 _BLANK = r"^\s*$"
 # Arrow reads dozens of blocks ahead, and needs a line to fit in one.

@@ -14,8 +14,8 @@ from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.parser import Parser
 from breakeven.data.files.reading import FileShard
 from breakeven.data.shards import cut, is_index_name
-from breakeven.runtime.background import run_ahead
-from breakeven.runtime.settings import n_threads
+from breakeven.utils.config import n_threads
+from breakeven.utils.read_ahead import read_ahead
 
 
 class CsvShard(FileShard):
@@ -87,4 +87,4 @@ class CsvShard(FileShard):
 
 def _converted(raw: pa.Table, readers: list[CellReader]) -> pa.Table:
     jobs = (partial(own.read, cells) for own, cells in zip(readers, raw.columns, strict=True))
-    return pa.table(list(run_ahead(jobs, n_threads())), raw.column_names)
+    return pa.table(list(read_ahead(jobs, n_threads())), raw.column_names)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from breakeven.data.files.csv.header import MOST_JUDGED_COLUMNS
 from breakeven.data.files.csv.notation import NUMBER, OTHER_MARK, trimmed
-from breakeven.runtime.arrays import HostArray
-from breakeven.runtime.notices import warn
+from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 # Gives all rows, in parts. It is called only if a row looks like a summary.
 Reader: TypeAlias = Callable[[], Iterable[pa.Table]]

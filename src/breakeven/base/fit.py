@@ -1,0 +1,125 @@
+"""The fit template, which every estimator that learns from data follows."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from breakeven.base.estimator import Estimator
+from breakeven.data.source import Source
+from breakeven.distributed.collections import client_for, is_collection, materialized
+from breakeven.distributed.sharding import ShardedInput, as_sharded_input
+from breakeven.execution.distributed import DistributedFit
+from breakeven.execution.local import Context, execute
+from breakeven.planner.choice import requested_device
+from breakeven.planner.job import Job
+from breakeven.planner.report import Report
+
+
+class Input(NamedTuple):
+    """A matrix of features as the user gave it, and the source that reads it."""
+
+    X: Any
+    source: Source
+
+
+class FitProblem(Protocol):
+    """A fit's checked data and parameters."""
+
+    @property
+    def inputs(self) -> Sequence[Input]:
+        """The training rows, and then any validation sets."""
+
+
+Problem = TypeVar("Problem", bound=FitProblem)
+Prepared = TypeVar("Prepared")
+Result = TypeVar("Result")
+
+
+class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
+    """An estimator whose `fit` calls `_fit`, and which fills in the steps that `_fit` takes."""
+
+    def _fit(self, **arguments: Any) -> Result:
+        """Validate, plan, prepare, run, store and report. `arguments` go to `_validate`."""
+        called = time.perf_counter()
+        model = self._shallow_copy()  # A fit that fails must leave the old model whole.
+        with materialized(arguments) as values:
+            started = time.perf_counter()
+            problem = model._validate(**values)
+            job = model._plan(problem)
+            if client := model._cluster_client(problem):
+                result, report = model._fit_on_cluster(client, problem, job, started)
+            else:
+                result, report = model._fit_locally(problem, job, started)
+            model._store(problem, result)
+        if any(map(is_collection, arguments.values())):
+            report = _with_input_time(report, started - called)
+        model.report_ = report
+        self.__dict__ = model.__dict__
+        if getattr(self, "verbose", False):
+            print(self._describe_fit(), report, sep="\n")
+        return result
+
+    def _fit_locally(self, problem: Problem, job: Job, started: float) -> tuple[Result, Report]:
+        def task(context: Context) -> Result:
+            prepared = self._prepare(context, problem)
+            return self._run(context, problem, prepared)
+
+        source, request = problem.inputs[0].source, requested_device(self.device)
+        with self._thread_limit():
+            return execute(task, source, job, request, started)
+
+    def _fit_on_cluster(
+        self, client: Any, problem: Problem, job: Job, started: float
+    ) -> tuple[Result, Report]:
+        inputs, request = self._cluster_inputs(problem), requested_device(self.device)
+        with DistributedFit(client, inputs, job, request, started) as cluster:
+            result = self._run_distributed(cluster, problem)
+        return result, cluster.report()
+
+    @abstractmethod
+    def _validate(self, *arguments: Any, **options: Any) -> Problem:
+        """Check the parameters and the data. It may set fitted attributes, such as `classes_`."""
+
+    @abstractmethod
+    def _plan(self, problem: Problem) -> Job:
+        """Describe the work, from which the planner chooses a device."""
+
+    @abstractmethod
+    def _prepare(self, context: Context, problem: Problem) -> Prepared:
+        """Load the data on the chosen device, in the form that the algorithm reads."""
+
+    @abstractmethod
+    def _run(self, context: Context, problem: Problem, prepared: Prepared) -> Result:
+        """Run the algorithm. If the GPU fails under "auto", both steps run again on the CPU."""
+
+    @abstractmethod
+    def _run_distributed(self, cluster: DistributedFit, problem: Problem) -> Result:
+        """Prepare and run on a cluster's workers."""
+
+    @abstractmethod
+    def _store(self, problem: Problem, result: Result) -> None:
+        """Set the fitted attributes, as NumPy arrays and built-in types."""
+
+    def _describe_fit(self) -> str:
+        """The line that `verbose` prints above the report."""
+        return repr(self)
+
+    def _thread_limit(self) -> AbstractContextManager[object]:
+        """Apply a parameter such as `n_jobs` to a fit in this process."""
+        return nullcontext()
+
+    def _cluster_client(self, problem: Problem) -> Any:
+        """The Dask client to fit with, or None to fit in this process."""
+        return client_for(problem.inputs[0].X)
+
+    def _cluster_inputs(self, problem: Problem) -> list[ShardedInput]:
+        """Each input, cut into the pieces that are assigned to workers."""
+        return [as_sharded_input(X, source.n_rows, source) for X, source in problem.inputs]
+
+
+def _with_input_time(report: Report, seconds: float) -> Report:
+    phases = {"compute the input": seconds, **report.phases}
+    return replace(report, seconds=report.seconds + seconds, phases=phases)

@@ -1,0 +1,1 @@
+"""Collective operations between the processes of one fit, with MPI's names."""

@@ -1,0 +1,1 @@
+"""The only code that uses private names of scikit-learn, Numba and Dask."""

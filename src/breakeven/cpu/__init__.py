@@ -1,0 +1,1 @@
+"""What CPU kernels are built from: the JIT decorators, SIMD vectors and the thread team."""

@@ -1,0 +1,98 @@
+"""Raw memory, atomics and C calls for compiled code. Addresses are plain 64-bit integers."""
+
+import time
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+
+yield_core = types.ExternalFunction("sched_yield", types.int32())
+sleep_microseconds = types.ExternalFunction("usleep", types.int32(types.uint32))
+copy_bytes = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
+
+# Python's stable C API. Its locks need no GIL, and any thread may release one.
+acquire_lock = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
+release_lock = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
+# For these, the caller must hold the GIL.
+list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
+as_integer = types.ExternalFunction("PyLong_AsLongLong", types.int64(types.intp))
+pending_error = types.ExternalFunction("PyErr_Occurred", types.intp())
+clear_error = types.ExternalFunction("PyErr_Clear", types.void())
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, example: Any) -> Any:
+    """A pointer to values of the same type as `example`."""
+    result = types.CPointer(example)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+    return result(types.int64, example), generate
+
+
+@intrinsic
+def atomic_add(typing: Any, address: Any, amount: Any) -> Any:
+    """Add to the 64-bit integer at `address`, and return what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = builder.inttoptr(arguments[0], _WORD.as_pointer())
+        return builder.atomic_rmw("add", word, arguments[1], "seq_cst")
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_load(typing: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = builder.inttoptr(arguments[0], _WORD.as_pointer())
+        return builder.load_atomic(word, "acquire", 8, typ=_WORD)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def monotonic_ns(typing: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        timespec, c_int = cgutils.alloca_once(builder, _WORD, 2), ir.IntType(32)
+        kind = ir.FunctionType(c_int, [c_int, timespec.type])
+        function = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(function, [c_int(time.CLOCK_MONOTONIC), timespec])
+        seconds, nanoseconds = (builder.load(builder.gep(timespec, [_WORD(i)])) for i in range(2))
+        return builder.add(builder.mul(seconds, _WORD(10**9)), nanoseconds)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def call_c(typing: Any, function: Any, words: Any) -> Any:
+    """Call the C function at an address with a tuple of 64-bit words; it returns an int.
+
+    Unlike a ctypes global, an address that is passed in leaves the caller cacheable.
+    """
+    count = len(words)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        prototype = ir.FunctionType(ir.IntType(32), [_WORD] * count)
+        callee = builder.inttoptr(arguments[0], prototype.as_pointer())
+        return builder.call(callee, [builder.extract_value(arguments[1], i) for i in range(count)])
+
+    return types.int32(types.int64, types.UniTuple(types.int64, count)), generate
+
+
+@intrinsic
+def unlikely(typing: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps the code which it guards out of the hot loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = arguments[0].type
+        expect = builder.module.declare_intrinsic(
+            "llvm.expect", [bit], ir.FunctionType(bit, [bit, bit])
+        )
+        return builder.call(expect, [arguments[0], bit(0)])
+
+    return types.boolean(types.boolean), generate

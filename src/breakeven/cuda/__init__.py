@@ -1,0 +1,1 @@
+"""What GPU kernels run on: devices, compilation, streams and staged copies."""

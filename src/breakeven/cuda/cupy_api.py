@@ -1,0 +1,184 @@
+"""The seam: all that breakeven asks of CuPy and of the CUDA driver."""
+
+import ctypes
+import importlib.util
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from breakeven.cuda.driver import CudaError
+from breakeven.cuda.program import Launch, Program, compile_cubin
+from breakeven.utils.arrays import GpuArray, HostArray
+
+_DRIVER = "libcuda.so.1"
+_PINNED_MEMORY_TYPE = 1
+# The driver stages so little faster than CuPy does. For more, it may wait for the stream.
+_MOST_DIRECT_BYTES = 64 << 10
+_STATIC_SHARED_BYTES, _MOST_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
+
+
+@cache
+def missing_software() -> str | None:
+    """What must be installed before a GPU can work, if anything. Starts nothing."""
+    try:
+        driver = ctypes.CDLL(_DRIVER)
+    except OSError:
+        return (
+            "no NVIDIA driver was found. If this machine has an NVIDIA GPU, install its driver; "
+            "a container also needs `--gpus all`"
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    major = version.value // 1000
+    if major < 12:
+        return f"the NVIDIA driver runs CUDA {major}, and 12 or newer is needed. Update the driver"
+    if importlib.util.find_spec("cupy") is None:
+        return f"CuPy is not installed. Install breakeven with its `cuda{min(major, 13)}` extra"
+    return None
+
+
+def is_fault(error: Exception) -> bool:
+    """Whether the GPU or its software is to blame, and not the user's data or code."""
+    is_missing_library = isinstance(error, ImportError) and re.search("lib(cu|nv)", str(error))
+    is_foreign = type(error).__module__.startswith(("cupy", "cuda."))
+    return isinstance(error, CudaError) or is_foreign or bool(is_missing_library)
+
+
+def is_out_of_memory(message: str) -> bool:
+    """cuBLAS and cuSOLVER say NOT_INITIALIZED when they find no room to start in."""
+    return bool(re.search("out of memory|ALLOC_FAILED|NOT_INITIALIZED", message))
+
+
+def current_index() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDevice()
+
+
+def device_count() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def adopt(array: Any) -> GpuArray:
+    """Another library's GPU array as a CuPy array over the same memory."""
+    import cupy
+
+    if isinstance(array, cupy.ndarray):
+        return array
+    # DLPack comes first: it orders the two libraries' streams, which PyTorch's interface does not.
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+class CudaDevice:
+    """One GPU. Its methods, and `xp`, are for use inside `activate()`."""
+
+    def __init__(self, index: int) -> None:
+        import cupy
+
+        self.xp = cupy
+        self.driver = ctypes.CDLL(_DRIVER)
+        self.index = index
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        self.architecture: int = 10 * properties["major"] + properties["minor"]
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.total_bytes: int = properties["totalGlobalMem"]
+        attributes = cupy.cuda.Device(index).attributes
+        self.float64_slowdown: int = attributes["SingleToDoublePrecisionPerfRatio"]
+        self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        runtime = self.xp.cuda.runtime
+        previous = runtime.getDevice()
+        runtime.setDevice(self.index)  # Also gives this thread the context that the driver needs.
+        try:
+            yield
+        finally:
+            runtime.setDevice(previous)
+
+    def current_stream(self) -> int:
+        return self.xp.cuda.get_current_stream().ptr
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def new_stream(self) -> Any:
+        """It outranks the default stream. Equal fits in step would want the same units at once."""
+        return self.xp.cuda.Stream(non_blocking=True, priority=-1)
+
+    @contextmanager
+    def branching_to(self, stream: Any) -> Iterator[None]:
+        """Work inside runs on `stream`: after what the current stream holds so far."""
+        stream.wait_event(self.xp.cuda.get_current_stream().record())
+        with stream:
+            try:
+                yield
+            finally:
+                stream.synchronize()
+
+    def free_bytes(self) -> int:
+        return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+
+    def release_memory(self, most_kept: int) -> None:
+        """CuPy's pool keeps what is freed, which other libraries and processes then cannot use."""
+        pool = self.xp.get_default_memory_pool()
+        if pool.free_bytes() > most_kept:
+            pool.free_all_blocks()
+
+    def copy_in(self, array: HostArray) -> GpuArray:
+        """Of a contiguous array in ordinary memory, which is free again on return."""
+        if array.nbytes > _MOST_DIRECT_BYTES:
+            return self.xp.asarray(array)
+        out = self.xp.ndarray(
+            array.shape, array.dtype, order="C" if array.flags.c_contiguous else "F"
+        )
+        if array.size:
+            out.data.copy_from_host_async(array.ctypes.data, array.nbytes)
+        return out
+
+    def pinned_bytes(self, count: int) -> HostArray:
+        # Not from CuPy's pool, which would round up to a power of two and never unpin.
+        memory = self.xp.cuda.PinnedMemory(max(count, 1))
+        return np.frombuffer(self.xp.cuda.PinnedMemoryPointer(memory, 0), np.uint8, count)
+
+    def is_pinned(self, address: int) -> bool:
+        return self.xp.cuda.runtime.pointerGetAttributes(address).type == _PINNED_MEMORY_TYPE
+
+    def multiply_halves(self, left: GpuArray, right: GpuArray, scale: float, out: GpuArray) -> None:
+        """out = scale left rightᵀ in float32, from float16. All are C-ordered."""
+        cublas, runtime = self.xp.cuda.cublas, self.xp.cuda.runtime
+        factors, length = np.array([scale, 0], np.float32), left.shape[1]
+        cublas.gemmEx(
+            *(self.xp.cuda.device.get_cublas_handle(), cublas.CUBLAS_OP_T, cublas.CUBLAS_OP_N),
+            *(len(right), len(left), length, factors.ctypes.data),
+            *(right.data.ptr, runtime.CUDA_R_16F, length),
+            *(left.data.ptr, runtime.CUDA_R_16F, length, factors[1:].ctypes.data),
+            *(out.data.ptr, runtime.CUDA_R_32F, len(right)),
+            *(cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_GEMM_DEFAULT),
+        )
+
+    def capture_graph(self, launch_all: Callable[[], None]) -> Callable[[], None]:
+        """A function that repeats those launches as a CUDA graph, for the price of one."""
+        with self.xp.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                launch_all()
+            finally:
+                graph = stream.end_capture()
+        return graph.launch
+
+    def load(self, program: Program, name: str) -> Launch:
+        module = self.xp.cuda.Module()
+        module.load(compile_cubin(program, self.architecture))
+        function, driver = module.get_function(name), self.xp.cuda.driver
+        # Without this, a launch may ask for no more than 48 KiB.
+        spare = self.shared_bytes - driver.funcGetAttribute(_STATIC_SHARED_BYTES, function.ptr)
+        driver.funcSetAttribute(function.ptr, _MOST_DYNAMIC_SHARED_BYTES, spare)
+        return function

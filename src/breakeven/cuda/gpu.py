@@ -1,0 +1,181 @@
+"""The GPUs this process has started, and why one cannot be."""
+
+import os
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+from breakeven.cuda import cupy_api
+from breakeven.cuda.driver import Driver
+from breakeven.cuda.program import Launch, Program
+from breakeven.cuda.staging import Ring
+from breakeven.utils.arrays import DType, GpuArray
+from breakeven.utils.config import check_device, gpu_index
+
+# After a call. Allocating it anew would add a tenth to a small fit.
+KEPT_BYTES = 64 << 20
+_DLPACK_GPU_TYPES = (2, 13)  # CUDA, and CUDA managed memory
+
+
+class GpuUnavailableError(RuntimeError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"device='cuda' is not usable: {self.cause}."
+
+
+class Gpu:
+    """A started GPU, with what is worth keeping between calls."""
+
+    def __init__(self, index: int) -> None:
+        self.cuda = cupy_api.CudaDevice(index)
+        self.driver = Driver(self.cuda.driver)
+        self.device = f"cuda:{index}" if index else "cuda"
+        self.is_warm = False  # Whether cuBLAS has been loaded.
+        self._kernels: dict[tuple[object, ...], Launch] = {}
+        self._own_stream_is_taken, self._thread = threading.Lock(), threading.local()
+        self._idle_streams: list[Any] = []  # They are reused, since CuPy pools memory by stream.
+        self._n_streams = 0
+        self._calls: list[None] = []  # A list counts without a lock.
+        with self.cuda.activate():
+            self.ring = Ring(self.cuda, self.driver)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Activates it for a call. When the last call ends, the memory goes back to the driver."""
+        with self.cuda.activate():
+            self._calls.append(None)
+            try:
+                yield
+            except MemoryError as error:
+                traceback.clear_frames(error.__traceback__)  # They hold the call's arrays.
+                raise
+            finally:
+                self._calls.pop()
+                if not self._calls:
+                    self.cuda.release_memory(KEPT_BYTES)
+
+    @contextmanager
+    def own_stream(self) -> Iterator[None]:
+        """Lets threads overlap on the GPU. The first keeps its stream, and the others borrow one.
+
+        No array made inside may be left in use outside.
+        """
+        with ExitStack() as stack:
+            if not hasattr(self._thread, "has_lane"):
+                self._thread.has_lane = True
+                stack.callback(delattr, self._thread, "has_lane")
+                if self._own_stream_is_taken.acquire(blocking=False):
+                    stack.callback(self._own_stream_is_taken.release)
+                else:
+                    stack.enter_context(self._borrowed_stream())
+            yield
+
+    def urgently(self) -> AbstractContextManager[None]:
+        """For a chain of small kernels, which another thread's would else always overtake."""
+        return self._borrowed_stream() if self.is_shared else nullcontext()
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self._idle_streams) < self._n_streams
+
+    @contextmanager
+    def _borrowed_stream(self) -> Iterator[None]:
+        try:
+            stream = self._idle_streams.pop()
+        except IndexError:
+            stream = self.cuda.new_stream()
+            self._n_streams += 1
+        try:
+            with self.cuda.branching_to(stream):
+                yield
+        finally:
+            self._idle_streams.append(stream)
+
+    def kernel(self, file: str, name: str, **macros: DType | int) -> Launch:
+        """`file` is "svm/steps" for svm/cuda/steps.cu."""
+        key = file, name, *macros.items()
+        if key not in self._kernels:
+            # Replacing another thread's copy would unload a kernel that its graph is to launch.
+            self._kernels.setdefault(key, self.cuda.load(Program.named(file, macros), name))
+        return self._kernels[key]
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.gpus: dict[int, Gpu] = {}
+        self.lock = threading.Lock()
+        self.forked_from_cuda = False
+
+
+_process = _Process()
+
+
+def _after_fork() -> None:
+    _process.lock = threading.Lock()
+    _process.forked_from_cuda = bool(_process.gpus)
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def why_no_gpu() -> str | None:
+    """Why no GPU can be used, as far as that shows without starting CUDA."""
+    if _process.forked_from_cuda:
+        return (
+            "this process was forked after CUDA started. "
+            "Start it with multiprocessing's 'spawn' method instead"
+        )
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every GPU. Unset it"
+    return cupy_api.missing_software()
+
+
+def started_gpu(index: int | None = None) -> Gpu | None:
+    """That GPU, by default the current one, if its start-up has been paid."""
+    if not _process.gpus or _process.forked_from_cuda:
+        return None
+    return _process.gpus.get(cupy_api.current_index() if index is None else index)
+
+
+def start_gpu(index: int | None = None) -> Gpu:
+    """That GPU, by default the current one."""
+    if obstacle := why_no_gpu():
+        raise GpuUnavailableError(obstacle)
+    with _process.lock:
+        try:
+            index = cupy_api.current_index() if index is None else index
+            if index not in _process.gpus:
+                _process.gpus[index] = Gpu(index)
+        except (ImportError, OSError, RuntimeError) as error:
+            raise GpuUnavailableError(
+                f"GPU {index or 0} did not start ({str(error).strip()}). Check that `nvidia-smi` "
+                "lists it, and that the CuPy installed matches the CUDA version shown there"
+            ) from error
+        return _process.gpus[index]
+
+
+def start_named_gpu(device: str) -> Gpu:
+    if not check_device(device).startswith("cuda"):
+        raise ValueError(f"device must be 'cuda' or 'cuda:N' here; got {device!r}.")
+    return start_gpu(gpu_index(device))
+
+
+def is_gpu_array(candidate: Any) -> bool:
+    if hasattr(candidate, "__cuda_array_interface__"):
+        return True
+    try:
+        return candidate.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
+    except (AttributeError, TypeError):  # Arrow refuses to answer for a column with nulls.
+        return False
+
+
+def as_gpu_array(array: Any) -> GpuArray:
+    """A CuPy view of any library's GPU array."""
+    if obstacle := why_no_gpu():
+        raise GpuUnavailableError(obstacle)
+    return cupy_api.adopt(array)

@@ -1,0 +1,83 @@
+"""CUDA kernels: their source text, their arguments, and their compilation through NVRTC."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TypeAlias
+
+from breakeven.cuda.driver import CudaError
+from breakeven.cuda.structs import declarations
+from breakeven.utils.arrays import DType
+from breakeven.utils.code_cache import CacheEntry
+from breakeven.utils.progress import announce_compilation
+
+# Called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
+Launch: TypeAlias = Callable[..., None]
+
+_PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
+_PRELUDE = Path(__file__).with_name("prelude.cuh")
+_NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
+# NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
+_LANGUAGE = "--std=c++17", "--device-as-default-execution-space"
+
+
+@dataclass(frozen=True)
+class Program:
+    """A .cu file and its macros: the types and sizes that this variant is compiled for."""
+
+    path: Path
+    macros: tuple[tuple[str, DType | int], ...]
+
+    @classmethod
+    def named(cls, file: str, macros: dict[str, DType | int]) -> "Program":
+        folder, stem = file.split("/")
+        return cls(_PACKAGE / folder / "cuda" / f"{stem}.cu", tuple(macros.items()))
+
+    def source(self) -> str:
+        """The whole program as one text, so that its hash covers all that it includes."""
+        defines = [f"#define {name} {value}" for name, value in self.macros]
+        included: set[Path] = set()
+        return "\n".join([*defines, _expand(_PRELUDE, included), _expand(self.path, included)])
+
+
+def _expand(path: Path, included: set[Path]) -> str:
+    """A file's text with its includes in place. Their paths start at the package's folder."""
+    if path in included:
+        return ""
+    included.add(path)
+    if path.suffix == ".py":
+        parts = path.relative_to(_PACKAGE.parent).with_suffix("").parts
+        return f'#line 1 "{path.name}"\n{declarations(import_module(".".join(parts)))}'
+    lines = [f'#line 1 "{path.name}"']
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        if include := _INCLUDE.match(line):
+            line = f'{_expand(_PACKAGE / include[1], included)}\n#line {number + 1} "{path.name}"'
+        lines.append(line)
+    return "\n".join(lines)
+
+
+def compile_cubin(program: Program, architecture: int) -> bytes:
+    """Machine code for `sm_<architecture>`, from the disk cache if it is there. Needs no GPU."""
+    from cupy.cuda import nvrtc
+
+    source = program.source()
+    fuses = "false" if _NO_CONTRACTION in source else "true"
+    options = (f"--gpu-architecture=sm_{architecture}", f"--fmad={fuses}", *_LANGUAGE)
+    entry = CacheEntry(program.path.name, (source, options, nvrtc.getVersion()))
+    if cubin := entry.load():
+        return cubin
+
+    announce_compilation()
+    handle = nvrtc.createProgram(source, program.path.name, (), ())
+    try:
+        nvrtc.compileProgram(handle, options)
+        cubin = nvrtc.getCUBIN(handle)
+    except nvrtc.NVRTCError as error:
+        log = nvrtc.getProgramLog(handle)
+        raise CudaError(f"{program.path.name} does not compile:\n{log}") from error
+    finally:
+        nvrtc.destroyProgram(handle)
+    entry.save(cubin)
+    return cubin

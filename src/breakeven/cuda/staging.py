@@ -1,0 +1,122 @@
+"""Copies between ordinary host memory and a GPU, at the speed of the bus.
+
+The bus is only fast from pinned memory, and pinning costs more than copying. So data goes through
+a ring of pinned buffers that is kept: a crew fills some while the others are in flight.
+"""
+
+import threading
+
+import numpy as np
+
+from breakeven.cpu.team import team_size
+from breakeven.cuda.copy_threads import run_crew
+from breakeven.cuda.cupy_api import CudaDevice
+from breakeven.cuda.driver import Driver, Event, check_status
+from breakeven.cuda.staged_copy import Channel, Segments, Transfer, new_counters
+from breakeven.utils.arrays import address_of, ceil_div
+
+BUFFER_BYTES = 8 << 20
+UPLOAD_PIECE_BYTES = 256 << 10
+DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
+LEAST_SHARE_BYTES = 512 << 10
+# The bus is slow to read what still sits in a core's own cache. Short uploads, and those on few
+# threads, write past the caches. The rest gain more by staying in the shared cache, which spares
+# the memory; each thread ends by reading the filler, to push out what it wrote last.
+MOST_UNCACHED_BYTES = 16 << 20
+_MOST_UNCACHED_THREADS = 2
+FILLER_BYTES = 3 << 20  # Half as much again as a Xeon core's own cache.
+_MOST_UPLOADERS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
+_N_BUFFERS = 6
+_LAPS_AHEAD = 2
+
+
+def most_threads(n_bytes: float, is_upload: bool) -> float:
+    """How many a copy of this size can keep busy."""
+    if is_upload:
+        return min(n_bytes / LEAST_SHARE_BYTES, _MOST_UPLOADERS)
+    return n_bytes / max(LEAST_SHARE_BYTES, DOWNLOAD_PIECE_BYTES)
+
+
+class Ring:
+    """Copies run on a stream of their own, beside the kernels on the current stream."""
+
+    def __init__(self, card: CudaDevice, driver: Driver) -> None:
+        self._card, self._driver = card, driver
+        self._buffers = card.pinned_bytes(_N_BUFFERS * BUFFER_BYTES)
+        self._filler = np.ones(FILLER_BYTES, np.uint8)  # Zeros would all share one page.
+        self._ready = [driver.new_event() for _ in range(_N_BUFFERS)]
+        self._handover = driver.new_event()
+        self._ready_handles = np.array([event.handle for event in self._ready], np.int64)
+        self._channel = Channel(
+            address_of(self._buffers),
+            address_of(self._ready_handles),
+            _N_BUFFERS,
+            BUFFER_BYTES,
+            _LAPS_AHEAD,
+            address_of(self._filler),
+            FILLER_BYTES,
+            driver.new_stream(),
+            *map(driver.address, ("cuMemcpyAsync", "cuEventRecord", "cuEventSynchronize")),
+        )
+        self._next_slot = 0
+        self._lock = threading.Lock()
+
+    def upload(self, segments: Segments, destination: int, after: Event | None = None) -> None:
+        """Copy once `after` has passed; by default, once the current stream's work is done.
+
+        On return the host memory is free again, and later work on the current stream sees the copy.
+        """
+        with self._lock:
+            self._start(after)
+            first_address, n_bytes = int(segments.addresses[0]), segments.n_bytes
+            if len(segments.sizes) == 1 and self._is_pinned(first_address, n_bytes):
+                self._copy_directly(destination, first_address, n_bytes)
+                return
+            self._relay(segments, destination, is_upload=True)
+            self._handover.record(self._channel.stream)
+            self._handover.hold_back(self._card.current_stream())
+
+    def download(self, source: int, destination: int, n_bytes: int) -> None:
+        """Copy once the current stream's work is done, and return when the data has arrived."""
+        with self._lock:
+            self._start(None)
+            if self._is_pinned(destination, n_bytes):
+                self._copy_directly(destination, source, n_bytes)
+                return
+            self._relay(Segments.single(destination, n_bytes), source, is_upload=False)
+
+    def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
+        n_bytes = host.n_bytes
+        n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
+        size = team_size(most_threads(n_bytes, is_upload), 1)
+        # The crew has only their addresses, so these names must keep them alive.
+        counters = new_counters(n_laps)
+        columns = [np.ascontiguousarray(column, np.int64) for column in host]
+        transfer = Transfer(
+            is_upload,
+            n_bytes <= MOST_UNCACHED_BYTES or size <= _MOST_UNCACHED_THREADS,
+            gpu_address,
+            n_bytes,
+            UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES,
+            self._next_slot,
+            address_of(counters),
+            len(host.sizes),
+            *map(address_of, columns),
+        )
+        self._next_slot = (self._next_slot + n_laps) % self._channel.n_buffers
+        status = run_crew(size, self._channel, transfer)
+        check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
+
+    def _start(self, after: Event | None) -> None:
+        if after is None:
+            after = self._handover
+            after.record(self._card.current_stream())
+        after.hold_back(self._channel.stream)
+
+    def _is_pinned(self, address: int, n_bytes: int) -> bool:
+        return self._card.is_pinned(address) and self._card.is_pinned(address + n_bytes - 1)
+
+    def _copy_directly(self, destination: int, source: int, n_bytes: int) -> None:
+        self._driver.call("cuMemcpyAsync", destination, source, n_bytes, self._channel.stream)
+        self._handover.record(self._channel.stream)
+        self._handover.wait()

@@ -1,0 +1,94 @@
+"""One call's traffic to and from a GPU."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from breakeven.cuda.driver import Event
+from breakeven.cuda.gpu import Gpu
+from breakeven.cuda.staged_copy import Segments
+from breakeven.utils.arrays import GpuArray, HostArray, address_of, is_row_major
+
+# Below this size, a plain copy has less overhead than the ring.
+MIN_STAGED_BYTES = 1 << 20
+_LEAST_LINE_BYTES = 256
+
+
+@dataclass
+class _Landing:
+    space: GpuArray
+    free: Event
+
+
+class Transfers:
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self.bytes_moved = 0
+        self._xp = gpu.cuda.xp
+        self._landings: list[_Landing] = []
+
+    def upload(self, array: HostArray, transient: bool = False) -> GpuArray:
+        """A GPU copy of `array`, in the same order. See `receive` for `transient`."""
+        if array.nbytes < MIN_STAGED_BYTES:
+            self.bytes_moved += array.nbytes
+            return self.gpu.cuda.copy_in(array.copy(order="K"))
+        if array.ndim == 2 and not array.flags.c_contiguous and not is_row_major(array):
+            return self.upload(array.T, transient).T
+        if not array.flags.c_contiguous and not _has_long_rows(array):
+            array = np.ascontiguousarray(array)
+        return self.receive(_segments(array), transient).view(array.dtype).reshape(array.shape)
+
+    def receive(self, segments: Segments, transient: bool) -> GpuArray:
+        """The segments' bytes on the GPU.
+
+        Transient bytes last until the next transient copy begins. They land in two places by
+        turns, so that the copy can overlap the kernels that are still reading them.
+        """
+        n_bytes = segments.n_bytes
+        self.bytes_moved += n_bytes
+        space, free = self._landing(n_bytes) if transient else (self._empty(n_bytes), None)
+        if self.gpu.is_shared:  # A copy that waited in the ring would hold up other threads'.
+            (free.wait if free else self.gpu.cuda.synchronize)()
+        self.gpu.ring.upload(segments, address_of(space), free)
+        return space
+
+    def download(self, array: GpuArray, out: HostArray | None = None) -> HostArray:
+        """A host copy of `array`. If given, `out` must be C-contiguous and of the same type."""
+        if out is None and array.flags.f_contiguous and not array.flags.c_contiguous:
+            return self.download(array.T).T
+        out = np.empty(array.shape, array.dtype) if out is None else out
+        self.bytes_moved += array.nbytes
+        self.gpu.cuda.synchronize()  # A copy that waited would hold up other threads' copies.
+        if array.nbytes < MIN_STAGED_BYTES:
+            out[...] = array.get()
+        else:
+            array = self._xp.ascontiguousarray(array)
+            self.gpu.ring.download(address_of(array), address_of(out), array.nbytes)
+        return out
+
+    def _landing(self, n_bytes: int) -> tuple[GpuArray, Event]:
+        stream = self.gpu.cuda.current_stream()
+        if not self._landings:
+            self._landings = [_Landing(self._empty(0), self.gpu.driver.new_event()) for _ in (0, 1)]
+        self._landings.reverse()
+        landing, last = self._landings
+        last.free.record(stream)  # By now, every kernel that reads it has been launched.
+        if landing.space.size < n_bytes:
+            landing.space = None
+            landing.space = self._empty(n_bytes)
+            landing.free.record(stream)  # The pool may hand out memory that a kernel still uses.
+        return landing.space[:n_bytes], landing.free
+
+    def _empty(self, n_bytes: int) -> GpuArray:
+        return self._xp.empty(n_bytes, np.uint8)
+
+
+def _segments(array: HostArray) -> Segments:
+    if array.flags.c_contiguous:
+        return Segments.single(address_of(array), array.nbytes)
+    addresses = address_of(array) + array.strides[0] * np.arange(len(array))
+    return Segments.packed(addresses, np.full(len(array), array[0].nbytes))
+
+
+def _has_long_rows(array: HostArray) -> bool:
+    return array.ndim == 2 and array[0].flags.c_contiguous and array[0].nbytes >= _LEAST_LINE_BYTES

@@ -1,0 +1,148 @@
+"""A call's Dask arguments: X stays on the workers, and targets come to the client."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from breakeven.data.source import Source
+from breakeven.data.table import Table
+from breakeven.distributed.graphs import joint_graph
+from breakeven.distributed.partitions import Partition, concatenated, joined
+from breakeven.distributed.schema import PartitionSchema, harmonised
+from breakeven.distributed.workers import wait_for
+from breakeven.utils.config import settings
+
+_INPUTS = "X", "X_val"
+_LOST = (
+    "Part of the input is lost, and Dask will not compute it again: it was scattered to a worker "
+    "that has gone, or it was cancelled, or the cluster restarted. Load it again."
+)
+
+
+class DistributedTable(Table):
+    """A Dask collection, computed and held by the workers. Its values need not be a table's."""
+
+    def __init__(self, client: Any, partitions: list[Partition], meta: Any) -> None:
+        self.client, self.partitions, self.meta = client, partitions, meta
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), *self.partitions[0].schema.shape[1:]  # type: ignore[return-value]
+
+    def __len__(self) -> int:
+        return sum(partition.schema.shape[0] for partition in self.partitions)
+
+    def __repr__(self) -> str:
+        return f"<{len(self.partitions)} partitions on Dask's workers>"
+
+    @cached_property
+    def harmonised(self) -> list[Partition]:
+        schemas = harmonised({own.number: own.schema for own in self.partitions})
+        pairs = zip(self.partitions, schemas, strict=True)
+        return [replace(partition, schema=schema) for partition, schema in pairs]
+
+    @cached_property
+    def _source(self) -> Source:  # type: ignore[override]
+        return joined(self.harmonised)
+
+    @property
+    def _columns(self) -> Sequence[str]:  # type: ignore[override]
+        return Table(self._source).columns
+
+    @property
+    def _whole(self) -> Source:  # type: ignore[override]
+        return self._source
+
+    _names = _columns
+
+
+def is_collection(candidate: Any) -> bool:
+    return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "ndim")
+
+
+def client_for(X: Any) -> Any:
+    """The client of the cluster that should fit this settled input, or None for this process."""
+    return X.client if isinstance(X, DistributedTable) else settings().client
+
+
+@contextmanager
+def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """The same arguments, with none that is lazy. Without a client, all are computed here.
+
+    Workers hold them until the block ends, even if a traceback keeps them longer.
+    """
+    lazy = {name: own for name, own in arguments.items() if is_collection(own)}
+    if not lazy or (client := _current_client()) is None:
+        yield dict(zip(arguments, computed(*arguments.values()), strict=True))
+        return
+    from distributed import futures_of
+
+    with ExitStack() as stack:
+        parts = client.get(*joint_graph(lazy.values()), sync=False)
+        schemas = {
+            name: client.map(PartitionSchema.of, futures, pure=False)
+            for name, futures in zip(lazy, parts, strict=True)
+            if name in _INPUTS
+        }
+        # A collection may have been persisted already.
+        users = set(map(id, futures_of(list(lazy.values()))))
+        for future in chain(*parts, *schemas.values()):
+            if id(future) not in users:
+                stack.callback(future.release)
+        found = dict(arguments)
+        for (name, own), futures in zip(lazy.items(), parts, strict=True):
+            if name in schemas:
+                found[name] = _table(client, futures, _results(client, schemas[name]), own._meta)
+            else:
+                found[name] = concatenated(_results(client, futures))
+        yield found
+
+
+def computed(*values: Any) -> list[Any]:
+    """The values, with the collections among them computed in one evaluation."""
+    if not (lazy := list(filter(is_collection, values))):
+        return list(values)
+    from dask.base import get_scheduler
+
+    run = get_scheduler(scheduler=settings().client, collections=lazy[:1])
+    results = map(concatenated, map(list, run(*joint_graph(lazy))))
+    return [next(results) if is_collection(own) else own for own in values]
+
+
+def check_not_lost(futures: list[Any]) -> None:
+    """Raises what their computation raised, too."""
+    for future in futures:
+        if future.status == "cancelled":
+            raise ConnectionError(_LOST)
+        if future.status == "error":
+            future.result()
+
+
+def _results(client: Any, futures: list[Any]) -> list[Any]:
+    wait_for(client, futures)
+    check_not_lost(futures)
+    return client.gather(futures)
+
+
+def _current_client() -> Any:
+    if settings().client or "distributed" not in sys.modules:
+        return settings().client
+    try:
+        return sys.modules["distributed"].get_client()
+    except ValueError:
+        return None
+
+
+def _table(
+    client: Any, futures: list[Any], schemas: list[PartitionSchema], meta: Any
+) -> DistributedTable:
+    partitions = [
+        Partition(number, schema, future.key, future)
+        for number, (schema, future) in enumerate(zip(schemas, futures, strict=True))
+    ]
+    with_rows = [partition for partition in partitions if partition.schema.shape[0]]
+    return DistributedTable(client, with_rows or partitions[:1], meta)

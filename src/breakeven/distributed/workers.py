@@ -1,0 +1,132 @@
+"""A cluster's workers and their hardware, and waits that end if one of them is lost."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from breakeven.comm.messages import WorkerLostError, check_open
+from breakeven.cuda import nvml
+from breakeven.cuda.gpu import why_no_gpu
+from breakeven.cuda.nvml import Specs
+from breakeven.utils.code_cache import source_digest
+from breakeven.utils.config import n_threads
+from breakeven.utils.limits import usable_cores
+
+T = TypeVar("T")
+# For a worker to turn up, as one does when its nanny starts it again.
+MOST_SECONDS_WITHOUT_WORKERS = 30.0
+_UNPAUSED_SHARE = 0.8  # of its memory limit, beyond which Dask pauses a worker
+_SECONDS_A_LOOK, _SECONDS_A_WAIT = 1.0, 0.1
+
+
+class Hardware(NamedTuple):
+    cores: int
+    obstacle: str | None  # why no GPU can be used
+    card: Specs | None  # None if unknown, too
+    card_id: str  # on its host
+    build: str
+
+
+class Worker(NamedTuple):
+    address: str
+    host: str
+    threads: int
+    most_bytes: float  # that its process should ever take
+    used_bytes: float
+    hardware: Hardware
+    is_busy: bool = False  # with Dask's tasks, on all its threads
+
+
+_hardware: WeakKeyDictionary[Any, dict[str, Hardware]] = WeakKeyDictionary()
+
+
+def list_workers(client: Any) -> list[Worker]:
+    """Those that take work. If there is none, it waits a while for one."""
+    deadline = time.monotonic() + MOST_SECONDS_WITHOUT_WORKERS
+    known = _hardware.setdefault(client, {})
+    while True:
+        check_open(client)
+        running = _running(client)
+        if new := [address for address in running if address not in known]:
+            known.update(_ask_hardware(client, new))
+        if running:
+            tasks = client.processing()  # The listing's own counts are as old as a heartbeat.
+            return [
+                _worker(address, listed, known[address], len(tasks.get(address, ())))
+                for address, listed in running.items()
+            ]
+        if time.monotonic() > deadline:
+            cause = "whose memory is not full" if client.nthreads() else "at all"
+            raise ConnectionError(
+                f"The cluster at {client.scheduler.address} has no worker {cause}."
+            )
+        time.sleep(_SECONDS_A_WAIT)
+
+
+def imagined_workers(count: int, card: Specs | None) -> list[Worker]:
+    """Each on a host like this one, with that GPU in place of its own."""
+    hardware = _hardware_here()._replace(obstacle=None, card=card) if card else _hardware_here()
+    return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
+
+
+def watching(
+    client: Any, addresses: Iterable[str], attempt: Callable[[float], T], for_tasks: bool = False
+) -> T:
+    """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone.
+
+    A worker whose memory is full goes on with a program, but starts no task.
+    """
+    next_look = time.monotonic() + _SECONDS_A_LOOK
+    while True:
+        check_open(client)
+        with suppress(TimeoutError):
+            return attempt(_SECONDS_A_WAIT)
+        if time.monotonic() > next_look:
+            present = _running(client) if for_tasks else client.nthreads()
+            if lost := sorted(set(addresses) - set(present)):
+                raise WorkerLostError(f"{lost[0]} left the cluster, or ran out of memory")
+            if not present:
+                list_workers(client)
+            next_look = time.monotonic() + _SECONDS_A_LOOK
+
+
+def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> None:
+    """Until each has ended, well or badly."""
+    from distributed import wait
+    from distributed.client import FuturesCancelledError
+
+    with suppress(FuturesCancelledError):
+        watching(client, addresses, lambda seconds: wait(futures, seconds), for_tasks=True)
+
+
+def _running(client: Any) -> dict[str, Any]:
+    listed = client.scheduler_info(n_workers=-1)["workers"]
+    return {address: its for address, its in listed.items() if its["status"] == "running"}
+
+
+def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
+    found = client.run(_hardware_here, workers=addresses, on_error="return")
+    for address, hardware in found.items():
+        if isinstance(hardware, OSError):
+            raise WorkerLostError(f"{address} did not answer") from hardware
+        if isinstance(hardware, Exception):
+            raise ConnectionError(f"The worker {address} cannot run breakeven: {hardware}")
+        if hardware.build != source_digest():
+            raise ConnectionError(f"The worker {address} has another build of breakeven than this.")
+    return found
+
+
+def _hardware_here() -> Hardware:
+    obstacle, visible = why_no_gpu(), os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+    card = None if obstacle else nvml.read_specs(0)
+    return Hardware(usable_cores(), obstacle, card, visible.partition(",")[0], source_digest())
+
+
+def _worker(address: str, listed: dict[str, Any], hardware: Hardware, n_tasks: int) -> Worker:
+    most_bytes = _UNPAUSED_SHARE * (listed["memory_limit"] or math.inf)
+    sizes, threads = (most_bytes, listed["metrics"].get("memory", 0)), listed["nthreads"]
+    return Worker(address, listed["host"], threads, *sizes, hardware, n_tasks >= threads)

@@ -1,0 +1,1 @@
+"""Running one call: on a device, on a cluster, or as many fits at once."""

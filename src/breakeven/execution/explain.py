@@ -1,0 +1,89 @@
+"""`explain`."""
+
+from numbers import Real
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from breakeven.cuda.nvml import Specs
+from breakeven.distributed.collections import client_for, materialized
+from breakeven.distributed.layout import Layout
+from breakeven.distributed.sharding import as_sharded_input
+from breakeven.distributed.workers import imagined_workers, list_workers
+from breakeven.planner.cards import card_named
+from breakeven.planner.job import Job
+from breakeven.planner.placement import staff
+from breakeven.planner.plan import Plan, make_cluster_plan, make_plan
+from breakeven.planner.work import DataProfile
+from breakeven.utils.config import check_count
+
+_METHODS = "fit", "predict", "transform"
+_NETWORK = "The workers' rates are estimates, for a network of 10 Gbit/s or more."
+_IMAGINED = f"This cluster is an estimate, not a measurement. {_NETWORK}"
+
+
+@runtime_checkable
+class Explainable(Protocol):
+    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+        """The call's work, and the device that it asks for. X may be a `DataProfile`."""
+
+
+def explain(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    method: str = "fit",
+    dtype: DTypeLike = np.float64,
+    gpu: str | None = None,
+    n_workers: int | None = None,
+) -> Plan:
+    """Predict how long `model.fit(X, y)` would take on each device, and which it would use.
+
+    Parameters
+    ----------
+    model : a breakeven estimator or search
+    X : anything that `fit` takes, or a shape
+        `(n_rows, n_columns)` stands for a NumPy array.
+    y : optional
+        Only its number of classes counts, so `range(10)` will do. Without it there are two.
+    method : {"fit", "predict", "transform"}, default="fit"
+        The last two need a fitted model.
+    dtype : dtype, default=float64
+        The type of the array that a shape stands for.
+    gpu : str, optional
+        A card such as "T4" or "RTX 4090", for an estimate of a new process with it in this host.
+    n_workers : int, optional
+        For an estimate of a cluster of up to so many such hosts, which already hold the data.
+    """
+    if isinstance(model, type) or not isinstance(model, Explainable):
+        advice = " Pass its last step, and the shape that reaches it." * hasattr(model, "steps")
+        raise TypeError(f"explain needs a breakeven estimator or search; got {model!r}.{advice}")
+    if method not in _METHODS:
+        raise ValueError(f"method must be 'fit', 'predict' or 'transform'; got {method!r}.")
+    if isinstance(X, tuple | list) and all(isinstance(size, Real) for size in X):
+        if len(X) != 2 or not all(float(size).is_integer() for size in X):
+            raise ValueError(f"A shape is two whole numbers, (n_rows, n_columns); got {X!r:.60}.")
+        if np.dtype(dtype).kind not in "biuf":
+            raise ValueError(f"dtype must be a type of number; got {dtype!r}.")
+        X = DataProfile.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
+    card = None if gpu is None else card_named(gpu)
+    with materialized({"X": X, "y": y}) as given:
+        return _plan(model, given["X"], given["y"], method, card, n_workers)
+
+
+def _plan(
+    model: Explainable, X: Any, y: Any, method: str, card: Specs | None, n_workers: int | None
+) -> Plan:
+    job, request = model._explained(X, y, method)
+    if n_workers is not None:
+        if method != "fit":
+            raise ValueError("n_workers is for method='fit'.")
+        workers = imagined_workers(check_count(n_workers, "n_workers"), card)
+        layout = Layout.of_slices(job.data.n_rows, is_sent=False)._replace(is_file=job.data.is_file)
+        return make_cluster_plan(staff(job, request, workers, [layout]), _IMAGINED)
+    if (client := client_for(X)) is None or card or method != "fit":
+        return make_plan(job, request, card)
+    layout = as_sharded_input(X, job.data.n_rows).survey()
+    return make_cluster_plan(staff(job, request, list_workers(client), [layout]), _NETWORK)

@@ -1,0 +1,34 @@
+"""Paying the GPU's start-up ahead of time."""
+
+import numpy as np
+
+from breakeven.cuda.gpu import GpuUnavailableError, start_gpu
+from breakeven.cuda.transfers import MIN_STAGED_BYTES, Transfers
+from breakeven.planner.choice import requested_device
+from breakeven.utils.config import gpu_index
+
+
+def warm_up(device: str = "auto") -> None:
+    """Start the GPU and load its libraries now, not in the first fit.
+
+    From then on `device="auto"` no longer counts start-up against the GPU.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        With "auto", a host without a usable GPU does nothing.
+    """
+    request = requested_device(device)
+    if request == "cpu":
+        return
+    try:
+        gpu = start_gpu(gpu_index(request))
+    except GpuUnavailableError:
+        if request == "auto":
+            return
+        raise
+    with gpu.cuda.activate():
+        bus = Transfers(gpu)
+        square = bus.upload(np.eye(1 + int(np.sqrt(MIN_STAGED_BYTES / 8))))
+        bus.download(gpu.cuda.xp.linalg.eigh(square @ square)[1])
+    gpu.is_warm = True

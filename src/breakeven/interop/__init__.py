@@ -1,0 +1,1 @@
+"""Other libraries' models and scripts: importing the first, and patching the second."""

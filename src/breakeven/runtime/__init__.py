@@ -1,1 +1,0 @@
-"""Settings, threads, the GPU, kernel loading and staging. Only this layer imports CuPy."""

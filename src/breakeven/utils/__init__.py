@@ -1,0 +1,1 @@
+"""Settings and small helpers that know nothing of models or devices."""

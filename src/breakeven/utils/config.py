@@ -1,0 +1,116 @@
+"""The settings in force, and `config` to change them for a block of code."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import Context, ContextVar, copy_context
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+from breakeven.utils.limits import openmp_limit, usable_cores
+from breakeven.utils.units import parse_bytes
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str = "auto"
+    n_threads: int | None = None
+    gpu_memory_limit: int | None = None
+    progress: bool = True
+    client: Any = None
+    n_workers: int | None = None
+    max_process_bytes: float = math.inf  # on a worker, by its memory limit
+
+
+_settings = ContextVar("breakeven.settings", default=Settings())  # noqa: B039 (frozen)
+
+
+def settings() -> Settings:
+    return _settings.get()
+
+
+def n_threads() -> int:
+    return settings().n_threads or min(usable_cores(), openmp_limit())
+
+
+def context_for_thread() -> Context:
+    """The caller's settings, for a thread that works for it. OpenMP's limit is per thread."""
+    with changed(n_threads=n_threads()):
+        return copy_context()
+
+
+def check_device(device: object) -> str:
+    if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device)):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+    return device
+
+
+def check_count(count: Any, name: str) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"{name} must be a positive integer; got {count!r}.")
+    return int(count)
+
+
+def gpu_index(device: str) -> int | None:
+    """The N of "cuda:N"; None where the name leaves the GPU open."""
+    return int(device.partition(":")[2]) if ":" in device else None
+
+
+def config(
+    *,
+    device: str | None = None,
+    n_threads: int | None = None,
+    gpu_memory_limit: int | str | None = None,
+    progress: bool | None = None,
+    client: Any = None,
+    n_workers: int | None = None,
+) -> AbstractContextManager[None]:
+    """Change settings inside a `with` block, for the calling thread. None keeps a setting.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda", "cuda:N"}
+        Where estimators run whose own `device` is "auto".
+    n_threads : int
+        CPU threads a call may use. The default is every core this process is allowed, within
+        `OMP_NUM_THREADS` and `threadpool_limits`, and on a cluster each worker's own threads.
+    gpu_memory_limit : int or str
+        GPU memory a call may plan to use, in bytes or as "8GB". Larger data is streamed.
+    progress : bool
+        Whether long reads and fits show a progress bar in a terminal or notebook.
+    client : distributed.Client
+        Fits and searches run on this cluster's workers.
+    n_workers : int
+        On a cluster, use so many workers, or as many as can have work, even if fewer are faster.
+    """
+    changes: dict[str, Any] = {}
+    if device is not None:
+        changes["device"] = check_device(device)
+    if n_threads is not None:
+        changes["n_threads"] = check_count(n_threads, "n_threads")
+    if gpu_memory_limit is not None:
+        changes["gpu_memory_limit"] = parse_bytes(str(gpu_memory_limit))
+        if not changes["gpu_memory_limit"]:
+            raise ValueError(
+                f"gpu_memory_limit must be a positive size such as '8GB'; got {gpu_memory_limit!r}."
+            )
+    if progress is not None:
+        changes["progress"] = bool(progress)
+    if client is not None:
+        if not hasattr(client, "who_has") or client.asynchronous:
+            raise TypeError(f"client must be a synchronous distributed.Client; got {client!r}.")
+        changes["client"] = client
+    if n_workers is not None:
+        changes["n_workers"] = check_count(n_workers, "n_workers")
+    return changed(**changes)
+
+
+@contextmanager
+def changed(**changes: Any) -> Iterator[None]:
+    token = _settings.set(replace(settings(), **changes))
+    try:
+        yield
+    finally:
+        _settings.reset(token)

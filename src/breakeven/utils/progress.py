@@ -1,0 +1,56 @@
+"""What a person who waits is told: a bar for slow work, and one line about compilation."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from threading import Lock
+
+from breakeven.utils.config import settings
+from breakeven.utils.threads import raise_if_cancelled
+
+_PATIENCE_SECONDS = 1.0
+_unannounced = Lock()
+
+
+def announce_compilation() -> None:
+    """Once a process."""
+    if settings().progress and _unannounced.acquire(blocking=False):
+        print(
+            "breakeven: compiling kernels, once an install. "
+            "`breakeven calibrate` does it for every estimator.",
+            file=sys.stderr,
+            flush=True,
+        )
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with each amount of work done."""
+    due = time.monotonic() + _PATIENCE_SECONDS
+    done = 0.0
+    show: Callable[[float], None] | None = None
+
+    def advance(amount: float) -> None:
+        nonlocal done, show
+        raise_if_cancelled()
+        done += amount
+        if show is None and settings().progress and time.monotonic() >= due:
+            show = stack.enter_context(_bar(description, total))
+        if show is not None:
+            show(done)
+
+    with ExitStack() as stack:
+        yield advance
+
+
+@contextmanager
+def _bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    watched = console.is_terminal or console.is_jupyter
+    with Progress(console=console, transient=True, disable=not watched) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,181 @@
+import copy
+import errno
+import json
+import os
+import zipfile
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import model_selection
+from sklearn.linear_model import Ridge
+from sklearn.metrics import make_scorer, r2_score
+from sklearn.pipeline import make_pipeline
+
+import breakeven as be
+from breakeven.base.migrations import STATE_FORMAT
+from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
+from tests.storage.zoo import MIXED, NUMBERS, SAMPLES, WORDS, Y, answers, models, pickled
+
+FORMATS = range(1, STATE_FORMAT + 1)
+
+
+@pytest.fixture
+def again(tmp_path):
+    def through_a_file(model):
+        be.save(model, tmp_path / "model")
+        return be.load(tmp_path / "model")
+
+    return through_a_file
+
+
+def assert_same(value, other):
+    assert type(value) is type(other)
+    if hasattr(value, "toarray"):
+        assert_same(value.toarray(), other.toarray())
+    elif isinstance(value, np.ndarray | np.generic | float):
+        assert_array_equal(value, other, strict=True)
+        assert_array_equal(np.ma.getmaskarray(value), np.ma.getmaskarray(other))
+    elif isinstance(value, dict):
+        assert value.keys() == other.keys()
+        assert_same(list(value.values()), [other[key] for key in value])
+    elif isinstance(value, list | tuple):
+        for pair in zip(value, other, strict=True):
+            assert_same(*pair)
+    elif hasattr(value, "dist"):
+        assert_same(*((own.dist.name, own.args, own.kwds) for own in (value, other)))
+    elif isinstance(value, type):
+        assert value is other
+    elif hasattr(value, "__dict__") or isinstance(value, np.random.RandomState):
+        assert_same(value.__getstate__(), other.__getstate__())
+    else:
+        assert value == other
+
+
+def test_every_way_of_storing_keeps_the_whole_state(again, tmp_path):
+    def through_joblib(model):
+        return joblib.load(*joblib.dump(model, tmp_path / "model.joblib"), mmap_mode=None)
+
+    for name, model in models().items():
+        assert model.__getstate__()["_state_format"] == STATE_FORMAT
+        for way in (again, through_joblib, copy.deepcopy):
+            restored = way(model)
+            assert_same(model, restored)
+            assert answers(restored, name) == answers(model, name)
+
+
+@pytest.mark.parametrize("number", FORMATS)
+def test_what_each_format_stored_still_predicts_the_same(number, device):
+    folder = SAMPLES / str(number)
+    known = json.loads((folder / "answers.json").read_text())
+    stored = [(name, be.load(folder / f"{name}.be")) for name in known if name in models()]
+    pickles = pickled(folder)
+    assert pickles.keys() == known.keys()
+    if number == STATE_FORMAT:
+        assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(ESTIMATORS)
+    for name, model in [*stored, *pickles.items()]:
+        with be.config(device=device):
+            found = answers(model, name)
+        assert found.keys() >= known[name].keys()
+        for method, expected in known[name].items():
+            if isinstance(expected[0], str):
+                assert found[method] == expected
+            else:
+                assert_allclose(np.array(found[method], float), expected, rtol=1e-9, atol=1e-12)
+
+
+def test_every_public_estimator_can_be_saved():
+    assert {name for name in be.__all__ if hasattr(getattr(be, name), "fit")} <= set(ESTIMATORS)
+
+
+def test_a_loaded_model_goes_on_learning(again):
+    for model, more in (
+        (be.HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=3), {"max_iter": 6}),
+        (be.RandomForestRegressor(3), {"n_estimators": 6}),
+    ):
+        model.set_params(warm_start=True).fit(MIXED, Y)
+        pair = [own.set_params(**more).fit(MIXED, Y) for own in (again(model), model)]
+        assert_array_equal(*(own.predict(MIXED) for own in pair))
+    pca = be.PCA(2).partial_fit(NUMBERS[:9])
+    assert_array_equal(*(own.partial_fit(NUMBERS[9:]).components_ for own in (again(pca), pca)))
+    search = again(models()["randomized-numbers"])
+    assert search.score(NUMBERS, Y) == r2_score(Y, search.predict(NUMBERS))
+    assert search.fit(NUMBERS, Y).best_params_ == models()["randomized-numbers"].best_params_
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        np.array(["a\n", "é\ud800"]),
+        np.array([True, False]),
+        np.array([2**62, -5], ">i8"),
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"),
+    ],
+)
+def test_labels_come_back_as_they_were(classes, again):
+    y = classes[1 * (Y > 1)]
+    model = be.SVC().fit(NUMBERS, y)
+    assert_array_equal(again(model).predict(NUMBERS), model.predict(NUMBERS))
+
+
+def test_settings_and_unfitted_models_are_kept(again):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = again(be.SVC(C=np.inf).set_fit_request(sample_weight="own"))
+        assert model.get_metadata_routing().fit.requests == {"sample_weight": "own"}
+    assert np.inf == model.C
+    assert not hasattr(model, "classes_")
+    scores = again(be.PCA(1).set_output(transform="pandas").fit(NUMBERS)).transform(NUMBERS)
+    assert list(scores.columns) == ["pca0"]
+    for listed in (MIXED.columns[1:], MIXED.dtypes == "category"):
+        forest = again(be.RandomForestRegressor(2, categorical_features=listed)).fit(MIXED, Y)
+        assert forest.is_categorical_.tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("name", [*SPLITTERS, *STEPS])
+def test_every_listed_splitter_and_step_is_kept(name, again):
+    needs = {"LeavePOut": [2], "LeavePGroupsOut": [2], "PredefinedSplit": [np.arange(40) % 2]}
+    if name in SPLITTERS:
+        model = be.GridSearchCV(
+            be.SVR(), {}, cv=getattr(model_selection, name)(*needs.get(name, []))
+        )
+    else:
+        step = make_pipeline("passthrough") if name == "Pipeline" else STEPS[name]()
+        model = make_pipeline(step, be.SVR()).fit(pd.DataFrame(NUMBERS, columns=list("abcd")), Y)
+    assert_same(model, again(model))
+
+
+class Subclass(be.SVC):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (be.SVC(kernel=lambda a, b: a @ b.T), r"SVC\.kernel is a builtins.function"),
+        (be.GridSearchCV(be.SVC(), {}, scoring=make_scorer(r2_score)), r"GridSearchCV\.scoring"),
+        (be.GridSearchCV(Ridge(), {}), r"\.estimator is a sklearn.*Ridge"),
+        (Subclass(), "Subclass"),
+        ("model.be", "an estimator and then a path"),
+    ],
+)
+def test_what_holds_code_is_refused_by_name_and_the_old_file_stays(model, cause, tmp_path):
+    (path := tmp_path / "model").write_text("old")
+    if isinstance(model, be.SVC):
+        model.fit(NUMBERS, WORDS)
+    with pytest.raises(TypeError, match=cause):
+        be.save(model, path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    (path := tmp_path / "model").write_text("old")
+    monkeypatch.setattr(zipfile.ZipFile, "writestr", fail)
+    with pytest.raises(OSError, match=r"No space.*model'"):
+        be.save(models()["svc-numbers"], path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

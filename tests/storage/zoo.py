@@ -1,0 +1,163 @@
+"""A small model of every class. `python -m tests.storage.zoo` writes any sample that is missing."""
+
+import json
+import pickle
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse
+import scipy.stats
+from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import breakeven as be
+import breakeven.lightgbm as lgb
+from breakeven.auto.examples import Examples
+from breakeven.auto.families import Family
+from breakeven.auto.reading import Features
+from breakeven.auto.target import read_target
+from breakeven.base.migrations import STATE_FORMAT
+
+SAMPLES = Path(__file__).with_name("samples")
+# No generator makes these, so they are the same under every NumPy.
+NUMBERS = np.arange(160).reshape(40, 4) ** 2 * 37 % 101 / 16 - 3
+Y = NUMBERS[:, 0] + abs(NUMBERS[:, 1])
+WORDS = np.array(["low", "mid", "töp"], object)[np.digitize(Y, [1, 2.5])]
+MIXED = pd.DataFrame(
+    {
+        "size": np.where(NUMBERS[:, 2] > 2, np.nan, NUMBERS[:, 0]),
+        "kind": pd.Categorical(np.array(["a", "b", "c", "d"])[np.digitize(Y, [0, 1, 3])]),
+        "code": pd.Categorical(np.arange(40) % 3 * 10),
+    }
+)
+DAYS = np.datetime64("2024-01-01") + 11 * np.arange(40).astype("m8[D]")
+INPUTS = {
+    "dated": MIXED.assign(day=DAYS),
+    "numbers": NUMBERS,
+    "mixed": MIXED,
+    "sparse": scipy.sparse.csr_matrix(NUMBERS * (NUMBERS > 0)),
+    "kernel": NUMBERS @ NUMBERS.T,
+}
+BOOSTING = {"max_iter": 3, "min_samples_leaf": 4, "random_state": 0}
+FOREST = {"n_estimators": 2, "max_depth": 3, "random_state": 0}
+LIGHT = {"n_estimators": 3, "min_child_samples": 4, "verbose": -1}
+
+
+def _imported(kind, y, **options):
+    import lightgbm
+
+    model = getattr(lightgbm, kind)(**LIGHT, min_data_per_group=2, cat_smooth=1)
+    return lambda X: be.import_model(model.fit(X, y, **options))
+
+
+def _trained(family, y, **parameters):
+    def train(X):
+        target = read_target(pa.chunked_array([y]), "y", None, False)
+        return Examples.of(Features(pa.table(X), {}), target, family, ["code"]).fit(
+            parameters, {"R2": 0.5}
+        )
+
+    return train
+
+
+def _fit(model, y=None, **options):
+    return lambda X: model.fit(X, y, **options)
+
+
+@cache
+def models():
+    """By name, which ends in its input's."""
+    folds = RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0)
+    scaled = make_pipeline(StandardScaler(), be.SVC())
+    grid = [{"svc__C": [1, 9.0]}, {"svc__kernel": ["linear"]}]
+    draws = {"C": scipy.stats.loguniform(0.1, 10), "degree": range(2, 4)}
+    scoring = {"scoring": ["r2", "neg_max_error"], "refit": "r2", "cv": 2, "random_state": 0}
+    makers = {
+        "pca-numbers": _fit(be.PCA(2, scale=True, random_state=np.random.RandomState(0))),
+        "pca-batches-numbers": lambda X: be.PCA(2).partial_fit(X[:20]).partial_fit(X[20:]),
+        "booster-classifier-mixed": _fit(be.HistGradientBoostingClassifier(**BOOSTING), WORDS),
+        "booster-regressor-mixed": _fit(
+            be.HistGradientBoostingRegressor("gamma", **BOOSTING, interaction_cst=[{0, 1}]), Y + 9
+        ),
+        "forest-classifier-mixed": _fit(
+            be.RandomForestClassifier(**FOREST), WORDS, sample_weight=Y + 9
+        ),
+        "forest-regressor-numbers": _fit(be.RandomForestRegressor(**FOREST), Y),
+        "extra-classifier-numbers": _fit(be.ExtraTreesClassifier(**FOREST), np.c_[Y > 1, Y > 2]),
+        "extra-regressor-mixed": _fit(be.ExtraTreesRegressor(**FOREST), np.c_[Y, -Y]),
+        "svc-numbers": _fit(be.SVC(probability=True, random_state=0), WORDS),
+        "svc-kernel": _fit(be.SVC(kernel="precomputed", class_weight={0: 2, 1: 1}), 1 * (Y > 1)),
+        "nu-svc-sparse": _fit(be.NuSVC(nu=0.3), WORDS),
+        "svr-sparse": _fit(be.SVR(kernel="linear"), Y),
+        "nu-svr-numbers": _fit(be.NuSVR(kernel="poly"), Y),
+        "one-class-numbers": _fit(be.OneClassSVM()),
+        "grid-numbers": _fit(be.GridSearchCV(scaled, grid, cv=folds), WORDS),
+        "randomized-numbers": _fit(be.RandomizedSearchCV(be.SVR(), draws, n_iter=2, **scoring), Y),
+        "imported-classifier-mixed": _imported("LGBMClassifier", WORDS),
+        "imported-regressor-numbers": lambda X: _imported(
+            "LGBMRegressor", Y, categorical_feature=[0]
+        )(np.c_[X[:, 0] + 3, X[:, 1:]]),
+        "lgbm-classifier-mixed": _fit(lgb.LGBMClassifier(**LIGHT), WORDS),
+        "lgbm-regressor-numbers": _fit(
+            lgb.LGBMRegressor(**LIGHT), Y, eval_set=[(NUMBERS[:9], Y[:9])]
+        ),
+        "table-booster-dated": _trained(Family.boosting, WORDS, **BOOSTING),
+        "table-svm-dated": _trained(Family.svm, Y),
+    }
+    with be.config(device="cpu"):
+        return {name: make(input_for(name)) for name, make in makers.items()}
+
+
+@cache
+def only_pickled():
+    """Models that `save` does not give back as they are."""
+    params = {"objective": "gamma", "min_data_in_leaf": 4, "verbose": -1}
+    with be.config(device="cpu"), be.patch_sklearn():
+        from sklearn.ensemble import HistGradientBoostingRegressor
+        from sklearn.svm import SVC
+
+        return {
+            "lgb-booster-mixed": lgb.train(params, lgb.Dataset(MIXED, Y + 9), 3),
+            "patched-booster-mixed": HistGradientBoostingRegressor(**BOOSTING).fit(MIXED, Y),
+            "patched-svc-numbers": SVC().fit(NUMBERS, WORDS),
+        }
+
+
+def pickled(folder):
+    """The models in all of a format's pickles, by name."""
+    parts = (pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.pickle")))
+    return {name: model for part in parts for name, model in part.items()}
+
+
+def input_for(name):
+    return INPUTS[name.rpartition("-")[2]]
+
+
+def answers(model, name):
+    """By method, as lists."""
+    methods = "predict", "predict_proba", "decision_function", "transform"
+    rows = input_for(name)[:8]
+    return {
+        method: np.asarray(getattr(model, method)(rows)).tolist()
+        for method in methods
+        if hasattr(model, method)
+    }
+
+
+if __name__ == "__main__":
+    (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True, exist_ok=True)
+    listed = folder / "answers.json"
+    known = json.loads(listed.read_text()) if listed.exists() else {}
+    everything, frozen = models() | only_pickled(), pickled(folder)
+    for name, model in everything.items():
+        if name not in known:  # A sample never changes.
+            known[name] = answers(model, name)
+            if name in models():
+                be.save(model, folder / f"{name}.be")
+    listed.write_text(json.dumps(known))
+    if new := {name: model for name, model in everything.items() if name not in frozen}:
+        (folder / f"models-{len(frozen)}.pickle").write_bytes(pickle.dumps(new))
