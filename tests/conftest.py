@@ -118,7 +118,7 @@ def real_card(monkeypatch):
 @pytest.fixture
 def no_gpu(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(gpu, "_process", gpu._Process())
+    monkeypatch.setattr(gpu, "_process", gpu._ProcessState())
     monkeypatch.setattr(cupy_api, "missing_software", lambda: "no NVIDIA driver was found")
 
 
@@ -141,7 +141,7 @@ def auto_picks_the_gpu(monkeypatch):
     monkeypatch.setattr(local, "choose", choose)
 
 
-def _work_by_thread():
+def _cpu_seconds_by_thread():
     return {own.id: own.user_time + own.system_time for own in psutil.Process().threads()}
 
 
@@ -154,7 +154,7 @@ def ctrl_c(monkeypatch):
     timers, report, target, before = [], sys.unraisablehook, threading.get_ident(), {}
 
     def press():
-        before.update(before or _work_by_thread())
+        before.update(before or _cpu_seconds_by_thread())
         signal.pthread_kill(target, signal.SIGINT)
 
     def press_after(seconds):
@@ -178,6 +178,6 @@ def ctrl_c(monkeypatch):
                 yield
             finally:
                 timers[-1].cancel()
-        assert max(work - before.get(own, 0) for own, work in _work_by_thread().items()) < 1
+        assert max(work - before.get(own, 0) for own, work in _cpu_seconds_by_thread().items()) < 1
 
     return interrupted

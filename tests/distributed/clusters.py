@@ -18,7 +18,10 @@ from breakeven.planner import choice
 from tests import emulator
 
 # Otherwise Dask closes, for good, a worker that is dead again 15 seconds after its first death.
-PATIENCE = {"distributed.deploy.lost-worker-timeout": "1h", "distributed.admin.tick.limit": "1h"}
+LONG_TIMEOUTS = {
+    "distributed.deploy.lost-worker-timeout": "1h",
+    "distributed.admin.tick.limit": "1h",
+}
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def started(backend, n_workers=3, **options):
     if backend == "cuda" and (obstacle := why_no_gpu()):
         pytest.skip(obstacle)
     # Dask changes this process's environment for its workers' sake.
-    with mock.patch.dict(os.environ), dask.config.set(PATIENCE):
+    with mock.patch.dict(os.environ), dask.config.set(LONG_TIMEOUTS):
         if backend != "cuda":
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with be.local_cluster(n_workers, **{"threads_per_worker": 1} | options) as client:
@@ -58,7 +61,7 @@ def spread(client, values, sizes, first_worker=0):
     assert stops[-1] == values.shape[0]
     parts = [
         client.submit(
-            _itself,
+            _identity,
             values[stop - size : stop],
             workers=[workers[(first_worker + i) % len(workers)]],
             allow_other_workers=True,
@@ -74,7 +77,7 @@ def spread(client, values, sizes, first_worker=0):
     return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
 
-def _itself(values):
+def _identity(values):
     return values
 
 

@@ -13,7 +13,7 @@ from breakeven.execution.worker import local_row_numbers, row_numbers
 from breakeven.trees.edges import find_cuts
 
 
-class Threads(Communicator):
+class QueueCommunicator(Communicator):
     def __init__(self, rank, size, queues):
         self.rank, self.size, self.queues, self.n_received = rank, size, queues, 0
 
@@ -25,10 +25,12 @@ class Threads(Communicator):
         return self.queues[rank, self.rank].get(timeout=10)
 
 
-def together(size, program):
+def run_on_ranks(size, program):
     queues = {(a, b): SimpleQueue() for a in range(size) for b in range(size)}
     with ThreadPoolExecutor(size) as pool:
-        results = list(pool.map(program, [Threads(rank, size, queues) for rank in range(size)]))
+        results = list(
+            pool.map(program, [QueueCommunicator(rank, size, queues) for rank in range(size)])
+        )
     assert all(queue.empty() for queue in queues.values())
     return results
 
@@ -43,7 +45,7 @@ def test_collectives_in_few_messages(size):
         letters = comm.alltoall([(comm.rank, rank) for rank in range(size)])
         return sums, n_received, cells.tolist(), letters
 
-    for rank, (sums, n_received, cells, letters) in enumerate(together(size, program)):
+    for rank, (sums, n_received, cells, letters) in enumerate(run_on_ranks(size, program)):
         assert (sums[0], sums[2]) == (2**size - 1, 7)
         assert rank or sums[1] == 2**size - 1
         assert n_received <= 2 * size.bit_length() + 1
@@ -52,9 +54,9 @@ def test_collectives_in_few_messages(size):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-@pytest.mark.parametrize("most_bins", [2, 255, 5000])
+@pytest.mark.parametrize("max_bins", [2, 255, 5000])
 @pytest.mark.parametrize("size", [2, 9])
-def test_all_get_the_cuts_of_one_process(size, most_bins, dtype):
+def test_every_rank_finds_the_same_bin_thresholds(size, max_bins, dtype):
     X = np.random.default_rng(0).standard_cauchy((900, 7)) * 1000
     X[:, 1], X[:, 2], X[:, 3] = X[:, 1] > 0, 3, 2**30 + np.arange(900)
     if dtype != np.int32:
@@ -64,33 +66,33 @@ def test_all_get_the_cuts_of_one_process(size, most_bins, dtype):
 
     def cuts(comm):
         own = X[comm.slice_of(len(X), comm.rank)]
-        return find_cuts(as_source(own), HostMemory(), np.arange(len(own)), most_bins, comm)
+        return find_cuts(as_source(own), HostMemory(), np.arange(len(own)), max_bins, comm)
 
-    np.testing.assert_equal(together(size, cuts), [cuts(SINGLE_PROCESS)] * size)
+    np.testing.assert_equal(run_on_ranks(size, cuts), [cuts(SINGLE_PROCESS)] * size)
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_dealing_gives_every_worker_a_fair_share(seed):
+def test_assignment_balances_the_workers(seed):
     rng = np.random.default_rng(seed)
     sizes, workers = rng.integers(1, 100, rng.integers(1, 40)), list("abcde"[: rng.integers(1, 6)])
-    homes = [[str(rng.choice(["a", "b", "gone"]))] for _ in sizes] if seed % 2 else None
+    holders = [[str(rng.choice(["a", "b", "gone"]))] for _ in sizes] if seed % 2 else None
     portions = rng.dirichlet(np.full(len(workers), 20))
-    layout = Layout(sizes, homes)
+    layout = Layout(sizes, holders)
     owners = layout.deal(workers, portions, rebalances=True)
     loads = np.bincount(owners, sizes, len(workers))
     assert (loads <= portions * sizes.sum() + 2 * sizes.max()).all()
-    if homes is None:
+    if holders is None:
         assert np.count_nonzero(loads) == min(len(workers), len(sizes))
         assert (np.diff(owners) >= 0).all()
         return
     moved = defaultdict(int)
     for owner, size, (home,) in zip(
-        layout.deal(workers, portions, False), sizes, homes, strict=True
+        layout.deal(workers, portions, False), sizes, holders, strict=True
     ):
         moved[home] += size * (workers[owner] != home)
     assert not any(moved[worker] for worker in workers)
 
 
-def test_a_workers_places_for_rows():
+def test_global_rows_map_to_local_ones():
     runs, rows = np.array([[3, 6], [10, 11], [20, 25]]), np.array([0, 3, 5, 6, 10, 19, 24, 25])
     assert row_numbers(runs)[local_row_numbers(runs, rows)].tolist() == [3, 5, 10, 24]

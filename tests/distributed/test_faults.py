@@ -1,4 +1,4 @@
-"""Workers that die, input that is lost, and fits that are abandoned."""
+"""Workers that die, input that is lost, and fits that are cancelled."""
 
 import gc
 import os
@@ -23,21 +23,21 @@ FILLED = np.nan_to_num(X)
 
 
 @pytest.fixture(scope="module")
-def nannied():
+def cluster_with_nannies():
     with started("cpu", 2) as client:
         yield client
 
 
 @pytest.fixture
-def client(nannied):
+def client(cluster_with_nannies):
     """A worker that was killed is back, and no earlier test's traceback still holds its input."""
     gc.collect()
-    nannied.wait_for_workers(2, 60)
-    return nannied
+    cluster_with_nannies.wait_for_workers(2, 60)
+    return cluster_with_nannies
 
 
 def die_at_message(number):
-    """For a worker: in mid-fit, once it has received so many."""
+    """Make this worker kill itself in mid-fit, once it has received so many messages."""
     receive, counter = dask.DaskCommunicator.recv, iter(range(1, 10**9))
 
     def receive_or_die(comm, rank):
@@ -48,7 +48,7 @@ def die_at_message(number):
     dask.DaskCommunicator.recv = receive_or_die
 
 
-def doom(client, number):
+def kill_last_worker_at(client, number):
     address = sorted(client.nthreads())[-1]
     client.run(die_at_message, number, workers=[address])
     return address
@@ -61,39 +61,39 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-def n_seats():
-    return sum(thread.name == "breakeven-seat" for thread in threading.enumerate())
+def n_programs():
+    return sum(thread.name == "breakeven-program" for thread in threading.enumerate())
 
 
 def test_boosting_goes_on_from_its_last_round(client):
     rows = np.c_[X, np.arange(len(X)) % 300]
     options = {"max_iter": 12, "subsample": 0.8, "categorical_features": [11], "random_state": 0}
     model, rounds = be.HistGradientBoostingRegressor(early_stopping=True, **options), []
-    expected = clone(model).fit(rows, Y, callback=lambda news: None)
-    doomed = doom(client, 60)
+    expected = clone(model).fit(rows, Y, callback=lambda progress: None)
+    killed = kill_last_worker_at(client, 60)
     with on_all(client):
         model.fit(spread(client, rows, [750] * 4), Y, callback=rounds.append)
-    assert doomed not in client.nthreads()
+    assert killed not in client.nthreads()
     assert "lost with a worker" in model.report_.phases
     assert_same_trees(model, expected)
-    assert [news.n_iter for news in rounds] == list(range(1, 13))
+    assert [progress.n_iter for progress in rounds] == list(range(1, 13))
     np.testing.assert_equal(model.validation_score_, expected.validation_score_)
 
 
 def test_a_forest_starts_again(client):
     model = be.RandomForestRegressor(6, random_state=0)
-    expected, doomed = clone(model).fit(X, Y), doom(client, 4)
+    expected, killed = clone(model).fit(X, Y), kill_last_worker_at(client, 4)
     with on_all(client):
         model.fit(X, Y)
-    assert doomed not in client.nthreads()
+    assert killed not in client.nthreads()
     assert_same_trees(model, expected)
 
 
 def test_pca_starts_again(client, as_parquet):
-    table, doomed = as_parquet(FILLED), doom(client, 3)
+    table, killed = as_parquet(FILLED), kill_last_worker_at(client, 3)
     with on_all(client):
         model = be.PCA(2).fit(spread(client, FILLED, [1000] * 3))
-    assert doomed not in client.nthreads()
+    assert killed not in client.nthreads()
     expected = be.PCA(2).fit(table)
     np.testing.assert_allclose(model.explained_variance_, expected.explained_variance_, 1e-9)
 
@@ -123,7 +123,7 @@ def test_a_search_fits_what_was_lost(client, tmp_path):
 
 
 def test_a_fit_that_kills_every_worker_gives_up(client, monkeypatch):
-    monkeypatch.setattr("breakeven.execution.distributed._MOST_ATTEMPTS", 2)
+    monkeypatch.setattr("breakeven.execution.distributed._MAX_ATTEMPTS", 2)
     with on_all(client), pytest.raises(ConnectionError, match=r"lost a worker 2 times.*memory"):
         be.GridSearchCV(Fatal(), {"level": [3]}, cv=2).fit(X, Y)
 
@@ -132,7 +132,7 @@ def test_scattered_input_that_is_lost_says_so(client):
     halves = zip(np.split(X, 2), sorted(client.nthreads()), strict=True)
     parts = [client.scatter(half, workers=[worker], hash=False) for half, worker in halves]
     held = da.concatenate([da.from_delayed(part, (1500, 11), float) for part in parts])
-    doom(client, 20)
+    kill_last_worker_at(client, 20)
     with on_all(client), pytest.raises(ConnectionError, match="Part of the input is lost"):
         be.HistGradientBoostingRegressor().fit(held, Y)
 
@@ -169,7 +169,7 @@ ENDLESS = {
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("name", ENDLESS)
 def test_ctrl_c_frees_the_workers(client, ctrl_c, name):
-    def count_runs():
+    def count_contexts():
         return sum(isinstance(found, worker.Context) for found in gc.get_objects())
 
     with on_all(client):
@@ -178,26 +178,26 @@ def test_ctrl_c_frees_the_workers(client, ctrl_c, name):
         model = clone(ENDLESS[name][0]).fit(*data).set_params(**ENDLESS[name][1])
         with ctrl_c():
             model.fit(*data)
-    wait_until(lambda: not any(client.run(n_seats).values()))
-    wait_until(lambda: not any(client.run(count_runs).values()))
+    wait_until(lambda: not any(client.run(n_programs).values()))
+    wait_until(lambda: not any(client.run(count_contexts).values()))
     wait_until(lambda: not any(client.has_what().values()))
 
 
 def test_workers_stop_when_their_client_is_gone(client):
     from distributed import Client
 
-    def vanish(news):
-        assert all(client.run(n_seats).values())
+    def vanish(progress):
+        assert all(client.run(n_programs).values())
         other.close()
 
     other = Client(client.scheduler.address, set_as_default=False)
     with on_all(other), pytest.raises(ConnectionError, match="client is closed"):
         be.HistGradientBoostingRegressor().fit(X, Y, callback=vanish)
-    wait_until(lambda: not any(client.run(n_seats).values()))
+    wait_until(lambda: not any(client.run(n_programs).values()))
 
 
 def test_a_cluster_without_workers_and_its_ports(monkeypatch):
-    monkeypatch.setattr(workers, "MOST_SECONDS_WITHOUT_WORKERS", 0.2)
+    monkeypatch.setattr(workers, "MAX_SECONDS_WITHOUT_WORKERS", 0.2)
     with started("cpu", 1) as client:
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
         sockets = [own for process in processes for own in process.net_connections()]

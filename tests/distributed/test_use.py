@@ -219,7 +219,7 @@ def test_a_workers_memory_limit_streams_a_file(tmp_path, monkeypatch):
 
         memory._LEAST_WORKING_BYTES, dataset.gather = n_bytes, None
 
-    monkeypatch.setattr("breakeven.distributed.workers._UNPAUSED_SHARE", 1e-6)
+    monkeypatch.setattr("breakeven.distributed.workers._PAUSE_FRACTION", 1e-6)
     rows, y = sample(40_000)
     pq.write_table(pa.table(list(rows.T), list("abcdefghijk")), tmp_path / "x.parquet", 5000)
     table, pca = be.read(tmp_path / "x.parquet"), be.PCA(2, missing="mean")

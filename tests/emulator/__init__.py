@@ -2,12 +2,12 @@
 
 from breakeven.cuda import cupy_api, gpu, nvml, staging, transfers
 from breakeven.planner.cards import REFERENCE
-from tests.emulator.card import CudaDevice, adopt
+from tests.emulator.device import CudaDevice, adopt
 
 
 def install(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(gpu, "_process", gpu._Process())
+    monkeypatch.setattr(gpu, "_process", gpu._ProcessState())
     monkeypatch.setattr(cupy_api, "CudaDevice", CudaDevice)
     monkeypatch.setattr(cupy_api, "adopt", adopt)
     monkeypatch.setattr(cupy_api, "current_index", lambda: 0)
@@ -15,11 +15,11 @@ def install(monkeypatch):
     monkeypatch.setattr(cupy_api, "missing_software", lambda: None)
     monkeypatch.setattr(nvml, "read_specs", lambda index: REFERENCE._replace(name=CudaDevice.name))
     monkeypatch.setattr(nvml, "free_bytes", lambda index: CudaDevice.total_bytes)
-    # With a tiny ring, tiny inputs still take several laps and several threads.
+    # With a tiny ring, tiny inputs still take several chunks and several threads.
     monkeypatch.setattr(transfers, "MIN_STAGED_BYTES", 1 << 10)
     monkeypatch.setattr(staging, "BUFFER_BYTES", 1 << 12)
     monkeypatch.setattr(staging, "UPLOAD_PIECE_BYTES", 1 << 8)
     monkeypatch.setattr(staging, "DOWNLOAD_PIECE_BYTES", 1 << 9)
-    monkeypatch.setattr(staging, "MOST_UNCACHED_BYTES", 12 << 12)
+    monkeypatch.setattr(staging, "MAX_NONTEMPORAL_BYTES", 12 << 12)
     monkeypatch.setattr(staging, "FILLER_BYTES", 1 << 10)
-    monkeypatch.setattr(staging, "LEAST_SHARE_BYTES", 1 << 14)
+    monkeypatch.setattr(staging, "MIN_BYTES_PER_THREAD", 1 << 14)

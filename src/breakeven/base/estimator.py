@@ -1,20 +1,19 @@
-"""The base class of every estimator."""
+"""The base class of every estimator: input checks, prediction, and hooks for other layers."""
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
-from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.base.state import VersionedState
+from breakeven.compat.sklearn import BaseEstimator, transforms_to_frames, validate_parameters
 from breakeven.cuda.gpu import GpuUnavailableError, started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
@@ -38,27 +37,32 @@ T = TypeVar("T")
 _warned_of_no_gpu: set[str] = set()
 
 
-class Estimator(VersionedState, ABC):
-    """Fitted state is NumPy arrays and built-in types only, so that it loads anywhere."""
+class Estimator(VersionedState, BaseEstimator, ABC):
+    """A model that predicts on any device, and that `explain` and the searches can plan for.
+
+    Its fitted state is NumPy arrays and built-in types only, so that it loads anywhere. One that
+    learns from data also subclasses `TrainableEstimator`, in fit.py.
+    """
 
     device: str
     _min_rows: ClassVar[int] = 1
-    # In a sweep, fits that differ only in this start from each other, and so belong together.
+    # In a sweep, fits that differ only in this parameter warm-start each other.
     _chained_parameter: ClassVar[str | None] = None
 
     @abstractmethod
     def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
-        """The work of fitting such data. Raises if the parameters do not suit it."""
+        """Describe the work of a fit on such data. Raise if the parameters do not suit it."""
 
     @abstractmethod
     def _prediction_job(self, data: DataProfile) -> Job:
-        """The work of `predict` or `transform`, once fitted."""
+        """Describe the work of the fitted model's `predict` or `transform`."""
 
-    def _scoring_job(self, training: DataProfile, exam: DataProfile, n_classes: int) -> Job:
-        """The work of scoring the model that such a fit will give."""
-        return Job(exam, lambda data, machine: Work({}))
+    def _scoring_job(self, training: DataProfile, held_out: DataProfile, n_classes: int) -> Job:
+        """Describe the work of scoring a model that is yet to be fitted on `training`."""
+        return Job(held_out, lambda data, machine: Work({}))
 
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+        """Give `explain` the job of a call, and the device that the call asks for."""
         if method == "fit":
             job = self._fit_job(self._fit_profile(X), self._count_classes(y))
             return job, requested_device(self.device)
@@ -75,17 +79,18 @@ class Estimator(VersionedState, ABC):
     def _fit_profile(self, X: Any) -> DataProfile:
         if not isinstance(X, DataProfile):
             return self._profile(self._fit_source(X))
-        self._validate_params()
+        validate_parameters(self)
         _check_size((X.n_rows, X.n_columns), self._min_rows, "X", self)
         return X
 
     def _count_classes(self, y: Any) -> int:
-        """For planning, where y may be None. 0 unless this is a classifier."""
+        """Count the classes for the planner: 2 if y is unknown, and 0 for other estimators."""
         if not is_classifier(self) or y is None:
             return 2 * is_classifier(self)
         if isinstance(y, Integral):
             raise TypeError(f"y must hold labels. For {y} classes, pass range({y}).")
-        return sum(len(encode_labels(own, "y")[0]) for own in as_columns(y, "y", len(y), "X"))
+        outputs = as_columns(y, "y", len(y), "X")
+        return sum(len(encode_labels(output, "y")[0]) for output in outputs)
 
     def _profile(self, source: Source) -> DataProfile:
         return DataProfile.of(source)
@@ -94,33 +99,27 @@ class Estimator(VersionedState, ABC):
         return self._with_fitted_columns(as_source(X)) if is_fitted else as_source(X)
 
     def _with_fitted_columns(self, source: Source) -> Source:
-        """A LIBSVM file is only as wide as its rows happen to be, so the model sets its width."""
+        """Give a LIBSVM file the model's columns. The file itself does not state its width."""
         if not isinstance(source, LibsvmSource):
             return source
         if hasattr(self, "feature_names_in_"):
             return source.with_columns(self.feature_names_in_.tolist())
         return source.with_columns(source.feature_names(self.n_features_in_))
 
-    @classmethod
-    @cache
-    def _get_param_names(cls) -> list[str]:
-        """Cached, since reading the signature is a tenth of a small fit."""
-        return super()._get_param_names()
-
     def _keep_parameters(self, given: dict[str, Any]) -> None:
-        """For `__init__`, with its `locals()`."""
+        """Store the constructor's arguments, which `__init__` passes as `locals()`."""
         self.__dict__.update((name, value) for name, value in given.items() if name != "self")
 
     @property
     def _parameters(self) -> dict[str, Any]:
-        """All of them, where a subclass's `get_params` has only those in its own signature."""
+        """All parameters. In a user's subclass, `get_params` may list only some."""
         return {name: getattr(self, name) for name in self._parameter_constraints}
 
     def _shallow_copy(self) -> Self:
-        """A fit works on this, so that a failed one leaves the old model whole."""
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+        """Copy the attributes as they are. `copy.copy` would convert them to stored state."""
+        model = object.__new__(type(self))
+        model.__dict__.update(self.__dict__)
+        return model
 
     def _require_targets(self, y: Any) -> None:
         if y is None:
@@ -129,13 +128,14 @@ class Estimator(VersionedState, ABC):
             )
 
     def _fit_source(self, X: Any) -> Source:
-        self._validate_params()
+        """Check the parameters, and open X for training."""
+        validate_parameters(self)
         source = self._as_source(X, is_fitted=False)
         _check_size(source.shape, self._min_rows, source.origin, self)
         return source
 
     def _record_features(self, X: Any, source: Source) -> None:
-        """Call once a fit has succeeded, so that a failed one leaves the old model whole."""
+        """Set `n_features_in_` and `feature_names_in_`."""
         if source.names is None:
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = source.n_columns
@@ -143,10 +143,12 @@ class Estimator(VersionedState, ABC):
             validate_data(self, _header(X, source), skip_check_array=True)
 
     def _fitted_source(self, X: Any, same_features: bool = True) -> Source:
+        """Check that the model is fitted, and open X for prediction."""
         check_is_fitted(self)
         return self._matching_source(X, same_features)
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
+        """Open an X that must have the training data's columns, such as a validation set."""
         return self._checked_source(X, self._as_source(X, is_fitted=True), same_features)
 
     def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
@@ -158,7 +160,7 @@ class Estimator(VersionedState, ABC):
         return source
 
     def _predicted(self, task: Callable[[Context], T], source: Source, job: Job) -> T:
-        """A model that asked for a GPU still predicts on a host where that does not start."""
+        """Run a prediction. If the GPU asked for does not start, warn and use the CPU."""
         request = requested_device(self.device)
         try:
             return execute(task, source, job, request, time.perf_counter())[0]
@@ -171,40 +173,41 @@ class Estimator(VersionedState, ABC):
         return execute(task, source, job, "cpu", time.perf_counter())[0]
 
     def _transform_output(self, array: Array) -> Array:
-        """The frames that `set_output` makes can only be built on the host."""
-        own_setting = getattr(self, "_sklearn_output_config", {}).get("transform")
-        makes_frames = (own_setting or get_config()["transform_output"]) != "default"
-        return to_host(array) if makes_frames else array
+        """Move a result to the host if `set_output` is going to make a frame of it."""
+        return to_host(array) if transforms_to_frames(self) else array
 
     @property
     def _can_sweep(self) -> bool:
+        """Whether a search may hand this candidate to `_sweep`."""
         return True
 
     @classmethod
-    def _sweep(cls, work: Sweep) -> Report:
-        return fit_concurrently(work)
+    def _sweep(cls, sweep: Sweep) -> Report:
+        """Fit all of a search's trials as one job. An estimator may batch them itself."""
+        return fit_concurrently(sweep)
 
     @classmethod
-    def _sweep_job(cls, outline: SweepSummary, data: DataProfile, n_classes: int) -> Job:
-        return concurrent_fits_job(outline, data, n_classes)
+    def _sweep_job(cls, summary: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+        """Describe the work of `_sweep`."""
+        return concurrent_fits_job(summary, data, n_classes)
 
-    def _cache_predictions(self, X: Any, nearby: Any) -> bool:
-        """Whether the model will now answer for X, which may be any object, as for `nearby`."""
+    def _cache_predictions(self, key: Any, X: Any, /) -> bool:
+        """Predict for X now, and answer with that when given `key`. False means not supported."""
         return False
 
 
-def _check_size(shape: tuple[int, int], least_rows: int, origin: str, model: Estimator) -> None:
-    """In scikit-learn's words, which tools built on it look for."""
-    for found, least, unit in ((shape[1], 1, "feature"), (shape[0], least_rows, "sample")):
-        if found < least:
+def _check_size(shape: tuple[int, int], min_rows: int, origin: str, model: Estimator) -> None:
+    """Refuse too few rows or columns, in scikit-learn's words, which other tools look for."""
+    for found, minimum, unit in ((shape[1], 1, "feature"), (shape[0], min_rows, "sample")):
+        if found < minimum:
             raise ValueError(
-                f"{origin} has {found} {unit}(s) (shape={shape}) while a minimum of {least} is "
+                f"{origin} has {found} {unit}(s) (shape={shape}) while a minimum of {minimum} is "
                 f"required by {type(model).__name__}."
             )
 
 
 def _header(X: Any, source: Source) -> Any:
-    """Something with X's columns that scikit-learn can inspect without reading any data."""
+    """An object with X's column names, which scikit-learn can check without reading any data."""
     X = X.meta if isinstance(X, DistributedTable) else X
     if source.names is None or isinstance(X, np.ndarray | list | tuple):
         return np.empty((0, source.n_columns))

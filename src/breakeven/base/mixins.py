@@ -10,23 +10,27 @@ from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import computed
 
 
-def _evaluated(model: Any, X: Any, y: Any, weights: Any) -> list[Any]:
-    """y, the predictions and the weights on the host, from one evaluation of any that are lazy."""
+def _metric_inputs(model: Any, X: Any, y: Any, weights: Any) -> list[Any]:
+    """Bring y, the predictions and the weights to the host, computing lazy ones together."""
     if not getattr(model, "_predicts_lazily", True):
         X, y, weights = computed(X, y, weights)
     plain = map(on_the_host, computed(y, model.predict(X), weights))
-    return [to_host(own) if is_gpu_array(own) else own for own in plain]
+    return [to_host(values) if is_gpu_array(values) else values for values in plain]
 
 
 class ClassifierMixin(base.ClassifierMixin):
+    """Scores a classifier by accuracy."""
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows that `predict` gets right."""
-        y, predicted, weights = _evaluated(self, X, y, sample_weight)
+        """Return the fraction of the rows that `predict` gets right."""
+        y, predicted, weights = _metric_inputs(self, X, y, sample_weight)
         return metrics.accuracy_score(y, predicted, sample_weight=weights)
 
 
 class RegressorMixin(base.RegressorMixin):
+    """Scores a regressor by R²."""
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of `predict`."""
-        y, predicted, weights = _evaluated(self, X, y, sample_weight)
+        """Return the R² of `predict`."""
+        y, predicted, weights = _metric_inputs(self, X, y, sample_weight)
         return metrics.r2_score(y, predicted, sample_weight=weights)

@@ -1,4 +1,4 @@
-"""What the workers of one fit do together. All must make the same calls, in the same order."""
+"""MPI's collective operations, built on a transport's `send` and `recv`."""
 
 from typing import Any, TypeVar
 
@@ -8,19 +8,24 @@ T = TypeVar("T")
 
 
 class Communicator:
-    """As it stands, a process on its own, for which no call copies or sends anything."""
+    """The processes of one fit. All must make the same collective calls, in the same order.
+
+    A transport subclasses this, and sets `rank` and `size`. The base class is a single process,
+    whose collectives return their input uncopied, so one piece of code serves both cases.
+    """
 
     rank, size = 0, 1
 
     def send(self, rank: int, message: Any) -> None:
-        """It does not wait, and so the message must not change afterwards."""
+        """Send without waiting. The message must not be changed afterwards."""
         raise NotImplementedError
 
     def recv(self, rank: int) -> Any:
+        """Wait for the next message from that rank."""
         raise NotImplementedError
 
     def alltoall(self, messages: list[T]) -> list[T]:
-        """Give each worker its message, and return those that each had for this one."""
+        """Send `messages[r]` to each rank r, and return what each rank sent to this one."""
         for distance in range(1, self.size):
             rank = (self.rank + distance) % self.size
             self.send(rank, messages[rank])
@@ -29,13 +34,11 @@ class Communicator:
         ]
 
     def allgather(self, message: T) -> list[T]:
+        """Return every rank's message, in the order of the ranks."""
         return self.alltoall([message] * self.size)
 
-    def slice_of(self, total: int, rank: int) -> slice:
-        return slice(total * rank // self.size, total * (rank + 1) // self.size)
-
     def broadcast(self, message: Any = None) -> Any:
-        """The first worker's message, down a binomial tree."""
+        """Return rank 0's message on every rank. It travels down a binomial tree."""
         if self.rank:
             message = self.recv(self._parent)
         for child in reversed(self._children):
@@ -43,7 +46,7 @@ class Communicator:
         return message
 
     def reduce(self, term: T) -> T:
-        """Up that tree, so that no worker receives more than log2(size) terms."""
+        """Sum the terms up the binomial tree. Only rank 0 gets the whole sum."""
         for child in self._children:
             term = term + self.recv(child)
         if self.rank:
@@ -51,22 +54,31 @@ class Communicator:
         return term
 
     def allreduce(self, term: HostArray) -> HostArray:
-        """For all, in log2(size) exchanges. Those beyond a power of two work through a partner."""
-        rank, even = self.rank, 1 << self.size.bit_length() - 1
-        if rank >= even:
-            self.send(rank - even, term)
-            return self.recv(rank - even)
-        if has_partner := rank + even < self.size:
-            term = term + self.recv(rank + even)
-        for bit in range(even.bit_length() - 1):
+        """Sum the terms on every rank, by recursive doubling.
+
+        That needs a power of two of ranks. Each rank beyond it hands its term to a partner below
+        it, and gets the sum back at the end.
+        """
+        rank, power_of_two = self.rank, 1 << self.size.bit_length() - 1
+        if rank >= power_of_two:
+            self.send(rank - power_of_two, term)
+            return self.recv(rank - power_of_two)
+        if has_partner := rank + power_of_two < self.size:
+            term = term + self.recv(rank + power_of_two)
+        for bit in range(power_of_two.bit_length() - 1):
             self.send(rank ^ 1 << bit, term)
             term = term + self.recv(rank ^ 1 << bit)
         if has_partner:
-            self.send(rank + even, term)
+            self.send(rank + power_of_two, term)
         return term
+
+    def slice_of(self, total: int, rank: int) -> slice:
+        """That rank's part of `range(total)`, divided evenly."""
+        return slice(total * rank // self.size, total * (rank + 1) // self.size)
 
     @property
     def _parent(self) -> int:
+        """In the binomial tree, a rank's parent is the rank without its lowest set bit."""
         return self.rank & self.rank - 1
 
     @property

@@ -1,7 +1,8 @@
-"""A worker's side of a crew: an actor that holds the mail, and a thread that runs the program.
+"""The Dask transport: an actor on each worker receives messages, and a thread runs the program.
 
-The program has a thread of its own, since two fits that each held some of Dask's threads could wait
-for each other for ever. It ends when Dask drops the actor, as it does for a client that is gone.
+A program is a function of a `DaskCommunicator` that runs for a whole fit, as under MPI. It has a
+thread of its own, since two fits that each held some of Dask's threads could deadlock. It is
+cancelled when Dask drops the actor, as it does for a client that is gone.
 """
 
 import asyncio
@@ -18,43 +19,50 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.comm.communicator import Communicator
-from breakeven.comm.messages import Address, Parcel, deliver, pack, size_of, unpack
+from breakeven.comm.messages import (
+    ActorAddress,
+    Frames,
+    count_bytes,
+    deliver,
+    deserialize,
+    serialize,
+)
 from breakeven.comm.warnings import recorded_warnings
 from breakeven.utils.threads import cancellable, raise_if_cancelled
 
-CLIENT = -1  # in place of a rank
-_LONGEST_POLL_SECONDS = 1.0
+CLIENT = -1  # It stands in place of a rank.
+_MAX_POLL_SECONDS = 1.0
 
-# The results of Dask's tasks on the worker that this program runs on.
-held_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.held_data")
+# This holds the results of Dask's tasks on the worker that the program runs on.
+worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
 
 
-class Ending(NamedTuple):
-    """A program's last message."""
+class Outcome(NamedTuple):
+    """A program's last message to the client, with its result or its error."""
 
     result: Any
     error: BaseException | None
     warnings: list[Warning]
-    bytes_sent: int  # to other workers
+    bytes_sent: int  # These went to other workers.
 
 
 class DaskCommunicator(Communicator):
-    """A program's link to its peers, and to the client."""
+    """One worker's communicator. It can also exchange messages with the client."""
 
     def __init__(self, worker: Any) -> None:
-        self._worker, self._addresses = worker, list[Address]()
-        # Messages may overtake each other, and so each is known by its sender and its number.
-        self._inbox: dict[tuple[int, int], Parcel] = {}
+        self._worker, self._addresses = worker, list[ActorAddress]()
+        # Messages may overtake each other, so each has its sender and a sequence number.
+        self._inbox: dict[tuple[int, int], Frames] = {}
         self._n_sent, self._n_received = Counter[int](), Counter[int]()
         self._arrival, self._failure = threading.Condition(), list[BaseException]()
-        self._abandoned, self._bytes_sent = threading.Event(), 0
-        self.outbox: asyncio.Queue[Parcel] = asyncio.Queue()
+        self._cancelled, self._bytes_sent = threading.Event(), 0
+        self.outbox: asyncio.Queue[Frames] = asyncio.Queue()
 
     def send(self, rank: int, message: Any) -> None:
-        parcel, number = pack(message), self._n_sent[rank]
+        frames, number = serialize(message), self._n_sent[rank]
         self._n_sent[rank] += 1
-        self._bytes_sent += size_of(parcel)
-        delivery = deliver(self._worker, self._addresses[rank], self.rank, number, parcel)
+        self._bytes_sent += count_bytes(frames)
+        delivery = deliver(self._worker, self._addresses[rank], self.rank, number, frames)
         delivery.add_done_callback(self._check_delivery)
 
     def recv(self, rank: int) -> Any:
@@ -64,41 +72,43 @@ class DaskCommunicator(Communicator):
             self._arrival.wait_for(lambda: self._failure or key in self._inbox)
             if self._failure:
                 raise self._failure.pop()
-            parcel = self._inbox.pop(key)
-        return unpack(parcel)
+            frames = self._inbox.pop(key)
+        return deserialize(frames)
 
-    def send_to_client(self, news: Any) -> None:
-        """To the client."""
+    def send_to_client(self, message: Any) -> None:
         raise_if_cancelled()
-        self._worker.loop.add_callback(self.outbox.put_nowait, pack(news))
+        self._worker.loop.add_callback(self.outbox.put_nowait, serialize(message))
 
-    def accept(self, sender: int, number: int, parcel: Parcel) -> None:
+    def accept(self, sender: int, number: int, frames: Frames) -> None:
         with self._arrival:
-            self._inbox[sender, number] = parcel
+            self._inbox[sender, number] = frames
             self._arrival.notify()
 
-    def abandon(self) -> None:
-        self._abandoned.set()
+    def cancel(self) -> None:
+        self._cancelled.set()
         self._fail(CancelledError())
 
-    def serve(self) -> None:
-        held_data.set(self._worker.data)
-        with recorded_warnings() as warnings, cancellable(self._abandoned):
+    def run_program(self) -> None:
+        """Wait for the client to send the program, run it, and send back its outcome."""
+        worker_data.set(self._worker.data)
+        with recorded_warnings() as warnings, cancellable(self._cancelled):
             try:
                 self.rank, self._addresses, program = self.recv(CLIENT)
                 self.size = len(self._addresses)
-                self._end(program(self), None, warnings)
+                self._send_outcome(program(self), None, warnings)
             except BaseException as error:
                 where = "".join(traceback.format_tb(error.__traceback__))
                 traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
-                sent = _portable(error, RuntimeError)
+                sent = _picklable(error, RuntimeError)
                 sent.add_note(f"On the worker {self._worker.address}:\n{where}")
                 with suppress(CancelledError):
-                    self._end(None, sent, warnings)
+                    self._send_outcome(None, sent, warnings)
 
-    def _end(self, result: Any, error: BaseException | None, warnings: list[Warning]) -> None:
-        warnings = [_portable(warning, UserWarning) for warning in warnings]
-        self.send_to_client(Ending(result, error, warnings, self._bytes_sent))
+    def _send_outcome(
+        self, result: Any, error: BaseException | None, warnings: list[Warning]
+    ) -> None:
+        warnings = [_picklable(warning, UserWarning) for warning in warnings]
+        self.send_to_client(Outcome(result, error, warnings, self._bytes_sent))
 
     def _check_delivery(self, delivery: Future[None]) -> None:
         if error := CancelledError() if delivery.cancelled() else delivery.exception():
@@ -110,30 +120,30 @@ class DaskCommunicator(Communicator):
             self._arrival.notify()
 
 
-def _portable(error: Any, stand_in: type[Exception]) -> Any:
+def _picklable(error: Any, fallback: type[Exception]) -> Any:
     try:
-        return unpack(pack(error))
+        return deserialize(serialize(error))
     except Exception:
-        return stand_in(repr(error))
+        return fallback(repr(error))
 
 
 class WorkerActor:
-    """The actor."""
+    """The Dask actor that owns a worker's communicator, and whose methods others call."""
 
     def __init__(self) -> None:
         from distributed import get_worker
 
-        self._post = comm = DaskCommunicator(get_worker())
-        weakref.finalize(self, comm.abandon)
-        threading.Thread(target=comm.serve, name="breakeven-seat", daemon=True).start()
+        self._comm = comm = DaskCommunicator(get_worker())
+        weakref.finalize(self, comm.cancel)
+        threading.Thread(target=comm.run_program, name="breakeven-program", daemon=True).start()
 
     async def deliver(self, sender: int, number: int, *frames: Any) -> None:
-        self._post.accept(sender, number, [np.frombuffer(frame, np.uint8) for frame in frames])
+        self._comm.accept(sender, number, [np.frombuffer(frame, np.uint8) for frame in frames])
 
-    async def collect(self) -> list[Parcel]:
-        """What the program has told the client. A call that waited for ever would keep the seat."""
-        outbox, parcels = self._post.outbox, []
+    async def collect(self) -> list[Frames]:
+        """Return the messages for the client. An endless wait would keep the actor alive."""
+        outbox, batch = self._comm.outbox, []
         with suppress(TimeoutError):
-            async with asyncio.timeout(_LONGEST_POLL_SECONDS):
-                parcels.append(await outbox.get())
-        return parcels + [outbox.get_nowait() for _ in range(outbox.qsize())]
+            async with asyncio.timeout(_MAX_POLL_SECONDS):
+                batch.append(await outbox.get())
+        return batch + [outbox.get_nowait() for _ in range(outbox.qsize())]

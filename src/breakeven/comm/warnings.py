@@ -1,4 +1,7 @@
-"""A program's warnings, kept for the client. Python's own recorder would take every thread's."""
+"""Recording a worker's warnings for the client.
+
+`warnings.catch_warnings(record=True)` would also take those of other fits on the same worker.
+"""
 
 import threading
 import warnings
@@ -13,6 +16,7 @@ _lock, _recorders, _redirection = threading.Lock(), list[None](), ExitStack()
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[Warning]]:
+    """Yield a list that collects the warnings of this thread, and of its helpers."""
     record: list[Warning] = []
     _record.set(record)
     with _lock:
@@ -31,11 +35,11 @@ def recorded_warnings() -> Iterator[list[Warning]]:
 def _redirect() -> None:
     def show(message: Any, *where: Any) -> None:
         if (record := _record.get()) is None:
-            show_here(message, *where)
+            show_locally(message, *where)
         else:
             record.append(message)
 
-    show_here = warnings.showwarning
+    show_locally = warnings.showwarning
     _redirection.enter_context(warnings.catch_warnings())
     warnings.simplefilter("always", append=True)  # The client's filters decide on repeats.
     warnings.showwarning = show  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""Numba's compiled functions in our own disk cache.
+"""A replacement for Numba's disk cache, which stores functions in `utils/code_cache.py`.
 
 Numba's cache numbers a function's variants in an index that it rewrites without a lock, so two
 processes can leave one variant's code under another's signature. It also misses changes to a
@@ -20,12 +20,14 @@ from breakeven.utils.code_cache import CacheEntry
 
 
 def enable_cache(dispatcher: Any) -> None:
-    """Without the private methods that store code, each process compiles for itself."""
+    """Cache a function's code, unless this Numba lacks the private methods that store it."""
     if hasattr(CompileResult, "_reduce") and hasattr(CompileResult, "_rebuild"):
         dispatcher._cache = _FunctionCache(dispatcher.py_func)
 
 
 class _FunctionCache(NullCache):
+    """Numba's cache interface for one function, with an entry for each signature."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__name__}".removeprefix("breakeven.")
 

@@ -1,7 +1,7 @@
 """Numba's compiler, adjusted so that a deep tree of calls compiles in half the time.
 
 Numba optimises each function and makes machine code of it, together with all that it calls. Only
-the root's machine code ever runs, so the others stop at LLVM's intermediate form.
+the code of a kernel that Python calls ever runs, so its helpers stop at LLVM's intermediate form.
 """
 
 import gc
@@ -22,11 +22,13 @@ _HAS_NEW_PASS_MANAGER = hasattr(JITCPUCodegen, "_function_pass_manager") and lis
 ) == ["self", "kwargs"]
 
 
-class Root(Compiler):
+class KernelCompiler(Compiler):
+    """Compiles a function that Python calls."""
+
     def compile_extra(self, function: Any) -> Any:
         announce_compilation()
         was_collecting = gc.isenabled()
-        gc.disable()  # It would spend a tenth of the time on objects that are all still in use.
+        gc.disable()  # Collection would take a tenth of the time, and find nothing to free.
         try:
             return super().compile_extra(function)
         finally:
@@ -34,17 +36,21 @@ class Root(Compiler):
                 gc.enable()
 
 
-class Part(Compiler):
+class HelperCompiler(Compiler):
+    """Compiles a function that only compiled code calls, without making machine code."""
+
     def define_pipelines(self) -> list[Any]:
         state = self.state
         if all(hasattr(JITCodeLibrary, name) for name in _OVERRIDDEN):
-            state.library = _Unbuilt(state.targetctx.codegen(), state.func_id.func_qualname)
+            state.library = _IrLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
         return super().define_pipelines()
 
 
-class _Unbuilt(JITCodeLibrary):
+class _IrLibrary(JITCodeLibrary):
+    """A code library that stops at LLVM's intermediate form."""
+
     def _optimize_functions(self, module: Any) -> None:
-        """Left for the root to do, boosting ran 15% slower. Numba would do declarations too."""
+        """Run the function passes, skipping declarations. Without them boosting is 15% slower."""
         if not _HAS_NEW_PASS_MANAGER:
             super()._optimize_functions(module)
             return
@@ -65,5 +71,5 @@ class _Unbuilt(JITCodeLibrary):
 
     @property
     def codegen(self) -> Any:
-        """Numba would write a pointer into the machine code's data."""
+        """Ignore the pointer that Numba would write into the machine code's data."""
         return SimpleNamespace(set_env=lambda name, environment: None)

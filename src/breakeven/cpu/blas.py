@@ -12,7 +12,7 @@ from breakeven.utils.limits import thread_pools
 
 
 class _Requests:
-    """The limit is process-wide, so overlapping calls share one list. The newest entry holds."""
+    """The limits that running calls have asked for. BLAS has one a process, so the newest wins."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -26,11 +26,11 @@ class _Requests:
             self.applied = wanted
             for library, users_limit in zip(_libraries(), self.users_limits, strict=True):
                 library.set_num_threads(wanted or users_limit)
-                # From threadpoolctl 3.8 on, other threads' limits would else be ignored.
+                # From threadpoolctl 3.8 on, other threads' limits are otherwise ignored.
                 if hasattr(library, "clear_controlling_thread"):
                     library.clear_controlling_thread()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.lock = threading.Lock()
         if self.limits:
             self.limits = []
@@ -38,16 +38,17 @@ class _Requests:
 
 
 _requests = _Requests()
-os.register_at_fork(after_in_child=_requests.forget)
+os.register_at_fork(after_in_child=_requests.reset)
 
 
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
+    """Limit BLAS to so many threads inside a block."""
     with _requests.lock:
         limits = _requests.limits
         if not limits:
             _requests.users_limits = [library.num_threads for library in _libraries()]
-        if settings().n_threads is None:  # A limit on BLAS alone holds too.
+        if settings().n_threads is None:  # The user's own limit on BLAS then holds.
             limit = min(limit, max(_requests.users_limits, default=limit))
         limits.append(limit)
         _requests.apply()

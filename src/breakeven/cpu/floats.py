@@ -1,4 +1,4 @@
-"""Float operations for compiled loops that must vectorise, in float32 and float64 alike."""
+"""Floating-point functions without branches or calls, so that loops over them vectorise."""
 
 import math
 from typing import Any
@@ -8,13 +8,13 @@ from numba import types
 from numba.extending import intrinsic
 
 _KEY = ir.IntType(32)
-# By width: the mantissa's bits, the exponent's bias, and the series' length.
+# Each float width has its mantissa bits, its exponent bias, and the length of its Taylor series.
 _FORMATS = {32: (23, 127, 8), 64: (52, 1023, 14)}
 
 
 @intrinsic
 def exp2_negative(typing: Any, exponent: Any) -> Any:
-    """`2 ** min(exponent, 0)`, but never so small that products with it become slow denormals."""
+    """`2 ** min(exponent, 0)`, clamped from below so that products with it are never denormal."""
     n_mantissa_bits, bias, n_terms = _FORMATS[exponent.bitwidth]
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -22,9 +22,9 @@ def exp2_negative(typing: Any, exponent: Any) -> Any:
         fuse = builder.module.declare_intrinsic(
             "llvm.fmuladd", [real], ir.FunctionType(real, [real] * 3)
         )
-        x, least = arguments[0], real(-bias // 2)
+        x, lowest = arguments[0], real(-bias // 2)
         x = builder.select(builder.fcmp_ordered("<", real(0), x), real(0), x)
-        x = builder.select(builder.fcmp_ordered(">", least, x), least, x)
+        x = builder.select(builder.fcmp_ordered(">", lowest, x), lowest, x)
         # Adding this rounds to a whole power, and leaves it in the low bits with its bias.
         shifter = real(1.5 * 2**n_mantissa_bits + bias)
         shifted = builder.fadd(x, shifter)
@@ -40,10 +40,10 @@ def exp2_negative(typing: Any, exponent: Any) -> Any:
 
 
 @intrinsic
-def argmax_key(typing: Any, value: Any, place: Any, mask: Any) -> Any:
-    """An int32 that sorts as `value` does, but for the low bits of `mask`, which hold `place`.
+def argmax_key(typing: Any, value: Any, index: Any, mask: Any) -> Any:
+    """An int32 that sorts like the float32 `value`, with `index` in the low bits that `mask` sets.
 
-    So a plain maximum, which vectorises, also tells where it was found.
+    A plain maximum of such keys vectorises, and also tells where the maximum was found.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

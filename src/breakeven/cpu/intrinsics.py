@@ -5,16 +5,17 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from breakeven.compat.numba import cgutils
 
 _WORD = ir.IntType(64)
 
-yield_core = types.ExternalFunction("sched_yield", types.int32())
-sleep_microseconds = types.ExternalFunction("usleep", types.int32(types.uint32))
-copy_bytes = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
+sched_yield = types.ExternalFunction("sched_yield", types.int32())
+usleep = types.ExternalFunction("usleep", types.int32(types.uint32))
+memcpy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 
-# Python's stable C API. Its locks need no GIL, and any thread may release one.
+# The locks of Python's stable C API need no GIL, and any thread may release one.
 acquire_lock = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
 release_lock = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
 # For these, the caller must hold the GIL.
@@ -48,6 +49,8 @@ def atomic_add(typing: Any, address: Any, amount: Any) -> Any:
 
 @intrinsic
 def atomic_load(typing: Any, address: Any) -> Any:
+    """Read the 64-bit integer at `address`, with acquire ordering."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word = builder.inttoptr(arguments[0], _WORD.as_pointer())
         return builder.load_atomic(word, "acquire", 8, typ=_WORD)

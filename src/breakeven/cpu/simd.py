@@ -1,7 +1,7 @@
-"""Short vectors for compiled code, where the compiler would not find them by itself.
+"""Explicit SIMD vectors for compiled code, where LLVM would not vectorise a loop by itself.
 
-They take arithmetic, comparisons and bit operators, with each other and with scalars. Each lane
-gets exactly the scalar result. LLVM maps them on the registers that the processor has.
+Vectors support arithmetic, comparisons and bit operators, with each other and with scalars. Each
+lane gets exactly the scalar result. LLVM maps them to the registers that the processor has.
 """
 
 import operator
@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-# A vector, or in code that serves both, a scalar.
+from breakeven.compat.numba import cgutils
+
+# This is a vector, or a scalar in code that serves both.
 Lanes: TypeAlias = Any
 
 _INDEX = ir.IntType(32)
@@ -24,7 +25,7 @@ _COMPARISONS = {
     operator.ge: ">=",
     operator.eq: "==",
 }
-# LLVM's instructions for integers, and for floats.
+# Each operator has one LLVM instruction for integers, and one for floats.
 _ARITHMETIC = {
     operator.add: ("add", "fadd"),
     operator.sub: ("sub", "fsub"),
@@ -38,13 +39,17 @@ _ARITHMETIC = {
 
 
 class _Vector(types.Type):
+    """Numba's type for `count` lanes of `dtype`."""
+
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Vector({dtype}, {count})")
 
 
 @register_model(_Vector)
-class _Model(models.PrimitiveModel):
+class _VectorModel(models.PrimitiveModel):
+    """Tells Numba to hold a vector as an LLVM vector."""
+
     def __init__(self, manager: Any, vector: _Vector) -> None:
         lane = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(lane, vector.count))
@@ -55,21 +60,21 @@ def _shuffle(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, order)
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
-    if kind == wanted:
+def _broadcast(context: Any, builder: Any, value: Any, numba_type: Any, wanted: Any) -> Any:
+    if numba_type == wanted:
         return value
     if not isinstance(wanted, _Vector):
-        return context.cast(builder, value, kind, wanted)
-    lane = context.cast(builder, value, kind, wanted.dtype)
+        return context.cast(builder, value, numba_type, wanted)
+    lane = context.cast(builder, value, numba_type, wanted.dtype)
     first = builder.insert_element(context.get_value_type(wanted)(ir.Undefined), lane, _INDEX(0))
     return _shuffle(builder, first, [0] * wanted.count)
 
 
-def _vector_among(*kinds: Any) -> _Vector | None:
-    return next((kind for kind in kinds if isinstance(kind, _Vector)), None)
+def _vector_among(*numba_types: Any) -> _Vector | None:
+    return next((numba_type for numba_type in numba_types if isinstance(numba_type, _Vector)), None)
 
 
-def _define(function: Callable[..., Any]) -> None:
+def _define_operator(function: Callable[..., Any]) -> None:
     def result_type(left: Any, right: Any) -> _Vector | None:
         vector = _vector_among(left, right)
         return vector and _Vector(types.boolean, vector.count) if is_comparison else vector
@@ -77,8 +82,8 @@ def _define(function: Callable[..., Any]) -> None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector: Any = _vector_among(*signature.args)
         left, right = (
-            _spread(context, builder, value, kind, vector)
-            for value, kind in zip(arguments, signature.args, strict=True)
+            _broadcast(context, builder, value, numba_type, vector)
+            for value, numba_type in zip(arguments, signature.args, strict=True)
         )
         is_float = isinstance(vector.dtype, types.Float)
         if is_comparison:
@@ -97,34 +102,36 @@ def _define(function: Callable[..., Any]) -> None:
 
 
 for _function in (*_COMPARISONS, *_ARITHMETIC):
-    _define(_function)
+    _define_operator(_function)
 
 
-def _cell(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _element_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.gep(array.data, [arguments[1]])
 
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
-    """`count` values, a constant, from `start` in a contiguous array taken as flat."""
+    """Load `count` values from a contiguous array at the flat index `start`. `count` is fixed."""
     vector = _Vector(array.dtype, count.literal_value)
 
     def generate(context: Any, builder: Any, *call: Any) -> Any:
-        kind = context.get_value_type(vector)
-        cell = builder.bitcast(_cell(context, builder, *call), kind.as_pointer())
-        return builder.load(cell, align=1, typ=kind)
+        llvm_type = context.get_value_type(vector)
+        address = builder.bitcast(_element_pointer(context, builder, *call), llvm_type.as_pointer())
+        return builder.load(address, align=1, typ=llvm_type)
 
     return vector(array, types.int64, count), generate
 
 
-def _store(array: Any, vector: Any, skips_cache: bool) -> Any:
+def _store(array: Any, vector: Any, is_nontemporal: bool) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = arguments[2].type
-        cell = builder.bitcast(_cell(context, builder, signature, arguments), kind.as_pointer())
-        stored = builder.store(arguments[2], cell, align=1)
-        if skips_cache:
-            stored.align = context.get_abi_sizeof(kind)
+        llvm_type = arguments[2].type
+        address = builder.bitcast(
+            _element_pointer(context, builder, signature, arguments), llvm_type.as_pointer()
+        )
+        stored = builder.store(arguments[2], address, align=1)
+        if is_nontemporal:
+            stored.align = context.get_abi_sizeof(llvm_type)
             stored.set_metadata("nontemporal", builder.module.add_metadata([_INDEX(1)]))
 
     return (
@@ -134,17 +141,17 @@ def _store(array: Any, vector: Any, skips_cache: bool) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
-    """The inverse of `load`."""
-    return _store(array, vector, skips_cache=False)
+    """Store a vector in a contiguous array, at the flat index `start`."""
+    return _store(array, vector, is_nontemporal=False)
 
 
 @intrinsic
 def store_nontemporal(typing: Any, array: Any, start: Any, vector: Any) -> Any:
-    """As `store`, straight to memory, at an address that is a multiple of the vector's size.
+    """Store past the caches, at an address that is a multiple of the vector's size.
 
     Other threads and devices may not see it before `store_fence`.
     """
-    return _store(array, vector, skips_cache=True)
+    return _store(array, vector, is_nontemporal=True)
 
 
 @intrinsic
@@ -163,34 +170,36 @@ def store_fence(typing: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, start: Any) -> Any:
-    """Ask for the cache line that `load` would read."""
+    """Start fetching the cache line that `load` would read."""
 
     def generate(context: Any, builder: Any, *call: Any) -> None:
-        cell = builder.bitcast(_cell(context, builder, *call), cgutils.voidptr_t)
-        prototype = ir.FunctionType(ir.VoidType(), [cell.type, _INDEX, _INDEX, _INDEX])
+        address = builder.bitcast(_element_pointer(context, builder, *call), cgutils.voidptr_t)
+        prototype = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
         for_reading, into_second_level, as_data = _INDEX(0), _INDEX(2), _INDEX(1)
-        builder.call(function, [cell, for_reading, into_second_level, as_data])
+        builder.call(function, [address, for_reading, into_second_level, as_data])
 
     return types.void(array, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)
 def repeat(typing: Any, value: Any, count: Any) -> Any:
+    """A vector with the value in each of `count` lanes."""
     vector = _Vector(types.unliteral(value), count.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _spread(context, builder, arguments[0], value, vector)
+        return _broadcast(context, builder, arguments[0], value, vector)
 
     return vector(value, count), generate
 
 
 @intrinsic
 def pair(typing: Any, first: Any, second: Any) -> Any:
+    """A vector of two lanes."""
     vector = _Vector(first, 2)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        both = _spread(context, builder, arguments[0], first, vector)
+        both = _broadcast(context, builder, arguments[0], first, vector)
         return builder.insert_element(both, arguments[1], _INDEX(1))
 
     return vector(first, first), generate
@@ -198,14 +207,14 @@ def pair(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """Also for scalars, and then without a branch."""
+    """Select by lane, like `np.where`. On scalars, it selects without a branch."""
     result = _vector_among(chosen, otherwise) or typing.unify_types(chosen, otherwise)
     if isinstance(condition, _Vector) and not isinstance(result, _Vector):
         result = _Vector(result, condition.count)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = _spread(context, builder, arguments[1], chosen, result)
-        second = _spread(context, builder, arguments[2], otherwise, result)
+        first = _broadcast(context, builder, arguments[1], chosen, result)
+        second = _broadcast(context, builder, arguments[2], otherwise, result)
         return builder.select(arguments[0], first, second)
 
     return result(condition, chosen, otherwise), generate
@@ -213,7 +222,7 @@ def where(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def as_float(typing: Any, integers: Any) -> Any:
-    """Signed integers as float64. Also for a scalar."""
+    """Convert a signed integer, or a vector of them, to float64."""
     is_vector = isinstance(integers, _Vector)
     result = _Vector(types.float64, integers.count) if is_vector else types.float64
 
@@ -225,7 +234,7 @@ def as_float(typing: Any, integers: Any) -> Any:
 
 @intrinsic
 def unzip(typing: Any, vector: Any) -> Any:
-    """The even lanes, and the odd ones."""
+    """Split a vector into its even lanes and its odd lanes."""
     result = types.UniTuple(_Vector(vector.dtype, vector.count // 2), 2)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -237,6 +246,8 @@ def unzip(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def lane(typing: Any, vector: Any, position: Any) -> Any:
+    """Extract one lane."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.extract_element(*arguments)
 
@@ -245,6 +256,8 @@ def lane(typing: Any, vector: Any, position: Any) -> Any:
 
 @intrinsic
 def any_lane(typing: Any, mask: Any) -> Any:
+    """Whether any lane of a comparison's result is true."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         bits = builder.bitcast(arguments[0], ir.IntType(mask.count))
         return builder.icmp_unsigned("!=", bits, bits.type(0))

@@ -1,7 +1,9 @@
-"""A team of threads, dispatched once a call, that meets at barriers inside compiled code.
+"""Thread teams, as in an OpenMP parallel region: every member runs the same kernel.
 
-Each call borrows workers that no other call is using, so two calling threads never wait at each
-other's barriers. The caller itself is the member of rank 0.
+A team starts once a call, and synchronises at barriers inside compiled code. The caller is the
+member of rank 0, and the others are idle threads from a pool, so two callers never share a barrier.
+Numba's own threading layers will not do: OpenMP kills a forked child, and the workqueue aborts when
+two threads call it.
 """
 
 import os
@@ -21,32 +23,33 @@ from breakeven.cpu.intrinsics import (
     atomic_load,
     monotonic_ns,
     pointer,
-    sleep_microseconds,
-    yield_core,
+    sched_yield,
+    usleep,
 )
 from breakeven.cpu.jit import compiled, compiled_helper
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 from breakeven.utils.limits import usable_cores
-from breakeven.utils.threads import raise_if_cancelled
+from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
 
-# Byte offsets of a team's shared counters, a cache line apart.
-_ARRIVALS, _MEETINGS, _DISBANDED = 0, 64, 128
-_OVERSUBSCRIBED, _DEADLINE_ADDRESS = _DISBANDED + 8, _DISBANDED + 16  # These are only read.
+# These are the byte offsets of a team's shared counters, a cache line apart.
+_ARRIVALS, _GENERATION, _CANCELLED = 0, 64, 128
+_OVERSUBSCRIBED, _DEADLINE_ADDRESS = _CANCELLED + 8, _CANCELLED + 16  # These are only read.
 _SPINS_BEFORE_YIELDING, _SPINS_BEFORE_SLEEPING, _SLEEP_MICROSECONDS = 2000, 8000, 20
 _SLOW_YIELD_NS, _NO_YIELD_NS = 1_000_000, 100_000_000
-_no_yield_deadline = np.zeros(1, np.int64)  # on the monotonic clock
-_FOLLOWERS = 2
-_WAIT_SECONDS = 0.1
+_no_yield_deadline = np.zeros(1, np.int64)  # It is a time on the monotonic clock.
+_WAKE_FAN_OUT = 2
 
 # A member that calls parallel code runs it alone.
 _in_team = ContextVar("breakeven.in_team", default=False)
 
 
 class Member(NamedTuple):
+    """One thread's view of its team, which a kernel takes as its first argument."""
+
     rank: int
     size: int
-    counters: int
+    counters: int  # The address of the counters that the team shares.
 
 
 def _new_counters() -> HostArray:
@@ -60,11 +63,11 @@ _LONE_COUNTERS = _new_counters()
 _ALONE = Member(0, 1, _LONE_COUNTERS.ctypes.data)
 
 
-def team_size(work: float, least_share: float) -> int:
-    """As many threads as the settings allow, if each gets `least_share` of the work."""
+def team_size(work: float, min_per_thread: float) -> int:
+    """The number of threads to use: all that are allowed, if each gets enough of the work."""
     if _in_team.get():
         return 1
-    return max(1, min(n_threads(), int(work / least_share)))
+    return max(1, min(n_threads(), int(work / min_per_thread)))
 
 
 def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -75,15 +78,15 @@ def run_team(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
 
 
 def run_team_interruptibly(size: int, task: Callable[..., Any], *arguments: Any) -> list[Any]:
-    """As `run_team`, for long tasks. The caller only waits, so it sees Ctrl-C at once.
+    """Run a long task as `run_team` does, while the caller only waits, and so sees Ctrl-C at once.
 
-    The task should then return soon after `is_cancelled`.
+    The task should poll `is_cancelled`.
     """
-    return _Team(size, task, arguments).run(caller_serves=False)
+    return _Team(size, task, arguments).run(caller_is_member=False)
 
 
 class _Team:
-    """Ctrl-C can land between any two steps of the caller, so it holds nothing that others need."""
+    """One run of a task. Ctrl-C can land anywhere in the caller, so the caller takes no lock."""
 
     def __init__(self, size: int, task: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self._size, self._task, self._arguments = size, task, arguments
@@ -95,53 +98,54 @@ class _Team:
         self._results: list[Any] = [None] * size
         self._errors: list[BaseException] = []
 
-    def run(self, caller_serves: bool = True) -> list[Any]:
+    def run(self, caller_is_member: bool = True) -> list[Any]:
         try:
-            if caller_serves:
-                copy_context().run(self._serve, 0)
+            if caller_is_member:
+                copy_context().run(self._run_member, 0)
             else:
                 self._wake(0)
-            for _ in range(caller_serves, self._size):
+            for _ in range(caller_is_member, self._size):
                 self._await_one()
                 if self._errors:
                     raise self._errors.pop(0)
         except BaseException:
-            self._disband()
+            self._cancel()
             raise
         return self._results
 
     def _await_one(self) -> None:
-        """In short waits: a signal that another thread takes, or that comes early, ends none."""
         while True:
             with suppress(Empty):
-                return self._ended.get(timeout=_WAIT_SECONDS)
+                return self._ended.get(timeout=POLL_SECONDS)
             raise_if_cancelled()
 
-    def _serve(self, rank: int) -> None:
+    def _run_member(self, rank: int) -> None:
         _in_team.set(True)
         # Waking a thread can take 70 us. Members share that work, so the first can start early.
-        first = _FOLLOWERS * rank + 1
-        for follower in range(first, min(first + _FOLLOWERS, self._size)):
-            self._wake(follower)
+        first = _WAKE_FAN_OUT * rank + 1
+        for child in range(first, min(first + _WAKE_FAN_OUT, self._size)):
+            self._wake(child)
         self._results[rank] = self._task(Member(rank, self._size, self._address), *self._arguments)
 
     def _wake(self, rank: int) -> None:
-        _borrow_worker().put((partial(copy_context().run, self._follow, rank), self._ended))
+        _borrow_thread().put(
+            (partial(copy_context().run, self._run_pooled_member, rank), self._ended)
+        )
 
-    def _follow(self, rank: int) -> None:
+    def _run_pooled_member(self, rank: int) -> None:
         self._busy.add(rank)
         try:
-            if not self._counters[_DISBANDED // 8]:
-                self._serve(rank)
+            if not self._counters[_CANCELLED // 8]:
+                self._run_member(rank)
         except BaseException as error:
             self._errors.append(error)
-            self._counters[_DISBANDED // 8] = 1
+            self._counters[_CANCELLED // 8] = 1
         finally:
             self._busy.remove(rank)
 
-    def _disband(self) -> None:
-        """Members work on raw addresses, so not even Ctrl-C may end the call while one is busy."""
-        self._counters[_DISBANDED // 8] = 1
+    def _cancel(self) -> None:
+        """Stop the members and wait for them, even through Ctrl-C: they hold raw addresses."""
+        self._counters[_CANCELLED // 8] = 1
         while self._busy:
             with suppress(KeyboardInterrupt):
                 time.sleep(0.001)
@@ -150,7 +154,7 @@ class _Team:
 
 @compiled
 def share(member: Member, total: int, granule: int) -> tuple[int, int]:
-    """This member's part of `range(total)`. It starts at a multiple of `granule`."""
+    """The start and stop of this member's part of `range(total)`, in multiples of `granule`."""
     granules = (total + granule - 1) // granule
     start = granules * member.rank // member.size * granule
     stop = granules * (member.rank + 1) // member.size * granule
@@ -160,29 +164,29 @@ def share(member: Member, total: int, granule: int) -> tuple[int, int]:
 @compiled
 def is_cancelled(member: Member) -> bool:
     """Whether a member has failed, or the user has pressed Ctrl-C."""
-    return atomic_load(member.counters + _DISBANDED) != 0
+    return atomic_load(member.counters + _CANCELLED) != 0
 
 
 @compiled
 def barrier(member: Member) -> bool:
     """Wait for the whole team. False means that a member failed, and the task should return."""
-    meetings = atomic_load(member.counters + _MEETINGS)
+    generation = atomic_load(member.counters + _GENERATION)
     if (atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
-        atomic_add(member.counters + _MEETINGS, 1)
+        atomic_add(member.counters + _GENERATION, 1)
         return not is_cancelled(member)
-    return wait_for(member, member.counters + _MEETINGS, meetings + 1)
+    return wait_for(member, member.counters + _GENERATION, generation + 1)
 
 
 @compiled
-def wait_for(member: Member, counter: int, least: int) -> bool:
-    """Wait until the integer at address `counter` reaches `least`. False as in `barrier`.
+def wait_for(member: Member, counter: int, target: int) -> bool:
+    """Wait until the integer at address `counter` reaches `target`. False means cancelled.
 
     A waiting thread spins, and then yields. But a busy neighbour answers each yield by taking a
     whole time slice. So after a slow yield, the process's threads sleep instead for a while. That
     is not the default, since waking a virtual core is slow.
     """
     spins, deadline = 0, atomic_load(member.counters + _DEADLINE_ADDRESS)
-    while atomic_load(counter) < least:
+    while atomic_load(counter) < target:
         if is_cancelled(member):
             return False
         spins += 1
@@ -190,43 +194,43 @@ def wait_for(member: Member, counter: int, least: int) -> bool:
             continue
         now, until = monotonic_ns(), atomic_load(deadline)
         if now >= until or atomic_load(member.counters + _OVERSUBSCRIBED):
-            yield_core()
+            sched_yield()
             if monotonic_ns() - now > _SLOW_YIELD_NS:
                 pointer(deadline, now)[0] = now + _NO_YIELD_NS
         elif spins > _SPINS_BEFORE_SLEEPING:
-            sleep_microseconds(_SLEEP_MICROSECONDS)
+            usleep(_SLEEP_MICROSECONDS)
     return True
 
 
 @compiled_helper
-def wait_until(counter: int, least: int) -> None:
-    """As `wait_for`, among threads that cannot fail, and that must answer a bus at once."""
+def spin_until(counter: int, target: int) -> None:
+    """Wait like `wait_for`, but never sleep. This is for copy threads, which cannot fail."""
     spins = 0
-    while atomic_load(counter) < least:
+    while atomic_load(counter) < target:
         spins += 1
         if spins > _SPINS_BEFORE_YIELDING:
-            yield_core()
+            sched_yield()
 
 
-# A worker is known by its inbox, which takes a job and the queue on which to say that it ended.
+# A pooled thread is known by its inbox, which takes a job and a queue on which to report its end.
 _Inbox: TypeAlias = SimpleQueue[tuple[Callable[[], None], SimpleQueue[None]]]
-_idle_workers: list[_Inbox] = []
-os.register_at_fork(after_in_child=_idle_workers.clear)
+_idle_threads: list[_Inbox] = []
+os.register_at_fork(after_in_child=_idle_threads.clear)
 
 
-def _borrow_worker() -> _Inbox:
+def _borrow_thread() -> _Inbox:
     try:
-        return _idle_workers.pop()
+        return _idle_threads.pop()
     except IndexError:
         inbox: _Inbox = SimpleQueue()
-        threading.Thread(target=_work, args=[inbox], name="breakeven-team", daemon=True).start()
+        threading.Thread(target=_run_jobs, args=[inbox], name="breakeven-team", daemon=True).start()
         return inbox
 
 
-def _work(inbox: _Inbox) -> None:
+def _run_jobs(inbox: _Inbox) -> None:
     while True:
         job, ended = inbox.get()
         job()
-        del job  # An idle worker must not keep a call's arrays alive.
-        _idle_workers.append(inbox)
+        del job  # An idle thread must not keep a call's arrays alive.
+        _idle_threads.append(inbox)
         ended.put(None)

@@ -1,7 +1,8 @@
-"""The threads that fill and empty the ring. Between copies they sleep inside compiled code.
+"""The threads that copy between ordinary memory and the pinned ring.
 
-A team's members take the GIL in turn, to start and again to end. With 16 of them in a virtual
-machine, that takes longer than copying 10 MB. A crew's helpers never take it.
+They are apart from `cpu/team.py` because a team's members take the GIL in turn, to start and again
+to end. With 16 threads in a virtual machine, that takes longer than copying 10 MB. Copy threads
+sleep inside compiled code, and never take the GIL.
 """
 
 import ctypes
@@ -14,82 +15,87 @@ import numpy as np
 
 from breakeven.cpu.intrinsics import acquire_lock, atomic_add, pointer, release_lock
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import wait_until
-from breakeven.cuda.staged_copy import Channel, Transfer, relay
+from breakeven.cpu.team import spin_until
+from breakeven.cuda.staged_copy import CopyJob, RingLayout, copy_chunks
 from breakeven.utils.arrays import address_of
 
-_FOLLOWERS = 4  # Each thread wakes so many others, so 16 are awake in two steps.
+_WAKE_FAN_OUT = 4  # Each thread wakes so many others, so 16 are awake in two steps.
 
-_new_lock = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_allocate_lock", ctypes.pythonapi))
-_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int)(
+# One of Python's own locks serves as a binary semaphore.
+_new_semaphore = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_int)(
     ("PyThread_acquire_lock", ctypes.pythonapi)
 )
 
 
-class _Job(NamedTuple):
-    """All int64, so that helpers can read it from a plain array: the crew's desk."""
+class _Request(NamedTuple):
+    """What the threads are to copy. All fields are int64, so they read it from a plain array."""
 
-    n_helpers_done: int  # It comes first, so the desk's address is also this counter's.
-    size: int
-    bells: int
-    channel: Channel
-    transfer: Transfer
-
-
-_BLANK = _Job(0, 0, 0, Channel(*[0] * len(Channel._fields)), Transfer(*[0] * len(Transfer._fields)))
+    n_done: int  # It comes first, so the request's address is also this counter's.
+    n_threads: int
+    semaphores: int
+    ring: RingLayout
+    job: CopyJob
 
 
-def run_crew(size: int, channel: Channel, transfer: Transfer) -> int:
-    """Relay on `size` threads, the caller among them. Returns the driver's first error, or 0."""
+_BLANK = _Request(
+    0, 0, 0, RingLayout(*[0] * len(RingLayout._fields)), CopyJob(*[0] * len(CopyJob._fields))
+)
+
+
+def run_copy(n_threads: int, ring: RingLayout, job: CopyJob) -> int:
+    """Copy on so many threads, the caller among them. Returns the driver's first error, or 0."""
     try:
-        crew = _idle_crews.pop()
+        pool = _idle_pools.pop()
     except IndexError:
-        crew = _Crew()
+        pool = _CopyPool()
     try:
-        return crew.run(size, channel, transfer)
+        return pool.run(n_threads, ring, job)
     finally:
-        _idle_crews.append(crew)
+        _idle_pools.append(pool)
 
 
-class _Crew:
+class _CopyPool:
+    """Sleeping copy threads, which serve one caller at a time."""
+
     def __init__(self) -> None:
-        self._desk = np.hstack(_BLANK)
-        # By rank, the lock that a helper sleeps on until another thread releases it.
-        self._bells = np.zeros(1, np.int64)
-        # Here, where an error is seen. A helper that failed would be awaited for ever.
+        self._request = np.hstack(_BLANK)
+        self._semaphores = np.zeros(1, np.int64)  # Each rank but 0 sleeps on one.
+        # Compiling here shows any error. The caller would wait for ever for a thread that failed.
         _serve.compile((numba.int64,) * 3)  # type: ignore[attr-defined]
 
-    def run(self, size: int, channel: Channel, transfer: Transfer) -> int:
-        while len(self._bells) < size:
-            self._hire()
-        self._desk[:] = 0, size, address_of(self._bells), *channel, *transfer
-        return _serve(0, 0, address_of(self._desk))
+    def run(self, n_threads: int, ring: RingLayout, job: CopyJob) -> int:
+        while len(self._semaphores) < n_threads:
+            self._add_thread()
+        self._request[:] = 0, n_threads, address_of(self._semaphores), *ring, *job
+        return _serve(0, 0, address_of(self._request))
 
-    def _hire(self) -> None:
-        _lock(bell := _new_lock(), True)
-        arguments = len(self._bells), bell, address_of(self._desk)
-        threading.Thread(target=_serve, args=arguments, name="breakeven-crew", daemon=True).start()
-        self._bells = np.append(self._bells, bell)
+    def _add_thread(self) -> None:
+        _acquire(semaphore := _new_semaphore(), True)
+        arguments = len(self._semaphores), semaphore, address_of(self._request)
+        threading.Thread(target=_serve, args=arguments, name="breakeven-copy", daemon=True).start()
+        self._semaphores = np.append(self._semaphores, semaphore)
 
 
-_idle_crews: list[_Crew] = []
-os.register_at_fork(after_in_child=_idle_crews.clear)
+_idle_pools: list[_CopyPool] = []
+os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
 @compiled
-def _serve(rank: int, bell: int, desk: int) -> int:
-    """Rank 0 sees one job through. A helper takes part at each ring of its bell, for ever.
+def _serve(rank: int, semaphore: int, request: int) -> int:
+    """Rank 0 serves one request. The others loop for ever, and serve one each time they are woken.
 
-    They share a function so that any copy, even on one thread, compiles all that is needed.
+    All ranks share this function so that any copy, even on one thread, compiles all that is needed.
     """
     while True:
         if rank > 0:
-            acquire_lock(bell, True)
-        _, size, bells, channel, transfer = pointer(desk, _BLANK)[0]
-        for follower in range(_FOLLOWERS * rank + 1, min(_FOLLOWERS * (rank + 1) + 1, size)):
-            release_lock(pointer(bells, 0)[follower])
-        status = relay(rank, channel, transfer)
+            acquire_lock(semaphore, True)
+        _, n_threads, semaphores, ring, job = pointer(request, _BLANK)[0]
+        first_child = _WAKE_FAN_OUT * rank + 1
+        for child in range(first_child, min(first_child + _WAKE_FAN_OUT, n_threads)):
+            release_lock(pointer(semaphores, 0)[child])
+        status = copy_chunks(rank, ring, job)
         if rank == 0:
-            wait_until(desk, size - 1)  # Till then, helpers may use the caller's arrays.
+            spin_until(request, n_threads - 1)  # Until then, others may use the caller's arrays.
             return status
-        atomic_add(desk, 1)
+        atomic_add(request, 1)

@@ -1,4 +1,4 @@
-"""The seam: all that breakeven asks of CuPy and of the CUDA driver."""
+"""Everything that breakeven asks of CuPy. The tests' emulated GPU replaces this module."""
 
 import ctypes
 import importlib.util
@@ -16,14 +16,14 @@ from breakeven.utils.arrays import GpuArray, HostArray
 
 _DRIVER = "libcuda.so.1"
 _PINNED_MEMORY_TYPE = 1
-# The driver stages so little faster than CuPy does. For more, it may wait for the stream.
-_MOST_DIRECT_BYTES = 64 << 10
-_STATIC_SHARED_BYTES, _MOST_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
+# Up to this size, the driver copies faster than CuPy. Beyond it, the driver may block the stream.
+_MAX_DIRECT_BYTES = 64 << 10
+_STATIC_SHARED_BYTES, _MAX_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
 
 
 @cache
 def missing_software() -> str | None:
-    """What must be installed before a GPU can work, if anything. Starts nothing."""
+    """Say what must be installed before a GPU can work, if anything, without starting CUDA."""
     try:
         driver = ctypes.CDLL(_DRIVER)
     except OSError:
@@ -49,7 +49,7 @@ def is_fault(error: Exception) -> bool:
 
 
 def is_out_of_memory(message: str) -> bool:
-    """cuBLAS and cuSOLVER say NOT_INITIALIZED when they find no room to start in."""
+    """Whether an error means a full GPU. cuBLAS and cuSOLVER then say NOT_INITIALIZED."""
     return bool(re.search("out of memory|ALLOC_FAILED|NOT_INITIALIZED", message))
 
 
@@ -66,7 +66,7 @@ def device_count() -> int:
 
 
 def adopt(array: Any) -> GpuArray:
-    """Another library's GPU array as a CuPy array over the same memory."""
+    """View another library's GPU array as a CuPy array, without a copy."""
     import cupy
 
     if isinstance(array, cupy.ndarray):
@@ -76,7 +76,7 @@ def adopt(array: Any) -> GpuArray:
 
 
 class CudaDevice:
-    """One GPU. Its methods, and `xp`, are for use inside `activate()`."""
+    """One GPU's properties and CUDA calls. Use its methods and `xp` inside `activate()`."""
 
     def __init__(self, index: int) -> None:
         import cupy
@@ -97,7 +97,7 @@ class CudaDevice:
     def activate(self) -> Iterator[None]:
         runtime = self.xp.cuda.runtime
         previous = runtime.getDevice()
-        runtime.setDevice(self.index)  # Also gives this thread the context that the driver needs.
+        runtime.setDevice(self.index)  # This also gives the thread a CUDA context.
         try:
             yield
         finally:
@@ -110,12 +110,11 @@ class CudaDevice:
         self.xp.cuda.get_current_stream().synchronize()
 
     def new_stream(self) -> Any:
-        """It outranks the default stream. Equal fits in step would want the same units at once."""
-        return self.xp.cuda.Stream(non_blocking=True, priority=-1)
+        return self.xp.cuda.Stream(non_blocking=True)
 
     @contextmanager
-    def branching_to(self, stream: Any) -> Iterator[None]:
-        """Work inside runs on `stream`: after what the current stream holds so far."""
+    def on_stream(self, stream: Any) -> Iterator[None]:
+        """Run a block on `stream`, after the work that the current stream holds so far."""
         stream.wait_event(self.xp.cuda.get_current_stream().record())
         with stream:
             try:
@@ -126,15 +125,15 @@ class CudaDevice:
     def free_bytes(self) -> int:
         return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
 
-    def release_memory(self, most_kept: int) -> None:
-        """CuPy's pool keeps what is freed, which other libraries and processes then cannot use."""
+    def release_memory(self, max_kept_bytes: int) -> None:
+        """Return the free memory in CuPy's pool to the driver, so that others can use it."""
         pool = self.xp.get_default_memory_pool()
-        if pool.free_bytes() > most_kept:
+        if pool.free_bytes() > max_kept_bytes:
             pool.free_all_blocks()
 
     def copy_in(self, array: HostArray) -> GpuArray:
-        """Of a contiguous array in ordinary memory, which is free again on return."""
-        if array.nbytes > _MOST_DIRECT_BYTES:
+        """Copy a small contiguous host array to the GPU. It may be changed once this returns."""
+        if array.nbytes > _MAX_DIRECT_BYTES:
             return self.xp.asarray(array)
         out = self.xp.ndarray(
             array.shape, array.dtype, order="C" if array.flags.c_contiguous else "F"
@@ -144,7 +143,7 @@ class CudaDevice:
         return out
 
     def pinned_bytes(self, count: int) -> HostArray:
-        # Not from CuPy's pool, which would round up to a power of two and never unpin.
+        # CuPy's pool would round the size up to a power of two, and never unpin the memory.
         memory = self.xp.cuda.PinnedMemory(max(count, 1))
         return np.frombuffer(self.xp.cuda.PinnedMemoryPointer(memory, 0), np.uint8, count)
 
@@ -152,7 +151,7 @@ class CudaDevice:
         return self.xp.cuda.runtime.pointerGetAttributes(address).type == _PINNED_MEMORY_TYPE
 
     def multiply_halves(self, left: GpuArray, right: GpuArray, scale: float, out: GpuArray) -> None:
-        """out = scale left rightᵀ in float32, from float16. All are C-ordered."""
+        """Set the float32 `out` to `scale * left @ right.T`, from float16. All are C-ordered."""
         cublas, runtime = self.xp.cuda.cublas, self.xp.cuda.runtime
         factors, length = np.array([scale, 0], np.float32), left.shape[1]
         cublas.gemmEx(
@@ -165,7 +164,7 @@ class CudaDevice:
         )
 
     def capture_graph(self, launch_all: Callable[[], None]) -> Callable[[], None]:
-        """A function that repeats those launches as a CUDA graph, for the price of one."""
+        """Capture the launches as a CUDA graph, and return a function that replays it."""
         with self.xp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
@@ -175,10 +174,11 @@ class CudaDevice:
         return graph.launch
 
     def load(self, program: Program, name: str) -> Launch:
+        """Compile the program for this GPU, and load one of its kernels."""
         module = self.xp.cuda.Module()
         module.load(compile_cubin(program, self.architecture))
         function, driver = module.get_function(name), self.xp.cuda.driver
         # Without this, a launch may ask for no more than 48 KiB.
         spare = self.shared_bytes - driver.funcGetAttribute(_STATIC_SHARED_BYTES, function.ptr)
-        driver.funcSetAttribute(function.ptr, _MOST_DYNAMIC_SHARED_BYTES, spare)
+        driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED_BYTES, spare)
         return function

@@ -1,4 +1,4 @@
-"""CUDA streams and events, straight from the driver so that compiled code can use them too."""
+"""Streams and events from the CUDA driver API, which compiled CPU code can call too."""
 
 import ctypes
 import weakref
@@ -8,7 +8,7 @@ _UNTIMED_EVENT = 2
 
 
 class CudaError(RuntimeError):
-    pass
+    """A call to the driver or to NVRTC failed."""
 
 
 def check_status(status: int, action: str) -> None:
@@ -17,6 +17,8 @@ def check_status(status: int, action: str) -> None:
 
 
 class Driver:
+    """The driver's library, for calls whose arguments are all 64-bit words."""
+
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
 
@@ -24,6 +26,7 @@ class Driver:
         check_status(getattr(self._library, name)(*map(ctypes.c_void_p, words)), name)
 
     def address(self, name: str) -> int:
+        """The address of one of the driver's functions, for `call_c`."""
         return ctypes.c_size_t.from_buffer(getattr(self._library, name)).value
 
     def new_stream(self) -> int:
@@ -43,7 +46,7 @@ class Driver:
 
 
 class Event:
-    """A point in a stream's work."""
+    """A CUDA event, which marks a point in a stream's work."""
 
     def __init__(self, driver: Driver, handle: int) -> None:
         self._driver = driver
@@ -52,7 +55,7 @@ class Event:
     def record(self, stream: int) -> None:
         self._driver.call("cuEventRecord", self.handle, stream)
 
-    def hold_back(self, stream: int) -> None:
+    def make_stream_wait(self, stream: int) -> None:
         """Make later work on `stream` wait for this point, without making the host wait."""
         self._driver.call("cuStreamWaitEvent", stream, self.handle, 0)
 

@@ -1,25 +1,27 @@
-"""The GPUs this process has started, and why one cannot be."""
+"""Starting a GPU, and the state that this process keeps for each one."""
 
 import os
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from breakeven.cuda import cupy_api
 from breakeven.cuda.driver import Driver
 from breakeven.cuda.program import Launch, Program
-from breakeven.cuda.staging import Ring
+from breakeven.cuda.staging import PinnedRing
 from breakeven.utils.arrays import DType, GpuArray
 from breakeven.utils.config import check_device, gpu_index
 
-# After a call. Allocating it anew would add a tenth to a small fit.
+# So much memory stays in CuPy's pool after a call. Allocating it anew adds a tenth to a small fit.
 KEPT_BYTES = 64 << 20
 _DLPACK_GPU_TYPES = (2, 13)  # CUDA, and CUDA managed memory
 
 
 class GpuUnavailableError(RuntimeError):
+    """The GPU that was asked for is absent, does not start, or has failed."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
         self.cause = cause
@@ -29,7 +31,7 @@ class GpuUnavailableError(RuntimeError):
 
 
 class Gpu:
-    """A started GPU, with what is worth keeping between calls."""
+    """A started GPU, with the kernels, streams and pinned buffers that last between calls."""
 
     def __init__(self, index: int) -> None:
         self.cuda = cupy_api.CudaDevice(index)
@@ -37,16 +39,16 @@ class Gpu:
         self.device = f"cuda:{index}" if index else "cuda"
         self.is_warm = False  # Whether cuBLAS has been loaded.
         self._kernels: dict[tuple[object, ...], Launch] = {}
-        self._own_stream_is_taken, self._thread = threading.Lock(), threading.local()
+        self._default_stream_lock, self._thread = threading.Lock(), threading.local()
         self._idle_streams: list[Any] = []  # They are reused, since CuPy pools memory by stream.
         self._n_streams = 0
         self._calls: list[None] = []  # A list counts without a lock.
         with self.cuda.activate():
-            self.ring = Ring(self.cuda, self.driver)
+            self.ring = PinnedRing(self.cuda, self.driver)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Activates it for a call. When the last call ends, the memory goes back to the driver."""
+        """Activate the GPU for a call. When the last call ends, memory goes back to the driver."""
         with self.cuda.activate():
             self._calls.append(None)
             try:
@@ -61,26 +63,24 @@ class Gpu:
 
     @contextmanager
     def own_stream(self) -> Iterator[None]:
-        """Lets threads overlap on the GPU. The first keeps its stream, and the others borrow one.
+        """Give this thread a stream to itself, so that concurrent fits overlap on the GPU.
 
-        No array made inside may be left in use outside.
+        The first thread keeps its current stream, and the others borrow one. No array that is made
+        inside the block may be used after it.
         """
         with ExitStack() as stack:
-            if not hasattr(self._thread, "has_lane"):
-                self._thread.has_lane = True
-                stack.callback(delattr, self._thread, "has_lane")
-                if self._own_stream_is_taken.acquire(blocking=False):
-                    stack.callback(self._own_stream_is_taken.release)
+            if not hasattr(self._thread, "has_stream"):
+                self._thread.has_stream = True
+                stack.callback(delattr, self._thread, "has_stream")
+                if self._default_stream_lock.acquire(blocking=False):
+                    stack.callback(self._default_stream_lock.release)
                 else:
                     stack.enter_context(self._borrowed_stream())
             yield
 
-    def urgently(self) -> AbstractContextManager[None]:
-        """For a chain of small kernels, which another thread's would else always overtake."""
-        return self._borrowed_stream() if self.is_shared else nullcontext()
-
     @property
     def is_shared(self) -> bool:
+        """Whether several threads are using this GPU."""
         return len(self._idle_streams) < self._n_streams
 
     @contextmanager
@@ -91,13 +91,13 @@ class Gpu:
             stream = self.cuda.new_stream()
             self._n_streams += 1
         try:
-            with self.cuda.branching_to(stream):
+            with self.cuda.on_stream(stream):
                 yield
         finally:
             self._idle_streams.append(stream)
 
     def kernel(self, file: str, name: str, **macros: DType | int) -> Launch:
-        """`file` is "svm/steps" for svm/cuda/steps.cu."""
+        """Load a kernel, compiled with these macros. "data/unpack" means data/cuda/unpack.cu."""
         key = file, name, *macros.items()
         if key not in self._kernels:
             # Replacing another thread's copy would unload a kernel that its graph is to launch.
@@ -105,14 +105,16 @@ class Gpu:
         return self._kernels[key]
 
 
-class _Process:
+class _ProcessState:
+    """The GPUs that this process has started."""
+
     def __init__(self) -> None:
         self.gpus: dict[int, Gpu] = {}
         self.lock = threading.Lock()
         self.forked_from_cuda = False
 
 
-_process = _Process()
+_process = _ProcessState()
 
 
 def _after_fork() -> None:
@@ -136,14 +138,14 @@ def why_no_gpu() -> str | None:
 
 
 def started_gpu(index: int | None = None) -> Gpu | None:
-    """That GPU, by default the current one, if its start-up has been paid."""
+    """The GPU of that index, by default the current one, or None if it has not started."""
     if not _process.gpus or _process.forked_from_cuda:
         return None
     return _process.gpus.get(cupy_api.current_index() if index is None else index)
 
 
 def start_gpu(index: int | None = None) -> Gpu:
-    """That GPU, by default the current one."""
+    """Start the GPU of that index, by default the current one, unless it has started."""
     if obstacle := why_no_gpu():
         raise GpuUnavailableError(obstacle)
     with _process.lock:

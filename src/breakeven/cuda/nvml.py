@@ -1,19 +1,17 @@
-"""A GPU's properties from the driver's management library, which needs neither CUDA nor CuPy."""
+"""A GPU's properties from NVML, the driver's management library, without starting CUDA."""
 
-import ctypes
 import os
 from functools import cache
 from typing import Any, NamedTuple
 
-_LIBRARY = "libnvidia-ml.so.1"
-_PROCESSOR_CLOCK, _MEMORY_CLOCK = 1, 2  # nvmlClockType_t
+import pynvml
 
 
 class Specs(NamedTuple):
-    """As on a data sheet."""
+    """A GPU's figures, as its data sheet gives them."""
 
     name: str
-    architecture: int  # as in sm_90
+    architecture: int  # The 90 of sm_90.
     cores: int
     gigahertz: float
     memory_gb: float
@@ -23,70 +21,40 @@ class Specs(NamedTuple):
 
 
 def read_specs(index: int) -> Specs | None:
-    """For CUDA's GPU of that number. None if the library is absent or does not know."""
+    """The figures of CUDA's GPU of that index, or None if NVML is absent or lacks one of them."""
     try:
-        card = _handle(index)
-        name, major, minor = ctypes.create_string_buffer(96), ctypes.c_int(), ctypes.c_int()
-        _call("DeviceGetName", card, name, len(name))
-        _call("DeviceGetCudaComputeCapability", card, ctypes.byref(major), ctypes.byref(minor))
-        memory_megahertz = _number("MaxClockInfo", card, _MEMORY_CLOCK)
-        return Specs(
-            name=name.value.decode(),
-            architecture=10 * major.value + minor.value,
-            cores=_number("NumGpuCores", card),
-            gigahertz=_number("MaxClockInfo", card, _PROCESSOR_CLOCK) / 1000,
-            memory_gb=_memory(card)[0] / 1e9,
-            memory_gb_a_second=2 * memory_megahertz * _number("MemoryBusWidth", card) / 8000,
-            pcie_generation=_number("MaxPcieLinkGeneration", card),
-            pcie_lanes=_number("MaxPcieLinkWidth", card),
+        handle = _handle(index)
+        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+        memory_mhz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
+        specs = Specs(
+            name=pynvml.nvmlDeviceGetName(handle),
+            architecture=10 * major + minor,
+            cores=pynvml.nvmlDeviceGetNumGpuCores(handle),
+            gigahertz=pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM) / 1000,
+            memory_gb=pynvml.nvmlDeviceGetMemoryInfo(handle).total / 1e9,
+            memory_gb_a_second=2 * memory_mhz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8000,
+            pcie_generation=pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle),
+            pcie_lanes=pynvml.nvmlDeviceGetMaxPcieLinkWidth(handle),
         )
-    except OSError:
+    except pynvml.NVMLError:
         return None
+    return specs if all(specs) else None  # A figure of 0 is unknown.
 
 
 def free_bytes(index: int) -> int | None:
+    """The free memory of CUDA's GPU of that index, or None if NVML cannot tell."""
     try:
-        return _memory(_handle(index))[1]
-    except OSError:
+        return pynvml.nvmlDeviceGetMemoryInfo(_handle(index)).free
+    except pynvml.NVMLError:
         return None
 
 
 @cache
-def _handle(index: int) -> ctypes.c_void_p:
-    """The library numbers all GPUs, and CUDA only the visible ones."""
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    name, card = "".join(listed[index : index + 1]).strip() or str(index), ctypes.c_void_p()
+def _handle(index: int) -> Any:
+    """Find a GPU in NVML, which numbers all of them, while CUDA numbers only the visible ones."""
+    pynvml.nvmlInit()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    name = "".join(visible[index : index + 1]).strip() or str(index)
     if name.isdecimal():
-        _call("DeviceGetHandleByIndex_v2", int(name), ctypes.byref(card))
-    else:
-        _call("DeviceGetHandleByUUID", name.encode(), ctypes.byref(card))
-    return card
-
-
-def _memory(card: ctypes.c_void_p) -> Any:
-    """Total, free and used bytes."""
-    sizes = (ctypes.c_uint64 * 3)()
-    _call("DeviceGetMemoryInfo", card, sizes)
-    return sizes
-
-
-def _number(name: str, *arguments: Any) -> int:
-    number = ctypes.c_uint()
-    _call(f"DeviceGet{name}", *arguments, ctypes.byref(number))
-    if not number.value:
-        raise OSError(f"NVML does not know {name}.")
-    return number.value
-
-
-def _call(name: str, *arguments: Any) -> None:
-    if not (function := getattr(_library(), f"nvml{name}", None)):
-        raise OSError(f"This driver's NVML has no {name}.")
-    if status := function(*arguments):
-        raise OSError(f"NVML error {status} in {name}.")
-
-
-@cache
-def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(_LIBRARY)
-    library.nvmlInit_v2()  # If this fails, so does every call.
-    return library
+        return pynvml.nvmlDeviceGetHandleByIndex(int(name))
+    return pynvml.nvmlDeviceGetHandleByUUID(name)

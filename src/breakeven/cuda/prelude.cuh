@@ -1,4 +1,4 @@
-// Comes before every kernel file. Bare NVRTC has no standard headers.
+// Types and helpers that come before every kernel file, since NVRTC has no standard headers.
 
 typedef signed char int8;
 typedef short int16;
@@ -14,7 +14,7 @@ typedef double float64;
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
-// A 2-D array with any strides, counted in elements. Built by `matrix_argument`.
+// A 2-D array with any strides, counted in elements. `matrix_argument` builds it.
 template <typename T>
 struct Matrix {
   T* data;
@@ -35,7 +35,7 @@ __device__ T greater(T a, T b) {
   return a > b ? a : b;
 }
 
-// Every lane gets the sum.
+// Sums over a warp by butterfly shuffles, so that every lane gets the result.
 template <typename T>
 __device__ T warp_sum(T value) {
 #pragma unroll

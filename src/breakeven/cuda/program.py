@@ -1,4 +1,4 @@
-"""CUDA kernels: their source text, their arguments, and their compilation through NVRTC."""
+"""Assembling a kernel file's source text, and compiling it with NVRTC."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from breakeven.utils.arrays import DType
 from breakeven.utils.code_cache import CacheEntry
 from breakeven.utils.progress import announce_compilation
 
-# Called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
+# It is called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
 Launch: TypeAlias = Callable[..., None]
 
 _PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
@@ -59,7 +59,7 @@ def _expand(path: Path, included: set[Path]) -> str:
 
 
 def compile_cubin(program: Program, architecture: int) -> bytes:
-    """Machine code for `sm_<architecture>`, from the disk cache if it is there. Needs no GPU."""
+    """Compile for `sm_<architecture>`, or read the code from the disk cache. No GPU is needed."""
     from cupy.cuda import nvrtc
 
     source = program.source()

@@ -1,7 +1,7 @@
-"""Copies between ordinary host memory and a GPU, at the speed of the bus.
+"""Staged copies between ordinary host memory and a GPU, at the speed of PCIe.
 
-The bus is only fast from pinned memory, and pinning costs more than copying. So data goes through
-a ring of pinned buffers that is kept: a crew fills some while the others are in flight.
+PCIe is only fast from pinned memory, and pinning costs more than copying. So data goes through a
+lasting ring of pinned buffers: threads fill some buffers while the others are in flight.
 """
 
 import threading
@@ -9,50 +9,50 @@ import threading
 import numpy as np
 
 from breakeven.cpu.team import team_size
-from breakeven.cuda.copy_threads import run_crew
+from breakeven.cuda.copy_threads import run_copy
 from breakeven.cuda.cupy_api import CudaDevice
 from breakeven.cuda.driver import Driver, Event, check_status
-from breakeven.cuda.staged_copy import Channel, Segments, Transfer, new_counters
+from breakeven.cuda.staged_copy import CopyJob, RingLayout, Segments, new_counters
 from breakeven.utils.arrays import address_of, ceil_div
 
 BUFFER_BYTES = 8 << 20
 UPLOAD_PIECE_BYTES = 256 << 10
 DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
-LEAST_SHARE_BYTES = 512 << 10
+MIN_BYTES_PER_THREAD = 512 << 10
 # The bus is slow to read what still sits in a core's own cache. Short uploads, and those on few
 # threads, write past the caches. The rest gain more by staying in the shared cache, which spares
 # the memory; each thread ends by reading the filler, to push out what it wrote last.
-MOST_UNCACHED_BYTES = 16 << 20
-_MOST_UNCACHED_THREADS = 2
+MAX_NONTEMPORAL_BYTES = 16 << 20
+_MAX_NONTEMPORAL_THREADS = 2
 FILLER_BYTES = 3 << 20  # Half as much again as a Xeon core's own cache.
-_MOST_UPLOADERS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
+_MAX_UPLOAD_THREADS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
 _N_BUFFERS = 6
-_LAPS_AHEAD = 2
+_CHUNKS_AHEAD = 2
 
 
 def most_threads(n_bytes: float, is_upload: bool) -> float:
-    """How many a copy of this size can keep busy."""
+    """The number of threads that a copy of this size can keep busy."""
     if is_upload:
-        return min(n_bytes / LEAST_SHARE_BYTES, _MOST_UPLOADERS)
-    return n_bytes / max(LEAST_SHARE_BYTES, DOWNLOAD_PIECE_BYTES)
+        return min(n_bytes / MIN_BYTES_PER_THREAD, _MAX_UPLOAD_THREADS)
+    return n_bytes / max(MIN_BYTES_PER_THREAD, DOWNLOAD_PIECE_BYTES)
 
 
-class Ring:
-    """Copies run on a stream of their own, beside the kernels on the current stream."""
+class PinnedRing:
+    """One GPU's pinned buffers. Copies have a stream of their own, and so overlap kernels."""
 
-    def __init__(self, card: CudaDevice, driver: Driver) -> None:
-        self._card, self._driver = card, driver
-        self._buffers = card.pinned_bytes(_N_BUFFERS * BUFFER_BYTES)
+    def __init__(self, cuda: CudaDevice, driver: Driver) -> None:
+        self._cuda, self._driver = cuda, driver
+        self._buffers = cuda.pinned_bytes(_N_BUFFERS * BUFFER_BYTES)
         self._filler = np.ones(FILLER_BYTES, np.uint8)  # Zeros would all share one page.
         self._ready = [driver.new_event() for _ in range(_N_BUFFERS)]
-        self._handover = driver.new_event()
+        self._marker = driver.new_event()
         self._ready_handles = np.array([event.handle for event in self._ready], np.int64)
-        self._channel = Channel(
+        self._layout = RingLayout(
             address_of(self._buffers),
             address_of(self._ready_handles),
             _N_BUFFERS,
             BUFFER_BYTES,
-            _LAPS_AHEAD,
+            _CHUNKS_AHEAD,
             address_of(self._filler),
             FILLER_BYTES,
             driver.new_stream(),
@@ -72,9 +72,9 @@ class Ring:
             if len(segments.sizes) == 1 and self._is_pinned(first_address, n_bytes):
                 self._copy_directly(destination, first_address, n_bytes)
                 return
-            self._relay(segments, destination, is_upload=True)
-            self._handover.record(self._channel.stream)
-            self._handover.hold_back(self._card.current_stream())
+            self._staged_copy(segments, destination, is_upload=True)
+            self._marker.record(self._layout.stream)
+            self._marker.make_stream_wait(self._cuda.current_stream())
 
     def download(self, source: int, destination: int, n_bytes: int) -> None:
         """Copy once the current stream's work is done, and return when the data has arrived."""
@@ -83,18 +83,18 @@ class Ring:
             if self._is_pinned(destination, n_bytes):
                 self._copy_directly(destination, source, n_bytes)
                 return
-            self._relay(Segments.single(destination, n_bytes), source, is_upload=False)
+            self._staged_copy(Segments.single(destination, n_bytes), source, is_upload=False)
 
-    def _relay(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
+    def _staged_copy(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
         n_bytes = host.n_bytes
-        n_laps = ceil_div(n_bytes, self._channel.buffer_bytes)
+        n_chunks = ceil_div(n_bytes, self._layout.buffer_bytes)
         size = team_size(most_threads(n_bytes, is_upload), 1)
-        # The crew has only their addresses, so these names must keep them alive.
-        counters = new_counters(n_laps)
+        # The threads get only their addresses, so these names must keep the arrays alive.
+        counters = new_counters(n_chunks)
         columns = [np.ascontiguousarray(column, np.int64) for column in host]
-        transfer = Transfer(
+        job = CopyJob(
             is_upload,
-            n_bytes <= MOST_UNCACHED_BYTES or size <= _MOST_UNCACHED_THREADS,
+            n_bytes <= MAX_NONTEMPORAL_BYTES or size <= _MAX_NONTEMPORAL_THREADS,
             gpu_address,
             n_bytes,
             UPLOAD_PIECE_BYTES if is_upload else DOWNLOAD_PIECE_BYTES,
@@ -103,20 +103,20 @@ class Ring:
             len(host.sizes),
             *map(address_of, columns),
         )
-        self._next_slot = (self._next_slot + n_laps) % self._channel.n_buffers
-        status = run_crew(size, self._channel, transfer)
+        self._next_slot = (self._next_slot + n_chunks) % self._layout.n_buffers
+        status = run_copy(size, self._layout, job)
         check_status(status, f"a copy {'to' if is_upload else 'from'} the GPU")
 
     def _start(self, after: Event | None) -> None:
         if after is None:
-            after = self._handover
-            after.record(self._card.current_stream())
-        after.hold_back(self._channel.stream)
+            after = self._marker
+            after.record(self._cuda.current_stream())
+        after.make_stream_wait(self._layout.stream)
 
     def _is_pinned(self, address: int, n_bytes: int) -> bool:
-        return self._card.is_pinned(address) and self._card.is_pinned(address + n_bytes - 1)
+        return self._cuda.is_pinned(address) and self._cuda.is_pinned(address + n_bytes - 1)
 
     def _copy_directly(self, destination: int, source: int, n_bytes: int) -> None:
-        self._driver.call("cuMemcpyAsync", destination, source, n_bytes, self._channel.stream)
-        self._handover.record(self._channel.stream)
-        self._handover.wait()
+        self._driver.call("cuMemcpyAsync", destination, source, n_bytes, self._layout.stream)
+        self._marker.record(self._layout.stream)
+        self._marker.wait()

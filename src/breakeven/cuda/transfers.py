@@ -1,4 +1,4 @@
-"""One call's traffic to and from a GPU."""
+"""Uploading and downloading arrays, by the fastest route for their size and layout."""
 
 from dataclasses import dataclass
 
@@ -11,24 +11,28 @@ from breakeven.utils.arrays import GpuArray, HostArray, address_of, is_row_major
 
 # Below this size, a plain copy has less overhead than the ring.
 MIN_STAGED_BYTES = 1 << 20
-_LEAST_LINE_BYTES = 256
+_MIN_ROW_BYTES = 256
 
 
 @dataclass
-class _Landing:
+class _TransientBuffer:
+    """GPU memory for streamed blocks, and the event after which it may be overwritten."""
+
     space: GpuArray
     free: Event
 
 
 class Transfers:
+    """One call's copies to and from a GPU, with a count of their bytes."""
+
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.bytes_moved = 0
         self._xp = gpu.cuda.xp
-        self._landings: list[_Landing] = []
+        self._transient_buffers: list[_TransientBuffer] = []
 
     def upload(self, array: HostArray, transient: bool = False) -> GpuArray:
-        """A GPU copy of `array`, in the same order. See `receive` for `transient`."""
+        """Copy an array to the GPU, in the same memory order. `receive` explains `transient`."""
         if array.nbytes < MIN_STAGED_BYTES:
             self.bytes_moved += array.nbytes
             return self.gpu.cuda.copy_in(array.copy(order="K"))
@@ -39,21 +43,23 @@ class Transfers:
         return self.receive(_segments(array), transient).view(array.dtype).reshape(array.shape)
 
     def receive(self, segments: Segments, transient: bool) -> GpuArray:
-        """The segments' bytes on the GPU.
+        """Gather the segments into one array of bytes on the GPU.
 
-        Transient bytes last until the next transient copy begins. They land in two places by
-        turns, so that the copy can overlap the kernels that are still reading them.
+        A transient result is valid until the next transient copy begins. Those are double-buffered,
+        so that a copy overlaps the kernels that still read the one before.
         """
         n_bytes = segments.n_bytes
         self.bytes_moved += n_bytes
-        space, free = self._landing(n_bytes) if transient else (self._empty(n_bytes), None)
+        space, free = (
+            self._next_transient_buffer(n_bytes) if transient else (self._empty(n_bytes), None)
+        )
         if self.gpu.is_shared:  # A copy that waited in the ring would hold up other threads'.
             (free.wait if free else self.gpu.cuda.synchronize)()
         self.gpu.ring.upload(segments, address_of(space), free)
         return space
 
     def download(self, array: GpuArray, out: HostArray | None = None) -> HostArray:
-        """A host copy of `array`. If given, `out` must be C-contiguous and of the same type."""
+        """Copy an array to the host. If given, `out` must be C-contiguous and of the same type."""
         if out is None and array.flags.f_contiguous and not array.flags.c_contiguous:
             return self.download(array.T).T
         out = np.empty(array.shape, array.dtype) if out is None else out
@@ -66,18 +72,20 @@ class Transfers:
             self.gpu.ring.download(address_of(array), address_of(out), array.nbytes)
         return out
 
-    def _landing(self, n_bytes: int) -> tuple[GpuArray, Event]:
+    def _next_transient_buffer(self, n_bytes: int) -> tuple[GpuArray, Event]:
         stream = self.gpu.cuda.current_stream()
-        if not self._landings:
-            self._landings = [_Landing(self._empty(0), self.gpu.driver.new_event()) for _ in (0, 1)]
-        self._landings.reverse()
-        landing, last = self._landings
+        if not self._transient_buffers:
+            self._transient_buffers = [
+                _TransientBuffer(self._empty(0), self.gpu.driver.new_event()) for _ in (0, 1)
+            ]
+        self._transient_buffers.reverse()
+        buffer, last = self._transient_buffers
         last.free.record(stream)  # By now, every kernel that reads it has been launched.
-        if landing.space.size < n_bytes:
-            landing.space = None
-            landing.space = self._empty(n_bytes)
-            landing.free.record(stream)  # The pool may hand out memory that a kernel still uses.
-        return landing.space[:n_bytes], landing.free
+        if buffer.space.size < n_bytes:
+            buffer.space = None
+            buffer.space = self._empty(n_bytes)
+            buffer.free.record(stream)  # The pool may hand out memory that a kernel still uses.
+        return buffer.space[:n_bytes], buffer.free
 
     def _empty(self, n_bytes: int) -> GpuArray:
         return self._xp.empty(n_bytes, np.uint8)
@@ -91,4 +99,4 @@ def _segments(array: HostArray) -> Segments:
 
 
 def _has_long_rows(array: HostArray) -> bool:
-    return array.ndim == 2 and array[0].flags.c_contiguous and array[0].nbytes >= _LEAST_LINE_BYTES
+    return array.ndim == 2 and array[0].flags.c_contiguous and array[0].nbytes >= _MIN_ROW_BYTES

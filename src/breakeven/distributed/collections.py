@@ -1,4 +1,4 @@
-"""A call's Dask arguments: X stays on the workers, and targets come to the client."""
+"""Computing a call's Dask arguments: X stays on the workers, and targets come to the client."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,11 +8,12 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from breakeven.compat.dask import meta_of
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.distributed.graphs import joint_graph
-from breakeven.distributed.partitions import Partition, concatenated, joined
-from breakeven.distributed.schema import PartitionSchema, harmonised
+from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
+from breakeven.distributed.schema import PartitionSchema, unify_schemas
 from breakeven.distributed.workers import wait_for
 from breakeven.utils.config import settings
 
@@ -24,7 +25,7 @@ _LOST = (
 
 
 class DistributedTable(Table):
-    """A Dask collection, computed and held by the workers. Its values need not be a table's."""
+    """A Dask collection that has been computed, and whose partitions the workers hold."""
 
     def __init__(self, client: Any, partitions: list[Partition], meta: Any) -> None:
         self.client, self.partitions, self.meta = client, partitions, meta
@@ -40,14 +41,15 @@ class DistributedTable(Table):
         return f"<{len(self.partitions)} partitions on Dask's workers>"
 
     @cached_property
-    def harmonised(self) -> list[Partition]:
-        schemas = harmonised({own.number: own.schema for own in self.partitions})
+    def unified(self) -> list[Partition]:
+        """The partitions, with one type for each column."""
+        schemas = unify_schemas({part.number: part.schema for part in self.partitions})
         pairs = zip(self.partitions, schemas, strict=True)
         return [replace(partition, schema=schema) for partition, schema in pairs]
 
     @cached_property
     def _source(self) -> Source:  # type: ignore[override]
-        return joined(self.harmonised)
+        return as_one_source(self.unified)
 
     @property
     def _columns(self) -> Sequence[str]:  # type: ignore[override]
@@ -61,21 +63,23 @@ class DistributedTable(Table):
 
 
 def is_collection(candidate: Any) -> bool:
+    """Whether this is a lazy Dask array, frame or series."""
     return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "ndim")
 
 
 def client_for(X: Any) -> Any:
-    """The client of the cluster that should fit this settled input, or None for this process."""
+    """The client whose cluster should fit this materialized input, or None for this process."""
     return X.client if isinstance(X, DistributedTable) else settings().client
 
 
 @contextmanager
 def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """The same arguments, with none that is lazy. Without a client, all are computed here.
+    """Yield the arguments with every Dask collection computed, all in one evaluation.
 
-    Workers hold them until the block ends, even if a traceback keeps them longer.
+    With a client, X and X_val become `DistributedTable`s. The workers drop them when the block
+    ends, even if a traceback still refers to them.
     """
-    lazy = {name: own for name, own in arguments.items() if is_collection(own)}
+    lazy = {name: value for name, value in arguments.items() if is_collection(value)}
     if not lazy or (client := _current_client()) is None:
         yield dict(zip(arguments, computed(*arguments.values()), strict=True))
         return
@@ -88,17 +92,19 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
             for name, futures in zip(lazy, parts, strict=True)
             if name in _INPUTS
         }
-        # A collection may have been persisted already.
-        users = set(map(id, futures_of(list(lazy.values()))))
+        # Futures that the user has persisted must not be released.
+        persisted = set(map(id, futures_of(list(lazy.values()))))
         for future in chain(*parts, *schemas.values()):
-            if id(future) not in users:
+            if id(future) not in persisted:
                 stack.callback(future.release)
         found = dict(arguments)
-        for (name, own), futures in zip(lazy.items(), parts, strict=True):
+        for (name, value), futures in zip(lazy.items(), parts, strict=True):
             if name in schemas:
-                found[name] = _table(client, futures, _results(client, schemas[name]), own._meta)
+                found[name] = _table(
+                    client, futures, _results(client, schemas[name]), meta_of(value)
+                )
             else:
-                found[name] = concatenated(_results(client, futures))
+                found[name] = concatenate_partitions(_results(client, futures))
         yield found
 
 
@@ -109,12 +115,12 @@ def computed(*values: Any) -> list[Any]:
     from dask.base import get_scheduler
 
     run = get_scheduler(scheduler=settings().client, collections=lazy[:1])
-    results = map(concatenated, map(list, run(*joint_graph(lazy))))
-    return [next(results) if is_collection(own) else own for own in values]
+    results = map(concatenate_partitions, map(list, run(*joint_graph(lazy))))
+    return [next(results) if is_collection(value) else value for value in values]
 
 
 def check_not_lost(futures: list[Any]) -> None:
-    """Raises what their computation raised, too."""
+    """Raise if any future was cancelled, or if its computation failed."""
     for future in futures:
         if future.status == "cancelled":
             raise ConnectionError(_LOST)

@@ -1,4 +1,8 @@
-"""Where an input's pieces are, and which worker should take each."""
+"""Where an input's pieces are, and their assignment to workers.
+
+A piece is a range of rows that goes to one worker whole: a Dask partition, a Parquet row group, or
+a slice of the client's array.
+"""
 
 from typing import NamedTuple
 
@@ -6,40 +10,46 @@ import numpy as np
 
 from breakeven.utils.arrays import HostArray
 
-_MOST_SLICES = 1024
+_MAX_SLICES = 1024
 
 
 class Layout(NamedTuple):
-    sizes: HostArray  # in rows; none is 0
-    homes: list[list[str]] | None = None  # the workers that hold each, if workers hold them
-    is_sent: bool = False  # by the client
-    is_file: bool = False  # that workers read for themselves
+    """The size and the location of each piece of one input."""
+
+    sizes: HostArray  # Each piece has at least one row.
+    homes: list[list[str]] | None = None  # For Dask's partitions, these workers hold each.
+    is_sent: bool = False  # The client sends the rows.
+    is_file: bool = False  # The workers read the rows from files.
     is_on_gpu: bool = False
 
     @classmethod
     def of_slices(cls, n_rows: int, is_sent: bool) -> "Layout":
-        count = min(n_rows, _MOST_SLICES)
+        count = min(n_rows, _MAX_SLICES)
         return cls(np.diff(np.arange(count + 1) * n_rows // count), is_sent=is_sent)
 
     def rows(self, pieces: HostArray) -> HostArray:
-        """As [start, stop] for each piece."""
+        """The [start, stop] of each of those pieces."""
         stops = np.cumsum(self.sizes)
         return np.column_stack([stops - self.sizes, stops])[pieces]
 
     def rows_held_by(self, worker: str) -> int:
-        return int(self.sizes[[worker in own for own in self.homes]].sum()) if self.homes else 0
+        return int(self.sizes[[worker in held for held in self.homes]].sum()) if self.homes else 0
 
     def rows_to_move(self, owners: HostArray, workers: list[str]) -> HostArray:
-        """For each worker, those that it must fetch from others."""
+        """The number of rows that each worker must fetch from others."""
         pairs = zip(owners, self.homes or (), strict=False)
-        is_away = np.array([workers[owner] not in own for owner, own in pairs] or 0)
+        is_away = np.array([workers[owner] not in held for owner, held in pairs] or 0)
         return np.bincount(owners, self.sizes * is_away, len(workers))
 
     def deal(self, workers: list[str], portions: HostArray, rebalances: bool) -> HostArray:
-        """Each piece's place among the workers, which should get those portions of the rows."""
+        """Give each piece a rank, so that the workers get about those fractions of the rows.
+
+        Pieces are placed greedily, largest first. One stays on a worker that holds it, unless
+        `rebalances` is set and that worker has its quota.
+        """
         quotas = portions * self.sizes.sum()
         if self.homes is None:
-            return self._deal_in_order(quotas)
+            return self._assign_in_order(quotas)
         ranks = {worker: rank for rank, worker in enumerate(workers)}
         owners, loads = np.full(len(self.sizes), -1), np.zeros(len(workers))
         largest_first = np.argsort(-self.sizes, kind="stable")
@@ -55,8 +65,8 @@ class Layout(NamedTuple):
             loads[rank] += self.sizes[piece]
         return owners
 
-    def _deal_in_order(self, quotas: HostArray) -> HostArray:
-        """Neighbours stay together, and every worker gets a piece while they last."""
+    def _assign_in_order(self, quotas: HostArray) -> HostArray:
+        """Give each worker consecutive pieces, and at least one if there are enough."""
         n_pieces, middles = len(self.sizes), np.cumsum(self.sizes) - self.sizes / 2
         quotas, counts = quotas[:n_pieces], np.arange(1, min(len(quotas), n_pieces) + 1)
         stops = np.searchsorted(middles, np.cumsum(quotas) / quotas.sum() * self.sizes.sum())

@@ -1,4 +1,4 @@
-"""Predictions for a Dask collection, as a Dask array that nothing has computed yet."""
+"""Lazy predictions: a Dask collection goes in, and an uncomputed Dask array comes out."""
 
 import uuid
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from breakeven.compat.dask import example_row, meta_of
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.distributed.collections import is_collection
 from breakeven.distributed.graphs import joint_graph
@@ -17,22 +18,22 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def lazy_for_dask(method: Method) -> Method:
-    """For a method of X alone, whose result has a row for each of X's."""
+    """Let a method take a Dask collection. It must take only X, and return a row for each row."""
 
     @wraps(method)
-    def either(self: Any, X: Any) -> Any:
-        return _lazily(self, method.__name__, X) if is_collection(X) else method(self, X)
+    def wrapper(self: Any, X: Any) -> Any:
+        return _map_partitions(self, method.__name__, X) if is_collection(X) else method(self, X)
 
-    return cast(Method, either)
+    return cast(Method, wrapper)
 
 
-def _lazily(model: Any, method: str, X: Any) -> Any:
+def _map_partitions(model: Any, method: str, X: Any) -> Any:
     import dask
     import dask.array
 
     # One made-up row shows the results' form, and finds wrong columns now and not on a worker.
     is_frame, probe = hasattr(X, "columns"), copy(model).set_params(device="cpu")
-    example = getattr(probe, method)(X._meta_nonempty[:1] if is_frame else _zero_row(X))
+    example = getattr(probe, method)(example_row(X) if is_frame else _zero_row(X))
     if hasattr(example, "columns"):
         raise ValueError(
             "set_output cannot make a frame of a lazy result. Use transform='default', and then "
@@ -43,18 +44,18 @@ def _lazily(model: Any, method: str, X: Any) -> Any:
     frozen = dask.delayed(copy(model), name=f"model-{uuid.uuid4().hex}", traverse=False)
     n_rows = (np.nan,) * len(keys) if is_frame else X.chunks[0]
 
-    def output(place: int | None, own: Any) -> Any:
-        empty = np.asarray(own)[:0]
-        if is_gpu_array(X._meta) and empty.dtype.kind in "biuf":
-            empty = np.empty_like(X._meta, empty.dtype, shape=empty.shape)
-        apply = partial(_apply, method, place, empty, settings().device)
+    def output(index: int | None, sample: Any) -> Any:
+        empty = np.asarray(sample)[:0]
+        if is_gpu_array(meta_of(X)) and empty.dtype.kind in "biuf":
+            empty = np.empty_like(meta_of(X), empty.dtype, shape=empty.shape)
+        apply = partial(_apply, method, index, empty, settings().device)
         name, corner = f"{method}-{uuid.uuid4().hex}", (0,) * (empty.ndim - 1)
         tasks = {(name, i, *corner): (apply, key, frozen.key) for i, key in enumerate(keys)}
         graph = inputs | dict(frozen.__dask_graph__()) | tasks
         return dask.array.Array(graph, name, (n_rows, *zip(empty.shape[1:])), meta=empty)
 
     if isinstance(example, list):
-        return [output(place, own) for place, own in enumerate(example)]
+        return [output(index, sample) for index, sample in enumerate(example)]
     return output(None, example)
 
 
@@ -64,10 +65,10 @@ def _zero_row(X: Any) -> Any:
     return np.zeros((1, X.shape[1]), X.dtype)
 
 
-def _apply(method: str, place: int | None, empty: Any, device: str, part: Any, model: Any) -> Any:
+def _apply(method: str, index: int | None, empty: Any, device: str, part: Any, model: Any) -> Any:
     if not part.shape[0]:
         return empty
     with config(device=device, n_threads=1, progress=False):  # Dask runs a task on each thread.
         result = getattr(model, method)(part)
-    result = result if place is None else result[place]
+    result = result if index is None else result[index]
     return result if is_gpu_array(result) else np.asarray(result, empty.dtype)

@@ -1,4 +1,4 @@
-"""`local_cluster`."""
+"""Starting a Dask cluster on this machine, with a worker for each GPU."""
 
 import os
 from typing import Any
@@ -63,7 +63,7 @@ def local_cluster(
 
 
 def dask_setup(worker: Any) -> None:
-    """Dask calls this in each worker as it starts, and so before CUDA does."""
+    """Give a worker its GPU. Dask calls this as the worker starts, before CUDA does."""
     if gpus := list(filter(None, os.environ[_GPUS].split(","))):
         os.environ["CUDA_VISIBLE_DEVICES"] = gpus[int(worker.name) % len(gpus)]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from breakeven.comm.dask import held_data
+from breakeven.comm.dask import worker_data
 from breakeven.comm.messages import WorkerLostError
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.arrow import ArrowSource
@@ -23,15 +23,17 @@ from breakeven.utils.arrays import DType, HostArray
 
 @dataclass(frozen=True)
 class Partition:
+    """One computed partition. The client reaches it by `future`, and its worker by `key`."""
+
     number: int
     schema: PartitionSchema
     key: Any
-    future: Any = None  # only on the client
+    future: Any = None
 
     def load(self) -> Any:
         if self.future is None:
             try:
-                return held_data.get()[self.key]
+                return worker_data.get()[self.key]
             except KeyError:
                 raise WorkerLostError(f"partition {self.number} left its worker") from None
         if self.schema.is_on_gpu:
@@ -43,8 +45,8 @@ def _on_the_host(values: Any) -> Any:
     return to_host(values if is_gpu_array(values) else as_source(values).matrix)
 
 
-def concatenated(parts: list[Any]) -> Any:
-    """Partitions' values as one, of their own type."""
+def concatenate_partitions(parts: list[Any]) -> Any:
+    """Join the partitions' values into one array, sparse matrix or frame."""
     if len(parts) == 1:
         return parts[0]
     if scipy.sparse.issparse(parts[0]):
@@ -56,22 +58,24 @@ def concatenated(parts: list[Any]) -> Any:
     return concat([part for part in parts if len(part)] or parts)
 
 
-def joined(partitions: Sequence[Partition]) -> Source:
-    """Their outlines are harmonised."""
+def as_one_source(partitions: Sequence[Partition]) -> Source:
+    """Read partitions with unified schemas as one source."""
     if partitions[0].schema.types:
         shards = [_FrameShard(partition) for partition in partitions]
         return ShardedSource(shards, shards[0].names, "X")
-    return _Stack(partitions, partitions[0].schema.names)
+    return _StackedMatrices(partitions, partitions[0].schema.names)
 
 
 class _FrameShard(Shard):
+    """One partition of a Dask frame, as a part of a table."""
+
     is_file = False
 
     def __init__(self, partition: Partition) -> None:
         self._partition, schema = partition, partition.schema
         self.names = schema.names or [str(i) for i in range(schema.shape[1])]
         self._types = dict(zip(self.names, schema.types or (), strict=True))
-        self._blank = {self.names[column] for column in schema.blank_columns}
+        self._null_columns = {self.names[column] for column in schema.null_columns}
 
     def types(self, names: Sequence[str]) -> list[pa.DataType]:
         return [self._types[name] for name in names]
@@ -87,15 +91,15 @@ class _FrameShard(Shard):
             table = pa.table(list(source.matrix.T), list(self.names))
         # Other differences of type are settled as blocks are unpacked.
         columns = [
-            pa.nulls(len(table), self._types[name]) if name in self._blank else table[name]
+            pa.nulls(len(table), self._types[name]) if name in self._null_columns else table[name]
             for name in names
         ]
         return cut(pa.table(columns, list(names)), max_rows)
 
 
 @dataclass(eq=False)
-class _Stack(Source):
-    """Matrices, one below the other."""
+class _StackedMatrices(Source):
+    """The partitions of a Dask array, one below the other, or a selection of them."""
 
     partitions: Sequence[Partition]
     names: Sequence[str] | None
@@ -134,8 +138,8 @@ class _Stack(Source):
     def select(self, columns: Positions) -> Source:
         chosen = np.asarray(columns, np.int64)
         names = None if self.names is None else [self.names[column] for column in columns]
-        own = chosen if self.columns is None else self.columns[chosen]
-        return replace(self, names=names, columns=own)
+        in_whole = chosen if self.columns is None else self.columns[chosen]
+        return replace(self, names=names, columns=in_whole)
 
     def take(self, rows: HostArray) -> Source:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])

@@ -1,4 +1,4 @@
-"""What the client knows of a partition, and the column types that all partitions share."""
+"""The schemas of a Dask collection's partitions, and their unification."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,10 @@ from breakeven.utils.arrays import DType
 
 
 class PartitionSchema(NamedTuple):
-    """A matrix of `dtype`, or a frame of `types`; or neither, for the reason in `failure`."""
+    """What the client knows of a partition without fetching it.
+
+    A matrix has a `dtype`, and a frame has `types`. Unreadable values have a `failure` instead.
+    """
 
     shape: tuple[int, ...]
     n_bytes: int
@@ -22,7 +25,7 @@ class PartitionSchema(NamedTuple):
     names: Sequence[str] | None = None
     dtype: DType | None = None
     types: Sequence[pa.DataType] | None = None
-    blank_columns: frozenset[int] = frozenset()  # Without a value, their types mean nothing.
+    null_columns: frozenset[int] = frozenset()  # The type of an empty column means nothing.
     is_sparse: bool = False
     is_on_gpu: bool = False
     failure: Exception | None = None  # A search's pipeline may still make numbers of it.
@@ -40,28 +43,28 @@ class PartitionSchema(NamedTuple):
             *(source.shape, sizeof(values), source.n_stored, source.names),
             dtype=None if is_frame else source.dtype,
             types=list(source.types) if isinstance(source, ArrowSource) else None,
-            blank_columns=_blank_columns(source),
+            null_columns=_null_columns(source),
             is_sparse=source.is_sparse,
             is_on_gpu=source.gpu_index is not None,
         )
 
 
-def harmonised(schemas: dict[int, PartitionSchema]) -> list[PartitionSchema]:
-    """Given by their partitions' numbers. If any is a frame, all get one type for each column."""
+def unify_schemas(schemas: dict[int, PartitionSchema]) -> list[PartitionSchema]:
+    """Give each column one type in all the schemas, which are keyed by partition number."""
     (first_number, first), *others = schemas.items()
-    for number, own in schemas.items():
-        if own.failure:
-            raise type(own.failure)(f"In partition {number} of X: {own.failure}")
-    for number, own in others:
-        if _form(own) != _form(first):
+    for number, schema in schemas.items():
+        if schema.failure:
+            raise type(schema.failure)(f"In partition {number} of X: {schema.failure}")
+    for number, schema in others:
+        if _form(schema) != _form(first):
             raise ValueError(
                 f"Partitions {first_number} and {number} of X differ in their columns, or in "
                 "being dense, sparse or on a GPU."
             )
-    if not any(own.types for own in schemas.values()):
+    if not any(schema.types for schema in schemas.values()):
         return list(schemas.values())
     types = [_common_type(schemas, column) for column in range(first.shape[1])]
-    return [own._replace(types=types) for own in schemas.values()]
+    return [schema._replace(types=types) for schema in schemas.values()]
 
 
 def _form(schema: PartitionSchema) -> object:
@@ -69,29 +72,31 @@ def _form(schema: PartitionSchema) -> object:
 
 
 def _common_type(schemas: dict[int, PartitionSchema], column: int) -> pa.DataType:
-    filled = {n: own for n, own in schemas.items() if column not in own.blank_columns}
+    filled = {n: schema for n, schema in schemas.items() if column not in schema.null_columns}
     found = {
-        own.types[column] if own.types else pa.from_numpy_dtype(own.dtype): number
-        for number, own in reversed((filled or schemas).items())
+        schema.types[column] if schema.types else pa.from_numpy_dtype(schema.dtype): number
+        for number, schema in reversed((filled or schemas).items())
     }
     first = min(found, key=found.__getitem__)
     if not filled or len(found) == 1 or all(map(is_text, found)):
         return first
-    if all(numeric_dtype(kind) is not None for kind in found):
+    if all(numeric_dtype(dtype) is not None for dtype in found):
         common = pa.from_numpy_dtype(np.result_type(*map(numeric_dtype, found)))
         is_categorical = any(map(pa.types.is_dictionary, found))
         return pa.dictionary(pa.int32(), common) if is_categorical else common
     name = (schemas[found[first]].names or range(column + 1))[column]
-    places = " but ".join(f"{kind} in partition {found[kind]}" for kind in sorted(found, key=str))
+    places = " but ".join(
+        f"{dtype} in partition {found[dtype]}" for dtype in sorted(found, key=str)
+    )
     raise ValueError(f"Column {name!r} of X is {places}. Give it one type.")
 
 
-def _blank_columns(source: Source) -> frozenset[int]:
+def _null_columns(source: Source) -> frozenset[int]:
     if not (source.names and source.n_rows):
         return frozenset()
     if isinstance(source, ArrowSource):
         (table,) = source.tables(source.n_rows)
-        return frozenset(i for i, own in enumerate(table.columns) if own.null_count == len(own))
+        return frozenset(i for i, c in enumerate(table.columns) if c.null_count == len(c))
     if not isinstance(matrix := source.matrix, np.ndarray):
         return frozenset()
     suspects = np.flatnonzero(np.isnan(matrix[0])).tolist()

@@ -1,4 +1,4 @@
-"""An input as runs of rows that can each go to any worker."""
+"""Cutting an input into pieces, and packing each worker's pieces as its shard."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,51 +20,55 @@ from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import DistributedTable, check_not_lost
 from breakeven.distributed.layout import Layout
-from breakeven.distributed.partitions import Partition, concatenated, joined
-from breakeven.distributed.workers import wait_for, watching
+from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
+from breakeven.distributed.workers import retry_while_alive, wait_for
 from breakeven.utils.arrays import HostArray
 
 
 class ShardedInput(ABC):
+    """An input whose pieces, which `layout` describes, can each go to any worker."""
+
     layout: Layout
-    # The futures of the partitions that shares need on other workers, and their size.
+    # These are the futures of partitions that are being copied to other workers, and their size.
     copies: Sequence[Any] = ()
     bytes_moved = 0
 
-    def survey(self) -> Layout:
-        """Where they are now. Call it before asking for shares."""
+    def locate(self) -> Layout:
+        """Find where the pieces are now. Call this before `shard` or `whole`."""
         return self.layout
 
     @abstractmethod
-    def share(self, pieces: HostArray, worker: str) -> Source:
-        """Those pieces, in a form that can be sent to that worker."""
+    def shard(self, pieces: HostArray, worker: str) -> Source:
+        """Those pieces as a source that can be sent to that worker."""
 
     @abstractmethod
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        """How a worker that has been given those pieces gets all of X, in X's own type."""
+        """A function with which the worker that has those pieces gets all of X, in X's type."""
 
 
 def as_sharded_input(X: Any, n_rows: int, source: Source | None = None) -> ShardedInput:
-    """Unless X is a Table or has its source, it can only go to workers whole."""
+    """Choose how to cut X. Without a source, anything but a Table can only be sent whole."""
     if isinstance(X, DistributedTable):
-        return _Partitions(X)
+        return _DaskPartitions(X)
     source = X._source if source is None and isinstance(X, Table) else source
     if isinstance(source, ParquetSource):
         return _RowGroups(source)
-    return _Slices(X, source, n_rows)
+    return _ClientSlices(X, source, n_rows)
 
 
-class _Partitions(ShardedInput):
+class _DaskPartitions(ShardedInput):
+    """A Dask collection, whose pieces are its partitions."""
+
     def __init__(self, X: DistributedTable) -> None:
         self._X, self._client = X, X.client
         sizes = np.array([partition.schema.shape[0] for partition in X.partitions])
         self.layout = Layout(sizes, is_on_gpu=X.partitions[0].schema.is_on_gpu)
 
-    def survey(self) -> Layout:
-        """After a loss, it waits until Dask has computed them again."""
+    def locate(self) -> Layout:
+        """Ask the scheduler. After a worker's loss, wait for Dask to compute its partitions."""
         futures = [partition.future for partition in self._X.partitions]
 
-        def locate(seconds: float) -> list[list[str]]:
+        def ask_scheduler(seconds: float) -> list[list[str]]:
             wait_for(self._client, futures)
             check_not_lost(futures)
             by_key = self._client.who_has(futures)
@@ -73,11 +77,11 @@ class _Partitions(ShardedInput):
             return homes
 
         self.copies, self.bytes_moved = [], 0
-        self.layout = self.layout._replace(homes=watching(self._client, (), locate))
+        self.layout = self.layout._replace(homes=retry_while_alive(self._client, (), ask_scheduler))
         return self.layout
 
-    def share(self, pieces: HostArray, worker: str) -> Source:
-        return joined(self._held_by(worker, self._X.harmonised, pieces))
+    def shard(self, pieces: HostArray, worker: str) -> Source:
+        return as_one_source(self._held_by(worker, self._X.unified, pieces))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         return partial(_gather_partitions, self._held_by(worker, self._X.partitions, pieces))
@@ -93,45 +97,47 @@ class _Partitions(ShardedInput):
         if homes == [worker]:
             return replace(partition, future=None)
         self.bytes_moved += partition.schema.n_bytes * (worker not in homes)
-        copy = self._client.submit(_itself, partition.future, workers=[worker], pure=False)
+        copy = self._client.submit(_identity, partition.future, workers=[worker], pure=False)
         self.copies = [*self.copies, copy]
         return replace(partition, key=copy.key, future=None)
 
 
-def _gather_partitions(own: Sequence[Partition], comm: Communicator) -> Any:
-    by_number = dict(chain(*comm.allgather([(part.number, part.load()) for part in own])))
-    return concatenated([by_number[number] for number in sorted(by_number)])
+def _gather_partitions(held: Sequence[Partition], comm: Communicator) -> Any:
+    by_number = dict(chain(*comm.allgather([(part.number, part.load()) for part in held])))
+    return concatenate_partitions([by_number[number] for number in sorted(by_number)])
 
 
 class _RowGroups(ShardedInput):
+    """Parquet files, whose row groups each worker reads for itself."""
+
     def __init__(self, source: ParquetSource) -> None:
         self._source = source
         groups = [(shard, *group) for shard in source.shards for group in shard.groups.items()]
         self._groups = [(shard, group) for shard, group, _ in groups]
         self.layout = Layout(np.array([n_rows for *_, n_rows in groups]), is_file=True)
 
-    def share(self, pieces: HostArray, worker: str) -> Source:
+    def shard(self, pieces: HostArray, worker: str) -> Source:
         by_file = groupby((self._groups[piece] for piece in pieces), key=lambda pair: pair[0])
-        shards = [shard.with_groups([group for _, group in own]) for shard, own in by_file]
+        shards = [shard.with_groups([group for _, group in pairs]) for shard, pairs in by_file]
         whole = self._source
         types = dict(zip(whole.names, whole.types, strict=True))
         return ParquetSource(shards, whole.names, whole.origin, types)
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        return partial(_itself, Table(self._source))
+        return partial(_identity, Table(self._source))
 
 
-class _Slices(ShardedInput):
-    """Of what the client has, which it sends. A worker's slices are neighbours."""
+class _ClientSlices(ShardedInput):
+    """Data on the client, which sends each worker one range of rows."""
 
     def __init__(self, X: Any, source: Source | None, n_rows: int) -> None:
         self._X, self._source = X, source
         self.layout = Layout.of_slices(n_rows, is_sent=True)
 
-    def share(self, pieces: HostArray, worker: str) -> Source:
-        source, runs = self._source, self.layout.rows(pieces)
+    def shard(self, pieces: HostArray, worker: str) -> Source:
+        source, ranges = self._source, self.layout.rows(pieces)
         assert source is not None
-        start, stop = int(runs[0, 0]), int(runs[-1, 1])
+        start, stop = int(ranges[0, 0]), int(ranges[-1, 1])
         if isinstance(source, ArrowSource):
             tables = source.take(np.arange(start, stop)).tables(source.n_rows)
             shards = [_SentShard(table) for table in tables if table.num_rows]
@@ -146,13 +152,15 @@ class _Slices(ShardedInput):
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         if isinstance(self._X, Table):  # Its files may be on the client alone.
-            return partial(_itself, Table(self.share(np.arange(len(self.layout.sizes)), worker)))
-        return partial(_itself, self._X)
+            return partial(_identity, Table(self.shard(np.arange(len(self.layout.sizes)), worker)))
+        return partial(_identity, self._X)
 
 
 class _SentShard(MemoryShard):
+    """Rows of a table that the client has sent."""
+
     has_declared_types = False  # It may come from CSV.
 
 
-def _itself(value: Any, *unused: Any) -> Any:
+def _identity(value: Any, *unused: Any) -> Any:
     return value

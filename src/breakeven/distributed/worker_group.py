@@ -1,4 +1,4 @@
-"""The client's side of some workers that each run a program, and can talk to each other."""
+"""The client's handle on the workers of one fit."""
 
 import uuid
 from collections import deque
@@ -6,91 +6,106 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeAlias
 
-from breakeven.comm.dask import CLIENT, DaskCommunicator, Ending, WorkerActor
-from breakeven.comm.messages import Address, WorkerLostError, call, deliver, pack, size_of, unpack
-from breakeven.distributed.workers import wait_for, watching
+from breakeven.comm.dask import CLIENT, DaskCommunicator, Outcome, WorkerActor
+from breakeven.comm.messages import (
+    ActorAddress,
+    WorkerLostError,
+    call,
+    count_bytes,
+    deliver,
+    deserialize,
+    serialize,
+)
+from breakeven.distributed.workers import retry_while_alive, wait_for
 from breakeven.utils.warnings import warn
 
-Program: TypeAlias = Callable[[DaskCommunicator], Any]
+WorkerProgram: TypeAlias = Callable[[DaskCommunicator], Any]
 
 
 class WorkerGroup:
-    """A wait raises what any program raises, or `WorkerLostError`. It must be dismissed."""
+    """Workers that each run one program, and exchange messages. The owner must call `close`.
+
+    A method that waits raises any program's error, or `WorkerLostError`.
+    """
 
     def __init__(self, client: Any, workers: list[str]) -> None:
         self._client, self._workers = client, workers
-        self._addresses = [Address(worker, f"breakeven-{uuid.uuid4().hex}") for worker in workers]
-        self._seats = [
+        self._addresses = [
+            ActorAddress(worker, f"breakeven-{uuid.uuid4().hex}") for worker in workers
+        ]
+        self._actors = [
             client.submit(WorkerActor, key=actor, workers=[worker], actor=True, priority=1)
             for worker, actor in self._addresses
         ]
-        self._n_sent, self._news = [0] * len(workers), deque[tuple[int, Any]]()
-        self._calls: dict[Future[Any], int | None] = {}  # for `collect`, the rank
+        self._n_sent, self._messages = [0] * len(workers), deque[tuple[int, Any]]()
+        # A pending `collect` maps to its rank, and a pending delivery to None.
+        self._calls: dict[Future[Any], int | None] = {}
         self._warned_of: set[str] = set()
         self.results: dict[int, Any] = {}
         self.bytes_exchanged = 0
 
-    def begin(self, programs: list[Program], needed: list[Any]) -> None:
-        """Once the `needed` futures are there."""
-        wait_for(self._client, self._seats + needed, self._workers)
-        if any(future.status != "finished" for future in self._seats + needed):
+    def start(self, programs: list[WorkerProgram], needed: list[Any]) -> None:
+        """Start a program on each worker, once the `needed` futures are ready."""
+        wait_for(self._client, self._actors + needed, self._workers)
+        if any(future.status != "finished" for future in self._actors + needed):
             raise WorkerLostError("a worker did not get ready")
         for rank, program in enumerate(programs):
             self.send(rank, (rank, self._addresses, program))
-            self._collect(rank)
+            self._request_messages(rank)
 
     def send(self, rank: int, message: Any) -> None:
-        parcel, number = pack(message), self._n_sent[rank]
-        self._calls[deliver(self._client, self._addresses[rank], CLIENT, number, parcel)] = None
+        frames, number = serialize(message), self._n_sent[rank]
+        self._calls[deliver(self._client, self._addresses[rank], CLIENT, number, frames)] = None
         self._n_sent[rank] += 1
-        self.bytes_exchanged += size_of(parcel)
+        self.bytes_exchanged += count_bytes(frames)
 
     def broadcast(self, message: Any) -> None:
         for rank in range(len(self._workers)):
             self.send(rank, message)
 
     def messages(self) -> Iterator[tuple[int, Any]]:
-        """Each message with its sender's rank, until all programs have ended."""
-        while self._news or len(self.results) < len(self._workers):
-            if self._news:
-                yield self._news.popleft()
+        """Yield each message with its sender's rank, until all programs have ended."""
+        while self._messages or len(self.results) < len(self._workers):
+            if self._messages:
+                yield self._messages.popleft()
             else:
-                watching(self._client, self._workers, self._take_mail)
+                retry_while_alive(self._client, self._workers, self._poll)
 
     def gather(self) -> list[Any]:
-        """The next message of each."""
-        news = self.messages()
-        by_rank = dict(next(news) for _ in self._workers)
+        """Wait for one message from each worker, and return them in the order of the ranks."""
+        messages = self.messages()
+        by_rank = dict(next(messages) for _ in self._workers)
         return [by_rank[rank] for rank in sorted(by_rank)]
 
     def request(self, message: Any) -> list[Any]:
+        """Broadcast a message, and gather the answers."""
         self.broadcast(message)
         return self.gather()
 
     def close(self) -> None:
         for pending in self._calls:
             pending.cancel()
-        for seat in self._seats:
-            seat.release()
+        for actor in self._actors:
+            actor.release()
 
-    def _collect(self, rank: int) -> None:
+    def _request_messages(self, rank: int) -> None:
         self._calls[call(self._client, self._addresses[rank], "collect")] = rank
 
-    def _take_mail(self, seconds: float) -> None:
+    def _poll(self, seconds: float) -> None:
         for ended in wait(self._calls, seconds, FIRST_COMPLETED).done:
-            parcels, rank = ended.result(), self._calls.pop(ended)
+            batch, rank = ended.result(), self._calls.pop(ended)
             if rank is not None:
-                for parcel in parcels:
-                    self.bytes_exchanged += size_of(parcel)
-                    self._take(rank, unpack(parcel))
+                for frames in batch:
+                    self.bytes_exchanged += count_bytes(frames)
+                    self._handle(rank, deserialize(frames))
                 if rank not in self.results:
-                    self._collect(rank)
-        if not self._news and len(self.results) < len(self._workers):
+                    self._request_messages(rank)
+        if not self._messages and len(self.results) < len(self._workers):
             raise TimeoutError
 
-    def _take(self, rank: int, message: Any) -> None:
-        if not isinstance(message, Ending):
-            self._news.append((rank, message))
+    def _handle(self, rank: int, message: Any) -> None:
+        if not isinstance(message, Outcome):
+            self._messages.append((rank, message))
             return
         self.bytes_exchanged += message.bytes_sent
         for warning in message.warnings:

@@ -17,36 +17,40 @@ from breakeven.utils.config import n_threads
 from breakeven.utils.limits import usable_cores
 
 T = TypeVar("T")
-# For a worker to turn up, as one does when its nanny starts it again.
-MOST_SECONDS_WITHOUT_WORKERS = 30.0
-_UNPAUSED_SHARE = 0.8  # of its memory limit, beyond which Dask pauses a worker
-_SECONDS_A_LOOK, _SECONDS_A_WAIT = 1.0, 0.1
+# A worker may still turn up, as one does when its nanny restarts it.
+MAX_SECONDS_WITHOUT_WORKERS = 30.0
+_PAUSE_FRACTION = 0.8  # Dask pauses a worker at this fraction of its memory limit.
+_LIVENESS_CHECK_SECONDS, _POLL_SECONDS = 1.0, 0.1
 
 
 class Hardware(NamedTuple):
+    """What a worker says of itself when it is first asked."""
+
     cores: int
-    obstacle: str | None  # why no GPU can be used
-    card: Specs | None  # None if unknown, too
-    card_id: str  # on its host
+    obstacle: str | None  # This says why no GPU can be used.
+    card: Specs | None  # It is also None if NVML cannot tell.
+    card_id: str  # Workers on one host with the same id share a GPU.
     build: str
 
 
 class Worker(NamedTuple):
+    """A worker as the planner sees it."""
+
     address: str
     host: str
     threads: int
-    most_bytes: float  # that its process should ever take
+    most_bytes: float  # Its process should never take more.
     used_bytes: float
     hardware: Hardware
-    is_busy: bool = False  # with Dask's tasks, on all its threads
+    is_busy: bool = False  # Dask's tasks occupy all its threads.
 
 
 _hardware: WeakKeyDictionary[Any, dict[str, Hardware]] = WeakKeyDictionary()
 
 
 def list_workers(client: Any) -> list[Worker]:
-    """Those that take work. If there is none, it waits a while for one."""
-    deadline = time.monotonic() + MOST_SECONDS_WITHOUT_WORKERS
+    """List the workers that accept work. If there is none, wait a while for one."""
+    deadline = time.monotonic() + MAX_SECONDS_WITHOUT_WORKERS
     known = _hardware.setdefault(client, {})
     while True:
         check_open(client)
@@ -64,48 +68,48 @@ def list_workers(client: Any) -> list[Worker]:
             raise ConnectionError(
                 f"The cluster at {client.scheduler.address} has no worker {cause}."
             )
-        time.sleep(_SECONDS_A_WAIT)
+        time.sleep(_POLL_SECONDS)
 
 
-def imagined_workers(count: int, card: Specs | None) -> list[Worker]:
-    """Each on a host like this one, with that GPU in place of its own."""
+def hypothetical_workers(count: int, card: Specs | None) -> list[Worker]:
+    """Workers for an estimate: each is on a host like this one, but with that GPU."""
     hardware = _hardware_here()._replace(obstacle=None, card=card) if card else _hardware_here()
     return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
 
 
-def watching(
+def retry_while_alive(
     client: Any, addresses: Iterable[str], attempt: Callable[[float], T], for_tasks: bool = False
 ) -> T:
-    """`attempt(seconds)` until it stops raising `TimeoutError`, or one of the workers is gone.
+    """Call `attempt(seconds)` until it stops timing out. Raise if one of the workers is lost.
 
-    A worker whose memory is full goes on with a program, but starts no task.
+    With `for_tasks`, a paused worker counts as lost: it goes on with a program, but starts no task.
     """
-    next_look = time.monotonic() + _SECONDS_A_LOOK
+    next_check = time.monotonic() + _LIVENESS_CHECK_SECONDS
     while True:
         check_open(client)
         with suppress(TimeoutError):
-            return attempt(_SECONDS_A_WAIT)
-        if time.monotonic() > next_look:
+            return attempt(_POLL_SECONDS)
+        if time.monotonic() > next_check:
             present = _running(client) if for_tasks else client.nthreads()
             if lost := sorted(set(addresses) - set(present)):
                 raise WorkerLostError(f"{lost[0]} left the cluster, or ran out of memory")
             if not present:
                 list_workers(client)
-            next_look = time.monotonic() + _SECONDS_A_LOOK
+            next_check = time.monotonic() + _LIVENESS_CHECK_SECONDS
 
 
 def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> None:
-    """Until each has ended, well or badly."""
+    """Wait until each future has a result or an error."""
     from distributed import wait
     from distributed.client import FuturesCancelledError
 
     with suppress(FuturesCancelledError):
-        watching(client, addresses, lambda seconds: wait(futures, seconds), for_tasks=True)
+        retry_while_alive(client, addresses, lambda seconds: wait(futures, seconds), for_tasks=True)
 
 
 def _running(client: Any) -> dict[str, Any]:
     listed = client.scheduler_info(n_workers=-1)["workers"]
-    return {address: its for address, its in listed.items() if its["status"] == "running"}
+    return {address: info for address, info in listed.items() if info["status"] == "running"}
 
 
 def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
@@ -127,6 +131,6 @@ def _hardware_here() -> Hardware:
 
 
 def _worker(address: str, listed: dict[str, Any], hardware: Hardware, n_tasks: int) -> Worker:
-    most_bytes = _UNPAUSED_SHARE * (listed["memory_limit"] or math.inf)
+    most_bytes = _PAUSE_FRACTION * (listed["memory_limit"] or math.inf)
     sizes, threads = (most_bytes, listed["metrics"].get("memory", 0)), listed["nthreads"]
     return Worker(address, listed["host"], threads, *sizes, hardware, n_tasks >= threads)

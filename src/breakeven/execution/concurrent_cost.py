@@ -1,9 +1,9 @@
-"""The work of fits that run side by side, and how many of them do."""
+"""The cost model of a sweep that runs as concurrent fits."""
 
 import math
+import random
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from breakeven.execution.sweep import SweepSummary
 from breakeven.planner import traffic
@@ -11,87 +11,78 @@ from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
 
-FITS_ON_A_GPU = 8
-CACHED_PHASES = "find bins", "load and bin"  # A fold's fits share them.
-_MOST_RESIDENT_SHARE = 0.15  # It is held whole, and for the folds in progress.
-_BYTES_A_BYTE, _BYTES_A_ROW = 4, 256  # that one fit may need
-_MOST_COSTED_MODELS, _GOLDEN_RATIO = 8, 1.618
+_MAX_FITS_PER_GPU = 8
+_CACHED_PHASES = "find bins", "load and bin"  # The fits on a fold pay for these only once.
+_MAX_RESIDENT_FRACTION = 0.15  # The GPU holds the whole input, and the folds in progress.
+_BYTES_PER_INPUT_BYTE, _BYTES_PER_ROW = 4, 256  # One fit may need this much.
+_MAX_COSTED_MODELS = 32  # A random sample of a larger grid's candidates stands for the rest.
 
 _TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, limit=Limit.LATENCY)
-_DEALT_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Limit.MEMORY)
+_FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Limit.MEMORY)
 
 
 def keeps_resident(data: DataProfile, machine: Machine) -> bool:
-    return machine.is_gpu and data.n_bytes < _MOST_RESIDENT_SHARE * machine.capacity
+    """Whether the input is loaded on the GPU once, and the folds are cut from it there."""
+    return machine.is_gpu and data.n_bytes < _MAX_RESIDENT_FRACTION * machine.capacity
 
 
 def fits_at_once(n_trials: int, data: DataProfile, machine: Machine) -> int:
-    affordable = int(
-        machine.capacity // (_BYTES_A_BYTE * data.n_bytes + _BYTES_A_ROW * data.n_rows)
-    )
-    return max(min(FITS_ON_A_GPU if machine.is_gpu else machine.threads, affordable, n_trials), 1)
+    """The number of concurrent fits that the device's threads and memory allow."""
+    bytes_per_fit = _BYTES_PER_INPUT_BYTE * data.n_bytes + _BYTES_PER_ROW * data.n_rows
+    max_fits = _MAX_FITS_PER_GPU if machine.is_gpu else machine.threads
+    return max(min(max_fits, int(machine.capacity // bytes_per_fit), n_trials), 1)
 
 
-def concurrent_fits_job(outline: SweepSummary, data: DataProfile, n_classes: int) -> Job:
-    training, exam = _fold(data, outline)
+def concurrent_fits_job(summary: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+    """The job of fitting and scoring every candidate on every fold."""
+    models, n_trials = summary.models, len(summary.models) * summary.n_folds
+    costed = random.Random(0).sample(models, min(len(models), _MAX_COSTED_MODELS))
+    training, held_out = _split(data, summary)
     jobs: list[tuple[Job, Job]] = []
-    costed = _sample(outline.models)
     for model in costed:
-        with suppress(ValueError):  # Its fit will say so.
+        with suppress(ValueError):  # Its fit will report the bad parameter.
             fit = model._fit_job(training, n_classes)
-            jobs.append((fit, model._scoring_job(training, exam, n_classes)))
+            jobs.append((fit, model._scoring_job(training, held_out, n_classes)))
 
     def work(data: DataProfile, machine: Machine) -> Work:
-        n_trials = len(outline.models) * outline.n_folds
-        crowd, is_held = fits_at_once(n_trials, data, machine), keeps_resident(data, machine)
-        own = machine._replace(threads=max(machine.threads // crowd, 1))
-        training, exam = _fold(
-            replace(data, is_file=False, gpu_index=0) if is_held else data, outline
-        )
-        amounts, least_bytes, most_bytes = [], 0.0, 0.0
-        for place, (fit, score) in enumerate(jobs):
-            fitting = fit.work(training, own)
-            for name, its in [*fitting.phases.items(), *score.work(exam, own).phases.items()]:
-                if name not in CACHED_PHASES:
-                    amounts += _crowded(n_trials / len(costed), its, crowd, own)
-                elif not place:
-                    amounts += _crowded(outline.n_folds, its, crowd, own)
-            least_bytes = max(least_bytes, fitting.least_bytes)
-            most_bytes = max(most_bytes, fitting.least_bytes + fitting.optional_bytes)
-        shared = [_TRIAL(n_trials), _DEALT_BYTE(outline.n_folds * data.n_bytes)]
-        whole = {
+        n_fits, is_resident = fits_at_once(n_trials, data, machine), keeps_resident(data, machine)
+        per_fit = machine._replace(threads=max(machine.threads // n_fits, 1))
+        loaded = replace(data, is_file=False, gpu_index=0) if is_resident else data
+        training, held_out = _split(loaded, summary)
+        amounts = [_TRIAL(n_trials), _FOLD_COPY_BYTE(summary.n_folds * data.n_bytes)]
+        min_bytes = max_bytes = 0.0
+        for fit, score in jobs:
+            fitting, scoring = fit.work(training, per_fit), score.work(held_out, per_fit)
+            for name, phase in [*fitting.phases.items(), *scoring.phases.items()]:
+                times = summary.n_folds if name in _CACHED_PHASES else n_trials
+                amounts += [_overlap(each, times / len(costed), n_fits, per_fit) for each in phase]
+            min_bytes = max(min_bytes, fitting.least_bytes)
+            max_bytes = max(max_bytes, fitting.least_bytes + fitting.optional_bytes)
+        phases = {
             "plan": traffic.checking(data.n_rows),
-            "load": traffic.reading(data, machine) if is_held else [],
-            "fit": amounts + shared,
+            "load": traffic.reading(data, machine) if is_resident else [],
+            "fit": amounts,
             "score": [traffic.SCORE(n_trials)],
         }
-        held_bytes = 3 * data.n_bytes * (is_held or not machine.is_gpu)
-        return Work(whole, least_bytes, crowd * most_bytes - least_bytes + held_bytes)
+        input_bytes = 3 * data.n_bytes * (is_resident or not machine.is_gpu)
+        return Work(phases, min_bytes, n_fits * max_bytes - min_bytes + input_bytes)
 
     return Job(data, work)
 
 
-def _sample(models: list[Any]) -> list[Any]:
-    """One from each stretch, at uneven places, since a stride could keep in step with a grid."""
-    count = min(len(models), _MOST_COSTED_MODELS)
-    return [models[int((i + i * _GOLDEN_RATIO % 1) * len(models) / count)] for i in range(count)]
+def _split(data: DataProfile, summary: SweepSummary) -> tuple[DataProfile, DataProfile]:
+    """The profiles of one fold's training rows and held-out rows."""
+    n_training = max(round(summary.training_share * data.n_rows), 1)
+    return data.with_rows(n_training), data.with_rows(max(data.n_rows - n_training, 1))
 
 
-def _fold(data: DataProfile, outline: SweepSummary) -> tuple[DataProfile, DataProfile]:
-    n_trained = max(round(outline.training_share * data.n_rows), 1)
-    return data.with_rows(n_trained), data.with_rows(max(data.n_rows - n_trained, 1))
+def _overlap(amount: Amount, times: float, n_fits: int, per_fit: Machine) -> Amount:
+    """Repeat an amount of work so many times, by `n_fits` concurrent fits.
 
-
-def _crowded(times: float, amounts: list[Amount], crowd: int, own: Machine) -> list[Amount]:
-    """Fits on the CPU add their threads. On a GPU, they fill some of each other's waits."""
-    most, waits = own.threads, Limit.LATENCY
-    teams, overlap = (1, math.sqrt(crowd)) if own.is_gpu else (crowd, 1)
-    return [
-        (
-            operation,
-            count * times / (overlap if operation.limit is waits else 1),
-            # `Machine.team`, without the call that would slow a search's decision.
-            teams * (most if threads > most else int(threads) or 1),
-        )
-        for operation, count, threads in amounts
-    ]
+    On the CPU their threads add up. On a GPU they only hide some of each other's latency.
+    """
+    operation, count, threads = amount
+    if not per_fit.is_gpu:
+        return operation, count * times, n_fits * per_fit.team(threads)
+    hidden = math.sqrt(n_fits) if operation.limit is Limit.LATENCY else 1
+    return operation, count * times / hidden, per_fit.team(threads)

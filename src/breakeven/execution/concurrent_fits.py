@@ -1,4 +1,4 @@
-"""A sweep as ordinary fits on several threads, which load the data and prepare each fold once."""
+"""Running a sweep as ordinary fits on several threads, which share prepared data."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -32,49 +32,52 @@ from breakeven.utils.config import config, n_threads
 from breakeven.utils.threads import run_concurrently
 
 
-def fit_concurrently(work: Sweep) -> Report:
-    started, first = time.perf_counter(), work.trials[0]
-    source = first.model._fit_source(work.X)
+def fit_concurrently(sweep: Sweep) -> Report:
+    """Choose one device for the whole sweep, and fit its trials there."""
+    started, first = time.perf_counter(), sweep.trials[0]
+    source = first.model._fit_source(sweep.X)
     data = first.model._profile(source)
-    work = replace(work, weights=as_weights(work.weights, "sample_weight", data.n_rows, "X"))
+    sweep = replace(sweep, weights=as_weights(sweep.weights, "sample_weight", data.n_rows, "X"))
 
     def task(context: Context) -> int:
         with context.phase("load"):
-            fitter = _Fitter(work, context, data)
+            runner = _TrialRunner(sweep, context, data)
         bytes_moved = 0
         is_gpu = context.memory.gpu_index is not None
-        with closing(run_concurrently(fitter.jobs(), fitter.n_at_once, is_gpu)) as verdicts:
-            for verdict in context.timed("fit", verdicts):
+        with closing(run_concurrently(runner.jobs(), runner.n_at_once, is_gpu)) as results:
+            for result in context.timed("fit", results):
                 with context.phase("score"):
-                    if not isinstance(verdict.fitted, Exception):
-                        bytes_moved += verdict.fitted.report_.bytes_moved
-                    work.on_result(verdict)
+                    if not isinstance(result.fitted, Exception):
+                        bytes_moved += result.fitted.report_.bytes_moved
+                    sweep.on_result(result)
         return bytes_moved
 
     request = requested_device(first.model.device)
-    job = concurrent_fits_job(work.summary(data.n_rows), data, _count_classes(work))
+    job = concurrent_fits_job(sweep.summary(data.n_rows), data, _count_classes(sweep))
     bytes_moved, report = execute(task, source, job, request, started)
     return replace(report, bytes_moved=report.bytes_moved + bytes_moved)
 
 
-def _count_classes(work: Sweep) -> int:
+def _count_classes(sweep: Sweep) -> int:
     try:
-        return work.trials[0].model._count_classes(work.y)
+        return sweep.trials[0].model._count_classes(sweep.y)
     except (TypeError, ValueError):  # Each fit will say so, if its own rows are at fault.
         return 2
 
 
-class _Fitter:
-    def __init__(self, work: Sweep, context: Context, data: DataProfile) -> None:
-        self._work, self._context = work, context
+class _TrialRunner:
+    """Cuts each fold from the input once, and fits trials on it with their part of the device."""
+
+    def __init__(self, sweep: Sweep, context: Context, data: DataProfile) -> None:
+        self._sweep, self._context = sweep, context
         memory = context.memory
         self._gpu = memory.gpu if isinstance(memory, GpuMemory) else None
         # One seed lets the models share their bins, and compares them on the same draws.
         self._seed = check_random_state(None).randint(2**31)
         self._resident = None
-        if keeps_resident(data, context.machine) and _is_plain(context.source, work):
+        if keeps_resident(data, context.machine) and _is_numeric_matrix(context.source, sweep):
             self._resident = Dataset.prepare(context.source, memory).resident
-        self.n_at_once = fits_at_once(len(work.trials), data, context.machine)
+        self.n_at_once = fits_at_once(len(sweep.trials), data, context.machine)
         self._settings: dict[str, Any] = {
             "device": f"cuda:{memory.gpu_index}" if self._gpu else "cpu",
             "n_threads": max(n_threads() // self.n_at_once, 1),
@@ -83,54 +86,59 @@ class _Fitter:
         }
 
     def jobs(self) -> Iterator[Callable[[], FitResult]]:
-        work = self._work
-        for fold in dict.fromkeys(trial.fold for trial in work.trials):
-            shelf, exam = FoldCache(self._take(fold.train)), self._nearby_exam(fold)
-            y = None if work.y is None else safe_indexing(work.y, fold.train)
-            weights = None if work.weights is None else work.weights[fold.train]
+        """Yield a job for each trial, fold by fold, so that few folds are in memory at once."""
+        sweep = self._sweep
+        for fold in dict.fromkeys(trial.fold for trial in sweep.trials):
+            cache, eval_data = FoldCache(self._take(fold.train)), self._first_eval_data(fold)
+            y = None if sweep.y is None else safe_indexing(sweep.y, fold.train)
+            weights = None if sweep.weights is None else sweep.weights[fold.train]
             if self._gpu:
                 self._gpu.cuda.synchronize()  # The fits run on other streams.
-            for trial in work.trials:
+            for trial in sweep.trials:
                 if trial.fold is fold:
-                    yield partial(self._fit, trial, shelf, y, weights, exam)
+                    yield partial(self._fit, trial, cache, y, weights, eval_data)
 
-    def _fit(self, trial: Trial, shelf: FoldCache, y: Any, weights: Any, exam: Any) -> FitResult:
+    def _fit(
+        self, trial: Trial, cache: FoldCache, y: Any, weights: Any, eval_data: Any
+    ) -> FitResult:
         started, model = time.perf_counter(), clone(trial.model)
         if model.random_state is None:
             model.random_state = self._seed
-        with config(**self._settings), shelf.opened(), ExitStack() as stack:
+        with config(**self._settings), cache.activate(), ExitStack() as stack:
             if self._gpu:
                 stack.enter_context(self._gpu.cuda.activate())
                 stack.enter_context(self._gpu.own_stream())
             try:
-                model.fit(shelf.X, y, **({} if weights is None else {"sample_weight": weights}))
+                model.fit(cache.X, y, **({} if weights is None else {"sample_weight": weights}))
             except (MemoryError, GpuUnavailableError):
                 raise  # The whole sweep may still run on the CPU.
             except Exception as error:
                 return FitResult(trial, error)
             seconds = time.perf_counter() - started
-            with suppress(ValueError):  # The scorer will meet it again.
-                if trial.fold.eval_sets and model._cache_predictions(trial.fold.eval_sets[0], exam):
+            with suppress(ValueError):  # The scorer will raise the same error.
+                if trial.fold.eval_sets and model._cache_predictions(
+                    trial.fold.eval_sets[0], eval_data
+                ):
                     return FitResult(trial, model, seconds, n_cached=1)
         return FitResult(trial, model, seconds)
 
-    def _nearby_exam(self, fold: Fold) -> Any:
+    def _first_eval_data(self, fold: Fold) -> Any:
         X, rows = fold.eval_sets[0] if fold.eval_sets else (None, None)
         return X if rows is None else self._take(rows)
 
     def _take(self, rows: HostArray) -> Any:
         if self._resident is None:
-            return safe_indexing(self._work.X, rows)
+            return safe_indexing(self._sweep.X, rows)
         source = self._context.source
         values = self._resident[self._context.memory.send(rows)]
         return Table(MatrixSource(values, source.names, source.origin))
 
 
-def _is_plain(source: Source, work: Sweep) -> bool:
-    """Whether a matrix of numbers says all that the source does."""
+def _is_numeric_matrix(source: Source, sweep: Sweep) -> bool:
+    """Whether the source can be held as one matrix of numbers, with nothing lost."""
     types = source.types if isinstance(source, ArrowSource) else ()
     may_be_long = types or source.dtype.kind in "iu"
-    listed = (getattr(trial.model, "categorical_features", None) for trial in work.trials)
-    if may_be_long and any(not isinstance(own, str | None) for own in listed):
+    listed = (getattr(trial.model, "categorical_features", None) for trial in sweep.trials)
+    if may_be_long and any(not isinstance(columns, str | None) for columns in listed):
         return False  # A matrix of floats would merge long integers, which may be categories.
     return not (source.is_sparse or any(is_text(t) or pa.types.is_dictionary(t) for t in types))

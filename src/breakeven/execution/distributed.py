@@ -1,4 +1,4 @@
-"""One fit on a cluster: the workers chosen, each given its share, and replaced if one is lost."""
+"""The client's side of a fit on a cluster: placing it, starting workers, and retrying."""
 
 import time
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import sklearn
@@ -15,13 +15,13 @@ from breakeven.comm.messages import WorkerLostError
 from breakeven.data.source import Source
 from breakeven.distributed.collections import client_for
 from breakeven.distributed.sharding import ShardedInput, as_sharded_input
-from breakeven.distributed.worker_group import Program, WorkerGroup
+from breakeven.distributed.worker_group import WorkerGroup, WorkerProgram
 from breakeven.distributed.workers import Worker, list_workers
 from breakeven.execution.worker import (
     GpuFailedError,
     Shard,
-    Task,
-    WholeTask,
+    ShardTask,
+    WholeInputTask,
     WorkerConfig,
     run_on_shard,
     run_on_whole_input,
@@ -33,42 +33,51 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import settings
 
 T = TypeVar("T")
-_MOST_ATTEMPTS = 5
-_SECONDS_TO_NOTICE_A_LOSS = 0.2  # for the scheduler
-HIRING = "start workers"
+_MAX_ATTEMPTS = 5
+_RETRY_DELAY_SECONDS = 0.2  # The scheduler needs this long to notice a loss.
+_START_WORKERS = "start workers"
 
 
 class Assignment(NamedTuple):
-    """One worker's part in an attempt."""
+    """One worker's part of the rows, or of a list of tasks such as trees."""
 
     rank: int
-    # Its rows as [start, stop], with the inputs' rows numbered end to end.
+    # Each range is [start, stop], with the rows of all the inputs numbered end to end.
     row_ranges: HostArray
-    portion: tuple[float, float]
-    cluster_threads: int | None  # of all the workers; None if any should use a GPU
+    task_range: tuple[float, float]  # These are fractions of the list of tasks.
+    cluster_threads: int | None  # This counts all workers' threads, unless any has a GPU to use.
 
     def select_rows(self, values: HostArray) -> HostArray:
-        return np.concatenate(
-            [values[:0], *(values[start:stop] for start, stop in self.row_ranges)]
-        )
+        """This worker's part of an array with a value for each row."""
+        parts = (values[start:stop] for start, stop in self.row_ranges)
+        return np.concatenate([values[:0], *parts])
 
     def select_tasks(self, tasks: Any) -> Any:
-        start, stop = (round(edge * len(tasks)) for edge in self.portion)
+        start, stop = (round(fraction * len(tasks)) for fraction in self.task_range)
         return tasks[start:stop]
 
 
+TaskFactory: TypeAlias = Callable[[Assignment], ShardTask | WholeInputTask]
+
+
 class DistributedFit:
+    """One fit on a cluster. Use it in a `with` block, which stops the workers at its end.
+
+    Most fits call `run`. One that talks to its workers calls `start_workers` and `wait` itself,
+    inside `run_with_retries`.
+    """
+
     def __init__(
         self, client: Any, inputs: list[ShardedInput], job: Job, request: str, started: float
     ) -> None:
         self._client, self._inputs, self._job, self._request = client, inputs, job, request
         self._started, self._phases = started, defaultdict[str, float](float)
         self._phases["plan"] = time.perf_counter() - started
-        self._crew: WorkerGroup | None = None
-        self._staffing: PlacementChoice | None = None
-        self._reports: list[list[Report]] = []
-        self._failed_gpus: dict[str, str] = {}
-        self._n_disruptions = self._bytes_exchanged = 0
+        self._group: WorkerGroup | None = None
+        self._choice: PlacementChoice | None = None
+        self._reports: list[list[Report]] = []  # Each `wait` adds one report for each rank.
+        self._failed_gpus: set[str] = set()
+        self._n_failures = self._bytes_exchanged = 0
 
     def __enter__(self) -> Self:
         return self
@@ -77,78 +86,80 @@ class DistributedFit:
         self.close()
 
     def phase(self, name: str) -> AbstractContextManager[None]:
+        """Add the time of a block on the client to a phase of the report."""
         return timing(self._phases, name)
 
+    def run(self, make_task: TaskFactory) -> list[Any]:
+        """Run a task on each worker, with retries, and return the results by rank."""
+
+        def attempt() -> list[Any]:
+            self.start_workers(make_task)
+            return self.wait()
+
+        return self.run_with_retries(attempt)
+
     def run_with_retries(self, attempt: Callable[[], T]) -> T:
-        """Again after each disruption, which ends the crew."""
+        """Call `attempt` again each time a worker is lost. It must then start workers anew."""
         while True:
             started = time.perf_counter()
             try:
                 return attempt()
             except WorkerLostError as error:
                 self.close()
-                self._n_disruptions += 1
+                self._n_failures += 1
                 if isinstance(error, GpuFailedError):
-                    self._failed_gpus[error.args[0]] = "its GPU failed, or ran out of memory"
-                elif self._n_disruptions >= _MOST_ATTEMPTS:
+                    self._failed_gpus.add(error.args[0])
+                elif self._n_failures >= _MAX_ATTEMPTS:
                     raise ConnectionError(
-                        f"The fit lost a worker {self._n_disruptions} times, last when {error}. If "
+                        f"The fit lost a worker {self._n_failures} times, last when {error}. If "
                         "the workers' logs say that they ran out of memory, give them more."
                     ) from None
-                time.sleep(_SECONDS_TO_NOTICE_A_LOSS)
+                time.sleep(_RETRY_DELAY_SECONDS)
                 self._phases["lost with a worker"] += time.perf_counter() - started
 
-    def start_workers(self, task_for: Callable[[Assignment], Task | WholeTask]) -> WorkerGroup:
-        """The crew that is at work; or a new one, whose workers start on these tasks."""
-        if self._crew is None:
+    def start_workers(self, make_task: TaskFactory) -> WorkerGroup:
+        """Choose workers and start their tasks, unless they are running already."""
+        if self._group is None:
             with self.phase("plan"):
-                layouts = [pieces.survey() for pieces in self._inputs]
+                layouts = [sharded.locate() for sharded in self._inputs]
                 workers = list(map(self._without_failed_gpu, list_workers(self._client)))
-                self._staffing = staff(self._job, self._request, workers, layouts)
-            with self.phase(HIRING):
-                placement = self._staffing.chosen
-                self._crew = WorkerGroup(
-                    self._client, [worker.address for worker in placement.workers]
-                )
+                self._choice = staff(self._job, self._request, workers, layouts)
+            with self.phase(_START_WORKERS):
+                placement = self._choice.chosen
+                self._group = WorkerGroup(self._client, [w.address for w in placement.workers])
                 ranks = range(len(placement.workers))
-                programs = [self._program(placement, rank, task_for) for rank in ranks]
-                self._bytes_exchanged += sum(pieces.bytes_moved for pieces in self._inputs)
-                self._crew.begin(programs, [f for pieces in self._inputs for f in pieces.copies])
-        return self._crew
+                programs = [self._program(placement, rank, make_task) for rank in ranks]
+                self._bytes_exchanged += sum(sharded.bytes_moved for sharded in self._inputs)
+                self._group.start(programs, [f for sharded in self._inputs for f in sharded.copies])
+        return self._group
 
-    def wait(self, hear: Callable[[int, Any], object] | None = None) -> list[Any]:
-        """The tasks' results by rank. What they tell on the way goes to `hear`, with the rank."""
-        assert self._crew is not None
-        for rank, news in self._crew.messages():
-            assert hear is not None
-            hear(rank, news)
-        results, reports = zip(*(own for _, own in sorted(self._crew.results.items())), strict=True)
-        self._reports.append(list(reports))
+    def wait(self, on_message: Callable[[int, Any], object] | None = None) -> list[Any]:
+        """Return the tasks' results by rank. Earlier messages go to `on_message(rank, message)`."""
+        assert self._group is not None
+        for rank, message in self._group.messages():
+            assert on_message is not None
+            on_message(rank, message)
+        outcomes = [outcome for _, outcome in sorted(self._group.results.items())]
+        self._reports.append([report for _, report in outcomes])
         self.close()
-        return list(results)
-
-    def run(self, task_for: Callable[[Assignment], Task | WholeTask]) -> list[Any]:
-        def attempt() -> list[Any]:
-            self.start_workers(task_for)
-            return self.wait()
-
-        return self.run_with_retries(attempt)
+        return [result for result, _ in outcomes]
 
     def close(self) -> None:
-        if self._crew:
-            self._bytes_exchanged += self._crew.bytes_exchanged
-            self._crew.close()
-            self._crew = None
+        """Stop the workers' programs."""
+        if self._group:
+            self._bytes_exchanged += self._group.bytes_exchanged
+            self._group.close()
+            self._group = None
 
     def report(self) -> Report:
-        """The first worker speaks for the phases."""
-        assert self._staffing is not None
-        reports, placement = self._reports[0], self._staffing.chosen
+        """Merge the workers' reports. The phases are those of the client and of rank 0."""
+        assert self._choice is not None
+        reports, placement = self._reports[0], self._choice.chosen
         phases, predicted = self._phases.copy(), defaultdict[str, float](float)
-        predicted[HIRING] = placement.hiring_seconds
+        predicted[_START_WORKERS] = placement.hiring_seconds
         for first, *_ in self._reports:
-            for totals, own in ((phases, first.phases), (predicted, first.predicted)):
-                for name, seconds in own.items():
+            for totals, added in ((phases, first.phases), (predicted, first.predicted)):
+                for name, seconds in added.items():
                     totals[name] += seconds
         return replace(
             reports[0],
@@ -157,48 +168,45 @@ class DistributedFit:
             seconds=time.perf_counter() - self._started,
             phases=dict(phases),
             predicted=dict(predicted),
-            bytes_moved=sum(report.bytes_moved for own in self._reports for report in own),
-            reason=f"{self._staffing.reason} On the first, {reports[0].reason}",
+            bytes_moved=sum(report.bytes_moved for step in self._reports for report in step),
+            reason=f"{self._choice.reason} On the first, {reports[0].reason}",
             workers=len(reports),
             bytes_exchanged=self._bytes_exchanged,
         )
 
-    def _program(
-        self, placement: Placement, rank: int, task_for: Callable[[Assignment], Any]
-    ) -> Program:
+    def _program(self, placement: Placement, rank: int, make_task: TaskFactory) -> WorkerProgram:
+        """Bind one worker's task to its settings and its data, to be pickled and sent."""
         worker, job = placement.workers[rank], placement.jobs[rank]
         pieces = [np.flatnonzero(owners == rank) for owners in placement.owners]
-        layouts = [own.layout for own in self._inputs]
-        firsts = np.cumsum([0, *(layout.sizes.sum() for layout in layouts[:-1])])
-        row_ranges = np.concatenate(
-            [first + own.rows(its) for first, own, its in zip(firsts, layouts, pieces, strict=True)]
-        )
-        edges = np.cumsum([0, *placement.portions]).tolist()
-        task = task_for(
-            Assignment(rank, row_ranges, (edges[rank], edges[rank + 1]), placement.cpu_threads)
-        )
+        ranges, first_row = [], 0
+        for sharded, held in zip(self._inputs, pieces, strict=True):
+            ranges.append(first_row + sharded.layout.rows(held))
+            first_row += sharded.layout.sizes.sum()
+        row_ranges, edges = np.concatenate(ranges), np.cumsum([0, *placement.portions]).tolist()
+        task_range = edges[rank], edges[rank + 1]
+        task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
         config = WorkerConfig(
-            worker=worker.address,
-            request="cpu" if worker.address in self._failed_gpus else self._request,
-            threads=min(worker.threads, job.most_threads or worker.threads),
+            address=worker.address,
+            device="cpu" if worker.address in self._failed_gpus else self._request,
+            n_threads=min(worker.threads, job.most_threads or worker.threads),
             gpu_memory_limit=settings().gpu_memory_limit,
             max_process_bytes=worker.most_bytes,
-            scikit_learn=sklearn.get_config(),
+            sklearn_config=sklearn.get_config(),
         )
         if job.needs_whole_input:
-            return partial(
-                run_on_whole_input, config, self._inputs[0].whole(pieces[0], worker.address), task
-            )
+            fetch = self._inputs[0].whole(pieces[0], worker.address)
+            return partial(run_on_whole_input, config, fetch, task)
         sources = [
-            own.share(its, worker.address) if len(its) else None
-            for own, its in zip(self._inputs, pieces, strict=True)
+            sharded.shard(held, worker.address) if len(held) else None
+            for sharded, held in zip(self._inputs, pieces, strict=True)
         ]
         return partial(run_on_shard, config, job, Shard(sources, row_ranges), task)
 
     def _without_failed_gpu(self, worker: Worker) -> Worker:
-        if cause := self._failed_gpus.get(worker.address):
-            return worker._replace(hardware=worker.hardware._replace(obstacle=cause))
-        return worker
+        if worker.address not in self._failed_gpus:
+            return worker
+        hardware = worker.hardware._replace(obstacle="its GPU failed, or ran out of memory")
+        return worker._replace(hardware=hardware)
 
 
 def distributed_fit_for(

@@ -1,4 +1,4 @@
-"""`explain`."""
+"""`explain`, which plans a call without running it."""
 
 from numbers import Real
 from typing import Any, Protocol, runtime_checkable
@@ -10,7 +10,7 @@ from breakeven.cuda.nvml import Specs
 from breakeven.distributed.collections import client_for, materialized
 from breakeven.distributed.layout import Layout
 from breakeven.distributed.sharding import as_sharded_input
-from breakeven.distributed.workers import imagined_workers, list_workers
+from breakeven.distributed.workers import hypothetical_workers, list_workers
 from breakeven.planner.cards import card_named
 from breakeven.planner.job import Job
 from breakeven.planner.placement import staff
@@ -20,13 +20,15 @@ from breakeven.utils.config import check_count
 
 _METHODS = "fit", "predict", "transform"
 _NETWORK = "The workers' rates are estimates, for a network of 10 Gbit/s or more."
-_IMAGINED = f"This cluster is an estimate, not a measurement. {_NETWORK}"
+_HYPOTHETICAL = f"This cluster is an estimate, not a measurement. {_NETWORK}"
 
 
 @runtime_checkable
 class Explainable(Protocol):
+    """An estimator or a search that can describe the work of its calls."""
+
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
-        """The call's work, and the device that it asks for. X may be a `DataProfile`."""
+        """Return the call's job, and the device that it asks for. X may be a `DataProfile`."""
 
 
 def explain(
@@ -55,7 +57,7 @@ def explain(
     gpu : str, optional
         A card such as "T4" or "RTX 4090", for an estimate of a new process with it in this host.
     n_workers : int, optional
-        For an estimate of a cluster of up to so many such hosts, which already hold the data.
+        For an estimate of a cluster of up to this many such hosts, which already hold the data.
     """
     if isinstance(model, type) or not isinstance(model, Explainable):
         advice = " Pass its last step, and the shape that reaches it." * hasattr(model, "steps")
@@ -80,10 +82,10 @@ def _plan(
     if n_workers is not None:
         if method != "fit":
             raise ValueError("n_workers is for method='fit'.")
-        workers = imagined_workers(check_count(n_workers, "n_workers"), card)
+        workers = hypothetical_workers(check_count(n_workers, "n_workers"), card)
         layout = Layout.of_slices(job.data.n_rows, is_sent=False)._replace(is_file=job.data.is_file)
-        return make_cluster_plan(staff(job, request, workers, [layout]), _IMAGINED)
+        return make_cluster_plan(staff(job, request, workers, [layout]), _HYPOTHETICAL)
     if (client := client_for(X)) is None or card or method != "fit":
         return make_plan(job, request, card)
-    layout = as_sharded_input(X, job.data.n_rows).survey()
+    layout = as_sharded_input(X, job.data.n_rows).locate()
     return make_cluster_plan(staff(job, request, list_workers(client), [layout]), _NETWORK)

@@ -1,4 +1,4 @@
-"""What fits on one input have prepared, kept for the others while a search runs them."""
+"""A cache through which a search's fits on one fold share prepared data, such as bins."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -7,34 +7,37 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_MOST_ITEMS = 4
-_open: ContextVar["FoldCache | None"] = ContextVar("breakeven.shelf", default=None)
+_MAX_ENTRIES = 4
+_active: ContextVar["FoldCache | None"] = ContextVar("breakeven.fold_cache", default=None)
 
 
 class FoldCache:
+    """What has been prepared from one fold's training rows, `X`. The oldest entry goes first."""
+
     def __init__(self, X: Any) -> None:
         self.X = X
-        self._items: dict[Hashable, Any] = {}
+        self._entries: dict[Hashable, Any] = {}
         self._lock = threading.Lock()
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        token = _open.set(self)
+    def activate(self) -> Iterator[None]:
+        """Serve `cached_for_fold` in this thread, inside a block."""
+        token = _active.set(self)
         try:
             yield
         finally:
-            _open.reset(token)
+            _active.reset(token)
 
-    def get(self, recipe: Hashable, make: Callable[[], T]) -> T:
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:
-            if recipe not in self._items:
-                if len(self._items) == _MOST_ITEMS:
-                    del self._items[next(iter(self._items))]
-                self._items[recipe] = make()
-            return self._items[recipe]
+            if key not in self._entries:
+                if len(self._entries) == _MAX_ENTRIES:
+                    del self._entries[next(iter(self._entries))]
+                self._entries[key] = make()
+            return self._entries[key]
 
 
-def cached_for_fold(X: Any, recipe: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, or in a search what it gave another fit on this X. Nobody may change that."""
-    shelf = _open.get()
-    return make() if shelf is None or shelf.X is not X else shelf.get(recipe, make)
+def cached_for_fold(X: Any, key: Hashable, make: Callable[[], T]) -> T:
+    """Return `make()`, or what it gave another fit on this X. The result must not be changed."""
+    cache = _active.get()
+    return make() if cache is None or cache.X is not X else cache.get(key, make)

@@ -1,4 +1,4 @@
-"""One call on one device: the plan carried out, timed, and retried on the CPU where allowed."""
+"""Running one call in this process, on the planned device, with the CPU to fall back on."""
 
 import math
 import time
@@ -38,33 +38,34 @@ class HostMemoryError(MemoryError):
 
 
 class Context:
-    """What a task is given. Its results go back to where the input came from."""
+    """What a task gets from `execute`: its input, its device's memory, and the phase timer."""
 
     def __init__(
         self, source: Source, planned: Machine, gpu: Gpu | None, phases: dict[str, float]
     ) -> None:
         self._gpu, self._phases = gpu, phases
-        self.comm = SINGLE_PROCESS  # On a cluster, the workers that have the other rows.
+        self.comm = SINGLE_PROCESS  # On a cluster, this reaches the other workers.
         self.memory: Memory = HostMemory() if gpu is None else GpuMemory(gpu)
         if gpu and gpu.is_warm:  # The planner has just asked the driver, which is slow to answer.
             self.memory.capacity = int(planned.capacity)
         self.machine = planned._replace(capacity=self.memory.capacity)
-        self._elsewhere: list[GpuMemory] = []
+        self._other_gpus: list[GpuMemory] = []
         self.source = self.within_reach(source)
-        self._home = self._elsewhere[0] if self._elsewhere else None
+        self._input_gpu = self._other_gpus[0] if self._other_gpus else None
 
     def within_reach(self, source: Source) -> Source:
-        """The source, or its copy on the host if it is on a GPU that this run does not use."""
+        """Return the source, or a host copy if it is on a GPU that this call does not use."""
         if source.gpu_index in (None, self.memory.gpu_index):
             return source
-        home = GpuMemory(start_gpu(source.gpu_index))
-        self._elsewhere.append(home)
-        with self.phase("load"), home.gpu.cuda.activate():
-            matrix = dense(source, home) if source.matrix is None else source.matrix
-            return MatrixSource(home.fetch(matrix), source.names, source.origin)
+        memory = GpuMemory(start_gpu(source.gpu_index))
+        self._other_gpus.append(memory)
+        with self.phase("load"), memory.gpu.cuda.activate():
+            matrix = dense(source, memory) if source.matrix is None else source.matrix
+            return MatrixSource(memory.fetch(matrix), source.names, source.origin)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
+        """Add the time of a block, with the GPU work that it starts, to a phase of the report."""
         start = time.perf_counter()
         yield
         if self._gpu is not None:
@@ -72,7 +73,7 @@ class Context:
         self._phases[name] = self._phases.get(name, 0.0) + time.perf_counter() - start
 
     def timed(self, name: str, items: Iterator[T]) -> Iterator[T]:
-        """The items, with the time that it takes to make them counted as a phase."""
+        """Yield the items, and add the time that it takes to make them to a phase."""
         while True:
             with self.phase(name):
                 item = next(items, None)
@@ -81,19 +82,19 @@ class Context:
             yield item
 
     def result(self, n_columns: int, dtype: DType, fill: Callable[[Array], None]) -> Array:
-        """An array with a row for each input row, which `fill` writes."""
+        """Make an array with a row for each input row, on the input's device. `fill` writes it."""
         xp = np if self.source.gpu_index is None else self.memory.xp
         out = xp.empty((self.source.n_rows, n_columns), dtype)
         if out.size:
             fill(out)
-        if self._home is None:
+        if self._input_gpu is None:
             return out
-        with self._home.gpu.cuda.activate():
-            return self._home.send(out)
+        with self._input_gpu.gpu.cuda.activate():
+            return self._input_gpu.send(out)
 
     @property
     def bytes_moved(self) -> int:
-        memories = (self.memory, *self._elsewhere)
+        memories = (self.memory, *self._other_gpus)
         return sum(
             memory.transfers.bytes_moved for memory in memories if isinstance(memory, GpuMemory)
         )
@@ -102,14 +103,17 @@ class Context:
 def execute(
     task: Callable[[Context], T], source: Source, job: Job, request: str, started: float
 ) -> tuple[T, Report]:
-    """Run `task` where the plan says. `started` is the `perf_counter` time of the user's call."""
+    """Choose a device for the job, and run the task there.
+
+    `request` is the user's `device`, and `started` is the `perf_counter` time of their call.
+    """
     choice = choose(job, request)
     if is_outermost := not _is_inside_a_call.get():
         _warn_if_slower(choice)
     call, token = _Call(source, choice, started), _is_inside_a_call.set(True)
     try:
         is_on_cpu = choice.device == "cpu"
-        outcome = call.on(None, task, choice.reason) if is_on_cpu else call.try_gpu(task, job)
+        outcome = call.run_on(None, task, choice.reason) if is_on_cpu else call.try_gpu(task, job)
         result, report = call.fall_back(task, outcome) if isinstance(outcome, str) else outcome
     finally:
         _is_inside_a_call.reset(token)
@@ -119,11 +123,15 @@ def execute(
 
 
 class _Call:
+    """The attempts of one call, and the phases that they have timed."""
+
     def __init__(self, source: Source, choice: Choice, started: float) -> None:
         self._source, self._choice, self._started = source, choice, started
         self._phases = {"plan": time.perf_counter() - started}
 
-    def on(self, gpu: Gpu | None, task: Callable[[Context], T], reason: str) -> tuple[T, Report]:
+    def run_on(
+        self, gpu: Gpu | None, task: Callable[[Context], T], reason: str
+    ) -> tuple[T, Report]:
         expected: Forecast = (gpu and self._choice.gpu) or self._choice.cpu
         context = Context(self._source, expected.machine, gpu, self._phases)
         with blas_threads(1):  # Stages with enough work for more threads ask for them.
@@ -139,14 +147,14 @@ class _Call:
         )
 
     def try_gpu(self, task: Callable[[Context], T], job: Job) -> tuple[T, Report] | str:
-        """Under "auto", a failure is returned as its cause."""
+        """Run the task on the GPU. Under "auto", return the cause of a failure as text."""
         request = self._choice.request
         try:
             gpu = start_gpu(chosen_gpu(request, job.data))
             self._phases[START_UP] = self._unaccounted()
             # A call that returns arrays stays on the stream where the caller will use them.
             with gpu.in_use(), nullcontext() if job.result_bytes_a_row else gpu.own_stream():
-                outcome = self.on(gpu, task, self._choice.reason)
+                outcome = self.run_on(gpu, task, self._choice.reason)
         except HostMemoryError:
             raise
         except MemoryError as error:
@@ -175,14 +183,14 @@ class _Call:
         history.note_fault(cause)
         self._phases = {"plan": self._phases["plan"]}
         self._phases["failed on the GPU"] = self._unaccounted()
-        return self.on(None, task, f"{cause}.")
+        return self.run_on(None, task, f"{cause}.")
 
     def _unaccounted(self) -> float:
         return time.perf_counter() - self._started - sum(self._phases.values())
 
 
 def _warn_if_slower(choice: Choice) -> None:
-    """Once a process, for each device."""
+    """Warn if the device that was asked for looks much slower, once for each device."""
     cpu, gpu, name = choice.cpu, choice.gpu, choice.request.partition(":")[0]
     if gpu is None or name == "auto" or name in history.warned_of:
         return

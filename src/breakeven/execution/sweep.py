@@ -1,4 +1,4 @@
-"""What a search asks of an estimator: many fits on folds of one input, as one job."""
+"""A sweep, which is what a search asks of an estimator: many fits on folds of one input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from breakeven.utils.arrays import HostArray
 
 
 class EvalSet(NamedTuple):
-    """An input that a fold's models will be scored on: its own X, or rows of the sweep's."""
+    """Data on which a fold's models are scored: all of `X`, or those `rows` of the sweep's X."""
 
     X: Any
     rows: HostArray | None
@@ -16,6 +16,8 @@ class EvalSet(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fold:
+    """One split's training rows, and the data that its models are scored on."""
+
     train: HostArray
     # If there are any, a model need only predict for them, and only during `on_result`.
     eval_sets: list[EvalSet]
@@ -23,19 +25,24 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    model: Any  # unfitted, and shared with the other folds
+    """One candidate on one fold."""
+
+    model: Any  # It is unfitted, and the other folds share it.
     fold: Fold
 
 
 class FitResult(NamedTuple):
+    """The outcome of one trial."""
+
     trial: Trial
-    fitted: Any  # or the exception that its fit raised
-    seconds: float | None = None  # None if it has no time of its own, as in a batch
-    n_cached: int = 0  # For so many exams, from the first, it takes the `EvalSet` itself as X.
+    fitted: Any  # This is the model, or the exception that its fit raised.
+    seconds: float | None = None  # A fit that was solved in a batch has no time of its own.
+    # The model has predictions for this many of the first eval sets, and takes an `EvalSet` as X.
+    n_cached: int = 0
 
 
 class SweepSummary(NamedTuple):
-    """A sweep, for the planner. Folds are taken to be alike."""
+    """What the planner needs of a sweep. It assumes that the folds are alike."""
 
     models: list[Any]
     n_folds: int
@@ -44,11 +51,13 @@ class SweepSummary(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep:
+    """The data and the trials, to be run as one job."""
+
     X: Any
     y: Any
     weights: Any
     trials: list[Trial]  # All their models have one type, and ask for one device.
-    # Called in the caller's thread for each trial, once it is fitted or has failed.
+    # This is called in the caller's thread for each trial, once it is fitted or has failed.
     on_result: Callable[[FitResult], None]
 
     def summary(self, n_rows: int) -> SweepSummary:

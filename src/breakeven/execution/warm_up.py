@@ -1,4 +1,4 @@
-"""Paying the GPU's start-up ahead of time."""
+"""`warm_up`, which starts the GPU ahead of the first fit."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ def warm_up(device: str = "auto") -> None:
             return
         raise
     with gpu.cuda.activate():
-        bus = Transfers(gpu)
-        square = bus.upload(np.eye(1 + int(np.sqrt(MIN_STAGED_BYTES / 8))))
-        bus.download(gpu.cuda.xp.linalg.eigh(square @ square)[1])
+        transfers = Transfers(gpu)
+        square = transfers.upload(np.eye(1 + int(np.sqrt(MIN_STAGED_BYTES / 8))))
+        transfers.download(gpu.cuda.xp.linalg.eigh(square @ square)[1])
     gpu.is_warm = True

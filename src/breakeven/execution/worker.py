@@ -1,4 +1,4 @@
-"""A worker's part of a fit on a cluster: its settings, its own device, and its rows."""
+"""What each worker runs in a distributed fit: the task, under the client's settings."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -19,39 +19,44 @@ from breakeven.execution.local import Context, execute
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.utils.arrays import FLOAT32, HostArray
-from breakeven.utils.config import changed
+from breakeven.utils.config import override_settings
 
 
 class GpuFailedError(WorkerLostError):
-    """On the worker at this address. The others cannot wait while it starts again on its CPU."""
+    """A worker's GPU failed. The whole fit restarts, since the others cannot wait for a retry."""
 
 
 class WorkerConfig(NamedTuple):
-    worker: str
-    request: str
-    threads: int
+    """The settings that the client gives a worker."""
+
+    address: str
+    device: str
+    n_threads: int
     gpu_memory_limit: int | None
     max_process_bytes: float
-    scikit_learn: dict[str, Any]
+    sklearn_config: dict[str, Any]
 
 
 class Shard(NamedTuple):
-    sources: list[Source | None]  # by input; None where the worker has no rows of it
-    row_ranges: HostArray  # as in `Assignment`
+    """A worker's rows of each input."""
+
+    sources: list[Source | None]  # None means that the worker has no rows of that input.
+    row_ranges: HostArray  # See `Assignment`.
 
 
-# Its run's source is the worker's rows of the first input.
-Task: TypeAlias = Callable[[Context, DaskCommunicator, Shard], Any]
-# Given all of X, it plans its own calls, and returns its result and its report.
-WholeTask: TypeAlias = Callable[[Any, DaskCommunicator], tuple[Any, Report]]
+# The context's source is the worker's rows of the first input.
+ShardTask: TypeAlias = Callable[[Context, DaskCommunicator, Shard], Any]
+# This gets all of X, plans its own calls, and returns its result and its report.
+WholeInputTask: TypeAlias = Callable[[Any, DaskCommunicator], tuple[Any, Report]]
 
 
 def row_numbers(row_ranges: HostArray) -> HostArray:
-    return np.concatenate([np.arange(0), *(np.arange(*context) for context in row_ranges.tolist())])
+    """The global numbers of all the rows in the ranges."""
+    return np.concatenate([np.arange(0), *(np.arange(*bounds) for bounds in row_ranges.tolist())])
 
 
 def local_row_numbers(row_ranges: HostArray, rows: HostArray) -> HostArray:
-    """Where among the runs' rows those of the ascending `rows` are that they hold."""
+    """Map sorted global row numbers to local ones, dropping rows held elsewhere."""
     offsets = np.cumsum(row_ranges[:, 1] - row_ranges[:, 0]) - row_ranges[:, 1]
     spans = zip(np.searchsorted(rows, row_ranges).tolist(), offsets, strict=True)
     return np.concatenate(
@@ -60,43 +65,45 @@ def local_row_numbers(row_ranges: HostArray, rows: HostArray) -> HostArray:
 
 
 def run_on_shard(
-    config: WorkerConfig, job: Job, share: Shard, task: Task, comm: DaskCommunicator
+    config: WorkerConfig, job: Job, shard: Shard, task: ShardTask, comm: DaskCommunicator
 ) -> tuple[Any, Report]:
+    """Run the task on this worker's rows, on the device that is fastest here."""
     started, has_run = time.perf_counter(), False
 
-    def once(context: Context) -> Any:
+    def run_once(context: Context) -> Any:
         nonlocal has_run
-        if has_run:
-            raise GpuFailedError(config.worker)
+        if has_run:  # `execute` is falling back to the CPU.
+            raise GpuFailedError(config.address)
         has_run, context.comm = True, comm
-        return task(context, comm, share)
+        return task(context, comm, shard)
 
-    with _under(config):
-        source = share.sources[0] or MatrixSource(np.empty((0, job.data.n_columns), FLOAT32))
+    with _configured(config):
+        source = shard.sources[0] or MatrixSource(np.empty((0, job.data.n_columns), FLOAT32))
         job = job._replace(data=replace(job.data, gpu_index=source.gpu_index), most_threads=None)
-        return execute(once, source, job, config.request, started)
+        return execute(run_once, source, job, config.device, started)
 
 
 def run_on_whole_input(
     config: WorkerConfig,
     fetch: Callable[[Communicator], Any],
-    task: WholeTask,
+    task: WholeInputTask,
     comm: DaskCommunicator,
 ) -> tuple[Any, Report]:
-    with _under(config):
+    """Fetch all of X to this worker, and run the task on it."""
+    with _configured(config):
         return task(fetch(comm), comm)
 
 
 @contextmanager
-def _under(config: WorkerConfig) -> Iterator[None]:
+def _configured(config: WorkerConfig) -> Iterator[None]:
     # Dask starts a worker with OMP_NUM_THREADS=1, by which Arrow sizes its pool.
-    pa.set_cpu_count(max(pa.cpu_count(), config.threads))
-    own = changed(
-        device=config.request,
-        n_threads=config.threads,
+    pa.set_cpu_count(max(pa.cpu_count(), config.n_threads))
+    settings = override_settings(
+        device=config.device,
+        n_threads=config.n_threads,
         gpu_memory_limit=config.gpu_memory_limit,
         max_process_bytes=config.max_process_bytes,
         progress=False,
     )
-    with own, sklearn.config_context(**config.scikit_learn):
+    with settings, sklearn.config_context(**config.sklearn_config):
         yield

@@ -1,4 +1,4 @@
-"""What NumPy and CuPy arrays have in common, for code that runs on either."""
+"""Type aliases and small helpers for code that runs on both NumPy and CuPy arrays."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def address_of(array: Array) -> int:
 
 
 def element_strides(matrix: Array) -> tuple[int, int]:
-    """Strides in elements: to the next row, and to the next column."""
+    """The strides to the next row and to the next column, in elements."""
     return matrix.strides[0] // matrix.itemsize, matrix.strides[1] // matrix.itemsize
 
 
@@ -36,7 +36,7 @@ def is_row_major(matrix: Array) -> bool:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> HostArray:
-    """It starts on a cache line, so that no vector straddles two."""
+    """An empty array that starts on a cache line, so that no SIMD vector straddles two."""
     n_bytes = math.prod(shape) * dtype.itemsize
     space = np.empty(n_bytes + _CACHE_LINE, np.uint8)
     start = -address_of(space) % _CACHE_LINE
@@ -52,11 +52,11 @@ def round_up(total: int, multiple: int) -> int:
 
 
 def slices(total: int, step: int) -> Iterator[slice]:
-    """Cut `range(total)` into slices of `step`, or of one if `step` is less."""
+    """Cut `range(total)` into slices of length `step`, which is taken to be at least 1."""
     step = max(step, 1)
     return (slice(start, min(start + step, total)) for start in range(0, total, step))
 
 
 def as_builtin(value: Any) -> Any:
-    """A NumPy scalar as Python's own, whose arithmetic cannot overflow. Anything else as it is."""
+    """Convert a NumPy scalar to Python's, which cannot overflow. Other values pass through."""
     return value.item() if isinstance(value, np.generic) else value

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes, by which a file appears whole or not at all."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yield a draft that replaces `path` once the block ends without an error."""
+    """Yield a temporary path that replaces `path` once the block ends without an error."""
     path = path.resolve()
     draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:

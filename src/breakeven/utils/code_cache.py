@@ -48,7 +48,7 @@ def is_writable(folder: Path) -> bool:
 
 
 class CacheEntry:
-    """The code for one kernel. `key` describes all that it depends on, apart from the build."""
+    """The cached code of one kernel. `key` holds all that it depends on, apart from the source."""
 
     def __init__(self, name: str, key: object) -> None:
         self._key = hashlib.sha256(repr((source_digest(), name, key)).encode()).digest()
@@ -63,7 +63,7 @@ class CacheEntry:
         return code if checksum == self._checksum(code) else None
 
     def save(self, code: bytes) -> None:
-        """A full or read-only cache only costs the next process a compilation."""
+        """Store the code if possible. A full or read-only cache only costs a later compilation."""
         with suppress(OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(self._path) as draft:
@@ -75,17 +75,17 @@ class CacheEntry:
 
 @cache
 def _build_folder(root: Path) -> Path:
-    """This build's folder. Once a process, it is marked as used and old builds are pruned."""
+    """This build's folder. The first call marks it as used, and prunes old builds."""
     folder = root / f"kernels-{source_digest()}"
     with suppress(OSError):
         os.utime(folder)
     with suppress(OSError):
-        _prune([own for own in root.iterdir() if own != folder])
+        _prune([path for path in root.iterdir() if path != folder])
     return folder
 
 
 def _prune(paths: list[Path]) -> None:
-    builds = [(own.stat().st_mtime, own) for own in paths if _BUILD_FOLDER.fullmatch(own.name)]
+    builds = [(p.stat().st_mtime, p) for p in paths if _BUILD_FOLDER.fullmatch(p.name)]
     for rank, (last_use, folder) in enumerate(sorted(builds, reverse=True)):
         if rank >= _MAX_OTHER_BUILDS or time.time() - last_use > _MAX_IDLE_SECONDS:
             shutil.rmtree(folder, ignore_errors=True)

@@ -15,29 +15,33 @@ from breakeven.utils.units import parse_bytes
 
 @dataclass(frozen=True)
 class Settings:
+    """The values that `config` sets."""
+
     device: str = "auto"
     n_threads: int | None = None
     gpu_memory_limit: int | None = None
     progress: bool = True
     client: Any = None
     n_workers: int | None = None
-    max_process_bytes: float = math.inf  # on a worker, by its memory limit
+    max_process_bytes: float = math.inf  # A Dask worker's memory limit sets this.
 
 
 _settings = ContextVar("breakeven.settings", default=Settings())  # noqa: B039 (frozen)
 
 
 def settings() -> Settings:
+    """The settings in force in this thread."""
     return _settings.get()
 
 
 def n_threads() -> int:
+    """The number of CPU threads that a call may use."""
     return settings().n_threads or min(usable_cores(), openmp_limit())
 
 
 def context_for_thread() -> Context:
-    """The caller's settings, for a thread that works for it. OpenMP's limit is per thread."""
-    with changed(n_threads=n_threads()):
+    """Copy the caller's context for a helper thread, which would not see its OpenMP limit."""
+    with override_settings(n_threads=n_threads()):
         return copy_context()
 
 
@@ -54,7 +58,7 @@ def check_count(count: Any, name: str) -> int:
 
 
 def gpu_index(device: str) -> int | None:
-    """The N of "cuda:N"; None where the name leaves the GPU open."""
+    """The N of "cuda:N", or None if the name does not pick a GPU."""
     return int(device.partition(":")[2]) if ":" in device else None
 
 
@@ -83,7 +87,7 @@ def config(
     client : distributed.Client
         Fits and searches run on this cluster's workers.
     n_workers : int
-        On a cluster, use so many workers, or as many as can have work, even if fewer are faster.
+        On a cluster, use this many workers even if fewer would be faster, as far as there is work.
     """
     changes: dict[str, Any] = {}
     if device is not None:
@@ -104,11 +108,12 @@ def config(
         changes["client"] = client
     if n_workers is not None:
         changes["n_workers"] = check_count(n_workers, "n_workers")
-    return changed(**changes)
+    return override_settings(**changes)
 
 
 @contextmanager
-def changed(**changes: Any) -> Iterator[None]:
+def override_settings(**changes: Any) -> Iterator[None]:
+    """Change any fields of `Settings` inside a block, unchecked."""
     token = _settings.set(replace(settings(), **changes))
     try:
         yield

@@ -1,4 +1,4 @@
-"""Docstrings that share sections."""
+"""Sections that several estimators' docstrings share."""
 
 from collections.abc import Callable
 from textwrap import indent
@@ -8,7 +8,7 @@ Class = TypeVar("Class", bound=type)
 
 
 def with_sections(**sections: str) -> Callable[[Class], Class]:
-    """A class decorator that writes each section where the docstring has its name in braces."""
+    """A class decorator that replaces each `{name}` in the docstring with that section."""
 
     def fill(estimator: Class) -> Class:
         text = estimator.__doc__ or ""

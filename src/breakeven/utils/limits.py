@@ -1,4 +1,4 @@
-"""The cores and the memory that this process is allowed."""
+"""Limits on the cores and the memory of this process."""
 
 import os
 import resource
@@ -29,9 +29,10 @@ def thread_pools() -> list[Any]:
 
 
 def openmp_limit() -> int:
-    """The limit from `OMP_NUM_THREADS`, which joblib sets in workers, or `threadpool_limits`.
+    """The thread limit from `OMP_NUM_THREADS` or `threadpool_limits`. joblib sets it in workers.
 
-    Those bind every OpenMP library. One that is alone in being lower has its own default.
+    Both apply to every OpenMP library, so the highest limit counts. A library with a lower one is
+    only following its own default.
     """
     limits = [pool.num_threads for pool in thread_pools() if pool.user_api == "openmp"]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -50,12 +51,14 @@ def available_memory() -> int:
 
 
 class _Cgroup(NamedTuple):
+    """A Linux control group with a memory limit."""
+
     limit: int
     usage_file: Path
-    cache_fields: tuple[str, str]  # in memory.stat
+    cache_fields: tuple[str, str]  # The lines of memory.stat that count cached files.
 
     def spare_bytes(self) -> int:
-        """The usage includes cached files, which the kernel drops when memory is wanted."""
+        """The unused bytes. Cached files count as unused, since the kernel drops them on demand."""
         lines = self.usage_file.with_name("memory.stat").read_text().splitlines()
         sizes = dict(map(str.split, lines))
         cached = sum(int(sizes.get(field, 0)) for field in self.cache_fields)
@@ -64,7 +67,7 @@ class _Cgroup(NamedTuple):
 
 @cache
 def _limiting_cgroups() -> list[_Cgroup]:
-    """Those of the process's cgroups and their ancestors that allow less than the host has."""
+    """The process's cgroups, and their ancestors, that allow less memory than the host has."""
     groups = []
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -75,7 +78,7 @@ def _limiting_cgroups() -> list[_Cgroup]:
         else:
             continue
         fields = f"{prefix}active_file", f"{prefix}inactive_file"
-        for level in (own := Path(path.lstrip("/")), *own.parents):
+        for level in (leaf := Path(path.lstrip("/")), *leaf.parents):
             folder = _CGROUP_ROOT / mount / level
             # A container sees only the root, and "max" means no limit.
             with suppress(OSError, ValueError):

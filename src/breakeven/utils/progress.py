@@ -1,4 +1,4 @@
-"""What a person who waits is told: a bar for slow work, and one line about compilation."""
+"""Progress bars for slow work, and the notice that kernels are being compiled."""
 
 import sys
 import time
@@ -9,12 +9,12 @@ from threading import Lock
 from breakeven.utils.config import settings
 from breakeven.utils.threads import raise_if_cancelled
 
-_PATIENCE_SECONDS = 1.0
+_BAR_DELAY_SECONDS = 1.0
 _unannounced = Lock()
 
 
 def announce_compilation() -> None:
-    """Once a process."""
+    """Say that kernels are being compiled, at most once in a process."""
     if settings().progress and _unannounced.acquire(blocking=False):
         print(
             "breakeven: compiling kernels, once an install. "
@@ -26,8 +26,8 @@ def announce_compilation() -> None:
 
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with each amount of work done."""
-    due = time.monotonic() + _PATIENCE_SECONDS
+    """Yield a function to call with each amount of work done. A bar appears after a second."""
+    due = time.monotonic() + _BAR_DELAY_SECONDS
     done = 0.0
     show: Callable[[float], None] | None = None
 
@@ -50,7 +50,7 @@ def _bar(description: str, total: float | None) -> Iterator[Callable[[float], No
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    watched = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not watched) as bar:
+    is_interactive = console.is_terminal or console.is_jupyter
+    with Progress(console=console, transient=True, disable=not is_interactive) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done: bar.update(task, completed=done)

@@ -1,111 +1,131 @@
-"""Whole fits that run side by side, each on a thread.
+"""Python jobs on a pool of threads, and cooperative cancellation.
 
-On a GPU they take turns at Python, and change over only while they wait for the card. Left to the
-interpreter they would change at every launch, and end later than they would one by one.
+The pool reads files ahead of their consumer, and runs the whole fits of a search concurrently.
+Compiled kernels that share one loop between threads use `cpu/team.py`.
 """
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
+from itertools import islice, repeat, takewhile
 from threading import Event, Lock
 from typing import TypeVar
 
+from breakeven.utils.config import context_for_thread
+
 T = TypeVar("T")
-_WAIT_SECONDS = 0.1  # A longer wait could miss a signal that another thread takes.
-_MOST_HEAD_START_SECONDS = 0.03
-_starting_gate, _has_head_start = Lock(), ContextVar("breakeven.head_start", default=False)
+# Waits are this short because a signal that lands on another thread does not end one.
+POLL_SECONDS = 0.1
 
 
 @dataclass
-class _Crowd:
+class _FitGroup:
+    """Fits that run concurrently, and are cancelled together."""
+
     size: int
-    floor: "Lock | None"
-    abandoned: Event = field(default_factory=Event)
+    turn_lock: "Lock | None" = None
+    cancelled: Event = field(default_factory=Event)
 
     def turn(self) -> AbstractContextManager[object]:
-        return self.floor or nullcontext()
+        return self.turn_lock or nullcontext()
 
-    def serve(self, job: Callable[[], T]) -> T:
-        _crowd.set(self)
+    def run(self, job: Callable[[], T]) -> T:
+        _group.set(self)
         with self.turn():
             raise_if_cancelled()
             return job()
 
 
-_crowd = ContextVar("breakeven.crowd", default=_Crowd(1, None))  # noqa: B039 (never changed)
+_group = ContextVar("breakeven.fit_group", default=_FitGroup(1))  # noqa: B039 (never changed)
 
 
-def run_concurrently(jobs: Iterable[Callable[[], T]], size: int, take_turns: bool) -> Generator[T]:
-    """The jobs' results as they end. Closing this abandons those that are still running."""
-    crowd, jobs = _Crowd(size, Lock() if take_turns else None), iter(jobs)
-    pool = ThreadPoolExecutor(size, "breakeven-fit")
-    ended: set[Future[T]] = set()
-    pending: set[Future[T]] = set()
+def read_ahead(jobs: Iterable[Callable[[], T]], n_threads: int) -> Iterator[T]:
+    """Yield the jobs' results in order, while a bounded number are computed ahead."""
+    pool = ThreadPoolExecutor(n_threads, "breakeven-reader")
     try:
-        while True:
-            with crowd.turn():
-                for job in islice(jobs, 2 * size - len(pending)):
-                    pending.add(pool.submit(copy_context().run, crowd.serve, job))
-                yield from (future.result() for future in ended)
-            if not pending:
-                return
-            ended, pending = wait(pending, _WAIT_SECONDS, FIRST_COMPLETED)
-            raise_if_cancelled()
+        yield from _results(pool, iter(jobs), n_threads + n_threads // 2, in_order=True)
     finally:
-        crowd.abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def prefetch(items: Iterator[T]) -> Iterator[T]:
+    """Yield the same items, while the next one is made in the background."""
+    ahead = read_ahead(repeat(partial(next, items, None)), n_threads=1)
+    return takewhile(lambda item: item is not None, ahead)
+
+
+def run_concurrently(
+    fits: Iterable[Callable[[], T]], n_threads: int, take_turns: bool
+) -> Generator[T]:
+    """Yield the fits' results as they end. Closing the generator cancels those still running.
+
+    With `take_turns`, one thread at a time runs Python, and hands over only in `yield_turn`. Fits
+    on a GPU need that: they would otherwise pass the GIL at every kernel launch, and end later
+    than they would one by one.
+    """
+    group = _FitGroup(n_threads, Lock() if take_turns else None)
+    pool = ThreadPoolExecutor(n_threads, "breakeven-fit")
+    jobs = (partial(group.run, fit) for fit in fits)
+    try:
+        yield from _results(pool, jobs, 2 * n_threads, in_order=False, turn=group.turn)
+    finally:
+        group.cancelled.set()
         pool.shutdown(cancel_futures=True)
 
 
+def _results(
+    pool: ThreadPoolExecutor,
+    jobs: Iterator[Callable[[], T]],
+    max_pending: int,
+    in_order: bool,
+    turn: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Iterator[T]:
+    """Keep the pool supplied with jobs, and yield their results. The consumer holds the turn."""
+    pending: list[Future[T]] = []
+    done: set[Future[T]] = set()
+    while True:
+        with turn():
+            for job in islice(jobs, max_pending - len(pending)):
+                pending.append(pool.submit(context_for_thread().run, job))
+            yield from (future.result() for future in done)
+        if not pending:
+            return
+        done = wait(pending[:1] if in_order else pending, POLL_SECONDS, FIRST_COMPLETED).done
+        pending = [future for future in pending if future not in done]
+        raise_if_cancelled()
+
+
 def n_concurrent_fits() -> int:
-    return _crowd.get().size
-
-
-def raise_if_cancelled() -> None:
-    """Only the main thread sees Ctrl-C, so the others must ask."""
-    if _crowd.get().abandoned.is_set():
-        raise CancelledError
-
-
-@contextmanager
-def cancellable(abandoned: Event) -> Iterator[None]:
-    """For a fit on its own, which another thread may end."""
-    token = _crowd.set(_Crowd(1, None, abandoned))
-    try:
-        yield
-    finally:
-        _crowd.reset(token)
+    """The number of fits that share the device with this one, itself included."""
+    return _group.get().size
 
 
 @contextmanager
 def yield_turn() -> Iterator[None]:
-    """Let another fit have the turn during a wait."""
-    if floor := _crowd.get().floor:
-        floor.release()
+    """Let another concurrent fit run Python while this one waits for the GPU."""
+    if lock := _group.get().turn_lock:
+        lock.release()
     try:
         yield
     finally:
-        if floor:
-            floor.acquire()
+        if lock:
+            lock.acquire()
+
+
+def raise_if_cancelled() -> None:
+    """Only the main thread sees Ctrl-C, so long loops on other threads call this."""
+    if _group.get().cancelled.is_set():
+        raise CancelledError
 
 
 @contextmanager
-def head_start() -> Iterator[None]:
-    """For users' own threads: one at a time takes the small steps that lead to a long kernel.
-
-    Interleaved, all would reach the GPU late. Nobody waits long, since a step may read a file.
-    """
-    token = _has_head_start.set(_starting_gate.acquire(timeout=_MOST_HEAD_START_SECONDS))
+def cancellable(cancelled: Event) -> Iterator[None]:
+    """Let another thread cancel the fit in this block, by setting the event."""
+    token = _group.set(_FitGroup(1, cancelled=cancelled))
     try:
         yield
     finally:
-        end_head_start()
-        _has_head_start.reset(token)
-
-
-def end_head_start() -> None:
-    if _has_head_start.get():
-        _has_head_start.set(False)
-        _starting_gate.release()
+        _group.reset(token)

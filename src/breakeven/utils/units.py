@@ -1,4 +1,4 @@
-"""Sizes and durations, as people write them."""
+"""Parsing and formatting of sizes and durations."""
 
 import re
 
@@ -7,7 +7,7 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE
 
 
 def parse_bytes(text: str) -> int | None:
-    """The bytes in "8GB" or "512 MiB"; None if the text is no size."""
+    """The bytes in "8GB" or "512 MiB", or None if the text is not a size."""
     match = _SIZE.fullmatch(text)
     if match is None:
         return None

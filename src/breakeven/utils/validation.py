@@ -1,4 +1,4 @@
-"""The words in which a model from outside is checked, before a kernel trusts its indices."""
+"""Checks on a loaded or imported model, which run before any kernel trusts its indices."""
 
 from typing import Any
 
@@ -10,12 +10,13 @@ MAX_COUNT = 2**31 - 1
 
 
 def require(is_met: Any, fault: str) -> None:
+    """Refuse the model unless the condition holds."""
     if not is_met:
         raise ValueError(f"The model is not sound: {fault}.")
 
 
 def check_array(array: Any, name: str, dtype: Any, *shape: int | None) -> HostArray:
-    """A size of None is free, and so is a `dtype` of None."""
+    """Check an array's type and shape. None allows any type, or any size on that axis."""
     require(isinstance(array, np.ndarray), f"{name} is no array")
     require(dtype is None or array.dtype == dtype, f"{name} has the type {array.dtype}")
     pairs = zip(array.shape, shape, strict=False)
@@ -24,18 +25,20 @@ def check_array(array: Any, name: str, dtype: Any, *shape: int | None) -> HostAr
     return array
 
 
-def check_number(value: Any, name: str, least: int = 0, most: int = MAX_COUNT) -> int:
+def check_number(value: Any, name: str, low: int = 0, high: int = MAX_COUNT) -> int:
+    """Check that the value is an integer from `low` to `high`, both included."""
     is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    require(is_integer and least <= value <= most, f"{name} is not from {least:,} to {most:,}")
+    require(is_integer and low <= value <= high, f"{name} is not from {low:,} to {high:,}")
     return int(value)
 
 
-def check_range(array: HostArray, name: str, least: Any, limit: Any) -> None:
-    require(((least <= array) & (array < limit)).all(), f"{name} has an index out of range")
+def check_range(array: HostArray, name: str, start: Any, stop: Any) -> None:
+    """Check that all indices lie in [start, stop)."""
+    require(((start <= array) & (array < stop)).all(), f"{name} has an index out of range")
 
 
-def check_offsets(starts: Any, name: str, total: int, least_step: int) -> None:
-    """Of runs that cover `total` items."""
+def check_offsets(starts: Any, name: str, total: int, min_step: int) -> None:
+    """Check offsets like CSR's: they rise from 0 to `total`, by at least `min_step` each."""
     check_range(check_array(starts, name, np.int64, None), name, 0, total + 1)
     covers = len(starts) > 1 and starts[0] == 0 and starts[-1] == total
-    require(covers and (np.diff(starts) >= least_step).all(), f"{name} is out of order")
+    require(covers and (np.diff(starts) >= min_step).all(), f"{name} is out of order")

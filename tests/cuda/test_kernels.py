@@ -1,10 +1,8 @@
 """Every kernel file compiles for real cards, and the emulator notices what a card would not run."""
 
-import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -12,7 +10,6 @@ import pytest
 import breakeven
 from breakeven.cuda.gpu import start_gpu
 from breakeven.cuda.program import Program, compile_cubin
-from breakeven.cuda.structs import struct_argument
 from tests.emulator import kernels
 
 FILES = sorted(Path(breakeven.__file__).parent.rglob("*.cu"))
@@ -93,13 +90,3 @@ def test_threads_that_load_one_kernel_at_once_all_get_the_copy_that_is_kept(card
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(ask, range(2))
     assert first is second
-
-
-def test_a_struct_is_packed_by_its_declared_types():
-    class Fields(NamedTuple):
-        count: int
-        rate: float
-
-    assert struct_argument(Fields(2, 1), [3]).tobytes() == struct.pack("qdq", 2, 1.0, 3)
-    with pytest.raises(struct.error):
-        struct_argument(Fields(2.5, 1.0))

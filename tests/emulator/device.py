@@ -1,4 +1,4 @@
-"""The emulated counterpart of `runtime/cuda.py`."""
+"""The emulated counterpart of `cuda/cupy_api.py`."""
 
 import weakref
 from contextlib import nullcontext
@@ -39,13 +39,13 @@ class CudaDevice:
     def new_stream(self):
         return object()
 
-    def branching_to(self, stream):
+    def on_stream(self, stream):
         return nullcontext()
 
     def free_bytes(self):
         return self.total_bytes - self.heap.used
 
-    def release_memory(self, most_kept):
+    def release_memory(self, max_kept_bytes):
         """There is no pool."""
 
     def copy_in(self, array):

@@ -83,7 +83,7 @@ def test_ctrl_c_at_any_step_leaves_no_member_at_work(step):
 
 
 @pytest.mark.parametrize("total", [0, 1, 63, 64, 1000])
-def test_shares_cover_the_range_once(total):
+def test_members_ranges_cover_the_total_once(total):
     shares = [share(Member(rank, 7, 0), total, 8) for rank in range(7)]
     assert [i for bounds in shares for i in range(*bounds)] == list(range(total))
 
@@ -95,14 +95,14 @@ def test_team_size_follows_the_work_and_the_setting():
 
 
 @pytest.mark.parametrize("size", [1, 3])
-def test_a_team_aside_leaves_the_caller_waiting(size):
+def test_an_interruptible_team_leaves_the_caller_waiting(size):
     served = run_team_interruptibly(size, lambda member: (member.rank, threading.get_ident()))
     assert [rank for rank, _ in served] == list(range(size))
     assert threading.get_ident() not in {thread for _, thread in served}
 
 
 def test_ctrl_c_reaches_a_lone_member_at_its_barrier():
-    def meet_until_disbanded(member):
+    def wait_until_cancelled(member):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         while (goes_on := barrier(member)) and time.monotonic() < deadline:
             time.sleep(0.001)
@@ -110,5 +110,5 @@ def test_ctrl_c_reaches_a_lone_member_at_its_barrier():
 
     deadline, outcomes = time.monotonic() + 30, []
     with pytest.raises(KeyboardInterrupt):
-        run_team_interruptibly(1, meet_until_disbanded)
+        run_team_interruptibly(1, wait_until_cancelled)
     assert outcomes == [False]

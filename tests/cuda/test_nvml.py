@@ -1,6 +1,8 @@
+import ctypes
 import subprocess
 from functools import cache
 
+import pynvml
 import pytest
 
 from breakeven.cuda import nvml
@@ -11,7 +13,7 @@ STAND_IN = """
 #define ANSWER(name, value) \\
   int nvmlDeviceGet##name(long card, unsigned* out) { return *out = value, 0; }
 extern "C" {
-int nvmlInit_v2() { return 0; }
+int nvmlInitWithFlags(unsigned) { return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned i, long* card) { return *card = i + 1, 2 * (i > 2); }
 int nvmlDeviceGetHandleByUUID(char* id, long* card) { return *card = 2, strcmp(id, "GPU-b") != 0; }
 int nvmlDeviceGetName(long, char* name, unsigned) { return strcpy(name, "Tesla T4"), 0; }
@@ -26,16 +28,17 @@ ANSWER(MaxPcieLinkGeneration, 3) ANSWER(MaxPcieLinkWidth, 8)
 
 
 @pytest.fixture(autouse=True)
-def no_memory_of_other_libraries(monkeypatch):
-    for name in ("_library", "_handle"):
-        monkeypatch.setattr(nvml, name, cache(getattr(nvml, name).__wrapped__))
+def unloaded_library(monkeypatch):
+    monkeypatch.setattr(nvml, "_handle", cache(nvml._handle.__wrapped__))
+    monkeypatch.setattr(pynvml, "nvmlLib", None)
+    monkeypatch.setattr(pynvml, "_nvmlGetFunctionPointer_cache", {})
 
 
 @pytest.fixture
 def stand_in(request, tmp_path, monkeypatch):
     command = ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "nvml.so"]
     subprocess.run(command, input=getattr(request, "param", STAND_IN), text=True, check=True)
-    monkeypatch.setattr(nvml, "_LIBRARY", str(tmp_path / "nvml.so"))
+    monkeypatch.setattr(pynvml, "CDLL", lambda name: ctypes.CDLL(tmp_path / "nvml.so"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
@@ -58,7 +61,7 @@ def test_an_old_driver_still_tells_its_free_memory(stand_in):
 
 
 def test_without_the_library(monkeypatch):
-    monkeypatch.setattr(nvml, "_LIBRARY", "libabsent.so")
+    monkeypatch.setattr(pynvml, "CDLL", lambda name: ctypes.CDLL("libabsent.so"))
     assert (nvml.read_specs(0), nvml.free_bytes(0)) == (None, None)
 
 
