@@ -1,8 +1,8 @@
 """The threads that copy between ordinary memory and the pinned ring.
 
 They are apart from `cpu/team.py` because a team's members take the GIL in turn, to start and again
-to end. With 16 threads in a virtual machine, that takes longer than copying 10 MB. Copy threads
-sleep inside compiled code, and never take the GIL.
+to end. With 16 threads in a virtual machine that takes a millisecond, twice as long as copying
+10 MB. Copy threads sleep inside compiled code, and never take the GIL.
 """
 
 import ctypes

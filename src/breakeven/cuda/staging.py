@@ -19,9 +19,10 @@ BUFFER_BYTES = 8 << 20
 UPLOAD_PIECE_BYTES = 256 << 10
 DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
 MIN_BYTES_PER_THREAD = 512 << 10
-# The bus is slow to read what still sits in a core's own cache. Short uploads, and those on few
-# threads, write past the caches. The rest gain more by staying in the shared cache, which spares
-# the memory; each thread ends by reading the filler, to push out what it wrote last.
+# DMA is slow to read what still sits in a core's private cache. So short uploads, and those on few
+# threads, use non-temporal stores. The rest are faster if they stay in the shared cache. There each
+# thread ends by reading a filler array, which evicts its last writes from its private cache. That
+# saves a tenth of a prediction on 20 MB of input.
 MAX_NONTEMPORAL_BYTES = 16 << 20
 _MAX_NONTEMPORAL_THREADS = 2
 FILLER_BYTES = 3 << 20  # Half as much again as a Xeon core's own cache.
