@@ -1,15 +1,17 @@
+"""`breakeven doctor` and `breakeven demo`."""
+
 import re
 
 import numpy as np
 import pytest
 
-from breakeven.cli import demo, doctor
+from breakeven.cli.commands import demo, doctor
 from breakeven.cuda.gpu import Gpu
 
 
 @pytest.fixture(autouse=True)
-def small(monkeypatch):
-    monkeypatch.setattr(doctor, "_COPIED_BYTES", 1 << 21)
+def small_sizes(monkeypatch):
+    monkeypatch.setattr(doctor, "_COPY_BYTES", 1 << 21)
     monkeypatch.setattr(demo, "_GENOTYPES_SHAPE", (600, 200))
     monkeypatch.setattr(demo, "_TABLE_SHAPE", (20_000, 4))
 

@@ -1,32 +1,38 @@
+"""Ctrl-C at the real entry point. Each case needs a new process that has imported nothing."""
+
 import signal
 import subprocess
 import sys
 
 import pytest
 
-PRESS = "os.kill(os.getpid(), signal.SIGINT)"
+CTRL_C = "os.kill(os.getpid(), signal.SIGINT)"
+# These audit hooks press Ctrl-C at an exact moment.
 WHILE_IMPORTING = (
-    f"sys.addaudithook(lambda e, its: e == 'import' and its[0] == 'numpy' and {PRESS})"
+    f"sys.addaudithook(lambda event, args: event == 'import' and args[0] == 'numpy' and {CTRL_C})"
 )
-WHILE_RUNNING = f"sys.addaudithook(lambda e, its: e == 'open' and 'm.be' in str(its) and {PRESS})"
+WHILE_RUNNING = (
+    f"sys.addaudithook(lambda event, args: event == 'open' and 'm.be' in str(args) and {CTRL_C})"
+)
 IGNORE = "signal.signal(signal.SIGINT, signal.SIG_IGN)"
 
 
-def inspect_after(tmp_path, *steps):
+def run_inspect(tmp_path, *setup):
+    """Run `breakeven inspect` on an invalid file, after the `setup` statements."""
     (tmp_path / "m.be").write_text("no model")
-    script = ["import os, signal, sys, _breakeven_command", *steps, "_breakeven_command.main()"]
+    script = ["import os, signal, sys, _breakeven_command", *setup, "_breakeven_command.main()"]
     command = [sys.executable, "-c", "\n".join(script), "inspect", "m.be"]
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
-    ("press", "status"), [(WHILE_IMPORTING, -signal.SIGINT), (WHILE_RUNNING, 128 + signal.SIGINT)]
+    ("hook", "status"), [(WHILE_IMPORTING, -signal.SIGINT), (WHILE_RUNNING, 128 + signal.SIGINT)]
 )
-def test_ctrl_c_ends_the_command_quietly(tmp_path, press, status):
-    done = inspect_after(tmp_path, press)
-    assert (done.returncode, done.stderr) == (status, "")
+def test_ctrl_c_ends_the_command_quietly(tmp_path, hook, status):
+    result = run_inspect(tmp_path, hook)
+    assert (result.returncode, result.stderr) == (status, "")
 
 
 def test_a_background_job_still_ignores_ctrl_c(tmp_path):
-    done = inspect_after(tmp_path, IGNORE, WHILE_IMPORTING, WHILE_RUNNING)
-    assert done.returncode == 1 and done.stderr.startswith("Error: ")
+    result = run_inspect(tmp_path, IGNORE, WHILE_IMPORTING, WHILE_RUNNING)
+    assert result.returncode == 1 and result.stderr.startswith("Error: ")

@@ -1,3 +1,7 @@
+"""`breakeven explain` and `breakeven calibrate`."""
+
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,11 +24,11 @@ def loans(tmp_path):
 
 def test_explain_gives_the_librarys_plan_for_a_shape(breakeven, tmp_path):
     options = "--classes 5 --set max_iter=7 --dtype float32 --threads 4 --gpu t4"
-    code, out, _ = breakeven(f"explain 2Mx1,000 {options} --plot curves.svg")
+    status, out, _ = breakeven(f"explain 2Mx1,000 {options} --plot curves.svg")
     model = be.HistGradientBoostingClassifier(max_iter=7)
     with be.config(n_threads=4):
         plan = be.explain(model, (2_000_000, 1000), range(5), dtype="float32", gpu="T4")
-    assert code == 0
+    assert status == 0
     totals = [format_seconds(plan.seconds[device]) for device in ("cpu", "cuda")]
     assert " ".join(["total", *totals]) in " ".join(out.split())
     assert "This is an estimate from the T4's data sheet" in out
@@ -47,8 +51,8 @@ def test_a_shape_has_many_spellings(breakeven, shape):
     ],
 )
 def test_explain_reads_the_task_from_a_file(breakeven, loans, options, caption):
-    code, out, _ = breakeven(f"explain {loans.name} {options}")
-    assert (code, out[: len(caption)]) == (0, caption)
+    status, out, _ = breakeven(f"explain {loans.name} {options}")
+    assert (status, out[: len(caption)]) == (0, caption)
 
 
 @pytest.mark.parametrize(
@@ -66,25 +70,23 @@ def test_explain_reads_the_task_from_a_file(breakeven, loans, options, caption):
     ],
 )
 def test_explain_names_a_mistake(breakeven, arguments, message):
-    code, _, error = breakeven(f"explain {arguments}")
-    assert (code, error.count("\n")) == (1, 1)
-    assert message in error
+    status, _, err = breakeven(f"explain {arguments}")
+    assert (status, err.count("\n")) == (1, 1)
+    assert message in err
 
 
 def test_calibrate_saves_a_profile(breakeven, monkeypatch):
-    monkeypatch.setattr(measurement, "exercise", lambda family, device: None)
+    monkeypatch.setattr(measurement, "compile_family", lambda family, devices: None)
     with be.config(n_threads=1):
-        code, out, _ = breakeven("calibrate --seconds 1")
-    assert (code, out.splitlines()[0]) == (
-        0,
-        "Measuring the CPU alone: no NVIDIA driver was found.",
-    )
+        status, out, _ = breakeven("calibrate --seconds 1")
+    assert status == 0 and out.startswith("Measuring the CPU alone: no NVIDIA driver was found.\n")
+    assert re.search(r"before +[\d.]+x +[\d.]+x\n +now +[\d.]+x +[\d.]+x", out)
     assert "The rates were measured on this machine." in breakeven("explain 10x3").out
 
 
 def test_calibrate_refuses_at_once_where_it_cannot_write(breakeven, monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("BREAKEVEN_CACHE_DIR", str(tmp_path / "file"))
-    code, out, error = breakeven("calibrate")
-    assert (code, out) == (1, "")
-    assert "Set BREAKEVEN_CACHE_DIR" in error
+    status, out, err = breakeven("calibrate")
+    assert (status, out) == (1, "")
+    assert "Set BREAKEVEN_CACHE_DIR" in err

@@ -1,11 +1,10 @@
-"""Timing probes on each device until the time is up, and saving what that says of the rates."""
+"""Timing the probes on each device, and fitting the planner's rates to those timings."""
 
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 
-from breakeven.calibration.compilation import FAMILIES, exercise
-from breakeven.calibration.probes import Probe, probes
-from breakeven.calibration.samples import made_up
+from breakeven.calibration.compilation import FAMILIES, compile_family
+from breakeven.calibration.probes import Probe, draw_probes
+from breakeven.calibration.synthetic import make_dataset
 from breakeven.cuda.gpu import start_gpu, started_gpu
 from breakeven.data.table import read
 from breakeven.data.transfer import to_device
@@ -32,15 +31,15 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import config, n_threads
 from breakeven.utils.progress import progress
 
-LEAST_ROWS, MOST_CELLS = 400, 4e7
-LEAST_PROBES = 10  # some of every kind
-_MOST_SECONDS_A_CALL = 0.4
-_MOST_RUNS, _ENOUGH_SECONDS = 3, 0.05
-_SPARSE_SHARE = 0.05
+MIN_ROWS, MAX_CELLS = 400, 4e7
+MIN_PROBES = 10  # The first ten probes include every type of model.
+_MAX_SECONDS_PER_CALL = 0.4
+_SHORT_CALL_SECONDS = 0.05
+_SPARSE_DENSITY = 0.05
 
 
 def time_gpu_start() -> list[Timing]:
-    """Starts the GPU. Says nothing if that was done before."""
+    """Start the GPU and time that. The list is empty if the GPU had already started."""
     amounts, started = traffic.waking_the_gpu(started_gpu() is not None), time.perf_counter()
     start_gpu()
     timing = Timing(cpu_machine(), {START_UP: amounts}, time.perf_counter() - started, {})
@@ -48,89 +47,108 @@ def time_gpu_start() -> list[Timing]:
 
 
 def time_probes(devices: list[str], seconds: float) -> list[Timing]:
+    """Time probes until `seconds` have passed and at least `MIN_PROBES` have run."""
     deadline, timings = time.monotonic() + seconds, list[Timing]()
-    for device in devices:
-        for family in FAMILIES:
-            exercise(family, device)
+    for family in FAMILIES:  # Load the kernels now, so that no timing includes that.
+        compile_family(family, devices)
     with progress("Measuring", seconds) as advance, warnings.catch_warnings(action="ignore"):
-        for number, probe in enumerate(probes(n_threads(), "cuda" in devices)):
+        for count, probe in enumerate(draw_probes(n_threads(), "cuda" in devices), 1):
             started = time.monotonic()
-            with config(n_threads=probe.threads, progress=False):
-                # Each device in turn sets the size, so that a GPU is filled too.
-                leader = devices[-1] if number % 3 == 2 else "cpu"
-                timings += _time_probe(probe, devices, leader)
+            with config(n_threads=probe.n_threads, progress=False):
+                # Every third probe is sized for the GPU, which one sized for the CPU cannot fill.
+                timings += _time_probe(probe, devices, devices[-1] if count % 3 == 0 else "cpu")
             advance(time.monotonic() - started)
-            if time.monotonic() > deadline and number + 1 >= LEAST_PROBES:
+            if time.monotonic() > deadline and count >= MIN_PROBES:
                 break
     return timings
 
 
 def save_rates(timings: list[Timing]) -> list[Path]:
-    """Factors are kept against the defaults, whatever profile was in force."""
-    plain = [
+    """Fit a correction factor for each rate, and save one profile for the host and one per GPU.
+
+    The factors are relative to the default rates, whichever profile was in force while timing.
+    """
+    at_default_rates = [
         timing._replace(machine=timing.machine._replace(rates=Rates(timing.machine.rates.card, {})))
         for timing in timings
     ]
-    factors, cards = fit_factors(plain), {timing.machine.rates.card for timing in timings}
-    for step in traffic.START_UP_STEPS:  # They wait for the disk and the driver, unlike the others.
+    factors = fit_factors(at_default_rates)
+    # Start-up waits for the disk and the driver, so it must not inherit the CPU's factor.
+    for step in traffic.START_UP_STEPS:
         factors["serial"].setdefault(step.name, 1.0)
+    cards = {timing.machine.rates.card for timing in timings}
     names = sorted((card.name if card else None for card in cards), key=bool)
     paths = [save_profile(name, {side: factors[side] for side in sides_of(name)}) for name in names]
     rates_for.cache_clear()
     return paths
 
 
-def _time_probe(probe: Probe, devices: list[str], leader: str) -> Iterator[Timing]:
+def error_factors(timings: list[Timing], quantiles: list[float]) -> HostArray:
+    """Quantiles of the factor by which the rates now in force miss the measured times."""
+    ratios = []
+    for timing in timings:
+        machine = timing.machine._replace(rates=rates_for(timing.machine.rates.card))
+        ratios.append(sum(map(machine.seconds, timing.amounts.values())) / timing.seconds)
+    return np.exp(np.quantile(np.abs(np.log(ratios)), quantiles))
+
+
+def _time_probe(probe: Probe, devices: list[str], sized_for: str) -> Iterator[Timing]:
+    """Time a fit and a prediction on the device `sized_for`, and on any other that is quick."""
     model = probe.model
     methods = ["fit", *(name for name in ("predict", "transform") if hasattr(model, name))]
-    for method, seconds in zip(methods, probe.seconds, strict=False):
-        n_rows = _rows_for(seconds, probe, method, leader)
-        values, y = made_up(n_rows, probe.n_columns, probe.n_classes, probe.dtype)
+    for method, seconds in zip(methods, (probe.fit_seconds, probe.predict_seconds), strict=False):
+        n_rows = _choose_n_rows(seconds, probe, method, sized_for)
+        values, y = make_dataset(n_rows, probe.n_columns, probe.n_classes, probe.dtype)
         with tempfile.TemporaryDirectory() as folder:
-            X = _placed(values, probe.place, Path(folder))
-            call = partial(getattr(model, method), *([X, y] if method == "fit" else [X]))
+            X = _move_to(probe.location, values, Path(folder))
             for device in devices:
-                expect = partial(_expected, model, X, y, method, device)
-                if device == leader or expect().warm_seconds < _MOST_SECONDS_A_CALL:
-                    yield _timed(call, expect, device)
+                expected_seconds = _forecast(model, X, y, method, device).warm_seconds
+                if device == sized_for or expected_seconds < _MAX_SECONDS_PER_CALL:
+                    yield _time_call(model, X, y, method, device)
 
 
-def _rows_for(seconds: float, probe: Probe, method: str, device: str) -> int:
-    n_rows, labels = LEAST_ROWS, np.arange(probe.n_classes)
-    while 1.5 * n_rows * probe.n_columns < MOST_CELLS:
+def _choose_n_rows(seconds: float, probe: Probe, method: str, device: str) -> int:
+    """Grow the rows by half at a time, while the planner expects the call to fit in `seconds`."""
+    n_rows, classes = MIN_ROWS, np.arange(probe.n_classes)
+    while 1.5 * n_rows * probe.n_columns < MAX_CELLS:
         data = DataProfile.of_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
-        data = replace(data, is_file=probe.place == "file")
-        if _expected(probe.model, data, labels, method, device).warm_seconds > seconds:
+        data = replace(data, is_file=probe.location == "file")
+        if _forecast(probe.model, data, classes, method, device).warm_seconds > seconds:
             break
         n_rows = data.n_rows
     return n_rows
 
 
-def _placed(values: HostArray, place: str, folder: Path) -> Any:
-    if place == "file":
-        columns = {str(position): column for position, column in enumerate(values.T)}
+def _move_to(location: str, values: HostArray, folder: Path) -> Any:
+    """Turn a matrix into the input that `Probe.location` names."""
+    if location == "file":
+        columns = {str(index): column for index, column in enumerate(values.T)}
         pq.write_table(pa.table(columns), folder / "probe.parquet")
         return read(folder / "probe.parquet")
-    if place == "sparse":
-        least = np.quantile(values[:LEAST_ROWS], 1 - _SPARSE_SHARE)
-        return scipy.sparse.csr_array(values * (values > least))
-    return to_device(values) if place == "gpu" else values
+    if location == "sparse":
+        threshold = np.quantile(values[:MIN_ROWS], 1 - _SPARSE_DENSITY)
+        return scipy.sparse.csr_array(values * (values > threshold))
+    return to_device(values) if location == "gpu" else values
 
 
-def _expected(model: Any, X: Any, y: Any, method: str, device: str) -> Forecast:
+def _forecast(model: Any, X: Any, y: Any, method: str, device: str) -> Forecast:
     return choose(model._explained(X, y, method)[0], device).expected
 
 
-def _timed(call: Callable[[], Any], expect: Callable[[], Forecast], device: str) -> Timing:
-    """The quickest of a few runs, since the first may load a kernel or pack a model."""
+def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> Timing:
+    """Take the fastest of two runs, or of three if they are short.
+
+    One run is not enough, because the first may load a kernel or pack the model.
+    """
     runs: list[tuple[float, dict[str, float]]] = []
-    while len(runs) < 2 or (len(runs) < _MOST_RUNS and runs[-1][0] < _ENOUGH_SECONDS):
+    while len(runs) < 2 or (len(runs) < 3 and runs[-1][0] < _SHORT_CALL_SECONDS):
         with config(device=device):
             started = time.perf_counter()
-            report = getattr(call(), "report_", None)
+            result = model.fit(X, y) if method == "fit" else getattr(model, method)(X)
             if gpu := started_gpu():
                 gpu.cuda.synchronize()
-        runs.append((time.perf_counter() - started, report.phases if report else {}))
-    expected = expect()
-    amounts = {name: own for name, own in expected.amounts.items() if name != START_UP}
-    return Timing(expected.machine, amounts, *min(runs, key=lambda context: context[0]))
+        seconds = time.perf_counter() - started
+        runs.append((seconds, result.report_.phases if method == "fit" else {}))
+    forecast = _forecast(model, X, y, method, device)
+    amounts = {phase: work for phase, work in forecast.amounts.items() if phase != START_UP}
+    return Timing(forecast.machine, amounts, *min(runs, key=lambda run: run[0]))

@@ -1,8 +1,9 @@
-"""The options that several commands share."""
+"""The arguments and options that several commands share, and how their values are read."""
 
 import ast
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
@@ -14,68 +15,71 @@ from breakeven.auto.families import Family
 from breakeven.auto.target import Task
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table, read
+from breakeven.distributed.local import import_distributed
+from breakeven.utils.config import config
 
-File: TypeAlias = Annotated[
-    Path,
-    Argument(
-        metavar="FILE", help="Parquet, Arrow, CSV, JSON Lines, .npy or LIBSVM; or a folder or glob."
-    ),
-]
-ModelFile: TypeAlias = Annotated[
-    Path, Argument(metavar="MODEL", help="From train, tune or breakeven.save.")
-]
+_FILE_HELP = "Read this Parquet, Arrow, CSV, JSON Lines, .npy or LIBSVM file, folder or glob."
+DataFile: TypeAlias = Annotated[Path, Argument(metavar="FILE", help=_FILE_HELP)]
+ModelFile: TypeAlias = Annotated[Path, Argument(metavar="MODEL", help="Load this saved model.")]
 ModelOutput: TypeAlias = Annotated[
-    Path, Option("-o", "--output", metavar="MODEL", help="Where to save the model.")
+    Path, Option("-o", "--output", metavar="MODEL", help="Save the model to this file.")
 ]
-Target: TypeAlias = Annotated[str, Option(metavar="COL", help="The column to predict.")]
-Model: TypeAlias = Annotated[Family, Option(help="What to fit.")]
-GivenTask: TypeAlias = Annotated[Task | None, Option(help="By default, as the target suggests.")]
+TargetColumn: TypeAlias = Annotated[str, Option(metavar="COL", help="Predict this column.")]
+ModelFamily: TypeAlias = Annotated[Family, Option(help="Fit this type of model.")]
+TaskOverride: TypeAlias = Annotated[Task | None, Option(help="Override the target's implied task.")]
 Drop: TypeAlias = Annotated[
-    list[str] | None, Option(metavar="COL", help="Leave a column out. Can be repeated.")
+    list[str] | None, Option(metavar="COL", help="Leave a column out. Repeat for more.")
 ]
-Settings: TypeAlias = Annotated[
+Set: TypeAlias = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="A parameter of the model. Can be repeated."),
+    Option("--set", metavar="NAME=VALUE", help="Set a model parameter. Repeat for more."),
 ]
-Device: TypeAlias = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
-Json: TypeAlias = Annotated[bool, Option("--json", help="Print JSON in place of tables.")]
+Device: TypeAlias = Annotated[str, Option(metavar="NAME", help="Run on auto, cpu, cuda or cuda:N.")]
+Scheduler: TypeAlias = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+]
+Json: TypeAlias = Annotated[bool, Option("--json", help="Print JSON instead of tables.")]
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_KEYWORDS = {"true": True, "false": False, "none": None, "null": None}
+_CONNECT_TIMEOUT_SECONDS = 10
 
 
-def reads_files(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options for reading, which it receives together as `reading`."""
+def with_csv_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of `_csv_options` to a command, which receives them as one `csv_options`.
+
+    Typer finds options in a function's signature, so the wrapper's signature joins the two.
+    """
 
     @wraps(command)
-    def with_options(**given: Any) -> None:
-        reading = _reading(**{name: given.pop(name) for name in added})
-        command(**given, reading=reading)
+    def wrapper(**arguments: Any) -> None:
+        csv_options = _csv_options(**{name: arguments.pop(name) for name in added})
+        command(**arguments, csv_options=csv_options)
 
-    added, own = inspect.signature(_reading).parameters, inspect.signature(command).parameters
-    parameters = [*(own[name] for name in own if name != "reading"), *added.values()]
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return with_options
+    added = inspect.signature(_csv_options).parameters
+    parameters = {**inspect.signature(command).parameters, **added}
+    del parameters["csv_options"]
+    wrapper.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]
+    return wrapper
 
 
-def _reading(
+def _csv_options(
     *,
     text: Annotated[
-        list[str] | None,
-        Option(metavar="COL", help="Its values are labels, whatever they look like. Repeatable."),
+        list[str] | None, Option(metavar="COL", help="Read a column as text. Repeat for more.")
     ] = None,
     no_header: Annotated[
-        bool, Option("--no-header", help="CSV's first row is data. Columns are x0, x1, ...")
+        bool, Option("--no-header", help="Read the first CSV row as data, in columns x0, x1, etc.")
     ] = False,
-    encoding: Annotated[str, Option(metavar="NAME", help="Of CSV, such as cp1252.")] = "utf-8",
+    encoding: Annotated[str, Option(metavar="NAME", help="Read CSV in this encoding.")] = "utf-8",
     delimiter: Annotated[
-        str | None, Option(metavar="CHAR", help=r"Between CSV cells; \t or tab for a tab.")
+        str | None, Option(metavar="CHAR", help=r"Use this CSV delimiter. A tab is \t or tab.")
     ] = None,
-    decimal: Annotated[str | None, Option(metavar="CHAR", help="CSV's decimal mark.")] = None,
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="Use this decimal mark.")] = None,
     skip_rows: Annotated[
-        int | None, Option(metavar="N", help="The lines above a CSV file's header.")
+        int | None, Option(metavar="N", help="Skip N lines above the CSV header.")
     ] = None,
     date_format: Annotated[
-        str | None, Option(metavar="FORMAT", help="Of CSV dates, such as %d/%m/%Y.")
+        str | None, Option(metavar="FORMAT", help="Read dates in this format, such as %d/%m/%Y.")
     ] = None,
 ) -> CsvOptions:
     delimiter = "\t" if delimiter in (r"\t", "tab") else delimiter
@@ -84,36 +88,55 @@ def _reading(
     )
 
 
-def open_table(path: Path, reading: CsvOptions) -> Table:
-    return read(path, **asdict(reading))
+def open_table(path: Path, csv_options: CsvOptions) -> Table:
+    return read(path, **asdict(csv_options))
 
 
-def parse_settings(texts: Iterable[str] | None) -> dict[str, Any]:
-    return {name: _value(text) for name, text in _pairs(texts, "--set", "NAME=VALUE").items()}
+@contextmanager
+def use_scheduler(address: str | None) -> Iterator[None]:
+    """Run the block's fits on the cluster that `--scheduler` names, if it names one."""
+    if address is None:
+        yield
+        return
+    try:
+        client = import_distributed().Client(address, timeout=_CONNECT_TIMEOUT_SECONDS)
+    except (ImportError, OSError, ValueError) as error:
+        raise ValueError(f"Cannot use --scheduler {address}: {error}") from error
+    with client, config(client=client):
+        yield
+
+
+def parse_set(texts: Iterable[str] | None) -> dict[str, Any]:
+    """Parse `--set`: `["C=3", "kernel=rbf"]` gives `{"C": 3, "kernel": "rbf"}`."""
+    pairs = _split_pairs(texts, "--set", "NAME=VALUE")
+    return {name: _parse_value(text) for name, text in pairs.items()}
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, list[Any]]:
+    """Parse `--grid`, dropping repeated values: `["C=1,10,1"]` gives `{"C": [1, 10]}`."""
     grid = {}
-    for name, text in _pairs(texts, "--grid", "NAME=VALUE,VALUE,...").items():
-        values = (_value(part) for part in map(str.strip, text.split(",")) if part)
+    for name, text in _split_pairs(texts, "--grid", "NAME=VALUE,VALUE,...").items():
+        values = (_parse_value(part) for part in map(str.strip, text.split(",")) if part)
+        # Compare the values as text, because 1 and 1.0 can mean different things to a model.
         grid[name] = list({str(value): value for value in values}.values())
     return grid
 
 
-def _pairs(texts: Iterable[str] | None, option: str, form: str) -> dict[str, str]:
+def _split_pairs(texts: Iterable[str] | None, option: str, usage: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in texts or ():
         name, _, value = map(str.strip, text.partition("="))
         if not (name and value.strip(",")):
-            raise ValueError(f"{option} takes {form}; got {text!r}.")
+            raise ValueError(f"{option} takes {usage}; got {text!r}.")
         if name in pairs:
             raise ValueError(f"{option} has {name} twice.")
         pairs[name] = value
     return pairs
 
 
-def _value(text: str) -> Any:
+def _parse_value(text: str) -> Any:
+    """Read a Python literal, or true, false, none or null. Anything else stays a string."""
     try:
         return ast.literal_eval(text)
     except (SyntaxError, ValueError, TypeError):
-        return _WORDS.get(text.lower(), text)
+        return _KEYWORDS.get(text.lower(), text)

@@ -1,4 +1,4 @@
-"""The files that commands write."""
+"""Output files: checking a destination early, and writing it whole or not at all."""
 
 import os
 import signal
@@ -20,14 +20,18 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.atomic_file import atomic_write
 
 TABLE_SUFFIXES = (".parquet", ".csv")
-_ENDINGS = [own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")]
+# Windows has no SIGHUP.
+_EXIT_SIGNALS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+_NEGATIVE_NUMBER = r"^-\d+([.,]\d+)?([eE][-+]?\d+)?$"
 
 
 class HeatMap(NamedTuple):
+    """A search's scores over one or two parameters, to print or to plot."""
+
     title: str
-    down: str | None
+    row_name: str | None  # None if there is only one parameter
     row_labels: list[str]
-    across: str
+    column_name: str
     column_labels: list[str]
     scores: HostArray
 
@@ -36,25 +40,31 @@ def check_destination(
     path: Path,
     suffixes: Collection[str] | None,
     source: Path | None = None,
-    others: Collection[Path] = (),
+    reserved: Collection[Path] = (),
 ) -> None:
-    """Refuse before the work is done what would fail, or do harm, after it.
+    """Refuse, before the work starts, an output path that would fail or do harm at its end.
 
-    Without `suffixes` it is a model, which takes any name but a table's.
+    Parameters
+    ----------
+    suffixes
+        The allowed suffixes. None is for a model, which may have any suffix but a table's.
+    source
+        The input file, folder or glob.
+    reserved
+        Other files that the command reads or writes.
     """
     suffix, folder = path.suffix.lower(), path.resolve().parent
-    source = source and source.expanduser()
+    source, is_table = source and source.expanduser(), suffix in TABLE_SUFFIXES
     inputs = find_files(source) if source and path.exists() else []
-    is_in_source = source and suffix in TABLE_SUFFIXES and folder.is_relative_to(source.resolve())
+    is_in_source = source and is_table and folder.is_relative_to(source.resolve())
+    is_reserved = path.resolve() in map(Path.resolve, reserved)
     faults = {
         f"its name must end in {' or '.join(suffixes or ())}": suffixes and suffix not in suffixes,
         f"there is no folder {path.parent}": not path.parent.is_dir(),
         "it is a folder, a pipe or a device": path.exists() and not path.is_file(),
         "it is an input file": any(map(path.samefile, inputs)),
-        "this command uses that name for another file": path.resolve() in map(Path.resolve, others),
-        f"a model is no table, so name it like {path.stem}.be": (
-            not suffixes and suffix in TABLE_SUFFIXES
-        ),
+        "this command uses that name for another file": is_reserved,
+        f"a model is not a table, so name it like {path.stem}.be": is_table and not suffixes,
         f"it would be read as a part of {source} next time": is_in_source,
         "its folder is read-only": not os.access(folder, os.W_OK),
     }
@@ -63,22 +73,30 @@ def check_destination(
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Path]:
-    """As `atomic_write`, with errors that name `path`, and no draft left by a plain `kill`."""
-    heeded = (own for own in _ENDINGS if signal.getsignal(own) != signal.SIG_IGN)  # as by nohup
-    before = {own: signal.signal(own, lambda number, _: sys.exit(128 + number)) for own in heeded}
+def atomic_output(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block succeeds.
+
+    This adds two things to `atomic_write`. Errors name `path` rather than the temporary file. And
+    SIGTERM and SIGHUP raise `SystemExit`, so that a killed command removes the temporary file.
+    """
+    old_handlers = {
+        number: signal.signal(number, lambda received, _: sys.exit(128 + received))
+        for number in _EXIT_SIGNALS
+        if signal.getsignal(number) != signal.SIG_IGN  # Respect nohup.
+    }
     try:
-        with atomic_write(path) as draft:
-            yield draft
+        with atomic_write(path) as temporary:
+            yield temporary
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise ValueError(f"Cannot write {path}: {cause}.") from error
     finally:
-        for own, handler in before.items():
-            signal.signal(own, handler)
+        for number, handler in old_handlers.items():
+            signal.signal(number, handler)
 
 
-def plotting() -> ModuleType:
+def import_plot() -> ModuleType:
+    """Import `cli.plot` on demand, since Matplotlib is optional and slow to import."""
     try:
         from breakeven.cli import plot
     except ModuleNotFoundError as error:
@@ -87,26 +105,24 @@ def plotting() -> ModuleType:
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
-    """One after another, as one file."""
+    """Stream tables of one schema into a single CSV or Parquet file."""
     is_csv, writer = path.suffix.lower() == ".csv", None
-    with writing(path) as draft, ExitStack() as stack:
-        for table in map(_for_spreadsheets, tables) if is_csv else tables:
-            kind = pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter
-            writer = writer or stack.enter_context(kind(draft, table.schema))
+    writer_cls = pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter
+    with atomic_output(path) as temporary, ExitStack() as stack:
+        for table in map(_prepare_for_csv, tables) if is_csv else tables:
+            writer = writer or stack.enter_context(writer_cls(temporary, table.schema))
             writer.write_table(table)
 
 
-def _for_spreadsheets(table: pa.Table) -> pa.Table:
+def _prepare_for_csv(table: pa.Table) -> pa.Table:
     for field in table.schema:
         if pa.types.is_nested(field.type):
             raise ValueError(f"CSV cannot hold the {field.type} of {field.name!r}. Write Parquet.")
-    columns = [_inert(column) if is_text(column.type) else column for column in table.columns]
-    return pa.table(columns, _inert(pa.array(table.column_names)).to_pylist())
+    columns = [_escape_formulas(cells) if is_text(cells.type) else cells for cells in table.columns]
+    return pa.table(columns, _escape_formulas(pa.array(table.column_names)).to_pylist())
 
 
-def _inert(texts: pa.Array) -> pa.Array:
-    """An apostrophe keeps a spreadsheet from running a cell as a formula. -1 is none."""
-    marked = pc.replace_substring_regex(texts, r"^( *[-+=@\t\r])", r"'\1")
-    return pc.if_else(
-        pc.match_substring_regex(texts, r"^-\d+([.,]\d+)?([eE][-+]?\d+)?$"), texts, marked
-    )
+def _escape_formulas(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before text that a spreadsheet would run, such as "=1+1" but not "-1"."""
+    escaped = pc.replace_substring_regex(texts, r"^( *[-+=@\t\r])", r"'\1")
+    return pc.if_else(pc.match_substring_regex(texts, _NEGATIVE_NUMBER), texts, escaped)

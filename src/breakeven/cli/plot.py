@@ -1,4 +1,4 @@
-"""The commands' plots. Of their modules, only this one needs Matplotlib."""
+"""The plots that `--plot` draws. No other module of the command line imports Matplotlib."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,107 +13,102 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
-from breakeven.cli.output import HeatMap, writing
-from breakeven.cli.terminal import printable, shortened
+from breakeven.cli.output import HeatMap, atomic_output
+from breakeven.cli.terminal import escape, truncate
 from breakeven.data.columns import numeric_dtype
 from breakeven.planner.plan import Plan
 from breakeven.utils.arrays import HostArray
 
 SUFFIXES = (".png", ".svg", ".pdf")
-_COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # Grey is for rows left over.
-_MARKERS = ("o", "^")
-_MOST_LABELS = len(_COLORS) * len(_MARKERS)
-_LONGEST_LABEL = 40
-# Otherwise a label with two dollar signs would be typeset as a formula.
+# C7 is left out, because grey marks the rows whose label is rare or missing.
+_COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
+_STYLES = [{"marker": marker, "color": color} for marker in "o^" for color in _COLORS]
+_MAX_LABEL_LENGTH = 40
+# Without these settings, a label with two dollar signs would be typeset as a formula.
 _PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
 
 
-def scatter(
+def save_scatter(
     path: Path, points: HostArray, axis_titles: Sequence[str], colors: pa.Table | None, title: str
 ) -> None:
-    """Plot two columns of `points`, coloured by the one column of `colors`."""
-    with _figure(path) as figure:
-        axes = figure.add_subplot(title=printable(title))
-        axes.set(xlabel=axis_titles[0], ylabel=axis_titles[1])
+    """Plot the two columns of `points`, coloured by the one column of `colors`."""
+    with _saved_figure(path) as figure:
+        axes = figure.add_subplot(title=escape(title), xlabel=axis_titles[0], ylabel=axis_titles[1])
         if colors is None:
-            _draw(axes, points, np.ones(len(points), bool), color=_COLORS[0])
-        elif _is_quantity(colors[0]):
-            _by_quantity(figure, axes, points, colors[0], _label(colors.column_names[0]))
+            _draw_points(axes, points, np.ones(len(points), bool), color=_COLORS[0])
+            return
+        values, name = colors[0], _format_label(colors.column_names[0])
+        if numeric_dtype(values.type) is not None and len(values.unique()) > len(_STYLES):
+            _draw_with_colorbar(figure, axes, points, values, name)
         else:
-            _by_label(figure, axes, points, colors[0], _label(colors.column_names[0]))
+            _draw_with_legend(figure, axes, points, values, name)
 
 
-def curves(path: Path, plan: Plan, title: str) -> None:
-    with _figure(path) as figure:
+def save_curves(path: Path, plan: Plan, title: str) -> None:
+    """Plot each device's predicted time against the number of rows."""
+    with _saved_figure(path) as figure:
         plan.plot(figure.add_subplot(title=title))
 
 
-def heat_map(path: Path, heat: HeatMap) -> None:
-    with _figure(path) as figure:
-        axes = figure.add_subplot(title=heat.title, xlabel=heat.across, ylabel=heat.down or "")
-        # One hopeless setting must not give all the good ones the same colour.
-        least = max(heat.scores.min(), 2 * np.median(heat.scores) - heat.scores.max())
-        image = axes.imshow(heat.scores, aspect="auto", vmin=least)
-        figure.colorbar(image, extend="min" if least > heat.scores.min() else "neither")
-        axes.set_xticks(range(len(heat.column_labels)), map(_label, heat.column_labels))
-        axes.set_yticks(range(len(heat.row_labels)), map(_label, heat.row_labels))
-        for (row, column), score in np.ndenumerate(heat.scores):
-            color = "black" if 2 * score > least + heat.scores.max() else "white"
-            weight = "bold" if score == heat.scores.max() else "normal"
+def save_heat_map(path: Path, heat_map: HeatMap) -> None:
+    title, row_name, row_labels, column_name, column_labels, scores = heat_map
+    with _saved_figure(path) as figure:
+        axes = figure.add_subplot(title=title, xlabel=column_name, ylabel=row_name or "")
+        # Clip the scale, or one very bad score would give all the good ones the same colour.
+        vmin = max(scores.min(), 2 * np.median(scores) - scores.max())
+        image = axes.imshow(scores, aspect="auto", vmin=vmin)
+        figure.colorbar(image, extend="min" if vmin > scores.min() else "neither")
+        axes.set_xticks(range(len(column_labels)), map(_format_label, column_labels))
+        axes.set_yticks(range(len(row_labels)), map(_format_label, row_labels))
+        for (row, column), score in np.ndenumerate(scores):
+            color = "black" if 2 * score > vmin + scores.max() else "white"
+            weight = "bold" if score == scores.max() else "normal"
             axes.text(column, row, f"{score:.4f}", ha="center", va="center", c=color, weight=weight)
 
 
 @contextmanager
-def _figure(path: Path) -> Iterator[Figure]:
+def _saved_figure(path: Path) -> Iterator[Figure]:
+    """Yield a new figure, and save it when the block ends."""
     with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
         yield (figure := Figure(figsize=(8, 6), dpi=150, layout="constrained"))
-        with writing(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:])
+        with atomic_output(path) as temporary:
+            figure.savefig(temporary, format=path.suffix[1:])
 
 
-def _draw(axes: Axes, points: HostArray, rows: HostArray, **style: Any) -> PathCollection:
+def _draw_points(axes: Axes, points: HostArray, mask: HostArray, **style: Any) -> PathCollection:
     area = np.clip(20_000 / len(points), 1, 30)
-    x, y = points[rows].T
+    x, y = points[mask].T
     return axes.scatter(x, y, area, alpha=0.75, linewidths=0, rasterized=len(x) > 10_000, **style)
 
 
-def _is_quantity(values: pa.ChunkedArray) -> bool:
-    return numeric_dtype(values.type) is not None and len(values.unique()) > _MOST_LABELS
-
-
-def _by_quantity(
+def _draw_with_colorbar(
     figure: Figure, axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str
 ) -> None:
     numbers = values.cast(pa.float64(), safe=False).to_numpy()
-    known = np.isfinite(numbers)
-    _draw(axes, points, ~known, color="silver")
-    figure.colorbar(_draw(axes, points, known, c=numbers[known]), label=name)
+    is_finite = np.isfinite(numbers)
+    _draw_points(axes, points, ~is_finite, color="silver")
+    figure.colorbar(_draw_points(axes, points, is_finite, c=numbers[is_finite]), label=name)
 
 
-def _by_label(
+def _draw_with_legend(
     figure: Figure, axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str
 ) -> None:
-    styles = ({"marker": marker, "color": color} for marker in _MARKERS for color in _COLORS)
-    entries, left_over = [], np.ones(len(points), bool)
-    for (label, rows), style in zip(_commonest(values), styles, strict=False):
-        entries.append((_draw(axes, points, rows, **style), label))
-        left_over &= ~rows
-    if left_over.any():
-        label = "(missing)" if left_over.sum() == values.null_count else "(other)"
-        entries.append((_draw(axes, points, left_over, color="silver", zorder=0), label))
+    """Give each of the most frequent labels a style, and draw the other rows in grey."""
+    labels, counts = values.drop_null().value_counts().flatten()
+    frequent = labels.take(np.argsort(-counts.to_numpy(), kind="stable")[: len(_STYLES)])
+    frequent = frequent.take(pc.sort_indices(frequent))
+    indices = pc.index_in(values, frequent).fill_null(-1).to_numpy()
+    entries = [
+        (_draw_points(axes, points, indices == index, **_STYLES[index]), _format_label(label))
+        for index, label in enumerate(frequent.to_pylist())
+    ]
+    if (is_other := indices < 0).any():
+        label = "(missing)" if is_other.sum() == values.null_count else "(other)"
+        entries.append((_draw_points(axes, points, is_other, color="silver", zorder=0), label))
     legend = figure.legend(*zip(*entries, strict=True), title=name, loc="outside right upper")
     for handle in legend.legend_handles:
         handle.set(sizes=[40])  # type: ignore[union-attr]
 
 
-def _commonest(values: pa.ChunkedArray) -> Iterator[tuple[str, HostArray]]:
-    """As many labels as there are styles, sorted, each with the mask of its rows."""
-    labels, counts = values.drop_null().value_counts().flatten()
-    kept = labels.take(np.argsort(-counts.to_numpy(), kind="stable")[:_MOST_LABELS])
-    kept = kept.take(pc.sort_indices(kept))
-    codes = pc.index_in(values, kept).fill_null(-1).to_numpy()
-    return ((_label(label), codes == code) for code, label in enumerate(kept.to_pylist()))
-
-
-def _label(value: object) -> str:
-    return shortened(printable(str(value)), _LONGEST_LABEL)
+def _format_label(value: object) -> str:
+    return truncate(escape(str(value)), _MAX_LABEL_LENGTH)

@@ -1,4 +1,4 @@
-"""What there is to say about a saved model, for JSON and as tables."""
+"""The summary of a fitted model that `train`, `tune` and `inspect` print, as JSON or as tables."""
 
 from inspect import signature
 from typing import Any
@@ -8,102 +8,98 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from breakeven.auto.model import TableModel, ensemble_of
-from breakeven.cli.terminal import show
+from breakeven.cli.terminal import show_table
 
-_MOST_FEATURES_SHOWN, _MOST_CLASSES_SHOWN = 10, 8
-_SET_BY_COMMANDS = ("categorical_features",)
+_MAX_CLASSES_SHOWN = 8
 
 
-def innermost(model: Any) -> Any:
-    """The estimator that a table model, a search or a pipeline ends in."""
+def final_estimator(model: Any) -> Any:
+    """The estimator inside a table model, a search or a pipeline."""
     if isinstance(model, Pipeline):
-        return innermost(model[-1])
+        return final_estimator(model[-1])
     if isinstance(model, TableModel):
         return model.estimator_
-    return innermost(model.best_estimator_) if hasattr(model, "best_estimator_") else model
+    return final_estimator(model.best_estimator_) if hasattr(model, "best_estimator_") else model
 
 
-def facts(model: Any) -> dict[str, Any]:
-    """Without those that this model lacks."""
-    inner = innermost(model)
-    task = (
-        "classification" if is_classifier(inner) else "regression" if is_regressor(inner) else None
-    )
-    classes, report = getattr(model, "classes_", None), getattr(inner, "report_", None)
-    found = {
-        "model": type(inner).__name__,
-        "task": task,
+def summarize(model: Any) -> dict[str, Any]:
+    """Describe a model in the keys that `--json` prints, leaving out those that do not apply."""
+    estimator = final_estimator(model)
+    task = "regression" if is_regressor(estimator) else None
+    classes, report = getattr(model, "classes_", None), getattr(estimator, "report_", None)
+    parameters = _changed_parameters(estimator)
+    if isinstance(model, TableModel):  # The command set this one, and not the user.
+        parameters.pop("categorical_features", None)
+    summary = {
+        "model": type(estimator).__name__,
+        "task": "classification" if is_classifier(estimator) else task,
         "target": getattr(model, "target_", None),
         "classes": classes.tolist() if isinstance(classes, np.ndarray) else None,
         "rows": getattr(model, "n_rows_", None),
-        "parameters": _changed_parameters(inner, isinstance(model, TableModel)),
-        "size": _size(inner),
+        "parameters": parameters,
+        "size": _size(estimator),
         "scores": getattr(model, "scores_", None),
-        "columns": _columns(model),
+        "columns": _describe_columns(model),
         "device": report and report.device,
         "reason": report and report.reason,
     }
-    return {name: fact for name, fact in found.items() if fact is not None}
+    return {key: value for key, value in summary.items() if value is not None}
 
 
-def _changed_parameters(model: Any, is_from_a_command: bool) -> dict[str, Any]:
-    given = model.get_params(deep=False)
-    defaults = {name: own.default for name, own in signature(type(model)).parameters.items()}
-    hidden = _SET_BY_COMMANDS * is_from_a_command
+def _changed_parameters(estimator: Any) -> dict[str, Any]:
+    """The parameters that differ from their defaults."""
+    declared = signature(type(estimator)).parameters
+    defaults = {name: repr(parameter.default) for name, parameter in declared.items()}
+    params = estimator.get_params(deep=False).items()
+    return {name: value for name, value in params if repr(value) != defaults.get(name, "None")}
+
+
+def _size(estimator: Any) -> dict[str, int]:
+    """Count a model's trees and nodes, its support vectors or its components."""
+    if trees := ensemble_of(estimator):
+        return {"trees": trees.n_trees, "nodes": len(trees.columns)}
+    attributes = {"support vectors": "support_", "components": "components_"}.items()
     return {
-        name: value
-        for name, value in given.items()
-        if name not in hidden and repr(value) != repr(defaults.get(name))
+        key: len(getattr(estimator, name)) for key, name in attributes if hasattr(estimator, name)
     }
 
 
-def _size(model: Any) -> dict[str, int]:
-    if trees := ensemble_of(model):
-        return {"trees": trees.n_trees, "nodes": len(trees.columns)}
-    parts = {"support vectors": "support_", "components": "components_"}
-    return {name: len(getattr(model, own)) for name, own in parts.items() if hasattr(model, own)}
-
-
-def _columns(model: Any) -> list[dict[str, Any]]:
-    """The most important first, where that is known."""
-    numbered = (f"x{place}" for place in range(getattr(model, "n_features_in_", 0)))
-    columns: list[dict[str, Any]] = [
-        {"name": name} for name in getattr(model, "feature_names_in_", numbered)
-    ]
+def _describe_columns(model: Any) -> list[dict[str, Any]]:
+    """List each column's name and, where known, its type and importance, most important first."""
+    default_names = (f"x{index}" for index in range(getattr(model, "n_features_in_", 0)))
+    names = getattr(model, "feature_names_in_", default_names)
+    entries: list[dict[str, Any]] = [{"name": name} for name in names]
     if isinstance(model, TableModel):
-        for facts, column in zip(columns, model._encoding.columns, strict=True):
-            facts["kind"] = column.kind
-    shares = getattr(getattr(model, "best_estimator_", model), "feature_importances_", ())
-    for facts, share in zip(columns, shares, strict=False):
-        facts["importance"] = float(share / (np.sum(shares) or 1))
-    return sorted(columns, key=lambda facts: -facts.get("importance", 0))
+        for entry, column in zip(entries, model._encoding.columns, strict=True):
+            entry["kind"] = column.kind
+    importances = getattr(getattr(model, "best_estimator_", model), "feature_importances_", ())
+    for entry, importance in zip(entries, importances, strict=False):
+        entry["importance"] = float(importance / (np.sum(importances) or 1))
+    return sorted(entries, key=lambda entry: -entry.get("importance", 0))
 
 
-def show_model(facts: dict[str, Any]) -> None:
-    rows = [[name, str(facts[name])] for name in ("task", "target") if name in facts]
-    if classes := facts.get("classes"):
-        listed = ", ".join(map(str, classes)) if len(classes) <= _MOST_CLASSES_SHOWN else None
+def show_model(summary: dict[str, Any]) -> None:
+    rows = [[key, str(summary[key])] for key in ("task", "target") if key in summary]
+    if classes := summary.get("classes"):
+        listed = ", ".join(map(str, classes)) if len(classes) <= _MAX_CLASSES_SHOWN else None
         rows.append(["classes", listed or f"{len(classes):,}"])
-    counts = {"rows": facts.get("rows"), "columns": len(facts["columns"]), **facts["size"]}
+    counts = {"rows": summary.get("rows"), "columns": len(summary["columns"]), **summary["size"]}
     rows += [[name, f"{count:,}"] for name, count in counts.items() if count is not None]
-    show(facts["model"], rows + [[name, str(own)] for name, own in facts["parameters"].items()])
+    rows += [[name, str(value)] for name, value in summary["parameters"].items()]
+    show_table(summary["model"], rows)
 
 
-def show_scores(caption: str, facts: dict[str, Any]) -> None:
-    if scores := facts.get("scores"):
-        show(caption, [[name, format_score(value)] for name, value in scores.items()])
+def show_scores(caption: str, summary: dict[str, Any]) -> None:
+    if scores := summary.get("scores"):
+        show_table(caption, [[name, format_score(value)] for name, value in scores.items()])
 
 
-def show_features(facts: dict[str, Any], most: int = _MOST_FEATURES_SHOWN) -> None:
-    rows = [
-        [
-            own["name"],
-            own.get("kind", ""),
-            f"{own['importance']:.1%}" if "importance" in own else "",
-        ]
-        for own in facts["columns"][:most]
-    ]
-    show("Main features" if len(rows) < len(facts["columns"]) else "Features", rows)
+def show_features(summary: dict[str, Any], max_features: int) -> None:
+    rows = []
+    for column in summary["columns"][:max_features]:
+        importance = f"{column['importance']:.1%}" if "importance" in column else ""
+        rows.append([column["name"], column.get("kind", ""), importance])
+    show_table("Main features" if len(rows) < len(summary["columns"]) else "Features", rows)
 
 
 def format_score(value: float) -> str:

@@ -1,4 +1,4 @@
-"""What commands print: small tables, and a user's mistakes in one line."""
+"""Terminal output: small tables, JSON, and one-line errors and warnings."""
 
 import json
 import re
@@ -13,65 +13,71 @@ from breakeven.cuda.gpu import GpuUnavailableError
 from breakeven.planner.display import as_text
 from breakeven.utils.units import format_bytes
 
-# The library's messages speak of parameters, where a command has options.
-_AS_OPTIONS: dict[str, Any] = {
-    r"\b(encoding|delimiter|decimal|skip_rows|date_format|text)=": lambda match: (
-        f"--{match[1].replace('_', '-')} "
-    ),
+# Regular expressions that turn Python parameters in the library's messages into options.
+_COMMON_REWORDINGS = {
+    r"\b(encoding|delimiter|decimal|text)=": r"--\1 ",
+    r"\bskip_rows=": "--skip-rows ",
+    r"\bdate_format=": "--date-format ",
     "header=False": "--no-header",
     r"device='(\w+)'": r"--device \1",
     "Drop the column,": "Leave it out with --drop,",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_LONGEST_CELL = 80
+_MAX_CELL_LENGTH = 80
 
 
-def printable(text: str) -> str:
-    """Names and labels come from users' files, and must not steer the terminal."""
+def escape(text: str) -> str:
+    """Escape control characters, so that text from a user's file cannot control the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def truncate(text: str, max_length: int) -> str:
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def show(caption: str, rows: list[list[str]]) -> None:
-    cells = [[shortened(printable(cell), _LONGEST_CELL) for cell in row] for row in rows]
-    print(as_text(printable(caption), cells), end="\n\n", flush=True)
+def show_table(caption: str, rows: list[list[str]]) -> None:
+    cells = [[truncate(escape(cell), _MAX_CELL_LENGTH) for cell in row] for row in rows]
+    print(as_text(escape(caption), cells), end="\n\n", flush=True)
 
 
-def show_json(facts: dict[str, Any]) -> None:
-    """JSON has no NaN or infinity, so they become null."""
-    plain = json.loads(json.dumps(facts, default=str), parse_constant=lambda _: None)
-    print(json.dumps(plain, indent=2))
+def show_json(document: dict[str, Any]) -> None:
+    """Print strict JSON, in which NaN and infinity become null."""
+    strict = json.loads(json.dumps(document, default=str), parse_constant=lambda _: None)
+    print(json.dumps(strict, indent=2))
 
 
 def show_written(*paths: Path | None) -> None:
+    """Print the name and size of each file that a command wrote."""
     for path in filter(None, paths):
-        print(printable(f"Wrote {path} ({format_bytes(path.stat().st_size)})"))
+        print(escape(f"Wrote {path} ({format_bytes(path.stat().st_size)})"))
 
 
-def in_options(message: str, own: Mapping[str, str] | None = None) -> str:
-    """`own` has a command's own replacements."""
-    for parameter, option in (own or {}).items():
-        message = message.replace(parameter, option)
-    for pattern, replacement in _AS_OPTIONS.items():
+def reword(message: str, rewordings: Mapping[str, str] | None = None) -> str:
+    """Reword a library message for the command line: `device='cpu'` becomes `--device cpu`.
+
+    `rewordings` are a command's further replacements, as plain text.
+    """
+    for old, new in (rewordings or {}).items():
+        message = message.replace(old, new)
+    for pattern, replacement in _COMMON_REWORDINGS.items():
         message = re.sub(pattern, replacement, message)
-    return printable(message)
+    return escape(message)
 
 
 @contextmanager
-def brief_errors(options: Mapping[str, str] | None = None) -> Iterator[None]:
-    def warn(message: Warning | str, *where: Any) -> None:
-        print(f"Warning: {in_options(str(message), options)}", file=sys.stderr)
+def brief_errors(rewordings: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Print each warning as one line. On a user's mistake, print one line and exit with 1."""
+
+    def show_warning(message: Warning | str, *location: Any) -> None:
+        print(f"Warning: {reword(str(message), rewordings)}", file=sys.stderr)
 
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = warn  # type: ignore[assignment]
+            warnings.showwarning = show_warning  # type: ignore[assignment]
             yield
     except (ValueError, KeyError, OSError, MemoryError, GpuUnavailableError) as error:
         message = error.args[0] if isinstance(error, KeyError) else error
         if isinstance(error, OSError) and error.filename:
             message = f"Cannot use {error.filename}: {error.strerror}."
-        print(f"Error: {in_options(str(message) or repr(error), options)}", file=sys.stderr)
+        print(f"Error: {reword(str(message) or repr(error), rewordings)}", file=sys.stderr)
         sys.exit(1)

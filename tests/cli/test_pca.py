@@ -1,3 +1,5 @@
+"""`breakeven pca`."""
+
 import csv
 import errno
 import sys
@@ -18,28 +20,30 @@ X = with_spectrum(60, 4)
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(values=X, **others):
+def write_input(tmp_path):
+    """A function that writes in.parquet, with the columns a to d and any others."""
+
+    def write_input(values=X, **others):
         columns = dict(zip("abcd", map(pa.array, values.T), strict=True))
         pq.write_table(pa.table(columns | others), tmp_path / "in.parquet")
 
-    return write
+    return write_input
 
 
-def texts_of(svg):
+def svg_texts(svg):
     return {"".join(text.itertext()) for text in ElementTree.parse(svg).findall(".//{*}text")}
 
 
-def test_scores_are_scikit_learns(breakeven, write, device):
-    holed, groups = X.copy(), [2**60 + 1, None, 3] * 20
-    holed[::7, 1] = np.nan
-    write(holed, id=[f"row {i}" for i in range(60)], age=range(60), group=groups)
+def test_scores_match_scikit_learn(breakeven, write_input, device):
+    with_nan, groups = X.copy(), [2**60 + 1, None, 3] * 20
+    with_nan[::7, 1] = np.nan
+    write_input(with_nan, id=[f"row {i}" for i in range(60)], age=range(60), group=groups)
     status, out, err = breakeven(
         "pca in.parquet -k 3 -o out.parquet --drop id --drop age --color group --scale "
         f"--missing mean --plot pcs.png --device {device}"
     )
     assert (status, err) == (0, "")
-    standard = scale(SimpleImputer().fit_transform(holed))
+    standard = scale(SimpleImputer().fit_transform(with_nan))
     expected, result = exact_pca(standard, 3), pq.read_table("out.parquet")
     assert result.column_names == ["PC1", "PC2", "PC3", "group"]
     assert_close(np.column_stack(result.columns[:3]), expected.transform(standard), 1e-9)
@@ -49,16 +53,16 @@ def test_scores_are_scikit_learns(breakeven, write, device):
     assert Path("pcs.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_labels_stay_text(breakeven, write):
+def test_control_characters_and_formulas_in_labels_are_escaped(breakeven, write_input):
     labels = ["=1+1", "$a_b$ & <i>", "_hidden", 'say "hi",\nbye', "\x1b[2J", None]
-    write(**{"@name": labels * 10})
+    write_input(**{"@name": labels * 10})
     assert breakeven("pca in.parquet --color @name -o out.csv --plot pcs.svg").status == 0
     with Path("out.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
     assert header == ["PC1", "PC2", "'@name"]
     assert [row[2] for row in rows[:6]] == ["'=1+1", *labels[1:5], ""]
     assert_close(np.array([row[:2] for row in rows], float), exact_pca(X, 2).transform(X), 1e-9)
-    assert texts_of("pcs.svg") >= {"@name", *labels[:3], r"\x1b[2J", "(missing)"}
+    assert svg_texts("pcs.svg") >= {"@name", *labels[:3], r"\x1b[2J", "(missing)"}
 
 
 @pytest.mark.parametrize(
@@ -72,10 +76,12 @@ def test_labels_stay_text(breakeven, write):
         (pa.nulls(60), {"(missing)"}, "(other)"),
     ],
 )
-def test_colours(breakeven, write, values, shown, not_shown):
-    write(tint=values)
-    assert breakeven("pca in.parquet --color tint --plot pcs.svg").status == 0
-    assert texts_of("pcs.svg") & {*shown, "tint", not_shown} == {*shown, "tint"}
+def test_the_colour_column_gets_a_legend_or_a_colour_bar(
+    breakeven, write_input, values, shown, not_shown
+):
+    write_input(group=values)
+    assert breakeven("pca in.parquet --color group --plot pcs.svg").status == 0
+    assert svg_texts("pcs.svg") & {*shown, "group", not_shown} == {*shown, "group"}
 
 
 @pytest.mark.parametrize("codes", [["007", "12", None], ["1" * 20, "2", "3"], [7, 12, None]])
@@ -86,12 +92,12 @@ def test_codes_keep_their_digits(breakeven, codes):
     assert pq.read_table("out.parquet")["id"].to_pylist() == codes
 
 
-def test_scores_do_not_join_the_input_folder(breakeven, write):
-    write()
+def test_scores_cannot_be_written_into_the_input_folder(breakeven, write_input):
+    write_input()
     assert "would be read as a part of ." in breakeven("pca . -o out.parquet").err
 
 
-def test_a_libsvm_label_is_pointed_out(breakeven):
+def test_a_libsvm_label_among_the_features_gets_a_warning(breakeven):
     Path("in.svm").write_text("1 1:2 2:1\n0 1:3\n1 2:5\n")
     assert "Warning: LIBSVM's label" in breakeven("pca in.svm").err
     assert not breakeven("pca in.svm --color label").err
@@ -100,7 +106,7 @@ def test_a_libsvm_label_is_pointed_out(breakeven):
 def test_one_component_is_plotted_against_the_row(breakeven):
     np.save("in.npy", X)
     assert breakeven("pca in.npy -k 1 --plot pcs.svg").status == 0
-    assert "row" in texts_of("pcs.svg")
+    assert "row" in svg_texts("pcs.svg")
 
 
 @pytest.mark.parametrize(
@@ -126,10 +132,12 @@ def test_one_component_is_plotted_against_the_row(breakeven):
         ("in.parquet --plot pcs.txt", "must end in .png"),
     ],
 )
-def test_mistakes_take_one_line_and_spoil_nothing(breakeven, write, no_gpu, line, message):
-    write(word=["\x1b[2J"] * 60, PC1=[1.0, None] * 30)
+def test_a_mistake_gives_one_line_and_changes_no_file(
+    breakeven, write_input, no_gpu, line, message
+):
+    write_input(word=["\x1b[2J"] * 60, PC1=[1.0, None] * 30)
     if "pairs" in line or "latin" in line:
-        write(pairs=[[1, 2]] * 60, latin=[b"\xe9"] * 60)
+        write_input(pairs=[[1, 2]] * 60, latin=[b"\xe9"] * 60)
     Path("empty.csv").touch()
     Path("cut.parquet").write_bytes(Path("in.parquet").read_bytes()[:-20])
     Path("out.csv").write_text("earlier")
@@ -140,21 +148,21 @@ def test_mistakes_take_one_line_and_spoil_nothing(breakeven, write, no_gpu, line
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_a_full_disk_leaves_the_earlier_output(breakeven, write, monkeypatch):
-    def run_out(writer, table):
+def test_a_full_disk_leaves_the_earlier_output(breakeven, write_input, monkeypatch):
+    def fail(writer, table):
         raise OSError(errno.ENOSPC, "full")
 
-    write()
+    write_input()
     Path("out.parquet").write_text("earlier")
-    monkeypatch.setattr(pq.ParquetWriter, "write_table", run_out)
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", fail)
     status, _, err = breakeven("pca in.parquet -o out.parquet")
     assert (status, err) == (1, "Error: Cannot write out.parquet: No space left on device.\n")
     assert sorted(path.name for path in Path().iterdir()) == ["in.parquet", "out.parquet"]
     assert Path("out.parquet").read_text() == "earlier"
 
 
-def test_a_plot_without_matplotlib_names_the_extra(breakeven, write, monkeypatch):
-    write()
+def test_a_plot_without_matplotlib_names_the_extra(breakeven, write_input, monkeypatch):
+    write_input()
     monkeypatch.delattr(cli, "plot", raising=False)
     monkeypatch.delitem(sys.modules, "breakeven.cli.plot", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)

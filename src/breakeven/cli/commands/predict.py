@@ -1,0 +1,79 @@
+"""The `breakeven predict` command."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import pyarrow as pa
+from typer import Option
+
+from breakeven.auto.prediction import Predictor
+from breakeven.auto.reading import count_rows_quickly, in_parts
+from breakeven.auto.verbatim import lossless_type
+from breakeven.cli import options
+from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
+from breakeven.cli.terminal import escape, show_json
+from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.storage.files import load
+from breakeven.utils.config import config
+from breakeven.utils.progress import progress
+from breakeven.utils.units import format_seconds
+
+
+@options.with_csv_options
+def predict(
+    model: options.ModelFile,
+    file: options.DataFile,
+    *,
+    output: Annotated[Path, Option("-o", "--output", help="Write to this .parquet or .csv file.")],
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="Copy an input column. Repeat for more.")
+    ] = None,
+    device: options.Device = "auto",
+    as_json: options.Json = False,
+    csv_options: CsvOptions,
+) -> None:
+    """Write a saved model's prediction for each row of a file.
+
+    The model may come from train, tune or breakeven.save. The rows keep their order. Parquet,
+    Arrow, CSV and .npy files are streamed, so they may be larger than memory.
+
+    \b
+    Example:
+      breakeven predict loans.be new.csv -o scored.csv --proba --keep id
+    """
+    start, kept = time.perf_counter(), list(dict.fromkeys(keep or ()))
+    fitted, table = load(model), options.open_table(file, csv_options)
+    check_destination(output, TABLE_SUFFIXES, file, reserved=[model])
+    predictor = Predictor(fitted, table, kept, proba, csv_options.header)
+    names = [*kept, *predictor.names]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"--keep {repeated[0]} would clash with the column that predict writes.")
+    kept_types, n_rows = [lossless_type(table, name) for name in kept], 0
+
+    def predict_batches() -> Iterator[pa.Table]:
+        nonlocal n_rows
+        # Kept columns are read as text, so that a code such as 007 is copied unchanged.
+        columns = [*(Wanted(name, Kind.TEXT) for name in kept), *predictor.wanted]
+        with progress("Predicting", count_rows_quickly(table)) as advance:
+            for batch in in_parts(predictor.table, columns, predictor.rows_a_part, csv_options):
+                copies = [batch[index].cast(dtype) for index, dtype in enumerate(kept_types)]
+                features = batch.select(range(len(kept), len(columns)))
+                yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)
+                n_rows += batch.num_rows
+                advance(batch.num_rows)
+        if not n_rows:
+            raise ValueError(f"{file} has no rows to predict for.")
+
+    with config(device=device):
+        write_tables(predict_batches(), output)
+    predictor.drift.warn()
+    seconds = time.perf_counter() - start
+    if as_json:
+        show_json({"rows": n_rows, "columns": names, "seconds": seconds, "output": str(output)})
+    else:
+        print(escape(f"Wrote {n_rows:,} rows to {output} in {format_seconds(seconds)}"))

@@ -1,0 +1,105 @@
+"""The steps that `train` and `tune` share: reading the data, and fitting and saving the model."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from breakeven.auto.examples import Examples
+from breakeven.auto.families import Family
+from breakeven.auto.model import TableModel
+from breakeven.auto.reading import csv_files, whole, whole_features
+from breakeven.auto.target import Task, read_target
+from breakeven.auto.verbatim import labels
+from breakeven.cli.options import open_table, use_scheduler
+from breakeven.cli.output import atomic_output, check_destination
+from breakeven.cli.summary import show_features, summarize
+from breakeven.cli.terminal import reword, show_table, show_written
+from breakeven.cuda.gpu import start_named_gpu
+from breakeven.data.files.csv.layout import MOST_COLUMNS
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.totals import data_rows
+from breakeven.planner.report import timing
+from breakeven.storage.files import save
+from breakeven.utils.config import config
+from breakeven.utils.units import format_seconds
+
+_FINAL_FIT = "fit on all rows"
+
+
+class TrainingRun:
+    """One run of `train` or `tune`, which records the time of each step."""
+
+    def __init__(self, file: Path, output: Path, csv_options: CsvOptions) -> None:
+        self._table, self._csv_options = open_table(file, csv_options), csv_options
+        check_destination(output, None, file)
+        self._output = output
+        self._seconds: dict[str, float] = {}
+
+    @contextmanager
+    def use_device(self, device: str, scheduler: str | None) -> Iterator[None]:
+        """Run the block's fits on a device or a cluster.
+
+        The device is set through `config`, so that the saved model keeps `device="auto"` and can
+        predict on another machine. A verbose model prints to standard error, to keep JSON clean.
+        """
+        with config(device=device), use_scheduler(scheduler), redirect_stdout(sys.stderr):
+            if device.startswith("cuda") and not scheduler:
+                with self.time_step("start the GPU"):
+                    start_named_gpu(device)
+            yield
+
+    def time_step(self, name: str) -> AbstractContextManager[None]:
+        return timing(self._seconds, name)
+
+    def read_examples(
+        self, target: str, task: Task | None, drop: list[str] | None, family: Family
+    ) -> Examples:
+        """Read the features and the target, and encode them for a family of models."""
+        table, text_columns = self._table, self._csv_options.text
+        feature_table = table.drop([target, *(drop or ())])
+        origin, n_columns = table._source.origin, len(feature_table.columns)
+        if not n_columns:
+            raise ValueError(f"{origin} has no column to learn {target!r} from.")
+        if n_columns > MOST_COLUMNS:
+            raise ValueError(f"{origin} has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}.")
+        with self.time_step("read"):
+            if task == Task.regression:
+                raw_y = whole(table.select(target))[0]
+            else:
+                raw_y = labels(table, target, may_be_mixed=task == Task.classification)
+            y = read_target(raw_y, target, task, target in text_columns)
+            features = whole_features(feature_table, self._csv_options)
+            if not csv_files(table):  # Drop rows of totals, as the CSV reader does by itself.
+                rows = data_rows(features.values.add_column(0, target, raw_y), origin)
+                if len(raw_y[rows]) < len(raw_y):
+                    y = read_target(raw_y[rows], target, task, target in text_columns)
+                    features = features._replace(values=features.values[rows])
+        with self.time_step("encode"):
+            return Examples.of(features, y, family, text_columns)
+
+    def fit_and_save(
+        self, examples: Examples, parameters: Mapping[str, Any], scores: dict[str, float]
+    ) -> TableModel:
+        """Fit on all rows, and save the model with the `scores` that earlier fits earned."""
+        with self.time_step(_FINAL_FIT):
+            model = examples.fit(parameters, scores)
+        with self.time_step("save"), atomic_output(self._output) as temporary:
+            save(model, temporary)
+        return model
+
+    def summarize(self, model: TableModel) -> dict[str, Any]:
+        return summarize(model) | {"seconds": self._seconds, "output": str(self._output)}
+
+    def show_results(self, model: TableModel, plot: Path | None = None) -> None:
+        """Print the main features, the time of each step, and the files written."""
+        show_features(summarize(model), max_features=10)
+        report, rows = model.estimator_.report_, []
+        for step, seconds in {**self._seconds, "total": sum(self._seconds.values())}.items():
+            rows.append([step, format_seconds(seconds)])
+            if step == _FINAL_FIT:
+                phases = report.phases.items()
+                rows += [[f"  {phase}", format_seconds(time)] for phase, time in phases if time > 0]
+        show_table(reword(f"Ran on {report.device}: {report.reason}"), rows)
+        show_written(self._output, plot)
