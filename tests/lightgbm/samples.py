@@ -1,4 +1,4 @@
-"""Data on which LightGBM grows our trees."""
+"""Data on which LightGBM and breakeven grow the same trees."""
 
 import numpy as np
 
@@ -6,7 +6,11 @@ from tests.boosting.samples import numbers
 
 
 def _without_interactions(n_rows, seed):
-    """LightGBM drops from a whole subtree a column that gains too little at its top."""
+    """Draw an additive target.
+
+    LightGBM stops trying a column in a whole subtree if it gains too little at the subtree's root.
+    With an interaction, the two libraries would therefore choose different splits.
+    """
     X, _ = numbers(n_rows, seed=seed)
     noise = np.random.default_rng(seed).normal(size=n_rows)
     return X, np.sin(2 * X[:, 0]) + X[:, 1] / 2 + 0.3 * noise

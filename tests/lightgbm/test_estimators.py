@@ -1,3 +1,5 @@
+"""`LGBMClassifier` and `LGBMRegressor` against LightGBM's."""
+
 import lightgbm
 import numpy as np
 import pytest
@@ -15,11 +17,11 @@ X, X_VAL = samples.X[:, :1], samples.X_VAL[:, :1]
 SMALL = {"n_estimators": 4, "num_leaves": 6, "verbose": -1, "n_jobs": 1}
 
 
-def words(y, n_classes):
+def text_labels(y, n_classes):
     return np.array(["low", "mid", "top"])[np.digitize(y, [-0.5, 0.7][: n_classes - 1])]
 
 
-def test_parameters_and_defaults_are_lightgbms():
+def test_parameters_and_defaults_match_lightgbm():
     assert (
         lgb.LGBMClassifier(max_bin=9).get_params()
         == lightgbm.LGBMClassifier(max_bin=9).get_params()
@@ -32,17 +34,18 @@ def test_parameters_and_defaults_are_lightgbms():
 
 @pytest.mark.filterwarnings("ignore:.*eval_set")
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_classifier_gives_what_lightgbms_does(n_classes):
-    def squares(y, shares):
-        return "squares", float((shares**2).sum() / len(y)), True
+def test_a_classifier_matches_lightgbm(n_classes):
+    def squares(y, probabilities):
+        return "squares", float((probabilities**2).sum() / len(y)), True
 
-    y, options = words(Y, n_classes), {"class_weight": {"low": 2}, "min_data_in_leaf": 2}
-    watch = {
-        "eval_set": [(X, y), (X_VAL, words(Y_VAL, n_classes))],
+    y, options = text_labels(Y, n_classes), {"class_weight": {"low": 2}, "min_data_in_leaf": 2}
+    evaluation = {
+        "eval_set": [(X, y), (X_VAL, text_labels(Y_VAL, n_classes))],
         "eval_metric": ["error", squares],
     }
     ours, theirs = (
-        own.LGBMClassifier(**SMALL, **options).fit(X, y, **watch) for own in (lgb, lightgbm)
+        library.LGBMClassifier(**SMALL, **options).fit(X, y, **evaluation)
+        for library in (lgb, lightgbm)
     )
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
     assert_array_equal(ours.predict(X), theirs.predict(X))
@@ -64,6 +67,6 @@ def test_a_regressor_stops_early_on_a_frame():
     assert_array_equal(model.booster_.predict(new), model.predict(new))
 
 
-def test_a_search_tunes_it():
+def test_a_search_can_tune_a_keyword_parameter():
     search = be.GridSearchCV(lgb.LGBMRegressor(**SMALL), {"lambda_l2": [1e6, 0.5]}, cv=2).fit(X, Y)
     assert search.best_params_ == {"lambda_l2": 0.5}

@@ -1,3 +1,5 @@
+"""`train` and `Booster` against LightGBM's."""
+
 import pickle
 
 import lightgbm
@@ -11,6 +13,7 @@ from tests.lightgbm.samples import X_VAL, Y_VAL, X, Y
 
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(Y_VAL))
 QUIET = {"verbose": -1, "num_leaves": 6, "n_jobs": 1}
+# Each objective has a function that makes suitable labels, and the metrics that apply to it.
 OBJECTIVES = {
     "regression": (lambda y: y, "l2,rmse,mae,mape"),
     "l1": (lambda y: y, "l1"),
@@ -22,7 +25,8 @@ OBJECTIVES = {
 }
 
 
-def script(library, objective="regression", n_rounds=10, n_valid=1, callbacks=(), **params):
+def run_script(library, objective="regression", n_rounds=10, n_valid=1, callbacks=(), **params):
+    """Train with either library, and return the booster and the history of its metrics."""
     target, history = OBJECTIVES[objective][0], {}
     training = library.Dataset(X, target(Y))
     sets = [library.Dataset(X_VAL, target(Y_VAL), reference=training, weight=WEIGHTS), training]
@@ -34,10 +38,10 @@ def script(library, objective="regression", n_rounds=10, n_valid=1, callbacks=()
 
 @pytest.mark.parametrize("n_valid", [1, 2])
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_metrics_are_those_that_lightgbm_takes_of_the_same_trees(objective, n_valid, device):
+def test_metrics_match_lightgbm_on_the_same_trees(objective, n_valid, device):
     target, several = OBJECTIVES[objective]
-    for metric in ("", several):  # The first comes from the device's own sums.
-        booster, history = script(lgb, objective, 3, n_valid, metric=metric, device=device)
+    for metric in ("", several):  # The default metric is summed on the device.
+        booster, history = run_script(lgb, objective, 3, n_valid, metric=metric, device=device)
         params = {"objective": objective, "metric": metric, "learning_rate": 1e-300, **QUIET}
         params["num_class"] = booster.num_model_per_iteration()
         sets = {"valid_0": (X_VAL, Y_VAL, WEIGHTS), "training": (X, Y, None)}
@@ -48,9 +52,8 @@ def test_metrics_are_those_that_lightgbm_takes_of_the_same_trees(objective, n_va
             rows = lightgbm.Dataset(rows, target(y), weight=weights, init_score=raw)
             expected = lightgbm.train(params, rows, 1, [rows]).best_score["training"]
             assert booster.best_score[name] == pytest.approx(dict(expected), rel=1e-6)
-            assert {own: values[-1] for own, values in history[name].items()} == booster.best_score[
-                name
-            ]
+            last = {key: values[-1] for key, values in history[name].items()}
+            assert last == booster.best_score[name]
 
 
 @pytest.mark.parametrize(
@@ -67,29 +70,31 @@ def test_metrics_are_those_that_lightgbm_takes_of_the_same_trees(objective, n_va
     ],
 )
 def test_parameters_mean_what_they_do_in_lightgbm(objective, params):
-    # A middle class is an interaction of any two columns.
+    # With two columns, the middle class would be an interaction. See samples.py.
     rows, y = X[:, :1] if objective == "multiclass" else X, OBJECTIVES[objective][0](Y)
     params = QUIET | params | {"objective": objective, "num_class": 1 + 2 * (rows is not X)}
-    ours, theirs = (own.train(params, own.Dataset(rows, y), 4) for own in (lgb, lightgbm))
+    ours, theirs = (lib.train(params, lib.Dataset(rows, y), 4) for lib in (lgb, lightgbm))
     assert_allclose(ours.predict(rows), theirs.predict(rows), rtol=1e-6, atol=1e-7)
     assert_array_equal(ours.feature_importance(), theirs.feature_importance())
     assert_allclose(ours.feature_importance("gain"), theirs.feature_importance("gain"), rtol=5e-3)
 
 
 @pytest.mark.parametrize("params", [{"scale_pos_weight": 4}, {"is_unbalance": True}])
-def test_class_weights_move_the_fit_and_not_the_metrics(params):
+def test_class_weights_change_the_fit_but_not_the_metrics(params):
     params, y = QUIET | params | {"objective": "binary", "min_data": 2}, 1 * (Y > 1)
     ours, theirs = (
-        library.train(params, own := library.Dataset(X[:, :1], y), 4, [own])
+        library.train(params, dataset := library.Dataset(X[:, :1], y), 4, [dataset])
         for library in (lgb, lightgbm)
     )
     assert_allclose(ours.predict(X[:, :1]), theirs.predict(X[:, :1]), rtol=1e-6)
     assert ours.best_score["training"] == pytest.approx(dict(theirs.best_score["training"]))
 
 
-def test_a_bag_lasts_for_bagging_freq_rounds_on_every_device(device):
+def test_a_row_sample_lasts_for_bagging_freq_rounds_on_every_device(device):
     params = {"bagging_fraction": 0.5, "bagging_freq": 3}
-    booster, other = (script(lgb, n_rounds=7, **params, device=own)[0] for own in (device, "cpu"))
+    booster, other = (
+        run_script(lgb, n_rounds=7, **params, device=name)[0] for name in (device, "cpu")
+    )
     assert booster.model_to_string() == other.model_to_string()
     trees = booster._trees._ensemble
     assert (np.diff(trees.n_samples[trees.roots[:-1]]) != 0).tolist() == [False, False, True] * 2
@@ -98,14 +103,14 @@ def test_a_bag_lasts_for_bagging_freq_rounds_on_every_device(device):
 def test_early_stopping_gives_one_answer_on_every_device(device):
     options = {"eta": 0.9, "early_stopping_round": 3}
     devices = "cpu", device, device.replace("cuda", "gpu")
-    runs = [script(lgb, "multiclass", 100, **options, device=own) for own in devices]
+    runs = [run_script(lgb, "multiclass", 100, **options, device=name) for name in devices]
     booster, history = runs[0]
     losses = history["valid_0"]["multi_logloss"]
     assert booster.best_iteration == np.argmin(losses) + 1 == len(losses) - 3
     assert booster.current_iteration() == booster.best_iteration
     assert booster.best_score["valid_0"]["multi_logloss"] == min(losses)
-    for (other, own_history), name in zip(runs, ("cpu", device, device), strict=True):
-        assert (other.best_iteration, own_history) == (booster.best_iteration, history)
+    for (other, other_history), name in zip(runs, ("cpu", device, device), strict=True):
+        assert (other.best_iteration, other_history) == (booster.best_iteration, history)
         assert other.report_.device == name
 
 
@@ -140,27 +145,27 @@ def test_callbacks_stop_and_print_as_lightgbms_do(options, capsys):
     assert run(lgb) == run(lightgbm)
 
 
-def test_a_booster_goes_to_lightgbm_and_back(tmp_path):
+def test_a_booster_round_trips_through_lightgbm(tmp_path):
     (rows, y), new = frame(), frame(200, seed=1)[0]
     params = {"objective": "multiclass", "num_class": 4}  # The last class has no rows.
     booster = lgb.train(QUIET | params, lgb.Dataset(rows, labels(y, 3)), 6)
     booster.save_model(tmp_path / "model.txt")
-    theirs, back = (own.Booster(model_file=tmp_path / "model.txt") for own in (lightgbm, lgb))
+    theirs, back = (lib.Booster(model_file=tmp_path / "model.txt") for lib in (lightgbm, lgb))
     assert back.feature_name() == theirs.feature_name() == booster.feature_name()
     spans = [
         {},
         {"num_iteration": 2},
         {"start_iteration": 2, "num_iteration": 3, "raw_score": True},
     ]
-    for own in (booster, back, pickle.loads(pickle.dumps(booster))):
+    for model in (booster, back, pickle.loads(pickle.dumps(booster))):
         for span in spans:
-            assert_allclose(own.predict(new, **span), theirs.predict(new, **span), atol=1e-12)
-        again = lightgbm.Booster(model_str=own.model_to_string(num_iteration=4))
+            assert_allclose(model.predict(new, **span), theirs.predict(new, **span), atol=1e-12)
+        again = lightgbm.Booster(model_str=model.model_to_string(num_iteration=4))
         assert_allclose(again.predict(new), theirs.predict(new, num_iteration=4), atol=1e-12)
         assert_array_equal(
-            own.feature_importance(iteration=3), theirs.feature_importance(iteration=3)
+            model.feature_importance(iteration=3), theirs.feature_importance(iteration=3)
         )
-        assert_array_equal(own.predict(new, pred_leaf=True), theirs.predict(new, pred_leaf=True))
+        assert_array_equal(model.predict(new, pred_leaf=True), theirs.predict(new, pred_leaf=True))
     with pytest.raises(ValueError, match="another order"):
         booster.predict(new.iloc[:, ::-1])
 
@@ -173,7 +178,7 @@ def test_columns_are_named_and_made_categorical_as_in_lightgbm():
         lgb.Dataset(rows, y, categorical_feature=[1, 3]),
         lgb.Dataset(rows, y, params={"categorical_column": "1,3"}),
     ]
-    boosters = [lgb.train({}, own, 5) for own in datasets]
+    boosters = [lgb.train({}, dataset, 5) for dataset in datasets]
     assert boosters[0].feature_name() == list("abcde")
     for booster in boosters:
         assert sorted(booster._trees._ensemble.categories) == [1, 3]
@@ -218,7 +223,7 @@ def test_other_arguments_are_refused_by_name_too():
 
 
 @pytest.mark.parametrize("listed", ["auto", []])
-def test_categories_that_lightgbm_takes_as_codes_are_cut_in_their_order(listed):
+def test_ordinal_columns_are_split_by_their_codes(listed):
     (rows, y), new = frame(), frame(200, seed=1)[0]
     rows["grade"] = rows["grade"].cat.reorder_categories([10, 20, 30, 40])
     for name in ("city", "grade") if listed == "auto" else ():
@@ -231,8 +236,8 @@ def test_categories_that_lightgbm_takes_as_codes_are_cut_in_their_order(listed):
 
     ours, theirs = run(lgb), run(lightgbm)
     assert ours.best_score["valid_0"] == pytest.approx(dict(theirs.best_score["valid_0"]))
-    for own in (ours, lightgbm.Booster(model_str=ours.model_to_string())):
-        assert_allclose(own.predict(new), theirs.predict(new), rtol=1e-6)
+    for model in (ours, lightgbm.Booster(model_str=ours.model_to_string())):
+        assert_allclose(model.predict(new), theirs.predict(new), rtol=1e-6)
 
 
 def test_a_negative_code_is_missing():
@@ -241,14 +246,14 @@ def test_a_negative_code_is_missing():
     coded[:, 1] = np.nan_to_num(rows[:, 1], nan=-1)
     with pytest.warns(UserWarning, match="negative value in categorical features.*column 1"):
         texts = [
-            lgb.train({}, lgb.Dataset(own, y, categorical_feature=[1]), 5).model_to_string()
-            for own in (rows, coded)
+            lgb.train({}, lgb.Dataset(data, y, categorical_feature=[1]), 5).model_to_string()
+            for data in (rows, coded)
         ]
     assert texts[0] == texts[1]
 
 
 def test_a_loaded_model_keeps_lightgbms_numbers_for_its_leaves():
-    theirs = script(lightgbm, "multiclass")[0]
+    theirs = run_script(lightgbm, "multiclass")[0]
     loaded = lgb.Booster(model_str=theirs.model_to_string())
-    for own in (loaded, lightgbm.Booster(model_str=loaded.model_to_string())):
-        assert_array_equal(own.predict(X, pred_leaf=True), theirs.predict(X, pred_leaf=True))
+    for model in (loaded, lightgbm.Booster(model_str=loaded.model_to_string())):
+        assert_array_equal(model.predict(X, pred_leaf=True), theirs.predict(X, pred_leaf=True))

@@ -1,6 +1,8 @@
-"""LightGBM's calling convention over breakeven's booster: `import breakeven.lightgbm as lgb`.
+"""LightGBM's Python API on breakeven's gradient boosting: `import breakeven.lightgbm as lgb`.
 
-The names in `__all__` are public. Whatever is not supported is refused by name.
+The names in `__all__` are public. A parameter that changes the model is honoured or refused by
+name. `training.train` is the place to start reading: the estimators call it, and it translates
+LightGBM's parameters into a `learner.Learner`, which does the boosting.
 """
 
 from typing import NoReturn

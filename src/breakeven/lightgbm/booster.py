@@ -1,4 +1,4 @@
-"""LightGBM's `Booster`: fitted trees, any run of whose rounds predicts."""
+"""LightGBM's `Booster`, and the tree model that it wraps."""
 
 import os
 from collections.abc import Sequence
@@ -16,18 +16,19 @@ from breakeven.distributed.collections import computed
 from breakeven.interop.importers import lightgbm
 from breakeven.interop.importers.entry import fill, treelite_errors
 from breakeven.interop.importers.model import Imported
-from breakeven.lightgbm.parameters import refuse, refuse_attribute, refuse_given
+from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.trees.ensemble import LEAF
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import config
 
 
 class LGBMTrees(Imported):
-    """As in LightGBM, columns count by their position."""
+    """The fitted trees of a `Booster` or of an LGBM estimator."""
 
-    _objective: dict[str, str]  # as `lightgbm_text` takes it
+    _objective: dict[str, str]  # the objective and its parameters, for `lightgbm_text`
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
+        """Match columns by position, as LightGBM does, but refuse known names in a new order."""
         source, known = self._as_source(X, is_fitted=True), lightgbm_names(self)
         if source.n_columns != len(known):
             raise ValueError(
@@ -38,39 +39,46 @@ class LGBMTrees(Imported):
             raise ValueError("The data has the model's columns in another order.")
         return self._checked_source(X, source, same_features=False)
 
-    def _leaf_numbers(self, X: Any) -> HostArray:
-        """A tree's values lie in the order of LightGBM's leaves."""
-        trees, roots = self._ensemble, self._ensemble.roots[:-1]
-        links = np.where(trees.columns == LEAF, trees.links, len(trees.values))
-        return links[to_host(self.apply(X)) + roots] - np.minimum.reduceat(links, roots)
+    def _leaf_indices(self, X: Any) -> HostArray:
+        """Each row's leaf in each tree, numbered as LightGBM numbers them.
 
-    def _rounds(self, start: int, count: int) -> Self:
-        whole, width = self._ensemble, len(self._ensemble.baseline)
-        trees = range(whole.n_trees)[max(start, 0) * width :][
-            : count * width if count > 0 else None
-        ]
+        A tree's leaf values are stored in LightGBM's order. So a leaf's number is the position of
+        its value, less the position of the tree's first value.
+        """
+        trees, roots = self._ensemble, self._ensemble.roots[:-1]
+        positions = np.where(trees.columns == LEAF, trees.links, len(trees.values))
+        return positions[to_host(self.apply(X)) + roots] - np.minimum.reduceat(positions, roots)
+
+    def _slice_rounds(self, start: int, count: int) -> Self:
+        """The model of `count` rounds from `start`, or of all the rest if `count` is 0 or less."""
+        ensemble, trees_per_round = self._ensemble, len(self._ensemble.baseline)
+        trees = range(ensemble.n_trees)[max(start, 0) * trees_per_round :]
+        trees = trees[: count * trees_per_round] if count > 0 else trees
         if not trees:
             raise ValueError(f"start_iteration={start} is past the last round.")
-        if len(trees) == whole.n_trees:
+        if len(trees) == ensemble.n_trees:
             return self
-        part = self._shallow_copy()  # In LightGBM the first round has the baseline.
-        part._ensemble = replace(whole.part(trees), baseline=whole.baseline * (not trees.start))
-        return part
+        # LightGBM adds the baseline to the first round's leaves, so later rounds do not have it.
+        sliced, baseline = self._shallow_copy(), ensemble.baseline * (trees.start == 0)
+        sliced._ensemble = replace(ensemble.part(trees), baseline=baseline)
+        return sliced
 
 
 class Booster:
-    """What `train` returns, or a model from LightGBM's text, which needs the `interop` extra.
+    """A fitted model, from `train` or from LightGBM's text format.
 
-    `category_columns` is as for `breakeven.import_model`.
+    Loading `model_file` or `model_str` needs the `interop` extra. `category_columns` means what it
+    does in `breakeven.import_model`.
 
     Attributes
     ----------
     best_iteration : int
-        From 1; 0 without early stopping, and -1 for a loaded model. Methods use so many rounds.
+        The best round, counted from 1, which is how many rounds the methods use by default. It is
+        0 without early stopping, and -1 for a loaded model.
     best_score : dict
-        By dataset and metric, at that round or else at the last.
+        The value of each metric on each dataset, at the best round or else at the last.
     report_ : Report
-        After `train`: where it ran, why, and where its time went.
+        Where `train` ran, why, and where its time went.
     """
 
     _train_data_name = "training"
@@ -92,8 +100,8 @@ class Booster:
         text = model_str if model_file is None else Path(model_file).read_text("utf-8-sig")
         if text is not None:
             with treelite_errors():
-                origin = lightgbm.from_text(text, category_columns)
-            self._fitted = fill(LGBMTrees(), origin)
+                parsed = lightgbm.from_text(text, category_columns)
+            self._fitted = fill(LGBMTrees(), parsed)
             self._fitted._objective = lightgbm.objective_of(text)
 
     def predict(
@@ -109,31 +117,33 @@ class Booster:
         num_threads: int = 0,
         **kwargs: Any,
     ) -> Array:
-        """Probabilities for a classifier: the positive class's, or a column a class."""
-        refuse_given(pred_contrib=pred_contrib, data_has_header=data_has_header, **kwargs)
-        model, (data,) = self._rounds(start_iteration, num_iteration), computed(data)
+        """Predict values, or probabilities: of the positive class, or in one column per class."""
+        refuse_arguments(pred_contrib=pred_contrib, data_has_header=data_has_header, **kwargs)
+        model, (data,) = self._select_rounds(start_iteration, num_iteration), computed(data)
         if validate_features and hasattr(data, "columns"):
-            names, known = [as_lightgbm_name(str(own)) for own in data.columns], self.feature_name()
-            if names != known:
+            names = [as_lightgbm_name(str(name)) for name in data.columns]
+            if names != (known := self.feature_name()):
                 raise ValueError(f"The data has the columns {names}, and the model {known}.")
         with config(n_threads=num_threads if num_threads > 0 else None):
             if pred_leaf:
-                return model._leaf_numbers(data)
+                return model._leaf_indices(data)
             return model._by_output(data, (lambda sums: sums) if raw_score else model._linked)
 
     def feature_importance(
         self, importance_type: str = "split", iteration: int | None = None
     ) -> HostArray:
-        """For each column, its number of splits, or with "gain" what they gained in all."""
+        """Count the splits on each column, or with "gain" sum their gains."""
         if importance_type not in ("split", "gain"):
             raise ValueError(f"importance_type must be 'split' or 'gain'; got {importance_type!r}.")
-        trees = self._rounds(0, iteration)._ensemble
+        trees = self._select_rounds(0, iteration)._ensemble
         gains = trees.gains if importance_type == "gain" else None
+        # Leaves are counted in bin 0, which is dropped.
         return np.bincount(trees.columns - LEAF, gains, self.num_feature() + 1)[1:]
 
     def model_to_string(self, num_iteration: int | None = None, start_iteration: int = 0) -> str:
-        """LightGBM's text format, which LightGBM loads."""
-        return lightgbm_text(self._rounds(start_iteration, num_iteration), self._trees._objective)
+        """Return the model in LightGBM's text format."""
+        model = self._select_rounds(start_iteration, num_iteration)
+        return lightgbm_text(model, model._objective)
 
     def save_model(
         self,
@@ -161,12 +171,12 @@ class Booster:
         return self.num_trees() // self.num_model_per_iteration()
 
     def free_dataset(self) -> Self:
-        """A Booster keeps none."""
+        """Do nothing, since a Booster keeps no dataset."""
         return self
 
     @property
     def report_(self) -> Any:
-        """None for a loaded model."""
+        """The report of the fit, or None for a loaded model."""
         return getattr(self._trees, "report_", None)
 
     __getattr__ = refuse_attribute
@@ -177,7 +187,8 @@ class Booster:
             raise ValueError("This Booster has no trees. In a callback, it has none yet.")
         return self._fitted
 
-    def _rounds(self, start: int, count: int | None) -> LGBMTrees:
+    def _select_rounds(self, start: int, count: int | None) -> LGBMTrees:
+        """Slice the trees. As in LightGBM, a slice from 0 ends at the best round by default."""
         if count is None:
             count = self.best_iteration if start <= 0 else 0
-        return self._trees._rounds(start, count)
+        return self._trees._slice_rounds(start, count)

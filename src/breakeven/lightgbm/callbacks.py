@@ -1,4 +1,7 @@
-"""LightGBM's callbacks, and what they are given."""
+"""LightGBM's callbacks, and the environment that they receive after each round.
+
+Callbacks run in the ascending order of their `order` attribute, as in LightGBM.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +12,8 @@ from breakeven.utils.warnings import warn
 
 
 class EvalResult(NamedTuple):
+    """The value of one metric on one dataset."""
+
     dataset_name: str
     metric_name: str
     metric_value: float
@@ -17,7 +22,9 @@ class EvalResult(NamedTuple):
 
 @dataclass(frozen=True)
 class CallbackEnv:
-    model: Any  # It has no trees until `train` returns.
+    """The argument of a callback. Iterations count from 0."""
+
+    model: Any  # The Booster has no trees until `train` returns.
     params: dict[str, Any]
     iteration: int
     begin_iteration: int
@@ -29,7 +36,7 @@ Callback = Callable[[CallbackEnv], object]
 
 
 class EarlyStopException(Exception):
-    """A callback raises this to end training. `best_iteration` counts from 0."""
+    """The exception that a callback raises to end training. `best_iteration` counts from 0."""
 
     def __init__(self, best_iteration: int, best_score: Sequence[Any]) -> None:
         super().__init__(best_iteration, best_score)
@@ -47,7 +54,7 @@ class log_evaluation:
     def __call__(self, env: CallbackEnv) -> None:
         is_due = self.period > 0 and (env.iteration + 1) % self.period == 0
         if is_due and env.evaluation_result_list:
-            print(_line(env))
+            print(_format_results(env))
 
 
 @dataclass(eq=False)
@@ -66,9 +73,9 @@ class record_evaluation:
 
 @dataclass(eq=False)
 class early_stopping:
-    """A callback that ends training once a validation metric has stood still for so many rounds.
+    """A callback that stops once a validation metric has not improved for `stopping_rounds` rounds.
 
-    `min_delta` is the least change that counts: one for all metrics, or a list with one for each.
+    `min_delta` is the change that an improvement must exceed: one number, or one per metric.
     """
 
     stopping_rounds: int
@@ -81,19 +88,19 @@ class early_stopping:
         if self.stopping_rounds <= 0:
             return
         if env.iteration == env.begin_iteration:
-            self._begin(env)
-        for place, least_change in self._watched.items():
-            best, result = self._best[place], env.evaluation_result_list[place]
-            old = best.evaluation_result_list[place].metric_value
-            change = result.metric_value - old if result.maximize else old - result.metric_value
-            if change > least_change:
-                self._best[place] = best = env
+            self._reset(env)
+        for index, min_delta in self._min_deltas.items():
+            best, result = self._best[index], env.evaluation_result_list[index]
+            change = result.metric_value - best.evaluation_result_list[index].metric_value
+            if (change if result.maximize else -change) > min_delta:
+                self._best[index] = best = env
             if env.iteration - best.iteration >= self.stopping_rounds:
                 self._stop("Early stopping, best iteration is:", best)
             if env.iteration == env.end_iteration - 1:
                 self._stop("Did not meet early stopping. Best iteration is:", best)
 
-    def _begin(self, env: CallbackEnv) -> None:
+    def _reset(self, env: CallbackEnv) -> None:
+        """Choose the results to watch, by their index in `evaluation_result_list`."""
         if not (results := env.evaluation_result_list):
             raise ValueError("early_stopping needs a dataset in valid_sets, and a metric.")
         metrics = list(dict.fromkeys(result.metric_name for result in results))
@@ -101,26 +108,26 @@ class early_stopping:
         deltas = deltas if len(deltas) > 1 else (deltas or [0.0]) * len(metrics)
         if len(deltas) != len(metrics) or not all(0 <= delta < math.inf for delta in deltas):
             raise ValueError(f"min_delta must be one number >= 0, or one for each of {metrics}.")
-        self._watched = {
-            place: deltas[metrics.index(metric)]
-            for place, (dataset, metric, *_) in enumerate(results)
+        self._min_deltas = {
+            index: deltas[metrics.index(metric)]
+            for index, (dataset, metric, *_) in enumerate(results)
             if dataset != env.model._train_data_name
             and (metric == metrics[0] or not self.first_metric_only)
         }
-        self._best = dict.fromkeys(self._watched, env)
-        if not self._watched:
+        self._best = dict.fromkeys(self._min_deltas, env)
+        if not self._min_deltas:
             warn("Only training set found, disabling early stopping.")
         elif self.verbose:
-            print(
-                f"Training until validation scores don't improve for {self.stopping_rounds} rounds"
-            )
+            patience = self.stopping_rounds
+            print(f"Training until validation scores don't improve for {patience} rounds")
 
-    def _stop(self, news: str, best: CallbackEnv) -> None:
+    def _stop(self, message: str, best: CallbackEnv) -> None:
         if self.verbose:
-            print(news, _line(best), sep="\n")
+            print(message, _format_results(best), sep="\n")
         raise EarlyStopException(best.iteration, best.evaluation_result_list)
 
 
-def _line(env: CallbackEnv) -> str:
-    cells = (f"{own}'s {metric}: {value:g}" for own, metric, value, _ in env.evaluation_result_list)
+def _format_results(env: CallbackEnv) -> str:
+    results = env.evaluation_result_list
+    cells = (f"{dataset}'s {metric}: {value:g}" for dataset, metric, value, _ in results)
     return "\t".join([f"[{env.iteration + 1}]", *cells])

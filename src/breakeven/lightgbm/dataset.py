@@ -1,4 +1,4 @@
-"""LightGBM's `Dataset`: rows with their labels. It holds them as given, and `train` bins them."""
+"""LightGBM's `Dataset`."""
 
 import os
 from copy import copy
@@ -8,25 +8,27 @@ import numpy as np
 
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.distributed.collections import computed, is_collection
-from breakeven.lightgbm.parameters import refuse, refuse_attribute, refuse_given
+from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.utils.arrays import HostArray
 
 
 class Dataset:
-    """Training or validation rows.
+    """Training or validation rows, with their labels and weights.
+
+    A Dataset only holds what it is given. `train` does the binning.
 
     Parameters
     ----------
     data : array, frame, sparse matrix, GPU array or Table
     label, weight : array-like
     feature_name, categorical_feature : list or "auto"
-        By default a frame's unordered categories, and its text.
+        By default the names are a frame's, and its unordered categories and text are categorical.
     params : dict, optional
-        Defaults for `train`'s.
+        These are defaults for the parameters of `train`.
     reference, free_raw_data
-        They have no effect: validation rows always get the training rows' bins.
+        These are accepted without effect. Validation rows always use the training rows' bins.
     group, init_score, position
-        Refused.
+        These are refused.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class Dataset:
         free_raw_data: bool = True,
         position: Any = None,
     ) -> None:
-        refuse_given(group=group, init_score=init_score, position=position)
+        refuse_arguments(group=group, init_score=init_score, position=position)
         if isinstance(data, str | os.PathLike):
             refuse("a path as data. Pass breakeven.read(path), with the label apart")
         self.data, self.label, self.weight, self.params = data, label, weight, params or {}
@@ -53,6 +55,7 @@ class Dataset:
         return Dataset(data, label, weight=weight)
 
     def construct(self) -> Self:
+        """Do nothing, since binning waits for `train`."""
         return self
 
     def num_data(self) -> int:
@@ -86,11 +89,16 @@ class Dataset:
         return self.data.shape if hasattr(self.data, "shape") else np.shape(self.data)
 
 
-def with_computed_data(sets: list[Dataset]) -> list[Dataset]:
-    """The Datasets, or copies in which Dask's collections are computed, each Dataset's together."""
-    done = {}
-    for own in dict.fromkeys(sets):
-        if any(map(is_collection, parts := (own.data, own.label, own.weight))):
-            done[own] = new = copy(own)
-            new.data, new.label, new.weight = computed(*parts)
-    return [done.get(own, own) for own in sets]
+def compute_dask(datasets: list[Dataset]) -> list[Dataset]:
+    """Replace each Dataset that holds Dask collections by a copy that holds their values.
+
+    A Dataset's data, label and weight are computed together, so that their rows stay aligned. A
+    Dataset that is listed twice gets one copy, because `train` recognises its training set by
+    identity.
+    """
+    copies = {}
+    for dataset in dict.fromkeys(datasets):
+        if any(map(is_collection, fields := (dataset.data, dataset.label, dataset.weight))):
+            copies[dataset] = new = copy(dataset)
+            new.data, new.label, new.weight = computed(*fields)
+    return [copies.get(dataset, dataset) for dataset in datasets]

@@ -19,22 +19,20 @@ from breakeven.data.targets import (
 )
 from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, record_evaluation
-from breakeven.lightgbm.dataset import Dataset, with_computed_data
-from breakeven.lightgbm.parameters import (
-    as_list,
-    main_name,
-    refuse,
-    refuse_given,
-    resolve,
-    winning_names,
-)
+from breakeven.lightgbm.dataset import Dataset, compute_dask
+from breakeven.lightgbm.parameters import as_list, main_name, resolve_params, winning_names
 from breakeven.lightgbm.training import train
+from breakeven.lightgbm.unsupported import refuse, refuse_arguments
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.warnings import warn
 
 
 class LGBMModel(VersionedState):
+    """The base class of `LGBMRegressor` and `LGBMClassifier`, which wraps `train`."""
+
+    # `train` checks the parameters, so scikit-learn has none to check.
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {}
+    _other_params: dict[str, Any]  # the constructor's `**kwargs`
     _default_objective = "regression"
     _predicts_lazily = False
 
@@ -62,15 +60,15 @@ class LGBMModel(VersionedState):
         importance_type: str = "split",
         **kwargs: Any,
     ) -> None:
-        given = locals()
-        self.__dict__.update({name: given[name] for name in self._get_param_names()})
-        self._other_params = kwargs
+        named = dict(locals())
+        del named["self"], named["kwargs"]
+        self.__dict__.update(named, _other_params=kwargs)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return super().get_params(deep) | self._other_params
 
     def set_params(self, **params: Any) -> Self:
-        named = {name: params.pop(name) for name in self._get_param_names() if name in params}
+        named = {name: params.pop(name) for name in super().get_params(False) if name in params}
         self._other_params = self._other_params | params
         return super().set_params(**named)
 
@@ -89,42 +87,38 @@ class LGBMModel(VersionedState):
         callbacks: Sequence[Callback] | None = None,
         eval_X: Any = None,
         eval_y: Any = None,
-        **others: Any,
+        **unsupported: Any,
     ) -> Self:
-        """As LightGBM's. Other arguments, such as `init_score` and `init_model`, are refused."""
-        refuse_given(**others)
-        given = self._given()
-        training = Dataset(
-            X,
-            y,
-            weight=sample_weight,
-            feature_name=feature_name,
-            categorical_feature=categorical_feature,
-        )
+        """Fit as LightGBM's estimators do. `init_score`, `init_model` and the like are refused."""
+        refuse_arguments(**unsupported)
+        params = self._resolve_params()
+        columns = {"feature_name": feature_name, "categorical_feature": categorical_feature}
+        train_set = Dataset(X, y, weight=sample_weight, **columns)
         pairs = [eval_set] if isinstance(eval_set, tuple) else list(eval_set or ())
-        if eval_X is not None:
-            are_several = isinstance(eval_X, tuple)
-            pairs += zip(eval_X, eval_y, strict=True) if are_several else [(eval_X, eval_y)]
+        if isinstance(eval_X, tuple):
+            pairs += zip(eval_X, eval_y, strict=True)
+        elif eval_X is not None:
+            pairs.append((eval_X, eval_y))
         weights = dict(enumerate(eval_sample_weight or ()))
-        sets = [
-            training
-            if own_X is X and own_y is y
-            else Dataset(own_X, own_y, weight=weights.get(place))
-            for place, (own_X, own_y) in enumerate(pairs)
+        valid_sets = [
+            train_set if rows is X and label is y else Dataset(rows, label, weight=weights.get(i))
+            for i, (rows, label) in enumerate(pairs)
         ]
-        training, *sets = with_computed_data([training, *sets])
-        learned = self._learn_labels(training, given)
-        sets = [own if own is training else self._validation(own, learned) for own in sets]
-        asked, own = as_list(eval_metric), as_list(given["metric"]) or [given["objective"]]
-        given["metric"] = [_metric(name, given) for name in asked if not callable(name)] + own
-        custom = [_as_feval(function) for function in asked if callable(function)]
+        train_set, *valid_sets = compute_dask([train_set, *valid_sets])
+        attributes = self._encode_labels(train_set, valid_sets, params)
+
+        metrics = as_list(eval_metric)
+        names = [_metric_name(metric, params) for metric in metrics if not callable(metric)]
+        params["metric"] = names + (as_list(params["metric"]) or [params["objective"]])
+        feval = [_as_feval(metric) for metric in metrics if callable(metric)]
         record = record_evaluation({})
-        booster = train(
-            given, training, 0, sets, eval_names, custom, callbacks=[*(callbacks or ()), record]
-        )
+        callbacks = [*(callbacks or ()), record]
+        # The number of rounds is in `params`, which overrides the argument.
+        booster = train(params, train_set, 0, valid_sets, eval_names, feval, callbacks=callbacks)
+
         self._trees, self.evals_result_ = booster._trees, record.eval_result
         self.best_iteration_, self.best_score_ = booster.best_iteration, booster.best_score
-        self.__dict__.update(learned, objective_=given["objective"])
+        self.__dict__.update(attributes, objective_=params["objective"])
         return self
 
     def predict(
@@ -138,9 +132,9 @@ class LGBMModel(VersionedState):
         validate_features: bool = False,
         **options: Any,
     ) -> Array:
-        """As `Booster.predict`, with the arguments in LightGBM's order for estimators."""
-        first = X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
-        return self.booster_.predict(*first, validate_features=validate_features, **options)
+        """Call `Booster.predict`. LightGBM's estimators take its arguments in another order."""
+        leading = X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
+        return self.booster_.predict(*leading, validate_features=validate_features, **options)
 
     @property
     def booster_(self) -> Booster:
@@ -181,38 +175,38 @@ class LGBMModel(VersionedState):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _given(self) -> dict[str, Any]:
+    def _resolve_params(self) -> dict[str, Any]:
+        """Translate the constructor's arguments for `train`, and warn of those that are ignored."""
         named = super().get_params()
         del named["class_weight"], named["importance_type"]
         if isinstance(seed := named["random_state"], np.random.RandomState | np.random.Generator):
             named["random_state"] = int(seed.random() * 2**31)
-        # As in LightGBM, any alias beats these two arguments, and the others compete as names.
+        # As in LightGBM, any alias overrides these two. The other arguments win or lose by name.
         defaults = {
             "objective": named.pop("objective") or self._default_objective,
             "num_iterations": named.pop("n_estimators"),
         }
-        winners = winning_names(given := named | self._other_params)
+        winners = winning_names(params := named | self._other_params)
         for name, value in self._other_params.items():
             winner = winners.get(main_name(name), name)
-            if value is not None and str(given[winner]) != str(value):
-                warn(f"As in LightGBM, {name}={value} is ignored, since {winner}={given[winner]}.")
-        return resolve(given, **defaults)
+            if value is not None and str(params[winner]) != str(value):
+                warn(f"As in LightGBM, {name}={value} is ignored, since {winner}={params[winner]}.")
+        return resolve_params(params, **defaults)
 
-    def _learn_labels(self, training: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-        """Change the Dataset and the parameters to suit them. Returns fitted attributes."""
-        refuse_given(class_weight=self.class_weight)
+    def _encode_labels(
+        self, train_set: Dataset, valid_sets: list[Dataset], params: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Adapt the Datasets and `params` to the labels in place, and return fitted attributes."""
+        refuse_arguments(class_weight=self.class_weight)
         return {}
-
-    def _validation(self, dataset: Dataset, learned: dict[str, Any]) -> Dataset:
-        return dataset
 
 
 class LGBMRegressor(RegressorMixin, LGBMModel):
-    """LightGBM's class of this name, on breakeven's booster. Other parameters go in `**kwargs`."""
+    """A replacement for LightGBM's `LGBMRegressor`. Further parameters go in `**kwargs`."""
 
 
 class LGBMClassifier(ClassifierMixin, LGBMModel):
-    """LightGBM's class of this name, on breakeven's booster. Other parameters go in `**kwargs`."""
+    """A replacement for LightGBM's `LGBMClassifier`. Further parameters go in `**kwargs`."""
 
     _default_objective = "binary"
 
@@ -227,52 +221,58 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         validate_features: bool = False,
         **options: Any,
     ) -> Array:
-        """Each row's likeliest class. The arguments are those of `LGBMRegressor.predict`."""
-        first = X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
-        values = self.predict_proba(*first, validate_features, **options)
+        """Predict each row's most likely class. `Booster.predict` has the same arguments."""
+        leading = X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
+        values = self.predict_proba(*leading, validate_features, **options)
         if raw_score or pred_leaf:
             return values
         return decode_labels(values[:, : self.n_classes_].argmax(axis=1), self.classes_)
 
-    def predict_proba(self, X: Any, raw_score: bool = False, *more: Any, **options: Any) -> Array:
-        """A column for each of `classes_`. The arguments are those of `predict`."""
-        values = super().predict(X, raw_score, *more, **options)
+    def predict_proba(self, X: Any, raw_score: bool = False, *args: Any, **options: Any) -> Array:
+        """Predict the probability of each of `classes_`. The arguments are those of `predict`."""
+        values = super().predict(X, raw_score, *args, **options)
         return values if raw_score or values.ndim > 1 else np.stack([1 - values, values], axis=1)
 
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
 
-    def _learn_labels(self, training: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-        classes, indices = encode_labels(_labels(training), "y")
-        if len(classes) > 2 and given["objective"] == "binary":
-            given["objective"] = "multiclass"
-        if given["objective"] in ("multiclass", "softmax"):
-            given["num_class"] = len(classes)
-        elif given["objective"] != "binary":
-            refuse(f"objective={given['objective']!r} in a classifier")
-        training.label = indices
+    def _encode_labels(
+        self, train_set: Dataset, valid_sets: list[Dataset], params: dict[str, Any]
+    ) -> dict[str, Any]:
+        """Replace labels by class indices, choose the objective, and apply `class_weight`."""
+        classes, indices = encode_labels(_raw_labels(train_set), "y")
+        if len(classes) > 2 and params["objective"] == "binary":
+            params["objective"] = "multiclass"
+        if params["objective"] in ("multiclass", "softmax"):
+            params["num_class"] = len(classes)
+        elif params["objective"] != "binary":
+            refuse(f"objective={params['objective']!r} in a classifier")
+        train_set.label = indices
         if self.class_weight is not None:
-            factors, own = class_weights(self.class_weight, indices, classes), training.get_weight()
-            training.weight = factors[indices] * (1 if own is None else own)
+            factors = class_weights(self.class_weight, indices, classes)[indices]
+            weights = train_set.get_weight()
+            train_set.weight = factors if weights is None else factors * weights
+        for dataset in valid_sets:
+            if dataset is not train_set:
+                dataset.label = match_labels(_raw_labels(dataset), classes, "eval_set")
         return {"classes_": classes}
 
-    def _validation(self, dataset: Dataset, learned: dict[str, Any]) -> Dataset:
-        return dataset.set_label(match_labels(_labels(dataset), learned["classes_"], "eval_set"))
 
-
-def _labels(dataset: Dataset) -> HostArray:
+def _raw_labels(dataset: Dataset) -> HostArray:
+    """The labels in their given type, where `get_label` would require numbers."""
     return as_column(dataset.label, "y", dataset.num_data(), "X")
 
 
-def _metric(name: str, given: dict[str, Any]) -> str:
-    """An `eval_metric` may leave the number of classes open."""
-    measure = name.removeprefix("binary_").removeprefix("multi_")
-    family = "multi" if given["num_class"] > 1 else "binary"
-    return f"{family}_{measure}" if measure in ("logloss", "error") else name
+def _metric_name(name: str, params: dict[str, Any]) -> str:
+    """Give "logloss" and "error" the prefix that suits the number of classes, as LightGBM does."""
+    stem = name.removeprefix("binary_").removeprefix("multi_")
+    prefix = "multi" if params["num_class"] > 1 else "binary"
+    return f"{prefix}_{stem}" if stem in ("logloss", "error") else name
 
 
 def _as_feval(metric: Callable[..., Any]) -> Callable[[HostArray, Dataset], Any]:
+    """Adapt `metric(y_true, y_pred[, weight])` to `train`'s `feval(predictions, dataset)`."""
     n_arguments = len(inspect.signature(metric).parameters)
     return lambda predictions, dataset: metric(
         *(dataset.get_label(), predictions, dataset.get_weight())[:n_arguments]

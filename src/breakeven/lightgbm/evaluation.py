@@ -1,4 +1,4 @@
-"""The metrics of `valid_sets`, round by round."""
+"""Evaluating the metrics of `valid_sets` after each round."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -8,68 +8,89 @@ import numpy as np
 from breakeven.boosting.monitor import Pair, RawPredictions
 from breakeven.lightgbm.callbacks import EvalResult
 from breakeven.lightgbm.dataset import Dataset
-from breakeven.lightgbm.metrics import RISING, measure
-from breakeven.lightgbm.objectives import FROM_LOSS, Objective
+from breakeven.lightgbm.metrics import HIGHER_IS_BETTER, compute_metric
+from breakeven.lightgbm.objectives import LGBMObjective
 from breakeven.utils.arrays import HostArray
 
 
-class EvalSet(NamedTuple):
+class ValidSet(NamedTuple):
+    """One of `train`'s `valid_sets`, which may be the training set itself."""
+
     name: str
     dataset: Dataset
     y: HostArray
     weights: HostArray | None
-    rows: HostArray  # in the fit, which numbers its training rows and then the others
+    rows: HostArray  # The booster numbers the training rows first, and then each other set's.
     is_training: bool
 
 
-def set_exams(training: Dataset, sets: list[Dataset], names: Sequence[str]) -> list[EvalSet]:
-    """As in LightGBM, the training set comes first if it is among them, and only once."""
-    eval_sets: dict[int, EvalSet] = {}
-    end = training.num_data()
-    for place, own in enumerate(sets):
-        is_training = own is training
-        name = names[place] if names[place:] else "training" if is_training else f"valid_{place}"
-        rows = np.arange(own.num_data()) + (0 if is_training else end)
-        end += 0 if is_training else len(rows)
-        exam = EvalSet(name, own, own.get_label(), own.get_weight(), rows, is_training)
-        eval_sets[-1 if is_training else place] = exam
-    return [eval_sets[place] for place in sorted(eval_sets)]
+def make_valid_sets(
+    train_set: Dataset, datasets: list[Dataset], names: Sequence[str]
+) -> list[ValidSet]:
+    """Name the datasets and number their rows.
+
+    As in LightGBM, the training set comes first if it is among them, and comes only once.
+    """
+    training, others = [], []
+    next_row = train_set.num_data()
+    for index, dataset in enumerate(datasets):
+        default_name = "training" if dataset is train_set else f"valid_{index}"
+        name = names[index] if index < len(names) else default_name
+        y, weights, rows = dataset.get_label(), dataset.get_weight(), np.arange(dataset.num_data())
+        if dataset is train_set:
+            training = [ValidSet(name, dataset, y, weights, rows, is_training=True)]
+        else:
+            others.append(ValidSet(name, dataset, y, weights, next_row + rows, is_training=False))
+            next_row += len(rows)
+    return training + others
 
 
-class Judge(NamedTuple):
-    objective: Objective
-    eval_sets: list[EvalSet]
-    custom: list[Callable[..., Any]]
+class MetricEvaluator(NamedTuple):
+    """The evaluator of every metric on every validation set.
+
+    Where it can, it derives the metrics from the mean losses that the booster sums on its device.
+    Otherwise it fetches the raw predictions after each round, which is slower.
+    """
+
+    objective: LGBMObjective
+    valid_sets: list[ValidSet]
+    feval: list[Callable[..., Any]]
     alpha: float
-    weighs_classes: bool  # in the fit's loss, and not in its metrics
+    has_class_weights: bool  # These weight the booster's training loss, but not the metrics.
 
     @property
     def needs_only_losses(self) -> bool:
-        """A fit sums one loss for its training rows, and one for all others together."""
-        n_training = sum(exam.is_training for exam in self.eval_sets)
-        return not self.eval_sets or (
-            all((self.objective.loss.kind, own) in FROM_LOSS for own in self.objective.metrics)
-            and len(self.eval_sets) - n_training <= 1
-            and not (self.custom or (n_training and self.weighs_classes))
+        """Whether two mean losses suffice: one of the training rows, and one of all other rows."""
+        n_training = sum(valid_set.is_training for valid_set in self.valid_sets)
+        return not self.valid_sets or (
+            all(map(self.objective.follows_from_loss, self.objective.metrics))
+            and len(self.valid_sets) - n_training <= 1
+            and not (self.feval or (n_training and self.has_class_weights))
         )
 
-    def __call__(self, losses: Pair, raw: RawPredictions) -> list[EvalResult]:
-        if not self.needs_only_losses:
-            return [own for exam in self.eval_sets for own in self._measured(exam, raw(exam.rows))]
-        kind, by_place = self.objective.loss.kind, {True: losses[0], False: losses[1] or 0.0}
-        return [
-            EvalResult(exam.name, own, FROM_LOSS[kind, own](by_place[exam.is_training]), False)
-            for exam in self.eval_sets
-            for own in self.objective.metrics
-        ]
+    def evaluate(self, losses: Pair, raw: RawPredictions) -> list[EvalResult]:
+        results = []
+        for valid_set in self.valid_sets:
+            if self.needs_only_losses:
+                scores = self._from_loss(losses[0] if valid_set.is_training else losses[1] or 0.0)
+            else:
+                scores = self._from_predictions(valid_set, raw(valid_set.rows))
+            results += [EvalResult(valid_set.name, *score) for score in scores]
+        return results
 
-    def _measured(self, exam: EvalSet, raw: HostArray) -> list[EvalResult]:
+    # Both methods below return what `feval` does: (name, value, whether higher is better).
+
+    def _from_loss(self, loss: float) -> list[tuple[str, float, bool]]:
+        metrics = self.objective.metrics
+        return [(name, self.objective.metric_from_loss(name, loss), False) for name in metrics]
+
+    def _from_predictions(self, valid: ValidSet, raw: HostArray) -> list[tuple[str, float, bool]]:
         predictions = self.objective.link.apply(raw)
         predictions = predictions if raw.shape[1] > 1 else predictions[:, 0]
-        found = [
-            (own, measure(own, exam.y, predictions, exam.weights, self.alpha), own in RISING)
-            for own in self.objective.metrics
-        ]
-        for answer in (function(predictions, exam.dataset) for function in self.custom):
-            found += answer if isinstance(answer, list) else [answer]
-        return [EvalResult(exam.name, *own) for own in found]
+        scores = []
+        for name in self.objective.metrics:
+            value = compute_metric(name, valid.y, predictions, valid.weights, self.alpha)
+            scores.append((name, value, name in HIGHER_IS_BETTER))
+        for result in (function(predictions, valid.dataset) for function in self.feval):
+            scores += result if isinstance(result, list) else [result]
+        return scores

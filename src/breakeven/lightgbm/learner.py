@@ -1,27 +1,38 @@
-"""Our booster with LightGBM's settings, which shows every round to `train`."""
+"""The boosting estimator that `train` fits, set up to follow LightGBM's conventions.
+
+For some objectives LightGBM's hessians are k times the booster's (`LGBMObjective.hessian_scale`).
+A leaf with the gradient sum G and the hessian sum H then has the value
+
+    -G / (k H + l2)  =  (1 / k) * -G / (H + l2 / k),
+
+and a split's gain is likewise divided by k. So the booster grows LightGBM's tree if the learning
+rate, the L2 penalty and the minimum hessian are divided by k, and the minimum gain and the maximum
+step are multiplied by k.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from breakeven.boosting.losses import Kind, Loss
-from breakeven.boosting.monitor import Monitor, Pair, RawPredictions
+from breakeven.boosting.monitor import Monitor
 from breakeven.boosting.problem import AUTO_MIN_HESSIAN, Problem
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.boosting.rounds import count_columns
 from breakeven.compat.sklearn import InvalidParameterError
 from breakeven.data.targets import as_numbers
 from breakeven.lightgbm.booster import LGBMTrees
-from breakeven.lightgbm.columns import Columns
+from breakeven.lightgbm.categories import CategoricalColumns
 from breakeven.lightgbm.dataset import Dataset
-from breakeven.lightgbm.objectives import Objective
-from breakeven.lightgbm.parameters import as_list, refuse
+from breakeven.lightgbm.objectives import LGBMObjective
+from breakeven.lightgbm.parameters import as_list
+from breakeven.lightgbm.unsupported import refuse
 from breakeven.utils.arrays import HostArray
 
-_OUR_NAMES = {
+# These LightGBM parameters are the estimator's under another name.
+_ESTIMATOR_NAMES = {
     "num_iterations": "max_iter",
     "num_leaves": "max_leaf_nodes",
     "max_bin": "max_bins",
@@ -39,136 +50,136 @@ _SEEDS = "seed", "bagging_seed", "feature_fraction_seed", "data_random_seed"
 _DEVICES = {"auto": "auto", "cpu": "cpu", "gpu": "cuda", "cuda": "cuda"}
 
 
-@dataclass(kw_only=True)
-class Watcher(Monitor):
-    # From the rounds so far, their losses, and a way to the raw predictions, to whether to stop.
-    observe: Callable[[int, Pair, RawPredictions], bool]
-    # Rounds past the last are dropped, so a fit may run ahead of one who wants only its losses.
-    lead: int
-    wants_losses: bool
-
-    @property
-    def is_watching(self) -> bool:
-        return self.wants_losses
-
-    def sure_rounds(self) -> float:
-        return self.lead
-
-    def should_stop(self, n_iter: int, losses: Pair, scores: Pair, raw: RawPredictions) -> bool:
-        return self.observe(n_iter, losses, raw)
-
-
 class Learner(HistGradientBoostingRegressor):
-    """It takes classes as their numbers, too."""
+    """A booster for any of LightGBM's objectives, which takes classes as the numbers 0, 1, 2..."""
 
     @classmethod
-    def of(cls, given: dict[str, Any], objective: Objective, columns: Columns) -> "Learner":
-        directions = given["monotone_constraints"]
-        directions = directions.strip("()[]") if isinstance(directions, str) else directions
+    def from_params(
+        cls, params: dict[str, Any], objective: LGBMObjective, columns: CategoricalColumns
+    ) -> Self:
+        """Translate resolved LightGBM parameters. An error names LightGBM's parameter."""
+        constraints = params["monotone_constraints"]
+        constraints = constraints.strip("()[]") if isinstance(constraints, str) else constraints
         learner = cls(
-            **{ours: given[theirs] for theirs, ours in _OUR_NAMES.items()},
-            max_depth=given["max_depth"] if given["max_depth"] > 0 else None,
-            min_samples_leaf=max(given["min_data_in_leaf"], 1),
-            monotonic_cst=[int(own) for own in as_list(directions)] or None,
+            **{ours: params[theirs] for theirs, ours in _ESTIMATOR_NAMES.items()},
+            max_depth=params["max_depth"] if params["max_depth"] > 0 else None,
+            min_samples_leaf=max(params["min_data_in_leaf"], 1),
+            monotonic_cst=[int(sign) for sign in as_list(constraints)] or None,
             categorical_features=columns.categorical,
             early_stopping=False,
-            random_state=hash(tuple(given[name] for name in _SEEDS)) % 2**32,
-            device=_device(given),
+            random_state=hash(tuple(params[name] for name in _SEEDS)) % 2**32,
+            device=_device(params),
         )
         try:
             learner._validate_params()
         except InvalidParameterError as error:
-            theirs = next(name for name, ours in _OUR_NAMES.items() if repr(ours) in str(error))
-            raise ValueError(f"{theirs} {str(error).partition('Learner ')[2]}") from None
-        # With hessians k times ours, LightGBM's leaves and gains are ours over k.
-        learner.learning_rate /= objective.stiffness
-        learner.l2_regularization /= objective.stiffness
+            name = next(key for key, ours in _ESTIMATOR_NAMES.items() if repr(ours) in str(error))
+            raise ValueError(f"{name} {str(error).partition('Learner ')[2]}") from None
+        learner.learning_rate /= objective.hessian_scale
+        learner.l2_regularization /= objective.hessian_scale
+        learner.min_split_gain *= objective.hessian_scale
         if learner.min_child_weight == AUTO_MIN_HESSIAN:
             learner.min_child_weight = "auto"
-        if not math.isnan(step := given["max_delta_step"]):
-            learner.max_delta_step = max(step, 0.0)
-        learner.min_split_gain *= objective.stiffness
-        learner.subsample = learner.subsample if given["bagging_freq"] > 0 else 1.0
-        learner._convention, learner._loss, learner._columns = objective, objective.loss, columns
-        learner._rounds_a_draw = max(given["bagging_freq"], 1)
+        if not math.isnan(max_step := params["max_delta_step"]):
+            learner.max_delta_step = max(max_step, 0.0)
+        learner.subsample = learner.subsample if params["bagging_freq"] > 0 else 1.0
+        learner._lgbm_objective, learner._columns = objective, columns
+        learner._bagging_freq = max(params["bagging_freq"], 1)
         return learner
 
-    def grow(
-        self, training: Dataset, factors: HostArray | None, others: list[Dataset], watcher: Watcher
+    def fit_trees(
+        self,
+        train_set: Dataset,
+        class_factors: HostArray | None,
+        held_out: list[Dataset],
+        monitor: Monitor,
     ) -> LGBMTrees:
-        """`factors` weigh the rows' gradients, but not the starting prediction."""
-        self._factors, self._others, self._watcher = factors, others, watcher
-        weights = training.get_weight()
-        if weights is not None and (weights == 1).all():  # LightGBM then takes plain quantiles.
-            weights = None
-        self.fit(self._columns.coded(training.data), training.get_label(), weights)
+        """Fit, and return the trees as a model that only predicts.
+
+        `class_factors` weight the rows' gradients. As in LightGBM, they do not move the baseline.
+        """
+        self._class_factors, self._held_out = class_factors, held_out
+        self._callback_monitor = monitor
+        columns, objective, weights = self._columns, self._lgbm_objective, train_set.get_weight()
+        if weights is not None and (weights == 1).all():
+            weights = None  # LightGBM then uses its unweighted formula for quantiles.
+        self.fit(columns.encode_ordinals(train_set.data), train_set.get_label(), weights)
+
         trees = LGBMTrees(device="cpu" if self.device == "cpu" else "auto")
         trees.n_features_in_, trees.report_ = self.n_features_in_, self.report_
-        trees._frame_kinds = self._frame_kinds | self._columns.kinds
-        if not isinstance(training.feature_name, str):
-            trees.feature_names_in_ = np.array(list(map(str, training.feature_name)), object)
+        trees._frame_kinds = self._frame_kinds | columns.ordinal_types
+        if not isinstance(train_set.feature_name, str):
+            trees.feature_names_in_ = np.array(list(map(str, train_set.feature_name)), object)
         elif hasattr(self, "feature_names_in_"):
             trees.feature_names_in_ = self.feature_names_in_
-        grown = replace(
+        ensemble = replace(
             self._ensemble,
-            categories=self._ensemble.categories | self._columns.categories,
-            gains=self._ensemble.gains / self._convention.stiffness,
+            categories=self._ensemble.categories | columns.ordinal_categories(),
+            gains=self._ensemble.gains / objective.hessian_scale,
         )
         trees._objective = self._objective
-        return trees._hold(grown, self._convention.link, "breakeven")
+        return trees._hold(ensemble, objective.link, "breakeven")
+
+    # The next four methods override steps of the base class's fit.
 
     def _pose(self, X: Any, y: Any, weights: Any, validation: Any, callback: Any) -> Problem:
-        problem, loss = super()._pose(X, y, weights, validation, callback), self._loss
-        if self._factors is not None:
-            own = problem.training
-            weights = self._factors if own.weights is None else self._factors * own.weights
-            start = loss.baseline(own.y, own.weights)
-            problem = replace(problem, training=own._replace(weights=weights), baseline=start)
-        stiffness, n_columns = self._convention.stiffness, problem.training.source.n_columns
-        n_in_tree = count_columns(self.colsample_bytree, n_columns)
-        in_our_terms = {
-            "min_child_weight": problem.min_hessian / stiffness,
-            "max_delta_step": problem.max_step * stiffness,
+        """Add to the base class's problem the conventions that no parameter can express."""
+        problem = super()._pose(X, y, weights, validation, callback)
+        loss, scale = self._lgbm_objective.loss, self._lgbm_objective.hessian_scale
+        if (factors := self._class_factors) is not None:
+            training = problem.training
+            baseline = loss.baseline(training.y, training.weights)
+            weights = factors if training.weights is None else factors * training.weights
+            training = training._replace(weights=weights)
+            problem = replace(problem, training=training, baseline=baseline)
+        # The defaults of these two depend on the data, so they can be scaled only now.
+        overrides = {
+            "min_child_weight": problem.min_hessian / scale,
+            "max_delta_step": problem.max_step * scale,
         }
-        if self.max_features < 1:  # We round a node's share up, and LightGBM to the nearest.
-            in_our_terms["max_features"] = (
-                count_columns(self.max_features, n_in_tree) - 0.5
-            ) / n_in_tree
+        if self.max_features < 1:
+            # LightGBM rounds a node's number of columns to the nearest, and the booster rounds up.
+            n_in_tree = count_columns(self.colsample_bytree, problem.training.source.n_columns)
+            n_in_node = count_columns(self.max_features, n_in_tree)
+            overrides["max_features"] = (n_in_node - 0.5) / n_in_tree
+        encode = self._columns.encode_ordinals
         return replace(
             problem,
-            parameters=problem.parameters | in_our_terms,
+            parameters=problem.parameters | overrides,
             unseen_nan_is_zero=True,
             validation=[
-                self._examples(self._columns.coded(own.data), own.get_label(), own.weight, loss)
-                for own in self._others
+                self._examples(encode(dataset.data), dataset.get_label(), dataset.weight, loss)
+                for dataset in self._held_out
             ],
-            rounds_a_draw=self._rounds_a_draw,
+            rounds_a_draw=self._bagging_freq,
             coded=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
         )
 
     def _monitor(self, problem: Problem, callback: Any) -> Monitor:
-        return self._watcher
+        return self._callback_monitor
 
     def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
-        return self._loss, self._as_targets(y, "y")
+        return self._lgbm_objective.loss, _as_targets(y, self._lgbm_objective.loss, "y")
 
     def _validation_targets(self, y: HostArray, loss: Loss) -> HostArray:
-        return self._as_targets(y, "a validation label")
-
-    def _as_targets(self, y: HostArray, name: str) -> HostArray:
-        numbers, loss = as_numbers(y, name), self._loss
-        loss.check_range(numbers, name)
-        if loss.kind == Kind.BINOMIAL:
-            return (numbers > 0).astype(np.int32)
-        if loss.kind != Kind.MULTINOMIAL:
-            return numbers
-        if len(odd := numbers[~np.isin(numbers, range(loss.n_outputs))]):
-            raise ValueError(f"Labels must be in [0, {loss.n_outputs}), and one is {odd[0]:g}.")
-        return numbers.astype(np.int32)
+        return _as_targets(y, loss, "a validation label")
 
 
-def _device(given: dict[str, Any]) -> str:
-    if (device := _DEVICES.get(given["device_type"].lower())) is None:
-        refuse(f"device={given['device_type']!r}")
-    number = given["gpu_device_id"]
-    return f"cuda:{number}" if device == "cuda" and number >= 0 else device
+def _as_targets(y: HostArray, loss: Loss, name: str) -> HostArray:
+    """Check labels, and convert classes to int32. Any binary label above 0 is positive."""
+    numbers = as_numbers(y, name)
+    loss.check_range(numbers, name)
+    if loss.kind == Kind.BINOMIAL:
+        return (numbers > 0).astype(np.int32)
+    if loss.kind != Kind.MULTINOMIAL:
+        return numbers
+    if len(invalid := numbers[~np.isin(numbers, range(loss.n_outputs))]):
+        raise ValueError(f"Labels must be in [0, {loss.n_outputs}), and one is {invalid[0]:g}.")
+    return numbers.astype(np.int32)
+
+
+def _device(params: dict[str, Any]) -> str:
+    if (device := _DEVICES.get(params["device_type"].lower())) is None:
+        refuse(f"device={params['device_type']!r}")
+    index = params["gpu_device_id"]
+    return f"cuda:{index}" if device == "cuda" and index >= 0 else device

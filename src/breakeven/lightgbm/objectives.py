@@ -1,16 +1,16 @@
-"""LightGBM's objectives as our losses, and its metrics."""
+"""LightGBM's objectives, translated into the booster's losses and links."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from breakeven.boosting.losses import Kind, Loss, QuantileMethod
-from breakeven.lightgbm.metrics import (
-    KNOWN_METRICS,
-)
-from breakeven.lightgbm.parameters import as_list, refuse
+from breakeven.lightgbm.metrics import SUPPORTED_METRICS
+from breakeven.lightgbm.parameters import as_list
+from breakeven.lightgbm.unsupported import refuse
 from breakeven.trees.link import Link
 
+# In LightGBM, the name of an objective is also an alias of its default metric.
 _ALIASES = {
     "l2": "regression regression_l2 mse mean_squared_error",
     "rmse": "root_mean_squared_error l2_root",
@@ -21,7 +21,7 @@ _ALIASES = {
 }
 _METRIC_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _NO_METRIC = "none", "na", "null", "custom"
-# By an objective's own metric: its loss, and its link.
+# Each objective is listed under its default metric, with its loss and its link.
 _OBJECTIVES = {
     "l2": (Kind.SQUARED_ERROR, "identity"),
     "rmse": (Kind.SQUARED_ERROR, "identity"),
@@ -32,43 +32,49 @@ _OBJECTIVES = {
     "binary_logloss": (Kind.BINOMIAL, "sigmoid"),
     "multi_logloss": (Kind.MULTINOMIAL, "softmax"),
 }
-# The metrics that follow from the mean loss, which a fit sums on its device.
-FROM_LOSS: dict[tuple[Kind, str], Callable[[float], float]] = {
-    (Kind.SQUARED_ERROR, "l2"): lambda loss: 2 * loss,
-    (Kind.SQUARED_ERROR, "rmse"): lambda loss: math.sqrt(2 * loss),
-    **{
-        (kind, name): float for name, (kind, _) in _OBJECTIVES.items() if kind != Kind.SQUARED_ERROR
-    },
+# A default metric equals the booster's mean loss, except that the booster halves squared errors.
+_SQUARED_ERROR_METRICS: dict[str, Callable[[float], float]] = {
+    "l2": lambda loss: 2 * loss,
+    "rmse": lambda loss: math.sqrt(2 * loss),
 }
 
 
-class Objective(NamedTuple):
+class LGBMObjective(NamedTuple):
+    """A LightGBM objective in the booster's terms, with the metrics to report."""
+
     loss: Loss
     link: Link
-    stiffness: float  # LightGBM's hessians over ours
+    hessian_scale: float  # LightGBM's hessians divided by the booster's
     metrics: list[str]
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> "Objective":
-        name, n_outputs = given["objective"].lower(), given["num_class"]
-        if (own := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
+    def from_params(cls, params: dict[str, Any]) -> Self:
+        name, n_outputs = params["objective"].lower(), params["num_class"]
+        if (default_metric := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
             refuse(f"objective={name!r}")
-        kind, link = _OBJECTIVES[own]
-        if n_outputs < 1 or (is_multiclass := kind == Kind.MULTINOMIAL) != (n_outputs > 1):
+        loss_type, link = _OBJECTIVES[default_metric]
+        if n_outputs < 1 or (is_multiclass := loss_type == Kind.MULTINOMIAL) != (n_outputs > 1):
             raise ValueError(
                 "num_class must be at least 2 for objective='multiclass', and 1 for any other; "
                 f"got {n_outputs} for {name!r}."
             )
-        stiffness = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
-        if kind == Kind.POISSON:
-            stiffness = math.exp(given["poisson_max_delta_step"])
-        quantile = given["alpha"] if kind == Kind.QUANTILE else 0.5
-        loss = Loss(kind, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
-        names = [own.lower() for own in as_list(given["metric"])] or [own]
-        metrics = [_METRIC_NAMES.get(own, own) for own in names if own not in _NO_METRIC]
+        hessian_scale = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
+        if loss_type == Kind.POISSON:
+            hessian_scale = math.exp(params["poisson_max_delta_step"])
+        quantile = params["alpha"] if loss_type == Kind.QUANTILE else 0.5
+        loss = Loss(loss_type, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
+        aliases = [alias.lower() for alias in as_list(params["metric"])] or [default_metric]
+        metrics = [_METRIC_NAMES.get(alias, alias) for alias in aliases if alias not in _NO_METRIC]
         for metric in metrics:
-            if metric not in KNOWN_METRICS:
+            if metric not in SUPPORTED_METRICS:
                 refuse(f"metric={metric!r}")
             if metric.startswith("multi") != is_multiclass:
                 raise ValueError(f"metric={metric!r} does not suit objective={name!r}.")
-        return cls(loss, Link(link, (n_outputs,)), stiffness, list(dict.fromkeys(metrics)))
+        return cls(loss, Link(link, (n_outputs,)), hessian_scale, list(dict.fromkeys(metrics)))
+
+    def follows_from_loss(self, metric: str) -> bool:
+        """Whether `metric_from_loss` can give this metric."""
+        return metric in _OBJECTIVES and _OBJECTIVES[metric][0] == self.loss.kind
+
+    def metric_from_loss(self, metric: str, mean_loss: float) -> float:
+        return _SQUARED_ERROR_METRICS.get(metric, float)(mean_loss)

@@ -1,9 +1,12 @@
-"""LightGBM's parameters under their main names: those that we honour, and the rest refused."""
+"""LightGBM's parameters: their aliases, their defaults, and which of them are supported."""
 
 import math
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
+from breakeven.lightgbm.unsupported import refuse
+
+# The parameters that are honoured, with their defaults.
 _HONOURED: dict[str, Any] = {
     "objective": "regression",
     "num_class": 1,
@@ -15,7 +18,7 @@ _HONOURED: dict[str, Any] = {
     "min_data_in_leaf": 20,
     "min_sum_hessian_in_leaf": 1e-3,
     "min_gain_to_split": 0.0,
-    "max_delta_step": math.nan,  # Unless it is given, the booster chooses a bound.
+    "max_delta_step": math.nan,  # NaN means "not given", and lets the booster choose a bound.
     "lambda_l1": 0.0,
     "lambda_l2": 0.0,
     "bagging_fraction": 1.0,
@@ -41,14 +44,15 @@ _HONOURED: dict[str, Any] = {
     "num_threads": 0,
     "verbosity": 1,
 }
-# They bear only on LightGBM's speed, memory or command line, or on what is refused anyway.
+# These are accepted without effect. They tune LightGBM's speed or memory, or belong to its
+# command-line program, or seed a feature that is refused anyway.
 _WITHOUT_EFFECT = {
     *("deterministic", "force_col_wise", "force_row_wise", "histogram_pool_size", "two_round"),
     *("is_enable_sparse", "enable_bundle", "feature_pre_filter", "gpu_platform_id", "gpu_use_dp"),
     *("metric_freq", "is_provide_training_metric", "save_binary"),
     *("drop_seed", "extra_seed", "objective_seed"),
 }
-# Scripts often spell out these defaults.
+# These are accepted at LightGBM's default, which scripts often spell out, and otherwise refused.
 _ONLY_AT_DEFAULT: dict[str, Any] = {
     "task": "train",
     "boosting": "gbdt",
@@ -70,6 +74,7 @@ _ONLY_AT_DEFAULT: dict[str, Any] = {
     "max_cat_to_onehot": 4,
     "min_data_per_group": 100,
 }
+# Each main name has these aliases, separated by spaces.
 _ALIASES = {
     "objective": "app loss application objective_type",
     "num_class": "num_classes",
@@ -117,72 +122,69 @@ _ALIASES = {
 }
 _MAIN_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _VALUE_ALIASES = {"gbrt": "gbdt", "training": "train"}
-_TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
+_BOOLEANS = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
 
 
 def main_name(name: str) -> str:
+    """The name that LightGBM documents a parameter under, such as `learning_rate` for `eta`."""
     return _MAIN_NAMES.get(name, name)
 
 
-def winning_names(given: Mapping[str, Any]) -> dict[str, str]:
-    """By main name, the given name that counts: as in LightGBM, it or else the shortest alias."""
-    names = [name for name, value in given.items() if value is not None]
+def winning_names(params: Mapping[str, Any]) -> dict[str, str]:
+    """Map each main name to the key of `params` whose value counts.
+
+    As in LightGBM, the main name wins over any alias, and a shorter alias over a longer one.
+    """
+    names = [name for name, value in params.items() if value is not None]
     names.sort(key=lambda name: (name in _MAIN_NAMES, len(name), name), reverse=True)
     return {main_name(name): name for name in names}
 
 
-def resolve(given: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-    """Every honoured parameter, under its main name."""
-    found = dict(_HONOURED)
-    winners = [(name, given[name]) for name in winning_names(given).values()]
+def resolve_params(params: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
+    """Return every honoured parameter under its main name, and refuse what is not supported.
+
+    A value comes from `params`, or else from `defaults`, or else is LightGBM's default.
+    """
+    resolved = dict(_HONOURED)
+    winners = [(name, params[name]) for name in winning_names(params).values()]
     for name, value in [*defaults.items(), *winners]:
         main = main_name(name)
         if value is None or main in _WITHOUT_EFFECT:
             continue
         if main in _HONOURED:
-            found[main] = _like(_HONOURED[main], value, name)
-            continue
-        if main not in _ONLY_AT_DEFAULT:
+            resolved[main] = _convert(name, value, _HONOURED[main])
+        elif main in _ONLY_AT_DEFAULT:
+            _require_default(name, value, _ONLY_AT_DEFAULT[main])
+        else:
             refuse(f"the parameter {name}")
-        own = _like(default := _ONLY_AT_DEFAULT[main], value, name)
-        if isinstance(own, str):
-            own = _VALUE_ALIASES.get(own.lower(), own.lower())
-        if own != default:
-            refuse(f"{name}={value!r}, only {default!r}")
-    return found
-
-
-def refuse(what: str) -> NoReturn:
-    raise ValueError(f"breakeven.lightgbm does not support {what}.")
-
-
-def refuse_attribute(owner: object, name: str) -> NoReturn:
-    raise AttributeError(f"breakeven.lightgbm does not support {type(owner).__name__}.{name}.")
-
-
-def refuse_given(**arguments: Any) -> None:
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            refuse(name)
+    return resolved
 
 
 def as_list(value: Any) -> list[Any]:
-    """LightGBM takes one item, several, or several with commas between them."""
+    """Read a list as LightGBM does: None, one item, an iterable, or comma-separated text."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return [] if value is None else list(value) if hasattr(value, "__iter__") else [value]
 
 
-def _like(default: Any, value: Any, name: str) -> Any:
-    """LightGBM takes any value as text too."""
+def _require_default(name: str, value: Any, default: Any) -> None:
+    converted = _convert(name, value, default)
+    if isinstance(converted, str):
+        converted = _VALUE_ALIASES.get(converted.lower(), converted.lower())
+    if converted != default:
+        refuse(f"{name}={value!r}, only {default!r}")
+
+
+def _convert(name: str, value: Any, default: Any) -> Any:
+    """Convert a value to the type of its default, since LightGBM accepts any value as text."""
     if callable(value):
         refuse(f"a callable {name}")
-    kind = type(default)
+    cls = type(default)
     try:
-        if kind is bool:
-            return _TRUTH[str(value).lower()]
-        if kind is int and float(value) % 1:
+        if cls is bool:
+            return _BOOLEANS[str(value).lower()]
+        if cls is int and float(value) % 1:
             raise ValueError(value)
-        return value if default is None else kind(value)
+        return value if default is None else cls(value)
     except (KeyError, TypeError, ValueError):
-        raise ValueError(f"{name} must be of the type {kind.__name__}; got {value!r}.") from None
+        raise ValueError(f"{name} must be of the type {cls.__name__}; got {value!r}.") from None

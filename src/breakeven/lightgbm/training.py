@@ -6,24 +6,18 @@ from typing import Any
 import numpy as np
 
 from breakeven.boosting.losses import Kind
-from breakeven.boosting.monitor import Pair, RawPredictions
 from breakeven.lightgbm.booster import Booster
-from breakeven.lightgbm.callbacks import (
-    Callback,
-    CallbackEnv,
-    EarlyStopException,
-    early_stopping,
-)
-from breakeven.lightgbm.columns import Columns
-from breakeven.lightgbm.dataset import Dataset, with_computed_data
-from breakeven.lightgbm.evaluation import Judge, set_exams
-from breakeven.lightgbm.learner import Learner, Watcher
-from breakeven.lightgbm.objectives import Objective
-from breakeven.lightgbm.parameters import as_list, refuse, refuse_given, resolve
+from breakeven.lightgbm.callbacks import Callback, early_stopping
+from breakeven.lightgbm.categories import CategoricalColumns
+from breakeven.lightgbm.dataset import Dataset, compute_dask
+from breakeven.lightgbm.evaluation import MetricEvaluator, make_valid_sets
+from breakeven.lightgbm.learner import Learner
+from breakeven.lightgbm.monitor import CallbackMonitor
+from breakeven.lightgbm.objectives import LGBMObjective
+from breakeven.lightgbm.parameters import as_list, resolve_params
+from breakeven.lightgbm.unsupported import refuse, refuse_arguments
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import config
-
-_MOST_ROUNDS_AHEAD = 16
 
 
 def train(
@@ -37,91 +31,79 @@ def train(
     keep_training_booster: bool = False,
     callbacks: Sequence[Callback] | None = None,
 ) -> Booster:
-    """Boost with LightGBM's parameters. Without `device`, it runs where it should end first.
+    """Train a model from LightGBM's parameters.
+
+    Without the parameter `device`, the fit runs on the device that should finish first.
 
     Parameters
     ----------
     params : dict
-        Under their names or aliases. One that is not supported is refused by name.
+        LightGBM's parameters, under their main names or aliases. One that changes the model is
+        honoured or refused by name.
     valid_sets, valid_names
-        The Datasets that metrics are taken on after each round. One may be `train_set`.
-    feval : callable or list of them, optional
-        From predictions and a Dataset to (name, value, whether higher is better).
+        The Datasets to evaluate after each round, and their names. One may be `train_set`.
+    feval : callable or list of callables, optional
+        Custom metrics. Each takes the predictions and a Dataset, and returns
+        (name, value, whether higher is better).
     init_model
-        Refused.
+        This is refused.
     keep_training_booster : bool, default=False
-        Keep the rounds after the best one.
+        Whether to keep the rounds after the best one.
+    callbacks : list of callables, optional
+        Functions to call after each round, such as `early_stopping(10)`.
     """
-    refuse_given(init_model=init_model)
-    sets = as_list(valid_sets)
-    if not all(isinstance(own, Dataset) for own in (train_set, *sets)):
+    refuse_arguments(init_model=init_model)
+    datasets = [train_set, *as_list(valid_sets)]
+    if not all(isinstance(dataset, Dataset) for dataset in datasets):
         raise TypeError("train_set and valid_sets must be breakeven.lightgbm's Datasets.")
-    train_set, *sets = with_computed_data([train_set, *sets])
-    given = resolve(train_set.params | params, num_iterations=num_boost_round)
-    objective, booster = Objective.of(given), Booster(params)
+    train_set, *datasets = compute_dask(datasets)
+    resolved = resolve_params(train_set.params | params, num_iterations=num_boost_round)
+    objective = LGBMObjective.from_params(resolved)
     names = [valid_names] if isinstance(valid_names, str) else valid_names or []
-    eval_sets = set_exams(train_set, sets, names)
-    booster._train_data_name = next((exam.name for exam in eval_sets if exam.is_training), "")
-    factors = _class_factors(given, objective, train_set.get_label())
-    judge = Judge(objective, eval_sets, as_list(feval), given["alpha"], factors is not None)
-    course = _Course(booster, given, judge, callbacks or ())
-    learner = Learner.of(given, objective, Columns.of(train_set, given["categorical_feature"]))
-    others = [exam.dataset for exam in eval_sets if not exam.is_training]
-    with config(n_threads=given["num_threads"] if given["num_threads"] > 0 else None):
-        trees = learner.grow(train_set, factors, others, course.watcher())
+    sets = make_valid_sets(train_set, datasets, names)
+    factors = _class_weight_factors(resolved, objective, train_set.get_label())
 
-    n_kept = course.n_rounds if keep_training_booster else booster.best_iteration or course.n_rounds
-    booster._fitted = trees._rounds(0, n_kept)
-    for dataset, metric, value, *_ in course.results:
+    booster = Booster(params)
+    booster.best_iteration = 0
+    booster._train_data_name = next((valid.name for valid in sets if valid.is_training), "")
+    alpha, n_threads = resolved["alpha"], resolved["num_threads"]
+    evaluator = MetricEvaluator(objective, sets, as_list(feval), alpha, factors is not None)
+    callbacks = _collect_callbacks(resolved, callbacks or ())
+    monitor = CallbackMonitor(booster, evaluator, callbacks, resolved["num_iterations"])
+    columns = CategoricalColumns.from_dataset(train_set, resolved["categorical_feature"])
+    learner = Learner.from_params(resolved, objective, columns)
+    held_out = [valid.dataset for valid in sets if not valid.is_training]
+    with config(n_threads=n_threads if n_threads > 0 else None):
+        trees = learner.fit_trees(train_set, factors, held_out, monitor)
+
+    n_best = 0 if keep_training_booster else booster.best_iteration
+    booster._fitted = trees._slice_rounds(0, n_best or monitor.n_rounds)
+    for dataset, metric, value, *_ in monitor.results:
         booster.best_score.setdefault(dataset, {})[metric] = value
     return booster
 
 
-class _Course:
-    """Tells the callbacks of each round, and keeps where they ended."""
-
-    def __init__(
-        self, booster: Booster, given: dict[str, Any], judge: Judge, callbacks: Sequence[Callback]
-    ) -> None:
-        if any(getattr(own, "before_iteration", False) for own in callbacks):
-            refuse("callbacks that run before a round, such as reset_parameter")
-        settings = given["first_metric_only"], given["verbosity"] > 0
-        if (patience := given["early_stopping_round"]) > 0:
-            stopper = early_stopping(patience, *settings, given["early_stopping_min_delta"])
-            callbacks = [*callbacks, stopper]
-        self._callbacks = sorted(callbacks, key=lambda own: getattr(own, "order", -1))
-        self._booster, self._judge, booster.best_iteration = booster, judge, 0
-        self.n_rounds = self._most_rounds = given["num_iterations"]
-        self.results: Sequence[Any] = []
-
-    def watcher(self) -> Watcher:
-        return Watcher(
-            observe=self._observe,
-            lead=_MOST_ROUNDS_AHEAD if self._judge.needs_only_losses else 1,
-            wants_losses=bool(self._callbacks or self._judge.eval_sets),
-        )
-
-    def _observe(self, n_rounds: int, losses: Pair, raw: RawPredictions) -> bool:
-        booster, self.n_rounds = self._booster, n_rounds
-        self.results = results = self._judge(losses, raw)
-        env = CallbackEnv(booster, booster.params, n_rounds - 1, 0, self._most_rounds, results)
-        try:
-            for callback in self._callbacks:
-                callback(env)
-        except EarlyStopException as stop:
-            booster.best_iteration, self.results = stop.best_iteration + 1, stop.best_score
-            return True
-        return False
+def _collect_callbacks(params: dict[str, Any], callbacks: Sequence[Callback]) -> list[Callback]:
+    """Add early stopping if `params` asks for it, and sort the callbacks into running order."""
+    if any(getattr(callback, "before_iteration", False) for callback in callbacks):
+        refuse("callbacks that run before a round, such as reset_parameter")
+    if (patience := params["early_stopping_round"]) > 0:
+        first_only, min_delta = params["first_metric_only"], params["early_stopping_min_delta"]
+        stopper = early_stopping(patience, first_only, params["verbosity"] > 0, min_delta)
+        callbacks = [*callbacks, stopper]
+    return sorted(callbacks, key=lambda callback: getattr(callback, "order", -1))
 
 
-def _class_factors(given: dict[str, Any], objective: Objective, y: HostArray) -> HostArray | None:
-    """By row. They weigh the fit, and not its metrics."""
-    factor = given["scale_pos_weight"]
-    if objective.loss.kind != Kind.BINOMIAL or not (given["is_unbalance"] or factor != 1):
+def _class_weight_factors(
+    params: dict[str, Any], objective: LGBMObjective, y: HostArray
+) -> HostArray | None:
+    """Each row's factor from `scale_pos_weight` or `is_unbalance`, or None without either."""
+    factor = params["scale_pos_weight"]
+    if objective.loss.kind != Kind.BINOMIAL or not (params["is_unbalance"] or factor != 1):
         return None
-    if not given["is_unbalance"]:
+    if not params["is_unbalance"]:
         return np.where(y > 0, factor, 1.0)
     if factor != 1:
         raise ValueError("is_unbalance and scale_pos_weight cannot both be set.")
-    sizes = np.bincount(y > 0, minlength=2)
-    return sizes.max() / sizes[(y > 0).astype(np.intp)]
+    class_sizes = np.bincount(y > 0, minlength=2)
+    return class_sizes.max() / class_sizes[(y > 0).astype(np.intp)]

@@ -1,4 +1,6 @@
-"""Where a script could tell us from LightGBM: names, rounding, weights, NaN and categories."""
+"""LightGBM's finer conventions: aliases, rounding, weights, missing values and categories."""
+
+from pathlib import Path
 
 import dask.dataframe as dd
 import lightgbm
@@ -15,16 +17,23 @@ from tests.lightgbm.samples import X_VAL, Y_VAL, X, Y
 
 SMALL = {"n_estimators": 4, "num_leaves": 6, "verbose": -1, "n_jobs": 1}
 QUIET = {"num_leaves": 6, "verbose": -1, "n_jobs": 1}
+ACCEPTED = [*parameters._HONOURED, *parameters._WITHOUT_EFFECT, *parameters._ONLY_AT_DEFAULT]
 
 
-def both(params, rows=X, y=Y, n_rounds=4, device="cpu", **options):
+def train_both(params, rows=X, y=Y, n_rounds=4, device="cpu", **options):
+    """Train breakeven's booster and LightGBM's, and return them in that order."""
     ours = lgb.train(QUIET | params | {"device": device}, lgb.Dataset(rows, y, **options), n_rounds)
     return ours, lightgbm.train(QUIET | params, lightgbm.Dataset(rows, y, **options), n_rounds)
 
 
-def test_every_name_that_we_know_has_all_of_lightgbms_aliases():
-    for name in (*parameters._HONOURED, *parameters._WITHOUT_EFFECT, *parameters._ONLY_AT_DEFAULT):
+def test_every_known_parameter_has_all_of_lightgbms_aliases():
+    for name in ACCEPTED:
         assert {parameters.main_name(alias) for alias in _ConfigAliases.get(name)} == {name}
+
+
+def test_the_manual_lists_every_accepted_parameter():
+    page = (Path(__file__).parents[2] / "docs/compatibility.md").read_text()
+    assert not [name for name in ACCEPTED if f"`{name}`" not in page]
 
 
 @pytest.mark.parametrize(
@@ -39,9 +48,9 @@ def test_every_name_that_we_know_has_all_of_lightgbms_aliases():
         ({"boosting": "gbrt", "extra_tree": False, "task_type": "train"}, False),
     ],
 )
-def test_the_name_that_wins_in_an_estimator(extra, is_ignored, recwarn):
+def test_an_estimator_resolves_competing_aliases_as_lightgbm_does(extra, is_ignored, recwarn):
     ours = lgb.LGBMClassifier(**SMALL, **extra).fit(X, Y > 0)
-    assert any("is ignored" in str(own.message) for own in recwarn) == is_ignored
+    assert any("is ignored" in str(warning.message) for warning in recwarn) == is_ignored
     theirs = lightgbm.LGBMClassifier(**SMALL, **extra).fit(X, Y > 0)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-6)
     assert_allclose(ours.predict_proba(X, False, 1, 1), theirs.predict_proba(X, False, 1, 1), 1e-6)
@@ -49,44 +58,46 @@ def test_the_name_that_wins_in_an_estimator(extra, is_ignored, recwarn):
 
 
 @pytest.mark.parametrize(
-    ("name", "share", "count"), [("", 0.5, 3), ("", 0.45, 2), ("_bynode", 0.25, 1)]
+    ("name", "fraction", "count"), [("", 0.5, 3), ("", 0.45, 2), ("_bynode", 0.25, 1)]
 )
-def test_a_share_of_the_columns_is_rounded_to_the_nearest(name, share, count):
+def test_a_fraction_of_the_columns_is_rounded_to_the_nearest(name, fraction, count):
     y = X.sum(axis=1)
-    for booster in both({f"feature_fraction{name}": share, "num_leaves": 31}, y=y, n_rounds=1):
+    for booster in train_both(
+        {f"feature_fraction{name}": fraction, "num_leaves": 31}, y=y, n_rounds=1
+    ):
         assert name or np.count_nonzero(booster.feature_importance()) == count
     # A stump that may choose among more columns takes the one good column more often.
-    stumps = {f"feature_fraction{name}": share, "num_leaves": 2, "learning_rate": 1e-6}
-    splits = both(stumps, y=X[:, 0], n_rounds=600)[0].feature_importance()
+    stumps = {f"feature_fraction{name}": fraction, "num_leaves": 2, "learning_rate": 1e-6}
+    splits = train_both(stumps, y=X[:, 0], n_rounds=600)[0].feature_importance()
     assert splits[0] / 600 == pytest.approx(count / 5, abs=0.06)
 
 
-@pytest.mark.parametrize("kind", ["continuous", "whole", "light", "ones"])
+@pytest.mark.parametrize("weighting", ["continuous", "whole", "light", "ones"])
 @pytest.mark.parametrize("objective", ["regression_l1", "quantile"])
-def test_weighted_quantiles_are_lightgbms(objective, kind, device):
+def test_weighted_quantiles_match_lightgbm(objective, weighting, device):
     rng = np.random.default_rng(1)
     weights = {
         "continuous": rng.uniform(0.5, 3, len(Y)),
         "whole": rng.integers(1, 5, len(Y)),
         "light": rng.uniform(0.1, 0.9, len(Y)),
         "ones": np.ones(len(Y)),
-    }[kind]
+    }[weighting]
     # With few values in one column, no two splits gain the same.
     rows, params = X[:, :1].round(), {"objective": objective, "alpha": 0.7}
-    ours, theirs = both(params, rows, Y.astype(np.float32), device=device, weight=weights)
+    ours, theirs = train_both(params, rows, Y.astype(np.float32), device=device, weight=weights)
     assert_allclose(ours.predict(rows), theirs.predict(rows), atol=1e-6)
 
 
 @pytest.mark.parametrize("objective", ["regression", "binary", "poisson"])
-def test_max_delta_step_is_lightgbms(objective):
+def test_max_delta_step_matches_lightgbm(objective):
     y = {"regression": Y, "binary": Y > 0, "poisson": np.exp(Y)}[objective]
-    ours, theirs = both({"objective": objective, "max_delta_step": 0.9}, X[:, :1], y)
+    ours, theirs = train_both({"objective": objective, "max_delta_step": 0.9}, X[:, :1], y)
     assert_allclose(ours.predict(X[:, :1]), theirs.predict(X[:, :1]), atol=1e-5)
 
 
 @pytest.mark.parametrize("shift", [0, 5, -5])
 def test_nan_in_a_column_that_had_none_counts_as_zero(shift, device):
-    ours, theirs = both({}, X + shift, device=device)
+    ours, theirs = train_both({}, X + shift, device=device)
     new = np.where(np.random.default_rng(0).random(X_VAL.shape) < 0.3, np.nan, X_VAL + shift)
     assert_allclose(ours.predict(new), theirs.predict(new), atol=1e-6)
     scored = lgb.train(QUIET, lgb.Dataset(X + shift, Y), 4, [lgb.Dataset(new, Y_VAL)])
@@ -102,7 +113,7 @@ ORDERS = {
 
 
 @pytest.mark.parametrize("name", ORDERS)
-def test_an_ordered_category_is_split_in_its_own_order(name):
+def test_an_ordered_category_is_split_in_its_declared_order(name):
     codes = np.arange(300) % 60
     rows = pd.DataFrame({"level": pd.Categorical.from_codes(codes, ORDERS[name], ordered=True)})
     ours = lgb.train(QUIET, lgb.Dataset(rows, codes**1.5), 10)
@@ -114,12 +125,12 @@ def test_an_ordered_category_is_split_in_its_own_order(name):
         assert_allclose(loaded.predict(rows), ours.predict(rows))
 
 
-def test_dask_frames_are_taken():
+def test_dask_frames_are_accepted():
     frame = pd.DataFrame(X, columns=list("abcde")).assign(y=Y)
     lazy = dd.from_pandas(frame, 3)
     models = [
-        lgb.LGBMRegressor(**SMALL).fit(own[["a", "b"]], own.y, eval_set=[(own[["a", "b"]], own.y)])
-        for own in (frame, lazy)
+        lgb.LGBMRegressor(**SMALL).fit(df[["a", "b"]], df.y, eval_set=[(df[["a", "b"]], df.y)])
+        for df in (frame, lazy)
     ]
     assert_array_equal(models[0].predict(frame[["a", "b"]]), models[1].predict(lazy[["a", "b"]]))
     assert lgb.train(QUIET, lgb.Dataset(lazy[["a"]], lazy.y), 2).num_trees() == 2
@@ -129,9 +140,9 @@ def test_dask_frames_are_taken():
     ("loss", "objective"),
     [("gamma", "gamma"), ("quantile", "quantile"), ("absolute_error", "regression_l1")],
 )
-def test_an_exported_model_names_its_own_objective(loss, objective):
+def test_an_exported_model_names_its_objective(loss, objective):
     native = be.HistGradientBoostingRegressor(loss, quantile=0.3, max_iter=2).fit(X, np.exp(Y))
-    trained, theirs = both({"objective": objective, "alpha": 0.3}, y=np.exp(Y))
+    trained, theirs = train_both({"objective": objective, "alpha": 0.3}, y=np.exp(Y))
     reloaded = lgb.Booster(model_str=theirs.model_to_string())
     texts = native.to_lightgbm(), trained.model_to_string(), reloaded.model_to_string()
     for model, text in zip((native, trained, theirs), texts, strict=True):

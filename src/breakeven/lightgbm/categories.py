@@ -1,0 +1,86 @@
+"""LightGBM's rules for which columns are categorical.
+
+LightGBM replaces every pandas `Categorical` by its integer codes, and then splits the column either
+as a set of categories or as a number. It splits it as a number if the `Categorical` is ordered, or
+if an explicit `categorical_feature` leaves it out. Such a column is called ordinal here.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from narwhals.dependencies import is_pandas_dataframe
+
+from breakeven.data.dictionary import Dictionary, as_text
+from breakeven.data.frames import pandas_column
+from breakeven.data.inputs import as_source
+from breakeven.lightgbm.dataset import Dataset
+from breakeven.lightgbm.parameters import as_list
+from breakeven.trees.categories import Categories, categorical_columns, frame_kinds
+
+
+class CategoricalColumns(NamedTuple):
+    """The categorical and the ordinal columns of a training set, by column index."""
+
+    categorical: list[int]
+    ordinal_labels: dict[int, pa.Array]  # in the order of their codes
+    ordinal_types: dict[int, str]  # such as "text" or "int"
+
+    @classmethod
+    def from_dataset(cls, train_set: Dataset, parameter: Any) -> Self:
+        """Classify the columns. `parameter` is the `categorical_feature` of `train`'s `params`."""
+        listed, data = _listed_columns(train_set, parameter), train_set.data
+        is_frame, ordinal = hasattr(data, "columns"), {}
+        by_dtype = categorical_columns(as_source(data), "from_dtype") if is_frame else []
+        for column in by_dtype if is_pandas_dataframe(data) else ():
+            dtype = data.dtypes.iloc[column]
+            as_number = getattr(dtype, "ordered", False) if listed is None else column not in listed
+            if as_number and len(getattr(dtype, "categories", ())):
+                ordinal[column] = pandas_column(column, data.iloc[:0, column]).dictionary
+        types = frame_kinds(data, as_source(data[:0]), list(ordinal)) if ordinal else {}
+        return cls(sorted({*by_dtype, *(listed or ())} - set(ordinal)), ordinal, types)
+
+    def encode_ordinals(self, data: Any) -> Any:
+        """Replace each ordinal column of a pandas frame by the codes that it had in training."""
+        ordinal = self.ordinal_labels
+        # A frame with too few columns is left as it is, for the booster to refuse.
+        if not (ordinal and is_pandas_dataframe(data) and data.shape[1] > max(ordinal)):
+            return data
+        data = data.copy(deep=False)
+        for column, labels in ordinal.items():
+            name = f"column {data.columns[column]!r}"
+            dictionary = Dictionary(as_text(labels, name).to_pylist(), name)
+            values = pandas_column(column, data.iloc[:, column].astype("category"))
+            codes = dictionary.codes(values).to_numpy(zero_copy_only=False)
+            data.isetitem(column, codes.astype(np.float32))
+        return data
+
+    def ordinal_categories(self) -> Categories:
+        """The ordinal columns' labels, in the form that lets an ensemble encode new rows.
+
+        The labels become text, because an ensemble requires numeric categories to be sorted.
+        """
+        return {
+            column: np.array(as_text(labels, f"column {column}").to_pylist(), object)
+            for column, labels in self.ordinal_labels.items()
+        }
+
+
+def _listed_columns(train_set: Dataset, parameter: Any) -> set[int] | None:
+    """The indices in the Dataset's `categorical_feature`, or else in `parameter`, or else None."""
+    listed, names = train_set.categorical_feature, train_set.feature_name
+    if isinstance(names, str):
+        names = getattr(train_set.data, "columns", ())
+    elif len(names) != (n_columns := train_set.num_feature()):
+        raise ValueError(f"feature_name has {len(names)} names for {n_columns} columns.")
+    if isinstance(listed, str) and listed == "auto":
+        listed = parameter
+    if listed is None:
+        return None
+    if isinstance(listed, str):  # LightGBM's text forms are "1,3" and "name:b,d".
+        items = as_list(listed.removeprefix("name:"))
+        listed = [int(item) if item.isdigit() else item for item in items]
+    indices = {name: index for index, name in enumerate(names)}
+    if unknown := [item for item in listed if isinstance(item, str) and item not in indices]:
+        raise ValueError(f"categorical_feature has {unknown}, which are not column names.")
+    return {indices[item] if isinstance(item, str) else int(item) for item in listed}
