@@ -1,4 +1,7 @@
-"""One booster on few rows and on many, each where it ends first: boosting.py [ROWS]"""
+"""Fit gradient boosting on few rows and then on many. Each fit runs on the faster device.
+
+Usage: python boosting.py [ROWS]
+"""
 
 import sys
 

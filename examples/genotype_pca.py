@@ -1,4 +1,7 @@
-"""Two components of a genotype file, on one Dask worker and on two: genotype_pca.py [ROWS]"""
+"""Find two principal components of a genotype file, on one Dask worker and then on two.
+
+Usage: python genotype_pca.py [ROWS]
+"""
 
 import sys
 import tempfile
@@ -12,18 +15,18 @@ import breakeven as be
 
 
 def write_genotypes(path: Path, n_rows: int, n_markers: int = 1000) -> None:
-    """Allele counts of three populations, in row groups that workers can divide."""
-    random = np.random.default_rng(0)
-    frequencies = random.uniform(0.2, 0.8, n_markers) + random.normal(0, 0.05, (3, n_markers))
-    populations = random.integers(3, size=n_rows)
+    """Write allele counts from three populations, in row groups that workers can divide."""
+    rng = np.random.default_rng(0)
+    frequencies = rng.uniform(0.2, 0.8, n_markers) + rng.normal(0, 0.05, (3, n_markers))
+    populations = rng.integers(3, size=n_rows)
     markers = {
-        f"snp{place}": random.binomial(2, own.clip(0, 1)[populations]).astype(np.int8)
-        for place, own in enumerate(frequencies.T)
+        f"snp{index}": rng.binomial(2, frequency.clip(0, 1)[populations]).astype(np.int8)
+        for index, frequency in enumerate(frequencies.T)
     }
     pq.write_table(pa.table(markers), path, row_group_size=n_rows // 8)
 
 
-if __name__ == "__main__":  # Workers import this file.
+if __name__ == "__main__":  # Each worker imports this file, and must not run this part.
     n_rows = int(sys.argv[1]) if sys.argv[1:] else 200_000
     with tempfile.TemporaryDirectory() as folder, be.local_cluster(2) as client:
         write_genotypes(path := Path(folder, "snps.parquet"), n_rows)

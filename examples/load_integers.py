@@ -1,4 +1,7 @@
-"""100 million integers to the GPU and back: load_integers.py [COUNT]"""
+"""Copy 100 million integers to the GPU and back, and print the transfer rates.
+
+Usage: python load_integers.py [COUNT]
+"""
 
 import sys
 import time
@@ -9,7 +12,7 @@ import breakeven as be
 
 values = np.arange(int(sys.argv[1]) if sys.argv[1:] else 100_000_000, dtype=np.int32)
 try:
-    be.to_host(be.to_device(values))  # The first copy starts the GPU, and pins its buffers.
+    be.to_host(be.to_device(values))  # The first copy starts the GPU and allocates buffers.
 except RuntimeError as error:
     sys.exit(f"This example needs a GPU: {error}")
 

@@ -1,4 +1,7 @@
-"""125 SVM fits as one job: svm_grid.py [ROWS]"""
+"""Tune an SVM over 25 candidates and 5 folds. The 125 fits run as one batch.
+
+Usage: python svm_grid.py [ROWS]
+"""
 
 import sys
 
