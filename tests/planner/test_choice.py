@@ -1,4 +1,4 @@
-"""Which device a call runs on."""
+"""The choice of device: start-up, loops of small calls, memory, and warnings."""
 
 import math
 import re
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("cold_gpu")
 Booster = be.HistGradientBoostingClassifier
 
 
-def test_small_jobs_stay_on_the_cpu_and_large_ones_leave():
+def test_small_jobs_use_the_cpu_and_large_ones_the_gpu():
     assert be.explain(be.PCA(2), (1000, 20)).device == "cpu"
     plan = be.explain(be.PCA(), (500_000, 5000))
     assert plan.device == "cuda"
@@ -39,7 +39,7 @@ def test_start_up_counts_until_it_is_paid():
     assert warm.phases["cuda"]["start-up"] == warm.phases["cpu"]["start-up"]
 
 
-def test_a_small_fit_does_not_even_ask_the_driver(monkeypatch):
+def test_a_small_fit_does_not_query_the_driver(monkeypatch):
     monkeypatch.setattr(nvml, "read_specs", lambda index: pytest.fail("NVML was asked"))
     X = with_spectrum(100, 5)
     assert "less than the GPU's start-up" in be.PCA(2).fit(X).report_.reason
@@ -47,13 +47,13 @@ def test_a_small_fit_does_not_even_ask_the_driver(monkeypatch):
     assert gpu.started_gpu() is None
 
 
-def test_a_loop_starts_the_gpu_once_that_would_have_paid():
+def test_a_loop_starts_the_gpu_once_its_missed_savings_repay_start_up():
     choice.history.has_run = True
     job, _ = Booster(max_iter=30)._explained(np.zeros((10_000, 20)), None, "fit")
-    first = choice.choose(job, "auto", must_compare=True)
+    first = choice.choose_device(job, "auto", must_compare=True)
     saving, start_up = first.cpu.seconds - first.gpu.warm_seconds, first.gpu.phases["start-up"]
     n_on_the_cpu = 0
-    while (chosen := choice.choose(job, "auto")).device == "cpu" and n_on_the_cpu < 1000:
+    while (chosen := choice.choose_device(job, "auto")).device == "cpu" and n_on_the_cpu < 1000:
         choice.history.record(job, chosen, math.inf)
         n_on_the_cpu += 1
     assert 3 < n_on_the_cpu == math.floor(start_up / saving)
@@ -61,12 +61,13 @@ def test_a_loop_starts_the_gpu_once_that_would_have_paid():
 
 
 def test_fits_count_towards_start_up_and_explain_does_not(monkeypatch):
+    # Each reading of the clock is a second later, so no fit ends sooner than it was predicted to.
     monkeypatch.setattr(local, "time", SimpleNamespace(perf_counter=count(1e9).__next__))
     X = np.random.default_rng(0).normal(size=(3000, 20))
     model, devices = be.SVC(), []
     for _ in range(20):
         assert be.explain(model, X).device == "cpu"
-    assert choice.history == choice.History(warned_of=choice.history.warned_of)
+    assert choice.history == choice.CallHistory(warned_of=choice.history.warned_of)
     while "cuda" not in devices and len(devices) < 100:
         devices.append(be.explain(model, X).device)
         if devices[-1] == "cpu":
@@ -78,12 +79,12 @@ def test_a_call_counts_for_no_longer_than_it_took():
     X, model = np.random.default_rng(0).normal(size=(5000, 20)), Booster(max_iter=300)
     with pytest.raises(ZeroDivisionError):
         model.fit(X, X[:, 0] > 0, callback=lambda _: 1 / 0)
-    assert choice.history.short_seconds == choice.history.forgone_seconds == 0
+    assert choice.history.short_seconds == choice.history.missed_savings == 0
     report = model.fit(X, X[:, 0] > 0, callback=lambda _: True).report_
     assert 0 < choice.history.short_seconds <= report.seconds
 
 
-def test_a_generous_limit_on_rounds_is_not_taken_for_the_work():
+def test_early_stopping_is_planned_for_fewer_rounds_than_max_iter():
     X, y = made_up(10_000, 20, 3, FLOAT32)
     model = Booster(max_iter=3000, early_stopping=True, n_iter_no_change=100, random_state=0)
     plan = be.explain(model, X, y)
@@ -96,9 +97,9 @@ def test_a_generous_limit_on_rounds_is_not_taken_for_the_work():
 def test_a_loop_that_the_gpu_would_not_speed_up_never_starts_it():
     job, _ = be.PCA(1)._explained(np.zeros((50, 3)), None, "fit")
     for _ in range(2000):
-        choice.history.record(job, chosen := choice.choose(job, "auto"), math.inf)
+        choice.history.record(job, chosen := choice.choose_device(job, "auto"), math.inf)
         assert chosen.device == "cpu"
-    assert chosen.gpu and not choice.history.unweighed
+    assert chosen.gpu and not choice.history.short_calls
 
 
 def test_a_prediction_skips_the_plan_only_where_the_plan_is_the_cpu(monkeypatch):
@@ -116,7 +117,7 @@ def test_a_prediction_skips_the_plan_only_where_the_plan_is_the_cpu(monkeypatch)
     assert used == planned == ["cpu", "cpu", "cuda"]
 
 
-def test_a_gpu_without_room_is_not_chosen(monkeypatch):
+def test_a_gpu_without_enough_memory_is_not_chosen(monkeypatch):
     shape = 5_000_000, 100
     assert be.explain(Booster(), shape).device == "cuda"
     with be.config(gpu_memory_limit="300MB"):
@@ -126,20 +127,20 @@ def test_a_gpu_without_room_is_not_chosen(monkeypatch):
     assert plan.device == "cpu"
     assert plan.reason.endswith("of memory, and has 300 MB free.")
     assert "no room" in repr(plan)
-    most = int(re.search(r"room for about (\S+) rows", repr(plan))[1].replace(",", ""))
-    below, above = (be.explain(Booster(), (int(f * most), 100)).seconds for f in (0.9, 1.1))
+    max_rows = int(re.search(r"room for about (\S+) rows", repr(plan))[1].replace(",", ""))
+    below, above = (be.explain(Booster(), (int(f * max_rows), 100)).seconds for f in (0.9, 1.1))
     assert below["cuda"] < above["cuda"] == math.inf
     assert "The CPU would need" in repr(be.explain(Booster(), (10**12, 100)))
 
 
 def test_data_that_must_be_streamed_crosses_the_bus_in_every_pass():
-    held = be.explain(be.PCA(2), (200_000, 5000)).phases["cuda"]
+    resident = be.explain(be.PCA(2), (200_000, 5000)).phases["cuda"]
     with be.config(gpu_memory_limit="2GB"):
         streamed = be.explain(be.PCA(2), (200_000, 5000)).phases["cuda"]
-    assert held["solve"] < held["load"] < streamed["solve"]
+    assert resident["solve"] < resident["load"] < streamed["solve"]
 
 
-def test_threads_count():
+def test_more_threads_shorten_the_estimate():
     def seconds(model, n_threads):
         with be.config(n_threads=n_threads):
             return be.explain(model, (10**6, 50)).seconds["cpu"]
@@ -149,7 +150,7 @@ def test_threads_count():
     assert seconds(forest(n_jobs=2), 8) == seconds(forest(), 2) > 2 * seconds(forest(), 8)
 
 
-def test_where_the_data_is_counts(as_parquet):
+def test_the_location_of_the_data_changes_the_load_time(as_parquet):
     X = with_spectrum(5000, 20)
     host, resident, file = (
         be.explain(be.PCA(2), data).phases for data in (X, be.to_device(X), as_parquet(X))
@@ -159,14 +160,14 @@ def test_where_the_data_is_counts(as_parquet):
     assert file["cuda"]["load"] > host["cuda"]["load"]
 
 
-def test_the_estimator_outranks_config():
+def test_the_estimators_device_overrides_config():
     X = with_spectrum(20, 3)
     with be.config(device="cuda"):
         assert be.PCA().fit(X).report_.device == be.explain(be.PCA(), X).device == "cuda"
         assert be.PCA(device="cpu").fit(X).report_.device == "cpu"
 
 
-def test_without_a_gpu(no_gpu):
+def test_a_plan_without_a_gpu_says_why(no_gpu):
     be.warm_up()
     plan = be.explain(be.PCA(), (10**7, 1000))
     assert (plan.device, plan.seconds["cuda"], plan.break_even_rows) == ("cpu", math.inf, None)
@@ -175,6 +176,7 @@ def test_without_a_gpu(no_gpu):
 
 @pytest.fixture
 def warned():
+    """The warnings of a test, in a process that has not yet been warned about any device."""
     choice.history.warned_of.clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

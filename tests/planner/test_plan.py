@@ -1,4 +1,4 @@
-"""What `explain` and `report_` tell."""
+"""The contents of `explain`'s plans and of `report_`."""
 
 import math
 import pickle
@@ -22,9 +22,9 @@ ESTIMATORS = [
     be.PCA(),
     Booster(max_iter=3),
     be.HistGradientBoostingRegressor(max_iter=3),
-    *(kind(3) for kind in (be.RandomForestClassifier, be.RandomForestRegressor)),
-    *(kind(3) for kind in (be.ExtraTreesClassifier, be.ExtraTreesRegressor)),
-    *(kind() for kind in (be.SVC, be.NuSVC, be.SVR, be.NuSVR, be.OneClassSVM)),
+    *(cls(3) for cls in (be.RandomForestClassifier, be.RandomForestRegressor)),
+    *(cls(3) for cls in (be.ExtraTreesClassifier, be.ExtraTreesRegressor)),
+    *(cls() for cls in (be.SVC, be.NuSVC, be.SVR, be.NuSVR, be.OneClassSVM)),
 ]
 SEARCHES = [
     be.GridSearchCV(be.SVC(), {"C": [1, 10], "gamma": [0.1, 1]}, cv=2),
@@ -46,9 +46,9 @@ def name_of(model):
 
 @pytest.mark.usefixtures("cold_gpu")
 @pytest.mark.parametrize("model", ESTIMATORS + SEARCHES, ids=name_of)
-def test_the_choice_turns_at_the_break_even_rows(model):
+def test_the_choice_changes_at_the_break_even_rows(model):
     def devices_around(n_rows):
-        margin = 2 * (model in SEARCHES)  # Folds are rounded.
+        margin = 2 * (model in SEARCHES)  # The sizes of folds are rounded.
         sizes = n_rows - 1 - margin, n_rows + margin
         return [be.explain(model, (size, 40), range(3)).device for size in sizes]
 
@@ -63,14 +63,14 @@ def test_the_choice_turns_at_the_break_even_rows(model):
 
 @pytest.mark.usefixtures("cold_gpu")
 @pytest.mark.parametrize("model", ESTIMATORS + SEARCHES, ids=name_of)
-def test_data_and_its_shape_give_one_plan(model):
+def test_data_and_its_shape_give_the_same_plan(model):
     plan = be.explain(model, X.astype(np.float32), Y)
     assert plan.phases == be.explain(model, X.shape, range(3), dtype="float32").phases
     assert all(0 < size < 1e9 for size in plan.memory.values())
 
 
 @pytest.mark.parametrize("model", ESTIMATORS + SEARCHES, ids=name_of)
-def test_a_report_sets_the_plan_beside_what_happened(model, device):
+def test_a_report_has_predicted_and_measured_phases(model, device):
     model = clone(model).set_params(device=device)
     plan = be.explain(model, X, Y)
     report = model.fit(X, Y).report_
@@ -82,7 +82,7 @@ def test_a_report_sets_the_plan_beside_what_happened(model, device):
     assert pickle.loads(pickle.dumps(model)).report_ == report
 
 
-def test_report(device):
+def test_a_report_has_phases_and_bytes_moved(device):
     X = with_spectrum(2000, 10)
     report = be.PCA(2, device=device).fit(X).report_
     assert {"load", "solve"} <= set(report.phases)
@@ -107,7 +107,7 @@ def test_predictions_are_planned_too(model):
 
 
 @pytest.mark.parametrize(
-    ("model", "more"),
+    ("model", "params"),
     [
         (Booster(), {"max_iter": 1000}),
         (Booster(), {"max_leaf_nodes": 255}),
@@ -124,18 +124,16 @@ def test_predictions_are_planned_too(model):
         (SEARCHES[1], {"n_iter": 3}),
     ],
 )
-def test_more_work_takes_longer(model, more):
-    less, more = (
-        be.explain(it, (50_000, 1000), gpu="T4").seconds
-        for it in (model, clone(model).set_params(**more))
-    )
+def test_more_work_takes_longer(model, params):
+    less = be.explain(model, (50_000, 1000), gpu="T4").seconds
+    more = be.explain(clone(model).set_params(**params), (50_000, 1000), gpu="T4").seconds
     assert more["cpu"] > less["cpu"] and more["cuda"] > less["cuda"]
 
 
 @pytest.mark.parametrize(
     "model", [Booster(max_iter=1), ESTIMATORS[4], be.SVC(), be.PCA(2)], ids=name_of
 )
-def test_the_memory_that_a_plan_gives_is_near_the_peak(model, emulated_card):
+def test_predicted_memory_is_near_the_peak(model, emulated_card):
     X = np.random.default_rng(0).normal(size=(1500 if hasattr(model, "C") else 6000, 40))
     model = clone(model).set_params(device="cuda")
     expected = be.explain(model, X).memory["cuda"]
@@ -154,7 +152,7 @@ def test_the_bottleneck_is_named():
 
 
 @pytest.mark.usefixtures("no_gpu")
-def test_a_card_that_the_user_lacks():
+def test_a_named_card_is_estimated_from_its_data_sheet():
     plans = {card.name: be.explain(Booster(), (10**7, 100), gpu=card.name) for card in CATALOGUE}
     assert all("an estimate from" in repr(plan) for plan in plans.values())
     assert not any(plan.is_calibrated for plan in plans.values())
@@ -169,12 +167,12 @@ def test_the_plot_draws_curves_that_cross_where_the_plan_says():
     axes = plan.plot(Figure().add_subplot())
     lines = {line.get_label(): line.get_xydata() for line in axes.lines}
     assert dict(lines["CPU"])[30_000] == plan.seconds["cpu"]
-    for label, crossing in [
+    for label, break_even in [
         ("A10", plan.break_even_rows),
         ("A10, once started", plan.warm_break_even_rows),
     ]:
         rows, seconds = lines[label].T
-        assert ((seconds < lines["CPU"][:, 1]) == (rows >= crossing)).all()
+        assert ((seconds < lines["CPU"][:, 1]) == (rows >= break_even)).all()
     assert "estimate" in axes.get_ylabel()
 
 
@@ -221,10 +219,10 @@ def test_a_warm_start_is_planned_for_its_new_trees(model, size):
         (be.SVC(), {"max_iter": 200, "C": 200}),
     ],
 )
-def test_numpy_integers_are_planned_like_pythons(model, sizes, integer):
+def test_numpy_integers_are_planned_like_python_integers(model, sizes, integer):
     plans = [
-        be.explain(clone(model).set_params(**{k: kind(v) for k, v in sizes.items()}), (1e6, 2000))
-        for kind in (int, integer)
+        be.explain(clone(model).set_params(**{k: cls(v) for k, v in sizes.items()}), (1e6, 2000))
+        for cls in (int, integer)
     ]
     assert plans[0] == plans[1]
 

@@ -1,11 +1,13 @@
-"""GPUs by their data sheets, and how much slower than the reference card each should be."""
+"""The data sheets of common GPUs, and their speed relative to the reference card."""
 
 import re
 
 from breakeven.cuda.nvml import Specs
-from breakeven.planner.work import Limit
+from breakeven.planner.work import Bound
 
+# The default rates of all operations were measured on this card.
 REFERENCE = Specs("H100", 90, 16_896, 1.98, 80, 3350, 5)
+# The columns are name, architecture, cores, GHz, GB of memory, its GB/s, and PCIe generation.
 CATALOGUE = (
     Specs("T4", 75, 2560, 1.59, 16, 320, 3),
     Specs("L4", 89, 7424, 2.04, 24, 300, 4),
@@ -19,42 +21,48 @@ CATALOGUE = (
     Specs("RTX 4090", 89, 16_384, 2.52, 24, 1008, 4),
     Specs("RTX 5090", 120, 21_760, 2.41, 32, 1792, 5),
 )
-# For a GPU that NVML cannot describe: one from the middle of the range.
+# A mid-range card stands in for a GPU that NVML cannot describe.
 UNKNOWN = Specs("unknown GPU", 86, 9216, 1.70, 16, 600, 4)
-_WITH_FAST_FLOAT64 = 60, 70, 80, 90, 100
+_FAST_FLOAT64_ARCHITECTURES = 60, 70, 80, 90, 100
 
 
-def card_named(name: str) -> Specs:
+def find_card(name: str) -> Specs:
+    """Look a card up in the catalogue, ignoring case, spaces and brand names."""
     for card in CATALOGUE:
-        if _plain(card.name) == _plain(name):
+        if _normalize(card.name) == _normalize(name):
             return card
     names = ", ".join(card.name for card in CATALOGUE)
     raise ValueError(f"There is no estimate for a GPU named {name!r}. The known ones are {names}.")
 
 
 def has_fast_float64(card: Specs) -> bool:
-    return card.architecture in _WITH_FAST_FLOAT64
+    return card.architecture in _FAST_FLOAT64_ARCHITECTURES
 
 
-def slowness(card: Specs, limit: Limit) -> float:
-    return _speed(REFERENCE, limit) / _speed(card, limit)
+def slowdown(card: Specs, bound: Bound) -> float:
+    """Estimate an operation's time on `card`, as a multiple of its time on the reference card."""
+    return _throughput(REFERENCE, bound) / _throughput(card, bound)
 
 
-def _speed(card: Specs, limit: Limit) -> float:
-    match limit:
-        case Limit.ARITHMETIC:
+def _throughput(card: Specs, bound: Bound) -> float:
+    """Rate one resource of the card, in a unit that matters only in ratios."""
+    match bound:
+        case Bound.ARITHMETIC:
             return card.cores * card.gigahertz
-        case Limit.FLOAT64:
+        case Bound.FLOAT64:
             return card.cores * card.gigahertz / (1 if has_fast_float64(card) else 32)
-        case Limit.MIXED:  # Taken to be a tenth of the time on the reference card.
+        case Bound.MIXED:  # If float64 is a tenth of the time, 0.9 + 0.1 * 32 is about 4.
             return card.cores * card.gigahertz / (1 if has_fast_float64(card) else 4)
-        case Limit.MEMORY:
+        case Bound.MEMORY:
             return card.memory_gb_a_second
-        case Limit.LATENCY:
+        case Bound.LATENCY:
             return card.gigahertz
-        case Limit.BUS:
+        case Bound.BUS:
             return 2**card.pcie_generation * card.pcie_lanes
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub(r"nvidia|geforce|tesla|rtx|[\s_-]", "", name.lower())
+
+
+from breakeven.planner.cards import find_card as card_named  # noqa: F401  # MOVED

@@ -1,4 +1,12 @@
-"""The choice of device, and what this process's earlier calls bear on it."""
+"""The choice between the CPU and the GPU for one call.
+
+The faster estimate wins, with one complication: starting the GPU takes a second or more, once per
+process. No small call repays that alone, but a loop of them may. This is the ski rental problem,
+and it has the usual answer: stay on the CPU until the time that the GPU would have saved adds up
+to its start-up, and then start it. If start-up takes 1 s and each call would save 0.15 s, six calls
+run on the CPU and the seventh starts the GPU. A loop therefore loses at most one start-up against
+a choice made with hindsight.
+"""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,137 +14,168 @@ from typing import NamedTuple
 from breakeven.cuda.cupy_api import is_out_of_memory
 from breakeven.cuda.gpu import GpuUnavailableError, started_gpu, why_no_gpu
 from breakeven.cuda.nvml import Specs
-from breakeven.planner import traffic
-from breakeven.planner.job import START_UP, Forecast, Job, forecast
-from breakeven.planner.machine import Machine, cpu_machine, gpu_machine, imagined_machine
-from breakeven.planner.wording import why
-from breakeven.planner.work import DataProfile
+from breakeven.planner import overheads
+from breakeven.planner.explanations import describe_choice
+from breakeven.planner.job import START_UP, CostEstimate, Job, estimate_cost
+from breakeven.planner.machine import Machine, cpu_machine, gpu_machine, hypothetical_machine
+from breakeven.planner.work import DataSummary
 from breakeven.utils.config import check_device, gpu_index, settings
 from breakeven.utils.units import format_seconds
 
-# Less than this is not worth a warning.
+# A forced device that loses less time than this is not worth a warning.
 NOTICEABLE_SECONDS = 1.0
 
 
-@dataclass
-class History:
-    has_run: bool = False
-    # What the GPU would have saved since it last ran, had its start-up been paid.
-    forgone_seconds: float = 0.0
-    # Calls too short to look at the GPU for, each with its seconds on the CPU.
-    unweighed: list[tuple[Job, float]] = field(default_factory=list)
-    # Of all such calls, weighed since or not: once they pass the start-up, every call looks.
-    short_seconds: float = 0.0
-    fault: str | None = None
-    warned_of: set[str] = field(default_factory=set)
+class DeviceChoice(NamedTuple):
+    """The device that a call will run on, with the estimates behind that choice."""
 
-    def record(self, job: Job, choice: "Choice", measured: float) -> None:
-        """A call that ended sooner than planned, as by early stopping, had less to save."""
-        self.has_run, seconds = True, min(choice.cpu.warm_seconds, measured)
-        if choice.device != "cpu":
-            self.forgone_seconds = 0.0
-        elif choice.request == "auto" and choice.gpu:
-            self.forgone_seconds += max(seconds - choice.gpu.warm_seconds, 0)
-        elif choice.request == "auto" and not choice.obstacle:
-            self.unweighed.append((job, seconds))
-            self.short_seconds += seconds
-
-    def weigh(self, gpu: Machine) -> None:
-        calls, self.unweighed = self.unweighed, []
-        for job, seconds in calls:
-            self.forgone_seconds += max(seconds - forecast(job, gpu, []).warm_seconds, 0)
-
-    def note_fault(self, cause: str) -> None:
-        """A full GPU may have room later. A broken one is not tried again."""
-        if not is_out_of_memory(cause):
-            self.fault = cause
-
-
-history = History()
-
-
-class Choice(NamedTuple):
-    request: str
+    request: str  # This is what the user asked for: "auto", "cpu", "cuda" or "cuda:N".
     device: str
-    cpu: Forecast
-    gpu: Forecast | None = None
-    obstacle: str | None = None  # why the GPU cannot be used
-    forgone_seconds: float = 0.0
+    cpu: CostEstimate
+    gpu: CostEstimate | None = None  # It is None if the GPU is unusable, or not worth querying.
+    no_gpu_reason: str | None = None
+    missed_savings: float = 0.0  # See `CallHistory`.
 
     @property
-    def expected(self) -> Forecast:
-        """On the chosen device."""
+    def expected(self) -> CostEstimate:
+        """The estimate for the chosen device."""
         return self.gpu if self.gpu and self.device != "cpu" else self.cpu
 
     @property
     def reason(self) -> str:
+        """The reason for the choice, as the end of a sentence."""
         if self.request != "auto":
             return f"device={self.request!r} was asked for."
-        if self.obstacle:
-            return f"{self.obstacle.partition('. ')[0]}."
+        if self.no_gpu_reason:
+            return f"{self.no_gpu_reason.partition('. ')[0]}."
         if self.gpu is None:
             seconds = format_seconds(self.cpu.warm_seconds)
             return f"the work should take {seconds}, which is less than the GPU's start-up."
-        return why(self.device != "cpu", self.cpu, self.gpu, self.forgone_seconds)
+        return describe_choice(self.device != "cpu", self.cpu, self.gpu, self.missed_savings)
+
+
+@dataclass
+class CallHistory:
+    """What this process's earlier calls mean for the next choice of device.
+
+    Attributes
+    ----------
+    has_run
+        Whether any call has run, and so has paid for loading compiled code.
+    missed_savings
+        The seconds that a started GPU would have saved since the GPU last ran.
+    short_calls
+        The calls that were too short to query the GPU for, with their seconds on the CPU. They
+        are not yet part of `missed_savings`.
+    short_seconds
+        The time of all short calls so far. Once it passes the start-up, every call queries the GPU.
+    gpu_fault
+        Why the GPU failed, if it did. "auto" then avoids it.
+    warned_devices
+        The devices that the user was warned against forcing.
+    """
+
+    has_run: bool = False
+    missed_savings: float = 0.0
+    short_calls: list[tuple[Job, float]] = field(default_factory=list)
+    short_seconds: float = 0.0
+    gpu_fault: str | None = None
+    warned_of: set[str] = field(default_factory=set)
+
+    def record(self, job: Job, choice: DeviceChoice, measured_seconds: float) -> None:
+        """Add a finished call."""
+        # A call that ended sooner than planned, as by early stopping, had less to save.
+        self.has_run, seconds = True, min(choice.cpu.warm_seconds, measured_seconds)
+        if choice.device != "cpu":
+            self.missed_savings = 0.0
+        elif choice.request == "auto" and choice.gpu:
+            self.missed_savings += max(seconds - choice.gpu.warm_seconds, 0)
+        elif choice.request == "auto" and not choice.no_gpu_reason:
+            self.short_calls.append((job, seconds))
+            self.short_seconds += seconds
+
+    def settle_short_calls(self, gpu: Machine) -> None:
+        """Add what the GPU would have saved on the short calls, now that it has been queried."""
+        calls, self.short_calls = self.short_calls, []
+        for job, seconds in calls:
+            self.missed_savings += max(seconds - estimate_cost(job, gpu, []).warm_seconds, 0)
+
+    def note_fault(self, cause: str) -> None:
+        """Remember a broken GPU. One that only ran out of memory is tried again."""
+        if not is_out_of_memory(cause):
+            self.gpu_fault = cause
+
+
+history = CallHistory()
 
 
 def requested_device(device: str) -> str:
-    """An estimator's own `device`, or the configured one if that is "auto"."""
+    """Resolve an estimator's `device`: "auto" defers to the one that `config` sets."""
     return settings().device if check_device(device) == "auto" else device
 
 
-def chosen_gpu(device: str, data: DataProfile) -> int | None:
-    """The GPU that was named, else the one that holds the data; None means the current one."""
+def chosen_gpu(device: str, data: DataSummary) -> int | None:
+    """Give the index in "cuda:N", or else that of the data's GPU. None means the current GPU."""
     return data.gpu_index if gpu_index(device) is None else gpu_index(device)
 
 
-def choose(job: Job, request: str, must_compare: bool = False) -> Choice:
-    first_call = [traffic.FIRST_CALL(not history.has_run)]
-    cpu, is_forced = forecast(job, cpu_machine(), first_call), request.startswith("cuda")
-    if obstacle := why_no_gpu() or (None if is_forced else history.fault):
-        if is_forced:
-            raise GpuUnavailableError(obstacle)
-        return Choice(request, "cpu", cpu, obstacle=obstacle)
+def choose_device(job: Job, request: str, must_compare: bool = False) -> DeviceChoice:
+    """Choose the device for a call that is about to run.
+
+    A call that is too short for the GPU to matter gets no estimate for it, unless `must_compare`
+    is set. Raises `GpuUnavailableError` if the request names a GPU that cannot be used.
+    """
+    first_call = [overheads.FIRST_CALL(not history.has_run)]
+    cpu = estimate_cost(job, cpu_machine(), first_call)
+    needs_gpu = request.startswith("cuda")
+    if reason := why_no_gpu() or (None if needs_gpu else history.gpu_fault):
+        if needs_gpu:
+            raise GpuUnavailableError(reason)
+        return DeviceChoice(request, "cpu", cpu, no_gpu_reason=reason)
     if request == "cpu" and cpu.seconds < NOTICEABLE_SECONDS and not must_compare:
-        return Choice(request, "cpu", cpu)
+        return DeviceChoice(request, "cpu", cpu)
     index = chosen_gpu(request, job.data)
     try:
         started = started_gpu(index)
-        waking = traffic.waking_the_gpu(started is not None or job.data.gpu_index is not None)
-        at_stake = cpu.warm_seconds + history.short_seconds
-        # Even asking the driver about a sleeping GPU can take seconds.
-        if not (is_forced or must_compare) and at_stake < cpu.machine.seconds(waking):
-            return Choice(request, "cpu", cpu)
+        start_up = overheads.gpu_start_up(started is not None or job.data.gpu_index is not None)
+        max_savings = cpu.warm_seconds + history.short_seconds
+        # Even querying an idle GPU can take the driver seconds, so short calls do not.
+        if not (needs_gpu or must_compare) and max_savings < cpu.machine.seconds(start_up):
+            return DeviceChoice(request, "cpu", cpu)
         machine = gpu_machine(index)
-    except RuntimeError as error:  # A lost GPU cannot say how much memory it has.
-        obstacle = f"the GPU is lost ({str(error).strip()})"
-        if is_forced:
-            raise GpuUnavailableError(obstacle) from error
-        return Choice(request, "cpu", cpu, obstacle=obstacle)
-    history.weigh(machine)
-    libraries = traffic.LIBRARIES(not (started and started.is_warm))
-    gpu = forecast(job, machine, [*first_call, *waking, libraries])
-    return compared(request, cpu, gpu, history.forgone_seconds)
+    except RuntimeError as error:  # A lost GPU cannot report its free memory.
+        reason = f"the GPU is lost ({str(error).strip()})"
+        if needs_gpu:
+            raise GpuUnavailableError(reason) from error
+        return DeviceChoice(request, "cpu", cpu, no_gpu_reason=reason)
+    history.settle_short_calls(machine)
+    libraries = overheads.GPU_LIBRARIES(not (started and started.is_warm))
+    gpu = estimate_cost(job, machine, [*first_call, *start_up, libraries])
+    return choose_between(request, cpu, gpu, history.missed_savings)
 
 
-def choose_with(card: Specs, job: Job, request: str) -> Choice:
-    """As `choose` would in a new process, if this host had that GPU."""
-    cpu = forecast(job, cpu_machine(), [traffic.FIRST_CALL(1)])
-    gpu = forecast(job, imagined_machine(card), [step(1) for step in traffic.START_UP_STEPS])
-    return compared(request, cpu, gpu, 0)
+def choose_hypothetically(job: Job, request: str, card: Specs) -> DeviceChoice:
+    """Choose as a new process would, if this host had that GPU."""
+    start_up = [step(1) for step in overheads.START_UP_STEPS]
+    cpu = estimate_cost(job, cpu_machine(), [overheads.FIRST_CALL(1)])
+    return choose_between(request, cpu, estimate_cost(job, hypothetical_machine(card), start_up))
 
 
-def is_gpu_faster(cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> bool:
-    """Start-up that earlier calls would have repaid no longer counts.
+def choose_between(
+    request: str, cpu: CostEstimate, gpu: CostEstimate, missed_savings: float = 0.0
+) -> DeviceChoice:
+    """Take the requested device, or under "auto" the faster one."""
+    faster = "cuda" if is_gpu_faster(cpu, gpu, missed_savings) else "cpu"
+    device = faster if request == "auto" else request
+    return DeviceChoice(request, device, cpu, gpu, missed_savings=missed_savings)
 
-    So a loop of small jobs loses at most one start-up to a choice made with hindsight.
-    """
+
+def is_gpu_faster(cpu: CostEstimate, gpu: CostEstimate, missed_savings: float) -> bool:
+    """Compare the estimates, leaving out as much start-up as earlier calls would have repaid."""
     extra_start_up = max(gpu.phases[START_UP] - cpu.phases[START_UP], 0)
-    return gpu.seconds - min(forgone_seconds, extra_start_up) < cpu.seconds
+    return gpu.seconds - min(missed_savings, extra_start_up) < cpu.seconds
 
 
-def compared(request: str, cpu: Forecast, gpu: Forecast, forgone_seconds: float) -> Choice:
-    device = request
-    if request == "auto":
-        device = "cuda" if is_gpu_faster(cpu, gpu, forgone_seconds) else "cpu"
-    return Choice(request, device, cpu, gpu, None, forgone_seconds)
+from breakeven.planner.choice import DeviceChoice as Choice  # noqa: F401  # MOVED
+from breakeven.planner.choice import CallHistory as History  # noqa: F401  # MOVED
+from breakeven.planner.choice import choose_device as choose  # noqa: F401  # MOVED

@@ -1,77 +1,116 @@
-"""A call as the planner sees it, and its predicted time on one machine."""
+"""A call as the planner sees it, and its predicted time and memory on one machine."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from breakeven.cuda.gpu import KEPT_BYTES
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import Amount, DataProfile, Phases, Work
+from breakeven.planner.work import Amount, DataSummary, Phases, Work
 
-START_UP = "start-up"  # the phase that is paid once, however many calls follow
+# The name of the phase that is paid once, however many calls follow.
+START_UP = "start-up"
 
 
 class Job(NamedTuple):
-    data: DataProfile
-    # An algorithm may take another route on another machine.
-    work: Callable[[DataProfile, Machine], Work]
+    """A fit or a prediction as the planner sees it: an input, and a function that counts its work.
+
+    Attributes
+    ----------
+    data
+        The input.
+    work
+        The cost function. It takes the data, so that a plan can try other numbers of rows, and
+        the machine, since an algorithm may use another method there.
+    result_bytes_per_row
+        The size of the array that the call returns, which goes back to where the input is.
+    max_threads
+        The estimator's own limit, such as `n_jobs`, if it has one.
+    assumption
+        A sentence for the plan, if the count rests on a guess.
+    n_tasks
+        The number of tasks, such as trees or fits, that a cluster's workers divide. If it is
+        None, they divide the rows.
+    needs_whole_input
+        Whether every worker needs all the rows.
+    target_bytes_per_row
+        The size of the targets and weights that the client sends with each row.
+    n_workers, fraction
+        Set by placement, for one worker's part of the job. See `Machine`.
+    """
+
+    data: DataSummary
+    work: Callable[[DataSummary, Machine], Work]
     result_bytes_a_row: int = 0
-    most_threads: int | None = None  # if fewer than the settings allow
-    assumption: str = ""  # a sentence for the plan, if the work rests on a guess
-    # On a cluster, workers divide so many tasks; or else they divide the rows.
+    most_threads: int | None = None
+    assumption: str = ""
     n_tasks: int | None = None
-    needs_whole_input: bool = False  # on each worker
-    target_bytes_a_row: int = 0  # that the client sends to whoever needs the row
-    n_workers: int = 1  # These two are as in `Machine`.
+    needs_whole_input: bool = False
+    target_bytes_a_row: int = 0
+    n_workers: int = 1
     share: float = 1.0
 
 
-class Forecast(NamedTuple):
+class CostEstimate(NamedTuple):
+    """The predicted seconds and memory of a job on one machine."""
+
     machine: Machine
-    start_up: list[Amount]  # that was given, without the job's own
+    start_up: list[Amount]  # This is the process's start-up. The job may add some of its own.
     amounts: Phases
-    phases: dict[str, float]
-    least_bytes: float
-    n_bytes: float
+    phases: dict[str, float]  # These are the seconds of `amounts`.
+    min_bytes: float
+    peak_bytes: float  # This includes as much of the optional memory as is free.
 
     @property
-    def fits(self) -> bool:
-        """The host may swap, and is tried in any case."""
-        return not self.machine.is_gpu or self.least_bytes < self.machine.capacity
+    def fits_in_memory(self) -> bool:
+        """Whether the device has enough memory. The host always qualifies, since it can swap."""
+        return not self.machine.is_gpu or self.min_bytes < self.machine.capacity
 
     @property
     def seconds(self) -> float:
-        return sum(self.phases.values()) if self.fits else math.inf
+        """The whole call's time, or infinity if it does not fit in memory."""
+        return sum(self.phases.values()) if self.fits_in_memory else math.inf
 
     @property
     def warm_seconds(self) -> float:
+        """The time without start-up."""
         return self.seconds - self.phases[START_UP]
 
 
-def forecast(job: Job, machine: Machine, start_up: list[Amount]) -> Forecast:
-    data = job.data
+def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEstimate:
+    """Price the job's work at the machine's rates, given the start-up that is still to be paid.
+
+    This adds the copies that the job's cost function leaves out: bringing GPU input to the CPU,
+    and returning the result to where the input was.
+    """
     if job.most_threads:
         machine = machine._replace(threads=job.most_threads)
     if job.n_workers > 1:
         machine = machine._replace(n_workers=job.n_workers, share=job.share)
-    phases, least_bytes, optional_bytes = job.work(data, machine)
-    data = data if job.needs_whole_input else machine.own(data)
-    amounts: Phases = {"plan": [], START_UP: start_up}
-    result_bytes, is_resident = job.result_bytes_a_row * data.n_rows, data.gpu_index is not None
-    if is_resident and not machine.is_gpu:
-        amounts["load"] = traffic.download(data.n_bytes)
-        least_bytes += data.n_bytes
-    for name, own in phases.items():
-        amounts[name] = amounts[name] + own if name in amounts else own
-    if is_resident or not machine.is_gpu:
-        least_bytes += result_bytes
-    n_bytes = max(min(least_bytes + optional_bytes, machine.capacity), least_bytes)
+    job_phases, min_bytes, optional_bytes = job.work(job.data, machine)
+    data = job.data if job.needs_whole_input else machine.own(job.data)
+    is_input_on_gpu = data.gpu_index is not None
 
-    ending = [traffic.ALLOCATION(1)] if machine.is_gpu and n_bytes > KEPT_BYTES else []
-    if result_bytes and is_resident != machine.is_gpu:
-        ending += (traffic.upload if is_resident else traffic.download)(result_bytes)
-    last = next(reversed(amounts))
-    amounts[last] = amounts[last] + ending
-    seconds = {name: machine.seconds(own) for name, own in amounts.items()}
-    return Forecast(machine, start_up, amounts, seconds, least_bytes, n_bytes)
+    phases: Phases = {"plan": [], START_UP: start_up}
+    if is_input_on_gpu and not machine.is_gpu:
+        phases["load"] = overheads.download(data.n_bytes)
+        min_bytes += data.n_bytes
+    phases |= {name: phases.get(name, []) + amounts for name, amounts in job_phases.items()}
+
+    result_bytes = job.result_bytes_a_row * data.n_rows
+    if is_input_on_gpu or not machine.is_gpu:  # Otherwise the result leaves block by block.
+        min_bytes += result_bytes
+    peak_bytes = max(min(min_bytes + optional_bytes, machine.capacity), min_bytes)
+
+    ending = [overheads.ALLOCATION(1)] if machine.is_gpu and peak_bytes > KEPT_BYTES else []
+    if result_bytes and is_input_on_gpu != machine.is_gpu:
+        ending += (overheads.upload if is_input_on_gpu else overheads.download)(result_bytes)
+    last = next(reversed(phases))
+    phases[last] = phases[last] + ending
+    seconds = {name: machine.seconds(amounts) for name, amounts in phases.items()}
+    return CostEstimate(machine, start_up, phases, seconds, min_bytes, peak_bytes)
+
+
+from breakeven.planner.job import CostEstimate as Forecast  # noqa: F401  # MOVED
+from breakeven.planner.job import estimate_cost as forecast  # noqa: F401  # MOVED

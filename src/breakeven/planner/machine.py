@@ -1,5 +1,6 @@
-"""A device as the planner sees it: its rates, its threads and its free memory."""
+"""A device as the cost model sees it: its rates, its threads and its free memory."""
 
+import math
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -10,17 +11,23 @@ from breakeven.cuda.nvml import Specs
 from breakeven.data.memory import HostMemory
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
-from breakeven.planner.work import Amount, DataProfile
+from breakeven.planner.work import Amount, DataSummary
 from breakeven.utils.config import n_threads, settings
 
+# A CUDA context takes about this much of a GPU's memory when it starts.
 _CONTEXT_BYTES = 600e6
 
 
 class Machine(NamedTuple):
+    """The CPU, or a GPU with the CPU that drives it.
+
+    On a cluster it stands for one of `n_workers` workers, which takes `fraction` of the job's rows
+    or tasks.
+    """
+
     rates: Rates
     threads: int
-    capacity: float  # in bytes
-    # As one of a cluster's: how many work on the call, and its share of the rows or tasks.
+    capacity: float  # This is the device's free memory, in bytes.
     n_workers: int = 1
     share: float = 1.0
 
@@ -29,27 +36,33 @@ class Machine(NamedTuple):
         return self.rates.card is not None
 
     def seconds(self, amounts: Iterable[Amount]) -> float:
-        total, rates, threads = 0.0, self.rates, self.threads
-        for operation, count, most_threads in amounts:
-            shared, rest = rates[operation]
-            if most_threads > 1:  # `min` and `max` would double the time of a decision.
-                shared /= threads if most_threads > threads else most_threads
-            total += count * (shared + rest)
+        """Predict the time of the amounts, one after another."""
+        total = 0.0
+        for operation, n_units, max_threads in amounts:
+            parallel, fixed = self.rates[operation]
+            if parallel and max_threads > 1:
+                parallel /= min(self.threads, max_threads)
+            total += n_units * (parallel + fixed)
         return total
 
-    def own(self, data: DataProfile) -> DataProfile:
-        """Its share of the rows."""
+    def own(self, data: DataSummary) -> DataSummary:
+        """Describe the rows that this worker holds. Without a cluster, that is all of them."""
         return data if self.share == 1 else data.with_rows(max(round(self.share * data.n_rows), 1))
 
     def alone(self) -> "Machine":
-        return self if self.n_workers == 1 else self._replace(n_workers=1, share=1.0)
+        """Return the same device outside a cluster, for a task that one worker runs alone."""
+        return self._replace(n_workers=1, share=1.0)
 
-    def team(self, most_threads: float) -> int:
-        return max(int(min(self.threads, most_threads)), 1)
+    def team(self, max_threads: float) -> int:
+        """Count the threads that would run work which can keep `max_threads` busy."""
+        return max(int(min(self.threads, max_threads)), 1)
 
     def by_turns(self, n_tasks: float) -> float:
-        """The threads that equal tasks keep busy on average, if none can be divided."""
-        return n_tasks / -(-n_tasks // self.threads)
+        """Count the threads that equal, indivisible tasks keep busy on average.
+
+        For example, 20 tasks on 16 threads take two rounds, which is an average of 10 threads.
+        """
+        return n_tasks / math.ceil(n_tasks / self.threads)
 
 
 def cpu_machine() -> Machine:
@@ -57,18 +70,18 @@ def cpu_machine() -> Machine:
 
 
 def gpu_machine(index: int | None) -> Machine:
-    """That GPU, by default the current one. It is not started for this."""
+    """Describe that GPU, or the current one if `index` is None, without starting it."""
     if gpu := started_gpu(index):
         with gpu.cuda.activate():
-            return _with_free(rates_for(card_specs(gpu.cuda.index)), gpu.cuda.free_bytes())
-    card, found = card_specs(index or 0), nvml.free_bytes(index or 0)
-    free = 1e9 * card.memory_gb if found is None else found
-    return _with_free(rates_for(card), free - _CONTEXT_BYTES)
+            return _gpu_with(rates_for(card_specs(gpu.cuda.index)), gpu.cuda.free_bytes())
+    card, reported = card_specs(index or 0), nvml.free_bytes(index or 0)
+    free_bytes = 1e9 * card.memory_gb if reported is None else reported
+    return _gpu_with(rates_for(card), free_bytes - _CONTEXT_BYTES)
 
 
-def imagined_machine(card: Specs) -> Machine:
-    """This host, with that GPU."""
-    return _with_free(rates_for(card, is_present=False), 1e9 * card.memory_gb - _CONTEXT_BYTES)
+def hypothetical_machine(card: Specs) -> Machine:
+    """Describe this host as if it had that GPU, idle."""
+    return _gpu_with(rates_for(card, is_present=False), 1e9 * card.memory_gb - _CONTEXT_BYTES)
 
 
 @cache
@@ -76,5 +89,6 @@ def card_specs(index: int) -> Specs:
     return nvml.read_specs(index) or UNKNOWN
 
 
-def _with_free(rates: Rates, free: float) -> Machine:
-    return Machine(rates, n_threads(), max(min(free, settings().gpu_memory_limit or free), 0))
+def _gpu_with(rates: Rates, free_bytes: float) -> Machine:
+    capacity = min(free_bytes, settings().gpu_memory_limit or free_bytes)
+    return Machine(rates, n_threads(), max(capacity, 0))

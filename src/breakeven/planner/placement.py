@@ -1,187 +1,196 @@
-"""The choice of how many of a cluster's workers to use, which, and with what share each."""
+"""Placing a job on a cluster: how many workers to use, which ones, and with what part each.
+
+The workers are ranked by speed, and the job is estimated on the best one, the best two, and so on.
+A placement takes as long as its slowest worker, plus the time to start the workers and move their
+input. The winner is the one with the fewest workers that comes within 5% of the best time.
+"""
 
 import math
 from collections import Counter
 from dataclasses import replace
-from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.cuda.gpu import GpuUnavailableError
-from breakeven.cuda.nvml import Specs
 from breakeven.data.memory import HostMemory
 from breakeven.distributed.layout import Layout
 from breakeven.distributed.workers import Worker
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.cards import UNKNOWN
-from breakeven.planner.choice import Choice, compared
-from breakeven.planner.job import Forecast, Job, forecast
-from breakeven.planner.machine import Machine, imagined_machine
+from breakeven.planner.choice import DeviceChoice, choose_between
+from breakeven.planner.job import Job, estimate_cost
+from breakeven.planner.machine import Machine, hypothetical_machine
 from breakeven.planner.rates import rates_for
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import settings
 from breakeven.utils.units import format_seconds
 
-_ALL_COUNTS_UP_TO = 8
-_LEAST_GAIN = 1.05  # that is worth more workers, given what the estimates can tell
+# The estimates are too rough to justify more workers for a smaller gain.
+_MIN_SPEEDUP = 1.05
+_UNLIMITED_BYTES = 2.0**60
 
 
 class Placement(NamedTuple):
-    """From `workers` to `choices`, by rank."""
+    """One way to run a job on a cluster. The first four fields have an entry for each rank."""
 
-    workers: list[Worker]  # with the threads that they may use
-    portions: HostArray  # of the tasks
+    workers: list[Worker]  # Their `threads` include any that idle workers lend them.
+    portions: HostArray  # These follow the workers' speeds, and add up to 1.
     jobs: list[Job]
-    choices: list[Choice]
-    owners: list[HostArray]  # for each input, the rank that takes each piece
-    hiring_seconds: float  # with moving the input
+    choices: list[DeviceChoice]
+    owners: list[HostArray]  # For each input, this has the rank that takes each partition.
+    hiring_seconds: float  # This covers starting the workers and moving their input.
     seconds: float
-    fits: bool
+    fits_in_memory: bool
 
     @property
     def cpu_threads(self) -> int | None:
-        """None if any worker should use a GPU."""
+        """The threads of all the workers together, or None if any worker should use a GPU."""
         if all(choice.device == "cpu" for choice in self.choices):
             return sum(choice.cpu.machine.threads for choice in self.choices)
         return None
 
 
 class PlacementChoice(NamedTuple):
+    """The chosen placement, the best time for each number of workers, and the reason."""
+
     chosen: Placement
-    seconds: dict[int, float]  # by the number of workers
+    seconds_by_workers: dict[int, float]
     reason: str
 
 
-def staff(job: Job, request: str, workers: list[Worker], layouts: list[Layout]) -> PlacementChoice:
-    """The first layout is that of the job's data."""
-    first, n_listed = layouts[0], len(workers)
-    data = replace(job.data, is_file=first.is_file, gpu_index=0 if first.is_on_gpu else None)
-    options = _Options(job._replace(data=data), request, layouts)
-    most = job.n_tasks or len(first.sizes)
-    workers = _lent_threads(options.ranked(_eligible(workers, request, first)), most)
-    asked = settings().n_workers
-    wanted = asked and min(asked, len(workers))
+def choose_placement(
+    job: Job, request: str, workers: list[Worker], layouts: list[Layout]
+) -> PlacementChoice:
+    """Choose the workers for a job. `layouts[0]` is that of X; any others are validation sets'."""
+    layout = layouts[0]
+    data = replace(job.data, is_file=layout.is_file, gpu_index=0 if layout.is_on_gpu else None)
+    model = _ClusterModel(job._replace(data=data), request, layouts)
+    max_workers = job.n_tasks or len(layout.sizes)
+    ranked = _lend_threads(model.rank(_eligible_workers(workers, request, layout)), max_workers)
+    n_requested = settings().n_workers
+    n_required = n_requested and min(n_requested, len(ranked))
+
     best: dict[int, Placement] = {}
-    for count in _counts(len(workers), wanted):
-        for rebalances in (False, True) if first.homes else (False,):
-            option = options.place(workers[:count], rebalances)
-            known = best.setdefault(len(option.workers), option)
-            best[len(option.workers)] = min(known, option, key=lambda o: (not o.fits, o.seconds))
-    seconds = {n: own.seconds if own.fits else math.inf for n, own in sorted(best.items())}
-    if wanted:
-        count = max(n for n in best if n <= wanted)
-        limit = f", and only {_workers(count)} can have work" * (count != asked)
-        return PlacementChoice(best[count], seconds, f"n_workers={asked} was asked for{limit}.")
-    least = _LEAST_GAIN * min(seconds.values())
-    count = min(n for n in seconds if seconds[n] <= least) if least < math.inf else max(seconds)
-    return PlacementChoice(best[count], seconds, _why(count, seconds, job, most < n_listed))
+    for n_workers in _counts_to_try(len(ranked), n_required):
+        # Partitions that workers already hold may stay where they are, or move to even the load.
+        for rebalance in (False, True) if layout.homes else (False,):
+            placement = model.place(ranked[:n_workers], rebalance)
+            count = len(placement.workers)
+            rival = best.get(count, placement)
+            best[count] = min(rival, placement, key=lambda p: (not p.fits_in_memory, p.seconds))
+    seconds = {n: p.seconds if p.fits_in_memory else math.inf for n, p in sorted(best.items())}
+
+    if n_required:
+        count = max(n for n in best if n <= n_required)
+        but = "" if count == n_requested else f", and only {_count_workers(count)} can have work"
+        return PlacementChoice(best[count], seconds, f"n_workers={n_requested} was asked for{but}.")
+    enough = _MIN_SPEEDUP * min(seconds.values())
+    count = min(n for n in seconds if seconds[n] <= enough) if enough < math.inf else max(seconds)
+    reason = _describe_count(count, seconds, job, has_spares=max_workers < len(workers))
+    return PlacementChoice(best[count], seconds, reason)
 
 
-class _Options:
+class _ClusterModel:
+    """The cost model of one job on any set of a cluster's workers."""
+
     def __init__(self, job: Job, request: str, layouts: list[Layout]) -> None:
         self._job, self._request, self._layouts = job, request, layouts
-        self._choose = cache(self._choose)  # type: ignore[method-assign]
+        self._choices: dict[object, DeviceChoice] = {}  # Equal workers share one estimate.
 
-    def ranked(self, workers: list[Worker]) -> list[Worker]:
-        """The fastest first, and among equals the idle, and then those that hold most."""
+    def rank(self, workers: list[Worker]) -> list[Worker]:
+        """Sort the fastest first. Ties go to idle workers, then to those that hold most rows."""
         held = self._layouts[0].rows_held_by
         return sorted(
             workers, key=lambda w: (self._seconds_alone(w), w.is_busy, -held(w.address), w.address)
         )
 
-    def place(self, workers: list[Worker], rebalances: bool) -> Placement:
-        job, first, addresses = self._job, self._layouts[0], [worker.address for worker in workers]
+    def place(self, workers: list[Worker], rebalance: bool) -> Placement:
+        """Divide the job among the workers by their speed. Any that get no rows are left out."""
+        job, addresses = self._job, [worker.address for worker in workers]
         speeds = np.array([1 / self._seconds_alone(worker) for worker in workers])
-        portions = speeds / speeds.sum()
-        owners = [layout.deal(addresses, portions, rebalances) for layout in self._layouts]
-        rows = np.bincount(owners[0], first.sizes, len(workers))
-        if not (job.n_tasks or rows.all()):
-            return self.place([w for w, own in zip(workers, rows, strict=True) if own], rebalances)
-        shares = (rows / rows.sum()).tolist()
+        quotas = speeds / speeds.sum()
+        owners = [layout.deal(addresses, quotas, rebalance) for layout in self._layouts]
+        rows = np.bincount(owners[0], self._layouts[0].sizes, len(workers))
         if job.n_tasks:
-            counts = np.diff(np.round(np.cumsum([0, *portions]) * job.n_tasks))
-            shares = (counts.clip(1) / job.n_tasks).tolist()
-        jobs = [job._replace(n_workers=len(workers), share=share) for share in shares]
-        choices = [self._choice(*pair) for pair in zip(workers, jobs, strict=True)]
-        arriving: HostArray = rows if first.is_sent else first.rows_to_move(owners[0], addresses)
-        if job.needs_whole_input and not first.is_file:
-            arriving = job.data.n_rows - (rows - arriving)
-        arriving = arriving * job.data.n_bytes / job.data.n_rows
-        moved = arriving.sum() if first.is_sent else arriving.max()  # The client is one sender.
-        moved += job.target_bytes_a_row * job.data.n_rows * (len(workers) if job.n_tasks else 1)
-        hiring = choices[0].cpu.machine.seconds(traffic.hiring(len(workers), moved))
-        by_card = Counter(
-            (w.host, w.hardware.card_id) for w in workers if w.hardware.obstacle is None
-        )
-        seconds = max(
-            _with_sharing(choice, by_card[worker.host, worker.hardware.card_id])
-            for worker, choice in zip(workers, choices, strict=True)
-        )
-        fits = all(
-            choice.expected.fits and choice.cpu.least_bytes * (choice.device == "cpu") + own < free
-            for choice, own, free in zip(choices, arriving, map(_free_bytes, workers), strict=True)
-        )
-        return Placement(workers, portions, jobs, choices, owners, hiring, hiring + seconds, fits)
+            tasks = np.diff(np.round(np.cumsum([0, *quotas]) * job.n_tasks))
+            fractions = tasks.clip(1) / job.n_tasks
+        elif rows.all():
+            fractions = rows / rows.sum()
+        else:
+            return self.place([w for w, n in zip(workers, rows, strict=True) if n], rebalance)
+
+        jobs = [job._replace(n_workers=len(workers), share=f) for f in fractions.tolist()]
+        choices = [self._choose(*pair) for pair in zip(workers, jobs, strict=True)]
+        received, moved_bytes = self._transfers(addresses, owners[0], rows)
+        setup = choices[0].cpu.machine.seconds(overheads.worker_start_up(len(workers), moved_bytes))
+        fits = all(map(_fits_on, workers, choices, received))
+        seconds = setup + _slowest_worker_seconds(workers, choices)
+        return Placement(workers, quotas, jobs, choices, owners, setup, seconds, fits)
+
+    def _transfers(
+        self, addresses: list[str], owners: HostArray, rows: HostArray
+    ) -> tuple[HostArray, float]:
+        """Count the bytes of X that each worker receives, and all bytes that the fit waits for."""
+        job, layout = self._job, self._layouts[0]
+        n_received = rows if layout.is_sent else layout.rows_to_move(owners, addresses)
+        if job.needs_whole_input and not layout.is_file:
+            n_received = n_received + job.data.n_rows - rows
+        received = n_received * job.data.n_bytes / job.data.n_rows
+        # The client sends to one worker at a time, but workers fetch from each other in parallel.
+        input_bytes = received.sum() if layout.is_sent else received.max()
+        n_targets = job.data.n_rows * (len(addresses) if job.n_tasks else 1)
+        return received, input_bytes + job.target_bytes_a_row * n_targets
 
     def _seconds_alone(self, worker: Worker) -> float:
-        """As if it had room, since it may yet have room for a share."""
-        card = _card(worker)
-        return _seconds_given_room(
-            self._choose(self._threads(worker), 2.0**60, card, 1, 1.0, True).expected
-        )
+        """Estimate the whole job on one worker, ignoring memory, since a part of it may fit."""
+        return sum(self._choose(worker, self._job, ignore_memory=True).expected.phases.values())
 
-    def _choice(self, worker: Worker, job: Job) -> Choice:
-        machine = self._threads(worker), _free_bytes(worker), _card(worker)
-        choice = self._choose(*machine, job.n_workers, job.share, False)
-        return choice._replace(obstacle=worker.hardware.obstacle)
-
-    def _threads(self, worker: Worker) -> int:
-        return min(worker.threads, self._job.most_threads or worker.threads)
-
-    def _choose(
-        self,
-        threads: int,
-        free: float,
-        card: Specs | None,
-        count: int,
-        share: float,
-        has_room: bool,
-    ) -> Choice:
-        """Workers outlive a fit, so their start-up does not count."""
-        job = self._job._replace(n_workers=count, share=share, most_threads=threads)
-        cpu = forecast(job, Machine(rates_for(None), threads, free), [])
-        if card is None:
-            return Choice(self._request, "cpu", cpu)
-        machine = imagined_machine(card)
-        gpu = forecast(job, machine._replace(capacity=free) if has_room else machine, [])
-        return compared(self._request, cpu, gpu, 0.0)
-
-
-def _card(worker: Worker) -> Specs | None:
-    return None if worker.hardware.obstacle else worker.hardware.card or UNKNOWN
+    def _choose(self, worker: Worker, job: Job, ignore_memory: bool = False) -> DeviceChoice:
+        """Choose a worker's device. Start-up does not count, since workers outlive a fit."""
+        threads = min(worker.threads, job.most_threads or worker.threads)
+        free_bytes = _UNLIMITED_BYTES if ignore_memory else _free_bytes(worker)
+        card = None if worker.hardware.obstacle else worker.hardware.card or UNKNOWN
+        if (key := (threads, free_bytes, card, job.n_workers, job.share)) not in self._choices:
+            job = job._replace(most_threads=threads)
+            cpu = estimate_cost(job, Machine(rates_for(None), threads, free_bytes), [])
+            self._choices[key] = DeviceChoice(self._request, "cpu", cpu)
+            if card:
+                gpu = hypothetical_machine(card)
+                gpu = gpu._replace(capacity=_UNLIMITED_BYTES) if ignore_memory else gpu
+                self._choices[key] = choose_between(self._request, cpu, estimate_cost(job, gpu, []))
+        return self._choices[key]._replace(no_gpu_reason=worker.hardware.obstacle)
 
 
 def _free_bytes(worker: Worker) -> float:
+    """Give a worker's free host memory to two digits, so that similar workers compare equal."""
     free = worker.most_bytes - worker.used_bytes
-    # Rounded, so that like workers share a forecast.
     return float(f"{max(free, 1):.2g}") if free < math.inf else HostMemory().capacity
 
 
-def _seconds_given_room(forecast: Forecast) -> float:
-    return sum(forecast.phases.values())
+def _fits_on(worker: Worker, choice: DeviceChoice, received_bytes: float) -> bool:
+    host_bytes = received_bytes + (choice.cpu.min_bytes if choice.device == "cpu" else 0)
+    return choice.expected.fits_in_memory and host_bytes < _free_bytes(worker)
 
 
-def _with_sharing(choice: Choice, n_on_the_card: int) -> float:
-    """Processes take turns on a GPU."""
-    own = choice.expected
-    on_gpu = [amount for phase in own.amounts.values() for amount in phase if amount[0].limit]
-    return _seconds_given_room(own) + own.machine.is_gpu * (
-        n_on_the_card - 1
-    ) * own.machine.seconds(on_gpu)
+def _slowest_worker_seconds(workers: list[Worker], choices: list[DeviceChoice]) -> float:
+    """Estimate when the last worker ends. Workers that share a GPU wait for each other's work."""
+    n_users = Counter((w.host, w.hardware.card_id) for w in workers if not w.hardware.obstacle)
+    slowest = 0.0
+    for worker, choice in zip(workers, choices, strict=True):
+        estimate = choice.expected
+        seconds = sum(estimate.phases.values())
+        if estimate.machine.is_gpu:
+            on_gpu = (a for a in chain(*estimate.amounts.values()) if a.operation.limit)
+            n_others = n_users[worker.host, worker.hardware.card_id] - 1
+            seconds += n_others * estimate.machine.seconds(on_gpu)
+        slowest = max(slowest, seconds)
+    return slowest
 
 
-def _eligible(workers: list[Worker], request: str, layout: Layout) -> list[Worker]:
+def _eligible_workers(workers: list[Worker], request: str, layout: Layout) -> list[Worker]:
+    """Apply the configured thread count, and keep only workers with a GPU if one is needed."""
     if threads := settings().n_threads:
         workers = [worker._replace(threads=threads) for worker in workers]
     if not (request.startswith("cuda") or layout.is_on_gpu):
@@ -191,36 +200,39 @@ def _eligible(workers: list[Worker], request: str, layout: Layout) -> list[Worke
     raise GpuUnavailableError(f"on every worker, {workers[0].hardware.obstacle}")
 
 
-def _lent_threads(workers: list[Worker], most: int) -> list[Worker]:
-    """Those for which there is no work lend their threads to the others on their host."""
-    busy, spare = workers[:most], Counter[str]()
-    for worker in workers[most:] if not settings().n_threads else ():
+def _lend_threads(workers: list[Worker], max_workers: int) -> list[Worker]:
+    """Keep the first `max_workers`, and give them the threads of the rest on the same host."""
+    kept, spare = workers[:max_workers], Counter[str]()
+    for worker in () if settings().n_threads else workers[max_workers:]:
         spare[worker.host] += worker.threads
-    n_busy = Counter(worker.host for worker in busy)
-    shares = (min(spare[w.host] // n_busy[w.host], w.hardware.cores - w.threads) for w in busy)
-    return [w._replace(threads=w.threads + max(n, 0)) for w, n in zip(busy, shares, strict=True)]
+    n_kept = Counter(worker.host for worker in kept)
+    extra = (min(spare[w.host] // n_kept[w.host], w.hardware.cores - w.threads) for w in kept)
+    return [w._replace(threads=w.threads + max(n, 0)) for w, n in zip(kept, extra, strict=True)]
 
 
-def _counts(most: int, wanted: int | None) -> list[int]:
-    powers = (size << bit for bit in range(most.bit_length()) for size in (8, 12))
-    counts = {*range(1, _ALL_COUNTS_UP_TO), *powers, most, wanted or 1}
-    return sorted(count for count in counts if count <= most)
+def _counts_to_try(n_available: int, n_required: int | None) -> list[int]:
+    """List 1 to 8 workers, then 12, 16, 24, 32, 48 and so on, and both arguments."""
+    large = (base << shift for shift in range(n_available.bit_length()) for base in (8, 12))
+    counts = {*range(1, 8), *large, n_available, n_required or 1}
+    return sorted(count for count in counts if count <= n_available)
 
 
-def _why(count: int, seconds: dict[int, float], job: Job, is_limited: bool) -> str:
+def _describe_count(count: int, seconds: dict[int, float], job: Job, has_spares: bool) -> str:
+    """Say why the fit uses `count` workers, as the end of a sentence."""
     if seconds[count] == math.inf:
         return "the fit looks too large for the workers' memory, so all of them are used."
     if len(seconds) == 1:
         cause = "it is a single task" if job.n_tasks else "the input is in one piece"
-        return f"one worker is used, since {cause if is_limited else 'there is no other'}."
+        return f"one worker is used, since {cause if has_spares else 'there is no other'}."
+    chosen = f"{_count_workers(count)} should take {format_seconds(seconds[count])}"
     other = max(seconds) if count == 1 else 1
     if seconds[other] == math.inf:
-        return (
-            f"{_workers(count)} should take {format_seconds(seconds[count])}, and one has no room."
-        )
-    own, others = format_seconds(seconds[count]), format_seconds(seconds[other])
-    return f"{_workers(count)} should take {own}, and {_workers(other)} {others}."
+        return f"{chosen}, and {_count_workers(other)} would not have enough memory."
+    return f"{chosen}, and {_count_workers(other)} {format_seconds(seconds[other])}."
 
 
-def _workers(count: int) -> str:
+def _count_workers(count: int) -> str:
     return "one worker" if count == 1 else f"{count} workers"
+
+
+from breakeven.planner.placement import choose_placement as staff  # noqa: F401  # MOVED

@@ -1,64 +1,55 @@
-"""A choice of device, spelt out for a person."""
+"""`Plan`, which shows a choice of device before the call runs."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from itertools import pairwise
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from breakeven.cuda.nvml import Specs
-from breakeven.planner.choice import Choice, choose, choose_with, is_gpu_faster
+from breakeven.planner.chart import draw_curves
+from breakeven.planner.choice import DeviceChoice, choose_device, choose_hypothetically
+from breakeven.planner.crossover import Crossover, Curves
 from breakeven.planner.display import Tabular
-from breakeven.planner.job import START_UP, Forecast, Job, forecast
+from breakeven.planner.explanations import describe_bottleneck
+from breakeven.planner.job import Job
 from breakeven.planner.placement import PlacementChoice
-from breakeven.planner.wording import bottleneck
 from breakeven.utils.units import format_bytes, format_seconds
-
-_LEAST_ROWS, _MOST_ROWS, _POINTS_A_DECADE = 10, 10**9, 8
-
-
-class Curves(NamedTuple):
-    """Predicted seconds for the same call on other numbers of rows."""
-
-    rows: list[int]
-    seconds: dict[str, list[float]]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Plan(Tabular):
-    """What `explain` returns.
+    """The predicted cost of a call on each device, and the device that it would use.
+
+    `explain` returns one. It prints as a table.
 
     Attributes
     ----------
     device : str
-        Where the fit would run now.
+        The device that the call would run on now.
     reason : str
-        Why that device.
+        The reason for that choice.
     seconds : dict
-        Predicted seconds under "cpu" and "cuda", whichever GPU that is; infinite without a
-        usable GPU that has room.
+        The predicted seconds under "cpu" and "cuda". The second is infinite if there is no usable
+        GPU, or if the call does not fit in its memory.
     phases : dict
-        For each usable device, those seconds by phase.
+        The predicted seconds of each phase, for each usable device.
     memory : dict
-        For each usable device, the bytes that the fit would take there, besides X itself.
+        The bytes that the call would take on each usable device, besides X itself.
     bottleneck : str
-        What takes most time on `device`, in one sentence.
-    break_even_rows, warm_break_even_rows : int or None
-        From how many rows the GPU is faster: as things stand, and once it has started. None if
-        it never is.
+        A sentence that names what takes most time on `device`.
+    break_even_rows : int or None
+        The number of rows from which the GPU is faster, counting any start-up that is still to be
+        paid. It is None if the GPU is never faster.
+    warm_break_even_rows : int or None
+        The same, once the GPU has started.
     gpu : str or None
         The GPU's name.
     is_calibrated : bool
-        Whether all rates were measured on this machine. For a named `gpu` they are estimates.
+        Whether all rates were measured on this machine. It is False for a card named by `gpu=`.
     workers : int
-        How many of a cluster's workers the fit would use; 1 without a cluster. The figures by
-        device are then those of the first worker.
+        The number of a cluster's workers that the fit would use, or 1 without a cluster. On a
+        cluster, the figures for each device are those of the first worker.
     seconds_by_workers : dict
-        Predicted seconds for each number of workers; empty without a cluster.
+        The predicted seconds for each number of workers. It is empty without a cluster.
     """
 
     device: str
@@ -78,145 +69,106 @@ class Plan(Tabular):
     _curves: Curves = field(compare=False)
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each device's time against the number of rows. Returns the Matplotlib axes."""
-        from breakeven.planner.chart import draw_curves
-
+        """Draw each device's time against the number of rows, and return the Matplotlib axes."""
         return draw_curves(self, ax)
 
     def _table(self) -> tuple[str, list[list[str]]]:
-        names = dict.fromkeys(name for own in reversed(self.phases.values()) for name in own)
-        rows = [["predicted", *self.phases]]
-        for name in names:
-            cells = [own.get(name, 0.0) for own in self.phases.values()]
+        devices = list(self.phases)
+        rows = [["predicted", *devices]]
+        # The GPU has the most phases, so its order leads.
+        for name in dict.fromkeys(name for device in devices[::-1] for name in self.phases[device]):
+            cells = [self.phases[device].get(name, 0.0) for device in devices]
             if any(cells):
                 rows.append([name, *(format_seconds(cell) if cell else "-" for cell in cells)])
-        totals = (self.seconds[device] for device in self.phases)
-        rows.append(["total", *(format_seconds(s) if s < math.inf else "no room" for s in totals)])
+        rows.append(["total", *(_format_total(self.seconds[device]) for device in devices)])
         rows.append(["memory", *map(format_bytes, self.memory.values())])
         for count, seconds in self.seconds_by_workers.items():
-            cell = format_seconds(seconds) if seconds < math.inf else "no room"
-            label = f"on {count} worker{'s' * (count > 1)}"
-            rows.append([label, *(cell * (own == self.device[:4]) for own in self.phases)])
+            totals = (_format_total(seconds) if d in self.device else "" for d in devices)
+            rows.append([f"on {count} worker{'s' if count > 1 else ''}", *totals])
         return f"Use {self.device}: {self.reason}", rows
 
     def _notes(self) -> list[str]:
-        return [self.bottleneck, *([self._crossing()] if self.gpu else []), *self._remarks]
+        return [self.bottleneck, *([self._break_even_note()] if self.gpu else []), *self._remarks]
 
-    def _crossing(self) -> str:
+    def _break_even_note(self) -> str:
         now, warm = self.break_even_rows, self.warm_break_even_rows
         if warm is None:
             return "The GPU is not faster at any number of rows."
-        once_started = f"{_from(warm)} once it has started"
+        once_started = f"{_from_rows(warm)} once it has started"
         if now is None:
             return f"The GPU is faster only {once_started}."
-        return f"The GPU is faster {_from(now)}{f', and {once_started}' * (now != warm)}."
+        if now == warm:
+            return f"The GPU is faster {_from_rows(now)}."
+        return f"The GPU is faster {_from_rows(now)}, and {once_started}."
 
 
-def make_plan(job: Job, request: str, imagined: Specs | None = None) -> Plan:
-    choice = choose_with(imagined, job, request) if imagined else choose(job, request, True)
-    return _spelt_out(job, choice, _basis(choice, imagined))
+def make_plan(job: Job, request: str, card: Specs | None = None) -> Plan:
+    """Plan a call in this process, or with `card`, in a new process that has that GPU."""
+    if card:
+        basis = f"This is an estimate from the {card.name}'s data sheet, not a measurement."
+        return _plan_from(job, choose_hypothetically(job, request, card), basis)
+    choice = choose_device(job, request, must_compare=True)
+    basis = "The rates are estimates for such hardware. `breakeven calibrate` measures them."
+    if _is_calibrated(choice):
+        basis = "The rates were measured on this machine."
+    return _plan_from(job, choice, basis)
 
 
-def make_cluster_plan(staffing: PlacementChoice, basis: str) -> Plan:
-    job, choice = staffing.chosen.jobs[0], staffing.chosen.choices[0]
+def make_cluster_plan(placement: PlacementChoice, basis: str) -> Plan:
+    """Plan a fit on a cluster. `basis` is a sentence that says where the rates come from."""
+    job, choice = placement.chosen.jobs[0], placement.chosen.choices[0]
     return replace(
-        _spelt_out(job._replace(most_threads=None), choice, basis),
-        reason=f"{staffing.reason} On the first, {choice.reason}",
+        # The worker's machine already has the job's limit on threads, or a lower one.
+        _plan_from(job._replace(most_threads=None), choice, basis),
+        reason=f"{placement.reason} On the first, {choice.reason}",
         is_calibrated=False,
-        workers=len(staffing.chosen.workers),
-        seconds_by_workers=staffing.seconds,
+        workers=len(placement.chosen.workers),
+        seconds_by_workers=placement.seconds_by_workers,
     )
 
 
-def _spelt_out(job: Job, choice: Choice, basis: str) -> Plan:
+def _plan_from(job: Job, choice: DeviceChoice, basis: str) -> Plan:
     cpu, gpu = choice.cpu, choice.gpu
-    forecasts = {"cpu": cpu} | ({"cuda": gpu} if gpu else {})
-    resized = {name: cache(partial(_resized, job, own)) for name, own in forecasts.items()}
-    n_points = _POINTS_A_DECADE * round(math.log10(_MOST_ROWS / _LEAST_ROWS)) + 1
-    grid = np.geomspace(_LEAST_ROWS, _MOST_ROWS, n_points).round().astype(int).tolist()
-    rows = sorted({*grid, job.data.n_rows})
-    along = {name: list(map(at, rows)) for name, at in resized.items()}
-    curves = {name: [point.seconds for point in points] for name, points in along.items()}
-    if gpu and gpu.phases[START_UP] > cpu.phases[START_UP]:
-        curves["cuda, once started"] = [
-            p.warm_seconds + cpu.phases[START_UP] for p in along["cuda"]
-        ]
-
-    def crossing(forgone: float) -> int | None:
-        def wins(n_rows: int) -> bool:
-            return is_gpu_faster(resized["cpu"](n_rows), resized["cuda"](n_rows), forgone)
-
-        return _break_even(wins, rows, job.data.n_rows) if gpu else None
-
-    remarks = [_host_memory(cpu), job.assumption, basis]
-    if gpu and not gpu.fits:
-        remarks.insert(0, _gpu_memory(resized["cuda"], job.data.n_rows))
+    estimates = {"cpu": cpu, "cuda": gpu} if gpu else {"cpu": cpu}
+    crossover, remarks = Crossover(job, estimates), []
+    if gpu and not gpu.fits_in_memory:
+        remarks.append(f"It has room for about {_two_digits(crossover.max_gpu_rows())} rows.")
+    if cpu.min_bytes >= cpu.machine.capacity:
+        needed, free = format_bytes(cpu.min_bytes), format_bytes(cpu.machine.capacity)
+        remarks.append(f"The CPU would need {needed} of memory, and has {free}.")
     card = gpu and gpu.machine.rates.card
     return Plan(
         device=choice.device,
         reason=choice.reason,
-        seconds={"cuda": math.inf} | {name: own.seconds for name, own in forecasts.items()},
-        phases={name: own.phases for name, own in forecasts.items()},
-        memory={name: round(own.n_bytes) for name, own in forecasts.items()},
-        bottleneck=bottleneck(choice.expected),
-        break_even_rows=crossing(choice.forgone_seconds),
-        warm_break_even_rows=crossing(math.inf),
+        seconds={"cuda": gpu.seconds if gpu else math.inf, "cpu": cpu.seconds},
+        phases={device: estimate.phases for device, estimate in estimates.items()},
+        memory={device: round(estimate.peak_bytes) for device, estimate in estimates.items()},
+        bottleneck=describe_bottleneck(choice.expected),
+        break_even_rows=crossover.break_even_rows(choice.missed_savings),
+        warm_break_even_rows=crossover.break_even_rows(missed_savings=math.inf),
         gpu=card.name if card else None,
         is_calibrated=_is_calibrated(choice),
         workers=1,
         seconds_by_workers={},
-        _remarks=list(filter(None, remarks)),
+        _remarks=list(filter(None, [*remarks, job.assumption, basis])),
         _n_rows=job.data.n_rows,
-        _curves=Curves(rows, curves),
+        _curves=crossover.curves(),
     )
 
 
-def _resized(job: Job, like: Forecast, n_rows: int) -> Forecast:
-    resized = job._replace(data=job.data.with_rows(n_rows))
-    return forecast(resized, like.machine, like.start_up)
+def _is_calibrated(choice: DeviceChoice) -> bool:
+    factors = (choice.gpu or choice.cpu).machine.rates.factors
+    return bool(factors.get("gpu") if choice.gpu else factors)
 
 
-def _break_even(wins: Callable[[int], bool], grid: list[int], n_rows: int) -> int | None:
-    """Where the run of the GPU's wins begins that holds `n_rows`, or else the next or last run."""
-    marks = [(0, False), *((rows, wins(rows)) for rows in grid)]
-    starts = [(low, high) for (low, won), (high, now) in pairwise(marks) if now and not won]
-    if not starts:
-        return None
-    later = [start for start in starts if start[1] > n_rows]
-    earlier = starts[: len(starts) - len(later)]
-    low, high = later[0] if later and not wins(n_rows) else earlier[-1]
-    return bisect_left(range(high), True, low, key=wins) if low else 1
+def _format_total(seconds: float) -> str:
+    return format_seconds(seconds) if seconds < math.inf else "no room"
 
 
-def _gpu_memory(resized: Callable[[int], Forecast], n_rows: int) -> str:
-    most = bisect_left(range(n_rows), True, 1, key=lambda rows: not resized(rows).fits) - 1
-    return f"It has room for about {_rounded(most)} rows."
+def _from_rows(n_rows: int) -> str:
+    return "at any size" if n_rows == 1 else f"from about {_two_digits(n_rows)} rows"
 
 
-def _host_memory(cpu: Forecast) -> str:
-    needed, free = cpu.least_bytes, cpu.machine.capacity
-    if needed < free:
-        return ""
-    return f"The CPU would need {format_bytes(needed)} of memory, and has {format_bytes(free)}."
-
-
-def _is_calibrated(choice: Choice) -> bool:
-    if choice.gpu:
-        return bool(choice.gpu.machine.rates.factors.get("gpu"))
-    return bool(choice.cpu.machine.rates.factors)
-
-
-def _basis(choice: Choice, imagined: Specs | None) -> str:
-    if imagined:
-        return f"This is an estimate from the {imagined.name}'s data sheet, not a measurement."
-    if _is_calibrated(choice):
-        return "The rates were measured on this machine."
-    return "The rates are estimates for such hardware. `breakeven calibrate` measures them."
-
-
-def _from(n_rows: int) -> str:
-    return "at any size" if n_rows == 1 else f"from about {_rounded(n_rows)} rows"
-
-
-def _rounded(n_rows: int) -> str:
+def _two_digits(n_rows: int) -> str:
+    """Round to two significant digits: 312539 gives "310,000"."""
     return f"{float(f'{n_rows:.2g}'):,.0f}"

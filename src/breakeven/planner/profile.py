@@ -1,4 +1,8 @@
-"""What calibration measured, kept on disk for this hardware and this build of breakeven."""
+"""Calibration profiles: the measured corrections to the default rates, kept on disk.
+
+The host has one profile, and each model of GPU has one. A profile holds only for the processor
+and the build of breakeven that measured it.
+"""
 
 import hashlib
 import json
@@ -11,33 +15,35 @@ from typing import TypeAlias
 from breakeven.utils.atomic_file import atomic_write
 from breakeven.utils.code_cache import cache_root, source_digest
 
-# By an operation's side, and then by its name: measured time over expected time.
+# Each factor is a measured time over the default one. The keys are a part of `Operation`'s time,
+# and then an operation's name: `factors["serial"]["binning"]`.
 Factors: TypeAlias = dict[str, dict[str, float]]
-ALL_OTHERS = ""  # in place of a name
-_MOST_FACTOR = 1e3
+# The factor under this name applies to every operation that has none of its own.
+DEFAULT_KEY = ""
+_MAX_FACTOR = 1e3
 
 
-def sides_of(card_name: str | None) -> tuple[str, ...]:
-    """As in `Operation`."""
-    return ("gpu",) if card_name else ("shared", "serial")
+def profile_parts(card_name: str | None) -> tuple[str, ...]:
+    """Name the parts of `Operation`'s time that this GPU's profile corrects, or the host's."""
+    return ("gpu",) if card_name else ("parallel", "serial")
 
 
 @cache
 def load_profile(card_name: str | None) -> Factors:
-    """For that GPU, or for the host. Empty if there is none that can be trusted."""
+    """Read this GPU's factors, or the host's. A missing, stale or corrupt profile gives none."""
     try:
         saved = json.loads(profile_path(card_name).read_bytes())
         factors = {
-            side: {name: float(factor) for name, factor in saved["factors"][side].items()}
-            for side in sides_of(card_name)
+            part: {name: float(factor) for name, factor in saved["factors"][part].items()}
+            for part in profile_parts(card_name)
         }
-        is_sane = all(
-            1 / _MOST_FACTOR <= factor <= _MOST_FACTOR
+        is_plausible = all(
+            1 / _MAX_FACTOR <= factor <= _MAX_FACTOR
             for by_name in factors.values()
             for factor in by_name.values()
         )
-        return factors if is_sane and saved["key"] == _key(card_name) else {}
-    except Exception:  # Nothing in a file may fail a fit.
+        return factors if is_plausible and saved["key"] == _key(card_name) else {}
+    except Exception:  # A bad file must never make a fit fail.
         return {}
 
 
@@ -51,7 +57,7 @@ def save_profile(card_name: str | None, factors: Factors) -> Path:
 
 
 def profile_path(card_name: str | None) -> Path:
-    """Machines that share a home folder each get their own."""
+    """Name the file by a hash of the hardware, so that machines can share a home folder."""
     digest = hashlib.sha256(json.dumps(_key(card_name)).encode()).hexdigest()[:16]
     return cache_root() / "profiles" / f"{digest}.json"
 
@@ -67,3 +73,6 @@ def _cpu_name() -> str:
             return next(line for line in lines if "model name" in line).partition(":")[2].strip()
     except (OSError, StopIteration):
         return platform.machine()
+
+
+from breakeven.planner.profile import profile_parts as sides_of  # noqa: F401  # MOVED

@@ -1,37 +1,44 @@
-"""The seconds that each operation takes here: the reference machine's, scaled and calibrated."""
+"""The seconds that one unit of each operation takes on a device."""
 
 from functools import cache
 
 from breakeven.cuda.nvml import Specs
-from breakeven.planner.cards import slowness
-from breakeven.planner.profile import ALL_OTHERS, Factors, load_profile
-from breakeven.planner.work import Limit, Operation
+from breakeven.planner.cards import slowdown
+from breakeven.planner.profile import DEFAULT_KEY, Factors, load_profile
+from breakeven.planner.work import Bound, Operation
 
 
 class Rates(dict[Operation, tuple[float, float]]):
-    """For a call on `card`, or on the CPU: a unit's seconds that threads share, and the rest."""
+    """The seconds per unit of each operation, in a call on `card`, or on the CPU if that is None.
+
+    A value is a pair: the seconds that CPU threads divide, and the seconds that they do not. It is
+    computed at first use, from the reference machine's time, the card's data sheet and the
+    calibration factors.
+    """
 
     def __init__(self, card: Specs | None, factors: Factors) -> None:
         self.card, self.factors = card, factors
 
     def __missing__(self, operation: Operation) -> tuple[float, float]:
-        sides = self.by_side(operation)
-        self[operation] = sides.pop("shared", 0.0), sum(sides.values())
+        parts = self.by_part(operation)
+        self[operation] = parts.pop("parallel", 0.0), sum(parts.values())
         return self[operation]
 
-    def by_side(self, operation: Operation) -> dict[str, float]:
-        seconds = {"shared": operation.shared, "serial": operation.serial}
+    def by_part(self, operation: Operation) -> dict[str, float]:
+        """Give a unit's seconds in each part of `Operation` that applies on this device."""
+        parts = {"parallel": operation.shared, "serial": operation.serial}
         if self.card and operation.limit:
-            own = {"gpu": operation.gpu * slowness(self.card, operation.limit)}
-            seconds = seconds | own if operation.limit == Limit.BUS else own
-        return {side: value * self._factor(side, operation) for side, value in seconds.items()}
+            on_gpu = {"gpu": operation.gpu * slowdown(self.card, operation.limit)}
+            parts = parts | on_gpu if operation.limit == Bound.BUS else on_gpu
+        return {part: seconds * self._factor(part, operation) for part, seconds in parts.items()}
 
-    def _factor(self, side: str, operation: Operation) -> float:
-        by_name = self.factors.get(side, {})
-        return by_name.get(operation.name, by_name.get(ALL_OTHERS, 1.0))
+    def _factor(self, part: str, operation: Operation) -> float:
+        by_name = self.factors.get(part, {})
+        return by_name.get(operation.name, by_name.get(DEFAULT_KEY, 1.0))
 
 
 @cache
 def rates_for(card: Specs | None, is_present: bool = True) -> Rates:
-    measured = load_profile(card.name) if card and is_present else {}
-    return Rates(card, load_profile(None) | measured)
+    """Load the calibrated rates. A card that is not in this host has no profile of its own."""
+    gpu_factors = load_profile(card.name) if card and is_present else {}
+    return Rates(card, load_profile(None) | gpu_factors)

@@ -1,4 +1,4 @@
-"""Where a fit ran, why, and where its time went."""
+"""`Report`, which shows what a fit did, and the timer that fills in its phases."""
 
 import time
 from collections.abc import Iterator
@@ -11,31 +11,34 @@ from breakeven.utils.units import format_bytes, format_seconds
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Report(Tabular):
-    """An estimator's `report_`.
+    """Where a fit ran, why, and where its time went.
+
+    A fitted estimator has one as `report_`. It prints as a table.
 
     Attributes
     ----------
     device : str
-        "cpu", "cuda", or "cuda:N" for a GPU other than the first.
-        A mixed cluster has "cpu and cuda".
+        "cpu", "cuda", or "cuda:N" for a GPU other than the first. A cluster that used both kinds
+        of device has "cpu and cuda".
     threads : int
-        The CPU threads that the fit was allowed, over all workers.
+        The number of CPU threads that the fit was allowed, over all workers.
     seconds : float
-        The whole call.
+        The time of the whole call.
     phases : dict
-        Seconds by phase, in order.
+        The measured seconds of each phase, in order.
     predicted : dict
-        The seconds that the plan had given those phases.
+        The seconds that the planner predicted for each phase.
     bytes_moved : int
-        Bytes that crossed the bus, in both directions.
+        The bytes that were copied to and from the GPU.
     reason : str
-        Why it ran there.
+        The reason for the choice of device.
     workers : int
-        The processes that did the work; 1 without a cluster.
+        The number of processes that did the work, which is 1 without a cluster.
     bytes_exchanged : int
-        Bytes that the fit sent between a cluster's workers, and between them and the client.
+        The bytes that the fit sent between a cluster's workers, and between them and the client.
     """
 
+    # These fields are saved with a model, so their names are part of the model format.
     device: str
     threads: int
     seconds: float
@@ -50,7 +53,7 @@ class Report(Tabular):
         measured = {**self.phases, "total": self.seconds}
         predicted = {**self.predicted, "total": sum(self.predicted.values())}
         rows = [["", "measured", "predicted"]]
-        # Some start-up is spread over the other phases, and has only a prediction.
+        # Start-up may have only a prediction, since some of it is measured within other phases.
         for name in dict.fromkeys([*self.phases, *predicted]):
             cells = measured.get(name), predicted.get(name)
             if any(cells):
@@ -64,7 +67,11 @@ class Report(Tabular):
 
 
 @contextmanager
-def timing(phases: dict[str, float], name: str) -> Iterator[None]:
+def time_phase(phases: dict[str, float], name: str) -> Iterator[None]:
+    """Add the time of the `with` block to `phases[name]`."""
     started = time.perf_counter()
     yield
     phases[name] = phases.get(name, 0.0) + time.perf_counter() - started
+
+
+from breakeven.planner.report import time_phase as timing  # noqa: F401  # MOVED

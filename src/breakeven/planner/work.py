@@ -1,4 +1,4 @@
-"""A call's work, counted in units that do not depend on the machine."""
+"""The units of the cost model: a call's work, counted in operations."""
 
 import math
 from collections.abc import Iterable
@@ -10,8 +10,11 @@ from breakeven.data.source import Source, float_dtype
 from breakeven.utils.arrays import FLOAT64, DType
 
 
-class Limit(Enum):
-    """The property of a GPU that an operation's speed follows."""
+class Bound(Enum):
+    """The resource that limits an operation on a GPU, as in "memory-bound".
+
+    It decides how the operation's time scales to another card. Plans print the values.
+    """
 
     ARITHMETIC = "the GPU's arithmetic"
     FLOAT64 = "the GPU's float64 arithmetic"
@@ -23,86 +26,107 @@ class Limit(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """A unit of work, and its seconds on the reference machine.
+    """A unit of work, such as binning one cell, with its seconds on the reference machine.
 
-    On the CPU a unit takes `shared / threads + serial`. In a GPU's call it takes `gpu`; but
-    without a `limit` it stays on the host, and at the bus both sides take their time.
+    The time has three parts. On the CPU, a unit follows Amdahl's law. On a GPU it depends on
+    `bound`:
+
+    ==========================  ===================================
+    a call on the CPU           ``parallel / threads + serial``
+    on a GPU, without a bound   the same, since it stays on the host
+    on a GPU, `Bound.BUS`       the same plus ``gpu``
+    on a GPU, any other bound   ``gpu``
+    ==========================  ===================================
+
+    Calling an operation counts it: ``BINNED_CELL(10**6, 4)`` is a million cells, which can keep
+    up to four threads busy.
     """
 
-    name: str  # completes "the time goes to ..."
+    name: str  # Plans print it after "the time goes to", and profiles use it as a key.
     shared: float = 0.0
     serial: float = 0.0
     gpu: float = 0.0
-    limit: Limit | None = None
+    limit: Bound | None = None
 
-    known: ClassVar[dict[str, "Operation"]] = {}
+    registry: ClassVar[dict[str, "Operation"]] = {}
 
     def __post_init__(self) -> None:
-        assert self.known.setdefault(self.name, self) is self, "A profile knows it by its name."
+        assert self.registry.setdefault(self.name, self) is self, "Operation names must be unique."
 
-    def __call__(self, count: float, most_threads: float = math.inf) -> "Amount":
-        return self, count, most_threads
+    def __call__(self, n_units: float, max_threads: float = math.inf) -> "Amount":
+        return Amount(self, n_units, max_threads)
 
 
-# So many units of an operation, which keep at most so many threads busy.
-Amount: TypeAlias = tuple[Operation, float, float]
-# Under the names of the report's phases.
+class Amount(NamedTuple):
+    """A number of units of one operation, and the most CPU threads that they can keep busy."""
+
+    operation: Operation
+    n_units: float
+    max_threads: float
+
+
+# The amounts of each phase of a call. The names are those that the call's `Report` uses.
 Phases: TypeAlias = dict[str, list[Amount]]
 
 
 class Work(NamedTuple):
+    """The operations of a call, and the memory that it takes on its device."""
+
     phases: Phases
-    least_bytes: float = 0  # of the device's memory
-    optional_bytes: float = 0  # that it takes besides, if they are free
+    least_bytes: float = 0  # The call cannot run with less.
+    optional_bytes: float = 0  # The call also uses these if they are free, as for a cache.
 
 
-def repeated(times: float, amounts: Iterable[Amount]) -> list[Amount]:
-    return [(operation, times * count, threads) for operation, count, threads in amounts]
+def repeat(times: float, amounts: Iterable[Amount]) -> list[Amount]:
+    """Multiply each amount by `times`, which may be a fraction."""
+    return [operation(times * n_units, max_threads) for operation, n_units, max_threads in amounts]
 
 
-def merged(*parts: Phases) -> Phases:
-    phases: Phases = {}
+def merge_phases(*parts: Phases) -> Phases:
+    """Join the amounts of phases that have the same name."""
+    merged: Phases = {}
     for part in parts:
         for name, amounts in part.items():
-            phases.setdefault(name, []).extend(amounts)
-    return phases
+            merged.setdefault(name, []).extend(amounts)
+    return merged
 
 
 @dataclass(frozen=True)
-class DataProfile:
-    """All that planning needs to know of an input."""
+class DataSummary:
+    """The size and location of an input, which is all that the planner knows of it."""
 
     n_rows: int
     n_columns: int
-    n_stored: int
+    n_stored: int  # This is every cell, unless the input is sparse.
     n_bytes: int
-    dtype: DType  # of the results
+    dtype: DType  # This is the float type of the results, not the type of the input.
     is_file: bool = False
     is_sparse: bool = False
-    gpu_index: int | None = None
+    gpu_index: int | None = None  # None means that the input is on the host.
 
     @classmethod
     def of(cls, source: Source) -> Self:
-        return cls(
-            *source.shape,
-            source.n_stored,
-            source.n_bytes,
-            float_dtype(source.dtype),
-            source.is_file,
-            source.is_sparse,
-            source.gpu_index,
-        )
+        sizes = *source.shape, source.n_stored, source.n_bytes
+        storage = source.is_file, source.is_sparse, source.gpu_index
+        return cls(*sizes, float_dtype(source.dtype), *storage)
 
     @classmethod
     def of_shape(cls, n_rows: int, n_columns: int, dtype: DType = FLOAT64) -> Self:
-        """A dense array on the host."""
-        cells = n_rows * n_columns
-        return cls(n_rows, n_columns, cells, cells * dtype.itemsize, float_dtype(dtype))
+        """Describe a dense array on the host."""
+        n_cells = n_rows * n_columns
+        return cls(n_rows, n_columns, n_cells, n_cells * dtype.itemsize, float_dtype(dtype))
 
     @property
     def n_cells(self) -> int:
         return self.n_rows * self.n_columns
 
     def with_rows(self, n_rows: int) -> Self:
+        """Describe the same kind of input with another number of rows."""
         n_stored, n_bytes = (size * n_rows // self.n_rows for size in (self.n_stored, self.n_bytes))
         return replace(self, n_rows=n_rows, n_stored=n_stored, n_bytes=n_bytes)
+
+
+from breakeven.planner.work import Bound as Limit  # noqa: F401  # MOVED
+from breakeven.planner.work import DataSummary as DataProfile  # noqa: F401  # MOVED
+from breakeven.planner.work import repeat as repeated  # noqa: F401  # MOVED
+from breakeven.planner.work import merge_phases as merged  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""Measured rates: finding them, keeping them, and doing without them."""
+"""Calibration profiles: fitting them, loading them, and ignoring bad ones."""
 
 import json
 
@@ -8,15 +8,16 @@ import pytest
 import breakeven as be
 from breakeven.planner import profile, rates
 from breakeven.planner.cards import REFERENCE
-from breakeven.planner.job import forecast
+from breakeven.planner.job import estimate_cost
 from breakeven.planner.machine import Machine
-from breakeven.planner.regression import Timing, fit_factors
-from breakeven.planner.work import DataProfile, Operation
+from breakeven.planner.regression import TimedCall, fit_factors
+from breakeven.planner.work import DataSummary, Operation
 
-HALF_SPEED = {"shared": {"": 2.0}, "serial": {"": 2.0}}
+HALF_SPEED = {"parallel": {"": 2.0}, "serial": {"": 2.0}}
 
 
 def plan(**options):
+    """Plan one fit with the profiles that are on disk now."""
     profile.load_profile.cache_clear()
     rates.rates_for.cache_clear()
     return be.explain(be.SVC(), (5000, 50), **options)
@@ -31,7 +32,7 @@ def test_a_profile_changes_the_plan():
 
 
 @pytest.mark.usefixtures("cold_gpu")
-def test_a_cards_profile_says_nothing_of_another_card():
+def test_a_gpu_profile_applies_only_to_the_installed_card_of_that_name():
     before = plan(gpu="H100").seconds, plan().seconds
     profile.save_profile("H100", {"gpu": {"": 50.0}})
     assert (plan(gpu="H100").seconds, plan().seconds) == before
@@ -42,7 +43,7 @@ def test_a_cards_profile_says_nothing_of_another_card():
 
 @pytest.mark.usefixtures("no_gpu")
 @pytest.mark.parametrize(
-    "spoil",
+    "corrupt",
     [
         lambda text: text[: len(text) // 2],
         lambda text: "",
@@ -55,12 +56,12 @@ def test_a_cards_profile_says_nothing_of_another_card():
         lambda text: text.replace("2.0", '"fast"'),
         lambda text: text.replace("serial", "other"),
         lambda text: text.replace('"build": "', '"build": "old'),
-        lambda text: json.dumps(json.loads(text) | {"factors": {"shared": [], "serial": 3}}),
+        lambda text: json.dumps(json.loads(text) | {"factors": {"parallel": [], "serial": 3}}),
     ],
 )
-def test_a_corrupt_or_stale_profile_is_ignored(spoil):
+def test_a_corrupt_or_stale_profile_is_ignored(corrupt):
     before, path = plan(), profile.save_profile(None, HALF_SPEED)
-    path.write_text(spoil(path.read_text()))
+    path.write_text(corrupt(path.read_text()))
     assert plan() == before
     assert be.PCA(1).fit(np.eye(3)).n_components_ == 1
 
@@ -76,29 +77,36 @@ def test_another_build_or_machine_has_its_own_profile(name, monkeypatch):
     assert plan().is_calibrated
 
 
-def test_the_regression_finds_a_machine_that_it_has_not_seen():
+def random_calls(rng, n_calls):
+    """Fits of random shapes, each as a job, a GPU or None, and a number of threads."""
+    models = be.HistGradientBoostingClassifier(), be.RandomForestRegressor(), be.SVC()
+    for number in range(n_calls):
+        shape = np.exp(rng.uniform([6, 2], [12, 6])).astype(int).tolist()
+        job = models[number % 3]._fit_job(DataSummary.of_shape(*shape), 2)
+        yield job, REFERENCE if number % 2 else None, int(rng.choice([1, 4, 16]))
+
+
+def estimate(call, factors):
+    job, card, threads = call
+    return estimate_cost(job, Machine(rates.Rates(card, factors), threads, 1e11), [])
+
+
+def test_the_regression_recovers_the_rates_of_a_simulated_machine():
     rng = np.random.default_rng(0)
     truth = {
-        side: {name: scale * rng.lognormal(0, 0.4) for name in Operation.known}
-        for side, scale in {"shared": 0.3, "serial": 1, "gpu": 4}.items()
+        part: {name: scale * rng.lognormal(0, 0.4) for name in Operation.registry}
+        for part, scale in {"parallel": 0.3, "serial": 1, "gpu": 4}.items()
     }
-    models = be.HistGradientBoostingClassifier(), be.RandomForestRegressor(), be.SVC()
+    timed = []
+    for number, call in enumerate(random_calls(rng, 150)):
+        noise = rng.lognormal(0, 0.05) * (10 if number % 30 == 0 else 1)  # A few are outliers.
+        phases = {name: noise * seconds for name, seconds in estimate(call, truth).phases.items()}
+        default = estimate(call, {})
+        timed.append(TimedCall(default.machine, default.amounts, sum(phases.values()), phases))
+    new_calls = list(random_calls(rng, 60))
 
-    def calls(count):
-        for number in range(count):
-            data = DataProfile.of_shape(*np.exp(rng.uniform([6, 2], [12, 6])).astype(int).tolist())
-            job = models[number % 3]._fit_job(data, 2)
-            card, threads = [None, REFERENCE][number % 2], int(rng.choice([1, 4, 16]))
-            yield lambda factors, job=job, card=card, threads=threads: forecast(
-                job, Machine(rates.Rates(card, factors), threads, 1e11), []
-            )
+    def worst_error(factors):
+        ratios = [estimate(c, factors).seconds / estimate(c, truth).seconds for c in new_calls]
+        return np.exp(np.abs(np.log(ratios)).max())
 
-    timings = []
-    for number, call in enumerate(calls(150)):
-        noise = rng.lognormal(0, 0.05) * (10 if number % 30 == 0 else 1)  # with a few hiccups
-        phases = {name: noise * seconds for name, seconds in call(truth).phases.items()}
-        timings.append(Timing(call({}).machine, call({}).amounts, sum(phases.values()), phases))
-    found = fit_factors(timings)
-    errors = [[call(it).seconds / call(truth).seconds for it in (found, {})] for call in calls(60)]
-    worst_found, worst_default = np.exp(np.abs(np.log(errors)).max(axis=0))
-    assert worst_found < 1.2 < 3 < worst_default
+    assert worst_error(fit_factors(timed)) < 1.2 < 3 < worst_error({})

@@ -1,0 +1,102 @@
+"""The costs that every algorithm has: start-up, validation, and moving data.
+
+These functions do none of that work. They count it, for an algorithm's `cost.py`.
+"""
+
+import sys
+
+from breakeven.cuda.staging import most_threads
+from breakeven.cuda.transfers import MIN_STAGED_BYTES
+from breakeven.data.dataset import RESIDENT_SHARE
+from breakeven.data.source import BLOCK_BYTES
+from breakeven.planner.machine import Machine
+from breakeven.planner.work import Amount, Bound, DataSummary, Operation
+
+# A process pays each of these once.
+FIRST_CALL = Operation("loading compiled code", serial=0.35)
+CUPY_IMPORT = Operation("importing CuPy", serial=0.43)
+CUDA_CONTEXT = Operation("starting CUDA", serial=0.43)
+GPU_LIBRARIES = Operation("loading the GPU's libraries and kernels", serial=0.2)
+START_UP_STEPS = FIRST_CALL, CUPY_IMPORT, CUDA_CONTEXT, GPU_LIBRARIES
+
+SCORE = Operation("scoring", serial=1.9e-3)
+ALLOCATION = Operation("allocating GPU memory", gpu=3e-4, limit=Bound.LATENCY)
+_CALL = Operation("checking the arguments", serial=9.4e-4)
+_TARGET = Operation("checking the targets", serial=6.9e-9)
+_DECODED_BYTE = Operation("decoding files", shared=1.6e-9, serial=5e-11)
+_UPLOAD = Operation("starting uploads", serial=5e-4)
+_UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Bound.BUS)
+_DOWNLOAD = Operation("starting downloads", serial=4e-4)
+_DOWNLOADED_BYTE = Operation("downloading", 2.4e-10, 8.9e-11, 5.3e-12, Bound.BUS)
+
+# These hold for workers on loopback, or on a network of 10 Gbit/s or more.
+_WORKER_START = Operation("starting the workers", serial=2.5e-2)
+_MESSAGE = Operation("waiting for other workers", serial=1.3e-3)
+_SENT_BYTE = Operation("sending between workers", serial=2e-9)
+
+
+def gpu_start_up(has_context: bool) -> list[Amount]:
+    """Count what this process has yet to pay before it has a CUDA context."""
+    return [] if has_context else [CUPY_IMPORT("cupy" not in sys.modules), CUDA_CONTEXT(1)]
+
+
+def validation(n_targets: int) -> list[Amount]:
+    """Count the checks on a call's parameters and targets."""
+    return [_CALL(1), _TARGET(n_targets)]
+
+
+def input_pass(data: DataSummary, machine: Machine) -> list[Amount]:
+    """Count one pass that brings the input to the device: any decoding, and then any upload."""
+    amounts = [_DECODED_BYTE(data.n_bytes)] if data.is_file else []
+    if machine.is_gpu and data.gpu_index is None:
+        amounts += upload(data.n_bytes)
+    return amounts
+
+
+def copied_bytes(data: DataSummary, machine: Machine) -> int:
+    """Count the bytes of a copy of the input on the device, or 0 if it is already there."""
+    is_resident = data.gpu_index is not None if machine.is_gpu else not data.is_file
+    return 0 if is_resident else data.n_bytes
+
+
+def is_streamed(data: DataSummary, machine: Machine) -> bool:
+    """Whether the input is too large to keep on the device, so that each pass reads it again."""
+    return copied_bytes(data, machine) > RESIDENT_SHARE * machine.capacity
+
+
+def block_bytes(n_bytes: float, machine: Machine) -> float:
+    """Count the memory of the two blocks through which `n_bytes` are streamed."""
+    return min(n_bytes, 2 * BLOCK_BYTES, machine.capacity / 8)
+
+
+def upload(n_bytes: float) -> list[Amount]:
+    """Count a copy from the host to the GPU."""
+    n_copies = min(n_bytes / MIN_STAGED_BYTES, 1) + n_bytes / BLOCK_BYTES
+    return [_UPLOAD(n_copies), _UPLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=True))]
+
+
+def download(n_bytes: float) -> list[Amount]:
+    """Count a copy from the GPU to the host."""
+    n_copies = min(n_bytes / MIN_STAGED_BYTES, 1)
+    return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=False))]
+
+
+def worker_start_up(n_workers: int, n_moved_bytes: float) -> list[Amount]:
+    """Count starting a fit on a cluster's workers, and sending them their input."""
+    return [_WORKER_START(1), _MESSAGE(3 * n_workers), _SENT_BYTE(n_moved_bytes)]
+
+
+def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """Count all-reduces or broadcasts of `n_bytes` in all. Each takes log2(workers) hops."""
+    if machine.n_workers == 1:
+        return []
+    n_hops = (machine.n_workers - 1).bit_length()
+    return [_MESSAGE(n_calls * n_hops), _SENT_BYTE(n_bytes * n_hops)]
+
+
+def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """Count all-gathers of `n_bytes` in all. This worker already has its fraction of them."""
+    if machine.n_workers == 1:
+        return []
+    n_messages = n_calls * machine.n_workers / 2
+    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.share))]

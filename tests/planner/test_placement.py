@@ -1,0 +1,33 @@
+"""The choice of workers, on made-up clusters."""
+
+import numpy as np
+
+import breakeven as be
+from breakeven.distributed.layout import Layout
+from breakeven.distributed.workers import Hardware, Worker
+from breakeven.planner.placement import choose_placement
+from breakeven.planner.work import DataSummary
+
+N_ROWS = 1_000_000
+
+
+def place_boosting(*memory_limits):
+    """Place a fit on one CPU worker for each limit. The client holds the rows."""
+    hardware = Hardware(1, "there is no GPU", None, "0", "build")
+    workers = [Worker(f"{i}", f"{i}", 1, n, 0, hardware) for i, n in enumerate(memory_limits)]
+    job = be.HistGradientBoostingRegressor()._fit_job(DataSummary.of_shape(N_ROWS, 50), 0)
+    layout = Layout(np.full(10, N_ROWS // 10), is_sent=True)
+    return choose_placement(job, "auto", workers, [layout])
+
+
+def test_more_workers_are_used_when_one_lacks_memory():
+    placement = place_boosting(4e8, 4e8)
+    assert len(placement.chosen.workers) == 2
+    assert placement.reason.endswith("and one worker would not have enough memory.")
+
+
+def test_a_worker_that_lacks_memory_is_left_out():
+    placement = place_boosting(1e10, 1e6)
+    assert [worker.address for worker in placement.chosen.workers] == ["0"]
+    assert placement.reason.startswith("one worker should take")
+    assert placement.reason.endswith("and 2 workers would not have enough memory.")
