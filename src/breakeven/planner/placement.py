@@ -63,7 +63,7 @@ class PlacementChoice(NamedTuple):
 def choose_placement(
     job: Job, request: str, workers: list[Worker], layouts: list[Layout]
 ) -> PlacementChoice:
-    """Choose the workers for a job. `layouts[0]` is that of X; any others are validation sets'."""
+    """Choose the workers for a job. `layouts` has one entry for each input, starting with X."""
     layout = layouts[0]
     data = replace(job.data, is_file=layout.is_file, gpu_index=0 if layout.is_on_gpu else None)
     model = _ClusterModel(job._replace(data=data), request, layouts)
@@ -222,7 +222,7 @@ def _describe_count(count: int, seconds: dict[int, float], job: Job, has_spares:
     if seconds[count] == math.inf:
         return "the fit looks too large for the workers' memory, so all of them are used."
     if len(seconds) == 1:
-        cause = "it is a single task" if job.n_tasks else "the input is in one piece"
+        cause = "it is a single task" if job.n_tasks else "the input has one partition"
         return f"one worker is used, since {cause if has_spares else 'there is no other'}."
     chosen = f"{_count_workers(count)} should take {format_seconds(seconds[count])}"
     other = max(seconds) if count == 1 else 1
