@@ -1,6 +1,6 @@
 """Boosting's `fit` and `predict_proba`: 100 rounds, 255 bins, best-first, no early stopping.
 
-The error is the log loss on 100,000 new rows, as a share above LightGBM's.
+The error is the log loss on 100,000 new rows, as a fraction above LightGBM's.
 """
 
 import math
@@ -17,94 +17,91 @@ from benchmarks.harness import (
     DEVICE_NAMES,
     OURS,
     Case,
-    fastest_peer,
-    gpu_gigabytes,
+    Metric,
     has_gpu,
     is_installed,
+    peak_gpu_gigabytes,
+    speedup,
 )
 from breakeven.utils.config import n_threads
 
-TEST_ROWS = 100_000
+TEST_ROWS, TOLERANCE, SMALL_DATA_TOLERANCE = 100_000, 0.005, 0.02
 SMALL, MEDIUM, LARGE, HUGE = (10_000, 20, 3), (100_000, 28), (1_000_000, 28), (10_000_000, 100)
-# LightGBM 4.7's loss on HUGE, where it takes minutes and so runs only if XGBoost has no GPU build.
-LIGHTGBM_ON_HUGE = 0.3600
-CPU_LEAD = 1.5
-_FIRST_FITS = {}
+# LightGBM 4.7 takes minutes on HUGE, so its loss there is recorded.
+LIGHTGBM_LOSS_ON_HUGE = 0.3600
+# The first model of each library, shape and size is kept for the errors and the predictions.
+_first_fits = {}
+
+table = lru_cache(maxsize=1)(workloads.table)
 
 
 def cases():
     if has_gpu():
-        yield fit_case("cuda", SMALL, 31, lambda _: 0.15)
-        yield fit_case("cuda", LARGE, 31, lambda _: 0.2)
-        yield fit_case("cuda", LARGE, 255, lambda _: 0.6)
-        memory = partial(gpu_gigabytes, partial(fit, ours_cuda, HUGE, 31))
-        yield fit_case("cuda", HUGE, 31, lambda _: 1.4, **{"GPU memory, GB": (memory, 2.5)})
+        yield fit_case("cuda", SMALL, 31, 0.15)
+        yield fit_case("cuda", LARGE, 31, 0.2)
+        yield fit_case("cuda", LARGE, 255, 0.6)
+        memory = Metric(lambda: peak_gpu_gigabytes(partial(fit, ours_cuda, HUGE, 31)), 2.5)
+        yield fit_case("cuda", HUGE, 31, 1.4, metrics={"GPU memory, GB": memory})
         yield resident_prediction_case()
     for shape in (SMALL, (10_000, 28), MEDIUM, LARGE):
-        yield fit_case("cpu", shape, 31, lead_over_peers)
-    yield prediction_case("1,000,000 rows", slice(None), lead_over_peers)
-    yield prediction_case("one row", slice(1), lambda _: 100e-6)
+        yield fit_case("cpu", shape, 31, speedup(1.5))
+    yield prediction_case("1,000,000 rows", slice(None), speedup(1.5))
+    yield prediction_case("one row", slice(1), 100e-6)
 
 
-def lead_over_peers(seconds):
-    return fastest_peer(seconds) / CPU_LEAD
-
-
-def fit_case(device, shape, n_leaves, target, **bounds):
-    calls = {
-        name: partial(fit, make, shape, n_leaves) for name, make in makers(device, shape).items()
-    }
+def fit_case(device, shape, n_leaves, target, **options):
+    libraries = factories(device, shape)
+    calls = {name: partial(fit, make, shape, n_leaves) for name, make in libraries.items()}
     name = f"{DEVICE_NAMES[device]} fit, table{shape}, {n_leaves} leaves"
-    tolerance = 0.02 if shape[0] <= 10_000 else 0.005
-    return Case(name, calls, partial(excess_loss, shape, n_leaves), tolerance, target, None, bounds)
+    tolerance = SMALL_DATA_TOLERANCE if shape[0] <= 10_000 else TOLERANCE
+    return Case(name, calls, partial(excess_loss, shape, n_leaves), tolerance, target, **options)
 
 
-def prediction_case(name, rows, target):
+def prediction_case(label, rows, target):
     def predict(make):
-        return make, fitted(make, LARGE).predict_proba(table(LARGE)[0][rows])
+        return make, fitted(make, LARGE).predict_proba(table(*LARGE)[0][rows])
 
-    calls = {name: partial(predict, make) for name, make in makers("cpu", LARGE).items()}
+    calls = {name: partial(predict, make) for name, make in factories("cpu", LARGE).items()}
     error = partial(prediction_error, LARGE, rows)
-    return Case(f"CPU predict, table{LARGE}, {name}", calls, error, 0.005, target)
+    return Case(f"CPU predict, table{LARGE}, {label}", calls, error, TOLERANCE, target)
 
 
 def resident_prediction_case():
-    resident = cache(lambda: be.to_device(table(HUGE)[0], "cuda"))
+    resident = cache(lambda: be.to_device(table(*HUGE)[0], "cuda"))
 
     def predict(make):
         model = fitted(make, HUGE)
         if make is xgboost_cuda:  # Its `predict_proba` would copy the result to the host.
             return make, model.get_booster().inplace_predict(resident())
-        return make, model.predict_proba(resident() if make is ours_cuda else table(HUGE)[0])
+        return make, model.predict_proba(resident() if make is ours_cuda else table(*HUGE)[0])
 
-    calls = {name: partial(predict, make) for name, make in makers("cuda", HUGE).items()}
+    calls = {name: partial(predict, make) for name, make in factories("cuda", HUGE).items()}
     error = partial(prediction_error, HUGE, slice(None))
-    return Case(f"GPU predict, table{HUGE}, resident", calls, error, 0.005, lambda _: 0.015)
+    return Case(f"GPU predict, table{HUGE}, resident", calls, error, TOLERANCE, 0.015)
 
 
 def prediction_error(shape, rows, result):
-    """The model's excess loss, or infinity if LightGBM predicts otherwise from our own trees."""
-    make, chances = result
+    """The model's excess loss, or infinity if LightGBM disagrees when it runs our own trees."""
+    make, probabilities = result
     model = fitted(make, shape)
     if hasattr(model, "to_lightgbm"):
-        step = max(len(chances) // TEST_ROWS, 1)
-        expected = lightgbm.Booster(model_str=model.to_lightgbm()).predict(
-            table(shape)[0][rows][::step]
-        )
-        if not np.allclose(be.to_host(chances)[::step, 1], expected, rtol=0, atol=1e-9):
+        step = max(len(probabilities) // TEST_ROWS, 1)
+        exported = lightgbm.Booster(model_str=model.to_lightgbm())
+        expected = exported.predict(table(*shape)[0][rows][::step])
+        if not np.allclose(be.to_host(probabilities)[::step, 1], expected, rtol=0, atol=1e-9):
             return math.inf
     return excess_loss(shape, 31, model)
 
 
-def makers(device, shape):
-    """By name, a function from the number of leaves to an estimator."""
+def factories(device, shape):
+    """For each library to time, a function from the number of leaves to its estimator."""
     if device == "cpu":
-        comm = {"XGBoost": xgboost_cpu} if is_installed("xgboost") else {}
-        return {OURS: ours_cpu, "LightGBM": lightgbm_cpu, **comm, "scikit-learn": scikit_learn}
-    comm = {"XGBoost, GPU": xgboost_cuda} if has_xgboost_cuda() else {}
-    if shape != HUGE or not comm:
-        comm["LightGBM, CPU"] = lightgbm_cpu
-    return {OURS: ours_cuda, **comm}
+        optional = {"XGBoost": xgboost_cpu} if is_installed("xgboost") else {}
+        return {OURS: ours_cpu, "LightGBM": lightgbm_cpu, **optional, "scikit-learn": scikit_learn}
+    peers = {"XGBoost, GPU": xgboost_cuda} if has_xgboost_cuda() else {}
+    if shape != HUGE or not peers:
+        peers["LightGBM, CPU"] = lightgbm_cpu
+    return {OURS: ours_cuda, **peers}
 
 
 def ours(device, n_leaves):
@@ -140,25 +137,21 @@ def has_xgboost_cuda():
     return is_installed("xgboost") and __import__("xgboost").build_info()["USE_CUDA"]
 
 
-@lru_cache(maxsize=1)
-def table(shape):
-    return workloads.table(*shape)
-
-
 def fit(make, shape, n_leaves):
-    model = make(n_leaves).fit(*table(shape))
-    _FIRST_FITS.setdefault((make, shape, n_leaves), model)
+    model = make(n_leaves).fit(*table(*shape))
+    _first_fits.setdefault((make, shape, n_leaves), model)
     return model
 
 
 def fitted(make, shape, n_leaves=31):
+    """Return the model that a fit case already made, or else fit it now."""
     key = make, shape, n_leaves
-    return _FIRST_FITS[key] if key in _FIRST_FITS else fit(*key)
+    return _first_fits[key] if key in _first_fits else fit(*key)
 
 
 def excess_loss(shape, n_leaves, model):
     X, y = workloads.table(TEST_ROWS, *shape[1:], seed=1)
-    reference = LIGHTGBM_ON_HUGE
+    reference = LIGHTGBM_LOSS_ON_HUGE
     if shape != HUGE:
         reference = log_loss(y, fitted(lightgbm_cpu, shape, n_leaves).predict_proba(X))
     return log_loss(y, model.predict_proba(X)) / reference - 1

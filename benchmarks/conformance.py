@@ -1,7 +1,7 @@
 """Run scikit-learn's own installed tests against our classes, and count those that pass.
 
-Nothing falls back to scikit-learn, except with --patched. Exits with 1 if under 90% of the public
-tests pass.
+Nothing falls back to scikit-learn, except with --patched. The status is 1 if under 90% of the
+public tests pass.
 """
 
 import argparse
@@ -31,25 +31,29 @@ AREAS = {
     "SVMs": ["svm.tests.test_svm", "svm.tests.test_sparse"],
     "search": ["model_selection.tests.test_search"],
 }
-LEAST_SHARE = 0.9
+MIN_PASS_RATE = 0.9
 PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED = "passed", "failed", "private", "unrelated", "skipped"
 
 
-class Plugin:
-    """Sorts each test by what it uses, which is decided apart from whether it passes."""
+class ConformancePlugin:
+    """A pytest plugin that puts our classes in scikit-learn's place, and classifies each test.
+
+    A test is private if it uses scikit-learn's private names, whether or not it passes. It is
+    unrelated if it passes without touching any of our estimators.
+    """
 
     def __init__(self, classes):
         self._classes = classes
-        self.verdicts, self.errors, self._is_used = {}, {}, False
+        self.outcomes, self.errors, self._is_used = {}, {}, False
 
     def pytest_configure(self):
         replace(self._classes)
 
-        def noting_use(model, name):
+        def record_use(model, name):
             self._is_used = True
             return object.__getattribute__(model, name)
 
-        VersionedState.__getattribute__ = noting_use
+        VersionedState.__getattribute__ = record_use
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self):
@@ -61,12 +65,12 @@ class Plugin:
         report = yield
         if report.when == "call" or (report.when == "setup" and not report.passed):
             key = item.module.__name__.removeprefix("sklearn."), item.name
-            self.verdicts[key] = self._verdict(item, report)
+            self.outcomes[key] = self._outcome(item, report)
             if call.excinfo:
                 self.errors[key] = " ".join(call.excinfo.exconly().split())[:300]
         return report
 
-    def _verdict(self, item, report):
+    def _outcome(self, item, report):
         if report.skipped:
             return SKIPPED
         if uses_private_names(inspect.unwrap(item.function)):
@@ -76,7 +80,7 @@ class Plugin:
 
 @cache
 def uses_private_names(function):
-    """Whether it, or a helper in its file, has a private attribute or import of scikit-learn's."""
+    """Whether a test, or a helper in its file, uses a private attribute or import."""
     private = _private_imports(inspect.getmodule(function))
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
         if isinstance(node, ast.Attribute) and _is_private(node.attr):
@@ -91,7 +95,7 @@ def uses_private_names(function):
 
 @cache
 def _private_imports(module):
-    """`sklearn.utils` and the `tests` packages hold the tests' own tools."""
+    """List a module's private imports, except test tools from `sklearn.utils` and `tests`."""
     paths = {
         alias.asname or alias.name: f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
         for node in ast.walk(ast.parse(inspect.getsource(module)))
@@ -114,40 +118,40 @@ def _is_private(name):
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks.conformance", description=__doc__)
     parser.add_argument("--only", choices=AREAS, nargs="+", default=list(AREAS))
-    parser.add_argument("--patched", action="store_true", help="as under `breakeven run`")
-    options, for_pytest = parser.parse_known_args()
+    parser.add_argument("--patched", action="store_true", help="Run as under `breakeven run`.")
+    options, pytest_args = parser.parse_known_args()
     modules = [f"sklearn.{module}" for area in options.only for module in AREAS[area]]
-    plugin = Plugin(STAND_INS if options.patched else REPLACEMENTS)
+    plugin = ConformancePlugin(STAND_INS if options.patched else REPLACEMENTS)
     quiet = ["-q", "--tb=no", "-rN", "--disable-warnings"]
-    apart = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # from this project's settings
-    pytest.main([*quiet, *apart, *for_pytest, "--pyargs", *modules], [plugin])
-    show_failures(plugin)
-    total = show_counts(plugin.verdicts, options.only)
-    share = total[PASSED] / max(total[PASSED] + total[FAILED], 1)
-    print(f"\n{share:.1%} of the public tests of scikit-learn {sklearn.__version__} pass.")
-    return int(share < LEAST_SHARE)
+    isolated = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # Ignore this project's settings.
+    pytest.main([*quiet, *isolated, *pytest_args, "--pyargs", *modules], [plugin])
+    print_failures(plugin)
+    total = print_counts(plugin.outcomes, options.only)
+    pass_rate = total[PASSED] / max(total[PASSED] + total[FAILED], 1)
+    print(f"\n{pass_rate:.1%} of the public tests of scikit-learn {sklearn.__version__} pass.")
+    return int(pass_rate < MIN_PASS_RATE)
 
 
-def show_failures(plugin):
+def print_failures(plugin):
     errors = defaultdict(list)
-    for (module, name), verdict in plugin.verdicts.items():
-        if verdict == FAILED:
+    for (module, name), outcome in plugin.outcomes.items():
+        if outcome == FAILED:
             test = f"{module.rpartition('.')[2]}::{name.partition('[')[0]}"
             errors[test].append(plugin.errors.get((module, name), ""))
-    for test, own in errors.items():
-        print(f"{test} ({len(own)}): {own[0]}")
+    for test, messages in errors.items():
+        print(f"{test} ({len(messages)}): {messages[0]}")
 
 
-def show_counts(verdicts, areas):
+def print_counts(outcomes, areas):
     counts = {
-        area: Counter(v for (module, _), v in verdicts.items() if module in AREAS[area])
+        area: Counter(o for (module, _), o in outcomes.items() if module in AREAS[area])
         for area in areas
     }
     counts["all"] = sum(counts.values(), Counter())
-    kinds = PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED
-    print("\n" + " " * 10 + "".join(f"{kind:>11}" for kind in kinds))
-    for area, own in counts.items():
-        print(f"{area:<10}" + "".join(f"{own[kind]:>11}" for kind in kinds))
+    columns = PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED
+    print("\n" + " " * 10 + "".join(f"{column:>11}" for column in columns))
+    for area, count in counts.items():
+        print(f"{area:<10}" + "".join(f"{count[column]:>11}" for column in columns))
     return counts["all"]
 
 

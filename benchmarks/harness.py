@@ -1,87 +1,184 @@
-"""Timing whole calls beside their peers, and judging them against their targets."""
+"""The benchmark harness, which times breakeven beside its peers and checks each result.
+
+A peer is another library that does the same job. A suite is a module whose `cases()` yields a
+`Case` for each comparison, and `run` measures one.
+"""
 
 import importlib.util
+import math
 import statistics
 import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from breakeven.cuda.gpu import started_gpu, why_no_gpu
+from breakeven.utils.config import n_threads
 
-OURS = "breakeven"
+OURS, LOWER_BOUND = "breakeven", "lower bound"
 DEVICE_NAMES = {"cpu": "CPU", "cuda": "GPU"}
-_TURNS = 4
-_SECONDS_A_TURN = 0.25
-_MOST_SECONDS_A_CONTENDER = 3
-_SETTLING_SECONDS = 0.15  # BLAS threads spin for a while after the last contender's call.
+NO_TARGET = math.inf
+_N_TURNS, _SECONDS_PER_TURN, _MAX_SECONDS_PER_CALL = 4, 0.25, 3
+_PAUSE_SECONDS = 0.15  # BLAS threads spin for a while after the previous turn.
 
-# What each `SlowPeer` took and gave, by label. The runner keeps these from run to run.
-slow_outcomes = {}
+# The outcome of each `SlowPeer`, by its key. A results file keeps these from run to run.
+slow_peer_cache = {}
 
 
 @dataclass
 class SlowPeer:
-    """A call that takes too long to repeat."""
+    """A call that takes too long to repeat, so it is timed once."""
 
-    # Without a label it is timed again in every run, as our own code must be.
-    label: str | None
+    cache_key: str | None  # With None it is timed in every run, as our own code must be.
     call: Callable
-    # What to keep of the call's result, as JSON.
-    summarise: Callable
-    # A small call that compiles or loads what the large one will need.
-    rehearse: Callable = lambda: None
+    summarize: Callable  # It reduces the call's result to a JSON value, such as a score.
+    warm_up: Callable | None = None  # This small call compiles or loads what the large one needs.
 
     @cached_property
     def outcome(self):
-        if self.label in slow_outcomes:
-            return slow_outcomes[self.label]
-        self.rehearse()
+        if self.cache_key in slow_peer_cache:
+            return slow_peer_cache[self.cache_key]
+        if self.warm_up:
+            self.warm_up()
         wait_for_gpu()
-        start = time.perf_counter()
-        result = self.call()
-        wait_for_gpu()
-        outcome = {"seconds": time.perf_counter() - start, "summary": self.summarise(result)}
-        return slow_outcomes.setdefault(self.label, outcome) if self.label else outcome
+        result, seconds = timed(self.call)
+        outcome = {"seconds": seconds, "summary": self.summarize(result)}
+        return slow_peer_cache.setdefault(self.cache_key, outcome) if self.cache_key else outcome
 
     def summary(self):
         return self.outcome["summary"]
 
 
+class Metric(NamedTuple):
+    """A figure other than time, such as peak memory, and the most that it may be."""
+
+    measure: Callable[[], float]
+    max_value: float = math.inf
+
+
 @dataclass
 class Case:
+    """One comparison between breakeven and its peers.
+
+    Attributes
+    ----------
+    name
+        The case's key in the results file, and its row in the docs.
+    calls
+        The whole calls to time, by name. `OURS` comes first.
+    error, tolerance
+        A function that gives the error of a call's result, and the most that ours may be.
+    target
+        The most seconds that our call may take, or a function that gives them from the measured
+        seconds of all calls, by name.
+    lower_bound
+        A call that does only the work that no library can avoid.
+    metrics
+        Other figures to record, by name.
+    slow_peers
+        Peers that run only once, by name.
+    recorded
+        The seconds of peers that are not run here, from an earlier run on a similar machine.
+    """
+
     name: str
-    # Whole calls by name: OURS first, then each installed peer.
     calls: dict[str, Callable]
-    # The error of a call's result. Ours must be within `tolerance`.
     error: Callable
     tolerance: float
-    # The most seconds that ours may take, given the seconds of the peers and of "limit".
-    target: Callable[[dict[str, float]], float]
-    # Work that no contender can avoid.
-    limit: Callable | None = None
-    # Other figures by name: how to measure each, and the most it may be.
-    bounds: dict[str, tuple[Callable[[], float], float]] = field(default_factory=dict)
-    slow: dict[str, SlowPeer] = field(default_factory=dict)
-    # The seconds of peers that cannot be installed, from an earlier run on a like machine.
+    target: float | Callable[[dict[str, float]], float] = NO_TARGET
+    lower_bound: Callable | None = None
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    slow_peers: dict[str, SlowPeer] = field(default_factory=dict)
     recorded: dict[str, float] = field(default_factory=dict)
 
 
-def fastest_peer(seconds):
-    return min(value for name, value in seconds.items() if name not in (OURS, "limit"))
+def speedup(factor, over=None):
+    """Make a target: `factor` times as fast as the call named `over`, or as the fastest peer."""
+
+    def target(seconds):
+        names = [over] if over else seconds.keys() - {OURS, LOWER_BOUND}
+        return min(seconds[name] for name in names) / factor
+
+    return target
+
+
+def run(case):
+    """Measure a case, and return its entry for the results file."""
+    results = {name: call() for name, call in case.calls.items()}  # This is also the warm-up.
+    # Errors come after all the calls, since one call's result may be another's reference.
+    errors = {name: float(case.error(r)) for name, r in results.items() if r is not None}
+    results.clear()
+    bound = {LOWER_BOUND: case.lower_bound} if case.lower_bound else {}
+    seconds = _median_seconds(case.calls | bound)
+    seconds |= {name: peer.outcome["seconds"] for name, peer in case.slow_peers.items()}
+    seconds |= case.recorded
+    target = case.target(seconds) if callable(case.target) else case.target
+    metrics = {
+        name: {"value": float(metric.measure()), "max": metric.max_value}
+        for name, metric in case.metrics.items()
+    }
+    return {
+        "seconds": seconds,
+        "errors": errors,
+        "metrics": metrics,
+        "target_seconds": target,
+        "accurate": errors[OURS] <= case.tolerance,
+        "met": seconds[OURS] <= target and all(m["value"] <= m["max"] for m in metrics.values()),
+    }
+
+
+def _median_seconds(calls):
+    """Time the calls in turns, so that a drift in the machine's speed affects them alike."""
+    runs = {name: [] for name in calls}
+    for _ in range(_N_TURNS):
+        for name, call in calls.items():
+            if sum(runs[name]) < _MAX_SECONDS_PER_CALL:
+                runs[name] += _take_turn(call)
+    return {name: statistics.median(seconds) for name, seconds in runs.items()}
+
+
+def _take_turn(call):
+    time.sleep(_PAUSE_SECONDS)
+    runs = []
+    while sum(runs) < _SECONDS_PER_TURN:
+        runs.append(timed(call)[1])
+    return runs
+
+
+def timed(call, *args, **kwargs):
+    """Return a call's result and its seconds, which include the GPU's work but not freeing it."""
+    start = time.perf_counter()
+    result = call(*args, **kwargs)
+    wait_for_gpu()
+    return result, time.perf_counter() - start
+
+
+def wait_for_gpu():
+    if gpu := started_gpu():
+        gpu.cuda.xp.cuda.runtime.deviceSynchronize()
 
 
 def has_gpu():
     return why_no_gpu() is None
 
 
+def available_devices():
+    return ["cuda", "cpu"] if has_gpu() else ["cpu"]
+
+
+def has_spare_cores():
+    """Whether there are over two cores. Targets that rest on parallel speed-up need them."""
+    return n_threads() > 2
+
+
 def is_installed(module):
     return importlib.util.find_spec(module) is not None
 
 
-def gpu_gigabytes(call):
-    """A new pool never gives memory back, so its final size is the call's peak or more."""
+def peak_gpu_gigabytes(call):
+    """Measure a call's GPU memory. A new pool never shrinks, so its final size bounds the peak."""
     import cupy
 
     pool = cupy.cuda.MemoryPool()
@@ -90,59 +187,10 @@ def gpu_gigabytes(call):
     return pool.total_bytes() / 1e9
 
 
-def host_gigabytes(call):
-    """The peak of NumPy's and Numba's allocations."""
+def peak_host_gigabytes(call):
+    """Measure the peak of NumPy's and Numba's allocations during a call."""
     tracemalloc.start()
     call()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return peak / 1e9
-
-
-def run(case):
-    results = {name: call() for name, call in case.calls.items()}  # This warms up too.
-    # Only now, since one contender may be another's reference.
-    errors = {name: float(case.error(it)) for name, it in results.items() if it is not None}
-    results.clear()
-    seconds = _median_seconds(case.calls | ({"limit": case.limit} if case.limit else {}))
-    seconds |= {name: peer.outcome["seconds"] for name, peer in case.slow.items()} | case.recorded
-    target = case.target(seconds)
-    bounds = {
-        name: {"value": float(measure()), "most": most}
-        for name, (measure, most) in case.bounds.items()
-    }
-    return {
-        "seconds": seconds,
-        "errors": errors,
-        "bounds": bounds,
-        "target_seconds": target,
-        "accurate": errors[OURS] <= case.tolerance,
-        "met": seconds[OURS] <= target and all(b["value"] <= b["most"] for b in bounds.values()),
-    }
-
-
-def _median_seconds(calls):
-    """Contenders take turns, so that a machine whose speed drifts treats them alike."""
-    runs = {name: [] for name in calls}
-    for _ in range(_TURNS):
-        for name, call in calls.items():
-            if sum(runs[name]) < _MOST_SECONDS_A_CONTENDER:
-                runs[name] += _take_turn(call)
-    return {name: statistics.median(seconds) for name, seconds in runs.items()}
-
-
-def _take_turn(call):
-    time.sleep(_SETTLING_SECONDS)
-    runs = []
-    while sum(runs) < _SECONDS_A_TURN:
-        start = time.perf_counter()
-        result = call()
-        wait_for_gpu()
-        runs.append(time.perf_counter() - start)
-        del result  # Freeing it is no part of the call.
-    return runs
-
-
-def wait_for_gpu():
-    if gpu := started_gpu():
-        gpu.cuda.xp.cuda.runtime.deviceSynchronize()

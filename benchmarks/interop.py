@@ -1,7 +1,7 @@
 """A LightGBM script on our booster, and imported models beside their own libraries.
 
-The script's error is its best loss, as a share above LightGBM's. An imported model's error is its
-largest difference from the library's own probabilities.
+The script's error is its best loss, as a fraction above LightGBM's. An imported model's error is
+its largest difference from the library's own probabilities.
 """
 
 from functools import cache, partial
@@ -13,12 +13,15 @@ import sklearn.ensemble
 import breakeven as be
 import breakeven.lightgbm
 from benchmarks import workloads
-from benchmarks.boosting import has_xgboost_cuda, lead_over_peers
-from benchmarks.harness import OURS, Case, has_gpu, is_installed
+from benchmarks.boosting import has_xgboost_cuda
+from benchmarks.harness import OURS, Case, Metric, has_gpu, is_installed, speedup
 from breakeven.utils.config import n_threads
 
 SCRIPT_SHAPE = 10_000, 20, 3
 TRAINING_ROWS, PREDICTED_ROWS, N_COLUMNS = 100_000, 1_000_000, 28
+TARGET = speedup(1.5)
+
+table = cache(workloads.table)
 
 
 def cases():
@@ -31,12 +34,8 @@ def cases():
         yield gpu_import_case(is_resident=False)
 
 
-@cache
-def table(*shape, seed=0):
-    return workloads.table(*shape, seed=seed)
-
-
-def script(lgb, device="cpu"):
+def run_script(lgb, device="cpu"):
+    """Train with early stopping through LightGBM's API, and return the best round and its loss."""
     training = lgb.Dataset(*table(*SCRIPT_SHAPE))
     validation = lgb.Dataset(*table(*SCRIPT_SHAPE, seed=1), reference=training)
     params = {"objective": "multiclass", "num_class": 3, "metric": "multi_logloss"}
@@ -47,7 +46,7 @@ def script(lgb, device="cpu"):
 
 
 def script_case():
-    theirs, ours = (partial(script, library) for library in (lightgbm, breakeven.lightgbm))
+    theirs, ours = (partial(run_script, library) for library in (lightgbm, breakeven.lightgbm))
     reference = cache(theirs)
 
     def count_outcomes():
@@ -58,10 +57,10 @@ def script_case():
     return Case(
         f"CPU LightGBM script, table{SCRIPT_SHAPE}",
         {OURS: ours, "LightGBM": theirs},
-        lambda outcome: outcome[1] / reference()[1] - 1,
-        0.02,
-        lead_over_peers,
-        bounds={"outcomes on 3 devices": (count_outcomes, 1)} if has_gpu() else {},
+        error=lambda outcome: outcome[1] / reference()[1] - 1,
+        tolerance=0.02,
+        target=TARGET,
+        metrics={"outcomes on 3 devices": Metric(count_outcomes, 1)} if has_gpu() else {},
     )
 
 
@@ -71,7 +70,7 @@ def xgboost():
     return XGBClassifier(n_jobs=n_threads())
 
 
-# Each at its defaults.
+# Each function makes a classifier at its library's defaults.
 LIBRARIES = {
     "LightGBM": lambda: lightgbm.LGBMClassifier(n_jobs=n_threads(), verbose=-1),
     "XGBoost": xgboost,
@@ -99,7 +98,7 @@ def import_case(library):
     }
     error = partial(largest_difference, cache(calls[library]))
     tolerance = 1e-6 if library == "XGBoost" else 1e-12
-    return Case(f"CPU predict, imported from {library}", calls, error, tolerance, lead_over_peers)
+    return Case(f"CPU predict, imported from {library}", calls, error, tolerance, TARGET)
 
 
 def gpu_import_case(is_resident):
@@ -108,20 +107,21 @@ def gpu_import_case(is_resident):
 
     @cache
     def booster():
-        (own := fitted("XGBoost").get_booster().copy()).set_param({"device": "cuda"})
-        return own
+        copy = fitted("XGBoost").get_booster().copy()
+        copy.set_param({"device": "cuda"})
+        return copy
 
     def theirs():
-        """Its fastest way from the host is through CuPy."""
+        """Predict with XGBoost, whose fastest route from the host is through CuPy."""
         import cupy
 
-        shares = booster().inplace_predict(cupy.asarray(rows()))
-        return shares if is_resident else shares.get()
+        probabilities = booster().inplace_predict(cupy.asarray(rows()))
+        return probabilities if is_resident else probabilities.get()
 
     calls = {OURS: lambda: imported().predict_proba(rows())[:, 1], "XGBoost, GPU": theirs}
     name = f"GPU predict, imported from XGBoost, {'resident' if is_resident else 'from host'}"
-    return Case(name, calls, partial(largest_difference, cache(theirs)), 1e-6, lead_over_peers)
+    return Case(name, calls, partial(largest_difference, cache(theirs)), 1e-6, TARGET)
 
 
-def largest_difference(reference, shares):
-    return np.abs(be.to_host(shares) - be.to_host(reference())).max()
+def largest_difference(get_reference, probabilities):
+    return np.abs(be.to_host(probabilities) - be.to_host(get_reference())).max()

@@ -1,7 +1,7 @@
-"""PCA's `fit_transform`. Every call returns its scores and its variances.
+"""PCA's `fit_transform`. Each library's call returns its scores and its variances.
 
-The error is the worst relative one against a float64 eigendecomposition, over the reported
-variances and over the variances of the scores.
+The error is the largest relative difference from a float64 eigendecomposition, over the reported
+variances and the variances of the scores.
 """
 
 import tempfile
@@ -14,7 +14,15 @@ import sklearn.decomposition
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, has_gpu, host_gigabytes, is_installed
+from benchmarks.harness import (
+    OURS,
+    Case,
+    Metric,
+    has_gpu,
+    is_installed,
+    peak_host_gigabytes,
+    speedup,
+)
 from benchmarks.load import pinned_copy
 
 TOLERANCE = 1e-4
@@ -33,15 +41,15 @@ def gpu_cases():
     resident, upload = cupy.asarray(X), pinned_copy(X.nbytes)
     error = error_against(cupy.linalg.eigvalsh(cupy.cov(resident, rowvar=False)).get())
 
-    def case(name, data, count, seconds, limit):
+    def case(label, data, k, target, lower_bound):
         calls = {OURS: ours, "cupy covariance, eigh": cupy_eigh}
         if is_installed("torch"):
             calls["torch.pca_lowrank"] = torch_lowrank
         if data is X:
             calls["scikit-learn"] = scikit_learn
-        calls = {name: partial(call, data, count) for name, call in calls.items()}
-        name = f"genotypes(80_000, 5_000), {count} components, {name}"
-        return Case(name, calls, error, TOLERANCE, lambda _: seconds, limit)
+        calls = {name: partial(call, data, k) for name, call in calls.items()}
+        name = f"genotypes(80_000, 5_000), {k} components, {label}"
+        return Case(name, calls, error, TOLERANCE, target, lower_bound)
 
     yield case("from host", X, 2, 0.070, upload)
     yield case("resident", resident, 2, 0.020, partial(resident.max, axis=1))
@@ -55,66 +63,68 @@ def gpu_cases():
             "pyarrow, cupy eigh": lambda: cupy_eigh(pq.read_table(path).to_pandas().to_numpy(), 2),
         }
         name = "genotypes(80_000, 5_000), 2 components, from gzip Parquet"
-        yield Case(name, calls, error, TOLERANCE, lambda _: 0.8, upload)
+        yield Case(name, calls, error, TOLERANCE, 0.8, upload)
 
 
 def cpu_cases():
-    def case(name, X, count, target, **bounds):
+    def case(label, X, k, target, **options):
         calls = {
-            OURS: partial(ours, X, count, device="cpu"),
-            "scikit-learn": partial(scikit_learn, X, count),
+            OURS: partial(ours, X, k, device="cpu"),
+            "scikit-learn": partial(scikit_learn, X, k),
         }
         error = error_against(np.linalg.eigvalsh(np.cov(X, rowvar=False)))
-        name = f"CPU, {name}, {count or 'all'} components"
-        return Case(
-            name, calls, error, TOLERANCE, lambda s: target(s["scikit-learn"]), None, bounds
-        )
+        name = f"CPU, {label}, {k or 'all'} components"
+        return Case(name, calls, error, TOLERANCE, target, **options)
 
     X, _ = workloads.genotypes(20_000, 5_000)
-    memory = {"extra memory / input": (partial(extra_memory, X), 0.2)}
-    yield case("genotypes(20_000, 5_000)", X, 2, lambda theirs: theirs / 2, **memory)
+    memory = {"extra memory / input": Metric(partial(extra_memory, X), 0.2)}
+    yield case("genotypes(20_000, 5_000)", X, 2, speedup(2), metrics=memory)
     for shape in ((200_000, 128), (1_000, 20)):
-        for count in (2, None):
+        for k in (2, None):
             X, _ = workloads.table(*shape)
-            yield case(f"table({shape[0]:_}, {shape[1]})", X, count, lambda theirs: theirs + 0.001)
+            label = f"table({shape[0]:_}, {shape[1]})"
+            yield case(label, X, k, lambda seconds: seconds["scikit-learn"] + 0.001)
 
 
-def ours(X, count, device="auto"):
-    model = be.PCA(count, device=device)
+def ours(X, k, device="auto"):
+    model = be.PCA(k, device=device)
     return model.fit_transform(X), model.explained_variance_
 
 
-def scikit_learn(X, count):
-    model = sklearn.decomposition.PCA(count, random_state=0)
+def scikit_learn(X, k):
+    model = sklearn.decomposition.PCA(k, random_state=0)
     return model.fit_transform(X), model.explained_variance_
 
 
-def cupy_eigh(X, count):
+def cupy_eigh(X, k):
     import cupy
 
     centred = cupy.asarray(X)
     centred = centred - centred.mean(axis=0)
     values, vectors = cupy.linalg.eigh(centred.T @ centred / (len(X) - 1))
-    scores = centred @ vectors[:, ::-1][:, :count]
-    return scores.get() if isinstance(X, np.ndarray) else scores, values[::-1][:count].get()
+    scores = centred @ vectors[:, ::-1][:, :k]
+    return scores.get() if isinstance(X, np.ndarray) else scores, values[::-1][:k].get()
 
 
-def torch_lowrank(X, count):
+def torch_lowrank(X, k):
     import torch
 
-    left, values, _ = torch.pca_lowrank(torch.as_tensor(X, device="cuda"), count + 10, niter=7)
-    scores, variances = left[:, :count] * values[:count], values[:count] ** 2 / (len(X) - 1)
+    left, values, _ = torch.pca_lowrank(torch.as_tensor(X, device="cuda"), k + 10, niter=7)
+    scores, variances = left[:, :k] * values[:k], values[:k] ** 2 / (len(X) - 1)
     return scores.cpu() if isinstance(X, np.ndarray) else scores, variances.cpu()
 
 
 def error_against(ascending_variances):
+    """Make the error function for data with these true variances."""
+
     def error(result):
         scores, variances = map(be.to_host, result)
-        found = np.array([variances, scores.var(axis=0, ddof=1, dtype=np.float64)])
-        return np.abs(found / ascending_variances[::-1][: len(variances)] - 1).max()
+        measured = np.array([variances, scores.var(axis=0, ddof=1, dtype=np.float64)])
+        return np.abs(measured / ascending_variances[::-1][: len(variances)] - 1).max()
 
     return error
 
 
 def extra_memory(X):
-    return 1e9 * host_gigabytes(partial(ours, X, 2, device="cpu")) / X.nbytes
+    """Measure a fit's peak memory as a fraction of the input's size."""
+    return 1e9 * peak_host_gigabytes(partial(ours, X, 2, device="cpu")) / X.nbytes

@@ -1,7 +1,10 @@
-"""Every estimator at its defaults beside its peer, cross-validated on real data."""
+"""Every estimator at its defaults beside its peer, cross-validated on real data.
+
+A pair's status is "ok" if our loss is at most 3% above the peer's, "known" if it is within a listed
+allowance, "noise" if it is within two standard errors, and otherwise "WORSE".
+"""
 
 import re
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -13,22 +16,22 @@ import scipy.sparse
 from sklearn import decomposition, ensemble, svm
 from sklearn.base import clone
 from sklearn.model_selection import KFold
-from sklearn.utils import _safe_indexing
 
 import breakeven as be
 import breakeven.lightgbm
+from benchmarks.harness import timed
 from benchmarks.real_data import DATA_SETS, Examples
 
 MAX_EXCESS, MAX_STANDARD_ERRORS = 0.03, 2
 QUANTILE, MAX_SVM_ROWS, MAX_SKLEARN_CATEGORIES, N_COMPONENTS = 0.9, 3000, 255, 3
 FOLDS = KFold(3, shuffle=True, random_state=0)
-OBJECTIVES = {"squared_error": "regression", "absolute_error": "regression_l1"}
+LIGHTGBM_OBJECTIVES = {"squared_error": "regression", "absolute_error": "regression_l1"}
 # scikit-learn's booster refuses these, since it cannot hold out rows of their rarest class.
-TOO_RARE = "fars", "surveys"
+WITH_TINY_CLASSES = "fars", "surveys"
 _ORDER = "the codes keep an order that the categories have; given codes, we are level"
 _SMALL_GROUPS = "LightGBM's cat_l2 and min_data_per_group, which we lack; without them, we lead"
-# Where we are known to be behind: the excess that still passes, and its cause.
-KNOWN_GAPS = {
+# We are known to be behind on these. Each has the excess loss that still passes, and its cause.
+KNOWN_DEFICITS = {
     "kr-vs-k RandomForest": (0.08, _ORDER),
     "kr-vs-k ExtraTrees": (0.17, _ORDER),
     "diamonds ExtraTrees": (0.10, _ORDER),
@@ -46,13 +49,13 @@ class Pair(NamedTuple):
     our_examples: Examples
     peer: object
     peer_examples: Examples
-    row_losses: Callable  # from a fitted model, X and y
+    row_losses: Callable  # It takes a fitted model, X and y, and gives each row's loss.
 
 
 def log_losses(model, X, y):
-    """A class that the training rows lack costs every model alike."""
-    own = (model.predict_proba(X) * (model.classes_ == y[:, None])).sum(axis=1)
-    return -np.log(own.clip(1e-15)) * np.isin(y, model.classes_)
+    """Give each row's log loss, or 0 if its class was absent from the training rows."""
+    probability = (model.predict_proba(X) * (model.classes_ == y[:, None])).sum(axis=1)
+    return -np.log(probability.clip(1e-15)) * np.isin(y, model.classes_)
 
 
 def brier_scores(model, X, y):
@@ -60,7 +63,7 @@ def brier_scores(model, X, y):
 
 
 def regression_losses(loss, model, X, y):
-    """For "poisson" and "gamma", half the deviance."""
+    """Give each row's loss. For "poisson" and "gamma", that is half the deviance."""
     predicted = model.predict(X)
     if loss == "poisson":
         return y * np.log(np.where(y, y, 1) / predicted) - y + predicted
@@ -71,13 +74,13 @@ def regression_losses(loss, model, X, y):
     return abs(y - predicted) ** (2 if loss == "squared_error" else 1)
 
 
-def residuals(model, X, y):
+def reconstruction_errors(model, X, y):
     leading, centred = model.components_[:N_COMPONENTS], X - model.mean_
     return ((centred - centred @ leading.T @ leading) ** 2).sum(axis=1)
 
 
 def with_codes(examples, max_categories=0):
-    """Columns with more categories than that become their codes, with NaN for none."""
+    """Replace columns of over `max_categories` categories by codes, with NaN for missing ones."""
     if scipy.sparse.issparse(X := examples.X):
         return examples
     wide = (name for name in X.select_dtypes("category") if X[name].nunique() > max_categories)
@@ -90,70 +93,71 @@ def as_array(examples):
     return examples._replace(X=X.toarray() if scipy.sparse.issparse(X) else X.to_numpy(float))
 
 
-def filled(examples):
+def imputed(examples):
+    """Make a dense array in which each missing value is its column's mean."""
     X = as_array(examples).X
     return examples._replace(X=np.where(np.isnan(X), np.nanmean(X, axis=0), X), weights=None)
 
 
 def for_svms(examples):
-    X, y = (own[:MAX_SVM_ROWS] for own in filled(examples)[:2])
+    """Keep the first rows, and standardise the columns and a numeric target."""
+    X, y = (array[:MAX_SVM_ROWS] for array in imputed(examples)[:2])
     X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0), X.std(axis=0), 1)
     return Examples(X, y if y.dtype.kind == "U" else (y - y.mean()) / y.std(), None)
 
 
 def boosting_pairs(data, examples):
-    task = "Classifier" if data.classifies else "Regressor"
-    losses = log_losses if data.classifies else partial(regression_losses, data.loss)
-    native, light = {"loss": data.loss, "random_state": 0}, {"verbose": -1}
-    if not data.classifies:
-        light["objective"] = OBJECTIVES.get(data.loss, data.loss)
+    task = "Classifier" if data.is_classification else "Regressor"
+    losses = log_losses if data.is_classification else partial(regression_losses, data.loss)
+    params, lgbm_params = {"loss": data.loss, "random_state": 0}, {"verbose": -1}
+    if not data.is_classification:
+        lgbm_params["objective"] = LIGHTGBM_OBJECTIVES.get(data.loss, data.loss)
     if data.loss == "quantile":
-        native["quantile"] = light["alpha"] = QUANTILE
-    ours, peer = (getattr(own, f"HistGradientBoosting{task}")(**native) for own in (be, ensemble))
-    narrow = as_array(examples) if data.is_sparse else with_codes(examples, MAX_SKLEARN_CATEGORIES)
-    our_light, light_peer = (
-        getattr(own, f"LGBM{task}")(**light) for own in (breakeven.lightgbm, lightgbm)
+        params["quantile"] = lgbm_params["alpha"] = QUANTILE
+    ours, peer = (getattr(lib, f"HistGradientBoosting{task}")(**params) for lib in (be, ensemble))
+    coded = as_array(examples) if data.is_sparse else with_codes(examples, MAX_SKLEARN_CATEGORIES)
+    our_lgbm, lgbm_peer = (
+        getattr(lib, f"LGBM{task}")(**lgbm_params) for lib in (breakeven.lightgbm, lightgbm)
     )
-    peer_and_examples = (light_peer, examples) if data.name in TOO_RARE else (peer, narrow)
+    peer_and_examples = (lgbm_peer, examples) if data.name in WITH_TINY_CLASSES else (peer, coded)
     yield Pair("boosting", ours, examples, *peer_and_examples, losses)
-    yield Pair("LGBM", our_light, examples, light_peer, examples, losses)
+    yield Pair("LGBM", our_lgbm, examples, lgbm_peer, examples, losses)
 
 
 def pairs(data):
-    examples, task = data.load(), "Classifier" if data.classifies else "Regressor"
+    examples, task = data.load(), "Classifier" if data.is_classification else "Regressor"
     yield from boosting_pairs(data, examples)
     squares = partial(regression_losses, "squared_error")
-    for kind in ("RandomForest", "ExtraTrees"):
+    for name in ("RandomForest", "ExtraTrees"):
         ours, peer = (
-            getattr(own, kind + task)(n_jobs=-1, random_state=0) for own in (be, ensemble)
+            getattr(lib, name + task)(n_jobs=-1, random_state=0) for lib in (be, ensemble)
         )
-        losses = brier_scores if data.classifies else squares
-        yield Pair(kind, ours, examples, peer, with_codes(examples), losses)
+        losses = brier_scores if data.is_classification else squares
+        yield Pair(name, ours, examples, peer, with_codes(examples), losses)
     scaled = for_svms(examples)
-    errors = (lambda model, X, y: model.predict(X) != y) if data.classifies else squares
-    kinds = dict.fromkeys(("SVC", "NuSVC") if data.classifies else ("SVR", "NuSVR"), errors)
-    kinds["OneClassSVM"] = lambda model, X, y: model.predict(X) < 0
-    for kind, losses in kinds.items():
-        yield Pair(kind, getattr(be, kind)(), scaled, getattr(svm, kind)(), scaled, losses)
-    plain = filled(examples)
-    yield Pair("PCA", be.PCA(), plain, decomposition.PCA(), plain, residuals)
+    errors = (lambda model, X, y: model.predict(X) != y) if data.is_classification else squares
+    svms = dict.fromkeys(("SVC", "NuSVC") if data.is_classification else ("SVR", "NuSVR"), errors)
+    svms["OneClassSVM"] = lambda model, X, y: model.predict(X) < 0
+    for name, losses in svms.items():
+        yield Pair(name, getattr(be, name)(), scaled, getattr(svm, name)(), scaled, losses)
+    plain = imputed(examples)
+    yield Pair("PCA", be.PCA(), plain, decomposition.PCA(), plain, reconstruction_errors)
 
 
 def cross_validate(model, examples, row_losses):
-    """Each row's weighted loss while it is held out, and the median seconds of a fit."""
+    """Return each row's weighted loss while it is held out, and the median seconds of a fit."""
     X, y, weights = examples
-    losses, seconds = np.empty(len(y)), []
+    losses, seconds, by_row = np.empty(len(y)), [], getattr(X, "iloc", X)
     for train, test in FOLDS.split(y):
         options = {} if weights is None else {"sample_weight": weights[train]}
-        rows, started = _safe_indexing(X, train), time.perf_counter()
-        fitted = clone(model).fit(rows, y[train], **options)
-        seconds.append(time.perf_counter() - started)
-        losses[test] = row_losses(fitted, _safe_indexing(X, test), y[test])
+        fitted, fit_seconds = timed(clone(model).fit, by_row[train], y[train], **options)
+        seconds.append(fit_seconds)
+        losses[test] = row_losses(fitted, by_row[test], y[test])
     return losses if weights is None else losses * weights / weights.mean(), np.median(seconds)
 
 
 def compare(pair, allowed_excess):
-    """None where `nu` is infeasible for the classes."""
+    """Cross-validate both estimators. Returns None if `nu` is infeasible for the classes."""
     try:
         theirs, their_seconds = cross_validate(pair.peer, pair.peer_examples, pair.row_losses)
     except ValueError:
@@ -161,11 +165,11 @@ def compare(pair, allowed_excess):
             raise
         return None
     ours, seconds = cross_validate(pair.ours, pair.our_examples, pair.row_losses)
-    gap, standard_error = np.mean(ours - theirs), np.std(ours - theirs) / np.sqrt(len(ours))
-    verdicts = {
-        "ok": gap <= MAX_EXCESS * theirs.mean(),
-        "known": gap <= allowed_excess * theirs.mean(),
-        "noise": gap <= MAX_STANDARD_ERRORS * standard_error,
+    deficit, standard_error = np.mean(ours - theirs), np.std(ours - theirs) / np.sqrt(len(ours))
+    statuses = {
+        "ok": deficit <= MAX_EXCESS * theirs.mean(),
+        "known": deficit <= allowed_excess * theirs.mean(),
+        "noise": deficit <= MAX_STANDARD_ERRORS * standard_error,
         "WORSE": True,
     }
     return {
@@ -173,27 +177,25 @@ def compare(pair, allowed_excess):
         "peer_loss": theirs.mean(),
         "seconds": seconds,
         "peer_seconds": their_seconds,
-        "verdict": next(filter(verdicts.get, verdicts)),
+        "status": next(filter(statuses.get, statuses)),
     }
 
 
-def results(pattern):
-    """Prints a line for each pair whose name matches, and returns their figures by name."""
-    found = {}
+def run(pattern):
+    """Print and yield the name and result of each pair whose name matches the pattern."""
     print(f"\n{'':<38}{'loss':>11}{'peer':>11}{'excess':>9}{'seconds':>9}{'peer':>8}")
     for data in DATA_SETS:
         for pair in pairs(data):
             if not re.search(pattern, name := f"{data.name} {pair.name}"):
                 continue
-            allowed_excess, cause = KNOWN_GAPS.get(name, (0, None))
+            allowed_excess, cause = KNOWN_DEFICITS.get(name, (0, None))
             with warnings.catch_warnings(action="ignore"):
-                if (own := compare(pair, allowed_excess)) is None:
-                    continue
-            found[name] = own | {"cause": cause, "traits": data.traits, "credit": data.credit}
-            excess = own["loss"] / (own["peer_loss"] or np.nan) - 1
-            print(
-                f"{name:<38}{own['loss']:>11.4g}{own['peer_loss']:>11.4g}{excess:>+9.1%}"
-                f"{own['seconds']:>9.3f}{own['peer_seconds']:>8.3f}  {own['verdict']}",
-                flush=True,
-            )
-    return found
+                result = compare(pair, allowed_excess)
+            if result:
+                print_result(name, **result)
+                yield name, result | {"cause": cause, "traits": data.traits, "credit": data.credit}
+
+
+def print_result(name, loss, peer_loss, seconds, peer_seconds, status):
+    losses = f"{loss:>11.4g}{peer_loss:>11.4g}{loss / (peer_loss or np.nan) - 1:>+9.1%}"
+    print(f"{name:<38}{losses}{seconds:>9.3f}{peer_seconds:>8.3f}  {status}", flush=True)

@@ -1,6 +1,6 @@
 """An RBF `SVC.fit` on `clusters`, with gamma = 1/156.
 
-The error is the accuracy on 5,000 new rows, as its distance from LIBSVM's.
+The error is the difference from LIBSVM's accuracy on 5,000 new rows.
 """
 
 import multiprocessing
@@ -11,12 +11,13 @@ import sklearn.svm
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import OURS, Case, SlowPeer, gpu_gigabytes, has_gpu
+from benchmarks.harness import OURS, Case, Metric, SlowPeer, has_gpu, peak_gpu_gigabytes, speedup
 
 GAMMA, TEST_ROWS, TOLERANCE = 1 / 156, 5000, 0.001
-# ThunderSVM (5c6a056) on an H200. It has no wheel for a current CUDA.
-THUNDER = "ThunderSVM, recorded"
-ACCURACY_AT_36_000, BINARY_ACCURACY_AT_200_000 = 0.9106, 0.9586
+# ThunderSVM has no wheel for a current CUDA, so its times (at 5c6a056, on an H200) are recorded.
+THUNDERSVM = "ThunderSVM, recorded"
+# These are the reference accuracies on 36,000 rows, and on 200,000 rows of two classes.
+ACCURACY, BINARY_ACCURACY = 0.9106, 0.9586
 MEMORY_LIMIT_GB = 8
 
 clusters = cache(workloads.clusters)
@@ -25,60 +26,59 @@ _two_threads = ThreadPoolExecutor(2)
 
 def cases():
     if has_gpu():
-        one = partial(fit, be.SVC, 36_000, C=10, device="cuda")
-        error = partial(shortfall, lambda: ACCURACY_AT_36_000)
-        name = "GPU fit, clusters(36_000), C=10"
-        yield Case(name, {OURS: one}, error, TOLERANCE, lambda _: 0.2, recorded={THUNDER: 3.6})
-        yield Case(
-            "GPU, two such fits from two threads",
-            {OURS: partial(twice_at_once, one), "one fit": one, "two processes": in_two_processes},
-            error,
-            TOLERANCE,
-            lambda seconds: 1.5 * seconds["one fit"],
-        )
-        yield Case(
-            f"GPU fit, clusters(200_000), binary, C=1, {MEMORY_LIMIT_GB} GB",
-            {OURS: fit_large},
-            partial(shortfall, lambda: BINARY_ACCURACY_AT_200_000),
-            TOLERANCE,
-            lambda _: 1.5,
-            bounds={"GPU memory, GB": (partial(gpu_gigabytes, fit_large), MEMORY_LIMIT_GB)},
-            recorded={THUNDER: 4.4},
-        )
-    theirs = SlowPeer(
-        "SVC, clusters(12_000)", partial(fit, sklearn.svm.SVC, 12_000, C=10), accuracy
-    )
+        yield from gpu_cases()
+    theirs = partial(fit, sklearn.svm.SVC, 12_000, C=10)
+    peer = SlowPeer("SVC, clusters(12_000)", theirs, accuracy)
+    name = "CPU fit, clusters(12_000), C=10"
+    calls = {OURS: partial(fit, be.SVC, 12_000, C=10, device="cpu")}
+    error = partial(accuracy_error, peer.summary)
+    yield Case(name, calls, error, TOLERANCE, speedup(5), slow_peers={"scikit-learn": peer})
+
+
+def gpu_cases():
+    name, error = "GPU fit, clusters(36_000), C=10", partial(accuracy_error, lambda: ACCURACY)
+    yield Case(name, {OURS: fit_medium}, error, TOLERANCE, 0.2, recorded={THUNDERSVM: 3.6})
+
+    calls = {OURS: fit_in_two_threads, "one fit": fit_medium, "two processes": fit_in_two_processes}
+    yield Case("GPU, two such fits from two threads", calls, error, TOLERANCE)
+
     yield Case(
-        "CPU fit, clusters(12_000), C=10",
-        {OURS: partial(fit, be.SVC, 12_000, C=10, device="cpu")},
-        partial(shortfall, theirs.summary),
+        f"GPU fit, clusters(200_000), binary, C=1, {MEMORY_LIMIT_GB} GB",
+        {OURS: fit_large},
+        partial(accuracy_error, lambda: BINARY_ACCURACY),
         TOLERANCE,
-        lambda seconds: seconds["scikit-learn"] / 5,
-        slow={"scikit-learn": theirs},
+        target=1.5,
+        metrics={"GPU memory, GB": Metric(partial(peak_gpu_gigabytes, fit_large), MEMORY_LIMIT_GB)},
+        recorded={THUNDERSVM: 4.4},
     )
 
 
-def fit(kind, n_rows, **parameters):
-    return kind(gamma=GAMMA, **parameters).fit(*clusters(n_rows))
+def fit(cls, n_rows, **params):
+    return cls(gamma=GAMMA, **params).fit(*clusters(n_rows))
 
 
-def twice_at_once(call):
-    return [future.result() for future in [_two_threads.submit(call) for _ in range(2)]][-1]
+def fit_medium():
+    return fit(be.SVC, 36_000, C=10, device="cuda")
 
 
-def in_two_processes():
-    for future in [process.submit(fit_and_forget) for process in _processes()]:
+def fit_in_two_threads():
+    futures = [_two_threads.submit(fit_medium) for _ in range(2)]
+    return [future.result() for future in futures][-1]
+
+
+def fit_in_two_processes():
+    for future in [process.submit(fit_and_discard) for process in _two_processes()]:
         future.result()
 
 
 @cache
-def _processes():
+def _two_processes():
     return [ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for _ in range(2)]
 
 
-def fit_and_forget():
-    """Sending the model back would be no part of the fit."""
-    fit(be.SVC, 36_000, C=10, device="cuda")
+def fit_and_discard():
+    """Fit in a child process without sending the model back, which is no part of the fit."""
+    fit_medium()
 
 
 def fit_large():
@@ -93,5 +93,5 @@ def accuracy(model):
     return model.score(X, y % len(model.classes_))
 
 
-def shortfall(expected, model):
-    return abs(accuracy(model) - expected())
+def accuracy_error(get_expected, model):
+    return abs(accuracy(model) - get_expected())

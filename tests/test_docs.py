@@ -1,4 +1,4 @@
-"""The manual says what the code does."""
+"""Checks that the manual agrees with the code and with the recorded benchmarks."""
 
 import inspect
 import re
@@ -15,39 +15,44 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
+def anchors(text):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_relative_links_resolve(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / name if name else page).read_text()
-        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        assert not anchor or anchor in [own.lower().replace(" ", "-") for own in headings]
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target.read_text())
 
 
 def test_the_benchmarks_page_shows_what_was_recorded():
     page = report.PAGE.read_text()
-    assert "<!-- table:" in page and report.filled(page) == page
+    assert "<!-- table:" in page and report.fill_tables(page) == page
 
 
 def test_every_page_and_example_is_listed():
-    listed = PAGES[0].read_text() + (ROOT / "docs/guide.md").read_text()
-    assert not [
-        path for path in (*PAGES[1:], *ROOT.glob("examples/*.py")) if path.name not in listed
-    ]
+    index = (ROOT / "README.md").read_text() + (ROOT / "docs/guide.md").read_text()
+    paths = *PAGES[1:], *ROOT.glob("examples/*.py")
+    assert not [path for path in paths if path.name not in index]
 
 
 @pytest.mark.parametrize("name", be.__all__)
 def test_the_api_page_has_every_name_and_parameter(name):
-    page, thing = (ROOT / "docs/api.md").read_text(), getattr(be, name)
-    if inspect.isclass(thing):
+    page, member = (ROOT / "docs/api.md").read_text(), getattr(be, name)
+    if inspect.isclass(member):
         assert f"`{name}`" in page
     else:
         listed = re.findall(r"\w+", re.search(rf"`{name}\((.*?)\)`", page)[1])
-        assert listed == list(inspect.signature(thing).parameters)
+        assert listed == list(inspect.signature(member).parameters)
 
 
-def test_every_option_is_described():
+def test_every_command_and_option_is_described():
     pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("command-line", "data"))
     for name, command in typer.main.get_command(cli._app).commands.items():
-        options = [flag for own in command.params for flag in own.opts if flag.startswith("-")]
+        flags = [flag for param in command.params for flag in param.opts if flag.startswith("-")]
         assert f"## breakeven {name}" in pages
-        assert not [flag for flag in options if not re.search(f"{flag}[ `]", pages)]
+        assert not [flag for flag in flags if not re.search(f"{flag}[ `]", pages)]
