@@ -84,11 +84,11 @@ def repeat(times: float, amounts: Iterable[Amount]) -> list[Amount]:
 
 def merge_phases(*parts: Phases) -> Phases:
     """Join the amounts of phases that have the same name."""
-    merged: Phases = {}
+    joined: Phases = {}
     for part in parts:
         for name, amounts in part.items():
-            merged.setdefault(name, []).extend(amounts)
-    return merged
+            joined.setdefault(name, []).extend(amounts)
+    return joined
 
 
 @dataclass(frozen=True)
