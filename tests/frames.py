@@ -1,13 +1,13 @@
-"""Data with every kind of column, for the tests that move models between libraries."""
+"""Data with numeric and categorical columns, for tests that move models between libraries."""
 
 import numpy as np
 import pandas as pd
 
-CITIES = ["Rome", "Oslo", "Lima", "Kyiv", "Bern", "Accra"]  # not in their sorted order
+CITIES = ["Rome", "Oslo", "Lima", "Kyiv", "Bern", "Accra"]  # These are deliberately not sorted.
 
 
 def frame(n_rows=600, seed=0):
-    """Returns X, and a target in which each column matters."""
+    """Return a data frame with missing values, and a target that depends on every column."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
@@ -26,7 +26,7 @@ def frame(n_rows=600, seed=0):
 
 
 def matrix(n_rows=600, seed=0):
-    """The same, with categories as their codes in columns 1 and 3."""
+    """Return `frame`'s data as an array, with category codes in columns 1 and 3."""
     X, y = frame(n_rows, seed)
     for name in ("city", "grade"):
         X[name] = X[name].cat.codes.replace(-1, np.nan)
@@ -34,18 +34,20 @@ def matrix(n_rows=600, seed=0):
 
 
 def labels(y, n_classes):
+    """Cut a numeric target into classes of equal size."""
     return np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
 
 
 def around(X, columns, thresholds):
-    """For each threshold, rows that lie on it, and next to it in float32 and in float64."""
+    """Return rows that lie on each threshold, and just beside it in float32 and in float64."""
     parts = []
     for column, threshold in zip(columns, thresholds, strict=True):
         if abs(threshold) < 1e30:
-            exact, narrow = np.float64(threshold), np.float32(threshold)
-            near = [np.nextafter(own, end) for own in (exact, narrow) for end in (-np.inf, np.inf)]
-            ties = [(float(narrow) + float(other)) / 2 for other in near[2:]]
-            values = [exact, narrow, *near, *ties, *np.nextafter(ties, 0), *np.nextafter(ties, 9)]
+            double, single = np.float64(threshold), np.float32(threshold)
+            near = [np.nextafter(x, end) for x in (double, single) for end in (-np.inf, np.inf)]
+            # Midway between two float32 values, a cast to float32 has to break a tie.
+            ties = [(float(single) + float(other)) / 2 for other in near[2:]]
+            values = [double, single, *near, *ties, *np.nextafter(ties, 0), *np.nextafter(ties, 9)]
             rows = X[np.arange(len(parts), len(parts) + 3 * len(values)) % len(X)]
             rows[:, column] = np.tile(values, 3)
             parts.append(rows)

@@ -1,4 +1,4 @@
-"""CSV as people save it, against the table that was saved."""
+"""The CSV reader, on the dialects that people really save and on files with errors."""
 
 import csv
 import gzip
@@ -27,7 +27,7 @@ FRAME = pd.DataFrame(
         "weight": np.where(RANDOM.random(300) < 0.6, np.nan, RANDOM.random(300).round(3) + 1),
     }
 )
-GAPS = "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?", r"\N", "<NA>"
+MISSING = "", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?", r"\N", "<NA>"
 QUANTITIES = "120 m2", "850 sq ft", "3 bedrooms", "USD 12", "R$ 12", "1\u2019200", "12-", "5 €"
 QUANTITIES += "$46/month", "46 EUR / month", "9 miles per hour", "5.6 l/100km", "46,- kr", "4_663"
 QUANTITIES += '"46"""', '"5\'11"""', "46\u2033"
@@ -43,21 +43,26 @@ TITLES = (
 
 @pytest.fixture
 def read(tmp_path):
-    def saved(content, name="x.csv", **options):
+    """A function that writes text or bytes to a file, and opens it with `be.read`."""
+
+    def write_and_read(content, name="x.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return be.read(tmp_path / name, **options)
 
-    return saved
+    return write_and_read
 
 
-def saved_somehow(random):
+def save_in_random_dialect(random):
+    """Return `FRAME` as the bytes of a CSV file, and a name for the file."""
+
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    delimiter, end, pad, gap = pick(*",;\t|"), pick("\n", "\r\n", "\r"), pick("", " "), pick(*GAPS)
+    delimiter, end = pick(*",;\t|"), pick("\n", "\r\n", "\r")
+    pad, missing = pick("", " "), pick(*MISSING)
     quoting, trailing = pick(csv.QUOTE_MINIMAL, csv.QUOTE_ALL), pick("", "all", "header", "rows")
     frame = FRAME.assign(day=FRAME["day"].dt.strftime(pick("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y")))
-    clean = frame.to_csv(index=False, sep=";", decimal=pick(".", ","), na_rep=gap)
+    clean = frame.to_csv(index=False, sep=";", decimal=pick(".", ","), na_rep=missing)
     rows = [
         [f"{pad}{cell}{pad}" for cell in row]
         for row in csv.reader(io.StringIO(clean), delimiter=";")
@@ -75,9 +80,9 @@ def saved_somehow(random):
 
 @pytest.mark.filterwarnings("ignore:Skipped rows")
 @pytest.mark.parametrize("seed", range(120))
-def test_any_mix_of_habits_gives_the_clean_table(read, seed, monkeypatch):
-    monkeypatch.setattr(parser, "LONGEST_LINE", 2000 if seed % 2 else 1 << 20)
-    table = read(*saved_somehow(np.random.default_rng(seed)))
+def test_any_dialect_gives_the_same_table(read, seed, monkeypatch):
+    monkeypatch.setattr(parser, "MAX_LINE_BYTES", 2000 if seed % 2 else 1 << 20)
+    table = read(*save_in_random_dialect(np.random.default_rng(seed)))
     assert table.columns == list(FRAME)
     if seed % 3:
         assert len(table) == len(FRAME)  # This reads all columns at once.
@@ -144,13 +149,13 @@ def test_small_files(read, content, options):
         (["4 Mar 2024"], {"date_format": "%d %b %Y"}, [datetime(2024, 3, 4)]),
     ],
 )
-def test_what_cells_mean(read, cells, options, expected):
+def test_type_inference(read, cells, options, expected):
     table = read("a;b\n" + "".join(f"{cell};x\n" for cell in cells), **options)
     assert table["a"].tolist() == expected
 
 
 @pytest.mark.filterwarnings("ignore:Skipped rows")
-@pytest.mark.parametrize("usual", ["12", "2.5"])
+@pytest.mark.parametrize("early", ["12", "2.5"])
 @pytest.mark.parametrize(
     "late",
     [
@@ -158,18 +163,20 @@ def test_what_cells_mean(read, cells, options, expected):
         *("0.1", ".5", "1e400", "0x1F", "1_000", '"1,234"', '"1\n"', "9" * 19, "true", "4 kg", "٣"),
     ],
 )
-def test_columns_read_together_are_as_each_alone(read, usual, late):
+def test_parallel_and_streaming_parsers_agree(read, early, late):
+    """Most of a file's columns are read in parallel, and a few of them by streaming."""
+
     def outcome(table, n_columns):
         try:
             return repr(table.select(table.columns[:n_columns]).to_numpy()[:, 0].tolist())
         except ValueError as error:
             return str(error)
 
-    content = "a,b\n" + f"{usual},1\n" * 250 + f"{late},1\n,\n{usual},1\n"
+    content = "a,b\n" + f"{early},1\n" * 250 + f"{late},1\n,\n{early},1\n"
     assert outcome(read(content), 2) == outcome(read(content), 1)
 
 
-def test_other_columns_show_the_decimal_mark(read):
+def test_decimal_mark_is_inferred_from_other_columns(read):
     table = read("a;b;c\n1,5;1,234;1.234\n-;2;2\n")
     assert table["b"].tolist() == [1.234, 2]
     with pytest.raises(ValueError, match=r"'c' .* '1\.234' in row 1, .*decimal='\.'"):
@@ -205,7 +212,7 @@ def test_other_columns_show_the_decimal_mark(read):
         (["03/04/2024"], "day or the month may come first.*date_format='%d/%m/%Y'"),
     ],
 )
-def test_what_is_nearly_numbers_or_dates_is_no_category(read, cells, message):
+def test_column_of_mostly_numbers_or_dates_raises_at_its_bad_cell(read, cells, message):
     table = read("a;b\n" + "".join(f"{cell};x\n" for cell in cells))
     assert table["b"].tolist() == ["x"] * len(cells)
     with pytest.raises(ValueError, match=message):
@@ -245,7 +252,7 @@ def test_text_may_start_with_a_number(read, cell):
         ("\n \n", "has no header"),
     ],
 )
-def test_faults_are_named_and_drop_no_rows(read, content, message):
+def test_malformed_file_raises_instead_of_dropping_rows(read, content, message):
     with pytest.raises(ValueError, match=message):
         table = read(content)
         table[table.columns[0]]
@@ -268,12 +275,12 @@ def test_bad_options(read, options):
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "2019,2020,2021", "id,2000,2005", "9,8,7.5,7,6,5"])
-def test_numbers_in_order_are_a_header(read, header):
+def test_sorted_numbers_are_a_header(read, header):
     table = read(f"{header}\n{header}\n")
     assert (table.columns, len(table)) == (header.split(","), 1)
 
 
-def test_any_header_can_be_insisted_on(read):
+def test_skip_rows_forces_any_line_to_be_the_header(read):
     assert read("7,,3\n1,2,3\n", skip_rows=0).columns == ["7", "column 2", "3"]
 
 
@@ -298,51 +305,51 @@ def test_a_header_read_as_one_name_suggests_its_delimiter(read, mark, given):
     assert read(content, delimiter=mark)["label"].tolist() == [3, 6]
 
 
-def test_a_lone_column_tells_a_missing_value_from_a_blank_line(read):
+def test_single_column_distinguishes_missing_value_from_blank_line(read):
     with pytest.warns(UserWarning, match="have no values: 1"):
         assert_array_equal(read('a\n1\n""\n\n3\n\n')["a"], [1, np.nan, 3])
 
 
-def test_cells_may_hold_line_ends(read):
+def test_cells_may_hold_line_breaks(read):
     assert read('a,b\n1,"x\n\ny, ""z"""\n2,w\n')["b"].tolist() == ['x\n\ny, "z"', "w"]
 
 
-def test_quotes_that_join_whole_rows_are_pointed_out(read):
+def test_quotes_that_join_whole_rows_warn(read):
     with pytest.warns(UserWarning, match="one row of lines 2 to 3"):
         assert read('a,b\n1,"x\n2,y"\n3,z\n')["a"].tolist() == [1, 3]
 
 
-def test_a_label_and_its_value_may_stand_above_the_header(read):
+def test_title_may_have_two_cells(read):
     assert read("Exported,May 3,\na,b,c\n1,2,3\n").columns == ["a", "b", "c"]
 
 
-def test_a_late_long_line_loses_and_repeats_no_row(read):
+def test_retry_after_a_long_line_neither_loses_nor_repeats_rows(read):
     cells = ["x" * 1000] * 9000 + ["y" * (9 << 20), "z"]
     table = read("a,b\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells)))
     assert table["a"].tolist() == list(range(len(cells))) and table["b"].tolist() == cells
 
 
 @pytest.mark.parametrize("n_lines", [0, 300])
-def test_a_header_over_nothing_has_no_rows(read, n_lines):
+def test_header_only_file_has_no_rows(read, n_lines):
     assert read("a,b\n" + "\n" * n_lines).shape == (0, 2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_process_ends_cleanly_after_a_fault_in_a_large_file(tmp_path, encoding):
+def test_process_exits_cleanly_after_an_error_in_a_large_file(tmp_path, encoding):
     rows = "1.5,2\n" * 2000 + " \n"
     (tmp_path / "x.csv").write_text(f"a,b\n{rows}1,2,3\n{rows * 4000}")
     script = f"import breakeven as be; len(be.read('x.csv', encoding={encoding!r}))"
-    ended = subprocess.run(
+    result = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
     )
-    assert ended.returncode == 1 and "has 3 cells" in ended.stderr
+    assert result.returncode == 1 and "has 3 cells" in result.stderr
 
 
-def test_limits_are_refused_quickly(read):
+def test_files_beyond_the_limits_fail_quickly(read):
     start = time.perf_counter()
     with pytest.raises(ValueError, match="250,001 columns; the limit is 250,000"):
-        read(",".join(map("c{}".format, range(layout.MOST_COLUMNS + 1))))
-    long_line = "1," + "x" * (3 * lines.LONGEST_LINE)
+        read(",".join(map("c{}".format, range(layout.MAX_COLUMNS + 1))))
+    long_line = "1," + "x" * (3 * lines.MAX_LINE_BYTES)
     for n_before in (0, 1000):
         with pytest.raises(ValueError, match=f"Line {n_before + 2:,} .* the limit is 16 MiB"):
             read("a,b\n" + "1,x\n" * n_before + long_line)["a"]

@@ -1,4 +1,4 @@
-"""Frames of cuDF 26.10, through a stand-in with the behaviour of its columns."""
+"""cuDF input, tested with fake classes that behave as the columns of cuDF 26.10 do."""
 
 from types import SimpleNamespace
 
@@ -12,7 +12,7 @@ import breakeven as be
 
 
 class Series:
-    """An Arrow array's slice. As in cuDF, the mask is the whole parent's, in padded bytes."""
+    """A fake cuDF series over a slice of an Arrow array. As in cuDF, the mask is the parent's."""
 
     def __init__(self, array, offset=0):
         self._parent, self._array = array, array[offset:]
@@ -20,12 +20,12 @@ class Series:
 
     @property
     def __cuda_array_interface__(self):
-        kind = self._array.type
-        if pa.types.is_dictionary(kind):
+        arrow_type = self._array.type
+        if pa.types.is_dictionary(arrow_type):
             raise TypeError("A categorical column has no such interface.")
-        if pa.types.is_large_string(kind) or pa.types.is_string(kind):
+        if pa.types.is_large_string(arrow_type) or pa.types.is_string(arrow_type):
             raise AttributeError("__cuda_array_interface__")
-        self._data = be.to_device(np.asarray(self._parent.fill_null(pa.scalar(0).cast(kind))))
+        self._data = be.to_device(np.asarray(self._parent.fill_null(pa.scalar(0).cast(arrow_type))))
         interface = dict(self._data[self._offset :].__cuda_array_interface__)
         if self._array.null_count:
             bits = np.packbits(np.asarray(self._parent.is_valid()), bitorder="little")
@@ -46,15 +46,17 @@ class Series:
 
 
 class DataFrame(dict):
+    """A fake cuDF frame with the rows of a pandas frame from `offset` on."""
+
     def __init__(self, frame, offset=0):
         super().__init__({name: Series(pa.array(frame[name]), offset) for name in frame})
         self.columns = list(frame)
 
     def to_arrow(self):
-        return pa.table({name: own.to_arrow() for name, own in self.items()})
+        return pa.table({name: series.to_arrow() for name, series in self.items()})
 
 
-def examples(n_rows):
+def make_data(n_rows):
     rng = np.random.default_rng(n_rows)
     frame = pd.DataFrame(
         {
@@ -69,25 +71,25 @@ def examples(n_rows):
 
 
 @pytest.mark.parametrize(("n_rows", "offset"), [(64, 0), (65, 0), (700, 0), (700, 13)])
-def test_nulls(card, n_rows, offset):
-    frame = examples(n_rows)[0][["size", "count"]]
+def test_nulls_become_nan(card, n_rows, offset):
+    frame = make_data(n_rows)[0][["size", "count"]]
     expected = frame[offset:].to_numpy(float, na_value=np.nan)
     assert_array_equal(be.to_host(be.to_device(DataFrame(frame, offset))), expected)
 
 
 @pytest.mark.parametrize("n_rows", [64, 700])
-def test_a_column_that_has_only_the_interface(card, n_rows):
-    frame = examples(n_rows)[0][["count"]]
-    stand_in = DataFrame(frame)
-    interface = (owner := stand_in["count"]).__cuda_array_interface__
-    stand_in["count"] = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
-    assert_array_equal(be.to_host(be.to_device(stand_in)), frame.to_numpy(float, na_value=np.nan))
+def test_column_with_only_the_cuda_array_interface(card, n_rows):
+    frame = make_data(n_rows)[0][["count"]]
+    fake = DataFrame(frame)
+    interface = (owner := fake["count"]).__cuda_array_interface__
+    fake["count"] = SimpleNamespace(__cuda_array_interface__=interface, owner=owner)
+    assert_array_equal(be.to_host(be.to_device(fake)), frame.to_numpy(float, na_value=np.nan))
 
 
 @pytest.mark.parametrize("first", ["size", "town", "grade"])
 @pytest.mark.parametrize("categorical_y", [False, True])
-def test_text_and_categories_give_the_model_of_pandas(card, first, categorical_y):
-    frame, labels = examples(300)
+def test_text_and_categories_give_the_same_model_as_pandas(card, first, categorical_y):
+    frame, labels = make_data(300)
     frame = frame[[first, *frame.columns.drop(first)]]
     y = Series(pa.array(labels).dictionary_encode() if categorical_y else pa.array(labels))
     for model in (be.HistGradientBoostingClassifier(max_iter=2), be.RandomForestClassifier(2)):

@@ -21,8 +21,8 @@ from tests.oracles import assert_same_model, exact_pca, with_spectrum
 
 TABLE = pa.table(
     {
-        "whole": pa.array([2**62 + row for row in range(11)]),
-        "gaps": pa.array([None, 1, 2, 3, 4, None, 6, 7, 8, 9, None], pa.int64()),
+        "integer": pa.array([2**62 + row for row in range(11)]),
+        "with_nulls": pa.array([None, 1, 2, 3, 4, None, 6, 7, 8, 9, None], pa.int64()),
         "real": [None if row == 4 else row / 4 for row in range(11)],
         "text": ["None", "b", None, "a", "b", "=1+1", "é", "a", "b", "a", "a,\n"],
     }
@@ -70,21 +70,23 @@ def test_columns(path):
 
 def test_matrices(path, device):
     table = be.read(path)
-    expected = np.column_stack([expected_values(TABLE[name]) for name in ("real", "gaps")])
-    assert_array_equal(as_matrix(table.select(["real", "gaps"]), device), expected, strict=True)
-    assert_array_equal(as_matrix(table[["whole"]], device)[:, 0], TABLE["whole"], strict=True)
-    assert_array_equal(np.asarray(table.drop(["whole", "text"])), expected[:, ::-1])
+    expected = np.column_stack([expected_values(TABLE[name]) for name in ("real", "with_nulls")])
+    assert_array_equal(
+        as_matrix(table.select(["real", "with_nulls"]), device), expected, strict=True
+    )
+    assert_array_equal(as_matrix(table[["integer"]], device)[:, 0], TABLE["integer"], strict=True)
+    assert_array_equal(np.asarray(table.drop(["integer", "text"])), expected[:, ::-1])
 
 
 @pytest.mark.parametrize("rows", [slice(3, 9), [9, 0, 9, 4], np.arange(11) % 3 == 0, slice(0)])
 def test_row_subsets(path, rows):
     subset = be.read(path)[rows]
-    for name in ("whole", "real", "text"):
+    for name in ("integer", "real", "text"):
         assert_array_equal(subset[name], expected_values(TABLE[name])[rows])
         assert_array_equal(subset[::-1][name], expected_values(TABLE[name])[rows][::-1])
 
 
-def test_blocks_repeat_and_give_their_offsets(path):
+def test_blocks_cover_all_rows_on_every_pass(path):
     source = be.read(path).drop("text")._source
     for _ in range(2):
         rows = [row for block in source.blocks(72) for row in range(11)[block.rows]]
@@ -107,7 +109,7 @@ def test_one_category_dictionary_across_files(tmp_path):
     for name, words in (("a", ["z", "b", None]), ("b", ["a", "z"])):
         column = pa.array(words).dictionary_encode()
         pq.write_table(pa.table({"word": column}), tmp_path / f"{name}.parquet")
-    encoded = be.read(tmp_path)._source.encoded()
+    encoded = be.read(tmp_path)._source.encoded([0])
     assert encoded.categories == {"word": ["a", "b", "z"]}
     assert encoded.column(0).to_pylist() == [2, 1, None, 0, 2]
     assert encoded.take(np.array([4, 1])).column(0).to_pylist() == [2, 1]
@@ -124,7 +126,7 @@ def test_one_category_dictionary_across_files(tmp_path):
     ],
 )
 def test_parquet_encodings(device, tmp_path, options, monkeypatch):
-    monkeypatch.setattr(parquet, "_LEAST_PIECE_ROWS", 100)
+    monkeypatch.setattr(parquet, "_MIN_TILE_ROWS", 100)
     rng = np.random.default_rng(0)
     columns = {
         "nested": pa.array([{"a": 1, "b": [2]}] * 500),
@@ -141,9 +143,10 @@ def test_parquet_encodings(device, tmp_path, options, monkeypatch):
 
 
 def check_numeric_columns(path, device):
+    """Compare a Parquet file's numeric columns with PyArrow's, one by one and all together."""
     table, expected = be.read(path), pq.read_table(path)
-    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    names = [field.name for field in expected.schema if any(kind(field.type) for kind in kinds)]
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    names = [field.name for field in expected.schema if any(test(field.type) for test in tests)]
     columns = [expected_values(expected[name]) for name in names]
     for name, values in zip(names, columns, strict=True):
         assert_array_equal(as_matrix(table[[name]], device)[:, 0], values, name, strict=True)
@@ -168,10 +171,10 @@ def test_only_selected_columns_are_read(tmp_path):
         file.write(b"\xff" * chunk.total_compressed_size)
     assert_array_equal(be.read(path)["real"], expected_values(TABLE["real"]))
     with pytest.raises(ValueError, match=r"Cannot read .*x\.parquet as Parquet"):
-        be.read(path)["whole"]
+        be.read(path)["integer"]
 
 
-def test_pandas_row_labels_are_no_column(tmp_path):
+def test_pandas_index_is_not_a_column(tmp_path):
     pd.DataFrame({"a": [1, 2, 3]}, index=[7, 3, 4]).to_parquet(tmp_path / "x.parquet")
     assert be.read(tmp_path / "x.parquet").columns == ["a"]
 
@@ -223,7 +226,7 @@ def test_truncated_files(tmp_path, suffix):
         ({"a": [1], "b": [2]}, r"2\.parquet has a column 'b', and .*1\.parquet does not"),
     ],
 )
-def test_shards_that_differ(tmp_path, other, message):
+def test_files_with_different_schemas_raise(tmp_path, other, message):
     pq.write_table(pa.table({"a": [1]}), tmp_path / "1.parquet")
     pq.write_table(pa.table(other), tmp_path / "2.parquet")
     with pytest.raises(ValueError, match=message):
@@ -237,11 +240,11 @@ def test_missing_files_and_columns(path):
         be.read(path).drop("rael")
 
 
-def test_folders_as_spark_hive_and_dask_leave_them(tmp_path):
+def test_folders_written_by_spark_hive_and_dask(tmp_path):
     folder = tmp_path / "_lake [1]"
     names = ["000001_0", "linked/a.parquet", "part.9.parquet", "part.10.parquet"]
-    for place in (folder / "_temporary", tmp_path / "elsewhere"):
-        place.mkdir(parents=True)
+    for directory in (folder / "_temporary", tmp_path / "elsewhere"):
+        directory.mkdir(parents=True)
     (folder / "linked").symlink_to(tmp_path / "elsewhere")
     (folder / "_SUCCESS").touch()
     for number, name in enumerate([*names, "_temporary/a.parquet", ".a.parquet"]):
@@ -251,14 +254,14 @@ def test_folders_as_spark_hive_and_dask_leave_them(tmp_path):
     assert be.read(folder)["a"].tolist() == [0, 1, 2, 3]
 
 
-def test_a_file_that_is_written_again_is_not_misread(path):
+def test_file_rewritten_after_opening_raises(path):
     table = be.read(path)
     WRITERS[path.suffix[1:]](pa.concat_tables([TABLE, TABLE]).select([2, 1, 0, 3]), path)
     with pytest.raises(ValueError, match="has changed since it was opened"):
         table["real"]
 
 
-def test_a_stream_that_was_cut_between_batches_gets_a_warning(tmp_path):
+def test_stream_truncated_between_batches_warns(tmp_path):
     write_stream(TABLE[:4], path := tmp_path / "x.arrows")
     with warnings.catch_warnings(action="error"):
         assert len(be.read(path)) == 4

@@ -1,4 +1,4 @@
-"""Every kind of input gives the model of its plain NumPy copy."""
+"""Every type of input gives the same model as its plain NumPy copy."""
 
 from decimal import Decimal
 from types import SimpleNamespace
@@ -16,10 +16,11 @@ import breakeven as be
 from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
 
 X = with_spectrum(60, 40)
-NAMES = [f"c{position}" for position in range(X.shape[1])]
+NAMES = [f"c{index}" for index in range(X.shape[1])]
 
 
-def check(data, values, device, **options):
+def check_pca(data, values, device, **options):
+    """Check PCA on `data` against an exact PCA of `values`. Returns the model and its scores."""
     values = SimpleImputer().fit_transform(np.asarray(values, np.float64))
     model, expected = be.PCA(2, device=device, **options), exact_pca(values, 2)
     scores = model.fit_transform(data)
@@ -35,6 +36,7 @@ def unaligned(values):
 
 
 def record_field(values):
+    """A view whose strides are not a multiple of its item size."""
     records = np.zeros(values.shape, [("value", "f8"), ("flag", "i4")])
     records["value"] = values
     return records["value"]
@@ -71,37 +73,36 @@ CONTAINERS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts_are_read_and_never_written(device, layout):
     data = LAYOUTS[layout](X.copy())
-    check(data, X, device, scale=False, missing="mean", copy=False)
+    check_pca(data, X, device, scale=False, missing="mean", copy=False)
     assert_array_equal(data, X)
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_containers(device, container):
-    assert type(check(CONTAINERS[container](X), X, device)[1]) is np.ndarray
+    assert type(check_pca(CONTAINERS[container](X), X, device)[1]) is np.ndarray
 
 
 def test_read_only_memory_map(device, tmp_path):
     np.save(tmp_path / "x.npy", X)
-    check(np.load(tmp_path / "x.npy", mmap_mode="r"), X, device)
+    check_pca(np.load(tmp_path / "x.npy", mmap_mode="r"), X, device)
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u4", "i8", "u8", "f2", "g"])
 def test_numeric_types(device, dtype):
     data = (X > 0 if dtype == "?" else np.abs(X) * 9).astype(dtype)
-    assert check(data, data, device)[1].dtype == np.float64
+    assert check_pca(data, data, device)[1].dtype == np.float64
 
 
-def test_narrow_types_cross_narrow(card, as_parquet):
+def test_narrow_types_are_uploaded_without_widening(card, as_parquet):
     data = np.random.default_rng(0).integers(3, size=(4000, 8), dtype=np.int8)
     for source in (data, as_parquet(data)):
-        assert (
-            data.size <= be.PCA(1, device="cuda").fit(source).report_.bytes_moved < 1.2 * data.size
-        )
+        bytes_moved = be.PCA(1, device="cuda").fit(source).report_.bytes_moved
+        assert data.size <= bytes_moved < 1.2 * data.size
 
 
-def test_duplicate_sparse_entries_add_up_in_a_copy(device):
+def test_duplicate_sparse_entries_are_summed_in_a_copy(device):
     data = scipy.sparse.csr_array(([1.0, 2, 3, 4, 6], [1, 0, 1, 2, 0], [0, 3, 4, 5]), (3, 3))
-    check(data, [[2, 4, 0], [0, 0, 4], [6, 0, 0]], device)
+    check_pca(data, [[2, 4, 0], [0, 0, 4], [6, 0, 0]], device)
     assert data.nnz == 5
 
 
@@ -113,16 +114,16 @@ def test_pandas_nullable_types(device):
             "c": pd.array([True, False, True, None, False], "boolean"),
         }
     )
-    check(frame, frame.to_numpy(float, na_value=np.nan), device, missing="mean")
+    check_pca(frame, frame.to_numpy(float, na_value=np.nan), device, missing="mean")
     with pytest.raises(ValueError, match=r"NaN .* column 'a' of X \(1 of 5 rows\)"):
         be.PCA(device=device).fit(frame)
 
 
 def test_masked_cells_are_missing(device):
-    check(np.ma.masked_greater(X, 7), np.where(X > 7, np.nan, X), device, missing="mean")
+    check_pca(np.ma.masked_greater(X, 7), np.where(X > 7, np.nan, X), device, missing="mean")
 
 
-def test_arrow_chunks_cut_differently(device):
+def test_arrow_columns_with_different_chunk_boundaries(device):
     table = pa.table(
         {
             "a": pa.chunked_array([[], [1, 2, None], [], [7, 5]], pa.int8()),
@@ -133,30 +134,31 @@ def test_arrow_chunks_cut_differently(device):
         }
     )
     values = np.array([column.to_pylist() for column in table.columns], float).T
-    check(table, values, device, missing="mean")
+    check_pca(table, values, device, missing="mean")
 
 
 @pytest.mark.parametrize("view", [lambda a: a, lambda a: a[::-1, 1::3], lambda a: a.T])
-def test_gpu_arrays_stay_where_they_are(card, view):
+def test_gpu_arrays_stay_on_the_gpu(card, view):
     values = with_spectrum(3000, 12) if view(X).shape != X.T.shape else with_spectrum(12, 3000)
     data = view(be.to_device(values))
-    model, scores = check(data, view(values), "cuda")
+    model, scores = check_pca(data, view(values), "cuda")
     assert type(scores) is type(data)
     assert model.report_.bytes_moved < data.nbytes / 10
 
 
-def test_gpu_input_gives_gpu_output_from_the_cpu_too(card):
+def test_gpu_input_gives_gpu_output_even_on_the_cpu(card):
     data = be.to_device(X)
-    assert type(check(data, X, "cpu")[1]) is type(data)
+    assert type(check_pca(data, X, "cpu")[1]) is type(data)
 
 
 def foreign(array, **extra):
+    """Another library's GPU array, which offers only the CUDA array interface."""
     interface = {**array.__cuda_array_interface__, **extra}
     return SimpleNamespace(__cuda_array_interface__=interface, owner=(array, extra))
 
 
 def test_cuda_array_interface(card):
-    check(foreign(be.to_device(X)), X, "cuda")
+    check_pca(foreign(be.to_device(X)), X, "cuda")
 
 
 @pytest.mark.parametrize("library", ["torch", "jax"])
@@ -169,12 +171,12 @@ def test_other_libraries_arrays_are_not_copied(real_card, library, monkeypatch):
     else:
         data = module.device_put(values, module.devices("gpu")[0])
         address = data.unsafe_buffer_pointer()
-    check(data, values, "cuda")
+    check_pca(data, values, "cuda")
     assert be.to_device(data).data.ptr == address
 
 
 class GpuFrame(dict):
-    """cuDF's shape: named columns with the CUDA array interface, and bit masks for nulls."""
+    """A minimal GPU frame: named columns with the CUDA array interface, and bitmaps for nulls."""
 
     @property
     def columns(self):
@@ -190,7 +192,7 @@ def test_gpu_frame(card):
         c=foreign(be.to_device(counts[::-1])),
     )
     values = np.column_stack([X[:, 0], np.where(counts == 3, np.nan, counts), counts[::-1]])
-    model, _ = check(frame, values, "cuda", missing="mean")
+    model, _ = check_pca(frame, values, "cuda", missing="mean")
     assert list(model.feature_names_in_) == ["a", "b", "c"]
 
 

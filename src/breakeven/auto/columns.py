@@ -1,23 +1,24 @@
-"""One column of a table as a model's features."""
+"""`ColumnEncoder`, which turns one column of a table into a model's features."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breakeven.data.arrow import is_text
-from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import Dictionary, as_text
+from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.files.csv import notation
-from breakeven.data.files.csv.cells import Kind
+from breakeven.data.files.csv.converter import ColumnType
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.validation import require
 
-MOST_CATEGORIES = 255
-_DAY = 86_400e6  # microseconds
-_CALENDAR = {
+MAX_CATEGORIES = 255
+_DAY = 86_400e6  # In microseconds.
+# The features of a date. "days" counts from 1970. Model files store these keys.
+_DATE_PARTS = {
     "days": lambda times: pc.divide(times.cast(pa.int64()).cast(pa.float64(), safe=False), _DAY),
     "month": pc.month,
     "weekday": pc.day_of_week,
@@ -25,143 +26,164 @@ _CALENDAR = {
 }
 
 
-class Gaps(NamedTuple):
-    """Counts of a column's rows that tell a model nothing."""
+class MissingCounts(NamedTuple):
+    """How many of a column's values are missing, and how many are unknown categories."""
 
     n_rows: int = 0
     n_missing: int = 0
-    n_unknown: int = 0  # with a value that is none of the categories
-    example: str | None = None  # of those
+    n_unknown: int = 0
+    example: str | None = None  # The first unknown category.
 
     @classmethod
-    def of(cls, values: pa.ChunkedArray, is_known: HostArray | None, name: str) -> Self:
-        """`is_known` marks the rows that have a known category, in a categorical column."""
+    def from_column(cls, values: pa.ChunkedArray, is_known: HostArray | None, name: str) -> Self:
+        """Count a column. If it is categorical, `is_known` marks the rows of known categories."""
         if is_known is None:
             return cls(len(values), int(np.sum(np.asarray(pc.is_null(values, nan_is_null=True)))))
-        others = as_words(values.filter(~is_known), name, as_written=False)
+        others = as_labels(values.filter(~is_known), name, as_written=False)
         unknown = others.drop_null()
         example = unknown[0].as_py() if len(unknown) else None
         return cls(len(values), others.null_count, len(unknown), example)
 
     @property
-    def shares(self) -> tuple[float, float]:
+    def fractions(self) -> tuple[float, float]:
+        """The fractions of the rows that are missing and unknown."""
         return self.n_missing / max(self.n_rows, 1), self.n_unknown / max(self.n_rows, 1)
 
-    def joined(self, other: "Gaps") -> "Gaps":
+    def merge(self, other: "MissingCounts") -> "MissingCounts":
         n_rows, n_missing, n_unknown = np.add(self[:3], other[:3]).tolist()
-        return Gaps(n_rows, n_missing, n_unknown, self.example or other.example)
+        return MissingCounts(n_rows, n_missing, n_unknown, self.example or other.example)
 
 
-class Column(NamedTuple):
+class ColumnEncoder(NamedTuple):
+    """The fitted encoding of one column.
+
+        column   features for trees       features for an SVM
+        number   the value                the standardised value, and a missing indicator
+        date     its parts                its standardised parts, and a missing indicator
+        text     the category's index     one indicator for each category
+
+    There is a missing indicator only if the training data had a missing value. Model files store
+    an encoder as a plain tuple, so the order of these fields is part of the format.
+    """
+
     name: str
-    kind: str  # a `Kind`
-    # Of text, the categories. Of a date, the parts of the calendar that vary.
-    levels: list[str]
-    # For an SVM, which has neither categories nor missing values: each quantity's mean and spread.
+    kind: str  # The value of a `ColumnType`.
+    levels: list[str]  # The categories of text, or the keys in `_DATE_PARTS` of a date.
+    # For an SVM, the mean and scale of the number or of each date part. None for trees.
     scaling: list[tuple[float, float]] | None
-    has_gaps: bool
-    habit: str | None = None  # the date format or decimal mark that it was read with
-    is_zoned: bool | None = None  # whether its times had a zone; None if that is not known
-    # Of the training rows: those with no value, and those whose text is none of the categories.
-    missing_share: float = 0.0
-    unknown_share: float = 0.0
+    has_missing: bool
+    format: str | None = None  # The date format or decimal mark of the training file.
+    has_time_zone: bool | None = None  # None if that was not recorded.
+    # The fractions of the training rows that were missing, and that had no frequent category.
+    missing_fraction: float = 0.0
+    unknown_fraction: float = 0.0
 
     @classmethod
-    def learn(cls, name: str, values: pa.ChunkedArray, as_labels: bool, for_svm: bool) -> Self:
-        kind = Kind.TEXT if as_labels else _kind_of(values.type)
-        if kind == Kind.TEXT:
-            categories = _categories(as_words(values, name, as_labels))
-            column = cls(name, kind.value, categories, [] if for_svm else None, False)
-            return column._with_shares(values)
-        column = cls(name, kind.value, list(_CALENDAR) * (kind == Kind.DATE), None, False)
-        column = column._replace(is_zoned=_is_zoned(values.type))._with_shares(values)
-        quantities = list(column._quantities(values))
-        if kind == Kind.DATE:
-            varies = [True, *(len(np.unique(own[own == own])) > 1 for own in quantities[1:])]
-            column = column._replace(levels=np.compress(varies, column.levels).tolist())
-            quantities = [own for own, kept in zip(quantities, varies, strict=True) if kept]
-        scaling = [mean_and_spread(own) for own in quantities] if for_svm else None
-        return column._replace(scaling=scaling, has_gaps=bool(np.isnan(quantities[0]).any()))
+    def fit(cls, name: str, values: pa.ChunkedArray, force_text: bool, for_svm: bool) -> Self:
+        """Learn a column's encoding. With `force_text`, every value is a category, even "N/A"."""
+        column_type = ColumnType.TEXT if force_text else _column_type(values.type)
+        if column_type == ColumnType.TEXT:
+            categories = _frequent_categories(as_labels(values, name, as_written=force_text))
+            encoder = cls(name, column_type.value, categories, [] if for_svm else None, False)
+            return encoder._with_fractions(values)
+        parts = list(_DATE_PARTS) if column_type == ColumnType.DATE else []
+        encoder = cls(name, column_type.value, parts, None, False, None, _has_zone(values.type))
+        features = list(encoder._numeric_features(values))
+        if column_type == ColumnType.DATE:
+            # "days" is always kept, and the other parts only if they vary.
+            keep = [True, *(len(np.unique(part[~np.isnan(part)])) > 1 for part in features[1:])]
+            parts, features = list(compress(parts, keep)), list(compress(features, keep))
+        scaling = [mean_and_scale(feature) for feature in features] if for_svm else None
+        has_missing = bool(np.isnan(features[0]).any())
+        encoder = encoder._replace(levels=parts, scaling=scaling, has_missing=has_missing)
+        return encoder._with_fractions(values)
 
     @property
-    def width(self) -> int:
+    def n_features(self) -> int:
         if self.scaling is None:
-            return len(self.levels) if self.kind == Kind.DATE else 1
-        return len(self.levels) if self.kind == Kind.TEXT else len(self.scaling) + self.has_gaps
+            return len(self.levels) if self.kind == ColumnType.DATE else 1
+        if self.kind == ColumnType.TEXT:
+            return len(self.levels)
+        return len(self.scaling) + self.has_missing
 
-    def encode(self, values: pa.ChunkedArray, out: HostArray) -> None:
-        """For trees, text is its category's place, and what is missing or unknown is NaN."""
-        if self.kind == Kind.TEXT:
-            codes = self._codes(values)[:, None]
-            out[...] = codes if self.scaling is None else codes == np.arange(self.width)
+    def transform(self, values: pa.ChunkedArray, out: HostArray) -> None:
+        """Write the features into `out`.
+
+        A missing value or an unknown category becomes NaN for trees, and zeros for an SVM.
+        """
+        if self.kind == ColumnType.TEXT:
+            indices = self._category_indices(values)[:, None]
+            out[...] = indices if self.scaling is None else indices == np.arange(self.n_features)
             return
-        for place, quantity in enumerate(self._quantities(values)):
+        for index, feature in enumerate(self._numeric_features(values)):
             if self.scaling is not None:
-                mean, spread = self.scaling[place]
-                is_gap = np.isnan(quantity)
-                quantity = np.where(is_gap, 0, (quantity - mean) / spread)
-                out[:, len(self.scaling) :] = is_gap[:, None]
-            out[:, place] = quantity
+                mean, scale = self.scaling[index]
+                is_missing = np.isnan(feature)
+                feature = np.where(is_missing, 0, (feature - mean) / scale)
+                out[:, len(self.scaling) :] = is_missing[:, None]  # Empty without an indicator.
+            out[:, index] = feature
 
-    def gaps(self, values: pa.ChunkedArray) -> Gaps:
-        is_known = (
-            ~np.isnan(self._codes(values)) if self.levels and self.kind == Kind.TEXT else None
-        )
-        return Gaps.of(values, is_known, self.name)
-
-    def _with_shares(self, values: pa.ChunkedArray) -> Self:
-        missing, unknown = self.gaps(values).shares
-        return self._replace(missing_share=missing, unknown_share=unknown)
+    def count_missing(self, values: pa.ChunkedArray) -> MissingCounts:
+        is_categorical = self.levels and self.kind == ColumnType.TEXT
+        is_known = ~np.isnan(self._category_indices(values)) if is_categorical else None
+        return MissingCounts.from_column(values, is_known, self.name)
 
     def check(self) -> None:
-        """Of a column from a file."""
-        texts = self.name, *self.levels
+        """Validate an encoder that was loaded from a model file."""
+        texts, is_date = (self.name, *self.levels), self.kind == ColumnType.DATE
         require(all(type(text) is str for text in texts), "a column's name or level is not text")
-        require(self.kind in list(Kind) and type(self.has_gaps) is bool, "a column has no kind")
-        require(self.kind != Kind.DATE or set(self.levels) <= set(_CALENDAR), "a date has no parts")
-        is_format = self.kind == Kind.DATE and type(self.habit) is str
-        require(is_format or self.habit in (None, *notation.NUMBER), "a decimal mark is unknown")
-        shares = type(self.missing_share), type(self.unknown_share)
-        require(
-            shares == (float, float) and self.is_zoned in (True, False, None), "a share is amiss"
-        )
-        count = {Kind.NUMBER: 1, Kind.DATE: len(self.levels), Kind.TEXT: 0}[Kind(self.kind)]
-        numbers = [(type(mean), type(spread)) for mean, spread in self.scaling or ()]
-        require(self.scaling is None or numbers == [(float, float)] * count, "a scale is amiss")
+        has_type = self.kind in list(ColumnType) and type(self.has_missing) is bool
+        require(has_type, "a column has no valid type")
+        require(not is_date or set(self.levels) <= set(_DATE_PARTS), "a date part is unknown")
+        is_date_format = is_date and type(self.format) is str
+        require(is_date_format or self.format in (None, ".", ","), "a decimal mark is unknown")
+        fractions = self.missing_fraction, self.unknown_fraction
+        require(all(type(value) is float for value in fractions), "a fraction is not a number")
+        require(self.has_time_zone in (True, False, None), "a time zone flag is invalid")
+        n_scaled = len(self.levels) if is_date else int(self.kind == ColumnType.NUMBER)
+        types = [(type(mean), type(scale)) for mean, scale in self.scaling or ()]
+        require(self.scaling is None or types == [(float, float)] * n_scaled, "a scale is invalid")
 
-    def _codes(self, values: pa.ChunkedArray) -> HostArray:
+    def _with_fractions(self, values: pa.ChunkedArray) -> Self:
+        missing, unknown = self.count_missing(values).fractions
+        return self._replace(missing_fraction=missing, unknown_fraction=unknown)
+
+    def _category_indices(self, values: pa.ChunkedArray) -> HostArray:
+        """Each value's index in `levels`, or NaN."""
         if not is_text(values.type):
             dictionary = Dictionary(self.levels, f"column {self.name!r}")
             return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
-        words = notation.trimmed(values.cast(pa.large_string()))
+        labels = notation.trim(values.cast(pa.large_string()))
         levels = pa.array(self.levels, pa.large_string())
-        codes = pc.index_in(words, levels)
-        if codes.null_count > words.null_count:
-            codes = pc.coalesce(codes, pc.index_in(_respelt(words), _respelt(levels)))
-        return as_floats(codes)
+        indices = pc.index_in(labels, levels)
+        if indices.null_count > labels.null_count:
+            indices = pc.coalesce(indices, pc.index_in(_normalize(labels), _normalize(levels)))
+        return as_floats(indices)
 
-    def _quantities(self, values: pa.ChunkedArray) -> Iterator[HostArray]:
+    def _numeric_features(self, values: pa.ChunkedArray) -> Iterator[HostArray]:
+        """Yield a number's values, or each part of a date, before any scaling."""
         if pc.all(pc.is_null(values, nan_is_null=True), min_count=0).as_py():
             yield from [np.full(len(values), np.nan)] * max(len(self.levels), 1)
-        elif _kind_of(values.type) != self.kind:
+        elif _column_type(values.type) != self.kind:
             raise ValueError(
                 f"The model was trained with {self.kind}s in column {self.name!r}, which now has "
                 f"the type {values.type}."
             )
-        elif self.is_zoned == (not _is_zoned(values.type)):
-            then, now = ("with", "none") if self.is_zoned else ("without", "one")
+        elif self.has_time_zone not in (None, _has_zone(values.type)):
+            then, now = ("with", "none") if self.has_time_zone else ("without", "one")
             raise ValueError(
                 f"The model was trained on times {then} a time zone in column {self.name!r}, and "
                 f"these have {now}. Write them as in training."
             )
-        elif self.kind == Kind.NUMBER:
+        elif self.kind == ColumnType.NUMBER:
             yield as_floats(values)
         else:
-            times = values.cast(pa.timestamp("us"), safe=False)  # A zone's times become UTC.
-            yield from (as_floats(_CALENDAR[part](times)) for part in self.levels)
+            times = values.cast(pa.timestamp("us"), safe=False)  # Times with a zone become UTC.
+            yield from (as_floats(_DATE_PARTS[part](times)) for part in self.levels)
 
 
 def as_floats(values: pa.ChunkedArray) -> HostArray:
+    """Convert to float64, with NaN for nulls. Durations become seconds."""
     if pa.types.is_duration(values.type):
         return as_floats(values.cast(pa.duration("us"), safe=False).cast(pa.int64())) / 1e6
     if pa.types.is_decimal(values.type):
@@ -169,42 +191,46 @@ def as_floats(values: pa.ChunkedArray) -> HostArray:
     return np.asarray(values.cast(pa.float64(), safe=False))
 
 
-def as_words(values: pa.ChunkedArray, name: str, as_written: bool) -> pa.ChunkedArray:
-    """Read as a CSV file's cells are, so that a file's format makes no difference."""
+def as_labels(values: pa.ChunkedArray, name: str, as_written: bool) -> pa.ChunkedArray:
+    """Convert to trimmed text by the rules for CSV, so that the file format makes no difference.
+
+    Spellings such as "N/A" become null, unless `as_written` is true. Empty text always does.
+    """
     try:
         chunks = [as_text(chunk, f"column {name!r}") for chunk in values.chunks]
     except ValueError as error:
         raise ValueError(f"{error}. Drop the column, or make it text.") from error
-    words = notation.trimmed(pa.chunked_array(chunks, pa.large_string()))
-    return notation.without(words, [""]) if as_written else notation.without_missing_text(words)
+    labels = notation.trim(pa.chunked_array(chunks, pa.large_string()))
+    return notation.nullify(labels, [""]) if as_written else notation.nullify_missing_text(labels)
 
 
-def mean_and_spread(values: HostArray) -> tuple[float, float]:
-    known = values[np.isfinite(values)]
-    is_constant = not known.size or known.min() == known.max()
-    return float(known.mean()) if known.size else 0.0, 1.0 if is_constant else float(known.std())
+def mean_and_scale(values: HostArray) -> tuple[float, float]:
+    """The mean and standard deviation of the finite values. A constant has the scale 1."""
+    finite = values[np.isfinite(values)]
+    is_constant = not finite.size or finite.min() == finite.max()
+    return float(finite.mean()) if finite.size else 0.0, 1.0 if is_constant else float(finite.std())
 
 
-def _respelt(words: pa.Array) -> pa.Array:
-    """Programs write one value as 1 or 1.0, and as true, True or TRUE."""
-    is_truth = pc.match_substring_regex(words, notation.TRUTH_VALUE)
-    return pc.if_else(is_truth, pc.utf8_lower(words), notation.without_point_zero(words))
+def _normalize(labels: pa.Array) -> pa.Array:
+    """Give one spelling to what programs write as 1 or 1.0, and as true, True or TRUE."""
+    is_boolean = pc.match_substring_regex(labels, notation.BOOLEAN)
+    return pc.if_else(is_boolean, pc.utf8_lower(labels), notation.strip_point_zero(labels))
 
 
-def _is_zoned(arrow_type: pa.DataType) -> bool:
+def _has_zone(arrow_type: pa.DataType) -> bool:
     return getattr(arrow_type, "tz", None) is not None
 
 
-def _kind_of(arrow_type: pa.DataType) -> Kind:
+def _column_type(arrow_type: pa.DataType) -> ColumnType:
     if numeric_dtype(arrow_type) is not None or pa.types.is_duration(arrow_type):
-        return Kind.NUMBER
+        return ColumnType.NUMBER
     is_date = pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type)
-    return Kind.DATE if is_date else Kind.TEXT
+    return ColumnType.DATE if is_date else ColumnType.TEXT
 
 
-def _categories(words: pa.ChunkedArray) -> list[str]:
-    """The commonest. A value of one row only, such as an ID, says nothing about other rows."""
-    found = pa.Table.from_struct_array(words.drop_null().value_counts())
-    found = found.filter(pc.greater(found["counts"], 1))
-    commonest = found.sort_by([("counts", "descending"), ("values", "ascending")])
-    return sorted(commonest["values"][:MOST_CATEGORIES].to_pylist())
+def _frequent_categories(labels: pa.ChunkedArray) -> list[str]:
+    """The most frequent labels, sorted. One that occurs once, like an ID, predicts nothing."""
+    counts = pa.Table.from_struct_array(labels.drop_null().value_counts())
+    counts = counts.filter(pc.greater(counts["counts"], 1))
+    ranked = counts.sort_by([("counts", "descending"), ("values", "ascending")])
+    return sorted(ranked["values"][:MAX_CATEGORIES].to_pylist())

@@ -1,48 +1,52 @@
-"""Warnings for columns that new data leaves empty, or fills with categories that are unknown."""
+"""Warnings for new data whose columns are empty, or full of categories unknown to the model."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from breakeven.auto.columns import Gaps
+from breakeven.auto.columns import MissingCounts
 from breakeven.utils.warnings import warn
 
-# By how much a share of the rows must exceed that in training.
-_MIN_MORE_UNKNOWN, _MIN_MORE_MISSING = 0.1, 0.5
-_MIN_MAIN_IMPORTANCE = 0.05
+# A warning needs a fraction of the rows to exceed that in the training data by this much.
+_MIN_UNKNOWN_INCREASE, _MIN_MISSING_INCREASE = 0.1, 0.5
+# Missing values are reported only for a column with this importance, or at least the average.
+_MIN_IMPORTANCE = 0.05
 
 
-class Watched(NamedTuple):
-    """One of a model's columns."""
+class MonitoredColumn(NamedTuple):
+    """One of a model's input columns, with the fractions that it had in the training data."""
 
     name: str
-    count_gaps: Callable[[pa.ChunkedArray], Gaps]
+    count_missing: Callable[[pa.ChunkedArray], MissingCounts]
     importance: float
-    missing_share: float = 0.0  # These two are those of the training rows.
-    unknown_share: float = 0.0
+    missing_fraction: float = 0.0
+    unknown_fraction: float = 0.0
 
 
-class DriftCheck:
-    def __init__(self, columns: Sequence[Watched]) -> None:
-        self._columns, self._gaps = columns, [Gaps()] * len(columns)
+class DriftMonitor:
+    """Counts missing values and unknown categories over the batches of one prediction."""
 
-    def add(self, part: pa.Table) -> None:
-        """`part` has the watched columns, in order."""
-        triples = zip(self._gaps, self._columns, part.columns, strict=True)
-        self._gaps = [gaps.joined(column.count_gaps(values)) for gaps, column, values in triples]
+    def __init__(self, columns: Sequence[MonitoredColumn]) -> None:
+        self._columns, self._counts = columns, [MissingCounts()] * len(columns)
+
+    def update(self, batch: pa.Table) -> None:
+        """Count a batch, which has the monitored columns in order."""
+        for index, (column, values) in enumerate(zip(self._columns, batch.columns, strict=True)):
+            self._counts[index] = self._counts[index].merge(column.count_missing(values))
 
     def warn(self) -> None:
-        for column, gaps in zip(self._columns, self._gaps, strict=True):
-            missing, unknown = gaps.shares
-            if unknown >= column.unknown_share + _MIN_MORE_UNKNOWN:
+        """Warn about each column that has drifted in the batches so far."""
+        for column, counts in zip(self._columns, self._counts, strict=True):
+            missing, unknown = counts.fractions
+            if unknown >= column.unknown_fraction + _MIN_UNKNOWN_INCREASE:
                 warn(
                     f"In {unknown:.0%} of the rows, column {column.name!r} has a category that the "
-                    f"model does not know, such as {gaps.example!r}. Those count as missing."
+                    f"model does not know, such as {counts.example!r}. Those count as missing."
                 )
-            is_main = column.importance >= min(_MIN_MAIN_IMPORTANCE, 1 / len(self._columns))
-            is_lost = missing == 1 or missing >= column.missing_share + _MIN_MORE_MISSING
-            if is_main and is_lost and gaps.n_rows > 1:
+            is_important = column.importance >= min(_MIN_IMPORTANCE, 1 / len(self._columns))
+            is_emptier = missing == 1 or missing >= column.missing_fraction + _MIN_MISSING_INCREASE
+            if is_important and is_emptier and counts.n_rows > 1:
                 warn(
                     f"Column {column.name!r}, which has {column.importance:.0%} of the model's "
                     f"importance, is empty in {missing:.0%} of the rows."

@@ -1,4 +1,4 @@
-"""The models that the command line names."""
+"""The families of estimators that the command line's `--model` option chooses from."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -13,27 +13,35 @@ from breakeven.svm.classifiers import SVC
 from breakeven.svm.regressors import SVR
 
 
-class Family(StrEnum):
+class ModelFamily(StrEnum):
+    """A regressor and a classifier that use the same algorithm."""
+
     boosting = "boosting"
     forest = "forest"
     svm = "svm"
 
-    def estimator(self, classifies: bool) -> Any:
-        return _REGRESSORS_AND_CLASSIFIERS[self][classifies]()
+    def estimator(self, is_classification: bool) -> Any:
+        """A new estimator with default parameters."""
+        return _REGRESSORS_AND_CLASSIFIERS[self][is_classification]()
 
 
 _REGRESSORS_AND_CLASSIFIERS = {
-    Family.boosting: (HistGradientBoostingRegressor, HistGradientBoostingClassifier),
-    Family.forest: (RandomForestRegressor, RandomForestClassifier),
-    Family.svm: (SVR, SVC),
+    ModelFamily.boosting: (HistGradientBoostingRegressor, HistGradientBoostingClassifier),
+    ModelFamily.forest: (RandomForestRegressor, RandomForestClassifier),
+    ModelFamily.svm: (SVR, SVC),
 }
 
 
-def with_parameters(estimator: Any, parameters: Mapping[str, Any]) -> Any:
+def set_checked_params(estimator: Any, parameters: Mapping[str, Any]) -> Any:
+    """Set and validate parameters now, not at `fit`, and suggest a name for a misspelt one."""
     known = estimator.get_params()
     if name := min(parameters.keys() - known.keys(), default=None):
-        near = [f"Did you mean {near}?" for near in get_close_matches(name, known, 1)]
-        advice = near[0] if near else f"It has {', '.join(known)}."
+        similar = get_close_matches(name, known, 1)
+        advice = f"Did you mean {similar[0]}?" if similar else f"It has {', '.join(known)}."
         raise ValueError(f"{type(estimator).__name__} has no parameter {name!r}. {advice}")
     estimator.set_params(**parameters)._validate_params()
     return estimator
+
+
+from breakeven.auto.families import ModelFamily as Family  # noqa: F401  # MOVED
+from breakeven.auto.families import set_checked_params as with_parameters  # noqa: F401  # MOVED

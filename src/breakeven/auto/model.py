@@ -1,43 +1,48 @@
-"""What `breakeven train` saves."""
+"""`TableModel`, the model that `breakeven train` saves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 from sklearn.utils.metaestimators import available_if
 
-from breakeven.auto.columns import Column
-from breakeven.auto.drift import DriftCheck, Watched
-from breakeven.auto.encoding import Encoding
-from breakeven.auto.reading import check_columns, in_parts, with_absent_features
+from breakeven.auto.columns import ColumnEncoder
+from breakeven.auto.drift import DriftMonitor, MonitoredColumn
+from breakeven.auto.encoding import TableEncoder
+from breakeven.auto.reading import add_absent_features, check_has_columns, read_batches
 from breakeven.base.state import VersionedState
-from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
 
-_PART_CELLS = 1 << 22
+_BATCH_CELLS = 1 << 22
 
 
 class TableModel(VersionedState):
-    """A fitted estimator, with the way from a table's columns to its features.
+    """A fitted estimator, together with the encoding of a table's columns as its features.
 
-    It takes a `Table` or a frame, finds its columns by name, and ignores any others.
+    Its methods take a `Table` or a data frame, find their columns by name, and ignore any others.
 
     Attributes
     ----------
-    estimator_ : the booster, forest or SVM
+    estimator_ : estimator
+        The fitted booster, forest or SVM.
     target_ : str
-    classes_ : ndarray, for classification only
+        The name of the column that it predicts.
+    classes_ : ndarray
+        The class labels. A regression model does not have this attribute.
     feature_names_in_ : ndarray
+        The names of the columns that it reads.
     feature_importances_ : ndarray
-        Each of those columns' share.
+        Each of those columns' fraction of the total importance.
     scores_ : dict
-        On rows that a fit with the same parameters did not see.
+        The scores of a fit with the same parameters, on rows that it did not see.
     n_rows_ : int
+        The number of training rows.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {}
@@ -47,69 +52,70 @@ class TableModel(VersionedState):
     feature_importances_: HostArray
     scores_: dict[str, float]
     n_rows_: int
-    _columns: list[tuple[Any, ...]]
-    _target_scaling: tuple[float, float]  # The estimator predicts (target - first) / second.
+    _columns: list[tuple[Any, ...]]  # Each is a `ColumnEncoder`, stored as a plain tuple.
+    _target_scaling: tuple[float, float]  # The estimator predicts (target - mean) / scale.
 
     def predict(self, X: Any) -> HostArray:
-        return self._by_parts(X, self._labelled)
+        """Predict the target column's label or value for each row."""
+        return self._predict_in_batches(X, self._predict_encoded)
 
     @available_if(lambda self: hasattr(self.estimator_, "predict_proba"))
     def predict_proba(self, X: Any) -> HostArray:
-        """A column for each of `classes_`."""
-        return self._by_parts(X, self.estimator_.predict_proba)
+        """Predict probabilities, with one column for each of `classes_`."""
+        return self._predict_in_batches(X, self.estimator_.predict_proba)
 
     @property
     def feature_names_in_(self) -> HostArray:
-        return np.array([column.name for column in self._wanted], object)
+        return np.array([column.name for column in self._encoding.columns], object)
 
     @property
-    def _encoding(self) -> Encoding:
-        return Encoding([Column(*fields) for fields in self._columns])
+    def _encoding(self) -> TableEncoder:
+        return TableEncoder([ColumnEncoder(*fields) for fields in self._columns])
 
     @property
-    def _wanted(self) -> list[Wanted]:
-        return [Wanted(own.name, Kind(own.kind), own.habit) for own in self._encoding.columns]
+    def _column_specs(self) -> list[ColumnSpec]:
+        columns = self._encoding.columns
+        return [ColumnSpec(col.name, ColumnType(col.kind), col.format) for col in columns]
 
-    def _drift_check(self) -> DriftCheck:
-        pairs = zip(self._encoding.columns, self.feature_importances_, strict=True)
-        return DriftCheck(
-            [
-                Watched(own.name, own.gaps, share, own.missing_share, own.unknown_share)
-                for own, share in pairs
-            ]
-        )
+    def _drift_monitor(self) -> DriftMonitor:
+        monitored = []
+        for col, importance in zip(self._encoding.columns, self.feature_importances_, strict=True):
+            fractions = col.missing_fraction, col.unknown_fraction
+            monitored.append(MonitoredColumn(col.name, col.count_missing, importance, *fractions))
+        return DriftMonitor(monitored)
 
-    def _features(self, part: pa.Table, first_row: int) -> HostArray:
-        return self._encoding.matrix(part, takes_infinity(self.estimator_), first_row)
+    def _encode(self, batch: pa.Table, first_row: int) -> HostArray:
+        return self._encoding.transform(batch, allows_infinity(self.estimator_), first_row)
 
-    def _labelled(self, features: HostArray) -> HostArray:
-        found, (mean, spread) = self.estimator_.predict(features), self._target_scaling
-        return self.classes_[found] if hasattr(self, "classes_") else found * spread + mean
+    def _predict_encoded(self, features: HostArray) -> HostArray:
+        """Predict from encoded features, and restore the target's own labels or unit."""
+        output, (mean, scale) = self.estimator_.predict(features), self._target_scaling
+        return self.classes_[output] if hasattr(self, "classes_") else output * scale + mean
 
-    def _by_parts(self, X: Any, method: Callable[[HostArray], HostArray]) -> HostArray:
-        def results() -> Iterator[HostArray]:
-            first_row, max_rows = 1, rows_a_part(self._encoding.width)
-            for part in in_parts(table, self._wanted, max_rows, CsvOptions()):
-                yield method(self._features(part, first_row))
-                drift.add(part)
-                first_row += part.num_rows
-
-        table = X if isinstance(X, Table) else Table(as_source(X))
-        names, drift = list(self.feature_names_in_), self._drift_check()
-        check_columns(names, table := with_absent_features(table, names))
-        if not (parts := list(results())):
+    def _predict_in_batches(self, X: Any, predict: Callable[[HostArray], HostArray]) -> HostArray:
+        names, drift = list(self.feature_names_in_), self._drift_monitor()
+        table = add_absent_features(X if isinstance(X, Table) else Table(as_source(X)), names)
+        check_has_columns(table, names)
+        results, first_row, max_rows = [], 1, rows_per_batch(self._encoding.width)
+        for batch in read_batches(table, self._column_specs, max_rows, CsvOptions()):
+            results.append(predict(self._encode(batch, first_row)))
+            drift.update(batch)
+            first_row += batch.num_rows
+        if not results:
             raise ValueError("X has no rows.")
         drift.warn()
-        return np.concatenate(parts)
+        return np.concatenate(results)
 
 
-def takes_infinity(estimator: Any) -> bool:
+def allows_infinity(estimator: Any) -> bool:
+    """Whether the estimator accepts infinite features, as boosting does."""
     return getattr(estimator, "_takes_infinity", False)
 
 
-def rows_a_part(width: int) -> int:
-    return max(_PART_CELLS // width, 1)
+def rows_per_batch(n_columns: int) -> int:
+    return max(_BATCH_CELLS // n_columns, 1)
 
 
 def ensemble_of(estimator: Any) -> Ensemble | None:
+    """The trees of any fitted estimator, LightGBM-style ones included, or None if it has none."""
     return getattr(getattr(estimator, "_trees", estimator), "_ensemble", None)

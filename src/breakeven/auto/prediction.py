@@ -1,4 +1,4 @@
-"""Any saved model's predictions for parts of a table, as columns to write."""
+"""`TablePredictor`, which applies any saved model to a table for `breakeven predict`."""
 
 from collections.abc import Collection
 from functools import partial
@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from breakeven.auto.columns import Gaps, as_floats
-from breakeven.auto.drift import DriftCheck, Watched
-from breakeven.auto.model import TableModel, ensemble_of, rows_a_part
-from breakeven.auto.reading import check_columns, with_absent_features
+from breakeven.auto.columns import MissingCounts, as_floats
+from breakeven.auto.drift import DriftMonitor, MonitoredColumn
+from breakeven.auto.model import TableModel, ensemble_of, rows_per_batch
+from breakeven.auto.reading import add_absent_features, check_has_columns
 from breakeven.data.dictionary import Dictionary
-from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
@@ -21,61 +21,70 @@ from breakeven.trees.categories import Categories
 from breakeven.utils.arrays import HostArray
 
 
-class Predictor:
+class TablePredictor:
+    """Matches a table's columns to a model's features, and predicts one batch at a time.
+
+    The model is a `TableModel`, or any estimator that was fitted in Python. Columns are matched
+    by name. If the model or the file has no names, they are matched by position, skipping the
+    `passthrough` columns, which are only copied to the output.
+    """
+
     def __init__(
-        self, model: Any, table: Table, kept: Collection[str], proba: bool, has_header: bool
+        self, model: Any, table: Table, passthrough: Collection[str], proba: bool, has_header: bool
     ) -> None:
-        """Where the model or the table has no names, columns go in order, but for those `kept`."""
         self._model, self._proba = model, proba
-        inner = model.estimator_ if isinstance(model, TableModel) else model
+        estimator = model.estimator_ if isinstance(model, TableModel) else model
         if not hasattr(model, "predict") or getattr(model, "n_outputs_", 1) > 1:
             raise ValueError(f"This {type(model).__name__} does not predict one column.")
         if proba and not hasattr(model, "predict_proba"):
-            cause = (
-                "was fitted with probability=False" if is_classifier(inner) else "has no classes"
-            )
-            raise ValueError(f"--proba cannot be used: this {type(inner).__name__} {cause}.")
-        in_order = _columns_in_order(model, table, kept)
-        self.wanted = _wanted(model, in_order)
-        self._feature_names = names = [column.name for column in self.wanted]
-        if not has_header and len(names) == len(in_order) and not set(names) <= {*table.columns}:
-            names = in_order
-            self.wanted = [
-                own._replace(name=at) for own, at in zip(self.wanted, names, strict=True)
-            ]
-        self.table = with_absent_features(table, names)
-        check_columns(names, self.table)
-        self.drift = _drift_check(model, self._feature_names)
+            has_classes = is_classifier(estimator)
+            cause = "was fitted with probability=False" if has_classes else "has no classes"
+            raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
+
+        positional = _positional_columns(model, table, passthrough)
+        self.wanted = _column_specs(model, positional)
+        self._feature_names = names = [spec.name for spec in self.wanted]
+        if not has_header and len(names) == len(positional) and not {*names} <= {*table.columns}:
+            names, pairs = positional, zip(self.wanted, positional, strict=True)
+            self.wanted = [spec._replace(name=name) for spec, name in pairs]
+        self.table = add_absent_features(table, names)
+        check_has_columns(self.table, names)
+
+        self.drift = _drift_monitor(model, self._feature_names)
         labels = model.classes_.tolist() if proba else []
         self.names = ["prediction", *(f"probability_{label}" for label in labels)]
-        width = getattr(inner, "n_features_in_", len(self.wanted))
-        self.rows_a_part = rows_a_part(width + len(self.names) + len(kept))
+        n_features = getattr(estimator, "n_features_in_", len(self.wanted))
+        self.rows_a_part = rows_per_batch(n_features + len(self.names) + len(passthrough))
 
-    def predict(self, part: pa.Table, first_row: int) -> list[pa.Array]:
-        model, part = self._model, part.rename_columns(self._feature_names)
+    def predict(self, batch: pa.Table, first_row: int) -> list[pa.Array]:
+        """Return the output columns for a batch of features, whose first row is `first_row`."""
+        model, batch = self._model, batch.rename_columns(self._feature_names)
         if isinstance(model, TableModel):
-            X, predict, model = model._features(part, first_row), model._labelled, model.estimator_
+            X = model._encode(batch, first_row)
+            predict, model = model._predict_encoded, model.estimator_
         else:
             has_names = hasattr(model, "feature_names_in_")
-            X, predict = part if has_names else Table(as_source(part)).to_numpy(), model.predict
-        shares: Any = np.ascontiguousarray(model.predict_proba(X).T) if self._proba else []
-        columns = [pa.array(column) for column in (predict(X), *shares)]
-        self.drift.add(part)
+            X, predict = batch if has_names else Table(as_source(batch)).to_numpy(), model.predict
+        probabilities: Any = np.ascontiguousarray(model.predict_proba(X).T) if self._proba else []
+        columns = [pa.array(column) for column in (predict(X), *probabilities)]
+        self.drift.update(batch)
         return columns
 
 
-def _columns_in_order(model: Any, table: Table, kept: Collection[str]) -> list[str]:
+def _positional_columns(model: Any, table: Table, passthrough: Collection[str]) -> list[str]:
+    """The table's columns that would be the features if they were matched by position."""
     if isinstance(source := table._source, LibsvmSource) and hasattr(model, "n_features_in_"):
         return source.feature_names(model.n_features_in_)
-    return [name for name in table.columns if name not in kept]
+    return [name for name in table.columns if name not in passthrough]
 
 
-def _wanted(model: Any, in_order: list[str]) -> list[Wanted]:
+def _column_specs(model: Any, positional: list[str]) -> list[ColumnSpec]:
     if isinstance(model, TableModel):
-        return model._wanted
-    text = [at for at, known in _categories(model).items() if known.dtype == object]
-    names = getattr(model, "feature_names_in_", in_order)
-    return [Wanted(name, Kind.TEXT if at in text else Kind.NUMBER) for at, name in enumerate(names)]
+        return model._column_specs
+    categories = _categories(model)
+    types = {index: ColumnType.TEXT for index in categories if categories[index].dtype == object}
+    names = getattr(model, "feature_names_in_", positional)
+    return [ColumnSpec(name, types.get(i, ColumnType.NUMBER)) for i, name in enumerate(names)]
 
 
 def _categories(model: Any) -> Categories:
@@ -83,23 +92,24 @@ def _categories(model: Any) -> Categories:
     return trees.categories if trees else {}
 
 
-def _drift_check(model: Any, names: list[str]) -> DriftCheck:
+def _drift_monitor(model: Any, names: list[str]) -> DriftMonitor:
     if isinstance(model, TableModel):
-        return model._drift_check()
+        return model._drift_monitor()
     trees, categories = ensemble_of(getattr(model, "best_estimator_", model)), _categories(model)
-    shares = trees.importances(len(names)) if trees else np.zeros(len(names))
-    return DriftCheck(
-        [
-            Watched(name, partial(_count_gaps, name, categories.get(place)), shares[place])
-            for place, name in enumerate(names)
-        ]
-    )
+    importances = trees.importances(len(names)) if trees else np.zeros(len(names))
+    counters = [partial(_count_missing, name, categories.get(i)) for i, name in enumerate(names)]
+    return DriftMonitor(list(map(MonitoredColumn, names, counters, importances)))
 
 
-def _count_gaps(name: str, known: HostArray | None, values: pa.ChunkedArray) -> Gaps:
+def _count_missing(name: str, known: HostArray | None, values: pa.ChunkedArray) -> MissingCounts:
+    """Count for an estimator's column, given its `known` categories if it has any."""
+    # Numeric categories that end in NaN have a bin for all other values, so none is unknown.
     if known is None or (known.dtype != object and np.isnan(known[-1:]).any()):
-        return Gaps.of(values, None, name)  # A last NaN stands for every other code.
+        return MissingCounts.from_column(values, None, name)
     if known.dtype != object:
-        return Gaps.of(values, np.isin(as_floats(values), known), name)
-    codes = Dictionary(known.tolist(), f"column {name!r}").codes(values.combine_chunks())
-    return Gaps.of(values, np.asarray(codes.is_valid()), name)
+        return MissingCounts.from_column(values, np.isin(as_floats(values), known), name)
+    indices = Dictionary(known.tolist(), f"column {name!r}").codes(values.combine_chunks())
+    return MissingCounts.from_column(values, np.asarray(indices.is_valid()), name)
+
+
+from breakeven.auto.prediction import TablePredictor as Predictor  # noqa: F401  # MOVED

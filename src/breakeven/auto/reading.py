@@ -1,4 +1,8 @@
-"""Any source as Arrow columns: whole for a fit, or in parts for predictions."""
+"""Reading any `Table` as Arrow columns: whole for training, or in batches for prediction.
+
+Text in any file format is converted by the rules for CSV, so it may turn out to be numbers or
+dates. The same data then gives the same model, whether it was saved as CSV or as Parquet.
+"""
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -7,124 +11,142 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from breakeven.data.arrow import ArrowSource, is_text
-from breakeven.data.files.csv.cells import CellReader, Kind, Wanted
+from breakeven.data.arrow import ArrowSource
+from breakeven.data.dtypes import is_text
+from breakeven.data.files.csv.converter import ColumnConverter, ColumnSpec, ColumnType
+from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.csv.shard import CsvShard
 from breakeven.data.files.libsvm import LibsvmSource
+from breakeven.data.fragments import FragmentedSource, split_table
 from breakeven.data.memory import HostMemory
-from breakeven.data.shards import ShardedSource, cut
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.utils.units import format_bytes
 
-_MOST_NAMES_SHOWN = 5
+_MAX_NAMES_SHOWN = 5
 
 
-class Features(NamedTuple):
+class FeatureTable(NamedTuple):
+    """The feature columns of the training data, before they are encoded."""
+
     values: pa.Table
-    habits: dict[str, str | None]  # of the columns that were read from text
+    formats: dict[str, str | None]  # The date format or decimal mark of columns parsed from text.
 
 
-def whole(table: Table) -> pa.Table:
+def read_arrow(table: Table) -> pa.Table:
+    """Read a whole table into memory, with its dictionary-encoded columns decoded."""
     source = table._source
     if isinstance(source, ArrowSource):
-        columns = [source.column(position) for position, _ in enumerate(source.types)]
+        # Asking for `types` first lets a CSV file read all its columns in one pass.
+        columns = [source.column(index) for index, _ in enumerate(source.types)]
         return pa.table(columns, table.columns)
-    if (size := source.n_rows * source.n_columns * 8) > HostMemory().capacity / 2:
+    if (n_bytes := source.n_rows * source.n_columns * 8) > HostMemory().capacity / 2:
         raise MemoryError(
-            f"{source.origin} would take {format_bytes(size)} as dense columns. Fit it from "
+            f"{source.origin} would take {format_bytes(n_bytes)} as dense columns. Fit it from "
             "Python, where sparse data stays sparse."
         )
-    return _as_columns(table.to_numpy(), table.columns)
+    return _matrix_to_arrow(table.to_numpy(), table.columns)
 
 
-def whole_features(table: Table, options: CsvOptions) -> Features:
-    """Text is read as CSV cells are, so that the format makes no difference. Factors stay so."""
-    values, source = whole(table), table._source
-    if files := csv_files(table):
-        return Features(values, _agreed_habits(files, table.columns))
+def read_features(table: Table, options: CsvOptions) -> FeatureTable:
+    """Read a whole table and convert its text. Columns stored as categoricals stay categorical."""
+    values, source = read_arrow(table), table._source
+    if files := csv_fragments(table):
+        return FeatureTable(values, _common_formats(files, table.columns))
     if not isinstance(source, ArrowSource):
-        return Features(values, {})
-    named = zip(table.columns, source.types, strict=True)
-    wanted = [
-        Wanted(name, Kind.TEXT if pa.types.is_dictionary(own) else None) for name, own in named
-    ]
-    readers = _text_readers(wanted, source.origin, options)
-    values = _interpreted(values, readers)
-    return Features(values, {wanted[place].name: own.habit for place, own in readers.items()})
+        return FeatureTable(values, {})
+    types = [ColumnType.TEXT if pa.types.is_dictionary(stored) else None for stored in source.types]
+    specs = list(map(ColumnSpec, table.columns, types))
+    converters = _text_converters(specs, source.origin, options)
+    values = _convert_text(values, converters)
+    return FeatureTable(values, {specs[i].name: converters[i].format for i in converters})
 
 
-def in_parts(
-    table: Table, wanted: Sequence[Wanted], max_rows: int, options: CsvOptions
+def read_batches(
+    table: Table, specs: Sequence[ColumnSpec], max_rows: int, options: CsvOptions
 ) -> Iterator[pa.Table]:
-    """A column may be wanted twice. Only text heeds the kinds; the rest keeps its type."""
-    names = [column.name for column in wanted]
-    own = table.select(dict.fromkeys(names))
-    parts: Iterator[pa.Table]
-    if files := csv_files(table):
-        parts = (part for file in files for part in file.stream(wanted))
-    elif isinstance(source := own._source, ArrowSource):
-        readers = _text_readers(wanted, source.origin, options)
-        parts = (_interpreted(part.select(names), readers) for part in source.tables(max_rows))
+    """Yield the specified columns, at most `max_rows` rows at a time.
+
+    A column may be specified twice. A spec's type applies only to a column that is stored as text.
+    """
+    names = [spec.name for spec in specs]
+    selected = table.select(dict.fromkeys(names))
+    batches: Iterator[pa.Table]
+    if files := csv_fragments(table):
+        batches = (batch for file in files for batch in file.stream(specs))
+    elif isinstance(source := selected._source, ArrowSource):
+        converters = _text_converters(specs, source.origin, options)
+        batches = (_convert_text(raw.select(names), converters) for raw in source.tables(max_rows))
     else:
         blocks = source.blocks(max(max_rows * source.n_bytes // max(source.n_rows, 1), 1))
-        parts = (_as_columns(block.values, own.columns).select(names) for block in blocks)
-    return (piece for part in parts for piece in cut(part, max_rows))
+        columns = selected.columns
+        batches = (_matrix_to_arrow(block.values, columns).select(names) for block in blocks)
+    return (small for batch in batches for small in split_table(batch, max_rows))
 
 
-def _agreed_habits(files: list[CsvShard], names: list[str]) -> dict[str, str | None]:
-    found = {name: {file.habits.get(name) for file in files} for name in names}
-    return {name: habits.pop() for name, habits in found.items() if len(habits) == 1}
-
-
-def _text_readers(
-    wanted: Sequence[Wanted], origin: str, options: CsvOptions
-) -> dict[int, CellReader]:
-    """By place, for the columns whose text may be numbers or dates."""
-    return {
-        place: CellReader(column, origin, options, column.habit or ".")
-        for place, column in enumerate(wanted)
-        if column.kind != Kind.TEXT
-    }
-
-
-def _interpreted(part: pa.Table, readers: dict[int, CellReader]) -> pa.Table:
-    columns = [
-        readers[place].read(cells) if place in readers and is_text(cells.type) else cells
-        for place, cells in enumerate(part.columns)
-    ]
-    return pa.table(columns, part.column_names)
-
-
-def with_absent_features(table: Table, names: Sequence[str]) -> Table:
-    """A LIBSVM file with zeros for those of the features that lie beyond its last."""
+def add_absent_features(table: Table, names: Sequence[str]) -> Table:
+    """Widen a LIBSVM file with zeros for the named features that lie beyond its last."""
     if not isinstance(source := table._source, LibsvmSource):
         return table
     absent = source.absent_features(names)
     return Table(source.with_columns([*source.names, *absent])) if absent else table
 
 
-def check_columns(needed: list[str], table: Table) -> None:
+def check_has_columns(table: Table, names: list[str]) -> None:
+    """Raise ValueError, with a hint, if the table lacks any of a model's columns."""
     present = set(table._names)
-    if absent := [name for name in needed if name not in present]:
-        listed = ", ".join(map(repr, absent[:_MOST_NAMES_SHOWN]))
-        more = f" and {len(absent) - _MOST_NAMES_SHOWN:,} more" * (len(absent) > _MOST_NAMES_SHOWN)
-        near = get_close_matches(absent[0], present - set(needed), 1)
-        hint = table._delimiter_hint(absent[0]) or "".join(f" Is {own!r} meant?" for own in near)
+    if absent := [name for name in names if name not in present]:
+        listed = ", ".join(map(repr, absent[:_MAX_NAMES_SHOWN]))
+        more = f" and {n_more:,} more" if (n_more := len(absent) - _MAX_NAMES_SHOWN) > 0 else ""
+        similar = get_close_matches(absent[0], present - set(names), 1)
+        hint = table._delimiter_hint(absent[0]) or (f" Is {similar[0]!r} meant?" if similar else "")
         raise ValueError(f"{table._source.origin} lacks the model's {listed}{more}.{hint}")
 
 
-def csv_files(table: Table) -> list[CsvShard]:
-    shards = table._source.shards if isinstance(table._source, ShardedSource) else ()
-    return [shard for shard in shards if isinstance(shard, CsvShard)]
+def csv_fragments(table: Table) -> list[CsvFragment]:
+    """The table's CSV files, or an empty list if it has another format."""
+    fragments = table._source.shards if isinstance(table._source, FragmentedSource) else ()
+    return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
 
 
-def _as_columns(matrix: Any, names: list[str]) -> pa.Table:
+def known_row_count(table: Table) -> int | None:
+    """The number of rows, or None if counting them would mean parsing CSV."""
+    return None if csv_fragments(table) else len(table)
+
+
+def _common_formats(files: list[CsvFragment], names: list[str]) -> dict[str, str | None]:
+    """The format of each column on which all the files agree."""
+    found = {name: {file.formats.get(name) for file in files} for name in names}
+    return {name: formats.pop() for name, formats in found.items() if len(formats) == 1}
+
+
+def _text_converters(
+    specs: Sequence[ColumnSpec], origin: str, options: CsvOptions
+) -> dict[int, ColumnConverter]:
+    """A converter for each column whose text may be numbers or dates, by the column's index."""
+    return {
+        index: ColumnConverter(spec, origin, options, spec.format or ".")
+        for index, spec in enumerate(specs)
+        if spec.type != ColumnType.TEXT
+    }
+
+
+def _convert_text(table: pa.Table, converters: dict[int, ColumnConverter]) -> pa.Table:
+    columns = [
+        converters[index].convert(cells) if index in converters and is_text(cells.type) else cells
+        for index, cells in enumerate(table.columns)
+    ]
+    return pa.table(columns, table.column_names)
+
+
+def _matrix_to_arrow(matrix: Any, names: list[str]) -> pa.Table:
     dense = matrix.toarray() if hasattr(matrix, "toarray") else to_host(matrix)
     return pa.table(list(np.asfortranarray(dense).T), names)
 
 
-def count_rows_quickly(table: Table) -> int | None:
-    """None where it would take a pass over the files."""
-    return None if csv_files(table) else len(table)
+from breakeven.auto.reading import FeatureTable as Features  # noqa: F401  # MOVED
+from breakeven.auto.reading import known_row_count as count_rows_quickly  # noqa: F401  # MOVED
+from breakeven.auto.reading import read_batches as in_parts  # noqa: F401  # MOVED
+from breakeven.auto.reading import csv_fragments as csv_files  # noqa: F401  # MOVED
+from breakeven.auto.reading import read_arrow as whole  # noqa: F401  # MOVED
+from breakeven.auto.reading import read_features as whole_features  # noqa: F401  # MOVED

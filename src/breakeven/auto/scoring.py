@@ -1,4 +1,4 @@
-"""How well some parameters do on rows that their fit has not seen."""
+"""Scoring parameters on unseen rows: a holdout set for `train`, and cross-validation for `tune`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,66 +7,70 @@ import numpy as np
 from sklearn import metrics
 from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 
-from breakeven.auto.examples import Examples
+from breakeven.auto.training import TrainingTable
 from breakeven.planner.report import Report
 from breakeven.search.estimator import GridSearchCV
 from breakeven.utils.arrays import HostArray
 
 
-class Trial(NamedTuple):
+class GridResult(NamedTuple):
+    """One candidate's result. `breakeven tune --json` prints these fields by name."""
+
     parameters: dict[str, Any]
     rank: int
-    score: float  # the mean over folds
-    spread: float
+    score: float  # The mean over the folds.
+    spread: float  # The standard deviation over the folds.
 
 
-def hold_out(examples: Examples, share: float) -> HostArray:
-    """That share of each class, but never its last row."""
-    y = examples.y
-    groups = y if examples.classifies else np.zeros(len(y), int)
-    order, sizes = (
-        np.lexsort([np.random.default_rng(0).random(len(y)), groups]),
-        np.bincount(groups),
-    )
-    limits = np.cumsum(sizes) - sizes + np.minimum(np.round(share * sizes), sizes - 1)
-    is_held = np.empty(len(y), bool)
-    is_held[order] = np.arange(len(y)) < np.repeat(limits, sizes)
+def holdout_mask(data: TrainingTable, fraction: float) -> HostArray:
+    """Mark a random `fraction` of each class's rows, but leave every class a row to train on."""
+    n_rows = len(data.y)
+    strata = data.y if data.classifies else np.zeros(n_rows, int)
+    # Sort the rows by class, in random order within each, and take the first few of every class.
+    order = np.lexsort([np.random.default_rng(0).random(n_rows), strata])
+    sizes = np.bincount(strata)
+    ends = np.cumsum(sizes) - sizes + np.minimum(np.round(fraction * sizes), sizes - 1)
+    is_held = np.empty(n_rows, bool)
+    is_held[order] = np.arange(n_rows) < np.repeat(ends, sizes)
     return is_held
 
 
-def held_out_scores(
-    examples: Examples, parameters: Mapping[str, Any], is_held: HostArray
+def score_holdout(
+    data: TrainingTable, parameters: Mapping[str, Any], is_held: HostArray
 ) -> dict[str, float]:
-    X, y = examples.X, examples.y
-    model = examples.estimator(parameters).fit(X[~is_held], y[~is_held])
-    found, truth = model.predict(held := X[is_held]), y[is_held]
-    if examples.classifies:
-        scores = {"accuracy": np.mean(found == truth)}
-        scores["accuracy of the commonest label"] = np.mean(truth == np.bincount(y).argmax())
+    """Fit on the rows that are not held out, and score on those that are."""
+    X, y = data.X, data.y
+    model = data.make_estimator(parameters).fit(X[~is_held], y[~is_held])
+    y_pred, y_true = model.predict(X_held := X[is_held]), y[is_held]
+    if data.classifies:
+        scores = {"accuracy": np.mean(y_pred == y_true)}
+        scores["accuracy of the commonest label"] = np.mean(y_true == np.bincount(y).argmax())
         if hasattr(model, "predict_proba"):
-            shares = model.predict_proba(held)
-            scores["log loss"] = metrics.log_loss(truth, shares, labels=model.classes_)
+            probabilities = model.predict_proba(X_held)
+            scores["log loss"] = metrics.log_loss(y_true, probabilities, labels=model.classes_)
     else:
-        _, spread = examples.target_scaling
-        scores = {"R2": metrics.r2_score(truth, found)} if len(truth) > 1 else {}
-        scores["root mean squared error"] = spread * metrics.root_mean_squared_error(truth, found)
-        scores["mean absolute error"] = spread * metrics.mean_absolute_error(truth, found)
+        _, scale = data.target_scaling
+        scores = {"R2": metrics.r2_score(y_true, y_pred)} if len(y_true) > 1 else {}
+        scores["root mean squared error"] = scale * metrics.root_mean_squared_error(y_true, y_pred)
+        scores["mean absolute error"] = scale * metrics.mean_absolute_error(y_true, y_pred)
     return {name: float(value) for name, value in scores.items()}
 
 
-def try_grid(
-    examples: Examples, fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], n_folds: int
-) -> tuple[list[Trial], Report]:
-    """Best first, by accuracy or R2."""
-    for candidate in ParameterGrid(grid):  # A mistake in the last must not wait for the others.
-        examples.estimator({**fixed, **candidate})
-    folds = (StratifiedKFold if examples.classifies else KFold)(
-        n_folds, shuffle=True, random_state=0
-    )
-    search = GridSearchCV(
-        examples.estimator(fixed), grid, cv=folds, refit=False, error_score="raise"
-    )
-    results = search.fit(examples.X, examples.y).cv_results_
-    fields = (results[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))
-    trials = [Trial(*row) for row in zip(results["params"], *fields, strict=True)]
-    return sorted(trials, key=lambda trial: trial.rank), search.report_
+def search_grid(
+    data: TrainingTable, fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], n_folds: int
+) -> tuple[list[GridResult], Report]:
+    """Cross-validate every candidate in the grid, and rank them by accuracy or R2, best first."""
+    for candidate in ParameterGrid(grid):  # Report a bad parameter before any fit has run.
+        data.make_estimator({**fixed, **candidate})
+    cv = (StratifiedKFold if data.classifies else KFold)(n_folds, shuffle=True, random_state=0)
+    search = GridSearchCV(data.make_estimator(fixed), grid, cv=cv, refit=False, error_score="raise")
+    columns = search.fit(data.X, data.y).cv_results_
+    scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))
+    results = [GridResult(*row) for row in zip(columns["params"], *scores, strict=True)]
+    return sorted(results, key=lambda result: result.rank), search.report_
+
+
+from breakeven.auto.scoring import GridResult as Trial  # noqa: F401  # MOVED
+from breakeven.auto.scoring import search_grid as try_grid  # noqa: F401  # MOVED
+from breakeven.auto.scoring import score_holdout as held_out_scores  # noqa: F401  # MOVED
+from breakeven.auto.scoring import holdout_mask as hold_out  # noqa: F401  # MOVED

@@ -1,1 +1,5 @@
-"""Any input as typed blocks of rows, and the way from there into host or GPU memory."""
+"""Input handling: any array, data frame or file becomes a `Source`, which yields blocks of rows.
+
+`inputs.as_source` is the way in. `memory.Memory` brings a block into host or GPU memory, and
+`prepared.PreparedSource` decides whether the whole source stays there between passes.
+"""

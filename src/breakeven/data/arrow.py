@@ -1,4 +1,4 @@
-"""Sources whose blocks are Arrow tables: their column types, row subsets and categories."""
+"""`ArrowSource`, the base of sources that store Arrow tables, and its lazy views."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,37 +9,38 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breakeven.data.columns import Columns, numeric_dtype
 from breakeven.data.dictionary import Dictionary, as_text
-from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
+from breakeven.data.dtypes import is_text, numeric_dtype
+from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
+from breakeven.data.unpack import ArrowColumns
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, slices
 from breakeven.utils.config import n_threads
 from breakeven.utils.read_ahead import read_ahead
 
 T = TypeVar("T")
-_LEAST_SHARED_ROWS = 1 << 15
+_MIN_PARALLEL_ROWS = 1 << 15  # Dictionary encoding of a shorter table is faster on one thread.
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
-def is_text(arrow_type: pa.DataType) -> bool:
-    if pa.types.is_dictionary(arrow_type):
-        return is_text(arrow_type.value_type)
-    return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
-
-
 class ArrowSource(Source):
+    """A source with named, typed columns, which may hold text, dates and nulls.
+
+    Subclasses yield Arrow tables. `blocks` wraps those for kernels, and needs numeric columns.
+    """
+
     names: Sequence[str]
 
     @property
     @abstractmethod
-    def types(self) -> Sequence[pa.DataType]: ...
+    def types(self) -> Sequence[pa.DataType]:
+        """Each column's Arrow type."""
 
     @abstractmethod
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
-        """The rows in order, as stored."""
+        """Yield all rows in order. A table has the types in which its rows are stored."""
 
     @abstractmethod
-    def select(self, columns: Positions) -> "ArrowSource": ...
+    def select(self, columns: ColumnIndices) -> "ArrowSource": ...
 
     def take(self, rows: HostArray) -> "ArrowSource":
         return _RowSubset(self, rows)
@@ -48,7 +49,7 @@ class ArrowSource(Source):
         first_row = 0
         for table in self.tables(max(1, max_bytes // (self.n_columns * self.dtype.itemsize))):
             if table.num_rows:
-                yield Block(Columns(table), first_row)
+                yield Block(ArrowColumns(table), first_row)
                 first_row += table.num_rows
 
     @cached_property
@@ -56,103 +57,71 @@ class ArrowSource(Source):
         dtypes = {arrow_type: numeric_dtype(arrow_type) for arrow_type in dict.fromkeys(self.types)}
         for arrow_type, dtype in dtypes.items():
             if dtype is None:
-                raise ValueError(self._not_numeric(self.types.index(arrow_type)))
+                raise ValueError(self._not_numeric_message(self.types.index(arrow_type)))
         return np.result_type(*dtypes.values()) if dtypes else FLOAT64
 
     def column_dtypes(self) -> list[DType]:
-        dtypes = [
-            numeric_dtype(arrow_type) or _other_dtype(arrow_type) for arrow_type in self.types
-        ]
-        exact = [position for position, dtype in enumerate(dtypes) if dtype.kind in "biu"]
-        if exact:
-            for position in np.compress(self.select(exact).has_nulls(), exact):
-                dtypes[position] = FLOAT64
+        dtypes = list(map(_numpy_dtype, self.types))
+        if integers := [index for index, dtype in enumerate(dtypes) if dtype.kind in "biu"]:
+            for index in np.compress(self.select(integers).has_nulls(), integers):
+                dtypes[index] = FLOAT64
         return dtypes
 
     def has_nulls(self) -> HostArray:
+        """For each column, whether it holds a null."""
         found = np.zeros(self.n_columns, bool)
         for table in self.tables(self._scan_rows):
             found |= [column.null_count > 0 for column in table.columns]
         return found
 
-    def column(self, position: int) -> pa.ChunkedArray:
-        """One whole column, with its dictionary, if any, decoded."""
-        one = self.select([position])
-        plain = one.plain_type(0)
-        parts = (table.column(0).cast(plain) for table in one.tables(one._scan_rows))
-        return pa.chunked_array([chunk for part in parts for chunk in part.chunks], plain)
+    def column(self, index: int) -> pa.ChunkedArray:
+        """Read one whole column, and decode it if it is dictionary-encoded."""
+        source = self.select([index])
+        arrow_type = source.plain_type(0)
+        batches = (table[0].cast(arrow_type) for table in source.tables(source._scan_rows))
+        return pa.chunked_array([chunk for batch in batches for chunk in batch.chunks], arrow_type)
 
-    def plain_type(self, position: int) -> pa.DataType:
-        return _plain_type(self.types[position])
+    def plain_type(self, index: int) -> pa.DataType:
+        """The type that `column` returns: never a dictionary, and `large_string` for any text."""
+        return _decoded_type(self.types[index])
 
-    def encoded(self, text: Positions | None = None) -> "EncodedSource":
-        """The same table with text as codes, under one sorted dictionary for each column.
-
-        `text` names the columns to take as text; by default, those that are.
-        """
-        if text is None:
-            text = [position for position, kind in enumerate(self.types) if is_text(kind)]
-        seen: dict[str, set[str]] = {self.names[position]: set() for position in text}
-        for table in self.select(text).tables(self._scan_rows) if text else ():
-            described = map(self.describe_column, text)
-            for position, found in zip(text, _each(_words, table, described), strict=True):
-                seen[self.names[position]].update(found)
-        categories = {name: sorted(values) for name, values in seen.items()}
-        return EncodedSource(self, categories)
+    def encoded(self, columns: ColumnIndices) -> "EncodedSource":
+        """Find the given columns' distinct values, as text, and replace each by its sorted rank."""
+        descriptions = [self.describe_column(index) for index in columns]
+        seen: dict[str, set[str]] = {self.names[index]: set() for index in columns}
+        for table in self.select(columns).tables(self._scan_rows) if columns else ():
+            found = map_columns(_distinct_text, descriptions, table, _MIN_PARALLEL_ROWS)
+            for index, values in zip(columns, found, strict=True):
+                seen[self.names[index]].update(values)
+        return EncodedSource(self, {name: sorted(values) for name, values in seen.items()})
 
     @property
     def _scan_rows(self) -> int:
+        """The rows to read at a time when the columns' sizes are unknown, at 8 bytes a cell."""
         return max(1, BLOCK_BYTES // (8 * self.n_columns))
 
-    def _not_numeric(self, position: int) -> str:
-        column, advice = self.describe_column(position), "Drop the column, or make it numeric."
-        if not is_text(self.types[position]):
-            return f"Expected numbers, but {column} has the type {self.types[position]}. {advice}"
-        values = self.column(position)
+    def _not_numeric_message(self, index: int) -> str:
+        column, advice = self.describe_column(index), "Drop the column, or make it numeric."
+        if not is_text(self.types[index]):
+            return f"Expected numbers, but {column} has the type {self.types[index]}. {advice}"
+        values = self.column(index)
         row = pc.index(pc.match_substring_regex(values, _NUMBER), False).as_py()
         example = f": {values[row].as_py()[:40]!r} in row {row + 1}" if row >= 0 else ""
         return f"Expected numbers, but {column} holds text{example}. {advice}"
 
 
-def _each(
-    work: Callable[[pa.ChunkedArray, Any], T], table: pa.Table, given: Iterable[Any]
-) -> list[T]:
-    """`work` on each column and its item of `given`, side by side if that pays."""
-    jobs = [partial(work, *pair) for pair in zip(table.columns, given, strict=True)]
-    if table.num_rows < _LEAST_SHARED_ROWS:
-        return [job() for job in jobs]
-    return list(read_ahead(jobs, n_threads()))
+class _ArrowView(ArrowSource):
+    """A source that transforms another's tables as they are read."""
 
-
-def _words(values: pa.ChunkedArray, column: str) -> set[str]:
-    chunks = (own if pa.types.is_nested(own.type) else own.unique() for own in values.chunks)
-    return {word for own in chunks for word in as_text(own, column).drop_null().to_pylist()}
-
-
-def _as_codes(values: pa.ChunkedArray, dictionary: Dictionary | None) -> pa.ChunkedArray:
-    if dictionary is None:
-        return values
-    return pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32())
-
-
-def _plain_type(arrow_type: pa.DataType) -> pa.DataType:
-    if is_text(arrow_type):
-        return pa.large_string()
-    return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
-
-
-def _other_dtype(arrow_type: pa.DataType) -> DType:
-    return pa.chunked_array([], _plain_type(arrow_type)).to_numpy().dtype
-
-
-class _Derived(ArrowSource):
     def __init__(self, parent: ArrowSource) -> None:
         self.parent = parent
         self.names, self.n_columns = parent.names, parent.n_columns
         self.origin, self.is_file = parent.origin, parent.is_file
 
 
-class _RowSubset(_Derived):
+class _RowSubset(_ArrowView):
+    """Some rows of another source, in any order, and possibly repeated."""
+
     def __init__(self, parent: ArrowSource, rows: HostArray) -> None:
         super().__init__(parent)
         self.rows = rows
@@ -165,7 +134,7 @@ class _RowSubset(_Derived):
     def types(self) -> Sequence[pa.DataType]:
         return self.parent.types
 
-    def select(self, columns: Positions) -> ArrowSource:
+    def select(self, columns: ColumnIndices) -> ArrowSource:
         return _RowSubset(self.parent.select(columns), self.rows)
 
     def take(self, rows: HostArray) -> ArrowSource:
@@ -173,15 +142,15 @@ class _RowSubset(_Derived):
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
         if (np.diff(self.rows) >= 0).all():
-            yield from self._ascending(self.rows, max_rows)
+            yield from self._take_sorted(self.rows, max_rows)
             return
         # Files are read forwards, so a shuffled subset is held in memory and reordered there.
         distinct, order = np.unique(self.rows, return_inverse=True)
-        parts = list(self._ascending(distinct, max_rows))
-        held = pa.concat_tables(parts, promote_options="permissive")
-        yield from (held.take(order[rows]) for rows in slices(len(order), max_rows))
+        batches = list(self._take_sorted(distinct, max_rows))
+        table = pa.concat_tables(batches, promote_options="permissive")
+        yield from (table.take(order[rows]) for rows in slices(len(order), max_rows))
 
-    def _ascending(self, rows: HostArray, max_rows: int) -> Iterator[pa.Table]:
+    def _take_sorted(self, rows: HostArray, max_rows: int) -> Iterator[pa.Table]:
         first_row = 0
         for table in self.parent.tables(max_rows):
             start, stop = np.searchsorted(rows, [first_row, first_row + table.num_rows])
@@ -191,8 +160,11 @@ class _RowSubset(_Derived):
             first_row += table.num_rows
 
 
-class EncodedSource(_Derived):
-    """Subsets of it keep its dictionaries, so a code means the same in every fold and shard."""
+class EncodedSource(_ArrowView):
+    """A source whose categorical columns hold int32 indices into their lists of `categories`.
+
+    Subsets keep the same lists, so an index means the same in every fold and on every worker.
+    """
 
     def __init__(self, parent: ArrowSource, categories: dict[str, list[str]]) -> None:
         super().__init__(parent)
@@ -204,18 +176,57 @@ class EncodedSource(_Derived):
 
     @cached_property
     def types(self) -> Sequence[pa.DataType]:
-        pairs = zip(self.names, self.parent.types, strict=True)
-        return [pa.int32() if name in self.categories else kind for name, kind in pairs]
+        fields = zip(self.names, self.parent.types, strict=True)
+        return [pa.int32() if name in self.categories else stored for name, stored in fields]
 
-    def select(self, columns: Positions) -> ArrowSource:
+    def select(self, columns: ColumnIndices) -> ArrowSource:
         return EncodedSource(self.parent.select(columns), self.categories)
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
         dictionaries = [
-            Dictionary(self.categories[name], self.describe_column(position))
+            Dictionary(self.categories[name], self.describe_column(index))
             if name in self.categories
             else None
-            for position, name in enumerate(self.names)
+            for index, name in enumerate(self.names)
         ]
         for table in self.parent.tables(max_rows):
-            yield pa.table(_each(_as_codes, table, dictionaries), names=self.names)
+            columns = map_columns(_encode_column, dictionaries, table, _MIN_PARALLEL_ROWS)
+            yield pa.table(columns, names=self.names)
+
+
+def map_columns(
+    function: Callable[..., T], items: Iterable[Any], table: pa.Table, min_parallel_rows: int = 0
+) -> list[T]:
+    """Call `function(item, column)` for each column of the table and its item, on all threads."""
+    jobs = [partial(function, *pair) for pair in zip(items, table.columns, strict=True)]
+    if table.num_rows < min_parallel_rows:
+        return [job() for job in jobs]
+    return list(read_ahead(jobs, n_threads()))
+
+
+def _distinct_text(description: str, values: pa.ChunkedArray) -> set[str]:
+    # Arrow has no `unique` for nested types. They go on to `as_text`, which names the column.
+    chunks = values.chunks if pa.types.is_nested(values.type) else map(pc.unique, values.chunks)
+    return {text for chunk in chunks for text in as_text(chunk, description).drop_null().tolist()}
+
+
+def _encode_column(dictionary: Dictionary | None, values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if dictionary is None:
+        return values
+    return pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32())
+
+
+def _decoded_type(arrow_type: pa.DataType) -> pa.DataType:
+    if is_text(arrow_type):
+        return pa.large_string()
+    return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+
+
+def _numpy_dtype(arrow_type: pa.DataType) -> DType:
+    """The NumPy type of any column that has no nulls, such as `object` for text."""
+    if dtype := numeric_dtype(arrow_type):
+        return dtype
+    return pa.chunked_array([], _decoded_type(arrow_type)).to_numpy().dtype
+
+
+from breakeven.data.dtypes import is_text  # noqa: F401  # MOVED

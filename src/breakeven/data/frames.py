@@ -1,4 +1,4 @@
-"""Data frames as sources: pandas, Polars, Arrow, and frames that live on a GPU."""
+"""Data frames as sources: pandas, Polars, Arrow, and GPU frames such as cuDF's."""
 
 import re
 from types import SimpleNamespace
@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.cuda.gpu import as_gpu_array, is_gpu_array, start_gpu
+from breakeven.data.fragments import FragmentedSource, InMemoryFragment, index_columns
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.shards import MemoryShard, ShardedSource, index_columns
 from breakeven.data.source import Source
 from breakeven.utils.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
 
 
 class _NotNumericError(ValueError):
-    """A GPU frame has a column that is no array of real numbers."""
+    """A column of a GPU frame is not an array of real numbers."""
 
 
 def frame_source(frame: Any) -> Source | None:
-    """None if `frame` is no data frame."""
+    """The source for a data frame, or None if `frame` is not one."""
     if nw.dependencies.is_pandas_dataframe(frame):
         return _from_pandas(frame)
     if _is_gpu_frame(frame):
@@ -37,46 +37,49 @@ def frame_source(frame: Any) -> Source | None:
 def _from_arrow(table: pa.Table) -> Source:
     if index := index_columns(table.schema):
         table = table.drop_columns(index)
-    return ShardedSource.of([MemoryShard(table)], "X")
+    return FragmentedSource.of([InMemoryFragment(table)], "X")
 
 
 def _from_pandas(frame: Any) -> Source:
+    """A frame of one numeric dtype, or a sparse one, is a matrix. Any other goes through Arrow."""
     names = [str(name) for name in frame.columns.tolist()]
     dtypes = set(frame.dtypes.tolist())
     if len(dtypes) == 1 and isinstance(only := dtypes.pop(), np.dtype) and only.kind in "biuf":
         return MatrixSource(frame.to_numpy(), names)
     if names and hasattr(frame, "sparse") and all(dtype.fill_value == 0 for dtype in frame.dtypes):
         return MatrixSource(frame.sparse.to_coo().tocsr(), names)
-    columns = [pandas_column(name, series) for name, series in frame.items()]
+    columns = [series_to_arrow(name, series) for name, series in frame.items()]
     return _from_arrow(pa.table(columns, names=names))
 
 
-def pandas_column(name: object, series: Any) -> pa.Array:
+def series_to_arrow(name: object, series: Any) -> pa.Array:
+    """Convert a pandas column. The intervals that `pandas.cut` makes become text."""
     if series.dtype in (FLOAT32, FLOAT64):
-        return pa.array(series.to_numpy())  # Arrow would else search it, to make each NaN a null.
-    if _is_cut(series):
-        series = series.cat.rename_categories(_spell_interval)  # from `pandas.cut`
+        return pa.array(series.to_numpy())  # Given a Series, Arrow would scan it for NaN.
+    if _has_interval_categories(series):
+        series = series.cat.rename_categories(_format_interval)
     try:
         return pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
     except pa.ArrowException as error:
         raise ValueError(f"Column {name!r} of X has no single real type: {error}") from error
 
 
-def has_intervals(X: Any, column: int) -> bool:
-    """Which a source has as text."""
-    return nw.dependencies.is_pandas_dataframe(X) and _is_cut(X.iloc[:, column])
+def is_interval_column(X: Any, column: int) -> bool:
+    """Whether X is a pandas frame whose column holds intervals, which its source has as text."""
+    return nw.dependencies.is_pandas_dataframe(X) and _has_interval_categories(X.iloc[:, column])
 
 
-def _is_cut(series: Any) -> bool:
+def _has_interval_categories(series: Any) -> bool:
     return hasattr(series, "cat") and hasattr(series.cat.categories, "closed")
 
 
-def _spell_interval(interval: Any) -> str:
-    """(0.0, 1.0] as (0, 1], which is the same interval."""
+def _format_interval(interval: Any) -> str:
+    """Spell (0.0, 1.0] as (0, 1], so that integer and float bounds give the same category."""
     return re.sub(r"\.0\b", "", str(interval))
 
 
 def _is_gpu_frame(frame: Any) -> bool:
+    """Whether this is cuDF's frame, or any other with named columns that are GPU arrays."""
     if nw.dependencies.is_cudf_dataframe(frame):
         return True
     has_columns = hasattr(frame, "__len__") and hasattr(frame, "columns")
@@ -89,71 +92,77 @@ def _is_gpu_frame(frame: Any) -> bool:
 
 
 def _is_cudf_series(values: Any) -> bool:
-    """Only its class can be asked: a series of text or categories raises for the interface."""
+    # The class is asked, since the property raises on a series of text or categories.
     return hasattr(type(values), "__cuda_array_interface__") and hasattr(values, "to_arrow")
 
 
-def on_the_host(values: Any) -> Any:
-    """cuDF's series as a NumPy array, and its frame as an Arrow table. Others pass through."""
+def cudf_to_host(values: Any) -> Any:
+    """Copy a cuDF series to NumPy, or a cuDF frame to Arrow. Anything else is returned as it is."""
     if _is_cudf_series(values):
         return np.asarray(pa.chunked_array([values.to_arrow()]))
     if hasattr(values, "to_arrow") and _is_gpu_frame(values):
-        return pa.table([values[name].to_arrow() for name in values.columns], _names_of(values))
+        return pa.table([values[name].to_arrow() for name in values.columns], _column_names(values))
     return values
 
 
-def _names_of(frame: Any) -> list[str]:
+def _column_names(frame: Any) -> list[str]:
     return [str(name) for name in frame.columns]
 
 
 def _from_gpu_frame(frame: Any) -> Source:
-    """Join numeric columns where they are. A frame with any others is read on the host."""
+    """Stack numeric columns on their GPU. A frame with any other column is read on the host."""
     try:
         columns = [_gpu_column(name, frame[name]) for name in frame.columns]
     except _NotNumericError:
         if not hasattr(frame, "to_arrow"):
             raise
-        return _from_arrow(on_the_host(frame))
-    card = start_gpu(columns[0].device.id).cuda
+        return _from_arrow(cudf_to_host(frame))
+    device = start_gpu(columns[0].device.id).cuda
     dtype = np.result_type(*{column.dtype for column in columns})
-    with card.activate():
-        matrix = card.xp.empty((len(columns[0]), len(columns)), dtype, order="F")
-        for position, column in enumerate(columns):
-            matrix[:, position] = column
-    return MatrixSource(matrix, _names_of(frame))
+    with device.activate():
+        matrix = device.xp.empty((len(columns[0]), len(columns)), dtype, order="F")
+        for index, column in enumerate(columns):
+            matrix[:, index] = column
+    return MatrixSource(matrix, _column_names(frame))
 
 
 def _gpu_column(name: object, column: Any) -> GpuArray:
+    """A CuPy view of a column, or a float copy with NaN for its nulls if it has a mask."""
     try:
         interface = dict(column.__cuda_array_interface__)
     except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
-        raise _NotNumericError(
-            f"Column {name!r} of X is no GPU array of numbers: {error}"
-        ) from error
+        raise _NotNumericError(f"Column {name!r} of X is not a GPU array: {error}") from error
     if (dtype := np.dtype(interface["typestr"])).kind not in "biuf":
         raise _NotNumericError(f"Column {name!r} of X holds {dtype}, not real numbers.")
     mask = interface.pop("mask", None)
-    values = _view(interface, column)
+    values = _view_interface(interface, column)
     if mask is None:
         return values
-    card = start_gpu(values.device.id).cuda
-    with card.activate():
+    device = start_gpu(values.device.id).cuda
+    with device.activate():
         filled = values.astype(values.dtype if values.dtype.kind == "f" else FLOAT64)
-        filled[_nulls(column, mask, len(values), card.xp)] = np.nan
+        filled[_is_null(column, mask, len(values), device.xp)] = np.nan
     return filled
 
 
-def _nulls(column: Any, mask: Any, length: int, xp: Any) -> GpuArray:
-    if hasattr(column, "isna"):  # A slice in cuDF shows its parent's mask, and not its offset.
-        return _view(dict((nulls := column.isna()).__cuda_array_interface__), nulls)
+def _is_null(column: Any, mask: Any, length: int, xp: Any) -> GpuArray:
+    """A boolean GPU array that marks a column's nulls, given its validity `mask`."""
+    if hasattr(column, "isna"):  # A cuDF slice exposes its parent's mask, but not its own offset.
+        return _view_interface(dict((nulls := column.isna()).__cuda_array_interface__), nulls)
     interface = dict(mask.__cuda_array_interface__)
     if interface["typestr"][1:] not in ("t1", "u1"):
-        return _view(interface, mask) == 0
-    # These are packed bits, as in Arrow.
+        return _view_interface(interface, mask) == 0
+    # The mask is a bitmap, as in Arrow.
     interface.update(typestr="|u1", shape=(ceil_div(length, 8),), strides=None)
     rows = xp.arange(length)
-    return _view(interface, mask)[rows >> 3] >> (rows & 7) & 1 == 0
+    return _view_interface(interface, mask)[rows >> 3] >> (rows & 7) & 1 == 0
 
 
-def _view(interface: dict[str, Any], owner: object) -> GpuArray:
+def _view_interface(interface: dict[str, Any], owner: object) -> GpuArray:
+    """The CuPy array that a CUDA array interface describes. It keeps `owner` alive."""
     return as_gpu_array(SimpleNamespace(__cuda_array_interface__=interface, owner=owner))
+
+
+from breakeven.data.frames import is_interval_column as has_intervals  # noqa: F401  # MOVED
+from breakeven.data.frames import cudf_to_host as on_the_host  # noqa: F401  # MOVED
+from breakeven.data.frames import series_to_arrow as pandas_column  # noqa: F401  # MOVED

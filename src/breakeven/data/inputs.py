@@ -1,4 +1,4 @@
-"""Whatever a user passes as X, as a source. No value is looked at, and little is copied."""
+"""`as_source`, which turns whatever a user passes as X into a `Source`."""
 
 import os
 from collections.abc import Iterable
@@ -13,30 +13,34 @@ from breakeven.data.frames import frame_source
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
+from breakeven.utils.arrays import HostArray
 
 
-def as_source(X: Any, may_hold_text: Any = None) -> Source:
-    """`may_hold_text` lists the columns of an array of objects that need not be numbers."""
+def as_source(X: Any, text_columns: Any = None) -> Source:
+    """Wrap X as a source, with as little copying as possible. NaN and infinity are not checked.
+
+    If X is an array of objects or strings, all but its `text_columns` must convert to numbers.
+    """
     if isinstance(X, Table):
         return X._source
     if isinstance(X, str | os.PathLike):
         raise TypeError(f"X is the path {str(X)!r}. Pass breakeven.read(path) to use a file.")
     if scipy.sparse.issparse(X):
-        return MatrixSource(_canonical_csr(_checked(X)))
+        return MatrixSource(_canonical_csr(_check_matrix(X)))
     if not isinstance(X, np.ndarray):
         if source := frame_source(X):
             return source
         if is_gpu_array(X):
-            return MatrixSource(_checked(as_gpu_array(X)))
-    array = _host_array(X)
+            return MatrixSource(_check_matrix(as_gpu_array(X)))
+    array = _as_host_array(X)
     if array.dtype.kind not in "OUS" or array.ndim != 2:
-        return MatrixSource(_checked(array))
-    if may_hold_text is None:
-        return MatrixSource(_numbers(array, range(array.shape[1])))
-    return _with_text(np.asarray(X, object), may_hold_text)
+        return MatrixSource(_check_matrix(array))
+    if text_columns is None:
+        return MatrixSource(_objects_to_floats(array, range(array.shape[1])))
+    return _mixed_source(np.asarray(X, object), text_columns)
 
 
-def _host_array(X: Any) -> Any:
+def _as_host_array(X: Any) -> HostArray:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
     array = np.asarray(X)
@@ -46,34 +50,36 @@ def _host_array(X: Any) -> Any:
     return array
 
 
-def _with_text(array: Any, may_hold_text: Any) -> Source:
-    positions = np.arange(array.shape[1])
-    text = np.intersect1d(positions, may_hold_text)
-    columns = list(_numbers(array, np.setdiff1d(positions, text)).T)
-    for position in text:
+def _mixed_source(array: HostArray, text_columns: Any) -> Source:
+    """An Arrow source for an array of objects. Arrow infers the type of each text column."""
+    indices = np.arange(array.shape[1])
+    text_columns = np.intersect1d(indices, text_columns)
+    columns = list(_objects_to_floats(array, np.setdiff1d(indices, text_columns)).T)
+    for index in text_columns:
         try:
-            columns[position] = pa.array(array[:, position].tolist(), from_pandas=True)
+            columns[index] = pa.array(array[:, index].tolist(), from_pandas=True)
         except pa.ArrowException as error:
-            raise ValueError(f"Column {position} of X has no single type: {error}") from error
-    return as_source(pa.table(columns, names=[str(position) for position in positions]))
+            raise ValueError(f"Column {index} of X has no single type: {error}") from error
+    return as_source(pa.table(columns, names=[str(index) for index in indices]))
 
 
-def _numbers(array: Any, positions: Iterable[int]) -> Any:
-    """Objects that are numbers are welcome; if one is not, say where it is."""
-    converted = np.empty(array.shape, order="F")
-    for position in positions:
+def _objects_to_floats(array: HostArray, columns: Iterable[int]) -> HostArray:
+    """Convert columns one by one, so that an error can name its column. Others are left unset."""
+    floats = np.empty(array.shape, order="F")
+    for index in columns:
         try:
-            converted[:, position] = array[:, position]
+            floats[:, index] = array[:, index]
         except (TypeError, ValueError) as error:
-            raise type(error)(f"Expected numbers in column {position} of X: {error}") from error
-    return converted
+            raise type(error)(f"Expected numbers in column {index} of X: {error}") from error
+    return floats
 
 
-def _checked(array: Any) -> Any:
+def _check_matrix(array: Any) -> Any:
+    """Return `array` if it has two dimensions and holds real numbers."""
+    # The first two messages use scikit-learn's wording, which tools built on it look for.
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     if array.ndim != 2:
-        # In scikit-learn's words, which tools built on it look for.
         raise ValueError(
             f"Expected 2D array, got {array.ndim}D array instead: X has shape {array.shape}. "
             "Reshape your data to one row a sample; X.reshape(-1, 1) makes a single feature."
@@ -84,11 +90,11 @@ def _checked(array: Any) -> Any:
 
 
 def _canonical_csr(matrix: Any) -> Any:
+    """Convert to CSR with sorted, distinct column indices. Kernels use those unchecked."""
     csr = scipy.sparse.csr_array(matrix)
-    # Kernels trust the indices. Summing duplicates works in place, so it needs a copy.
     if csr.nnz and not 0 <= csr.indices.min() <= csr.indices.max() < csr.shape[1]:
         raise ValueError("The sparse matrix X has a column index outside its shape.")
     if not csr.has_canonical_format:
-        csr = csr.copy()
+        csr = csr.copy()  # `sum_duplicates` works in place, and must not change the user's matrix.
         csr.sum_duplicates()
     return csr

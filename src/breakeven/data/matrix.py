@@ -1,4 +1,4 @@
-"""A source that is one 2-D array: on the host, memory-mapped, sparse, or on a GPU."""
+"""`MatrixSource`: the source for NumPy arrays, memory maps, sparse matrices and GPU arrays."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
+from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
 from breakeven.utils.arrays import DType, HostArray, slices
 
 
 @dataclass(eq=False)
 class MatrixSource(Source):
+    """One 2-D array or CSR matrix, or a subset of its rows and columns."""
+
     values: Any
     names: Sequence[str] | None = None
     origin: str = "X"
@@ -47,17 +49,17 @@ class MatrixSource(Source):
     def column_dtypes(self) -> list[DType]:
         return [self.dtype] * self.n_columns
 
-    def select(self, columns: Positions) -> Source:
+    def select(self, columns: ColumnIndices) -> Source:
         names = None if self.names is None else [self.names[column] for column in columns]
-        chosen = np.asarray(columns, np.int64)
+        indices = np.asarray(columns, np.int64)
         if self.columns is not None:
-            return replace(self, names=names, columns=self.columns[chosen])
-        if len(chosen) and (np.diff(chosen) == 1).all():
-            view = self.values[:, int(chosen[0]) : int(chosen[-1]) + 1]
+            return replace(self, names=names, columns=self.columns[indices])
+        if len(indices) and (np.diff(indices) == 1).all():
+            view = self.values[:, int(indices[0]) : int(indices[-1]) + 1]
             return replace(self, names=names, values=view)
         if self.is_sparse:
-            return replace(self, names=names, values=self.values[:, chosen].sorted_indices())
-        return replace(self, names=names, columns=chosen)
+            return replace(self, names=names, values=self.values[:, indices].sorted_indices())
+        return replace(self, names=names, columns=indices)
 
     def take(self, rows: HostArray) -> Source:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
@@ -65,15 +67,15 @@ class MatrixSource(Source):
     def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         for rows in slices(self.n_rows, max_bytes * self.n_rows // max(self.n_bytes, 1)):
             if self.is_sparse and self.rows is None:
-                values = _sparse_rows(self.values, rows)
+                values = _slice_csr_rows(self.values, rows)
             else:
                 values = self.values[rows if self.rows is None else self.rows[rows]]
             yield Block(values if self.columns is None else values[:, self.columns], rows.start)
 
 
-def _sparse_rows(matrix: Any, rows: slice) -> Any:
-    """SciPy's slice would test each value's column, twice."""
-    starts = matrix.indptr[rows.start : rows.stop + 1]
-    stored = slice(starts[0], starts[-1])
-    parts = matrix.data[stored], matrix.indices[stored], starts - starts[0]
-    return scipy.sparse.csr_array(parts, (len(starts) - 1, matrix.shape[1]))
+def _slice_csr_rows(matrix: Any, rows: slice) -> Any:
+    """A faster `matrix[rows]`. SciPy's own slicing tests every value's column, twice."""
+    indptr = matrix.indptr[rows.start : rows.stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    arrays = matrix.data[stored], matrix.indices[stored], indptr - indptr[0]
+    return scipy.sparse.csr_array(arrays, (len(indptr) - 1, matrix.shape[1]))

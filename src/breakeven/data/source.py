@@ -1,22 +1,20 @@
-"""What every input becomes: a `Source` of blocks. `Table` is its public face."""
+"""`Source`, the internal form of every input, and the `Block`s that it yields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
-from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
+from breakeven.utils.arrays import DType, HostArray
 
 BLOCK_BYTES = 256 << 20
 
-Positions: TypeAlias = range | Sequence[int]
+ColumnIndices: TypeAlias = range | Sequence[int]
 
 
 class Block(NamedTuple):
-    """A rectangle of a source: a host or GPU array, a sparse matrix, or `Columns`."""
+    """A rectangle of a source's cells, and its position in the source."""
 
-    values: Any
+    values: Any  # A host or GPU array, a SciPy sparse matrix, or `ArrowColumns`.
     first_row: int
     first_column: int = 0
 
@@ -30,15 +28,19 @@ class Block(NamedTuple):
 
 
 class Source(ABC):
-    """A table that can be read any number of times. Selecting from it reads nothing."""
+    """A table that can be read in blocks, any number of times.
+
+    `select` and `take` are lazy: they return another source and read nothing. Users see a source
+    only through `Table`.
+    """
 
     names: Sequence[str] | None
     n_columns: int
-    origin = "X"  # How error messages refer to it.
+    origin = "X"  # What error messages call the source.
     is_file = False
     is_sparse = False
-    is_in_parts = False  # Whether its blocks are views of arrays that are in memory already.
-    gpu_index: int | None = None
+    is_in_parts = False  # Whether its blocks are views of several arrays that are in memory.
+    gpu_index: int | None = None  # The GPU that holds the values, or None for the host.
 
     @property
     @abstractmethod
@@ -47,30 +49,31 @@ class Source(ABC):
     @property
     @abstractmethod
     def dtype(self) -> DType:
-        """The type that holds every column, nulls aside. Raises if a column is not numeric."""
+        """The columns' common type, ignoring nulls. Raises ValueError if one is not numeric."""
 
     @abstractmethod
     def column_dtypes(self) -> list[DType]:
-        """What `Table.dtypes` reports."""
+        """The type that each column has when it is read alone, as `Table.dtypes` reports it."""
 
     @abstractmethod
-    def select(self, columns: Positions) -> "Source": ...
+    def select(self, columns: ColumnIndices) -> "Source":
+        """A source of the given columns, in the given order."""
 
     @abstractmethod
     def take(self, rows: HostArray) -> "Source":
-        """These rows, in this order. Blocks count their rows from the start of the subset."""
+        """A source of the given rows, in the given order. Its blocks number them from 0."""
 
     @abstractmethod
     def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-        """Whole rows, in order, in bounded memory. No block is empty."""
+        """Yield all rows in order, in non-empty blocks of whole rows."""
 
-    def pieces(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
-        """Every cell once, in whichever rectangles are quickest to read."""
+    def tiles(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
+        """Yield every cell once, in whichever rectangles are fastest to read."""
         return self.blocks(max_bytes)
 
     @property
     def matrix(self) -> Any:
-        """The whole source as one array or sparse matrix, if it already is one; else None."""
+        """The array or sparse matrix that holds the whole source, or None if there is none."""
         return None
 
     @property
@@ -83,22 +86,20 @@ class Source(ABC):
 
     @property
     def n_stored(self) -> int:
+        """The number of stored values. For a subset of a sparse source, it is an estimate."""
         return self.n_rows * self.n_columns
 
     @property
     def n_bytes(self) -> int:
+        """The size of the stored values, with a 4-byte column index for each sparse one."""
         return self.n_stored * (self.dtype.itemsize + (4 if self.is_sparse else 0))
 
-    def describe_column(self, position: int) -> str:
-        name = int(position) if self.names is None else self.names[position]
+    def describe_column(self, index: int) -> str:
+        """A phrase for error messages, such as "column 'age' of X"."""
+        name = int(index) if self.names is None else self.names[index]
         return f"column {name!r} of {self.origin}"
 
 
-def float_dtype(dtype: DType) -> DType:
-    """The type of results computed from `dtype`. As in scikit-learn, only float32 stays narrow."""
-    return FLOAT32 if dtype == FLOAT32 else FLOAT64
-
-
-def exact_float(dtype: DType) -> DType:
-    """The narrower float type that holds every value of `dtype`."""
-    return FLOAT32 if np.can_cast(dtype, FLOAT32) else FLOAT64
+from breakeven.data.source import ColumnIndices as Positions  # noqa: F401  # MOVED
+from breakeven.data.dtypes import exact_float_dtype as exact_float  # noqa: F401  # MOVED
+from breakeven.data.dtypes import float_dtype  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""`Table` and `read`."""
+"""The public `read` function, and the lazy `Table` that it returns."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -12,14 +12,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from breakeven.cuda.gpu import start_named_gpu
 from breakeven.data.arrow import ArrowSource
-from breakeven.data.columns import kernel_dtype, numeric_dtype
-from breakeven.data.dataset import gather
+from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.discovery import open_files
-from breakeven.data.memory import GpuMemory, HostMemory, Memory
-from breakeven.data.shards import ShardedSource
+from breakeven.data.fragments import FragmentedSource
+from breakeven.data.memory import GpuMemory, HostMemory
+from breakeven.data.prepared import to_dense
 from breakeven.data.source import Source
-from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
+from breakeven.utils.arrays import DType, GpuArray, HostArray
 
 
 def read(
@@ -35,84 +35,89 @@ def read(
 ) -> "Table":
     """Open Parquet, Arrow IPC, CSV, JSON Lines, .npy or LIBSVM data as a lazy `Table`.
 
-    The keywords are for CSV. Where a file is ambiguous without one, the error names it.
+    The keywords apply to CSV. If a file is ambiguous, the error names the keyword that settles it.
 
     Parameters
     ----------
     path : str or path
-        A file. Except for .npy and LIBSVM, also a folder or a glob, whose files are joined
-        in the order of their names.
+        A file, folder or glob. Several files are joined in the order of their names, except for
+        .npy and LIBSVM, which must be one file.
     header : bool, default=True
         False if the first row is data. The columns are then `x0`, `x1`, ...
     encoding : str, default="utf-8"
+        The text encoding, such as "cp1252" or "utf-16".
     delimiter : str, optional
-        By default a comma, semicolon, tab or bar, as the first rows show.
+        The character between cells. By default a comma, semicolon, tab or bar is detected.
     decimal : {".", ","}, optional
-        The other mark then separates thousands.
+        The decimal mark. The other of the two may then separate thousands.
     skip_rows : int, optional
-        The lines above the header. By default, titles are recognised.
+        The number of lines above the header. By default, title lines are detected.
     date_format : str, optional
-        As for `strptime`, such as "%d/%m/%Y".
+        A format for `strptime`, such as "%d/%m/%Y".
     text : str or list of str
-        Columns to keep as they are written, though they look like numbers, dates or missing values.
+        Columns to keep as written, even if they look like numbers, dates or missing values.
     """
     names = (text,) if isinstance(text, str) else tuple(text)
     options = CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, names, header)
     source = open_files(Path(path).expanduser(), options)
-    table = Table(source, None, source.n_index_columns if isinstance(source, ShardedSource) else 0)
-    table.select(set(names))  # A misspelt name is an error.
+    n_index = source.n_index_columns if isinstance(source, FragmentedSource) else 0
+    table = Table(source, None, n_index)
+    table.select(set(names))  # This raises if a name in `text` is misspelt.
     return table
 
 
 class Table:
-    """Rows and named columns that stay in their files until they are needed. Made by `read`.
+    """A lazy table, made by `read`, whose rows stay in their files until they are needed.
 
     Estimators read only the selected columns, and stream them if they do not fit in memory.
     """
 
     def __init__(
-        self, _whole: Source, _names: Sequence[str] | None = None, _n_index: int = 0, /
+        self, _source: Source, _names: Sequence[str] | None = None, _n_index: int = 0, /
     ) -> None:
-        """The last `_n_index` columns are a stored index. They are read only when named."""
-        self._whole, n_columns = _whole, _whole.n_columns - _n_index
-        self._names = _whole.names or _names or [f"x{i}" for i in range(_whole.n_columns)]
-        self._source = _whole.select(range(n_columns)) if _n_index else _whole
+        # The last `_n_index` columns are a stored pandas index, which is read only when named.
+        # `_whole` and `_names` include them; `_source` and `_columns` do not.
+        self._whole, n_columns = _source, _source.n_columns - _n_index
+        self._names = _source.names or _names or [f"x{i}" for i in range(_source.n_columns)]
+        self._source = _source.select(range(n_columns)) if _n_index else _source
         self._columns = self._names[:n_columns]
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns. For CSV, this reads the file."""
         return self._source.shape
 
     @property
     def columns(self) -> list[str]:
+        """The column names, without those of a stored pandas index."""
         return list(self._columns)
 
     @cached_property
     def dtypes(self) -> dict[str, DType]:
-        """For each column, the type of `table[name]`."""
+        """The NumPy type of `table[name]`, for each column name."""
         return dict(zip(self._columns, self._source.column_dtypes(), strict=True))
 
     def select(self, names: str | Iterable[str]) -> "Table":
-        """These columns, in this order. They may include those of a stored pandas index."""
-        positions = self._positions(names)
-        if len(set(positions)) < len(positions):
+        """Return a Table of the named columns, in order. A stored pandas index can be named too."""
+        indices = self._indices_of(names)
+        if len(set(indices)) < len(indices):
             raise ValueError("A column cannot be selected twice.")
-        return self._at(positions)
+        return self._select_indices(indices)
 
     def drop(self, names: str | Iterable[str]) -> "Table":
-        """All columns but these."""
-        dropped = set(self._positions(names))
-        return self._at([i for i in range(len(self._columns)) if i not in dropped])
+        """Return a Table without the named columns."""
+        dropped = set(self._indices_of(names))
+        return self._select_indices([i for i in range(len(self._columns)) if i not in dropped])
 
     def to_numpy(self) -> HostArray:
-        """All columns in their common type. Decimals and integers with nulls count as float64."""
-        return dense(self._source, HostMemory())
+        """Read all columns in their common type. Decimals and integers with nulls are float64."""
+        return to_dense(self._source, HostMemory())
 
     def to_device(self, device: str = "cuda") -> GpuArray:
-        """As `to_numpy`, but into a CuPy array, and without a whole copy on the host."""
+        """Read all columns into a CuPy array, as `to_numpy` does, but with no full host copy."""
         gpu = start_named_gpu(device)
         with gpu.cuda.activate():
-            return dense(self._source, GpuMemory(gpu))
+            return to_dense(self._source, GpuMemory(gpu))
 
     @overload
     def __getitem__(self, key: str) -> HostArray: ...
@@ -121,13 +126,13 @@ class Table:
     def __getitem__(self, key: slice | HostArray | list[int] | list[str]) -> "Table": ...
 
     def __getitem__(self, key: Any) -> "HostArray | Table":
-        """A name gives its column as a NumPy array; names, or rows, give a lazy Table."""
+        """A name reads that column into a NumPy array. A list of names, or rows, gives a Table."""
         if isinstance(key, str):
-            return self._column(*self._positions(key))
+            return self._read_column(*self._indices_of(key))
         if isinstance(key, list) and key and isinstance(key[0], str):
             return self.select(key)
         n_index = len(self._names) - len(self._columns)
-        return Table(self._whole.take(self._rows(key)), self._names, n_index)
+        return Table(self._whole.take(self._row_indices(key)), self._names, n_index)
 
     def __len__(self) -> int:
         return self._source.n_rows
@@ -138,39 +143,43 @@ class Table:
         return np.asarray(self.to_numpy(), dtype)
 
     def __repr__(self) -> str:
-        return f"<Table of {self._source.origin!r}, {len(self._columns):,} columns: {self._listed}>"
+        n_columns = len(self._columns)
+        return f"<Table of {self._source.origin!r}, {n_columns:,} columns: {self._first_names}>"
 
     @property
-    def _listed(self) -> str:
+    def _first_names(self) -> str:
+        """The first few column names, for messages."""
         return ", ".join(map(repr, self._columns[:6])) + (", ..." if self._columns[6:] else "")
 
-    def _at(self, positions: list[int]) -> "Table":
-        index = sorted(set(range(len(self._columns), len(self._names))).difference(positions))
-        kept = [*positions, *index]
-        return Table(self._whole.select(kept), [self._names[i] for i in kept], len(index))
+    def _select_indices(self, indices: list[int]) -> "Table":
+        """Select columns by number. The stored index stays available behind them."""
+        hidden = sorted(set(range(len(self._columns), len(self._names))).difference(indices))
+        kept = [*indices, *hidden]
+        names = [self._names[i] for i in kept]
+        return Table(self._whole.select(kept), names, len(hidden))
 
-    def _positions(self, names: str | Iterable[str]) -> list[int]:
-        known = {name: position for position, name in enumerate(self._names)}
+    def _indices_of(self, names: str | Iterable[str]) -> list[int]:
+        known = {name: index for index, name in enumerate(self._names)}
         try:
             return [known[name] for name in ([names] if isinstance(names, str) else names)]
         except KeyError as error:
             name = error.args[0]
-            folded = {own.casefold(): own for own in known}
+            folded = {column.casefold(): column for column in known}
             near = get_close_matches(str(name).casefold(), folded, 1)
-            hint = f" Did you mean {folded[near[0]]!r}?" if near else f" It has {self._listed}."
-            hint = self._delimiter_hint(name) or hint
+            hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
+            hint = self._delimiter_hint(name) or hint or f" It has {self._first_names}."
             raise KeyError(f"{self._source.origin} has no column {name!r}.{hint}") from None
 
     def _delimiter_hint(self, absent: str) -> str:
-        """A CSV file read with the wrong delimiter has one column, named by its whole header."""
+        """Suggest a delimiter if the table's only column is named by an unsplit CSV header."""
         if len(self._columns) != 1:
             return ""
-        for mark in ",;\t|: ":
-            if absent in (cell.strip(' "') for cell in self._columns[0].split(mark)):
-                return f" It has one column. If it is a CSV file, try delimiter={mark!r}."
+        for delimiter in ",;\t|: ":
+            if absent in (cell.strip(' "') for cell in self._columns[0].split(delimiter)):
+                return f" It has one column. If it is a CSV file, try delimiter={delimiter!r}."
         return ""
 
-    def _rows(self, key: slice | ArrayLike) -> HostArray:
+    def _row_indices(self, key: slice | ArrayLike) -> HostArray:
         # scikit-learn's splitters index with `[rows, ...]`.
         rows: Any = key[0] if isinstance(key, tuple) and key[1:] == (...,) else key
         if isinstance(rows, slice):
@@ -179,15 +188,11 @@ class Table:
             raise TypeError("Index a Table with a name, names, a slice, row numbers or a mask.")
         return np.arange(len(self))[rows]
 
-    def _column(self, position: int) -> HostArray:
-        source = self._whole.select([position])
+    def _read_column(self, index: int) -> HostArray:
+        source = self._whole.select([index])
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
-        return dense(source, HostMemory())[:, 0]
+        return to_dense(source, HostMemory())[:, 0]
 
 
-def dense(source: Source, memory: Memory) -> Array:
-    """A new matrix with the source's values, in the type that users are promised."""
-    matrix = gather(source, memory, least_float=FLOAT64)
-    had_no_integer_nulls = matrix.dtype == kernel_dtype(source.dtype)
-    return matrix.astype(source.dtype, copy=False) if had_no_integer_nulls else matrix
+from breakeven.data.prepared import to_dense as dense  # noqa: F401  # MOVED

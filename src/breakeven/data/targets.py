@@ -1,4 +1,4 @@
-"""Targets and weights, checked and on the host. Common labels take a few passes, not a sort."""
+"""Validation of targets and sample weights, and encoding of class labels."""
 
 from typing import Any
 
@@ -9,17 +9,21 @@ from sklearn.utils.validation import column_or_1d
 
 from breakeven.cpu.jit import compiled
 from breakeven.cuda.gpu import is_gpu_array
-from breakeven.data.frames import on_the_host
+from breakeven.data.frames import cudf_to_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
 from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
-_WIDEST_COUNTED_RANGE = 1 << 16
+# Integer labels of a smaller magnitude are encoded by counting, which is faster than sorting.
+_SMALL_INTEGER_LIMIT = 1 << 16
 
 
-def as_column(values: Any, name: str, n_rows: int, of: str) -> HostArray:
-    """One value for each of the `n_rows` rows of the input called `of`."""
-    values = on_the_host(values)
+def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
+    """Convert to a 1-D host array with one value for each of X's `n_rows` rows.
+
+    `name` and `x_name` are what error messages call the two inputs, such as "y_val" and "X_val".
+    """
+    values = cudf_to_host(values)
     if isinstance(values, Table) and len(values.columns) == 1:
         values = values[values.columns[0]]
     if is_gpu_array(values):
@@ -31,30 +35,31 @@ def as_column(values: Any, name: str, n_rows: int, of: str) -> HostArray:
     if len(values) != n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
-            f"{of} has {n_rows:,} rows, and {name} has {len(values):,}."
+            f"{x_name} has {n_rows:,} rows, and {name} has {len(values):,}."
         )
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise ValueError(f"Input {name} contains NaT, first in row {np.isnat(values).argmax()}.")
     return values
 
 
-def as_columns(values: Any, name: str, n_rows: int, of: str) -> list[HostArray]:
-    """As `as_column`, for one output or several."""
+def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArray]:
+    """Split a target with one or several outputs into columns, each checked by `as_column`."""
     if isinstance(values, Table):
-        return [as_column(values[column], name, n_rows, of) for column in values.columns]
-    values = on_the_host(values)
+        return [as_column(values[column], name, n_rows, x_name) for column in values.columns]
+    values = cudf_to_host(values)
     values = to_host(values) if is_gpu_array(values) else values
     shape = values.shape if hasattr(values, "shape") else np.asarray(values).shape
-    is_wide = len(shape) == 2 and shape[1] > 1
-    if is_wide and nw.dependencies.is_into_dataframe(values):  # Each keeps its own type.
-        columns: Any = [own.to_numpy() for own in nw.from_native(values).iter_columns()]
+    is_multioutput = len(shape) == 2 and shape[1] > 1
+    if is_multioutput and nw.dependencies.is_into_dataframe(values):
+        # A frame is split before it is converted, so that each column keeps its type.
+        columns: Any = [series.to_numpy() for series in nw.from_native(values).iter_columns()]
     else:
-        columns = np.asanyarray(values).T if is_wide else [values]
-    return [as_column(column, name, n_rows, of) for column in columns]
+        columns = np.asanyarray(values).T if is_multioutput else [values]
+    return [as_column(column, name, n_rows, x_name) for column in columns]
 
 
 def as_numbers(values: HostArray, name: str) -> HostArray:
-    """Finite float64."""
+    """Convert to float64, and check that every value is finite."""
     try:
         numbers = values.astype(FLOAT64, copy=False)
     except (TypeError, ValueError) as error:
@@ -63,12 +68,13 @@ def as_numbers(values: HostArray, name: str) -> HostArray:
     return numbers
 
 
-def as_weights(weights: Any, name: str, n_rows: int, of: str) -> HostArray | None:
+def as_weights(weights: Any, name: str, n_rows: int, x_name: str) -> HostArray | None:
+    """Convert sample weights to float64. They must be finite, non-negative and not all zero."""
     if weights is None:
         return None
     if np.isscalar(weights):
         weights = np.full(n_rows, weights)
-    numbers = as_numbers(as_column(weights, name, n_rows, of), name)
+    numbers = as_numbers(as_column(weights, name, n_rows, x_name), name)
     if numbers.min() < 0:
         row = numbers.argmin()
         raise ValueError(f"{name} must not be negative, but it is {numbers[row]} in row {row}.")
@@ -78,20 +84,23 @@ def as_weights(weights: Any, name: str, n_rows: int, of: str) -> HostArray | Non
 
 
 def encode_labels(labels: HostArray, name: str) -> tuple[HostArray, HostArray]:
-    """The sorted classes, and each label's index among them as int32."""
+    """Return the sorted classes, and each label's index among them as int32.
+
+    The result is that of `np.unique`, but small integers and strings need no sort of all rows.
+    """
     if labels.dtype.kind in "biuf":
         _check_finite(labels, name)
         lowest, highest = int(labels.min()), int(labels.max())
-        if max(-lowest, highest) < _WIDEST_COUNTED_RANGE:
+        if max(-lowest, highest) < _SMALL_INTEGER_LIMIT:
             indices = labels.astype(np.int32)
             if labels.dtype.kind != "f" or (indices == labels).all():
                 return _encode_small_integers(indices, lowest, highest, labels)
     elif labels.dtype == object:
-        _check_no_gaps(labels, name)
+        _check_no_missing_labels(labels, name)
         if all(isinstance(label, str) for label in set(labels)):
             classes = sorted(set(labels))
-            places = {label: place for place, label in enumerate(classes)}
-            return np.array(classes, object), np.fromiter(map(places.get, labels), np.int32)
+            index_of = {label: index for index, label in enumerate(classes)}
+            return np.array(classes, object), np.fromiter(map(index_of.get, labels), np.int32)
     check_classification_targets(labels)
     distinct, inverse = np.unique(labels, return_inverse=True)
     return distinct, inverse.astype(np.int32)
@@ -100,10 +109,11 @@ def encode_labels(labels: HostArray, name: str) -> tuple[HostArray, HostArray]:
 def _encode_small_integers(
     indices: HostArray, lowest: int, highest: int, labels: HostArray
 ) -> tuple[HostArray, HostArray]:
+    """Encode by counting. `indices` is an int32 copy of `labels`, and is overwritten."""
     if lowest:
         indices -= lowest
-    # With a range of two, both ends are known to be there.
-    is_seen = class_sizes(indices, highest - lowest + 1) > 0 if highest > lowest + 1 else None
+    # Both ends of the range are known to occur, so a range of two needs no count.
+    is_seen = count_classes(indices, highest - lowest + 1) > 0 if highest > lowest + 1 else None
     classes = np.arange(lowest, highest + 1).astype(labels.dtype)
     if is_seen is None or is_seen.all():
         return classes, indices
@@ -111,49 +121,52 @@ def _encode_small_integers(
 
 
 def match_labels(labels: HostArray, classes: HostArray, name: str) -> HostArray:
-    """Each label's index in `classes`."""
-    own_classes, indices = encode_labels(labels, name)
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    if unseen := [label for label in own_classes.tolist() if label not in places]:
+    """Return each label's index in `classes`, which must contain every label."""
+    distinct, indices = encode_labels(labels, name)
+    index_of = {label: index for index, label in enumerate(classes.tolist())}
+    if unseen := [label for label in distinct.tolist() if label not in index_of]:
         raise ValueError(f"{name} contains previously unseen labels: {unseen[:5]}.")
-    return np.array([places[label] for label in own_classes.tolist()], np.int32)[indices]
+    return np.array([index_of[label] for label in distinct.tolist()], np.int32)[indices]
 
 
 def decode_labels(indices: Array, classes: HostArray) -> Array:
-    """The inverse of `encode_labels`. Indices on a GPU give numbers there, and text on the host."""
+    """Invert `encode_labels`. Indices on a GPU give numeric labels there, and text on the host."""
     if isinstance(indices, np.ndarray) or classes.dtype.kind not in "biuf":
         return classes[to_host(indices)]
     return to_device(classes, f"cuda:{indices.device.id}")[indices]
 
 
-def class_weights(
-    given: Any, indices: HostArray, classes: HostArray, weights: HostArray | None = None
+def compute_class_weights(
+    class_weight: Any, indices: HostArray, classes: HostArray, weights: HostArray | None = None
 ) -> HostArray:
-    """What `class_weight` means for each class."""
-    if given == "balanced":
-        sizes = class_sizes(indices, len(classes), weights)
-        return sizes.sum() / (np.count_nonzero(sizes) * np.where(sizes, sizes, 1))
-    given, labels = given or {}, classes.tolist()
-    # A fold may lack a listed class. But beside an unlisted one, that looks like a misspelling.
-    unknown = [label for label in given if label not in labels]
-    if unknown and not all(label in given for label in labels):
+    """Return each class's weight under scikit-learn's `class_weight` parameter."""
+    if class_weight == "balanced":
+        counts = count_classes(indices, len(classes), weights)
+        return counts.sum() / (np.count_nonzero(counts) * np.where(counts, counts, 1))
+    by_label, labels = class_weight or {}, classes.tolist()
+    # A fold may lack a listed class. If it also has an unlisted one, a typo is more likely.
+    unknown = [label for label in by_label if label not in labels]
+    if unknown and not all(label in by_label for label in labels):
         raise ValueError(f"class_weight has {unknown[:5]}, but the classes are {labels[:20]}.")
-    return np.array([given.get(label, 1.0) for label in labels], float)
+    return np.array([by_label.get(label, 1.0) for label in labels], float)
 
 
-def class_sizes(indices: HostArray, n_classes: int, weights: HostArray | None = None) -> HostArray:
+def count_classes(
+    indices: HostArray, n_classes: int, weights: HostArray | None = None
+) -> HostArray:
+    """Return each class's number of rows, or their total weight."""
     if weights is None:
-        tallies = np.zeros((4, n_classes), np.int64)
-        _count_classes(indices, tallies)
-        return tallies.sum(axis=0)
+        counters = np.zeros((4, n_classes), np.int64)
+        _count_interleaved(indices, counters)
+        return counters.sum(axis=0)
     return np.bincount(indices, weights, n_classes)
 
 
 @compiled
-def _count_classes(indices: HostArray, tallies: HostArray) -> None:
-    """In four tallies by turns, since an add to the counter just added to has to wait."""
+def _count_interleaved(indices: HostArray, counters: HostArray) -> None:
+    """Count into four sets of counters in turn, since repeated adds to one wait for each other."""
     for row, index in enumerate(indices):
-        tallies[row & 3, np.uint32(index)] += 1
+        counters[row & 3, np.uint32(index)] += 1
 
 
 def _check_finite(values: HostArray, name: str) -> None:
@@ -163,8 +176,12 @@ def _check_finite(values: HostArray, name: str) -> None:
         raise ValueError(f"Input {name} contains {found}, first in row {row}.")
 
 
-def _check_no_gaps(labels: HostArray, name: str) -> None:
+def _check_no_missing_labels(labels: HostArray, name: str) -> None:
     for label in set(labels):
         # pandas' NA is neither equal nor unequal to itself.
         if label is None or type(label).__name__ == "NAType" or label != label:
             raise ValueError(f"Input {name} contains NaN: a label is {label!r}.")
+
+
+from breakeven.data.targets import count_classes as class_sizes  # noqa: F401  # MOVED
+from breakeven.data.targets import compute_class_weights as class_weights  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""Moving whole arrays to and from a GPU."""
+"""The public functions that copy whole arrays to and from a GPU."""
 
 import math
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ from numpy.typing import DTypeLike
 from breakeven.cuda.gpu import as_gpu_array, is_gpu_array, start_gpu, start_named_gpu
 from breakeven.cuda.transfers import Transfers
 from breakeven.data.frames import frame_source
-from breakeven.data.lists import as_array
 from breakeven.data.memory import GpuMemory
-from breakeven.data.table import Table, dense
+from breakeven.data.prepared import to_dense
+from breakeven.data.table import Table
 from breakeven.utils.arrays import GpuArray, HostArray
 from breakeven.utils.config import gpu_index
 
@@ -22,7 +22,7 @@ from breakeven.utils.config import gpu_index
 def to_device(array: Any, device: str = "cuda") -> GpuArray:
     """Copy an array, list, column, data frame or Table to a GPU, as a CuPy array.
 
-    The type is kept. A GPU array of any library is viewed, not copied.
+    The dtype is kept. An array of any library that is already on the GPU is viewed, not copied.
     """
     if isinstance(array, Table):
         return array.to_device(device)
@@ -31,7 +31,7 @@ def to_device(array: Any, device: str = "cuda") -> GpuArray:
         if not isinstance(array, np.ndarray | list):
             if source := frame_source(array):
                 if source.matrix is None or source.is_sparse:
-                    return dense(source, GpuMemory(gpu))
+                    return to_dense(source, GpuMemory(gpu))
                 array = source.matrix
             if is_gpu_array(array):
                 array = as_gpu_array(array)
@@ -39,8 +39,8 @@ def to_device(array: Any, device: str = "cuda") -> GpuArray:
                     return array
                 array = to_host(array)
             elif column := _column_source(array):
-                return dense(column, GpuMemory(gpu))[:, 0]
-        return Transfers(gpu).upload(_numbers(array))
+                return to_dense(column, GpuMemory(gpu))[:, 0]
+        return Transfers(gpu).upload(_as_numeric_array(array))
 
 
 def to_host(array: Any) -> HostArray:
@@ -59,13 +59,13 @@ def pinned_empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> H
     Pinning costs more than one copy, so it pays only for a buffer that is filled many times.
     """
     shape, dtype = np.broadcast_shapes(shape), np.dtype(dtype)
-    card = start_gpu().cuda
-    with card.activate():
-        return card.pinned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+    device = start_gpu().cuda
+    with device.activate():
+        return device.pinned_bytes(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
 
 
 def _column_source(column: Any) -> Any:
-    """Arrow, pandas and Polars columns go the way of frames, for their chunks and nulls."""
+    """An Arrow, pandas or Polars column as a one-column frame, which handles chunks and nulls."""
     if hasattr(column, "to_frame"):
         return frame_source(column.to_frame())
     if isinstance(column, pa.Array | pa.ChunkedArray):
@@ -73,10 +73,10 @@ def _column_source(column: Any) -> Any:
     return None
 
 
-def _numbers(values: Any) -> HostArray:
+def _as_numeric_array(values: Any) -> HostArray:
     if scipy.sparse.issparse(values) or np.ma.is_masked(values):
         raise TypeError("to_device makes plain dense arrays. Call .toarray() or .filled() first.")
-    array = as_array(values)
+    array = np.asarray(values)
     if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
         raise TypeError(f"A GPU array cannot hold {array.dtype}.")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

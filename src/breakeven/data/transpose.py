@@ -1,4 +1,4 @@
-"""Sparse rows as sparse columns, on all threads. SciPy's `tocsc` waits for memory on one."""
+"""Multithreaded conversion from CSR to CSC. SciPy's `tocsc` uses one thread."""
 
 from typing import Any
 
@@ -9,43 +9,51 @@ from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import Member, run_team, share, team_size
 from breakeven.utils.arrays import HostArray
 
-LEAST_SHARE_VALUES = 1 << 16
+MIN_VALUES_PER_THREAD = 1 << 16
 
 
-def by_column(matrix: Any, values: HostArray) -> Any:
-    """A CSC matrix with `values` in the cells that the CSR matrix stores."""
-    n_columns, index = matrix.shape[1], matrix.indices.dtype
-    # Each member counts every column, so it must have at least as many values to place.
-    size = team_size(len(values), max(LEAST_SHARE_VALUES, n_columns))
-    counts = np.zeros((size, n_columns), np.int64)
-    run_team(size, _count, matrix.indptr, matrix.indices, counts)
-    starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-    cursors = starts[:-1] + counts.cumsum(axis=0) - counts
-    turned, rows = np.empty_like(values), np.empty(len(values), index)
-    run_team(size, _place, matrix.indptr, matrix.indices, values, cursors, turned, rows)
-    return scipy.sparse.csc_array((turned, rows, starts.astype(index)), matrix.shape)
+def csr_to_csc(matrix: Any, values: HostArray) -> Any:
+    """Convert a CSR matrix to CSC by a counting sort, with `values` in place of its `data`.
 
-
-@compiled
-def _count(member: Member, starts: HostArray, columns: HostArray, counts: HostArray) -> None:
-    first, last = share(member, len(starts) - 1, 1)
-    for column in columns[starts[first] : starts[last]]:
-        counts[member.rank, column] += 1
+    Each thread takes a range of rows and counts their values by column. Prefix sums then give it
+    a cursor into each column, just after the values of the threads before it.
+    """
+    n_columns, index_dtype = matrix.shape[1], matrix.indices.dtype
+    # Each thread has a counter for every column, so it needs at least that many values to pay.
+    n_threads = team_size(len(values), max(MIN_VALUES_PER_THREAD, n_columns))
+    counts = np.zeros((n_threads, n_columns), np.int64)
+    run_team(n_threads, _count_by_column, matrix.indptr, matrix.indices, counts)
+    indptr = np.concatenate([[0], counts.sum(axis=0).cumsum()])
+    cursors = indptr[:-1] + counts.cumsum(axis=0) - counts
+    data, rows = np.empty_like(values), np.empty(len(values), index_dtype)
+    run_team(n_threads, _scatter, matrix.indptr, matrix.indices, values, cursors, data, rows)
+    return scipy.sparse.csc_array((data, rows, indptr.astype(index_dtype)), matrix.shape)
 
 
 @compiled
-def _place(
+def _count_by_column(member: Member, indptr: HostArray, indices: HostArray, out: HostArray) -> None:
+    first, last = share(member, len(indptr) - 1, 1)
+    for column in indices[indptr[first] : indptr[last]]:
+        out[member.rank, column] += 1
+
+
+@compiled
+def _scatter(
     member: Member,
-    starts: HostArray,
-    columns: HostArray,
+    indptr: HostArray,
+    indices: HostArray,
     values: HostArray,
     cursors: HostArray,
-    turned: HostArray,
-    rows: HostArray,
+    out_values: HostArray,
+    out_rows: HostArray,
 ) -> None:
-    first, last = share(member, len(starts) - 1, 1)
-    own = cursors[member.rank]
+    first, last = share(member, len(indptr) - 1, 1)
+    next_slot = cursors[member.rank]
     for row in range(first, last):
-        for at in range(starts[row], starts[row + 1]):
-            place = own[columns[at]]
-            turned[place], rows[place], own[columns[at]] = values[at], row, place + 1
+        for i in range(indptr[row], indptr[row + 1]):
+            slot = next_slot[indices[i]]
+            out_values[slot], out_rows[slot], next_slot[indices[i]] = values[i], row, slot + 1
+
+
+from breakeven.data.transpose import MIN_VALUES_PER_THREAD as LEAST_SHARE_VALUES  # noqa: F401  # MOVED
+from breakeven.data.transpose import csr_to_csc as by_column  # noqa: F401  # MOVED

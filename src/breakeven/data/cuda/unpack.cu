@@ -1,22 +1,20 @@
-// Arrow columns, as they crossed the bus, become cells of a matrix. Nulls become `missing`.
-// Macros: VALUE, the columns' type; CELL, the matrix's type.
+// Unpacks chunks of Arrow columns into a matrix, and writes `missing` in place of each null.
+// Macros: VALUE is the columns' type, and CELL is the matrix's type.
 
-// `values` and `validity` are offsets into the packet, which starts with the runs themselves.
-struct Context {
-  int64 values, validity, first_bit, length, first_row, column;
-};
+#include "data/structs.py"
 
-// blockIdx.x picks the run, and the blocks along y share its rows.
+// The packet holds an array of ColumnChunks, then the values and bitmaps that they point to.
+// blockIdx.x picks the chunk, and the blocks along y share its rows.
 extern "C" __global__ void unpack(const uint8* __restrict__ packet, Matrix<CELL> out,
                                   CELL missing) {
-  const Context run = reinterpret_cast<const Context*>(packet)[blockIdx.x];
-  const VALUE* values = reinterpret_cast<const VALUE*>(packet + run.values);
-  const uint8* bitmap = packet + run.validity;
-  const int64 stride = int64(gridDim.y) * blockDim.x;
+  const ColumnChunk chunk = reinterpret_cast<const ColumnChunk*>(packet)[blockIdx.x];
+  const VALUE* values = reinterpret_cast<const VALUE*>(packet + chunk.values);
+  const uint8* bitmap = packet + chunk.validity;
+  const int64 step = int64(gridDim.y) * blockDim.x;
 #pragma unroll 4
-  for (int64 row = int64(blockIdx.y) * blockDim.x + threadIdx.x; row < run.length; row += stride) {
-    const int64 bit = run.first_bit + row;
-    const bool valid = !run.validity || (bitmap[bit >> 3] >> (bit & 7) & 1);
-    out(run.first_row + row, run.column) = valid ? CELL(values[row]) : missing;
+  for (int64 row = int64(blockIdx.y) * blockDim.x + threadIdx.x; row < chunk.length; row += step) {
+    const int64 bit = chunk.first_bit + row;
+    const bool is_valid = !chunk.validity || (bitmap[bit >> 3] >> (bit & 7) & 1);
+    out(chunk.first_row + row, chunk.column) = is_valid ? CELL(values[row]) : missing;
   }
 }

@@ -1,1 +1,1 @@
-"""One module a file format."""
+"""File readers, one module for each format. `discovery.open_files` is the way in."""

@@ -1,4 +1,4 @@
-"""Which format a file has, from its first bytes or else from its name."""
+"""Detection of a file's format, from its first bytes or else from its name."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from breakeven.data.files import ipc, libsvm, npy
-from breakeven.data.files.reading import reading
+from breakeven.data.files.fragment import translate_errors
 
 PARQUET, ARROW, CSV, JSON_LINES = "Parquet", "Arrow IPC", "CSV", "JSON Lines"
 LIBSVM, NUMPY = "LIBSVM", "NumPy"
@@ -26,12 +26,12 @@ _FORMAT_OF_MAGIC = {
     ipc.STREAM_MAGIC: ARROW,
     npy.MAGIC: NUMPY,
 }
-_COMPRESSIONS = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
+_COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _HEAD_BYTES = 1 << 16
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _SAVE = "Save its table as CSV or Parquet."
-# What is often taken for a table, by a pattern of its first bytes. The first that fits is named.
-_OTHER_FORMATS = {
+# Formats that cannot be read, by a pattern of their first bytes. The first match gives the error.
+_UNSUPPORTED_FORMATS = {
     rb"PK\x03\x04.{26}model\.json": "a breakeven model, not a table. Open it with breakeven.load.",
     rb"PK\x03\x04.*(xl/|Content_Types)|\xd0\xcf\x11\xe0": f"an Excel workbook. {_SAVE}",
     rb"PK\x03\x04.{26}mimetype.*spreadsheet": f"an OpenDocument spreadsheet. {_SAVE}",
@@ -53,32 +53,38 @@ _OTHER_FORMATS = {
 }
 
 
-def format_of(path: Path) -> str:
+def detect_format(path: Path) -> str:
+    """Return the format's name. Raises ValueError, with advice, for one that cannot be read."""
     by_suffix = suffix_format(path)
+    # A CSV file's header may start with any text, such as "PAR1".
     if by_suffix != CSV and (by_magic := magic_format(path)):
         return by_magic
-    with reading(path, by_suffix or "a table"), pa.input_stream(path) as file:
+    with translate_errors(path, by_suffix or "a table"), pa.input_stream(path) as file:
         head = file.read(_HEAD_BYTES)
     if not head:
         raise ValueError(f"{path} is empty.")
-    for pattern, description in _OTHER_FORMATS.items():
+    for pattern, description in _UNSUPPORTED_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):
             raise ValueError(f"{path} is {description}")
     if _JSON_OBJECT.match(head):
         return JSON_LINES
-    return by_suffix or (LIBSVM if libsvm.FIRST_LINES.match(head) else CSV)
+    return by_suffix or (LIBSVM if libsvm.SIGNATURE.match(head) else CSV)
 
 
-def plain_suffix(path: Path) -> str:
-    """The suffix before that of any compression, in lower case."""
-    return (Path(path.stem) if path.suffix.lower() in _COMPRESSIONS else path).suffix.lower()
+def uncompressed_suffix(path: Path) -> str:
+    """The suffix in lower case, ignoring compression: ".csv" for "data.CSV.gz"."""
+    return (
+        Path(path.stem) if path.suffix.lower() in _COMPRESSION_SUFFIXES else path
+    ).suffix.lower()
 
 
 def suffix_format(path: Path) -> str | None:
-    return _FORMAT_OF_SUFFIX.get(plain_suffix(path))
+    """The format that the file's name implies, if any."""
+    return _FORMAT_OF_SUFFIX.get(uncompressed_suffix(path))
 
 
 def magic_format(path: Path) -> str | None:
+    """The binary format that the file's magic bytes show, if any."""
     with path.open("rb") as file:
         head = file.read(8)
     return next((name for magic, name in _FORMAT_OF_MAGIC.items() if head.startswith(magic)), None)

@@ -1,4 +1,4 @@
-"""Arrow IPC, in its file form (also called Feather) and its stream form."""
+"""Arrow IPC, in both its file format (also called Feather) and its streaming format."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from breakeven.data.files.reading import FileShard
-from breakeven.data.shards import cut, index_columns, schema_types
+from breakeven.data.files.fragment import FileFragment
+from breakeven.data.fragments import index_columns, schema_types, split_table
 from breakeven.utils.warnings import warn
 
 FILE_MAGIC = b"ARROW1"
@@ -16,7 +16,9 @@ STREAM_MAGIC = b"\xff\xff\xff\xff"
 _END_OF_STREAM = STREAM_MAGIC + bytes(4)
 
 
-class IpcShard(FileShard):
+class IpcFragment(FileFragment):
+    """One Arrow IPC file or stream, which is memory-mapped."""
+
     format_name = "Arrow IPC"
 
     def __init__(self, path: Path) -> None:
@@ -38,7 +40,7 @@ class IpcShard(FileShard):
 
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         for batch in self._batches(names):
-            yield from cut(pa.Table.from_batches([batch.select(names)]), max_rows)
+            yield from split_table(pa.Table.from_batches([batch.select(names)]), max_rows)
 
     @cached_property
     def _n_rows(self) -> int:
@@ -48,15 +50,14 @@ class IpcShard(FileShard):
         fields = [self._schema.get_field_index(name) for name in names]
         with self.reading():
             reader = self._open(pa.ipc.IpcReadOptions(included_fields=fields))
-            is_file = isinstance(reader, pa.ipc.RecordBatchFileReader)
-            for batch in (
-                map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
-            ):
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                reader = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in reader:
                 batch.validate()  # Kernels read these buffers by address, unchecked.
                 yield batch
 
     def _lacks_end_marker(self) -> bool:
-        """The format allows that, but a stream that was cut between batches looks the same."""
+        """Whether a stream omits its optional end marker, as one cut between batches does."""
         with pa.memory_map(str(self.path)) as file:
             if file.read(len(STREAM_MAGIC)) != STREAM_MAGIC:
                 return False

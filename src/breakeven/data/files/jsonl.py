@@ -1,4 +1,4 @@
-"""JSON Lines: an object on each line. A column's type depends on all rows, so the file is held."""
+"""JSON Lines files, which have one object on each line."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -6,19 +6,21 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.json
 
-from breakeven.data.files.csv.lines import LONGEST_LINE
-from breakeven.data.files.reading import FileShard
-from breakeven.data.shards import cut, schema_types
+from breakeven.data.files.csv.lines import MAX_LINE_BYTES
+from breakeven.data.files.fragment import FileFragment
+from breakeven.data.fragments import schema_types, split_table
 from breakeven.utils.config import n_threads
 
 
-class JsonLinesShard(FileShard):
+class JsonLinesFragment(FileFragment):
+    """One JSON Lines file. It is read whole, since a column's type depends on all its rows."""
+
     format_name = "JSON Lines"
     has_declared_types = False
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        options = pyarrow.json.ReadOptions(use_threads=n_threads() > 1, block_size=LONGEST_LINE)
+        options = pyarrow.json.ReadOptions(use_threads=n_threads() > 1, block_size=MAX_LINE_BYTES)
         with self.reading():
             self._table = pyarrow.json.read_json(self.path, options)
             if len(self._table) == 1 and any(map(pa.types.is_nested, self._table.schema.types)):
@@ -32,4 +34,4 @@ class JsonLinesShard(FileShard):
         return schema_types(self._table.schema, names)
 
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
-        return cut(self._table.select(names), max_rows)
+        return split_table(self._table.select(names), max_rows)

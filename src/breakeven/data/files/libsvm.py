@@ -1,4 +1,4 @@
-"""LIBSVM's sparse text: a label, then `index:value` pairs, on each line."""
+"""LIBSVM's sparse text format: each line has a label, then `index:value` pairs."""
 
 import io
 import re
@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 import scipy.sparse
 
-from breakeven.data.files.reading import reading
+from breakeven.data.files.fragment import translate_errors
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 
-# Comments, and rows that have only a label, may come before the first row with a feature.
-FIRST_LINES = re.compile(
+# Matches the start of a file. Comments and label-only rows may precede the first feature.
+SIGNATURE = re.compile(
     rb"(?:[-+0-9.eE \t]*+(?:qid:\d+[ \t]*)?(?:#.*)?\r?\n)*+"
     rb"[ \t]*[-+0-9.eE]+[ \t]+(qid:\d+[ \t]+)?\d+:[^:\s]+(\s|$)"
 )
@@ -23,41 +23,48 @@ LABEL = "label"
 
 @dataclass(eq=False)
 class LibsvmSource(MatrixSource):
-    """A file's last feature is only the last that it stores. All beyond it are 0."""
+    """A LIBSVM file as a CSR matrix.
+
+    The format has no header, so a file's width is only that of its last non-zero feature. To
+    predict, it may have to be widened or narrowed to the model's features.
+    """
 
     names: Sequence[str] = ()
-    numbers: range = range(0)  # of the file's features
+    feature_ids: range = range(0)  # The file's own numbering, which starts at 0 or 1.
 
     def feature_names(self, count: int) -> list[str]:
-        return [f"f{self.numbers.start + place}" for place in range(count)]
+        """The names of the first `count` features, whether or not the file stores them."""
+        return [f"f{self.feature_ids.start + index}" for index in range(count)]
 
     def absent_features(self, names: Sequence[str]) -> list[str]:
+        """Those of `names` that are features outside the file's range."""
         matches = (re.fullmatch(r"f([0-9]+)", name) for name in names)
-        return [match[0] for match in matches if match and int(match[1]) not in self.numbers]
+        return [match[0] for match in matches if match and int(match[1]) not in self.feature_ids]
 
     def with_columns(self, names: Sequence[str]) -> Source:
-        """Those columns, with zeros for features that the file lacks, and without its others.
+        """Conform to the named columns, with zeros for the features that the file lacks.
 
-        If a column was dropped, or the label is still there, this is unchanged.
+        If the user has dropped one of them, or has left the label in, the source is returned
+        unchanged, so that the estimator reports the mismatch.
         """
-        places = {name: place for place, name in enumerate(self.names)}
-        was_dropped = set(names) - places.keys() - set(self.absent_features(names))
-        if was_dropped or (LABEL in places and LABEL not in names) or names == self.names:
+        indices = {name: index for index, name in enumerate(self.names)}
+        was_dropped = set(names) - indices.keys() - set(self.absent_features(names))
+        if was_dropped or (LABEL in indices and LABEL not in names) or names == self.names:
             return self
         values, (n_rows, width) = self.values, self.values.shape
-        parts = values.data, values.indices, values.indptr
-        with_zeros = scipy.sparse.csr_array(parts, (n_rows, width + 1))
-        chosen = with_zeros[:, [places.get(name, width) for name in names]].sorted_indices()
-        return replace(self, values=chosen, names=list(names))
+        arrays = values.data, values.indices, values.indptr
+        padded = scipy.sparse.csr_array(arrays, (n_rows, width + 1))  # The new column is empty.
+        selected = padded[:, [indices.get(name, width) for name in names]].sorted_indices()
+        return replace(self, values=selected, names=list(names))
 
 
 def open_libsvm(path: Path) -> LibsvmSource:
-    """Columns are `label`, then `f1`, `f2`, ..., numbered as in the file."""
+    """Read the file. Its columns are `label`, then `f1`, `f2`, ..., numbered as in the file."""
     from sklearn.datasets import load_svmlight_file  # Slow to import, and rarely needed.
 
-    with reading(path, "LIBSVM text"), io.BufferedReader(pa.input_stream(path)) as file:
+    with translate_errors(path, "LIBSVM text"), io.BufferedReader(pa.input_stream(path)) as file:
         features, labels = load_svmlight_file(file, zero_based=True)
-    numbers = range(0 if (features.indices == 0).any() else 1, features.shape[1])
-    names = [LABEL, *(f"f{number}" for number in numbers)]
-    parts = [scipy.sparse.csr_array(labels[:, None]), features[:, numbers.start :]]
-    return LibsvmSource(scipy.sparse.hstack(parts, format="csr"), names, str(path), numbers=numbers)
+    ids = range(0 if (features.indices == 0).any() else 1, features.shape[1])
+    names = [LABEL, *(f"f{number}" for number in ids)]
+    parts = [scipy.sparse.csr_array(labels[:, None]), features[:, ids.start :]]
+    return LibsvmSource(scipy.sparse.hstack(parts, format="csr"), names, str(path), feature_ids=ids)

@@ -1,17 +1,18 @@
-"""NumPy's .npy, mapped rather than read."""
+"""NumPy's .npy files, which are memory-mapped."""
 
 from pathlib import Path
 
 import numpy as np
 
-from breakeven.data.files.reading import reading
+from breakeven.data.files.fragment import translate_errors
 from breakeven.data.matrix import MatrixSource
 
 MAGIC = b"\x93NUMPY"
 
 
 def open_npy(path: Path) -> MatrixSource:
-    with reading(path, "a NumPy array"):
+    """Map the file. A 1-D array becomes a single column."""
+    with translate_errors(path, "a NumPy array"):
         values = np.lib.format.open_memmap(path, mode="r")
     if values.ndim not in (1, 2) or values.dtype.kind not in "biuf":
         raise ValueError(

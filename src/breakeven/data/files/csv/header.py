@@ -1,4 +1,4 @@
-"""Which of a file's first rows is its header."""
+"""Heuristics that tell a CSV file's header from the titles above it and the data below it."""
 
 import re
 from collections import Counter
@@ -6,40 +6,48 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from breakeven.data.files.csv.dates import DATE
-from breakeven.data.files.csv.lines import Row
+from breakeven.data.files.csv.lines import CsvRow
 from breakeven.data.files.csv.notation import is_missing, is_number
 
-MOST_JUDGED_COLUMNS = 100
-# A row of data is rarely in order for this long.
-_LEAST_AXIS_LENGTH = 6
+# Heuristics look at only this many columns, so that they stay fast on wide files.
+MAX_SAMPLED_COLUMNS = 100
+# This many numbers in sorted order are more likely to be column names than a row of data.
+_MIN_AXIS_LENGTH = 6
 _DATE = re.compile(DATE)
 
 
-def usual_width(rows: Sequence[Row]) -> int:
-    """Of equally common widths the later, since titles come first."""
+def modal_width(rows: Sequence[CsvRow]) -> int:
+    """The most common number of cells. Later rows win a tie, since titles come first."""
     return Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
 
-def count_titles(rows: Sequence[Row], width: int, origin: str) -> int:
-    """A row is passed over only where the one taken in its place is plainly a header."""
+def count_titles(rows: Sequence[CsvRow], width: int, origin: str) -> int:
+    """Count the title rows above the header.
+
+    Rows are skipped only if the row after them is clearly a header. If it is not, this raises,
+    since the first row may be a header that lacks some names.
+    """
+    # Usually the header is the first row that is as wide as the data, with only words above it.
     extent = max(row.extent for row in rows if len(row.cells) == width)
-    first_whole = next(position for position, row in enumerate(rows) if row.extent >= extent)
-    may_be_data = any(is_number(cell) for row in rows[:first_whole] for cell in row.cells)
-    if first_whole and not may_be_data and _is_plain(rows[first_whole], rows[first_whole + 1 :]):
-        return first_whole
-    most_filled = max(row.n_filled for row in rows if len(row.cells) == width)
+    count = next(index for index, row in enumerate(rows) if row.extent >= extent)
+    may_be_data = any(is_number(cell) for row in rows[:count] for cell in row.cells)
+    if count and not may_be_data and _is_clear_header(rows[count], rows[count + 1 :]):
+        return count
 
-    def is_title(position: int) -> bool:
-        row = rows[position]
-        is_sparse = row.cells[0] and 2 * row.n_filled <= most_filled
-        return bool(is_sparse) or not spans(row, rows[position + 1 :], width)
+    # Otherwise a title is a row that is at least half empty, or does not line up with the data.
+    max_filled = max(row.n_filled for row in rows if len(row.cells) == width)
 
-    count = next((position for position in range(len(rows)) if not is_title(position)), 0)
+    def is_title(index: int) -> bool:
+        row = rows[index]
+        is_sparse = row.cells[0] and 2 * row.n_filled <= max_filled
+        return bool(is_sparse) or not covers_columns(row, rows[index + 1 :], width)
+
+    count = next((index for index in range(len(rows)) if not is_title(index)), 0)
     if not count:
         return 0
     header, *body = rows[count:]
-    are_headings = most_filled > 2 and all(row.n_filled == 1 for row in rows[:count])
-    if not (_is_plain(header, body) or are_headings):
+    are_single_cells = max_filled > 2 and all(row.n_filled == 1 for row in rows[:count])
+    if not (_is_clear_header(header, body) or are_single_cells):
         raise ValueError(
             f"Line {rows[0].line} of {origin} has {rows[0].n_filled} cells, and line {header.line} "
             f"has {header.n_filled}. Give the header a name for each column, or pass "
@@ -48,20 +56,21 @@ def count_titles(rows: Sequence[Row], width: int, origin: str) -> int:
     return count
 
 
-def _is_plain(header: Row, body: Sequence[Row]) -> bool:
-    has_words = not all(map(is_missing, _names_over_numbers(header, body)))
+def _is_clear_header(header: CsvRow, body: Sequence[CsvRow]) -> bool:
+    """Whether the row has no numbers, and has a word above a numeric column."""
+    has_words = not all(map(is_missing, _numeric_column_names(header, body)))
     return has_words and not any(map(is_number, header.cells))
 
 
-def spans(header: Row, body: Sequence[Row], width: int) -> bool:
-    """Whether it has a cell for each of the data's, trailing delimiters aside."""
+def covers_columns(header: CsvRow, body: Sequence[CsvRow], width: int) -> bool:
+    """Whether the header has one cell for each column of the data, ignoring trailing delimiters."""
     if len(header.cells) >= width:
         return header.extent <= width
     return all(row.extent <= header.extent for row in body if len(row.cells) == width)
 
 
-def with_room_for_row_numbers(rows: list[Row]) -> list[Row]:
-    """R's `write.table` numbers the rows, and gives that column no cell in the header."""
+def pad_header_for_row_numbers(rows: list[CsvRow]) -> list[CsvRow]:
+    """Add the header cell that R's `write.table` omits above its column of row numbers."""
     header, *body = rows
     is_numbered = len(body) > 1 and all(
         row.cells[0] == str(number) and row.extent == len(header.cells) + 1
@@ -70,13 +79,14 @@ def with_room_for_row_numbers(rows: list[Row]) -> list[Row]:
     return [header._replace(cells=["", *header.cells]), *body] if is_numbered else rows
 
 
-def first_columns(rows: Sequence[Row], width: int) -> list[tuple[str, ...]]:
-    whole = (row.cells[:MOST_JUDGED_COLUMNS] for row in rows if len(row.cells) == width)
-    return list(zip(*whole, strict=True))
+def sample_columns(rows: Sequence[CsvRow], width: int) -> list[tuple[str, ...]]:
+    """The first columns of those rows that have `width` cells."""
+    complete = (row.cells[:MAX_SAMPLED_COLUMNS] for row in rows if len(row.cells) == width)
+    return list(zip(*complete, strict=True))
 
 
-def _names_over_numbers(header: Row, body: Sequence[Row]) -> list[str]:
-    columns = first_columns(body, usual_width(body)) if body else []
+def _numeric_column_names(header: CsvRow, body: Sequence[CsvRow]) -> list[str]:
+    columns = sample_columns(body, modal_width(body)) if body else []
     return [
         name
         for name, column in zip(header.cells, columns, strict=False)
@@ -84,59 +94,62 @@ def _names_over_numbers(header: Row, body: Sequence[Row]) -> list[str]:
     ]
 
 
-def looks_like_data(header: Row, body: Sequence[Row]) -> bool:
-    """Whether its cells could be those of the rows below, or are numbers in no order."""
+def looks_like_data(header: CsvRow, body: Sequence[CsvRow]) -> bool:
+    """Whether the supposed header may be a row of data, which must not be lost silently.
+
+    It may be if its cells resemble the columns below them, or if it is mostly numbers that do not
+    form an axis, as the years 2019, 2020, 2021 do.
+    """
     is_all_words = not any(map(is_number, header.cells))
     if is_all_words and len(header.cells) > 1 and body and body[0].cells == header.cells:
         return True
     others = [row for row in body if row.cells != header.cells]  # Joined files repeat a header.
-    columns = first_columns(others, usual_width(others)) if others else []
-    evidence = [_is_like(name, column) for name, column in zip(header.cells, columns, strict=False)]
-    # One name may also be a value, as a column "status" may hold "status".
-    if False not in evidence and evidence.count(True) >= min(2, len(evidence) or 1):
+    columns = sample_columns(others, modal_width(others)) if others else []
+    matches = list(map(_resembles, header.cells, columns))
+    # One match is not enough, since a column named "status" may hold the value "status".
+    if False not in matches and matches.count(True) >= min(2, len(matches) or 1):
         return True
+
     names = header.cells if header.cells[0] else header.cells[1:]
     numbers = [name for name in names if is_number(name)]
-    over_numbers = [name for name in _names_over_numbers(header, body) if not is_missing(name)]
-    is_like_the_rest = bool(over_numbers) and all(map(is_number, over_numbers))
-    is_mostly_numbers = bool(numbers) and (2 * len(numbers) >= len(names) or is_like_the_rest)
-    has_known_word = any(
-        is_like and not is_number(name)
-        for name, is_like in zip(header.cells, evidence, strict=False)
-    )
-    return is_mostly_numbers and (has_known_word or not _is_an_axis(numbers, len(names)))
+    over_numbers = [name for name in _numeric_column_names(header, body) if not is_missing(name)]
+    is_typed_like_body = bool(over_numbers) and all(map(is_number, over_numbers))
+    is_mostly_numbers = bool(numbers) and (2 * len(numbers) >= len(names) or is_typed_like_body)
+    pairs = zip(header.cells, matches, strict=False)
+    has_word_from_body = any(match and not is_number(name) for name, match in pairs)
+    return is_mostly_numbers and (has_word_from_body or not _is_axis(numbers, len(names)))
 
 
-def _is_like(name: str, column: Sequence[str]) -> bool | None:
-    """Whether the cell could be one of the column's. None if that cannot be told."""
-    values = [cell for cell in column if not is_missing(cell)]
-    if is_missing(name) or not values:
+def _resembles(cell: str, column: Sequence[str]) -> bool | None:
+    """Whether the cell could be one of the column's values, or None if there is no evidence."""
+    values = [value for value in column if not is_missing(value)]
+    if is_missing(cell) or not values:
         return None
     if all(map(is_number, values)):
-        if not is_number(name) or (name.isdigit() and not any(map(_is_whole, values))):
+        if not is_number(cell) or (cell.isdigit() and not any(map(_is_integer, values))):
             return False
-        low, high = min(map(_as_float, values)), max(map(_as_float, values))
+        low, high = min(map(_to_float, values)), max(map(_to_float, values))
         margin = high - low or 1
-        return low - margin <= _as_float(name) <= high + margin
+        return low - margin <= _to_float(cell) <= high + margin
     if all(map(_DATE.match, values)):
-        return bool(_DATE.match(name))
-    return True if name in values else None
+        return bool(_DATE.match(cell))
+    return True if cell in values else None
 
 
-def _is_an_axis(numbers: list[str], n_names: int) -> bool:
-    """Names may be numbers in order, as wavelengths, years and 0, 1, 2 are."""
+def _is_axis(numbers: list[str], n_names: int) -> bool:
+    """Whether numbers make sense as column names: 0, 1, 2, ..., years, or a long sorted run."""
     if numbers == [str(i) for i in range(n_names if len(numbers) < 3 else len(numbers))]:
         return True
-    rises = {(a < b) - (b < a) for a, b in pairwise(map(_as_float, numbers))}
-    if len(numbers) >= _LEAST_AXIS_LENGTH:
-        return rises in ({1}, {-1})
-    return all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers) and rises <= {1}
+    directions = {(a < b) - (b < a) for a, b in pairwise(map(_to_float, numbers))}
+    if len(numbers) >= _MIN_AXIS_LENGTH:
+        return directions in ({1}, {-1})
+    return all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers) and directions <= {1}
 
 
-def _is_whole(number: str) -> bool:
+def _is_integer(number: str) -> bool:
     return number.lstrip("+-").isdigit()
 
 
-def _as_float(number: str) -> float:
-    """The last mark is taken for the decimal one."""
+def _to_float(number: str) -> float:
+    """Parse a number, taking its last point or comma for the decimal mark."""
     return float(re.sub(r"[.,](?=.*[.,])", "", number).replace(",", "."))

@@ -1,117 +1,127 @@
-"""A file's delimiter, columns and decimal mark, from its first rows."""
+"""Detection of a CSV file's delimiter, column names and decimal mark, from its first rows."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from breakeven.data.files.csv.header import (
-    MOST_JUDGED_COLUMNS,
+    MAX_SAMPLED_COLUMNS,
     count_titles,
-    first_columns,
+    covers_columns,
     looks_like_data,
-    spans,
-    usual_width,
-    with_room_for_row_numbers,
+    modal_width,
+    pad_header_for_row_numbers,
+    sample_columns,
 )
-from breakeven.data.files.csv.lines import Lines, Row
-from breakeven.data.files.csv.notation import decimal_mark_of, is_number
+from breakeven.data.files.csv.lines import CsvRow, LineReader
+from breakeven.data.files.csv.notation import infer_decimal_mark, is_number
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.shards import check_unique
+from breakeven.data.fragments import check_unique_names
 
-MOST_COLUMNS = 250_000
+MAX_COLUMNS = 250_000
 _DELIMITERS = ",", "\t", ";", "|"
 
 
-class Layout(NamedTuple):
+class CsvLayout(NamedTuple):
+    """How a CSV file is laid out."""
+
     delimiter: str
-    n_lines_above: int  # the data: titles and the header
-    width: int  # the cells in a row of data
-    places: dict[str, int]  # each column's among those cells
+    n_header_lines: int  # All lines above the data, including titles.
+    width: int  # The number of cells in a row of data.
+    column_indices: dict[str, int]  # Maps each column's name to its cell in a row.
     has_rows: bool
-    shown_mark: str | None  # the decimal mark, if the first rows agree on one
+    decimal_mark: str | None  # None unless the first rows prove exactly one.
 
-    def usual_mark(self, habit: str | None) -> str | None:
-        """For a column that shows no decimal mark itself. None if either is as likely."""
-        if self.shown_mark:
-            return self.shown_mark
-        if habit:
-            return None if habit == self.delimiter else habit
-        return None if self.delimiter == ";" else "."
+    def default_mark(self, training_format: str | None) -> str | None:
+        """The decimal mark for a column that proves none itself, or None if both are as likely."""
+        if self.decimal_mark:
+            return self.decimal_mark
+        if training_format:
+            return None if training_format == self.delimiter else training_format
+        return None if self.delimiter == ";" else "."  # Semicolons often go with decimal commas.
 
 
-def find_layout(lines: Lines, options: CsvOptions) -> Layout:
-    delimiter, rows = _split(lines, options)
+def detect_layout(lines: LineReader, options: CsvOptions) -> CsvLayout:
+    """Work out whatever `options` leaves open. Raises ValueError if the file is ambiguous."""
+    delimiter, rows = _detect_delimiter(lines, options)
     if not rows:
         raise ValueError(f"{lines.origin} has no header: it ends after blank or skipped lines.")
-    rows = with_room_for_row_numbers(rows) if options.header else rows
-    width = usual_width(rows)
-    if width > MOST_COLUMNS:
-        raise ValueError(f"{lines.origin} has {width:,} columns; the limit is {MOST_COLUMNS:,}.")
-    is_guess = options.header and options.skip_rows is None
-    header, *body = rows[count_titles(rows, width, lines.origin) if is_guess else 0 :]
+    rows = pad_header_for_row_numbers(rows) if options.header else rows
+    width = modal_width(rows)
+    if width > MAX_COLUMNS:
+        raise ValueError(f"{lines.origin} has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    infers_header = options.header and options.skip_rows is None
+    header, *body = rows[count_titles(rows, width, lines.origin) if infers_header else 0 :]
+    # Bytes that could not be decoded have become lone surrogates, and UTF-16 is full of zeros.
     if any(re.search("[\0\udc80-\udcff]", name) for name in header.cells):
         raise ValueError(
             f"{lines.origin} is not {options.encoding.upper()} text. Name its encoding, as in "
             "encoding='cp1252' or encoding='utf-16'. If it is compressed, end its name in .gz."
         )
     if not options.header:
-        header, body = _made_up_header(rows, width), rows
-    elif is_guess and looks_like_data(header, body):
-        held = "numbers" if any(map(is_number, header.cells)) else "values like those below"
+        header, body = _generate_header(rows, width), rows
+    elif infers_header and looks_like_data(header, body):
+        found = "numbers" if any(map(is_number, header.cells)) else "values like those below"
         raise ValueError(
-            f"Line {header.line} of {lines.origin} holds {held}, not column names. If it is data, "
+            f"Line {header.line} of {lines.origin} holds {found}, not column names. If it is data, "
             f"pass header=False; if it is the header, pass skip_rows={header.line - 1}."
         )
-    if not spans(header, body, width):
-        width = len(header.cells)  # The first row that differs is the error.
-    marks = {decimal_mark_of(column) for column in first_columns(body, width)} - {None}
-    return Layout(
+    if not covers_columns(header, body, width):
+        width = len(header.cells)  # The parser then reports the first row of another width.
+    marks = {infer_decimal_mark(column) for column in sample_columns(body, width)} - {None}
+    return CsvLayout(
         delimiter,
         header.last_line,
         width,
-        _places(header, body, lines.origin),
-        has_rows=bool(body) or not lines.is_head_whole,
-        shown_mark=marks.pop() if len(marks) == 1 else None,
+        _column_indices(header, body, lines.origin),
+        has_rows=bool(body) or not lines.head_is_whole_file,
+        decimal_mark=marks.pop() if len(marks) == 1 else None,
     )
 
 
-def _made_up_header(rows: Sequence[Row], width: int) -> Row:
-    """It lies just above the first row. A separator at the end of every row makes no column."""
+def _generate_header(rows: Sequence[CsvRow], width: int) -> CsvRow:
+    """A header x0, x1, ... just above the first row. Trailing delimiters make no column."""
     n_columns = width - all(row.extent < width for row in rows)
-    return Row([f"x{place}" for place in range(n_columns)], rows[0].line - 1, rows[0].line - 1)
+    return CsvRow([f"x{index}" for index in range(n_columns)], rows[0].line - 1, rows[0].line - 1)
 
 
-def _split(lines: Lines, options: CsvOptions) -> tuple[str, list[Row]]:
-    """The delimiter that leaves most rows alike, and then most cells numbers."""
-
-    def merit(delimiter: str) -> tuple[float, float]:
-        rows = by_delimiter[delimiter]
-        if not rows or (width := usual_width(rows)) == 1:
-            return 0, 0
-        alike = [row for row in rows if len(row.cells) == width]
-        cells = [cell for row in alike[-5:] for cell in row.cells[:MOST_JUDGED_COLUMNS]]
-        return len(alike) / len(rows), sum(map(is_number, cells)) / len(cells)
-
-    given = options.delimiter
-    by_delimiter = {mark: lines.head(mark) for mark in ([given] if given else _DELIMITERS)}
-    merits = {delimiter: merit(delimiter) for delimiter in by_delimiter}
-    best, *rivals = sorted(merits, key=merits.__getitem__, reverse=True)
-    if rivals and merits[best][0] and merits[best] == merits[rivals[0]]:
+def _detect_delimiter(lines: LineReader, options: CsvOptions) -> tuple[str, list[CsvRow]]:
+    """Return the best delimiter, and the first rows as it splits them."""
+    candidates = [options.delimiter] if options.delimiter else _DELIMITERS
+    rows = {delimiter: lines.head(delimiter) for delimiter in candidates}
+    scores = {delimiter: _score_split(rows[delimiter]) for delimiter in candidates}
+    best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
+    if others and scores[best][0] and scores[best] == scores[others[0]]:
         if ".tsv" not in lines.origin.lower():
             raise ValueError(
-                f"The cells of {lines.origin} may be separated by {best!r} or by {rivals[0]!r}. "
-                f"Say which, as in delimiter={rivals[0]!r}."
+                f"The cells of {lines.origin} may be separated by {best!r} or by {others[0]!r}. "
+                f"Say which, as in delimiter={others[0]!r}."
             )
         best = "\t"
-    return best, by_delimiter[best]
+    return best, rows[best]
 
 
-def _places(header: Row, body: Sequence[Row], origin: str) -> dict[str, int]:
-    """pandas and R save row labels as a first column with no name. They are no feature."""
+def _score_split(rows: Sequence[CsvRow]) -> tuple[float, float]:
+    """The fraction of rows that have the same width, then the fraction of cells with numbers."""
+    if not rows or (width := modal_width(rows)) == 1:
+        return 0, 0
+    complete = [row for row in rows if len(row.cells) == width]
+    cells = [cell for row in complete[-5:] for cell in row.cells[:MAX_SAMPLED_COLUMNS]]
+    return len(complete) / len(rows), sum(map(is_number, cells)) / len(cells)
+
+
+def _column_indices(header: CsvRow, body: Sequence[CsvRow], origin: str) -> dict[str, int]:
+    """Name the columns. An unnamed one is dropped if it is empty, or if it is the first.
+
+    An unnamed first column is how pandas and R save row labels, which must not become a feature.
+    """
     named = [
-        (name or f"column {place + 1}", place)
-        for place, name in enumerate(header.cells[: header.extent])
-        if name or (place and any(any(row.cells[place : place + 1]) for row in body))
+        (name or f"column {index + 1}", index)
+        for index, name in enumerate(header.cells[: header.extent])
+        if name or (index and any(any(row.cells[index : index + 1]) for row in body))
     ]
-    check_unique([name for name, _ in named], origin)
+    check_unique_names([name for name, _ in named], origin)
     return dict(named)
+
+
+from breakeven.data.files.csv.layout import MAX_COLUMNS as MOST_COLUMNS  # noqa: F401  # MOVED

@@ -1,12 +1,15 @@
-"""A file row by row, with line numbers: slow, so only for its first rows, and to find a fault."""
+"""Reading a CSV file with Python's `csv` module, which keeps line numbers.
+
+It is slow, so it is used only for the first rows, and to locate an error that Arrow has found.
+"""
 
 import csv
 import io
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
-from itertools import islice
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,14 +17,17 @@ import pyarrow as pa
 
 from breakeven.data.files.csv.options import CsvOptions
 
-LONGEST_LINE = 16 << 20
-_HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 200, 12, 1 << 20
+MAX_LINE_BYTES = 16 << 20
+# The head has up to 200 lines, or as few as 12 once it has a million characters.
+_MAX_HEAD_LINES, _MIN_HEAD_LINES, _HEAD_CHARACTERS = 200, 12, 1 << 20
 
 
-class Row(NamedTuple):
+class CsvRow(NamedTuple):
+    """One row's cells, and the lines that it takes up, counted from 1."""
+
     cells: list[str]
-    line: int  # counted from 1
-    last_line: int  # A quoted cell may hold line ends.
+    line: int
+    last_line: int  # Later than `line` if a quoted cell holds a line break.
 
     @property
     def n_filled(self) -> int:
@@ -29,37 +35,39 @@ class Row(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """The cells up to the last that is filled."""
-        return next(place for place in range(len(self.cells), 0, -1) if self.cells[place - 1])
+        """The number of cells up to and including the last one that is not empty."""
+        return next(end for end in range(len(self.cells), 0, -1) if self.cells[end - 1])
 
 
-class Lines:
+class LineReader:
+    """Reads a CSV file line by line."""
+
     def __init__(self, path: Path, origin: str, options: CsvOptions) -> None:
         self._path, self.origin, self._options = path, origin, options
-        self.is_head_whole = True
+        self.head_is_whole_file = True  # Valid once `head` has been called.
 
-    def head(self, delimiter: str) -> list[Row]:
-        """The first rows that are not blank or skipped, with their cells trimmed."""
-        reader = csv.reader(self._head, delimiter=delimiter, skipinitialspace=True)
+    def head(self, delimiter: str) -> list[CsvRow]:
+        """Split the first lines after `skip_rows`. Cells are trimmed and blank rows dropped."""
+        reader = csv.reader(self._head_lines, delimiter=delimiter, skipinitialspace=True)
         rows, skipped = [], self._options.skip_rows or 0
-        done = skipped
-        with _long_cells():
+        line = skipped + 1
+        with _unlimited_cell_size():
             for cells in reader:
-                row = Row([cell.strip() for cell in cells], done + 1, skipped + reader.line_num)
+                row = CsvRow([cell.strip() for cell in cells], line, skipped + reader.line_num)
                 if row.n_filled:
                     rows.append(row)
-                done = row.last_line
+                line = row.last_line + 1
         return rows
 
-    def check(self, delimiter: str, n_lines_above: int, width: int) -> None:
-        """Raises at the first row of another width, or whose quotes do not pair."""
-        reader = csv.reader(self._lines(n_lines_above), delimiter=delimiter, strict=True)
-        line = n_lines_above + 1
+    def check_rows(self, delimiter: str, n_header_lines: int, width: int) -> None:
+        """Raise ValueError at the first row that has another width or an unclosed quote."""
+        reader = csv.reader(self._read_lines(n_header_lines), delimiter=delimiter, strict=True)
+        line = n_header_lines + 1
         try:
-            with _long_cells():
+            with _unlimited_cell_size():
                 for cells in reader:
                     self._check_row(cells, line, delimiter, width)
-                    line = n_lines_above + reader.line_num + 1
+                    line = n_header_lines + reader.line_num + 1
         except csv.Error:
             raise ValueError(
                 f"A quote opens in line {line:,} of {self.origin}, and is never closed where a "
@@ -75,45 +83,47 @@ class Lines:
                 f"Line {line:,} of {self.origin} has {len(cells)} cells separated by "
                 f"{delimiter!r}, where there should be {width}. {advice}"
             )
-        joined = delimiter.join(cells).splitlines()
-        if min(width, len(joined)) > 1 and all(own.count(delimiter) == width - 1 for own in joined):
+        # Two stray quotes in one column make a valid row out of all the rows between them.
+        lines = delimiter.join(cells).splitlines()
+        if min(width, len(lines)) > 1 and all(text.count(delimiter) == width - 1 for text in lines):
             warnings.warn(
-                f"Quotes make one row of lines {line:,} to {line + len(joined) - 1:,} of "
+                f"Quotes make one row of lines {line:,} to {line + len(lines) - 1:,} of "
                 f"{self.origin}, though each looks like a row.",
                 stacklevel=1,
             )
 
     @cached_property
-    def _head(self) -> list[str]:
+    def _head_lines(self) -> list[str]:
         head, size = [], 0
-        for line in self._lines(self._options.skip_rows or 0):
+        for line in self._read_lines(self._options.skip_rows or 0):
             head.append(line)
             size += len(line)
-            if len(head) >= (_HEAD_LINES if size < _HEAD_CHARACTERS else _LEAST_HEAD_LINES):
-                self.is_head_whole = False
+            if len(head) >= (_MAX_HEAD_LINES if size < _HEAD_CHARACTERS else _MIN_HEAD_LINES):
+                self.head_is_whole_file = False
                 break
         return head
 
-    def _lines(self, n_skipped: int) -> Iterator[str]:
+    def _read_lines(self, n_skipped: int) -> Iterator[str]:
+        """Yield the decompressed and decoded lines, without a byte-order mark."""
         stream = pa.input_stream(self._path)
         with io.TextIOWrapper(stream, self._options.encoding, "surrogateescape", "") as file:
-            lines = iter(partial(file.readline, LONGEST_LINE), "")
-            yield from islice(self._whole(lines), n_skipped, None)
-
-    def _whole(self, lines: Iterable[str]) -> Iterator[str]:
-        for number, line in enumerate(lines, 1):
-            if len(line) == LONGEST_LINE:
-                raise ValueError(
-                    f"Line {number:,} of {self.origin} is too long; the limit is "
-                    f"{LONGEST_LINE >> 20} MiB."
-                )
-            yield line.removeprefix("\ufeff") if number == 1 else line
+            for number in count(1):
+                if not (line := file.readline(MAX_LINE_BYTES)):
+                    return
+                if len(line) == MAX_LINE_BYTES:
+                    raise ValueError(
+                        f"Line {number:,} of {self.origin} is too long; the limit is "
+                        f"{MAX_LINE_BYTES >> 20} MiB."
+                    )
+                if number > n_skipped:
+                    yield line.removeprefix("\ufeff") if number == 1 else line
 
 
 @contextmanager
-def _long_cells() -> Iterator[None]:
-    before = csv.field_size_limit(2**31 - 1)
+def _unlimited_cell_size() -> Iterator[None]:
+    """Lift the `csv` module's global limit of 128 KiB for one cell."""
+    previous = csv.field_size_limit(2**31 - 1)
     try:
         yield
     finally:
-        csv.field_size_limit(before)
+        csv.field_size_limit(previous)

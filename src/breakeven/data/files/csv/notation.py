@@ -1,4 +1,4 @@
-"""How numbers and missing values are written."""
+"""Recognising the ways in which numbers and missing values are written."""
 
 import re
 from collections.abc import Iterable
@@ -8,26 +8,27 @@ import pyarrow.compute as pc
 
 _SPACES = " \t\N{NO-BREAK SPACE}"
 _MISSING_TEXT = ["", "?", "#N/A", "<NA>", r"\N", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT"]
-# Among words, these may be categories.
+# These further spellings mean missing only among numbers and dates. In text they are categories.
 _MISSING_AMONG_NUMBERS = [*_MISSING_TEXT, "NA", "na", "#NA", "None", "none", "Null", "-", "--", "."]
-_REGION = "^[A-Z]{2,5}$"  # Beside DE or APAC, NA is Namibia or North America.
-_ANSWER = "^(YES|NO|TRUE|FALSE)$"
+_REGION = "^[A-Z]{2,5}$"
+_YES_OR_NO = "^(YES|NO|TRUE|FALSE)$"
 
 OTHER_MARK = {".": ",", ",": "."}
-# By decimal mark. The other mark may separate thousands.
+# The pattern of a number for each decimal mark. The other mark may separate thousands.
 NUMBER = {
     mark: rf"^[-+]?(((\d+|[1-9]\d{{0,2}}([{other}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
     r"([eE][-+]?\d+)?|[iI]nf(inity)?)$"
     for mark, other in OTHER_MARK.items()
 }
 _ANY_NUMBER = re.compile("|".join(NUMBER.values()))
-# A column's cells, each followed by a line end.
+# These match a whole column at once, with a line break after each cell.
 _PLAIN_COLUMNS = {
     pa.int64(): re.compile(r"(?:(?:-?\d+)?\n)*+"),
     pa.float64(): re.compile(r"(?:(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)?\n)*+"),
 }
-TRUTH_VALUE = "^(true|false|True|False|TRUE|FALSE)$"
-# What a person reads as a number: $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 850 sq ft, $9/month.
+BOOLEAN = "^(true|false|True|False|TRUE|FALSE)$"
+# QUANTITY matches what a person would read as a number, but cannot be parsed as one:
+# $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 850 sq ft, $9/month.
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
 _SIGN = rf"([-+\x{{2212}}(<>~ \x{{a0}}]|{_CURRENCY})*"
 _DIGITS = r"[1-9]\d{0,2}(_\d{3})+|\d[\d.,'\x{2019} \x{a0}\x{202f}]*|[.,]\d+"
@@ -35,36 +36,49 @@ _INCHES_OR_FEET = r'["\x{201d}\x{2032}\x{2033}]'
 _UNIT = r"((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
 _PER = rf" ?(/|per ) ?(10+ ?)?{_UNIT}"
 QUANTITY = rf"^{_SIGN}({_DIGITS})\)?(-|{_INCHES_OR_FEET}|(- )?{_UNIT})?({_PER})?$"
-# A column of nothing but <50K and >50K, 0x1F, or 1st and 2nd has categories.
-LABEL = r"^([<>]|0x|\d*(1st|2nd|3rd|\dth)$)"
+# Cells such as <50K, 0x1F and 2nd look like quantities, but a whole column of them is categorical.
+NUMERIC_LABEL = r"^([<>]|0x|\d*(1st|2nd|3rd|\dth)$)"
 
 
-def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def trim(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim(cells, _SPACES)
 
 
-def without_point_zero(cells: pa.Array) -> pa.Array:
+def normalize_numbers(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
+    """Rewrite numbers in the form that Arrow casts: with the mark ",", "+1.234,5" is "1234.5"."""
+    digits = pc.replace_substring(pc.replace_substring(cells, OTHER_MARK[mark], ""), mark, ".")
+    return pc.utf8_ltrim(digits, "+")
+
+
+def strip_point_zero(cells: pa.Array) -> pa.Array:
+    """Rewrite "12.0" as "12"."""
     return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
 
 
-def without_missing_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return without(cells, _MISSING_AMONG_NUMBERS)
+def nullify_missing_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Replace with null every cell that means missing in a column of numbers or dates."""
+    return nullify(cells, _MISSING_AMONG_NUMBERS)
 
 
-def without_missing_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = without(cells, _MISSING_TEXT)
-    others = without(cells.unique(), ["NA"])
-    are_regions = all_match(others, _REGION) and not all_match(others, _ANSWER)
-    return cells if are_regions else without(cells, ["NA"])
+def nullify_missing_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Replace with null every cell that means missing in a column of text.
+
+    Among codes such as DE or APAC, NA is kept: it is Namibia or North America.
+    """
+    cells = nullify(cells, _MISSING_TEXT)
+    others = nullify(cells.unique(), ["NA"])
+    are_regions = all_match(others, _REGION) and not all_match(others, _YES_OR_NO)
+    return cells if are_regions else nullify(cells, ["NA"])
 
 
-def without(cells: pa.ChunkedArray, spellings: list[str]) -> pa.ChunkedArray:
-    is_gap = pc.is_in(cells, pa.array(spellings, cells.type))
-    return pc.if_else(is_gap, None, cells) if pc.any(is_gap).as_py() else cells
+def nullify(cells: pa.ChunkedArray, spellings: list[str]) -> pa.ChunkedArray:
+    """Replace with null every cell that is one of `spellings`."""
+    matches = pc.is_in(cells, pa.array(spellings, cells.type))
+    return pc.if_else(matches, None, cells) if pc.any(matches).as_py() else cells
 
 
 def all_match(cells: pa.Array, pattern: str) -> bool:
-    """Nulls aside; False if there is nothing else."""
+    """Whether there is a cell that is not null, and all such cells match the pattern."""
     return bool(pc.all(pc.match_substring_regex(cells, pattern)).as_py())
 
 
@@ -72,10 +86,10 @@ def is_number(cell: str) -> bool:
     return bool(_ANY_NUMBER.match(cell))
 
 
-def plain_type(cells: Iterable[str]) -> pa.DataType | None:
-    """Of a column of numbers that need none of our reading."""
+def plain_number_type(cells: Iterable[str]) -> pa.DataType | None:
+    """int64 or float64 if Arrow's parser can convert these cells unaided, and otherwise None."""
     column = "\n".join(cells) + "\n"
-    fitting = (own for own, pattern in _PLAIN_COLUMNS.items() if pattern.fullmatch(column))
+    fitting = (key for key, pattern in _PLAIN_COLUMNS.items() if pattern.fullmatch(column))
     return None if column.isspace() else next(fitting, None)
 
 
@@ -83,8 +97,8 @@ def is_missing(cell: str) -> bool:
     return cell in _MISSING_AMONG_NUMBERS
 
 
-def decimal_mark_of(cells: Iterable[str]) -> str | None:
-    """The mark that a column of numbers must be using, unless both or neither would do."""
+def infer_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that a column's numbers must be using, or None if both or neither fit."""
     present = {*cells}.difference(_MISSING_AMONG_NUMBERS)
     marks = [mark for mark in NUMBER if all(map(re.compile(NUMBER[mark]).match, present))]
     return marks[0] if len(marks) == 1 else None

@@ -1,4 +1,4 @@
-"""What a user may say about a CSV file. The rest is worked out from the file."""
+"""`CsvOptions`: what the user has said about a CSV file."""
 
 from dataclasses import dataclass
 from numbers import Integral
@@ -6,7 +6,7 @@ from numbers import Integral
 
 @dataclass(frozen=True)
 class CsvOptions:
-    """As the parameters of `read`."""
+    """The checked keywords of `breakeven.read`. An option that is None is detected."""
 
     encoding: str = "utf-8"
     delimiter: str | None = None

@@ -1,14 +1,14 @@
-"""A file's rows through Arrow's parser, with the checks that it lacks.
+"""Splitting a CSV file into cells with Arrow's parser, plus the checks that Arrow lacks.
 
-Arrow's threads go on reading ahead after an error. If they then call Python, to decode or to judge
-a row, the process hangs or aborts as it exits. So they are given no Python to call.
+Arrow's threads keep reading ahead after an error. If they then call into Python, the process hangs
+or aborts as it exits. So other encodings are converted to UTF-8 beforehand, and only the
+single-threaded reader is given a Python handler for invalid rows.
 """
 
 import codecs
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import NamedTemporaryFile
@@ -19,95 +19,95 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from breakeven.data.files.csv.layout import Layout
-from breakeven.data.files.csv.lines import LONGEST_LINE, Lines
-from breakeven.data.files.csv.notation import plain_type
-from breakeven.data.files.csv.totals import (
-    N_COMPARED_ROWS,
-    count_first_summaries,
-    count_last_summaries,
-)
+from breakeven.data.files.csv import totals
+from breakeven.data.files.csv.layout import CsvLayout
+from breakeven.data.files.csv.lines import MAX_LINE_BYTES, LineReader
+from breakeven.data.files.csv.notation import plain_number_type
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 
 _BLANK = r"^\s*$"
-# Arrow reads dozens of blocks ahead, and needs a line to fit in one.
-_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN = 4 << 20, 16 << 10
+# Blocks start small, since Arrow reads dozens of them ahead. But each line must fit in one.
+_MIN_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 4 << 20, 16 << 10
 
 
-class Parser:
-    """Its batches have every column, since each has a say in which rows there are."""
+class CsvParser:
+    """Parses one file, any number of times.
 
-    def __init__(self, path: Path, encoding: str, lines: Lines, layout: Layout) -> None:
+    `stream` and `read_all` give raw batches, and `clean` turns those into the rows of data. Raw
+    batches have every column, since whether a row is blank or a total depends on all its cells.
+    """
+
+    def __init__(self, path: Path, encoding: str, lines: LineReader, layout: CsvLayout) -> None:
         self._path, self._encoding, self._lines, self._layout = path, encoding, lines, layout
-        usual = max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_A_COLUMN * layout.width)
-        self._block_bytes = min(usual, LONGEST_LINE)
-        self._unnamed = sorted(set(range(1, layout.width)) - {*layout.places.values()})
-        self._quotes_pair = self._has_warned = False
-        self._n_first_summaries: int | None = None  # Both are known after the first pass.
-        self._n_last_summaries: int | None = None
+        block_bytes = max(_MIN_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * layout.width)
+        self._block_bytes = min(block_bytes, MAX_LINE_BYTES)
+        self._unnamed = sorted(set(range(1, layout.width)) - {*layout.column_indices.values()})
+        self._has_checked_quotes = self._has_warned = False
+        # The first pass counts the summary rows at each end of the file.
+        self._n_leading: int | None = None
+        self._n_trailing: int | None = None
 
     def stream(self) -> Iterator[pa.RecordBatch]:
-        """Cells as bytes, in bounded memory, and on one core."""
+        """Yield cells as bytes, in bounded memory and on one thread."""
         if self._layout.has_rows:
-            with self._in_utf8() as path:
+            with self._as_utf8() as path:
                 yield from self._stream(path)
 
-    def at_once(self, names: Sequence[str]) -> list[pa.RecordBatch]:
-        """On all cores, and as numbers for those of the columns that start as plain numbers.
+    def read_all(self, names: Sequence[str]) -> list[pa.RecordBatch]:
+        """Parse the whole file on all threads.
 
-        If one does not go on so, or a row is amiss, this is `stream`.
+        Those of the named columns that start with plain numbers are converted in the same pass.
+        If one of them holds something else later, or a row is invalid, the file is streamed.
         """
         if not self._layout.has_rows:
             return []
-        reading, parsing, converting = self._options(self._block_bytes, self._plain_types(names))
-        reading.use_threads = n_threads() > 1
-        with self._in_utf8() as path:
+        read, parse, convert = self._arrow_options(self._block_bytes, self._guess_types(names))
+        read.use_threads = n_threads() > 1
+        with self._as_utf8() as path:
             try:
-                return list(pyarrow.csv.read_csv(path, reading, parsing, converting).to_batches())
+                return list(pyarrow.csv.read_csv(path, read, parse, convert).to_batches())
             except pa.ArrowInvalid:
                 return list(self._stream(path))
 
-    def checked(
-        self, batches: Iterable[pa.RecordBatch], names: Sequence[str]
-    ) -> Iterator[pa.Table]:
-        """Those columns, without the blank rows, and without rows of totals."""
-        places = [self._layout.places[name] for name in names]
-        for table in self._without_totals(self._without_blanks(batches)):
-            yield pa.table(table.select(places).columns, list(names))
+    def clean(self, batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[pa.Table]:
+        """Check raw batches, drop blank rows and summary rows, and yield the named columns."""
+        indices = [self._layout.column_indices[name] for name in names]
+        for table in self._drop_summaries(self._drop_blank_rows(batches)):
+            yield pa.table(table.select(indices).columns, list(names))
 
-    def _without_totals(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        """A table is held back until it is known not to hold the last rows."""
-        if (held := next(tables, None)) is None:
+    def _drop_summaries(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        # Each table is held back until it is known not to hold the file's last rows.
+        if (pending := next(tables, None)) is None:
             return
         origin = self._lines.origin
-        if self._n_first_summaries is None:
-            self._n_first_summaries = count_first_summaries(held, self._read_again, origin)
-        held = held[self._n_first_summaries :]
+        if self._n_leading is None:
+            self._n_leading = totals.count_leading_summaries(pending, self._read_again, origin)
+        pending = pending[self._n_leading :]
         for table in tables:
-            if len(table) < N_COMPARED_ROWS:
-                held = pa.concat_tables([held, table])
+            if len(table) < totals.N_COMPARED_ROWS:
+                pending = pa.concat_tables([pending, table])
             else:
-                yield held
-                held = table
-        if self._n_last_summaries is None:
-            self._n_last_summaries = count_last_summaries(held, self._read_again, origin)
-        yield held[: len(held) - self._n_last_summaries]
+                yield pending
+                pending = table
+        if self._n_trailing is None:
+            self._n_trailing = totals.count_trailing_summaries(pending, self._read_again, origin)
+        yield pending[: len(pending) - self._n_trailing]
 
     def _read_again(self) -> Iterator[pa.Table]:
-        return self._without_blanks(self.stream())
+        return self._drop_blank_rows(self.stream())
 
-    def _without_blanks(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    def _drop_blank_rows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         n_blank = n_blank_among_data = 0
         for batch in batches:
-            is_blank = _blank_rows(batch)
+            is_blank = _is_blank_row(batch)
             if not is_blank.all():
                 n_blank_among_data = n_blank + is_blank[: np.flatnonzero(~is_blank)[-1]].sum()
             n_blank += is_blank.sum()
-            self._check_cells(batch)
-            part = pa.Table.from_batches([batch])
-            yield part.filter(~is_blank) if is_blank.any() else part
-        # A lone column's last lines are only the file's end.
+            self._check_batch(batch)
+            table = pa.Table.from_batches([batch])
+            yield table.filter(~is_blank) if is_blank.any() else table
+        # Empty lines at the end of a one-column file are not worth a warning.
         count = n_blank if self._layout.width > 1 else n_blank_among_data
         if count and not self._has_warned:
             message = f"Skipped rows of {self._lines.origin} that have no values: {count:,} in all."
@@ -115,26 +115,35 @@ class Parser:
             self._has_warned = True
 
     def _stream(self, path: Path) -> Iterator[pa.RecordBatch]:
-        n_given = 0
-        for block_bytes in sorted({self._block_bytes, LONGEST_LINE}):
-            reading, parsing, converting = self._options(block_bytes, {})
-            parsing.invalid_row_handler = partial(_skip_if_blank, self._layout.delimiter)
+        """Stream a UTF-8 file.
+
+        An error may only mean that a line was longer than a block. So the file is read again with
+        the largest blocks, skipping the rows already yielded, before the error is reported.
+        """
+        n_yielded = 0
+        for block_bytes in sorted({self._block_bytes, MAX_LINE_BYTES}):
+            read, parse, convert = self._arrow_options(block_bytes, {})
+            parse.invalid_row_handler = self._skip_if_blank
             n_read = 0
             try:
-                with pyarrow.csv.open_csv(path, reading, parsing, converting) as reader:
+                with pyarrow.csv.open_csv(path, read, parse, convert) as reader:
                     for batch in reader:
                         n_read += batch.num_rows
-                        if n_read > n_given:
-                            yield batch[n_given - n_read :]
-                            n_given = n_read
+                        if n_read > n_yielded:
+                            yield batch[n_yielded - n_read :]
+                            n_yielded = n_read
                 return
             except pa.ArrowInvalid:
-                if block_bytes == LONGEST_LINE:
-                    self._check_lines()
+                if block_bytes == MAX_LINE_BYTES:
+                    self._check_rows()  # This raises a better error, with a line number.
                     raise
 
+    def _skip_if_blank(self, row: pyarrow.csv.InvalidRow) -> str:
+        return "error" if row.text.replace(self._layout.delimiter, "").strip() else "skip"
+
     @contextmanager
-    def _in_utf8(self) -> Iterator[Path]:
+    def _as_utf8(self) -> Iterator[Path]:
+        """Yield the file's path, or that of a temporary UTF-8 copy."""
         if codecs.lookup(self._encoding).name == "utf-8":
             yield self._path
             return
@@ -143,24 +152,25 @@ class Parser:
             copy.flush()
             yield Path(copy.name)
 
-    def _plain_types(self, names: Sequence[str]) -> dict[int, pa.DataType | None]:
+    def _guess_types(self, names: Sequence[str]) -> dict[int, pa.DataType | None]:
+        """Map each named column's index to its numeric type in the first rows, or to None."""
         layout = self._layout
         head = self._lines.head(layout.delimiter)
-        body = (row.cells for row in head if row.line > layout.n_lines_above)
+        body = (row.cells for row in head if row.line > layout.n_header_lines)
         rows = [cells for cells in body if len(cells) == layout.width]
-        places = (layout.places[name] for name in names)
-        return {place: plain_type([cells[place] for cells in rows]) for place in places}
+        indices = (layout.column_indices[name] for name in names)
+        return {index: plain_number_type([cells[index] for cells in rows]) for index in indices}
 
-    def _options(
-        self, block_bytes: int, types: Mapping[int, pa.DataType | None]
-    ) -> tuple[Any, ...]:
+    def _arrow_options(self, block_bytes: int, types: Mapping[int, Any]) -> tuple[Any, ...]:
+        """Arrow's read, parse and convert options. A column without a type is read as bytes."""
         layout = self._layout
-        columns = {str(place): types.get(place) or pa.binary() for place in range(layout.width)}
+        columns = {str(index): types.get(index) or pa.binary() for index in range(layout.width)}
+        # In a one-column file, "" is a missing value, and must stay distinct from an empty line.
         return (
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 block_size=block_bytes,
-                skip_rows=layout.n_lines_above,
+                skip_rows=layout.n_header_lines,
                 column_names=list(columns),
             ),
             pyarrow.csv.ParseOptions(
@@ -176,44 +186,41 @@ class Parser:
             ),
         )
 
-    def _check_cells(self, batch: pa.RecordBatch) -> None:
-        """Arrow lets a stray quote swallow the rows after it as one cell."""
-        if not self._quotes_pair and any(map(_has_line_end, batch.columns)):
-            self._check_lines()
-            self._quotes_pair = True
-        for place in self._unnamed:
-            if not _are_blank(batch[place]).all():
+    def _check_batch(self, batch: pa.RecordBatch) -> None:
+        # Arrow lets a stray quote swallow the rows after it as one cell.
+        if not self._has_checked_quotes and any(map(_has_line_break, batch.columns)):
+            self._check_rows()
+            self._has_checked_quotes = True
+        for index in self._unnamed:
+            if not _is_blank_cell(batch[index]).all():
                 raise ValueError(
-                    f"Column {place + 1} of {self._lines.origin} has values, and no name in the "
+                    f"Column {index + 1} of {self._lines.origin} has values, and no name in the "
                     "header."
                 )
 
-    def _check_lines(self) -> None:
-        self._lines.check(self._layout.delimiter, self._layout.n_lines_above, self._layout.width)
+    def _check_rows(self) -> None:
+        layout = self._layout
+        self._lines.check_rows(layout.delimiter, layout.n_header_lines, layout.width)
 
 
-def _skip_if_blank(delimiter: str, row: pyarrow.csv.InvalidRow) -> str:
-    return "error" if row.text.replace(delimiter, "").strip() else "skip"
-
-
-def _blank_rows(batch: pa.RecordBatch) -> HostArray:
-    """Those that may have been missing values: a lone column's empty lines, or only separators."""
+def _is_blank_row(batch: pa.RecordBatch) -> HostArray:
+    """Mark the rows that hold only delimiters and spaces, or a one-column file's empty lines."""
     if batch.num_columns == 1:
         return batch[0].is_null().to_numpy(zero_copy_only=False)
-    rows = np.arange(batch.num_rows)
+    rows = np.arange(batch.num_rows)  # Those that are blank so far, which are soon none.
     for column in batch.columns:
         if not len(rows):
             break
-        rows = rows[_are_blank(column if len(rows) == len(column) else column.take(rows))]
+        rows = rows[_is_blank_cell(column if len(rows) == len(column) else column.take(rows))]
     return np.isin(np.arange(batch.num_rows), rows)
 
 
-def _are_blank(cells: pa.Array) -> HostArray:
+def _is_blank_cell(cells: pa.Array) -> HostArray:
     if cells.type != pa.binary():
         return np.asarray(cells.is_null())
     return np.asarray(pc.match_substring_regex(cells, _BLANK).fill_null(True))
 
 
-def _has_line_end(column: pa.Array) -> bool:
+def _has_line_break(column: pa.Array) -> bool:
     text = bytes(column.buffers()[2] or b"") if column.type == pa.binary() else b""
     return b"\n" in text or b"\r" in text

@@ -1,0 +1,80 @@
+"""`TrainingTable`: a table encoded for one family of models, on which a `TableModel` is fitted."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from breakeven.auto.columns import mean_and_scale
+from breakeven.auto.encoding import TableEncoder
+from breakeven.auto.families import ModelFamily, set_checked_params
+from breakeven.auto.importance import column_importances
+from breakeven.auto.model import TableModel, allows_infinity
+from breakeven.auto.reading import FeatureTable
+from breakeven.auto.target import Target
+from breakeven.utils.arrays import HostArray
+
+# Estimator parameters that the command line sets through options of their own.
+_RESERVED_PARAMS = {"device": "--device", "categorical_features": "--text"}
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The encoded features `X` and target `y` of the rows that have a target."""
+
+    family: ModelFamily
+    encoder: TableEncoder
+    target: Target
+    target_scaling: tuple[float, float]  # The mean and scale by which `y` was standardised.
+    X: HostArray
+    y: HostArray
+
+    @classmethod
+    def of(
+        cls, features: FeatureTable, target: Target, family: ModelFamily, text: Collection[str]
+    ) -> Self:
+        """Encode a table. An SVM's target is standardised, so that C and epsilon suit any unit."""
+        encoder = TableEncoder.learn(features, text, for_svm=family == ModelFamily.svm)
+        table = features.values.select([column.name for column in encoder.columns])
+        X = encoder.transform(table, allows_infinity(family.estimator(target.classes is not None)))
+        if n_missing := np.count_nonzero(~target.is_present):
+            warnings.warn(
+                f"Left out {n_missing:,} of {len(X):,} rows, which have no {target.name!r}; the "
+                f"first is row {target.is_present.argmin() + 1:,}.",
+                stacklevel=1,
+            )
+            X = X[target.is_present]
+        if family != ModelFamily.svm or target.classes is not None:
+            return cls(family, encoder, target, (0.0, 1.0), X, target.y)
+        mean, scale = mean_and_scale(target.y)
+        return cls(family, encoder, target, (mean, scale), X, (target.y - mean) / scale)
+
+    @property
+    def classifies(self) -> bool:
+        return self.target.classes is not None
+
+    def make_estimator(self, parameters: Mapping[str, Any]) -> Any:
+        """An unfitted estimator for this data, with a fixed seed unless `parameters` has one."""
+        if name := min(parameters.keys() & _RESERVED_PARAMS.keys(), default=None):
+            raise ValueError(f"Use {_RESERVED_PARAMS[name]} in place of the parameter {name}.")
+        estimator = self.family.estimator(self.classifies)
+        categorical = self.encoder.categorical_features or None
+        defaults = {"random_state": 0, "categorical_features": categorical}
+        supported = {name: value for name, value in defaults.items() if hasattr(estimator, name)}
+        return set_checked_params(estimator, {**supported, **parameters})
+
+    def fit(self, parameters: Mapping[str, Any], scores: dict[str, float]) -> TableModel:
+        """Fit the final model on every row. Only this fit calibrates an SVM's probabilities."""
+        if self.family == ModelFamily.svm and self.classifies:
+            parameters = {"probability": True, **parameters}
+        model = TableModel()
+        model.estimator_ = estimator = self.make_estimator(parameters).fit(self.X, self.y)
+        model.target_, model.scores_, model.n_rows_ = self.target.name, scores, len(self.y)
+        if self.target.classes is not None:
+            model.classes_ = self.target.classes
+        model.feature_importances_ = column_importances(estimator, self.X, self.encoder)
+        model._columns = [tuple(column) for column in self.encoder.columns]
+        model._target_scaling = self.target_scaling
+        return model

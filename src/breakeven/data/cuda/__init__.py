@@ -1,0 +1,1 @@
+"""The CUDA kernel that unpacks Arrow columns, and its launcher."""
