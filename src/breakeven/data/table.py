@@ -76,7 +76,7 @@ class Table:
         self, _source: Source, _names: Sequence[str] | None = None, _n_index: int = 0, /
     ) -> None:
         # The last `_n_index` columns are a stored pandas index, which is read only when named.
-        # `_whole` and `_names` include them; `_source` and `_columns` do not.
+        # `_full_source` and `_names` include them; `_source` and `_columns` do not.
         self._whole, n_columns = _source, _source.n_columns - _n_index
         self._names = _source.names or _names or [f"x{i}" for i in range(_source.n_columns)]
         self._source = _source.select(range(n_columns)) if _n_index else _source
