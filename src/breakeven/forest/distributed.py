@@ -1,4 +1,8 @@
-"""A forest on several workers. Each bins its own rows, all get all codes, and trees are divided."""
+"""Fitting a forest on a cluster, where the trees are divided among the workers.
+
+Each worker ranks its own rows, and an all-gather gives every worker the ranks of all rows. Workers
+then grow trees independently, and send each batch to the client as it is finished.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,87 +14,88 @@ from breakeven.comm.dask import DaskCommunicator
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
-from breakeven.forest.assembly import Assembly
-from breakeven.forest.bagging import Bags
+from breakeven.forest.assembler import ForestAssembler
+from breakeven.forest.bagging import grow_batches
+from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.forest.out_of_bag import sum_out_of_bag
-from breakeven.forest.preparation import ColumnFacts, prepare
-from breakeven.forest.problem import Problem
-from breakeven.forest.waves import grow_waves
+from breakeven.forest.params import ForestProblem
+from breakeven.forest.ranks import load_ranked
 from breakeven.trees.categories import Categories
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray, ceil_div, round_up
 from breakeven.utils.progress import progress
 
 
-def grow_on_workers(cluster: DistributedFit, problem: Problem) -> tuple[Ensemble, ColumnFacts]:
+def grow_on_workers(cluster: DistributedFit, problem: ForestProblem) -> tuple[Ensemble, list[int]]:
+    """Return the new trees, and `RankedData.merged_in_float32`."""
     trees = problem.new_trees
-    brief = replace(
-        problem, X=None, past=None, parameters=problem.parameters | {"oob_score": False}
-    )
+    # Workers need neither X nor a callable `oob_score`, which might not pickle.
+    sent = replace(problem, inputs=[], parameters=problem.parameters | {"oob_score": False})
 
-    def task_for(place: Assignment) -> partial[ColumnFacts]:
-        stretches = map(place.select_tasks, _rounds(trees, place.cluster_threads or len(trees)))
-        return partial(_grow_share, brief, problem.materialized, list(stretches))
+    def task_for(assignment: Assignment) -> partial[tuple[Categories, list[int]]]:
+        # GPUs are fastest with all their trees in one round.
+        rounds = _split_into_rounds(trees, assignment.cluster_threads or len(trees))
+        return partial(_grow_on_worker, sent, list(map(assignment.select_tasks, rounds)))
 
-    def attempt() -> tuple[Ensemble, ColumnFacts]:
-        def hear(rank: int, news: tuple[int, Ensemble]) -> None:
-            first, wave = news
-            waiting[first - trees.start] = wave
-            advance(wave.n_trees)
+    def attempt() -> tuple[Ensemble, list[int]]:
+        def receive(rank: int, message: tuple[int, Ensemble]) -> None:
+            first_tree, batch = message
+            pending[first_tree - trees.start] = batch
+            advance(batch.n_trees)
             with cluster.phase("return"):
-                assembly.take_next(waiting)
+                assembler.append_ready(pending)
 
-        assembly, waiting = Assembly(problem.rules(most_codes=0), len(trees)), dict[int, Ensemble]()
+        assembler, pending = ForestAssembler(problem, len(trees)), dict[int, Ensemble]()
         with progress("Growing trees", len(trees)) as advance:
             cluster.start_workers(task_for)
-            facts, *_ = cluster.wait(hear)
-        return assembly.ensemble(facts.categories), facts
+            categories, merged_in_float32 = cluster.wait(receive)[0]
+        return assembler.to_ensemble(categories), merged_in_float32
 
     return cluster.run_with_retries(attempt)
 
 
-def _rounds(trees: range, granule: int) -> Iterator[range]:
-    """Each has half of what is left, and all workers share it. A GPU is faster with just one.
+def _split_into_rounds(trees: range, multiple: int) -> Iterator[range]:
+    """Yield half of the remaining trees at a time, rounded up to a multiple.
 
-    So the client can join one round while the next grows, and little is left for the end.
+    All workers take part in each round. So the client can assemble one round while the next one
+    grows, and little is left to assemble at the end.
     """
     while trees:
-        size = round_up(ceil_div(len(trees), 2), granule)
+        size = round_up(ceil_div(len(trees), 2), multiple)
         yield trees[:size]
         trees = trees[size:]
 
 
-def _grow_share(
-    problem: Problem,
-    materialized: Categories | None,
-    stretches: list[range],
+def _grow_on_worker(
+    problem: ForestProblem,
+    tree_ranges: list[range],
     context: Context,
     comm: DaskCommunicator,
-    share: Shard,
-) -> ColumnFacts:
-    """Each wave goes to the client, with its first tree's number, while the next one grows."""
-    data, facts = prepare(context, problem, materialized, share.row_ranges)
-    rules = problem.rules(data.edges.shape[1])
-    for engine, wave, sizes in grow_waves(context, problem, rules, data, stretches):
+    shard: Shard,
+) -> tuple[Categories, list[int]]:
+    """Grow one worker's trees, and send each batch to the client with its first tree's number."""
+    ranked = load_ranked(context, problem, shard.row_ranges)
+    for backend, batch, sizes in grow_batches(context, problem, ranked.data, tree_ranges):
         with context.phase("return"):
-            engine.deliver(assembly := Assembly(rules, len(sizes)), sizes)
-            comm.send_to_client((wave.start, assembly.ensemble(facts.categories)))
-    return facts
+            backend.write(assembler := ForestAssembler(problem, len(batch)), sizes)
+            comm.send_to_client((batch.start, assembler.to_ensemble(ranked.categories)))
+    return ranked.categories, ranked.merged_in_float32
 
 
 def sum_on_workers(
-    cluster: DistributedFit, forest: Ensemble, bags: Bags
+    cluster: DistributedFit, forest: Ensemble, sampler: BootstrapSampler
 ) -> tuple[HostArray, HostArray]:
-    """As `sum_out_of_bag`."""
-    sums, n_votes = np.empty((bags.n_rows, len(forest.baseline))), np.empty(bags.n_rows, np.int64)
-    sent = Ensemble(**forest.state())  # without what inference keeps
-    for result in filter(None, cluster.run(lambda place: partial(_sum_share, sent, bags))):
-        rows, sums[rows], n_votes[rows] = result
-    return sums, n_votes
+    """Run `sum_out_of_bag` on each worker's rows, and join the results."""
+    sums = np.empty((sampler.n_rows, len(forest.baseline)))
+    n_trees = np.empty(sampler.n_rows, np.int64)
+    sent = Ensemble(**forest.state())  # This leaves out the copies that inference has cached.
+    for result in filter(None, cluster.run(lambda _: partial(_sum_on_worker, sent, sampler))):
+        rows, sums[rows], n_trees[rows] = result
+    return sums, n_trees
 
 
-def _sum_share(
-    forest: Ensemble, bags: Bags, context: Context, comm: DaskCommunicator, share: Shard
+def _sum_on_worker(
+    forest: Ensemble, sampler: BootstrapSampler, context: Context, _: DaskCommunicator, shard: Shard
 ) -> tuple[HostArray, HostArray, HostArray] | None:
-    rows = row_numbers(share.row_ranges)
-    return (rows, *sum_out_of_bag(context, forest, bags, rows)) if len(rows) else None
+    rows = row_numbers(shard.row_ranges)
+    return (rows, *sum_out_of_bag(context, forest, sampler, rows)) if len(rows) else None

@@ -1,4 +1,4 @@
-"""A forest and its trees as scikit-learn's, whose fitted state has no public form."""
+"""Converting a fitted forest, or one of its trees, to scikit-learn's classes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,19 +8,20 @@ from scipy.special import entr
 from sklearn.base import is_classifier
 
 from breakeven.base.export import counterpart, kin, shared_parameters
-from breakeven.forest.bagging import Bags
-from breakeven.forest.problem import count_features
+from breakeven.compat.sklearn_trees import forest_module, make_sklearn_tree
+from breakeven.forest.bootstrap import BootstrapSampler
+from breakeven.forest.params import count_features
 from breakeven.trees.export import places
 from breakeven.trees.tree import Tree
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.warnings import warn
 
-_UNDEFINED = -2
-_DECIMAL_NOISE = 1e-12
+_UNDEFINED = -2  # scikit-learn's feature and threshold in a leaf
+_ROUNDING_NOISE = 1e-12
 
 
-class Trees(Sequence[Any]):
-    """A forest's `estimators_`."""
+class LazyEstimators(Sequence[Any]):
+    """A forest's `estimators_`: a sequence that converts each tree when it is accessed."""
 
     def __init__(self, forest: Any) -> None:
         self._forest = forest
@@ -32,26 +33,39 @@ class Trees(Sequence[Any]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[number] for number in chosen]
-        return _as_estimator(self._forest, chosen)
+        return _fitted_tree(self._forest, chosen)
 
     def __repr__(self) -> str:
         return f"<{len(self)} trees>"
 
 
 def to_sklearn(forest: Any) -> Any:
-    from sklearn.ensemble import _forest
-
-    if obstacle := _rounding_obstacle(forest, forest._ensemble.used_columns):
-        raise ValueError(
-            f"{obstacle} Use to_treelite(), or subtract the column's offset and refit."
-        )
-    other = counterpart(forest, kin(forest, _forest), **_without_categories(kin(forest, _forest)))
-    other.estimators_, other.estimator_ = list(Trees(forest)), other.estimator
-    return other
+    if reason := _float32_conflict(forest, forest._ensemble.used_columns):
+        raise ValueError(f"{reason} Use to_treelite(), or subtract the column's offset and refit.")
+    cls = kin(forest, forest_module())
+    exported = counterpart(forest, cls, **_no_categories(cls))
+    exported.estimators_, exported.estimator_ = list(LazyEstimators(forest)), exported.estimator
+    return exported
 
 
-def _rounding_obstacle(forest: Any, columns: HostArray) -> str | None:
-    """Why scikit-learn's trees would predict otherwise, if they split on these columns."""
+def unfitted_tree(forest: Any, **overrides: Any) -> Any:
+    """An unfitted scikit-learn tree with the forest's parameters."""
+    from sklearn import tree
+
+    prefix = "Extra" if forest._random_splits else "Decision"
+    cls = getattr(tree, f"{prefix}Tree{'Classifier' if is_classifier(forest) else 'Regressor'}")
+    parameters = shared_parameters(forest, cls) | _no_categories(cls) | overrides
+    parameters.pop("class_weight", None)  # A forest applies class weights through row weights.
+    return cls(**parameters)
+
+
+def _no_categories(cls: type[Any]) -> dict[str, None]:
+    """`categorical_features=None`, if this version of the scikit-learn class has the parameter."""
+    return dict.fromkeys({"categorical_features"} & set(cls().get_params()))
+
+
+def _float32_conflict(forest: Any, columns: HostArray) -> str | None:
+    """Say why scikit-learn would predict differently with splits on these columns, if it would."""
     if not (merged := sorted(set(forest._merged_in_float32) & set(columns.tolist()))):
         return None
     name = getattr(forest, "feature_names_in_", range(forest.n_features_in_))[merged[0]]
@@ -61,22 +75,8 @@ def _rounding_obstacle(forest: Any, columns: HostArray) -> str | None:
     )
 
 
-def _without_categories(kind: type[Any]) -> dict[str, None]:
-    return dict.fromkeys({"categorical_features"} & set(kind._get_param_names()))
-
-
-def template(forest: Any, **changes: Any) -> Any:
-    """An unfitted tree with the forest's parameters. Class weights are in its rows' weights."""
-    from sklearn import tree as trees
-
-    family = "Extra" if forest._is_random else "Decision"
-    kind = getattr(trees, f"{family}Tree{'Classifier' if is_classifier(forest) else 'Regressor'}")
-    parameters = shared_parameters(forest, kind) | _without_categories(kind) | changes
-    parameters.pop("class_weight", None)
-    return kind(**parameters)
-
-
-def _as_estimator(forest: Any, number: int) -> Any:
+def _fitted_tree(forest: Any, number: int) -> Any:
+    """One of the forest's trees, as a fitted scikit-learn estimator."""
     tree = Tree(forest._ensemble, number)
     if tree.is_categorical.any():
         raise ValueError(
@@ -84,13 +84,13 @@ def _as_estimator(forest: Any, number: int) -> Any:
             f"{tree.nodes.columns[tree.is_categorical][0]}, which scikit-learn's trees cannot "
             "hold. Use to_treelite(), or fit on numbers with categorical_features=None."
         )
-    if obstacle := _rounding_obstacle(forest, tree.nodes.columns):
-        warn(f"{obstacle} This copy of a tree can be shown, but predicts otherwise.")
-    seed = Bags(*forest._bags).key(number) % 2**31
-    estimator, widths = template(forest, random_state=seed), forest._link.widths
+    if reason := _float32_conflict(forest, tree.nodes.columns):
+        warn(f"{reason} This copy of a tree can be shown, but predicts otherwise.")
+    seed = BootstrapSampler(*forest._bags).key(number) % 2**31
+    estimator, widths = unfitted_tree(forest, random_state=seed), forest._link.widths
     estimator.n_features_in_, estimator.n_outputs_ = forest.n_features_in_, forest.n_outputs_
     estimator.max_features_ = count_features(forest.max_features, forest.n_features_in_)
-    estimator.is_categorical_, estimator.tree_ = None, _as_structure(tree, forest)
+    estimator.is_categorical_, estimator.tree_ = None, _tree_structure(tree, forest)
     if is_classifier(forest):
         classes = [np.arange(width, dtype=np.float64) for width in widths]
         estimator.classes_ = classes if len(widths) > 1 else classes[0]
@@ -98,53 +98,47 @@ def _as_estimator(forest: Any, number: int) -> Any:
     return estimator
 
 
-def _as_structure(tree: Tree, forest: Any) -> Any:
-    from sklearn.tree import _tree
-
-    own, widths = tree.nodes, forest._link.widths
-    leaf_weights = np.where(tree.is_leaf, own.thresholds, 0)
-    weights = tree.totals(leaf_weights)
-    values = tree.values()
-    values[tree.forks] = (tree.totals(values * leaf_weights[:, None]) / weights[:, None])[
-        tree.forks
-    ]
-    table = np.zeros((len(tree), len(widths) * max(widths)))
-    table[:, places(forest._link)] = values
-
-    nodes = np.zeros(len(tree), _tree.NODE_DTYPE)
-    nodes["left_child"], nodes["right_child"] = tree.lefts, tree.rights
-    nodes["feature"] = np.where(tree.is_leaf, _UNDEFINED, own.columns)
-    nodes["threshold"] = np.where(tree.is_leaf, _UNDEFINED, _for_float32(own.thresholds))
-    nodes["missing_go_to_left"], nodes["n_node_samples"] = own.missing_left, own.n_samples
-    nodes["weighted_n_node_samples"] = weights * (forest._bag_weight / weights[0])
-    nodes["impurity"] = _impurities(tree, values, weights / weights[0], forest)
-    sizes = [forest.n_features_in_, np.array(widths, np.intp), len(widths)]
-    if "split_kind" in nodes.dtype.names:  # from scikit-learn 1.10, whose trees know categories
-        from sklearn.tree._utils import SPLIT_LEAF, SPLIT_NUMERIC
-
-        nodes["split_kind"] = np.where(tree.is_leaf, SPLIT_LEAF, SPLIT_NUMERIC)
-        sizes.append(np.full(forest.n_features_in_, -1, np.intp))
-    structure, table = _tree.Tree(*sizes), table.reshape(len(tree), len(widths), -1)
-    state = {"max_depth": len(tree.levels), "node_count": len(tree), "nodes": nodes}
-    structure.__setstate__(state | {"values": table})
-    return structure
+def _tree_structure(tree: Tree, forest: Any) -> Any:
+    """Build `tree_`. Weights and values are stored only for leaves, so they are summed upwards."""
+    nodes, widths = tree.nodes, forest._link.widths
+    leaf_weights = np.where(tree.is_leaf, nodes.thresholds, 0)
+    weights, leaf_values = tree.totals(leaf_weights), tree.values()
+    means = tree.totals(leaf_values * leaf_weights[:, None]) / weights[:, None]
+    values = np.where(tree.is_leaf[:, None], leaf_values, means)
+    padded = np.zeros((len(tree), len(widths), max(widths)))
+    padded.reshape(len(tree), -1)[:, places(forest._link)] = values
+    fields = {
+        "left_child": tree.lefts,
+        "right_child": tree.rights,
+        "feature": np.where(tree.is_leaf, _UNDEFINED, nodes.columns),
+        "threshold": np.where(tree.is_leaf, _UNDEFINED, _adjust_for_float32(nodes.thresholds)),
+        "missing_go_to_left": nodes.missing_left,
+        "n_node_samples": nodes.n_samples,
+        "weighted_n_node_samples": weights * (forest._bag_weight / weights[0]),
+        "impurity": _impurities(tree, values, weights / weights[0], forest),
+    }
+    return make_sklearn_tree(fields, padded, forest.n_features_in_, widths, len(tree.levels))
 
 
-def _for_float32(thresholds: HostArray) -> HostArray:
-    """Midway between 61.4 and 61.6 lies 61.5, whose side rounding X to float32 must not change."""
+def _adjust_for_float32(thresholds: HostArray) -> HostArray:
+    """Move thresholds so that a short decimal that lies on one keeps its side in float32.
+
+    Training values of 0.2 and 0.4 give a threshold near 0.3. A new value of 0.3 goes left here,
+    but scikit-learn rounds it up to 0.30000001, so the threshold must move up with it.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = thresholds.astype(np.float32)
         decimals, rounded = narrow.astype(str).astype(np.float64), narrow.astype(np.float64)
-        is_decimal = abs(decimals - thresholds) <= _DECIMAL_NOISE * abs(thresholds)
+        is_decimal = abs(decimals - thresholds) <= _ROUNDING_NOISE * abs(thresholds)
     goes_left = decimals <= thresholds
-    is_moved = is_decimal & (goes_left != (rounded <= thresholds))
-    return np.where(
-        is_moved, np.where(goes_left, rounded, np.nextafter(rounded, -np.inf)), thresholds
-    )
+    moved = np.where(goes_left, rounded, np.nextafter(rounded, -np.inf))
+    return np.where(is_decimal & (goes_left != (rounded <= thresholds)), moved, thresholds)
 
 
-def _impurities(tree: Tree, values: HostArray, shares: HostArray, forest: Any) -> HostArray:
-    if not is_classifier(forest):  # What the splits below have gained, and what their leaves keep.
-        return tree.totals(tree.nodes.gains * np.where(tree.is_leaf, shares, 1)) / shares
+def _impurities(tree: Tree, values: HostArray, fractions: HostArray, forest: Any) -> HostArray:
+    """Each node's impurity, given its values and its fraction of the root's weight."""
+    if not is_classifier(forest):
+        # A node's impurity is what the splits below it remove, plus what remains in its leaves.
+        return tree.totals(tree.nodes.gains * np.where(tree.is_leaf, fractions, 1)) / fractions
     terms = values * (1 - values) if forest.criterion == "gini" else entr(values) / np.log(2)
     return terms.sum(axis=1) / forest.n_outputs_

@@ -1,4 +1,8 @@
-"""The order in which forks get children: by gain under `max_leaf_nodes`, and else depth first."""
+"""The frontier of a tree: a binary heap of the nodes that have a split but no children yet.
+
+With `max_leaf_nodes`, the node with the largest gain comes first (best-first growth). Otherwise,
+and in a tie, the leftmost node does, which gives depth-first growth.
+"""
 
 import numpy as np
 
@@ -9,55 +13,56 @@ from breakeven.utils.arrays import HostArray
 
 
 @compiled_inline
-def _precedes(nodes: HostArray, first: int, second: int, by_gain: bool) -> bool:
-    if by_gain and nodes[first]["gain"] != nodes[second]["gain"]:
+def _precedes(nodes: HostArray, first: int, second: int, best_first: bool) -> bool:
+    if best_first and nodes[first]["gain"] != nodes[second]["gain"]:
         return nodes[first]["gain"] > nodes[second]["gain"]
     return nodes[first]["start"] < nodes[second]["start"]
 
 
 @compiled_helper
-def push(heap: HostArray, size: int, nodes: HostArray, node: int, by_gain: bool) -> int:
-    """Only a fork joins the heap. Returns its new size."""
+def push(heap: HostArray, size: int, nodes: HostArray, node: int, best_first: bool) -> int:
+    """Add the node unless it is a leaf, and return the heap's new size."""
     if nodes[node]["column"] == LEAF:
         return size
-    at = size
-    while at and _precedes(nodes, node, heap[(at - 1) >> 1], by_gain):
-        heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
-    heap[at] = node
+    i = size
+    while i and _precedes(nodes, node, heap[(i - 1) >> 1], best_first):
+        heap[i], i = heap[(i - 1) >> 1], (i - 1) >> 1
+    heap[i] = node
     return size + 1
 
 
 @compiled_helper
-def pop(heap: HostArray, size: int, nodes: HostArray, by_gain: bool) -> int:
-    """The first fork. `size` no longer counts it."""
-    first, last, at = heap[0], heap[size], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and _precedes(nodes, heap[child + 1], heap[child], by_gain)
-        if not _precedes(nodes, heap[child], last, by_gain):
+def pop(heap: HostArray, new_size: int, nodes: HostArray, best_first: bool) -> int:
+    """Remove and return the first node of a heap that holds `new_size + 1`."""
+    first, last, i = heap[0], heap[new_size], 0
+    while 2 * i + 1 < new_size:
+        child = 2 * i + 1
+        child += child + 1 < new_size and _precedes(nodes, heap[child + 1], heap[child], best_first)
+        if not _precedes(nodes, heap[child], last, best_first):
             break
-        heap[at], at = heap[child], child
-    heap[at] = last
+        heap[i], i = heap[child], child
+    heap[i] = last
     return first
 
 
 @compiled
-def mark_best(
-    member: Member, nodes: HostArray, n_trees: int, n_forks: int, is_kept: HostArray
+def mark_best_first(
+    member: Member, nodes: HostArray, n_trees: int, max_splits: int, is_kept: HostArray
 ) -> None:
-    """The forks that growth by gain would take first. The roots lead `nodes`.
+    """In trees grown level by level, mark the splits that best-first growth would have made.
 
-    Deeper levels can only displace forks, so one that is unmarked now will never be needed.
+    The roots come first in `nodes`. Deeper levels can only displace marked splits, so a split that
+    is unmarked now will never be needed.
     """
-    heap = np.empty(min(n_forks + 2, len(nodes)), np.int64)
+    heap = np.empty(min(max_splits + 2, len(nodes)), np.int64)
     for root in range(member.rank, n_trees, member.size):
         size = push(heap, 0, nodes, root, True)
-        for _ in range(n_forks):
+        for _ in range(max_splits):
             if not size:
                 break
             size -= 1
-            fork = pop(heap, size, nodes, True)
-            is_kept[fork] = True
-            left: Integer = np.int64(nodes[fork]["children"])
+            node = pop(heap, size, nodes, True)
+            is_kept[node] = True
+            left: Integer = np.int64(nodes[node]["left_child"])
             if left >= 0:
                 size = push(heap, push(heap, size, nodes, left, True), nodes, left + 1, True)

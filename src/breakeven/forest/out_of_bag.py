@@ -1,10 +1,10 @@
-"""Each row's prediction by the trees that have not seen it."""
+"""Out-of-bag prediction: each row is predicted by the trees that did not draw it."""
 
 import numpy as np
 
 from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context
-from breakeven.forest.bagging import Bags
+from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.trees import inference
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import encode_text
@@ -14,21 +14,24 @@ from breakeven.utils.warnings import warn
 
 
 def sum_out_of_bag(
-    context: Context, forest: Ensemble, bags: Bags, rows: HostArray | slice = slice(None)
+    context: Context, forest: Ensemble, sampler: BootstrapSampler, rows: HostArray | None = None
 ) -> tuple[HostArray, HostArray]:
-    """The sums of those trees' values, and their numbers. The run's source has those `rows`."""
+    """For each row, return the sum of its out-of-bag trees' values, and the number of those trees.
+
+    On a cluster, `rows` says which of the training rows the context's source holds.
+    """
     with context.phase("predict"):
-        skipped = bags.membership(forest.n_trees)[:, rows]
-        n_votes = forest.n_trees - np.bitwise_count(skipped).sum(axis=0, dtype=np.int64)
+        in_bag = sampler.in_bag_bits(forest.n_trees)[:, slice(None) if rows is None else rows]
+        n_trees = forest.n_trees - np.bitwise_count(in_bag).sum(axis=0, dtype=np.int64)
     context.source, width = encode_text(context.source, forest.categories), len(forest.baseline)
-    sums = inference.predict(context, finite_blocks, forest, lambda x: x, width, FLOAT64, skipped)
-    return to_host(sums), n_votes
+    sums = inference.predict(context, finite_blocks, forest, lambda x: x, width, FLOAT64, in_bag)
+    return to_host(sums), n_trees
 
 
-def means(sums: HostArray, n_votes: HostArray) -> HostArray:
-    if not n_votes.all():
+def average_out_of_bag(sums: HostArray, n_trees: HostArray) -> HostArray:
+    if not n_trees.all():
         warn(
             "Some inputs do not have OOB scores. This probably means too few trees were used "
             "to compute any reliable OOB estimates."
         )
-    return sums / np.maximum(n_votes, 1)[:, None]
+    return sums / np.maximum(n_trees, 1)[:, None]

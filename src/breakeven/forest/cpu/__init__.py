@@ -1,1 +1,1 @@
-"""Trees on the CPU: a thread grows one at a time, depth first."""
+"""The CPU back end, in Numba. Start with `backend.py`."""

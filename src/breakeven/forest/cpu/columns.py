@@ -1,69 +1,99 @@
-"""Which columns a node draws, and their codes in its rows."""
+"""Drawing a node's candidate columns, and gathering their ranks for the node's samples."""
 
 import numpy as np
 
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import compiled_helper, compiled_inline
-from breakeven.forest import layout
-from breakeven.forest.cpu.scratch import (
-    Scratch,
-    offset_of,
-)
-from breakeven.forest.cpu.sparse import UNLISTED, Lists, list_codes
-from breakeven.forest.layout import FEW_ROWS, Data, Rules
+from breakeven.forest import structs
+from breakeven.forest.cpu.scratch import ForestSplitter, Scratch
+from breakeven.forest.cpu.sparse import DENSE, SparseColumns
+from breakeven.forest.structs import SMALL_NODE, ForestData, ForestParams
 from breakeven.trees.draws import mix, uniform
 from breakeven.utils.arrays import HostArray
 
-_ROWS_AT_ONCE = 64
+_SAMPLES_PER_TILE = 64
 
 
 @compiled_inline
-def column_in(slot: int, key: int, n_columns: int) -> int:
-    """A random permutation that needs no memory: shuffle the bits until they name a column."""
+def draw_column(draw: int, key: int, n_columns: int) -> int:
+    """The column at position `draw` of a random permutation, which needs no memory.
+
+    Each shuffle is a bijection on `n_bits` bits. They are repeated until the result is a valid
+    column (cycle walking), and a random rotation then makes every column equally likely.
+    """
     n_bits = 1
     while 1 << n_bits <= n_columns:
         n_bits += 1
+    column = draw
     while True:
-        for turn in range(layout.N_SHUFFLES):
-            bits = mix(key, layout.FIRST_SHUFFLE + turn)
-            slot = (slot * (bits >> 32 | 1) + bits) & (1 << n_bits) - 1
-            slot ^= slot >> (n_bits + 1 >> 1)
-        if slot < n_columns:
-            slot += int(uniform(key, layout.ROTATION) * n_columns)
-            return slot - n_columns * (slot >= n_columns)
+        for shuffle in range(structs.N_SHUFFLES):
+            bits = mix(key, structs.SHUFFLE_KEY + shuffle)
+            column = (column * (bits >> 32 | 1) + bits) & (1 << n_bits) - 1
+            column ^= column >> (n_bits + 1 >> 1)
+        if column < n_columns:
+            column += int(uniform(key, structs.ROTATION_DRAW) * n_columns)
+            return column - n_columns * (column >= n_columns)
 
 
 @compiled_inline
-def prepare_for_lists(entries: HostArray, n_channels: int, scratch: Scratch) -> None:
+def column_offset(params: ForestParams, column: int) -> int:
+    """The index of the column's first row in the flattened `ForestData.ranks`."""
+    bits = params.stripe_bits
+    return ((column >> bits) * params.n_rows << bits) + (column & (1 << bits) - 1)
+
+
+@compiled_inline
+def init_sparse_node(samples: HostArray, n_channels: int, scratch: Scratch) -> None:
+    """Fill `scratch.positions` and `scratch.totals`, which all the node's sparse columns use."""
     scratch.totals[:n_channels], scratch.totals[-1] = 0, 0
-    for i in range(len(entries)):
-        scratch.positions[entries[i]["row"]] = i
-        scratch.totals[scratch.places[i]] += scratch.amounts[i]
+    for i in range(len(samples)):
+        scratch.positions[samples[i]["row"]] = i
+        scratch.totals[scratch.channels[i]] += scratch.amounts[i]
         scratch.totals[-1] += scratch.weights[i]
 
 
 @compiled_inline
-def load_codes(
-    rules: Rules, data: Data, lists: Lists, count: int, entries: HostArray, scratch: Scratch
-) -> int:
-    """Of the first `count` of `scratch.columns`. Returns what `list_codes` does."""
-    if len(lists.zero_codes):
-        column, codes = scratch.columns[0], scratch.codes[0]
-        n_listed = list_codes(lists, column, entries, scratch.positions, scratch.listed, codes)
-        if n_listed == 0 or (0 < n_listed < len(entries) and len(entries) > FEW_ROWS):
-            return n_listed
-    _gather(rules, data, count, entries, scratch)
-    return UNLISTED
+def load_ranks(splitter: ForestSplitter, n_columns: int, samples: HostArray) -> int:
+    """Fill `scratch.ranks` for the first `n_columns` of `scratch.columns`.
+
+    Return DENSE if there is a rank for every sample, or else the number of nonzero samples.
+    """
+    if len(splitter.sparse.zero_ranks):
+        n_nonzero = _gather_nonzero(splitter.sparse, samples, splitter.scratch)
+        if n_nonzero == 0 or (0 < n_nonzero < len(samples) and len(samples) > SMALL_NODE):
+            return n_nonzero
+    _gather(splitter.params, splitter.data, n_columns, samples, splitter.scratch)
+    return DENSE
 
 
 @compiled_helper
-def _gather(rules: Rules, data: Data, count: int, entries: HostArray, scratch: Scratch) -> None:
-    """A few rows at a time, so that each one's cache line is fetched once for all the columns."""
-    bits, n_rows = rules.stripe_bits, len(entries)
-    codes = pointer(data.codes.ctypes.data, data.codes[0, 0, 0])
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
-        some = entries[start : start + _ROWS_AT_ONCE]
-        for at in range(count):
-            offset, out = offset_of(rules, scratch.columns[at]), scratch.codes[at, start:]
-            for i in range(len(some)):
-                out[i] = codes[offset + (np.int64(some[i]["row"]) << bits)]
+def _gather(
+    params: ForestParams, data: ForestData, n_columns: int, samples: HostArray, scratch: Scratch
+) -> None:
+    """Gather in tiles of samples, so that a row's cache line is fetched once for all columns."""
+    ranks, bits = pointer(data.ranks.ctypes.data, data.ranks[0, 0, 0]), params.stripe_bits
+    for start in range(0, len(samples), _SAMPLES_PER_TILE):
+        tile = samples[start : start + _SAMPLES_PER_TILE]
+        for slot in range(n_columns):
+            offset, out = column_offset(params, scratch.columns[slot]), scratch.ranks[slot, start:]
+            for i in range(len(tile)):
+                out[i] = ranks[offset + (np.int64(tile[i]["row"]) << bits)]
+
+
+@compiled_inline
+def _gather_nonzero(sparse: SparseColumns, samples: HostArray, scratch: Scratch) -> int:
+    """List the node's nonzero samples in one column, and their ranks, then the rank of zero.
+
+    Return the number of nonzero samples, or DENSE if a dense gather would be no slower.
+    """
+    column, ranks = scratch.columns[0], scratch.ranks[0]
+    start, stop, count = sparse.starts[column], sparse.starts[column + 1], 0
+    if sparse.zero_ranks[column] == DENSE or stop - start > 4 * len(samples):
+        return DENSE
+    for i in range(start, stop):
+        position = scratch.positions[sparse.rows[i]]
+        # The positions of rows outside the node are stale, so each one must be checked.
+        if position < len(samples) and samples[position]["row"] == sparse.rows[i]:
+            scratch.nonzero[count], ranks[count], count = position, sparse.ranks[i], count + 1
+    ranks[count] = sparse.zero_ranks[column]
+    return count

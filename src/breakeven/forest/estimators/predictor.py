@@ -1,4 +1,4 @@
-"""A fitted forest: the mean of its trees, the paths through them, and the bags they grew from."""
+"""The methods and attributes of a fitted forest that classifiers and regressors share."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -15,7 +15,7 @@ from breakeven.data.transfer import to_host
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.execution.local import Context
 from breakeven.forest import export
-from breakeven.forest.bagging import Bags
+from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.trees.ensemble import LEAF
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import Array, HostArray
@@ -24,25 +24,27 @@ from breakeven.utils.config import config, n_threads
 T = TypeVar("T")
 
 
-class Predictor(TreeModel):
+class ForestPredictor(TreeModel):
+    """A fitted forest, which predicts the mean of its trees and is a sequence of them."""
+
     _takes_infinity: ClassVar[bool] = False
-    _bags: tuple[Any, ...]  # the fields of `Bags`
-    _bag_weight: float  # in the units of `sample_weight`
+    _bags: tuple[Any, ...]  # the fields of `BootstrapSampler`
+    _bag_weight: float  # the total weight of a tree's root, in the units of `sample_weight`
 
     @property
     def estimators_(self) -> Sequence[Any]:
-        """The trees as scikit-learn's, each made when it is asked for. They are copies."""
+        """The trees as scikit-learn estimators. Each is a copy, made when it is accessed."""
         check_is_fitted(self)
-        return export.Trees(copy(self))
+        return export.LazyEstimators(copy(self))  # A later fit must not change the sequence.
 
     @property
     def estimator_(self) -> Any:
-        """An unfitted tree of scikit-learn's with this forest's parameters."""
+        """An unfitted scikit-learn tree with this forest's parameters."""
         check_is_fitted(self)
-        return export.template(self)
+        return export.unfitted_tree(self)
 
     def to_sklearn(self) -> Any:
-        """scikit-learn's class of this name, fitted, with the same trees."""
+        """Convert to a fitted scikit-learn forest of the same name, with the same trees."""
         check_is_fitted(self)
         return export.to_sklearn(self)
 
@@ -50,14 +52,14 @@ class Predictor(TreeModel):
         return len(self.estimators_)
 
     def __bool__(self) -> bool:
-        return True
+        return True  # Otherwise `__len__` would be used, and it raises before a fit.
 
     def __getitem__(self, index: Any) -> Any:
         return self.estimators_[index]
 
     @property
     def feature_importances_(self) -> HostArray:
-        """Each column's share of a tree's decrease in impurity, averaged over the trees."""
+        """Each column's fraction of a tree's decrease in impurity, averaged over the trees."""
         check_is_fitted(self)
         forest = self._ensemble
         trees = map(slice, forest.roots, forest.roots[1:])
@@ -66,49 +68,48 @@ class Predictor(TreeModel):
 
     @property
     def estimators_samples_(self) -> list[HostArray]:
-        """For each tree, the rows that were drawn for it: ascending, and with repeats."""
+        """Each tree's bootstrap sample, as row indices in ascending order and with repeats."""
         check_is_fitted(self)
-        return list(map(Bags(*self._bags).rows, range(self._ensemble.n_trees)))
+        return list(map(BootstrapSampler(*self._bags).rows, range(self._ensemble.n_trees)))
 
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
-        """The node that each row ends in, as (n_samples, n_estimators)."""
+        """Return the leaf that each row reaches in each tree, as (n_samples, n_estimators)."""
         return self._leaves(self._readable(X), range(self._ensemble.n_trees))
 
     def decision_path(self, X: Any) -> tuple[Any, HostArray]:
-        """A sparse matrix of each row's nodes in all trees, and each tree's first column."""
+        """Return a sparse indicator of the nodes on each row's paths, and each tree's offset."""
         leaves, forest = to_host(self.apply(X)), self._ensemble
-        forks = np.flatnonzero(forest.columns != LEAF)
-        lefts = (
-            forest.links[forks] + forest.roots[np.searchsorted(forest.roots, forks, "right") - 1]
-        )
+        internal = np.flatnonzero(forest.columns != LEAF)
+        roots = forest.roots[np.searchsorted(forest.roots, internal, "right") - 1]
+        lefts = roots + forest.links[internal]
         parents = np.full(len(forest.columns), -1)
-        parents[lefts] = parents[lefts + 1] = forks
+        parents[lefts] = parents[lefts + 1] = internal
+        # Climb from all leaves to the roots at once, and keep the (row, node) pairs of each step.
         rows, nodes = np.repeat(np.arange(len(leaves)), forest.n_trees), leaves + forest.roots[:-1]
         steps = [np.array([rows, nodes.ravel()])]
         while steps[-1].size:
             rows, nodes = steps[-1][0], parents[steps[-1][1]]
             steps.append(np.array([rows, nodes])[:, nodes >= 0])
         cells = np.hstack(steps)
-        marks = np.ones(cells.shape[1], np.int64), tuple(cells)
-        return scipy.sparse.csr_matrix(marks, (len(leaves), len(parents))), forest.roots.copy()
+        ones = np.ones(cells.shape[1], np.int64), tuple(cells)
+        return scipy.sparse.csr_matrix(ones, (len(leaves), len(parents))), forest.roots.copy()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
-    def _mean(self, sums: Array) -> Array:
+    def _average(self, sums: Array) -> Array:
         sums /= self._ensemble.n_trees
         return sums
 
     def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int) -> T:
-        with self._own_threads():
+        with self._thread_limit():
             return super()._infer(source, task, result_bytes_a_row)
 
-    def _own_threads(self) -> AbstractContextManager[None]:
-        """`n_jobs` can only lower what the settings allow."""
+    def _thread_limit(self) -> AbstractContextManager[None]:
+        """Apply `n_jobs`, which can only lower the number of threads that `config` allows."""
         allowed, n_jobs = n_threads(), self.n_jobs or -1
-        return config(
-            n_threads=min(n_jobs, allowed) if n_jobs > 0 else max(allowed + 1 + n_jobs, 1)
-        )
+        limit = min(n_jobs, allowed) if n_jobs > 0 else max(allowed + 1 + n_jobs, 1)
+        return config(n_threads=limit)

@@ -1,0 +1,64 @@
+"""Applying a split to a node's samples. The twin of cuda/partitioner.cu."""
+
+from typing import Any
+
+import numpy as np
+
+from breakeven.cpu.intrinsics import pointer
+from breakeven.cpu.jit import Integer, compiled_inline
+from breakeven.cpu.simd import load, store
+from breakeven.forest.cpu.columns import column_offset
+from breakeven.forest.structs import BITSET_BYTES, MISSING, RANK_BITS, ForestData, ForestParams
+from breakeven.utils.arrays import HostArray
+
+
+@compiled_inline
+def partition(
+    params: ForestParams, data: ForestData, split: Any, samples: HostArray, spare: HostArray
+) -> tuple[int, int, int]:
+    """Move the samples that go left to the front, keeping the order within each side.
+
+    Return their number, the highest rank below the cut, and the lowest rank above it.
+    """
+    ranks, column = pointer(data.ranks.ctypes.data, data.ranks[0, 0, 0]), split["column"]
+    offset, is_categorical = column_offset(params, column), data.is_categorical[column]
+    cut, missing_left, bitset = np.int64(split["cut"]), split["missing_left"], split["bitset"]
+    words, spare_words = samples.view(np.int64), spare.view(np.int64)
+    n_left: Integer = 0
+    below: Integer = 0
+    above: Integer = MISSING
+    for i in range(len(samples)):
+        rank = np.int64(ranks[offset + (np.int64(samples[i]["row"]) << params.stripe_bits)])
+        # This loop uses masks, because half of the branches for an `if` would be mispredicted.
+        is_left = rank - cut - 1 >> 63  # all ones if rank <= cut
+        below, above = max(below, rank & is_left), min(above, rank | is_left & MISSING)
+        if is_categorical:
+            byte = bitset[rank >> 3 & BITSET_BYTES - 1]
+            is_left = np.int64(byte >> (rank & 7)) & (rank != MISSING)
+        # Write the sample to both sides. Only the side that advances keeps it.
+        sample = load(words, 2 * i, 2)
+        store(words, 2 * n_left, sample)
+        store(spare_words, 2 * (i - n_left), sample)
+        n_left += is_left & 1 | rank + 1 >> RANK_BITS & missing_left  # Only MISSING + 1 overflows.
+    right = samples[n_left:]
+    for i in range(len(right)):
+        right[i] = spare[i]
+    return n_left, below, above
+
+
+@compiled_inline
+def threshold_of(
+    params: ForestParams, data: ForestData, split: Any, below: int, above: int
+) -> float:
+    """Turn a cut between the ranks `below` and `above` into a threshold on the column's values.
+
+    The threshold is the midpoint of the two values, or in extra trees the one that was drawn. It is
+    clamped so that every training row stays on its side, even where a rank covers several values.
+    """
+    if above == MISSING:  # The split separates the missing values from all others.
+        return np.inf
+    values, edges = data.max_values[split["column"]], data.edges[split["column"]]
+    wanted = split["threshold"] if params.random_splits else values[below] / 2 + values[above] / 2
+    if data.is_exact[split["column"]]:
+        return wanted if values[below] <= wanted < values[above] else values[below]
+    return edges[below] if wanted < edges[below] else min(wanted, edges[above - 1])

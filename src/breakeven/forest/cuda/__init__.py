@@ -1,0 +1,1 @@
+"""The CUDA back end. Start with `backend.py`; `builder.py` launches the kernels."""

@@ -1,0 +1,1 @@
+"""The four forest estimators, with scikit-learn's interface."""

@@ -1,0 +1,249 @@
+"""The base class of the four forests, which fills in the steps of the fit template."""
+
+from abc import abstractmethod
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import scipy.sparse
+
+from breakeven.base.fit import Input, TrainableEstimator
+from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
+from breakeven.data.targets import as_columns, as_weights
+from breakeven.distributed.collections import client_for
+from breakeven.execution.distributed import DistributedFit
+from breakeven.execution.local import Context
+from breakeven.forest import cost
+from breakeven.forest.bagging import grow_forest
+from breakeven.forest.bootstrap import make_sampler, quantize_weights
+from breakeven.forest.distributed import grow_on_workers, sum_on_workers
+from breakeven.forest.estimators.predictor import ForestPredictor
+from breakeven.forest.out_of_bag import average_out_of_bag, sum_out_of_bag
+from breakeven.forest.params import ForestProblem
+from breakeven.forest.ranks import RankedData, load_ranked
+from breakeven.planner.job import Job
+from breakeven.planner.work import DataProfile
+from breakeven.trees.bin_sample import draw_bin_sample
+from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.utils.arrays import HostArray, as_builtin
+from breakeven.utils.config import n_threads
+from breakeven.utils.warnings import warn
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+_FRACTION = Interval(RealNotInt, 0, 1, closed="right")
+_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+
+
+class ForestResult(NamedTuple):
+    """What a fit computes. After a warm start, it includes the earlier trees."""
+
+    ensemble: Ensemble
+    merged_in_float32: list[int]
+    out_of_bag: tuple[HostArray, HostArray] | None = None  # as `sum_out_of_bag` returns it
+
+
+class BaseForest(
+    ForestPredictor, TrainableEstimator[ForestProblem, RankedData | None, ForestResult]
+):
+    """A forest that can be fitted. Subclasses encode the targets and score out-of-bag results."""
+
+    _random_splits: ClassVar[bool]
+    _merged_in_float32: list[int]  # as in `RankedData`
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_estimators": [_COUNT],
+        "max_depth": [_COUNT, None],
+        "min_samples_split": [Interval(Integral, 2, None, closed="left"), _FRACTION],
+        "min_samples_leaf": [_COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
+        "max_features": [_COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None],
+        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+        "min_impurity_decrease": [_NON_NEGATIVE],
+        "bootstrap": ["boolean"],
+        "oob_score": ["boolean", callable],
+        "n_jobs": [Interval(Integral, None, -1, closed="right"), _COUNT, None],
+        "random_state": ["random_state"],
+        "verbose": ["verbose"],
+        "warm_start": ["boolean"],
+        "ccp_alpha": [_NON_NEGATIVE],
+        "max_samples": [_COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
+        "monotonic_cst": ["array-like", None],
+        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+        "device": [str],
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow a forest of trees from the training set (X, y).
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, GPU array or Table
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            With `bootstrap`, a row's chance of being drawn is proportional to its weight.
+        """
+        self._fit(X=X, y=y, sample_weight=sample_weight)
+        return self
+
+    # The steps of `TrainableEstimator._fit`, in order.
+
+    def _validate(self, X: Any, y: Any, sample_weight: Any) -> ForestProblem:
+        source = self._fit_source(X)
+        self._check_options()
+        self._require_targets(y)
+        if scipy.sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported.")
+        if (n_rows := source.n_rows) > MOST_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and at most {MOST_ROWS:,} can be used.")
+        y, is_warm = as_columns(y, "y", n_rows, "X"), self._is_warm
+        if is_warm:
+            self._check_warm_start(len(y))
+        categorical, self.n_outputs_ = self._learn_columns(X, source, is_warm), len(y)
+        targets, n_classes = self._encode_targets(y, is_warm)
+        weights = as_weights(sample_weight, "sample_weight", n_rows, "X")
+        weights = self._apply_class_weight(targets, weights)
+        sampler = make_sampler(self._seed, n_rows, weights, self.bootstrap, self.max_samples)
+        self._bag_weight = float(sampler.n_draws or (n_rows if weights is None else weights.sum()))
+        return ForestProblem(
+            parameters=self._parameters,
+            inputs=[Input(X, source)],
+            n_columns=source.n_columns,
+            categorical=categorical,
+            targets=targets,
+            n_classes=n_classes,
+            random_splits=self._random_splits,
+            sampler=sampler,
+            weights=quantize_weights(None if self.bootstrap else weights),
+            bin_sample=draw_bin_sample(n_rows, weights, None, self._seed),
+            balances_subsamples=self._balances_subsamples,
+            n_old_trees=self._ensemble.n_trees if is_warm else 0,
+            old_categories=self._ensemble.categories if is_warm else None,
+        )
+
+    def _plan(self, problem: ForestProblem) -> Job:
+        job = self._fit_job(self._profile(problem.inputs[0].source), problem.n_classes)
+        return self._limit_worker_threads(job) if self._cluster_client(problem) else job
+
+    def _cluster_client(self, problem: ForestProblem) -> Any:
+        """A warm start with nothing to compute needs no cluster."""
+        return super()._cluster_client(problem) if problem.new_trees or self.oob_score else None
+
+    def _prepare(self, context: Context, problem: ForestProblem) -> RankedData | None:
+        return load_ranked(context, problem) if problem.new_trees else None
+
+    def _run(
+        self, context: Context, problem: ForestProblem, ranked: RankedData | None
+    ) -> ForestResult:
+        grown = None
+        if ranked:
+            grown = grow_forest(context, problem, ranked), ranked.merged_in_float32
+            del ranked.data  # Out-of-bag prediction may need all the device's memory.
+        forest, merged = self._join_old_trees(grown)
+        if not self.oob_score:
+            return ForestResult(forest, merged)
+        return ForestResult(forest, merged, sum_out_of_bag(context, forest, problem.sampler))
+
+    def _run_distributed(self, cluster: DistributedFit, problem: ForestProblem) -> ForestResult:
+        grown = grow_on_workers(cluster, problem) if problem.new_trees else None
+        forest, merged = self._join_old_trees(grown)
+        if not self.oob_score:
+            return ForestResult(forest, merged)
+        return ForestResult(forest, merged, sum_on_workers(cluster, forest, problem.sampler))
+
+    def _store(self, problem: ForestProblem, result: ForestResult) -> None:
+        self._ensemble, self._merged_in_float32 = result.ensemble, result.merged_in_float32
+        if problem.new_trees:
+            self._bags = tuple(problem.sampler)
+        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            self.__dict__.pop(name, None)
+        if result.out_of_bag:
+            self._score_out_of_bag(average_out_of_bag(*result.out_of_bag), problem.targets)
+
+    def _describe_fit(self) -> str:
+        return f"Fit {self._ensemble.n_trees} trees ({len(self._ensemble.columns):,} nodes)."
+
+    def _join_old_trees(self, new: tuple[Ensemble, list[int]] | None) -> tuple[Ensemble, list[int]]:
+        """On a warm start, add the new trees and their `merged_in_float32` to the old ones."""
+        if new is None:
+            return self._ensemble, self._merged_in_float32
+        if not self._is_warm:
+            return new
+        trees, merged = new
+        return self._ensemble.followed_by(trees), sorted({*merged, *self._merged_in_float32})
+
+    # What classifiers and regressors do differently.
+
+    @abstractmethod
+    def _encode_targets(self, y: list[HostArray], is_warm: bool) -> tuple[HostArray, int]:
+        """Return the problem's `targets` and `n_classes`, and set attributes such as `classes_`."""
+
+    @abstractmethod
+    def _score_out_of_bag(self, means: HostArray, targets: HostArray) -> None:
+        """Set the `oob_` attributes, given each row's mean out-of-bag value in each channel."""
+
+    def _apply_class_weight(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
+        return weights
+
+    @property
+    def _balances_subsamples(self) -> bool:
+        return False
+
+    # Checks of the parameters.
+
+    @property
+    def _unsupported_options(self) -> list[str]:
+        given = {
+            "ccp_alpha": self.ccp_alpha > 0,
+            "monotonic_cst": self.monotonic_cst is not None,
+            "criterion='absolute_error'": self.criterion == "absolute_error",
+        }
+        return [name for name, is_given in given.items() if is_given]
+
+    @property
+    def _can_sweep(self) -> bool:
+        """With an unsupported option, a search runs ordinary fits, and each reports the error."""
+        return not self._unsupported_options
+
+    def _check_options(self) -> None:
+        if unsupported := self._unsupported_options:
+            raise ValueError(f"{type(self).__name__} does not support {unsupported[0]}.")
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError("max_samples cannot be set if bootstrap=False.")
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    def _check_warm_start(self, n_outputs: int) -> None:
+        if self.n_estimators < (n_trees := self._ensemble.n_trees):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to the {n_trees} trees "
+                "already grown when warm_start==True"
+            )
+        if n_outputs != self.n_outputs_:
+            raise ValueError(f"With warm_start, y must keep its {self.n_outputs_} outputs.")
+        if self.n_estimators == n_trees:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+
+    # Costs, for the planner.
+
+    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+        job, request = super()._explained(X, y, method)
+        self._check_options()
+        if client_for(X):
+            return self._limit_worker_threads(job), request
+        with self._thread_limit():
+            return job._replace(most_threads=n_threads()), request
+
+    def _limit_worker_threads(self, job: Job) -> Job:
+        """Apply `n_jobs` to each worker of a cluster, where only a positive value has a meaning."""
+        return job._replace(most_threads=max(self.n_jobs or 0, 0) or None)
+
+    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+        settings = self._cost_settings(n_classes)
+        if self._is_warm:
+            settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
+        work = partial(cost.fit, settings)
+        return Job(data, work, n_tasks=settings.n_trees, target_bytes_a_row=8)
+
+    def _cost_settings(self, n_classes: int) -> cost.ForestCostSettings:
+        given = {name: as_builtin(getattr(self, name)) for name in cost.PARAMETERS}
+        n_trees = int(self.n_estimators)
+        return cost.ForestCostSettings(n_trees, n_classes, self._random_splits, given)

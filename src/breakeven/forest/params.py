@@ -1,0 +1,152 @@
+"""A fit's checked input, and its parameters translated into the numbers that kernels read."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from breakeven.base.fit import Input
+from breakeven.forest.bootstrap import BootstrapSampler
+from breakeven.forest.structs import MAX_SCALE_BITS, ForestParams, TreeSpec
+from breakeven.trees.binning import MOST_WIDTH
+from breakeven.trees.categories import Categories
+from breakeven.trees.draws import Purpose, key_for, mix
+from breakeven.trees.ensemble import MOST_ROWS
+from breakeven.utils.arrays import HostArray
+
+_SUM_BITS = 62
+_EPSILON = float(np.finfo(float).eps)  # scikit-learn's tolerance on `min_impurity_decrease`
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestProblem:
+    """Everything that a fit needs, after validation. It does not depend on the device."""
+
+    parameters: dict[str, Any]  # the estimator's
+    inputs: list[Input]  # the training rows; empty on a worker, which is given a shard instead
+    n_columns: int
+    categorical: list[int]
+    targets: HostArray  # as in `ForestData`, but a classifier's are integers
+    n_classes: int  # of all outputs together; 0 for a regressor
+    random_splits: bool
+    sampler: BootstrapSampler
+    weights: HostArray  # as in `ForestData`
+    bin_sample: HostArray  # the rows whose values define the ranks
+    balances_subsamples: bool  # whether classes are reweighted in each bootstrap sample
+    # A warm start keeps these from the earlier fit.
+    n_old_trees: int
+    old_categories: Categories | None
+
+    @property
+    def new_trees(self) -> range:
+        return range(self.n_old_trees, self.parameters["n_estimators"])
+
+    @property
+    def stripe_bits(self) -> int:
+        return (min(self.n_columns, MOST_WIDTH) - 1).bit_length()
+
+    @cached_property
+    def origins(self) -> HostArray:
+        """For each output, the point of its range that is nearest to 0.
+
+        Subtracting it saves bits when all targets are large, and never makes a target larger.
+        Poisson deviance is not invariant to a shift, so its origins are 0.
+        """
+        is_shifted = not self.n_classes and self.parameters["criterion"] != "poisson"
+        zeros = np.zeros(len(self.targets))
+        return zeros.clip(self.targets.min(1), self.targets.max(1)) if is_shifted else zeros
+
+    def make_params(self, max_ranks: int) -> ForestParams:
+        given, (n_outputs, n_rows) = self.parameters, self.targets.shape
+        min_leaf = _count_rows(given["min_samples_leaf"], n_rows)
+        takes_logs = given["criterion"] in ("entropy", "log_loss", "poisson")
+        return ForestParams(
+            n_rows=n_rows,
+            n_columns=self.n_columns,
+            stripe_bits=self.stripe_bits,
+            max_ranks=max_ranks,
+            n_outputs=n_outputs,
+            n_classes=self.n_classes,
+            first_channel=int(n_outputs == 1 and self.n_classes == 2 and not takes_logs),
+            takes_logs=int(takes_logs),
+            random_splits=int(self.random_splits),
+            max_features=count_features(given["max_features"], self.n_columns),
+            max_depth=int(min(given["max_depth"] or MOST_ROWS, MOST_ROWS)),
+            max_leaf_nodes=int(min(given["max_leaf_nodes"] or 0, MOST_ROWS)),
+            min_samples_split=max(_count_rows(given["min_samples_split"], n_rows), 2 * min_leaf),
+            min_samples_leaf=min_leaf,
+            n_shared_values=self.n_classes * (n_outputs == 1),
+            n_draws=self.sampler.n_draws,
+            target_bits=self._target_bits,
+            scale=self._scale,
+        )
+
+    def make_specs(self, trees: range, params: ForestParams) -> tuple[HostArray, HostArray]:
+        """Return a `TreeSpec` for each of these trees, and their class factors as [tree, class].
+
+        The factors multiply the samples' weights. There are none without "balanced_subsample".
+        """
+        specs, class_factors = np.empty(len(trees), TreeSpec.dtype), np.empty((len(trees), 0))
+        weights: Any = self._root_weight
+        if self.balances_subsamples:
+            class_factors, weights = self.sampler.balance(trees, self.targets, self.n_classes)
+        key = key_for(self.sampler.seed, Purpose.NODE_COLUMNS)
+        specs["root_key"] = [mix(key, tree) for tree in trees]
+        specs["bootstrap_key"] = [self.sampler.key(tree) for tree in trees]
+        specs["min_leaf_weight"] = np.ceil(self.parameters["min_weight_fraction_leaf"] * weights)
+        specs["gain_unit"] = _impurity_unit(params) / weights
+        min_decrease = self.parameters["min_impurity_decrease"] - _EPSILON
+        with np.errstate(divide="ignore", over="ignore"):
+            specs["min_gain"] = min_decrease / specs["gain_unit"] if min_decrease > 0 else -np.inf
+        return specs, class_factors
+
+    @cached_property
+    def _root_weight(self) -> int:
+        return self.sampler.n_draws or int(self.weights.sum()) or self.sampler.n_rows
+
+    @property
+    def _target_bits(self) -> int:
+        """The bits that a scaled target may take, so that no weighted sum overflows."""
+        return _SUM_BITS - self._root_weight.bit_length()
+
+    @cached_property
+    def _scale(self) -> float:
+        """The largest power of two that keeps every target within `_target_bits`."""
+        if self.n_classes:
+            return 1.0
+        with np.errstate(over="ignore"):
+            span = np.ptp(self.targets, axis=1).max()
+        if not np.isfinite(span):
+            raise ValueError("The range of y overflows. Scale it down.")
+        max_distance = abs(self.targets - self.origins[:, None]).max()
+        return math.ldexp(1, min(self._target_bits - math.frexp(max_distance)[1], MAX_SCALE_BITS))
+
+
+def count_features(max_features: Any, n_columns: int) -> int:
+    """The number of columns that the parameter `max_features` stands for."""
+    if max_features is None:
+        return n_columns
+    if isinstance(max_features, str):
+        return max(int((math.sqrt if max_features == "sqrt" else math.log2)(n_columns)), 1)
+    count = max_features if isinstance(max_features, Integral) else max_features * n_columns
+    return min(max(int(count), 1), n_columns)
+
+
+def _count_rows(limit: Any, n_rows: int) -> int:
+    """The number of rows that an integer or a fraction stands for."""
+    return min(int(limit), MOST_ROWS) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
+
+
+def _impurity_unit(params: ForestParams) -> float:
+    """The factor from a gain to scikit-learn's impurity times weight.
+
+    That impurity is unscaled and averaged over the outputs, and its entropy is in bits.
+    """
+    if params.takes_logs:
+        unit = 1 / math.log(2) if params.n_classes else 1 / params.scale
+    else:
+        unit = (1 + params.first_channel) / params.scale / params.scale
+    return unit / params.n_outputs
