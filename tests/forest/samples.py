@@ -1,4 +1,4 @@
-"""Data, and comparisons of models, that the forest tests share."""
+"""Data sets and model comparisons that the forest tests share."""
 
 import numpy as np
 from sklearn import ensemble
@@ -8,22 +8,24 @@ import breakeven as be
 from tests.boosting.samples import classes_of, numbers
 
 Classifier, Regressor = be.RandomForestClassifier, be.RandomForestRegressor
-KINDS = [Classifier, Regressor, be.ExtraTreesClassifier, be.ExtraTreesRegressor]
+FORESTS = [Classifier, Regressor, be.ExtraTreesClassifier, be.ExtraTreesRegressor]
 
 
-def problem(kind, n_rows=200, n_columns=5, seed=0):
+def make_data(cls, n_rows=200, n_columns=5, seed=0):
+    """A regression problem, or one with three classes if `cls` is a classifier."""
     X, y = numbers(n_rows, n_columns, seed)
-    return X, classes_of(y, 3) if is_classifier(kind()) else y
+    return X, classes_of(y, 3) if is_classifier(cls()) else y
 
 
-def scikit_learn(model):
-    """Its unfitted counterpart."""
+def sklearn_counterpart(model):
+    """An unfitted scikit-learn forest with the same parameters."""
     parameters = model.get_params()
     del parameters["device"], parameters["categorical_features"]
     return getattr(ensemble, type(model).__name__)(**parameters)
 
 
-def raw(model, X):
+def predictions(model, X):
+    """A regressor's predictions, or a classifier's probabilities for all outputs side by side."""
     if not is_classifier(model):
         return model.predict(X)
     return np.hstack(model.predict_proba(X)) if model.n_outputs_ > 1 else model.predict_proba(X)

@@ -1,4 +1,4 @@
-"""One seed gives one forest, whatever grows it."""
+"""One seed gives the same forest on every device, thread count, batch size and input type."""
 
 import numpy as np
 import pandas as pd
@@ -8,19 +8,28 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 
 import breakeven as be
-from breakeven.forest import gpu
-from breakeven.forest.cpu import engine
+from breakeven.forest.cpu.backend import CpuForestBackend
+from breakeven.forest.cuda import builder
+from breakeven.forest.cuda.backend import CudaForestBackend
 from tests.boosting.samples import classes_of, signal
-from tests.forest.samples import KINDS, Classifier, Regressor, assert_same_model, problem, raw
+from tests.forest.samples import (
+    FORESTS,
+    Classifier,
+    Regressor,
+    assert_same_model,
+    make_data,
+    predictions,
+)
 
 
-def draw_case(seed, most_rows):
+def random_case(seed, max_rows):
+    """A forest with random parameters, and random X, y and weights for it."""
     rng = np.random.default_rng(seed)
 
     def pick(*options):
         return options[rng.integers(len(options))]
 
-    n_rows, n_columns = int(rng.integers(40, most_rows)), pick(1, 3, 7, 40)
+    n_rows, n_columns = int(rng.integers(40, max_rows)), pick(1, 3, 7, 40)
     X = rng.normal(size=(n_rows, n_columns))
     X[:, ::3] = X[:, ::3].round(pick(0, 1))
     X[:, 3 : pick(3, 3, 36)] = 1
@@ -29,7 +38,7 @@ def draw_case(seed, most_rows):
     if categorical:
         X[:, 0] = rng.zipf(1.3, n_rows) % pick(4, 400)
     X[rng.random(X.shape) < pick(0, 0, 0.2)] = np.nan
-    model = KINDS[seed % 4](
+    model = FORESTS[seed % 4](
         pick(1, 2, 3),
         max_depth=pick(None, None, 4),
         min_samples_leaf=pick(1, 1, 5),
@@ -44,7 +53,7 @@ def draw_case(seed, most_rows):
     if model.bootstrap:
         model.set_params(max_samples=pick(None, n_rows // 2, 3 * n_rows))
     if is_classifier(model):
-        y = np.column_stack([classes_of(own, pick(2, 2, 5, 40)) for own in y.T])
+        y = np.column_stack([classes_of(column, pick(2, 2, 5, 40)) for column in y.T])
         weight = pick(None, None, "balanced", "balanced_subsample")
         model.set_params(criterion=pick("gini", "gini", "entropy"), class_weight=weight)
     elif pick(False, False, True):
@@ -54,38 +63,38 @@ def draw_case(seed, most_rows):
     return model, X.astype(pick(np.float32, np.float64)), y.squeeze(), weights
 
 
-def check_case(model, X, y, weights):
+def assert_devices_agree(model, X, y, weights):
     expected = clone(model).set_params(device="cpu").fit(X, y, weights)
     model.set_params(device="cuda").fit(X, y, weights)
     assert_same_model(model, expected)
-    assert_array_equal(raw(model, X), raw(expected, X))
+    assert_array_equal(predictions(model, X), predictions(expected, X))
     assert_array_equal(model.apply(X), expected.apply(X))
 
 
 @pytest.mark.parametrize("seed", range(48))
-def test_any_options(card, seed, monkeypatch):
-    monkeypatch.setattr(gpu, "MOST_WARP_ROWS", 150)
-    check_case(*draw_case(seed, 600))
+def test_devices_agree(card, seed, monkeypatch):
+    monkeypatch.setattr(builder, "MAX_WARP_SAMPLES", 150)  # Small data then reaches every tier.
+    assert_devices_agree(*random_case(seed, 600))
 
 
 @pytest.mark.parametrize("seed", range(100, 148))
-def test_any_options_at_full_size(real_card, seed):
-    check_case(*draw_case(seed, 150_000))
+def test_devices_agree_at_full_size(real_card, seed):
+    assert_devices_agree(*random_case(seed, 150_000))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_any_threads_and_waves(device, kind, monkeypatch):
-    X, y = problem(kind, 3000 if device == "cpu" else 100)
-    expected = kind(5, random_state=0, n_jobs=1, device="cpu").fit(X, y)
-    for n_threads, wave_size in [(3, 2), (7, 1)]:
-        for owner in (engine.CpuEngine, gpu.GpuEngine):
-            monkeypatch.setattr(owner, "wave_size", lambda *_, size=wave_size: size)
+@pytest.mark.parametrize("cls", FORESTS)
+def test_threads_and_batches_change_nothing(device, cls, monkeypatch):
+    X, y = make_data(cls, 3000 if device == "cpu" else 100)
+    expected = cls(5, random_state=0, n_jobs=1, device="cpu").fit(X, y)
+    for n_threads, batch_size in [(3, 2), (7, 1)]:
+        for backend in (CpuForestBackend, CudaForestBackend):
+            monkeypatch.setattr(backend, "batch_size", lambda *_, size=batch_size: size)
         with be.config(n_threads=n_threads):
-            assert_same_model(kind(5, random_state=0, device=device).fit(X, y), expected)
+            assert_same_model(cls(5, random_state=0, device=device).fit(X, y), expected)
 
 
-def test_any_form_of_input(device, as_parquet):
-    X, y = problem(Regressor)
+def test_the_type_of_input_changes_nothing(device, as_parquet):
+    X, y = make_data(Regressor)
     X[np.abs(X) < 1] = 0
     model = Regressor(2, random_state=0, device=device)
     expected = clone(model).fit(X, y)
@@ -98,15 +107,15 @@ def test_any_form_of_input(device, as_parquet):
 
 @pytest.mark.parametrize("seed", range(24))
 def test_sparse_input_gives_the_dense_forest(seed):
-    model, X, y, weights = draw_case(seed, 6000)
+    model, X, y, weights = random_case(seed, 6000)
     rng = np.random.default_rng(seed)
     X[rng.random(X.shape) > rng.choice([0.003, 0.1, 0.1, 0.5], X.shape[1])] = 0
     expected = clone(model.set_params(device="cpu")).fit(X, y, weights)
     assert_same_model(model.fit(scipy.sparse.csr_array(X), y, weights), expected)
 
 
-def test_duplicated_columns_and_five_fits(device):
-    X, y = problem(Classifier, 100)
+def test_ties_between_duplicated_columns_are_broken_by_the_seed(device):
+    X, y = make_data(Classifier, 100)
     first, *others = (
         Classifier(2, random_state=3, device=device).fit(np.hstack([X, X]), y) for _ in range(5)
     )
@@ -115,12 +124,12 @@ def test_duplicated_columns_and_five_fits(device):
     assert not np.array_equal(*(Classifier(2).fit(X, y).apply(X) for _ in range(2)))
 
 
-@pytest.mark.parametrize("kind", [Classifier, Regressor])
-def test_a_warm_start_adds_the_trees_of_one_long_fit(device, kind):
-    X, y = problem(kind, 100)
+@pytest.mark.parametrize("cls", [Classifier, Regressor])
+def test_a_warm_start_adds_the_trees_of_one_long_fit(device, cls):
+    X, y = make_data(cls, 100)
     X[:, 0] = X[:, 0].round()
-    model = kind(2, warm_start=True, categorical_features=[0], random_state=0, device=device)
+    model = cls(2, warm_start=True, categorical_features=[0], random_state=0, device=device)
     expected = clone(model).set_params(n_estimators=5).fit(X, y)
     model.fit(X, y).set_params(n_estimators=5).fit(X, y)
-    assert_array_equal(raw(model, X), raw(expected, X))
+    assert_array_equal(predictions(model, X), predictions(expected, X))
     assert_array_equal(model.apply(X), expected.apply(X))

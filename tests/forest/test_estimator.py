@@ -1,4 +1,4 @@
-"""The forests' scikit-learn face, and what they refuse."""
+"""The forests' scikit-learn interface, and the input that they refuse."""
 
 import doctest
 import inspect
@@ -13,39 +13,39 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
-from breakeven.forest import preparation
+from breakeven.forest import ranks
 from tests.boosting.samples import classes_of, numbers
-from tests.forest.samples import KINDS, Classifier, Regressor, assert_same_model, problem
+from tests.forest.samples import FORESTS, Classifier, Regressor, assert_same_model, make_data
 
-# scikit-learn expects these of its own random forests.
-WITH_BOOTSTRAP = {
+# scikit-learn's own random forests are expected to fail these checks too.
+BOOTSTRAP_FAILURES = {
     f"check_sample_weight_equivalence_on_{form}_data": "a weight is a chance of being drawn"
     for form in ("dense", "sparse")
 }
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", KINDS)
-def test_check_estimator(device, kind):
-    model = kind(3, device=device)
-    expected = WITH_BOOTSTRAP if model.bootstrap else {}
+@pytest.mark.parametrize("cls", FORESTS)
+def test_check_estimator(device, cls):
+    model = cls(3, device=device)
+    expected = BOOTSTRAP_FAILURES if model.bootstrap else {}
     results = check_estimator(model, expected_failed_checks=expected, on_skip=None, on_fail=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_has_scikit_learns_parameters_and_methods(kind):
-    theirs = getattr(ensemble, kind.__name__)
+@pytest.mark.parametrize("cls", FORESTS)
+def test_has_scikit_learns_parameters_and_methods(cls):
+    theirs = getattr(ensemble, cls.__name__)
     defaults = theirs().get_params() | {"categorical_features": "from_dtype"}
-    assert defaults.items() <= kind().get_params().items()
-    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(kind))
-    assert all(name in kind.__doc__ for name in inspect.signature(kind).parameters)
-    assert doctest.testmod(inspect.getmodule(kind)) == (0, 6)
+    assert defaults.items() <= cls().get_params().items()
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(cls))
+    assert all(name in cls.__doc__ for name in inspect.signature(cls).parameters)
+    assert doctest.testmod(inspect.getmodule(cls)) == (0, 6)
 
 
 @pytest.mark.parametrize("labels", [["pear", "fig", "lime"], [9, 2, 5]])
-def test_labels_come_back(device, labels):
+def test_predictions_are_the_original_labels(device, labels):
     X, y = numbers(100)
     y = np.array(labels)[np.r_[2, classes_of(y, 2)[1:]]]  # The last class has one row.
     model = be.ExtraTreesClassifier(2, device=device).fit(X, y)
@@ -54,7 +54,7 @@ def test_labels_come_back(device, labels):
     assert_array_equal(model.predict_proba(X), y[:, None] == model.classes_)
 
 
-def test_several_outputs_have_their_own_classes(device):
+def test_several_outputs_have_separate_classes(device):
     X, y = numbers(100)
     y = pd.DataFrame(
         {"sign": np.where(y > 0, "plus", "minus"), "size": classes_of(abs(y), 3).astype(str)}
@@ -62,11 +62,11 @@ def test_several_outputs_have_their_own_classes(device):
     model = be.ExtraTreesClassifier(2, device=device).fit(X, y)
     assert model.n_classes_ == [2, 3] and model.n_outputs_ == 2
     assert_array_equal(model.predict(X), y)
-    assert [shares.shape for shares in model.predict_log_proba(X)] == [(100, 2), (100, 3)]
+    assert [proba.shape for proba in model.predict_log_proba(X)] == [(100, 2), (100, 3)]
 
 
 def test_gpu_input_gives_gpu_output(card):
-    X, y = problem(Classifier, 60)
+    X, y = make_data(Classifier, 60)
     y = np.column_stack([y, y > 0])
     model = be.ExtraTreesClassifier(2, device="cuda").fit(be.to_device(X), be.to_device(y))
     assert_array_equal(model.predict(be.to_device(X)).get(), y)
@@ -82,26 +82,26 @@ def test_categories_are_matched_by_value(device):
     assert model.predict(frame([*"cbz", None], [*"cbz"])).tolist() == [3, 2, 4, 4]
 
 
-@pytest.mark.parametrize("most_edges", [256, 1024])
-def test_many_categories_are_cut_in_their_order(device, monkeypatch, most_edges):
-    monkeypatch.setattr(preparation, "_MOST_EDGES", most_edges)
+@pytest.mark.parametrize("max_ranks", [256, 1024])
+def test_many_categories_are_split_in_sorted_order(device, monkeypatch, max_ranks):
+    monkeypatch.setattr(ranks, "_MAX_TOTAL_RANKS", max_ranks)
     codes = np.arange(600) // 2
     X, y = pd.DataFrame({"word": [f"w{code:03}" for code in codes]}), np.sin(codes)
     model = Regressor(1, bootstrap=False, device=device).fit(X, y)
-    ranks = pd.Series(codes * min(most_edges, 300) // 300)
-    assert_allclose(model.predict(X), pd.Series(y).groupby(ranks).transform("mean"), atol=1e-12)
+    groups = pd.Series(codes * min(max_ranks, 300) // 300)
+    assert_allclose(model.predict(X), pd.Series(y).groupby(groups).transform("mean"), atol=1e-12)
     assert len({*model.predict(pd.DataFrame({"word": ["new", None]}))}) == 1
 
 
 def test_outputs_of_different_types():
-    X, y = problem(Classifier, 60)
+    X, y = make_data(Classifier, 60)
     model = be.ExtraTreesClassifier(2).fit(X, pd.DataFrame({"flag": y > 0, "count": y + 5}))
-    assert [own.tolist() for own in model.classes_] == [[False, True], [5, 6, 7]]
+    assert [classes.tolist() for classes in model.classes_] == [[False, True], [5, 6, 7]]
 
 
-def test_infinity_is_refused_outside_the_sample_too(device, monkeypatch):
+def test_infinity_is_refused_outside_the_bin_sample_too(device, monkeypatch):
     monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 2)
-    X, y = problem(Regressor, 100)
+    X, y = make_data(Regressor, 100)
     model = Regressor(1, device=device).fit(X, y)
     X[77, 3] = -np.inf
     for call in (lambda: model.fit(X, y), lambda: model.predict(X), lambda: model.apply(X)):
@@ -124,8 +124,8 @@ def test_infinity_is_refused_outside_the_sample_too(device, monkeypatch):
     ],
     ids=str,
 )
-def test_a_refused_fit_leaves_the_model_whole(options, message):
-    X, y = problem(Regressor)
+def test_a_refused_fit_leaves_the_model_unchanged(options, message):
+    X, y = make_data(Regressor)
     model = Regressor(2).fit(X, y)
     before = model.predict(X)
     with pytest.raises(ValueError, match=message):
@@ -150,7 +150,7 @@ def test_bad_targets_and_weights(y, weights, message):
 
 
 def test_warnings():
-    X, y = problem(Regressor)
+    X, y = make_data(Regressor)
     with pytest.warns(UserWarning, match="do not have OOB scores"):
         model = Regressor(2, oob_score=True).fit(X, y)
     with pytest.warns(UserWarning, match="does not fit new trees"):
@@ -161,7 +161,7 @@ def test_warnings():
 
 
 def test_a_pickle_holds_no_class_of_ours_but_the_estimator(device):
-    X, y = problem(Regressor, 100)
+    X, y = make_data(Regressor, 100)
     model = Regressor(2, device=device).fit(X, y, np.arange(100))
     expected, stored = model.predict(X), pickle.dumps(model)
     assert stored.count(b"breakeven.") == 1
@@ -171,7 +171,7 @@ def test_a_pickle_holds_no_class_of_ours_but_the_estimator(device):
 
 
 def test_a_search_gives_scikit_learns_scores(device):
-    X, y = problem(Regressor, 90)
+    X, y = make_data(Regressor, 90)
     model, grid = Regressor(2, random_state=0, device=device), {"max_depth": [2, None]}
     for target in (y, np.column_stack([y, X[:, 0]])):
         ours, theirs = (

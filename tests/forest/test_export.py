@@ -1,3 +1,5 @@
+"""Forests and their trees, converted to scikit-learn's classes."""
+
 import pickle
 
 import numpy as np
@@ -10,7 +12,7 @@ from sklearn.base import is_classifier
 from sklearn.tree import plot_tree
 
 import breakeven as be
-from tests.forest.samples import KINDS, Classifier, Regressor, problem, raw
+from tests.forest.samples import FORESTS, Classifier, Regressor, make_data, predictions
 from tests.frames import frame
 
 IMPURITIES = {
@@ -24,46 +26,46 @@ IMPURITIES = {
 @pytest.mark.parametrize("bootstrap", [True, False])
 @pytest.mark.parametrize("criterion", IMPURITIES)
 def test_each_node_has_the_statistics_of_its_rows(criterion, bootstrap, device):
-    kind = Classifier if criterion in ("gini", "entropy") else Regressor
-    X, y = problem(kind, 400)
+    cls = Classifier if criterion in ("gini", "entropy") else Regressor
+    X, y = make_data(cls, 400)
     X[X[:, 1] > 1, 0], y[X[:, 1] > 1] = 9, y.max()  # a large pure leaf
-    y = y if kind is Classifier else np.c_[np.exp(y) * (y > -1), y.max() - y + 1]
+    y = y if cls is Classifier else np.c_[np.exp(y) * (y > -1), y.max() - y + 1]
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     options = {"criterion": criterion, "bootstrap": bootstrap, "max_depth": 5, "max_features": None}
-    model = kind(2, **options, random_state=0, device=device).fit(X, y, weights)
-    table = y if kind is Regressor else y[:, None] == model.classes_
+    model = cls(2, **options, random_state=0, device=device).fit(X, y, weights)
+    table = y if cls is Regressor else y[:, None] == model.classes_
     for tree, drawn in zip(model.estimators_, model.estimators_samples_, strict=True):
-        own = np.bincount(drawn, minlength=len(y)) if bootstrap else weights
-        for node, is_there in enumerate(tree.decision_path(X).toarray().T * own > 0):
-            mean = np.average(table[is_there], 0, own[is_there])
-            impurity = IMPURITIES[criterion](table[is_there], own[is_there], mean + 1e-300)
-            assert tree.tree_.n_node_samples[node] == is_there.sum()
-            assert_allclose(tree.tree_.weighted_n_node_samples[node], own[is_there].sum(), 1e-8)
+        w = np.bincount(drawn, minlength=len(y)) if bootstrap else weights
+        for node, in_node in enumerate(tree.decision_path(X).toarray().T * w > 0):
+            mean = np.average(table[in_node], 0, w[in_node])
+            impurity = IMPURITIES[criterion](table[in_node], w[in_node], mean + 1e-300)
+            assert tree.tree_.n_node_samples[node] == in_node.sum()
+            assert_allclose(tree.tree_.weighted_n_node_samples[node], w[in_node].sum(), 1e-8)
             assert_allclose(tree.tree_.value[node].ravel(), mean, 1e-6, 1e-7)
             assert_allclose(tree.tree_.impurity[node], impurity, 1e-6, 1e-7)
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
-@pytest.mark.parametrize("kind", KINDS)
-def test_scikit_learn_gets_the_same_forest(kind, n_outputs):
-    X, y = problem(kind)
+@pytest.mark.parametrize("cls", FORESTS)
+def test_scikit_learn_gets_the_same_forest(cls, n_outputs):
+    X, y = make_data(cls)
     X[::5, 0] = np.nan
     y = np.c_[y, y == y[0]] if n_outputs > 1 else y
-    model = kind(5, min_samples_leaf=2, random_state=0).fit(X, y)
+    model = cls(5, min_samples_leaf=2, random_state=0).fit(X, y)
     theirs = pickle.loads(pickle.dumps(model.to_sklearn()))
     assert type(theirs).__module__.startswith("sklearn.")
-    assert (type(theirs).__name__, theirs.min_samples_leaf) == (kind.__name__, 2)
-    assert_allclose(raw(theirs, X), raw(model, X), rtol=1e-13)
+    assert (type(theirs).__name__, theirs.min_samples_leaf) == (cls.__name__, 2)
+    assert_allclose(predictions(theirs, X), predictions(model, X), rtol=1e-13)
     assert_array_equal(theirs.apply(X), model.apply(X))
     assert_allclose(theirs.feature_importances_, model.feature_importances_, rtol=1e-9)
-    assert [tree.get_depth() for tree in model[1:3]] == [own.get_depth() for own in theirs[1:3]]
+    assert [tree.get_depth() for tree in model[1:3]] == [tree.get_depth() for tree in theirs[1:3]]
     if is_classifier(model):
         assert_array_equal(theirs.predict(X), model.predict(X))
     assert theirs.fit(X, y).predict(X).shape == y.shape
 
 
 def test_plot_tree_draws_a_tree():
-    X, y = problem(Classifier)
+    X, y = make_data(Classifier)
     model = Classifier(3, max_depth=2, bootstrap=False).fit(X, y)
     axes = FigureCanvasAgg(Figure()).figure.subplots()
     boxes = [box.get_text() for box in plot_tree(model.estimators_[-1], ax=axes)]
@@ -72,8 +74,8 @@ def test_plot_tree_draws_a_tree():
     assert len(model) == len(list(model)) == 3
 
 
-def test_trees_outlast_a_new_fit():
-    X, y = problem(Regressor)
+def test_a_new_fit_does_not_change_earlier_estimators():
+    X, y = make_data(Regressor)
     model = Regressor(2, max_depth=1).fit(X, y)
     trees = model.estimators_
     model.set_params(max_depth=3).fit(X, y)
@@ -88,8 +90,8 @@ def test_splits_on_categories_are_refused():
             export()
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_a_decimal_on_a_threshold_keeps_its_side(real):
-    X = (np.random.default_rng(0).integers(-900, 900, (900, 3)) / [10, 100, 1000]).astype(real)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_decimal_on_a_threshold_keeps_its_side(dtype):
+    X = (np.random.default_rng(0).integers(-900, 900, (900, 3)) / [10, 100, 1000]).astype(dtype)
     model = Regressor(5, random_state=0).fit(X[:300], np.sin(X[:300]).sum(axis=1))
     assert_array_equal(model.to_sklearn().apply(X), model.apply(X))

@@ -1,4 +1,4 @@
-"""Forests on targets and columns of extreme sizes."""
+"""Forests on targets and columns of extreme magnitude."""
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,14 @@ import breakeven as be
 
 
 @pytest.mark.parametrize("outlier", [1e20, -1e20, 1e150])
-@pytest.mark.parametrize("kind", [be.RandomForestRegressor, be.ExtraTreesRegressor])
-def test_one_huge_target_costs_the_others_no_precision(kind, outlier):
+@pytest.mark.parametrize("cls", [be.RandomForestRegressor, be.ExtraTreesRegressor])
+def test_one_huge_target_costs_the_others_no_precision(cls, outlier):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(8000, 2))
     y = np.sin(X[:, 0]) + X[:, 1]
-    spoilt, weights = np.append(outlier, y[1:]), rng.uniform(1, 2, len(y))
-    for target in (spoilt, np.c_[y, spoilt]):
-        model = kind(5, min_samples_leaf=2, random_state=0).fit(X, target, weights)
+    with_outlier, weights = np.append(outlier, y[1:]), rng.uniform(1, 2, len(y))
+    for target in (with_outlier, np.c_[y, with_outlier]):
+        model = cls(5, min_samples_leaf=2, random_state=0).fit(X, target, weights)
         assert np.median(abs(model.predict(X).T - y)) < 0.02
 
 
@@ -27,8 +27,8 @@ def test_targets_of_every_size_give_one_forest_on_every_device(card, criterion):
     y = np.exp(20 * X[:, 0]) * (1 if criterion == "poisson" else np.cos(X[:, 1]))
     for target, settings in ((y, {"max_depth": 7}), (np.c_[y, y**0], {"max_leaf_nodes": 9})):
         settings |= {"criterion": criterion, "categorical_features": [1], "random_state": 0}
-        forests = (be.RandomForestRegressor(1, device=own, **settings) for own in ("cpu", "cuda"))
-        assert_equal(*(own.fit(X, target)._ensemble.state() for own in forests))
+        forests = (be.RandomForestRegressor(1, device=name, **settings) for name in ("cpu", "cuda"))
+        assert_equal(*(forest.fit(X, target)._ensemble.state() for forest in forests))
 
 
 @pytest.mark.parametrize("n_days", [2, 28])
