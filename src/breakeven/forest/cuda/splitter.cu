@@ -50,8 +50,9 @@ __device__ RankRange load_ranks(Splitter& splitter, int column, bool& has_missin
     saw_missing |= rank == MISSING;
   };
   group::gather(splitter.batch, splitter.samples, splitter.n_samples, column, visit);
+  const RankRange range = {group::minimum(low), group::maximum(max_shifted) - 1};
   has_missing = group::any(saw_missing);
-  return {group::minimum(low), group::maximum(max_shifted) - 1};
+  return range;
 }
 
 // Draws `threshold` uniformly between the node's extreme values, and returns its cut.
@@ -87,7 +88,6 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
   range = {greater(range.low, window.low), lesser(range.high, window.high)};
   const int64 key = mix(splitter.key, COLUMN_KEY + column);
   const bool is_categorical = HAS_SETS && batch.is_categorical[column];
-  const bool is_random = batch.random_splits;
   auto ordered = [&](int rank) {
     return is_categorical && rank != MISSING ? splitter.histogram.category_order[rank] : rank;
   };
@@ -96,7 +96,7 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
   if (is_categorical) {
     range = {0, order_categories(splitter, key, range.high)};
     cut = uniform(key, THRESHOLD_DRAW) * range.high, lane_rank = ordered(lane_rank);
-  } else if (is_random && range.low < range.high) {
+  } else if (batch.random_splits && range.low < range.high) {
     const float64* max_values = batch.max_values + column * batch.max_ranks;
     cut = draw_threshold(max_values, range, lane_rank, key, threshold);
   }
@@ -105,15 +105,18 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
   const uint32 factor =
       TIER == SMALL ? 0 : lesser((N_BINS - 1 << RANK_BITS) / span, 1 << RANK_BITS);
   const int lane_bin =
-      TIER == SMALL && !is_random ? bin_by_order(lane_rank, splitter.n_samples) : 0;
+      TIER == SMALL && !batch.random_splits ? bin_by_order(lane_rank, splitter.n_samples) : 0;
 
   // Missing values are tried on the right (0) and then on the left (1). Extra trees draw a side.
   int first_side = 0, last_side = has_missing && span > 1;
-  if (is_random) first_side = last_side = last_side && uniform(key, MISSING_SIDE_DRAW) < 0.5;
+  if (batch.random_splits) {
+    first_side = last_side = last_side && uniform(key, MISSING_SIDE_DRAW) < 0.5;
+  }
   for (int missing_left = first_side; missing_left <= last_side; missing_left++) {
     auto bin_of = [&](int rank) -> int {
       rank = ordered(rank);
-      if (is_random) {  // Each side is spread over many bins, or all atomic adds would collide.
+      if (batch.random_splits) {
+        // Each side is spread over many bins, or all atomic adds would collide.
         const bool goes_right = rank == MISSING ? !missing_left : rank > cut;
         return goes_right * (TIER_BINS / 2) + lane() / 2 * BINS_PER_LANE;
       }
@@ -125,9 +128,9 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
     if (!group::is_first_warp() || !(found.gain > best_gain)) continue;
     const int left_bin = found.left_bin - missing_left;
     RankRange next_window = {};
-    if (!is_random && TIER == SMALL) {
+    if (!batch.random_splits && TIER == SMALL) {
       cut = -warp_min(lane_bin == left_bin ? -lane_rank : 0);  // the highest rank in that bin
-    } else if (!is_random) {
+    } else if (!batch.random_splits) {
       auto first_rank = [&](int bin) -> int {
         return range.low + lesser<int>(((bin << RANK_BITS) + factor - 1) / factor, span);
       };
@@ -190,8 +193,9 @@ find_split(const Batch batch, const TreeLevel level, const NodeQueue queue, int6
     for (uint32 step = 0, draw = part; draw < batch.n_columns; step++, draw += n_groups) {
       if (draw >= batch.max_features && first_varying != NOT_FOUND) break;
       if (step % WARP == 0) {  // Each lane draws the column for one of the next 32 steps.
-        const uint32 ahead = draw + lane() * n_groups, n_columns = batch.n_columns;
-        lane_column = ahead < n_columns ? draw_column(ahead, splitter.key, n_columns) : 0;
+        const uint32 ahead = draw + lane() * n_groups;
+        lane_column =
+            ahead < batch.n_columns ? draw_column(ahead, splitter.key, batch.n_columns) : 0;
       }
       const int column = __shfl_sync(WHOLE_WARP, lane_column, step % WARP);
       const bool varies = try_column(splitter, draw, column, {0, MISSING}, best_gain, best);
