@@ -1,4 +1,4 @@
-"""Problems that do not fit: regions, waves, and the cache of rows."""
+"""Fits that are short of memory or very large: submatrices, the ring cache, and working sets."""
 
 import tracemalloc
 
@@ -10,24 +10,31 @@ from sklearn.metrics.pairwise import rbf_kernel
 import breakeven as be
 from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import HostMemory
-from breakeven.svm import space
-from breakeven.svm.cpu import engine
-from breakeven.svm.layout import NOBODY
-from breakeven.svm.points import Dense
-from breakeven.svm.store import Store
-from tests.svm.samples import KINDS, assert_same_solution, blobs, libsvm, problem, wide_sparse
+from breakeven.svm.cpu import backend as cpu_backend
+from breakeven.svm.kernel_cache import KernelCache
+from breakeven.svm.points import DensePoints
+from breakeven.svm.structs import EMPTY
+from breakeven.svm.workspace import SvmWorkspace
+from tests.svm.samples import (
+    ESTIMATORS,
+    assert_same_solution,
+    blobs,
+    problem,
+    sklearn_counterpart,
+    wide_sparse,
+)
 
 
 @pytest.fixture
-def stores(monkeypatch):
-    """The shapes of the stores that were made."""
-    shapes, make = [], Store.__init__
+def cache_shapes(monkeypatch):
+    """Record the slots and the rows of each kernel cache that is made."""
+    shapes, make = [], KernelCache.__init__
 
-    def record(store, points, n_slots, is_whole):
+    def record(cache, points, n_slots, is_full):
         shapes.append((n_slots, len(points)))
-        make(store, points, n_slots, is_whole)
+        make(cache, points, n_slots, is_full)
 
-    monkeypatch.setattr(Store, "__init__", record)
+    monkeypatch.setattr(KernelCache, "__init__", record)
     return shapes
 
 
@@ -37,38 +44,40 @@ def fit_within(n_bytes, model, X, y, monkeypatch):
         return model.fit(X, y)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_cache_of_rows(device, kind, stores, monkeypatch):
-    X, y = problem(kind, 600, n_classes=2)
-    model = fit_within(1_500_000, kind(tol=1e-5, device=device), X, y, monkeypatch)
-    assert all(n_slots < 0.7 * n_rows for n_slots, n_rows in stores)
-    assert_same_solution(model, libsvm(model).fit(X, y), X, 1e-3)
+@pytest.mark.parametrize("cls", ESTIMATORS)
+def test_a_ring_cache_matches_libsvm(device, cls, cache_shapes, monkeypatch):
+    X, y = problem(cls, 600, n_classes=2)
+    model = fit_within(1_500_000, cls(tol=1e-5, device=device), X, y, monkeypatch)
+    assert all(n_slots < 0.7 * n_rows for n_slots, n_rows in cache_shapes)
+    assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X, 1e-3)
 
 
 @pytest.mark.parametrize("form", ["sparse", "precomputed"])
-def test_a_cache_of_other_forms(device, form, stores, monkeypatch):
+def test_a_ring_cache_of_sparse_or_precomputed_rows(device, form, cache_shapes, monkeypatch):
     X, y = wide_sparse(600, 2000)
     X, y = X if form == "sparse" else rbf_kernel(X, gamma=0.1), y % 2
     model = be.SVC(kernel="rbf" if form == "sparse" else form, tol=1e-5, device=device)
     fit_within(1_700_000, model, X, y, monkeypatch)
-    assert all(n_slots < n_rows for n_slots, n_rows in stores)
-    assert_same_solution(model, libsvm(model).fit(X, y), X)
+    assert all(n_slots < n_rows for n_slots, n_rows in cache_shapes)
+    assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X)
 
 
-def test_classes_in_regions(device, stores, monkeypatch):
+def test_classes_are_split_into_submatrices(device, cache_shapes, monkeypatch):
     X, y = blobs(800, n_classes=10)
-    y[y >= 6] = 3  # One class is too large for any region.
+    y[y >= 6] = 3  # One class is too large for any submatrix.
     model = be.SVC(tol=1e-5, probability=True, random_state=0, device=device)
-    chances = model.fit(X, y).predict_proba(X)
-    stores.clear()
+    probabilities = model.fit(X, y).predict_proba(X)
+    cache_shapes.clear()
     fit_within(1_300_000, model, X, y, monkeypatch)
-    assert max(n_rows for _, n_rows in stores) < 800
-    assert {n_slots == n_rows for n_slots, n_rows in stores} == {True, False}
-    assert_same_solution(model, libsvm(model.set_params(probability=False)).fit(X, y), X)
-    assert_allclose(model.set_params(probability=True).predict_proba(X), chances, atol=1e-4)
+    assert max(n_rows for _, n_rows in cache_shapes) < 800
+    assert {n_slots == n_rows for n_slots, n_rows in cache_shapes} == {True, False}
+    assert_same_solution(
+        model, sklearn_counterpart(model.set_params(probability=False)).fit(X, y), X
+    )
+    assert_allclose(model.set_params(probability=True).predict_proba(X), probabilities, atol=1e-4)
 
 
-def test_the_limit_is_kept(emulated_card):
+def test_the_gpu_memory_limit_is_kept(emulated_card):
     X, y = blobs(1500, n_classes=2)
     with be.config(gpu_memory_limit="3MB"):
         be.SVC(device="cuda").fit(X, y).predict(X)
@@ -84,7 +93,7 @@ def test_too_little_memory(card, limit, cause):
             be.SVC(device="cuda").fit(X, y)
         model = be.SVC(tol=1e-5).fit(X, y)
     assert model.report_.device == "cpu" and cause in model.report_.reason
-    assert_same_solution(model, libsvm(model).fit(X, y), X)
+    assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X)
 
 
 def test_sparse_input_stays_sparse():
@@ -98,41 +107,43 @@ def test_sparse_input_stays_sparse():
         tracemalloc.stop()
 
 
-def test_the_cache_holds_what_was_asked_for():
+def test_a_ring_cache_holds_the_requested_rows():
     rng = np.random.default_rng(0)
     matrix = rng.normal(size=(40, 3))
-    store = Store.cache(Dense(HostMemory(), (matrix**2).sum(axis=1), matrix), 13)
+    cache = KernelCache(DensePoints(HostMemory(), (matrix**2).sum(axis=1), matrix), 13, False)
     for _ in range(300):
-        rows = rng.integers(NOBODY, rng.choice([15, 40]), (1, rng.integers(1, 14)))
-        slots, is_asked = store.hold(rows), rows != NOBODY
-        assert (slots[~is_asked] == NOBODY).all()
-        assert_allclose(store.products.values[slots[is_asked]], matrix[rows[is_asked]] @ matrix.T)
+        rows = rng.integers(EMPTY, rng.choice([15, 40]), (1, rng.integers(1, 14)))
+        slots, is_asked = cache.load_rows(rows), rows != EMPTY
+        assert (slots[~is_asked] == EMPTY).all()
+        assert_allclose(
+            cache.dot_products.values[slots[is_asked]], matrix[rows[is_asked]] @ matrix.T
+        )
 
 
-@pytest.mark.parametrize("kind", [be.SVC, be.NuSVR])
-def test_threads_that_share_a_round(kind, monkeypatch):
-    X, y = problem(kind, 500, n_classes=2)
-    monkeypatch.setattr(engine, "LEAST_ROUND_SHARE", 50)
+@pytest.mark.parametrize("cls", [be.SVC, be.NuSVR])
+def test_threads_that_share_a_round(cls, monkeypatch):
+    X, y = problem(cls, 500, n_classes=2)
+    monkeypatch.setattr(cpu_backend, "MIN_SHARED_VARIABLES", 50)
     with be.config(n_threads=3):
-        model = kind(tol=1e-5, device="cpu").fit(X, y)
-    assert_same_solution(model, libsvm(model).fit(X, y), X)
+        model = cls(tol=1e-5, device="cpu").fit(X, y)
+    assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X)
 
 
 @pytest.mark.parametrize("set_size", [512, 1024])
 def test_large_working_sets(device, set_size, monkeypatch):
     X, y = blobs(1200, n_classes=2)
-    monkeypatch.setattr(space.Space, "_set_size", lambda *_: set_size)
+    monkeypatch.setattr(SvmWorkspace, "_working_set_size", lambda *_: set_size)
     model = be.NuSVC(tol=1e-4, device=device).fit(X, y)
-    assert_same_solution(model, libsvm(model).fit(X, y), X, 1e-3)
+    assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X, 1e-3)
 
 
 @pytest.mark.large
-def test_a_matrix_of_more_than_2_to_the_31_cells(real_card, stores):
+def test_a_matrix_of_more_than_2_to_the_31_cells(real_card, cache_shapes):
     X, y = blobs(50_000, n_classes=20)
     if start_gpu().cuda.free_bytes() < 20e9:
         pytest.skip("needs 20 GB of free GPU memory")
     model = be.SVC(gamma=0.1, device="cuda").fit(X, y)
-    expected = libsvm(model).fit(X[y >= 18], y[y >= 18])
-    assert stores == [(50_000, 50_000)]
+    expected = sklearn_counterpart(model).fit(X[y >= 18], y[y >= 18])
+    assert cache_shapes == [(50_000, 50_000)]
     values = model.set_params(decision_function_shape="ovo").decision_function(X[:500])
     assert_allclose(-values[:, -1], expected.decision_function(X[:500]), atol=5e-3)

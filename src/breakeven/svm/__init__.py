@@ -1,1 +1,13 @@
-"""Support vector machines: five kinds, as batches of binary problems on one solver."""
+"""Support vector machines: LIBSVM's five types, solved as batches of binary problems.
+
+Read dual.py for the problem and smo.py for the solver. A fit passes through these modules in turn:
+
+    estimators/    checks the arguments, and describes the model to train as an `SvmTask`
+    training       adds a task for each calibration fold, if probabilities are wanted
+    precision      chooses the centring and the float type
+    workspace      divides the binary problems by memory, and makes a kernel cache for them
+    batches        lays out the solver's arrays, and warm-starts each C from the last
+    smo            runs the solver's rounds on a backend, in cpu/ or cuda/
+"""
+
+from breakeven.svm import batches as waves  # noqa: F401  # MOVED

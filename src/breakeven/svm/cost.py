@@ -1,4 +1,7 @@
-"""The work that SVMs take, for the choice of device."""
+"""The work that SVMs take, from which the planner chooses a device.
+
+The limits on the kernel cache are here too, since the solver and its cost must agree on them.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,168 +10,189 @@ from breakeven.planner import traffic
 from breakeven.planner.machine import Machine
 from breakeven.planner.products import multiplying
 from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
-from breakeven.svm.cpu.engine import LEAST_OWN_SHARE, LEAST_ROUND_SHARE
-from breakeven.svm.duals import Kind
+from breakeven.svm.cpu.backend import MIN_SHARED_VARIABLES, MIN_SOLO_VARIABLES
+from breakeven.svm.params import SvmType
 from breakeven.utils.arrays import FLOAT32, DType
 
-# What one scattered add costs, beside a flop in a matrix product.
-FLOPS_A_SCATTER = 100
-# Other processes may want the host's memory, and a larger cache gains little.
-MOST_HOST_STORE_BYTES, MOST_CACHE_BYTES = 2 << 30, 8 << 30
-STORE_SHARE = 0.6  # of the memory that the data leaves
-# Where a row serves no more variables than this, most products would never be read.
-MOST_USES_TO_CACHE = 2
-# On the host and on a GPU. Below these flops, that waste does not matter.
-MOST_IDLE_FLOPS = 1e10, 1e12
+# One scattered add takes as long as this many flops of a dense matrix product.
+FLOPS_PER_SCATTER = 100
+# The kernel cache may take this fraction of the memory that the data leaves.
+CACHE_FRACTION = 0.6
+# Other processes may want the host's memory, and a larger ring of recent rows gains little.
+MAX_HOST_CACHE_BYTES, MAX_RING_BYTES = 2 << 30, 8 << 30
+# If no more variables than this share a row, most of a full cache would never be read.
+_MAX_USES_FOR_RING = 2
+# That waste does not matter below this many flops, on the CPU and on a GPU.
+_NEGLIGIBLE_FLOPS = 1e10, 1e12
 
 _LOADING = Operation("setting up the SVM", serial=4.9e-4, gpu=1.6e-3, limit=Limit.LATENCY)
 _LOADED_CELL = Operation("measuring X", serial=8.7e-9, gpu=3.8e-10, limit=Limit.MEMORY)
 _CENTRED_CELL = Operation("centring X", serial=1.1e-8, gpu=4.1e-10, limit=Limit.MEMORY)
 _SOLVING = Operation("setting up the solver", serial=5e-3, gpu=3.4e-3, limit=Limit.LATENCY)
-_POSED_VARIABLE = Operation("laying out the problems", serial=1.4e-7)
+_VARIABLE = Operation("laying out the problems", serial=1.4e-7)
 _MODEL = Operation("collecting each model", serial=1e-3)
-_PRODUCT = Operation("storing dot products", 1.8e-10, 1.4e-9, 5.4e-13, Limit.MEMORY)
+_STORED_DOT = Operation("storing dot products", 1.8e-10, 1.4e-9, 5.4e-13, Limit.MEMORY)
 _STEP = Operation("taking solver steps", 5.9e-8, 9.8e-8, 9.6e-9, Limit.ARITHMETIC)
-_LONE_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, limit=Limit.LATENCY)
-_UPDATED_VALUE = Operation("updating gradients", 4.4e-9, 3e-11, 7.6e-13, Limit.MEMORY)
+_SERIAL_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, limit=Limit.LATENCY)
+_GRADIENT_TERM = Operation("updating gradients", 4.4e-9, 3e-11, 7.6e-13, Limit.MEMORY)
 _SHARED_ROUND = Operation("sharing out rounds", serial=1.3e-5)
-_CACHED_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, limit=Limit.LATENCY)
+_RING_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, limit=Limit.LATENCY)
 _RETURN = Operation("keeping the model", serial=2.9e-4)
 _RETURNED_CELL = Operation("copying support vectors", serial=5e-9, gpu=1.5e-11, limit=Limit.MEMORY)
 _PREDICTION = Operation("setting up a decision", serial=3.6e-3, gpu=5.2e-3, limit=Limit.LATENCY)
-_TILE_VALUE = Operation("applying the kernel", 4.7e-9, 8.5e-10, 1e-11, Limit.ARITHMETIC)
-_WEIGHED_VALUE = Operation("weighing kernel values", 1e-10, 1.2e-11, 7.5e-12, Limit.MIXED)
+_KERNEL_VALUE = Operation("applying the kernel", 4.7e-9, 8.5e-10, 1e-11, Limit.ARITHMETIC)
+_KERNEL_TERM = Operation("weighing kernel values", 1e-10, 1.2e-11, 7.5e-12, Limit.MIXED)
 _COEFFICIENT = Operation("reading the coefficients", serial=1.6e-8)
-_DECISION = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, limit=Limit.MEMORY)
-_EXAM = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, limit=Limit.LATENCY)
+_VOTE = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, limit=Limit.MEMORY)
+_EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, limit=Limit.LATENCY)
 
-# A problem's difficulty is not known beforehand. These are for classes that overlap.
-_SUPPORT_SHARE, _MOST_FELT_C, _MOST_FELT_COLUMNS = 0.7, 100, 100
-_STEPS_A_VARIABLE = {Kind.NU_SVC: 1.4, Kind.NU_SVR: 1.4, Kind.ONE_CLASS: 0.25}
-_LEAST_SHARE_VALUES = 1 << 17
-_READING_ROWS = 32  # Reading a vector takes as long as multiplying it by so many.
+# A problem's difficulty is not known beforehand. These figures are for classes that overlap.
+_SUPPORT_FRACTION = 0.7
+_STEPS_PER_VARIABLE = {SvmType.NU_SVC: 1.4, SvmType.NU_SVR: 1.4, SvmType.ONE_CLASS: 0.25}
+_SATURATING_C, _SATURATING_COLUMNS = 100, 100  # Beyond these, the steps no longer change.
+_MIN_VALUES_PER_THREAD = 1 << 17
+_ROWS_PER_READ = 32  # Reading a support vector takes as long as multiplying it by this many rows.
 
 
-class Settings(NamedTuple):
-    kind: Kind
+def full_cache_pays(uses_per_row: float, gram_flops: float, is_gpu: bool) -> bool:
+    """Whether to compute the whole Gram matrix, if it fits, and not just the rows that are read."""
+    return uses_per_row > _MAX_USES_FOR_RING or gram_flops < _NEGLIGIBLE_FLOPS[is_gpu]
+
+
+class SvmTrainingCost(NamedTuple):
+    """The cost model of one fit, or of a search's fits."""
+
+    svm_type: SvmType
     n_classes: int
     is_precomputed: bool
-    Cs: tuple[float, ...]  # Each of these starts from the last one's solution.
+    Cs: tuple[float, ...]  # the values of C along each warm-start chain
     n_chains: float
-    row_share: float
-    most_steps: int  # for each C
+    training_fraction: float  # of the rows
+    max_steps: int  # for each C
 
     @property
     def n_pairs(self) -> int:
         return math.comb(self.n_classes, 2) or 1
 
+    def fit(self, data: DataProfile, machine: Machine) -> Work:
+        reading, data = traffic.reading(data, machine), _as_features(data, self.is_precomputed)
+        data_bytes = traffic.copied_bytes(data, machine) + 4 * min(data.n_cells, 6 * data.n_stored)
+        max_cache_bytes = CACHE_FRACTION * max(machine.capacity - data_bytes, 0)
+        if not machine.is_gpu:
+            max_cache_bytes = min(max_cache_bytes, MAX_HOST_CACHE_BYTES)
+        solving, solver_bytes = self._solve(data, machine, max_cache_bytes)
+        n_returned = _SUPPORT_FRACTION * data.n_stored
+        download = traffic.download(8 * n_returned * machine.is_gpu)
+        phases = {
+            "plan": traffic.checking(data.n_rows),
+            "load": [*reading, _LOADING(1), _LOADED_CELL(data.n_stored)],
+            "solve": solving,
+            "return": [_RETURN(1), _RETURNED_CELL(n_returned), *download],
+        }
+        # At the least, the data must fit in 70% of the memory, beside a cache of 128 rows.
+        return Work(phases, data_bytes / 0.7 + 4 * 128 * data.n_rows, solver_bytes)
 
-def fit(settings: Settings, data: DataProfile, machine: Machine) -> Work:
-    n_rows, n_classes = data.n_rows, max(settings.n_classes, 2)
-    reading, data = traffic.reading(data, machine), _features(data, settings.is_precomputed)
-    n_variables = 2 * n_rows * settings.row_share / n_classes
-    n_problems = settings.n_chains * settings.n_pairs
-    n_steps = min(_steps(settings, data) * n_variables, len(settings.Cs) * settings.most_steps)
-    set_size = min(max(n_variables / 32, 256 if machine.is_gpu else 128), 1024)
-    n_rounds, all_variables = 10 + 2 * n_steps / set_size, n_problems * n_variables
-    alone = min(machine.by_turns(max(n_problems, 1)), all_variables / LEAST_OWN_SHARE)
-    together = max(alone, machine.team(all_variables / LEAST_ROUND_SHARE))
-    shares_rounds = together >= 2 * alone and not machine.is_gpu
+    def sweep(self, data: DataProfile, machine: Machine) -> Work:
+        """A search's models stay on the device, and are scored from the kernel cache."""
+        work, n_models = self.fit(data, machine), self.n_chains * len(self.Cs)
+        n_scored = n_models * data.n_rows * (1 - self.training_fraction)
+        n_values = n_scored * _SUPPORT_FRACTION * data.n_rows * self.training_fraction
+        del work.phases["return"]
+        work.phases["score"] = [
+            traffic.SCORE(n_models),
+            _EVAL_SET(n_models),
+            *_kernel_terms(n_values, n_values / n_models, self.n_classes),
+            _VOTE(n_scored * self.n_pairs),
+        ]
+        return work
 
-    held_bytes = traffic.copied_bytes(data, machine) + 4 * min(data.n_cells, 6 * data.n_stored)
-    room = STORE_SHARE * max(machine.capacity - held_bytes, 0)
-    room = room if machine.is_gpu else min(room, MOST_HOST_STORE_BYTES)
-    is_reused = len(settings.Cs) * all_variables > MOST_USES_TO_CACHE * n_rows
-    is_cheap = n_rows**2 * _flops_a_product(data) < MOST_IDLE_FLOPS[machine.is_gpu]
-    is_whole = (is_reused or is_cheap) and 4 * (2 * n_rows / n_classes) ** 2 < room
-    n_read_rows = min(_SUPPORT_SHARE * n_rows, n_problems * (2 * n_steps + set_size))
-    n_products = n_rows * (n_rows if is_whole else n_read_rows * max(settings.n_chains, 1) ** 0.5)
-    solving = [
-        _SOLVING(1),
-        _CENTRED_CELL(data.n_stored),
-        _POSED_VARIABLE(all_variables),
-        _MODEL(settings.n_chains * len(settings.Cs)),
-        _PRODUCT(n_products, n_products / _LEAST_SHARE_VALUES),
-        _products(n_products / (2 if is_whole else 1), data, FLOAT32),  # by symmetry, or halves
-        _STEP(n_problems * n_steps * set_size / 128, alone),
-        _LONE_STEP(n_steps),
-        _UPDATED_VALUE(all_variables * n_steps, together),
-        _SHARED_ROUND(n_rounds * (machine.team(together) - 1) * shares_rounds),
-        _CACHED_ROUND(n_rounds * (not is_whole)),
-    ]
-    n_returned = _SUPPORT_SHARE * data.n_stored
-    phases = {
-        "plan": traffic.checking(n_rows),
-        "load": [*reading, _LOADING(1), _LOADED_CELL(data.n_stored)],
-        "solve": solving,
-        "return": [
-            _RETURN(1),
-            _RETURNED_CELL(n_returned),
-            *traffic.download(8 * n_returned * machine.is_gpu),
-        ],
-    }
-    store_bytes = min(4 * n_rows**2, room, math.inf if is_whole else MOST_CACHE_BYTES)
-    wave_bytes = min(48 * all_variables + n_problems * 4 * set_size**2 * machine.is_gpu, 2 << 30)
-    return Work(phases, held_bytes / 0.7 + 4 * 128 * n_rows, store_bytes + wave_bytes)
+    def _solve(
+        self, data: DataProfile, machine: Machine, max_cache_bytes: float
+    ) -> tuple[list[Amount], float]:
+        """The solver's work, and the memory that it would like to have."""
+        n_rows, n_classes, n_Cs = data.n_rows, max(self.n_classes, 2), len(self.Cs)
+        size = 2 * n_rows * self.training_fraction / n_classes  # of one problem, in variables
+        n_problems = self.n_chains * self.n_pairs
+        n_steps = min(self._steps_per_variable(data) * size, n_Cs * self.max_steps)
+        set_size = min(max(size / 32, 256 if machine.is_gpu else 128), 1024)
+        n_rounds, n_variables = 10 + 2 * n_steps / set_size, n_problems * size
+        # These are the two ways in which `CpuSvmBackend` can use threads.
+        solo_threads = min(machine.by_turns(max(n_problems, 1)), n_variables / MIN_SOLO_VARIABLES)
+        shared_threads = max(solo_threads, machine.team(n_variables / MIN_SHARED_VARIABLES))
+        shares_rounds = shared_threads >= 2 * solo_threads and not machine.is_gpu
 
+        gram_flops = n_rows**2 * _flops_per_dot(data)
+        is_full = full_cache_pays(n_Cs * n_variables / n_rows, gram_flops, machine.is_gpu)
+        is_full &= 4 * (2 * n_rows / n_classes) ** 2 < max_cache_bytes
+        n_read_rows = min(_SUPPORT_FRACTION * n_rows, n_problems * (2 * n_steps + set_size))
+        n_dots = n_rows * (n_rows if is_full else n_read_rows * max(self.n_chains, 1) ** 0.5)
+        amounts = [
+            _SOLVING(1),
+            _CENTRED_CELL(data.n_stored),
+            _VARIABLE(n_variables),
+            _MODEL(self.n_chains * n_Cs),
+            _STORED_DOT(n_dots, n_dots / _MIN_VALUES_PER_THREAD),
+            # A full matrix costs half, by symmetry on the CPU and by tensor cores on a GPU.
+            _dot_products(n_dots / (2 if is_full else 1), data, FLOAT32),
+            _STEP(n_problems * n_steps * set_size / 128, solo_threads),
+            _SERIAL_STEP(n_steps),
+            _GRADIENT_TERM(n_variables * n_steps, shared_threads),
+            _SHARED_ROUND(n_rounds * (machine.team(shared_threads) - 1) * shares_rounds),
+            _RING_ROUND(n_rounds * (not is_full)),
+        ]
+        cache_bytes = min(4 * n_rows**2, max_cache_bytes, math.inf if is_full else MAX_RING_BYTES)
+        batch_bytes = min(48 * n_variables + n_problems * 4 * set_size**2 * machine.is_gpu, 2 << 30)
+        return amounts, cache_bytes + batch_bytes
 
-def sweep(settings: Settings, data: DataProfile, machine: Machine) -> Work:
-    """The models stay on the device, and are scored from the products that are there."""
-    work, n_models = fit(settings, data, machine), settings.n_chains * len(settings.Cs)
-    n_tested = n_models * data.n_rows * (1 - settings.row_share)
-    n_values = n_tested * _SUPPORT_SHARE * data.n_rows * settings.row_share
-    del work.phases["return"]
-    work.phases["score"] = [
-        traffic.SCORE(n_models),
-        _EXAM(n_models),
-        *_deciding(n_values, n_values / n_models, settings.n_classes),
-        _DECISION(n_tested * settings.n_pairs),
-    ]
-    return work
-
-
-def predict(
-    n_vectors: int, n_classes: int, is_precomputed: bool, data: DataProfile, machine: Machine
-) -> Work:
-    reading, data = traffic.reading(data, machine), _features(data, is_precomputed)
-    n_values, vectors = data.n_rows * n_vectors, data.with_rows(n_vectors)
-    amounts = [
-        *reading,
-        _PREDICTION(1),
-        _CENTRED_CELL(data.n_stored + vectors.n_stored * machine.is_gpu),
-        *traffic.upload(8 * vectors.n_stored * machine.is_gpu),
-        _COEFFICIENT(n_vectors * (n_classes - 1)),
-        _products(n_values + _READING_ROWS * n_vectors, data, data.dtype),
-        *_deciding(n_values * data.dtype.itemsize / 4, n_values, n_classes),
-        _DECISION(data.n_rows * (math.comb(n_classes, 2) or 1)),
-    ]
-    tile_bytes = traffic.block_bytes(8 * (n_values + data.n_stored), machine)
-    return Work({"predict": amounts}, 16 * vectors.n_stored + tile_bytes)
+    def _steps_per_variable(self, data: DataProfile) -> float:
+        """The steps of a whole chain. Fewer columns and a larger C make a problem harder."""
+        narrowness = max(_SATURATING_COLUMNS / data.n_columns, 1) ** 0.25
+        cold = [min(C, _SATURATING_C) ** 0.45 for C in self.Cs]
+        # Warm starts cost something between the hardest C alone and a cold start of each.
+        chain = (sum(cold) + max(cold)) / 2
+        return _STEPS_PER_VARIABLE.get(self.svm_type, 0.8) * narrowness * chain
 
 
-def _features(data: DataProfile, is_precomputed: bool) -> DataProfile:
-    """A given kernel is not kept. Picking a value from it costs as much as a short product."""
+class SvmPredictionCost(NamedTuple):
+    """The cost model of a fitted SVM's decision function."""
+
+    n_vectors: int
+    n_classes: int
+    is_precomputed: bool
+
+    def predict(self, data: DataProfile, machine: Machine) -> Work:
+        reading, data = traffic.reading(data, machine), _as_features(data, self.is_precomputed)
+        n_values, vectors = data.n_rows * self.n_vectors, data.with_rows(self.n_vectors)
+        amounts = [
+            *reading,
+            _PREDICTION(1),
+            _CENTRED_CELL(data.n_stored + vectors.n_stored * machine.is_gpu),
+            *traffic.upload(8 * vectors.n_stored * machine.is_gpu),
+            _COEFFICIENT(self.n_vectors * (self.n_classes - 1)),
+            _dot_products(n_values + _ROWS_PER_READ * self.n_vectors, data, data.dtype),
+            *_kernel_terms(n_values * data.dtype.itemsize / 4, n_values, self.n_classes),
+            _VOTE(data.n_rows * math.comb(self.n_classes, 2)),
+        ]
+        tile_bytes = traffic.block_bytes(8 * (n_values + data.n_stored), machine)
+        return Work({"predict": amounts}, 16 * vectors.n_stored + tile_bytes)
+
+
+def _as_features(data: DataProfile, is_precomputed: bool) -> DataProfile:
+    """Model a precomputed kernel as short rows, since looking up a value costs about as much."""
     if not is_precomputed:
         return data
-    return DataProfile.of_shape(data.n_rows, FLOPS_A_SCATTER // 2, data.dtype)
+    return DataProfile.of_shape(data.n_rows, FLOPS_PER_SCATTER // 2, data.dtype)
 
 
-def _steps(settings: Settings, data: DataProfile) -> float:
-    """For each variable of a problem, over its whole chain. Few columns make a harder one."""
-    narrowness = max(_MOST_FELT_COLUMNS / data.n_columns, 1) ** 0.25
-    cold = [min(C, _MOST_FELT_C) ** 0.45 for C in settings.Cs]
-    return _STEPS_A_VARIABLE.get(settings.kind, 0.8) * narrowness * (sum(cold) + max(cold)) / 2
+def _kernel_terms(n_values: float, values_per_call: float, n_classes: int) -> list[Amount]:
+    threads = values_per_call / _MIN_VALUES_PER_THREAD
+    return [_KERNEL_VALUE(n_values, threads), _KERNEL_TERM(n_values * (n_classes - 1), threads)]
 
 
-def _deciding(n_values: float, at_once: float, n_classes: int) -> list[Amount]:
-    threads = at_once / _LEAST_SHARE_VALUES
-    return [_TILE_VALUE(n_values, threads), _WEIGHED_VALUE(n_values * (n_classes - 1), threads)]
+def _dot_products(count: float, data: DataProfile, dtype: DType) -> Amount:
+    return multiplying(count * _flops_per_dot(data), dtype)
 
 
-def _products(count: float, data: DataProfile, dtype: DType) -> Amount:
-    return multiplying(count * _flops_a_product(data), dtype)
-
-
-def _flops_a_product(data: DataProfile) -> float:
-    shared_columns = (data.n_stored / data.n_rows) ** 2 / data.n_columns
-    return min(2 * data.n_columns, FLOPS_A_SCATTER * (1 + shared_columns))
+def _flops_per_dot(data: DataProfile) -> float:
+    common_columns = (data.n_stored / data.n_rows) ** 2 / data.n_columns
+    return min(2 * data.n_columns, FLOPS_PER_SCATTER * (1 + common_columns))

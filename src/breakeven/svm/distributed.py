@@ -1,33 +1,34 @@
-"""One SVM on a cluster. Its rows all meet each other, so it goes to the fastest worker whole."""
+"""An SVM on a cluster. Every row meets every other, so the fastest worker fits it alone."""
 
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from breakeven.base.estimator import Estimator
-from breakeven.comm.dask import DaskCommunicator
+import numpy as np
+
+from breakeven.comm.communicator import Communicator
 from breakeven.compat.sklearn import num_samples
-from breakeven.distributed.sharding import as_sharded_input
-from breakeven.execution.distributed import DistributedFit
-from breakeven.planner.choice import requested_device
+from breakeven.data.matrix import MatrixSource
+from breakeven.data.source import Source
 from breakeven.planner.report import Report
-from breakeven.planner.work import DataProfile
-
-Model = TypeVar("Model", bound=Estimator)
-
-
-def fit_on_a_worker(
-    client: Any, model: Model, X: Any, y: Any, weights: Any, started: float
-) -> Model:
-    source, n_rows = None if callable(model.kernel) else model._fit_source(X), num_samples(X)
-    data = DataProfile.of(source) if source else DataProfile.of_shape(n_rows, n_rows)
-    job, request = model._fit_job(data, model._count_classes(None)), requested_device(model.device)
-    with DistributedFit(client, [as_sharded_input(X, n_rows)], job, request, started) as cluster:
-        (fitted,) = cluster.run(lambda place: partial(_fit, model, y, weights))
-    fitted.report_ = cluster.report()
-    return fitted
+from breakeven.svm.training import SvmResult
+from breakeven.utils.arrays import HostArray
 
 
-def _fit(
-    model: Model, y: Any, weights: Any, X: Any, comm: DaskCommunicator
-) -> tuple[Model, Report]:
-    return model.fit(X, y, weights), model.report_
+class RemoteSvmFit(NamedTuple):
+    """What the client sends to the worker, which gathers X by itself."""
+
+    estimator: Any
+    y: HostArray
+    sample_weight: HostArray | None
+
+    def run(self, X: Any, comm: Communicator) -> tuple[SvmResult, Report]:
+        result = self.estimator._fit(X=X, y=self.y, sample_weight=self.sample_weight)
+        return result, self.estimator.report_
+
+
+def placeholder_kernel(X: Any) -> Source:
+    """A source that has the shape of X's kernel matrix, and takes no memory.
+
+    The client plans with this, since only the worker may evaluate a callable kernel.
+    """
+    n_rows = num_samples(X)
+    return MatrixSource(np.broadcast_to(0.0, (n_rows, n_rows)))

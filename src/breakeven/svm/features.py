@@ -1,4 +1,4 @@
-"""An input loaded once, from which points are made for any rows, centre and float type."""
+"""X, loaded and checked once. Points are made from it for any rows, centre and float type."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -11,77 +11,82 @@ import scipy.sparse
 from breakeven.data.dataset import Dataset
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source, exact_float
-from breakeven.svm.points import Dense, Points, Precomputed, Sparse
+from breakeven.svm.points import DensePoints, Points, PrecomputedPoints, SparsePoints
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, slices
 from breakeven.utils.units import format_bytes
 
-# From here on dense products are faster, and a dense copy is hardly larger.
-_LEAST_DENSE_SHARE = 0.2
-_MOST_CENTRING_ROWS = 127
-_HOST_BLOCK_CELLS = 1 << 17
-_MOST_MEMORY_SHARE = 0.7
+# From this density on, dense products are faster, and a dense copy is hardly larger.
+_MIN_DENSITY_TO_DENSIFY = 0.2
+_MAX_CENTRING_ROWS = 127
+_HOST_BLOCK_CELLS = 1 << 17  # small enough for the processor's cache
+_MAX_MEMORY_FRACTION = 0.7  # for X and its centred copy
 
 
 def is_worth_densifying(n_stored: int, shape: tuple[int, int]) -> bool:
-    return n_stored >= _LEAST_DENSE_SHARE * shape[0] * shape[1]
+    return n_stored >= _MIN_DENSITY_TO_DENSIFY * shape[0] * shape[1]
 
 
-def load(
+def load_features(
     source: Source,
     memory: Memory,
-    is_precomputed: bool,
+    is_precomputed: bool = False,
     is_sparse: bool | None = None,
     first_row: int = 0,
-) -> "Features":
-    """By default, in whichever of the dense and the sparse form suits the source."""
+) -> "SvmFeatures":
+    """Load a source, and check that it is finite. By default its density chooses the form.
+
+    If the source is one block of the user's input, `first_row` locates it for error messages.
+    """
     if is_sparse is None:
         is_sparse = not is_worth_densifying(source.n_stored, source.shape)
-    form = PrecomputedFeatures if is_precomputed else SparseFeatures if is_sparse else DenseFeatures
-    return form(source, memory, first_row)
+    cls = PrecomputedFeatures if is_precomputed else SparseFeatures if is_sparse else DenseFeatures
+    return cls(source, memory, first_row)
 
 
-class Features(ABC):
-    """Loading checks that all values are finite."""
+class SvmFeatures(ABC):
+    """A loaded input whose values are all finite."""
 
-    n_bytes = 0  # in `memory`
+    is_precomputed = False
+    n_bytes = 0  # that it takes in `memory`
 
     def __init__(self, source: Source, memory: Memory, first_row: int) -> None:
-        """`first_row` is for messages, where the source is a block of the user's input."""
         self.source, self.memory, self._first_row = source, memory, first_row
 
     @abstractmethod
-    def points(self, rows: HostArray, centre: HostArray | None, real: DType) -> Points: ...
+    def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
+        """Subtract `centre` from those rows, and convert them to `dtype`."""
 
     @abstractmethod
-    def vectors(self, rows: HostArray) -> Any:
-        """As float64 on the host, and sparse if the source is."""
+    def fetch_rows(self, rows: HostArray) -> Any:
+        """Copy those rows to the host as float64, for `support_vectors_`."""
 
     @property
     def centre(self) -> HostArray | None:
-        """A point amid the rows, if they can be moved."""
+        """The column medians of a few rows, or None if the rows are not to be moved."""
         return None
 
     @property
     def _centring_rows(self) -> slice:
-        return slice(None, None, 1 + self.source.n_rows // _MOST_CENTRING_ROWS)
+        return slice(None, None, 1 + self.source.n_rows // _MAX_CENTRING_ROWS)
 
     def variance(self, rows: HostArray) -> float:
-        """Of all cells in those rows."""
+        """The variance of all cells in those rows, for `gamma="scale"`."""
         means, variances = self._row_moments[:, rows]
         with np.errstate(over="ignore", invalid="ignore"):
             return float(variances.mean() + means.var())
 
     @cached_property
     def _row_moments(self) -> HostArray:
+        """Each row's mean and variance, from which any fold's variance follows cheaply."""
         raise NotImplementedError
 
-    def _check_finite(self, values: Array, first_row: int = 0) -> None:
+    def _check_finite(self, values: Array, first_row: int) -> None:
         if values.dtype.kind == "f" and not self.memory.xp.isfinite(values).all():
             values = self.memory.fetch(values)
             row, column = np.argwhere(~np.isfinite(values))[0]
-            raise self._refusal(values[row, column], first_row + row, column)
+            raise self._non_finite_error(values[row, column], first_row + row, column)
 
-    def _refusal(self, value: float, row: int, column: int) -> ValueError:
+    def _non_finite_error(self, value: float, row: int, column: int) -> ValueError:
         found = "NaN" if np.isnan(value) else "infinity"
         return ValueError(
             f"Input X contains {found}, first in row {self._first_row + row} of "
@@ -89,11 +94,12 @@ class Features(ABC):
         )
 
 
-class DenseFeatures(Features):
+class DenseFeatures(SvmFeatures):
+    """A dense matrix on the device, in the input's own type."""
+
     def __init__(self, source: Source, memory: Memory, first_row: int) -> None:
         super().__init__(source, memory, first_row)
-        self._matrix = self._gather()
-        self._exact = exact_float(self._matrix.dtype)
+        self._matrix = self._load()
         self.n_bytes = self._matrix.nbytes
         for rows in self._blocks(source.n_rows):
             self._check_finite(self._matrix[rows], rows.start)
@@ -102,25 +108,27 @@ class DenseFeatures(Features):
     def centre(self) -> HostArray:
         return _medians(self.memory.fetch(self._matrix[self._centring_rows].copy()))
 
-    def points(self, rows: HostArray, centre: HostArray | None, real: DType) -> Points:
+    def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
         memory, shape = self.memory, (len(rows), self.source.n_columns)
-        self._check_room(self.n_bytes + shape[0] * shape[1] * real.itemsize)
-        matrix, norms = memory.xp.empty(shape, real), memory.xp.empty(len(rows), real)
+        self._check_memory(self.n_bytes + shape[0] * shape[1] * dtype.itemsize)
+        matrix, sq_norms = memory.xp.empty(shape, dtype), memory.xp.empty(len(rows), dtype)
         centre = np.zeros(shape[1]) if centre is None else centre
-        offset, chosen = memory.send(centre.astype(max(self._exact, real))), memory.send(rows)
-        with np.errstate(over="ignore", invalid="ignore"):  # `Points.reach` shows it.
-            for part in self._blocks(len(rows)):
-                matrix[part] = self._matrix[chosen[part]] - offset
-                norms[part] = memory.xp.square(matrix[part]).sum(axis=1)
-        return Dense(memory, norms, matrix)
+        # The subtraction comes before any rounding to `dtype`, so a large offset costs no digits.
+        offset = memory.send(centre.astype(max(exact_float(self._matrix.dtype), dtype)))
+        chosen = memory.send(rows)
+        with np.errstate(over="ignore", invalid="ignore"):  # `Points.max_dot` shows an overflow.
+            for block in self._blocks(len(rows)):
+                matrix[block] = self._matrix[chosen[block]] - offset
+                sq_norms[block] = memory.xp.square(matrix[block]).sum(axis=1)
+        return DensePoints(memory, sq_norms, matrix)
 
-    def vectors(self, rows: HostArray) -> Any:
+    def fetch_rows(self, rows: HostArray) -> Any:
         if self.source.is_sparse:
-            return _host_csr(self.source.take(rows)).astype(FLOAT64)
+            return _to_host_csr(self.source.take(rows)).astype(FLOAT64)
         vectors, chosen = np.empty((len(rows), self.source.n_columns)), self.memory.send(rows)
-        for part in self._blocks(len(rows)):
-            with self.memory.writing(vectors[part]) as out:
-                out[...] = self._matrix[chosen[part]]
+        for block in self._blocks(len(rows)):
+            with self.memory.writing(vectors[block]) as out:
+                out[...] = self._matrix[chosen[block]]
         return vectors
 
     @cached_property
@@ -134,49 +142,51 @@ class DenseFeatures(Features):
                 moments[1, rows] = self.memory.xp.square(block).mean(axis=1)
         return self.memory.fetch(moments)
 
-    def _gather(self) -> Array:
+    def _load(self) -> Array:
         source, memory = self.source, self.memory
         if source.is_sparse:
-            return memory.bring(_host_csr(source).toarray(), source.dtype)
+            return memory.bring(_to_host_csr(source).toarray(), source.dtype)
         if (matrix := Dataset.prepare(source, memory).resident) is None:
-            self._check_room(2 * source.n_rows * source.n_columns * FLOAT64.itemsize)
+            # X is too large to stay on the device, so this raises.
+            self._check_memory(2 * source.n_rows * source.n_columns * FLOAT64.itemsize)
         return matrix
 
-    def _check_room(self, n_bytes: int) -> None:
-        if n_bytes > _MOST_MEMORY_SHARE * self.memory.capacity:
+    def _check_memory(self, n_bytes: int) -> None:
+        if n_bytes > _MAX_MEMORY_FRACTION * self.memory.capacity:
             raise MemoryError(
                 f"An SVM keeps X and a centred copy in memory: about {format_bytes(n_bytes)}, "
                 f"which leaves too little of the {format_bytes(self.memory.capacity)} available."
             )
 
     def _blocks(self, n_rows: int) -> Iterator[slice]:
-        """On the host, small enough for the cache."""
         is_host = self.memory.gpu_index is None
         n_cells = _HOST_BLOCK_CELLS if is_host else self.memory.block_bytes // FLOAT64.itemsize
         return slices(n_rows, n_cells // self.source.n_columns)
 
 
-class SparseFeatures(Features):
+class SparseFeatures(SvmFeatures):
+    """A float64 CSR matrix on the host."""
+
     def __init__(self, source: Source, memory: Memory, first_row: int) -> None:
         super().__init__(source, memory, first_row)
-        self._matrix = matrix = _host_csr(source, memory).astype(FLOAT64, copy=False)
+        self._matrix = matrix = _to_host_csr(source, memory).astype(FLOAT64, copy=False)
         if not np.isfinite(matrix.data).all():
             entry = np.isfinite(matrix.data).argmin()
             row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
-            raise self._refusal(matrix.data[entry], row, matrix.indices[entry])
+            raise self._non_finite_error(matrix.data[entry], row, matrix.indices[entry])
 
     @cached_property
     def centre(self) -> HostArray | None:
-        """Only columns that are mostly stored have a median, so rows stay sparse."""
-        some, centre = self._matrix[self._centring_rows], np.zeros(self.source.n_columns)
-        full = np.flatnonzero(2 * np.bincount(some.indices) > some.shape[0])
-        centre[full] = _medians(some[:, full].toarray())
+        """The medians. Only mostly stored columns have a nonzero one, so the rows stay sparse."""
+        rows, centre = self._matrix[self._centring_rows], np.zeros(self.source.n_columns)
+        dense_columns = np.flatnonzero(2 * np.bincount(rows.indices) > rows.shape[0])
+        centre[dense_columns] = _medians(rows[:, dense_columns].toarray())
         return centre if centre.any() else None
 
-    def points(self, rows: HostArray, centre: HostArray | None, real: DType) -> Points:
-        return Sparse.of(centred(self._matrix[rows], centre), self.memory, real)
+    def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
+        return SparsePoints.from_csr(centre_rows(self._matrix[rows], centre), self.memory, dtype)
 
-    def vectors(self, rows: HostArray) -> Any:
+    def fetch_rows(self, rows: HostArray) -> Any:
         return self._matrix[rows]
 
     @cached_property
@@ -186,26 +196,32 @@ class SparseFeatures(Features):
             return np.array([means, self._matrix.power(2).mean(axis=1) - means**2])
 
 
-class PrecomputedFeatures(Features):
+class PrecomputedFeatures(SvmFeatures):
+    """A precomputed kernel matrix, which is checked block by block and stays where it is."""
+
+    is_precomputed = True
+
     def __init__(self, source: Source, memory: Memory, first_row: int) -> None:
         if source.is_sparse:
             raise TypeError("Sparse precomputed kernels are not supported.")
         super().__init__(source, memory, first_row)
-        self._peak = 0.0
+        self._peak = 0.0  # the largest absolute value
         for block in Dataset.streamed(source, memory).blocks():
             self._check_finite(block.values, block.first_row)
             self._peak = max(self._peak, float(block.values.max()), -float(block.values.min()))
 
-    def points(self, rows: HostArray, centre: HostArray | None, real: DType) -> Points:
+    def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
+        # A linear kernel reads no norms, so these only carry the bound for `Points.max_dot`.
         with np.errstate(over="ignore"):
-            bounds = np.full(len(rows), self._peak).astype(real)
-        return Precomputed(self.memory, self.memory.send(bounds), self.source, rows)
+            sq_norms = np.full(len(rows), self._peak).astype(dtype)
+        return PrecomputedPoints(self.memory, self.memory.send(sq_norms), self.source, rows)
 
-    def vectors(self, rows: HostArray) -> HostArray:
-        return np.empty((0, 0))
+    def fetch_rows(self, rows: HostArray) -> HostArray:
+        return np.empty((0, 0))  # as scikit-learn's `support_vectors_`
 
 
-def centred(matrix: Any, centre: HostArray | None) -> Any:
+def centre_rows(matrix: Any, centre: HostArray | None) -> Any:
+    """Subtract `centre` from each row of a host matrix. A sparse matrix stays sparse."""
     if centre is None:
         return matrix
     if not scipy.sparse.issparse(matrix):
@@ -214,11 +230,12 @@ def centred(matrix: Any, centre: HostArray | None) -> Any:
 
 
 def _medians(rows: HostArray) -> HostArray:
-    """A mean would follow one extreme cell, and give all other rows a large offset."""
+    # A mean would follow one extreme cell, and give all other rows a large offset.
     return np.partition(rows, len(rows) // 2, axis=0)[len(rows) // 2].astype(FLOAT64)
 
 
-def _host_csr(source: Source, memory: Memory | None = None) -> Any:
+def _to_host_csr(source: Source, memory: Memory | None = None) -> Any:
+    """Read a whole source into one CSR matrix. `memory` is needed if the source is on a GPU."""
     memory = memory if memory and source.gpu_index is not None else HostMemory()
     parts = [
         values if source.is_sparse else memory.fetch(memory.bring(values, source.dtype))

@@ -1,9 +1,9 @@
-"""A fitted SVM as plain arrays, and its decision values for any input on either device."""
+"""A fitted SVM as plain arrays, and its predictions for any input on either device."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -12,125 +12,138 @@ from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source, exact_float
 from breakeven.execution.local import Context
-from breakeven.svm import features
-from breakeven.svm.expansion import Expansion
-from breakeven.svm.features import Features
-from breakeven.svm.points import Points, Precomputed
-from breakeven.svm.similarity import Kernel, Shape
-from breakeven.svm.training import Solution
+from breakeven.svm.decision_function import DecisionFunction
+from breakeven.svm.features import SvmFeatures, centre_rows, is_worth_densifying, load_features
+from breakeven.svm.kernel_functions import KernelParams, KernelType
+from breakeven.svm.points import Points, PrecomputedPoints
+from breakeven.svm.solution import SvmSolution
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
-_NOISE_SHARE = 0.1  # of the tolerance, that predicting in float32 may cost
-_WORDS_A_DECISION = 8  # with what is made from it
+# Turns a block of decision values into a block of predictions. It gets NumPy or CuPy first.
+Postprocess: TypeAlias = Callable[[Any, Array], Array]
+# The centre that is subtracted from queries, if any, and the vectors to multiply them with.
+_CentredVectors: TypeAlias = tuple[HostArray | None, Points]
+
+# Predicting in float32 may change a decision value by this fraction of the tolerance.
+_ROUNDING_FRACTION = 0.1
+_WORDS_PER_DECISION = 8  # the value itself, and the temporary arrays of postprocessing
+_STORED_KERNEL_KEYS = "shape", "degree", "gamma", "coef0"  # the fields of `KernelParams` on disk
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    expansion: Expansion
-    # The support vectors. For a linear kernel, each problem's normal; for a precomputed one, None.
+class SvmModel:
+    """All that prediction needs, on the host."""
+
+    expansion: DecisionFunction
+    # The support vectors. A linear kernel has each problem's weight vector here instead, and a
+    # precomputed one has None.
     vectors: Any
-    support: HostArray
+    support: HostArray  # as `support_`
     tolerance: float
-    _on_host: dict[DType, tuple[HostArray | None, Points]] = field(default_factory=dict)
+    _host_points: dict[DType, _CentredVectors] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, solution: Solution, vectors: Any) -> Self:
-        expansion, centre = solution.expansion, solution.space.centre
-        if vectors is not None and expansion.kernel.shape == Shape.LINEAR:
-            # A large offset would magnify what rounding leaves of the coefficients' zero sum.
-            vectors = expansion.by_problem() @ features.centred(vectors, centre)
+    def from_solution(cls, solution: SvmSolution, vectors: Any) -> Self:
+        function, centre = solution.decision_function, solution.workspace.centre
+        if vectors is not None and function.kernel.kernel_type == KernelType.LINEAR:
+            # The coefficients sum to zero only up to rounding, which a large offset would magnify.
+            vectors = function.coefficients_by_problem() @ centre_rows(vectors, centre)
             if centre is not None:
-                expansion = replace(expansion, intercepts=expansion.intercepts - vectors @ centre)
-        support = solution.task.sample.origins[solution.support]
-        return cls(expansion, vectors, support, solution.task.tolerance)
+                function = replace(function, intercepts=function.intercepts - vectors @ centre)
+        support = solution.task.training_set.indices[solution.support]
+        return cls(function, vectors, support, solution.task.tolerance)
 
     @classmethod
-    def restore(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        kernel = KernelParams(*(state["kernel"][key] for key in _STORED_KERNEL_KEYS))
         arrays = state["class_starts"], state["coefficients"], state["intercepts"]
-        expansion = Expansion(Kernel(**state["kernel"]), *arrays)
-        return cls(expansion, state["vectors"], state["support"], state["tolerance"])
+        function = DecisionFunction(kernel, *arrays)
+        return cls(function, state["vectors"], state["support"], state["tolerance"])
 
-    def state(self) -> dict[str, Any]:
-        own = {"vectors": self.vectors, "support": self.support, "tolerance": self.tolerance}
-        return vars(self.expansion) | own | {"kernel": self.expansion.kernel._asdict()}
+    def to_state(self) -> dict[str, Any]:
+        """The model as pickles and model files hold it. The keys are part of the format."""
+        kernel = dict(zip(_STORED_KERNEL_KEYS, self.expansion.kernel, strict=True))
+        state = {"vectors": self.vectors, "support": self.support, "tolerance": self.tolerance}
+        return vars(self.expansion) | state | {"kernel": kernel}
 
     @property
     def is_linear(self) -> bool:
-        return self.vectors is not None and self.expansion.kernel.shape == Shape.LINEAR
+        """Whether `vectors` holds weight vectors."""
+        return self.vectors is not None and self.expansion.kernel.kernel_type == KernelType.LINEAR
 
     def predict(
-        self, context: Context, finish: Callable[[Array], Array], n_columns: int, dtype: DType
+        self, context: Context, postprocess: Postprocess, n_columns: int, dtype: DType
     ) -> Array:
-        """`finish` of the decision values, which it gets block by block on the device."""
+        """Evaluate and postprocess the decision function, block by block on the device."""
         memory = context.memory
 
         def fill(out: Array) -> None:
-            centre, vectors = self._prepare(memory, exact_float(context.source.dtype))
-            for rows, block in self._blocks(context.source, memory):
-                queries = block.points(np.arange(block.source.n_rows), centre, vectors.real)
+            centre, vectors = self._prepare_vectors(memory, exact_float(context.source.dtype))
+            for rows, block in self._load_blocks(context.source, memory):
+                queries = block.to_points(np.arange(block.source.n_rows), centre, vectors.dtype)
                 with memory.writing(out[rows]) as part:
-                    part[...] = finish(self._decide(queries, vectors))
+                    part[...] = postprocess(memory.xp, self._evaluate(queries, vectors))
 
         with context.phase("predict"):
             return context.result(n_columns, dtype, fill)
 
     @cached_property
     def _is_sparse(self) -> bool:
-        vectors = self.vectors
-        return scipy.sparse.issparse(vectors) and not features.is_worth_densifying(
-            vectors.nnz, vectors.shape
-        )
+        if not scipy.sparse.issparse(self.vectors):
+            return False
+        return not is_worth_densifying(self.vectors.nnz, self.vectors.shape)
 
     @cached_property
-    def _longest_coefficients(self) -> float:
-        """The largest norm of one problem's."""
-        return float(np.sqrt(self.expansion.by_problem().power(2).sum(axis=1).max()))
+    def _max_coefficient_norm(self) -> float:
+        """The largest Euclidean norm of one binary problem's coefficients."""
+        by_problem = self.expansion.coefficients_by_problem()
+        return float(np.sqrt(by_problem.power(2).sum(axis=1).max()))
 
-    def _decide(self, queries: Points, vectors: Points) -> Array:
+    def _evaluate(self, queries: Points, vectors: Points) -> Array:
         xp = queries.memory.xp
         if self.is_linear:
             values = xp.empty((len(queries), len(vectors)), FLOAT64)
             queries.multiply(vectors, values)
             values += queries.memory.send(self.expansion.intercepts)
         else:
-            values = self.expansion.at(queries, vectors)
+            values = self.expansion.evaluate(queries, vectors)
         if not xp.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows of X. Scale them as for the fit.")
         return values
 
-    def _prepare(self, memory: Memory, exact: DType) -> tuple[HostArray | None, Points]:
-        """Kept on the host, where it would take longer than a few rows' predictions."""
+    def _prepare_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
         if self.vectors is None or not self.vectors.shape[0]:
-            return None, Precomputed(memory, memory.xp.zeros(len(self.support)), None, self.support)
+            sq_norms = memory.xp.zeros(len(self.support))
+            return None, PrecomputedPoints(memory, sq_norms, None, self.support)
         if memory.gpu_index is not None:
-            return self._as_points(memory, exact)
-        if exact not in self._on_host:
-            self._on_host[exact] = self._as_points(memory, exact)
-        return self._on_host[exact]
+            return self._load_vectors(memory, input_dtype)
+        # The host keeps them, since loading takes longer than predicting a few rows.
+        if input_dtype not in self._host_points:
+            self._host_points[input_dtype] = self._load_vectors(memory, input_dtype)
+        return self._host_points[input_dtype]
 
-    def _as_points(self, memory: Memory, exact: DType) -> tuple[HostArray | None, Points]:
-        loaded = features.load(MatrixSource(self.vectors), memory, False, self._is_sparse)
+    def _load_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
+        """Make points of the vectors: in float32 if the input is, and the kernel allows it."""
+        features = load_features(MatrixSource(self.vectors), memory, is_sparse=self._is_sparse)
         kernel, rows = self.expansion.kernel, np.arange(self.vectors.shape[0])
-        centre = loaded.centre if kernel.shape == Shape.RBF else None
-        if exact == FLOAT32 and kernel.shape == Shape.RBF:
-            points = loaded.points(rows, centre, FLOAT32)
-            noise = kernel.noise(points.reach, FLOAT32) * self._longest_coefficients
-            if kernel.suits_float32(points.reach) and noise < _NOISE_SHARE * self.tolerance:
+        centre = features.centre if kernel.kernel_type == KernelType.RBF else None
+        if input_dtype == FLOAT32 and kernel.kernel_type == KernelType.RBF:
+            points = features.to_points(rows, centre, FLOAT32)
+            error = kernel.rounding_error(points.max_dot, FLOAT32) * self._max_coefficient_norm
+            if kernel.suits_float32(points.max_dot) and error < _ROUNDING_FRACTION * self.tolerance:
                 return centre, points
-        return centre, loaded.points(rows, centre, FLOAT64)
+        return centre, features.to_points(rows, centre, FLOAT64)
 
-    def _blocks(self, source: Source, memory: Memory) -> Iterator[tuple[slice, Features]]:
-        is_sparse = self._is_sparse
+    def _load_blocks(self, source: Source, memory: Memory) -> Iterator[tuple[slice, SvmFeatures]]:
+        """Yield the input in blocks of rows, each in the same form as the vectors."""
+        is_precomputed, is_sparse = self.vectors is None, self._is_sparse
         width = source.n_stored / source.n_rows if is_sparse else source.n_columns
-        row_bytes = FLOAT64.itemsize * (width + _WORDS_A_DECISION * len(self.expansion.intercepts))
-        for block in source.blocks(
-            int(memory.block_bytes / row_bytes * source.n_bytes / source.n_rows)
-        ):
+        n_words = width + _WORDS_PER_DECISION * len(self.expansion.intercepts)
+        rows_per_block = memory.block_bytes / (FLOAT64.itemsize * n_words)
+        for block in source.blocks(int(rows_per_block * source.n_bytes / source.n_rows)):
             values = block.values
             if not source.is_sparse:
                 values = memory.bring(values, source.dtype, transient=True)
             part = MatrixSource(values, source.names, source.origin)
-            yield (
-                block.rows,
-                features.load(part, memory, self.vectors is None, is_sparse, block.first_row),
-            )
+            features = load_features(part, memory, is_precomputed, is_sparse, block.first_row)
+            yield block.rows, features

@@ -1,4 +1,4 @@
-"""Rows in one memory and one float type, ready to be multiplied: dense, sparse or precomputed."""
+"""Points: rows on one device and in one float type, ready for dot products."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -7,59 +7,65 @@ from typing import Any, Self
 
 import numpy as np
 
-from breakeven.data.memory import Csr, GpuMemory, Memory
+from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source
 from breakeven.data.transpose import by_column
-from breakeven.svm import gpu, halves
-from breakeven.svm.cost import FLOPS_A_SCATTER
-from breakeven.svm.cpu import products as cpu
+from breakeven.svm.cost import FLOPS_PER_SCATTER
+from breakeven.svm.cpu import dot_products as cpu
+from breakeven.svm.cuda import dot_products as cuda
+from breakeven.svm.cuda import tensor_cores
+from breakeven.svm.structs import CsrArrays
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
 
 
 @dataclass(frozen=True, eq=False)
 class Points(ABC):
+    """The interface that hides whether rows are dense, sparse or part of a precomputed kernel."""
+
     memory: Memory
-    norms: Array  # squared
+    sq_norms: Array  # each row's squared norm
 
     def __len__(self) -> int:
-        return len(self.norms)
+        return len(self.sq_norms)
 
     @property
-    def real(self) -> DType:
-        return self.norms.dtype
+    def dtype(self) -> DType:
+        return self.sq_norms.dtype
 
     @cached_property
-    def reach(self) -> float:
-        """A bound on every product."""
-        return float(self.norms.max())
+    def max_dot(self) -> float:
+        """A bound on the size of any dot product. It is not finite if the rows overflowed."""
+        return float(self.sq_norms.max())
 
     @property
     @abstractmethod
-    def n_bytes(self) -> int: ...
+    def n_bytes(self) -> int:
+        """The memory that the rows take on their device."""
 
     @property
     @abstractmethod
-    def flops_a_product(self) -> float: ...
+    def flops_per_dot(self) -> float:
+        """The cost of one dot product, in flops of a dense matrix product."""
 
     @abstractmethod
-    def take(self, rows: HostArray) -> Self: ...
+    def take(self, indices: HostArray) -> Self:
+        """Select some of the points."""
 
     @abstractmethod
     def multiply(self, others: Self, out: Array) -> None:
-        """Write to `out[i, j]` the dot product of row i with row j of the others."""
+        """Write to `out[i, j]` the dot product of point i with point j of the others."""
 
-    def all_products(self) -> Array:
-        """Of each row with each. The matrix may have spare columns at its end."""
-        out = self.memory.xp.empty((len(self), len(self)), self.real)
+    def gram_matrix(self) -> Array:
+        """The dot product of each point with each. The matrix may have padding columns."""
+        out = self.memory.xp.empty((len(self), len(self)), self.dtype)
         self.multiply(self, out)
         return out
 
-    def _norms_of(self, rows: HostArray) -> Array:
-        return self.norms[self.memory.send(rows)]
-
 
 @dataclass(frozen=True, eq=False)
-class Dense(Points):
+class DensePoints(Points):
+    """The rows of a dense matrix on the device."""
+
     matrix: Array
 
     @property
@@ -67,81 +73,84 @@ class Dense(Points):
         return self.matrix.nbytes
 
     @property
-    def flops_a_product(self) -> float:
+    def flops_per_dot(self) -> float:
         return 2 * self.matrix.shape[1]
 
-    def take(self, rows: HostArray) -> "Dense":
-        chosen = self.memory.send(rows)
-        return Dense(self.memory, self.norms[chosen], self.matrix[chosen])
+    def take(self, indices: HostArray) -> "DensePoints":
+        chosen = self.memory.send(indices)
+        return DensePoints(self.memory, self.sq_norms[chosen], self.matrix[chosen])
 
-    def multiply(self, others: "Dense", out: Array) -> None:
+    def multiply(self, others: "DensePoints", out: Array) -> None:
         if isinstance(self.memory, GpuMemory):
             self.memory.xp.dot(self.matrix, others.matrix.T, out=out)
         else:
             cpu.multiply_dense(self.matrix, others.matrix, out)
 
-    def all_products(self) -> Array:
-        if isinstance(self.memory, GpuMemory) and halves.pays(self.matrix, self.memory):
-            return halves.all_products(self.matrix, self.reach, self.memory)
-        return super().all_products()
+    def gram_matrix(self) -> Array:
+        if isinstance(self.memory, GpuMemory) and tensor_cores.is_faster(self.matrix, self.memory):
+            return tensor_cores.gram_matrix(self.matrix, self.max_dot, self.memory)
+        return super().gram_matrix()
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse(Points):
-    matrix: Any  # CSR, on the host
+class SparsePoints(Points):
+    """The rows of a CSR matrix on the host, which goes to the device when first multiplied."""
+
+    matrix: Any
 
     @classmethod
-    def of(cls, matrix: Any, memory: Memory, real: DType) -> "Sparse":
+    def from_csr(cls, matrix: Any, memory: Memory, dtype: DType) -> "SparsePoints":
         with np.errstate(over="ignore"):
-            matrix = matrix.astype(real, copy=False)
-            norms = matrix.astype(FLOAT64).power(2).sum(axis=1).astype(real)
-        return cls(memory, memory.send(norms), matrix)
+            matrix = matrix.astype(dtype, copy=False)
+            sq_norms = matrix.astype(FLOAT64).power(2).sum(axis=1).astype(dtype)
+        return cls(memory, memory.send(sq_norms), matrix)
 
     @property
     def n_bytes(self) -> int:
-        return 2 * self.matrix.nnz * (4 + self.real.itemsize) + 8 * self.matrix.shape[1]
+        return 2 * self.matrix.nnz * (4 + self.dtype.itemsize) + 8 * self.matrix.shape[1]
 
     @property
-    def flops_a_product(self) -> float:
-        return FLOPS_A_SCATTER * (1 + (self.matrix.nnz / len(self)) ** 2 / self.matrix.shape[1])
+    def flops_per_dot(self) -> float:
+        return FLOPS_PER_SCATTER * (1 + (self.matrix.nnz / len(self)) ** 2 / self.matrix.shape[1])
 
-    def take(self, rows: HostArray) -> "Sparse":
-        return Sparse(self.memory, self._norms_of(rows), self.matrix[rows])
+    def take(self, indices: HostArray) -> "SparsePoints":
+        sq_norms = self.sq_norms[self.memory.send(indices)]
+        return SparsePoints(self.memory, sq_norms, self.matrix[indices])
 
-    def multiply(self, others: "Sparse", out: Array) -> None:
+    def multiply(self, others: "SparsePoints", out: Array) -> None:
         if isinstance(self.memory, GpuMemory):
-            gpu.multiply_sparse(self.memory, self._by_row, others._by_column, out)
+            cuda.multiply_sparse(self.memory, self._by_row, others._by_column, out)
         else:
             cpu.multiply_sparse(self._by_row, others._by_column, out)
 
     @cached_property
-    def _by_row(self) -> Csr:
-        return self._brought(self.matrix)
+    def _by_row(self) -> CsrArrays:
+        return self._upload(self.matrix)
 
     @cached_property
-    def _by_column(self) -> Csr:
-        return self._brought(by_column(self.matrix, self.matrix.data).T)
+    def _by_column(self) -> CsrArrays:
+        return self._upload(by_column(self.matrix, self.matrix.data).T)
 
-    def _brought(self, matrix: Any) -> Csr:
+    def _upload(self, matrix: Any) -> CsrArrays:
         arrays = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
-        data, indices, indptr = (self.memory.send(np.require(a, None, ["C", "W"])) for a in arrays)
-        return Csr(data, indices, indptr, matrix.shape)
+        return CsrArrays(*(self.memory.send(np.require(a, None, ["C", "W"])) for a in arrays))
 
 
 @dataclass(frozen=True, eq=False)
-class Precomputed(Points):
-    """The products are read from the input, which stays where it is."""
+class PrecomputedPoints(Points):
+    """Rows of a precomputed kernel, whose values are read from the input as they are needed."""
 
-    source: Source | None  # None for rows that only ever stand on the right
+    source: Source | None  # None for support vectors, which only name columns of the queries
     rows: HostArray
 
     n_bytes = 0
-    flops_a_product = FLOPS_A_SCATTER
+    flops_per_dot = FLOPS_PER_SCATTER
 
-    def take(self, rows: HostArray) -> "Precomputed":
-        return Precomputed(self.memory, self._norms_of(rows), self.source, self.rows[rows])
+    def take(self, indices: HostArray) -> "PrecomputedPoints":
+        sq_norms = self.sq_norms[self.memory.send(indices)]
+        return PrecomputedPoints(self.memory, sq_norms, self.source, self.rows[indices])
 
-    def multiply(self, others: "Precomputed", out: Array) -> None:
+    def multiply(self, others: "PrecomputedPoints", out: Array) -> None:
         assert self.source is not None
         memory, columns = self.memory, self.memory.send(others.rows)
         for block in self.source.take(self.rows).blocks(memory.block_bytes // 2):

@@ -1,56 +1,61 @@
-"""Sequential minimal optimisation in two levels, for a batch of the problems in duals.py.
+"""Sequential minimal optimisation (SMO) within working sets, for a batch of binary problems.
 
-A round of one problem has three stages.
+Each problem is to maximise r'alpha - alpha'K alpha / 2, within bounds and at a fixed sum of alpha.
+Its gradient is g = r - K alpha. dual.py gives r and the bounds, and relates the signs to LIBSVM's.
 
-choose   The variables are dealt to lanes. Each lane puts into the working set its variable that
-         most wants to rise and the one that most wants to fall, beside its last two choices. The
-         gap between the strongest two is LIBSVM's measure of convergence.
-solve    SMO with second-order selection (Fan, Chen and Lin, 2005), within the set.
-update   Every pull learns of the coefficients that moved.
+Optimality. Let I_up be the variables that can still rise, and I_low those that can still fall. A
+problem has converged once LIBSVM's measure is below the tolerance:
 
-Steps inside a set use the products' float type. Coefficients and pulls stay in float64, so each
-round corrects the last one's rounding, and nothing drifts.
+    gap = max(g[I_up]) - min(g[I_low])
+
+A step raises one variable, `up`, and lowers another, `low`, by the same amount. The pair comes from
+second-order working-set selection (Fan, Chen and Lin, 2005):
+
+    up         the variable in I_up with the highest gradient
+    curvature  K[up, up] + K[low, low] - 2 K[up, low]
+    low        the variable in I_low, with a gradient below g[up], for which
+               (g[up] - g[low])^2 / curvature is largest
+    step       (g[up] - g[low]) / curvature, or less if a bound is in the way
+
+For example, take one row of each class, K the identity and C = 10. At alpha = (0, 0) the gradient
+is (1, -1), so the gap and the curvature are both 2. A step of 1 gives alpha = (1, -1), where the
+gradient is (0, 0) and the problem is solved. With two constraints, each has a gap of its own, and
+a pair comes from within one.
+
+A round takes many steps for one pass over all variables, as ThunderSVM does. Its three stages have
+files of the same names in cpu/ and cuda/:
+
+    working_set   measures the gap, and selects up to 1,024 variables, mostly strong violators
+    subproblem    takes steps among those alone, until their own gap has shrunk to a fifth
+    gradient      applies the changes in alpha to the gradient of every variable
+
+Steps use the float type of the dot products. Alpha and the gradient stay in float64, so each round
+corrects the rounding of the last, and nothing drifts.
 """
 
-from typing import Protocol
-
-from breakeven.data.memory import GpuMemory
-from breakeven.svm.cpu.engine import CpuEngine
-from breakeven.svm.gpu import GpuEngine
-from breakeven.svm.layout import RUNNING, Batch
-from breakeven.svm.store import Store
+from breakeven.svm.backend import make_backend
+from breakeven.svm.kernel_cache import KernelCache
+from breakeven.svm.structs import SmoBatch, Status
 from breakeven.utils.arrays import HostArray
 
 
-class Engine(Protocol):
-    def converge(self) -> None:
-        """Run rounds until no problem is active. All rows must be in their own slots."""
+def run_smo(batch: SmoBatch, cache: KernelCache) -> HostArray:
+    """Run rounds until no problem is active, and return the state of all the problems.
 
-    def choose(self) -> None: ...
-
-    def improve(self) -> None:
-        """Solve and update."""
-
-    def problems(self) -> HostArray: ...
-
-
-def optimise(batch: Batch, problems: HostArray, store: Store) -> HostArray:
-    """Run the batch's active problems to their ends, and return the new state of all."""
-    memory = store.points.memory
-    batch = batch._replace(problems=problems)
-    if store.is_whole:
-        batch = batch._replace(member_slots=batch.member_rows)
-    engine: Engine
-    if isinstance(memory, GpuMemory):
-        engine = GpuEngine(batch, store.products, memory)
-    else:
-        engine = CpuEngine(batch, store.products)
-    if store.is_whole:
-        engine.converge()
-        return engine.problems()
+    `batch.problems` is on the host. The other arrays are on the device, and are changed in place.
+    """
+    memory = cache.points.memory
+    if cache.is_full:
+        batch = batch._replace(set_slots=batch.set_rows)
+    backend = make_backend(batch, cache.dot_products, memory)
+    if cache.is_full:
+        backend.run_to_end()
+        return backend.fetch_problems()
+    # Between the stages of each round, the host computes the rows that the cache lacks.
     while True:
-        engine.choose()
-        if not ((problems := engine.problems())["status"] <= RUNNING).any():
+        backend.select_working_sets()
+        problems = backend.fetch_problems()
+        if not (problems["status"] <= Status.RUNNING).any():
             return problems
-        batch.member_slots[...] = memory.send(store.hold(memory.fetch(batch.member_rows)))
-        engine.improve()
+        batch.set_slots[...] = memory.send(cache.load_rows(memory.fetch(batch.set_rows)))
+        backend.solve_and_update()

@@ -1,4 +1,4 @@
-"""A search's SVMs as one batch: one upload, shared products, and scores from the same matrix."""
+"""A search's SVMs, trained together: X is loaded once, and one kernel cache serves all the fits."""
 
 import time
 from copy import copy
@@ -7,113 +7,129 @@ from typing import Any
 
 import numpy as np
 
+from breakeven.base.fit import Input
 from breakeven.data.inputs import as_source
-from breakeven.data.source import Source
 from breakeven.data.targets import encode_labels
 from breakeven.execution.local import Context, execute
 from breakeven.execution.sweep import EvalSet, FitResult, Sweep, Trial
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
-from breakeven.svm import features
-from breakeven.svm.duals import Sample
-from breakeven.svm.features import Features
-from breakeven.svm.fitting import Fit, Folds, fit_all
-from breakeven.svm.training import Ground, Solution
+from breakeven.svm.features import SparseFeatures, SvmFeatures, load_features
+from breakeven.svm.model import Postprocess
+from breakeven.svm.params import SvmProblem, TrainingSet
+from breakeven.svm.platt import CalibrationFolds
+from breakeven.svm.solution import SvmSolution
+from breakeven.svm.training import SvmFit, train
+from breakeven.svm.workspace import SvmData
 from breakeven.utils.arrays import Array, HostArray
 
 
-def sweep(work: Sweep) -> Report:
-    started, model = time.perf_counter(), work.trials[0].model
-    source = model._fit_source(work.X)
-    y, weights = model._check_targets(work.y, work.weights, source.n_rows)
-    classes = encode_labels(y, "y")[1] if model._kind.classifies else np.zeros(len(y), np.int32)
-    everything = Sample.of(np.arange(len(y)), None, classes, int(classes.max()) + 1)
+def run_sweep(sweep: Sweep) -> Report:
+    """Fit every trial, and hand each to `sweep.on_result` as it ends."""
+    started, model = time.perf_counter(), sweep.trials[0].model
+    source = model._fit_source(sweep.X)
+    y, weights = model._check_targets(sweep.y, sweep.weights, source.n_rows)
+    classes = (
+        encode_labels(y, "y")[1] if model._svm_type.is_classifier else np.zeros(len(y), np.int32)
+    )
+    all_rows = TrainingSet.from_rows(np.arange(len(y)), None, classes, int(classes.max()) + 1)
+    problem = SvmProblem([Input(sweep.X, source)], y, weights, all_rows)
 
     def task(context: Context) -> None:
         with context.phase("load"):
-            loaded = features.load(context.source, context.memory, model._is_precomputed)
-            batch = _Batch(work, context, source, loaded, y, weights)
-            trials = {fit: trial for trial in work.trials if (fit := batch.pose(trial))}
-        cache_bytes = max(trial.model._cache_bytes for trial in work.trials)
-        ground = Ground(loaded, everything.rows, everything.class_starts, cache_bytes)
-        for fit in context.timed("solve", fit_all(ground, list(trials))):
+            trials = _SvmTrials(sweep, problem, context)
+            trial_of_fit = {fit: trial for trial in sweep.trials if (fit := trials.start(trial))}
+        cache_size = max(trial.model.cache_size for trial in sweep.trials)
+        data = SvmData(trials.features, all_rows, cache_size)
+        for fit in context.timed("solve", train(data, list(trial_of_fit))):
             with context.phase("score"):
-                batch.conclude(trials[fit], fit)
+                trials.finish(trial_of_fit[fit], fit)
 
-    job = model._sweep_job(work.summary(len(y)), model._profile(source), everything.n_classes)
+    job = model._sweep_job(sweep.summary(len(y)), model._profile(source), all_rows.n_classes)
     return execute(task, source, job, requested_device(model.device), started)[1]
 
 
-class _Batch:
-    """Trials with one fold and class weights get the same sample, and so can start each other."""
+class _SvmTrials:
+    """Turns trials into fits, and finished fits into estimators.
 
-    def __init__(
-        self, work: Sweep, context: Context, source: Source, loaded: Features, y: Any, weights: Any
-    ) -> None:
-        self._work, self._context, self._source, self._loaded = work, context, source, loaded
-        self._y, self._weights = y, weights
-        self._samples: dict[object, tuple[Sample, dict[str, Any]]] = {}
-        self._folds: dict[object, Folds | None] = {}
-        self._exams: dict[int, Features] = {}
+    Trials with the same fold and class weights get the very same `TrainingSet`, and the same
+    calibration folds. That is what lets them warm-start each other.
+    """
 
-    def pose(self, trial: Trial) -> Fit | None:
+    def __init__(self, sweep: Sweep, problem: SvmProblem, context: Context) -> None:
+        self._on_result, self._problem, self._context = sweep.on_result, problem, context
+        is_precomputed = sweep.trials[0].model._is_precomputed
+        self.features = load_features(context.source, context.memory, is_precomputed)
+        self._training_sets: dict[object, tuple[TrainingSet, dict[str, Any]]] = {}
+        self._folds: dict[object, CalibrationFolds | None] = {}
+        self._eval_features: dict[int, SvmFeatures] = {}
+
+    def start(self, trial: Trial) -> SvmFit | None:
+        """Make a trial's fit, or report the trial as failed and return None."""
         model = trial.model
         try:
-            sample = self._learn(trial)[0]
-            key = sample, getattr(model, "probability", None), getattr(model, "random_state", None)
+            samples = self._training_set(trial)[0]
+            key = samples, getattr(model, "probability", None), getattr(model, "random_state", None)
             if key not in self._folds:
-                self._folds[key] = model._folds(sample)
-            return model._pose(self._loaded, trial.fold.train, sample, self._folds[key])
+                self._folds[key] = model._calibration_folds(samples)
+            task = model._make_task(self.features, trial.fold.train, samples)
         except (TypeError, ValueError) as error:
-            self._work.on_result(FitResult(trial, error))
+            self._on_result(FitResult(trial, error))
             return None
+        return SvmFit(task, self._folds[key])
 
-    def conclude(self, trial: Trial, fit: Fit) -> None:
+    def finish(self, trial: Trial, fit: SvmFit) -> None:
+        """Report a trial's fitted estimator, or its error."""
         try:
-            fitted = self._finish(trial, fit)
+            fitted = self._make_estimator(trial, fit)
         except (ValueError, Warning) as error:  # A filter may turn a warning into an error.
             fitted = error
-        self._work.on_result(FitResult(trial, fitted, n_cached=len(trial.fold.eval_sets)))
-        fit.solution = None
+        self._on_result(FitResult(trial, fitted, n_cached=len(trial.fold.eval_sets)))
+        fit.solution = None  # It would keep its workspace's memory.
 
-    def _finish(self, trial: Trial, fit: Fit) -> Any:
+    def _training_set(self, trial: Trial) -> tuple[TrainingSet, dict[str, Any]]:
+        key = trial.fold, repr(getattr(trial.model, "class_weight", None))
+        if key not in self._training_sets:
+            rows, y, weights = trial.fold.train, self._problem.y, self._problem.sample_weight
+            weights = None if weights is None else weights[rows]
+            self._training_sets[key] = trial.model._make_training_set(rows, y[rows], weights)
+        return self._training_sets[key]
+
+    def _make_estimator(self, trial: Trial, fit: SvmFit) -> Any:
         model, n_rows = copy(trial.model), len(trial.fold.train)
-        shape = n_rows, n_rows if model._is_precomputed else self._source.n_columns
-        model._keep(fit, shape, self._learn(trial)[1])
+        X, source = self._problem.inputs[0]
+        shape = n_rows, n_rows if model._is_precomputed else source.n_columns
+        # A model that is only to be scored needs no support vectors on the host.
+        result = fit.result(with_vectors=not trial.fold.eval_sets)
+        vars(model).update(self._training_set(trial)[1])
+        model._store_summary(result, shape)
         if trial.fold.eval_sets:
-            model._foresight = partial(self._cache_predictions, fit.outcome(), {})
+            assert fit.solution is not None
+            model._predict_eval_set = partial(self._predict, fit.solution, {})
             return model
-        model._keep_vectors(fit)
+        model._store_model(result)
         if model._is_precomputed:
             model.n_features_in_ = n_rows
         else:
-            model._record_features(self._work.X, self._source)
+            model._record_features(X, source)
         return model
 
-    def _learn(self, trial: Trial) -> tuple[Sample, dict[str, Any]]:
-        class_weight = getattr(trial.model, "class_weight", None)
-        key = trial.fold, repr(class_weight)
-        if key not in self._samples:
-            rows = trial.fold.train
-            weights = None if self._weights is None else self._weights[rows]
-            self._samples[key] = trial.model._learn_targets(rows, self._y[rows], weights)
-        return self._samples[key]
-
-    def _cache_predictions(
-        self, solution: Solution, known: dict[int, Array], exam: EvalSet, finish: Any
+    def _predict(
+        self, solution: SvmSolution, memo: dict[int, Array], rows: EvalSet, postprocess: Postprocess
     ) -> HostArray:
-        if id(exam) not in known:
-            known[id(exam)] = self._decide(solution, exam)
+        """Predict for an evaluation set. `memo` keeps the decision values for further scorers."""
+        if id(rows) not in memo:
+            memo[id(rows)] = self._evaluate(solution, rows)
         memory = self._context.memory
-        return memory.fetch(finish(memory.xp, known[id(exam)]))
+        return memory.fetch(postprocess(memory.xp, memo[id(rows)]))
 
-    def _decide(self, solution: Solution, exam: EvalSet) -> Array:
-        if exam.rows is not None:
-            return solution.decide(exam.rows)
-        if id(exam.X) not in self._exams:
-            source = self._context.within_reach(as_source(exam.X))
-            is_sparse = isinstance(self._loaded, features.SparseFeatures)
-            self._exams[id(exam.X)] = features.load(source, self._context.memory, False, is_sparse)
-        loaded, space = self._exams[id(exam.X)], solution.space
-        rows = np.arange(loaded.source.n_rows)
-        return solution.decide(loaded.points(rows, space.centre, space.points.real))
+    def _evaluate(self, solution: SvmSolution, eval_set: EvalSet) -> Array:
+        if eval_set.rows is not None:
+            return solution.evaluate(eval_set.rows)
+        if (features := self._eval_features.get(id(eval_set.X))) is None:
+            source = self._context.within_reach(as_source(eval_set.X))
+            is_sparse = isinstance(self.features, SparseFeatures)
+            features = load_features(source, self._context.memory, is_sparse=is_sparse)
+            self._eval_features[id(eval_set.X)] = features
+        rows, workspace = np.arange(features.source.n_rows), solution.workspace
+        return solution.evaluate(features.to_points(rows, workspace.centre, workspace.points.dtype))

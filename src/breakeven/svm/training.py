@@ -1,146 +1,104 @@
-"""Any number of tasks on one input, each in the cheapest precision that is good enough for it.
+"""Training any number of fits together, each with the calibration folds of its probabilities."""
 
-A binary problem starts in float32. If its coefficients grow until rounding could outweigh its
-tolerance, as they do at large C, it starts again in float64.
-"""
-
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.cpu.jit import compiled
-from breakeven.svm.duals import Kind, Task
-from breakeven.svm.expansion import Expansion
-from breakeven.svm.features import Features
-from breakeven.svm.layout import EXHAUSTED, PROBLEM, TOO_NOISY
-from breakeven.svm.points import Points
-from breakeven.svm.similarity import Shape
-from breakeven.svm.space import Space
-from breakeven.svm.waves import Entries, Piece, Track
-from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray
+from breakeven.svm.model import SvmModel
+from breakeven.svm.one_vs_one import pair_table
+from breakeven.svm.params import SvmTask
+from breakeven.svm.platt import CalibrationFolds, fit_sigmoids
+from breakeven.svm.precision import solve_tasks
+from breakeven.svm.solution import SvmSolution
+from breakeven.svm.workspace import SvmData
+from breakeven.utils.arrays import FLOAT64, HostArray, slices
 
 
-class Ground(NamedTuple):
-    """What tasks are trained on."""
+class SvmResult(NamedTuple):
+    """All that an estimator keeps of a fit. Nothing in it but the user's own X is on a GPU."""
 
-    features: Features
-    order: HostArray  # every row that a task or a query uses: by class, and then ascending
-    class_starts: HostArray
-    cache_bytes: int
-
-
-@dataclass(frozen=True, eq=False)
-class Solution:
-    task: Task
-    space: Space
-    support: HostArray  # among the sample's examples
-    expansion: Expansion  # in the space's coordinates
+    model: SvmModel
+    support_vectors: Any
     n_steps: HostArray
     is_converged: bool
-
-    @property
-    def support_rows(self) -> HostArray:
-        return self.task.sample.rows[self.support]
-
-    def decide(self, queries: HostArray | Points) -> Array:
-        return self.space.decide(self.expansion, self.support_rows, queries)
+    sigmoids: HostArray
+    training_rows: Any = None  # X, which a callable kernel needs for predicting
 
 
-def train(ground: Ground, tasks: list[Task]) -> Iterator[tuple[Task, Solution | ValueError]]:
-    """As they end. A solution decides fastest before the next one is asked for."""
-    for is_centred in (True, False):
-        drafts = [_Draft(task) for task in tasks if _can_be_centred(task) == is_centred]
-        drafts.sort(key=lambda draft: draft.task.C)
-        for real in (FLOAT32, FLOAT64):
-            if drafts := [draft for draft in drafts if draft.is_open.any()]:
-                space = Space(ground.features, ground.order, is_centred, real, ground.cache_bytes)
-                yield from _train_in(space, drafts, ground.class_starts)
+class SvmFit:
+    """One estimator's fit in progress: its own task, and a task for each calibration fold."""
 
-
-def _can_be_centred(task: Task) -> bool:
-    """Distances do not move with the origin, nor do linear problems whose coefficients sum to 0."""
-    shape = task.kernel.shape
-    return shape == Shape.RBF or (shape == Shape.LINEAR and task.kind != Kind.ONE_CLASS)
-
-
-def _train_in(
-    space: Space, drafts: list["_Draft"], class_starts: HostArray
-) -> Iterator[tuple[Task, Solution | ValueError]]:
-    """Those that need more precision are left open."""
-    points, families = space.points, defaultdict(list)
-    for draft in drafts:
-        kernel = draft.task.kernel
-        if points.real == FLOAT32 and not kernel.suits_float32(points.reach):
-            continue
-        if overflow := kernel.overflow(points.reach):
-            draft.is_open[:] = False
-            yield draft.task, ValueError(overflow)
-        else:
-            families[draft.task.family].append(draft)
-    tracks = []
-    for family in families.values():
-        is_open = np.any([draft.is_open for draft in family], axis=0)
-        tracks.append(Track([draft.task for draft in family], np.flatnonzero(is_open)))
-        for draft in family:
-            draft.is_open[:] = is_open
-    by_task = {draft.task: draft for draft in drafts}
-    for piece in space.solve(tracks, class_starts) if tracks else ():
-        draft = by_task[piece.task]
-        draft.add(piece)
-        if not draft.is_open.any():
-            yield draft.task, draft.finish(space)
-
-
-class _Draft:
-    """A task's solution so far. A later piece replaces what an earlier one said of its problems."""
-
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: SvmTask, folds: CalibrationFolds | None) -> None:
         self.task = task
-        self.is_open = np.ones(len(task.pairs), bool)
-        self._ends = np.empty(len(task.pairs), PROBLEM)
-        self._pieces: list[Piece] = []
-        self._authors = np.empty(len(task.pairs), np.int64)
+        self.solution: SvmSolution | None = None
+        # Each task that has not ended, with its held-out samples if it is a fold's.
+        self.pending: dict[SvmTask, HostArray | None] = {task: None}
+        for training_set, held_out in folds or ():
+            self.pending[replace(task, training_set=training_set)] = held_out
+        self._error: ValueError | None = None
+        self._is_converged = True
+        self._held_out_values: HostArray | None = None
+        self._sigmoids = np.empty((2, 0))
 
-    def add(self, piece: Piece) -> None:
-        self.is_open[piece.problems] = piece.ends["status"] == TOO_NOISY
-        self._ends[piece.problems], self._authors[piece.problems] = piece.ends, len(self._pieces)
-        self._pieces.append(piece)
+    def record(self, task: SvmTask, outcome: SvmSolution | ValueError) -> None:
+        """Take in the outcome of a pending task. After the last, fit the sigmoids."""
+        held_out = self.pending.pop(task)
+        if isinstance(outcome, ValueError):
+            self._error = outcome
+        else:
+            self._is_converged &= outcome.is_converged
+            if held_out is None:
+                self.solution, self._error = outcome, _non_finite_error(outcome)
+            else:
+                self._evaluate_held_out(outcome, held_out)
+        if not self.pending and self._held_out_values is not None:
+            self._sigmoids = fit_sigmoids(self.task.training_set, self._held_out_values)
+            self._held_out_values = None
 
-    def finish(self, space: Space) -> Solution:
-        task, sample, ends = self.task, self.task.sample, self._ends
-        entries = [
-            piece.entries.of_problems(self._authors == author)
-            for author, piece in enumerate(self._pieces)
-        ]
-        self._pieces.clear()
-        intercepts, factors = task.read_levels(ends["levels"])
-        whole = (
-            Entries(*map(np.concatenate, zip(*entries, strict=True))) if entries[1:] else entries[0]
-        )
-        support, coefficients = _lay_out(whole, factors, len(sample.rows), sample.n_classes)
-        class_starts = np.searchsorted(support, sample.class_starts)
-        expansion = Expansion(task.kernel, class_starts, coefficients, intercepts)
-        is_converged = not (ends["status"] == EXHAUSTED).any()
-        return Solution(task, space, support, expansion, ends["n_steps"].copy(), is_converged)
+    def result(self, with_vectors: bool = True) -> SvmResult:
+        """Bring the finished fit to the host, or raise its error."""
+        if self._error:
+            raise self._error
+        solution = self.solution
+        assert solution is not None
+        features = solution.workspace.features
+        vectors = features.fetch_rows(solution.support_rows) if with_vectors else None
+        model = SvmModel.from_solution(solution, None if features.is_precomputed else vectors)
+        return SvmResult(model, vectors, solution.n_steps, self._is_converged, self._sigmoids)
+
+    def _evaluate_held_out(self, solution: SvmSolution, held_out: HostArray) -> None:
+        """Keep each held-out sample's decision values in the pairs that have its own class."""
+        samples, memory = self.task.training_set, solution.workspace.features.memory
+        if self._held_out_values is None:
+            self._held_out_values = np.empty((len(samples.rows), samples.n_classes - 1))
+        pairs_of_class, classes = pair_table(samples.n_classes), samples.classes
+        row_bytes = len(self.task.class_pairs) * FLOAT64.itemsize
+        for span in slices(len(held_out), memory.block_bytes // row_bytes):
+            block = held_out[span]
+            values = solution.evaluate(samples.rows[block])
+            pairs = memory.send(pairs_of_class[classes[block]])
+            values = memory.fetch(memory.xp.take_along_axis(values, pairs, axis=1))
+            # A nu-SVC has no margin on a fold that lacks one of the classes.
+            self._held_out_values[block] = np.nan_to_num(values, posinf=0, neginf=0)
 
 
-@compiled
-def _lay_out(
-    entries: Entries, factors: HostArray, n_examples: int, n_classes: int
-) -> tuple[HostArray, HostArray]:
-    """The examples with a coefficient, and `dual_coef_`. Compiled, so that other fits can run."""
-    columns = np.zeros(n_examples, np.int64)
-    for example in entries.examples:
-        columns[example] = 1
-    support, n_support = np.empty(n_examples, np.int64), 0
-    for example in range(n_examples):
-        support[n_support], is_support, columns[example] = example, columns[example], n_support
-        n_support += is_support
-    coefficients = np.zeros((max(n_classes - 1, 1), n_support))
-    for i, example in enumerate(entries.examples):
-        value = entries.values[i] * factors[entries.problems[i]]
-        coefficients[entries.coefficient_rows[i], columns[example]] += value
-    return support[:n_support], coefficients
+def train(data: SvmData, fits: list[SvmFit]) -> Iterator[SvmFit]:
+    """Solve all the fits' tasks together, and yield each fit as its last task ends."""
+    fit_of_task = {task: fit for fit in fits for task in fit.pending}
+    for task, outcome in solve_tasks(data, list(fit_of_task)):
+        fit = fit_of_task[task]
+        fit.record(task, outcome)
+        if not fit.pending:
+            yield fit
+
+
+def _non_finite_error(solution: SvmSolution) -> ValueError | None:
+    function = solution.decision_function
+    if np.isfinite(function.coefficients).all() and np.isfinite(function.intercepts).all():
+        return None
+    return ValueError(
+        "The dual coefficients or intercepts are not finite: the classes have no margin between "
+        "them, or X has very large values. Try a finite C, a larger nu, or scaling X."
+    )

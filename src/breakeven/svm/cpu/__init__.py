@@ -1,1 +1,1 @@
-"""The solver's stages and the decision function, in Numba."""
+"""The CPU backend: the solver's stages, dot products and the decision function, in Numba."""

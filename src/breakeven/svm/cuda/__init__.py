@@ -1,0 +1,1 @@
+"""The CUDA backend: the kernels, and the launchers that go with them."""

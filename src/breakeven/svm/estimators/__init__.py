@@ -1,0 +1,1 @@
+"""The five scikit-learn estimators, and the base classes that fit and predict for them."""
