@@ -1,4 +1,4 @@
-"""PCA's methods and errors, against scikit-learn's."""
+"""Tests of PCA's methods and error messages, against scikit-learn's."""
 
 import doctest
 import inspect
@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
-from breakeven.decomposition import estimator
+from breakeven.decomposition import estimators
 from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
 
 
@@ -30,7 +30,7 @@ def test_has_scikit_learns_parameters_and_defaults():
 
 
 def test_docstring_example():
-    assert doctest.testmod(estimator) == (0, 2)
+    assert doctest.testmod(estimators) == (0, 2)
     assert all(name in be.PCA.__doc__ for name in inspect.signature(be.PCA).parameters)
 
 
@@ -48,7 +48,7 @@ def test_methods(device, n_components, whiten):
     assert_close(model.get_precision(), expected.get_precision(), 1e-9)
 
 
-def test_whitened_round_trip_leaves_the_model_alone(device):
+def test_whitened_round_trip_does_not_change_the_model(device):
     X = with_spectrum(100, 6, dtype=np.float32)
     model = be.PCA(3, whiten=True, device=device).fit(X)
     components, scores = model.components_.copy(), model.transform(X)
@@ -76,12 +76,21 @@ def test_partial_fit_equals_one_fit(device, shape, options):
     assert_same_model(model, be.PCA(3, device="cpu", **options).fit(X))
 
 
-def test_partial_fit_after_fit_is_incremental_pca(device):
+def test_partial_fit_after_fit_matches_incremental_pca(device):
     first, second = np.split(with_spectrum(100, 6), 2)
     model = be.PCA(3, device=device).fit(first).partial_fit(second)
     expected = sklearn.decomposition.IncrementalPCA(3).partial_fit(first).partial_fit(second)
     assert_allclose(model.explained_variance_, expected.explained_variance_)
     assert_close(model.components_, expected.components_, 1e-9)
+
+
+def test_a_failed_partial_fit_can_be_followed_by_another():
+    first, second = np.split(with_spectrum(100, 6), 2)
+    model = be.PCA(3).partial_fit(first)
+    with pytest.raises(ValueError, match="n_components=9"):
+        model.set_params(n_components=9).partial_fit(second)
+    model.set_params(n_components=3).partial_fit(second)
+    assert_same_model(model, exact_pca(np.vstack([first, second]), 3))
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
@@ -133,7 +142,7 @@ def test_columns_must_match_at_transform(device, columns, message, tmp_path):
     ("value", "missing", "word"),
     [(np.nan, "error", "NaN"), (np.inf, "error", "infinity"), (-np.inf, "mean", "infinity")],
 )
-def test_non_finite_values_name_their_column(device, container, value, missing, word):
+def test_errors_for_non_finite_values_name_the_column(device, container, value, missing, word):
     X = with_spectrum(50, 4)
     model = be.PCA(2, missing=missing, device=device).fit(X)
     components = model.components_.copy()

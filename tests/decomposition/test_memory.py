@@ -1,3 +1,5 @@
+"""Tests of how much memory PCA uses, and of streaming data that does not fit."""
+
 import gc
 import tracemalloc
 
@@ -8,24 +10,23 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import breakeven as be
-from breakeven.cuda.gpu import start_gpu
-from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
+from tests.oracles import (
+    assert_close,
+    assert_same_model,
+    exact_pca,
+    gpu_bytes_in_use,
+    with_spectrum,
+)
 
 
 def peak_bytes(call):
-    call()  # Compiling has a peak of its own.
+    call()  # The first call compiles kernels, which has its own peak.
     tracemalloc.start()
     try:
         call()
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-
-
-def gpu_bytes(card):
-    return (
-        card.heap.used if hasattr(card, "heap") else card.xp.get_default_memory_pool().used_bytes()
-    )
 
 
 @pytest.mark.parametrize("options", [{}, {"scale": True, "missing": "mean"}])
@@ -37,7 +38,7 @@ def test_few_components_do_not_copy_the_data(options):
     assert peak < 0.1 * X.nbytes
 
 
-def test_very_wide_data_needs_memory_in_proportion():
+def test_very_wide_data_needs_memory_proportional_to_its_size():
     X = with_spectrum(20, 200_000)
     model = be.PCA(5, device="cpu")
     assert peak_bytes(lambda: model.fit_transform(X)) < 3 * X.nbytes
@@ -59,11 +60,11 @@ def test_sparse_data_is_never_made_dense():
     assert_allclose(model.transform(X).var(axis=0, ddof=1), model.explained_variance_)
 
 
-@pytest.mark.parametrize("kind", ["array", "sparse", "parquet"])
+@pytest.mark.parametrize("form", ["array", "sparse", "parquet"])
 @pytest.mark.parametrize("shape", [(3000, 24), (40, 500)])
-def test_data_larger_than_the_gpu_limit_streams(card, shape, kind, as_parquet):
+def test_data_larger_than_the_gpu_limit_streams(card, shape, form, as_parquet):
     X = with_spectrum(*shape)
-    data = {"array": np.asarray, "sparse": scipy.sparse.csr_array, "parquet": as_parquet}[kind](X)
+    data = {"array": np.asarray, "sparse": scipy.sparse.csr_array, "parquet": as_parquet}[form](X)
     model, expected = be.PCA(2, device="cuda"), exact_pca(X, 2)
     with be.config(gpu_memory_limit=X.nbytes):
         scores = model.fit_transform(data)
@@ -72,7 +73,7 @@ def test_data_larger_than_the_gpu_limit_streams(card, shape, kind, as_parquet):
     assert_close(scores, expected.transform(X), 1e-8)
 
 
-def test_streaming_keeps_to_the_gpu_limit(emulated_card):
+def test_streaming_respects_the_gpu_limit(emulated_card):
     X = with_spectrum(6000, 24)
     with be.config(gpu_memory_limit=X.nbytes // 2):
         be.PCA(2, device="cuda").fit_transform(X)
@@ -87,15 +88,14 @@ def test_a_file_larger_than_host_memory_streams(as_parquet, monkeypatch):
     assert_same_model(model, exact_pca(X, 2))
 
 
-def test_repeated_fits_leave_nothing_behind(device):
+def test_repeated_fits_do_not_leak_memory(device):
     X = with_spectrum(1500, 12)
 
     def used_after(n_rounds):
         for _ in range(n_rounds):
             data = X.copy()
             be.PCA(2, device=device).fit(data).transform(data[:50])
-        on_gpu = 0 if device == "cpu" else gpu_bytes(start_gpu().cuda)
-        return psutil.Process().memory_info().rss, on_gpu
+        return psutil.Process().memory_info().rss, gpu_bytes_in_use(device)
 
     gc.disable()
     try:

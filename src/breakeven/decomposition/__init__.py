@@ -1,1 +1,9 @@
-"""Principal component analysis."""
+"""Principal component analysis.
+
+Throughout this package, A is the standardized data: centred, optionally scaled, and with missing
+values filled in. PCA finds the leading eigenpairs of AᵀA. A set of vectors is a matrix with one
+vector per row, like `components_`.
+
+A fit goes from `estimators.py` to the driver in `pca.py`, and from there to one of the `solvers/`.
+The solvers reach the data only through a `PcaBackend`, whose kernels are in `cpu/` and `cuda/`.
+"""

@@ -1,138 +1,153 @@
-"""A fit whose rows stay on several workers. The first solves, and the others only make passes."""
+"""PCA on a cluster, with the rows left on the workers that hold them.
+
+Only the root worker, of rank 0, runs the solver. For each product with the data, it broadcasts a
+request, every worker multiplies its own rows, and a reduction sums the results at the root.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from breakeven.comm.communicator import Communicator
 from breakeven.data.memory import Memory
-from breakeven.decomposition.fitting import Fit, Fitter, project
-from breakeven.decomposition.moments import Centring
-from breakeven.decomposition.stages import BlockStages
+from breakeven.data.transfer import to_device
+from breakeven.decomposition import pca
+from breakeven.decomposition.blocks import BlockBackend
+from breakeven.decomposition.moments import Standardizer
+from breakeven.decomposition.params import PcaParams, PcaProblem
+from breakeven.decomposition.pca import PcaResult
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
 from breakeven.planner.work import DataProfile
 from breakeven.utils.arrays import Array, DType, HostArray
 
-# A fit's vectors for `transform`, if its scores are wanted.
-Scoring = Callable[[Fit], HostArray] | None
 
-
-def fit_on_workers(
-    cluster: DistributedFit, fitter: Fitter, data: DataProfile, scoring: Scoring
-) -> tuple[Fit, HostArray | None]:
-    results = cluster.run(lambda place: partial(_fit_share, fitter, data, scoring))
-    fit = results[0][0]
-    if scoring is None:
-        return fit, None
-    scores = np.empty((data.n_rows, len(fit.components)), fit.dtype)
-    for _, runs, own in results:
-        scores[row_numbers(runs)] = own
-    return fit, scores
-
-
-def _fit_share(
-    fitter: Fitter,
-    data: DataProfile,
-    scoring: Scoring,
-    context: Context,
-    comm: Communicator,
-    share: Shard,
-) -> tuple[Fit | None, HostArray, HostArray | None]:
-    stages, moments = fitter.measure(context)
-    moments, fit = comm.reduce(moments), None
-    own = _Rows(stages, share.row_ranges)
-    if comm.rank:
-        while order := comm.broadcast():
-            own = order(own, comm)
-    else:
-        moments.check(context.source, fitter.allow_nan, data.n_rows)
-        summed = SummedStages(own, comm, (data.n_rows, data.n_columns))
-        fit = fitter.solve(context, summed if comm.size > 1 else stages, data, moments)
-        comm.broadcast(None)
-    if scoring is None:
-        return fit, share.row_ranges, None
-    centring, vectors = comm.broadcast(fit and (fit.centring, scoring(fit)))
-    scores = project(context, stages.centred(centring, data.dtype), vectors, data.dtype)
-    return (
-        fit,
-        share.row_ranges,
-        scores if isinstance(scores, np.ndarray) else context.memory.fetch(scores),
-    )
+def fit_on_cluster(cluster: DistributedFit, problem: PcaProblem) -> PcaResult:
+    """Run the fit on the workers, and put any scores back in the order of the input's rows."""
+    task = _PcaTask(problem.params, problem.data, problem.wants_scores)
+    outputs = cluster.run(lambda assignment: task.run)
+    result = outputs[0][0]
+    if not problem.wants_scores:
+        return result
+    scores = np.empty((problem.data.n_rows, len(result.components)), result.dtype)
+    for _, row_ranges, shard_scores in outputs:
+        scores[row_numbers(row_ranges)] = shard_scores
+    if problem.data.gpu_index is not None:
+        scores = to_device(scores, f"cuda:{problem.data.gpu_index}")
+    return result._replace(scores=scores)
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """One worker's terms of the sums, on the host."""
+class _PcaTask:
+    """The program that every worker runs. `data` describes the rows of all workers together."""
 
-    stages: BlockStages
-    runs: HostArray
+    params: PcaParams
+    data: DataProfile
+    wants_scores: bool
 
-    def centred(self, comm: Communicator, centring: Centring, dtype: DType) -> Self:
-        return replace(self, stages=self.stages.centred(centring, dtype))
+    def run(
+        self, context: Context, comm: Communicator, shard: Shard
+    ) -> tuple[PcaResult | None, HostArray, HostArray | None]:
+        """Return the result (at the root only), this worker's row ranges, and their scores."""
+        params, data, (backend, moments) = self.params, self.data, pca.load(context)
+        moments, result = comm.reduce(moments), None
+        local = _ShardProducts(backend, shard.row_ranges, comm)
+        if comm.rank:
+            while request := comm.broadcast():
+                local.serve(*request)
+        else:
+            moments.check_finite(context.source, params.allow_nan, data.n_rows)
+            shape = data.n_rows, data.n_columns
+            all_rows = DistributedPcaBackend(local, shape) if comm.size > 1 else backend
+            result = pca.decompose(context, params, all_rows, data, moments)
+            comm.broadcast(None)  # This ends the other workers' loops.
+        if not self.wants_scores:
+            return result, shard.row_ranges, None
+        message = result and (result.standardizer, pca.training_projection(result, params.whiten))
+        standardizer, vectors = comm.broadcast(message)
+        backend = backend.standardized(standardizer, data.dtype)
+        scores = pca.project(context, backend, vectors, data.dtype)
+        on_host = scores if isinstance(scores, np.ndarray) else context.memory.fetch(scores)
+        return result, shard.row_ranges, on_host
 
-    def contribute(self, comm: Communicator, term: Callable[..., Any], argument: Any) -> Self:
-        comm.reduce(term(self, argument))
-        return self
 
-    def normal(self, vectors: HostArray) -> HostArray:
-        memory = self.stages.memory
-        return memory.fetch(self.stages.normal(memory.send(vectors)))
+@dataclass
+class _ShardProducts:
+    """One worker's terms of the products with A. Arguments and results are on the host."""
+
+    backend: BlockBackend
+    row_ranges: HostArray
+    comm: Communicator
+
+    def serve(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Call one of the methods below, and sum its result, if it has one, at the root."""
+        term = method(self, *arguments)
+        return None if term is None else self.comm.reduce(term)
+
+    def set_standardizer(self, standardizer: Standardizer, dtype: DType) -> None:
+        self.backend = self.backend.standardized(standardizer, dtype)
+
+    def normal_product(self, vectors: HostArray) -> HostArray:
+        memory = self.backend.memory
+        return memory.fetch(self.backend.normal_product(memory.send(vectors)))
 
     def back_project(self, weights: HostArray) -> HostArray:
-        return self.stages.back_project(weights[:, row_numbers(self.runs)])
+        return self.backend.back_project(weights[:, row_numbers(self.row_ranges)])
 
     def gram(self, rotation: HostArray | None) -> HostArray:
-        return self.stages.memory.fetch(self.stages.gram(rotation))
+        return self.backend.memory.fetch(self.backend.gram(rotation))
 
     def panel(self, columns: slice) -> list[tuple[HostArray, HostArray]]:
-        """As a list, so that a sum joins them."""
-        return [(self.runs, self.stages.memory.fetch(self.stages.panel(columns)))]
+        """Return this worker's rows of a panel in a list, so that the reduction gathers them."""
+        return [(self.row_ranges, self.backend.memory.fetch(self.backend.panel(columns)))]
 
 
 @dataclass(frozen=True)
-class SummedStages:
-    """`Stages` over all workers' rows. Those of the others are under the latest centring."""
+class DistributedPcaBackend:
+    """The root worker's `PcaBackend` over the rows of all workers.
 
-    own: _Rows
-    comm: Communicator
+    Each worker holds one standardizer at a time, so `standardized` changes this backend in place.
+    """
+
+    local: _ShardProducts
     shape: tuple[int, int]
 
     @property
     def memory(self) -> Memory:
-        return self.own.stages.memory
+        return self.local.backend.memory
 
     @property
     def prefers_float32_gram(self) -> bool:
-        return self.own.stages.prefers_float32_gram
+        return self.local.backend.prefers_float32_gram
 
-    def centred(self, centring: Centring, dtype: DType) -> Self:
-        order = self.comm.broadcast(partial(_Rows.centred, centring=centring, dtype=dtype))
-        return replace(self, own=order(self.own, self.comm))
+    def standardized(self, standardizer: Standardizer, dtype: DType) -> Self:
+        self._call_all(_ShardProducts.set_standardizer, standardizer, dtype)
+        return self
 
-    def normal(self, vectors: Array) -> Array:
-        return self.memory.send(self._sum(_Rows.normal, self.memory.fetch(vectors)))
+    def normal_product(self, vectors: Array) -> Array:
+        total = self._call_all(_ShardProducts.normal_product, self.memory.fetch(vectors))
+        return self.memory.send(total)
 
     def back_project(self, weights: HostArray) -> HostArray:
-        return self._sum(_Rows.back_project, weights)
+        return self._call_all(_ShardProducts.back_project, weights)
 
     def gram(self, rotation: HostArray | None = None) -> Array:
-        return self.memory.send(self._sum(_Rows.gram, rotation))
+        return self.memory.send(self._call_all(_ShardProducts.gram, rotation))
 
     def row_gram(self) -> Array:
-        """Every row meets every other, so here the data itself has to travel."""
-        return self.own.stages.row_gram_of(self.shape[0], self._panel)
+        # AAᵀ pairs every row with every other, so the data itself is sent to the root, in panels.
+        return self.local.backend.row_gram_of_panels(self.shape[0], self._gather_panel)
 
-    def _panel(self, columns: slice) -> Array:
-        panel = np.empty((self.shape[0], columns.stop - columns.start), self.own.stages.dtype)
-        for runs, values in self._sum(_Rows.panel, columns):
-            panel[row_numbers(runs)] = values
+    def _gather_panel(self, columns: slice) -> Array:
+        panel = np.empty((self.shape[0], columns.stop - columns.start), self.local.backend.dtype)
+        for row_ranges, values in self._call_all(_ShardProducts.panel, columns):
+            panel[row_numbers(row_ranges)] = values
         return self.memory.send(panel)
 
-    def _sum(self, term: Callable[..., Any], argument: Any) -> Any:
-        self.comm.broadcast(partial(_Rows.contribute, term=term, argument=argument))
-        return self.comm.reduce(term(self.own, argument))
+    def _call_all(self, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a method of `_ShardProducts` on every worker, and return the sum of the results."""
+        self.local.comm.broadcast((method, *arguments))
+        return self.local.serve(method, *arguments)

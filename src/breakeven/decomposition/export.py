@@ -1,4 +1,4 @@
-"""A PCA as scikit-learn's."""
+"""Conversion of a fitted PCA to scikit-learn's classes."""
 
 from typing import Any
 
@@ -6,22 +6,25 @@ from breakeven.base.export import counterpart
 
 
 def to_sklearn(model: Any) -> Any:
-    from sklearn.decomposition._pca import PCA
+    """Return scikit-learn's `PCA`, in a pipeline after an imputer and a scaler if it needs them."""
+    # These imports are slow, so they wait until the first export.
     from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    pca, steps = counterpart(model, PCA), []
+    from breakeven.compat.sklearn_pca import UnpatchedPCA, output_config
+
+    pca, steps = counterpart(model, UnpatchedPCA), []
     del pca.scale_
     if model.missing == "mean":
         steps.append(SimpleImputer().fit(model.mean_[None]))
     if model.scale_ is not None:
-        # The PCA centres, so that sparse input stays sparse.
+        # Centring is left to the PCA step, so that sparse input stays sparse.
         scaler = StandardScaler(with_mean=False).fit(model.mean_[None])
         scaler.scale_, scaler.var_ = model.scale_.copy(), model.scale_**2
         scaler.n_samples_seen_, pca.mean_ = model.n_samples_, model.mean_ / model.scale_
         steps.append(scaler)
     if steps and hasattr(pca, "feature_names_in_"):
         steps[0].feature_names_in_ = vars(pca).pop("feature_names_in_")
-    whole = make_pipeline(*steps, pca) if steps else pca
-    return whole.set_output(**getattr(model, "_sklearn_output_config", {}))
+    exported = make_pipeline(*steps, pca) if steps else pca
+    return exported.set_output(**output_config(model))

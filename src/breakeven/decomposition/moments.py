@@ -1,7 +1,7 @@
-"""Column statistics, and the centring and scaling that kernels apply as they read."""
+"""Column statistics, and the standardization that kernels apply as they read the data."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,60 +10,61 @@ from breakeven.utils.arrays import DType, HostArray
 
 
 class Moments(NamedTuple):
-    """For each column, over its values that are not NaN, in float64."""
+    """The count, mean and sum of squares of each column, in float64. NaN is skipped."""
 
-    observed: HostArray
+    n_observed: HostArray
     mean: HostArray
-    squares: HostArray  # The sum of squared distances from the mean.
+    sum_squares: HostArray  # The sum of squared deviations from the mean.
 
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
-        """The moments of both sets of rows (Chan, Golub and LeVeque's update)."""
-        count = self.observed + other.observed
-        share = other.observed / np.maximum(count, 1)
+        """Merge the moments of two sets of rows, by Chan, Golub and LeVeque's pairwise update."""
+        count = self.n_observed + other.n_observed
+        fraction = other.n_observed / np.maximum(count, 1)
         with np.errstate(invalid="ignore", over="ignore"):
-            step = other.mean - self.mean
-            squares = self.squares + other.squares + step * (share * self.observed) * step
-            return Moments(count, self.mean + step * share, squares)
+            delta = other.mean - self.mean
+            between = delta * (fraction * self.n_observed) * delta
+            sum_squares = self.sum_squares + other.sum_squares + between
+            return Moments(count, self.mean + delta * fraction, sum_squares)
 
-    def check(self, source: Source, allow_nan: bool, n_rows: int) -> None:
-        for position in np.flatnonzero(~np.isfinite(self.mean) | ~np.isfinite(self.squares))[:1]:
+    def check_finite(self, source: Source, allow_nan: bool, n_rows: int) -> None:
+        """Raise a ValueError that names the first column with infinity or a forbidden NaN."""
+        if (overflows := ~np.isfinite(self.mean) | ~np.isfinite(self.sum_squares)).any():
             raise ValueError(
-                f"There is infinity, or a value too large to square, in "
-                f"{source.describe_column(position)}."
+                "There is infinity, or a value too large to square, in "
+                f"{source.describe_column(int(overflows.argmax()))}."
             )
-        for position in () if allow_nan else np.flatnonzero(self.observed < n_rows)[:1]:
+        if not allow_nan and (has_nan := self.n_observed < n_rows).any():
+            column = int(has_nan.argmax())
             raise ValueError(
-                f"There is NaN or a missing value in {source.describe_column(position)} "
-                f"({n_rows - self.observed[position]:.0f} of {n_rows} rows). "
+                f"There is NaN or a missing value in {source.describe_column(column)} "
+                f"({n_rows - self.n_observed[column]:.0f} of {n_rows} rows). "
                 "Fill such cells with their column's mean by missing='mean'."
             )
 
-    def spread(self, n_rows: int) -> HostArray:
-        """Standard deviations once NaN is filled with the mean, and 1 for a constant column."""
-        deviation = np.sqrt(self.squares / n_rows)
+    def scale(self, n_rows: int) -> HostArray:
+        """Return the standard deviations after mean imputation, with 1 for a constant column."""
+        deviation = np.sqrt(self.sum_squares / n_rows)
         return np.where(deviation > 4 * np.finfo(float).eps * np.abs(self.mean), deviation, 1.0)
 
 
 @dataclass(frozen=True)
-class Centring:
-    """Turns a value into (value - mean) / spread, and NaN into `fill`."""
+class Standardizer:
+    """The map from raw data to A: x becomes (x - mean) / scale, and NaN becomes `fill`."""
 
     mean: HostArray
-    spread: HostArray
+    scale: HostArray
     fill: float = np.nan
 
-    @classmethod
-    def identity(cls, n_columns: int) -> Self:
-        return cls(np.zeros(n_columns), np.ones(n_columns))
-
-    def select(self, columns: slice) -> "Centring":
-        return Centring(self.mean[columns], self.spread[columns], self.fill)
+    def select(self, columns: slice) -> "Standardizer":
+        return Standardizer(self.mean[columns], self.scale[columns], self.fill)
 
     def constants(self, dtype: DType) -> HostArray:
-        """Rows of shift, factor, offset and fill; kernels compute (x - shift) * factor + offset.
+        """Return the rows shift, factor, offset and fill, which are all that a kernel needs.
 
-        float32 rounds a mean near 1e5 by up to 0.004. The offset puts back what the shift lost.
+        A kernel computes (x - shift) * factor + offset. The shift is the mean rounded to `dtype`,
+        and the offset undoes that rounding. For example, float32 rounds a mean of 100000.003 to a
+        shift of 100000, so with a scale of 1 the offset is -0.003.
         """
         shift = self.mean.astype(dtype)
-        offset = (shift - self.mean) / self.spread
-        return np.array([shift, 1 / self.spread, offset, np.full_like(offset, self.fill)], dtype)
+        offset = (shift - self.mean) / self.scale
+        return np.array([shift, 1 / self.scale, offset, np.full_like(offset, self.fill)], dtype)

@@ -1,1 +1,1 @@
-"""PCA's passes over the data, in Numba."""
+"""The CPU backend of PCA, and its Numba kernels."""

@@ -1,4 +1,7 @@
-"""PCA's Numba kernels for sparse rows. Each member of the team takes a share of the rows."""
+"""The CPU kernels for sparse blocks. S is the sparse part of A, as in `decomposition/sparse.py`.
+
+Vectors are columns here, so that one SIMD load reads the same element of several vectors.
+"""
 
 import numpy as np
 
@@ -8,36 +11,37 @@ from breakeven.cpu.team import Member, share
 from breakeven.data.memory import Csr
 from breakeven.utils.arrays import HostArray
 
-LANES = 8  # Vectors are columns here, padded with zeros to a multiple of this.
+LANES = 8  # The number of vectors is padded to a multiple of this.
 
 
 @compiled
-def sum_stored(member: Member, values: Csr, centres: HostArray, totals: HostArray) -> None:
-    """As `SumStored`, into [member, column, sum]."""
+def sum_stored(member: Member, values: Csr, shifts: HostArray, totals: HostArray) -> None:
+    """Add this thread's entries to totals[rank, column], which holds the sums of `SumStored`."""
     start, stop = share(member, len(values.data), 1)
-    own = totals[member.rank]
+    sums = totals[member.rank]
     for entry in range(start, stop):
         column, value = values.indices[entry], values.data[entry]
-        own[column, 0] += 1
+        sums[column, 0] += 1
         if value == value:
-            distance = value - centres[column]
-            own[column, 1] += 1
-            own[column, 2] += distance
-            own[column, 3] += distance * distance
+            shifted = value - shifts[column]
+            sums[column, 1] += 1
+            sums[column, 2] += shifted
+            sums[column, 3] += shifted * shifted
 
 
 @compiled
 def project_stored(
     member: Member, values: Csr, constants: HostArray, vectors: HostArray, scores: HostArray
 ) -> None:
+    """Compute scores = S vectors, for this thread's rows."""
     start, stop = share(member, len(scores), 1)
     width = scores.shape[1]
     for row in range(start, stop):
         for first in range(0, width, LANES):
             total = repeat(0.0, LANES)
             for entry in range(values.indptr[row], values.indptr[row + 1]):
-                column, deviation = _entry(values, entry, constants)
-                total = total + deviation * load(vectors, column * width + first, LANES)
+                column, value = _sparse_entry(values, entry, constants)
+                total = total + value * load(vectors, column * width + first, LANES)
             store(scores, row * width + first, total)
 
 
@@ -45,20 +49,22 @@ def project_stored(
 def back_project_stored(
     member: Member, values: Csr, constants: HostArray, weights: HostArray, totals: HostArray
 ) -> None:
+    """Compute totals[rank] += Sᵀ weights, for this thread's rows."""
     start, stop = share(member, len(weights), 1)
-    own, width = totals[member.rank], weights.shape[1]
+    sums, width = totals[member.rank], weights.shape[1]
     for row in range(start, stop):
         for first in range(0, width, LANES):
             weight = load(weights, row * width + first, LANES)
             for entry in range(values.indptr[row], values.indptr[row + 1]):
-                column, deviation = _entry(values, entry, constants)
-                at = column * width + first
-                store(own, at, load(own, at, LANES) + deviation * weight)
+                column, value = _sparse_entry(values, entry, constants)
+                index = column * width + first
+                store(sums, index, load(sums, index, LANES) + value * weight)
 
 
 @compiled_inline
-def _entry(values: Csr, entry: int, constants: HostArray) -> tuple[int, float]:
-    """Its column, and how its value, standardised, differs from a zero in its place."""
+def _sparse_entry(values: Csr, entry: int, constants: HostArray) -> tuple[int, float]:
+    """Return an entry's column and its value in S: standardized, minus a standardized zero."""
+    # Unsigned indices spare Numba its check for negative ones.
     column, value = np.uint32(values.indices[np.uint64(entry)]), values.data[np.uint64(entry)]
     shift, factor, offset, fill = constants[0], constants[1], constants[2], constants[3]
     if value == value:

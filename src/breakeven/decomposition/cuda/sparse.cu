@@ -1,48 +1,49 @@
-// Products with the stored entries of sparse rows, each as it differs from a zero in its place.
-// A warp takes a row, and blockIdx.y picks WIDTH of the vectors, which are columns here.
+// Products with S, the sparse part of the standardized data that decomposition/sparse.py describes.
+// Each warp takes one CSR row. Vectors are columns here, and blockIdx.y selects a group of them.
 
-#include "decomposition/cuda/centring.cuh"
+#include "decomposition/cuda/standardizer.cuh"
+#include "decomposition/structs.py"
 
-constexpr int WIDTH = 4;
-
-__device__ inline double deviation(VALUE value, const Centring& centring) {
-  return value == value ? value * centring.factor : centring.fill - centring(0);
+// An entry's value in S is its standardized value minus a standardized zero.
+__device__ inline double sparse_entry(VALUE value, const ColumnStandardizer& standardize) {
+  return value == value ? value * standardize.factor : standardize.fill - standardize(0);
 }
 
+// Computes scores = S vectors.
 extern "C" __global__ void project_stored(const VALUE* data, const int32* indices,
-                                          const int64* indptr, const Centring* centring,
+                                          const int64* indptr, const ColumnStandardizer* features,
                                           Matrix<const double> vectors, Matrix<double> scores) {
   const int64 row = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / WARP;
   if (row >= scores.n_rows) return;
-  const int lane = threadIdx.x % WARP, first = blockIdx.y * WIDTH;
-  double sums[WIDTH] = {};
+  const int lane = threadIdx.x % WARP, first = blockIdx.y * SPARSE_GROUP_WIDTH;
+  double sums[SPARSE_GROUP_WIDTH] = {};
   for (int64 entry = indptr[row] + lane; entry < indptr[row + 1]; entry += WARP) {
     const int32 column = indices[entry];
-    const double value = deviation(data[entry], centring[column]);
+    const double value = sparse_entry(data[entry], features[column]);
 #pragma unroll
-    for (int v = 0; v < WIDTH; v++) {
+    for (int v = 0; v < SPARSE_GROUP_WIDTH; v++) {
       if (first + v < scores.n_columns) sums[v] += value * vectors(column, first + v);
     }
   }
 #pragma unroll
-  for (int v = 0; v < WIDTH; v++) {
+  for (int v = 0; v < SPARSE_GROUP_WIDTH; v++) {
     const double sum = warp_sum(sums[v]);
     if (lane == 0 && first + v < scores.n_columns) scores(row, first + v) = sum;
   }
 }
 
-extern "C" __global__ void back_project_stored(const VALUE* data, const int32* indices,
-                                               const int64* indptr, const Centring* centring,
-                                               Matrix<const double> weights,
-                                               Matrix<double> totals) {
+// Computes totals += transpose(S) weights, with atomic additions.
+extern "C" __global__ void back_project_stored(
+    const VALUE* data, const int32* indices, const int64* indptr,
+    const ColumnStandardizer* features, Matrix<const double> weights, Matrix<double> totals) {
   const int64 row = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / WARP;
-  const int64 vector = blockIdx.y * WIDTH + threadIdx.x % WIDTH;
+  const int64 vector = blockIdx.y * SPARSE_GROUP_WIDTH + threadIdx.x % SPARSE_GROUP_WIDTH;
   if (row >= weights.n_rows || vector >= weights.n_columns) return;
   const double weight = weights(row, vector);
-  // Neighbouring lanes share an entry, so that their atomics fall into one sector.
-  const int64 first = indptr[row] + threadIdx.x % WARP / WIDTH;
-  for (int64 entry = first; entry < indptr[row + 1]; entry += WARP / WIDTH) {
+  // Neighbouring lanes take the same entry, so that their atomics fall in one memory sector.
+  const int64 first = indptr[row] + threadIdx.x % WARP / SPARSE_GROUP_WIDTH;
+  for (int64 entry = first; entry < indptr[row + 1]; entry += WARP / SPARSE_GROUP_WIDTH) {
     const int32 column = indices[entry];
-    atomicAdd(&totals(column, vector), weight * deviation(data[entry], centring[column]));
+    atomicAdd(&totals(column, vector), weight * sparse_entry(data[entry], features[column]));
   }
 }

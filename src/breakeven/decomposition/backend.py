@@ -1,0 +1,49 @@
+"""The interface between PCA's solvers and the data, and the choice of a backend."""
+
+from typing import Protocol, Self
+
+from breakeven.data.dataset import Dataset
+from breakeven.data.memory import Memory
+from breakeven.decomposition.blocks import BlockBackend
+from breakeven.decomposition.cpu.backend import CpuPcaBackend
+from breakeven.decomposition.cuda.backend import CudaPcaBackend
+from breakeven.decomposition.moments import Standardizer
+from breakeven.utils.arrays import Array, DType, HostArray
+
+
+class PcaBackend(Protocol):
+    """Products with the standardized data A, on the CPU, a GPU or a cluster.
+
+    A is never stored. Every product is a pass over the input that standardizes what it reads.
+    An `Array` lives in `memory`, and a `HostArray` on the host.
+    """
+
+    @property
+    def memory(self) -> Memory: ...
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def prefers_float32_gram(self) -> bool:
+        """Whether a float32 Gram matrix is so much faster that it is worth trying first."""
+
+    def standardized(self, standardizer: Standardizer, dtype: DType) -> Self:
+        """Return a backend that applies `standardizer` to the data, and multiplies in `dtype`."""
+
+    def normal_product(self, vectors: Array) -> Array:
+        """Return vectors AᵀA, in float64."""
+
+    def back_project(self, weights: HostArray) -> HostArray:
+        """Return weights A, where each row of `weights` has one weight per row of A."""
+
+    def gram(self, rotation: HostArray | None = None) -> Array:
+        """Return AᵀA in float64. Given a rotation R, return the Gram matrix of A Rᵀ instead."""
+
+    def row_gram(self) -> Array:
+        """Return AAᵀ in float64."""
+
+
+def make_backend(dataset: Dataset) -> BlockBackend:
+    """Return the backend for the device whose memory the dataset uses."""
+    return CpuPcaBackend(dataset) if dataset.memory.gpu_index is None else CudaPcaBackend(dataset)

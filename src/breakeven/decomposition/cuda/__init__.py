@@ -1,0 +1,1 @@
+"""The CUDA backend of PCA, and its kernels."""

@@ -1,0 +1,347 @@
+"""The `PCA` estimator."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from breakeven.base.fit import Input, TrainableEstimator
+from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
+from breakeven.data.dataset import Dataset
+from breakeven.data.source import Source
+from breakeven.decomposition import cost, export, pca
+from breakeven.decomposition.backend import make_backend
+from breakeven.decomposition.blocks import BlockBackend
+from breakeven.decomposition.distributed import fit_on_cluster
+from breakeven.decomposition.incremental import PreviousBatches, RowSummary
+from breakeven.decomposition.moments import Moments, Standardizer
+from breakeven.decomposition.params import PcaParams, PcaProblem
+from breakeven.decomposition.pca import LoadedData, PcaResult
+from breakeven.decomposition.probabilistic import ProbabilisticPca
+from breakeven.distributed.collections import computed, is_collection
+from breakeven.distributed.lazy import lazy_for_dask
+from breakeven.execution.distributed import DistributedFit
+from breakeven.execution.local import Context
+from breakeven.planner.job import Job
+from breakeven.planner.work import DataProfile
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, as_builtin
+
+
+class PCA(
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    TrainableEstimator[PcaProblem, LoadedData, PcaResult],
+):
+    """Principal component analysis, on the GPU or the CPU.
+
+    A replacement for `sklearn.decomposition.PCA`. By default, every explained variance is within a
+    relative error of 1e-4 of a float64 SVD. The input is centred as it is read, and never changed.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default=None
+        The number of components, the fraction of the variance to explain, or "mle" to choose by
+        Minka's method. None keeps all components.
+    copy : bool, default=True
+        Has no effect, since the input is never changed.
+    whiten : bool, default=False
+        Give each output column unit variance.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}, default="auto"
+        "auto" and "arpack" use block Lanczos where that is expected to be faster than decomposing
+        the Gram matrix. "full" and "covariance_eigh" always decompose the Gram matrix.
+        "randomized" computes the same approximation as scikit-learn.
+    tol : float, default=0.0
+        With "arpack", the largest residual allowed, relative to each variance. 0 selects a
+        tolerance close to the rounding error.
+    iterated_power : int or "auto", default="auto"
+        With "randomized", the number of power iterations.
+    n_oversamples : int, default=10
+        With "randomized", the number of extra vectors.
+    power_iteration_normalizer : {"auto", "QR", "LU", "none"}, default="auto"
+        Has no effect. All choices are equal in exact arithmetic, and the vectors are always
+        orthonormalized.
+    random_state : int, RandomState or None, default=None
+        Seeds "randomized". The other solvers are deterministic.
+    scale : bool, default=False
+        Give each input column unit variance, as `StandardScaler` would. Constant columns stay 0.
+    missing : {"error", "mean"}, default="error"
+        With "mean", NaN and nulls are replaced by their column's mean in the training data.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        "auto" runs each call on the device that is predicted to finish first.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features_in_)
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+    mean_ : ndarray of shape (n_features_in_,)
+    scale_ : ndarray of shape (n_features_in_,), or None without `scale`
+    noise_variance_ : float
+    n_components_, n_samples_, n_features_in_ : int
+    feature_names_in_ : ndarray, if X had string column names
+    report_ : Report
+        Where the last fit ran, why, and where its time went.
+
+    Examples
+    --------
+    >>> import breakeven as be
+    >>> be.PCA(1).fit([[0, 0], [3, 4], [6, 8]]).components_
+    array([[0.6, 0.8]])
+    """
+
+    _min_rows = 2
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_components": [
+            Interval(Integral, 0, None, closed="left"),
+            Interval(RealNotInt, 0, 1, closed="neither"),
+            StrOptions({"mle"}),
+            None,
+        ],
+        "copy": ["boolean"],
+        "whiten": ["boolean"],
+        "svd_solver": [StrOptions({"auto", "full", "covariance_eigh", "arpack", "randomized"})],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
+        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
+        "power_iteration_normalizer": [StrOptions({"auto", "QR", "LU", "none"})],
+        "random_state": ["random_state"],
+        "scale": ["boolean"],
+        "missing": [StrOptions({"error", "mean"})],
+        "device": [str],
+    }
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        scale: bool = False,
+        missing: str = "error",
+        device: str = "auto",
+    ) -> None:
+        self._keep_parameters(locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the principal components of X.
+
+        X may be an array, data frame, sparse matrix, GPU array, `Table` or Dask collection.
+        """
+        self._fit(X=X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit the model and project X on its components, loading X only once."""
+        if is_collection(X):  # The scores of a Dask collection are lazy.
+            return self.fit(X).transform(X)
+        return self._transform_output(self._fit(X=X, wants_scores=True).scores)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add a batch of rows. The result equals that of `fit` on all the batches together.
+
+        After a call to `fit`, this continues from the kept components, as `IncrementalPCA` does.
+        """
+        self._fit(X=X, is_incremental=True)
+        return self
+
+    @lazy_for_dask
+    def transform(self, X: Any) -> Array:
+        """Project X on the components. GPU input gives a CuPy array."""
+        source = self._fitted_source(X)
+        vectors = pca.projection_vectors(self.components_, self.explained_variance_, self.whiten)
+
+        def project(backend: BlockBackend, out: Array) -> None:
+            backend.project(vectors, out)
+
+        scores = self._run_pass(source, self._standardizer(), project, self.n_components_)
+        return self._transform_output(scores)
+
+    @lazy_for_dask
+    def inverse_transform(self, X: Any) -> Array:
+        """Map scores back to the input's columns, undoing whitening, scaling and centring."""
+        source = self._fitted_source(X, same_features=False)
+        if source.n_columns != self.n_components_:
+            raise ValueError(
+                f"X has {source.n_columns} columns, but there are {self.n_components_} components."
+            )
+        standardizer = self._standardizer()
+        loadings = self.components_ * standardizer.scale
+        if self.whiten:
+            loadings *= pca.whitening_scale(self.explained_variance_)
+
+        def reconstruct(backend: BlockBackend, out: Array) -> None:
+            basis = backend.memory.send(loadings.astype(backend.dtype))
+            mean = backend.memory.send(standardizer.mean)
+            backend.map_rows(lambda scores: scores @ basis + mean, out)
+
+        identity = Standardizer(np.zeros(source.n_columns), np.ones(source.n_columns))
+        return self._run_pass(source, identity, reconstruct, self.n_features_in_)
+
+    @lazy_for_dask
+    def score_samples(self, X: Any) -> Array:
+        """Return each row's log-likelihood under probabilistic PCA, in scaled units if `scale`."""
+        source = self._fitted_source(X)
+        standardizer, density = self._standardizer(), self._probabilistic_model()
+
+        def evaluate(backend: BlockBackend, out: Array) -> None:
+            log_density = density.log_density_function(backend.memory)
+            backend.standardized(standardizer, FLOAT64).map_rows(log_density, out)
+
+        return self._run_pass(source, standardizer, evaluate, 1)[:, 0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the mean log-likelihood of the rows of X."""
+        return float(*computed(self.score_samples(X).mean(dtype=np.float64)))
+
+    def get_covariance(self) -> HostArray:
+        """Return the covariance matrix of the probabilistic model."""
+        return self._probabilistic_model().covariance().astype(self.components_.dtype, copy=False)
+
+    def get_precision(self) -> HostArray:
+        """Return the inverse of the probabilistic model's covariance matrix."""
+        return self._probabilistic_model().precision().astype(self.components_.dtype, copy=False)
+
+    def to_sklearn(self) -> Any:
+        """Convert to a fitted scikit-learn `PCA`, in a pipeline if `scale` or `missing` is set."""
+        check_is_fitted(self)
+        return export.to_sklearn(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "mean"
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    # The steps of the fit template, in order.
+
+    def _validate(
+        self, X: Any, wants_scores: bool = False, is_incremental: bool = False
+    ) -> PcaProblem:
+        previous = self._previous_batches() if is_incremental else None
+        if previous:
+            self._validate_params()
+        source = self._fitted_source(X) if previous else self._fit_source(X)
+        inputs, data = [Input(X, source)], DataProfile.of(source)
+        return PcaProblem(inputs, data, self._pca_params(), wants_scores, is_incremental, previous)
+
+    def _plan(self, problem: PcaProblem) -> Job:
+        if problem.is_incremental:
+            return cost.partial_fit_job(problem.data)
+        return cost.fit_job(problem.params, problem.data, problem.wants_scores)
+
+    def _cluster_client(self, problem: PcaProblem) -> Any:
+        """`partial_fit` always runs in this process."""
+        return None if problem.is_incremental else super()._cluster_client(problem)
+
+    def _prepare(self, context: Context, problem: PcaProblem) -> LoadedData:
+        loaded = pca.load(context)
+        loaded.moments.check_finite(context.source, problem.params.allow_nan, problem.data.n_rows)
+        return loaded
+
+    def _run(self, context: Context, problem: PcaProblem, prepared: LoadedData) -> PcaResult:
+        if problem.is_incremental:
+            return pca.partial_fit(context, problem, prepared)
+        return pca.fit(context, problem, prepared)
+
+    def _run_distributed(self, cluster: DistributedFit, problem: PcaProblem) -> PcaResult:
+        return fit_on_cluster(cluster, problem)
+
+    def _store(self, problem: PcaProblem, result: PcaResult) -> None:
+        if not problem.previous:
+            self._record_features(*problem.inputs[0])
+        dtype, variances = result.dtype, result.variances
+        self.n_samples_, self.n_components_ = result.n_samples, len(result.components)
+        self.components_ = np.ascontiguousarray(result.components, dtype)
+        self.mean_ = result.standardizer.mean.astype(dtype)
+        self.scale_ = result.standardizer.scale.astype(dtype) if self.scale else None
+        self.explained_variance_ = variances.astype(dtype)
+        self.explained_variance_ratio_ = (variances / (result.total_variance or 1)).astype(dtype)
+        self.singular_values_ = np.sqrt(variances * (result.n_samples - 1)).astype(dtype)
+        self.noise_variance_ = dtype.type(result.noise_variance)
+        self._moments = np.array(result.moments)
+        self._summary = result.summary and tuple(result.summary)
+
+    # What the planner asks of every estimator.
+
+    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+        return cost.fit_job(self._pca_params(), data)
+
+    def _prediction_job(self, data: DataProfile) -> Job:
+        return cost.transform_job(data, self.components_, self.n_components_)
+
+    def _run_pass(
+        self,
+        source: Source,
+        standardizer: Standardizer,
+        write: Callable[[BlockBackend, Array], None],
+        n_outputs: int,
+    ) -> Array:
+        """Stream `source` once, while `write` fills an array of `n_outputs` values per row."""
+        data = DataProfile.of(source)
+        dtype = np.result_type(data.dtype, self.components_.dtype)
+
+        def task(context: Context) -> Array:
+            backend = make_backend(Dataset.streamed(context.source, context.memory))
+            backend = backend.standardized(standardizer, dtype)
+            with np.errstate(invalid="ignore"):
+                outputs = context.result(n_outputs, dtype, lambda out: write(backend, out))
+                # NaN and infinity reach every output of their row, so one column reveals them.
+                # The input is scanned only then, to name the column at fault.
+                if not np.isfinite(float(outputs[:, :1].sum(dtype=np.float64))):
+                    allow_nan = standardizer.fill == 0
+                    backend.moments().check_finite(context.source, allow_nan, data.n_rows)
+            return outputs
+
+        return self._predicted(task, source, cost.transform_job(data, self.components_, n_outputs))
+
+    def _pca_params(self) -> PcaParams:
+        return PcaParams(
+            n_components=as_builtin(self.n_components),
+            whiten=self.whiten,
+            svd_solver=self.svd_solver,
+            tol=self.tol,
+            iterated_power=as_builtin(self.iterated_power),
+            n_oversamples=int(self.n_oversamples),
+            random_state=self.random_state,
+            scale=self.scale,
+            allow_nan=self.missing == "mean",
+        )
+
+    def _previous_batches(self) -> PreviousBatches | None:
+        """Return the state that `partial_fit` continues from, or None before any fit."""
+        if not hasattr(self, "components_"):
+            return None
+        if self._summary:
+            summary = RowSummary(*self._summary)
+        else:
+            standardizer = self._standardizer()
+            weighted = self.singular_values_[:, None] * self.components_ * standardizer.scale
+            summary = RowSummary.from_components(standardizer.mean, weighted, self.n_samples_)
+        moments = Moments(*self._moments)
+        return PreviousBatches(self.n_samples_, self.components_.dtype, moments, summary)
+
+    def _standardizer(self) -> Standardizer:
+        # Start from `mean_`, which the user may have set, and add back what rounding it lost.
+        exact_mean = Moments(*self._moments).mean
+        mean = self.mean_ + (exact_mean - exact_mean.astype(self.components_.dtype))
+        scale = np.ones(len(mean)) if self.scale_ is None else self.scale_.astype(np.float64)
+        return Standardizer(mean, scale, fill=0.0 if self.missing == "mean" else np.nan)
+
+    def _probabilistic_model(self) -> ProbabilisticPca:
+        check_is_fitted(self)
+        noise = float(self.noise_variance_)
+        return ProbabilisticPca.of(self.components_, self.explained_variance_, noise, self.whiten)

@@ -1,0 +1,111 @@
+"""Block Lanczos with thick restarts, for the leading eigenpairs of M = AᵀA without forming M.
+
+The basis Q grows by one block of vectors per step: M times the last block, minus its projection on
+Q. The eigenpairs (θ, y) of Q M Qᵀ give the Ritz pairs (θ, y Q), and the remainder of the last
+product gives their residuals at no further cost. An eigenvalue of M lies within the residual of
+each θ, however flat the spectrum is. A full basis restarts from its leading Ritz vectors.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from breakeven.data.memory import HostMemory
+from breakeven.decomposition.backend import PcaBackend
+from breakeven.decomposition.solvers.algebra import Spectrum, eigh, orthonormalize, random_vectors
+from breakeven.utils.arrays import Array, DType, round_up
+
+# If nearly all eigenvalues are equal, any vector has a small residual. Finding one that is slightly
+# larger than the rest takes this many steps.
+_MIN_STEPS = 4
+_MIN_BASIS_SIZE = 48
+_BLOCKS_PER_BASIS = 6
+# A larger basis is tested for convergence only when it is full.
+_MAX_BASIS_TESTED_EVERY_STEP = 160
+# The basis stays on the host if a product with it takes at most this many multiplications. The host
+# finishes those in less time than a GPU needs to launch them.
+MAX_HOST_BASIS_WORK = 3e6
+
+
+def block_width(n_wanted: int) -> int:
+    """Return the vectors per step. With fewer than `n_wanted`, repeated eigenvalues are missed."""
+    return round_up(n_wanted + 2, 4)
+
+
+def basis_size(n_wanted: int) -> int:
+    width = block_width(n_wanted)
+    return round_up(max(_MIN_BASIS_SIZE, _BLOCKS_PER_BASIS * width), width)
+
+
+def is_applicable(dim: int, n_wanted: int) -> bool:
+    """Whether the space has enough dimensions for a full basis and one more block."""
+    return dim >= basis_size(n_wanted) + block_width(n_wanted)
+
+
+def block_lanczos(
+    backend: PcaBackend, trace: float, n_wanted: int, tolerance: float, dtype: DType, budget: float
+) -> Spectrum | None:
+    """Return the leading eigenpairs of AᵀA. The iteration works on AᵀA / trace, to stay in range.
+
+    Each residual is at most `tolerance` times its eigenvalue, plus the rounding error of `dtype`.
+    Returns None as soon as reaching that is expected to take more than `budget` further steps.
+    """
+    dim, width, capacity = backend.shape[1], block_width(n_wanted), basis_size(n_wanted)
+    is_on_host = dim * capacity * width <= MAX_HOST_BASIS_WORK
+    memory = HostMemory() if is_on_host else backend.memory
+
+    def multiply(block: Array) -> Array:
+        if is_on_host:
+            return backend.memory.fetch(backend.normal_product(backend.memory.send(block)) / trace)
+        return backend.normal_product(block) / trace
+
+    restart_size = max(2, capacity // width // 3) * width
+    basis = memory.xp.empty((capacity, dim), np.float64)
+    projected = np.zeros((capacity, capacity))  # The lower triangle of Q M Qᵀ.
+    block = orthonormalize(memory.send(random_vectors(width, dim)), memory)
+    history: list[tuple[int, float]] = []
+    size = 0
+    for step in itertools.count(1):
+        basis[size : size + width] = block
+        size += width
+        remainder = multiply(block)
+        coefficients = remainder @ basis[:size].T
+        remainder -= coefficients @ basis[:size]
+        projected[size - width : size, :size] = memory.fetch(coefficients)
+
+        if size == capacity or size <= _MAX_BASIS_TESTED_EVERY_STEP:
+            values, rotation = eigh(projected[:size, :size], memory, min(size, restart_size))
+            # A Ritz vector's residual is its coefficients on the last block times the remainder.
+            tails = rotation[:n_wanted, -width:]
+            squares = ((tails @ memory.fetch(remainder @ remainder.T)) * tails).sum(axis=1)
+            allowed = tolerance * values[:n_wanted].clip(0) + np.finfo(dtype).eps * values[0]
+            excess = (np.sqrt(squares.clip(0)) / allowed).max()
+            if excess <= 1 and step >= _MIN_STEPS:
+                vectors = memory.send(rotation[:n_wanted].copy()) @ basis[:size]
+                return Spectrum(values[:n_wanted] * trace, memory.fetch(vectors))
+            if excess > 1:
+                history.append((step, math.log(excess)))
+                if _is_too_slow(history, budget):
+                    break
+
+        block = orthonormalize(remainder, memory, basis[:size])
+        if size == capacity:
+            size = restart_size
+            basis[:size] = memory.send(rotation.copy()) @ basis
+            projected[:size, :size] = np.diag(values)
+    return None
+
+
+def _is_too_slow(history: list[tuple[int, float]], budget: float) -> bool:
+    """Whether convergence needs over `budget` more steps, at the rate of the latter half so far.
+
+    `history` holds a step number and log(residual / allowed residual) for each failed test. For
+    example, a fall from 9 at step 10 to 6 at step 20 is 0.3 per step, so 20 steps remain.
+    """
+    step, log_excess = history[-1]
+    if step < max(4, budget / 3):  # The first steps say little about the rate.
+        return False
+    earlier_step, earlier_log_excess = history[(len(history) - 1) // 2]
+    fall = earlier_log_excess - log_excess
+    return log_excess * (step - earlier_step) > fall * budget or step > 2 * budget
