@@ -1,160 +1,152 @@
-"""Candidates that share all but their last step's settings, run as sweeps of that step.
+"""A batch: candidates that differ only in the parameters of their last step.
 
-A bare estimator's folds are all one sweep. A pipeline's earlier steps are fitted once a fold, on
-its training rows alone, and each fold is then a sweep.
+A batch runs as sweeps of that step. For a plain estimator, all splits make one sweep. For a
+pipeline, the earlier steps are fitted once per split, on its training rows alone, and each split is
+then a sweep over the transformed rows.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
 
 from breakeven.compat.sklearn import num_samples, safe_indexing
+from breakeven.compat.sklearn_search import index_params, is_builtin_scorer, safe_split
 from breakeven.execution.sweep import EvalSet, FitResult, Fold, Sweep, Trial
-from breakeven.search.grading import Cell, Grader, Paper
-from breakeven.search.ledger import Ledger
+from breakeven.search.problem import FitKey, last_step
+from breakeven.search.report import ReportBuilder
+from breakeven.search.scores import ScoreCollector, ScoringSet
 from breakeven.utils.arrays import HostArray
 
 
-def with_settings(estimator: Any, settings: dict[str, Any]) -> Any:
-    return clone(estimator).set_params(**clone(settings, safe=False))
+class Split(NamedTuple):
+    """One cross-validation split, prepared for a sweep."""
+
+    number: int
+    train: HostArray  # The training rows, numbered as in the search's X.
+    scored_rows: dict[str, HostArray]  # The rows to score on: "test", and perhaps "train".
+    fold: Fold  # The sweep's view of this split. Its rows are numbered as in the sweep's X.
+    earlier_steps: list[tuple[str, Any]]  # A pipeline's fitted steps before the last.
 
 
-def last_step(model: Any) -> Any:
-    return model.steps[-1][1] if type(model) is Pipeline and model.steps else model
+class CandidateBatch:
+    """The unfitted `models` of one batch, by candidate number, and the way to run them."""
 
+    def __init__(
+        self, scores: ScoreCollector, report: ReportBuilder, models: dict[int, Any]
+    ) -> None:
+        self._problem, self._scores, self._report = scores.problem, scores, report
+        self._models, self._first = models, next(iter(models.values()))
+        self._keys_by_split = defaultdict[int, list[FitKey]](list)
+        self._is_pipeline = last_step(self._first) is not self._first
+        prefix = f"{self._first.steps[-1][0]}__" if self._is_pipeline else ""
+        self._weights_name = f"{prefix}sample_weight"
+        # scikit-learn's scorers ask a model only for predictions, which a sweep can precompute.
+        self._only_predicts = is_builtin_scorer(self._problem.scorer)
 
-@dataclass
-class _Sitting:
-    """One split, as its scorers see it."""
-
-    split: int
-    fold: Fold
-    train: HostArray
-    parts: dict[str, HostArray]  # the rows to score on, by name
-    earlier_steps: list[tuple[str, Any]]
-
-
-class Batch:
-    def __init__(self, grader: Grader, ledger: Ledger, models: dict[int, Any]) -> None:
-        self._grader, self._ledger, self._models = grader, ledger, models
-        self._candidates = defaultdict[int, list[int]](list)  # by split
-        for candidate, split in grader.wanted:
-            if candidate in models:
-                self._candidates[split].append(candidate)
-        self._first = first = next(iter(models.values()))
-        self._params = dict(grader.routed.estimator.fit)
-        prefix = "" if last_step(first) is first else f"{first.steps[-1][0]}__"
-        self._weights = self._params.pop(f"{prefix}sample_weight", None)
-
-    def run(self) -> None:
-        grader, splits = self._grader, list(self._candidates)
-        if last_step(self._first) is self._first or len(self._first) == 1:
-            self._sweep(grader.X, grader.y, self._weights, [self._as_given(i) for i in splits])
+    def run(self, keys: list[FitKey]) -> None:
+        """Run and score the given fits of this batch's candidates."""
+        problem = self._problem
+        for key in keys:
+            self._keys_by_split[key.split].append(key)
+        if not self._is_pipeline or len(self._first) == 1:
+            splits = [self._make_split(number) for number in self._keys_by_split]
+            self._sweep(problem.X, problem.y, problem.fit_params.get(self._weights_name), splits)
             return
-        for split in splits:
+        for number in self._keys_by_split:
             try:
-                with self._ledger.phase("earlier steps"):
-                    transformed = self._transform(split)
+                with self._report.phase("earlier steps"):
+                    X, y, weights, split = self._fit_earlier_steps(self._make_split(number))
             except Exception as error:
-                for candidate in self._candidates[split]:
-                    grader.fail(Cell(candidate, split), error)
+                for key in self._keys_by_split[number]:
+                    self._scores.fail(key, error)
             else:
-                self._sweep(*transformed)
+                self._sweep(X, y, weights, [split])
 
-    def _as_given(self, split: int) -> _Sitting:
-        train, parts = self._rows(split)
-        eval_sets = [EvalSet(None, rows) for rows in parts.values() if self._grader.only_predicts]
-        return _Sitting(split, Fold(train, eval_sets), train, parts, [])
+    def _make_split(self, number: int) -> Split:
+        # Indexing turns a splitter's masks, lists and negative numbers into plain row numbers.
+        all_rows = np.arange(num_samples(self._problem.X))
+        train, test = (all_rows[np.asarray(rows)] for rows in self._problem.splits[number])
+        scored = {"test": test} | ({"train": train} if self._problem.return_train_score else {})
+        eval_sets = [EvalSet(None, rows) for rows in scored.values() if self._only_predicts]
+        return Split(number, train, scored, Fold(train, eval_sets), [])
 
-    def _transform(self, split: int) -> tuple[Any, Any, Any, list[_Sitting]]:
-        grader, (train, parts) = self._grader, self._rows(split)
-        X, y = _safe_split(self._first, grader.X, grader.y, train)
-        params = _check_method_params(grader.X, self._params | {"": self._weights}, train)
-        weights, earlier = params.pop(""), clone(self._first[:-1])
-        X = earlier.fit_transform(X, y, **params)
-        self._ledger.count("earlier steps", earlier)
+    def _fit_earlier_steps(self, split: Split) -> tuple[Any, Any, Any, Split]:
+        """Return the last step's training X, y and weights, and a split that refers to them."""
+        problem, earlier = self._problem, clone(self._first[:-1])
+        X, y = safe_split(self._first, problem.X, problem.y, split.train)
+        fit_params = index_params(problem.X, problem.fit_params, split.train)
+        weights = fit_params.pop(self._weights_name, None)
+        X = earlier.fit_transform(X, y, **fit_params)
+        self._report.add_model("earlier steps", earlier)
         eval_sets = []
-        if grader.only_predicts:
-            with suppress(Exception):  # Scorers then meet it themselves, in the whole pipeline.
-                eval_sets = [EvalSet(self._through(earlier, rows), None) for rows in parts.values()]
-        fold = Fold(np.arange(len(train)), eval_sets)
-        return X, y, weights, [_Sitting(split, fold, train, parts, earlier.steps)]
+        if self._only_predicts:
+            # If a step fails here, the scorer gets the whole pipeline and reports the error itself.
+            with suppress(Exception):
+                inputs = (safe_indexing(problem.X, rows) for rows in split.scored_rows.values())
+                eval_sets = [EvalSet(_transform(earlier, rows), None) for rows in inputs]
+        fold = Fold(np.arange(len(split.train)), eval_sets)
+        return X, y, weights, split._replace(fold=fold, earlier_steps=earlier.steps)
 
-    def _through(self, earlier: Pipeline, rows: HostArray) -> Any:
-        """Step by step: `Pipeline.transform` takes a stateless last step for an unfitted one."""
-        X = safe_indexing(self._grader.X, rows)
-        for _, step in earlier.steps:
-            X = X if step in (None, "passthrough") else step.transform(X)
-        return X
-
-    def _rows(self, split: int) -> tuple[HostArray, dict[str, HostArray]]:
-        """A splitter may give masks, lists, or numbers that count from the end."""
-        grader = self._grader
-        numbers = np.arange(num_samples(grader.X))
-        train, test = (numbers[np.asarray(rows)] for rows in grader.splits[split])
-        return train, {"test": test} | (
-            {"train": train} if grader.search.return_train_score else {}
-        )
-
-    def _papers(self, sitting: _Sitting, n_cached: int) -> Iterator[Paper]:
-        """Made anew for each model, since a scorer or a step may change what it is given."""
-        grader, eval_sets = self._grader, sitting.fold.eval_sets
-        for place, (name, rows) in enumerate(sitting.parts.items()):
-            if place < n_cached:
-                X = eval_sets[place]
-            elif eval_sets and eval_sets[place].rows is None:
-                X = eval_sets[place].X
-            else:
-                X = _safe_split(self._first, grader.X, None, rows, sitting.train)[0]
-            yield Paper(name, rows, X, None if grader.y is None else safe_indexing(grader.y, rows))
-
-    def _sweep(self, X: Any, y: Any, weights: Any, sittings: list[_Sitting]) -> None:
-        grader = self._grader
-        seats = {
-            Trial(last_step(self._models[i]), sitting.fold): (Cell(i, sitting.split), sitting)
-            for sitting in sittings
-            for i in self._candidates[sitting.split]
+    def _sweep(self, X: Any, y: Any, weights: Any, splits: list[Split]) -> None:
+        """Fit the last steps together, and score each one as it finishes."""
+        trials = {
+            Trial(last_step(self._models[key.candidate]), split.fold): (key, split)
+            for split in splits
+            for key in self._keys_by_split[split.number]
         }
-        examining = False
+        is_scoring = False
 
-        def on_result(verdict: FitResult) -> None:
-            nonlocal examining
-            (cell, sitting), examining = seats[verdict.trial], True
-            if isinstance(verdict.fitted, Exception):
-                grader.fail(cell, verdict.fitted)
-            else:
-                model = self._whole(cell, sitting, verdict.fitted)
-                papers = self._papers(sitting, verdict.n_cached)
-                grader.grade(cell, model, papers, verdict.seconds)
-            examining = False
+        def on_result(result: FitResult) -> None:
+            nonlocal is_scoring
+            is_scoring = True
+            self._score(result, *trials[result.trial])
+            is_scoring = False
 
-        work = Sweep(X=X, y=y, weights=weights, trials=list(seats), on_result=on_result)
-        cells = [cell for cell, _ in seats.values()]
+        sweep = Sweep(X=X, y=y, weights=weights, trials=list(trials), on_result=on_result)
+        keys = [key for key, _ in trials.values()]
         try:
-            report = last_step(self._first)._sweep(work)
+            report = last_step(self._first)._sweep(sweep)
         except (TypeError, ValueError) as error:
-            if examining:
+            if is_scoring:  # `error_score` has been applied already, so this is for the user.
                 raise
-            for cell in cells:
-                grader.fail(cell, error)
+            for key in keys:  # The sweep refused its input, so all its fits have failed.
+                self._scores.fail(key, error)
         else:
-            self._ledger.add(report)
-            grader.share_time(cells, report.seconds)
+            self._report.add_sweep(report)
+            self._scores.divide_fit_time(keys, report.seconds)
 
-    def _whole(self, cell: Cell, sitting: _Sitting, fitted: Any) -> Any:
-        """What the scorer is shown."""
-        model = self._models[cell.candidate]
-        if sitting.fold.eval_sets or last_step(model) is model:
-            return fitted
-        pipeline = copy(model)
-        pipeline.steps = [*sitting.earlier_steps, (model.steps[-1][0], fitted)]
-        return pipeline
+    def _score(self, result: FitResult, key: FitKey, split: Split) -> None:
+        if isinstance(result.fitted, Exception):
+            self._scores.fail(key, result.fitted)
+            return
+        model = result.fitted
+        if self._is_pipeline and not split.fold.eval_sets:  # The scorer will pass it raw rows.
+            model = copy(self._models[key.candidate])
+            model.steps = [*split.earlier_steps, (model.steps[-1][0], result.fitted)]
+        self._scores.score(key, model, self._scoring_sets(split, result.n_cached), result.seconds)
+
+    def _scoring_sets(self, split: Split, n_cached: int) -> Iterator[ScoringSet]:
+        """Yield a model's inputs. Raw rows are copied, as a scorer or a step may change them."""
+        problem, eval_sets = self._problem, split.fold.eval_sets
+        for i, (name, rows) in enumerate(split.scored_rows.items()):
+            if i < n_cached:  # The model holds these predictions, with the `EvalSet` as their key.
+                X = eval_sets[i]
+            elif eval_sets and eval_sets[i].rows is None:  # The earlier steps have transformed it.
+                X = eval_sets[i].X
+            else:
+                X = safe_split(self._first, problem.X, None, rows, split.train)[0]
+            y = None if problem.y is None else safe_indexing(problem.y, rows)
+            yield ScoringSet(name, rows, X, y)
+
+
+def _transform(pipeline: Pipeline, X: Any) -> Any:
+    """Apply fitted steps. `Pipeline.transform` would take a stateless last step for unfitted."""
+    for _, step in pipeline.steps:
+        X = X if step in (None, "passthrough") else step.transform(X)
+    return X

@@ -1,4 +1,7 @@
-"""The work of a whole search, for `explain` and a cluster. Each batch is also planned alone."""
+"""The cost model of a whole search, which `explain` prints and a cluster chooses workers by.
+
+A search in one process does not use it. There, each sweep is planned when it starts.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,90 +14,101 @@ from sklearn.model_selection import check_cv
 
 from breakeven.base.estimator import Estimator
 from breakeven.compat.sklearn import num_samples
+from breakeven.compat.sklearn_search import validate_params
 from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Operation, Work, merged, repeated
-from breakeven.search.batch import last_step, with_settings
-from breakeven.search.grading import Grader
-from breakeven.utils.config import settings
+from breakeven.search.problem import SearchProblem, clone_with, last_step
 
-_MOST_SPLIT_ROWS = 10**7
+# For more rows than this, running the splitter just to measure a fold would take too long.
+_MAX_ROWS_TO_SPLIT = 10**7
 _UNKNOWN_FIT = Operation("other libraries' fits", shared=1.0)
+_PIPELINE_ASSUMPTION = "Only the pipeline's last step is counted, on data of X's shape."
 
 
 def search_job(
-    search: Any, candidates: list[dict[str, Any]], X: Any, y: Any, cv: Any
+    estimator: Any, candidates: list[dict[str, Any]], X: Any, y: Any, cv: Any, refits: bool
 ) -> tuple[Job, str]:
-    models = _valid_models(search.estimator, candidates)
-    first, by_type = models[0], defaultdict[type[Estimator], list[Estimator]](list)
+    """Return the work of a search, and the device that it requests.
+
+    The work is one sweep for each class of estimator, and a refit of the first candidate.
+    """
+    models = _valid_models(estimator, candidates)
+    first, by_class = models[0], defaultdict[type[Estimator], list[Estimator]](list)
     for model in models:
-        by_type[type(model)].append(model)
+        by_class[type(model)].append(model)
     data, n_classes = first._fit_profile(X), first._count_classes(y)
-    folds = _folds(cv, data.n_rows)
+    n_folds, training_fraction = _measure_folds(cv, data.n_rows)
     sweeps = [
-        kind._sweep_job(SweepSummary(own, *folds), data, n_classes) for kind, own in by_type.items()
+        cls._sweep_job(SweepSummary(group, n_folds, training_fraction), data, n_classes)
+        for cls, group in by_class.items()
     ]
-    refits = [first._fit_job(data, n_classes)] if search.refit else []
+    refit = first._fit_job(data, n_classes) if refits else None
 
     def work(data: DataProfile, machine: Machine) -> Work:
-        parts = [_shared(job.work(data, machine.alone()), machine.share) for job in sweeps]
-        for refit in (job.work(data, machine.alone()) for job in refits):
-            amounts = [amount for own in refit.phases.values() for amount in own]
-            parts.append(refit._replace(phases={"refit": amounts}))
-        least = max(part.least_bytes for part in parts)
-        most = max(part.least_bytes + part.optional_bytes for part in parts)
-        return Work(merged(*(part.phases for part in parts)), least, most - least)
+        parts = [_one_worker(sweep.work(data, machine.alone()), machine.share) for sweep in sweeps]
+        if refit:
+            fit = refit.work(data, machine.alone())
+            amounts = [amount for phase in fit.phases.values() for amount in phase]
+            parts.append(fit._replace(phases={"refit": amounts}))
+        min_bytes = max(part.least_bytes for part in parts)
+        max_bytes = max(part.least_bytes + part.optional_bytes for part in parts)
+        return Work(merged(*(part.phases for part in parts)), min_bytes, max_bytes - min_bytes)
 
-    is_pipeline = last_step(search.estimator) is not search.estimator
-    assumption = "Only the pipeline's last step is counted, on data of X's shape." * is_pipeline
-    n_tasks = folds[0] * len(set(chains(search.estimator, candidates)))
+    assumption = "" if last_step(estimator) is estimator else _PIPELINE_ASSUMPTION
+    n_tasks = n_folds * len(set(warm_start_chains(estimator, candidates)))
     job = Job(data, work, assumption=assumption, n_tasks=n_tasks, needs_whole_input=True)
     return job, requested_device(first.device)
 
 
-def cluster_job(grader: Grader) -> tuple[Job, str]:
-    """Where the cost is unknown, it is taken to be worth every worker."""
-    with suppress(TypeError, ValueError):  # The fits will say what is wrong, if anything is.
-        job, _ = search_job(grader.search, grader.candidates, grader.X, grader.y, grader.splits)
-        return job, settings().device
-    data, n_fits = DataProfile.of_shape(num_samples(grader.X), 1), len(grader.wanted)
+def cluster_job(problem: SearchProblem, refits: bool) -> Job:
+    """Return the work of a search on a cluster. Fits of unknown cost get every worker."""
+    X, candidates, splits = problem.X, problem.candidates, problem.splits
+    with suppress(TypeError, ValueError):  # If the input is at fault, the fits will report it.
+        return search_job(problem.estimator, candidates, X, problem.y, splits, refits)[0]
+    data, n_fits = DataProfile.of_shape(num_samples(X), 1), len(candidates) * len(splits)
 
     def work(data: DataProfile, machine: Machine) -> Work:
         return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.share)]})
 
-    return Job(data, work, n_tasks=n_fits, needs_whole_input=True), settings().device
+    return Job(data, work, n_tasks=n_fits, needs_whole_input=True)
 
 
-def chains(estimator: Any, candidates: list[dict[str, Any]]) -> list[int]:
-    """For each candidate, the first of those that can start from each other's solutions."""
-    chained, firsts = getattr(last_step(estimator), "_chained_parameter", None), dict[str, int]()
-    others = (
-        {name: value for name, value in own.items() if name.rpartition("__")[2] != chained}
-        for own in candidates
+def warm_start_chains(estimator: Any, candidates: list[dict[str, Any]]) -> list[int]:
+    """Label each candidate with the position of the first candidate in its chain.
+
+    The candidates of a chain start from each other's solutions, so they belong on one worker. An
+    SVM chains over C, so (C, gamma) = (1, 0.1), (1, 1), (10, 0.1), (10, 1) gives [0, 1, 0, 1].
+    """
+    chained = getattr(last_step(estimator), "_chained_parameter", None)
+    first_with: dict[str, int] = {}
+    unchained = (
+        {name: value for name, value in params.items() if name.rpartition("__")[2] != chained}
+        for params in candidates
     )
-    return [firsts.setdefault(repr(own), number) for number, own in enumerate(others)]
+    return [first_with.setdefault(repr(params), i) for i, params in enumerate(unchained)]
 
 
-def _shared(work: Work, share: float) -> Work:
-    """Every worker loads all of X."""
+def _one_worker(work: Work, fraction: float) -> Work:
+    """Scale a sweep down to a worker's fraction of the fits. Every worker still loads all of X."""
     phases = {
-        name: own if name in ("plan", "load") else repeated(share, own)
-        for name, own in work.phases.items()
+        name: amounts if name in ("plan", "load") else repeated(fraction, amounts)
+        for name, amounts in work.phases.items()
     }
     return work._replace(phases=phases)
 
 
 def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Estimator]:
-    """The others would fail at once, and get `error_score`."""
+    """Return the candidates' last steps, without the invalid ones, which fail at no cost."""
     models, errors = [], []
-    for own in candidates:
-        model = last_step(with_settings(estimator, own))
+    for params in candidates:
+        model = last_step(clone_with(estimator, params))
         if not isinstance(model, Estimator):
             raise TypeError(f"explain needs a search over breakeven's estimators; got {model!r}.")
         try:
-            model._validate_params()
+            validate_params(model)
             models.append(model)
         except ValueError as error:
             errors.append(error)
@@ -103,8 +117,8 @@ def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Esti
     return models
 
 
-def _folds(cv: Any, n_rows: int) -> tuple[int, float]:
-    """Their number, and the share of the rows that one trains on."""
+def _measure_folds(cv: Any, n_rows: int) -> tuple[int, float]:
+    """Return the number of folds, and the fraction of the rows that one fold trains on."""
     if isinstance(cv, Iterator):
         raise ValueError("explain would use up this cv. Pass a splitter, or a list of splits.")
     splitter, rows = check_cv(deepcopy(cv)), np.broadcast_to(0, (n_rows, 1))
@@ -112,7 +126,7 @@ def _folds(cv: Any, n_rows: int) -> tuple[int, float]:
         n_folds = splitter.get_n_splits(rows)
     except ValueError as error:
         raise ValueError(f"explain cannot count the folds of {cv}. Pass its splits.") from error
-    with suppress(TypeError, ValueError):  # It may need y or groups, which a shape does not have.
-        if n_rows <= _MOST_SPLIT_ROWS:
+    with suppress(TypeError, ValueError):  # A splitter may need y or groups. Then assume k-fold.
+        if n_rows <= _MAX_ROWS_TO_SPLIT:
             return n_folds, len(next(splitter.split(rows))[0]) / n_rows
     return n_folds, 1 - 1 / max(n_folds, 2)

@@ -1,9 +1,7 @@
-"""A search on a cluster. Each worker gets X once, and runs its part of the fits as a search."""
+"""Running a search on a cluster. Each worker gets all of X once, and runs some of the fits."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 import joblib
@@ -13,77 +11,79 @@ from breakeven.compat.sklearn import num_samples
 from breakeven.distributed.sharding import as_sharded_input
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
+from breakeven.execution.worker import WholeTask
 from breakeven.planner.report import Report
-from breakeven.search.cost import chains, cluster_job
-from breakeven.search.grading import Cell, Grader
-from breakeven.search.ledger import Ledger
-from breakeven.search.routes import Here, evaluate
-from breakeven.utils.config import n_threads
-
-_SHARED_PARAMETERS = "estimator", "scoring", "error_score", "return_train_score", "pre_dispatch"
-_SHARED_FIELDS = "y", "splits", "candidates", "scorer", "routed"
+from breakeven.search.cost import cluster_job, warm_start_chains
+from breakeven.search.local import LocalRunner
+from breakeven.search.problem import FitKey, SearchProblem
+from breakeven.search.report import ReportBuilder
+from breakeven.search.scores import ScoreCollector
+from breakeven.utils.config import n_threads, settings
 
 
-class OnWorkers:
-    """As `Here`. After a loss, only the fits that have no score yet run again."""
+class ClusterRunner:
+    """Runs a search's fits, and then its refit, on workers. It has `LocalRunner`'s interface.
 
-    def __init__(self, client: Any, grader: Grader, started: float) -> None:
-        X, self._grader = grader.X, grader
-        pieces = as_sharded_input(X, num_samples(X))
-        self._cluster = DistributedFit(client, [pieces], *cluster_job(grader), started)
-        self._n_busy = 0
+    If a worker is lost, only the fits whose scores have not yet arrived run again.
+    """
 
-    def close(self) -> None:
-        self._cluster.close()
+    def __init__(self, client: Any, scores: ScoreCollector, refits: bool, started: float) -> None:
+        X, job = scores.problem.X, cluster_job(scores.problem, refits)
+        inputs = [as_sharded_input(X, num_samples(X))]
+        self.cluster = DistributedFit(client, inputs, job, settings().device, started)
+        self._scores, self._n_busy = scores, 0
 
-    def evaluate(self) -> None:
-        self._cluster.run_with_retries(self._graded)
+    def evaluate(self, keys: list[FitKey]) -> None:
+        """Run and score the given fits. The workers stay up for `finish`."""
+        self.cluster.run_with_retries(lambda: self._run_missing(keys))
 
     def finish(self, best: Any) -> tuple[Any, Report]:
+        """Fit `best` on the first worker unless it is None, and return it with the report."""
+
         def attempt() -> Any:
-            self._graded().send(0, best)
-            return self._cluster.wait()[0]
+            self._run_missing([]).send(0, best)
+            return self.cluster.wait()[0]
 
-        return self._cluster.run_with_retries(attempt), self._cluster.report()
+        return self.cluster.run_with_retries(attempt), self.cluster.report()
 
-    def _graded(self) -> WorkerGroup:
-        grader, by_chain = self._grader, defaultdict[Any, list[Cell]](list)
-        keys = chains(grader.search.estimator, grader.candidates)
-        for cell in grader.wanted:
-            if cell not in grader.cells:
-                by_chain[cell.split, keys[cell.candidate]].append(cell)
-        # By split, so that a worker prepares few of them.
-        due = [by_chain[key] for key in sorted(by_chain)]
+    def _run_missing(self, keys: list[FitKey]) -> WorkerGroup:
+        """Start workers if none are up, and collect the scores that `keys` still lacks."""
+        problem, by_chain = self._scores.problem, defaultdict[Any, list[FitKey]](list)
+        chain_of = warm_start_chains(problem.estimator, problem.candidates)
+        for key in keys:
+            if key not in self._scores.results:
+                by_chain[key.split, chain_of[key.candidate]].append(key)
+        # Each worker takes consecutive chains. Ordered by split, they span few splits to prepare.
+        chains = [chain for _, chain in sorted(by_chain.items())]
 
-        def task_for(place: Assignment) -> partial[tuple[Any, Report]]:
-            self._n_busy = place.rank + 1
-            terms = {name: getattr(grader.search, name) for name in _SHARED_PARAMETERS}
-            own = partial(
-                Grader,
-                SimpleNamespace(verbose=0, **terms),
-                **{name: getattr(grader, name) for name in _SHARED_FIELDS},
-                wanted=sorted(cell for chain in place.select_tasks(due) for cell in chain),
-            )
-            return partial(_serve, own)
+        def task_for(assignment: Assignment) -> WholeTask:
+            self._n_busy = assignment.rank + 1
+            assigned = sorted(key for chain in assignment.select_tasks(chains) for key in chain)
+            return _SearchTask(problem._replace(X=None, verbose=0), assigned).run
 
-        crew = self._cluster.start_workers(task_for)
-        news = crew.messages()
-        while self._n_busy:
-            if isinstance(message := next(news)[1], dict):
+        workers = self.cluster.start_workers(task_for)
+        messages = workers.messages()
+        while self._n_busy:  # A worker sends progress as numbers, and finally a dict of results.
+            if isinstance(message := next(messages)[1], dict):
                 self._n_busy -= 1
-                grader.adopt(message)
+                self._scores.merge(message)
             else:
-                grader.advance(message)
-        return crew
+                self._scores.advance(message)
+        return workers
 
 
-def _serve(
-    make_grader: Callable[..., Grader], X: Any, comm: DaskCommunicator
-) -> tuple[Any, Report]:
-    """The first worker stays for the refit."""
-    ledger, grader = Ledger(), make_grader(X=X, advance=comm.send)
-    grader.search.n_jobs = n_threads()
-    with joblib.parallel_config("threading"):  # A worker may not start processes.
-        evaluate(grader, ledger)
-    comm.send_to_client(grader.cells)
-    return Here(grader, ledger).finish(None if comm.rank else comm.recv(CLIENT))
+@dataclass(frozen=True)
+class _SearchTask:
+    """One worker's part of a search. X reaches the worker separately."""
+
+    problem: SearchProblem
+    keys: list[FitKey]
+
+    def run(self, X: Any, comm: DaskCommunicator) -> tuple[Any, Report]:
+        """Send the scores to the client. The first worker then waits for a model to refit."""
+        scores = ScoreCollector(self.problem._replace(X=X, n_jobs=n_threads()), comm.send_to_client)
+        runner = LocalRunner(scores, ReportBuilder())
+        with joblib.parallel_config("threading"):  # A Dask worker may not start processes.
+            runner.evaluate(self.keys)
+        comm.send_to_client(scores.results)
+        return runner.finish(None if comm.rank else comm.recv(CLIENT))

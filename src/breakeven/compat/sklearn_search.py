@@ -1,0 +1,83 @@
+"""The private parts of scikit-learn's searches that breakeven's searches build on.
+
+breakeven replaces `BaseSearchCV.fit`, and scikit-learn has no public form of the steps inside it.
+"""
+
+from typing import Any, TypeAlias, TypeVar
+
+from sklearn.model_selection import _validation
+from sklearn.utils.metaestimators import _safe_split
+from sklearn.utils.validation import _check_method_params
+
+Class = TypeVar("Class", bound=type[Any])
+# The scores, times and error of one fit, in the form that `fit_and_score` returns.
+FitScores: TypeAlias = dict[str, Any]
+
+# Fits an estimator on one split and scores it, handling failures by `error_score`.
+fit_and_score = _validation._fit_and_score
+# (estimator, X, y, scorer, score_params, error_score): applies a scorer, handling failures.
+apply_scorer = _validation._score
+# (estimator, X, y, rows, train_rows=None): selects rows, and columns of a precomputed kernel.
+safe_split = _safe_split
+# (X, params, rows): selects rows of those parameters that have one value per row of X.
+index_params = _check_method_params
+
+
+def with_device_constraint(cls: Class) -> Class:
+    """Add the `device` parameter to the constraints that a search class inherits."""
+    cls._parameter_constraints = {**cls._parameter_constraints, "device": [str]}
+    return cls
+
+
+def validate_params(estimator: Any) -> None:
+    """Raise a ValueError if a parameter breaks the estimator's constraints."""
+    estimator._validate_params()
+
+
+def has_callbacks(search: Any) -> bool:
+    return bool(getattr(search, "_skl_callbacks", None))
+
+
+def get_scorer(search: Any) -> Any:
+    """Return the search's `scoring` as one callable, which may compute several metrics."""
+    return search._get_scorers()[0]
+
+
+def scorers_by_name(scorer: Any) -> dict[str, Any] | None:
+    """Return the parts of a scorer for several metrics, or None for any other scorer."""
+    return getattr(scorer, "_scorers", None)
+
+
+def is_builtin_scorer(scorer: Any) -> bool:
+    """Whether scikit-learn made this scorer and all its parts, as `make_scorer` does."""
+    parts = (scorers_by_name(scorer) or {"score": scorer}).values()
+    return all(type(part).__module__ == "sklearn.metrics._scorer" for part in parts)
+
+
+def route_params(search: Any, params: dict[str, Any]) -> tuple[Any, Any, Any]:
+    """Divide the arguments of the search's `fit` among its splitter, estimator and scorer."""
+    routed = search._get_routed_params_for_fit(params)
+    return routed.splitter.split, routed.estimator.fit, routed.scorer.score
+
+
+def store_results(search: Any, candidates: list[dict[str, Any]], fits: list[FitScores]) -> None:
+    """Set `cv_results_` and the attributes that follow from it, as `BaseSearchCV.fit` does.
+
+    `fits` is ordered by candidate, and then by split. Failed fits cause a warning, or an error if
+    none succeeded.
+    """
+    _validation._warn_or_raise_about_fit_failures(fits, search.error_score)
+    if callable(search.scoring):  # Only its results show which metrics it computes.
+        _validation._insert_error_scores(fits, search.error_score)
+    n_splits = len(fits) // len(candidates)
+    results = search._format_results(candidates, n_splits, fits)
+    is_multimetric = isinstance(fits[0]["test_scores"], dict)
+    if callable(search.scoring) and is_multimetric:
+        search._check_refit_for_multimetric(fits[0]["test_scores"])
+    search.cv_results_, search.n_splits_, search.multimetric_ = results, n_splits, is_multimetric
+    if search.refit or not is_multimetric:
+        metric = search.refit if is_multimetric else "score"
+        search.best_index_ = search._select_best_index(search.refit, metric, results)
+        search.best_params_ = results["params"][search.best_index_]
+        if not callable(search.refit):
+            search.best_score_ = results[f"mean_test_{metric}"][search.best_index_]

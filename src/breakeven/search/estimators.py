@@ -1,0 +1,264 @@
+"""`GridSearchCV` and `RandomizedSearchCV`: scikit-learn's classes with a different `fit`."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Iterable
+from contextlib import ExitStack
+from copy import copy, deepcopy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn import model_selection
+from sklearn.base import is_classifier
+from sklearn.utils import indexable
+
+from breakeven.base.state import VersionedState
+from breakeven.compat import sklearn_search
+from breakeven.cuda.gpu import is_gpu_array
+from breakeven.data.transfer import to_host
+from breakeven.distributed.collections import client_for, computed, is_collection, materialized
+from breakeven.planner.choice import requested_device
+from breakeven.planner.job import Job
+from breakeven.planner.report import Report
+from breakeven.search.cost import search_job
+from breakeven.search.distributed import ClusterRunner
+from breakeven.search.local import LocalRunner
+from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with
+from breakeven.search.report import ReportBuilder
+from breakeven.search.scores import ScoreCollector
+from breakeven.utils.config import config
+from breakeven.utils.docstrings import with_sections
+from breakeven.utils.progress import progress
+
+_with_shared_sections = with_sections(
+    parameters="""
+scoring, refit, cv, verbose, error_score, return_train_score
+    As in scikit-learn.
+n_jobs, pre_dispatch
+    Apply only to fits that cannot be batched. Batches use the threads that `config` allows.
+device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    The device for estimators whose own `device` is "auto". "auto" chooses once for each batch.
+""",
+    attributes="""
+cv_results_, best_estimator_, best_params_, best_score_, best_index_, scorer_, n_splits_
+    As in scikit-learn. SVMs that were solved in one batch each get an equal part of its time.
+report_ : Report
+    Where the search ran, why, and where its time went.
+""",
+)
+
+
+class _BaseSearch(VersionedState):
+    """The methods that replace those of scikit-learn's search classes."""
+
+    report_: Report
+
+    @abstractmethod
+    def _candidates(self) -> Iterable[dict[str, Any]]: ...
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Score every candidate on every split, and refit the best.
+
+        Parameters
+        ----------
+        X : anything that the estimator takes
+        y : array-like, optional
+        **params
+            Arguments for the estimator's `fit`, such as `sample_weight`, and `groups` for the
+            splitter.
+        """
+        arguments, called = {"X": X, "y": y, **params}, time.perf_counter()
+        with materialized(arguments) as values:
+            input_seconds = time.perf_counter() - called
+            self._fit_materialized(values.pop("X"), values)
+        if any(map(is_collection, arguments.values())):
+            seconds = self.report_.seconds + input_seconds
+            phases = {"compute the input": input_seconds, **self.report_.phases}
+            self.report_ = replace(self.report_, seconds=seconds, phases=phases)
+        return self
+
+    def score(self, X: Any, y: Any = None, **params: Any) -> float:
+        """Score the best estimator by `scoring`, or else by its own `score` method.
+
+        Dask collections are first computed in full.
+        """
+        X, y, *values = computed(X, y, *params.values())
+        return super().score(X, y, **dict(zip(params, values, strict=True)))
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store each argument of `__init__` as an attribute, given its `locals()`."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+        if method != "fit":
+            raise ValueError(f"For method={method!r}, explain the search's best_estimator_.")
+        sklearn_search.validate_params(self)
+        search = copy(self)  # Drawing the candidates must not advance the user's random state.
+        search.random_state = deepcopy(getattr(self, "random_state", None))
+        with config(device=requested_device(self.device)):
+            candidates = list(search._candidates())
+            return search_job(self.estimator, candidates, X, y, self.cv, bool(self.refit))
+
+    def _fit_materialized(self, X: Any, arguments: dict[str, Any]) -> None:
+        """Fit on arguments that are no longer lazy. `arguments` holds y and the fit parameters."""
+        report = ReportBuilder()
+        sklearn_search.validate_params(self)
+        # Splitters and scorers work on the host.
+        params = {name: to_host(v) if is_gpu_array(v) else v for name, v in arguments.items()}
+        y = params.pop("y")
+        with config(device=requested_device(self.device)):
+            if sklearn_search.has_callbacks(self):  # Callbacks expect each fit to run separately.
+                with report.phase("other fits"):
+                    super().fit(X, y, **params)
+                self.report_ = report.build()
+            else:
+                self._search(self._make_problem(X, y, params), report)
+
+    def _make_problem(self, X: Any, y: Any, params: dict[str, Any]) -> SearchProblem:
+        """List the candidates and the splits, with scikit-learn's checks and messages."""
+        X, y = indexable(X, y)
+        scorer = sklearn_search.get_scorer(self)
+        split_params, fit_params, score_params = sklearn_search.route_params(self, params)
+        splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        splits, candidates = list(splitter.split(X, y, **split_params)), list(self._candidates())
+        if not (splits and candidates):
+            raise ValueError(
+                "No fits were performed. Was the CV iterator empty? Were there no candidates?"
+            )
+        if len(splits) != (expected := splitter.get_n_splits(X, y, **split_params)):
+            raise ValueError(
+                "cv.split and cv.get_n_splits return inconsistent results. "
+                f"Expected {expected} splits, got {len(splits)}"
+            )
+        options = {name: getattr(self, name) for name in SEARCH_OPTIONS}
+        return SearchProblem(X, y, candidates, splits, scorer, fit_params, score_params, **options)
+
+    def _search(self, problem: SearchProblem, report: ReportBuilder) -> None:
+        """Run all the fits, rank the candidates, and refit the best."""
+        keys = problem.all_fits()
+        if self.verbose:
+            print(
+                f"Fitting {len(problem.splits)} folds for each of {len(problem.candidates)} "
+                f"candidates, totalling {len(keys)} fits"
+            )
+        with ExitStack() as stack:
+            with progress("Searching", len(keys)) as advance:
+                scores = ScoreCollector(problem, advance)
+                runner: LocalRunner | ClusterRunner = LocalRunner(scores, report)
+                if client := client_for(problem.X):
+                    runner = ClusterRunner(client, scores, bool(self.refit), report.started)
+                    stack.enter_context(runner.cluster)
+                runner.evaluate(keys)
+            results = [scores.results[key] for key in keys]
+            sklearn_search.store_results(self, problem.candidates, results)
+            self._keep_scorer(problem.scorer)
+            self._refit(runner)
+
+    def _keep_scorer(self, scorer: Any) -> None:
+        """Set `scorer_`. Loading a model file calls this too, since files hold no scorers."""
+        self.scorer_ = sklearn_search.scorers_by_name(scorer) or scorer
+
+    def _refit(self, runner: LocalRunner | ClusterRunner) -> None:
+        """Fit the best candidate on all rows if `refit` asks for that, and set `report_`."""
+        if not self.refit:
+            _, self.report_ = runner.finish(None)
+            return
+        started = time.perf_counter()
+        best, self.report_ = runner.finish(clone_with(self.estimator, self.best_params_))
+        self.best_estimator_, self.refit_time_ = best, time.perf_counter() - started
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(best, "feature_names_in_"):
+            self.feature_names_in_ = best.feature_names_in_
+
+
+@_with_shared_sections
+@sklearn_search.with_device_constraint
+class GridSearchCV(_BaseSearch, model_selection.GridSearchCV):
+    """Exhaustive search over a grid of parameters, cross-validated as one job.
+
+    A replacement for scikit-learn's class of this name, with the same results.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+    param_grid : dict or list of dicts
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import breakeven as be
+    >>> from sklearn.datasets import load_iris
+    >>> search = be.GridSearchCV(be.SVC(), {"C": [0.01, 10]}).fit(*load_iris(return_X_y=True))
+    >>> search.best_params_
+    {'C': 10}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        device: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _candidates(self) -> Iterable[dict[str, Any]]:
+        return model_selection.ParameterGrid(self.param_grid)
+
+
+@_with_shared_sections
+@sklearn_search.with_device_constraint
+class RandomizedSearchCV(_BaseSearch, model_selection.RandomizedSearchCV):
+    """Search over parameters drawn at random, cross-validated as one job.
+
+    A replacement for scikit-learn's class of this name, with the same draws and results.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+    param_distributions : dict or list of dicts
+    n_iter : int, default=10
+    random_state : int, RandomState or None, default=None
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        random_state: int | np.random.RandomState | None = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        error_score: float | str = np.nan,
+        return_train_score: bool = False,
+        device: str = "auto",
+    ) -> None:
+        self._store_parameters(locals())
+
+    def _candidates(self) -> Iterable[dict[str, Any]]:
+        return model_selection.ParameterSampler(
+            self.param_distributions, self.n_iter, random_state=self.random_state
+        )
