@@ -50,7 +50,7 @@ _SPARSE_MOMENT_PASSES = 4, 20
 
 
 def fit_job(params: PcaParams, data: DataProfile, wants_scores: bool = False) -> Job:
-    """Describe `fit`, or with `wants_scores`, `fit_transform`."""
+    """Return the work of `fit`, or of `fit_transform` if `wants_scores`."""
     count = fixed_count(params.resolve_n_components(data))
     # Asking for all components is costed as a full eigendecomposition.
     n_wanted = None if params.n_components is None else count
@@ -67,7 +67,7 @@ def fit_job(params: PcaParams, data: DataProfile, wants_scores: bool = False) ->
 
 
 def partial_fit_job(batch: DataProfile) -> Job:
-    """Describe `partial_fit`."""
+    """Return the work of `partial_fit` on one batch."""
 
     def work(data: DataProfile, machine: Machine) -> Work:
         dim = data.n_columns
@@ -80,7 +80,7 @@ def partial_fit_job(batch: DataProfile) -> Job:
 
 
 def transform_job(data: DataProfile, components: HostArray, n_outputs: int) -> Job:
-    """Describe a pass that computes `n_outputs` values per row from a fitted model."""
+    """Return the work of a pass that computes `n_outputs` values per row from a fitted model."""
 
     def work(data: DataProfile, machine: Machine) -> Work:
         projection = _projection(data, max(n_outputs, len(components)), machine)

@@ -35,7 +35,7 @@ class Split(NamedTuple):
 
 
 class CandidateBatch:
-    """The unfitted `models` of one batch, by candidate number, and the way to run them."""
+    """Runs the fits of one batch. `models` maps its candidates' numbers to unfitted models."""
 
     def __init__(
         self, scores: ScoreCollector, report: ReportBuilder, models: dict[int, Any]
@@ -56,7 +56,8 @@ class CandidateBatch:
             self._keys_by_split[key.split].append(key)
         if not self._is_pipeline or len(self._first) == 1:
             splits = [self._make_split(number) for number in self._keys_by_split]
-            self._sweep(problem.X, problem.y, problem.fit_params.get(self._weights_name), splits)
+            weights = problem.fit_params.get(self._weights_name)
+            self._run_sweep(problem.X, problem.y, weights, splits)
             return
         for number in self._keys_by_split:
             try:
@@ -66,7 +67,7 @@ class CandidateBatch:
                 for key in self._keys_by_split[number]:
                     self._scores.fail(key, error)
             else:
-                self._sweep(X, y, weights, [split])
+                self._run_sweep(X, y, weights, [split])
 
     def _make_split(self, number: int) -> Split:
         # Indexing turns a splitter's masks, lists and negative numbers into plain row numbers.
@@ -93,7 +94,7 @@ class CandidateBatch:
         fold = Fold(np.arange(len(split.train)), eval_sets)
         return X, y, weights, split._replace(fold=fold, earlier_steps=earlier.steps)
 
-    def _sweep(self, X: Any, y: Any, weights: Any, splits: list[Split]) -> None:
+    def _run_sweep(self, X: Any, y: Any, weights: Any, splits: list[Split]) -> None:
         """Fit the last steps together, and score each one as it finishes."""
         trials = {
             Trial(last_step(self._models[key.candidate]), split.fold): (key, split)
@@ -146,7 +147,7 @@ class CandidateBatch:
 
 
 def _transform(pipeline: Pipeline, X: Any) -> Any:
-    """Apply fitted steps. `Pipeline.transform` would take a stateless last step for unfitted."""
+    """Apply the steps one by one, as `Pipeline.transform` rejects a stateless last step."""
     for _, step in pipeline.steps:
         X = X if step in (None, "passthrough") else step.transform(X)
     return X

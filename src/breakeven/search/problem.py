@@ -38,6 +38,7 @@ class SearchProblem(NamedTuple):
         return [FitKey(i, j) for i in range(len(self.candidates)) for j in range(len(self.splits))]
 
 
+# The names of the fields that are copied from the search's parameters.
 SEARCH_OPTIONS = SearchProblem._fields[SearchProblem._fields.index("estimator") :]
 
 
