@@ -7,6 +7,7 @@ from unittest import mock
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import distributed  # noqa: F401 (its defaults must load outside `dask.config.set`)
 import numpy as np
 import pandas as pd
 import pytest

@@ -84,7 +84,7 @@ def test_lazy_results_of_a_frame_are_of_the_model_as_it_was(pair):
     outputs = np.c_[labels, np.where(frame["rooms"] > 2, "many", "few")]
     model = be.RandomForestClassifier(3, random_state=0).fit(frame, outputs)
     held, expected = (
-        spread(pair, frame, [400, 0, 500]).run_with_retries(),
+        spread(pair, frame, [400, 0, 500]).persist(),
         model.predict_proba(frame),
     )
     lazy = model.predict_proba(held)
@@ -244,6 +244,7 @@ def test_clients_that_go_through_the_scheduler_or_share_their_process(pair, monk
     expected = clone(BOOSTER).fit(X, Y)
     with Client(pair.scheduler.address, set_as_default=False) as client, on_all(client):
         assert_same_trees(clone(BOOSTER).fit(spread(client, X, [300, 300]), Y), expected)
+    monkeypatch.setattr("distributed.client._global_clients", {})  # There is no default client.
     monkeypatch.setattr("distributed.comm.inproc.global_manager._ip", "127.0.0.1")
     options = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     options["set_as_default"] = False
@@ -252,7 +253,7 @@ def test_clients_that_go_through_the_scheduler_or_share_their_process(pair, monk
 
 
 def test_a_forest_too_large_for_the_client_is_refused_early(pair, monkeypatch):
-    monkeypatch.setattr("breakeven.forest.assembly._MOST_MEMORY_SHARE", 1e-4)
+    monkeypatch.setattr("breakeven.forest.assembler._MAX_MEMORY_FRACTION", 1e-4)
     heard = []
     monkeypatch.setattr(
         "breakeven.forest.distributed.progress", lambda *_: nullcontext(heard.append)

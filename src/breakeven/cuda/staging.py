@@ -19,14 +19,14 @@ BUFFER_BYTES = 8 << 20
 UPLOAD_PIECE_BYTES = 256 << 10
 DOWNLOAD_PIECE_BYTES = 1 << 20  # Any less, and threads queue to fault in the same huge page.
 MIN_BYTES_PER_THREAD = 512 << 10
-# DMA is slow to read what still sits in a core's private cache. So short uploads, and those on few
-# threads, use non-temporal stores. The rest are faster if they stay in the shared cache. There each
-# thread ends by reading a filler array, which evicts its last writes from its private cache. That
-# saves a tenth of a prediction on 20 MB of input.
+# DMA reads data that is still in a core's private cache seven times slower than other memory. So
+# short uploads, and those on few threads, use non-temporal stores. The rest are a fifth faster if
+# they stay in the shared cache. There each thread ends by reading a filler array, which evicts its
+# last writes from its private cache. That saves a tenth of a prediction on 20 MB of input.
 MAX_NONTEMPORAL_BYTES = 16 << 20
 _MAX_NONTEMPORAL_THREADS = 2
 FILLER_BYTES = 3 << 20  # Half as much again as a Xeon core's own cache.
-_MAX_UPLOAD_THREADS = 16  # They keep up with PCIe 5, even where the host's memory is busy.
+_MAX_UPLOAD_THREADS = 16  # Eight keep up with PCIe 5 only where the host's memory is quiet.
 _N_BUFFERS = 6
 _CHUNKS_AHEAD = 2
 

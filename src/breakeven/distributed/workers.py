@@ -100,11 +100,14 @@ def retry_while_alive(
 
 def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> None:
     """Wait until each future has a result or an error."""
-    from distributed import wait
-    from distributed.client import FuturesCancelledError
 
-    with suppress(FuturesCancelledError):
-        retry_while_alive(client, addresses, lambda seconds: wait(futures, seconds), for_tasks=True)
+    # `distributed.wait` would need a default client, which this one may not be.
+    def wait(seconds: float) -> None:
+        for future in futures:
+            if not future.done():
+                future.exception(seconds)
+
+    retry_while_alive(client, addresses, wait, for_tasks=True)
 
 
 def _running(client: Any) -> dict[str, Any]:

@@ -15,7 +15,8 @@ _MAX_FITS_PER_GPU = 8
 _CACHED_PHASES = "find bins", "load and bin"  # The fits on a fold pay for these only once.
 _MAX_RESIDENT_FRACTION = 0.15  # The GPU holds the whole input, and the folds in progress.
 _BYTES_PER_INPUT_BYTE, _BYTES_PER_ROW = 4, 256  # One fit may need this much.
-_MAX_COSTED_MODELS = 32  # A random sample of a larger grid's candidates stands for the rest.
+# A random sample stands for a larger grid. One candidate alone can misjudge it tenfold.
+_MAX_COSTED_MODELS = 32
 
 _TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, limit=Limit.LATENCY)
 _FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Limit.MEMORY)
@@ -83,6 +84,6 @@ def _overlap(amount: Amount, times: float, n_fits: int, per_fit: Machine) -> Amo
     """
     operation, count, threads = amount
     if not per_fit.is_gpu:
-        return operation, count * times, n_fits * per_fit.team(threads)
+        return operation(count * times, n_fits * per_fit.team(threads))
     hidden = math.sqrt(n_fits) if operation.limit is Limit.LATENCY else 1
-    return operation, count * times / hidden, per_fit.team(threads)
+    return operation(count * times / hidden, per_fit.team(threads))
