@@ -7,8 +7,8 @@ def rare_classes(seed, n_rows=3000):
     """Up to 24 overlapping classes, whose sizes fall to a row or two."""
     rng = np.random.default_rng(seed)
     n_classes = rng.integers(7, 25)
-    shares = np.geomspace(1, 0.002, n_classes)
-    y = rng.choice(n_classes, n_rows, p=shares / shares.sum())
+    frequencies = np.geomspace(1, 0.002, n_classes)
+    y = rng.choice(n_classes, n_rows, p=frequencies / frequencies.sum())
     return rng.normal(size=(n_classes, 4))[y] + rng.normal(size=(n_rows, 4)), y
 
 

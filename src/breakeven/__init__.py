@@ -13,14 +13,16 @@ from breakeven.execution.explain import explain
 from breakeven.execution.warm_up import warm_up
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
-from breakeven.interop.importers.entry import import_model
+from breakeven.interop.importers.loading import import_model
 from breakeven.interop.patch.patch import load_ipython_extension as load_ipython_extension
 from breakeven.interop.patch.patch import patch_sklearn
 from breakeven.interop.patch.patch import unload_ipython_extension as unload_ipython_extension
 from breakeven.planner.plan import Plan
 from breakeven.planner.report import Report
 from breakeven.search.estimator import GridSearchCV, RandomizedSearchCV
+from breakeven.storage import moved_names
 from breakeven.storage.files import load, save
+from breakeven.storage.pickling import _new_instance as _new_instance  # Pickles call it.
 from breakeven.svm.classifiers import SVC, NuSVC
 from breakeven.svm.novelty import OneClassSVM
 from breakeven.svm.regressors import SVR, NuSVR
@@ -59,3 +61,5 @@ __all__ = [
     "to_host",
     "warm_up",
 ]
+
+moved_names.install_finder()

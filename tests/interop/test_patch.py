@@ -1,3 +1,5 @@
+"""`patch_sklearn`: which fits run in breakeven, which fall back, and what the summary says."""
+
 import os
 import pickle
 import subprocess
@@ -27,12 +29,13 @@ def patch():
 
 def test_a_patch_replaces_every_class_until_it_is_undone(capsys):
     modules = decomposition, ensemble, svm, model_selection
-    names = {name: own for own in modules for name in set(own.__all__) & set(be.__all__)}
+    names = {name: module for module in modules for name in set(module.__all__) & set(be.__all__)}
     before = [getattr(module, name) for name, module in names.items()]
     with be.patch_sklearn() as patch:
         assert be.patch_sklearn() is patch
         assert len(names) == 14
-        assert all(issubclass(getattr(own, name), getattr(be, name)) for name, own in names.items())
+        for name, module in names.items():
+            assert issubclass(getattr(module, name), getattr(be, name))
         assert isinstance(ORIGINAL(), ensemble.RandomForestRegressor)
         assert not isinstance(ORIGINAL(), be.RandomForestRegressor)
         decomposition.PCA(1).fit_transform(X)
@@ -41,12 +44,12 @@ def test_a_patch_replaces_every_class_until_it_is_undone(capsys):
     assert "BREAKEVEN_JOURNAL" not in os.environ
 
 
-def test_a_supported_fit_is_ours(patch, tmp_path):
+def test_a_supported_fit_runs_in_breakeven(patch, tmp_path):
     model = ensemble.RandomForestRegressor(5, random_state=0).fit(X, Y)
     expected = be.RandomForestRegressor(5, random_state=0).fit(X, Y).predict(X)
     be.save(model, tmp_path / "model")
-    for own in (model, pickle.loads(pickle.dumps(model)), be.load(tmp_path / "model")):
-        assert_array_equal(own.predict(X), expected)
+    for restored in (model, pickle.loads(pickle.dumps(model)), be.load(tmp_path / "model")):
+        assert_array_equal(restored.predict(X), expected)
     assert type(model.to_sklearn()) is ORIGINAL
     assert partial_dependence(model, X, [0])["average"].shape == (1, 100)
     assert not hasattr(svm.SVC(), "predict_proba")
@@ -55,14 +58,14 @@ def test_a_supported_fit_is_ours(patch, tmp_path):
 
 def test_a_refused_fit_goes_to_scikit_learn_and_the_summary_says_why(patch, tmp_path):
     options = {"n_estimators": 30, "ccp_alpha": 0.01, "oob_score": True, "random_state": 0}
-    model, original = (kind(**options) for kind in (ensemble.RandomForestRegressor, ORIGINAL))
+    model, original = (cls(**options) for cls in (ensemble.RandomForestRegressor, ORIGINAL))
     assert model.fit(X, Y) is model
     original.fit(X, Y)
     check_is_fitted(model)
-    for own in (model, pickle.loads(pickle.dumps(model))):
-        assert_array_equal(own.predict(X), original.predict(X))
-        assert_array_equal(own.feature_importances_, original.feature_importances_)
-        assert (own.oob_score_, len(own)) == (original.oob_score_, 30)
+    for restored in (model, pickle.loads(pickle.dumps(model))):
+        assert_array_equal(restored.predict(X), original.predict(X))
+        assert_array_equal(restored.feature_importances_, original.feature_importances_)
+        assert (restored.oob_score_, len(restored)) == (original.oob_score_, 30)
     assert "on scikit-learn: RandomForestRegressor does not support ccp_alpha" in repr(
         patch.summary()
     )
@@ -73,13 +76,13 @@ def test_a_refused_fit_goes_to_scikit_learn_and_the_summary_says_why(patch, tmp_
     assert model.oob_score_ != original.oob_score_
 
 
-def test_only_a_patched_class_falls_back_and_never_past_a_parameter_of_ours(patch):
+def test_no_fallback_for_an_unpatched_class_or_with_a_parameter_that_scikit_learn_lacks(patch):
     for model in (be.RandomForestRegressor(), ensemble.RandomForestRegressor(device="cpu")):
         with pytest.raises(ValueError, match="does not support ccp_alpha"):
             model.set_params(ccp_alpha=0.1).fit(X, Y)
 
 
-def test_bad_input_meets_scikit_learns_error_and_the_old_model_stays(patch):
+def test_bad_input_raises_scikit_learns_error_and_the_old_model_stays(patch):
     model = svm.SVR().fit(X, Y)
     before = model.predict(X)
     with pytest.raises(ValueError, match="SVR does not accept missing values"):
@@ -104,11 +107,11 @@ def test_a_scripts_subclass_keeps_its_parameters_and_attributes(patch, alpha):
             super().__init__(3, max_depth=1, ccp_alpha=alpha)
 
         def fit(self, X, y):
-            self.own_ = len(y)
+            self.n_rows_ = len(y)
             return super().fit(X, y)
 
     model = Stumps().fit(X, Y)
-    assert (model.own_, [tree.get_depth() for tree in model.estimators_]) == (200, [1, 1, 1])
+    assert (model.n_rows_, [tree.get_depth() for tree in model.estimators_]) == (200, [1, 1, 1])
     assert hasattr(model, "report_") == (not alpha)
 
 
@@ -120,7 +123,8 @@ def test_a_patched_forest_reads_categories_as_numbers_and_refuses_new_trees(patc
         model.estimators_ = model.estimators_[:1]
 
 
-def python(tmp_path, script, *command):
+def run_python(tmp_path, script, *command):
+    """Write the script as script.py, and run Python with these arguments beside it."""
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
     return subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
 
@@ -138,9 +142,9 @@ def test_the_command_runs_a_script_and_counts_its_workers_fits(tmp_path):
         X, y = load_iris(return_X_y=True)
         print(__name__, sys.argv, cross_val_score(SVC(), X, y, cv=FOLDS, n_jobs=2).min() > 0.9)
         RandomForestClassifier(2, ccp_alpha=0.1).fit(X, y)
-        raise ValueError("its own")
+        raise ValueError("from the script")
     """
-    done = python(
+    done = run_python(
         tmp_path, script, "-m", "breakeven", "run", "script.py", "--device", "x", "--help"
     )
     assert done.stdout == "__main__ ['script.py', '--device', 'x', '--help'] True\n"
@@ -162,7 +166,7 @@ def test_the_extension_ends_each_cell_with_its_fits(tmp_path):
         shell.run_cell("%unload_ext breakeven")
         shell.run_cell("from sklearn.decomposition import PCA; print(PCA.__module__)")
     """
-    lines = python(tmp_path, script, "script.py").stdout.splitlines()
+    lines = run_python(tmp_path, script, "script.py").stdout.splitlines()
     assert lines.count("breakeven: what ran where") == 1
     assert lines[-2:] == ["nothing", "sklearn.decomposition._pca"]
 

@@ -1,4 +1,4 @@
-"""scikit-learn's tools around our estimators give what they give around its own."""
+"""scikit-learn's tools give the same results with our estimators as with scikit-learn's."""
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from tests.boosting.samples import numbers
 
 X, Y = numbers(300, 4)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(sign=np.where(X[:, 2] > 0, "+", "-"))
-# Settings under which no random draw or tie decides anything.
+# With these settings, no random draw or tie decides anything.
 PAIRS = {
     "SVR": (svm, {"tol": 1e-7}),
     "HistGradientBoostingRegressor": (ensemble, {"max_iter": 5, "max_depth": 2}),
@@ -30,6 +30,7 @@ PAIRS = {
 
 @pytest.fixture(params=PAIRS)
 def pair(request):
+    """Our estimator and scikit-learn's, with equal parameters."""
     module, options = PAIRS[request.param]
     return [getattr(library, request.param)(**options) for library in (be, module)]
 
@@ -49,14 +50,14 @@ def test_pipelines_of_column_transformers_cross_validate_in_two_processes(pair):
 
 def test_inspection(pair):
     models = [model.fit(X, Y) for model in pair]
-    importances = (permutation_importance(own, X, Y, n_repeats=2, random_state=0) for own in models)
-    assert_allclose(*(own.importances for own in importances), atol=1e-3)
+    importances = (permutation_importance(m, X, Y, n_repeats=2, random_state=0) for m in models)
+    assert_allclose(*(result.importances for result in importances), atol=1e-3)
     options = [{}, {"method": "brute"}]
     curves = [
         partial_dependence(m, X, [0, 1], grid_resolution=7, **o)
         for m, o in zip(models, options, strict=True)
     ]
-    assert_allclose(*(own["average"] for own in curves), atol=1e-3)
+    assert_allclose(*(curve["average"] for curve in curves), atol=1e-3)
 
 
 def test_metadata_routing(pair):

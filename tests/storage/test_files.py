@@ -1,3 +1,5 @@
+"""`save` and `load` keep the whole state, and read every earlier format."""
+
 import copy
 import errno
 import json
@@ -18,21 +20,22 @@ from sklearn.pipeline import make_pipeline
 import breakeven as be
 from breakeven.base.migrations import STATE_FORMAT
 from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
-from tests.storage.zoo import MIXED, NUMBERS, SAMPLES, WORDS, Y, answers, models, pickled
+from tests.storage.zoo import LABELS, MIXED, NUMBERS, SAMPLES, Y, load_pickles, models, predictions
 
 FORMATS = range(1, STATE_FORMAT + 1)
 
 
 @pytest.fixture
-def again(tmp_path):
-    def through_a_file(model):
+def round_trip(tmp_path):
+    def save_and_load(model):
         be.save(model, tmp_path / "model")
         return be.load(tmp_path / "model")
 
-    return through_a_file
+    return save_and_load
 
 
 def assert_same(value, other):
+    """Compare two values deeply, types included."""
     assert type(value) is type(other)
     if hasattr(value, "toarray"):
         assert_same(value.toarray(), other.toarray())
@@ -46,7 +49,7 @@ def assert_same(value, other):
         for pair in zip(value, other, strict=True):
             assert_same(*pair)
     elif hasattr(value, "dist"):
-        assert_same(*((own.dist.name, own.args, own.kwds) for own in (value, other)))
+        assert_same(*((item.dist.name, item.args, item.kwds) for item in (value, other)))
     elif isinstance(value, type):
         assert value is other
     elif hasattr(value, "__dict__") or isinstance(value, np.random.RandomState):
@@ -55,16 +58,16 @@ def assert_same(value, other):
         assert value == other
 
 
-def test_every_way_of_storing_keeps_the_whole_state(again, tmp_path):
+def test_every_way_of_storing_keeps_the_whole_state(round_trip, tmp_path):
     def through_joblib(model):
         return joblib.load(*joblib.dump(model, tmp_path / "model.joblib"), mmap_mode=None)
 
     for name, model in models().items():
         assert model.__getstate__()["_state_format"] == STATE_FORMAT
-        for way in (again, through_joblib, copy.deepcopy):
-            restored = way(model)
+        for restore in (round_trip, through_joblib, copy.deepcopy):
+            restored = restore(model)
             assert_same(model, restored)
-            assert answers(restored, name) == answers(model, name)
+            assert predictions(restored, name) == predictions(model, name)
 
 
 @pytest.mark.parametrize("number", FORMATS)
@@ -72,13 +75,13 @@ def test_what_each_format_stored_still_predicts_the_same(number, device):
     folder = SAMPLES / str(number)
     known = json.loads((folder / "answers.json").read_text())
     stored = [(name, be.load(folder / f"{name}.be")) for name in known if name in models()]
-    pickles = pickled(folder)
+    pickles = load_pickles(folder)
     assert pickles.keys() == known.keys()
     if number == STATE_FORMAT:
         assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(ESTIMATORS)
     for name, model in [*stored, *pickles.items()]:
         with be.config(device=device):
-            found = answers(model, name)
+            found = predictions(model, name)
         assert found.keys() >= known[name].keys()
         for method, expected in known[name].items():
             if isinstance(expected[0], str):
@@ -91,17 +94,19 @@ def test_every_public_estimator_can_be_saved():
     assert {name for name in be.__all__ if hasattr(getattr(be, name), "fit")} <= set(ESTIMATORS)
 
 
-def test_a_loaded_model_goes_on_learning(again):
+def test_a_loaded_model_can_continue_training(round_trip):
     for model, more in (
         (be.HistGradientBoostingRegressor(max_iter=3, min_samples_leaf=3), {"max_iter": 6}),
         (be.RandomForestRegressor(3), {"n_estimators": 6}),
     ):
         model.set_params(warm_start=True).fit(MIXED, Y)
-        pair = [own.set_params(**more).fit(MIXED, Y) for own in (again(model), model)]
-        assert_array_equal(*(own.predict(MIXED) for own in pair))
+        pair = [item.set_params(**more).fit(MIXED, Y) for item in (round_trip(model), model)]
+        assert_array_equal(*(item.predict(MIXED) for item in pair))
     pca = be.PCA(2).partial_fit(NUMBERS[:9])
-    assert_array_equal(*(own.partial_fit(NUMBERS[9:]).components_ for own in (again(pca), pca)))
-    search = again(models()["randomized-numbers"])
+    assert_array_equal(
+        *(item.partial_fit(NUMBERS[9:]).components_ for item in (round_trip(pca), pca))
+    )
+    search = round_trip(models()["randomized-numbers"])
     assert search.score(NUMBERS, Y) == r2_score(Y, search.predict(NUMBERS))
     assert search.fit(NUMBERS, Y).best_params_ == models()["randomized-numbers"].best_params_
 
@@ -115,27 +120,27 @@ def test_a_loaded_model_goes_on_learning(again):
         np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"),
     ],
 )
-def test_labels_come_back_as_they_were(classes, again):
+def test_labels_come_back_as_they_were(classes, round_trip):
     y = classes[1 * (Y > 1)]
     model = be.SVC().fit(NUMBERS, y)
-    assert_array_equal(again(model).predict(NUMBERS), model.predict(NUMBERS))
+    assert_array_equal(round_trip(model).predict(NUMBERS), model.predict(NUMBERS))
 
 
-def test_settings_and_unfitted_models_are_kept(again):
+def test_settings_and_unfitted_models_are_kept(round_trip):
     with sklearn.config_context(enable_metadata_routing=True):
-        model = again(be.SVC(C=np.inf).set_fit_request(sample_weight="own"))
-        assert model.get_metadata_routing().fit.requests == {"sample_weight": "own"}
+        model = round_trip(be.SVC(C=np.inf).set_fit_request(sample_weight="alias"))
+        assert model.get_metadata_routing().fit.requests == {"sample_weight": "alias"}
     assert np.inf == model.C
     assert not hasattr(model, "classes_")
-    scores = again(be.PCA(1).set_output(transform="pandas").fit(NUMBERS)).transform(NUMBERS)
+    scores = round_trip(be.PCA(1).set_output(transform="pandas").fit(NUMBERS)).transform(NUMBERS)
     assert list(scores.columns) == ["pca0"]
     for listed in (MIXED.columns[1:], MIXED.dtypes == "category"):
-        forest = again(be.RandomForestRegressor(2, categorical_features=listed)).fit(MIXED, Y)
+        forest = round_trip(be.RandomForestRegressor(2, categorical_features=listed)).fit(MIXED, Y)
         assert forest.is_categorical_.tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize("name", [*SPLITTERS, *STEPS])
-def test_every_listed_splitter_and_step_is_kept(name, again):
+def test_every_listed_splitter_and_step_is_kept(name, round_trip):
     needs = {"LeavePOut": [2], "LeavePGroupsOut": [2], "PredefinedSplit": [np.arange(40) % 2]}
     if name in SPLITTERS:
         model = be.GridSearchCV(
@@ -144,7 +149,7 @@ def test_every_listed_splitter_and_step_is_kept(name, again):
     else:
         step = make_pipeline("passthrough") if name == "Pipeline" else STEPS[name]()
         model = make_pipeline(step, be.SVR()).fit(pd.DataFrame(NUMBERS, columns=list("abcd")), Y)
-    assert_same(model, again(model))
+    assert_same(model, round_trip(model))
 
 
 class Subclass(be.SVC):
@@ -161,10 +166,10 @@ class Subclass(be.SVC):
         ("model.be", "an estimator and then a path"),
     ],
 )
-def test_what_holds_code_is_refused_by_name_and_the_old_file_stays(model, cause, tmp_path):
+def test_a_part_that_holds_code_is_refused_by_name_and_the_old_file_stays(model, cause, tmp_path):
     (path := tmp_path / "model").write_text("old")
     if isinstance(model, be.SVC):
-        model.fit(NUMBERS, WORDS)
+        model.fit(NUMBERS, LABELS)
     with pytest.raises(TypeError, match=cause):
         be.save(model, path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")

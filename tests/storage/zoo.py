@@ -1,4 +1,7 @@
-"""A small model of every class. `python -m tests.storage.zoo` writes any sample that is missing."""
+"""A small fitted model of every class, and the stored samples of each format.
+
+`python -m tests.storage.zoo` writes any sample that the current format lacks.
+"""
 
 import json
 import pickle
@@ -23,10 +26,10 @@ from breakeven.auto.target import read_target
 from breakeven.base.migrations import STATE_FORMAT
 
 SAMPLES = Path(__file__).with_name("samples")
-# No generator makes these, so they are the same under every NumPy.
+# These come from no random generator, so they are the same under every NumPy.
 NUMBERS = np.arange(160).reshape(40, 4) ** 2 * 37 % 101 / 16 - 3
 Y = NUMBERS[:, 0] + abs(NUMBERS[:, 1])
-WORDS = np.array(["low", "mid", "töp"], object)[np.digitize(Y, [1, 2.5])]
+LABELS = np.array(["low", "mid", "töp"], object)[np.digitize(Y, [1, 2.5])]
 MIXED = pd.DataFrame(
     {
         "size": np.where(NUMBERS[:, 2] > 2, np.nan, NUMBERS[:, 0]),
@@ -44,13 +47,13 @@ INPUTS = {
 }
 BOOSTING = {"max_iter": 3, "min_samples_leaf": 4, "random_state": 0}
 FOREST = {"n_estimators": 2, "max_depth": 3, "random_state": 0}
-LIGHT = {"n_estimators": 3, "min_child_samples": 4, "verbose": -1}
+LIGHTGBM = {"n_estimators": 3, "min_child_samples": 4, "verbose": -1}
 
 
-def _imported(kind, y, **options):
+def _imported(class_name, y, **options):
     import lightgbm
 
-    model = getattr(lightgbm, kind)(**LIGHT, min_data_per_group=2, cat_smooth=1)
+    model = getattr(lightgbm, class_name)(**LIGHTGBM, min_data_per_group=2, cat_smooth=1)
     return lambda X: be.import_model(model.fit(X, y, **options))
 
 
@@ -70,7 +73,7 @@ def _fit(model, y=None, **options):
 
 @cache
 def models():
-    """By name, which ends in its input's."""
+    """Return the fitted models by name. A name ends with its input's key in INPUTS."""
     folds = RepeatedStratifiedKFold(n_splits=2, n_repeats=1, random_state=0)
     scaled = make_pipeline(StandardScaler(), be.SVC())
     grid = [{"svc__C": [1, 9.0]}, {"svc__kernel": ["linear"]}]
@@ -79,33 +82,33 @@ def models():
     makers = {
         "pca-numbers": _fit(be.PCA(2, scale=True, random_state=np.random.RandomState(0))),
         "pca-batches-numbers": lambda X: be.PCA(2).partial_fit(X[:20]).partial_fit(X[20:]),
-        "booster-classifier-mixed": _fit(be.HistGradientBoostingClassifier(**BOOSTING), WORDS),
+        "booster-classifier-mixed": _fit(be.HistGradientBoostingClassifier(**BOOSTING), LABELS),
         "booster-regressor-mixed": _fit(
             be.HistGradientBoostingRegressor("gamma", **BOOSTING, interaction_cst=[{0, 1}]), Y + 9
         ),
         "forest-classifier-mixed": _fit(
-            be.RandomForestClassifier(**FOREST), WORDS, sample_weight=Y + 9
+            be.RandomForestClassifier(**FOREST), LABELS, sample_weight=Y + 9
         ),
         "forest-regressor-numbers": _fit(be.RandomForestRegressor(**FOREST), Y),
         "extra-classifier-numbers": _fit(be.ExtraTreesClassifier(**FOREST), np.c_[Y > 1, Y > 2]),
         "extra-regressor-mixed": _fit(be.ExtraTreesRegressor(**FOREST), np.c_[Y, -Y]),
-        "svc-numbers": _fit(be.SVC(probability=True, random_state=0), WORDS),
+        "svc-numbers": _fit(be.SVC(probability=True, random_state=0), LABELS),
         "svc-kernel": _fit(be.SVC(kernel="precomputed", class_weight={0: 2, 1: 1}), 1 * (Y > 1)),
-        "nu-svc-sparse": _fit(be.NuSVC(nu=0.3), WORDS),
+        "nu-svc-sparse": _fit(be.NuSVC(nu=0.3), LABELS),
         "svr-sparse": _fit(be.SVR(kernel="linear"), Y),
         "nu-svr-numbers": _fit(be.NuSVR(kernel="poly"), Y),
         "one-class-numbers": _fit(be.OneClassSVM()),
-        "grid-numbers": _fit(be.GridSearchCV(scaled, grid, cv=folds), WORDS),
+        "grid-numbers": _fit(be.GridSearchCV(scaled, grid, cv=folds), LABELS),
         "randomized-numbers": _fit(be.RandomizedSearchCV(be.SVR(), draws, n_iter=2, **scoring), Y),
-        "imported-classifier-mixed": _imported("LGBMClassifier", WORDS),
+        "imported-classifier-mixed": _imported("LGBMClassifier", LABELS),
         "imported-regressor-numbers": lambda X: _imported(
             "LGBMRegressor", Y, categorical_feature=[0]
         )(np.c_[X[:, 0] + 3, X[:, 1:]]),
-        "lgbm-classifier-mixed": _fit(lgb.LGBMClassifier(**LIGHT), WORDS),
+        "lgbm-classifier-mixed": _fit(lgb.LGBMClassifier(**LIGHTGBM), LABELS),
         "lgbm-regressor-numbers": _fit(
-            lgb.LGBMRegressor(**LIGHT), Y, eval_set=[(NUMBERS[:9], Y[:9])]
+            lgb.LGBMRegressor(**LIGHTGBM), Y, eval_set=[(NUMBERS[:9], Y[:9])]
         ),
-        "table-booster-dated": _trained(Family.boosting, WORDS, **BOOSTING),
+        "table-booster-dated": _trained(Family.boosting, LABELS, **BOOSTING),
         "table-svm-dated": _trained(Family.svm, Y),
     }
     with be.config(device="cpu"):
@@ -113,8 +116,8 @@ def models():
 
 
 @cache
-def only_pickled():
-    """Models that `save` does not give back as they are."""
+def pickle_only_models():
+    """Return the models that only a pickle restores as the same class."""
     params = {"objective": "gamma", "min_data_in_leaf": 4, "verbose": -1}
     with be.config(device="cpu"), be.patch_sklearn():
         from sklearn.ensemble import HistGradientBoostingRegressor
@@ -123,12 +126,12 @@ def only_pickled():
         return {
             "lgb-booster-mixed": lgb.train(params, lgb.Dataset(MIXED, Y + 9), 3),
             "patched-booster-mixed": HistGradientBoostingRegressor(**BOOSTING).fit(MIXED, Y),
-            "patched-svc-numbers": SVC().fit(NUMBERS, WORDS),
+            "patched-svc-numbers": SVC().fit(NUMBERS, LABELS),
         }
 
 
-def pickled(folder):
-    """The models in all of a format's pickles, by name."""
+def load_pickles(folder):
+    """Return the models in all of a format's pickles, by name."""
     parts = (pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.pickle")))
     return {name: model for part in parts for name, model in part.items()}
 
@@ -137,8 +140,8 @@ def input_for(name):
     return INPUTS[name.rpartition("-")[2]]
 
 
-def answers(model, name):
-    """By method, as lists."""
+def predictions(model, name):
+    """Return each prediction method's results for a few rows, as lists."""
     methods = "predict", "predict_proba", "decision_function", "transform"
     rows = input_for(name)[:8]
     return {
@@ -152,10 +155,10 @@ if __name__ == "__main__":
     (folder := SAMPLES / str(STATE_FORMAT)).mkdir(parents=True, exist_ok=True)
     listed = folder / "answers.json"
     known = json.loads(listed.read_text()) if listed.exists() else {}
-    everything, frozen = models() | only_pickled(), pickled(folder)
+    everything, frozen = models() | pickle_only_models(), load_pickles(folder)
     for name, model in everything.items():
         if name not in known:  # A sample never changes.
-            known[name] = answers(model, name)
+            known[name] = predictions(model, name)
             if name in models():
                 be.save(model, folder / f"{name}.be")
     listed.write_text(json.dumps(known))

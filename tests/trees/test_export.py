@@ -1,3 +1,5 @@
+"""Export to Treelite: the exported model must predict what ours does."""
+
 import numpy as np
 import pytest
 import treelite
@@ -16,18 +18,20 @@ BOOSTING, FOREST = (
 )
 
 
-def assert_same_predictions(model, rows, coded):
+def assert_same_predictions(model, rows, encoded_rows):
     exported = treelite.Model.deserialize_bytes(model.to_treelite().serialize_bytes())
-    theirs = treelite.gtil.predict(exported, coded)
+    theirs = treelite.gtil.predict(exported, encoded_rows)
     ours = model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
     if not isinstance(ours, list):
         ours = (
             [ours] if is_classifier(model) else list(ours.reshape(len(ours), -1, 1).swapaxes(0, 1))
         )
-    error = 1e-7 if model._link.name == "softmax" else 1e-13  # Treelite's is in float32.
-    for target, own in enumerate(ours):
-        width = min(own.shape[1], theirs.shape[2])
-        assert_allclose(theirs[:, target, :width], own[:, -width:], rtol=0, atol=error)
+    tolerance = (
+        1e-7 if model._link.name == "softmax" else 1e-13
+    )  # Treelite's softmax is in float32.
+    for target, expected in enumerate(ours):
+        width = min(expected.shape[1], theirs.shape[2])
+        assert_allclose(theirs[:, target, :width], expected[:, -width:], rtol=0, atol=tolerance)
     return exported
 
 
@@ -57,22 +61,22 @@ def test_text_goes_to_treelite_as_codes_with_their_names():
     assert exported.attributes["categories"] == {"1": sorted(CITIES)}
 
 
-def test_categories_that_a_forest_cuts_in_order_become_lists():
+def test_a_forests_threshold_splits_on_categories_become_lists():
     rows = np.random.default_rng(0).choice(np.arange(0, 900, 3.0), (2000, 1))
     model = be.RandomForestRegressor(2, max_depth=4, categorical_features=[0])
     everything = np.r_[np.arange(900.0), np.nan][:, None]
     assert_same_predictions(model.fit(rows, np.sin(rows[:, 0] / 99)), everything, everything)
 
 
-def test_an_imported_model_goes_out_again():
+def test_an_imported_model_can_be_exported():
     options = {"feature_types": list("qcqcq"), "enable_categorical": True}
     source = xgboost.XGBRegressor(n_estimators=6, **options).fit(X, Y)
     assert_same_predictions(be.import_model(source), NEW, NEW)
 
 
-@pytest.mark.parametrize("odd", [-1, 0.5, 1e9])
-def test_categories_that_are_no_codes_are_refused(odd):
-    model = be.HistGradientBoostingRegressor(**BOOSTING).fit(np.where(X == 2, odd, X), Y)
+@pytest.mark.parametrize("category", [-1, 0.5, 1e9])
+def test_categories_that_are_not_valid_codes_are_refused(category):
+    model = be.HistGradientBoostingRegressor(**BOOSTING).fit(np.where(X == 2, category, X), Y)
     for export in (model.to_treelite, model.to_lightgbm):
         with pytest.raises(ValueError, match=r"whole numbers.*column 1"):
             export()

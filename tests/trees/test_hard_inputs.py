@@ -1,4 +1,4 @@
-"""What boosting and forests must both get right: weights, rare values and odd categories."""
+"""Hard inputs for both boosting and forests: uneven weights, rare values and unusual categories."""
 
 from decimal import Decimal
 
@@ -42,7 +42,7 @@ def test_bins_follow_the_weights(container):
     assert r2_score(y, model.fit(container(x), y, weights).predict(x), sample_weight=weights) > 0.99
 
 
-def test_a_forests_ranks_follow_the_weights(small_sample):
+def test_a_forests_bins_follow_the_weights(small_sample):
     x = np.random.default_rng(0).random((20_000, 1))
     is_heavy = x[:, 0] < 0.01
     y, weights = np.sin(2000 * x[:, 0]) * is_heavy, np.where(is_heavy, 10_000, 1)
@@ -61,14 +61,14 @@ def test_values_that_the_sample_missed_get_their_own_bins(model, device, small_s
         assert_equal(found._ensemble.state(), expected._ensemble.state())
 
 
-def test_a_zero_that_the_sample_missed_in_a_sparse_column(model, small_sample):
+def test_an_absent_zero_that_the_sample_missed_gets_a_bin(model, small_sample):
     X, y = np.ones((3000, 1), np.int8), np.zeros(3000)
     X[1234], y[1234] = 0, 1
     for form in (X, scipy.sparse.csr_array(X)):
         assert_array_equal(model.fit(form, y).predict(X).round(), y)
 
 
-def test_more_missed_values_than_bins(small_sample):
+def test_missed_values_share_bins_when_bins_run_out(small_sample):
     X, y = np.zeros((40_000, 1)), np.zeros(40_000)
     X[7::4000, 0], y[7::4000] = np.arange(1, 11), 1
     model = clone(MODELS["boosting"]).set_params(max_bins=4, random_state=0).fit(X, y)
@@ -100,10 +100,10 @@ def test_long_integers_are_refused_where_they_cannot_be_kept(model):
 
 
 @pytest.mark.parametrize("n_old", [6, 40])
-@pytest.mark.parametrize("spell", [float, "c{:03}".format], ids=["numbers", "text"])
-def test_a_warm_start_learns_new_categories(model, spell, n_old, device):
+@pytest.mark.parametrize("to_label", [float, "c{:03}".format], ids=["numbers", "text"])
+def test_a_warm_start_learns_new_categories(model, to_label, n_old, device):
     def examples(codes):
-        return pd.DataFrame({"c": list(map(spell, codes))}), 1.0 * (codes % 3 == 0)
+        return pd.DataFrame({"c": list(map(to_label, codes))}), 1.0 * (codes % 3 == 0)
 
     old, everything = (examples(np.arange(0, 2 * n_old, step).repeat(12)) for step in (2, 1))
     count = "max_iter" if hasattr(model, "max_iter") else "n_estimators"
@@ -114,7 +114,7 @@ def test_a_warm_start_learns_new_categories(model, spell, n_old, device):
     assert_array_equal(model.predict(everything[0]).round(), everything[1])
 
 
-def test_a_warm_forest_keeps_its_cuts_among_hundreds_of_categories():
+def test_a_warm_forest_keeps_its_splits_among_hundreds_of_categories():
     old, new = (np.arange(0, 600, step)[:, None] for step in (2, 1))
     model = be.RandomForestRegressor(2, warm_start=True, categorical_features=[0], random_state=0)
     leaves = model.fit(old, np.sin(old[:, 0])).apply(old)
@@ -125,10 +125,10 @@ def test_a_warm_forest_keeps_its_cuts_among_hundreds_of_categories():
 def test_categories_of_times_need_their_zone(model):
     naive = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=4, freq="h").repeat(20)})
     zoned = naive.assign(at=naive["at"].dt.tz_localize("Europe/Paris"))
-    for then, now in ((naive, zoned), (zoned, naive)):
-        model.set_params(categorical_features=["at"]).fit(then, np.arange(80) // 20)
+    for fitted, given in ((naive, zoned), (zoned, naive)):
+        model.set_params(categorical_features=["at"]).fit(fitted, np.arange(80) // 20)
         with pytest.raises(ValueError, match=r"times in column 'at'.*time zone"):
-            model.predict(now)
+            model.predict(given)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,4 +1,7 @@
-"""Upgrades of stored state, from each format to the next. Pickles and model files share them."""
+"""Upgrades of an estimator's stored state from each format to the next.
+
+Pickles and model files share them. docs/model-format.md lists what each format changed.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -8,51 +11,66 @@ FORMAT_KEY = "_state_format"
 
 State: TypeAlias = dict[str, Any]
 
+# A migration matches only the class names that are part of the format, since those never change.
+_BOOSTERS = {"HistGradientBoostingClassifier", "HistGradientBoostingRegressor"}
+_FORESTS = {"RandomForestClassifier", "RandomForestRegressor"}
+_FORESTS |= {"ExtraTreesClassifier", "ExtraTreesRegressor"}
 
-def check_format(found: int) -> None:
-    if found > STATE_FORMAT:
+
+def check_format(number: int) -> None:
+    if number > STATE_FORMAT:
         raise ValueError(
-            f"This model was saved in format {found} by a newer breakeven, and this one reads "
+            f"This model was saved in format {number} by a newer breakeven, and this one reads "
             f"formats up to {STATE_FORMAT}. Upgrade breakeven."
         )
 
 
-def migrated(kind: type[Any], state: State) -> State:
-    """A copy of an estimator's state in today's format."""
-    check_format(found := state[FORMAT_KEY])
-    state, class_names = dict(state), {base.__name__ for base in kind.__mro__}
-    for number in range(found, STATE_FORMAT):
+def migrate(cls: type[Any], state: State) -> State:
+    """Return a copy of the state of an instance of `cls`, in the current format."""
+    check_format(state[FORMAT_KEY])
+    # A user's subclass is known by its bases. Its own name could be anything, even one of ours.
+    class_names = {base.__name__ for base in cls.__mro__ if is_breakeven_class(base)}
+    state = dict(state)
+    for number in range(state[FORMAT_KEY], STATE_FORMAT):
         _MIGRATIONS[number](class_names, state)
     return state | {FORMAT_KEY: STATE_FORMAT}
 
 
-def _from_1(class_names: set[str], state: State) -> None:
-    if "max_iter" in state and "TreeModel" in class_names:
+def is_breakeven_class(cls: type[Any]) -> bool:
+    return cls.__module__.startswith("breakeven.")
+
+
+def _upgrade_format_1(class_names: set[str], state: State) -> None:
+    if class_names & _BOOSTERS:
         state["max_delta_step"] = "auto"
         if "_ensemble" in state:
-            state["_objective"] = _objective_in_1(state)
+            state["_objective"] = _format_1_objective(state)
     elif "LGBMTrees" in class_names:
         state["_objective"] = {}
-    elif "Forest" in class_names and "_ensemble" in state:
+    elif class_names & _FORESTS and "_ensemble" in state:
         state["_merged_in_float32"] = []
     elif "TableModel" in class_names and "_columns" in state:
-        # The habit was optional. Time zones and the shares of gaps were not recorded.
-        with_habits = ((*fields, None)[:6] for fields in state["_columns"])
-        state["_columns"] = [(*fields, None, 0.0, 0.0) for fields in with_habits]
+        # A column's sixth field, its decimal mark or date format, was optional. Its time zone and
+        # its fractions of missing and unknown values were not recorded.
+        padded = ((*fields, None)[:6] for fields in state["_columns"])
+        state["_columns"] = [(*fields, None, 0.0, 0.0) for fields in padded]
 
 
-def _objective_in_1(booster: State) -> dict[str, str]:
-    """The parameter `loss` may have been set after the fit, so it must suit the link."""
-    match booster["loss"], booster.get("_raw_is_log"):
+def _format_1_objective(state: State) -> dict[str, str]:
+    """Infer a booster's LightGBM objective from its parameter `loss`.
+
+    The parameter may have been set after the fit, so it counts only if it suits the fitted link.
+    """
+    match state["loss"], state.get("_raw_is_log"):
         case "gamma", True:
             return {"objective": "gamma"}
         case "absolute_error", False:
             return {"objective": "regression_l1"}
-        case "quantile", False if booster["quantile"]:
-            return {"objective": "quantile", "alpha": str(float(booster["quantile"]))}
+        case "quantile", False if state["quantile"]:
+            return {"objective": "quantile", "alpha": str(float(state["quantile"]))}
     return {}
 
 
-# By the format that it upgrades. Each gets the names of the class and its bases, and a state to
-# change. It must replace values, and not change them in place, since a copied model shares them.
-_MIGRATIONS: dict[int, Callable[[set[str], State], None]] = {1: _from_1}
+# Each migration is listed under the format that it upgrades. It may add, remove and replace the
+# state's values, but must not change one in place, because a copied model shares them.
+_MIGRATIONS: dict[int, Callable[[set[str], State], None]] = {1: _upgrade_format_1}

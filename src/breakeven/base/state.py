@@ -1,14 +1,20 @@
-"""What pickles and model files hold: NumPy arrays and built-in types, under a format's number."""
+"""The state that pickles and model files hold: NumPy arrays and built-in types, with a version."""
 
 from dataclasses import asdict
 
 from sklearn.base import BaseEstimator
 
-from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrated
+from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrate
 from breakeven.planner.report import Report
 
 
 class VersionedState(BaseEstimator):
+    """An estimator that stores its state under a format number, and upgrades older states.
+
+    A subclass that holds objects of its own turns them into plain values in `__getstate__`, and
+    rebuilds them in `_restore_objects`.
+    """
+
     def __getstate__(self) -> State:
         state: State = dict(super().__getstate__()) | {FORMAT_KEY: STATE_FORMAT}
         if "report_" in state:
@@ -16,12 +22,12 @@ class VersionedState(BaseEstimator):
         return state
 
     def __setstate__(self, state: State) -> None:
-        state = migrated(type(self), state)
+        state = migrate(type(self), state)
         del state[FORMAT_KEY]
         self._restore_objects(state)
         super().__setstate__(state)
 
     def _restore_objects(self, state: State) -> None:
-        """In a migrated state, rebuild the objects that `__getstate__` made plain."""
+        """Rebuild, within a migrated state, the objects that `__getstate__` made plain."""
         if "report_" in state:
             state["report_"] = Report(**state["report_"])

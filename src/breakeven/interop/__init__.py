@@ -1,1 +1,1 @@
-"""Other libraries' models and scripts: importing the first, and patching the second."""
+"""Working with other libraries: importing their tree models, and patching scikit-learn."""

@@ -1,1 +1,4 @@
-"""Model files: JSON and arrays in one ZIP archive. docs/model-format.md is their specification."""
+"""Stored models: the file format of `save` and `load`, and the names that pickles use.
+
+docs/model-format.md specifies both.
+"""

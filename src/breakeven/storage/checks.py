@@ -1,4 +1,8 @@
-"""What each family's fitted state must be, for its kernels to stay within their arrays."""
+"""Checks of each estimator's fitted state, run on saving and on loading.
+
+Kernels do not check their indices, so every shape, type and index that they rely on is checked
+here. Each function raises a ValueError that names the fault.
+"""
 
 import re
 from functools import singledispatch
@@ -10,16 +14,17 @@ from sklearn.base import is_classifier
 
 from breakeven.auto.model import TableModel
 from breakeven.boosting.estimator import Booster
+from breakeven.compat.sklearn_models import param_names, validate_params
 from breakeven.decomposition.estimator import PCA
 from breakeven.forest.estimator import Forest
-from breakeven.interop.importers.model import Imported
+from breakeven.interop.importers.estimators import ImportedModel
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.estimators import LGBMModel
 from breakeven.svm.estimator import SupportVectorMachine
 from breakeven.svm.similarity import Shape
-from breakeven.trees.link import FUNCTIONS
+from breakeven.trees.link import LINK_FUNCTIONS
 from breakeven.trees.model import TreeModel
-from breakeven.trees.soundness import check_ensemble
+from breakeven.trees.validation import check_ensemble
 from breakeven.utils.arrays import FLOAT32, FLOAT64
 from breakeven.utils.validation import (
     check_array,
@@ -29,87 +34,96 @@ from breakeven.utils.validation import (
     require,
 )
 
-_FITTED_PARTS = {"_ensemble", "_model", "_trees"}
+_PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees"}
 
 
 def check_model(model: Any) -> None:
-    missing = set(model._get_param_names()) - set(vars(model))
+    """Check that a model has all its parameters, and that any fitted state is consistent."""
+    missing = set(param_names(model)) - set(vars(model))
     require(not missing, f"it lacks the parameters {sorted(missing)}")
-    if any(key.endswith("_") or key in _FITTED_PARTS for key in vars(model)):
-        model._validate_params()
+    if any(key.endswith("_") or key in _PRIVATE_FITTED_KEYS for key in vars(model)):
+        validate_params(model)
         _check_fitted(model)
 
 
 @singledispatch
 def _check_fitted(search: Any) -> None:
-    """A search's estimators are checked on their own."""
-    require(isinstance(search.cv_results_, dict), "cv_results_ is no dictionary")
+    """Check a fitted model, by its class. This default is for searches.
+
+    The estimators inside a search need no check here, since each is checked as it is stored.
+    """
+    require(isinstance(search.cv_results_, dict), "cv_results_ is not a dictionary")
 
 
 @_check_fitted.register
-def _(model: PCA) -> None:
-    n_columns, count = _check_columns(model), check_number(model.n_components_, "n_components_")
+def _check_pca(model: PCA) -> None:
+    n_columns = _check_columns(model)
+    n_components = check_number(model.n_components_, "n_components_")
     check_number(model.n_samples_, "n_samples_", 2, 2**63 - 1)
-    real = check_array(model.components_, "components_", None, count, n_columns).dtype
-    require(real in (FLOAT32, FLOAT64), "components_ does not hold floats")
+    dtype = check_array(model.components_, "components_", None, n_components, n_columns).dtype
+    require(dtype in (FLOAT32, FLOAT64), "components_ does not hold floats")
     for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_"):
-        check_array(getattr(model, name), name, real, count)
-    require(isinstance(model.noise_variance_, float | np.floating), "noise_variance_ is no number")
-    check_array(model.mean_, "mean_", real, n_columns)
+        check_array(getattr(model, name), name, dtype, n_components)
+    require(isinstance(model.noise_variance_, float | np.floating), "the noise is not a float")
+    check_array(model.mean_, "mean_", dtype, n_columns)
     if model.scale_ is not None:
-        check_array(model.scale_, "scale_", real, n_columns)
+        check_array(model.scale_, "scale_", dtype, n_columns)
     check_array(model._moments, "_moments", FLOAT64, 3, n_columns)
     if model._summary is not None:
         shift, factor = model._summary
         check_array(shift, "_summary", FLOAT64, n_columns)
         width = check_array(factor, "_summary", FLOAT64, None, None).shape[1]
-        require(width - 1 in (n_columns, 2 * n_columns), "_summary has another width")
+        require(width - 1 in (n_columns, 2 * n_columns), "_summary has the wrong width")
 
 
 @_check_fitted.register
-def _(model: SupportVectorMachine) -> None:
-    own, expansion = model._model, model._model.expansion
+def _check_svm(model: SupportVectorMachine) -> None:
+    svm, expansion = model._model, model._model.expansion
     n_columns, (n_rows, width) = _check_columns(model), model.shape_fit_
-    require(width == n_columns, "shape_fit_ has other columns")
+    require(width == n_columns, "shape_fit_ has the wrong width")
+
     n_vectors = len(check_array(model.support_, "support_", np.int32, None))
-    check_array(own.support, "support", np.int64, n_vectors)
-    check_range(own.support, "support", 0, check_number(n_rows, "the number of training rows", 1))
-    require((own.support == model.support_).all(), "support_ has other rows")
+    check_array(svm.support, "support", np.int64, n_vectors)
+    check_range(svm.support, "support", 0, check_number(n_rows, "the number of training rows", 1))
+    require((svm.support == model.support_).all(), "support_ has the wrong rows")
+
+    # A regressor or a one-class SVM counts as one class, with one problem.
     n_classes = _check_classes(model.classes_, 2) if is_classifier(model) else 1
     n_problems = max(n_classes * (n_classes - 1) // 2, 1)
     check_offsets(expansion.class_starts, "class_starts", n_vectors, 0)
     sizes = check_array(model.n_support_, "n_support_", np.int32, n_classes)
-    require(np.array_equal(sizes, np.diff(expansion.class_starts)), "n_support_ has other counts")
+    require(np.array_equal(sizes, np.diff(expansion.class_starts)), "n_support_ has wrong counts")
     for coefficients in (expansion.coefficients, model.dual_coef_):
         _check_matrix(coefficients, "dual_coef_", max(n_classes - 1, 1), n_vectors)
     check_array(expansion.coefficients, "coefficients", FLOAT64, None, None)
     for intercepts in (expansion.intercepts, model.intercept_):
         check_array(intercepts, "intercept_", FLOAT64, n_problems)
     if is_classifier(model):
-        n_sigmoids = n_problems * bool(len(model.probA_))
+        n_sigmoids = n_problems if len(model.probA_) else 0
         check_array(model.probA_, "probA_", FLOAT64, n_sigmoids)
         check_array(model.probB_, "probB_", FLOAT64, n_sigmoids)
     elif hasattr(model, "score_samples"):
         check_array(model.offset_, "offset_", FLOAT64, 1)
-    shape, degree, *numbers = expansion.kernel
-    check_number(shape, "the kernel", 0, max(Shape))
+
+    kernel_type, degree, gamma, coef0 = expansion.kernel
+    check_number(kernel_type, "the kernel", 0, max(Shape))
     check_number(degree, "degree")
-    require(all(type(n) is float for n in (*numbers, own.tolerance)), "the kernel lacks numbers")
-    require((own.vectors is None) == model._is_precomputed, "kernel has changed since the fit")
-    if own.vectors is None:
-        require(n_rows == n_columns and shape == Shape.LINEAR, "its kernel is not precomputed")
+    _check_types([gamma, coef0, svm.tolerance], float, "gamma, coef0 or tol")
+    require((svm.vectors is None) == model._is_precomputed, "kernel has changed since the fit")
+    if svm.vectors is None:
+        require(n_rows == n_columns and kernel_type == Shape.LINEAR, "it has no support vectors")
     else:
-        _check_matrix(own.vectors, "vectors", n_problems if own.is_linear else n_vectors, n_columns)
+        _check_matrix(svm.vectors, "vectors", n_problems if svm.is_linear else n_vectors, n_columns)
         _check_matrix(model.support_vectors_, "support_vectors_", n_vectors, n_columns)
 
 
 @_check_fitted.register
-def _(model: Booster) -> None:
-    n_outputs, trees = _check_trees(model), model._ensemble
-    require(trees.n_trees % n_outputs == 0, "its last round is not whole")
+def _check_booster(model: Booster) -> None:
+    n_outputs = _check_trees(model)
+    require(model._ensemble.n_trees % n_outputs == 0, "its last round is not whole")
     if is_classifier(model):
         n_classes = _check_classes(model.classes_, 1)
-        require(n_outputs == (n_classes if n_classes > 2 else 1), "classes_ has other classes")
+        require(n_outputs == (n_classes if n_classes > 2 else 1), "classes_ has the wrong length")
     check_number(model._seed, "the seed", 0, 2**32)
     _check_objective(model._objective)
     for name in ("train_score_", "validation_score_"):
@@ -117,91 +131,91 @@ def _(model: Booster) -> None:
 
 
 @_check_fitted.register
-def _(model: Forest) -> None:
+def _check_forest(model: Forest) -> None:
     check_number(model.n_outputs_, "n_outputs_", 1, len(model._ensemble.baseline))
     if is_classifier(model):
-        n_targets = len([_check_classes(own, 1) for own in model._classes])
-        require(n_targets == model.n_outputs_, "classes_ has other outputs")
+        sizes = [_check_classes(classes, 1) for classes in model._classes]
+        require(len(sizes) == model.n_outputs_, "classes_ has the wrong number of outputs")
     _check_trees(model)
     for column in model._merged_in_float32:
         check_number(column, "a merged column", 0, model.n_features_in_ - 1)
-    seed, n_rows, n_draws, chances = model._bags
-    for own in (seed, model._seed):
-        check_number(own, "the seed", 0, 2**32)
+    bootstrap_seed, n_rows, n_draws, cdf = model._bags
+    for seed in (bootstrap_seed, model._seed):
+        check_number(seed, "the seed", 0, 2**32)
     check_number(n_rows, "the number of training rows", 1)
     check_number(n_draws, "the number of draws")
-    require(type(model._bag_weight) is float, "the bags' weight is no number")
-    if len(check_array(chances, "the rows' chances", FLOAT64, None)):
-        is_rising = np.isfinite(chances).all() and (chances[:-1] <= chances[1:]).all()
-        require(len(chances) == n_rows and is_rising and chances[-1] >= 1, "bags cannot be drawn")
+    _check_types([model._bag_weight], float, "the bootstrap samples' weight")
+    if len(check_array(cdf, "the rows' distribution", FLOAT64, None)):
+        is_rising = np.isfinite(cdf).all() and (cdf[:-1] <= cdf[1:]).all()
+        require(len(cdf) == n_rows and is_rising and cdf[-1] >= 1, "its rows cannot be sampled")
 
 
 @_check_fitted.register
-def _(model: Imported) -> None:
+def _check_imported_model(model: ImportedModel) -> None:
     n_outputs, link = _check_trees(model), model._link
-    require(link.name in FUNCTIONS and type(link.slope) is float, "its link is unknown")
+    require(link.name in LINK_FUNCTIONS and type(link.slope) is float, "its link is unknown")
     require(link.is_joint or model._ensemble.n_trees >= n_outputs, "an output has no trees")
     if isinstance(model, LGBMTrees):
         _check_objective(model._objective)
-    require(type(model.library_) is str, "its library has no name")
-    require(type(model._absent_is_missing) is bool, "its sparse input has no meaning")
+    _check_types([model.library_], str, "library_")
+    _check_types([model._absent_is_missing], bool, "_absent_is_missing")
     if is_classifier(model):
-        sizes = [_check_classes(own, 2) for own in model._classes]
-        require(sizes == [max(width, 2) for width in link.widths], "classes_ has other classes")
+        sizes = [_check_classes(classes, 2) for classes in model._classes]
+        require(sizes == [max(width, 2) for width in link.widths], "classes_ has the wrong length")
 
 
 @_check_fitted.register
-def _(model: LGBMModel) -> None:
+def _check_lightgbm_estimator(model: LGBMModel) -> None:
     require(isinstance(model._trees, LGBMTrees), "it has no trees")
     check_number(model.best_iteration_, "best_iteration_")
-    require(isinstance(model.best_score_, dict), "best_score_ is no dictionary")
+    require(isinstance(model.best_score_, dict), "best_score_ is not a dictionary")
     if is_classifier(model):
         n_outputs = len(model._trees._ensemble.baseline)
         require(_check_classes(model.classes_, 1) <= max(n_outputs, 2), "it has too many classes")
 
 
 @_check_fitted.register
-def _(model: TableModel) -> None:
+def _check_table_model(model: TableModel) -> None:
     inner, encoding = model.estimator_, model._encoding
     require(isinstance(inner, Booster | Forest | SupportVectorMachine), "it has no estimator")
     for column in encoding.columns:
         column.check()
-    require(encoding.width == _check_columns(inner), "its estimator has other columns")
+    require(encoding.width == _check_columns(inner), "its estimator has the wrong columns")
     check_array(model.feature_importances_, "importances", FLOAT64, len(encoding.columns))
     check_number(model.n_rows_, "n_rows_", 1)
-    numbers = *model._target_scaling, *model.scores_.values()
-    require(all(type(number) is float for number in numbers), "a score or a scale is no number")
-    require(all(type(text) is str for text in (model.target_, *model.scores_)), "a name is no text")
+    _check_types([*model._target_scaling, *model.scores_.values()], float, "a score or a scale")
+    _check_types([model.target_, *model.scores_], str, "the name of the target or of a score")
     require(hasattr(model, "classes_") == is_classifier(inner), "its estimator has another task")
     if is_classifier(inner):
-        places = np.arange(_check_classes(model.classes_, 2))
-        own = check_array(inner.classes_, "classes_", np.int32, None)
-        require(np.array_equal(own, places), "its estimator has other classes")
+        indices = np.arange(_check_classes(model.classes_, 2))
+        check_array(inner.classes_, "classes_", np.int32, None)
+        require(np.array_equal(inner.classes_, indices), "its estimator has the wrong classes")
 
 
 def _check_trees(model: TreeModel) -> int:
-    """Returns the number of outputs."""
-    n_columns, trees = _check_columns(model), model._ensemble
-    check_ensemble(trees, n_columns)
+    """Check what all tree models have, and return the number of outputs."""
+    n_columns, ensemble = _check_columns(model), model._ensemble
+    check_ensemble(ensemble, n_columns)
     widths = [check_number(width, "a target's width", 1) for width in model._link.widths]
-    require(sum(widths) == len(trees.baseline), "its trees have other outputs")
-    marked = []
+    require(sum(widths) == len(ensemble.baseline), "its trees have the wrong number of outputs")
+    categorical = []
     if model.is_categorical_ is not None:
-        marks = check_array(model.is_categorical_, "is_categorical_", bool, n_columns)
-        marked = np.flatnonzero(marks).tolist()
-    require(marked == sorted(trees.categories), "is_categorical_ has other columns")
-    require(model._frame_kinds.keys() <= set(marked), "a numeric column has labels")
-    require(all(type(own) is str for own in model._frame_kinds.values()), "labels have no kind")
-    return len(trees.baseline)
+        mask = check_array(model.is_categorical_, "is_categorical_", bool, n_columns)
+        categorical = np.flatnonzero(mask).tolist()
+    require(categorical == sorted(ensemble.categories), "is_categorical_ has the wrong columns")
+    require(model._frame_kinds.keys() <= set(categorical), "a numeric column has labels")
+    _check_types(list(model._frame_kinds.values()), str, "the kind of a column's labels")
+    return len(ensemble.baseline)
 
 
 def _check_objective(objective: Any) -> None:
-    """Its words are written into LightGBM's text as they are."""
+    """Allow only plain words, because an export copies them into LightGBM's text unescaped."""
     words = [*objective, *objective.values()]
     require(all(re.fullmatch(r"[-+.\w]+", word) for word in words), "its objective is malformed")
 
 
 def _check_columns(model: Any) -> int:
+    """Check the number and the names of the columns, and return the number."""
     n_columns = check_number(model.n_features_in_, "n_features_in_", 1)
     if hasattr(model, "feature_names_in_"):
         names = check_array(model.feature_names_in_, "feature_names_in_", object, n_columns)
@@ -209,8 +223,13 @@ def _check_columns(model: Any) -> int:
     return n_columns
 
 
-def _check_classes(classes: Any, least: int) -> int:
-    return check_number(len(check_array(classes, "classes_", None, None)), "classes_", least)
+def _check_classes(classes: Any, min_count: int) -> int:
+    """Check an array of class labels, and return its length."""
+    return check_number(len(check_array(classes, "classes_", None, None)), "classes_", min_count)
+
+
+def _check_types(values: list[Any], cls: type[Any], name: str) -> None:
+    require(all(type(value) is cls for value in values), f"{name} is not a {cls.__name__}")
 
 
 def _check_matrix(matrix: Any, name: str, *shape: int) -> None:

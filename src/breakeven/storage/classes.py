@@ -1,19 +1,23 @@
-"""The only classes that a file can name. These names are part of the format."""
+"""The classes that model files and pickles can name. Their names are part of the format."""
 
 from typing import Any
 
 from sklearn import model_selection, preprocessing
 from sklearn.pipeline import Pipeline
 
+from breakeven import lightgbm
 from breakeven.auto.model import TableModel
 from breakeven.boosting.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.regressor import HistGradientBoostingRegressor
 from breakeven.decomposition.estimator import PCA
 from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from breakeven.forest.export import Trees
 from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
-from breakeven.interop.importers.model import ImportedClassifier, ImportedRegressor
+from breakeven.interop.importers.estimators import ImportedClassifier, ImportedRegressor
 from breakeven.lightgbm.booster import LGBMTrees
-from breakeven.lightgbm.estimators import LGBMClassifier, LGBMRegressor
+from breakeven.lightgbm.callbacks import CallbackEnv, EvalResult
+from breakeven.planner.plan import Curves, Plan
+from breakeven.planner.report import Report
 from breakeven.search.estimator import GridSearchCV, RandomizedSearchCV
 from breakeven.svm.classifiers import SVC, NuSVC
 from breakeven.svm.novelty import OneClassSVM
@@ -21,10 +25,10 @@ from breakeven.svm.regressors import SVR, NuSVR
 
 
 def _by_name(*classes: type[Any]) -> dict[str, type[Any]]:
-    return {kind.__name__: kind for kind in classes}
+    return {cls.__name__: cls for cls in classes}
 
 
-# By the module of scikit-learn that has a class of the same name.
+# Our estimators, under the module of scikit-learn that has a class of the same name.
 REPLACEMENTS: dict[str, list[type[Any]]] = {
     "decomposition": [PCA],
     "ensemble": [
@@ -35,20 +39,35 @@ REPLACEMENTS: dict[str, list[type[Any]]] = {
     "model_selection": [GridSearchCV, RandomizedSearchCV],
 }
 ESTIMATORS = _by_name(
-    *(kind for kinds in REPLACEMENTS.values() for kind in kinds),
-    *(ImportedClassifier, ImportedRegressor, LGBMClassifier, LGBMRegressor, LGBMTrees),
-    TableModel,
+    *(cls for classes in REPLACEMENTS.values() for cls in classes),
+    *(ImportedClassifier, ImportedRegressor, TableModel),
+    *(lightgbm.LGBMClassifier, lightgbm.LGBMRegressor, LGBMTrees),
 )
-# Their fitted state is all public attributes, and no compiled code takes an index from it.
+# These pipeline steps are safe to load: their fitted state is all public attributes, and no
+# compiled code takes an index from it.
 STEPS = _by_name(
     Pipeline,
     *(preprocessing.StandardScaler, preprocessing.MinMaxScaler, preprocessing.MaxAbsScaler),
     *(preprocessing.RobustScaler, preprocessing.Normalizer),
 )
-SPLITTERS = _by_name(
-    *(
-        getattr(model_selection, name)
-        for name in model_selection.__all__
-        if name.endswith(("KFold", "Split", "Out")) and not name.startswith("Base")
-    )
-)
+SPLITTERS = {
+    name: getattr(model_selection, name)
+    for name in model_selection.__all__
+    if name.endswith(("KFold", "Split", "Out")) and not name.startswith("Base")
+}
+# A pickle can also hold the other objects that users are given. These have no migrations, so their
+# attributes must keep their names.
+PICKLED_CLASSES: dict[str, type[Any]] = ESTIMATORS | {
+    "Plan": Plan,
+    "Plan.Curves": Curves,
+    "Report": Report,
+    "forest.Trees": Trees,
+    "lightgbm.Booster": lightgbm.Booster,
+    "lightgbm.CallbackEnv": CallbackEnv,
+    "lightgbm.Dataset": lightgbm.Dataset,
+    "lightgbm.EarlyStopException": lightgbm.EarlyStopException,
+    "lightgbm.EvalResult": EvalResult,
+    "lightgbm.early_stopping": lightgbm.early_stopping,
+    "lightgbm.log_evaluation": lightgbm.log_evaluation,
+    "lightgbm.record_evaluation": lightgbm.record_evaluation,
+}

@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""`save` and `load`: the public way to write and read a model file."""
 
 import os
 import zipfile
@@ -8,32 +8,32 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from breakeven.storage import archive
-from breakeven.storage.values import Encoder, decode
+from breakeven.storage.serialization import ValueEncoder, decode
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a model to one file of JSON and arrays, which every later release can load.
 
-    The file appears whole or not at all.
+    The write is atomic: if it fails, any earlier file at `path` is left as it was.
 
     Parameters
     ----------
     model : estimator
-        Any of breakeven's, or a `Pipeline` of them and scikit-learn's scalers. What holds code,
-        such as a callable kernel or scorer, is refused by name.
+        Any breakeven estimator, or a `Pipeline` of them and scikit-learn's scalers. A part that
+        holds code, such as a callable kernel or scorer, raises a TypeError that names it.
     path : str or path
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes an estimator and then a path; got {type(model).__name__}.")
-    encode = Encoder()
+    encoder = ValueEncoder()
     try:
-        archive.write(Path(path), encode(model, type(model).__name__), encode.arrays)
-    except OSError as error:  # It would name the draft.
+        archive.write(Path(path), encoder.encode(model, type(model).__name__), encoder.arrays)
+    except OSError as error:  # The original error names the temporary file.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The model in a file from `save`. No code in the file is run, and all of it is checked.
+    """Read a model that `save` wrote. Loading checks the whole file, and runs no code from it.
 
     Raises
     ------
@@ -46,8 +46,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         except MemoryError:
             raise
         except Exception as error:  # Whatever a malformed part raises, the file is the cause.
-            is_worded = type(error) in (ValueError, zipfile.BadZipFile)
-            cause = str(error) if is_worded else f"It is damaged ({error!r})."
+            has_message = type(error) in (ValueError, zipfile.BadZipFile)
+            cause = str(error) if has_message else f"It is damaged ({error!r})."
             raise ValueError(f"Cannot load {path}: {cause[:400]}") from error
     if not isinstance(model, BaseEstimator):
         raise ValueError(f"Cannot load {path}: It holds no model.")

@@ -1,5 +1,6 @@
-"""exp and log from the four operations alone, since no two maths libraries agree on the last bit.
+"""Portable exp and log, which give the same bits on every device.
 
+No two maths libraries agree on the last bit, so these use only the four basic operations.
 cuda/arithmetic.cuh takes the same steps in the same order.
 """
 
@@ -10,9 +11,9 @@ import numpy as np
 from breakeven.cpu.jit import Integer, compiled, compiled_inline
 
 _LOG2_E = 1.4426950408889634
-# The first part has so few bits that its product with an exponent is exact.
+# ln(2) is split in two. The first part has so few bits that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_MOST_EXPONENT = 700.0
+_MAX_EXP_ARGUMENT = 700.0
 _EXP_TERMS = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_TERMS = tuple(1 / power for power in range(19, 0, -2))
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -25,29 +26,36 @@ def power_of_two(exponent: Integer) -> float:
 
 @compiled_inline
 def exp(x: float) -> float:
-    """Beyond +-700 it stays level, and so finite and positive."""
-    x = min(max(x, -_MOST_EXPONENT), _MOST_EXPONENT)
-    doublings = np.rint(x * _LOG2_E)
-    rest = x - doublings * _LN2_HIGH - doublings * _LN2_LOW
+    """Compute e**x as 2**k times the Taylor series of e**r, where x = k ln(2) + r.
+
+    x is clipped to +-700, so the result is always finite and positive.
+    """
+    x = min(max(x, -_MAX_EXP_ARGUMENT), _MAX_EXP_ARGUMENT)
+    exponent = np.rint(x * _LOG2_E)
+    remainder = x - exponent * _LN2_HIGH - exponent * _LN2_LOW
     series = 0.0
     for term in _EXP_TERMS:
-        series = series * rest + term
-    return series * power_of_two(np.int32(doublings))
+        series = series * remainder + term
+    return series * power_of_two(np.int32(exponent))
 
 
 @compiled_inline
 def log(x: float) -> float:
-    """For positive, normal numbers."""
+    """Compute ln(x) as k ln(2) + 2 atanh((m - 1) / (m + 1)), where x = 2**k m and m is near 1.
+
+    x must be positive and not subnormal.
+    """
     bits = np.float64(x).view(np.int64)
-    doublings = (bits - _SQRT_HALF_BITS) >> 52
-    near_one = np.int64(bits - (doublings << 52)).view(np.float64)
-    ratio = (near_one - 1) / (near_one + 1)
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
     series = 0.0
     for term in _ATANH_TERMS:
         series = series * (ratio * ratio) + term
-    return doublings * _LN2_HIGH + (2 * ratio * series + doublings * _LN2_LOW)
+    return exponent * _LN2_HIGH + (2 * ratio * series + exponent * _LN2_LOW)
 
 
 @compiled
 def portable_log(x: float) -> float:
+    """Call `log` from Python."""
     return log(x)

@@ -1,20 +1,23 @@
-"""The rows from which bins are cut."""
+"""The sample of rows from which bin thresholds are found."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.trees.draws import Purpose, key_for, spread_sample
+from breakeven.trees.rng import Purpose, key_for, sample_evenly
 from breakeven.utils.arrays import HostArray
 
 SAMPLE_ROWS = 200_000
 
 
 class BinSample(NamedTuple):
-    rows: HostArray  # ascending, with repeats
-    is_used: HostArray | None = None  # by row, whether it could be drawn; None stands for all
+    """The sampled rows, and the rows that they were drawn from."""
 
-    def count_left_out(self, n_rows: int) -> int:
+    rows: HostArray  # ascending, with repeats
+    is_used: HostArray | None = None  # whether each row is a training row; None means all are
+
+    def count_unsampled(self, n_rows: int) -> int:
+        """Count the training rows that are not in the sample."""
         n_used = n_rows if self.is_used is None else np.count_nonzero(self.is_used)
         return int(n_used - np.count_nonzero(np.diff(self.rows, prepend=-1)))
 
@@ -22,21 +25,22 @@ class BinSample(NamedTuple):
 def draw_bin_sample(
     n_rows: int, weights: HostArray | None, is_used: HostArray | None, seed: int
 ) -> HostArray:
-    """Up to `SAMPLE_ROWS` rows, and as many repeats again at most.
+    """Draw up to `SAMPLE_ROWS` rows, plus at most as many repeats, in ascending order.
 
-    A row of k times the mean weight stands k times. So a few heavy rows get up to half the bins,
-    and the light ones keep the rest.
+    A row with k times the mean weight is repeated k times. So a few heavy rows get up to half of
+    the bins, and the light rows keep the rest.
     """
     key = key_for(seed, Purpose.BIN_SAMPLE)
     if weights is None and is_used is None:
-        return spread_sample(n_rows, SAMPLE_ROWS, key)
+        return sample_evenly(n_rows, SAMPLE_ROWS, key)
     rows = np.arange(n_rows) if is_used is None else np.flatnonzero(is_used)
     n_distinct = len(rows)
     if weights is not None:
-        shares = weights[rows] / weights[rows].max()  # The weights' own sum might overflow.
-        rows = rows.repeat(np.maximum(shares / shares.mean(), 1).astype(np.int64))
-    return rows[spread_sample(len(rows), SAMPLE_ROWS * len(rows) // n_distinct, key)]
+        scaled = weights[rows] / weights[rows].max()  # The unscaled sum might overflow.
+        rows = rows.repeat(np.maximum(scaled / scaled.mean(), 1).astype(np.int64))
+    return rows[sample_evenly(len(rows), SAMPLE_ROWS * len(rows) // n_distinct, key)]
 
 
 def is_every_row(rows: HostArray, n_rows: int) -> bool:
+    """Whether a sample has each row exactly once."""
     return len(rows) == n_rows and bool(np.diff(rows).all())

@@ -1,4 +1,4 @@
-"""Any source as dense blocks of float32 or float64, the only types that tree kernels read."""
+"""Reading any source as dense blocks of float32 or float64, the only input of tree kernels."""
 
 from collections.abc import Iterator
 
@@ -6,36 +6,40 @@ import numpy as np
 
 from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source, exact_float
-from breakeven.utils.arrays import (
-    Array,
-    HostArray,
-)
+from breakeven.utils.arrays import Array, HostArray
 
-_MOST_BLOCK_BYTES = 128 << 20
+_MAX_BLOCK_BYTES = 128 << 20
 
 
 def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterator[Block]:
-    """Each block is valid until the next one is asked for. `absent` fills a sparse matrix."""
-    matrix, real = source.matrix, exact_float(source.dtype)
-    is_resident = memory.gpu_index is not None and source.gpu_index is not None
-    if is_resident and matrix is not None and matrix.dtype == real:
+    """Yield the rows as float blocks in `memory`. Each is valid until the next is asked for.
+
+    `absent` is the value of the cells that a sparse matrix does not store.
+    """
+    matrix, dtype = source.matrix, exact_float(source.dtype)
+    is_on_gpu = memory.gpu_index is not None and source.gpu_index is not None
+    if is_on_gpu and matrix is not None and matrix.dtype == dtype:
         yield Block(matrix, 0)
         return
-    dense_bytes = source.n_rows * source.n_columns * real.itemsize
-    block_bytes = min(_MOST_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
+    # The limit is on the dense block, and the source counts its own bytes.
+    dense_bytes = source.n_rows * source.n_columns * dtype.itemsize
+    block_bytes = min(_MAX_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
     for values, first_row, _ in source.blocks(block_bytes):
         if source.is_sparse and isinstance(memory, HostMemory):
-            values = _densified(values, memory, absent) if absent else values.toarray()
+            values = _to_dense(values, memory, absent) if absent else values.toarray()
         values = memory.bring(values, source.dtype, transient=True)
         if isinstance(values, Csr):
-            values = _densified(values, memory, absent)
+            values = _to_dense(values, memory, absent)
         yield Block(values.astype(exact_float(values.dtype), copy=False), first_row)
 
 
 def finite_blocks(
     source: Source, memory: Memory, numbers: HostArray | None = None
 ) -> Iterator[Block]:
-    """As `float_blocks`, but infinity is refused. `numbers` are those of the rows, within X."""
+    """Yield `float_blocks`, but raise ValueError at an infinite value.
+
+    If the source is only a part of X, `numbers` gives its rows' numbers in X, for the message.
+    """
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():
             row, column = np.argwhere(memory.fetch(is_infinite))[0]
@@ -47,7 +51,7 @@ def finite_blocks(
         yield block
 
 
-def _densified(csr: Csr, memory: Memory, absent: float) -> Array:
+def _to_dense(csr: Csr, memory: Memory, absent: float) -> Array:
     xp = memory.xp
     dense = xp.full(csr.shape, absent, exact_float(csr.data.dtype))
     rows = xp.searchsorted(csr.indptr, xp.arange(len(csr.data)), side="right") - 1

@@ -1,10 +1,12 @@
-"""Categorical columns: which they are, and the values that each is known to take.
+"""Categorical columns: which they are, and how their values become category indices.
 
-Text becomes its place in a sorted dictionary as it is read. From there on every category is a
-number, and kernels find its index among the known ones. An unknown category is a missing value.
+As it is read, text is replaced by its index in the column's sorted categories. From then on every
+category is a number, which kernels look up among the known ones. An unknown category is treated as
+a missing value.
 """
 
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,59 +16,58 @@ from breakeven.data.columns import numeric_dtype
 from breakeven.data.frames import has_intervals
 from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
-from breakeven.utils.arrays import Array, HostArray
+from breakeven.trees.structs import CategoryLookup
+from breakeven.utils.arrays import HostArray
 
-# By column: ascending float64 for numbers, and objects for text. Where another library's model
-# reads a column as codes, a last NaN stands for every other code, and fractions are dropped.
+# Each categorical column's categories: ascending float64 for numbers, or objects for text.
+# An imported model may read a column as integer codes. Its categories then end with a NaN, which
+# stands for every other code, and the fractional part of a value is dropped.
 Categories: TypeAlias = dict[int, HostArray]
-MAX_EXACT_INTEGER = 2**53  # From here on float64 merges neighbours, so they are kept as text.
+# From here on float64 merges neighbouring integers, so such categories are kept as text.
+MAX_EXACT_INTEGER = 2**53
 
 
-class Lookup(NamedTuple):
-    """The known values of some columns, end to end. Numeric columns have none."""
-
-    is_categorical: Array
-    starts: Array
-    values: Array
-
-    @classmethod
-    def of(cls, categories: Categories, columns: HostArray) -> "Lookup":
-        known = [as_numbers(categories.get(column, np.empty(0))) for column in columns.tolist()]
-        return cls(
-            np.isin(columns, list(categories)),
-            np.cumsum([0, *map(len, known)]),
-            np.concatenate([np.empty(0), *known]),
-        )
+def category_lookup(categories: Categories, columns: HostArray) -> CategoryLookup:
+    """Build the kernels' table for these columns, which it numbers from 0."""
+    values = [as_numbers(categories.get(column, np.empty(0))) for column in columns.tolist()]
+    is_categorical, starts = np.isin(columns, list(categories)), np.cumsum([0, *map(len, values)])
+    return CategoryLookup(is_categorical, starts, np.concatenate([np.empty(0), *values]))
 
 
-def listed_columns(requested: Any) -> HostArray | None:
-    """The positions in `categorical_features`, if it gives any without a look at the data."""
-    listed = np.asarray(requested)
-    if listed.dtype.kind == "b":
-        return np.flatnonzero(listed)
-    return listed if listed.dtype.kind in "iu" else None
+def as_numbers(categories: HostArray) -> HostArray:
+    """Return the numbers that kernels see for a column's categories. Text is seen as its index."""
+    is_text_column = categories.dtype == object
+    return np.arange(len(categories), dtype=np.float64) if is_text_column else categories
 
 
-def categorical_columns(source: Source, requested: Any) -> list[int]:
-    """The positions that `categorical_features` means."""
-    if isinstance(requested, str):
-        types = source.types if isinstance(source, ArrowSource) else ()
-        return [i for i, kind in enumerate(types) if is_text(kind) or pa.types.is_dictionary(kind)]
-    listed = np.asarray([] if requested is None else requested)
-    if not listed.size:
+def explicit_positions(categorical_features: Any) -> HostArray | None:
+    """Return the positions in a mask or a list of integers. Other forms need the data: None."""
+    features = np.asarray(categorical_features)
+    if features.dtype.kind == "b":
+        return np.flatnonzero(features)
+    return features if features.dtype.kind in "iu" else None
+
+
+def categorical_columns(source: Source, categorical_features: Any) -> list[int]:
+    """Check the parameter `categorical_features`, and return the positions that it means."""
+    if isinstance(categorical_features, str):  # "from_dtype"
+        types = enumerate(_arrow_types(source))
+        return [i for i, dtype in types if is_text(dtype) or pa.types.is_dictionary(dtype)]
+    features = np.asarray([] if categorical_features is None else categorical_features)
+    if not features.size:
         return []
-    if listed.ndim == 1 and all(isinstance(name, str) for name in listed):
-        return sorted({_position(source, name) for name in listed.tolist()})
-    positions = listed_columns(listed)
-    if positions is None or listed.ndim != 1:
+    if features.ndim == 1 and all(isinstance(name, str) for name in features):
+        return sorted({_position_of(source, name) for name in features.tolist()})
+    positions = explicit_positions(features)
+    if positions is None or features.ndim != 1:
         raise ValueError(
             "categorical_features must be an array-like of bool, int or str, got: "
-            f"{listed.dtype.name}."
+            f"{features.dtype.name}."
         )
-    if listed.dtype == bool and len(listed) != source.n_columns:
+    if features.dtype == bool and len(features) != source.n_columns:
         raise ValueError(
             "categorical_features set as a boolean mask must have shape (n_features,), got: "
-            f"{listed.shape}"
+            f"{features.shape}"
         )
     if ((positions < 0) | (positions >= source.n_columns)).any():
         raise ValueError(
@@ -75,7 +76,7 @@ def categorical_columns(source: Source, requested: Any) -> list[int]:
     return np.unique(positions).tolist()
 
 
-def _position(source: Source, name: str) -> int:
+def _position_of(source: Source, name: str) -> int:
     if source.names is None:
         raise ValueError(
             "categorical_features should be passed as an array of integers or as a boolean mask "
@@ -89,15 +90,20 @@ def _position(source: Source, name: str) -> int:
     return source.names.index(name)
 
 
+def _arrow_types(source: Source) -> Sequence[pa.DataType]:
+    """Return a frame's or a table's column types, which can take a pass over a file."""
+    return source.types if isinstance(source, ArrowSource) else ()
+
+
 def text_columns(source: Source, columns: list[int]) -> list[int]:
-    if not isinstance(source, ArrowSource):
-        return []
-    return [column for column in columns if numeric_dtype(source.types[column]) is None]
+    """Return those of the columns whose values are not numbers, and so are matched as text."""
+    types = _arrow_types(source) if columns else ()
+    return [column for column in columns if types and numeric_dtype(types[column]) is None]
 
 
-def frame_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
-    """For those columns that a frame would hold as categories, the kind of their labels."""
-    types = source.types if columns and isinstance(source, ArrowSource) else ()
+def label_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
+    """Return the `label_kind` of each of these columns that a frame holds as labels."""
+    types = _arrow_types(source) if columns else ()
     return {
         column: "other" if has_intervals(X, column) else label_kind(types[column])
         for column in (columns if types else ())
@@ -106,37 +112,41 @@ def frame_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
 
 
 def label_kind(arrow_type: pa.DataType) -> str:
-    values = getattr(arrow_type, "value_type", arrow_type)
-    if pa.types.is_timestamp(values) or pa.types.is_date(values):
-        return "zoned time" if getattr(values, "tz", None) else "naive time"
+    """Classify a column's labels. Models store the result, so these words cannot change."""
+    value_type = getattr(arrow_type, "value_type", arrow_type)
+    if pa.types.is_timestamp(value_type) or pa.types.is_date(value_type):
+        return "zoned time" if getattr(value_type, "tz", None) else "naive time"
     if (dtype := numeric_dtype(arrow_type)) is None:
         return "text" if is_text(arrow_type) else "other"
     return {"b": "bool", "f": "float"}.get(dtype.kind, "int")
 
 
-def check_zones(source: Source, kinds: dict[int, str]) -> None:
-    """A time without a zone is no moment, and so cannot be matched to one."""
-    if not isinstance(source, ArrowSource):
-        return
-    for column, kind in kinds.items():
-        if {kind, now := label_kind(source.types[column])} == {"zoned time", "naive time"}:
+def check_time_zones(source: Source, fitted_kinds: dict[int, str]) -> None:
+    """Refuse times with a zone where the fit had none, and the reverse. They cannot be matched."""
+    types = _arrow_types(source) if fitted_kinds else ()
+    for column, fitted in fitted_kinds.items() if types else ():
+        if {fitted, given := label_kind(types[column])} == {"zoned time", "naive time"}:
             raise ValueError(
-                f"The model was fitted on {kind}s in {source.describe_column(column)}, which now "
-                f"has {now}s. Give them a time zone, or none, as in the fit."
+                f"The model was fitted on {fitted}s in {source.describe_column(column)}, which now "
+                f"has {given}s. Give them a time zone, or none, as in the fit."
             )
 
 
 def encode_text(source: Source, categories: Categories) -> Source:
-    """The source with numbers in place of the text of categorical columns."""
-    text = {column: known for column, known in categories.items() if known.dtype == object}
+    """Return the source with category indices in place of the text of categorical columns."""
+    text = {column: labels for column, labels in categories.items() if labels.dtype == object}
     if not (text and source.n_rows):
         return source
-    table = as_table(source, min(text))
-    return EncodedSource(table, {table.names[i]: known.tolist() for i, known in text.items()})
+    table = as_arrow_source(source, min(text))
+    return EncodedSource(table, {table.names[i]: labels.tolist() for i, labels in text.items()})
 
 
-def as_table(source: Source, text_column: int) -> ArrowSource:
-    """A frame of one type is read as a matrix, as is a row whose only category is missing."""
+def as_arrow_source(source: Source, text_column: int) -> ArrowSource:
+    """Return the source as Arrow columns, which can be matched to text categories.
+
+    Such input can arrive as a matrix: a frame of one dtype, or a row whose only category is
+    missing. An error names `text_column`.
+    """
     if isinstance(source, ArrowSource):
         return source
     if source.is_sparse or source.gpu_index is not None:
@@ -149,12 +159,4 @@ def as_table(source: Source, text_column: int) -> ArrowSource:
     return ShardedSource(shards, names, source.origin)
 
 
-def has_exact_type(source: Source, column: int) -> bool:
-    """Whether the column holds integers or decimals, and not floats."""
-    if isinstance(source, ArrowSource):
-        return not pa.types.is_floating(source.plain_type(column))
-    return source.dtype.kind in "iu"
-
-
-def as_numbers(known: HostArray) -> HostArray:
-    return np.arange(len(known), dtype=np.float64) if known.dtype == object else known
+from breakeven.trees.categories import label_kinds as frame_kinds  # noqa: F401  # MOVED

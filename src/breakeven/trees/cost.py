@@ -1,4 +1,4 @@
-"""The work that tree models share: binning, and taking rows down trees."""
+"""The planner's cost model of the work that tree models share: binning and prediction."""
 
 import math
 from typing import NamedTuple
@@ -8,118 +8,125 @@ from breakeven.planner.job import START_UP
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import DataProfile, Limit, Operation, Phases, Work
 from breakeven.trees.bin_sample import SAMPLE_ROWS
+from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD
 
+# The operations of binning. Each constant is named for its unit of work.
 _BINNING = Operation("setting up the bins", serial=5.4e-4)
 _GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, limit=Limit.LATENCY)
 _SAMPLED_CELL = Operation("sorting a sample of each column", shared=1.2e-8, serial=1.7e-9)
 _SAMPLED_ROW = Operation("drawing the sample", serial=3.1e-8)
-_GATHERED_CELL = Operation("turning a sample from the GPU", serial=3.9e-11)
-_EDGE = Operation("placing bin edges", shared=3.5e-9, serial=3.2e-9)
-_ROUNDED_EDGE = Operation("rounding bin edges", shared=2.5e-9, serial=5.3e-9)
+_GATHERED_CELL = Operation("transposing a sample from the GPU", serial=3.9e-11)
+_THRESHOLD = Operation("placing bin edges", shared=3.5e-9, serial=3.2e-9)
+_ROUNDED_THRESHOLD = Operation("rounding bin edges", shared=2.5e-9, serial=5.3e-9)
 _BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Limit.MEMORY)
-_RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)
+_RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)  # two-byte bin indices
 _CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Limit.MEMORY)
-_TURNED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, serial=1.5e-9)
-_ABSENT_CELL = Operation("coding absent cells", shared=2e-9, serial=2e-10)
+_TRANSPOSED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, serial=1.5e-9)
+_ABSENT_CELL = Operation("binning absent cells", shared=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
+# The operations of prediction. A traversal takes one row down one tree, in steps of one node.
 _PACKED_NODE = Operation("packing the trees", shared=1.2e-8, serial=2.3e-9)
 _SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, limit=Limit.LATENCY)
 _PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, limit=Limit.LATENCY)
-_FEW_ROWS = Operation("starting on a few rows", serial=4.4e-5)
+_DIRECT_PREDICTION = Operation("starting on a few rows", serial=4.4e-5)
 _READ_CELL = Operation("reading rows", 1.4e-9, 7.1e-10, 3.2e-12, Limit.MEMORY)
 _RESULT = Operation("finishing predictions", serial=7.5e-9, gpu=4.4e-11, limit=Limit.MEMORY)
-_SWEPT_FORK = Operation("testing rows at every fork", shared=4.7e-11, serial=1.1e-11)
-_DESCENT = Operation("adding leaves", 2.5e-10, 3.3e-11, 2.6e-12, Limit.ARITHMETIC)
+_SCANNED_NODE = Operation("testing rows at every node", shared=4.7e-11, serial=1.1e-11)
+_TRAVERSAL = Operation("adding leaves", 2.5e-10, 3.3e-11, 2.6e-12, Limit.ARITHMETIC)
 _STEP = Operation("walking down trees", 3.7e-9, 2.8e-10, 7.9e-13, Limit.ARITHMETIC)
-_FAR_STEP = Operation("fetching nodes", 3.7e-8, 1.3e-10, 5.8e-12, Limit.MEMORY)
-_LONE_STEP = Operation("walking each row through all trees", gpu=6.1e-8, limit=Limit.LATENCY)
+_UNCACHED_STEP = Operation("fetching nodes", 3.7e-8, 1.3e-10, 5.8e-12, Limit.MEMORY)
+_SERIAL_STEP = Operation("walking each row through all trees", gpu=6.1e-8, limit=Limit.LATENCY)
 _LEAF_VALUE = Operation("adding classes", 2.9e-9, 1.7e-10, 4.8e-11, Limit.MEMORY)
 
-_LEAST_SHARE_CELLS = 1 << 16
-_LEAST_SHARE_SWEEPS, _LEAST_SHARE_WALKS = 1 << 17, 1 << 14
-_MOST_SWEPT_NODES, CACHED_TREE_NODES, _NODE_BYTES = 257, 1 << 12, 16
+CACHED_TREE_NODES = 1 << 12  # A tree of up to this many nodes stays in the cache.
+_MAX_SCANNED_TREE_NODES, _NODE_BYTES = 257, 16
+_MIN_SCANS_PER_THREAD, _MIN_WALKS_PER_THREAD = 1 << 17, 1 << 14
 
 
-class Trees(NamedTuple):
-    """An ensemble's size."""
+def binning_phases(
+    data: DataProfile, machine: Machine, max_bins: int, stays_sparse: bool = False
+) -> Phases:
+    """Return the work of binning. With `stays_sparse`, only stored values get bin indices."""
+    n_sampled = min(data.n_rows, SAMPLE_ROWS)
+    sample = data.with_rows(n_sampled)
+    n_thresholds = min(data.n_columns * max_bins, sample.n_stored)
+    exchanged_bytes = machine.share * sample.n_bytes + 2 * data.dtype.itemsize * n_thresholds
+    data, sample = machine.own(data), machine.own(sample)
+    n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
+    max_threads = min(n_sorted / MIN_CELLS_PER_THREAD, data.n_columns)
+    finding = [
+        _BINNING(1),
+        _SAMPLED_ROW(n_sampled),
+        _SAMPLED_CELL(n_sorted, max_threads),
+        _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
+        _THRESHOLD(n_thresholds * machine.share, max_threads),
+        *traffic.gathering(3, exchanged_bytes, machine),
+    ]
+    if machine.is_gpu and data.gpu_index is not None:
+        finding += [*traffic.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]
+    elif data.is_file:
+        finding += traffic.reading(data, machine)[:1]
+    searched_cell = _BINNED_CELL if max_bins < 256 else _RANKED_CELL
+    n_searched = data.n_cells if machine.is_gpu else data.n_stored
+    mapping = [
+        *traffic.reading(data, machine),
+        _GPU_BINNING(1),
+        _PREPARED_ROW(data.n_rows),
+        _ROUNDED_THRESHOLD(n_thresholds, n_thresholds / MIN_CELLS_PER_THREAD),
+        searched_cell(n_searched, n_searched / MIN_CELLS_PER_THREAD),
+        _TRANSPOSED_VALUE(data.n_stored * stays_sparse, data.n_stored / MIN_CELLS_PER_THREAD),
+        _ABSENT_CELL((data.n_cells - n_searched) * (not stays_sparse)),
+    ]
+    return {"find bins": finding, "load and bin": mapping}
+
+
+def min_traversals_per_thread(n_nodes: float, n_trees: float) -> int:
+    """Return how many traversals are worth a thread, which is about a millisecond of work."""
+    is_scanned = n_nodes <= _MAX_SCANNED_TREE_NODES * n_trees
+    return _MIN_SCANS_PER_THREAD if is_scanned else _MIN_WALKS_PER_THREAD
+
+
+class EnsembleSize(NamedTuple):
+    """What the cost of predicting depends on. Before a fit, the counts are estimates."""
 
     n_trees: float
     n_nodes: float
     n_values: float
     n_used_columns: int
     n_outputs: int
-    checks_values: bool = False
-    packed_on: tuple[bool, ...] = ()  # for each device that has it ready, whether that is a GPU
+    checks_infinity: bool = False
+    packed_on: tuple[bool, ...] = ()  # for each device with packed trees, whether it is a GPU
+
+    def prediction_work(self, data: DataProfile, machine: Machine) -> Work:
+        n_traversals, tree_nodes = data.n_rows * self.n_trees, self.n_nodes / max(self.n_trees, 1)
+        depth = math.log2(1 + tree_nodes)
+        uncached_depth = math.log2(1 + tree_nodes / CACHED_TREE_NODES)
+        max_threads = n_traversals / min_traversals_per_thread(self.n_nodes, self.n_trees)
+        is_scanned = tree_nodes <= _MAX_SCANNED_TREE_NODES and not machine.is_gpu
+        step, steps_per_tree = (_SCANNED_NODE, tree_nodes) if is_scanned else (_STEP, depth)
+        values_per_leaf = max(min(2 * self.n_values / (self.n_nodes + 1), self.n_outputs), 1)
+        is_direct = max_threads < 1 and not machine.is_gpu and data.gpu_index is None
+        amounts = [
+            *traffic.reading(data, machine),
+            _DIRECT_PREDICTION(1) if is_direct else _PREDICTION(1),
+            _CHECKED_CELL(data.n_cells * self.checks_infinity),
+            _READ_CELL(data.n_rows * self.n_used_columns, max_threads),
+            step(n_traversals * steps_per_tree, max_threads),
+            _UNCACHED_STEP(n_traversals * uncached_depth, max_threads),
+            _SERIAL_STEP(self.n_trees * depth),
+            _TRAVERSAL(n_traversals, max_threads),
+            _LEAF_VALUE(n_traversals * values_per_leaf * (self.n_outputs > 1), max_threads),
+            _RESULT(data.n_rows * self.n_outputs),
+        ]
+        phases, model_bytes = {"predict": amounts}, _NODE_BYTES * (self.n_nodes + self.n_values)
+        if machine.is_gpu not in self.packed_on:
+            packing = _PACKED_NODE(self.n_nodes, self.n_nodes / MIN_CELLS_PER_THREAD)
+            upload = traffic.upload(model_bytes * machine.is_gpu)
+            phases[START_UP] = [packing, _SENT_MODEL(1), *upload]
+        streamed_bytes = traffic.copied_bytes(data, machine) + 16 * data.n_rows * self.n_outputs
+        return Work(phases, model_bytes + traffic.block_bytes(streamed_bytes, machine))
 
 
-def binning(data: DataProfile, machine: Machine, most_bins: int, is_listed: bool = False) -> Phases:
-    """If it `is_listed`, only the stored cells get codes."""
-    n_sampled = min(data.n_rows, SAMPLE_ROWS)
-    sample = data.with_rows(n_sampled)
-    n_edges = min(data.n_columns * most_bins, sample.n_stored)
-    border_bytes = 2 * data.dtype.itemsize * n_edges
-    sharing = traffic.gathering(3, machine.share * sample.n_bytes + border_bytes, machine)
-    data, sample = machine.own(data), machine.own(sample)
-    n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
-    threads = min(n_sorted / _LEAST_SHARE_CELLS, data.n_columns)
-    finding = [
-        _BINNING(1),
-        _SAMPLED_ROW(n_sampled),
-        _SAMPLED_CELL(n_sorted, threads),
-        _TURNED_VALUE(sample.n_stored * data.is_sparse, threads),
-        _EDGE(n_edges * machine.share, threads),
-        *sharing,
-    ]
-    if machine.is_gpu and data.gpu_index is not None:
-        finding += [*traffic.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]
-    elif data.is_file:
-        finding += traffic.reading(data, machine)[:1]
-    cell = _BINNED_CELL if most_bins < 256 else _RANKED_CELL
-    n_searched = data.n_cells if machine.is_gpu else data.n_stored
-    encoding = [
-        *traffic.reading(data, machine),
-        _GPU_BINNING(1),
-        _PREPARED_ROW(data.n_rows),
-        _ROUNDED_EDGE(n_edges, n_edges / _LEAST_SHARE_CELLS),
-        cell(n_searched, n_searched / _LEAST_SHARE_CELLS),
-        _TURNED_VALUE(data.n_stored * is_listed, data.n_stored / _LEAST_SHARE_CELLS),
-        _ABSENT_CELL((data.n_cells - n_searched) * (not is_listed)),
-    ]
-    return {"find bins": finding, "load and bin": encoding}
-
-
-def least_share(n_nodes: float, n_trees: float) -> int:
-    """The descents, of one row down one tree, that are worth a thread: about a millisecond."""
-    return _LEAST_SHARE_SWEEPS if n_nodes <= _MOST_SWEPT_NODES * n_trees else _LEAST_SHARE_WALKS
-
-
-def predict(trees: Trees, data: DataProfile, machine: Machine) -> Work:
-    n_rows, tree_nodes = data.n_rows, trees.n_nodes / max(trees.n_trees, 1)
-    n_descents, depth = n_rows * trees.n_trees, math.log2(tree_nodes + 1)
-    threads = n_descents / least_share(trees.n_nodes, trees.n_trees)
-    far_depth = math.log2(1 + tree_nodes / CACHED_TREE_NODES)
-    is_swept = tree_nodes <= _MOST_SWEPT_NODES and not machine.is_gpu
-    values_a_leaf = min(2 * trees.n_values / (trees.n_nodes + 1), trees.n_outputs)
-    descending = (_SWEPT_FORK if is_swept else _STEP)(
-        n_descents * (tree_nodes if is_swept else depth), threads
-    )
-    skips_checks = threads < 1 and not machine.is_gpu and data.gpu_index is None
-    amounts = [
-        *traffic.reading(data, machine),
-        _FEW_ROWS(1) if skips_checks else _PREDICTION(1),
-        _CHECKED_CELL(data.n_cells * trees.checks_values),
-        _READ_CELL(n_rows * trees.n_used_columns, threads),
-        descending,
-        _FAR_STEP(n_descents * far_depth, threads),
-        _LONE_STEP(trees.n_trees * depth),
-        _DESCENT(n_descents, threads),
-        _LEAF_VALUE(n_descents * max(values_a_leaf, 1) * (trees.n_outputs > 1), threads),
-        _RESULT(n_rows * trees.n_outputs),
-    ]
-    phases, model_bytes = {"predict": amounts}, _NODE_BYTES * (trees.n_nodes + trees.n_values)
-    if machine.is_gpu not in trees.packed_on:
-        packing = [_PACKED_NODE(trees.n_nodes, trees.n_nodes / _LEAST_SHARE_CELLS)]
-        phases[START_UP] = [*packing, _SENT_MODEL(1), *traffic.upload(model_bytes * machine.is_gpu)]
-    streamed = traffic.copied_bytes(data, machine) + 16 * n_rows * trees.n_outputs
-    return Work(phases, model_bytes + traffic.block_bytes(streamed, machine))
+from breakeven.trees.cost import EnsembleSize as Trees  # noqa: F401  # MOVED
+from breakeven.trees.cost import binning_phases as binning  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""Fitted trees as plain arrays: the form in which they are stored, whatever made them."""
+"""`Ensemble`: fitted trees as plain arrays, the same for boosters, forests and imported models."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -9,11 +9,10 @@ import numpy as np
 from breakeven.trees.categories import Categories
 from breakeven.utils.arrays import HostArray, ceil_div, slices
 
-LEAF = -1
-MOST_ROWS = 2**31 - 1  # Nodes count theirs in int32.
-NUMERIC = -1
-_MAX_UNPACKED_WORDS = 1 << 20
-BY_NODE = {
+LEAF = -1  # in `columns`
+NUMERIC = -1  # in `set_starts`, for a node that has no category set
+MAX_ROWS = 2**31 - 1  # `n_samples` is int32.
+NODE_DTYPES = {
     "columns": np.int32,
     "links": np.int32,
     "thresholds": np.float64,
@@ -22,37 +21,45 @@ BY_NODE = {
     "n_samples": np.int32,
     "gains": np.float64,
 }
+_MAX_UNPACKED_WORDS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A prediction is `baseline` plus, tree after tree, the values of the leaf that a row reaches.
+    """Fitted trees. A raw prediction is `baseline` plus the values of one leaf from each tree.
 
-    A tree's nodes lie together, the root first and every child after its parent. A row goes left
-    if its value is at most the threshold, or if its category is in the node's set. Without a
-    set, a category's value is its index.
+    A tree's nodes are contiguous, with the root first and every child after its parent. A row goes
+    left if its value is at most the node's threshold, or if its category is in the node's set. A
+    node without a set compares a category's index with its threshold.
+
+    For example, this tree adds 10 if column 2 is at most 0.5, and otherwise 20:
+
+        roots = [0, 3]    columns = [2, LEAF, LEAF]    thresholds = [0.5, 0, 0]
+        links = [1, 0, 1]    values = [10, 20]    outputs = [0, 0]    is_last = [True, True]
+
+    The field names are part of the model format.
     """
 
-    baseline: HostArray
+    baseline: HostArray  # one value per output
     categories: Categories
+    roots: HostArray  # each tree's first node, followed by the number of nodes
 
-    # By tree. `roots` has one more entry, the number of nodes.
-    roots: HostArray
-
-    # By node.
-    columns: HostArray  # or LEAF
-    # The left child, counted from the root, with the right one next. In a leaf, its first value.
+    # These fields have one item per node.
+    columns: HostArray  # the column that the node tests, or LEAF
+    # An internal node links to its left child, counted from the root, and the right child is the
+    # next node. A leaf links to its first entry in `values`.
     links: HostArray
-    thresholds: HostArray  # In a forest's leaf, its rows' weight, in a unit of the tree's own.
+    thresholds: HostArray  # A forest's leaf keeps its rows' weight here, in the tree's own unit.
     missing_left: HostArray
-    set_starts: HostArray  # in `set_words`, or NUMERIC
+    set_starts: HostArray  # where the node's category set starts in `set_words`, or NUMERIC
     n_samples: HostArray
-    gains: HostArray  # In a regression forest's leaf, its impurity.
+    gains: HostArray  # A regression forest's leaf keeps its impurity here.
 
-    # One bit for each of the column's categories, from the lowest bit of the first word on.
+    # A set is a bitset with one bit per category of its column, from the first word's lowest bit.
     set_words: HostArray
 
-    # By value. A leaf has one for each output that it adds to, in a run that leaves may share.
+    # These fields have one item per leaf entry. A leaf has a run of entries, one for each output
+    # that it adds to, ending at `is_last`. Several leaves may share a run.
     values: HostArray
     outputs: HostArray
     is_last: HostArray
@@ -63,74 +70,44 @@ class Ensemble:
 
     @cached_property
     def used_columns(self) -> HostArray:
-        """Ascending, and never empty."""
-        is_used = np.zeros(self.columns.max(initial=0) + 2, bool)  # LEAF marks the last.
+        """The columns that any node tests, ascending. Trees without splits give column 0."""
+        is_used = np.zeros(self.columns.max(initial=0) + 2, bool)  # LEAF marks the spare last item.
         is_used[self.columns] = True
         used = np.flatnonzero(is_used[:-1])
         return used if len(used) else np.zeros(1, np.int64)
 
     @cached_property
-    def most_nodes(self) -> int:
+    def max_tree_nodes(self) -> int:
         return int(np.diff(self.roots).max(initial=1))
 
     @cached_property
     def has_text(self) -> bool:
-        return any(known.dtype == object for known in self.categories.values())
+        return any(labels.dtype == object for labels in self.categories.values())
 
     @cached_property
     def packed(self) -> dict[Any, Any]:
-        """Where inference keeps its own forms of the trees, on the host and on GPUs."""
+        """The predictor's cache of packed trees, by input dtype and GPU. It is never stored."""
         return {}
 
     def state(self) -> dict[str, Any]:
+        """Return the fields, without the cached properties. `Ensemble(**state)` rebuilds it."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def importances(self, n_columns: int, nodes: slice = slice(None)) -> HostArray:
-        """Each column's share of the gain of the splits among those nodes."""
+        """Return each column's fraction of the total gain of the splits among these nodes."""
         totals = np.bincount(self.columns[nodes] - LEAF, self.gains[nodes], n_columns + 1)[1:]
         return totals / (totals.sum() or 1.0)
 
     def part(self, trees: range) -> "Ensemble":
-        """Those trees, which share the whole's values and sets."""
+        """Return a view of consecutive trees. It shares all the leaf entries and sets."""
         roots = self.roots[trees.start : trees.stop + 1]
-        by_node = {name: getattr(self, name)[roots[0] : roots[-1]] for name in BY_NODE}
-        return replace(self, roots=roots - roots[0], **by_node)
-
-    def with_categories(self, categories: Categories) -> "Ensemble":
-        """The same trees, renumbered for sorted categories that include their own.
-
-        In a set, a new category goes with the missing values, as it did while it was unknown.
-        """
-        if all(len(categories[column]) == len(own) for column, own in self.categories.items()):
-            return self
-        thresholds, set_starts = self.thresholds.copy(), self.set_starts.copy()
-        words, n_words = [np.empty(0, np.uint32)], 0
-        for column, known in self.categories.items():
-            places = np.searchsorted(categories[column], known)
-            nodes = np.flatnonzero(self.columns == column)
-            cuts = nodes[(set_starts[nodes] == NUMERIC) & (thresholds[nodes] < len(known))]
-            thresholds[cuts] = places[thresholds[cuts].astype(np.int64)] + 0.5
-            forks, width = (
-                nodes[set_starts[nodes] != NUMERIC],
-                ceil_div(len(categories[column]), 32),
-            )
-            for part in slices(len(forks), _MAX_UNPACKED_WORDS // max(width, 1)):
-                words.append(self._renumbered_sets(forks[part], places, width))
-            set_starts[forks] = n_words + width * np.arange(len(forks))
-            n_words += width * len(forks)
-        sets = {"set_starts": set_starts, "set_words": np.concatenate(words)}
-        return replace(self, categories=categories, thresholds=thresholds, **sets)
-
-    def _renumbered_sets(self, forks: HostArray, places: HostArray, width: int) -> HostArray:
-        old = self.set_words[self.set_starts[forks, None] + np.arange(ceil_div(len(places), 32))]
-        bits = self.missing_left[forks, None].repeat(32 * width, axis=1)
-        bits[:, places] = np.unpackbits(old.view(np.uint8), 1, len(places), bitorder="little")
-        return np.packbits(bits.ravel(), bitorder="little").view(np.uint32)
+        node_fields = {name: getattr(self, name)[roots[0] : roots[-1]] for name in NODE_DTYPES}
+        return replace(self, roots=roots - roots[0], **node_fields)
 
     def followed_by(self, later: "Ensemble") -> "Ensemble":
-        """These trees, then those of `later`, which may know more categories.
+        """Return these trees and then those of `later`, with this baseline.
 
-        Its baseline is not used.
+        `later` may know more categories, as it does after a warm start on new data.
         """
         first, has_set = self.with_categories(later.categories), later.set_starts != NUMERIC
         shifted = later.state() | {
@@ -141,3 +118,37 @@ class Ensemble:
         del shifted["baseline"], shifted["categories"]
         joined = {name: np.concatenate([getattr(first, name), shifted[name]]) for name in shifted}
         return Ensemble(self.baseline, later.categories, **joined)
+
+    def with_categories(self, categories: Categories) -> "Ensemble":
+        """Return the same trees, renumbered for sorted categories that include their own.
+
+        In a set, a new category goes the way of missing values, as it did while it was unknown.
+        """
+        if all(len(categories[column]) == len(old) for column, old in self.categories.items()):
+            return self
+        thresholds, set_starts = self.thresholds.copy(), self.set_starts.copy()
+        words, n_words = [np.empty(0, np.uint32)], 0
+        for column, old in self.categories.items():
+            new_indices = np.searchsorted(categories[column], old)
+            nodes = np.flatnonzero(self.columns == column)
+            ordinal = nodes[(set_starts[nodes] == NUMERIC) & (thresholds[nodes] < len(old))]
+            thresholds[ordinal] = new_indices[thresholds[ordinal].astype(np.int64)] + 0.5
+            with_sets = nodes[set_starts[nodes] != NUMERIC]
+            width = ceil_div(len(categories[column]), 32)
+            for batch in slices(len(with_sets), _MAX_UNPACKED_WORDS // max(width, 1)):
+                words.append(self._renumber_sets(with_sets[batch], new_indices, width))
+            set_starts[with_sets] = n_words + width * np.arange(len(with_sets))
+            n_words += width * len(with_sets)
+        sets = {"set_starts": set_starts, "set_words": np.concatenate(words)}
+        return replace(self, categories=categories, thresholds=thresholds, **sets)
+
+    def _renumber_sets(self, nodes: HostArray, new_indices: HostArray, width: int) -> HostArray:
+        """Return these nodes' sets in `width` words each, with bit i moved to `new_indices[i]`."""
+        n_old = len(new_indices)
+        old_words = self.set_words[self.set_starts[nodes, None] + np.arange(ceil_div(n_old, 32))]
+        bits = self.missing_left[nodes, None].repeat(32 * width, axis=1)
+        bits[:, new_indices] = np.unpackbits(old_words.view(np.uint8), 1, n_old, bitorder="little")
+        return np.packbits(bits.ravel(), bitorder="little").view(np.uint32)
+
+
+from breakeven.trees.ensemble import MAX_ROWS as MOST_ROWS  # noqa: F401  # MOVED

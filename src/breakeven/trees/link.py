@@ -1,6 +1,7 @@
-"""From the sums of an ensemble's leaves to predictions.
+"""Inverse link functions, which turn an ensemble's raw predictions into final ones.
 
-The functions run on either device: NumPy's ufuncs hand a GPU array to CuPy.
+They run on either device, because NumPy's ufuncs hand a GPU array to CuPy. Each may overwrite its
+argument, a [row, output] array.
 """
 
 from collections.abc import Callable
@@ -12,22 +13,23 @@ from breakeven.utils.arrays import Array
 
 
 class Link(NamedTuple):
-    name: str  # as in Treelite
-    widths: tuple[int, ...]  # for each target, how many of the outputs are its own
-    slope: float = 1.0  # a factor on the raw predictions, inside the link
-    is_average: bool = False
-    is_joint: bool = False  # Each tree adds to all outputs, and not to one.
+    """What an ensemble's outputs mean. Imported models store the fields, in this order."""
 
-    def trees_an_output(self, n_trees: int) -> int:
+    name: str  # Treelite's name for the function, a key of LINK_FUNCTIONS
+    widths: tuple[int, ...]  # each target's number of outputs
+    slope: float = 1.0  # a factor on the raw predictions, applied before the function
+    is_average: bool = False  # whether the trees are averaged instead of summed
+    is_joint: bool = False  # whether each tree adds to all outputs instead of one
+
+    def trees_per_output(self, n_trees: int) -> int:
         return n_trees if self.is_joint else n_trees // sum(self.widths)
 
     def apply(self, raw: Array) -> Array:
-        """It may overwrite `raw`."""
-        return FUNCTIONS[self.name](raw if self.slope == 1 else raw * self.slope)
+        return LINK_FUNCTIONS[self.name](raw if self.slope == 1 else raw * self.slope)
 
 
 def probabilities(raw: Array) -> Array:
-    """A column a class, from a column a class or from the log-odds of the second of two."""
+    """Return a probability per class, from a score per class or the second class's log-odds."""
     if raw.shape[1] > 1:
         return _softmax(raw)
     raw = raw.repeat(2, axis=1)
@@ -35,7 +37,8 @@ def probabilities(raw: Array) -> Array:
     return _sigmoid(raw)
 
 
-def likeliest(raw: Array) -> Array:
+def predicted_classes(raw: Array) -> Array:
+    """Return the index of each row's most probable class, as one column."""
     return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
 
 
@@ -53,9 +56,13 @@ def _softmax(raw: Array) -> Array:
     return odds
 
 
-FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "identity": lambda raw: raw,
-    "identity_multiclass": lambda raw: raw,
+def identity(raw: Array) -> Array:
+    return raw
+
+
+LINK_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": identity,
+    "identity_multiclass": identity,
     "exponential": np.exp,
     "sigmoid": _sigmoid,
     "multiclass_ova": _sigmoid,
@@ -64,3 +71,6 @@ FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "signed_square": lambda raw: raw * abs(raw),
     "logarithm_one_plus_exp": lambda raw: np.logaddexp(0.0, raw),
 }
+
+
+from breakeven.trees.link import predicted_classes as likeliest  # noqa: F401  # MOVED

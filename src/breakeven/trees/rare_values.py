@@ -1,7 +1,9 @@
 """Bins for the values that the sample missed, in columns with few distinct values.
 
 A flag that is set in a few rows of millions looks constant in the sample. So one more pass reads
-such columns, where they lie, and each value that it finds gets a bin of its own.
+such columns, on the device that holds them, and each unseen value gets a bin of its own.
+
+Unseen values are passed around as pairs: a float64 array whose two rows are columns and values.
 """
 
 from collections.abc import Iterator
@@ -9,149 +11,119 @@ from itertools import pairwise
 
 import numpy as np
 
-from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import run_team, team_size
 from breakeven.cuda.structs import matrix_argument
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dataset import Dataset
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Source
-from breakeven.trees.edges import Cuts, cut_sorted
-from breakeven.trees.sparse import codes_of_zero, stored_codes
-from breakeven.trees.tiles import TILE_ROWS, Cells, load_column
+from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD, BinTable, bin_sorted_columns
+from breakeven.trees.cpu.rare_values import mark_unseen
+from breakeven.trees.cpu.tiles import StridedMatrix
+from breakeven.trees.sparse_binning import bin_stored_values, bins_of_zero
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, ceil_div, slices
 
 # With fewer distinct values in the sample, at most about 2% of the rows hold unseen ones.
 MAX_DISCRETE_VALUES = 4096
-_MAX_MARKED_CELLS, _MIN_SHARE_CELLS, _THREADS = 1 << 25, 1 << 16, 256
-_SLOTS_PER_VALUE, _HASH_FACTOR = 4, np.uint64(0x9E3779B97F4A7C15)
+_MAX_MARKED_CELLS, _BLOCK_THREADS = 1 << 25, 256
 
 
-def find_unseen(
-    source: Source, memory: Memory, cuts: Cuts, columns: HostArray, is_used: HostArray | None
+def find_unseen_values(
+    source: Source, memory: Memory, table: BinTable, columns: HostArray, is_used: HostArray | None
 ) -> HostArray:
-    """The values of those columns that are in no bin, as two rows: their columns, and they."""
+    """Return the pairs for the values of these columns, in the used rows, that have no bin."""
     is_used = np.broadcast_to(True, source.n_rows) if is_used is None else is_used
     if source.is_sparse:
-        parts = _unseen_stored(source, cuts, columns, is_used)
+        parts = _scan_sparse(source, table, columns, is_used)
     else:
-        home = HostMemory() if source.gpu_index is None else memory
-        parts = _unseen_cells(source, home, cuts, columns, is_used)
-    return np.hstack([np.empty((2, 0)), *map(_distinct, parts if source.n_rows else ())])
+        memory = HostMemory() if source.gpu_index is None else memory
+        parts = _scan_dense(source, memory, table, columns, is_used)
+    return np.hstack([np.empty((2, 0)), *map(_unique_pairs, parts if source.n_rows else ())])
 
 
-def with_values(cuts: Cuts, unseen: HostArray, max_bins: int) -> Cuts:
-    """The cuts with a bin for each unseen value, or for evenly spaced ones if bins run out."""
-    columns, values = _distinct(unseen)
+def add_bins(table: BinTable, unseen: HostArray, max_bins: int) -> BinTable:
+    """Give each unseen value a bin, or evenly spaced ones if bins run out. `table` is reused."""
+    columns, values = _unique_pairs(unseen)
     columns, starts, counts = np.unique(columns.astype(np.int64), True, return_counts=True)
-    n_distinct = cuts.n_distinct + np.bincount(columns, counts, len(cuts.edges)).astype(np.int64)
-    needed = int(min(n_distinct[columns].max(initial=1), max_bins))
-    if (padding := (1 << (needed - 1).bit_length()) - cuts.edges.shape[1]) > 0:
-        edges, tops = (
-            np.pad(own, [(0, 0), (0, padding)], constant_values=np.inf) for own in cuts[:2]
-        )
-        cuts = cuts._replace(edges=edges, tops=tops)
+    n_distinct = table.n_distinct.copy()
+    n_distinct[columns] += counts
+    n_bins = int(min(n_distinct[columns].max(initial=1), max_bins))
+    if (extra := (1 << (n_bins - 1).bit_length()) - table.thresholds.shape[1]) > 0:
+        wider = [np.pad(array, [(0, 0), (0, extra)], constant_values=np.inf) for array in table[:2]]
+        table = table._replace(thresholds=wider[0], max_values=wider[1])
     for column, (start, stop) in zip(columns, pairwise([*starts, len(values)]), strict=True):
-        known = cuts.tops[column, : cuts.n_distinct[column]]
-        chosen = np.linspace(start, stop - 1, min(stop - start, max_bins - len(known)), dtype=int)
-        merged = np.union1d(known, values[chosen])
-        cut_sorted(merged[None], max(len(merged), 2), *cuts.part(slice(column, column + 1))[:3])
-    return cuts._replace(n_distinct=n_distinct)
+        seen = table.max_values[column, : table.n_distinct[column]]
+        chosen = np.linspace(start, stop - 1, min(stop - start, max_bins - len(seen)), dtype=int)
+        merged = np.union1d(seen, values[chosen])
+        bin_sorted_columns(merged[None], max(len(merged), 2), table.select(np.s_[column:]))
+    return table._replace(n_distinct=n_distinct)
 
 
-def _distinct(pairs: HostArray) -> HostArray:
-    """Sorted by column, and then by value."""
+def _unique_pairs(pairs: HostArray) -> HostArray:
+    """Return the distinct pairs, sorted by column and then by value."""
     pairs = pairs[:, np.lexsort(pairs[::-1])]
     is_first = np.ones(pairs.shape[1], bool)
     is_first[1:] = (pairs[:, 1:] != pairs[:, :-1]).any(axis=0)
     return pairs[:, is_first]
 
 
-def _unseen_stored(
-    source: Source, cuts: Cuts, columns: HostArray, is_used: HostArray
+def _scan_sparse(
+    source: Source, table: BinTable, columns: HostArray, is_used: HostArray
 ) -> Iterator[HostArray]:
-    is_wanted = np.isin(np.arange(source.n_columns), columns)
+    """Yield the unseen pairs among a sparse source's stored values, and among its absent zeros."""
+    is_scanned = np.isin(np.arange(source.n_columns), columns)
 
-    def unseen(places: HostArray, codes: HostArray, values: HostArray) -> HostArray:
-        is_known = (cuts.tops[places, codes] == values) & (cuts.n_distinct[places] > 0)
-        is_unseen = is_wanted[places] & ~is_known & ~np.isnan(values)
-        return np.array([places[is_unseen], values[is_unseen]], FLOAT64)
+    def unseen_pairs(columns: HostArray, bins: HostArray, values: HostArray) -> HostArray:
+        is_seen = (table.max_values[columns, bins] == values) & (table.n_distinct[columns] > 0)
+        is_unseen = is_scanned[columns] & ~is_seen & ~np.isnan(values)
+        return np.array([columns[is_unseen], values[is_unseen]], FLOAT64)
 
     for block in source.blocks():
         matrix = block.values if is_used[block.rows].all() else block.values[is_used[block.rows]]
-        codes = stored_codes(matrix, cuts.edges, np.dtype(np.uint16))
-        codes = codes.clip(max=cuts.edges.shape[1] - 1)  # That of NaN lies past the tables.
-        yield unseen(matrix.indices, codes, matrix.data)
+        bins = bin_stored_values(matrix, table.thresholds, np.dtype(np.uint16))
+        bins = bins.clip(max=table.thresholds.shape[1] - 1)  # The bin of NaN lies past the table.
+        yield unseen_pairs(matrix.indices, bins, matrix.data)
         n_stored = np.bincount(matrix.indices, minlength=source.n_columns)
         with_zeros = np.flatnonzero(n_stored < matrix.shape[0])
-        yield unseen(with_zeros, codes_of_zero(cuts.edges)[with_zeros], np.zeros(len(with_zeros)))
+        zero_bins = bins_of_zero(table.thresholds)[with_zeros]
+        yield unseen_pairs(with_zeros, zero_bins, np.zeros(len(with_zeros)))
 
 
-def _unseen_cells(
-    source: Source, memory: Memory, cuts: Cuts, columns: HostArray, is_used: HostArray
+def _scan_dense(
+    source: Source, memory: Memory, table: BinTable, columns: HostArray, is_used: HostArray
 ) -> Iterator[HostArray]:
-    places, counts = columns, cuts.n_distinct[columns]
-    if isinstance(source, ArrowSource):  # A matrix would be copied to select from it.
-        source, places = source.select(columns.tolist()), np.arange(len(columns))
-    known = np.ascontiguousarray(cuts.tops[columns, : 1 << int(counts.max() - 1).bit_length()])
-    tables = [memory.send(table) for table in (places, known, counts)]
+    """Yield the unseen pairs of a dense source.
+
+    A first search marks whole rows, because a mark for each cell would cost more than the search.
+    Only the marked rows are then searched cell by cell.
+    """
+    positions, n_seen = columns, table.n_distinct[columns]  # where the columns are in a block
+    if isinstance(source, ArrowSource):  # Selecting from a matrix would copy it.
+        source, positions = source.select(columns.tolist()), np.arange(len(columns))
+    width = 1 << int(n_seen.max() - 1).bit_length()
+    seen = np.ascontiguousarray(table.max_values[columns, :width])
+    tables = [memory.send(array) for array in (positions, seen, n_seen)]
     for block in Dataset.streamed(source, memory).blocks():
         for part in slices(len(block.values), _MAX_MARKED_CELLS // len(columns)):
-            # Rows are marked first, since a mark for each cell would cost more than the search.
-            rows = np.flatnonzero(_mark_unseen(block.values[part], 1, memory, *tables)) + part.start
+            rows = np.flatnonzero(_mark(block.values[part], 1, memory, *tables)) + part.start
             if len(rows := rows[is_used[block.first_row + rows]]):
                 values = block.values[memory.send(rows)]
-                rows, own = _mark_unseen(values, len(columns), memory, *tables).nonzero()
-                yield np.array([columns[own], memory.fetch(values)[rows, places[own]]], FLOAT64)
+                rows, marked = _mark(values, len(columns), memory, *tables).nonzero()
+                unseen = memory.fetch(values)[rows, positions[marked]]
+                yield np.array([columns[marked], unseen], FLOAT64)
 
 
-def _mark_unseen(
-    values: Array, n_marks: int, memory: Memory, places: Array, known: Array, counts: Array
-) -> HostArray:
-    """Each row gets `n_marks`: one for all its columns, or one for each."""
-    marks, n_cells = memory.xp.zeros((len(values), n_marks), bool), len(values) * len(places)
-    if isinstance(memory, GpuMemory):
-        memory.gpu.kernel("trees/rare_values", "mark_unseen", VALUE=values.dtype)(
-            (ceil_div(n_cells, _THREADS),),
-            (_THREADS,),
-            (matrix_argument(values), places, matrix_argument(known), counts, marks, n_marks),
-        )
-    else:
-        size, example = team_size(n_cells, _MIN_SHARE_CELLS), values.dtype.type(0)
-        run_team(size, _mark, Cells.of(values), example, places, known, counts, marks)
-    return memory.fetch(marks)
-
-
-@compiled
 def _mark(
-    member: Member,
-    cells: Cells,
-    example: float,
-    places: HostArray,
-    known: HostArray,
-    counts: HostArray,
-    marks: HostArray,
-) -> None:
-    """A direct-mapped cache of each column's known values saves most binary searches."""
-    n_slots = _SLOTS_PER_VALUE * known.shape[1]
-    caches, shift = np.full((len(places), n_slots), np.nan), np.uint64(64 - np.log2(n_slots))
-    values = np.full(TILE_ROWS, example)
-    start, stop = share(member, cells.n_rows, TILE_ROWS)
-    for tile in range(start, stop, TILE_ROWS):
-        n_rows = min(TILE_ROWS, stop - tile)
-        for column, place in enumerate(places):
-            load_column(cells, tile, n_rows, place, values)
-            for row in range(n_rows):
-                value = np.float64(values[row])
-                bits = np.float64(value).view(np.uint64)
-                slot = (bits ^ bits >> np.uint64(32)) * _HASH_FACTOR >> shift
-                if (caches[column, slot] == value) | np.isnan(value):
-                    continue
-                at, count = 0, counts[column]
-                while count > 1:
-                    at += (count >> 1) * (known[column, at + (count >> 1)] <= value)
-                    count -= count >> 1
-                if count and known[column, at] == value:
-                    caches[column, slot] = value
-                else:
-                    marks[tile + row, column % marks.shape[1]] = True
+    values: Array, marks_per_row: int, memory: Memory, columns: Array, seen: Array, n_seen: Array
+) -> HostArray:
+    """Run `mark_unseen` on the CPU or the GPU. A row has one mark, or one for each column."""
+    marks, n_cells = memory.xp.zeros((len(values), marks_per_row), bool), len(values) * len(columns)
+    if isinstance(memory, GpuMemory):
+        kernel = memory.gpu.kernel("trees/rare_values", "mark_unseen", VALUE=values.dtype)
+        inputs = matrix_argument(values), columns, matrix_argument(seen), n_seen
+        grid = (ceil_div(n_cells, _BLOCK_THREADS),)
+        kernel(grid, (_BLOCK_THREADS,), (*inputs, marks, marks_per_row))
+    else:
+        matrix, n_threads = StridedMatrix.of(values), team_size(n_cells, MIN_CELLS_PER_THREAD)
+        run_team(n_threads, mark_unseen, matrix, values.dtype.type(0), columns, seen, n_seen, marks)
+    return memory.fetch(marks)

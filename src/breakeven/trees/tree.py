@@ -1,4 +1,4 @@
-"""One tree of an ensemble, laid open for those who write it in another form."""
+"""`TreeView`: one tree of an ensemble, in the form that exporters need."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,79 +8,89 @@ import numpy as np
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray
 
-_MOST_CODE = 2**24  # Other libraries keep a bit for each code, or read it from a float32.
+# Other libraries keep a bit for each category code, or read the code from a float32.
+_CATEGORY_CODE_LIMIT = 2**24
 
 
-class Tree:
-    """Nodes are counted from the root. A leaf's children are -1."""
+class TreeView:
+    """One tree, with explicit children. Nodes count from the root, and a leaf's children are -1."""
 
-    def __init__(self, ensemble: Ensemble, number: int) -> None:
-        self.nodes = own = ensemble.part(range(number, number + 1))
-        self.is_leaf = own.columns == LEAF
-        self.forks, self.leaves = np.flatnonzero(~self.is_leaf), np.flatnonzero(self.is_leaf)
-        self.lefts = np.where(self.is_leaf, -1, own.links)
-        self.rights = np.where(self.is_leaf, -1, own.links + 1)
-        self.is_categorical = np.isin(own.columns, list(own.categories))
+    def __init__(self, ensemble: Ensemble, index: int) -> None:
+        self.nodes = nodes = ensemble.part(range(index, index + 1))
+        self.is_leaf = nodes.columns == LEAF
+        self.forks = np.flatnonzero(~self.is_leaf)
+        self.leaves = np.flatnonzero(self.is_leaf)
+        self.lefts = np.where(self.is_leaf, -1, nodes.links)
+        self.rights = np.where(self.is_leaf, -1, nodes.links + 1)
+        self.is_categorical = np.isin(nodes.columns, list(nodes.categories))
 
     def __len__(self) -> int:
         return len(self.is_leaf)
 
     @cached_property
     def levels(self) -> list[HostArray]:
-        return list(forks_by_depth(np.zeros(1, np.int64), self.lefts, self.rights))
+        """The internal nodes at each depth."""
+        return list(internal_nodes_by_depth(np.zeros(1, np.int64), self.lefts, self.rights))
 
     @property
     def output(self) -> int:
-        """For a tree that adds to only one."""
+        """The output that the tree adds to, if it adds to only one."""
         return int(self.nodes.outputs[self.nodes.links[self.leaves[0]]])
 
     def values(self) -> HostArray:
-        """[node, output], and 0 at forks."""
-        own, nodes = self.nodes, self.leaves
-        values, links = np.zeros((len(self), len(own.baseline))), own.links[nodes]
-        while len(nodes):
-            values[nodes, own.outputs[links]] += own.values[links]
-            goes_on = ~own.is_last[links]
-            nodes, links = nodes[goes_on], links[goes_on] + 1
+        """Return the leaf values as a dense [node, output] table, with 0 for internal nodes."""
+        nodes, leaves = self.nodes, self.leaves
+        values, entries = np.zeros((len(self), len(nodes.baseline))), nodes.links[leaves]
+        while len(leaves):
+            values[leaves, nodes.outputs[entries]] += nodes.values[entries]
+            has_more = ~nodes.is_last[entries]
+            leaves, entries = leaves[has_more], entries[has_more] + 1
         return values
 
     def totals(self, by_node: HostArray) -> HostArray:
-        """The sum over each node's subtree."""
-        totals = by_node.astype(np.float64)
-        for forks in reversed(self.levels):
-            totals[forks] += totals[self.lefts[forks]] + totals[self.rights[forks]]
-        return totals
+        """Sum a per-node array over each node's subtree."""
+        sums = by_node.astype(np.float64)
+        for level in reversed(self.levels):
+            sums[level] += sums[self.lefts[level]] + sums[self.rights[level]]
+        return sums
 
-    def sides(self, fork: int) -> HostArray:
-        """Whether each category of the fork's column goes left."""
-        own = self.nodes
-        indices = np.arange(len(own.categories[own.columns[fork]]))
-        if own.set_starts[fork] == NUMERIC:
-            return indices <= own.thresholds[fork]
-        return own.set_words[own.set_starts[fork] + indices // 32] >> indices % 32 & 1 == 1
+    def listed(self, node: int, codes: HostArray) -> tuple[HostArray, bool]:
+        """Describe a categorical split as other libraries do, given each category's code.
 
-    def listed(self, fork: int, codes: HostArray) -> tuple[HostArray, bool]:
-        """The codes that part from all unknown ones, and whether those go left."""
-        sides, has_others = self.sides(fork), np.isnan(codes[-1:]).any()
-        others_left = bool(sides[-1] if has_others else self.nodes.missing_left[fork])
-        return codes[sides != others_left].astype(np.uint32), others_left
+        Returns the codes that go the opposite way from unknown ones, and whether unknown ones go
+        left.
+        """
+        nodes, indices = self.nodes, np.arange(len(codes))
+        if (start := nodes.set_starts[node]) == NUMERIC:
+            goes_left = indices <= nodes.thresholds[node]
+        else:
+            goes_left = nodes.set_words[start + indices // 32] >> indices % 32 & 1 == 1
+        has_catch_all = np.isnan(codes[-1:]).any()  # See `Categories`.
+        unknown_left = bool(goes_left[-1] if has_catch_all else nodes.missing_left[node])
+        return codes[goes_left != unknown_left].astype(np.uint32), unknown_left
 
 
-def forks_by_depth(roots: HostArray, lefts: HostArray, rights: HostArray) -> Iterator[HostArray]:
+def internal_nodes_by_depth(
+    roots: HostArray, lefts: HostArray, rights: HostArray
+) -> Iterator[HostArray]:
+    """Yield the internal nodes at each depth, breadth first. A leaf's left child is negative."""
     nodes = roots
-    while len(forks := nodes[lefts[nodes] >= 0]):
-        yield forks
-        nodes = np.concatenate([lefts[forks], rights[forks]])
+    while len(level := nodes[lefts[nodes] >= 0]):
+        yield level
+        nodes = np.concatenate([lefts[level], rights[level]])
 
 
-def category_codes(known: HostArray, by_place: bool, column: int, library: str) -> HostArray:
-    """What another library is to see for each category: its place, or the number that it is."""
-    if by_place:
-        return np.arange(len(known), dtype=np.float64)
-    known = known.astype(np.float64)  # Long integers are kept as text.
-    if len(odd := known[(known < 0) | (known >= _MOST_CODE) | (np.floor(known) < known)]):
+def category_codes(categories: HostArray, by_index: bool, column: int, library: str) -> HostArray:
+    """Return the code that another library gets for each category: its index, or its own number."""
+    if by_index:
+        return np.arange(len(categories), dtype=np.float64)
+    codes = categories.astype(np.float64)  # Long integers are kept as text.
+    if len(bad := codes[(codes < 0) | (codes >= _CATEGORY_CODE_LIMIT) | (np.floor(codes) < codes)]):
         raise ValueError(
-            f"{library}'s categories are whole numbers from 0 to {_MOST_CODE - 1:,}, and column "
-            f"{column} has {odd[0]:g}. Fit on such codes, or on text."
+            f"{library}'s categories are whole numbers from 0 to {_CATEGORY_CODE_LIMIT - 1:,}, and "
+            f"column {column} has {bad[0]:g}. Fit on such codes, or on text."
         )
-    return known
+    return codes
+
+
+from breakeven.trees.tree import TreeView as Tree  # noqa: F401  # MOVED

@@ -1,4 +1,4 @@
-"""Treelite's arrays as an ensemble."""
+"""Conversion of Treelite's node arrays to an `Ensemble`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,50 +8,51 @@ import pyarrow as pa
 
 from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import as_text
-from breakeven.interop.importers.origin import Origin, refuse
+from breakeven.interop.importers.parsed_model import ParsedModel, refusal
 from breakeven.trees.categories import MAX_EXACT_INTEGER, Categories, label_kind
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
-from breakeven.trees.export import CATEGORICAL_TEST, LESS, places
-from breakeven.trees.link import FUNCTIONS, Link
-from breakeven.trees.tree import forks_by_depth
-from breakeven.utils.arrays import FLOAT64, HostArray
+from breakeven.trees.export import CATEGORICAL_TEST, LESS_THAN, output_positions
+from breakeven.trees.link import LINK_FUNCTIONS, Link
+from breakeven.trees.tree import internal_nodes_by_depth
+from breakeven.utils.arrays import FLOAT64, HostArray, round_up
 
 
-def convert(origin: Origin) -> tuple[Ensemble, Link, dict[int, str]]:
-    """Also, the kinds of the labels that a frame gives each column."""
-    header = origin.model.get_header_accessor().get_field
-    if (name := header("postprocessor")) not in FUNCTIONS:
-        raise refuse(origin.library, f"its predictions are made by {name!r}")
-    if not origin.model.num_tree:
-        raise refuse(origin.library, "it has no trees")
+def convert(parsed: ParsedModel) -> tuple[Ensemble, Link, dict[int, str]]:
+    """Return the trees, their link, and the `label_kind` of each column that has labels."""
+    header = parsed.treelite_model.get_header_accessor().get_field
+    if (name := header("postprocessor")) not in LINK_FUNCTIONS:
+        raise refusal(parsed.library, f"its predictions are made by {name!r}")
+    if not parsed.treelite_model.num_tree:
+        raise refusal(parsed.library, "it has no trees")
     widths, is_average = tuple(header("num_class").tolist()), header("average_tree_output").any()
-    is_joint = header("leaf_vector_shape").prod() > 1
-    link = Link(name, widths, origin.slope, bool(is_average), bool(is_joint))
+    has_vector_leaves = header("leaf_vector_shape").prod() > 1
+    link = Link(name, widths, parsed.slope, bool(is_average), bool(has_vector_leaves))
 
-    nodes = _Nodes(origin)
+    nodes = _TreeliteNodes(parsed)
     is_leaf, columns = nodes["cleft"] < 0, nodes["split_index"]
-    columns = np.where(
-        is_leaf, LEAF, columns if origin.columns is None else origin.columns[columns]
-    )
+    if parsed.column_order is not None:
+        columns = parsed.column_order[columns]
+    columns = np.where(is_leaf, LEAF, columns).astype(np.int32)
     thresholds = nodes["threshold"].astype(FLOAT64)
-    thresholds = np.where(nodes["cmp"] == LESS, np.nextafter(thresholds, -np.inf), thresholds)
-    thresholds = np.where(is_leaf, 0, origin.exact(thresholds))
-    labels = {column: _as_arrow(own, column, origin) for column, own in origin.labels.items()}
-    categories, set_starts, set_words = _sets(nodes, columns, thresholds, labels)
+    thresholds = np.where(nodes["cmp"] == LESS_THAN, np.nextafter(thresholds, -np.inf), thresholds)
+    if parsed.adjust_thresholds:
+        thresholds = parsed.adjust_thresholds(thresholds)
+    labels = {i: _as_arrow(values, i, parsed.library) for i, values in parsed.labels.items()}
+    categories, set_starts, set_words = _category_sets(nodes, columns, thresholds, labels)
 
-    leaves, outputs, values = _values(nodes, is_leaf, link, header)
-    is_first, links = np.diff(leaves, prepend=-1) > 0, nodes.links.copy()
+    leaves, outputs, values = _leaf_entries(nodes, is_leaf, link, header)
+    is_first, links = np.diff(leaves, prepend=-1) > 0, nodes.left_children.copy()
     links[is_leaf] = np.flatnonzero(is_first)
-    if origin.leaf_values is not None:
+    if parsed.leaf_values is not None:  # Then `values` are indices into those.
         links[is_leaf] = values
-        outputs, values = outputs[np.argsort(values)], origin.leaf_values
+        outputs, values = outputs[np.argsort(values)], parsed.leaf_values
     ensemble = Ensemble(
-        baseline=header("base_scores")[places(link)],
+        baseline=header("base_scores")[output_positions(link)],
         categories=categories,
         roots=nodes.roots,
-        columns=columns.astype(np.int32),
+        columns=columns,
         links=links,
-        thresholds=thresholds,
+        thresholds=np.where(is_leaf, 0, thresholds),
         missing_left=nodes["default_left"] != 0,
         set_starts=set_starts,
         n_samples=nodes["data_count"].astype(np.int32),
@@ -61,120 +62,127 @@ def convert(origin: Origin) -> tuple[Ensemble, Link, dict[int, str]]:
         outputs=outputs.astype(np.int32),
         is_last=np.roll(is_first, -1),
     )
-    return ensemble, link, {column: label_kind(own.type) for column, own in labels.items()}
+    return ensemble, link, {column: label_kind(array.type) for column, array in labels.items()}
 
 
-class _Nodes:
-    """The fields of all trees end to end, depth first, and with siblings side by side."""
+class _TreeliteNodes:
+    """Treelite's node fields for all trees, reordered as an `Ensemble` needs them.
 
-    def __init__(self, origin: Origin) -> None:
-        numbers = range(origin.model.num_tree)[: origin.n_trees]
-        self._trees = [origin.model.get_tree_accessor(number) for number in numbers]
+    Siblings must be adjacent. So a tree's internal nodes are numbered depth first, and the
+    children of number k go to positions 2k + 1 and 2k + 2. Nodes that the root does not reach,
+    such as those that XGBoost has pruned, are dropped.
+    """
+
+    def __init__(self, parsed: ParsedModel) -> None:
+        tree_numbers = range(parsed.treelite_model.num_tree)[: parsed.n_trees]
+        self._trees = list(map(parsed.treelite_model.get_tree_accessor, tree_numbers))
         self._sizes = np.array([tree.get_field("num_nodes")[0] for tree in self._trees])
-        roots = np.cumsum([0, *self._sizes[:-1]])
-        own_roots = np.repeat(roots, self._sizes)
+        old_roots = np.cumsum([0, *self._sizes[:-1]])
         children = np.array([self._field("cleft"), self._field("cright")])
-        lefts, rights = np.where(children < 0, -1, children + own_roots)
-        is_within = (children > 0) & (children < np.repeat(self._sizes, self._sizes))
-        reached = np.array([lefts, rights])[:, lefts >= 0].ravel()
-        if not is_within[:, lefts >= 0].all() or np.bincount(reached).max(initial=0) > 1:
-            raise refuse(origin.library, "its nodes do not form trees")
+        lefts, rights = np.where(children < 0, -1, children + np.repeat(old_roots, self._sizes))
+        is_in_tree = (children > 0) & (children < np.repeat(self._sizes, self._sizes))
+        n_parents = np.bincount(np.array([lefts, rights])[:, lefts >= 0].ravel())
+        if not is_in_tree[:, lefts >= 0].all() or n_parents.max(initial=0) > 1:
+            raise refusal(parsed.library, "its nodes do not form trees")
 
-        levels = list(forks_by_depth(roots, lefts, rights))
-        n_forks, before, place = np.zeros((3, len(lefts)), np.int64)
-        for forks in reversed(levels):
-            n_forks[forks] = 1 + n_forks[lefts[forks]] + n_forks[rights[forks]]
-        self.roots = np.cumsum([0, *2 * n_forks[roots] + 1])
-        self.trees = np.repeat(numbers, np.diff(self.roots))
-        self._order = np.empty(self.roots[-1], np.int64)  # What XGBoost has pruned gets no place.
-        self._order[self.roots[:-1]] = roots
-        first_places = np.repeat(self.roots[:-1], self._sizes)
-        for forks in levels:
-            left, right, place[forks] = lefts[forks], rights[forks], 2 * before[forks] + 1
-            before[left] = before[forks] + 1
-            before[right] = before[left] + n_forks[left]
-            at = first_places[forks] + place[forks]
-            self._order[at], self._order[at + 1] = left, right
-        self.links = place[self._order].astype(np.int32)
+        levels = list(internal_nodes_by_depth(old_roots, lefts, rights))
+        # For each old node: the internal nodes in its subtree, and its depth-first number.
+        n_internal, number, new_left = np.zeros((3, len(lefts)), np.int64)
+        for level in reversed(levels):
+            n_internal[level] = 1 + n_internal[lefts[level]] + n_internal[rights[level]]
+        self.roots = np.cumsum([0, *2 * n_internal[old_roots] + 1])
+        self.tree_of_node = np.repeat(tree_numbers, np.diff(self.roots))
+        self._order = np.empty(self.roots[-1], np.int64)  # the old node at each new position
+        self._order[self.roots[:-1]] = old_roots
+        new_root = np.repeat(self.roots[:-1], self._sizes)
+        for level in levels:
+            left, right, new_left[level] = lefts[level], rights[level], 2 * number[level] + 1
+            number[left] = number[level] + 1
+            number[right] = number[left] + n_internal[left]
+            positions = new_root[level] + new_left[level]
+            self._order[positions], self._order[positions + 1] = left, right
+        self.left_children = new_left[self._order].astype(np.int32)
 
     def __getitem__(self, name: str) -> HostArray:
         return self._field(name)[self._order]
 
-    def runs(self, name: str) -> tuple[HostArray, HostArray, HostArray]:
-        """The items of a field that has several for a node, and each node's start and stop."""
+    def list_field(self, name: str) -> tuple[HostArray, HostArray, HostArray]:
+        """Return the items of a field that has a list per node, and each node's start and stop."""
         parts = [tree.get_field(name) for tree in self._trees]
-        shifts = np.cumsum([0, *map(len, parts)])[self.trees]
+        offsets = np.cumsum([0, *map(len, parts)])[self.tree_of_node]
         starts, stops = (self[f"{name}_{end}"].astype(np.int64) for end in ("begin", "end"))
-        return np.concatenate(parts), starts + shifts, stops + shifts
+        return np.concatenate(parts), starts + offsets, stops + offsets
 
     def _field(self, name: str) -> HostArray:
-        """One that the library does not keep is empty."""
-        parts = (tree.get_field(name) for tree in self._trees)
-        pairs = zip(parts, self._sizes, strict=True)
-        return np.concatenate([p if len(p) else np.zeros(size, p.dtype) for p, size in pairs])
+        """Join a field of all trees in Treelite's order. A field that is not recorded is zeros."""
+        pairs = zip((tree.get_field(name) for tree in self._trees), self._sizes, strict=True)
+        return np.concatenate([part if len(part) else np.zeros(n, part.dtype) for part, n in pairs])
 
 
-def _values(
-    nodes: _Nodes, is_leaf: HostArray, link: Link, header: Any
+def _leaf_entries(
+    nodes: _TreeliteNodes, is_leaf: HostArray, link: Link, header: Any
 ) -> tuple[HostArray, HostArray, HostArray]:
-    """For each value, its leaf's number and its output."""
+    """Return each leaf entry's leaf number, output and value. Vector leaves drop their zeros."""
     if not link.is_joint:
-        own = (header("target_id") * max(link.widths) + header("class_id"))[nodes.trees[is_leaf]]
-        return np.arange(len(own)), np.searchsorted(places(link), own), nodes["leaf_value"][is_leaf]
-    vectors, starts, _ = nodes.runs("leaf_vector")
-    table = vectors[starts[is_leaf, None] + places(link)]
+        positions = header("target_id") * max(link.widths) + header("class_id")
+        outputs = np.searchsorted(output_positions(link), positions[nodes.tree_of_node[is_leaf]])
+        return np.arange(len(outputs)), outputs, nodes["leaf_value"][is_leaf]
+    vectors, starts, _ = nodes.list_field("leaf_vector")
+    table = vectors[starts[is_leaf, None] + output_positions(link)]
     is_kept = table != 0
-    is_kept[:, 0] |= ~is_kept.any(axis=1)
+    is_kept[:, 0] |= ~is_kept.any(axis=1)  # Every leaf needs at least one entry.
     leaves, outputs = np.nonzero(is_kept)
     return leaves, outputs, table[is_kept]
 
 
-def _as_arrow(labels: Sequence[Any], column: int, origin: Origin) -> pa.Array:
-    what = f"the categories of column {column} are not all text, or all numbers"
+def _as_arrow(labels: Sequence[Any], column: int, library: str) -> pa.Array:
     try:
         array = pa.array(labels)
     except pa.ArrowException as error:
-        raise refuse(origin.library, what) from error
+        reason = f"the categories of column {column} are not all text, or all numbers"
+        raise refusal(library, reason) from error
     if array.null_count:
-        raise refuse(origin.library, f"None is a category of column {column}. Fit with NaN for it")
+        raise refusal(library, f"None is a category of column {column}. Fit with NaN for it")
     return array
 
 
-def _sets(
-    nodes: _Nodes, columns: HostArray, thresholds: HostArray, labels: dict[int, pa.Array]
+def _category_sets(
+    nodes: _TreeliteNodes, columns: HostArray, thresholds: HostArray, labels: dict[int, pa.Array]
 ) -> tuple[Categories, HostArray, HostArray]:
-    has_list, lists_right = (
-        nodes["node_type"] == CATEGORICAL_TEST,
-        nodes["category_list_right_child"],
-    )
-    items, starts, stops = nodes.runs("category_list")
+    """Return an ensemble's `categories`, `set_starts` and `set_words`.
+
+    Every split on a categorical column becomes a bitset, even one that compared codes with a
+    threshold, because our category indices follow another order than the library's codes.
+    """
+    has_list = nodes["node_type"] == CATEGORICAL_TEST
+    list_goes_right = nodes["category_list_right_child"]
+    items, starts, stops = nodes.list_field("category_list")
     categories, set_starts = {}, np.full(len(columns), NUMERIC, np.int32)
     words = [np.empty(0, np.uint32)]
     for column in sorted({*labels, *columns[has_list].tolist()}):
-        forks = np.flatnonzero(columns == column)
-        lists = [items[starts[fork] : stops[fork]] for fork in forks]
+        splits = np.flatnonzero(columns == column)
+        lists = [items[starts[node] : stops[node]] for node in splits]
         if column in labels:
-            categories[column], codes = _in_order(labels[column], column)
-        else:
+            categories[column], codes = _sort_labels(labels[column], column)
+        else:  # The last NaN stands for all the codes that no split lists.
             codes = categories[column] = np.append(np.unique(np.concatenate(lists)), np.nan)
-        goes_left = np.zeros((len(forks), len(codes) + -len(codes) % 32), bool)
-        for own, fork, listed in zip(goes_left[:, : len(codes)], forks, lists, strict=True):
-            is_listed = np.isin(codes, listed) != lists_right[fork]
-            own[:] = is_listed if has_list[fork] else codes <= thresholds[fork]
-        set_starts[forks] = sum(map(len, words)) + goes_left.shape[1] // 32 * np.arange(len(forks))
+        goes_left = np.zeros((len(splits), round_up(len(codes), 32)), bool)
+        for bits, node, listed in zip(goes_left[:, : len(codes)], splits, lists, strict=True):
+            by_list = np.isin(codes, listed) != list_goes_right[node]
+            bits[:] = by_list if has_list[node] else codes <= thresholds[node]
+        words_per_set = goes_left.shape[1] // 32
+        set_starts[splits] = sum(map(len, words)) + words_per_set * np.arange(len(splits))
         words.append(np.packbits(goes_left.ravel(), bitorder="little").view(np.uint32))
     return categories, set_starts, np.concatenate(words)
 
 
-def _in_order(labels: pa.Array, column: int) -> tuple[HostArray, HostArray]:
-    """As `Categories` has them, and the code of each."""
-    is_long = (
-        pa.types.is_integer(labels.type)
-        and max(map(abs, labels.to_pylist()), default=0) >= MAX_EXACT_INTEGER
-    )
-    if is_long or numeric_dtype(labels.type) is None:
-        known = np.array(as_text(labels, f"column {column}").to_pylist(), object)
+def _sort_labels(labels: pa.Array, column: int) -> tuple[HostArray, HostArray]:
+    """Return the labels in the form and order of `Categories`, and the library's code for each."""
+    integers = labels.to_pylist() if pa.types.is_integer(labels.type) else []
+    is_too_long = max(map(abs, integers), default=0) >= MAX_EXACT_INTEGER
+    if is_too_long or numeric_dtype(labels.type) is None:
+        categories = np.array(as_text(labels, f"column {column}").to_pylist(), object)
     else:
-        known = labels.to_numpy(zero_copy_only=False).astype(FLOAT64)
-    codes = np.argsort(known)
-    return known[codes], codes
+        categories = labels.to_numpy(zero_copy_only=False).astype(FLOAT64)
+    codes = np.argsort(categories)
+    return categories[codes], codes

@@ -1,1 +1,1 @@
-"""Our classes in place of scikit-learn's, for scripts that are not to be changed."""
+"""`patch_sklearn`: our classes in place of scikit-learn's, for scripts that stay unchanged."""

@@ -1,4 +1,8 @@
-"""What ran where. It is a file, so that fits in joblib's worker processes count too."""
+"""The journal of patched fits: which ran where, and why.
+
+It is a file with one line of JSON per fit, so that fits in joblib's worker processes count too.
+They find its path in an environment variable.
+"""
 
 import json
 import os
@@ -10,50 +14,53 @@ from typing import NamedTuple
 from breakeven.planner.display import Tabular
 from breakeven.utils.units import format_seconds
 
-VARIABLE = "BREAKEVEN_JOURNAL"
+PATH_VARIABLE = "BREAKEVEN_JOURNAL"
 SCIKIT_LEARN = "scikit-learn"
-_APPENDING = os.O_WRONLY | os.O_APPEND
+# There is no O_CREAT, because a worker that outlives the journal must not create it again.
+_APPEND = os.O_WRONLY | os.O_APPEND
 
 
-class Entry(NamedTuple):
-    model: str
-    place: str  # a device, or SCIKIT_LEARN
+class JournalEntry(NamedTuple):
+    """One fit of a patched class."""
+
+    class_name: str
+    ran_on: str  # a device, or SCIKIT_LEARN
     seconds: float
     reason: str
 
 
-def note(entry: Entry) -> None:
-    if path := os.environ.get(VARIABLE):
-        # A worker may outlive the journal, and must not make it anew.
-        with suppress(FileNotFoundError), os.fdopen(os.open(path, _APPENDING), "w") as file:
+def append(entry: JournalEntry) -> None:
+    if path := os.environ.get(PATH_VARIABLE):
+        with suppress(FileNotFoundError), os.fdopen(os.open(path, _APPEND), "w") as file:
             file.write(json.dumps(entry) + "\n")
 
 
-def read(path: Path) -> list[Entry]:
-    return [Entry(*json.loads(line)) for line in path.read_text().split("\n")[:-1]]
+def read(path: Path) -> list[JournalEntry]:
+    """Read all entries, except a last line that a worker is still writing."""
+    return [JournalEntry(*json.loads(line)) for line in path.read_text().split("\n")[:-1]]
 
 
-class Summary(Tabular):
-    def __init__(self, entries: list[Entry]) -> None:
-        self._groups: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+class PatchSummary(Tabular):
+    """A table of the fits, grouped by class and by where they ran, followed by the reasons."""
+
+    def __init__(self, entries: list[JournalEntry]) -> None:
+        self._groups: dict[tuple[str, str], list[JournalEntry]] = defaultdict(list)
         for entry in entries:
-            self._groups[entry.model, entry.place].append(entry)
+            self._groups[entry.class_name, entry.ran_on].append(entry)
 
     def _table(self) -> tuple[str, list[list[str]]]:
         if not self._groups:
             return "breakeven: none of its estimators was fitted.", []
         rows = [
-            [model, place, str(len(own)), format_seconds(sum(entry.seconds for entry in own))]
-            for (model, place), own in self._groups.items()
+            [name, ran_on, str(len(fits)), format_seconds(sum(fit.seconds for fit in fits))]
+            for (name, ran_on), fits in self._groups.items()
         ]
         return "breakeven: what ran where", [["", "on", "fits", "time"], *rows]
 
     def _notes(self) -> list[str]:
-        """Every reason for a fallback. A plan's differ only in their figures, so one will do."""
-        return [
-            f"{model} on {place}: {reason}"
-            for (model, place), own in self._groups.items()
-            for reason in dict.fromkeys(
-                e.reason for e in (own if place == SCIKIT_LEARN else own[:1])
-            )
-        ]
+        notes = []
+        for (name, ran_on), fits in self._groups.items():
+            # The planner's reasons differ only in their figures, so the first is enough.
+            shown = fits if ran_on == SCIKIT_LEARN else fits[:1]
+            notes += [f"{name} on {ran_on}: {fit.reason}" for fit in shown]
+        return list(dict.fromkeys(notes))

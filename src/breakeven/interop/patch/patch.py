@@ -1,4 +1,4 @@
-"""`patch_sklearn`, and the IPython extension."""
+"""`patch_sklearn`, and the IPython extension that calls it."""
 
 import atexit
 import os
@@ -11,52 +11,54 @@ from typing import Any, ClassVar, Self
 
 from breakeven.interop.patch import journal
 
-# These use the classes' private parts, so they must import them before they are replaced.
-_INSIDERS = "inspection", "manifold", "neighbors"
+# These modules of scikit-learn use private parts of the classes that we replace. They are imported
+# first, so that they keep the originals.
+_NEED_ORIGINALS = "inspection", "manifold", "neighbors"
 
 
-def replace(classes: Mapping[str, list[type[Any]]]) -> dict[str, list[type[Any]]]:
-    """Put classes, by module, in place of scikit-learn's of the same names. Returns those."""
-    for name in _INSIDERS:
+def replace_classes(classes: Mapping[str, list[type[Any]]]) -> dict[str, list[type[Any]]]:
+    """Put classes into scikit-learn's modules under their own names. Returns the replaced ones."""
+    for name in _NEED_ORIGINALS:
         import_module(f"sklearn.{name}")
     replaced = {}
-    for name, kinds in classes.items():
+    for name, replacements in classes.items():
         module = import_module(f"sklearn.{name}")
-        replaced[name] = [getattr(module, kind.__name__) for kind in kinds]
-        vars(module).update({kind.__name__: kind for kind in kinds})
+        replaced[name] = [getattr(module, cls.__name__) for cls in replacements]
+        vars(module).update({cls.__name__: cls for cls in replacements})
     return replaced
 
 
 class Patch:
-    """What `patch_sklearn` returns. As a context manager, it is undone at the block's end."""
+    """The patch that `patch_sklearn` applies. As a context manager, it is undone on exit."""
 
     _active: ClassVar["Patch | None"] = None
 
     def __init__(self) -> None:
-        from breakeven.interop.patch.stand_ins import STAND_INS
+        # This import loads much of scikit-learn, so it waits until it is needed.
+        from breakeven.interop.patch.estimators import PATCHED_CLASSES
 
-        self._originals, self._n_shown = replace(STAND_INS), 0
-        # In a child of a patched process, the parent keeps the journal and prints it.
-        self._is_keeper = journal.VARIABLE not in os.environ
-        if self._is_keeper:
-            descriptor, os.environ[journal.VARIABLE] = tempfile.mkstemp(".breakeven")
+        self._originals, self._n_printed = replace_classes(PATCHED_CLASSES), 0
+        # In the child of a patched process, the parent owns the journal and prints it.
+        self._owns_journal = journal.PATH_VARIABLE not in os.environ
+        if self._owns_journal:
+            descriptor, os.environ[journal.PATH_VARIABLE] = tempfile.mkstemp(".breakeven")
             os.close(descriptor)
-        self._path = Path(os.environ[journal.VARIABLE])
-        self._entries: list[journal.Entry] = []
+        self._path = Path(os.environ[journal.PATH_VARIABLE])
+        self._entries: list[journal.JournalEntry] = []
         atexit.register(self.undo)
 
-    def summary(self) -> journal.Summary:
-        """The fits so far: where they ran, and why. It prints as a small table."""
-        return journal.Summary(self._read())
+    def summary(self) -> journal.PatchSummary:
+        """Return where the fits so far ran, and why. The result prints as a small table."""
+        return journal.PatchSummary(self._read_journal())
 
     def undo(self) -> None:
         """Put scikit-learn's classes back, and print the summary on standard error."""
         if Patch._active is not self:
             return
-        replace(self._originals)
-        if self._is_keeper:
+        replace_classes(self._originals)
+        if self._owns_journal:
             print(self.summary(), file=sys.stderr)
-            del os.environ[journal.VARIABLE]
+            del os.environ[journal.PATH_VARIABLE]
             self._path.unlink(missing_ok=True)
         Patch._active = None
         atexit.unregister(self.undo)
@@ -64,39 +66,44 @@ class Patch:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *details: object) -> None:
+    def __exit__(self, *exc_info: object) -> None:
         self.undo()
 
     def __repr__(self) -> str:
         return f"<scikit-learn is {'patched' if Patch._active is self else 'no longer patched'}>"
 
-    def _read(self) -> list[journal.Entry]:
+    def _read_journal(self) -> list[journal.JournalEntry]:
+        """Read the entries, or return those last read if `undo` has deleted the file."""
         if self._path.exists():
             self._entries = journal.read(self._path)
         return self._entries
 
-    def _show_news(self, *cell: object) -> None:
-        if news := self._read()[self._n_shown :]:
-            print(journal.Summary(news))
-        self._n_shown += len(news)
+    def _print_new_fits(self, *cell_result: object) -> None:
+        if entries := self._read_journal()[self._n_printed :]:
+            print(journal.PatchSummary(entries))
+        self._n_printed += len(entries)
 
 
 def patch_sklearn() -> Patch:
-    """Put breakeven's classes in place of scikit-learn's, for all that imports them afterwards.
+    """Replace scikit-learn's classes with breakeven's, for all code that imports them afterwards.
 
-    A fit that ours refuses goes to scikit-learn. When the process ends, or at the result's
-    `undo()`, a summary says what ran where and why. Its `summary()` gives that at any time.
+    A fit that breakeven refuses falls back to scikit-learn. A summary of what ran where, and why,
+    is printed when the process ends or when the result's `undo()` is called. The result's
+    `summary()` returns it at any time.
     """
     Patch._active = Patch._active or Patch()
     return Patch._active
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """For `%load_ext breakeven`. Each cell that fits something ends with its summary."""
-    shell.events.register("post_run_cell", patch_sklearn()._show_news)
+    """Handle `%load_ext breakeven`: patch, and print a summary after each cell that fits."""
+    shell.events.register("post_run_cell", patch_sklearn()._print_new_fits)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     if patch := Patch._active:
-        shell.events.unregister("post_run_cell", patch._show_news)
+        shell.events.unregister("post_run_cell", patch._print_new_fits)
         patch.undo()
+
+
+from breakeven.interop.patch.patch import replace_classes as replace  # noqa: F401  # MOVED

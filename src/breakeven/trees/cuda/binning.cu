@@ -1,48 +1,51 @@
-// Values to codes. Macros: REAL, CODE.
+// Maps values to bin indices: the twin of cpu/binning.py.
+//
+// Macros: REAL is the type of the values, and CODE is the type of the bin indices.
 
-#include "trees/cuda/arithmetic.cuh"
 #include "trees/cuda/categories.cuh"
 
-constexpr CODE MISSING = CODE(-1);
-constexpr int STRIPE = 32;
-// The first steps of each search read shared memory, laid out [edge][column] so that no two lanes
-// share a bank. With one-byte codes and float32 values, that is every step.
-constexpr int SHARED_EDGES = 1024 / sizeof(REAL);
+constexpr CODE MISSING_BIN = CODE(-1);
+// The first steps of each binary search read a coarse copy of the thresholds in shared memory. With
+// one-byte bin indices and float32 values, that copy is complete.
+constexpr int SHARED_THRESHOLDS = 1024 / sizeof(REAL);
 
-// A block takes one stripe of columns, and each thread keeps to one column of it.
-extern "C" __global__ void encode(Matrix<const REAL> values, const REAL* edges, int64 n_edges,
-                                  Lookup lookup, const CODE* category_bins, CODE* codes,
-                                  int64 n_rows, int64 width, int64 first_row) {
-  __shared__ REAL coarse[SHARED_EDGES][STRIPE];
-  const int place = threadIdx.x % width, rows_a_block = blockDim.x / width;
-  const int64 column = blockIdx.x * width + place;
-  const bool is_real = column < values.n_columns;
-  const int n_coarse = lesser<int64>(n_edges, SHARED_EDGES), gap = n_edges / n_coarse;
-  const REAL* own_edges = edges + column * n_edges;
-  for (int edge = threadIdx.x / width; is_real && edge < n_coarse; edge += rows_a_block) {
-    coarse[edge][place] = own_edges[(edge + 1) * gap - 1];
+// A block takes one stripe of `width` columns, and each thread stays in one column of it.
+extern "C" __global__ void map_to_bins(Matrix<const REAL> values, const REAL* all_thresholds,
+                                       int64 n_thresholds, CategoryLookup lookup,
+                                       const CODE* category_bins, CODE* binned, int64 n_rows,
+                                       int64 width, int64 first_row) {
+  // With this layout, no two columns share a memory bank.
+  __shared__ REAL coarse[SHARED_THRESHOLDS][MAX_STRIPE_WIDTH];
+  const int lane = threadIdx.x % width, rows_per_block = blockDim.x / width;
+  const int64 column = blockIdx.x * width + lane;
+  const bool has_column = column < values.n_columns;  // The last stripe may be padded.
+  const int n_coarse = lesser<int64>(n_thresholds, SHARED_THRESHOLDS);
+  const int stride = n_thresholds / n_coarse;
+  const REAL* thresholds = all_thresholds + column * n_thresholds;
+  for (int i = threadIdx.x / width; has_column && i < n_coarse; i += rows_per_block) {
+    coarse[i][lane] = thresholds[(i + 1) * stride - 1];
   }
   __syncthreads();
 
-  const bool is_categorical = is_real && lookup.is_categorical[column];
-  CODE* out = codes + (blockIdx.x * n_rows + first_row) * width + place;
-  for (int64 row = blockIdx.y * rows_a_block + threadIdx.x / width; row < values.n_rows;
-       row += gridDim.y * rows_a_block) {
-    int code = 0;
+  const bool is_categorical = has_column && lookup.is_categorical[column];
+  CODE* out = binned + (blockIdx.x * n_rows + first_row) * width + lane;
+  for (int64 row = blockIdx.y * rows_per_block + threadIdx.x / width; row < values.n_rows;
+       row += gridDim.y * rows_per_block) {
+    int bin = 0;
     if (is_categorical) {
-      const int index = lookup.index(column, values(row, column));
-      code = index < 0 ? MISSING : category_bins[lookup.starts[column] + index];
-    } else if (is_real) {
+      const int index = category_index(lookup, column, values(row, column));
+      bin = index < 0 ? MISSING_BIN : category_bins[lookup.starts[column] + index];
+    } else if (has_column) {
       const REAL value = values(row, column);
       for (int step = n_coarse / 2; step; step /= 2) {
-        if (coarse[code + step - 1][place] < value) code += step;
+        if (coarse[bin + step - 1][lane] < value) bin += step;
       }
-      code *= gap;
-      for (int step = gap / 2; step; step /= 2) {
-        if (own_edges[code + step - 1] < value) code += step;
+      bin *= stride;
+      for (int step = stride / 2; step; step /= 2) {
+        if (thresholds[bin + step - 1] < value) bin += step;
       }
-      if (value != value) code = MISSING;
+      if (value != value) bin = MISSING_BIN;
     }
-    out[row * width] = code;
+    out[row * width] = bin;
   }
 }

@@ -1,20 +1,19 @@
-// As `Lookup` in categories.py.
-struct Lookup {
-  const bool* is_categorical;
-  const int64* starts;
-  const float64* values;
+// Looking up categories: the twin of `category_index` in cpu/tiles.py.
 
-  // The index of `value` among the known categories of column `place`, or -1.
-  __device__ int index(int64 place, float64 value) const {
-    const float64* known = values + starts[place];
-    int count = starts[place + 1] - starts[place], at = 0;
-    if (count == 0) return -1;
-    for (; count > 1; count -= count / 2) {
-      if (known[at + count / 2] <= value) at += count / 2;
-    }
-    if (known[at] == value) return at;
-    const int last = starts[place + 1] - starts[place] - 1;
-    if (known[last] == known[last] || value != value) return -1;
-    return known[at] == floor(value) ? at : last;
+#include "trees/structs.py"
+
+// Finds a value's index among a column's categories by binary search, or returns -1.
+__device__ int category_index(const CategoryLookup& lookup, int64 column, float64 value) {
+  const float64* categories = lookup.values + lookup.starts[column];
+  const int n_categories = lookup.starts[column + 1] - lookup.starts[column];
+  if (n_categories == 0) return -1;
+  int index = 0;
+  for (int count = n_categories; count > 1; count -= count / 2) {
+    if (categories[index + count / 2] <= value) index += count / 2;
   }
-};
+  if (categories[index] == value) return index;
+  // A last NaN marks a column of an imported model's category codes. See `Categories`.
+  const int last = n_categories - 1;
+  if (categories[last] == categories[last] || value != value) return -1;
+  return categories[index] == floor(value) ? index : last;
+}

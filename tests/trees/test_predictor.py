@@ -1,4 +1,4 @@
-"""Ensembles that boosting would not make: deep, with vector leaves, and with large sets."""
+"""The predictor, on random ensembles with deep trees, vector leaves and large category sets."""
 
 from functools import reduce
 
@@ -9,21 +9,21 @@ from numpy.testing import assert_array_equal
 from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import GpuMemory, HostMemory
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
-from breakeven.trees.inference import add_values
+from breakeven.trees.predictor import add_leaf_values
 
-N_CATEGORIES, WIDTH = 1024, 3
+N_CATEGORIES, N_OUTPUTS = 1024, 3
 
 
-def random_tree(rng, n_forks, n_columns, categories):
-    n_nodes = 2 * n_forks + 1
+def random_tree(rng, n_splits, n_columns, categories):
+    n_nodes = 2 * n_splits + 1
     columns, links, leaves = np.full(n_nodes, LEAF, np.int32), np.zeros(n_nodes, np.int32), [0]
     for left in range(1, n_nodes, 2):
-        fork = leaves.pop(rng.integers(len(leaves)))
-        columns[fork], links[fork] = rng.integers(n_columns), left
+        parent = leaves.pop(rng.integers(len(leaves)))
+        columns[parent], links[parent] = rng.integers(n_columns), left
         leaves += [left, left + 1]
-    links[leaves] = WIDTH * np.arange(len(leaves))
+    links[leaves] = N_OUTPUTS * np.arange(len(leaves))
     return Ensemble(
-        baseline=np.zeros(WIDTH),
+        baseline=np.zeros(N_OUTPUTS),
         categories=categories,
         roots=np.array([0, n_nodes]),
         columns=columns,
@@ -36,36 +36,38 @@ def random_tree(rng, n_forks, n_columns, categories):
         n_samples=np.ones(n_nodes, np.int32),
         gains=np.ones(n_nodes),
         set_words=rng.integers(2**32, size=50 + N_CATEGORIES // 32, dtype=np.uint32),
-        values=rng.normal(size=len(leaves) * WIDTH),
-        outputs=np.tile(np.arange(WIDTH, dtype=np.int32), len(leaves)),
-        is_last=np.tile(np.arange(WIDTH) == WIDTH - 1, len(leaves)),
+        values=rng.normal(size=len(leaves) * N_OUTPUTS),
+        outputs=np.tile(np.arange(N_OUTPUTS, dtype=np.int32), len(leaves)),
+        is_last=np.tile(np.arange(N_OUTPUTS) == N_OUTPUTS - 1, len(leaves)),
     )
 
 
-def walk(tree, row):
-    at = 0
-    while (column := tree.columns[at]) != LEAF:
-        value, known = float(row[column]), tree.categories.get(column)
-        if np.isnan(value) or (known is not None and value not in known):
-            goes_left = tree.missing_left[at]
-        elif known is None:
-            goes_left = value <= tree.thresholds[at]
+def reference_predict(tree, row):
+    node = 0
+    while (column := tree.columns[node]) != LEAF:
+        value, labels = float(row[column]), tree.categories.get(column)
+        if np.isnan(value) or (labels is not None and value not in labels):
+            goes_left = tree.missing_left[node]
+        elif labels is None:
+            goes_left = value <= tree.thresholds[node]
         else:
-            word, bit = divmod(known.tolist().index(value), 32)
-            goes_left = tree.set_words[tree.set_starts[at] + word] >> bit & 1
-        at = tree.links[at] + (not goes_left)
-    return tree.values[tree.links[at] :][:WIDTH]
+            word, bit = divmod(labels.tolist().index(value), 32)
+            goes_left = tree.set_words[tree.set_starts[node] + word] >> bit & 1
+        node = tree.links[node] + (not goes_left)
+    return tree.values[tree.links[node] :][:N_OUTPUTS]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("n_forks", "n_columns", "has_sets"),
+    ("n_splits", "n_columns", "has_sets"),
     [(20, 4, False), (20, 4, True), (3000, 6, True), (17_000, 300, False), (70_000, 5000, False)],
 )
-def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
+def test_predictions_equal_those_of_a_plain_python_traversal(
+    device, dtype, n_splits, n_columns, has_sets
+):
     rng = np.random.default_rng(0)
     categories = {0: 2.0 * np.arange(N_CATEGORIES)} if has_sets else {}
-    trees = [random_tree(rng, count, n_columns, categories) for count in (n_forks, 0, 5, 9, 1)]
+    trees = [random_tree(rng, count, n_columns, categories) for count in (n_splits, 0, 5, 9, 1)]
     X = (rng.integers(-10, 10, (150, n_columns)) / 10).astype(dtype)
     if has_sets:
         X[:, 0] = rng.integers(2 * N_CATEGORIES, size=len(X))
@@ -73,10 +75,10 @@ def test_against_a_plain_walk(device, dtype, n_forks, n_columns, has_sets):
 
     ensemble = reduce(Ensemble.followed_by, trees)
     memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
-    expected = np.array([sum(walk(tree, row) for tree in trees) for row in X])
+    expected = np.array([sum(reference_predict(tree, row) for tree in trees) for row in X])
     if device != "cpu" and has_sets:  # enough rows for the largest blocks
         rows = np.arange(1024 * memory.gpu.cuda.multiprocessors + 7) % len(X)
         X, expected = X[rows], expected[rows]
-    sums = memory.xp.zeros((len(X), WIDTH))
-    add_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)
+    sums = memory.xp.zeros((len(X), N_OUTPUTS))
+    add_leaf_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)
     assert_array_equal(memory.fetch(sums), expected)

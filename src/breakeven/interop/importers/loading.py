@@ -1,0 +1,113 @@
+"""`import_model`: finds which library a model is from, and builds an estimator from its trees."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from breakeven.interop.importers import lightgbm, scikit_learn, xgboost
+from breakeven.interop.importers.conversion import convert
+from breakeven.interop.importers.estimators import (
+    ImportedClassifier,
+    ImportedModel,
+    ImportedRegressor,
+)
+from breakeven.interop.importers.parsed_model import ParsedModel
+from breakeven.trees.export import import_treelite
+from breakeven.trees.validation import check_ensemble
+from breakeven.utils.config import check_device
+
+Model = TypeVar("Model", bound=ImportedModel)
+
+
+def import_model(
+    model: Any, *, device: str = "auto", category_columns: Sequence[int | str] | None = None
+) -> ImportedModel:
+    """Turn another library's fitted trees into an estimator that predicts on the GPU or the CPU.
+
+    This needs the `interop` extra. A model that would predict differently here is refused, with
+    the reason.
+
+    Parameters
+    ----------
+    model : path or fitted model
+        A LightGBM or XGBoost booster, estimator or model file, or one of scikit-learn's random
+        forests, extra trees or gradient boosters.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    category_columns : list of str or int, optional
+        The columns that had the dtype "category", for a LightGBM model that does not record them.
+    """
+    check_device(device)
+    parse = _parse_file if isinstance(model, str | os.PathLike) else _parse_object
+    with treelite_errors():
+        parsed = parse(model, category_columns)
+    if category_columns is not None and parsed.library != lightgbm.LIBRARY:
+        raise ValueError(f"category_columns is for LightGBM, and this is {parsed.library}'s model.")
+    if not (classes := parsed.classes):
+        return load_trees(ImportedRegressor(device=device), parsed)
+    classifier = ImportedClassifier(device=device)
+    classifier.classes_ = list(map(np.array, classes)) if len(classes) > 1 else np.array(classes[0])
+    return load_trees(classifier, parsed)
+
+
+@contextmanager
+def treelite_errors() -> Iterator[None]:
+    """Raise Treelite's errors as ValueError, without their time and source location."""
+    treelite = import_treelite()
+    try:
+        yield
+    except treelite.TreeliteError as error:
+        cause = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).splitlines()[0])
+        raise ValueError(f"Treelite cannot read this model: {cause}") from error
+
+
+def load_trees(estimator: Model, parsed: ParsedModel) -> Model:
+    """Convert and check a parsed model's trees, and make them the estimator's fitted state."""
+    ensemble, link, estimator._frame_kinds = convert(parsed)
+    estimator.n_features_in_ = parsed.treelite_model.num_feature
+    check_ensemble(ensemble, estimator.n_features_in_)
+    if parsed.feature_names is not None:
+        estimator.feature_names_in_ = np.array(parsed.feature_names, object)
+    return estimator._hold(ensemble, link, parsed.library, parsed.absent_is_missing)
+
+
+def _parse_object(model: Any, category_columns: Sequence[int | str] | None) -> ParsedModel:
+    # Classes are matched by name, so that no library has to be installed or imported.
+    bases = {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(model).__mro__}
+    if bases & {("lightgbm", "Booster"), ("lightgbm", "LGBMModel")}:
+        return lightgbm.from_object(model, category_columns)
+    if bases & {("xgboost", "Booster"), ("xgboost", "XGBModel")}:
+        return xgboost.from_object(model)
+    if bases & {("sklearn", name) for name in scikit_learn.CLASS_NAMES}:
+        return scikit_learn.from_object(model)
+    if any(library == "breakeven" for library, _ in bases):
+        raise TypeError(f"This {type(model).__name__} is breakeven's own, and needs no import.")
+    raise TypeError(
+        "import_model takes LightGBM's and XGBoost's models, and scikit-learn's random forests, "
+        f"extra trees and gradient boosters; got {type(model).__module__}.{type(model).__name__}."
+    )
+
+
+def _parse_file(
+    path: str | os.PathLike[str], category_columns: Sequence[int | str] | None
+) -> ParsedModel:
+    content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")  # UTF-8's byte order mark
+    try:
+        if content.startswith(b"tree"):
+            return lightgbm.from_text(Path(path).read_text("utf-8-sig"), category_columns)
+        if re.match(rb'\s*\{\s*"', content):
+            return xgboost.from_json(content)
+        if content.startswith(b"{"):
+            return xgboost.from_ubjson(content)
+    except (KeyError, UnicodeError, JSONDecodeError) as error:
+        message = f"{path} is damaged, or was not written by save_model ({error!r})."
+        raise ValueError(message) from error
+    raise ValueError(
+        f"{path} is neither LightGBM's text nor XGBoost's JSON or UBJSON. For a pickle, pass the "
+        "model in it; for a file from breakeven.save, use breakeven.load."
+    )

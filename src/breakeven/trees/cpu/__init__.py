@@ -1,0 +1,1 @@
+"""The CPU kernels for binning and prediction. Each has a twin of the same name in ../cuda."""

@@ -1,0 +1,196 @@
+"""The CPU kernel that takes rows down trees, one tile of rows at a time.
+
+A tile goes down a tree in one of two ways. `_scan` tests all rows at every internal node with
+vector instructions, which is fastest for small trees. `_walk` follows each row's own path.
+"""
+
+import numpy as np
+
+from breakeven.cpu.intrinsics import unlikely
+from breakeven.cpu.jit import Integer, compiled, compiled_inline
+from breakeven.cpu.simd import load, repeat, store, where
+from breakeven.cpu.team import Member, is_cancelled, share
+from breakeven.trees.cpu.tiles import TILE_ROWS, StridedMatrix, category_index, load_column
+from breakeven.trees.packing import SCANNED_NODES_PER_WALK
+from breakeven.trees.structs import (
+    CATEGORICAL,
+    FLAG_BITS,
+    MISSING_LEFT,
+    CategoryLookup,
+    PackedTrees,
+)
+from breakeven.utils.arrays import HostArray
+
+_BATCH_BYTES, _MAX_CACHED_NODES = 1 << 20, 1 << 16
+# The rows of the scratch array: each row's current node, and three lists of row numbers.
+_CURRENT_NODES, _ACTIVE_ROWS, _ALL_ROWS, _INCLUDED_ROWS = range(4)
+
+
+@compiled
+def traverse_trees(
+    member: Member,
+    matrix: StridedMatrix,
+    trees: PackedTrees,
+    lookup: CategoryLookup,
+    columns: HostArray,
+    first_tree: int,
+    stop_tree: int,
+    skipped: HostArray,
+    sums: HostArray,
+    leaves: HostArray,
+) -> None:
+    """Take this thread's rows down the trees. The last six arguments are a `Traversal`."""
+    start, stop = share(member, matrix.n_rows, TILE_ROWS)
+    thresholds = trees.nodes["threshold"]
+    # If the trees overflow the cache, each takes a batch of tiles, to be fetched less often.
+    tile_bytes = TILE_ROWS * (len(columns) * thresholds.itemsize + 8 * sums.shape[1])
+    n_tiles = _BATCH_BYTES // tile_bytes if len(trees.nodes) > _MAX_CACHED_NODES else 1
+    n_tiles = max(min(n_tiles, (stop - start + TILE_ROWS - 1) // TILE_ROWS), 1)
+    tiles = np.zeros((n_tiles, len(columns), TILE_ROWS), thresholds.dtype)
+    totals = np.empty((n_tiles, sums.shape[1], TILE_ROWS))
+    scratch = np.empty((4, TILE_ROWS), np.uint32)
+    for row in range(TILE_ROWS):
+        scratch[_ALL_ROWS, row] = row
+    for batch_start in range(start, stop, n_tiles * TILE_ROWS):
+        tile_starts = range(batch_start, min(batch_start + n_tiles * TILE_ROWS, stop), TILE_ROWS)
+        for i, first in enumerate(tile_starts):
+            _load_tile(matrix, first, min(TILE_ROWS, stop - first), columns, lookup, tiles[i])
+            _copy_sums(sums[first:].T, totals[i], min(TILE_ROWS, stop - first))
+        for tree in range(first_tree, stop_tree):
+            if is_cancelled(member):
+                return
+            for i, first in enumerate(tile_starts):
+                n_rows = min(TILE_ROWS, stop - first)
+                _traverse_tile(trees, tree, tiles[i], first, n_rows, skipped, scratch, totals[i])
+                for row in range(n_rows if leaves.shape[1] else 0):
+                    leaves[first + row, tree - first_tree] = scratch[_CURRENT_NODES, row]
+        for i, first in enumerate(tile_starts):
+            _copy_sums(totals[i], sums[first:].T, min(TILE_ROWS, stop - first))
+
+
+@compiled_inline
+def _load_tile(
+    matrix: StridedMatrix,
+    first_row: int,
+    n_rows: int,
+    columns: HostArray,
+    lookup: CategoryLookup,
+    tile: HostArray,
+) -> None:
+    """Copy the used columns into the tile. A category becomes its index, or NaN if unknown."""
+    for i, column in enumerate(columns):
+        values = tile[i]
+        load_column(matrix, first_row, n_rows, column, values)
+        if lookup.is_categorical[i]:
+            for row in range(n_rows):
+                index = category_index(lookup, i, values[row])
+                values[row] = index if index >= 0 else np.nan
+
+
+@compiled_inline
+def _copy_sums(source: HostArray, destination: HostArray, n_rows: int) -> None:
+    for output in range(len(source)):
+        for row in range(n_rows):
+            destination[output, row] = source[output, row]
+
+
+@compiled_inline
+def _traverse_tile(
+    trees: PackedTrees,
+    tree: int,
+    tile: HostArray,
+    first_row: int,
+    n_rows: int,
+    skipped: HostArray,
+    scratch: HostArray,
+    totals: HostArray,
+) -> None:
+    """Take a tile down one tree, and add the leaves' values for the rows that do not skip it."""
+    current, rows = scratch[_CURRENT_NODES], scratch[_ALL_ROWS, :n_rows]
+    if len(skipped):
+        n_included = 0
+        for row in range(n_rows):
+            scratch[_INCLUDED_ROWS, n_included] = row
+            n_included += 1 - (skipped[tree >> 3, first_row + row] >> (tree & 7) & 1)
+        rows = scratch[_INCLUDED_ROWS, :n_included]
+    if 0 < trees.scan_starts[tree + 1] - trees.scan_starts[tree] <= SCANNED_NODES_PER_WALK * n_rows:
+        _scan(trees, tree, tile, current)
+    else:
+        _walk(trees, tree, tile, rows, current, scratch[_ACTIVE_ROWS])
+    _add_leaf_values(trees, tree, current, rows, totals)
+
+
+@compiled_inline
+def _column_index(trees: PackedTrees, word: int) -> Integer:
+    return np.uint64((word & (1 << trees.child_shift) - 1) >> FLAG_BITS)
+
+
+@compiled_inline
+def _scan(trees: PackedTrees, tree: int, tile: HostArray, current: HostArray) -> None:
+    """Test all rows at every internal node, and move the rows that are at that node.
+
+    Children come after their parents, so one pass over the nodes takes every row to its leaf.
+    """
+    row_nodes = repeat(np.uint32(0), TILE_ROWS)
+    for node in trees.scan_nodes[trees.scan_starts[tree] : trees.scan_starts[tree + 1]]:
+        word, threshold = trees.nodes[np.uint64(node)]["word"], trees.nodes[node]["threshold"]
+        values = load(tile, np.int64(_column_index(trees, word)) * TILE_ROWS, TILE_ROWS)
+        here, left = row_nodes == node - trees.roots[tree], word >> trees.child_shift
+        # NaN fails both comparisons, so it goes to the side that is not tested for.
+        if word & MISSING_LEFT:
+            row_nodes = where(here & (values > threshold), left + 1, where(here, left, row_nodes))
+        else:
+            row_nodes = where(here & (values <= threshold), left, where(here, left + 1, row_nodes))
+    store(current, 0, row_nodes)
+
+
+@compiled_inline
+def _walk(
+    trees: PackedTrees,
+    tree: int,
+    tile: HostArray,
+    rows: HostArray,
+    current: HostArray,
+    active: HostArray,
+) -> None:
+    """Follow each row's path. The rows take one step in turn, so that no load waits for another."""
+    nodes, set_starts = trees.nodes[trees.roots[tree] :], trees.set_starts[trees.roots[tree] :]
+    for i, row in enumerate(rows):
+        current[row], active[i] = 0, row
+    n_active = len(rows) if nodes[0]["word"] >= 0 else 0
+    while n_active:
+        for row in active[:n_active]:
+            word, threshold = nodes[current[row]]["word"], nodes[current[row]]["threshold"]
+            value = tile[_column_index(trees, word), row]
+            goes_left = value <= threshold
+            if unlikely(np.isnan(value)):
+                goes_left = word & MISSING_LEFT != 0
+            elif unlikely(word & CATEGORICAL != 0):
+                bits = trees.set_words[np.uint64(set_starts[current[row]] + (int(value) >> 5))]
+                goes_left = bits >> (int(value) & 31) & 1 != 0
+            current[row] = (word >> trees.child_shift) + 1 - goes_left
+        # The rows that have reached a leaf are dropped from the list, without a branch.
+        n_kept = 0
+        for row in active[:n_active]:
+            active[np.uint64(n_kept)] = row
+            n_kept += nodes[current[row]]["word"] >= 0
+        n_active = n_kept
+
+
+@compiled_inline
+def _add_leaf_values(
+    trees: PackedTrees, tree: int, leaves: HostArray, rows: HostArray, totals: HostArray
+) -> None:
+    nodes = trees.nodes[trees.roots[tree] :]
+    if len(totals) == 1:
+        for row in rows:
+            totals[0, row] += trees.entries[np.uint32(~nodes[leaves[row]]["word"])]["value"]
+        return
+    for row in rows if len(totals) else rows[:0]:
+        index = np.uint32(~nodes[leaves[row]]["word"])
+        while True:
+            entry = trees.entries[index]
+            totals[np.uint32(entry["output"]), row] += entry["value"]
+            if not unlikely(not entry["is_last"]):
+                break
+            index = np.uint32(index + 1)
