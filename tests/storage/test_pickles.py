@@ -79,7 +79,8 @@ def test_source_and_help_are_still_found(cls):
 
 @pytest.mark.parametrize("path", OLD_OBJECTS, ids=lambda path: path.name)
 def test_old_pickles_of_other_objects_still_work(path):
-    loaded, forest = load_old(path), be.load(SAMPLES / "1" / "forest-regressor-numbers.be")
+    loaded = load_old(path)
+    forest = be.load(SAMPLES / path.stem.removeprefix("format-") / "forest-regressor-numbers.be")
     for old in (loaded, pickle.loads(pickle.dumps(loaded))):
         assert old["report"] == old["forest"].report_
         assert old["plan"].reason in repr(old["plan"])
