@@ -39,7 +39,7 @@ def load_old(path):
 
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
-def test_new_pickles_name_only_the_public_module(protocol):
+def test_new_pickles_name_only_public_modules(protocol):
     searches = PATCHED_CLASSES["model_selection"]
     objects = [
         *load_pickles(SAMPLES / "2").values(),
@@ -51,7 +51,7 @@ def test_new_pickles_name_only_the_public_module(protocol):
     assert set(map(type, objects)) | inner >= {*PICKLED_CLASSES.values(), *PATCHED}
     for original in objects:
         content = pickle.dumps(original, protocol)
-        assert names_of_ours(content) == {"breakeven"}
+        assert names_of_ours(content) in ({"breakeven"}, {"breakeven", "breakeven.lightgbm"})
         assert type(pickle.loads(content)) is type(original)
 
 

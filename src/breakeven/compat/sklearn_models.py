@@ -6,12 +6,12 @@ from typing import Any
 OUTPUT_CONFIG, METADATA_REQUEST = "_sklearn_output_config", "_metadata_request"
 
 
-def param_names(estimator: Any) -> list[str]:
+def parameter_names(estimator: Any) -> list[str]:
     """The parameters in the signature of an estimator, or of its class."""
     return estimator._get_param_names()
 
 
-def validate_params(estimator: Any) -> None:
+def validate_parameters(estimator: Any) -> None:
     estimator._validate_params()
 
 

@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 
 from breakeven.auto.model import TableModel
 from breakeven.boosting.estimator import Booster
-from breakeven.compat.sklearn_models import param_names, validate_params
+from breakeven.compat.sklearn_models import parameter_names, validate_parameters
 from breakeven.decomposition.estimator import PCA
 from breakeven.forest.estimator import Forest
 from breakeven.interop.importers.estimators import ImportedModel
@@ -39,10 +39,10 @@ _PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees"}
 
 def check_model(model: Any) -> None:
     """Check that a model has all its parameters, and that any fitted state is consistent."""
-    missing = set(param_names(model)) - set(vars(model))
+    missing = set(parameter_names(type(model))) - set(vars(model))
     require(not missing, f"it lacks the parameters {sorted(missing)}")
     if any(key.endswith("_") or key in _PRIVATE_FITTED_KEYS for key in vars(model)):
-        validate_params(model)
+        validate_parameters(model)
         _check_fitted(model)
 
 

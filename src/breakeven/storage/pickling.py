@@ -50,4 +50,6 @@ def _reduce(instance: Any) -> tuple[Any, ...]:
 
 
 _new_instance.__module__ = "breakeven"
+# Dask installs tblib, which takes over the pickling of every exception and names its module.
+PICKLED_CLASSES["lightgbm.EarlyStopException"].__module__ = "breakeven.lightgbm"
 register(PICKLED_CLASSES)

@@ -16,7 +16,7 @@ from typing import Any
 from sklearn.ensemble import BaseEnsemble
 
 from breakeven.base.export import shared_parameters
-from breakeven.compat.sklearn_models import OUTPUT_CONFIG, param_names
+from breakeven.compat.sklearn_models import OUTPUT_CONFIG, parameter_names
 from breakeven.interop.patch.journal import SCIKIT_LEARN, JournalEntry, append
 from breakeven.storage import pickling
 from breakeven.storage.classes import REPLACEMENTS
@@ -60,7 +60,7 @@ class _FallbackMixin(metaclass=_PatchedMeta):
         if self._ours in REPLACEMENTS["model_selection"]:
             return False  # A search's candidates fall back one by one.
         defaults = _PATCHED_BY_NAME[self._ours.__name__]().get_params()
-        only_ours = defaults.keys() - param_names(self._original)
+        only_ours = defaults.keys() - parameter_names(self._original)
         return all(repr(getattr(self, name)) == repr(defaults[name]) for name in only_ours)
 
     def _fall_back(self, method: str, reason: str, *args: Any, **kwargs: Any) -> Any:
