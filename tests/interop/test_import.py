@@ -31,7 +31,7 @@ def assert_same_predictions(source, rows, device="cpu", imported=None):
         return assert_allclose(imported.predict(rows), source.predict(rows), tolerance, tolerance)
     assert_array_equal(imported.predict(rows), source.predict(rows))
     probabilities = (model.predict_proba(rows) for model in (imported, source))
-    probabilities = (np.hstack(item) if isinstance(item, list) else item for item in probabilities)
+    probabilities = (np.hstack(p) if isinstance(p, list) else p for p in probabilities)
     return assert_allclose(*probabilities, rtol=0, atol=tolerance)
 
 
@@ -48,12 +48,12 @@ def rows_on_thresholds(source):
             for name in ("split_indices", "split_conditions")
         )
     elif hasattr(source, "_predictors"):
-        nodes = np.hstack([item.nodes for iteration in source._predictors for item in iteration])
+        nodes = np.hstack([tree.nodes for iteration in source._predictors for tree in iteration])
         columns, thresholds = nodes["feature_idx"], nodes["num_threshold"]
     else:
-        trees = [item.tree_ for item in source.estimators_]
-        columns = np.hstack([item.feature for item in trees]).clip(0)
-        thresholds = np.hstack([item.threshold for item in trees])
+        trees = [estimator.tree_ for estimator in source.estimators_]
+        columns = np.hstack([tree.feature for tree in trees]).clip(0)
+        thresholds = np.hstack([tree.threshold for tree in trees])
     return around(X, columns, thresholds)
 
 
@@ -215,9 +215,7 @@ def test_a_lightgbm_file_may_have_a_byte_order_mark_and_windows_line_ends(tmp_pa
 
 
 def test_ordered_categories_need_their_columns_named():
-    ordered, new = (
-        item.assign(grade=item["grade"].cat.as_ordered()) for item in (FRAME, NEW_FRAME)
-    )
+    ordered, new = (df.assign(grade=df["grade"].cat.as_ordered()) for df in (FRAME, NEW_FRAME))
     source = lightgbm.LGBMRegressor(**LIGHTGBM_PARAMS).fit(ordered, Y)
     with pytest.raises(ValueError, match="category_columns"):
         be.import_model(source)

@@ -100,12 +100,10 @@ def test_a_loaded_model_can_continue_training(round_trip):
         (be.RandomForestRegressor(3), {"n_estimators": 6}),
     ):
         model.set_params(warm_start=True).fit(MIXED, Y)
-        pair = [item.set_params(**more).fit(MIXED, Y) for item in (round_trip(model), model)]
-        assert_array_equal(*(item.predict(MIXED) for item in pair))
+        pair = [m.set_params(**more).fit(MIXED, Y) for m in (round_trip(model), model)]
+        assert_array_equal(*(m.predict(MIXED) for m in pair))
     pca = be.PCA(2).partial_fit(NUMBERS[:9])
-    assert_array_equal(
-        *(item.partial_fit(NUMBERS[9:]).components_ for item in (round_trip(pca), pca))
-    )
+    assert_array_equal(*(m.partial_fit(NUMBERS[9:]).components_ for m in (round_trip(pca), pca)))
     search = round_trip(models()["randomized-numbers"])
     assert search.score(NUMBERS, Y) == r2_score(Y, search.predict(NUMBERS))
     assert search.fit(NUMBERS, Y).best_params_ == models()["randomized-numbers"].best_params_

@@ -166,7 +166,7 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
             return step
         case "estimator", [str() as name, dict() as state] if name in ESTIMATORS:
             return _build_estimator(ESTIMATORS[name], state)
-    raise ValueError(f"It has a {tag[:40]!r} of a kind or form that this format does not.")
+    raise ValueError(f"It has a {tag[:40]!r} in a form that this format does not allow.")
 
 
 def _check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any) -> None:
