@@ -1,4 +1,4 @@
-"""The trees are scikit-learn's, and with the options that it lacks, LightGBM's."""
+"""The trees match scikit-learn's, or LightGBM's for options that scikit-learn lacks."""
 
 import numpy as np
 import pytest
@@ -13,27 +13,27 @@ from tests.boosting.samples import (
     Classifier,
     Regressor,
     classes_of,
-    numbers,
-    raw,
+    raw_predictions,
+    regression_data,
     signal,
 )
 
-TWINS = {
+SKLEARN_CLASSES = {
     Classifier: ensemble.HistGradientBoostingClassifier,
     Regressor: ensemble.HistGradientBoostingRegressor,
 }
 
 
-def fit_both(kind, device, X, y, weights=None, **options):
+def fit_both(cls, device, X, y, weights=None, **options):
     options = {"max_iter": 4, "max_leaf_nodes": 8, "learning_rate": 0.3} | options
-    return kind(device=device, **options).fit(X, y, weights), TWINS[kind](**options).fit(
+    return cls(device=device, **options).fit(X, y, weights), SKLEARN_CLASSES[cls](**options).fit(
         X, y, weights
     )
 
 
-def assert_as_scikit_learn(kind, device, X, y, weights=None, **options):
-    ours, theirs = fit_both(kind, device, X, y, weights, **options)
-    assert_allclose(raw(ours, X), raw(theirs, X), rtol=2e-6, atol=2e-6)
+def assert_as_scikit_learn(cls, device, X, y, weights=None, **options):
+    ours, theirs = fit_both(cls, device, X, y, weights, **options)
+    assert_allclose(raw_predictions(ours, X), raw_predictions(theirs, X), rtol=2e-6, atol=2e-6)
     return ours, theirs
 
 
@@ -44,8 +44,8 @@ def weights_for(y, is_weighted):
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
 def test_regression_losses(device, loss, is_weighted):
-    X, y = numbers()
-    # Gradients of two values tie often, so those losses get trees with clear splits.
+    X, y = regression_data()
+    # Where gradients take only two values, gains often tie, so those losses get small trees.
     size = {"max_leaf_nodes": 3} if loss in ("absolute_error", "quantile") else {}
     weights = weights_for(y, is_weighted)
     assert_as_scikit_learn(
@@ -56,7 +56,7 @@ def test_regression_losses(device, loss, is_weighted):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 3, 1: 0.5}])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_classification(device, n_classes, class_weight):
-    X, y = numbers(1200)
+    X, y = regression_data(1200)
     y = np.minimum(classes_of(y, n_classes + 1), n_classes - 1)
     weights = weights_for(y, True)
     ours, theirs = assert_as_scikit_learn(
@@ -80,17 +80,17 @@ def test_classification(device, n_classes, class_weight):
     ids=str,
 )
 def test_limits_and_constraints(device, options):
-    assert_as_scikit_learn(Regressor, device, *numbers(), **options)
+    assert_as_scikit_learn(Regressor, device, *regression_data(), **options)
 
 
 def test_missing_values_learn_a_direction(device):
-    X, y = numbers()
+    X, y = regression_data()
     X[np.random.default_rng(1).random(X.shape) < [0.3, 0.1, 0, 0, 0]] = np.nan
     assert_as_scikit_learn(Regressor, device, X, y + 2 * np.isnan(X[:, 1]))
 
 
-def test_a_value_first_missing_at_predict_goes_with_the_many(device):
-    X, y = numbers()
+def test_a_value_first_missing_at_predict_goes_to_the_larger_side(device):
+    X, y = regression_data()
     ours, theirs = fit_both(Regressor, device, X, y)
     X[:, 0] = np.nan
     X[::2, 1:] = np.nan
@@ -98,7 +98,7 @@ def test_a_value_first_missing_at_predict_goes_with_the_many(device):
 
 
 def test_categories(device):
-    X, y = numbers(1500)
+    X, y = regression_data(1500)
     rng = np.random.default_rng(1)
     X[:, 4] = rng.zipf(1.5, len(X)) % 30
     y += rng.normal(size=30)[X[:, 4].astype(int)]
@@ -108,12 +108,12 @@ def test_categories(device):
 
 @pytest.mark.parametrize("scoring", ["loss", "neg_mean_absolute_error", None])
 def test_early_stopping_on_given_rows(device, scoring):
-    (X, y), (X_val, y_val) = numbers(2000), numbers(300, seed=1)
+    (X, y), (X_val, y_val) = regression_data(2000), regression_data(300, seed=1)
     options = {"early_stopping": True, "n_iter_no_change": 2, "tol": 0.02, "scoring": scoring}
     options |= {"learning_rate": 0.5, "max_leaf_nodes": 4}
     ours, theirs = (
         model.fit(X, y, X_val=X_val, y_val=y_val, sample_weight_val=weights_for(y_val, True))
-        for model in (Regressor(device=device, **options), TWINS[Regressor](**options))
+        for model in (Regressor(device=device, **options), SKLEARN_CLASSES[Regressor](**options))
     )
     assert 3 < ours.n_iter_ == theirs.n_iter_ < 100
     assert_allclose(ours.train_score_, theirs.train_score_, atol=1e-6)
@@ -123,7 +123,7 @@ def test_early_stopping_on_given_rows(device, scoring):
 
 @pytest.mark.parametrize("loss", [*REGRESSION_LOSSES, 2, 3])
 def test_the_training_loss(device, loss):
-    X, y = numbers()
+    X, y = regression_data()
     options = {"early_stopping": True, "validation_fraction": None, "max_leaf_nodes": 2}
     if loss in REGRESSION_LOSSES:
         ours, theirs = fit_both(Regressor, device, X, np.exp(y), loss=loss, quantile=0.3, **options)
@@ -143,8 +143,8 @@ def test_the_training_loss(device, loss):
 )
 def test_lightgbms_penalties(device, ours, theirs, value):
     lightgbm = pytest.importorskip("lightgbm")
-    # One column, since LightGBM drops from a whole subtree those that gain too little at its top.
-    X, y = numbers(n_columns=1)
+    # Use one column, since LightGBM drops from a whole subtree any that gains little at its top.
+    X, y = regression_data(n_columns=1)
     model = Regressor(max_iter=4, max_leaf_nodes=8, learning_rate=0.3, device=device)
     plain = model.fit(X, y).predict(X)
     peer = lightgbm.train(
@@ -157,9 +157,9 @@ def test_lightgbms_penalties(device, ours, theirs, value):
     assert np.abs(predicted - plain).max() > 0.01
 
 
-def test_importances_are_lightgbms_shares_of_gain(device):
+def test_importances_are_lightgbms_fractions_of_gain(device):
     lightgbm = pytest.importorskip("lightgbm")
-    X, y = numbers()
+    X, y = regression_data()
     options = {"num_leaves": 8, "min_data_in_bin": 1, "verbose": -1}
     gains = lightgbm.train(options, lightgbm.Dataset(X, y), 4).feature_importance("gain")
     model = Regressor(max_iter=4, max_leaf_nodes=8, device=device).fit(X, y)
@@ -198,7 +198,7 @@ def test_one_positive_in_a_thousand():
 
 @pytest.mark.parametrize("factor", [2.0**-60, 2.0**60])
 def test_the_unit_of_the_target_does_not_matter(device, factor):
-    X, y = numbers(3000)
+    X, y = regression_data(3000)
     model = Regressor(max_iter=2, device=device)
     assert_allclose(
         model.fit(X, y * factor).predict(X) / factor, model.fit(X, y).predict(X), atol=1e-9

@@ -1,4 +1,4 @@
-"""The estimators as a user meets them."""
+"""The estimators' public behaviour: parameters, methods, callbacks and errors."""
 
 import doctest
 import inspect
@@ -15,7 +15,13 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
-from tests.boosting.samples import Classifier, Regressor, assert_same_model, classes_of, numbers
+from tests.boosting.samples import (
+    Classifier,
+    Regressor,
+    assert_same_model,
+    classes_of,
+    regression_data,
+)
 
 EXPECTED_FAILURES = {
     f"check_sample_weight_equivalence_on_{form}_data": "min_samples_leaf counts rows, not weights"
@@ -23,9 +29,9 @@ EXPECTED_FAILURES = {
 }
 
 
-@pytest.mark.parametrize("kind", [Classifier, Regressor])
-def test_check_estimator(device, kind):
-    model = kind(device=device, max_iter=4, learning_rate=0.7, max_leaf_nodes=4, min_samples_leaf=5)
+@pytest.mark.parametrize("cls", [Classifier, Regressor])
+def test_check_estimator(device, cls):
+    model = cls(device=device, max_iter=4, learning_rate=0.7, max_leaf_nodes=4, min_samples_leaf=5)
     results = check_estimator(
         model, expected_failed_checks=EXPECTED_FAILURES, on_skip=None, on_fail=None
     )
@@ -33,18 +39,18 @@ def test_check_estimator(device, kind):
     assert sum(result["status"] == "passed" for result in results) > 50
 
 
-@pytest.mark.parametrize("kind", [Classifier, Regressor])
-def test_has_scikit_learns_parameters_and_methods(kind):
-    theirs = getattr(ensemble, kind.__name__)
-    assert theirs().get_params().items() <= kind().get_params().items()
-    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(kind))
-    assert all(name in kind.__doc__ for name in inspect.signature(kind).parameters)
-    assert doctest.testmod(inspect.getmodule(kind)) == (0, 3)
+@pytest.mark.parametrize("cls", [Classifier, Regressor])
+def test_has_scikit_learns_parameters_and_methods(cls):
+    theirs = getattr(ensemble, cls.__name__)
+    assert theirs().get_params().items() <= cls().get_params().items()
+    assert {name for name in dir(theirs) if not name.startswith("_")} <= set(dir(cls))
+    assert all(name in cls.__doc__ for name in inspect.signature(cls).parameters)
+    assert doctest.testmod(inspect.getmodule(cls)) == (0, 3)
 
 
 @pytest.mark.parametrize("labels", [["pear", "fig", "lime"], [9, 2, 5], [1.0, -3.0, 1e6]])
-def test_labels_come_back(device, labels):
-    X, y = numbers()
+def test_predict_returns_the_original_labels(device, labels):
+    X, y = regression_data()
     y = np.array(labels)[np.r_[2, classes_of(y, 2)[1:]]]  # The last class has one row.
     model = Classifier(max_iter=5, early_stopping=True, random_state=0, device=device).fit(X, y)
     assert model.classes_.tolist() == sorted(labels)
@@ -53,8 +59,8 @@ def test_labels_come_back(device, labels):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_stages_are_the_shorter_fits(device, n_classes):
-    X, y = numbers()
+def test_staged_predictions_equal_shorter_fits(device, n_classes):
+    X, y = regression_data()
     y = classes_of(y, n_classes)
     long, short = (Classifier(max_iter=count, device=device).fit(X, y) for count in (3, 2))
     for method in ("predict", "predict_proba", "decision_function"):
@@ -64,16 +70,16 @@ def test_stages_are_the_shorter_fits(device, n_classes):
     assert long.apply(X).shape == ((600, 3) if n_classes == 2 else (600, 3, 3))
 
 
-def test_rows_in_one_leaf_move_together(device):
-    X, y = numbers()
+def test_rows_in_one_leaf_get_the_same_update(device):
+    X, y = regression_data()
     model = Regressor("poisson", max_iter=2, max_leaf_nodes=6, device=device).fit(X, np.exp(y))
     first, second = model.staged_predict(X)
     leaves, steps = model.apply(X)[:, 1], np.log(second / first).round(9)
     assert len(set(leaves)) == len(set(steps)) == len(set(zip(leaves, steps, strict=True))) == 6
 
 
-def test_a_warm_start_ends_where_one_fit_would(device):
-    X, y = numbers()
+def test_a_warm_start_equals_one_longer_fit(device):
+    X, y = regression_data()
     options = {"subsample": 0.7, "colsample_bytree": 0.6, "max_features": 0.7, "random_state": 3}
     whole = Classifier(max_iter=4, early_stopping=True, device=device, **options)
     y = classes_of(y, 3)
@@ -84,7 +90,7 @@ def test_a_warm_start_ends_where_one_fit_would(device):
 
 
 def test_the_callback_sees_each_round_and_may_stop(device):
-    (X, y), (X_val, y_val) = numbers(), numbers(seed=1)
+    (X, y), (X_val, y_val) = regression_data(), regression_data(seed=1)
     rounds = []
     model = Classifier(early_stopping=False, scoring="accuracy", device=device)
     model.fit(
@@ -97,8 +103,8 @@ def test_the_callback_sees_each_round_and_may_stop(device):
     assert rounds[-1].validation_score == model.score(X_val, y_val > 0)
 
 
-def test_held_out_rows_stop_a_fit_to_noise(device):
-    X, _ = numbers()
+def test_early_stopping_ends_a_fit_to_noise(device):
+    X, _ = regression_data()
     noise = np.random.default_rng(1).normal(size=len(X))
     model = Regressor(early_stopping=True, n_iter_no_change=3, random_state=0, device=device).fit(
         X, noise
@@ -107,8 +113,8 @@ def test_held_out_rows_stop_a_fit_to_noise(device):
     assert model._ensemble.n_samples[0] == 540
 
 
-def test_sampling_takes_its_shares():
-    X, y = numbers(4000, 10)
+def test_sampling_takes_the_requested_fractions():
+    X, y = regression_data(4000, 10)
     model = Regressor(max_iter=20, subsample=0.25, colsample_bytree=0.3, random_state=0).fit(X, y)
     trees = model._ensemble
     sizes = trees.n_samples[trees.roots[:-1]]
@@ -120,8 +126,8 @@ def test_sampling_takes_its_shares():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
-def test_monotonic_predictions_never_turn(device, loss):
-    X, y = numbers()
+def test_predictions_follow_monotonic_constraints(device, loss):
+    X, y = regression_data()
     model = Regressor(loss, max_iter=5, monotonic_cst=[1, -1, 0, 0, 0], device=device).fit(X, y)
     for column, direction in ((0, 1), (1, -1)):
         grid = np.repeat(X[:30], 50, axis=0)
@@ -139,7 +145,7 @@ def test_refitted_leaves_stay_monotonic_on_noise(device, loss):
 
 @pytest.mark.parametrize(("target", "weight", "rate"), [(1e9, 0, 0.1), (1, 1e14, 0.1), (1, 1, 300)])
 def test_losses_are_exact_beside_extreme_rows(device, target, weight, rate):
-    (X, y), (X_val, y_val), rounds = numbers(), numbers(seed=1), []
+    (X, y), (X_val, y_val), rounds = regression_data(), regression_data(seed=1), []
     y[0], weights = target, np.r_[weight, np.ones(len(y) - 1)]
     model = Regressor(max_iter=4, learning_rate=rate, device=device)
     model.fit(X, y, weights, X_val=X_val, y_val=y_val, callback=rounds.append)
@@ -150,7 +156,7 @@ def test_losses_are_exact_beside_extreme_rows(device, target, weight, rate):
 
 @pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
 def test_a_scorer_gets_the_users_type_and_may_predict_anything(device, form):
-    X, y = numbers(200)
+    X, y = regression_data(200)
 
     def on_a_copy(model, rows, targets):
         assert type(rows) is type(form(X))
@@ -162,7 +168,7 @@ def test_a_scorer_gets_the_users_type_and_may_predict_anything(device, form):
 
 
 def test_a_warm_start_on_other_data_begins_a_new_history():
-    X, y = numbers()
+    X, y = regression_data()
     model = Regressor(max_iter=20, warm_start=True, early_stopping=True, random_state=0).fit(X, y)
     model.set_params(max_iter=40).fit(X, 10 * y)
     assert (model.n_iter_, model.best_iteration_, len(model.validation_score_)) == (40, 40, 21)
@@ -175,13 +181,13 @@ def test_only_true_from_a_callback_ends_the_fit():
             return np.True_ if state.n_iter == 3 else 17
 
     log = Log()
-    assert Regressor().fit(*numbers(), callback=log).n_iter_ == 3 and log == [1, 2, 3]
+    assert Regressor().fit(*regression_data(), callback=log).n_iter_ == 3 and log == [1, 2, 3]
     with pytest.raises(TypeError, match="one callable"):
-        Regressor().fit(*numbers(), callback=[log])
+        Regressor().fit(*regression_data(), callback=[log])
 
 
 def test_class_weight_goes_by_label():
-    X, y = numbers()
+    X, y = regression_data()
     by_label = Classifier(max_iter=2, class_weight={"1": 10}).fit(X, np.where(y > 0, "1", "2"))
     by_row = Classifier(max_iter=2).fit(X, y <= 0, np.where(y > 0, 10, 1))
     assert_array_equal(by_label.predict_proba(X), by_row.predict_proba(X))
@@ -190,11 +196,11 @@ def test_class_weight_goes_by_label():
 def test_narrow_integers_as_parameters():
     given = {"max_iter": 3, "max_depth": 7, "min_samples_leaf": 3, "max_leaf_nodes": 100}
     narrow = Regressor(**{name: np.int8(value) for name, value in given.items()})
-    assert_same_model(narrow.fit(*numbers()), Regressor(**given).fit(*numbers()))
+    assert_same_model(narrow.fit(*regression_data()), Regressor(**given).fit(*regression_data()))
 
 
 def test_gpu_input_gives_gpu_output(card):
-    X, y = numbers()
+    X, y = regression_data()
     y = 5 * classes_of(y, 3)
     resident = be.to_device(X)
     model = Classifier(max_iter=2).fit(resident, be.to_device(y))
@@ -205,24 +211,24 @@ def test_gpu_input_gives_gpu_output(card):
 
 
 def test_verbose_prints_rounds_and_a_summary(capsys):
-    Regressor(max_iter=2, verbose=2).fit(*numbers())
+    Regressor(max_iter=2, verbose=2).fit(*regression_data())
     first, second, summary, *_ = capsys.readouterr().out.splitlines()
     assert first.startswith("n_iter: 1, train_loss") and second.startswith("n_iter: 2")
     assert summary.startswith("Fit 2 trees")
 
 
-def changed(values, value):
+def with_row_7(values, value):
     return np.r_[values[:7], value, values[8:]]
 
 
-X, y = numbers(50)
+X, y = regression_data(50)
 
 
 @pytest.mark.parametrize(
     ("model", "arguments", "message"),
     [
-        (Regressor(), {"y": changed(y, np.nan)}, "y contains NaN, first in row 7"),
-        (Regressor(), {"y": changed(y, np.inf)}, "y contains infinity"),
+        (Regressor(), {"y": with_row_7(y, np.nan)}, "y contains NaN, first in row 7"),
+        (Regressor(), {"y": with_row_7(y, np.inf)}, "y contains infinity"),
         (Regressor(), {"y": y * 1e35}, "too large"),
         (Regressor(), {"y": y * 1e-30}, "varies by only"),
         (Regressor(), {"y": np.array([1, "NaT"] * 25, "m8[s]")}, "NaT, first in row 1"),
@@ -233,10 +239,10 @@ X, y = numbers(50)
         (Classifier(), {}, "Unknown label type"),
         (Regressor(), {"y": y[1:]}, "X has 50 rows, and y has 49"),
         (Regressor(), {"sample_weight": np.ones(3)}, "sample_weight has 3"),
-        (Regressor(), {"sample_weight": changed(abs(y), -1)}, "negative.*row 7"),
+        (Regressor(), {"sample_weight": with_row_7(abs(y), -1)}, "negative.*row 7"),
         (Regressor(), {"sample_weight": 0 * y}, "zero in every row"),
         (Regressor("poisson"), {}, "non-negative y"),
-        (Regressor("gamma"), {"y": changed(abs(y), 0)}, "strictly positive"),
+        (Regressor("gamma"), {"y": with_row_7(abs(y), 0)}, "strictly positive"),
         (Regressor("quantile"), {}, "needs quantile"),
         (Regressor(), {"X_val": X}, "y_val was not provided"),
         (Regressor(), {"X_val": X[:, :2], "y_val": y}, "2 features"),
@@ -269,7 +275,7 @@ def test_explain_counts_rounds_and_classes():
     def seconds(model, *data):
         return be.explain(model, *data).phases["cpu"]["boost"]
 
-    X, y = numbers(5000)
+    X, y = regression_data(5000)
     two, five = (seconds(Classifier(), X, classes_of(y, n)) for n in (2, 5))
     longer = seconds(Classifier(max_iter=1000), X.shape)
     assert 2 * two < five < 6 * two
@@ -277,12 +283,12 @@ def test_explain_counts_rounds_and_classes():
 
 
 @pytest.mark.parametrize(("is_terminal", "is_wanted"), [(True, True), (True, False), (False, True)])
-def test_a_long_fit_shows_a_bar_to_one_who_watches(is_terminal, is_wanted, monkeypatch, capsys):
+def test_a_long_fit_shows_a_progress_bar_on_a_terminal(is_terminal, is_wanted, monkeypatch, capsys):
     monkeypatch.setattr("breakeven.utils.progress._PATIENCE_SECONDS", 0)
     monkeypatch.setattr("rich.console.Console.is_terminal", is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     with be.config(progress=is_wanted):
-        Regressor(max_iter=3, device="cpu").fit(*numbers())
+        Regressor(max_iter=3, device="cpu").fit(*regression_data())
     out, err = capsys.readouterr()
     assert ("Boosting" in err and "100%" in err) == (is_terminal and is_wanted)
     assert not out

@@ -1,3 +1,5 @@
+"""A model exported as LightGBM's text predicts the same in LightGBM."""
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -57,7 +59,7 @@ def test_codes_thresholds_and_infinity_go_the_same_way():
     assert_allclose(loaded.predict(probes), model.predict(probes), rtol=1e-12)
 
 
-def test_odd_names_and_labels_stay_whole():
+def test_special_characters_in_names_and_labels_survive():
     names = ["a\nTree=0", 'b "c", [d]', "größe=1"]
     texts = pd.Categorical(np.array(["x\ny", 'a "b"', "é]"])[labels(Y, 3)])
     rows = pd.DataFrame(dict(zip(names, [texts, pd.Categorical(Y > 3), X["steps"]], strict=True)))
@@ -73,7 +75,7 @@ def test_times_and_intervals_as_categories_are_refused(values):
         Regressor(max_iter=2).fit(pd.DataFrame({"a": pd.Categorical(values)}), Y).to_lightgbm()
 
 
-def test_lightgbm_is_never_left_to_read_codes_where_we_read_numbers():
+def test_lightgbm_refuses_a_categorical_column_that_was_fitted_as_numbers():
     model = Regressor(max_iter=2, categorical_features=None).fit(X[["grade"]], Y)
     with pytest.raises(ValueError, match="do not match"):
         lightgbm.Booster(model_str=model.to_lightgbm()).predict(X[["grade"]])

@@ -11,7 +11,7 @@ from tests.hard_inputs import awkward_target, rare_classes
 
 
 def training_losses(model, X, y):
-    """Before the first round, which is the constant model's, and after each."""
+    """Fit, and return the loss of the constant model and then the loss after each round."""
     model.set_params(early_stopping=True, validation_fraction=None, n_iter_no_change=100)
     return -model.fit(X, y).train_score_
 
@@ -30,14 +30,14 @@ def test_without_the_bound_the_same_fit_diverges():
     model = Classifier(max_delta_step=0, max_iter=40)
     losses = training_losses(model, X, y)
     assert losses[-1] > losses[0]
-    # A root without hessian takes no step. One that did gave raw predictions of 1e28.
+    # A root without hessian must take no step, or raw predictions would reach 1e28.
     assert abs(model.decision_function(X)).max() < 1e8
 
 
 def test_lightgbms_classifier_does_not_diverge_either():
     X, y = rare_classes(0)
-    chances = lgb.LGBMClassifier(n_estimators=40).fit(X, y).predict_proba(X)
-    assert log_loss(y, chances) < 0.6
+    probabilities = lgb.LGBMClassifier(n_estimators=40).fit(X, y).predict_proba(X)
+    assert log_loss(y, probabilities) < 0.6
 
 
 @pytest.mark.parametrize("loss", REGRESSION_LOSSES)
@@ -80,7 +80,7 @@ def test_an_outer_quantile_beside_a_floor_of_ties(quantile, sign):
     assert mean_pinball_loss(y, model.predict(x), alpha=quantile) < 0.07  # The constant's is 4.55.
 
 
-def test_the_bound_holds_each_leaf(device):
+def test_max_delta_step_bounds_each_leaf(device):
     X, y = awkward_target(1)
     for loss in ("squared_error", "poisson"):
         model = Regressor(loss, max_delta_step=0.5, max_iter=2, device=device).fit(X, y)
@@ -107,9 +107,9 @@ def test_bounded_steps_and_ties_give_one_model_on_every_device(card):
         (Regressor("quantile", quantile=0.7), y, np.exp(3 * X[:, 1])),
     ]
     for model, target, weights in cases:
-        kind, settings = type(model), model.get_params() | {"max_iter": 3}
-        fits = (kind(**settings | {"device": own}) for own in ("cpu", "cuda"))
-        assert_same_model(*(own.fit(X, target, weights) for own in fits))
+        cls, settings = type(model), model.get_params() | {"max_iter": 3}
+        models = (cls(**settings | {"device": device}) for device in ("cpu", "cuda"))
+        assert_same_model(*(model.fit(X, target, weights) for model in models))
 
 
 def test_validation_weights_leave_the_trees_alone():

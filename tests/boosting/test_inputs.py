@@ -1,4 +1,4 @@
-"""Every form of one table gives one model."""
+"""The same data gives the same model, in whatever form it comes."""
 
 import numpy as np
 import pandas as pd
@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import breakeven as be
-from tests.boosting.samples import Classifier, Regressor, assert_same_model, numbers
+from tests.boosting.samples import Classifier, Regressor, assert_same_model, regression_data
 
 
 def test_strided_and_mapped_arrays(device, tmp_path):
-    X, y = numbers()
+    X, y = regression_data()
     arrays = X, y, np.abs(y)
     model = Regressor(max_iter=2, device=device)
     expected = Regressor(max_iter=2, device="cpu").fit(*arrays)
@@ -25,7 +25,7 @@ def test_strided_and_mapped_arrays(device, tmp_path):
 
 
 def test_nullable_columns(device):
-    X, y = numbers(n_columns=3)
+    X, y = regression_data(n_columns=3)
     X = np.c_[X[:, 0] * 32, X[:, 1], X[:, 2] > 0]
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     frame = pd.DataFrame(X, columns=list("abc")).astype(
@@ -37,7 +37,7 @@ def test_nullable_columns(device):
         model.predict(frame[["b", "a", "c"]])
 
 
-def test_a_category_is_its_value_whatever_the_frame_declares(device):
+def test_categories_match_by_value_and_not_by_code(device):
     letters = list("abc") * 40 + [None] * 40
     y = [1.0, 2.0, 3.0] * 40 + [7.0] * 40
     model = Regressor(max_iter=1, learning_rate=1, device=device)
@@ -50,7 +50,7 @@ def test_a_category_is_its_value_whatever_the_frame_declares(device):
 
 
 def fit_levels(levels):
-    """The prediction for each of the categories is its position."""
+    """Fit a model that predicts each category's position in `levels`."""
     X, y = pd.DataFrame({"x": 0.5, "level": levels.repeat(30)}), np.arange(len(levels)).repeat(30)
     return Regressor(max_iter=1, learning_rate=1, categorical_features=["level"]).fit(X, y)
 
@@ -70,13 +70,13 @@ DAYS = pd.to_datetime(["2020-01-01 00:00:00.0", "2020-01-02 03:04:05.5"])
         (pd.cut([1, 15], [0, 10, 20]), pd.cut([1, 15], [0, 10, 20.0])),
     ],
 )
-def test_a_category_in_another_type_is_the_same(trained, later):
+def test_categories_match_across_dtypes(trained, later):
     predicted = fit_levels(trained).predict(pd.DataFrame({"x": 0.5, "level": later}))
     assert_allclose(predicted, [0, 1], atol=1e-4)
 
 
 @pytest.mark.parametrize("levels", [["a", "b"], ["1", "01"]])
-def test_numbers_that_name_no_one_category_are_refused_unless_missing(levels):
+def test_numbers_that_match_no_single_text_category_are_refused(levels):
     model = fit_levels(pd.Index(levels))
     with pytest.raises(ValueError, match=r"'level'.*now holds numbers"):
         model.predict(pd.DataFrame({"x": [0.5], "level": [1]}))
@@ -92,7 +92,7 @@ def test_values_that_cannot_be_categories_name_their_column(levels):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_text_columns_in_files(device, suffix, tmp_path):
-    X, y = numbers()
+    X, y = regression_data()
     frame = pd.DataFrame(
         {"x": X[:, 0], "town": np.array(["Ås", "Bø", "Oslo"])[(y > 0) + (y > 1) * 1]}
     )
@@ -116,7 +116,7 @@ def test_the_rarest_categories_share_a_bin(device):
 @pytest.mark.parametrize("n_sampled", [100, 600])
 def test_infinities_take_the_end_bins(device, n_sampled, monkeypatch):
     monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", n_sampled)
-    X, y = numbers(n_columns=1)
+    X, y = regression_data(n_columns=1)
     X[:2, 0] = np.inf, -np.inf
     model = Regressor(max_iter=2, random_state=0, device=device).fit(X, y)
     assert_array_equal(model.predict(X[:2]), model.predict([[2.0], [-2.0]]))
@@ -129,15 +129,15 @@ def test_neighbouring_float64_values_stay_apart(device):
     assert not model.predict(X.astype(np.float32)).any()
 
 
-def test_only_the_codes_need_to_fit(card):
+def test_only_the_bin_indices_need_to_fit_on_the_gpu(card):
     X = np.random.default_rng(0).normal(size=(40_000, 32))
     model = Regressor(max_iter=1, max_leaf_nodes=3, random_state=0, device="cuda")
-    hoard = (
+    reserved = (
         card.xp.empty(card.free_bytes() - (8 << 20), np.uint8) if hasattr(card, "heap") else None
     )
     with be.config(gpu_memory_limit="8MB"):
         model.fit(X, X[:, 0])
-    del hoard
+    del reserved
     assert_same_model(model, Regressor(**model.get_params() | {"device": "cpu"}).fit(X, X[:, 0]))
 
 

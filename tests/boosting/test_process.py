@@ -1,4 +1,4 @@
-"""Fits that are interrupted, repeated, moved or short of memory."""
+"""Fits that are interrupted, repeated, concurrent, forked or short of memory."""
 
 import multiprocessing
 import pickle
@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 import pytest
 
-from breakeven.boosting.gpu import GpuEngine
-from tests.boosting.samples import Regressor, assert_same_model, numbers
+from breakeven.boosting.cuda.backend import CudaBoostingBackend
+from tests.boosting.samples import Regressor, assert_same_model, regression_data
 from tests.oracles import assert_memory_is_flat
 
 
 def test_ctrl_c_ends_a_fit_within_a_second(device, ctrl_c):
-    X, y = numbers(200_000 if device == "cpu" else 600, 20)
+    X, y = regression_data(200_000 if device == "cpu" else 600, 20)
     model = Regressor(max_iter=1, early_stopping=False, device=device).fit(X, y)
     with ctrl_c():
         model.set_params(max_iter=10**6).fit(X, y)
@@ -24,13 +24,13 @@ def test_ctrl_c_ends_a_fit_within_a_second(device, ctrl_c):
 
 
 def test_memory_is_flat_without_the_cycle_collector(device):
-    X, y = numbers(1000)
+    X, y = regression_data(1000)
     model = partial(Regressor, max_iter=1, max_leaf_nodes=2, device=device)
     assert_memory_is_flat(lambda: model().fit(X, y).predict(X), device, 10 * X.nbytes)
 
 
 def test_a_gpu_model_predicts_where_cupy_is_absent(card, tmp_path):
-    X, y = numbers()
+    X, y = regression_data()
     model = Regressor(max_iter=2, device="cuda").fit(X, y)
     expected = model.predict(X)
     (tmp_path / "model").write_bytes(pickle.dumps((model, X)))
@@ -45,7 +45,7 @@ numpy.save("predicted", model.predict(X))
 
 
 def test_fits_from_two_threads(device):
-    problems = [numbers(20_000 if device == "cpu" else 500, seed=seed) for seed in range(4)]
+    problems = [regression_data(20_000 if device == "cpu" else 500, seed=seed) for seed in range(4)]
 
     def fit(problem):
         return Regressor(max_iter=3, random_state=0, device=device).fit(*problem)
@@ -57,7 +57,7 @@ def test_fits_from_two_threads(device):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_fits_on_the_cpu(device):
-    X, y = numbers(20_000 if device == "cpu" else 500)
+    X, y = regression_data(20_000 if device == "cpu" else 500)
     parent = Regressor(max_iter=2, random_state=0, device=device).fit(X, y)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         child = pool.apply_async(Regressor(max_iter=2, random_state=0).fit, [X, y]).get(120)
@@ -67,15 +67,15 @@ def test_a_forked_child_fits_on_the_cpu(device):
 
 @pytest.mark.usefixtures("auto_picks_the_gpu")
 def test_running_out_of_gpu_memory_mid_fit(card, monkeypatch):
-    X, y = numbers()
+    X, y = regression_data()
     expected = Regressor(max_iter=3, device="cpu").fit(X, y)
-    boost = GpuEngine.boost
+    boost = CudaBoostingBackend.boost
 
-    def greedy_boost(engine, first_round, tree_columns):
+    def greedy_boost(backend, first_round, tree_columns):
         card.xp.empty(2 * card.total_bytes * first_round, np.uint8)
-        return boost(engine, first_round, tree_columns)
+        return boost(backend, first_round, tree_columns)
 
-    monkeypatch.setattr(GpuEngine, "boost", greedy_boost)
+    monkeypatch.setattr(CudaBoostingBackend, "boost", greedy_boost)
     with pytest.raises(MemoryError, match="ran out of memory on 24"):
         Regressor(max_iter=3, device="cuda").fit(X, y)
     model = Regressor(max_iter=3).fit(X, y)

@@ -1,4 +1,4 @@
-"""One seed gives one model, bit for bit, wherever it ran and however its data came."""
+"""One seed gives the same model, bit for bit, on any device and from any form of input."""
 
 import copy
 
@@ -8,21 +8,22 @@ import scipy.sparse
 from sklearn.base import clone
 
 import breakeven as be
-from breakeven.boosting import preparation, sizing
-from breakeven.boosting.cpu import engine
+from breakeven.boosting import capacity, preparation
+from breakeven.boosting.cpu import backend
 from tests.boosting.samples import (
     REGRESSION_LOSSES,
     Classifier,
     Regressor,
     assert_same_model,
     classes_of,
-    numbers,
-    raw,
+    raw_predictions,
+    regression_data,
     signal,
 )
 
 
-def draw_problem(seed):
+def random_problem(seed):
+    """Draw a model with random parameters, and its X, y and weights."""
     rng = np.random.default_rng(seed)
 
     def pick(*choices):
@@ -72,19 +73,19 @@ def assert_same_on_gpu(model, X, *arguments):
     assert on_gpu.report_.device != "cpu"
     assert_same_model(on_cpu, on_gpu)
     np.testing.assert_array_equal(on_cpu.apply(X), on_gpu.apply(X))
-    if model.loss not in ("poisson", "gamma"):  # Their `predict` is no raw prediction.
-        np.testing.assert_array_equal(raw(on_cpu, X), raw(on_gpu, X))
+    if model.loss not in ("poisson", "gamma"):  # Their link may differ in the last bit.
+        np.testing.assert_array_equal(raw_predictions(on_cpu, X), raw_predictions(on_gpu, X))
 
 
 @pytest.mark.parametrize("seed", range(48))
 def test_on_a_gpu(card, seed):
-    assert_same_on_gpu(*draw_problem(seed))
+    assert_same_on_gpu(*random_problem(seed))
 
 
 @pytest.mark.parametrize("seed", range(48))
 def test_at_any_thread_count(seed, monkeypatch):
-    monkeypatch.setattr(engine, "LEAST_SHARE_CELLS", 1)
-    problem, models = draw_problem(seed), []
+    monkeypatch.setattr(backend, "MIN_CELLS_PER_THREAD", 1)
+    problem, models = random_problem(seed), []
     for n_threads in (1, 2, 3 + seed % 5):
         with be.config(n_threads=n_threads):
             models.append(fit_on("cpu", *problem))
@@ -94,7 +95,7 @@ def test_at_any_thread_count(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_from_files_and_sparse_matrices(device, seed, as_parquet):
-    model, X, *rest = draw_problem(seed)
+    model, X, *rest = random_problem(seed)
     X[np.abs(X) < 0.5] = 0
     expected = fit_on("cpu", model, X, *rest)
     for form in (as_parquet, scipy.sparse.csr_array, np.asfortranarray):
@@ -104,16 +105,16 @@ def test_from_files_and_sparse_matrices(device, seed, as_parquet):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_from_lists_of_stored_values(seed, monkeypatch):
-    model, X, *rest = draw_problem(seed)
+def test_from_sparse_bins(seed, monkeypatch):
+    model, X, *rest = random_problem(seed)
     model.set_params(categorical_features=None, warm_start=True)
     random = np.random.default_rng(seed)
     X[random.random(X.shape) < random.choice([0, 0.5, 0.97], X.shape[1])] = 0
     X[7, 0] = -np.inf
-    monkeypatch.setattr(preparation, "MOST_LISTED_SHARE", 1)
-    monkeypatch.setattr(engine, "LEAST_SHARE_CELLS", 1)
+    monkeypatch.setattr(preparation, "MAX_DENSITY", 1)
+    monkeypatch.setattr(backend, "MIN_CELLS_PER_THREAD", 1)
     monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 1000)
-    monkeypatch.setattr(sizing, "MOST_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
+    monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
     expected = fit_on("cpu", model, X, *rest)
     longer = copy.deepcopy(expected).set_params(max_iter=5).fit(X, *rest)
     monkeypatch.delattr(preparation, "empty_codes")
@@ -124,16 +125,16 @@ def test_from_lists_of_stored_values(seed, monkeypatch):
 
 
 @pytest.mark.parametrize("n_histograms", [0, 12])
-def test_with_little_room_for_histograms(device, n_histograms, monkeypatch):
-    X, y = numbers(2000)
+def test_with_little_memory_for_histograms(device, n_histograms, monkeypatch):
+    X, y = regression_data(2000)
     model = Regressor(max_iter=2, max_leaf_nodes=50, min_samples_leaf=3)
     expected = fit_on("cpu", model, X, y)
-    monkeypatch.setattr(sizing, "MOST_HISTOGRAM_BYTES", n_histograms * 32768)
+    monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", n_histograms * 32768)
     assert_same_model(fit_on(device, model, X, y), expected)
 
 
-def test_where_sums_outgrow_32_bits(card):
-    X, y = numbers(150_000, 2)
+def test_sums_that_exceed_32_bits(card):
+    X, y = regression_data(150_000, 2)
     assert_same_on_gpu(
         Regressor(max_iter=1, max_bins=2, early_stopping=False),
         X,
@@ -142,15 +143,15 @@ def test_where_sums_outgrow_32_bits(card):
 
 
 @pytest.mark.parametrize("n_leaves", [128, 129])
-def test_rows_outside_the_draw_at_the_largest_tree_that_is_swept(card, n_leaves):
-    X, y = numbers(3000)
+def test_unsampled_rows_at_the_size_limit_of_tiled_trees(card, n_leaves):
+    X, y = regression_data(3000)
     X[::7, 0] = np.nan
     options = {"max_leaf_nodes": n_leaves, "min_samples_leaf": 2, "subsample": 0.5}
     assert_same_on_gpu(Regressor(max_iter=2, **options, random_state=0), X, y)
 
 
 def test_with_no_limit_on_leaves(card):
-    X, y = numbers(900)
+    X, y = regression_data(900)
     assert_same_on_gpu(Regressor(max_iter=1, max_leaf_nodes=None, min_samples_leaf=1), X, y)
 
 
@@ -163,7 +164,7 @@ def test_with_300_categories(card, max_bins):
 
 
 def test_duplicated_columns_tie_towards_the_first(device):
-    X, y = numbers(n_columns=3)
+    X, y = regression_data(n_columns=3)
     model = Regressor(max_iter=3, subsample=0.8, random_state=0)
     first, *others = (fit_on(device, model, np.tile(X, 12), y) for _ in range(5))
     for other in others:

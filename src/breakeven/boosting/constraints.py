@@ -1,4 +1,4 @@
-"""Monotonic and interaction constraints, checked and as the arrays that kernels read."""
+"""Checking monotonic and interaction constraints, and converting them to arrays."""
 
 from collections.abc import Sequence
 from numbers import Integral
@@ -12,7 +12,7 @@ UNLIMITED = 2**31 - 1
 
 
 def monotonic_directions(requested: Any, n_columns: int, names: Sequence[str] | None) -> HostArray:
-    """-1, 0 or 1 for each column."""
+    """Convert `monotonic_cst` to -1, 0 or 1 for each column."""
     if requested is None:
         return np.zeros(n_columns)
     if isinstance(requested, dict):
@@ -28,9 +28,9 @@ def monotonic_directions(requested: Any, n_columns: int, names: Sequence[str] | 
             )
         requested = [requested.get(name, 0) for name in names]
     directions = np.asarray(requested)
-    if odd := [value for value in directions.ravel().tolist() if value not in (-1, 0, 1)]:
+    if invalid := [value for value in directions.ravel().tolist() if value not in (-1, 0, 1)]:
         raise ValueError(
-            f"monotonic_cst must be an array-like of -1, 0 or 1. Observed values: {odd[:5]}."
+            f"monotonic_cst must be an array-like of -1, 0 or 1. Observed values: {invalid[:5]}."
         )
     if directions.shape != (n_columns,):
         raise ValueError(
@@ -40,28 +40,31 @@ def monotonic_directions(requested: Any, n_columns: int, names: Sequence[str] | 
     return directions.astype(np.float64)
 
 
-def interaction_groups(requested: Any, n_columns: int) -> tuple[int, HostArray]:
-    """The most distinct columns on a path, and for each column a bit for each group that has it."""
+def interaction_bitsets(requested: Any, n_columns: int) -> tuple[int, HostArray]:
+    """Convert `interaction_cst` to a limit on the distinct columns of a path, and to bitsets.
+
+    Each column's bitset has a bit for each set that contains it. Unlisted columns form a last set.
+    """
     if requested is None or isinstance(requested, str):
-        most = {"no_interactions": 1, "pairwise": 2, None: UNLIMITED}[requested]
-        return most, np.zeros((n_columns, 0), np.int64)
+        max_columns = {"no_interactions": 1, "pairwise": 2, None: UNLIMITED}[requested]
+        return max_columns, np.zeros((n_columns, 0), np.int64)
     try:
-        groups = [set(group) for group in requested]
+        sets = [set(columns) for columns in requested]
     except TypeError:
         raise ValueError(
             f"Interaction constraints must be a sequence of tuples or lists, got: {requested!r}."
         ) from None
-    for group in groups:
+    for columns in sets:
         if not all(
-            isinstance(column, Integral) and 0 <= int(column) < n_columns for column in group
+            isinstance(column, Integral) and 0 <= int(column) < n_columns for column in columns
         ):
             raise ValueError(
                 "Interaction constraints must consist of integer indices in [0, n_features - 1] = "
                 f"[0, {n_columns - 1}], specifying the position of features, got invalid indices: "
-                f"{group!r}"
+                f"{columns!r}"
             )
-    groups.append(set(range(n_columns)).difference(*groups))
-    bits = np.zeros((n_columns, ceil_div(len(groups), 64)), np.uint64)
-    for number, group in enumerate(groups):
-        bits[list(group), number // 64] |= np.uint64(1 << number % 64)
+    sets.append(set(range(n_columns)).difference(*sets))
+    bits = np.zeros((n_columns, ceil_div(len(sets), 64)), np.uint64)
+    for number, columns in enumerate(sets):
+        bits[list(columns), number // 64] |= np.uint64(1 << number % 64)
     return UNLIMITED, bits.view(np.int64)

@@ -1,4 +1,4 @@
-"""A booster in LightGBM's text format."""
+"""Writing a boosted model in LightGBM's text format."""
 
 import json
 import re
@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.boosting.losses import Kind, Loss
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.tree import Tree, category_codes
 from breakeven.utils.arrays import HostArray
 
-# The bits of a fork's `decision_type`.
+# The bits of a split's `decision_type`.
 _CATEGORICAL, _MISSING_LEFT, _NAN_IS_MISSING = 1, 2, 8
-# By link, the usual objective.
-OBJECTIVES = {
+# The objective that each link implies.
+OBJECTIVE_BY_LINK = {
     "identity": "regression",
     "exponential": "poisson",
     "sigmoid": "binary sigmoid:{slope!r}",
@@ -24,7 +23,7 @@ OBJECTIVES = {
     "signed_square": "regression sqrt",
     "logarithm_one_plus_exp": "cross_entropy_lambda",
 }
-# Numbers may be kept as text: long integers, and those in an order of their own.
+# A model may store numeric categories as text: long integers, and those with a custom order.
 _LABEL_TYPES: dict[str, Callable[[Any], Any]] = {
     "bool": lambda label: label in (1, "true"),
     "int": int,
@@ -33,29 +32,21 @@ _LABEL_TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def lightgbm_objective(loss: Loss) -> dict[str, str]:
-    """LightGBM's parameters for a loss that its link does not identify."""
-    if loss.kind == Kind.QUANTILE:
-        return {"objective": "quantile", "alpha": str(float(loss.quantile))}
-    names = {Kind.ABSOLUTE_ERROR: "regression_l1", Kind.GAMMA: "gamma"}
-    return {"objective": names[loss.kind]} if loss.kind in names else {}
-
-
 def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
-    """`objective` has LightGBM's parameters for the loss. If it is empty, the link names one."""
-    ensemble, link, kinds = model._ensemble, model._link, model._frame_kinds
+    """Format a model. `objective` names its loss, or is empty if the link implies that."""
+    ensemble, link, label_types = model._ensemble, model._link, model._frame_kinds
     codes = {
-        column: category_codes(known, column in kinds, column, "LightGBM")
+        column: category_codes(known, column in label_types, column, "LightGBM")
         for column, known in ensemble.categories.items()
     }
     trees = [_tree_text(ensemble, number, codes) for number in range(ensemble.n_trees)]
-    labels = [_labels(ensemble.categories[i], kinds[i], i) for i in sorted(kinds)]
-    # Only import_model reads this parameter: it says whose labels the last line has.
-    listed = ",".join(map(str, sorted(kinds)))
+    labels = [_labels(ensemble.categories[i], label_types[i], i) for i in sorted(label_types)]
+    # Only import_model reads this parameter: it says which columns the last line's labels are for.
+    listed = ",".join(map(str, sorted(label_types)))
     parameters = objective | {"categorical_feature": listed}
     lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
-    usual = OBJECTIVES[link.name].format(width=link.widths[0], slope=link.slope)
-    header = _header(model, objective.get("objective", usual), codes, trees)
+    implied = OBJECTIVE_BY_LINK[link.name].format(width=link.widths[0], slope=link.slope)
+    header = _header(model, objective.get("objective", implied), codes, trees)
     return (
         f"tree\n{header}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n{lines}\nend of parameters\n\n"
@@ -64,7 +55,7 @@ def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
 
 
 def lightgbm_names(model: Any) -> list[str]:
-    """LightGBM ends a name at a space, and writes it into JSON without escapes."""
+    """The model's feature names, as LightGBM would have them."""
     names = getattr(
         model, "feature_names_in_", map("Column_{}".format, range(model.n_features_in_))
     )
@@ -72,13 +63,14 @@ def lightgbm_names(model: Any) -> list[str]:
 
 
 def as_lightgbm_name(name: str) -> str:
+    """Replace what LightGBM cannot read: it splits names at spaces, and escapes none in JSON."""
     return re.sub(r'[\x00-\x20",:\[\]{}\\]', "_", name) or "_"
 
 
 def _header(model: Any, objective: str, codes: dict[int, HostArray], trees: list[str]) -> str:
     (width,), columns = model._link.widths, range(model.n_features_in_)
-    # Its JSON dump leaves out a column that has no range, and a booster keeps none.
-    ranges = [_joined(_known(codes[i]), ":") if i in codes else "[-inf:inf]" for i in columns]
+    # LightGBM's JSON dump leaves out a column that has no range, and we store no ranges.
+    ranges = [_join(_known_codes(codes[i]), ":") if i in codes else "[-inf:inf]" for i in columns]
     fields = {
         "version": "v4",
         "num_class": width,
@@ -90,47 +82,49 @@ def _header(model: Any, objective: str, codes: dict[int, HostArray], trees: list
         "feature_infos": " ".join(ranges),
         "tree_sizes": " ".join(str(len(tree)) for tree in trees),
     }
-    return _lines(fields) + "average_output\n" * model._link.is_average
+    return _format_fields(fields) + "average_output\n" * model._link.is_average
 
 
-def _known(codes: HostArray) -> HostArray:
+def _known_codes(codes: HostArray) -> HostArray:
     return np.append(-1, codes[~np.isnan(codes)]).astype(np.int64)
 
 
-def _labels(known: HostArray, kind: str, column: int) -> list[Any]:
-    if kind not in _LABEL_TYPES:
+def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
+    """A frame column's categories, as LightGBM's `pandas_categorical` lists them."""
+    if label_type not in _LABEL_TYPES:
         raise ValueError(
             f"LightGBM's categories are text or numbers, and those of column {column} are "
             "neither. Fit with astype(str) of that column."
         )
-    return list(map(_LABEL_TYPES[kind], known.tolist()))
+    return list(map(_LABEL_TYPES[label_type], known.tolist()))
 
 
 def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> str:
+    """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
     tree = Tree(ensemble, number)
-    own, forks = tree.nodes, tree.forks
-    leaves = tree.leaves[np.argsort(own.links[tree.leaves], kind="stable")]
+    nodes, internal = tree.nodes, tree.forks
+    leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
     values = tree.values()[:, tree.output]
-    if number < len(own.baseline):  # The format has no baseline, so the first round carries it.
-        values[leaves] += own.baseline[tree.output]
-    counts = own.n_samples
+    if number < len(nodes.baseline):  # The format has no baseline, so the first round carries it.
+        values[leaves] += nodes.baseline[tree.output]
+    counts = nodes.n_samples
     means = tree.totals(values * counts) / np.maximum(counts, 1)
     numbers = np.empty(len(tree), np.int64)
-    numbers[forks], numbers[leaves] = np.arange(len(forks)), ~np.arange(len(leaves))
-    children = numbers[np.array([tree.lefts[forks], tree.rights[forks]])]
-    thresholds = own.thresholds[forks]
-    decisions = _NAN_IS_MISSING | _MISSING_LEFT * own.missing_left[forks]
+    numbers[internal], numbers[leaves] = np.arange(len(internal)), ~np.arange(len(leaves))
+    children = numbers[np.array([tree.lefts[internal], tree.rights[internal]])]
+    thresholds = nodes.thresholds[internal]
+    decisions = _NAN_IS_MISSING | _MISSING_LEFT * nodes.missing_left[internal]
     sets: list[HostArray] = []
-    for place in np.flatnonzero(tree.is_categorical[forks]):
-        listed, others_left = tree.listed(forks[place], codes[own.columns[forks[place]]])
-        if others_left:  # There, whatever is not listed goes right.
-            children[:, place] = children[::-1, place]
-        thresholds[place], decisions[place] = len(sets), _CATEGORICAL | _NAN_IS_MISSING
+    for i in np.flatnonzero(tree.is_categorical[internal]):
+        listed, others_left = tree.listed(internal[i], codes[nodes.columns[internal[i]]])
+        if others_left:  # LightGBM sends every category that is not listed to the right.
+            children[:, i] = children[::-1, i]
+        thresholds[i], decisions[i] = len(sets), _CATEGORICAL | _NAN_IS_MISSING
         sets.append(np.zeros(listed.max(initial=0) // 32 + 1, np.uint32))
         np.bitwise_or.at(sets[-1], listed // 32, 1 << listed % 32)
     arrays = {
-        "split_feature": own.columns[forks],
-        "split_gain": own.gains[forks],
+        "split_feature": nodes.columns[internal],
+        "split_gain": nodes.gains[internal],
         "threshold": thresholds,
         "decision_type": decisions,
         "left_child": children[0],
@@ -138,21 +132,21 @@ def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> 
         "leaf_value": values[leaves],
         "leaf_weight": counts[leaves],
         "leaf_count": counts[leaves],
-        "internal_value": means[forks],
-        "internal_weight": counts[forks],
-        "internal_count": counts[forks],
+        "internal_value": means[internal],
+        "internal_weight": counts[internal],
+        "internal_count": counts[internal],
     }
     if sets:
         arrays["cat_boundaries"] = np.cumsum([0, *map(len, sets)])
         arrays["cat_threshold"] = np.concatenate(sets)
     head = {"Tree": number, "num_leaves": len(leaves), "num_cat": len(sets)}
-    body = {name: _joined(array) for name, array in arrays.items()}
-    return _lines(head | body | {"is_linear": 0, "shrinkage": 1}) + "\n\n"
+    body = {name: _join(array) for name, array in arrays.items()}
+    return _format_fields(head | body | {"is_linear": 0, "shrinkage": 1}) + "\n\n"
 
 
-def _joined(array: HostArray, separator: str = " ") -> str:
+def _join(array: HostArray, separator: str = " ") -> str:
     return separator.join(map(repr, array.tolist()))
 
 
-def _lines(fields: dict[str, Any]) -> str:
+def _format_fields(fields: dict[str, Any]) -> str:
     return "".join(f"{name}={value}\n" for name, value in fields.items())

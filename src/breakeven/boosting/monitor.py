@@ -1,31 +1,45 @@
-"""What happens between rounds: scores, early stopping, the callback, and printing."""
+"""What happens between rounds: early stopping, the callback, and printing."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
 
-# For the training rows, and for the validation rows if there are any.
-Pair: TypeAlias = tuple[float, float | None]
-# For some rows, as they are after the last batch of rounds.
+# A loss or a score of the training rows, and of the validation rows if there are any.
+MetricPair: TypeAlias = tuple[float, float | None]
+# Maps row numbers to their raw predictions after the last batch of rounds.
 RawPredictions: TypeAlias = Callable[[HostArray], HostArray]
+
+
+class ScoredRows(NamedTuple):
+    """Rows that are scored after each round."""
+
+    rows: HostArray  # their numbers in the fit
+    X: Any
+    y: HostArray
+    weights: HostArray | None
+
+
+# Takes the trees so far, some rows, and those rows' raw predictions.
+ScoreFunction: TypeAlias = Callable[[Ensemble, ScoredRows, HostArray], float]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Round:
-    """What `fit`'s callback is given. Validation figures are None without validation rows.
+    """The argument of `fit`'s callback. Validation figures are None without validation rows.
 
     Attributes
     ----------
     n_iter : int
-        The rounds so far.
+        The number of rounds so far.
     train_loss, validation_loss : float
         The mean loss.
     train_score, validation_score : float
-        By the estimator's `scoring`; higher is better.
+        The score by the estimator's `scoring`. Higher is better.
     """
 
     n_iter: int
@@ -37,43 +51,54 @@ class Round:
 
 @dataclass(kw_only=True)
 class Monitor:
+    """Records each round's scores, and decides when the fit stops."""
+
     patience: int | None = None  # None without early stopping
     tolerance: float = 0.0
     callback: Callable[[Round], object] | None = None
     prints_rounds: bool = False
-    # With early stopping: the scores before the first round, and after each.
+    score: ScoreFunction | None = None  # Without one, the score is the negative loss.
+    # With early stopping, these hold the scores before the first round, and after each.
     train_scores: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
 
     @property
     def is_watching(self) -> bool:
-        return bool(self.patience) or self._wants_each_round
+        """Whether the back end must sum the losses after each round."""
+        return bool(self.patience) or self._reports_each_round
 
     def sure_rounds(self) -> float:
-        """How many more rounds will run, whatever their scores."""
-        if self._wants_each_round:
+        """The number of further rounds that will run, whatever their scores."""
+        if self._reports_each_round:
             return 1
         if not self.patience:
             return np.inf
         recent = self._deciding_scores[-self.patience :]
-        unbeaten = next(place for place in range(len(recent)) if not self._improves(recent[place:]))
+        # The fit can stop no sooner than `patience` rounds after the earliest unbeaten score.
+        unbeaten = next(start for start in range(len(recent)) if not self._improves(recent[start:]))
         return self.patience - (len(recent) - 1 - unbeaten)
 
-    def begin(self, scores: Pair) -> None:
-        """A warm start keeps its history, unless the data or the scorer has changed."""
+    def start(self, scores: MetricPair) -> None:
+        """Record the scores before the first round.
+
+        A warm start keeps its history, unless the scores show that the data or the scorer changed.
+        """
         last = self.train_scores[-1:] + self.validation_scores[-1:]
         if last != [score for score in scores if score is not None]:
             self.train_scores, self.validation_scores = [], []
             self._record(scores)
 
-    def _record(self, scores: Pair) -> None:
+    def _record(self, scores: MetricPair) -> None:
         if self.patience:
             self.train_scores.append(scores[0])
             self.validation_scores += [] if scores[1] is None else [scores[1]]
 
-    def should_stop(self, n_iter: int, losses: Pair, scores: Pair, raw: RawPredictions) -> bool:
+    def should_stop(
+        self, n_iter: int, losses: MetricPair, scores: MetricPair, raw: RawPredictions
+    ) -> bool:
+        """Record and report one round, and return whether it is the last."""
         self._record(scores)
-        news = Round(
+        state = Round(
             n_iter=n_iter,
             train_loss=losses[0],
             validation_loss=losses[1],
@@ -81,10 +106,10 @@ class Monitor:
             validation_score=scores[1],
         )
         if self.prints_rounds:
-            figures = {name: value for name, value in asdict(news).items() if value is not None}
-            print(", ".join(f"{name}: {value:.6g}" for name, value in figures.items()))
+            metrics = {name: value for name, value in asdict(state).items() if value is not None}
+            print(", ".join(f"{name}: {value:.6g}" for name, value in metrics.items()))
         # Only a boolean counts, or a callback that ends in `log.write(...)` would stop the fit.
-        answer = None if self.callback is None else self.callback(news)
+        answer = None if self.callback is None else self.callback(state)
         if answer is True or answer is np.True_:
             return True
         if not self.patience or len(self._deciding_scores) <= self.patience:
@@ -92,13 +117,14 @@ class Monitor:
         return not self._improves(self._deciding_scores[-self.patience - 1 :])
 
     def best_round(self, n_iter: int) -> int:
+        """The round, counted from 1, with the best score. Without scores, it is the last."""
         after_rounds = self._deciding_scores[1:]
         if not after_rounds:
             return n_iter
         return n_iter - len(after_rounds) + 1 + int(np.argmax(after_rounds))
 
     @property
-    def _wants_each_round(self) -> bool:
+    def _reports_each_round(self) -> bool:
         return self.callback is not None or self.prints_rounds
 
     @property
@@ -106,5 +132,8 @@ class Monitor:
         return self.validation_scores or self.train_scores
 
     def _improves(self, scores: list[float]) -> bool:
-        """Whether a later score is clearly better than the first."""
+        """Whether a later score beats the first by more than the tolerance."""
         return any(score > scores[0] + self.tolerance for score in scores[1:])
+
+
+from breakeven.boosting.monitor import MetricPair as Pair  # noqa: E402, F401  # MOVED

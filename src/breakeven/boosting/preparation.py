@@ -1,15 +1,16 @@
-"""A problem's rows on the device: binned, with their targets and their starting predictions."""
+"""Loading a fit's rows on a device: their bin indices, targets and initial predictions."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from breakeven.boosting.cpu.lists import MOST_LISTED_SHARE, SparseCodes
-from breakeven.boosting.holdout import Rows
-from breakeven.boosting.layout import GROUP, LARGER_SIDE, Data
-from breakeven.boosting.problem import Problem
+from breakeven.boosting.backend import backend_for
+from breakeven.boosting.cpu.sparse_index import MAX_DENSITY, SparseBins
+from breakeven.boosting.holdout import RowSplit, split_rows
+from breakeven.boosting.params import BoostingProblem
+from breakeven.boosting.structs import GROUP_WIDTH, LARGER_SIDE, BinnedData
+from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
@@ -29,88 +30,112 @@ from breakeven.utils.progress import progress
 from breakeven.utils.warnings import warn
 
 
-class Recipe(NamedTuple):
-    """All that preparing needs besides the rows."""
+class LoadOptions(NamedTuple):
+    """The part of a problem that loading needs. It holds no data, and so can go to workers."""
 
-    most_bins: int
+    max_bins: int
     categorical: list[int]
-    coded: tuple[int, ...]
+    code_columns: tuple[int, ...]
     directions: HostArray
-    groups: HostArray
-    baseline: HostArray
-    past: Ensemble | None
-    sample: HostArray  # the rows that place the bins
+    interaction_sets: HostArray
     unseen_nan_is_zero: bool
+    baseline: HostArray
+    init_model: Ensemble | None
+    bin_sample: HostArray  # the rows from which bin edges are found
 
-    @classmethod
-    def of(cls, problem: Problem, rows: Rows) -> "Recipe":
+
+class PreparedRows(NamedTuple):
+    """The rows of a fit, ready for a back end."""
+
+    split: RowSplit
+    bins: Bins
+    data: BinnedData
+    baseline: HostArray
+    raw: Array  # [output, row]: the baseline plus the trees of a warm start
+
+
+def prepare(context: Context, problem: BoostingProblem) -> PreparedRows:
+    """Load the whole problem on this process's device."""
+    with context.phase("divide rows"):
+        split = split_rows(problem)
+        options = load_options(problem, split)
+    validation = [dataset.source for dataset in problem.validation]
+    return load_rows(context, options, split, validation, problem.training.X)
+
+
+def load_options(problem: BoostingProblem, split: RowSplit) -> LoadOptions:
+    """Check the targets' magnitude, and find the baseline and the sample for the bins."""
+    problem.objective.check_magnitude(split.y, split.weights)
+    baseline = problem.init_model.baseline if problem.init_model else problem.baseline
+    if baseline is None:
         weights = problem.training.weights
-        weights = None if weights is None else weights[~rows.is_held_out[: len(weights)]]
-        past, most_bins = problem.past, int(problem.parameters["max_bins"])
-        baseline = past.baseline if past else problem.baseline
-        if baseline is None:
-            baseline = problem.loss.baseline(rows.training(rows.y), weights)
-        columns = problem.categorical, problem.coded, problem.directions, problem.groups
-        sample = draw_bin_sample(len(rows.y), rows.weights, rows.is_used, problem.seed)
-        return cls(most_bins, *columns, baseline, past, sample, problem.unseen_nan_is_zero)
+        weights = None if weights is None else weights[~split.is_held_out[: len(weights)]]
+        baseline = problem.objective.baseline(split.select_training(split.y), weights)
+    return LoadOptions(
+        max_bins=int(problem.parameters["max_bins"]),
+        categorical=problem.categorical,
+        code_columns=problem.coded,
+        directions=problem.directions,
+        interaction_sets=problem.interaction_sets,
+        unseen_nan_is_zero=problem.unseen_nan_is_zero,
+        baseline=baseline,
+        init_model=problem.init_model,
+        bin_sample=draw_bin_sample(len(split.y), split.weights, split.is_used, problem.seed),
+    )
 
 
-def prepare(
-    context: Context,
-    recipe: Recipe,
-    rows: Rows,
-    others: list[Source],
-    stripe_width: int,
-    X: Any = None,
-    may_list: bool = False,
-) -> tuple[Bins, Data, Array]:
-    """The rows are those of the run's source, which is X, and then of the `others`.
+def load_rows(
+    context: Context, options: LoadOptions, split: RowSplit, validation: list[Source], X: Any
+) -> PreparedRows:
+    """Bin the rows of the context's source, and then those of `validation`.
 
-    If it `may_list` them, sparse rows' codes are `SparseCodes`.
+    In a search, fits on the same `X` share their bins. On the CPU and outside a cluster, input that
+    is sparse enough is binned as `SparseBins`.
     """
-    memory, n_rows, n_columns = context.memory, len(rows.y), context.source.n_columns
+    memory, n_rows, n_columns = context.memory, len(split.y), context.source.n_columns
+    keeps_sparse = memory.gpu_index is None and context.comm is SINGLE_PROCESS
+    raw = memory.xp.empty((len(options.baseline), n_rows), FLOAT64)
+    raw[...] = memory.send(options.baseline[:, None])
 
-    def bin_rows(raw: Array) -> tuple[Bins, Array]:
+    def bin_rows() -> tuple[Bins, Array]:
         with context.phase("find bins"):
-            bins = _find_bins(context, recipe, rows.is_used)
-            past = recipe.past and recipe.past.with_categories(bins.categories)
+            bins = _find_bins(context, options, split.is_used)
+            init_model = options.init_model and options.init_model.with_categories(bins.categories)
         with context.phase("load and bin"):
-            sources = [context.source, *map(context.within_reach, others)]
-            if may_list and not bins.categories and all(map(_is_worth_listing, sources)):
-                return bins, _list_codes(sources, bins, past, raw)
-            codes = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
-            _encode(sources, bins, past, memory, codes, raw)
-        return bins, codes
+            sources = [context.source, *map(context.within_reach, validation)]
+            if keeps_sparse and not bins.categories and all(map(_is_sparse_enough, sources)):
+                return bins, _bin_sparse(sources, bins, init_model, raw)
+            return bins, _bin_dense(sources, bins, init_model, raw, memory)
 
-    raw = memory.xp.empty((len(recipe.baseline), n_rows), FLOAT64)
-    raw[...] = memory.send(recipe.baseline[:, None])
-    key = may_list, recipe.most_bins, tuple(recipe.categorical), recipe.sample.tobytes()
-    bins, codes = cached_for_fold(X, key, partial(bin_rows, raw))
+    key = keeps_sparse, options.max_bins, tuple(options.categorical), options.bin_sample.tobytes()
+    bins, binned = cached_for_fold(X, key, bin_rows)
     with context.phase("load and bin"):
-        data = Data(
-            codes=codes,
-            targets=_as_floats(rows.y, memory),
-            weights=_as_floats(np.empty(0) if rows.weights is None else rows.weights, memory),
-            is_held_out=memory.send(rows.is_held_out),
+        data = BinnedData(
+            binned=binned,
+            targets=_send_floats(split.y, memory),
+            weights=_send_floats(np.empty(0) if split.weights is None else split.weights, memory),
+            is_held_out=memory.send(split.is_held_out),
             n_bins=memory.send(bins.counts),
-            is_categorical=memory.send(np.isin(np.arange(n_columns), recipe.categorical)),
-            missing_bins=memory.send(_missing_bins(bins, recipe)),
-            directions=memory.send(np.pad(recipe.directions, (0, -n_columns % GROUP))),
-            groups=memory.send(recipe.groups),
+            is_categorical=memory.send(np.isin(np.arange(n_columns), options.categorical)),
+            missing_bins=memory.send(_missing_bins(bins, options)),
+            directions=memory.send(np.pad(options.directions, (0, -n_columns % GROUP_WIDTH))),
+            interaction_sets=memory.send(options.interaction_sets),
         )
-    return bins, data, raw
+    return PreparedRows(split, bins, data, options.baseline, raw)
 
 
-def _as_floats(values: HostArray, memory: Memory) -> Array:
-    """Always a new array: kernels are compiled for those that are contiguous and writable."""
+def _send_floats(values: HostArray, memory: Memory) -> Array:
+    """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
     return memory.send(values).astype(FLOAT64, order="C")
 
 
-def _find_bins(context: Context, recipe: Recipe, is_used: HostArray | None) -> Bins:
-    known, memory = recipe.past.categories if recipe.past else None, context.memory
-    columns = recipe.categorical, known, recipe.most_bins
-    source, categories, counts = survey(context.source, memory, *columns, context.comm)
-    for column in recipe.coded:
+def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> Bins:
+    memory, comm, max_bins = context.memory, context.comm, options.max_bins
+    known = options.init_model.categories if options.init_model else None
+    source, categories, counts = survey(
+        context.source, memory, options.categorical, known, max_bins, comm
+    )
+    for column in options.code_columns:
         if (is_negative := categories[column].astype(FLOAT64) < 0).any():
             warn(
                 "Met negative value in categorical features, will convert it to NaN: "
@@ -118,62 +143,66 @@ def _find_bins(context: Context, recipe: Recipe, is_used: HostArray | None) -> B
             )
         categories[column] = categories[column][~is_negative]
         counts[column] = counts[column][~is_negative]
-    sample = BinSample(recipe.sample, None if is_used is None else is_used[: source.n_rows])
-    return Bins.find(source, memory, sample, recipe.most_bins, categories, counts, context.comm)
+    sample = BinSample(options.bin_sample, None if is_used is None else is_used[: source.n_rows])
+    return Bins.find(source, memory, sample, max_bins, categories, counts, comm)
 
 
-def _missing_bins(bins: Bins, recipe: Recipe) -> HostArray:
-    """LightGBM sends NaN left if the column had any in training, and else reads it as 0."""
-    if not recipe.unseen_nan_is_zero:
+def _missing_bins(bins: Bins, options: LoadOptions) -> HostArray:
+    """Compute `BinnedData.missing_bins`."""
+    if not options.unseen_nan_is_zero:
         return np.full(len(bins.edges), LARGER_SIDE)
+    # LightGBM sends NaN left if the column had any in training, and otherwise reads it as 0.
     missing_bins = np.where(bins.has_missing, 0, codes_of_zero(bins.edges))
-    missing_bins[recipe.categorical] = LARGER_SIDE
+    missing_bins[options.categorical] = LARGER_SIDE
     return missing_bins
 
 
-def _is_worth_listing(source: Source) -> bool:
-    most = MOST_LISTED_SHARE * source.n_rows * source.n_columns
-    return source.is_sparse_matrix and source.n_stored <= most
+def _is_sparse_enough(source: Source) -> bool:
+    max_stored = MAX_DENSITY * source.n_rows * source.n_columns
+    return source.is_sparse_matrix and source.n_stored <= max_stored
 
 
-def _list_codes(
-    sources: list[Source], bins: Bins, past: Ensemble | None, raw: Array
-) -> SparseCodes:
-    """As `_encode`."""
-    matrices = [source.matrix for source in sources]
-    matrix = scipy.sparse.vstack(matrices, "csr") if len(matrices) > 1 else matrices[0]
-    if past:
-        used, memory = MatrixSource(matrix).select(past.used_columns.tolist()), HostMemory()
-        for block in float_blocks(used, memory):
-            _add_past(past, block.values, memory, raw[:, block.rows], np.arange(used.n_columns))
-    codes = stored_codes(matrix, bins.edges, bins.dtype)
-    by_row = scipy.sparse.csr_array((codes, matrix.indices, matrix.indptr), matrix.shape)
-    return SparseCodes(by_row, by_column(by_row, codes), codes_of_zero(bins.edges))
-
-
-def _add_past(past: Ensemble, values: Array, memory: Memory, raw: Array, places: HostArray) -> None:
-    sums = raw.T.copy(order="C")
-    add_values(past, values, memory, sums, places)
-    raw[...] = sums.T
-
-
-def _encode(
-    sources: list[Source],
-    bins: Bins,
-    past: Ensemble | None,
-    memory: Memory,
-    codes: Array,
-    raw: Array,
-) -> None:
-    """Fill `codes`. In the same pass, add what the trees of a warm start predict to `raw`."""
+def _bin_dense(
+    sources: list[Source], bins: Bins, init_model: Ensemble | None, raw: Array, memory: Memory
+) -> Array:
+    """Bin the sources block by block. The same pass adds `init_model`'s predictions to `raw`."""
+    n_rows, n_columns = raw.shape[1], sources[0].n_columns
+    stripe_width = backend_for(memory).stripe_width(n_columns, memory)
+    binned = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
     encoder, first_row = Encoder(bins, memory), 0
-    with progress("Binning", raw.shape[1]) as advance:
+    with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory):
                 values = block.values
-                encoder.encode(values, codes, first_row)
-                if past:
-                    own = raw[:, first_row : first_row + len(values)]
-                    _add_past(past, values, memory, own, past.used_columns)
+                encoder.encode(values, binned, first_row)
+                if init_model:
+                    block_raw = raw[:, first_row : first_row + len(values)]
+                    _add_predictions(init_model, values, memory, block_raw, init_model.used_columns)
                 first_row += len(values)
                 advance(len(values))
+    return binned
+
+
+def _bin_sparse(
+    sources: list[Source], bins: Bins, init_model: Ensemble | None, raw: Array
+) -> SparseBins:
+    """Bin only the stored values, and add `init_model`'s predictions to `raw`."""
+    matrices = [source.matrix for source in sources]
+    matrix = scipy.sparse.vstack(matrices, "csr") if len(matrices) > 1 else matrices[0]
+    if init_model:
+        used, memory = MatrixSource(matrix).select(init_model.used_columns.tolist()), HostMemory()
+        positions = np.arange(used.n_columns)
+        for block in float_blocks(used, memory):
+            _add_predictions(init_model, block.values, memory, raw[:, block.rows], positions)
+    stored = stored_codes(matrix, bins.edges, bins.dtype)
+    by_row = scipy.sparse.csr_array((stored, matrix.indices, matrix.indptr), matrix.shape)
+    return SparseBins(by_row, by_column(by_row, stored), codes_of_zero(bins.edges))
+
+
+def _add_predictions(
+    model: Ensemble, values: Array, memory: Memory, raw: Array, positions: HostArray
+) -> None:
+    """Add the model's leaves to `raw`. The columns that it uses are at `positions` in `values`."""
+    sums = raw.T.copy(order="C")
+    add_values(model, values, memory, sums, positions)
+    raw[...] = sums.T

@@ -1,66 +1,53 @@
-"""A scikit-learn scorer applied between rounds, to the predictions that the fit already has."""
+"""Applying a scikit-learn scorer between rounds, to the predictions that the fit already has."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from breakeven.boosting.holdout import Rows, choose_rows
-from breakeven.boosting.monitor import Pair, RawPredictions
-from breakeven.boosting.problem import Examples, Problem
+from breakeven.boosting.holdout import RowSplit, stratified_sample
+from breakeven.boosting.monitor import MetricPair, RawPredictions, ScoredRows, ScoreFunction
+from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.table import Table
 from breakeven.trees.draws import Purpose
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
 
-_MOST_TRAINING_ROWS = 10_000  # as in scikit-learn
+_MAX_TRAINING_ROWS = 10_000  # as in scikit-learn
 
 
-class Sample(NamedTuple):
-    rows: HostArray
-    X: Any
-    y: HostArray
-    weights: HostArray | None
+class RoundScorer:
+    """Scores a sample of the training rows, and the held-out rows if there are any."""
 
+    def __init__(self, score: ScoreFunction, problem: BoostingProblem, split: RowSplit) -> None:
+        def subset(rows: HostArray, X: Any) -> ScoredRows:
+            weights = None if split.weights is None else split.weights[rows]
+            return ScoredRows(rows, X, split.y[rows], weights)
 
-# Given the trees so far, a sample, and its raw predictions.
-Score: TypeAlias = Callable[[Ensemble, Sample, HostArray], float]
-
-
-class Scorer:
-    def __init__(self, score: Score, problem: Problem, rows: Rows) -> None:
-        self._score = score
-        training = np.flatnonzero(~rows.is_held_out)
-        if len(training) > _MOST_TRAINING_ROWS:
-            classes = (rows.y[training] * problem.loss.kind.is_for_classes).astype(np.int32)
-            chosen = choose_rows(classes, _MOST_TRAINING_ROWS, problem.seed, Purpose.SCORED_ROWS)
+        training, held_out = np.flatnonzero(~split.is_held_out), np.flatnonzero(split.is_held_out)
+        if len(training) > _MAX_TRAINING_ROWS:
+            y = split.y[training]
+            chosen = stratified_sample(problem, y, _MAX_TRAINING_ROWS, Purpose.SCORED_ROWS)
             training = training[chosen]
-
-        def sample(numbers: HostArray, X: Any) -> Sample:
-            weights = None if rows.weights is None else rows.weights[numbers]
-            return Sample(numbers, X, rows.y[numbers], weights)
-
-        held_out = np.flatnonzero(rows.is_held_out)
-        self._samples = [sample(training, _take(problem.training, training))]
+        self._score, self._subsets = score, [subset(training, _take(problem.training, training))]
         if problem.validation:
-            (given,) = problem.validation
-            self._samples.append(sample(held_out, given.X))
-        elif rows.n_held_out:
-            self._samples.append(sample(held_out, _take(problem.training, held_out)))
+            (validation,) = problem.validation
+            self._subsets.append(subset(held_out, validation.X))
+        elif split.n_held_out:
+            self._subsets.append(subset(held_out, _take(problem.training, held_out)))
 
-    def __call__(self, trees: Ensemble, raw_predictions: RawPredictions) -> Pair:
-        first, *others = (self._score(trees, s, raw_predictions(s.rows)) for s in self._samples)
-        return first, others[0] if others else None
+    def __call__(self, trees: Ensemble, raw: RawPredictions) -> MetricPair:
+        scores = [self._score(trees, subset, raw(subset.rows)) for subset in self._subsets]
+        return scores[0], scores[1] if len(scores) > 1 else None
 
 
-def _take(examples: Examples, rows: HostArray) -> Any:
-    """In X's own type if that is in host memory. Else as a Table, read only if a scorer looks."""
-    X = examples.X
+def _take(dataset: LabeledData, rows: HostArray) -> Any:
+    """Select rows of X, in its own type if that is in host memory, and else as a lazy Table."""
+    X = dataset.X
     if scipy.sparse.issparse(X):
         return X.tocsr()[rows]
     if isinstance(X, np.ndarray | list) or is_pandas_dataframe(X) or is_polars_dataframe(X):
         return safe_indexing(X, rows)
-    return Table(examples.source.take(rows))
+    return Table(dataset.source.take(rows))

@@ -1,40 +1,55 @@
-"""Which columns a node may split on: its tree's, within the interaction constraints, sampled."""
+"""Choosing the columns on which each pending node may split."""
 
 import numpy as np
 
-from breakeven.boosting.cpu.growth import Tree, is_on_path
-from breakeven.boosting.layout import Rules
+from breakeven.boosting.cpu.growth import GrowingTree, count_pending, is_on_path, tree_of
+from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
+from breakeven.boosting.structs import TrainParams
 from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.cpu.team import Member
 from breakeven.trees.draws import uniform
 from breakeven.utils.arrays import HostArray
 
 
 @compiled_helper
-def choose_columns(
-    rules: Rules, groups: HostArray, tree: Tree, index: int, of_tree: HostArray, out: HostArray
-) -> None:
-    n_unseen = 0
-    for column in range(rules.n_columns):
-        out[column] = of_tree[column] and _may_interact(rules, groups, tree, index, column)
-        n_unseen += out[column]
-    # Selection sampling: exactly this many, with every set as likely as any other.
-    n_wanted, key = int(np.ceil(rules.node_column_share * n_unseen)), tree.nodes[index]["key"]
-    for column in range(rules.n_columns):
-        if out[column]:
-            out[column] = uniform(key, column) * n_unseen < n_wanted
-            n_wanted, n_unseen = n_wanted - out[column], n_unseen - 1
+def choose_columns(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
+    """Fill `state.is_allowed` with a sample of the tree's columns that may interact."""
+    params, state, sets = fit.params, fit.state, fit.data.interaction_sets
+    for tree_index in range(batch.n_trees if params.limits_columns else 0):
+        tree, in_tree = tree_of(state, tree_index), batch.tree_columns[tree_index]
+        for pending in range(member.rank, count_pending(tree.growth[0]), member.size):
+            index = tree.growth[0]["first_pending"] + pending
+            out = state.is_allowed[tree_index, pending]
+            for column in range(params.n_columns):
+                out[column] = in_tree[column] and _may_interact(params, sets, tree, index, column)
+            _sample(out, params.node_column_fraction, tree.nodes[index]["key"])
 
 
 @compiled_inline
-def _may_interact(rules: Rules, groups: HostArray, tree: Tree, index: int, column: int) -> bool:
-    """Whether one group has the column and all those above the node."""
-    if tree.nodes[index]["n_path_columns"] >= rules.most_path_columns:
+def _sample(is_allowed: HostArray, fraction: float, key: int) -> None:
+    """Keep a fraction of the marked columns, rounded up, by Knuth's selection sampling."""
+    n_unseen = 0
+    for is_marked in is_allowed:
+        n_unseen += is_marked
+    n_wanted = int(np.ceil(fraction * n_unseen))
+    for column in range(len(is_allowed)):
+        if is_allowed[column]:
+            is_allowed[column] = uniform(key, column) * n_unseen < n_wanted
+            n_wanted, n_unseen = n_wanted - is_allowed[column], n_unseen - 1
+
+
+@compiled_inline
+def _may_interact(
+    params: TrainParams, sets: HostArray, tree: GrowingTree, index: int, column: int
+) -> bool:
+    """Whether one interaction set contains the column and the columns of all ancestors."""
+    if tree.nodes[index]["n_path_columns"] >= params.max_path_columns:
         return is_on_path(tree, index, column)
-    for word in range(rules.n_group_words):
-        shared, above = groups[column, word], tree.nodes[index]["parent"]
-        while shared and above >= 0:
-            shared &= groups[tree.splits[above]["column"], word]
-            above = tree.nodes[above]["parent"]
-        if shared:
+    for word in range(params.n_interaction_words):
+        common, ancestor = sets[column, word], tree.nodes[index]["parent"]
+        while common and ancestor >= 0:
+            common &= sets[tree.splits[ancestor]["column"], word]
+            ancestor = tree.nodes[ancestor]["parent"]
+        if common:
             return True
-    return rules.n_group_words == 0
+    return params.n_interaction_words == 0

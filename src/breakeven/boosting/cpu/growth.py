@@ -1,240 +1,263 @@
-"""Best-first growth, several leaves a step.
+"""Speculative best-first growth, which expands several leaves in one step.
 
-Best-first order splits one leaf at a time: the one that gains most. Here a step *expands* a batch
-of leaves, giving each child its rows, histogram and best split. The queue then replays best-first
-order over what is known, until it comes to a leaf that has not been expanded. That leaf, and any
-whose turn seems near, are the next batch. An expansion whose turn never comes is dropped, so the
-tree does not depend on the batches.
+Best-first growth always splits the leaf with the highest gain. Taken literally, that is one split
+per step, and every step costs barriers, kernel launches or an all-reduce.
+
+Here a step *expands* a batch of leaves: it makes their children, which are *pending* until they
+have their rows, histograms and best splits. A priority queue then *replays* best-first order over
+what is known, and gives each node that it reaches a `final_index`. It stops at the first leaf that
+has not been expanded. The next step expands that leaf, and speculatively those that seem likely to
+follow soon. An expansion that the replay never reaches is dropped, so the tree is the same however
+the leaves were batched.
+
+For example, let a tree have the leaves A and B, with gains 9 and 4, and want three more splits:
+
+    step  expands  new leaves and gains      the replay
+    1     A, B     A1 7, A2 1, B1 3, B2 2    splits A, and stops at A1, which is not expanded
+    2     A1, B1   A1's children 2 and 1     splits A1 and then B, and the tree is full
+
+That is three splits in two steps. The expansion of B1 was wasted, and B1 stays a leaf.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.cpu.scoring import count_of, own_score, terms_of, value_of
-from breakeven.boosting.layout import NOT_IN_TREE, Room, Rules, State
+from breakeven.boosting import structs
+from breakeven.boosting.cpu.gain import gain_terms, leaf_value, node_score
+from breakeven.boosting.cpu.quantization import choose_scale, count_of
+from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
+from breakeven.boosting.structs import N_EXPONENTS, N_RANKS, NOT_IN_TREE, TrainParams, TrainState
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.trees.draws import mix
 from breakeven.utils.arrays import HostArray
 
-# A gain this small beside the node's own score is rounding error.
-_NOISE = 2.0**-48
-# Splits get their turns by falling priority, which is ranked in sixteenths of an octave.
-N_RANKS, _RANK_SHIFT = 256, 48
 
+class GrowingTree(NamedTuple):
+    """One tree's part of the `TrainState`."""
 
-class Tree(NamedTuple):
-    """One growing tree's part of the state."""
-
-    growth: HostArray  # of one record, since Numba cannot return a tuple that holds a bare one
+    growth: HostArray  # Only [0] counts. Numba cannot return a tuple that holds a bare record.
     nodes: HostArray
     splits: HostArray
     queue: HostArray
 
 
 @compiled_inline
-def tree_of(state: State, tree: int) -> Tree:
-    return Tree(state.growth[tree:], state.nodes[tree], state.splits[tree], state.queue[tree])
+def tree_of(state: TrainState, i: int) -> GrowingTree:
+    return GrowingTree(state.growth[i:], state.nodes[i], state.splits[i], state.queue[i])
+
+
+@compiled_inline
+def count_pending(growth: np.void) -> int:
+    return growth["n_nodes"] - growth["first_pending"]
 
 
 @compiled_helper
-def plant(
-    rules: Rules, tree: Tree, gradient_scale: float, hessian_scale: float, n_rows: int, key: int
-) -> None:
-    growth, root = tree.growth[0], tree.nodes[0]
+def init_root(fit: CpuFit, batch: TreeBatch, tree: int, counts: HostArray) -> None:
+    """Start a tree: choose its scales of quantization, and make its root pending.
+
+    `counts` counts the gradients by their exponents, and then the hessians.
+    """
+    params, growth, root = fit.params, fit.state.growth[tree], fit.state.nodes[tree, 0]
+    gradient_scale = choose_scale(counts, params.max_outliers, structs.GRADIENT_SUM_BITS)
+    hessian_scale = choose_scale(counts[N_EXPONENTS:], params.max_outliers, 62 - params.count_bits)
     growth["gradient_scale"], growth["hessian_scale"] = gradient_scale, hessian_scale
-    growth["l1"], growth["l2"] = rules.l1 * gradient_scale, min(rules.l2 * hessian_scale, 1e100)
-    growth["max_step"] = min(rules.max_step * gradient_scale / hessian_scale, 1e100)
-    growth["least_gain"] = rules.least_gain * gradient_scale * gradient_scale / hessian_scale
-    growth["least_hessian"] = min(max(np.ceil(rules.least_hessian * hessian_scale), 1), 2.0**62)
-    growth["first_fresh"] = growth["n_queued"] = 0
-    growth["n_nodes"] = growth["n_ordered"] = growth["n_slots"] = 1
-    # The search fills in the sums.
-    root["mass"], root["key"], root["lower"], root["upper"] = n_rows, key, -np.inf, np.inf
-    root["start"] = root["left"] = root["depth"] = root["slot"] = root["order"] = 0
-    root["parent"], root["n_path_columns"], root["priority"] = -1, 0, np.inf
-    root["is_built"] = root["is_searched"] = True
+    growth["l1"], growth["l2"] = params.l1 * gradient_scale, min(params.l2 * hessian_scale, 1e100)
+    growth["max_step"] = min(params.max_step * gradient_scale / hessian_scale, 1e100)
+    growth["min_gain"] = params.min_gain * gradient_scale * gradient_scale / hessian_scale
+    growth["min_hessian"] = min(max(np.ceil(params.min_hessian * hessian_scale), 1), 2.0**62)
+    growth["first_pending"] = growth["n_queued"] = 0
+    growth["n_nodes"] = growth["n_final"] = growth["n_slots"] = 1
+    root["hessian_count"] = batch.n_sampled  # The split search fills in the rest of the sums.
+    root["key"] = mix(params.column_key, batch.round * params.n_outputs + batch.first_output + tree)
+    root["lower"], root["upper"], root["priority"] = -np.inf, np.inf, np.inf
+    root["start"] = root["left"] = root["depth"] = root["slot"] = root["final_index"] = 0
+    root["parent"], root["n_path_columns"] = -1, 0
+    root["is_built"] = root["is_splittable"] = True
 
 
 @compiled_helper
-def plan_step(
-    rules: Rules,
-    room: Room,
-    tree: Tree,
-    candidates: HostArray,
-    directions: HostArray,
-    ranks: HostArray,
-) -> None:
-    """Take in the fresh nodes' splits, and make the next ones. None means that the tree is done."""
-    growth = tree.growth[0]
-    for index in range(growth["first_fresh"], growth["n_nodes"]):
-        _adopt_best(rules, tree, index, candidates[index - growth["first_fresh"]])
-    if growth["first_fresh"] == 0:
-        _enqueue(tree, 0)
-    growth["first_fresh"] = growth["n_nodes"]
+def plan_step(fit: CpuFit, tree: GrowingTree, candidates: HostArray, scratch: HostArray) -> None:
+    """Choose the pending nodes' splits, replay the queue, and expand the next leaves.
 
-    _replay(rules, tree)
-    n_wanted = rules.most_leaves - 1 - growth["n_ordered"] // 2
-    if not (n_wanted and growth["n_queued"]):
+    The tree is done if this leaves no node pending.
+    """
+    params, capacity, growth = fit.params, fit.capacity, tree.growth[0]
+    for index in range(growth["first_pending"], growth["n_nodes"]):
+        _choose_split(params, tree, index, candidates[index - growth["first_pending"]])
+    if growth["first_pending"] == 0:
+        _push(tree, 0)
+    growth["first_pending"] = growth["n_nodes"]
+
+    _replay(params, tree)
+    n_remaining = params.max_leaves - 1 - growth["n_final"] // 2
+    if not (n_remaining and growth["n_queued"]):
         return
     n_known, best = growth["n_nodes"], tree.nodes[tree.queue[0]["node"]]["priority"]
-    _expand(rules, room, tree, tree.queue[0]["node"], directions, n_wanted > 1)
-    reach = int(n_wanted * room.foresight)
-    if reach < 2:
+    _expand(fit, tree, tree.queue[0]["node"], n_remaining > 1)
+    lookahead = int(n_remaining * capacity.speculation)
+    if lookahead < 2:
         return
-    last_rank = _last_rank_within(tree, n_known, best, reach, ranks)
-    # Whatever happens, there must be room for the splits that are still wanted.
-    limit = min(n_known + room.n_fresh, room.n_nodes - 2 * (n_wanted - 1))
+    last_rank = _last_rank_within(tree, n_known, best, lookahead, scratch)
+    # Even if all speculation is wasted, the remaining splits must have space for their nodes.
+    limit = min(n_known + capacity.max_pending, capacity.max_nodes - 2 * (n_remaining - 1))
     for index in range(n_known):
         priority, left = tree.nodes[index]["priority"], tree.nodes[index]["left"]
         is_near = priority > 0 and not left and _rank(priority, best) <= last_rank
         if is_near and growth["n_nodes"] < limit:
-            _expand(rules, room, tree, index, directions, n_wanted > 1)
+            _expand(fit, tree, index, n_remaining > 1)
 
 
 @compiled_inline
-def _adopt_best(rules: Rules, tree: Tree, index: int, candidates: HostArray) -> None:
-    """Of equal candidates, the first. A gain of 0 means that the node stays a leaf."""
+def _choose_split(
+    params: TrainParams, tree: GrowingTree, index: int, candidates: HostArray
+) -> None:
+    """Give a node its best candidate, the first among equals. A gain of 0 keeps it a leaf."""
     node, split = tree.nodes[index], tree.splits[index]
-    above = node["priority"]
+    parent_priority = node["priority"]
     split["gain"] = node["priority"] = 0.0
-    if not node["is_searched"]:
+    if not node["is_splittable"]:
         return
-    terms = terms_of(rules, tree.growth[0], node, node["gradient"], node["mass"])
+    terms = gain_terms(params, tree.growth[0], node, node["gradient"], node["hessian_count"])
     if index == 0:
-        node["value"] = value_of(terms, node["gradient"], node["mass"])
+        node["value"] = leaf_value(terms, node["gradient"], node["hessian_count"])
     best = 0
     for column in range(1, len(candidates)):
         if candidates[column]["gain"] > candidates[best]["gain"]:
             best = column
-    score = own_score(terms, node["value"])
+    score = node_score(terms, node["value"])
     gain = candidates[best]["gain"] - score
-    if gain > max(tree.growth[0]["least_gain"], abs(score) * _NOISE):
+    if gain > max(tree.growth[0]["min_gain"], abs(score) * structs.GAIN_TOLERANCE):
         tree.splits[index] = candidates[best]
-        split["gain"], node["priority"] = gain, min(above, gain)
+        split["gain"], node["priority"] = gain, min(parent_priority, gain)
 
 
 @compiled_inline
-def _replay(rules: Rules, tree: Tree) -> None:
+def _replay(params: TrainParams, tree: GrowingTree) -> None:
+    """Split leaves in best-first order, until the tree is full or the best is not expanded."""
     growth = tree.growth[0]
-    while growth["n_queued"] and growth["n_ordered"] < 2 * rules.most_leaves - 1:
+    while growth["n_queued"] and growth["n_final"] < 2 * params.max_leaves - 1:
         left = tree.nodes[tree.queue[0]["node"]]["left"]
         if not left:
             return
-        _dequeue(tree)
+        _pop(tree)
         for child in range(left, left + 2):
-            tree.nodes[child]["order"] = growth["n_ordered"]
-            growth["n_ordered"] += 1
-            _enqueue(tree, child)
+            tree.nodes[child]["final_index"] = growth["n_final"]
+            growth["n_final"] += 1
+            _push(tree, child)
 
 
 @compiled_inline
-def _precedes(gain: float, order: int, other: np.void) -> bool:
-    return gain > other["gain"] or (gain == other["gain"] and order < other["order"])
+def _precedes(gain: float, final_index: int, other: np.void) -> bool:
+    return gain > other["gain"] or (gain == other["gain"] and final_index < other["final_index"])
 
 
 @compiled_helper
-def _enqueue(tree: Tree, index: int) -> None:
-    """The queue is a binary heap."""
-    queue, gain, order = tree.queue, tree.splits[index]["gain"], tree.nodes[index]["order"]
+def _push(tree: GrowingTree, index: int) -> None:
+    """Add a leaf to the queue, a binary heap, if it has a split."""
+    queue, gain, order = tree.queue, tree.splits[index]["gain"], tree.nodes[index]["final_index"]
     if gain > 0:
-        at = np.int64(tree.growth[0]["n_queued"])
+        hole = np.int64(tree.growth[0]["n_queued"])
         tree.growth[0]["n_queued"] += 1
-        while at and _precedes(gain, order, queue[(at - 1) // 2]):
-            queue[at] = queue[(at - 1) // 2]
-            at = (at - 1) // 2
-        queue[at]["gain"], queue[at]["order"], queue[at]["node"] = gain, order, index
+        while hole and _precedes(gain, order, queue[(hole - 1) // 2]):
+            queue[hole] = queue[(hole - 1) // 2]
+            hole = (hole - 1) // 2
+        queue[hole]["gain"], queue[hole]["final_index"], queue[hole]["node"] = gain, order, index
 
 
 @compiled_inline
-def _dequeue(tree: Tree) -> None:
+def _pop(tree: GrowingTree) -> None:
     tree.growth[0]["n_queued"] -= 1
-    queue, size, at = tree.queue, tree.growth[0]["n_queued"], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and not _precedes(
-            queue[child]["gain"], queue[child]["order"], queue[child + 1]
-        ):
+    queue, size, hole = tree.queue, tree.growth[0]["n_queued"], 0
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        gain, order = queue[child]["gain"], queue[child]["final_index"]
+        if child + 1 < size and not _precedes(gain, order, queue[child + 1]):
             child += 1
-        if _precedes(queue[size]["gain"], queue[size]["order"], queue[child]):
+        if _precedes(queue[size]["gain"], queue[size]["final_index"], queue[child]):
             break
-        queue[at] = queue[child]
-        at = child
-    queue[at] = queue[size]
+        queue[hole] = queue[child]
+        hole = child
+    queue[hole] = queue[size]
 
 
 @compiled_inline
 def _rank(priority: float, best: float) -> Integer:
+    """How far a priority lies below the best, on a logarithmic scale of N_RANKS steps."""
     distance = np.float64(best).view(np.int64) - np.float64(priority).view(np.int64)
-    return min(max(distance >> _RANK_SHIFT, 0), N_RANKS - 1)
+    return min(max(distance >> structs.RANK_SHIFT, 0), N_RANKS - 1)
 
 
 @compiled_inline
-def _last_rank_within(tree: Tree, n_known: int, best: float, reach: int, ranks: HostArray) -> int:
-    """The rank of the last among the first `reach` splits that await their turn."""
-    ranks[:] = 0
+def _last_rank_within(
+    tree: GrowingTree, n_known: int, best: float, lookahead: int, counts: HostArray
+) -> int:
+    """The rank that covers the next `lookahead` splits which the replay has not reached."""
+    counts[:] = 0
     for index in range(n_known):
-        if tree.nodes[index]["priority"] > 0 and not is_fork(tree.nodes, index):
-            ranks[_rank(tree.nodes[index]["priority"], best)] += 1
+        if tree.nodes[index]["priority"] > 0 and not is_internal(tree.nodes, index):
+            counts[_rank(tree.nodes[index]["priority"], best)] += 1
     for rank in range(N_RANKS):
-        reach -= ranks[rank]
-        if reach <= 0:
+        lookahead -= counts[rank]
+        if lookahead <= 0:
             return rank
     return N_RANKS
 
 
 @compiled_inline
-def is_fork(nodes: HostArray, index: int) -> bool:
-    """Whether the node's split has had its turn."""
+def is_internal(nodes: HostArray, index: int) -> bool:
+    """Whether the replay has reached the node's split, which is then part of the finished tree."""
     left = nodes[index]["left"]
-    return left != 0 and nodes[left]["order"] != NOT_IN_TREE
+    return left != 0 and nodes[left]["final_index"] != NOT_IN_TREE
 
 
 @compiled_helper
-def _expand(
-    rules: Rules, room: Room, tree: Tree, index: int, directions: HostArray, may_go_on: bool
-) -> None:
+def _expand(fit: CpuFit, tree: GrowingTree, index: int, may_split: bool) -> None:
+    """Make a leaf's two children. `may_split` is false if this is the tree's last split."""
+    params, capacity, directions = fit.params, fit.capacity, fit.data.directions
     growth, parent, split = tree.growth[0], tree.nodes[index], tree.splits[index]
     parent["left"] = first = growth["n_nodes"]
     growth["n_nodes"] += 2
     left, right = tree.nodes[first], tree.nodes[first + 1]
-    left["gradient"], right["gradient"] = split["gradient"], parent["gradient"] - split["gradient"]
-    left["mass"], right["mass"] = split["mass"], parent["mass"] - split["mass"]
-    n_left = count_of(left["mass"], rules.count_bits)
-    n_right = count_of(right["mass"], rules.count_bits)
+    left["gradient"], left["hessian_count"] = split["gradient"], split["hessian_count"]
+    right["gradient"] = parent["gradient"] - split["gradient"]
+    right["hessian_count"] = parent["hessian_count"] - split["hessian_count"]
+    n_left = count_of(left["hessian_count"], params.count_bits)
+    n_right = count_of(right["hessian_count"], params.count_bits)
     left["start"], right["start"] = parent["start"], parent["start"] + n_left
-    terms = terms_of(rules, growth, parent, parent["gradient"], parent["mass"])
+    terms = gain_terms(params, growth, parent, parent["gradient"], parent["hessian_count"])
     is_new_column = not is_on_path(tree, index, split["column"])
     for side in range(2):
         child = tree.nodes[first + side]
-        child["value"] = value_of(terms, child["gradient"], child["mass"])
+        child["value"] = leaf_value(terms, child["gradient"], child["hessian_count"])
         child["lower"], child["upper"] = parent["lower"], parent["upper"]
         child["key"], child["depth"] = mix(parent["key"], -1 - side), parent["depth"] + 1
         child["priority"] = parent["priority"]
-        child["parent"], child["left"], child["order"] = index, 0, NOT_IN_TREE
+        child["parent"], child["left"], child["final_index"] = index, 0, NOT_IN_TREE
         child["n_path_columns"] = parent["n_path_columns"] + is_new_column
-        has_rows = count_of(child["mass"], rules.count_bits) >= 2 * rules.least_leaf_rows
-        child["is_searched"] = may_go_on and has_rows and child["depth"] < rules.most_depth
+        has_rows = (n_right if side else n_left) >= 2 * params.min_leaf_rows
+        child["is_splittable"] = may_split and has_rows and child["depth"] < params.max_depth
     bound_siblings(left, right, directions[split["column"]])
 
-    # The larger child takes over its parent's histogram, if that was kept, and subtracts the other.
+    # Histogram subtraction: if the parent's histogram was kept, only the smaller child's is built.
+    # The larger child takes over the parent's slot, and the split search subtracts its sibling.
     larger = first + (n_right >= n_left)
-    inherits = parent["slot"] < room.n_kept_slots and tree.nodes[larger]["is_searched"]
-    for place in range(first, first + 2):
-        child = tree.nodes[place]
-        child["is_built"] = place != larger if inherits else child["is_searched"]
+    subtracts = parent["slot"] < capacity.n_kept_slots and tree.nodes[larger]["is_splittable"]
+    for child_index in range(first, first + 2):
+        child = tree.nodes[child_index]
+        child["is_built"] = child_index != larger if subtracts else child["is_splittable"]
         if not child["is_built"]:
             child["slot"] = parent["slot"]
-        elif growth["n_slots"] < room.n_kept_slots:
+        elif growth["n_slots"] < capacity.n_kept_slots:
             child["slot"] = growth["n_slots"]
             growth["n_slots"] += 1
         else:
-            child["slot"] = room.n_kept_slots + place - growth["first_fresh"]
+            child["slot"] = capacity.n_kept_slots + child_index - growth["first_pending"]
 
 
 @compiled_inline
 def bound_siblings(left: np.void, right: np.void, direction: int) -> None:
-    """Across a monotonic split, neither side may pass the middle of the two values."""
+    """Keep both sides of a monotonic split from passing the midpoint of their values."""
     middle = (left["value"] + right["value"]) / 2
     if direction > 0:
         left["upper"] = right["lower"] = middle
@@ -243,29 +266,29 @@ def bound_siblings(left: np.void, right: np.void, direction: int) -> None:
 
 
 @compiled_inline
-def is_on_path(tree: Tree, index: int, column: int) -> bool:
-    """Whether a split above the node uses the column."""
-    above = tree.nodes[index]["parent"]
-    while above >= 0 and tree.splits[above]["column"] != column:
-        above = tree.nodes[above]["parent"]
-    return above >= 0
+def is_on_path(tree: GrowingTree, index: int, column: int) -> bool:
+    """Whether an ancestor of the node splits on the column."""
+    ancestor = tree.nodes[index]["parent"]
+    while ancestor >= 0 and tree.splits[ancestor]["column"] != column:
+        ancestor = tree.nodes[ancestor]["parent"]
+    return ancestor >= 0
 
 
 @compiled_helper
-def harvest(rules: Rules, tree: Tree, out: HostArray) -> None:
+def finish_tree(params: TrainParams, tree: GrowingTree, out: HostArray) -> None:
     """Write the finished tree, in best-first order and in the units of the raw predictions."""
     gradient_scale = np.float64(tree.growth[0]["gradient_scale"])
     unit = tree.growth[0]["hessian_scale"] / gradient_scale
     for index in range(tree.growth[0]["n_nodes"]):
         node, split = tree.nodes[index], tree.splits[index]
-        if node["order"] == NOT_IN_TREE:
+        if node["final_index"] == NOT_IN_TREE:
             continue
-        finished = out[node["order"]]
-        finished["n_rows"] = count_of(node["mass"], rules.count_bits)
-        finished["value"] = node["value"] * unit * rules.learning_rate
-        if is_fork(tree.nodes, index):
-            finished["left"] = tree.nodes[node["left"]]["order"]
+        finished = out[node["final_index"]]
+        finished["n_rows"] = count_of(node["hessian_count"], params.count_bits)
+        finished["value"] = node["value"] * unit * params.learning_rate
+        if is_internal(tree.nodes, index):
+            finished["left"] = tree.nodes[node["left"]]["final_index"]
             finished["column"], finished["bin"] = split["column"], split["bin"]
             finished["gain"] = split["gain"] * unit / gradient_scale
-            for word in range(4):
-                finished["left_codes"][word] = split["left_codes"][word]
+            for word in range(structs.BITSET_WORDS):
+                finished["left_bins"][word] = split["left_bins"][word]

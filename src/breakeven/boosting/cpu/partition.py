@@ -1,95 +1,105 @@
-"""Each tree's list of rows, in which every node's rows lie together, ascending."""
+"""Maintaining each tree's list of rows, in which a node's rows are contiguous and ascending.
+
+Sampling and splitting are both stable partitions, done in two passes. Each thread first divides its
+range of the rows into scratch space. After a barrier, it copies its two parts to their places.
+"""
 
 import numpy as np
 
-from breakeven.boosting.cpu.lists import Lists
-from breakeven.boosting.cpu.scoring import count_of, has_code
-from breakeven.boosting.cpu.sharing import Desk, part_of
-from breakeven.boosting.cpu.sparse_rows import sort_listed_part
-from breakeven.boosting.layout import Data, Room, Rules, State
+from breakeven.boosting.cpu.bitset import in_bitset
+from breakeven.boosting.cpu.load_balancing import task_range
+from breakeven.boosting.cpu.quantization import count_of
+from breakeven.boosting.cpu.sparse_index import SparseIndex
+from breakeven.boosting.cpu.sparse_rows import divide_sparse_rows
+from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
+from breakeven.boosting.structs import Capacity, TrainParams
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, barrier, share
 from breakeven.trees.draws import mix, uniform
 from breakeven.utils.arrays import HostArray
 
+_MEASURE, _DIVIDE, _GATHER = range(3)
+
 
 @compiled_inline
-def column_start(room: Room, desk: Desk, column: int) -> Integer:
-    stripe, place = divmod(np.uint32(column), np.uint32(room.stripe_width))
-    return stripe * desk.stripe_step + place * desk.column_step
+def column_start(capacity: Capacity, workspace: CpuWorkspace, column: int) -> Integer:
+    """The position of a column's first row in `workspace.by_column`."""
+    stripe, offset = divmod(np.uint32(column), np.uint32(capacity.stripe_width))
+    return stripe * workspace.stripe_step + offset * workspace.column_step
+
+
+@compiled_inline
+def sampling_key(params: TrainParams, round_: int) -> int:
+    """A row is in the round's sample if `uniform(key, row)` is under `row_fraction`."""
+    return mix(params.row_key, round_ // params.subsample_freq)
 
 
 @compiled_helper
-def draw_rows(member: Member, rules: Rules, data: Data, desk: Desk, round_: int) -> int:
-    """List the round's training rows, then the others, and count the first. -1 if disbanded."""
-    key, scratch = mix(rules.row_key, round_ // rules.rounds_a_draw), desk.drawn[1]
-    start, stop = share(member, rules.n_rows, 1)
+def sample_rows(member: Member, fit: CpuFit, round_: int) -> int:
+    """Fill `workspace.sampled`, and return the size of the sample, or -1 if cancelled."""
+    params, _, data, _, workspace = fit
+    key, scratch = sampling_key(params, round_), workspace.sampled[1]
+    start, stop = share(member, params.n_rows, 1)
     front, back = start, stop - 1
     for row in range(start, stop):
-        is_drawn = not data.is_held_out[np.uint64(row)]
-        if rules.row_share < 1:
-            is_drawn &= uniform(key, row) < rules.row_share
+        is_sampled = not data.is_held_out[np.uint64(row)]
+        if params.row_fraction < 1:
+            is_sampled &= uniform(key, row) < params.row_fraction
         scratch[np.uint64(front)] = scratch[np.uint64(back)] = row
-        front, back = front + is_drawn, back - 1 + is_drawn
-    desk.n_placed[member.rank, 0, 0] = front - start
+        front, back = front + is_sampled, back - 1 + is_sampled
+    counts = workspace.n_left[:, 0, 0]
+    counts[member.rank] = front - start
     if not barrier(member):
         return -1
-    n_drawn = _total(desk.n_placed[:, 0, 0])
-    _gather(scratch, desk.drawn[0], start, stop, desk.n_placed[:, 0, 0], member.rank, n_drawn)
-    return n_drawn if barrier(member) else -1
+    _gather(scratch, workspace.sampled[0], start, stop, counts, member.rank)
+    n_sampled = _total(counts)
+    return n_sampled if barrier(member) else -1
 
 
 @compiled_helper
-def partition(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    state: State,
-    desk: Desk,
-    lists: Lists | None,
-    n_trees: int,
-) -> bool:
-    """Divide each expanded node's rows between its children. False if the team is disbanded."""
+def partition(member: Member, fit: CpuFit, sparse: SparseIndex | None, n_trees: int) -> bool:
+    """Divide the rows of each newly expanded node between its children."""
+    params, capacity, _, state, workspace = fit
     total = 0
-    # The first pass measures the step. The second sorts each part, and the third joins the parts.
-    for stage in range(3):
+    for stage in range(_MEASURE, _GATHER + 1):
         before = 0
         for tree in range(n_trees):
             growth, nodes = state.growth[tree], state.nodes[tree]
-            for pair, left in enumerate(range(growth["first_fresh"], growth["n_nodes"], 2)):
+            for pair, left in enumerate(range(growth["first_pending"], growth["n_nodes"], 2)):
                 parent = nodes[left]["parent"]
-                n_rows = count_of(nodes[parent]["mass"], rules.count_bits)
-                start, stop = part_of(member, before, n_rows, total, 1)
+                n_rows = count_of(nodes[parent]["hessian_count"], params.count_bits)
+                start, stop = task_range(member, before, n_rows, total, 1)
                 before += n_rows
                 rows = state.rows[tree, 0][nodes[parent]["start"] :]
                 scratch = state.rows[tree, 1][nodes[parent]["start"] :]
-                if stage == 1:
-                    split, part = state.splits[tree, parent], rows[start:stop]
-                    if lists is None:
-                        codes = desk.by_column[column_start(room, desk, split["column"]) :]
-                        left_codes = split["left_codes"]
-                        n_left = _sort_part(part, codes, desk.row_step, left_codes, scratch[start:])
+                if stage == _DIVIDE:
+                    split, part, out = state.splits[tree, parent], rows[start:stop], scratch[start:]
+                    if sparse is None:
+                        first = column_start(capacity, workspace, split["column"])
+                        column, step = workspace.by_column[first:], workspace.row_step
+                        n_left = _divide_rows(part, column, step, split["left_bins"], out)
                     else:
-                        n_left = sort_listed_part(part, lists, split, scratch[start:])
-                    desk.n_placed[member.rank, tree, pair] = n_left
-                elif stage == 2 and start < stop:
-                    lefts = desk.n_placed[:, tree, pair]
-                    _gather(scratch, rows, start, stop, lefts, member.rank, _total(lefts))
+                        n_left = divide_sparse_rows(part, sparse, split, out)
+                    workspace.n_left[member.rank, tree, pair] = n_left
+                elif stage == _GATHER and start < stop:
+                    counts = workspace.n_left[:, tree, pair]
+                    _gather(scratch, rows, start, stop, counts, member.rank)
         total = before
-        if stage and not barrier(member):
+        if stage != _MEASURE and not barrier(member):
             return False
     return True
 
 
 @compiled_inline
-def _sort_part(
-    rows: HostArray, codes: HostArray, row_step: int, left_codes: HostArray, out: HostArray
+def _divide_rows(
+    rows: HostArray, column: HostArray, row_step: int, left_bins: HostArray, out: HostArray
 ) -> int:
-    """Left rows from the front, and right rows from the back. Writing both saves a branch."""
+    """Write left rows from the front of `out` and right rows from the back, and count the left."""
     front = 0
     for done in range(len(rows)):
         row = rows[done]
-        goes_left = has_code(left_codes, codes[np.uint64(row * row_step)])
+        goes_left = in_bitset(left_bins, column[np.uint64(row * row_step)])
+        # Writing to both ends saves a branch. The wrong copy is overwritten later.
         out[np.uint64(front)] = out[np.uint64(len(rows) - 1 - done + front)] = row
         front += goes_left
     return front
@@ -97,22 +107,16 @@ def _sort_part(
 
 @compiled_helper
 def _gather(
-    parts: HostArray,
-    out: HostArray,
-    start: int,
-    stop: int,
-    lefts: HostArray,
-    rank: int,
-    n_left: int,
+    divided: HostArray, out: HostArray, start: int, stop: int, n_left: HostArray, rank: int
 ) -> None:
-    """Move one member's sorted part to its places among all left rows, and all right rows."""
-    earlier = _total(lefts[:rank]) if start else 0
-    own_left, left_out = parts[start : start + lefts[rank]], out[earlier:]
-    for i in range(len(own_left)):
-        left_out[i] = own_left[i]
-    own_right, right_out = parts[start + lefts[rank] : stop], out[n_left + start - earlier :]
-    for i in range(len(own_right)):
-        right_out[i] = own_right[np.uint64(len(own_right) - 1 - i)]
+    """Copy one thread's divided range to its places among all left rows and all right rows."""
+    left_before, middle = _total(n_left[:rank]) if start else 0, start + n_left[rank]
+    left_rows, left_out = divided[start:middle], out[left_before:]
+    for i in range(len(left_rows)):
+        left_out[i] = left_rows[i]
+    right_rows, right_out = divided[middle:stop], out[_total(n_left) + start - left_before :]
+    for i in range(len(right_rows)):
+        right_out[i] = right_rows[np.uint64(len(right_rows) - 1 - i)]
 
 
 @compiled_inline

@@ -1,119 +1,153 @@
-"""Leaves that take a quantile of their residuals. Its twin is in cuda/leaves.cu."""
+"""Refitting each leaf to a weighted quantile of its residuals, by radix selection.
+
+A row's key is its residual, as a float32 in sortable form, followed by its row number. A selection
+finds the key at a given rank one byte at a time, from the top. Each pass adds up the rows' weights
+by their next digit, and `choose_digit` keeps the digit in which the rank falls. A quantile takes
+one selection, or two if it interpolates.
+
+The passes share only integer counts. So a cluster runs this same code with an all-reduce before
+each `choose_digit`, and finds the same value.
+"""
 
 import numpy as np
 
-from breakeven.boosting.cpu.growth import Tree, bound_siblings, is_fork
-from breakeven.boosting.cpu.scoring import clamp, count_of
-from breakeven.boosting.layout import FIRST_SHIFT, NOT_IN_TREE, ROW_BITS, Data, Rules, State
-from breakeven.boosting.losses import QuantileMethod
-from breakeven.cpu.jit import Integer, compiled, compiled_helper, compiled_inline
+from breakeven.boosting.cpu.gain import clamp
+from breakeven.boosting.cpu.growth import bound_siblings, is_internal
+from breakeven.boosting.cpu.quantization import count_of
+from breakeven.boosting.cpu.structs import CpuFit
+from breakeven.boosting.structs import (
+    DIGIT_BITS,
+    FIRST_SHIFT,
+    N_DIGITS,
+    NOT_IN_TREE,
+    ROW_BITS,
+    QuantileMethod,
+    SelectionStage,
+    TrainParams,
+)
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member
 from breakeven.utils.arrays import HostArray
 
-_SIGN, _DIGITS = 1 << 31, 256
+_SIGN = 1 << 31
 
 
 @compiled_helper
-def refit_leaves(
-    member: Member,
-    rules: Rules,
-    data: Data,
-    state: State,
-    tree: Tree,
-    finished: HostArray,
-    tally: HostArray,
-) -> None:
-    """Give each leaf the quantile of its rows' residuals, taken as float32."""
-    for index in range(member.rank, tree.growth[0]["n_nodes"], member.size):
-        node = tree.nodes[index]
-        if node["order"] == NOT_IN_TREE or is_fork(tree.nodes, index):
+def refit_leaves(member: Member, fit: CpuFit, finished: HostArray) -> None:
+    """Refit the leaves of a round's only tree. Each thread takes whole leaves."""
+    params, _, data, state, workspace = fit
+    nodes, selection = state.nodes[0], workspace.selections[member.rank]
+    counts = selection["counts"]
+    for index in range(member.rank, state.growth[0]["n_nodes"], member.size):
+        node = nodes[index]
+        if node["final_index"] == NOT_IN_TREE or is_internal(nodes, index):
             continue
-        n_rows, total = count_of(node["mass"], rules.count_bits), 0
+        n_rows = count_of(node["hessian_count"], params.count_bits)
         rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
-        for place, row in enumerate(rows):
-            residual = data.targets[row] - state.raw[0, row]
-            keys[place] = _sortable(np.float32(residual).view(np.int32))
-            total += _weight_of(rules, data, row)
-        value = 0.0
-        if total:
-            rank = first_rank(rules, total)
-            value, excess, weight = _select(rules, data, rows, keys, rank, rules.last_shift, tally)
-            other_rank, fraction = second_rank(rules, total, rank - excess, weight)
-            if fraction:
-                other, _, _ = _select(rules, data, rows, keys, other_rank, ROW_BITS, tally)
-                value += fraction * (other - value)
-        finished[node["order"]]["value"] = value * rules.learning_rate
-
-
-@compiled
-def first_rank(rules: Rules, total: int) -> int:
-    """Where the quantile lies within the leaf's `total` weight."""
-    if rules.quantile_method == QuantileMethod.LINEAR:
-        return int(rules.quantile * (total - 1))
-    if rules.quantile_method == QuantileMethod.INVERTED_CDF:
-        return min(max(int(np.ceil(rules.quantile * total)) - 1, 0), total - 1)
-    return min(int(rules.quantile * total), total - 1)
-
-
-@compiled
-def second_rank(rules: Rules, total: int, below: int, weight: int) -> tuple[int, float]:
-    """The rank to interpolate towards, and how far. The first has `weight`, after `below`."""
-    if rules.quantile_method == QuantileMethod.LINEAR:
-        position = rules.quantile * (total - 1)
-        return min(int(position) + 1, total - 1), position - np.floor(position)
-    if rules.quantile_method == QuantileMethod.INVERTED_CDF or below in (0, total - weight):
-        return 0, 0.0
-    is_light = weight < rules.weight_scale
-    return below - 1, 1.0 if is_light else 1 - (rules.quantile * total - below) / weight
+        for position, row in enumerate(rows):
+            keys[position] = residual_key(data.targets[row] - state.raw[0, row])
+        selection["stage"] = SelectionStage.FIRST_RANK.value
+        while selection["stage"] != SelectionStage.SELECTED:
+            prefix, n_bits = selection["prefix"], selection["n_bits"]
+            for position, row in enumerate(rows):
+                digit = next_digit(keys[position], row, prefix, n_bits)
+                if digit < np.uint64(N_DIGITS):
+                    counts[digit] += integer_weight(params, data.weights, row)
+            choose_digit(params, selection)
+        finished[node["final_index"]]["value"] = selection["value"] * params.learning_rate
 
 
 @compiled_inline
-def _weight_of(rules: Rules, data: Data, row: Integer) -> int:
-    is_counted = rules.quantile_method == QuantileMethod.LINEAR
-    return 1 if is_counted else int(data.weights[row] * rules.weight_scale)
+def residual_key(residual: float) -> Integer:
+    """An int32 that sorts as the residual does in float32."""
+    return _flip_negative(np.float32(residual).view(np.int32))
 
 
 @compiled_inline
-def _sortable(bits: Integer) -> Integer:
-    """A float32's bits as a signed integer of the same order, and back."""
+def _flip_negative(bits: Integer) -> Integer:
+    """Convert between a float32's bits and its sortable form, in either direction."""
     return np.int32(bits ^ (bits >> 31 & (_SIGN - 1)))
 
 
-@compiled_helper
-def _select(
-    rules: Rules,
-    data: Data,
-    rows: HostArray,
-    keys: HostArray,
-    rank: int,
-    last_shift: int,
-    tally: HostArray,
-) -> tuple[float, int, int]:
-    """Radix selection of the first key at which the weights add up to more than `rank`.
+@compiled_inline
+def integer_weight(params: TrainParams, weights: HostArray, row: Integer) -> int:
+    is_unweighted = params.quantile_method == QuantileMethod.LINEAR
+    return 1 if is_unweighted else int(weights[row] * params.weight_scale)
 
-    A key is a residual, and then its row's number. Returns the residual, how far into the key's
-    weight the rank lies, and that weight.
+
+@compiled_inline
+def next_digit(key: Integer, row: Integer, prefix: Integer, n_bits: int) -> Integer:
+    """The digit of a row's key that follows `prefix`. It is N_DIGITS or more if they differ."""
+    digits = np.uint64((key + _SIGN) << ROW_BITS | row) >> np.uint64(FIRST_SHIFT - n_bits)
+    return digits ^ prefix << np.uint64(DIGIT_BITS)
+
+
+@compiled_helper
+def choose_digit(params: TrainParams, selection: np.void) -> None:
+    """Extend a selection's prefix from its counts, and clear them for the next pass."""
+    counts, is_first = selection["counts"], selection["stage"] == SelectionStage.FIRST_RANK
+    if is_first and not selection["n_bits"]:
+        total = 0
+        for digit in range(N_DIGITS):
+            total += counts[digit]
+        if not total:
+            selection["value"], selection["stage"] = 0.0, SelectionStage.SELECTED.value
+            return
+        selection["total"], selection["rank"] = total, _first_rank(params, total)
+    digit, below = 0, selection["below"]
+    while selection["rank"] >= below + counts[digit]:
+        digit, below = digit + 1, below + counts[digit]
+    weight = counts[digit]
+    for other in range(N_DIGITS):
+        counts[other] = 0
+    prefix = selection["prefix"] << np.uint64(DIGIT_BITS) | np.uint64(digit)
+    shift = FIRST_SHIFT - selection["n_bits"]
+    if shift > (params.last_shift if is_first else ROW_BITS):
+        selection["prefix"], selection["below"] = prefix, below
+        selection["n_bits"] += DIGIT_BITS
+        return
+
+    selection["prefix"] = selection["below"] = selection["n_bits"] = 0
+    key = np.int64(prefix >> np.uint64(ROW_BITS - shift)) - _SIGN
+    residual = np.float64(np.int32(_flip_negative(key)).view(np.float32))
+    if is_first:
+        rank, fraction = _second_rank(params, selection["total"], below, weight)
+        selection["value"], selection["rank"], selection["fraction"] = residual, rank, fraction
+    else:
+        selection["value"] += selection["fraction"] * (residual - selection["value"])
+    is_done = not (is_first and selection["fraction"])
+    selection["stage"] = (SelectionStage.SELECTED if is_done else SelectionStage.SECOND_RANK).value
+
+
+@compiled_inline
+def _first_rank(params: TrainParams, total: int) -> int:
+    """The position of the quantile within a leaf's `total` weight."""
+    if params.quantile_method == QuantileMethod.LINEAR:
+        return int(params.alpha * (total - 1))
+    if params.quantile_method == QuantileMethod.INVERTED_CDF:
+        return min(max(int(np.ceil(params.alpha * total)) - 1, 0), total - 1)
+    return min(int(params.alpha * total), total - 1)
+
+
+@compiled_inline
+def _second_rank(params: TrainParams, total: int, below: int, weight: int) -> tuple[int, float]:
+    """The rank to interpolate towards, and how far. The first key has `weight`, after `below`."""
+    if params.quantile_method == QuantileMethod.LINEAR:
+        position = params.alpha * (total - 1)
+        return min(int(position) + 1, total - 1), position - np.floor(position)
+    if params.quantile_method == QuantileMethod.INVERTED_CDF or below in (0, total - weight):
+        return 0, 0.0
+    is_light = weight < params.weight_scale
+    return below - 1, 1.0 if is_light else 1 - (params.alpha * total - below) / weight
+
+
+@compiled_helper
+def restore_monotonicity(fit: CpuFit, finished: HostArray) -> None:
+    """Clamp refitted leaves, which may have left their order, to bounds like those of growth.
+
+    Each internal node first takes the mean of its rows' leaves. The growing nodes serve as scratch.
     """
-    prefix, digit = np.uint64(0), 0
-    for shift in range(FIRST_SHIFT, last_shift - 1, -8):
-        tally[:_DIGITS] = 0
-        for place, row in enumerate(rows):
-            digits = np.uint64((keys[place] + _SIGN) << ROW_BITS | row) >> np.uint64(shift)
-            if digits >> np.uint64(8) == prefix:
-                tally[digits & np.uint64(255)] += _weight_of(rules, data, row)
-        digit = 0
-        while rank >= tally[digit]:
-            rank, digit = rank - tally[digit], digit + 1
-        prefix = prefix << np.uint64(8) | np.uint64(digit)
-    bits = np.int64(prefix >> np.uint64(ROW_BITS - last_shift)) - _SIGN
-    return np.float64(np.int32(_sortable(bits)).view(np.float32)), rank, tally[digit]
-
-
-@compiled_helper
-def restore_monotony(
-    directions: HostArray, finished: HostArray, bounds: HostArray, n_nodes: int
-) -> None:
-    """Refitted leaves may be out of order. Bound them as growth did. `bounds` is spare NODEs."""
+    bounds, n_nodes = fit.state.nodes[0], fit.state.growth[0]["n_final"]
     for index in range(n_nodes - 1, -1, -1):
         node, left = finished[index], finished[index]["left"]
         bounds[index]["value"] = node["value"]
@@ -123,10 +157,11 @@ def restore_monotony(
             bounds[index]["value"] = (left_sum + right_sum) / node["n_rows"]
     bounds[0]["lower"], bounds[0]["upper"] = -np.inf, np.inf
     for index in range(n_nodes):
-        node, own, left = finished[index], bounds[index], finished[index]["left"]
-        node["value"] = clamp(own["value"], own["lower"], own["upper"])
+        node, left = finished[index], finished[index]["left"]
+        lower, upper = bounds[index]["lower"], bounds[index]["upper"]
+        node["value"] = clamp(bounds[index]["value"], lower, upper)
         if left:
             for child in bounds[left : left + 2]:
-                child["lower"], child["upper"] = own["lower"], own["upper"]
-                child["value"] = clamp(child["value"], own["lower"], own["upper"])
-            bound_siblings(bounds[left], bounds[left + 1], directions[node["column"]])
+                child["lower"], child["upper"] = lower, upper
+                child["value"] = clamp(child["value"], lower, upper)
+            bound_siblings(bounds[left], bounds[left + 1], fit.data.directions[node["column"]])

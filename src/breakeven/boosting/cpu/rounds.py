@@ -1,217 +1,128 @@
-"""A batch of boosting rounds, run by a team without Python."""
+"""The CPU's loop over boosting rounds, which a team of threads runs without returning to Python."""
 
 from breakeven.boosting.cpu.columns import choose_columns
-from breakeven.boosting.cpu.gradients import choose_scale, differentiate, normalize, sum_losses
-from breakeven.boosting.cpu.growth import N_RANKS, Tree, harvest, plan_step, plant, tree_of
+from breakeven.boosting.cpu.gradients import compute_gradients, compute_log_sum_exp
+from breakeven.boosting.cpu.growth import count_pending, finish_tree, init_root, plan_step, tree_of
 from breakeven.boosting.cpu.histograms import build_histograms
-from breakeven.boosting.cpu.leaves import move_other_rows, move_rows
-from breakeven.boosting.cpu.lists import Lists
-from breakeven.boosting.cpu.partition import draw_rows, partition
-from breakeven.boosting.cpu.refit import refit_leaves, restore_monotony
-from breakeven.boosting.cpu.sharing import Batch, Desk, Wave
-from breakeven.boosting.cpu.sparse_splits import find_listed_splits
+from breakeven.boosting.cpu.losses import sum_losses
+from breakeven.boosting.cpu.partition import partition, sample_rows
+from breakeven.boosting.cpu.predictions import update_predictions
+from breakeven.boosting.cpu.refit import refit_leaves, restore_monotonicity
+from breakeven.boosting.cpu.sparse_index import SparseIndex
+from breakeven.boosting.cpu.sparse_splits import find_sparse_splits
 from breakeven.boosting.cpu.splits import find_splits
-from breakeven.boosting.layout import N_EXPONENTS, Data, Room, Rules, State
-from breakeven.boosting.losses import Kind
+from breakeven.boosting.cpu.structs import CpuFit, RoundBatch, TreeBatch
+from breakeven.boosting.structs import N_EXPONENTS, N_RANKS
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, barrier, share
-from breakeven.trees.draws import mix
-from breakeven.utils.arrays import HostArray
-
-_GRADIENT_SUM_BITS = 60
 
 
 @compiled
-def run_rounds(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    lists: Lists | None,
-    batch: Batch,
-) -> None:
-    """With no rounds to run, it only measures the losses. A member keeps to its share of rows.
+def run_rounds(member: Member, fit: CpuFit, sparse: SparseIndex | None, rounds: RoundBatch) -> None:
+    """Run a batch of rounds. With none to run, only sum the losses.
 
-    Without `lists`, nothing is compiled for sparse input.
+    Each thread keeps the same range of rows for gradients, predictions and losses, so those steps
+    need no barrier between them. If `sparse` is None, Numba compiles no code for sparse input.
     """
-    start, stop = share(member, rules.n_rows, 1)
-    n_drawn, most_trees = 0, len(state.growth)
-    if rules.loss == Kind.MULTINOMIAL:
-        normalize(state, start, stop, desk.floats[member.rank])
-    for place in range(max(batch.n_rounds, 1)):
-        round_ = batch.first_round + place
-        if batch.n_rounds and (place == 0 or rules.row_share < 1):
-            n_drawn = draw_rows(member, rules, data, desk, round_)
-        for first in range(0, rules.n_outputs if batch.n_rounds else 0, most_trees):
-            n_trees = min(most_trees, rules.n_outputs - first)
-            columns, trees = batch.tree_columns[place][first:], batch.trees[place][first:]
-            wave = Wave(round_, first, n_trees, n_drawn, columns, trees)
+    params, max_trees, n_sampled = fit.params, fit.capacity.max_trees, 0
+    compute_log_sum_exp(member, fit)
+    for index in range(max(rounds.n_rounds, 1)):
+        round_ = rounds.first_round + index
+        if rounds.n_rounds and (index == 0 or params.row_fraction < 1):
+            n_sampled = sample_rows(member, fit, round_)
+        for first in range(0, params.n_outputs if rounds.n_rounds else 0, max_trees):
+            n_trees = min(max_trees, params.n_outputs - first)
+            columns, trees = rounds.tree_columns[index][first:], rounds.trees[index][first:]
+            batch = TreeBatch(round_, first, n_trees, n_sampled, columns, trees)
             if not (
-                n_drawn >= 0
-                and _plant(member, rules, data, state, desk, wave)
-                and _grow(member, rules, room, data, state, desk, lists, wave)
-                and _apply(member, rules, room, data, state, desk, lists, wave)
+                n_sampled >= 0
+                and _init_trees(member, fit, batch)
+                and _grow_trees(member, fit, sparse, batch)
+                and _apply_trees(member, fit, sparse, batch)
             ):
                 return
-        if rules.loss == Kind.MULTINOMIAL:
-            normalize(state, start, stop, desk.floats[member.rank])
-        losses = batch.losses[place]
-        if rules.measures_losses and not sum_losses(member, rules, data, state, losses):
+        compute_log_sum_exp(member, fit)
+        if params.measures_losses and not sum_losses(member, fit, rounds.losses[index]):
             return
 
 
 @compiled_helper
-def _plant(member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave) -> bool:
-    """This, `_grow` and `_apply` return False if the team is disbanded."""
-    start_trees(member, rules, data, state, desk, wave)
+def _init_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
+    """Give each tree its gradients, its rows and its root."""
+    init_rows(member, fit, batch)
     if not barrier(member):
         return False
-    gradients, hessians = desk.integers[member.rank], desk.integers[member.rank][N_EXPONENTS:]
-    for which in range(member.rank, wave.n_trees, member.size):
-        _merge_tallies(desk.tallies, which, 0, gradients)
-        _merge_tallies(desk.tallies, which, 1, hessians)
-        plant_tree(rules, state, wave, which, gradients, hessians)
+    counts, totals = fit.workspace.exponent_counts, fit.workspace.integers[member.rank]
+    for tree in range(member.rank, batch.n_trees, member.size):
+        totals[:] = 0
+        for rank in range(member.size):
+            even, odd = counts[rank, tree, 0], counts[rank, tree, 1]
+            for i in range(2 * N_EXPONENTS):
+                totals[i] += even[i] + odd[i]
+        init_root(fit, batch, tree, totals)
     return barrier(member)
 
 
 @compiled_inline
-def start_trees(
-    member: Member, rules: Rules, data: Data, state: State, desk: Desk, wave: Wave
-) -> None:
-    """Give each its derivatives, and its list of rows."""
-    start, stop = share(member, rules.n_rows, 1)
-    first, last = share(member, wave.n_drawn, 1)
-    for which in range(wave.n_trees):
-        tallies = desk.tallies[member.rank, which]
-        differentiate(rules, data, state, wave.first_output + which, start, stop, tallies)
-        drawn, rows = desk.drawn[0][first:last], state.rows[which, 0][first:]
-        for position in range(len(drawn)):
-            rows[position] = drawn[position]
-
-
-@compiled_inline
-def plant_tree(
-    rules: Rules, state: State, wave: Wave, which: int, gradients: HostArray, hessians: HostArray
-) -> None:
-    """Given the tallies of its derivatives' exponents."""
-    gradient_scale = choose_scale(gradients, rules.most_wide_rows, _GRADIENT_SUM_BITS)
-    hessian_scale = choose_scale(hessians, rules.most_wide_rows, 62 - rules.count_bits)
-    key = mix(rules.column_key, wave.round * rules.n_outputs + wave.first_output + which)
-    plant(rules, tree_of(state, which), gradient_scale, hessian_scale, wave.n_drawn, key)
-
-
-@compiled_inline
-def _merge_tallies(tallies: HostArray, which: int, side: int, out: HostArray) -> None:
-    out[:N_EXPONENTS] = 0
-    for rank in range(len(tallies)):
-        even, odd = tallies[rank, which, 0, side], tallies[rank, which, 1, side]
-        for exponent in range(N_EXPONENTS):
-            out[exponent] += even[exponent] + odd[exponent]
+def init_rows(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
+    """Compute each tree's gradients, and fill its list of rows with the round's sample."""
+    start, stop = share(member, batch.n_sampled, 1)
+    for tree in range(batch.n_trees):
+        counts = fit.workspace.exponent_counts[member.rank, tree]
+        compute_gradients(member, fit, batch.first_output + tree, counts)
+        sampled, rows = fit.workspace.sampled[0][start:stop], fit.state.rows[tree, 0][start:]
+        for position in range(len(sampled)):
+            rows[position] = sampled[position]
 
 
 @compiled_helper
-def _grow(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    lists: Lists | None,
-    wave: Wave,
-) -> bool:
+def _grow_trees(member: Member, fit: CpuFit, sparse: SparseIndex | None, batch: TreeBatch) -> bool:
+    """Take steps of growth until no tree has a pending node."""
     while True:
-        choose_fresh_columns(member, rules, data, state, wave)
-        if lists is None:
-            build_histograms(member, rules, room, data, state, desk, wave)
+        choose_columns(member, fit, batch)
+        if sparse is None:
+            build_histograms(member, fit, batch)
             if not barrier(member):
                 return False
-            find_splits(member, rules, room, data, state, desk, wave.n_trees)
-        elif not rules.limits_columns or barrier(member):
-            find_listed_splits(member, rules, data, state, lists, wave)
-        if not plan_trees(member, rules, room, data, state, desk, wave):
+            find_splits(member, fit, batch.n_trees)
+        elif not fit.params.limits_columns or barrier(member):
+            find_sparse_splits(member, fit, sparse, batch)
+        if not plan_trees(member, fit, batch):
             return False
-        n_fresh = 0
-        for which in range(wave.n_trees):
-            n_fresh += _n_fresh(tree_of(state, which))
-        if not n_fresh:
+        n_pending = 0
+        for growth in fit.state.growth[: batch.n_trees]:
+            n_pending += count_pending(growth)
+        if not n_pending:
             return True
-        if not partition(member, rules, room, state, desk, lists, wave.n_trees):
+        if not partition(member, fit, sparse, batch.n_trees):
             return False
 
 
 @compiled_inline
-def choose_fresh_columns(
-    member: Member, rules: Rules, data: Data, state: State, wave: Wave
-) -> None:
-    for which in range(wave.n_trees if rules.limits_columns else 0):
-        tree, of_tree = tree_of(state, which), wave.tree_columns[which]
-        for fresh in range(member.rank, _n_fresh(tree), member.size):
-            index, out = tree.growth[0]["first_fresh"] + fresh, state.is_allowed[which, fresh]
-            choose_columns(rules, data.groups, tree, index, of_tree, out)
-
-
-@compiled_inline
-def plan_trees(
-    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, wave: Wave
-) -> bool:
-    """From the fresh nodes' splits to the next nodes, or to finished trees."""
+def plan_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
+    """Plan each tree's next step from its new splits, and write out the trees that are done."""
     if not barrier(member):
         return False
-    for which in range(member.rank, wave.n_trees, member.size):
-        tree, ranks = tree_of(state, which), desk.integers[member.rank][:N_RANKS]
-        if _n_fresh(tree):
-            plan_step(rules, room, tree, state.candidates[which], data.directions, ranks)
-            if not _n_fresh(tree):
-                harvest(rules, tree, wave.trees[which])
+    state, scratch = fit.state, fit.workspace.integers[member.rank][:N_RANKS]
+    for tree in range(member.rank, batch.n_trees, member.size):
+        if count_pending(state.growth[tree]):
+            plan_step(fit, tree_of(state, tree), state.candidates[tree], scratch)
+            if not count_pending(state.growth[tree]):
+                finish_tree(fit.params, tree_of(state, tree), batch.trees[tree])
     return barrier(member)
-
-
-@compiled_inline
-def _n_fresh(tree: Tree) -> int:
-    return tree.growth[0]["n_nodes"] - tree.growth[0]["first_fresh"]
 
 
 @compiled_helper
-def _apply(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    lists: Lists | None,
-    wave: Wave,
-) -> bool:
-    for which in range(wave.n_trees):
-        tree, finished = tree_of(state, which), wave.trees[which]
-        if rules.loss == Kind.ABSOLUTE_ERROR or rules.loss == Kind.QUANTILE:
-            refit_leaves(member, rules, data, state, tree, finished, desk.integers[member.rank])
-            if not barrier(member):
-                return False
-            if rules.is_monotonic and member.rank == 0:
-                restore_monotony(data.directions, finished, tree.nodes, tree.growth[0]["n_ordered"])
-            if not barrier(member):
-                return False
-        move_all_rows(member, rules, room, data, state, desk, lists, wave, which)
+def _apply_trees(member: Member, fit: CpuFit, sparse: SparseIndex | None, batch: TreeBatch) -> bool:
+    """Refit the leaves if the objective asks for it, and add the trees to the predictions."""
+    if fit.params.refits_leaves:
+        refit_leaves(member, fit, batch.trees[0])
+        if not barrier(member):
+            return False
+        if fit.params.is_monotonic and member.rank == 0:
+            restore_monotonicity(fit, batch.trees[0])
+        if not barrier(member):
+            return False
+    for tree in range(batch.n_trees):
+        update_predictions(member, fit, sparse, batch, tree)
     return barrier(member)
-
-
-@compiled_inline
-def move_all_rows(
-    member: Member,
-    rules: Rules,
-    room: Room,
-    data: Data,
-    state: State,
-    desk: Desk,
-    lists: Lists | None,
-    wave: Wave,
-    which: int,
-) -> None:
-    start, stop = share(member, rules.n_rows, 1)
-    raw, finished = state.raw[wave.first_output + which], wave.trees[which]
-    move_rows(rules, tree_of(state, which), finished, state.rows[which, 0], raw, start, stop)
-    move_other_rows(member, room, data, desk, lists, finished, desk.drawn[0][wave.n_drawn :], raw)

@@ -1,152 +1,143 @@
-"""For sparse input, each fresh node's histogram and best split in a member's band of columns."""
+"""Building histograms and finding splits for sparse input. Each thread has its own columns."""
 
 import numpy as np
 
-from breakeven.boosting.cpu.gradients import rounded
-from breakeven.boosting.cpu.lists import Lists
-from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_of
-from breakeven.boosting.cpu.sharing import Wave
-from breakeven.boosting.cpu.splits import note_cut, route_missing
-from breakeven.boosting.layout import Data, Rules, State
+from breakeven.boosting.cpu.gain import GainTerms, gain_terms, split_score
+from breakeven.boosting.cpu.quantization import count_of, quantize
+from breakeven.boosting.cpu.sparse_index import SparseIndex
+from breakeven.boosting.cpu.splits import route_missing, set_numeric_split
+from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
+from breakeven.boosting.structs import BinnedData
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import load, pair, prefetch, store
 from breakeven.cpu.team import Member, is_cancelled
 from breakeven.utils.arrays import HostArray
 
-_ROWS_AHEAD, _ROWS_BETWEEN_CHECKS = 12, 1 << 16
+_PREFETCH_ROWS, _ROWS_BETWEEN_CHECKS = 12, 1 << 16
 
 
 @compiled_helper
-def find_listed_splits(
-    member: Member, rules: Rules, data: Data, state: State, lists: Lists, wave: Wave
-) -> None:
-    band = member.rank
-    start = 2 * lists.first_cells[lists.band_columns[band]]
-    stop = 2 * lists.first_cells[lists.band_columns[band + 1]]
-    for tree in range(wave.n_trees):
+def find_sparse_splits(member: Member, fit: CpuFit, sparse: SparseIndex, batch: TreeBatch) -> None:
+    """Give each pending node this thread's part of its histogram, and one candidate from it."""
+    params, _, data, state, _ = fit
+    thread, n_limited = member.rank, params.n_columns * params.limits_columns
+    start = 2 * sparse.bin_offsets[sparse.thread_columns[thread]]
+    stop = 2 * sparse.bin_offsets[sparse.thread_columns[thread + 1]]
+    for tree in range(batch.n_trees):
         growth, nodes, slots = state.growth[tree], state.nodes[tree], state.histograms[tree]
-        derivatives = state.derivatives[wave.first_output + tree]
-        for first in range(growth["first_fresh"], growth["n_nodes"], 2):
-            last, sums = min(first + 2, growth["n_nodes"]), (0, 0)
-            for node in nodes[first:last]:
+        for first in range(growth["first_pending"], growth["n_nodes"], 2):
+            end, sums = min(first + 2, growth["n_nodes"]), (0, 0)
+            for node in nodes[first:end]:
                 if node["is_built"]:
-                    rows = state.rows[tree, 0][node["start"] :]
-                    rows, cells = (
-                        rows[: count_of(node["mass"], rules.count_bits)],
-                        slots[node["slot"]],
-                    )
-                    cells[start:stop] = 0
-                    sums = _add_rows(member, rules, lists, rows, derivatives, growth, cells)
-            for index in range(first, last):
-                node = nodes[index]
-                if not node["is_searched"]:
+                    slots[node["slot"]][start:stop] = 0
+                    sums = _add_rows(member, fit, sparse, batch.first_output + tree, tree, node)
+            for index in range(first, end):
+                node, pending = nodes[index], index - growth["first_pending"]
+                if not node["is_splittable"]:
                     continue
-                cells = slots[node["slot"]]
-                if not node["is_built"]:
-                    own = cells[start:stop]
-                    sibling = slots[nodes[first + last - 1 - index]["slot"]][start:]
-                    for word in range(len(own)):
-                        own[word] -= sibling[word]
-                gradient, mass = (node["gradient"], node["mass"]) if index else sums
-                if index == 0 and band == 0:
-                    node["gradient"], node["mass"] = sums
-                terms, fresh = (
-                    terms_of(rules, growth, node, gradient, mass),
-                    index - growth["first_fresh"],
-                )
-                is_allowed = state.is_allowed[tree, fresh][: rules.n_columns * rules.limits_columns]
-                best = state.candidates[tree, fresh, band]
-                _search(terms, lists, band, cells, is_allowed, data, best)
+                histogram = slots[node["slot"]]
+                if not node["is_built"]:  # Histogram subtraction.
+                    part = histogram[start:stop]
+                    sibling = slots[nodes[first + end - 1 - index]["slot"]][start:]
+                    for word in range(len(part)):
+                        part[word] -= sibling[word]
+                if index:
+                    sums = node["gradient"], node["hessian_count"]
+                elif thread == 0:
+                    node["gradient"], node["hessian_count"] = sums
+                terms = gain_terms(params, growth, node, sums[0], sums[1])
+                is_allowed = state.is_allowed[tree, pending][:n_limited]
+                best = state.candidates[tree, pending, thread]
+                _search_columns(terms, sparse, thread, histogram, is_allowed, data, best)
 
 
 @compiled_helper
 def _add_rows(
-    member: Member,
-    rules: Rules,
-    lists: Lists,
-    rows: HostArray,
-    derivatives: HostArray,
-    growth: np.void,
-    cells: HostArray,
+    member: Member, fit: CpuFit, sparse: SparseIndex, output: int, tree: int, node: np.void
 ) -> tuple[int, int]:
-    """Returns their whole gradient and mass."""
-    starts, stops = lists.band_starts[member.rank], lists.band_starts[member.rank + 1]
+    """Add a node's stored values in this thread's columns, and return its rows' total sums."""
+    count_bits, state = fit.params.count_bits, fit.state
+    rows = state.rows[tree, 0][node["start"] :][: count_of(node["hessian_count"], count_bits)]
+    growth, gradients = state.growth[tree], state.gradients[output]
+    histogram = state.histograms[tree, node["slot"]]
+    starts, stops = sparse.thread_starts[member.rank], sparse.thread_starts[member.rank + 1]
     gradient_scale, hessian_scale = growth["gradient_scale"], growth["hessian_scale"]
-    total_gradient = total_mass = 0
+    totals = 0, 0
     for position in range(len(rows)):
         if position % _ROWS_BETWEEN_CHECKS == 0 and is_cancelled(member):
             break
-        ahead = np.uint32(rows[np.uint64(min(position + _ROWS_AHEAD, len(rows) - 1))])
-        prefetch(lists.cells, starts[ahead])
-        prefetch(lists.cells, stops[ahead] - 1)
+        ahead = np.uint32(rows[np.uint64(min(position + _PREFETCH_ROWS, len(rows) - 1))])
+        prefetch(sparse.entries, starts[ahead])
+        prefetch(sparse.entries, stops[ahead] - 1)
         row = np.uint32(rows[position])
-        gradient, hessian = rounded(derivatives, row, gradient_scale, hessian_scale)
-        mass = (hessian << rules.count_bits) + 1
-        amounts = pair(gradient, mass)
-        for at in range(starts[row], stops[row]):
-            word = 2 * np.int64(lists.cells[np.uint64(at)])
-            store(cells, word, load(cells, word, 2) + amounts)
-        total_gradient, total_mass = total_gradient + gradient, total_mass + mass
-    return total_gradient, total_mass
+        gradient, hessian = quantize(gradients, row, gradient_scale, hessian_scale)
+        hessian_count = (hessian << count_bits) + 1
+        sums = pair(gradient, hessian_count)
+        for i in range(starts[row], stops[row]):
+            word = 2 * np.int64(sparse.entries[np.uint64(i)])
+            store(histogram, word, load(histogram, word, 2) + sums)
+        totals = totals[0] + gradient, totals[1] + hessian_count
+    return totals
 
 
 @compiled_helper
-def _search(
-    terms: Terms,
-    lists: Lists,
-    band: int,
-    cells: HostArray,
+def _search_columns(
+    terms: GainTerms,
+    sparse: SparseIndex,
+    thread: int,
+    histogram: HostArray,
     is_allowed: HostArray,
-    data: Data,
+    data: BinnedData,
     best: np.void,
 ) -> None:
-    """`is_allowed` is empty if every column is."""
+    """Find the best split in a thread's columns. An empty `is_allowed` allows them all."""
     best["gain"] = -np.inf
-    for column in range(lists.band_columns[band], lists.band_columns[band + 1]):
-        place = np.uint64(column)
-        first, zero = lists.first_cells[place], lists.zero_codes[place]
-        beyond = lists.first_cells[np.uint64(column + 1)]
-        gradient, mass = _sums_of(cells, first + zero)
-        gradient, mass = -gradient, -mass
-        for cell in range(first, beyond):
-            more_gradient, more_mass = _sums_of(cells, cell)
-            gradient, mass = gradient + more_gradient, mass + more_mass
-        # One side of any split has only rows that are not zero.
-        has_rows = count_of(mass, terms.count_bits) >= terms.least_leaf_rows
-        if has_rows and (not len(is_allowed) or is_allowed[place]):
-            at_zero = terms.gradient - gradient, terms.mass - mass
-            _scan(terms, cells[2 * first : 2 * beyond], zero, at_zero, column, data, best)
+    for column in range(sparse.thread_columns[thread], sparse.thread_columns[thread + 1]):
+        first, zero_bin = sparse.bin_offsets[np.uint64(column)], sparse.zero_bins[np.uint64(column)]
+        end = sparse.bin_offsets[np.uint64(column + 1)]
+        # Sum all entries but the bin of zero, which may hold some stored values.
+        gradient, hessian_count = _sums_of(histogram, first + zero_bin)
+        gradient, hessian_count = -gradient, -hessian_count
+        for entry in range(first, end):
+            in_bin = _sums_of(histogram, entry)
+            gradient, hessian_count = gradient + in_bin[0], hessian_count + in_bin[1]
+        # One side of any split has only rows outside that bin.
+        has_rows = count_of(hessian_count, terms.count_bits) >= terms.min_leaf_rows
+        if has_rows and (not len(is_allowed) or is_allowed[np.uint64(column)]):
+            at_zero = terms.gradient - gradient, terms.hessian_count - hessian_count
+            entries = histogram[2 * first : 2 * end]
+            _scan_column(terms, entries, zero_bin, at_zero, column, data, best)
 
 
 @compiled_inline
-def _scan(
-    terms: Terms,
-    cells: HostArray,
-    zero: int,
+def _scan_column(
+    terms: GainTerms,
+    histogram: HostArray,
+    zero_bin: int,
     at_zero: tuple[int, int],
     column: int,
-    data: Data,
+    data: BinnedData,
     best: np.void,
 ) -> None:
-    """In the order of `splits._scan_numbers`, so that the same one of equal scores wins."""
-    n_bins = len(cells) // 2 - 1
-    missing = _sums_of(cells, n_bins)
-    gradient = mass = 0
+    """Try every threshold, in the order of the dense scan so that ties end the same way."""
+    n_bins = len(histogram) // 2 - 1
+    missing = _sums_of(histogram, n_bins)
+    gradient = hessian_count = 0
     for missing_left in range(1 + (missing[1] > 0)):
-        for code in range(n_bins):
-            more_gradient, more_mass = at_zero if code == zero else _sums_of(cells, code)
-            if code and not more_mass:
+        for bin_ in range(n_bins):
+            in_bin = at_zero if bin_ == zero_bin else _sums_of(histogram, bin_)
+            if bin_ and not in_bin[1]:
                 continue
-            gradient, mass = gradient + more_gradient, mass + more_mass
-            score = split_score(terms, gradient, mass, data.directions[np.uint64(column)])
+            gradient, hessian_count = gradient + in_bin[0], hessian_count + in_bin[1]
+            score = split_score(terms, gradient, hessian_count, data.directions[np.uint64(column)])
             if score > best["gain"]:
                 best["column"] = column
-                note_cut(best, score, gradient, mass, code, missing_left)
+                set_numeric_split(best, score, (gradient, hessian_count), bin_, missing_left)
                 if not missing[1]:
                     route_missing(best, terms, data.missing_bins[np.uint64(column)])
-        gradient, mass = missing
+        gradient, hessian_count = missing
 
 
 @compiled_inline
-def _sums_of(cells: HostArray, cell: int) -> tuple[int, int]:
-    return cells[np.uint64(2 * cell)], cells[np.uint64(2 * cell + 1)]
+def _sums_of(histogram: HostArray, entry: int) -> tuple[int, int]:
+    return histogram[np.uint64(2 * entry)], histogram[np.uint64(2 * entry + 1)]

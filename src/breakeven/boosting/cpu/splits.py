@@ -1,191 +1,197 @@
-"""Each fresh node's best split in each column. Eight numeric columns are scanned as one vector.
+"""Finding each pending node's best split in each column.
 
-Among equal scores the first wins: missing values to the right, then the lowest bin.
+The eight numeric columns of a group are scanned together, one in each lane of a vector. Among equal
+scores the first wins: missing values to the right, and then the lowest bin.
 """
 
 import numpy as np
 
-from breakeven.boosting.cpu.scoring import Terms, count_of, split_score, terms_of, unclipped_score
-from breakeven.boosting.cpu.sharing import Desk
-from breakeven.boosting.layout import (
+from breakeven.boosting.cpu.bitset import add_to_bitset
+from breakeven.boosting.cpu.gain import GainTerms, gain_terms, split_score, unclipped_score
+from breakeven.boosting.cpu.growth import count_pending
+from breakeven.boosting.cpu.quantization import count_of
+from breakeven.boosting.cpu.structs import CpuFit
+from breakeven.boosting.structs import (
     BIN_WORDS,
-    GROUP,
+    BITSET_WORDS,
+    CATEGORY_SUPPORT,
+    GROUP_WIDTH,
     GROUP_WORDS,
     LARGER_SIDE,
     MISSING_BIN,
     N_BINS,
-    Data,
-    Room,
-    Rules,
-    State,
 )
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import any_lane, lane, load, repeat, unzip, where
 from breakeven.cpu.team import Member, share
 from breakeven.utils.arrays import HostArray
 
-# As in scikit-learn: a category with less than this many rows' worth of hessian stays on the right,
-# and the others are ranked as if each had this much more.
-_CATEGORY_SUPPORT = 10.0
-
 
 @compiled_helper
-def find_splits(
-    member: Member, rules: Rules, room: Room, data: Data, state: State, desk: Desk, n_trees: int
-) -> None:
-    """A task is one group of columns of two siblings: finish both histograms, and search them."""
-    n_pairs = 0
+def find_splits(member: Member, fit: CpuFit, n_trees: int) -> None:
+    """Fill `state.candidates`. A task is one group of columns for one pair of siblings."""
+    capacity, state, n_pairs = fit.capacity, fit.state, 0
     for growth in state.growth[:n_trees]:
-        n_pairs += (growth["n_nodes"] - growth["first_fresh"] + 1) // 2
-    start, stop = share(member, n_pairs * room.n_groups, 1)
+        n_pairs += (count_pending(growth) + 1) // 2
+    start, stop = share(member, n_pairs * capacity.n_groups, 1)
     task = start - start % n_pairs
     for group in range(start // n_pairs, (stop + n_pairs - 1) // n_pairs):
         for tree in range(n_trees):
             growth = state.growth[tree]
-            for first in range(growth["first_fresh"], growth["n_nodes"], 2):
+            for first in range(growth["first_pending"], growth["n_nodes"], 2):
                 if start <= task < stop:
-                    last = min(first + 2, growth["n_nodes"])
-                    _complete(state, desk, tree, first, last, group)
-                    for index in range(first, last):
-                        if state.nodes[tree, index]["is_searched"]:
-                            _search(member.rank, rules, data, state, desk, tree, index, group)
+                    end = min(first + 2, growth["n_nodes"])  # A root has no sibling.
+                    _complete_histograms(fit, tree, first, end, group)
+                    for index in range(first, end):
+                        if state.nodes[tree, index]["is_splittable"]:
+                            _search_group(member.rank, fit, tree, index, group)
                 task += 1
 
 
 @compiled_inline
-def _complete(state: State, desk: Desk, tree: int, first: int, last: int, group: int) -> None:
-    nodes, slots = state.nodes[tree], state.histograms[tree]
-    for rank, task in enumerate(desk.partial_tasks):
-        if task[0] == tree and first <= task[1] < last and 0 <= group - task[2] < task[3]:
-            cells = slots[nodes[task[1]]["slot"]][group * GROUP_WORDS :]
-            partial = desk.partials[rank][(group - task[2]) * GROUP_WORDS :]
+def _complete_histograms(fit: CpuFit, tree: int, first: int, end: int, group: int) -> None:
+    """Add the threads' partial sums to two siblings, and then do the histogram subtraction."""
+    nodes, slots, workspace = fit.state.nodes[tree], fit.state.histograms[tree], fit.workspace
+    for rank, task in enumerate(workspace.partial_tasks):
+        task_tree, index, first_group, n_groups = task[0], task[1], task[2], task[3]
+        if task_tree == tree and first <= index < end and 0 <= group - first_group < n_groups:
+            histogram = slots[nodes[index]["slot"]][group * GROUP_WORDS :]
+            partial = workspace.partials[rank][(group - first_group) * GROUP_WORDS :]
             for word in range(GROUP_WORDS):
-                cells[word] += partial[word]
-    for index in range(first, last):
-        if nodes[index]["is_searched"] and not nodes[index]["is_built"]:
-            cells = slots[nodes[index]["slot"]][group * GROUP_WORDS :]
-            sibling = slots[nodes[first + last - 1 - index]["slot"]][group * GROUP_WORDS :]
+                histogram[word] += partial[word]
+    for index in range(first, end):
+        if nodes[index]["is_splittable"] and not nodes[index]["is_built"]:
+            histogram = slots[nodes[index]["slot"]][group * GROUP_WORDS :]  # still the parent's
+            sibling = slots[nodes[first + end - 1 - index]["slot"]][group * GROUP_WORDS :]
             for word in range(GROUP_WORDS):
-                cells[word] -= sibling[word]
+                histogram[word] -= sibling[word]
 
 
 @compiled_inline
-def _search(
-    rank: int, rules: Rules, data: Data, state: State, desk: Desk, tree: int, index: int, group: int
-) -> None:
+def _search_group(rank: int, fit: CpuFit, tree: int, index: int, group: int) -> None:
+    """Find one node's candidates in one group of columns."""
+    params, _, data, state, workspace = fit
     growth, node = state.growth[tree], state.nodes[tree, index]
-    cells = state.histograms[tree, node["slot"]][group * GROUP_WORDS :]
-    gradient, mass = node["gradient"], node["mass"]
-    if index == 0:
-        gradient = mass = 0
-        for code in range(N_BINS):
-            gradient, mass = gradient + cells[code * BIN_WORDS], mass + cells[code * BIN_WORDS + 1]
+    histogram = state.histograms[tree, node["slot"]][group * GROUP_WORDS :]
+    gradient, hessian_count = node["gradient"], node["hessian_count"]
+    if index == 0:  # The root's sums are those of any one column's bins.
+        gradient = hessian_count = 0
+        for bin_ in range(N_BINS):
+            gradient += histogram[bin_ * BIN_WORDS]
+            hessian_count += histogram[bin_ * BIN_WORDS + 1]
         if group == 0:
-            node["gradient"], node["mass"] = gradient, mass
-    terms = terms_of(rules, growth, node, gradient, mass)
-    fresh, first = index - growth["first_fresh"], group * GROUP
-    candidates = state.candidates[tree, fresh][first : first + GROUP]
+            node["gradient"], node["hessian_count"] = gradient, hessian_count
+    terms = gain_terms(params, growth, node, gradient, hessian_count)
+    pending, first = index - growth["first_pending"], group * GROUP_WIDTH
+    candidates = state.candidates[tree, pending][first : first + GROUP_WIDTH]
     n_bins = 0
     for column in range(first, first + len(candidates)):
         n_bins = max(n_bins, data.n_bins[column] * (not data.is_categorical[column]))
-    _scan_numbers(terms, cells, n_bins, data.directions[first:], candidates)
-    for place, candidate in enumerate(candidates):
-        candidate["column"] = column = first + place
-        if rules.limits_columns and not state.is_allowed[tree, fresh, column]:
+    _scan_numeric(terms, histogram, n_bins, data.directions[first:], candidates)
+    for offset, candidate in enumerate(candidates):
+        candidate["column"] = column = first + offset
+        if params.limits_columns and not state.is_allowed[tree, pending, column]:
             candidate["gain"] = -np.inf
         elif data.is_categorical[column]:
-            _scan_categories(
-                terms, cells[2 * place :], desk.floats[rank], desk.integers[rank], candidate
-            )
-        if candidate["gain"] > -np.inf and not count_of(
-            cells[MISSING_BIN * BIN_WORDS + 2 * place + 1], rules.count_bits
-        ):
+            ratios, order = workspace.floats[rank], workspace.integers[rank]
+            _scan_categorical(terms, histogram[2 * offset :], ratios, order, candidate)
+        n_missing = count_of(histogram[MISSING_BIN * BIN_WORDS + 2 * offset + 1], params.count_bits)
+        if candidate["gain"] > -np.inf and not n_missing:
             route_missing(candidate, terms, data.missing_bins[column])
 
 
 @compiled_inline
-def route_missing(candidate: np.void, terms: Terms, missing_bin: int) -> None:
-    """Where no row of the node is missing, choose the side for one that is missing later."""
-    n_left = count_of(candidate["mass"], terms.count_bits)
-    is_larger = 2 * n_left > count_of(terms.mass, terms.count_bits)
+def route_missing(candidate: np.void, terms: GainTerms, missing_bin: int) -> None:
+    """Choose the side for missing values, at a node that has none to learn from."""
+    n_left = count_of(candidate["hessian_count"], terms.count_bits)
+    is_larger = 2 * n_left > count_of(terms.hessian_count, terms.count_bits)
     goes_left = is_larger if missing_bin == LARGER_SIDE else missing_bin <= candidate["bin"]
-    candidate["left_codes"][3] |= goes_left << 63
+    add_to_bitset(candidate["left_bins"], MISSING_BIN, goes_left)
 
 
 @compiled_inline
-def note_cut(
-    candidate: np.void, score: float, gradient: int, mass: int, last_code: int, missing_left: int
+def set_numeric_split(
+    candidate: np.void, score: float, left_sums: tuple[int, int], last_bin: int, missing_left: int
 ) -> None:
-    candidate["gain"], candidate["bin"] = score, last_code
-    candidate["gradient"], candidate["mass"] = gradient, mass
-    for word in range(4):
-        n_bits = min(max(last_code + 1 - 64 * word, 0), 64)
-        candidate["left_codes"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1
-    candidate["left_codes"][3] |= missing_left << 63
+    candidate["gain"], candidate["bin"] = score, last_bin
+    candidate["gradient"], candidate["hessian_count"] = left_sums
+    for word in range(BITSET_WORDS):
+        n_bits = min(max(last_bin + 1 - 64 * word, 0), 64)
+        candidate["left_bins"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1
+    add_to_bitset(candidate["left_bins"], MISSING_BIN, missing_left)
 
 
 @compiled_helper
-def _scan_numbers(
-    terms: Terms, cells: HostArray, n_bins: int, directions: HostArray, candidates: HostArray
+def _scan_numeric(
+    terms: GainTerms, histogram: HostArray, n_bins: int, directions: HostArray, out: HostArray
 ) -> None:
-    """Clipping is slow, and rarely touches a winner. So a first pass goes without it."""
-    direction, zero = load(directions, 0, GROUP), repeat(0, GROUP)
-    missing_gradient, missing_mass = unzip(load(cells, MISSING_BIN * BIN_WORDS, BIN_WORDS))
+    """Try every threshold in a group of columns, with missing values on either side.
+
+    Clipping is slow and rarely changes the winner, so a first pass goes without it where it can.
+    The exact pass follows only if clipping changes a winner's score.
+    """
+    direction, zero = load(directions, 0, GROUP_WIDTH), repeat(0, GROUP_WIDTH)
+    missing = unzip(load(histogram, MISSING_BIN * BIN_WORDS, BIN_WORDS))
     for is_exact in range(int(terms.is_monotonic != 0 or terms.bonus > 0), 2):
-        best, best_gradient, best_mass, best_place = repeat(-np.inf, GROUP), zero, zero, zero
-        gradient = mass = zero
-        for missing_left in range(1 + any_lane(missing_mass > 0)):
-            for code in range(n_bins):
-                more_gradient, more_mass = unzip(load(cells, code * BIN_WORDS, BIN_WORDS))
-                gradient, mass = gradient + more_gradient, mass + more_mass
+        best = repeat(-np.inf, GROUP_WIDTH)
+        gradient = hessian_count = best_gradient = best_hessian_count = best_position = zero
+        for missing_left in range(1 + any_lane(missing[1] > 0)):
+            for bin_ in range(n_bins):
+                in_bin = unzip(load(histogram, bin_ * BIN_WORDS, BIN_WORDS))
+                gradient, hessian_count = gradient + in_bin[0], hessian_count + in_bin[1]
                 if is_exact:
-                    score = split_score(terms, gradient, mass, direction)
+                    score = split_score(terms, gradient, hessian_count, direction)
                 else:
-                    score = unclipped_score(terms, gradient, mass)
+                    score = unclipped_score(terms, gradient, hessian_count)
                 wins = score > best
                 best = where(wins, score, best)
-                best_place = where(wins, missing_left * N_BINS + code, best_place)
+                best_position = where(wins, missing_left * N_BINS + bin_, best_position)
                 best_gradient = where(wins, gradient, best_gradient)
-                best_mass = where(wins, mass, best_mass)
-            gradient, mass = missing_gradient, missing_mass
-        exact = split_score(terms, best_gradient, best_mass, direction)
+                best_hessian_count = where(wins, hessian_count, best_hessian_count)
+            gradient, hessian_count = missing
+        exact = split_score(terms, best_gradient, best_hessian_count, direction)
         if not any_lane((exact < best) | (exact > best)):
             break
-    for place, candidate in enumerate(candidates):
-        missing_left, last_code = divmod(lane(best_place, place), N_BINS)
-        sums = lane(best_gradient, place), lane(best_mass, place)
-        note_cut(candidate, lane(best, place), sums[0], sums[1], last_code, missing_left)
+    for offset, candidate in enumerate(out):
+        missing_left, last_bin = divmod(lane(best_position, offset), N_BINS)
+        left_sums = lane(best_gradient, offset), lane(best_hessian_count, offset)
+        set_numeric_split(candidate, lane(best, offset), left_sums, last_bin, missing_left)
 
 
 @compiled_helper
-def _scan_categories(
-    terms: Terms, cells: HostArray, ratios: HostArray, codes: HostArray, candidate: np.void
+def _scan_categorical(
+    terms: GainTerms, histogram: HostArray, ratios: HostArray, order: HostArray, candidate: np.void
 ) -> None:
-    """Rank the categories by their step, and try those from the bottom, then from the top."""
-    n_rows, total = count_of(terms.mass, terms.count_bits), terms.mass >> terms.count_bits
-    n_used = 0
-    for code in range(N_BINS):
-        hessian = np.float64(cells[code * BIN_WORDS + 1] >> terms.count_bits)
-        if hessian > 0 and hessian * n_rows >= _CATEGORY_SUPPORT * total:
-            ratio = cells[code * BIN_WORDS] / (hessian + _CATEGORY_SUPPORT * terms.hessian_scale)
-            at, n_used = n_used, n_used + 1
-            while at and ratios[at - 1] > ratio:
-                ratios[at], codes[at] = ratios[at - 1], codes[at - 1]
-                at -= 1
-            ratios[at], codes[at] = ratio, code
+    """Sort a column's categories by gradient over hessian, and try up to half from either end.
+
+    This is Fisher's method, as in LightGBM and scikit-learn. `ratios` and `order` are scratch.
+    """
+    bits, n_used = terms.count_bits, 0
+    n_rows, total_hessian = count_of(terms.hessian_count, bits), terms.hessian_count >> bits
+    for bin_ in range(N_BINS):
+        hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> bits)
+        if hessian > 0 and hessian * n_rows >= CATEGORY_SUPPORT * total_hessian:
+            ratio = histogram[bin_ * BIN_WORDS] / (hessian + CATEGORY_SUPPORT * terms.hessian_scale)
+            hole, n_used = n_used, n_used + 1
+            while hole and ratios[hole - 1] > ratio:
+                ratios[hole], order[hole] = ratios[hole - 1], order[hole - 1]
+                hole -= 1
+            ratios[hole], order[hole] = ratio, bin_
 
     candidate["gain"], candidate["bin"] = -np.inf, 0
     best_start = best_stop = 0
     for from_top in range(2 * (n_used > 1)):
-        gradient = mass = 0
+        gradient = hessian_count = 0
         for taken in range((n_used + 1) // 2 - from_top):
-            code = codes[n_used - 1 - taken if from_top else taken]
-            gradient, mass = gradient + cells[code * BIN_WORDS], mass + cells[code * BIN_WORDS + 1]
-            score = split_score(terms, gradient, mass, 0.0)
+            word = order[n_used - 1 - taken if from_top else taken] * BIN_WORDS
+            gradient += histogram[word]
+            hessian_count += histogram[word + 1]
+            score = split_score(terms, gradient, hessian_count, 0.0)
             if score > candidate["gain"]:
-                candidate["gain"], candidate["gradient"], candidate["mass"] = score, gradient, mass
+                candidate["gain"] = score
+                candidate["gradient"], candidate["hessian_count"] = gradient, hessian_count
                 best_start, best_stop = (n_used - 1 - taken, n_used) if from_top else (0, taken + 1)
-    for word in range(4):
-        candidate["left_codes"][word] = 0
-    for code in codes[best_start:best_stop]:
-        candidate["left_codes"][code >> 6] |= 1 << (code & 63)
+    for word in range(BITSET_WORDS):
+        candidate["left_bins"][word] = 0
+    for bin_ in order[best_start:best_stop]:
+        add_to_bitset(candidate["left_bins"], bin_, 1)

@@ -1,40 +1,71 @@
-// Begins a step: divides each expanded node's rows between its children, a tile a block, and clears
-// the histograms that will be built. Tiles land in any order, which no sum can tell.
+// Maintains each tree's lists of rows, in which a node's rows are contiguous. Unlike on the CPU,
+// they are in no fixed order, which integer sums do not notice.
 
-#include "boosting/cuda/layout.cuh"
-#include "boosting/cuda/scoring.cuh"
+#include "boosting/cuda/fit.cuh"
 
-constexpr int TURNS = 8, TILE_ROWS = TURNS * THREADS;
+constexpr int TURNS = 8, TILE_ROWS = TURNS * THREADS;  // A thread takes one row in each turn.
 
-__device__ void clear_histograms(const Fit& fit, const Node* fresh, int n_fresh) {
-  const int n_groups = fit.room.n_groups;
-  // From the last block back, since the first ones have the tiles.
-  for (int task = gridDim.x - 1 - blockIdx.x; task < n_fresh * n_groups; task += gridDim.x) {
-    const Node& node = fresh[task / n_groups];
-    const int column = task % n_groups * GROUP + threadIdx.x % GROUP;
-    if (column >= fit.rules.n_columns) continue;
-    const int n_bins = fit.data.n_bins[column];
-    if (!node.is_built) continue;
-    Cell* cells = fit.cells(blockIdx.y, node.slot, column);
-    for (int bin = threadIdx.x / GROUP; bin < N_BINS; bin += THREADS / GROUP) {
-      if (has_bin(n_bins, bin)) cells[bin * GROUP] = {};
+// Lists the round's training rows. A warp counts those in its range, reserves their places, and
+// writes them.
+extern "C" __global__ void sample_rows(Fit fit) {
+  const Schedule schedule = *fit.workspace.schedule;
+  if (!is_at(schedule, NOT_STARTED) || schedule.first_output) return;
+  constexpr int SAMPLE_TURNS = 16, WARP_ROWS = SAMPLE_TURNS * WARP;
+  const int64 key = mix(fit.params.row_key, schedule.round / fit.params.subsample_freq);
+  const int64 n_rows = fit.params.n_rows;
+  const int lane = threadIdx.x % WARP;
+  FOR_EACH_IN_GRID(thread, (n_rows + WARP_ROWS - 1) / WARP_ROWS * WARP) {
+    const int64 first = (thread - lane) * SAMPLE_TURNS + lane;
+    uint32 votes[SAMPLE_TURNS];
+    int count = 0;
+#pragma unroll
+    for (int turn = 0; turn < SAMPLE_TURNS; turn++) {
+      const int64 row = first + turn * WARP;
+      votes[turn] = __ballot_sync(WHOLE_WARP, row < n_rows && !fit.data.is_held_out[row] &&
+                                                  uniform(key, row) < fit.params.row_fraction);
+      count += __popc(votes[turn]);
+    }
+    int position = __shfl_sync(WHOLE_WARP, lane ? 0 : atomicAdd(fit.workspace.n_sampled, count), 0);
+#pragma unroll
+    for (int turn = 0; turn < SAMPLE_TURNS; turn++) {
+      const int n_below = __popc(votes[turn] & ((1u << lane) - 1));
+      if (votes[turn] >> lane & 1) fit.workspace.sampled[position + n_below] = first + turn * WARP;
+      position += __popc(votes[turn]);
     }
   }
 }
 
-__device__ void divide_tile(const Fit& fit, const Tree& tree, Node* pair, int tile) {
-  // Two counts in one word: the rows that go left, and above them those that go right.
+__device__ void clear_histograms(const Fit& fit, const GrowingNode* pending, int n_pending) {
+  const int n_groups = fit.capacity.n_groups;
+  // Start from the last block, since the first ones have tiles to divide.
+  for (int task = gridDim.x - 1 - blockIdx.x; task < n_pending * n_groups; task += gridDim.x) {
+    const GrowingNode& node = pending[task / n_groups];
+    const int column = task % n_groups * GROUP_WIDTH + threadIdx.x % GROUP_WIDTH;
+    if (column >= fit.params.n_columns) continue;
+    const int n_bins = fit.data.n_bins[column];
+    if (!node.is_built) continue;
+    HistogramBin* histogram = fit.histogram(blockIdx.y, node.slot, column);
+    for (int bin = threadIdx.x / GROUP_WIDTH; bin < N_BINS; bin += THREADS / GROUP_WIDTH) {
+      if (has_bin(n_bins, bin)) histogram[bin * GROUP_WIDTH] = {};
+    }
+  }
+}
+
+// Sends one tile of a parent's rows to its `pair` of children. The whole block takes part.
+__device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode* pair, int tile) {
+  // Each word holds two counts: the rows that go left, and above them those that go right.
   __shared__ uint64 of_warps[WARPS], of_earlier_tiles;
-  const Node& parent = tree.nodes[pair->parent];
-  const Split& split = tree.splits[pair->parent];
+  const GrowingNode& parent = tree.nodes[pair->parent];
+  const SplitInfo& split = tree.splits[pair->parent];
   const RowList list = fit.rows(blockIdx.y, parent.depth);
-  const uint8* codes = fit.codes(split.column);
+  const uint8* column = fit.binned(split.column);
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int64 first = parent.start + int64(tile) * TILE_ROWS + warp * TURNS * WARP;
   const int n_rows =
-      lesser<int64>(parent.start + fit.rules.count(parent.sums) - first, TURNS * WARP);
+      lesser<int64>(parent.start + count_of(fit.params, parent) - first, TURNS * WARP);
 
-  int rows[TURNS], own_codes[TURNS], n_left = 0;
+  // Separate loops let the loads of all turns overlap.
+  int rows[TURNS], bins[TURNS], n_left = 0;
   uint32 lefts[TURNS];
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
@@ -42,12 +73,12 @@ __device__ void divide_tile(const Fit& fit, const Tree& tree, Node* pair, int ti
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
-    own_codes[turn] = rows[turn] < 0 ? 0 : codes[rows[turn] * fit.room.stripe_width];
+    bins[turn] = rows[turn] < 0 ? 0 : column[rows[turn] * fit.capacity.stripe_width];
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
     lefts[turn] =
-        __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && split.left_codes.has(own_codes[turn]));
+        __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && in_bitset(split.left_bins, bins[turn]));
     n_left += __popc(lefts[turn]);
   }
   if (lane == 0) of_warps[warp] = uint64(greater(n_rows, 0) - n_left) << 32 | n_left;
@@ -72,36 +103,40 @@ __device__ void divide_tile(const Fit& fit, const Tree& tree, Node* pair, int ti
   }
 }
 
+// Starts a step: divides the rows of each newly expanded node between its children, and clears the
+// histograms that will be built. Children that will stay leaves do not need their rows.
 extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
-  __shared__ int32 n_tiles[MOST_FRESH / 2];
-  const Tree tree = fit.tree(blockIdx.y);
-  Node* fresh = tree.nodes + tree.growth->first_fresh;
-  const int n_fresh = tree.growth->n_nodes - tree.growth->first_fresh, n_pairs = n_fresh / 2;
-  clear_histograms(fit, fresh, n_fresh);
+  __shared__ int32 n_tiles[MAX_PENDING / 2];
+  const GrowingTree tree = fit.tree_of(blockIdx.y);
+  GrowingNode* pending = tree.nodes + tree.growth->first_pending;
+  const int n_pending = tree.growth->n_nodes - tree.growth->first_pending, n_pairs = n_pending / 2;
+  clear_histograms(fit, pending, n_pending);
   if (threadIdx.x < n_pairs) {
-    const Node* pair = fresh + 2 * threadIdx.x;
-    const int n_rows = fit.rules.count(pair[0].sums + pair[1].sums);
+    const GrowingNode* pair = pending + 2 * threadIdx.x;
+    const int n_rows = count_of(fit.params, sums_of(pair[0]) + sums_of(pair[1]));
     n_tiles[threadIdx.x] =
-        pair[0].is_searched || pair[1].is_searched ? (n_rows - 1) / TILE_ROWS + 1 : 0;
+        pair[0].is_splittable || pair[1].is_splittable ? (n_rows - 1) / TILE_ROWS + 1 : 0;
   }
   __syncthreads();
-  for (int pair = 0, tile = blockIdx.x; pair < n_pairs; tile -= n_tiles[pair++]) {
-    for (; tile < n_tiles[pair]; tile += gridDim.x) divide_tile(fit, tree, fresh + 2 * pair, tile);
+  for (int i = 0, tile = blockIdx.x; i < n_pairs; tile -= n_tiles[i++]) {
+    for (; tile < n_tiles[i]; tile += gridDim.x) divide_tile(fit, tree, pending + 2 * i, tile);
   }
 }
 
-// For a worker of a cluster, whose own rows the splits' sums do not count: [tree, pair].
+// Counts the rows that go to each pending left child, as [tree, pair]. Only a cluster's workers
+// need this, since their splits' sums count the rows of all workers.
 extern "C" __global__ void count_lefts(Fit fit, int32* counts) {
-  const Tree tree = fit.tree(blockIdx.y);
-  counts += blockIdx.y * (fit.room.n_fresh / 2);
-  for (int left = tree.growth->first_fresh; left < tree.growth->n_nodes; left += 2, counts++) {
-    const Node& parent = tree.nodes[tree.nodes[left].parent];
-    const Split& split = tree.splits[tree.nodes[left].parent];
+  const GrowingTree tree = fit.tree_of(blockIdx.y);
+  counts += blockIdx.y * (fit.capacity.max_pending / 2);
+  for (int left = tree.growth->first_pending; left < tree.growth->n_nodes; left += 2, counts++) {
+    const GrowingNode& parent = tree.nodes[tree.nodes[left].parent];
+    const SplitInfo& split = tree.splits[tree.nodes[left].parent];
     const RowList list = fit.rows(blockIdx.y, parent.depth);
-    const uint8* codes = fit.codes(split.column);
+    const uint8* column = fit.binned(split.column);
     int64 count = 0;
-    FOR_EACH_IN_GRID(position, fit.rules.count(parent.sums)) {
-      count += split.left_codes.has(codes[list[parent.start + position] * fit.room.stripe_width]);
+    FOR_EACH_IN_GRID(position, count_of(fit.params, parent)) {
+      const int64 row = list[parent.start + position];
+      count += in_bitset(split.left_bins, column[row * fit.capacity.stripe_width]);
     }
     count = warp_sum(count);
     if (count && threadIdx.x % WARP == 0) atomicAdd(counts, int32(count));

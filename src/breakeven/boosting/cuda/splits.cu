@@ -1,173 +1,184 @@
-// The twin of cpu/splits.py. A warp takes one column of a fresh node, and a lane eight bins of it.
+// Finds each pending node's best split in each column. A warp takes one column of a node, and each
+// lane holds eight of its bins.
 
-#include "boosting/cuda/layout.cuh"
-#include "boosting/cuda/scoring.cuh"
+#include "boosting/cuda/fit.cuh"
+#include "boosting/cuda/gain.cuh"
 
-constexpr int OWN = N_BINS / WARP;
-constexpr float64 CATEGORY_SUPPORT = 10;
+constexpr int LANE_BINS = N_BINS / WARP;
+constexpr int MISSING_BIT = 1 << MISSING_BIN % LANE_BINS;  // in the last lane
 
-__device__ Sums from_lane(Sums sums, int lane) {
-  return {__shfl_sync(WHOLE_WARP, sums.gradient, lane), __shfl_sync(WHOLE_WARP, sums.mass, lane)};
+__device__ GradientSums from_lane(GradientSums sums, int lane) {
+  return {__shfl_sync(WHOLE_WARP, sums.gradient, lane),
+          __shfl_sync(WHOLE_WARP, sums.hessian_count, lane)};
 }
 
-// The sum over this lane and those below it.
-__device__ Sums warp_prefix(Sums sums) {
+// The inclusive prefix sum over the warp's lanes.
+__device__ GradientSums warp_prefix(GradientSums sums) {
 #pragma unroll
   for (int distance = 1; distance < WARP; distance *= 2) {
-    const Sums below = {__shfl_up_sync(WHOLE_WARP, sums.gradient, distance),
-                        __shfl_up_sync(WHOLE_WARP, sums.mass, distance)};
+    const GradientSums below = {__shfl_up_sync(WHOLE_WARP, sums.gradient, distance),
+                                __shfl_up_sync(WHOLE_WARP, sums.hessian_count, distance)};
     if (threadIdx.x % WARP >= distance) sums = sums + below;
   }
   return sums;
 }
 
-struct Choice {
-  Entry entry = {-infinity(), 0};
-  Sums left = {};
+// The best split that a lane has seen.
+struct BestSplit {
+  Scored entry = {-infinity(), 0};
+  GradientSums left = {};
   int bin = 0;
-  uint32 own_codes = 0;  // A bit for each of the lane's bins that goes left.
+  uint32 left_bits = 0;  // A bit for each of the lane's bins that goes left.
 
-  __device__ void consider(Entry other, Sums its_left) {
-    if (other.beats(entry)) entry = other, left = its_left;
+  __device__ void consider(Scored other, GradientSums other_left) {
+    if (other.beats(entry)) entry = other, left = other_left;
   }
 
-  // Every lane gets the warp's best.
-  __device__ void settle() {
-    const Entry best = warp_best(entry);
-    const uint32 winners = __ballot_sync(WHOLE_WARP, !best.beats(entry));
-    entry = best, left = from_lane(left, __ffs(winners) - 1);
+  // Gives every lane the warp's best.
+  __device__ void reduce() {
+    const Scored winner = warp_best(entry);
+    const uint32 winners = __ballot_sync(WHOLE_WARP, !winner.beats(entry));
+    entry = winner, left = from_lane(left, __ffs(winners) - 1);
   }
 };
 
-__device__ Choice scan_numbers(const Rules& rules, const Terms& terms, const Sums (&bins)[OWN],
-                               int n_bins, Sums below, Sums missing, float64 direction) {
-  const int first = threadIdx.x % WARP * OWN;
-  Choice choice;
-  for (int missing_left = 0; missing_left <= (missing.mass > 0); missing_left++) {
-    Sums left = missing_left ? below + missing : below;
+// Tries every threshold, with missing values on either side. `below` sums the lower lanes' bins.
+__device__ BestSplit scan_numeric(const TrainParams& params, const GainTerms& terms,
+                                  const GradientSums (&bins)[LANE_BINS], int n_bins,
+                                  GradientSums below, GradientSums missing, float64 direction) {
+  const int first = threadIdx.x % WARP * LANE_BINS;
+  BestSplit best;
+  for (int missing_left = 0; missing_left <= (missing.hessian_count > 0); missing_left++) {
+    GradientSums left = missing_left ? below + missing : below;
 #pragma unroll
-    for (int i = 0; i < OWN; i++) {
+    for (int i = 0; i < LANE_BINS; i++) {
       left = left + bins[i];
       if (first + i >= n_bins) break;
-      choice.consider(
-          {terms.split_score(rules, left, direction), missing_left * N_BINS + first + i}, left);
+      best.consider(
+          {terms.split_score(params, left, direction), missing_left * N_BINS + first + i}, left);
     }
   }
-  choice.settle();
-  choice.bin = choice.entry.place % N_BINS;
-  choice.own_codes = (1 << lesser(greater(choice.bin + 1 - first, 0), OWN)) - 1;
-  if (first + OWN == N_BINS && choice.entry.place >= N_BINS) choice.own_codes |= 1 << OWN - 1;
-  return choice;
+  best.reduce();
+  best.bin = best.entry.position % N_BINS;
+  best.left_bits = (1 << lesser(greater(best.bin + 1 - first, 0), LANE_BINS)) - 1;
+  if (first + LANE_BINS == N_BINS && best.entry.position >= N_BINS) best.left_bits |= MISSING_BIT;
+  return best;
 }
 
-// Nothing is sorted. Each category is shown to all lanes, and counted by those that it precedes.
-__device__ Choice scan_categories(const Rules& rules, const Terms& terms, const Sums (&bins)[OWN],
-                                  float64 hessian_scale) {
-  const int first = threadIdx.x % WARP * OWN;
-  bool is_used[OWN];
-  float64 ratios[OWN];
+// Orders the categories by gradient over hessian, and tries up to half from either end. Nothing is
+// moved: each category is broadcast to all lanes, which add it to the ranks and prefix sums of the
+// categories that it precedes.
+__device__ BestSplit scan_categorical(const TrainParams& params, const GainTerms& terms,
+                                      const GradientSums (&bins)[LANE_BINS],
+                                      float64 hessian_scale) {
+  const int first = threadIdx.x % WARP * LANE_BINS;
+  bool is_used[LANE_BINS];
+  float64 ratios[LANE_BINS];
 #pragma unroll
-  for (int i = 0; i < OWN; i++) {
-    const float64 hessian = rules.hessian(bins[i]);
-    is_used[i] = hessian > 0 && hessian * rules.count(terms.whole) >=
-                                    CATEGORY_SUPPORT * rules.hessian(terms.whole);
+  for (int i = 0; i < LANE_BINS; i++) {
+    const float64 hessian = hessian_of(params, bins[i]);
+    is_used[i] = hessian > 0 && hessian * count_of(params, terms.total) >=
+                                    CATEGORY_SUPPORT * hessian_of(params, terms.total);
     ratios[i] = bins[i].gradient / (hessian + CATEGORY_SUPPORT * hessian_scale);
   }
-  int n_used = 0, ranks[OWN] = {};
-  Sums all_used = {}, before[OWN] = {};
+  int n_used = 0, ranks[LANE_BINS] = {};
+  GradientSums all_used = {}, before[LANE_BINS] = {};
 #pragma unroll
-  for (int j = 0; j < OWN; j++) {
+  for (int j = 0; j < LANE_BINS; j++) {
     for (uint32 lanes = __ballot_sync(WHOLE_WARP, is_used[j]); lanes; lanes &= lanes - 1) {
       const int lane = __ffs(lanes) - 1;
-      const Entry shown = {-__shfl_sync(WHOLE_WARP, ratios[j], lane), lane * OWN + j};
-      const Sums sums = from_lane(bins[j], lane);
+      const Scored other = {-__shfl_sync(WHOLE_WARP, ratios[j], lane), lane * LANE_BINS + j};
+      const GradientSums sums = from_lane(bins[j], lane);
       n_used++, all_used = all_used + sums;
 #pragma unroll
-      for (int i = 0; i < OWN; i++) {
-        if (shown.beats({-ratios[i], first + i})) ranks[i]++, before[i] = before[i] + sums;
+      for (int i = 0; i < LANE_BINS; i++) {
+        if (other.beats({-ratios[i], first + i})) ranks[i]++, before[i] = before[i] + sums;
       }
     }
   }
 
-  Choice choice;
+  BestSplit best;
   const int half = (n_used + 1) / 2;
 #pragma unroll
-  for (int i = 0; i < OWN; i++) {
+  for (int i = 0; i < LANE_BINS; i++) {
     const int from_top = n_used - 1 - ranks[i];
     const bool is_low = ranks[i] < half;
     if (!is_used[i] || n_used < 2 || !(is_low || from_top < half - 1)) continue;
-    const Sums left = is_low ? before[i] + bins[i] : all_used - before[i];
-    choice.consider({terms.split_score(rules, left, 0), is_low ? ranks[i] : N_BINS + from_top},
-                    left);
+    const GradientSums left = is_low ? before[i] + bins[i] : all_used - before[i];
+    const int position = is_low ? ranks[i] : N_BINS + from_top;
+    best.consider({terms.split_score(params, left, 0), position}, left);
   }
-  choice.settle();
-  const int place = choice.entry.place;
+  best.reduce();
+  const int last_taken = best.entry.position;
 #pragma unroll
-  for (int i = 0; i < OWN; i++) {
-    const int taken = place < N_BINS ? ranks[i] : N_BINS + n_used - 1 - ranks[i];
-    choice.own_codes |= (is_used[i] && taken <= place) << i;
+  for (int i = 0; i < LANE_BINS; i++) {
+    const int taken = last_taken < N_BINS ? ranks[i] : N_BINS + n_used - 1 - ranks[i];
+    best.left_bits |= (is_used[i] && taken <= last_taken) << i;
   }
-  return choice;
+  return best;
 }
 
-__device__ void search(const Fit& fit, const Tree& tree, int fresh, int column, int n_bins) {
-  const Rules& rules = fit.rules;
-  const int which = blockIdx.z, lane = threadIdx.x % WARP, index = tree.growth->first_fresh + fresh;
-  Node& node = tree.nodes[index];
-  if (!node.is_searched) return;
-  const int first = lane * OWN;
-  Cell* cells = fit.cells(which, node.slot, column) + first * GROUP;
-  const auto read = [=](const Cell* from, int i) {
-    return has_bin(n_bins, first + i) ? Cell(from[i * GROUP]).sums : Sums{};
+__device__ void search_column(const Fit& fit, const GrowingTree& tree, int pending, int column,
+                              int n_bins) {
+  const TrainParams& params = fit.params;
+  const int lane = threadIdx.x % WARP, index = tree.growth->first_pending + pending;
+  GrowingNode& node = tree.nodes[index];
+  if (!node.is_splittable) return;
+  const int first = lane * LANE_BINS;
+  HistogramBin* histogram = fit.histogram(blockIdx.z, node.slot, column) + first * GROUP_WIDTH;
+  const auto read = [=](const HistogramBin* from, int i) {
+    return has_bin(n_bins, first + i) ? HistogramBin(from[i * GROUP_WIDTH]).sums : GradientSums{};
   };
-  Sums bins[OWN], own = {};
+  GradientSums bins[LANE_BINS], lane_sum = {};
 #pragma unroll
-  for (int i = 0; i < OWN; i++) bins[i] = read(cells, i);
-  if (!node.is_built) {
+  for (int i = 0; i < LANE_BINS; i++) bins[i] = read(histogram, i);
+  if (!node.is_built) {  // Histogram subtraction: the slot still holds the parent's histogram.
     const int sibling = index % 2 ? index + 1 : index - 1;
-    const Cell* others = fit.cells(which, tree.nodes[sibling].slot, column) + first * GROUP;
+    const HistogramBin* sibling_histogram =
+        fit.histogram(blockIdx.z, tree.nodes[sibling].slot, column) + first * GROUP_WIDTH;
 #pragma unroll
-    for (int i = 0; i < OWN; i++) bins[i] = bins[i] - read(others, i);
+    for (int i = 0; i < LANE_BINS; i++) bins[i] = bins[i] - read(sibling_histogram, i);
 #pragma unroll
-    for (int i = 0; i < OWN; i++) {
-      if (has_bin(n_bins, first + i)) cells[i * GROUP] = {bins[i]};
+    for (int i = 0; i < LANE_BINS; i++) {
+      if (has_bin(n_bins, first + i)) histogram[i * GROUP_WIDTH] = {bins[i]};
     }
   }
 #pragma unroll
-  for (int i = 0; i < OWN; i++) own = own + bins[i];
-  const Sums prefix = warp_prefix(own), whole = from_lane(prefix, WARP - 1);
-  const Sums missing = from_lane(bins[OWN - 1], WARP - 1);
-  if (index == 0 && column == 0 && lane == 0) node.sums = whole;
+  for (int i = 0; i < LANE_BINS; i++) lane_sum = lane_sum + bins[i];
+  const GradientSums prefix = warp_prefix(lane_sum), total = from_lane(prefix, WARP - 1);
+  const GradientSums missing = from_lane(bins[LANE_BINS - 1], WARP - 1);
+  if (index == 0 && column == 0 && lane == 0) sums_of(node) = total;
 
-  const Terms terms(rules, *tree.growth, node, whole);
-  const int64 place = fit.by_column(which, fresh) + column;
-  Choice choice;
-  if (!rules.limits_columns || fit.state.is_allowed[place]) {
-    choice = fit.data.is_categorical[column]
-                 ? scan_categories(rules, terms, bins, tree.growth->hessian_scale)
-                 : scan_numbers(rules, terms, bins, n_bins, prefix - own, missing,
-                                fit.data.directions[column]);
+  const GainTerms terms(params, *tree.growth, node, total);
+  const int64 position = fit.first_candidate(blockIdx.z, pending) + column;
+  BestSplit best;
+  if (!params.limits_columns || fit.state.is_allowed[position]) {
+    best = fit.data.is_categorical[column]
+               ? scan_categorical(params, terms, bins, tree.growth->hessian_scale)
+               : scan_numeric(params, terms, bins, n_bins, prefix - lane_sum, missing,
+                              fit.data.directions[column]);
   }
-  if (lane == WARP - 1 && !missing.mass) {
+  if (lane == WARP - 1 && !missing.hessian_count) {  // There are no missing values to learn from.
     const int missing_bin = fit.data.missing_bins[column];
-    const bool is_larger = 2ll * rules.count(choice.left) > rules.count(whole);
-    const bool goes_left = missing_bin == LARGER_SIDE ? is_larger : missing_bin <= choice.bin;
-    choice.own_codes |= goes_left << OWN - 1;
+    const bool is_larger = 2ll * count_of(params, best.left) > count_of(params, total);
+    const bool goes_left = missing_bin == LARGER_SIDE ? is_larger : missing_bin <= best.bin;
+    best.left_bits |= goes_left * MISSING_BIT;
   }
-  Split& candidate = fit.state.candidates[place];
-  candidate.left_codes.bytes[lane] = choice.own_codes;
+  SplitInfo& candidate = fit.state.candidates[position];
+  reinterpret_cast<uint8*>(candidate.left_bins)[lane] = best.left_bits;
   if (lane == 0) {
-    candidate.gain = choice.entry.score, candidate.left = choice.left;
-    candidate.column = column, candidate.bin = choice.bin;
+    candidate.gain = best.entry.score, sums_of(candidate) = best.left;
+    candidate.column = column, candidate.bin = best.bin;
   }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2) find_splits(Fit fit) {
-  const Tree tree = fit.tree(blockIdx.z);
-  const int column = blockIdx.x * GROUP + threadIdx.x / WARP;
-  const int n_fresh = tree.growth->n_nodes - tree.growth->first_fresh;
-  if (column >= fit.rules.n_columns) return;
+  const GrowingTree tree = fit.tree_of(blockIdx.z);
+  const int column = blockIdx.x * GROUP_WIDTH + threadIdx.x / WARP;
+  const int n_pending = tree.growth->n_nodes - tree.growth->first_pending;
+  if (column >= fit.params.n_columns) return;
   const int n_bins = fit.data.n_bins[column];
-  for (int fresh = blockIdx.y; fresh < n_fresh; fresh += gridDim.y)
-    search(fit, tree, fresh, column, n_bins);
+  for (int pending = blockIdx.y; pending < n_pending; pending += gridDim.y) {
+    search_column(fit, tree, pending, column, n_bins);
+  }
 }

@@ -1,20 +1,19 @@
-"""The client's engine, which has the workers run each batch of rounds, and what they serve."""
+"""The client's side of a distributed fit, and the loop in which workers serve its requests."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.conversion import Harvest
-from breakeven.boosting.distributed.lockstep import LockstepEngine
-from breakeven.boosting.holdout import Rows
-from breakeven.boosting.layout import Rules
+from breakeven.boosting.backend import BoostingBackend, backend_for
+from breakeven.boosting.distributed.backend import DistributedBoostingBackend
+from breakeven.boosting.ensemble_builder import EnsembleBuilder
+from breakeven.boosting.gbdt import GbdtTrainer
+from breakeven.boosting.holdout import RowSplit, split_rows
 from breakeven.boosting.monitor import Monitor
-from breakeven.boosting.preparation import Recipe, prepare
-from breakeven.boosting.problem import Problem
-from breakeven.boosting.rounds import Engine, Rounds, engine_for, set_out
-from breakeven.boosting.scorer import Score
+from breakeven.boosting.params import BoostingProblem
+from breakeven.boosting.preparation import LoadOptions, load_options, load_rows
+from breakeven.boosting.structs import TrainParams
 from breakeven.comm.dask import CLIENT, DaskCommunicator
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
@@ -23,95 +22,108 @@ from breakeven.execution.worker import Shard, local_row_numbers, row_numbers
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
 
-# What a worker is asked to do, given its engine, its rank and its runs of rows. None ends it.
-Order = Callable[[Engine, int, HostArray], Any] | None
+
+class _BoostRequest(NamedTuple):
+    """Asks the workers to run rounds. The first one replies with the trees and losses."""
+
+    first_round: int
+    tree_columns: HostArray
 
 
-def boost_on_workers(
-    cluster: DistributedFit, problem: Problem, monitor: Monitor, score: Score | None
+class _PredictionsRequest(NamedTuple):
+    """Asks each worker which of these rows it holds, and for their raw predictions."""
+
+    rows: HostArray
+
+
+def boost_on_cluster(
+    cluster: DistributedFit, problem: BoostingProblem, monitor: Monitor
 ) -> Ensemble:
+    """Fit the trees on a cluster's workers. The monitor and the scorer run on the client."""
     with cluster.phase("divide rows"):
-        rows, rules, recipe = set_out(problem, monitor)
-    engine = _CrewEngine(cluster, rows, rules, recipe)
-    trees = Rounds(problem, rules, rows, engine, engine.new_harvest(), score).run(monitor)
-    engine.finish()
+        split = split_rows(problem)
+        options = load_options(problem, split)
+    trainer = GbdtTrainer(problem, split, monitor)
+    backend = _RemoteBackend(cluster, split, trainer.params, options)
+    trees = trainer.train(backend, backend.builder)
+    cluster.run_with_retries(backend.stop_workers)
     return trees
 
 
-class _CrewEngine:
-    """A new crew goes on from the trees so far, as a warm start does."""
+class _RemoteBackend:
+    """A `BoostingBackend` that forwards each call to the workers.
 
-    def __init__(self, cluster: DistributedFit, rows: Rows, rules: Rules, recipe: Recipe) -> None:
-        self._cluster, self._rows, self._rules, self._recipe = cluster, rows, rules, recipe
-        self._crew: WorkerGroup | None = None
-        self._so_far: Harvest | None = None
-        cluster.run_with_retries(self._ready_crew)
+    If a worker is lost, a new group continues from the trees in `builder`, as a warm start does.
+    """
 
-    def new_harvest(self) -> Harvest:
-        return Harvest(self._bins, self._recipe.baseline, self._recipe.past)
+    def __init__(
+        self, cluster: DistributedFit, split: RowSplit, params: TrainParams, options: LoadOptions
+    ) -> None:
+        self._cluster, self._split, self._params, self._options = cluster, split, params, options
+        self._workers: WorkerGroup | None = None
+        self._has_new_trees = False
+        cluster.run_with_retries(self._ready_workers)
+        self.builder = EnsembleBuilder(self._bins, options.baseline, options.init_model)
 
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        trees, losses = self._ask(partial(_boost, first_round, tree_columns))[0]
-        if len(trees):
-            self._so_far = self._so_far or self.new_harvest()
-            self._so_far.add(trees)
+        trees, losses = self._request(_BoostRequest(first_round, tree_columns))[0]
+        self._has_new_trees |= len(trees) > 0
         return trees, losses
 
     def raw_predictions(self, rows: HostArray) -> HostArray:
-        raw = np.empty((len(rows), self._rules.n_outputs))
-        for own_rows, values in self._ask(partial(_raw_predictions, rows)):
-            raw[np.searchsorted(rows, own_rows)] = values
+        raw = np.empty((len(rows), self._params.n_outputs))
+        for worker_rows, values in self._request(_PredictionsRequest(rows)):
+            raw[np.searchsorted(rows, worker_rows)] = values
         return raw
 
-    def finish(self) -> None:
-        def attempt() -> None:
-            self._ready_crew().broadcast(None)
-            self._cluster.wait()
+    def stop_workers(self) -> None:
+        self._ready_workers().broadcast(None)
+        self._cluster.wait()
 
-        self._cluster.run_with_retries(attempt)
+    def _request(self, request: _BoostRequest | _PredictionsRequest) -> list[Any]:
+        """Return each worker's reply."""
+        return self._cluster.run_with_retries(lambda: self._ready_workers().request(request))
 
-    def _ask(self, order: Order) -> list[Any]:
-        return self._cluster.run_with_retries(lambda: self._ready_crew().request(order))
+    def _ready_workers(self) -> WorkerGroup:
+        """Return the running group, or start one and wait until it has binned its rows."""
+        if (workers := self._cluster.start_workers(self._task_for)) is not self._workers:
+            self._bins, self._workers = workers.gather()[0], workers
+        return workers
 
-    def _ready_crew(self) -> WorkerGroup:
-        if (crew := self._cluster.start_workers(self._task_for)) is not self._crew:
-            self._bins, self._crew = crew.gather()[0], crew
-        return crew
-
-    def _task_for(self, place: Assignment) -> partial[None]:
-        y, weights, is_held_out = (
-            None if values is None else place.select_rows(values) for values in self._rows[:3]
+    def _task_for(self, assignment: Assignment) -> partial[None]:
+        select, weights = assignment.select_rows, self._split.weights
+        y, is_held_out = select(self._split.y), select(self._split.is_held_out)
+        weights = None if weights is None else select(weights)
+        split = RowSplit(y, weights, is_held_out, int(np.count_nonzero(is_held_out)))
+        options = self._options._replace(
+            bin_sample=local_row_numbers(assignment.row_ranges, self._options.bin_sample),
+            init_model=self.builder.build() if self._has_new_trees else self._options.init_model,
         )
-        rows = Rows(y, weights, is_held_out, int(np.count_nonzero(is_held_out)))  # type: ignore[arg-type]
-        recipe = self._recipe._replace(
-            sample=local_row_numbers(place.row_ranges, self._recipe.sample),
-            past=self._so_far.ensemble() if self._so_far else self._recipe.past,
-        )
-        return partial(_serve, recipe, self._rules._replace(n_rows=len(rows.y)), rows)
+        return partial(_serve, options, self._params._replace(n_rows=len(y)), split)
 
 
 def _serve(
-    recipe: Recipe, rules: Rules, rows: Rows, context: Context, comm: DaskCommunicator, share: Shard
+    options: LoadOptions,
+    params: TrainParams,
+    split: RowSplit,
+    context: Context,
+    comm: DaskCommunicator,
+    shard: Shard,
 ) -> None:
-    engine_type, others = engine_for(context.memory), filter(None, share.sources[1:])
-    width = engine_type.stripe_width(rules.n_columns, context.memory)
-    bins, data, raw = prepare(context, recipe, rows, list(others), width)
-    comm.send_to_client(None if comm.rank else bins)
+    """On a worker: load the rows, and then answer the client's requests until it sends None."""
+    rows = load_rows(context, options, split, list(filter(None, shard.sources[1:])), X=None)
+    comm.send_to_client(None if comm.rank else rows.bins)
     with context.phase("boost"):
-        engine: Engine
+        backend: BoostingBackend
         if comm.size == 1:
-            engine = engine_type(rules, data, raw, context.memory)
+            backend = backend_for(context.memory)(params, rows.data, rows.raw, context.memory)
         else:
-            engine = LockstepEngine(rules, data, raw, context.memory, comm, share.row_ranges)
-        while order := comm.recv(CLIENT):
-            comm.send_to_client(order(engine, comm.rank, share.row_ranges))
-
-
-def _boost(first_round: int, tree_columns: HostArray, engine: Engine, rank: int, _: Any) -> Any:
-    outcome = engine.boost(first_round, tree_columns)
-    return None if rank else outcome
-
-
-def _raw_predictions(rows: HostArray, engine: Engine, _: int, runs: HostArray) -> Any:
-    places = local_row_numbers(runs, rows)
-    return row_numbers(runs)[places], engine.raw_predictions(places)
+            backend = DistributedBoostingBackend(params, rows, context, shard.row_ranges)
+        while request := comm.recv(CLIENT):
+            if isinstance(request, _BoostRequest):
+                result = backend.boost(*request)
+                comm.send_to_client(None if comm.rank else result)
+            else:
+                local = local_row_numbers(shard.row_ranges, request.rows)
+                found = row_numbers(shard.row_ranges)[local]
+                comm.send_to_client((found, backend.raw_predictions(local)))

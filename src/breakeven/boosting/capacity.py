@@ -1,0 +1,80 @@
+"""Sizing and allocating the arrays in which trees grow."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from breakeven.boosting import structs
+from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, Capacity, TrainParams, TrainState
+from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
+
+SPECULATION = 0.5  # More would waste as much work as it saves in steps.
+MAX_HISTOGRAM_BYTES = 1 << 30
+# Keeping more histograms allows more subtraction. On the CPU, touching new memory can cost more
+# than that saves, but on a GPU it cannot.
+GPU_HISTOGRAM_FACTOR = 4
+_MAX_BATCH_TREES = 256
+_MAX_EXPANSIONS_PER_SPLIT = 3
+
+
+def max_batch_trees(params: TrainParams, free_bytes: int) -> int:
+    """The number of a round's trees that can grow together and keep all their histograms."""
+    histogram_bytes = ceil_div(params.n_columns, GROUP_WIDTH) * GROUP_WORDS * 8
+    tree_bytes = 2 * params.max_leaves * histogram_bytes + 8 * params.n_rows
+    n_affordable = min(MAX_HISTOGRAM_BYTES, free_bytes // 8) // tree_bytes
+    n_batches = ceil_div(params.n_outputs, min(max(n_affordable, 1), _MAX_BATCH_TREES))
+    return ceil_div(params.n_outputs, n_batches)
+
+
+def plan_capacity(
+    params: TrainParams,
+    stripe_width: int,
+    n_trees: int,
+    speculation: float,
+    free_bytes: int,
+    n_groups: int | None = None,
+    on_gpu: bool = False,
+) -> Capacity:
+    """Size the arrays for `n_trees` that grow together.
+
+    `n_groups` gives the size of a sparse histogram, which lacks the bins that are not in use.
+    """
+    n_groups = n_groups or ceil_div(params.n_columns, GROUP_WIDTH)
+    max_bytes = min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
+    n_affordable = max_bytes // (n_trees * n_groups * GROUP_WORDS * 8)
+    n_expansions = (params.max_leaves - 1) * (_MAX_EXPANSIONS_PER_SPLIT if speculation else 1)
+    n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2, n_affordable // 4)
+    max_nodes, max_pending = 2 * n_expansions + 1, 2 * max(n_pairs, 1)
+    if n_expansions < n_affordable:
+        n_kept = n_slots = n_expansions + 1
+    else:
+        n_kept = max(n_affordable - max_pending, 0)
+        n_slots = n_kept + max_pending
+    sizes = n_trees, n_groups, max_nodes, max_pending, n_kept, n_slots
+    return Capacity(stripe_width, *sizes, speculation)
+
+
+def allocate_state(
+    params: TrainParams,
+    capacity: Capacity,
+    raw: Array,
+    empty: Callable[[tuple[int, ...], DType], Array],
+    n_candidates: int | None = None,
+) -> TrainState:
+    """Allocate with `empty`. A node has `n_candidates` splits, or by default one per column."""
+    n_rows, n_trees = params.n_rows, capacity.max_trees
+    pending, histogram_words = (n_trees, capacity.max_pending), capacity.n_groups * GROUP_WORDS
+    is_softmax = params.objective == structs.ObjectiveId.MULTINOMIAL
+    return TrainState(
+        raw=raw,
+        gradients=empty((params.n_outputs, n_rows, 2), FLOAT32),
+        log_sum_exp=empty((n_rows if is_softmax else 0,), FLOAT64),
+        nodes=empty((n_trees, capacity.max_nodes), structs.GrowingNode.dtype),
+        splits=empty((n_trees, capacity.max_nodes), structs.SplitInfo.dtype),
+        queue=empty((n_trees, params.max_leaves), structs.QueuedLeaf.dtype),
+        growth=empty((n_trees,), structs.GrowthState.dtype),
+        rows=empty((n_trees, 2, n_rows), np.dtype(np.int32)),
+        histograms=empty((n_trees, capacity.n_slots, histogram_words), np.dtype(np.int64)),
+        candidates=empty((*pending, n_candidates or params.n_columns), structs.SplitInfo.dtype),
+        is_allowed=empty((*pending, params.n_columns), np.dtype(bool)),
+    )

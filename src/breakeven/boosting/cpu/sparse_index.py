@@ -1,0 +1,78 @@
+"""Sparse input on the CPU: the bin indices of only the stored values, by row and by column.
+
+A sparse histogram has one entry for each bin in use, and one for each column's missing values.
+Implicit zeros are never visited: the bin of zero holds the node's sums minus the column's other
+bins. Integer sums make that exact, so the trees are the same as for dense input.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from breakeven.boosting.structs import MISSING_BIN
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share
+from breakeven.utils.arrays import HostArray
+
+MAX_DENSITY = 0.125  # With a larger fraction of the values stored, dense bins are as fast.
+# Over a tree's nodes, scanning one histogram entry takes as long as adding this many values.
+_VALUES_PER_ENTRY = 40
+
+
+class SparseBins(NamedTuple):
+    """The bin indices of a sparse matrix, which take the place of `BinnedData.binned`."""
+
+    by_row: Any  # CSR
+    by_column: Any  # CSC
+    zero_bins: HostArray  # [column]: the bin of an implicit zero
+
+
+class SparseIndex(NamedTuple):
+    """`SparseBins` arranged for a team. Each thread has its own columns, so no sums are merged."""
+
+    thread_columns: HostArray  # [thread]: its first column
+    thread_starts: HostArray  # [thread, row]: its first position in `entries`
+    entries: HostArray  # each stored value's entry in a histogram, row by row
+    bin_offsets: HostArray  # [column]: its first entry in a histogram
+    zero_bins: HostArray  # [column]
+    column_starts: HostArray  # [column]: its first position in `rows` and `bins`
+    rows: HostArray
+    bins: HostArray
+    cursors: HostArray  # [thread, node]: scratch
+
+
+def build_sparse_index(
+    binned: SparseBins, n_bins: HostArray, n_threads: int, max_nodes: int
+) -> SparseIndex:
+    by_row, by_column = binned.by_row, binned.by_column
+    bin_offsets = np.concatenate([[0], np.cumsum(n_bins + 1)])
+    work = by_column.indptr + _VALUES_PER_ENTRY * bin_offsets
+    sparse = SparseIndex(
+        thread_columns=np.searchsorted(work, np.arange(n_threads + 1) * work[-1] // n_threads),
+        thread_starts=np.empty((n_threads + 1, by_row.shape[0]), np.int64),
+        entries=np.empty(by_row.nnz, np.uint32),
+        bin_offsets=bin_offsets,
+        zero_bins=binned.zero_bins,
+        column_starts=by_column.indptr.astype(np.int64),
+        rows=by_column.indices.astype(np.int32, copy=False),
+        bins=by_column.data,
+        cursors=np.empty((n_threads, max_nodes), np.int64),
+    )
+    run_team(n_threads, _index_rows, by_row.indptr, by_row.indices, by_row.data, sparse)
+    return sparse
+
+
+@compiled
+def _index_rows(
+    member: Member, indptr: HostArray, columns: HostArray, bins: HostArray, sparse: SparseIndex
+) -> None:
+    """Fill `entries` and `thread_starts` from a CSR matrix of bin indices."""
+    start, stop = share(member, len(indptr) - 1, 1)
+    for row in range(start, stop):
+        i = np.int64(indptr[row])
+        for thread, first_column in enumerate(sparse.thread_columns):
+            while i < indptr[row + 1] and columns[i] < first_column:
+                first, end = sparse.bin_offsets[columns[i]], sparse.bin_offsets[columns[i] + 1]
+                sparse.entries[i] = end - 1 if bins[i] == MISSING_BIN else first + bins[i]
+                i += 1
+            sparse.thread_starts[thread, row] = i

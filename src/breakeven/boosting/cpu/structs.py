@@ -1,0 +1,57 @@
+"""The tuples that the CPU's kernels take, besides those that all devices share."""
+
+from typing import NamedTuple
+
+from breakeven.boosting.structs import BinnedData, Capacity, TrainParams, TrainState
+from breakeven.utils.arrays import HostArray
+
+
+class CpuWorkspace(NamedTuple):
+    """The arrays that only the CPU needs."""
+
+    # The bin indices, flat. If memory allows, this is a copy with each column contiguous.
+    by_column: HostArray
+    stripe_step: int
+    column_step: int
+    row_step: int
+    sampled: HostArray  # [0] lists the round's sampled rows and then the others. [1] is scratch.
+    exponent_counts: HostArray  # [thread, tree, even or odd rows]: as `init_root` takes them
+    n_left: HostArray  # [thread, tree, pair of nodes]: the rows that it sent left, or sampled
+    # A thread whose range starts inside a node sums that part into a histogram of its own.
+    partials: HostArray  # [thread, word]
+    partial_tasks: HostArray  # [thread]: that part's tree, node, first group and number of groups
+    packed: HostArray  # [thread]: as in `ColumnBlock`
+    floats: HostArray  # [thread]: scratch
+    integers: HostArray  # [thread]: scratch
+    selections: HostArray  # [thread]: a `RadixSelection`
+
+
+class CpuFit(NamedTuple):
+    """All the parameters and arrays of a fit, as the one argument that most kernels need."""
+
+    params: TrainParams
+    capacity: Capacity
+    data: BinnedData
+    state: TrainState
+    workspace: CpuWorkspace
+
+
+class RoundBatch(NamedTuple):
+    """The rounds that one call of `BoostingBackend.boost` runs."""
+
+    first_round: int
+    n_rounds: int
+    tree_columns: HostArray  # [round, output, column]: whether the tree may use the column
+    trees: HostArray  # [round, output, node]
+    losses: HostArray  # [round, thread, training or held out, word]
+
+
+class TreeBatch(NamedTuple):
+    """The trees that grow together: some consecutive outputs of one round."""
+
+    round: int
+    first_output: int
+    n_trees: int
+    n_sampled: int  # rows
+    tree_columns: HostArray  # [tree, column]
+    trees: HostArray  # [tree, node]

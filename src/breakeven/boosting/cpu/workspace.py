@@ -1,0 +1,68 @@
+"""Allocating the arrays of a fit on the CPU."""
+
+import numpy as np
+
+from breakeven.boosting import structs
+from breakeven.boosting.capacity import allocate_state
+from breakeven.boosting.cpu.accumulation import PACKED_BINS
+from breakeven.boosting.cpu.gradients import TILE_ROWS
+from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
+from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, BinnedData, Capacity, TrainParams
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, share
+from breakeven.data.memory import Memory
+from breakeven.utils.arrays import HostArray, aligned_empty, round_up
+
+_TRANSPOSED_ROWS = 256
+_LINE_WORDS = 8  # Each thread's part of an array fills whole cache lines.
+
+
+def allocate_fit(
+    params: TrainParams,
+    capacity: Capacity,
+    data: BinnedData,
+    raw: HostArray,
+    memory: Memory,
+    n_threads: int,
+    n_candidates: int | None = None,
+) -> CpuFit:
+    """Allocate a state and a workspace. If memory allows, the bin indices are copied by column."""
+    state = allocate_state(params, capacity, raw, aligned_empty, n_candidates)
+    binned, n_trees = data.binned, capacity.max_trees
+    int64, n_groups = np.dtype(np.int64), capacity.stripe_width // GROUP_WIDTH
+    by_column = binned.transpose(0, 2, 1)
+    if is_copied := 0 < 4 * binned.nbytes < memory.capacity:
+        by_column = np.empty(by_column.shape, binned.dtype)
+        run_team(n_threads, _transpose, binned, by_column)
+    stripe_step, column_step, row_step = by_column.strides
+    packed = aligned_empty((n_threads, n_groups, GROUP_WIDTH, PACKED_BINS), int64)
+    packed.fill(0)
+    n_pairs = round_up(capacity.max_pending // 2, _LINE_WORDS)
+    workspace = CpuWorkspace(
+        (by_column if is_copied else binned).reshape(-1),
+        stripe_step,
+        column_step,
+        row_step,
+        sampled=np.empty((2, params.n_rows), np.int32),
+        exponent_counts=aligned_empty((n_threads, n_trees, 2, 2 * structs.N_EXPONENTS), int64),
+        n_left=aligned_empty((n_threads, n_trees, n_pairs), int64),
+        partials=aligned_empty((n_threads, n_groups * GROUP_WORDS), int64),
+        partial_tasks=aligned_empty((n_threads, _LINE_WORDS), int64),
+        packed=packed,
+        floats=np.empty((n_threads, TILE_ROWS)),
+        integers=aligned_empty((n_threads, 2 * structs.N_EXPONENTS), int64),
+        selections=np.zeros(n_threads, structs.RadixSelection.dtype),
+    )
+    return CpuFit(params, capacity, data, state, workspace)
+
+
+@compiled
+def _transpose(member: Member, binned: HostArray, out: HostArray) -> None:
+    start, stop = share(member, binned.shape[1], _TRANSPOSED_ROWS)
+    for stripe in range(len(binned)):
+        for first in range(start, stop, _TRANSPOSED_ROWS):
+            tile = binned[stripe][first : min(first + _TRANSPOSED_ROWS, stop)]
+            for column in range(tile.shape[1]):
+                column_out = out[stripe, column][first:]
+                for row in range(len(tile)):
+                    column_out[row] = tile[row, column]

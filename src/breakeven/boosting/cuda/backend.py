@@ -1,0 +1,119 @@
+"""The GPU back end, in which rounds follow each other without waiting for the host.
+
+One CUDA graph holds the kernels that start a batch of trees, several steps of growth, and the
+kernels that finish the batch. The `Schedule` on the GPU decides which of them act. Deep trees take
+several launches of the graph, so the host keeps launching it and checks only now and then how many
+batches are left.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from breakeven.boosting import structs
+from breakeven.boosting.capacity import SPECULATION, max_batch_trees, plan_capacity
+from breakeven.boosting.cuda.launcher import BoostingLauncher
+from breakeven.boosting.cuda.structs import PLAN_THREADS, THREADS, BatchStage, Schedule
+from breakeven.boosting.structs import LOSS_WORDS, BinnedData, FinishedNode, TrainParams
+from breakeven.data.memory import Memory
+from breakeven.utils.arrays import GpuArray, HostArray, ceil_div
+from breakeven.utils.threads import yield_turn
+
+_WARP, _MAX_LAUNCHES_PER_CHECK = 32, 48
+
+
+class CudaBoostingBackend(BoostingLauncher):
+    """A `BoostingBackend` on one GPU."""
+
+    def __init__(
+        self, params: TrainParams, data: BinnedData, raw: GpuArray, memory: Memory
+    ) -> None:
+        n_trees, width = max_batch_trees(params, memory.capacity), data.binned.shape[2]
+        capacity = plan_capacity(params, width, n_trees, SPECULATION, memory.capacity, on_gpu=True)
+        super().__init__(params, capacity, data, raw, memory)
+        self._graph: Callable[[], None] | None = None
+        self._launches_per_batch = 1.0
+        if not self._workspace.uses_all_rows and params.row_fraction == 1:
+            # Every round trains on the same rows, so they are listed only once.
+            self._set_schedule(Schedule(BatchStage.NOT_STARTED, n_trees))
+            self._launch_over_rows("partition", "sample_rows")
+
+    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
+        params, memory, n_rounds = self._params, self._memory, len(tree_columns)
+        shape = n_rounds, params.n_outputs, 2 * params.max_leaves - 1
+        trees = memory.xp.zeros((*shape, FinishedNode.dtype.itemsize), np.uint8)
+        losses = memory.xp.zeros((max(n_rounds, 1), 2, LOSS_WORDS), np.int64)
+        if self._graph is None or not n_rounds:
+            # The initial predictions need what the end of a round computes.
+            self._set_schedule(Schedule(BatchStage.GROWN, params.n_outputs, losses=losses))
+            self._end_round(measures_losses=not n_rounds)
+        if n_rounds:
+            n_trees, columns = self._capacity.max_trees, memory.send(tree_columns)
+            n_batches = n_rounds * ceil_div(params.n_outputs, n_trees)
+            start = Schedule(BatchStage.NOT_STARTED, n_trees, 0, first_round, n_batches)
+            self._set_schedule(start._replace(tree_columns=columns, trees=trees, losses=losses))
+            self._run_graph(n_batches)
+        return memory.fetch(trees).view(FinishedNode.dtype).reshape(shape), memory.fetch(losses)
+
+    def raw_predictions(self, rows: HostArray) -> HostArray:
+        return self._memory.fetch(self.state.raw[:, self._memory.send(rows)]).T
+
+    def _run_graph(self, n_batches: int) -> None:
+        """Launch the graph until all batches of trees are done."""
+        device = self._memory.gpu.cuda
+        self._graph = self._graph or device.capture_graph(self._launch_batch)
+        n_left, n_launches = n_batches, 0
+        while n_left:
+            for _ in range(min(round(self._launches_per_batch * n_left), _MAX_LAUNCHES_PER_CHECK)):
+                self._graph()
+                n_launches += 1
+            with yield_turn():
+                device.synchronize()
+            n_left = int(Schedule(*self._memory.fetch(self._workspace.schedule)).n_batches_left)
+            # Guess a little low, since a needless launch costs more than another check.
+            self._launches_per_batch = max(0.9 * n_launches / max(n_batches - n_left, 1), 1)
+
+    def _launch_batch(self) -> None:
+        """Launch the graph's kernels, with enough steps for a balanced tree."""
+        params, n_trees = self._params, self._capacity.max_trees
+        if params.row_fraction < 1:
+            self._launch_over_rows("partition", "sample_rows")
+        self._launch_over_rows("gradients", "compute_gradients", n_trees)
+        self._launch("growth", "init_root", (n_trees,))
+        for _ in range(min(int(params.max_leaves).bit_length() + 1, params.max_depth + 1)):
+            self._launch_step(n_trees)
+        self._launch("schedule", "check_growth", (1,), threads=1)
+        if params.refits_leaves:
+            self._refit_leaves()
+        self._launch_over_rows("predictions", "update_predictions", n_trees)
+        self._end_round(bool(params.measures_losses))
+        self._launch("schedule", "advance_schedule", (1,), threads=1)
+
+    def _launch_step(self, n_trees: int) -> None:
+        max_pending, n_groups = self._capacity.max_pending, self._capacity.n_groups
+        self._partition(n_trees)
+        if self._params.limits_columns:
+            grid = ceil_div(max_pending * _WARP, THREADS), n_trees
+            self._launch("columns", "choose_columns", grid)
+        self._build_histograms(n_trees)
+        n_at_once = min(max_pending, ceil_div(self._n_blocks(n_trees), n_groups))
+        self._launch("splits", "find_splits", (n_groups, n_at_once, n_trees))
+        self._launch("growth", "plan_step", (n_trees,), threads=PLAN_THREADS)
+
+    def _refit_leaves(self) -> None:
+        """Launch as many passes of radix selection as any leaf can need."""
+        params = self._params
+        n_bits = 64 - params.last_shift
+        if params.quantile_method != structs.QuantileMethod.INVERTED_CDF:  # The others interpolate.
+            n_bits += 64 - structs.ROW_BITS
+        self._launch_over_rows("refit", "compute_residuals")
+        for _ in range(n_bits // structs.DIGIT_BITS):
+            self._launch_over_rows("refit", "count_digits")
+            self._launch("refit", "choose_digits", (ceil_div(self._capacity.max_nodes, THREADS),))
+        if params.is_monotonic:
+            self._launch("refit", "restore_monotonicity", (1,), threads=1)
+
+    def _end_round(self, measures_losses: bool) -> None:
+        self._compute_log_sum_exp()
+        if measures_losses:
+            self._sum_losses()

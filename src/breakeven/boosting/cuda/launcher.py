@@ -1,0 +1,103 @@
+"""A fit's arrays on a GPU, and the launches of the kernels that work on its rows."""
+
+from typing import cast
+
+import numpy as np
+
+from breakeven.boosting import structs
+from breakeven.boosting.capacity import allocate_state
+from breakeven.boosting.cuda.structs import HISTOGRAM_THREADS, THREADS, CudaWorkspace, Schedule
+from breakeven.boosting.structs import N_BINS, N_EXPONENTS, BinnedData, Capacity, TrainParams
+from breakeven.cuda.structs import struct_argument
+from breakeven.data.memory import GpuMemory, Memory
+from breakeven.trees.binning import MOST_WIDTH
+from breakeven.utils.arrays import Array, DType, GpuArray, ceil_div
+from breakeven.utils.threads import n_concurrent_fits
+
+_BLOCKS_PER_MULTIPROCESSOR = 8
+_TABLE_BYTES_PER_COLUMN = 3 * 4 * N_BINS
+_STATIC_SHARED_BYTES = 2048
+# The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, relative to a full one's.
+_LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
+_MAX_GPU_PARTS = 4  # Concurrent fits size their grids for a part of the GPU each.
+
+
+class BoostingLauncher:
+    """The base of the single-GPU back end, and of a cluster worker's rows on a GPU."""
+
+    @staticmethod
+    def stripe_width(n_columns: int, memory: Memory) -> int:
+        widest = _table_width(cast(GpuMemory, memory))
+        return widest if n_columns > MOST_WIDTH // 2 else MOST_WIDTH // 2
+
+    def __init__(
+        self, params: TrainParams, capacity: Capacity, data: BinnedData, raw: Array, memory: Memory
+    ) -> None:
+        self._params, self._capacity = params, capacity
+        self._memory, xp = cast(GpuMemory, memory), memory.xp
+        self.state = allocate_state(params, capacity, raw, self._empty)
+        self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
+        uses_all_rows = params.row_fraction == 1 and not data.is_held_out.any()
+        n_selections = 2 * params.max_leaves * params.refits_leaves
+        self._workspace = CudaWorkspace(
+            sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
+            n_sampled=xp.zeros(1, np.int32),
+            uses_all_rows=int(uses_all_rows),
+            schedule=xp.empty(len(Schedule._fields), np.int64),
+            exponent_counts=xp.zeros((capacity.max_trees, 2 * N_EXPONENTS), np.int32),
+            selections=xp.zeros((n_selections, structs.RadixSelection.dtype.itemsize), np.uint8),
+        )
+        self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
+        self._fit = struct_argument(params, capacity, data, self.state, self._workspace)
+        n_parts = min(n_concurrent_fits(), _MAX_GPU_PARTS)
+        self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
+
+    def _set_schedule(self, schedule: Schedule) -> None:
+        self._memory.place(struct_argument(schedule).view(np.int64), self._workspace.schedule)
+
+    def _n_blocks(self, n_trees: int) -> int:
+        """The number of blocks per tree that fills the GPU."""
+        return ceil_div(self._multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, n_trees)
+
+    def _partition(self, n_trees: int) -> None:
+        self._launch("partition", "partition", (self._n_blocks(n_trees), n_trees))
+
+    def _build_histograms(self, n_trees: int) -> None:
+        """Launch as many blocks as can be resident, divided among the stripes by their cost."""
+        gpu, width = self._memory.gpu, _table_width(self._memory)
+        table_bytes = width * _TABLE_BYTES_PER_COLUMN
+        n_resident = self._multiprocessors * min(gpu.cuda.shared_bytes // table_bytes, 2)
+        n_full, rest = divmod(self._params.n_columns - 1, self._capacity.stripe_width)
+        last_cost = _LAST_STRIPE_COSTS[rest.bit_length()] if n_full else 1
+        n_parts = max(int(n_resident / n_trees / (n_full + last_cost)), 1)
+        grid = n_full * n_parts + max(int(n_parts * last_cost), 1), n_trees
+        kernel = gpu.kernel("boosting/histograms", "build_histograms", TABLE_WIDTH=width)
+        kernel(grid, (HISTOGRAM_THREADS,), (self._fit, n_parts), table_bytes)
+
+    def _compute_log_sum_exp(self) -> None:
+        if len(self.state.log_sum_exp):
+            self._launch_over_rows("gradients", "compute_log_sum_exp")
+
+    def _sum_losses(self) -> None:
+        self._launch_over_rows("losses", "find_max_exponents")
+        self._launch_over_rows("losses", "sum_losses")
+
+    def _launch_over_rows(self, file: str, name: str, n_trees: int = 1, *arguments: Array) -> None:
+        n_blocks = min(ceil_div(self._params.n_rows, THREADS), self._n_blocks(n_trees))
+        self._launch(file, name, (n_blocks, n_trees), *arguments)
+
+    def _launch(
+        self, file: str, name: str, grid: tuple[int, ...], *arguments: Array, threads: int = THREADS
+    ) -> None:
+        self._memory.gpu.kernel(f"boosting/{file}", name)(grid, (threads,), (self._fit, *arguments))
+
+    def _empty(self, shape: tuple[int, ...], dtype: DType) -> GpuArray:
+        if dtype.names:  # CuPy has no records, so they are allocated as bytes.
+            return self._memory.xp.empty((*shape, dtype.itemsize), np.uint8)
+        return self._memory.xp.empty(shape, dtype)
+
+
+def _table_width(memory: GpuMemory) -> int:
+    """The number of columns whose histogram fits in a block's shared memory."""
+    needed = MOST_WIDTH * _TABLE_BYTES_PER_COLUMN + _STATIC_SHARED_BYTES
+    return MOST_WIDTH if needed <= memory.gpu.cuda.shared_bytes else MOST_WIDTH // 2

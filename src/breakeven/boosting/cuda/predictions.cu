@@ -1,0 +1,14 @@
+// Adds a finished tree's leaf values to the raw predictions. Every row walks down the tree.
+
+#include "boosting/cuda/fit.cuh"
+
+extern "C" __global__ void update_predictions(Fit fit) {
+  const Schedule schedule = *fit.workspace.schedule;
+  if (!is_at(schedule, GROWN, blockIdx.y)) return;
+  const FinishedNode* nodes = fit.finished(schedule, blockIdx.y);
+  float64* raw = fit.state.raw + (schedule.first_output + blockIdx.y) * fit.params.n_rows;
+  FOR_EACH_IN_GRID(row, fit.params.n_rows) {
+    const float64 old = raw[row];
+    raw[row] = old + nodes[fit.leaf_of(nodes, row)].value;
+  }
+}

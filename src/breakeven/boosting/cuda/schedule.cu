@@ -1,0 +1,32 @@
+// Advances the `Schedule` from one batch of trees to the next, so that the host need not wait.
+// One thread runs each of these kernels.
+
+#include "boosting/cuda/fit.cuh"
+
+// A batch has grown when none of its trees has a pending node.
+extern "C" __global__ void check_growth(Fit fit) {
+  Schedule& schedule = *fit.workspace.schedule;
+  if (schedule.stage == ALL_DONE) return;
+  bool is_grown = true;
+  for (int tree = 0; tree < schedule.n_trees; tree++) {
+    is_grown &= fit.state.growth[tree].first_pending == fit.state.growth[tree].n_nodes;
+  }
+  schedule.stage = is_grown ? GROWN : GROWING;
+}
+
+extern "C" __global__ void advance_schedule(Fit fit) {
+  const TrainParams& params = fit.params;
+  Schedule schedule = *fit.workspace.schedule;
+  if (schedule.stage != GROWN) return;
+  schedule.tree_columns += schedule.n_trees * params.n_columns;
+  schedule.trees = fit.finished(schedule, schedule.n_trees);
+  if (ends_round(schedule, params)) {
+    schedule.round++, schedule.first_output = 0, schedule.losses += 2 * LOSS_WORDS;
+    if (params.row_fraction < 1) *fit.workspace.n_sampled = 0;
+  } else {
+    schedule.first_output += schedule.n_trees;
+  }
+  schedule.n_trees = lesser(fit.capacity.max_trees, params.n_outputs - schedule.first_output);
+  schedule.stage = --schedule.n_batches_left ? NOT_STARTED : ALL_DONE;
+  *fit.workspace.schedule = schedule;
+}

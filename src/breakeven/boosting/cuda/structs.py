@@ -1,0 +1,46 @@
+"""The constants and structs that only the CUDA kernels and their launchers share."""
+
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+from breakeven.utils.arrays import GpuArray
+
+THREADS, HISTOGRAM_THREADS, PLAN_THREADS = 256, 512, 512  # per block
+
+
+class BatchStage(IntEnum):
+    """How far the current batch of trees has got."""
+
+    NOT_STARTED = 0
+    GROWING = 1
+    GROWN = 2
+    ALL_DONE = 3
+
+
+class Schedule(NamedTuple):
+    """The state of the loop over rounds, which lives on the GPU and is advanced there.
+
+    It describes the batch of trees that grow together: some consecutive outputs of one round. The
+    graph always launches every kernel, and a kernel whose stage has not come returns at once.
+    """
+
+    stage: int  # a `BatchStage`
+    n_trees: int
+    first_output: int = 0
+    round: int = 0
+    n_batches_left: int = 0
+    # These point at the current batch's part of the arrays of `BoostingBackend.boost`.
+    tree_columns: Annotated[GpuArray, "const bool*"] = 0
+    trees: Annotated[GpuArray, "FinishedNode*"] = 0
+    losses: Annotated[GpuArray, "uint64*"] = 0
+
+
+class CudaWorkspace(NamedTuple):
+    """The arrays that only a GPU needs."""
+
+    sampled: Annotated[GpuArray, "int32*"]  # the round's training rows, in any order
+    n_sampled: Annotated[GpuArray, "int32*"]
+    uses_all_rows: int  # If so, `sampled` is not filled.
+    schedule: Annotated[GpuArray, "Schedule*"]
+    exponent_counts: Annotated[GpuArray, "int32*"]  # [tree]: as `init_root` takes them
+    selections: Annotated[GpuArray, "RadixSelection*"]  # [node of the finished tree]
