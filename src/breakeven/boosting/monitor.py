@@ -136,4 +136,4 @@ class Monitor:
         return any(score > scores[0] + self.tolerance for score in scores[1:])
 
 
-from breakeven.boosting.monitor import MetricPair as Pair  # noqa: E402, F401  # MOVED
+from breakeven.boosting.monitor import MetricPair as Pair  # noqa: F401  # MOVED

@@ -46,13 +46,13 @@ class Objective(ABC):
     alpha: float = 0.5  # the loss's parameter, if it has one
     weighted_method: QuantileMethod = QuantileMethod.INVERTED_CDF
 
-    kind: ClassVar[ObjectiveId]
+    kind: ClassVar[ObjectiveId]  # from the class's `objective_id` argument
     lightgbm_name: ClassVar[str]
     link: ClassVar[str] = "identity"  # the name of the `Link` from raw predictions to predictions
     is_classification: ClassVar[bool] = False
     # If true, each leaf's Newton step is replaced by the `alpha` quantile of its residuals.
     refits_leaves: ClassVar[bool] = False
-    min_target_spread: ClassVar[float] = 1e-20
+    min_target_spread: ClassVar[float] = 1e-20  # A y that varies, but by less, is refused.
 
     def __init_subclass__(cls, objective_id: ObjectiveId | None = None) -> None:
         if objective_id is not None:
@@ -66,14 +66,17 @@ class Objective(ABC):
     @staticmethod
     @abstractmethod
     def evaluate(y: float, raw: float, alpha: float) -> Evaluation:
-        """Evaluate one row. Use only this module's `exp` and `log`, whose bits a GPU can match."""
+        """Return one row's loss, gradient and hessian.
+
+        Numba compiles this. Use `exp` and `log` from `trees.arithmetic`, whose bits a GPU matches.
+        """
 
     @abstractmethod
     def baseline(self, y: HostArray, weights: HostArray | None) -> HostArray:
         """The initial score of each output: the constant raw prediction with the lowest loss."""
 
     def check_range(self, y: HostArray, name: str) -> None:  # noqa: B027
-        """Raise if a target is outside the loss's domain."""
+        """Raise if a target is outside the loss's domain. `name` is y's name in the message."""
 
     def check_magnitude(self, y: HostArray, weights: HostArray | None) -> None:
         """Raise if the gradients would overflow or underflow float32."""

@@ -65,8 +65,8 @@ class QuantileMethod(IntEnum):
     """How a quantile is read from sorted rows. The first two are NumPy's methods of those names.
 
     LightGBM's method finds the row in which the quantile of the total weight falls. It interpolates
-    from the previous row's value to that row's, or takes the previous value if the row weighs under
-    1. The first and the last row give their own values.
+    from the previous row's value to that row's, or takes the previous value if the row's weight is
+    under 1. The first and the last row give their own values.
     """
 
     LINEAR = 0

@@ -15,7 +15,7 @@ TILE_ROWS = 1024
 
 @compiled_helper
 def compute_log_sum_exp(member: Member, fit: CpuFit) -> None:
-    """Fill `state.log_sum_exp`, which only softmax has."""
+    """Compute the log of each row's softmax denominator. For other objectives, do nothing."""
     state, sums = fit.state, fit.workspace.floats[member.rank]
     start, stop = share(member, len(state.log_sum_exp), 1)
     for first in range(start, stop, TILE_ROWS):
@@ -63,6 +63,7 @@ def compute_gradients(member: Member, fit: CpuFit, output: int, counts: HostArra
 
 @compiled_inline
 def _fill_tile(objective: int, fit: CpuFit, output: int, first: int, out: HostArray) -> None:
+    """Write weighted gradients and hessians for the rows from `first` on. Held-out rows get 0."""
     params, _, data, state, _ = fit
     targets, weights = data.targets[first:], data.weights[first:]
     is_held_out = data.is_held_out[first:]

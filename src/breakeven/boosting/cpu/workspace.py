@@ -14,7 +14,7 @@ from breakeven.data.memory import Memory
 from breakeven.utils.arrays import HostArray, aligned_empty, round_up
 
 _TRANSPOSED_ROWS = 256
-_LINE_WORDS = 8  # Each thread's part of an array fills whole cache lines.
+_LINE_WORDS = 8  # in a cache line. Padding to this keeps threads from writing to the same line.
 
 
 def allocate_fit(
