@@ -16,8 +16,8 @@ import pytest
 import sklearn
 
 from breakeven.base.state import VersionedState
-from breakeven.interop.patch.patch import replace
-from breakeven.interop.patch.stand_ins import STAND_INS
+from breakeven.interop.patch.estimators import PATCHED_CLASSES
+from breakeven.interop.patch.patch import replace_classes
 from breakeven.storage.classes import REPLACEMENTS
 
 BOOSTING = "ensemble._hist_gradient_boosting.tests"
@@ -47,7 +47,7 @@ class ConformancePlugin:
         self.outcomes, self.errors, self._is_used = {}, {}, False
 
     def pytest_configure(self):
-        replace(self._classes)
+        replace_classes(self._classes)
 
         def record_use(model, name):
             self._is_used = True
@@ -121,7 +121,7 @@ def main():
     parser.add_argument("--patched", action="store_true", help="Run as under `breakeven run`.")
     options, pytest_args = parser.parse_known_args()
     modules = [f"sklearn.{module}" for area in options.only for module in AREAS[area]]
-    plugin = ConformancePlugin(STAND_INS if options.patched else REPLACEMENTS)
+    plugin = ConformancePlugin(PATCHED_CLASSES if options.patched else REPLACEMENTS)
     quiet = ["-q", "--tb=no", "-rN", "--disable-warnings"]
     isolated = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # Ignore this project's settings.
     pytest.main([*quiet, *isolated, *pytest_args, "--pyargs", *modules], [plugin])

@@ -5,7 +5,7 @@ import platform
 from datetime import date
 
 from benchmarks import harness
-from breakeven.cli.doctor import versions
+from breakeven.cli.commands.doctor import package_versions
 from breakeven.cuda.gpu import start_gpu
 from breakeven.utils.atomic_file import atomic_write
 from breakeven.utils.config import n_threads
@@ -41,7 +41,7 @@ def describe_machine():
     return {
         "gpu": start_gpu().cuda.name if harness.has_gpu() else "none",
         "cpu": f"{n_threads()} threads, {platform.machine()}",
-        "versions": versions("torch", "lightgbm", "xgboost", "xgboost-cpu", "dask"),
+        "versions": package_versions("torch", "lightgbm", "xgboost", "xgboost-cpu", "dask"),
     }
 
 

@@ -56,7 +56,7 @@ def capped_shared_memory(pytestconfig):
 @pytest.fixture(autouse=True)
 def new_planner(monkeypatch, tmp_path):
     """No test sees another's calls, or this machine's profile. None is warned of its device."""
-    vars(choice.history).update(vars(choice.History(warned_of={"cpu", "cuda"})))
+    vars(choice.history).update(vars(choice.CallHistory(warned_of={"cpu", "cuda"})))
     monkeypatch.setattr(profile, "cache_root", lambda: tmp_path / "cache")
     for cached in (profile.load_profile, rates.rates_for, machine.card_specs):
         cached.cache_clear()
@@ -135,10 +135,10 @@ def as_parquet(tmp_path):
 @pytest.fixture
 def auto_picks_the_gpu(monkeypatch):
     def choose(job, request):
-        found = choice.choose(job, request, must_compare=True)
+        found = choice.choose_device(job, request, must_compare=True)
         return found._replace(device="cuda") if request == "auto" and found.gpu else found
 
-    monkeypatch.setattr(local, "choose", choose)
+    monkeypatch.setattr(local, "choose_device", choose)
 
 
 def _cpu_seconds_by_thread():

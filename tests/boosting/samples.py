@@ -36,6 +36,3 @@ def assert_same_model(model, other):
     np.testing.assert_equal(trees, other_trees)
     np.testing.assert_array_equal(model.train_score_, other.train_score_)
     np.testing.assert_array_equal(model.validation_score_, other.validation_score_)
-
-
-from tests.boosting.samples import regression_data as numbers  # noqa: F401  # MOVED

@@ -117,7 +117,7 @@ def test_from_sparse_bins(seed, monkeypatch):
     monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
     expected = fit_on("cpu", model, X, *rest)
     longer = copy.deepcopy(expected).set_params(max_iter=5).fit(X, *rest)
-    monkeypatch.delattr(preparation, "empty_codes")
+    monkeypatch.delattr(preparation, "empty_binned")
     with be.config(n_threads=1 + seed % 5):
         fitted = fit_on("cpu", model, sparse := scipy.sparse.csr_array(X), *rest)
         assert_same_model(fitted, expected)

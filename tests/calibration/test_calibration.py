@@ -6,7 +6,7 @@ import pytest
 import breakeven as be
 from breakeven.calibration import compilation, measurement, probes
 from breakeven.calibration.synthetic import make_dataset
-from breakeven.planner import profile, rates, traffic
+from breakeven.planner import overheads, profile, rates
 
 
 @pytest.mark.parametrize("slowdown", [0.25, 4])
@@ -26,11 +26,11 @@ def test_calibration_finds_how_fast_the_machine_is(monkeypatch, no_gpu, slowdown
     monkeypatch.setattr(probes, "_MAX_FIT_SECONDS", 0.02)
     timings, expected = measurement.time_probes(["cpu"], seconds=3), slowdown * predicted()
     # An earlier profile, however wrong, must not affect the new one.
-    profile.save_profile(None, {"shared": {"": 100.0}, "serial": {"": 100.0}})
+    profile.save_profile(None, {"parallel": {"": 100.0}, "serial": {"": 100.0}})
     assert (predicted() > 10 * expected).all()
     measurement.save_rates(list(map(slowed, timings)))
     np.testing.assert_allclose(predicted(), expected, rtol=0.15)
-    assert rates.rates_for(None)[traffic.CONTEXT] == (0, traffic.CONTEXT.serial)
+    assert rates.rates_for(None)[overheads.CUDA_CONTEXT] == (0, overheads.CUDA_CONTEXT.serial)
 
 
 def test_a_gpu_is_timed_and_gets_its_own_profile(card, monkeypatch):

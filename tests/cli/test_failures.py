@@ -121,15 +121,15 @@ def test_a_full_disk_leaves_the_earlier_output(run_json, breakeven, line):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_leaves_the_earlier_output(run_json, breakeven, monkeypatch, number):
     run_json(f"train old.csv {PRICES} --set max_iter=1 -o m.be")
-    monkeypatch.setattr(table_model, "_PART_CELLS", 100)
-    predict = prediction.Predictor.predict
+    monkeypatch.setattr(table_model, "_BATCH_CELLS", 100)
+    predict = prediction.TablePredictor.predict
 
     def interrupted(predictor, batch, first_row):
         if first_row > 50:
             os.kill(os.getpid(), number)
         return predict(predictor, batch, first_row)
 
-    monkeypatch.setattr(prediction.Predictor, "predict", interrupted)
+    monkeypatch.setattr(prediction.TablePredictor, "predict", interrupted)
     Path("out.csv").write_text("earlier")
     before = read_files()
     assert breakeven("predict m.be new.csv -o out.csv").status == 128 + number

@@ -52,15 +52,15 @@ def test_kept_columns_keep_their_values_and_types(run_json):
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_predict_streams_in_bounded_memory(run_json, monkeypatch, suffix):
     run_json(f"train old.csv {PRICES} --set max_iter=2 -o m.be")
-    monkeypatch.setattr(parser, "LONGEST_LINE", 1 << 16)
-    monkeypatch.setattr(table_model, "_PART_CELLS", 1 << 14)
-    predict, allocated = prediction.Predictor.predict, []
+    monkeypatch.setattr(parser, "MAX_LINE_BYTES", 1 << 16)
+    monkeypatch.setattr(table_model, "_BATCH_CELLS", 1 << 14)
+    predict, allocated = prediction.TablePredictor.predict, []
 
     def measured_predict(*arguments):
         allocated.append(pa.total_allocated_bytes() + tracemalloc.get_traced_memory()[0])
         return predict(*arguments)
 
-    monkeypatch.setattr(prediction.Predictor, "predict", measured_predict)
+    monkeypatch.setattr(prediction.TablePredictor, "predict", measured_predict)
     frame = make_loans(150_000).drop(columns="id")
     getattr(frame, f"to_{suffix}")(f"x.{suffix}", index=False)
     before = pa.total_allocated_bytes()

@@ -10,7 +10,14 @@ import pytest
 
 import breakeven as be
 from breakeven.cpu import team
-from breakeven.cpu.team import Member, barrier, run_team, run_team_interruptibly, share, team_size
+from breakeven.cpu.team import (
+    Member,
+    barrier,
+    run_team,
+    run_team_interruptibly,
+    static_range,
+    team_size,
+)
 
 
 def take_turns(member, board):
@@ -84,7 +91,7 @@ def test_ctrl_c_at_any_step_leaves_no_member_at_work(step):
 
 @pytest.mark.parametrize("total", [0, 1, 63, 64, 1000])
 def test_members_ranges_cover_the_total_once(total):
-    shares = [share(Member(rank, 7, 0), total, 8) for rank in range(7)]
+    shares = [static_range(Member(rank, 7, 0), total, 8) for rank in range(7)]
     assert [i for bounds in shares for i in range(*bounds)] == list(range(total))
 
 

@@ -56,7 +56,7 @@ def test_consecutive_and_concurrent_copies_do_not_overwrite_each_other(card):
 @pytest.mark.parametrize("n_bytes", [257, 319, 320, 1001])
 def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
     rows = random_bytes(5000 * 1100).reshape(5000, 1100)[:, 3 : 3 + n_bytes]
-    subset = rows[: staging.MOST_UNCACHED_BYTES // n_bytes]
+    subset = rows[: staging.MAX_NONTEMPORAL_BYTES // n_bytes]
     assert_round_trip(subset, subset)
 
 
@@ -64,8 +64,8 @@ def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
     ("extra", "n_threads", "skips_cache"), [(0, 3, True), (1, 3, False), (1, 2, True)]
 )
 def test_which_uploads_bypass_the_cache(card, monkeypatch, extra, n_threads, skips_cache):
-    data = random_bytes(staging.MOST_UNCACHED_BYTES + extra)
-    monkeypatch.setattr(staging, "run_crew", spy := Mock(wraps=copy_threads.run_crew))
+    data = random_bytes(staging.MAX_NONTEMPORAL_BYTES + extra)
+    monkeypatch.setattr(staging, "run_copy", spy := Mock(wraps=copy_threads.run_copy))
     with be.config(n_threads=n_threads):
         assert_round_trip(data, data)
     size, _, upload = spy.call_args_list[0].args
@@ -74,13 +74,13 @@ def test_which_uploads_bypass_the_cache(card, monkeypatch, extra, n_threads, ski
 
 def test_cache_eviction_is_not_optimised_away():
     empty_own_cache = numba.njit(lambda channel: staged_copy._empty_own_cache(channel))
-    empty_own_cache(copy_threads._BLANK.channel)
+    empty_own_cache(copy_threads._BLANK.ring)
     [code] = empty_own_cache.inspect_llvm().values()
     assert "load atomic" in code
 
 
 def test_copy_works_after_a_thread_failed_to_start(emulated_card, monkeypatch):
-    monkeypatch.setattr(copy_threads, "_idle_crews", [])
+    monkeypatch.setattr(copy_threads, "_idle_pools", [])
     data = random_bytes(27 * staging.BUFFER_BYTES)
     with be.config(n_threads=4):
         with monkeypatch.context() as patch:
@@ -91,7 +91,7 @@ def test_copy_works_after_a_thread_failed_to_start(emulated_card, monkeypatch):
 
 
 def test_copies_reuse_their_threads(card, monkeypatch):
-    monkeypatch.setattr(copy_threads, "_idle_crews", [])
+    monkeypatch.setattr(copy_threads, "_idle_pools", [])
     data, before = random_bytes(27 * staging.BUFFER_BYTES), set(threading.enumerate())
     for n_threads in (3, 5, 2, 5):
         with be.config(n_threads=n_threads):
@@ -111,7 +111,7 @@ def test_copy_threads_fill_buffers_while_the_caller_is_in_the_driver(emulated_ca
                 filled.append(True)
         return 700
 
-    monkeypatch.setattr(ring, "_channel", ring._channel._replace(copy=address_of_function(stall)))
+    monkeypatch.setattr(ring, "_layout", ring._channel._replace(copy=address_of_function(stall)))
     with be.config(n_threads=2), pytest.raises(CudaError):
         be.to_device(np.ones(9 * staging.BUFFER_BYTES, np.uint8))
     assert filled
@@ -122,10 +122,10 @@ def test_driver_error_is_raised_and_the_next_copy_works(emulated_card, monkeypat
     """The "record" call is not tested: it fails only with a lost context, which ends all copies."""
     data, ring = random_bytes(27 * staging.BUFFER_BYTES), gpu.start_gpu().ring
     on_gpu, failing = be.to_device(data), ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 700)
-    broken = ring._channel._replace(**{call: address_of_function(failing)})
+    broken = ring._layout._replace(**{call: address_of_function(failing)})
     with be.config(n_threads=4):
         with monkeypatch.context() as patch:
-            patch.setattr(ring, "_channel", broken)
+            patch.setattr(ring, "_layout", broken)
             with pytest.raises(CudaError, match="error 700 in a copy to the GPU"):
                 be.to_device(data)
             with pytest.raises(CudaError, match="error 700 in a copy from the GPU"):

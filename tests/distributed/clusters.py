@@ -44,10 +44,10 @@ def started(backend, n_workers=3, **options):
 
 def _prefer_the_gpu(backend):
     def choose(job, request):
-        found = choice.choose(job, request, must_compare=True)
+        found = choice.choose_device(job, request, must_compare=True)
         return found._replace(device="cuda") if request == "auto" and found.gpu else found
 
-    local.choose = choose
+    local.choose_device = choose
     if backend == "emulated":
         emulator.install(pytest.MonkeyPatch())
 

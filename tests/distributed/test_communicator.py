@@ -8,9 +8,9 @@ import pytest
 from breakeven.comm.communicator import SINGLE_PROCESS, Communicator
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import HostMemory
-from breakeven.distributed.layout import Layout
+from breakeven.distributed.layout import PieceLayout
 from breakeven.execution.worker import local_row_numbers, row_numbers
-from breakeven.trees.edges import find_cuts
+from breakeven.trees.bin_thresholds import find_bin_table
 
 
 class QueueCommunicator(Communicator):
@@ -66,7 +66,7 @@ def test_every_rank_finds_the_same_bin_thresholds(size, max_bins, dtype):
 
     def cuts(comm):
         own = X[comm.slice_of(len(X), comm.rank)]
-        return find_cuts(as_source(own), HostMemory(), np.arange(len(own)), max_bins, comm)
+        return find_bin_table(as_source(own), HostMemory(), np.arange(len(own)), max_bins, comm)
 
     np.testing.assert_equal(run_on_ranks(size, cuts), [cuts(SINGLE_PROCESS)] * size)
 
@@ -77,7 +77,7 @@ def test_assignment_balances_the_workers(seed):
     sizes, workers = rng.integers(1, 100, rng.integers(1, 40)), list("abcde"[: rng.integers(1, 6)])
     holders = [[str(rng.choice(["a", "b", "gone"]))] for _ in sizes] if seed % 2 else None
     portions = rng.dirichlet(np.full(len(workers), 20))
-    layout = Layout(sizes, holders)
+    layout = PieceLayout(sizes, holders)
     owners = layout.deal(workers, portions, rebalances=True)
     loads = np.bincount(owners, sizes, len(workers))
     assert (loads <= portions * sizes.sum() + 2 * sizes.max()).all()

@@ -139,12 +139,12 @@ def test_scattered_input_that_is_lost_says_so(client):
 
 def test_a_failed_gpu_leaves_its_work_to_the_cpu():
     def fail_in_mid_fit():
-        from breakeven.boosting.distributed.gpu import GpuRows
+        from breakeven.boosting.distributed.cuda_rows import CudaLocalRows
 
         def out_of_memory(*arguments):
             raise MemoryError("no room")
 
-        GpuRows.move = out_of_memory
+        CudaLocalRows.update_predictions = out_of_memory
 
     model = be.HistGradientBoostingRegressor(max_iter=2, random_state=0)
     expected = clone(model).fit(X, Y)

@@ -215,9 +215,9 @@ def test_each_worker_of_a_search_gets_the_data_once(pair):
 
 def test_a_workers_memory_limit_streams_a_file(tmp_path, monkeypatch):
     def refuse_to_hold(n_bytes):
-        from breakeven.data import dataset, memory
+        from breakeven.data import memory, prepared
 
-        memory._LEAST_WORKING_BYTES, dataset.gather = n_bytes, None
+        memory._MIN_WORKING_BYTES, prepared.materialize = n_bytes, None
 
     monkeypatch.setattr("breakeven.distributed.workers._PAUSE_FRACTION", 1e-6)
     rows, y = sample(40_000)

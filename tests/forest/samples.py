@@ -5,7 +5,7 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 
 import breakeven as be
-from tests.boosting.samples import classes_of, numbers
+from tests.boosting.samples import classes_of, regression_data
 
 Classifier, Regressor = be.RandomForestClassifier, be.RandomForestRegressor
 FORESTS = [Classifier, Regressor, be.ExtraTreesClassifier, be.ExtraTreesRegressor]
@@ -13,7 +13,7 @@ FORESTS = [Classifier, Regressor, be.ExtraTreesClassifier, be.ExtraTreesRegresso
 
 def make_data(cls, n_rows=200, n_columns=5, seed=0):
     """A regression problem, or one with three classes if `cls` is a classifier."""
-    X, y = numbers(n_rows, n_columns, seed)
+    X, y = regression_data(n_rows, n_columns, seed)
     return X, classes_of(y, 3) if is_classifier(cls()) else y
 
 

@@ -17,7 +17,7 @@ from sklearn.utils import compute_sample_weight
 
 import breakeven as be
 from breakeven.trees.ensemble import LEAF
-from tests.boosting.samples import classes_of, numbers, signal
+from tests.boosting.samples import classes_of, regression_data, signal
 from tests.forest.samples import (
     FORESTS,
     Classifier,
@@ -60,7 +60,7 @@ def make_targets(criterion, y, n_outputs=1):
 @pytest.mark.parametrize("n_outputs", [1, 3])
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson"])
 def test_each_criterion_gives_sklearns_tree(device, criterion, n_outputs):
-    X, y = numbers(500, 4)
+    X, y = regression_data(500, 4)
     cls = Classifier if criterion in ("gini", "entropy") else Regressor
     model = cls(criterion=criterion, min_samples_split=25, device=device, **ONE_TREE)
     weights = uneven_weights(len(y))
@@ -83,7 +83,7 @@ def test_each_criterion_gives_sklearns_tree(device, criterion, n_outputs):
 )
 @pytest.mark.parametrize("cls", [Classifier, Regressor])
 def test_each_stopping_rule_gives_sklearns_tree(device, cls, limits):
-    X, y = numbers(400, 3)
+    X, y = regression_data(400, 3)
     y = classes_of(y, 2) if cls is Classifier else y
     weights = uneven_weights(len(y)) * (np.arange(len(y)) % 9 > 0)
     model = cls(device=device, **ONE_TREE, **{"min_samples_split": 20} | limits)
@@ -91,7 +91,7 @@ def test_each_stopping_rule_gives_sklearns_tree(device, cls, limits):
 
 
 def test_thresholds_importances_and_missing_values(device):
-    (X, y), (new, _) = numbers(1500, 4), numbers(600, 4, seed=1)
+    (X, y), (new, _) = regression_data(1500, 4), regression_data(600, 4, seed=1)
     X[np.random.default_rng(0).random(X.shape) < [0.2, 0.2, 0, 0]] = np.nan
     y += 2 * np.isnan(X[:, 0]) - np.isnan(X[:, 1])
     new += 0.01
@@ -108,7 +108,7 @@ def test_thresholds_importances_and_missing_values(device):
 
 @pytest.mark.parametrize("class_weight", [{0: 5, 1: 0.5}, "balanced", "balanced_subsample"])
 def test_class_weights_without_bootstrap(device, class_weight):
-    X, y = numbers(400, 3)
+    X, y = regression_data(400, 3)
     model = Classifier(class_weight=class_weight, max_depth=3, device=device, **ONE_TREE)
     weights = uneven_weights(len(y))
     assert_same_tree(model, X, np.digitize(y, [-1, 1.5]), weights)
@@ -116,7 +116,7 @@ def test_class_weights_without_bootstrap(device, class_weight):
 
 @pytest.mark.parametrize("class_weight", [None, "balanced_subsample"])
 def test_a_tree_equals_one_fitted_on_its_bootstrap_sample(device, class_weight):
-    X, y = numbers(900, 3)
+    X, y = regression_data(900, 3)
     y = np.digitize(y, [-1, 1.5])
     options = {"max_depth": 3, "max_features": None, "random_state": 0}
     model = Classifier(1, class_weight=class_weight, device=device, **options).fit(X, y)
@@ -213,7 +213,7 @@ def test_a_category_split_is_any_subset(device, cls):
 
 def test_hundreds_of_classes_take_little_memory(device):
     n_rows = 6000 if device == "cpu" else 620
-    X, y = numbers(n_rows, 2)
+    X, y = regression_data(n_rows, 2)
     weights = uneven_weights(n_rows)
     model = Classifier(min_samples_leaf=10, device=device, **ONE_TREE)
     assert_same_tree(model, X, classes_of(y, 300), weights)
@@ -277,7 +277,7 @@ def test_as_accurate_on_digits():
 
 
 def test_as_accurate_with_one_huge_target():
-    X, y = numbers(6000)
+    X, y = regression_data(6000)
     y[0] *= 1e6
     model = Regressor(30, random_state=0)
     ours, theirs = held_out_errors(model, X, y, lambda y, pred: np.median(np.abs(y - pred)))
@@ -285,7 +285,7 @@ def test_as_accurate_with_one_huge_target():
 
 
 def test_as_accurate_with_one_positive_in_a_thousand():
-    X, y = numbers(60_000)
+    X, y = regression_data(60_000)
     model = Classifier(50, class_weight="balanced_subsample", n_jobs=-1, random_state=0)
     y = y > np.quantile(y, 0.999)
     ours, theirs = held_out_errors(model, X, y, lambda y, proba: roc_auc_score(y, proba[:, 1]))

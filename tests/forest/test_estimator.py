@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
 from breakeven.forest import ranks
-from tests.boosting.samples import classes_of, numbers
+from tests.boosting.samples import classes_of, regression_data
 from tests.forest.samples import FORESTS, Classifier, Regressor, assert_same_model, make_data
 
 # scikit-learn's own random forests are expected to fail these checks too.
@@ -46,7 +46,7 @@ def test_has_scikit_learns_parameters_and_methods(cls):
 
 @pytest.mark.parametrize("labels", [["pear", "fig", "lime"], [9, 2, 5]])
 def test_predictions_are_the_original_labels(device, labels):
-    X, y = numbers(100)
+    X, y = regression_data(100)
     y = np.array(labels)[np.r_[2, classes_of(y, 2)[1:]]]  # The last class has one row.
     model = be.ExtraTreesClassifier(2, device=device).fit(X, y)
     assert model.classes_.tolist() == sorted(labels) and model.n_classes_ == 3
@@ -55,7 +55,7 @@ def test_predictions_are_the_original_labels(device, labels):
 
 
 def test_several_outputs_have_separate_classes(device):
-    X, y = numbers(100)
+    X, y = regression_data(100)
     y = pd.DataFrame(
         {"sign": np.where(y > 0, "plus", "minus"), "size": classes_of(abs(y), 3).astype(str)}
     )
@@ -164,7 +164,7 @@ def test_a_pickle_holds_no_class_of_ours_but_the_estimator(device):
     X, y = make_data(Regressor, 100)
     model = Regressor(2, device=device).fit(X, y, np.arange(100))
     expected, stored = model.predict(X), pickle.dumps(model)
-    assert stored.count(b"breakeven.") == 1
+    assert stored.count(b"breakeven") == 1
     assert_same_model(loaded := pickle.loads(stored), model)
     assert_array_equal(loaded.predict(X), expected)
     assert_array_equal(loaded.estimators_samples_, model.estimators_samples_)

@@ -15,9 +15,9 @@ from sklearn.inspection import partial_dependence
 from sklearn.utils.validation import check_is_fitted
 
 import breakeven as be
-from tests.boosting.samples import numbers
+from tests.boosting.samples import regression_data
 
-X, Y = numbers(200)
+X, Y = regression_data(200)
 ORIGINAL = ensemble.RandomForestRegressor
 
 

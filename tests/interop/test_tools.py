@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import breakeven as be
-from tests.boosting.samples import numbers
+from tests.boosting.samples import regression_data
 
-X, Y = numbers(300, 4)
+X, Y = regression_data(300, 4)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(sign=np.where(X[:, 2] > 0, "+", "-"))
 # With these settings, no random draw or tie decides anything.
 PAIRS = {

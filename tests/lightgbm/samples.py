@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.boosting.samples import numbers
+from tests.boosting.samples import regression_data
 
 
 def _without_interactions(n_rows, seed):
@@ -11,7 +11,7 @@ def _without_interactions(n_rows, seed):
     LightGBM stops trying a column in a whole subtree if it gains too little at the subtree's root.
     With an interaction, the two libraries would therefore choose different splits.
     """
-    X, _ = numbers(n_rows, seed=seed)
+    X, _ = regression_data(n_rows, seed=seed)
     noise = np.random.default_rng(seed).normal(size=n_rows)
     return X, np.sin(2 * X[:, 0]) + X[:, 1] / 2 + 0.3 * noise
 

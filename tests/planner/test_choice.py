@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import breakeven as be
-from breakeven.calibration.samples import made_up
+from breakeven.calibration.synthetic import make_dataset
 from breakeven.cuda import gpu, nvml
 from breakeven.execution import local
 from breakeven.planner import choice
@@ -85,7 +85,7 @@ def test_a_call_counts_for_no_longer_than_it_took():
 
 
 def test_early_stopping_is_planned_for_fewer_rounds_than_max_iter():
-    X, y = made_up(10_000, 20, 3, FLOAT32)
+    X, y = make_dataset(10_000, 20, 3, FLOAT32)
     model = Booster(max_iter=3000, early_stopping=True, n_iter_no_change=100, random_state=0)
     plan = be.explain(model, X, y)
     n_rounds = int(re.search(r"after about (\d+) rounds", repr(plan))[1])
@@ -103,7 +103,7 @@ def test_a_loop_that_the_gpu_would_not_speed_up_never_starts_it():
 
 
 def test_a_prediction_skips_the_plan_only_where_the_plan_is_the_cpu(monkeypatch):
-    X, y = made_up(3000, 10, 3, FLOAT32)
+    X, y = make_dataset(3000, 10, 3, FLOAT32)
     forest = be.RandomForestClassifier(50, random_state=0).fit(X, y)
     be.warm_up()
     forest.set_params(device="cuda").predict(X[:1])

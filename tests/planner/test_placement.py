@@ -3,7 +3,7 @@
 import numpy as np
 
 import breakeven as be
-from breakeven.distributed.layout import Layout
+from breakeven.distributed.layout import PieceLayout
 from breakeven.distributed.workers import Hardware, Worker
 from breakeven.planner.placement import choose_placement
 from breakeven.planner.work import DataSummary
@@ -16,7 +16,7 @@ def place_boosting(*memory_limits):
     hardware = Hardware(1, "there is no GPU", None, "0", "build")
     workers = [Worker(f"{i}", f"{i}", 1, n, 0, hardware) for i, n in enumerate(memory_limits)]
     job = be.HistGradientBoostingRegressor()._fit_job(DataSummary.of_shape(N_ROWS, 50), 0)
-    layout = Layout(np.full(10, N_ROWS // 10), is_sent=True)
+    layout = PieceLayout(np.full(10, N_ROWS // 10), is_sent=True)
     return choose_placement(job, "auto", workers, [layout])
 
 

@@ -14,9 +14,9 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 
 import breakeven as be
 from breakeven.data.memory import HostMemory
-from breakeven.svm import waves
-from breakeven.svm.store import Store
-from breakeven.trees.binning import Bins
+from breakeven.svm import batches
+from breakeven.svm.kernel_cache import KernelCache
+from breakeven.trees.binning import BinMapper
 from tests.search.helpers import SMALL_BOOSTER, SVM_GRID, TIGHT_TOL, compare, record_calls
 from tests.svm.samples import blobs, problem, wide_sparse
 
@@ -33,7 +33,7 @@ def test_svms_are_one_batch(device, monkeypatch):
     )
     assert search.report_.device == device and "other fits" not in search.report_.phases
     assert_array_equal(search.predict(X), search.best_estimator_.predict(X))
-    kernel_caches = record_calls(monkeypatch, Store, "__init__")
+    kernel_caches = record_calls(monkeypatch, KernelCache, "__init__")
     be.GridSearchCV(model.set_params(tol=1e-3), SVM_GRID, refit=False).fit(X, y)
     assert len(kernel_caches) == 1
 
@@ -120,7 +120,7 @@ def test_a_batch_larger_than_memory_runs_in_parts(device, monkeypatch):
     model, options = be.SVR(tol=1e-4, device=device), {"cv": 2, "refit": False}
     expected = be.GridSearchCV(model, SVM_GRID, **options).fit(X, y).cv_results_["mean_test_score"]
     monkeypatch.setattr(HostMemory, "capacity", 1_200_000)
-    batches = record_calls(monkeypatch, waves, "solve")
+    batches = record_calls(monkeypatch, batches, "solve")
     with be.config(gpu_memory_limit=1_200_000):
         search = be.GridSearchCV(model, SVM_GRID, **options).fit(X, y)
     assert len(batches) > 1
@@ -135,7 +135,7 @@ def test_trees_score_exactly_and_are_binned_once_per_split(device, monkeypatch):
     fit_params = {"sample_weight": np.resize([0, 1, 2.5], 300)}
     scoring = ["accuracy", "roc_auc"]
     compare(model, grid, X, y, 0, fit_params, scoring=scoring, refit=False, return_train_score=True)
-    binnings = record_calls(monkeypatch, Bins, "find")
+    binnings = record_calls(monkeypatch, BinMapper, "find")
     be.GridSearchCV(model.set_params(random_state=None), grid, cv=3, refit=False).fit(X, y)
     assert len(binnings) == 3 * 2
 

@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import breakeven as be
-from breakeven.svm import waves
+from breakeven.svm import batches
 from tests.search.helpers import SMALL_BOOSTER, SVM_GRID, TIGHT_TOL, compare
 from tests.svm.samples import blobs, problem
 
@@ -17,7 +17,7 @@ from tests.svm.samples import blobs, problem
 @pytest.mark.filterwarnings("ignore:One or more of the test scores")
 @pytest.mark.parametrize("error_score", [np.nan, -1])
 def test_failing_candidates_do_not_affect_the_others(device, error_score, monkeypatch):
-    monkeypatch.setattr(waves, "MOST_STEPS", 10_000)
+    monkeypatch.setattr(batches, "MAX_STEPS", 10_000)
     X, y = blobs(60, 2, 2)
     grid = [
         {"kernel": ["linear"], "C": [1, -1]},

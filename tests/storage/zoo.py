@@ -19,10 +19,10 @@ from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
 import breakeven.lightgbm as lgb
-from breakeven.auto.examples import Examples
-from breakeven.auto.families import Family
-from breakeven.auto.reading import Features
+from breakeven.auto.families import ModelFamily
+from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import read_target
+from breakeven.auto.training import TrainingTable
 from breakeven.base.migrations import STATE_FORMAT
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -60,7 +60,7 @@ def _imported(class_name, y, **options):
 def _trained(family, y, **parameters):
     def train(X):
         target = read_target(pa.chunked_array([y]), "y", None, False)
-        return Examples.of(Features(pa.table(X), {}), target, family, ["code"]).fit(
+        return TrainingTable.of(FeatureTable(pa.table(X), {}), target, family, ["code"]).fit(
             parameters, {"R2": 0.5}
         )
 
@@ -108,8 +108,8 @@ def models():
         "lgbm-regressor-numbers": _fit(
             lgb.LGBMRegressor(**LIGHTGBM), Y, eval_set=[(NUMBERS[:9], Y[:9])]
         ),
-        "table-booster-dated": _trained(Family.boosting, LABELS, **BOOSTING),
-        "table-svm-dated": _trained(Family.svm, Y),
+        "table-booster-dated": _trained(ModelFamily.boosting, LABELS, **BOOSTING),
+        "table-svm-dated": _trained(ModelFamily.svm, Y),
     }
     with be.config(device="cpu"):
         return {name: make(input_for(name)) for name, make in makers.items()}

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import breakeven as be
 from breakeven.utils import config, limits
-from breakeven.utils.read_ahead import read_ahead
+from breakeven.utils.threads import read_ahead
 
 GIB = 1 << 30
 

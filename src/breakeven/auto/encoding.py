@@ -85,6 +85,3 @@ def _fits_float32(column: ColumnEncoder, arrow_type: pa.DataType) -> bool:
     if column.kind == ColumnType.TEXT:
         return True
     return (dtype := numeric_dtype(arrow_type)) is not None and exact_float_dtype(dtype) == FLOAT32
-
-
-from breakeven.auto.encoding import TableEncoder as Encoding  # noqa: F401  # MOVED

@@ -5,12 +5,13 @@ from difflib import get_close_matches
 from enum import StrEnum
 from typing import Any
 
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
-from breakeven.boosting.regressor import HistGradientBoostingRegressor
-from breakeven.forest.classifiers import RandomForestClassifier
-from breakeven.forest.regressors import RandomForestRegressor
-from breakeven.svm.classifiers import SVC
-from breakeven.svm.regressors import SVR
+from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
+from breakeven.compat.sklearn import validate_parameters
+from breakeven.forest.estimators.classifiers import RandomForestClassifier
+from breakeven.forest.estimators.regressors import RandomForestRegressor
+from breakeven.svm.estimators.classifiers import SVC
+from breakeven.svm.estimators.regressors import SVR
 
 
 class ModelFamily(StrEnum):
@@ -39,9 +40,5 @@ def set_checked_params(estimator: Any, parameters: Mapping[str, Any]) -> Any:
         similar = get_close_matches(name, known, 1)
         advice = f"Did you mean {similar[0]}?" if similar else f"It has {', '.join(known)}."
         raise ValueError(f"{type(estimator).__name__} has no parameter {name!r}. {advice}")
-    estimator.set_params(**parameters)._validate_params()
+    validate_parameters(estimator.set_params(**parameters))
     return estimator
-
-
-from breakeven.auto.families import ModelFamily as Family  # noqa: F401  # MOVED
-from breakeven.auto.families import set_checked_params as with_parameters  # noqa: F401  # MOVED

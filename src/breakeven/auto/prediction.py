@@ -110,6 +110,3 @@ def _count_missing(name: str, known: HostArray | None, values: pa.ChunkedArray) 
         return MissingCounts.from_column(values, np.isin(as_floats(values), known), name)
     indices = Dictionary(known.tolist(), f"column {name!r}").codes(values.combine_chunks())
     return MissingCounts.from_column(values, np.asarray(indices.is_valid()), name)
-
-
-from breakeven.auto.prediction import TablePredictor as Predictor  # noqa: F401  # MOVED

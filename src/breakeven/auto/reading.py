@@ -142,11 +142,3 @@ def _convert_text(table: pa.Table, converters: dict[int, ColumnConverter]) -> pa
 def _matrix_to_arrow(matrix: Any, names: list[str]) -> pa.Table:
     dense = matrix.toarray() if hasattr(matrix, "toarray") else to_host(matrix)
     return pa.table(list(np.asfortranarray(dense).T), names)
-
-
-from breakeven.auto.reading import FeatureTable as Features  # noqa: F401  # MOVED
-from breakeven.auto.reading import known_row_count as count_rows_quickly  # noqa: F401  # MOVED
-from breakeven.auto.reading import read_batches as in_parts  # noqa: F401  # MOVED
-from breakeven.auto.reading import csv_fragments as csv_files  # noqa: F401  # MOVED
-from breakeven.auto.reading import read_arrow as whole  # noqa: F401  # MOVED
-from breakeven.auto.reading import read_features as whole_features  # noqa: F401  # MOVED

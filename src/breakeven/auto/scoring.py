@@ -9,7 +9,7 @@ from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 
 from breakeven.auto.training import TrainingTable
 from breakeven.planner.report import Report
-from breakeven.search.estimator import GridSearchCV
+from breakeven.search.estimators import GridSearchCV
 from breakeven.utils.arrays import HostArray
 
 
@@ -68,9 +68,3 @@ def search_grid(
     scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))
     results = [GridResult(*row) for row in zip(columns["params"], *scores, strict=True)]
     return sorted(results, key=lambda result: result.rank), search.report_
-
-
-from breakeven.auto.scoring import GridResult as Trial  # noqa: F401  # MOVED
-from breakeven.auto.scoring import search_grid as try_grid  # noqa: F401  # MOVED
-from breakeven.auto.scoring import score_holdout as held_out_scores  # noqa: F401  # MOVED
-from breakeven.auto.scoring import holdout_mask as hold_out  # noqa: F401  # MOVED

@@ -141,6 +141,3 @@ def _check_class_count(n_classes: int, n_rows: int, name: str) -> None:
             f"The target {name!r} has {n_classes:,} different labels in {n_rows:,} rows; the limit "
             f"is {limit}. Is it an ID, or a quantity?"
         )
-
-
-from breakeven.auto.target import TaskType as Task  # noqa: F401  # MOVED

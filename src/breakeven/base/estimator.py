@@ -28,7 +28,7 @@ from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
-from breakeven.planner.work import DataProfile, Work
+from breakeven.planner.work import DataSummary, Work
 from breakeven.utils.arrays import Array
 from breakeven.utils.config import gpu_index
 from breakeven.utils.warnings import warn
@@ -50,14 +50,14 @@ class Estimator(VersionedState, BaseEstimator, ABC):
     _chained_parameter: ClassVar[str | None] = None
 
     @abstractmethod
-    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         """Describe the work of a fit on such data. Raise if the parameters do not suit it."""
 
     @abstractmethod
-    def _prediction_job(self, data: DataProfile) -> Job:
+    def _prediction_job(self, data: DataSummary) -> Job:
         """Describe the work of the fitted model's `predict` or `transform`."""
 
-    def _scoring_job(self, training: DataProfile, held_out: DataProfile, n_classes: int) -> Job:
+    def _scoring_job(self, training: DataSummary, held_out: DataSummary, n_classes: int) -> Job:
         """Describe the work of scoring a model that is yet to be fitted on `training`."""
         return Job(held_out, lambda data, machine: Work({}))
 
@@ -69,15 +69,15 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         if not hasattr(self, method):
             raise ValueError(f"{type(self).__name__} has no {method} method.")
         check_is_fitted(self)
-        if isinstance(X, DataProfile):
+        if isinstance(X, DataSummary):
             _check_size((X.n_rows, X.n_columns), 1, "X", self)
             if X.n_columns != (wanted := getattr(self, "n_features_in_", X.n_columns)):
                 raise ValueError(f"X has {X.n_columns} columns, and the model takes {wanted}.")
-        data = X if isinstance(X, DataProfile) else self._profile(self._fitted_source(X))
+        data = X if isinstance(X, DataSummary) else self._profile(self._fitted_source(X))
         return self._prediction_job(data), requested_device(self.device)
 
-    def _fit_profile(self, X: Any) -> DataProfile:
-        if not isinstance(X, DataProfile):
+    def _fit_profile(self, X: Any) -> DataSummary:
+        if not isinstance(X, DataSummary):
             return self._profile(self._fit_source(X))
         validate_parameters(self)
         _check_size((X.n_rows, X.n_columns), self._min_rows, "X", self)
@@ -92,8 +92,8 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         outputs = as_columns(y, "y", len(y), "X")
         return sum(len(encode_labels(output, "y")[0]) for output in outputs)
 
-    def _profile(self, source: Source) -> DataProfile:
-        return DataProfile.of(source)
+    def _profile(self, source: Source) -> DataSummary:
+        return DataSummary.of(source)
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         return self._with_fitted_columns(as_source(X)) if is_fitted else as_source(X)
@@ -187,7 +187,7 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         return fit_concurrently(sweep)
 
     @classmethod
-    def _sweep_job(cls, summary: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+    def _sweep_job(cls, summary: SweepSummary, data: DataSummary, n_classes: int) -> Job:
         """Describe the work of `_sweep`."""
         return concurrent_fits_job(summary, data, n_classes)
 

@@ -11,7 +11,7 @@ from breakeven.utils.atomic_file import atomic_write
 Destination: TypeAlias = str | os.PathLike[str] | None
 
 
-def deliver(text: str, path: Destination) -> str | None:
+def write_or_return(text: str, path: Destination) -> str | None:
     """Write the text to the path, or return it if there is no path."""
     if path is None:
         return text
@@ -25,7 +25,7 @@ def shared_parameters(model: Any, cls: type[Any]) -> dict[str, Any]:
     return {name: vars(model)[name] for name in parameter_names(cls) if name in vars(model)}
 
 
-def counterpart(model: Any, cls: type[Any], **changes: Any) -> Any:
+def as_sklearn_estimator(model: Any, cls: type[Any], **changes: Any) -> Any:
     """Make an estimator of scikit-learn's class, with the model's parameters and fitted state."""
     other = cls(**shared_parameters(model, cls) | changes)
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
@@ -34,7 +34,7 @@ def counterpart(model: Any, cls: type[Any], **changes: Any) -> Any:
     return other
 
 
-def kin(model: Any, module: Any) -> type[Any]:
+def sklearn_class_of(model: Any, module: Any) -> type[Any]:
     """The class in one of scikit-learn's modules that the model's class is named for."""
     names = (cls.__name__ for cls in type(model).__mro__)
     return next(getattr(module, name) for name in names if hasattr(module, name))

@@ -5,16 +5,16 @@ from typing import Any
 from sklearn import base, metrics
 
 from breakeven.cuda.gpu import is_gpu_array
-from breakeven.data.frames import on_the_host
+from breakeven.data.frames import cudf_to_host
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import computed
+from breakeven.distributed.collections import compute_together
 
 
 def _metric_inputs(model: Any, X: Any, y: Any, weights: Any) -> list[Any]:
     """Bring y, the predictions and the weights to the host, computing lazy ones together."""
     if not getattr(model, "_predicts_lazily", True):
-        X, y, weights = computed(X, y, weights)
-    plain = map(on_the_host, computed(y, model.predict(X), weights))
+        X, y, weights = compute_together(X, y, weights)
+    plain = map(cudf_to_host, compute_together(y, model.predict(X), weights))
     return [to_host(values) if is_gpu_array(values) else values for values in plain]
 
 

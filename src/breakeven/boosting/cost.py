@@ -7,25 +7,25 @@ from breakeven.boosting.capacity import GPU_HISTOGRAM_FACTOR, MAX_HISTOGRAM_BYTE
 from breakeven.boosting.cpu.backend import MIN_CELLS_PER_THREAD, MIN_THREADS_TO_SPECULATE
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY
 from breakeven.boosting.structs import GROUP_WIDTH, N_BINS
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile, Limit, Operation, Work
-from breakeven.trees.cost import Trees, binning
+from breakeven.planner.work import Bound, DataSummary, Operation, Work
+from breakeven.trees.cost import EnsembleSize, binning_phases
 from breakeven.utils.arrays import round_up
 
-_SETUP = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, limit=Limit.LATENCY)
+_SETUP = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, limit=Bound.LATENCY)
 _TRANSPOSED_CELL = Operation("copying the bin indices by column", shared=7.7e-10, serial=1.5e-10)
 _HISTOGRAM_BYTE = Operation("allocating histograms", shared=5.6e-10, serial=9.6e-11)
-_SUMMED_CELL = Operation("summing histograms", 1.8e-9, 2e-10, 9.6e-13, Limit.ARITHMETIC)
-_SCORED_BIN = Operation("scoring splits", 1.4e-9, 2.2e-10, 3.1e-11, Limit.MIXED)
-_PARTITIONED_ROW = Operation("moving rows to their nodes", 1.2e-9, 2.6e-10, 2e-11, Limit.MEMORY)
-_GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Limit.MIXED)
-_LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Limit.MIXED)
+_SUMMED_CELL = Operation("summing histograms", 1.8e-9, 2e-10, 9.6e-13, Bound.ARITHMETIC)
+_SCORED_BIN = Operation("scoring splits", 1.4e-9, 2.2e-10, 3.1e-11, Bound.MIXED)
+_PARTITIONED_ROW = Operation("moving rows to their nodes", 1.2e-9, 2.6e-10, 2e-11, Bound.MEMORY)
+_GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Bound.MIXED)
+_LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Bound.MIXED)
 _HELD_OUT_ROW = Operation("holding rows out", serial=2.6e-8)
 _NODE = Operation("collecting the trees", serial=6.7e-7)
-_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, limit=Limit.LATENCY)
+_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, limit=Bound.LATENCY)
 _BARRIER = Operation("waiting for other threads", serial=1.1e-5)
-_STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, limit=Limit.LATENCY)
+_STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, limit=Bound.LATENCY)
 _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
@@ -63,14 +63,14 @@ class BoostingCostParams(NamedTuple):
         limit = min(self.max_leaves, 2 ** min(self.max_depth, 31))
         return max(min(limit, 0.75 * n_rows * self.row_fraction / self.min_leaf_rows), 1)
 
-    def trees(self, data: DataProfile) -> Trees:
+    def trees(self, data: DataSummary) -> EnsembleSize:
         """The expected size of the model, which sets the cost of predicting."""
         n_trees, n_leaves = self.n_rounds(data.n_rows) * self.n_outputs, self.n_leaves(data.n_rows)
         n_values = n_trees * n_leaves
-        return Trees(n_trees, 2 * n_values, n_values, data.n_columns, self.n_outputs)
+        return EnsembleSize(n_trees, 2 * n_values, n_values, data.n_columns, self.n_outputs)
 
 
-def fit(params: BoostingCostParams, data: DataProfile, machine: Machine) -> Work:
+def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on one machine."""
     n_rows, n_rounds, n_outputs = data.n_rows, params.n_rounds(data.n_rows), params.n_outputs
     n_trees, n_leaves = n_rounds * n_outputs, params.n_leaves(n_rows)
@@ -113,14 +113,16 @@ def fit(params: BoostingCostParams, data: DataProfile, machine: Machine) -> Work
     if is_distributed:
         n_words = n_trees * _HISTOGRAMS_PER_LEAF * n_leaves * n_bins * 2
         growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]
-        growth += traffic.summing(n_steps + n_rounds * (1 + stops_early), 8 * n_words, machine)
+        growth += overheads.allreduce(n_steps + n_rounds * (1 + stops_early), 8 * n_words, machine)
     phases = {
-        "plan": traffic.checking(data.n_rows),
+        "plan": overheads.validation(data.n_rows),
         "divide rows": [_HELD_OUT_ROW(data.n_rows * stops_early)],
-        **binning(data, machine, N_BINS - 1, stays_sparse),
+        **binning_phases(data, machine, N_BINS - 1, stays_sparse),
         "boost": growth,
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
-    block_bytes = traffic.block_bytes(traffic.copied_bytes(machine.own(data), machine), machine) / 2
+    block_bytes = (
+        overheads.block_bytes(overheads.copied_bytes(machine.own(data), machine), machine) / 2
+    )
     transposed_bytes = 0 if machine.is_gpu else n_rows * width
     return Work(phases, state_bytes + block_bytes, histogram_bytes + transposed_bytes)

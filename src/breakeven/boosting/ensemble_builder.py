@@ -3,7 +3,7 @@
 import numpy as np
 
 from breakeven.boosting.structs import MISSING_BIN, FinishedNode
-from breakeven.trees.binning import Bins
+from breakeven.trees.binning import BinMapper
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray, ceil_div
 
@@ -11,7 +11,7 @@ from breakeven.utils.arrays import HostArray, ceil_div
 class EnsembleBuilder:
     """Collects a fit's trees, and converts them only when the ensemble is asked for."""
 
-    def __init__(self, bins: Bins, baseline: HostArray, init_model: Ensemble | None) -> None:
+    def __init__(self, bins: BinMapper, baseline: HostArray, init_model: Ensemble | None) -> None:
         self._bins, self._baseline, self._ensemble = bins, baseline, init_model
         self.n_rounds = init_model.n_trees // len(baseline) if init_model else 0
         # The nodes and tree sizes of each batch. An empty one stays, so there is always one.
@@ -34,7 +34,9 @@ class EnsembleBuilder:
         return self._ensemble
 
 
-def _to_ensemble(nodes: HostArray, sizes: HostArray, bins: Bins, baseline: HostArray) -> Ensemble:
+def _to_ensemble(
+    nodes: HostArray, sizes: HostArray, bins: BinMapper, baseline: HostArray
+) -> Ensemble:
     """Convert trees whose nodes lie end to end, and which have `sizes` nodes each."""
     is_leaf = nodes["left"] == 0
     left_bins = nodes["left_bins"].copy().view(np.uint8)

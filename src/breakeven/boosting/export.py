@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.tree import Tree, category_codes
+from breakeven.trees.tree import TreeView, category_codes
 from breakeven.utils.arrays import HostArray
 
 # The bits of a split's `decision_type`.
@@ -101,7 +101,7 @@ def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
 
 def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> str:
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
-    tree = Tree(ensemble, number)
+    tree = TreeView(ensemble, number)
     nodes, internal = tree.nodes, tree.forks
     leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
     values = tree.values()[:, tree.output]

@@ -14,8 +14,8 @@ from breakeven.boosting.preparation import PreparedRows
 from breakeven.boosting.scorer import RoundScorer
 from breakeven.boosting.structs import FinishedNode
 from breakeven.execution.local import Context
-from breakeven.trees.draws import Purpose, choose_each, key_for
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.rng import Purpose, fill_random_masks, key_for
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.progress import progress
 
@@ -92,7 +92,7 @@ class GbdtTrainer:
         if (fraction := self._problem.parameters["colsample_bytree"]) < 1:
             key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
             first_tree = self._builder.n_rounds * n_outputs
-            choose_each(n_sampled_columns(fraction, n_columns), key, first_tree, chosen)
+            fill_random_masks(n_sampled_columns(fraction, n_columns), key, first_tree, chosen)
         return chosen.reshape(n_rounds, n_outputs, n_columns)
 
     def _scores(self, losses: MetricPair) -> MetricPair:

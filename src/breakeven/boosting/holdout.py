@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.boosting.params import BoostingProblem
-from breakeven.data.targets import class_sizes
-from breakeven.trees.draws import Purpose, key_for, stratified_mask
+from breakeven.data.targets import count_classes
+from breakeven.trees.rng import Purpose, key_for, stratified_mask
 from breakeven.utils.arrays import HostArray
 
 
@@ -68,7 +68,7 @@ def stratified_sample(
 ) -> HostArray:
     """Mark about `count` rows, from each class in proportion, but never all of a class."""
     classes = y if problem.objective.is_classification else np.zeros(len(y), np.int32)
-    sizes = class_sizes(classes, int(classes.max()) + 1)
+    sizes = count_classes(classes, int(classes.max()) + 1)
     wanted = np.diff(np.cumsum(sizes) * count // len(classes), prepend=0)
     wanted = np.minimum(wanted, np.maximum(sizes - 1, 0))
     return stratified_mask(classes, sizes, wanted, key_for(problem.seed, purpose))

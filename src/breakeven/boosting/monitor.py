@@ -134,6 +134,3 @@ class Monitor:
     def _improves(self, scores: list[float]) -> bool:
         """Whether a later score beats the first by more than the tolerance."""
         return any(score > scores[0] + self.tolerance for score in scores[1:])
-
-
-from breakeven.boosting.monitor import MetricPair as Pair  # noqa: F401  # MOVED

@@ -22,7 +22,7 @@ import numpy as np
 from breakeven.boosting.export import OBJECTIVE_BY_LINK
 from breakeven.boosting.structs import ObjectiveId, QuantileMethod
 from breakeven.cpu.jit import compiled_inline
-from breakeven.data.targets import class_sizes
+from breakeven.data.targets import count_classes
 from breakeven.trees.arithmetic import exp, log, portable_log
 from breakeven.utils.arrays import HostArray
 
@@ -256,7 +256,7 @@ class _LogLoss(Objective):
         return min(bound, _MAX_UPDATE / learning_rate)
 
     def _log_priors(self, y: HostArray, weights: HostArray | None) -> HostArray:
-        sizes = class_sizes(y, max(self.n_outputs, 2), weights)
+        sizes = count_classes(y, max(self.n_outputs, 2), weights)
         priors = sizes / sizes.sum()
         return np.array([portable_log(max(prior, _MIN_PROBABILITY)) for prior in priors])
 

@@ -11,8 +11,8 @@ from breakeven.boosting.monitor import Round
 from breakeven.boosting.objectives import Objective
 from breakeven.boosting.structs import ROW_BITS, QuantileMethod, TrainParams
 from breakeven.data.source import Source
-from breakeven.trees.draws import Purpose, key_for
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.rng import Purpose, key_for
 from breakeven.utils.arrays import HostArray
 
 AUTO_MIN_HESSIAN = 1e-3

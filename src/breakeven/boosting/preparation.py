@@ -14,17 +14,17 @@ from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
-from breakeven.data.transpose import by_column
+from breakeven.data.transpose import csr_to_csc
 from breakeven.execution.fold_cache import cached_for_fold
 from breakeven.execution.local import Context
 from breakeven.trees.bin_sample import BinSample, draw_bin_sample
-from breakeven.trees.binning import Bins, Encoder, empty_codes
+from breakeven.trees.binning import BinMapper, Binner, empty_binned
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
+from breakeven.trees.category_counts import find_categories
 from breakeven.trees.ensemble import Ensemble
-from breakeven.trees.inference import add_values
-from breakeven.trees.sparse import codes_of_zero, stored_codes
-from breakeven.trees.survey import survey
+from breakeven.trees.predictor import add_leaf_values
+from breakeven.trees.sparse_binning import bin_stored_values, bins_of_zero
 from breakeven.utils.arrays import FLOAT64, Array, HostArray
 from breakeven.utils.progress import progress
 from breakeven.utils.warnings import warn
@@ -48,7 +48,7 @@ class PreparedRows(NamedTuple):
     """The rows of a fit, ready for a back end."""
 
     split: RowSplit
-    bins: Bins
+    bins: BinMapper
     data: BinnedData
     baseline: HostArray
     raw: Array  # [output, row]: the baseline plus the trees of a warm start
@@ -97,7 +97,7 @@ def load_rows(
     raw = memory.xp.empty((len(options.baseline), n_rows), FLOAT64)
     raw[...] = memory.send(options.baseline[:, None])
 
-    def bin_rows() -> tuple[Bins, Array]:
+    def bin_rows() -> tuple[BinMapper, Array]:
         with context.phase("find bins"):
             bins = _find_bins(context, options, split.is_used)
             init_model = options.init_model and options.init_model.with_categories(bins.categories)
@@ -129,10 +129,10 @@ def _send_floats(values: HostArray, memory: Memory) -> Array:
     return memory.send(values).astype(FLOAT64, order="C")
 
 
-def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> Bins:
+def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> BinMapper:
     memory, comm, max_bins = context.memory, context.comm, options.max_bins
     known = options.init_model.categories if options.init_model else None
-    source, categories, counts = survey(
+    source, categories, counts = find_categories(
         context.source, memory, options.categorical, known, max_bins, comm
     )
     for column in options.code_columns:
@@ -144,15 +144,15 @@ def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None
         categories[column] = categories[column][~is_negative]
         counts[column] = counts[column][~is_negative]
     sample = BinSample(options.bin_sample, None if is_used is None else is_used[: source.n_rows])
-    return Bins.find(source, memory, sample, max_bins, categories, counts, comm)
+    return BinMapper.find(source, memory, sample, max_bins, categories, counts, comm)
 
 
-def _missing_bins(bins: Bins, options: LoadOptions) -> HostArray:
+def _missing_bins(bins: BinMapper, options: LoadOptions) -> HostArray:
     """Compute `BinnedData.missing_bins`."""
     if not options.unseen_nan_is_zero:
         return np.full(len(bins.edges), LARGER_SIDE)
     # LightGBM sends NaN left if the column had any in training, and otherwise reads it as 0.
-    missing_bins = np.where(bins.has_missing, 0, codes_of_zero(bins.edges))
+    missing_bins = np.where(bins.has_missing, 0, bins_of_zero(bins.edges))
     missing_bins[options.categorical] = LARGER_SIDE
     return missing_bins
 
@@ -163,13 +163,13 @@ def _is_sparse_enough(source: Source) -> bool:
 
 
 def _bin_dense(
-    sources: list[Source], bins: Bins, init_model: Ensemble | None, raw: Array, memory: Memory
+    sources: list[Source], bins: BinMapper, init_model: Ensemble | None, raw: Array, memory: Memory
 ) -> Array:
     """Bin the sources block by block. The same pass adds `init_model`'s predictions to `raw`."""
     n_rows, n_columns = raw.shape[1], sources[0].n_columns
     stripe_width = backend_for(memory).stripe_width(n_columns, memory)
-    binned = empty_codes(memory, n_rows, n_columns, stripe_width, bins.dtype)
-    encoder, first_row = Encoder(bins, memory), 0
+    binned = empty_binned(memory, n_rows, n_columns, stripe_width, bins.dtype)
+    encoder, first_row = Binner(bins, memory), 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory):
@@ -184,7 +184,7 @@ def _bin_dense(
 
 
 def _bin_sparse(
-    sources: list[Source], bins: Bins, init_model: Ensemble | None, raw: Array
+    sources: list[Source], bins: BinMapper, init_model: Ensemble | None, raw: Array
 ) -> SparseBins:
     """Bin only the stored values, and add `init_model`'s predictions to `raw`."""
     matrices = [source.matrix for source in sources]
@@ -194,9 +194,9 @@ def _bin_sparse(
         positions = np.arange(used.n_columns)
         for block in float_blocks(used, memory):
             _add_predictions(init_model, block.values, memory, raw[:, block.rows], positions)
-    stored = stored_codes(matrix, bins.edges, bins.dtype)
+    stored = bin_stored_values(matrix, bins.edges, bins.dtype)
     by_row = scipy.sparse.csr_array((stored, matrix.indices, matrix.indptr), matrix.shape)
-    return SparseBins(by_row, by_column(by_row, stored), codes_of_zero(bins.edges))
+    return SparseBins(by_row, csr_to_csc(by_row, stored), bins_of_zero(bins.edges))
 
 
 def _add_predictions(
@@ -204,5 +204,5 @@ def _add_predictions(
 ) -> None:
     """Add the model's leaves to `raw`. The columns that it uses are at `positions` in `values`."""
     sums = raw.T.copy(order="C")
-    add_values(model, values, memory, sums, positions)
+    add_leaf_values(model, values, memory, sums, positions)
     raw[...] = sums.T

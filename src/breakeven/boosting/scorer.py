@@ -11,8 +11,8 @@ from breakeven.boosting.monitor import MetricPair, RawPredictions, ScoredRows, S
 from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.table import Table
-from breakeven.trees.draws import Purpose
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.rng import Purpose
 from breakeven.utils.arrays import HostArray
 
 _MAX_TRAINING_ROWS = 10_000  # as in scikit-learn

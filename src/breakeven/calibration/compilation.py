@@ -8,14 +8,14 @@ from joblib import Parallel, delayed
 from joblib.externals.loky import get_reusable_executor
 from sklearn.base import is_regressor
 
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
-from breakeven.boosting.regressor import HistGradientBoostingRegressor
+from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
 from breakeven.calibration.synthetic import make_dataset
-from breakeven.decomposition.estimator import PCA
-from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
-from breakeven.forest.regressors import RandomForestRegressor
-from breakeven.svm.classifiers import SVC
-from breakeven.svm.regressors import NuSVR
+from breakeven.decomposition.estimators import PCA
+from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from breakeven.forest.estimators.regressors import RandomForestRegressor
+from breakeven.svm.estimators.classifiers import SVC
+from breakeven.svm.estimators.regressors import NuSVR
 from breakeven.utils.arrays import FLOAT32, FLOAT64
 from breakeven.utils.config import config, n_threads
 

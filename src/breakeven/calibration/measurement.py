@@ -19,14 +19,14 @@ from breakeven.calibration.synthetic import make_dataset
 from breakeven.cuda.gpu import start_gpu, started_gpu
 from breakeven.data.table import read
 from breakeven.data.transfer import to_device
-from breakeven.planner import traffic
-from breakeven.planner.choice import choose
-from breakeven.planner.job import START_UP, Forecast
+from breakeven.planner import overheads
+from breakeven.planner.choice import choose_device
+from breakeven.planner.job import START_UP, CostEstimate
 from breakeven.planner.machine import cpu_machine
-from breakeven.planner.profile import save_profile, sides_of
+from breakeven.planner.profile import profile_parts, save_profile
 from breakeven.planner.rates import Rates, rates_for
-from breakeven.planner.regression import Timing, fit_factors
-from breakeven.planner.work import DataProfile
+from breakeven.planner.regression import TimedCall, fit_factors
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import config, n_threads
 from breakeven.utils.progress import progress
@@ -38,17 +38,17 @@ _SHORT_CALL_SECONDS = 0.05
 _SPARSE_DENSITY = 0.05
 
 
-def time_gpu_start() -> list[Timing]:
+def time_gpu_start() -> list[TimedCall]:
     """Start the GPU and time that. The list is empty if the GPU had already started."""
-    amounts, started = traffic.waking_the_gpu(started_gpu() is not None), time.perf_counter()
+    amounts, started = overheads.gpu_start_up(started_gpu() is not None), time.perf_counter()
     start_gpu()
-    timing = Timing(cpu_machine(), {START_UP: amounts}, time.perf_counter() - started, {})
+    timing = TimedCall(cpu_machine(), {START_UP: amounts}, time.perf_counter() - started, {})
     return [timing] if amounts else []
 
 
-def time_probes(devices: list[str], seconds: float) -> list[Timing]:
+def time_probes(devices: list[str], seconds: float) -> list[TimedCall]:
     """Time probes until `seconds` have passed and at least `MIN_PROBES` have run."""
-    deadline, timings = time.monotonic() + seconds, list[Timing]()
+    deadline, timings = time.monotonic() + seconds, list[TimedCall]()
     for family in FAMILIES:  # Load the kernels now, so that no timing includes that.
         compile_family(family, devices)
     with progress("Measuring", seconds) as advance, warnings.catch_warnings(action="ignore"):
@@ -63,7 +63,7 @@ def time_probes(devices: list[str], seconds: float) -> list[Timing]:
     return timings
 
 
-def save_rates(timings: list[Timing]) -> list[Path]:
+def save_rates(timings: list[TimedCall]) -> list[Path]:
     """Fit a correction factor for each rate, and save one profile for the host and one per GPU.
 
     The factors are relative to the default rates, whichever profile was in force while timing.
@@ -74,16 +74,18 @@ def save_rates(timings: list[Timing]) -> list[Path]:
     ]
     factors = fit_factors(at_default_rates)
     # Start-up waits for the disk and the driver, so it must not inherit the CPU's factor.
-    for step in traffic.START_UP_STEPS:
+    for step in overheads.START_UP_STEPS:
         factors["serial"].setdefault(step.name, 1.0)
     cards = {timing.machine.rates.card for timing in timings}
     names = sorted((card.name if card else None for card in cards), key=bool)
-    paths = [save_profile(name, {side: factors[side] for side in sides_of(name)}) for name in names]
+    paths = [
+        save_profile(name, {side: factors[side] for side in profile_parts(name)}) for name in names
+    ]
     rates_for.cache_clear()
     return paths
 
 
-def error_factors(timings: list[Timing], quantiles: list[float]) -> HostArray:
+def error_factors(timings: list[TimedCall], quantiles: list[float]) -> HostArray:
     """Quantiles of the factor by which the rates now in force miss the measured times."""
     ratios = []
     for timing in timings:
@@ -92,7 +94,7 @@ def error_factors(timings: list[Timing], quantiles: list[float]) -> HostArray:
     return np.exp(np.quantile(np.abs(np.log(ratios)), quantiles))
 
 
-def _time_probe(probe: Probe, devices: list[str], sized_for: str) -> Iterator[Timing]:
+def _time_probe(probe: Probe, devices: list[str], sized_for: str) -> Iterator[TimedCall]:
     """Time a fit and a prediction on the device `sized_for`, and on any other that is quick."""
     model = probe.model
     methods = ["fit", *(name for name in ("predict", "transform") if hasattr(model, name))]
@@ -111,7 +113,7 @@ def _choose_n_rows(seconds: float, probe: Probe, method: str, device: str) -> in
     """Grow the rows by half at a time, while the planner expects the call to fit in `seconds`."""
     n_rows, classes = MIN_ROWS, np.arange(probe.n_classes)
     while 1.5 * n_rows * probe.n_columns < MAX_CELLS:
-        data = DataProfile.of_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
+        data = DataSummary.of_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
         data = replace(data, is_file=probe.location == "file")
         if _forecast(probe.model, data, classes, method, device).warm_seconds > seconds:
             break
@@ -131,11 +133,11 @@ def _move_to(location: str, values: HostArray, folder: Path) -> Any:
     return to_device(values) if location == "gpu" else values
 
 
-def _forecast(model: Any, X: Any, y: Any, method: str, device: str) -> Forecast:
-    return choose(model._explained(X, y, method)[0], device).expected
+def _forecast(model: Any, X: Any, y: Any, method: str, device: str) -> CostEstimate:
+    return choose_device(model._explained(X, y, method)[0], device).expected
 
 
-def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> Timing:
+def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> TimedCall:
     """Take the fastest of two runs, or of three if they are short.
 
     One run is not enough, because the first may load a kernel or pack the model.
@@ -151,4 +153,4 @@ def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> Timing:
         runs.append((seconds, result.report_.phases if method == "fit" else {}))
     forecast = _forecast(model, X, y, method, device)
     amounts = {phase: work for phase, work in forecast.amounts.items() if phase != START_UP}
-    return Timing(forecast.machine, amounts, *min(runs, key=lambda run: run[0]))
+    return TimedCall(forecast.machine, amounts, *min(runs, key=lambda run: run[0]))

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
-from breakeven.decomposition.estimator import PCA
-from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
-from breakeven.forest.regressors import RandomForestRegressor
-from breakeven.search.estimator import GridSearchCV
-from breakeven.svm.classifiers import SVC
-from breakeven.svm.regressors import SVR
+from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.decomposition.estimators import PCA
+from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from breakeven.forest.estimators.regressors import RandomForestRegressor
+from breakeven.search.estimators import GridSearchCV
+from breakeven.svm.estimators.classifiers import SVC
+from breakeven.svm.estimators.regressors import SVR
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType
 
 _MIN_FIT_SECONDS, _MAX_FIT_SECONDS = 0.004, 0.2

@@ -11,8 +11,8 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
-from breakeven.auto.families import Family
-from breakeven.auto.target import Task
+from breakeven.auto.families import ModelFamily as Family
+from breakeven.auto.target import TaskType
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table, read
 from breakeven.distributed.local import import_distributed
@@ -26,7 +26,9 @@ ModelOutput: TypeAlias = Annotated[
 ]
 TargetColumn: TypeAlias = Annotated[str, Option(metavar="COL", help="Predict this column.")]
 ModelFamily: TypeAlias = Annotated[Family, Option(help="Fit this type of model.")]
-TaskOverride: TypeAlias = Annotated[Task | None, Option(help="Override the target's implied task.")]
+TaskOverride: TypeAlias = Annotated[
+    TaskType | None, Option(help="Override the target's implied task.")
+]
 Drop: TypeAlias = Annotated[
     list[str] | None, Option(metavar="COL", help="Leave a column out. Repeat for more.")
 ]

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from breakeven.data.arrow import is_text
+from breakeven.data.dtypes import is_text
 from breakeven.data.files.discovery import find_files
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.atomic_file import atomic_write

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from breakeven.cli.output import HeatMap, atomic_output
 from breakeven.cli.terminal import escape, truncate
-from breakeven.data.columns import numeric_dtype
+from breakeven.data.dtypes import numeric_dtype
 from breakeven.planner.plan import Plan
 from breakeven.utils.arrays import HostArray
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from breakeven.cuda.gpu import GpuUnavailableError
-from breakeven.planner.display import as_text
+from breakeven.planner.display import format_table
 from breakeven.utils.units import format_bytes
 
 # Regular expressions that turn Python parameters in the library's messages into options.
@@ -37,7 +37,7 @@ def truncate(text: str, max_length: int) -> str:
 
 def show_table(caption: str, rows: list[list[str]]) -> None:
     cells = [[truncate(escape(cell), _MAX_CELL_LENGTH) for cell in row] for row in rows]
-    print(as_text(escape(caption), cells), end="\n\n", flush=True)
+    print(format_table(escape(caption), cells), end="\n\n", flush=True)
 
 
 def show_json(document: dict[str, Any]) -> None:

@@ -6,21 +6,21 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from breakeven.auto.examples import Examples
-from breakeven.auto.families import Family
+from breakeven.auto.families import ModelFamily
 from breakeven.auto.model import TableModel
-from breakeven.auto.reading import csv_files, whole, whole_features
-from breakeven.auto.target import Task, read_target
-from breakeven.auto.verbatim import labels
+from breakeven.auto.passthrough import read_labels
+from breakeven.auto.reading import csv_fragments, read_arrow, read_features
+from breakeven.auto.target import TaskType, read_target
+from breakeven.auto.training import TrainingTable
 from breakeven.cli.options import open_table, use_scheduler
 from breakeven.cli.output import atomic_output, check_destination
 from breakeven.cli.summary import show_features, summarize
 from breakeven.cli.terminal import reword, show_table, show_written
 from breakeven.cuda.gpu import start_named_gpu
-from breakeven.data.files.csv.layout import MOST_COLUMNS
+from breakeven.data.files.csv.layout import MAX_COLUMNS
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.csv.totals import data_rows
-from breakeven.planner.report import timing
+from breakeven.data.files.csv.totals import find_data_rows
+from breakeven.planner.report import time_phase
 from breakeven.storage.files import save
 from breakeven.utils.config import config
 from breakeven.utils.units import format_seconds
@@ -51,36 +51,36 @@ class TrainingRun:
             yield
 
     def time_step(self, name: str) -> AbstractContextManager[None]:
-        return timing(self._seconds, name)
+        return time_phase(self._seconds, name)
 
     def read_examples(
-        self, target: str, task: Task | None, drop: list[str] | None, family: Family
-    ) -> Examples:
+        self, target: str, task: TaskType | None, drop: list[str] | None, family: ModelFamily
+    ) -> TrainingTable:
         """Read the features and the target, and encode them for a family of models."""
         table, text_columns = self._table, self._csv_options.text
         feature_table = table.drop([target, *(drop or ())])
         origin, n_columns = table._source.origin, len(feature_table.columns)
         if not n_columns:
             raise ValueError(f"{origin} has no column to learn {target!r} from.")
-        if n_columns > MOST_COLUMNS:
-            raise ValueError(f"{origin} has {n_columns:,} columns; the limit is {MOST_COLUMNS:,}.")
+        if n_columns > MAX_COLUMNS:
+            raise ValueError(f"{origin} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
         with self.time_step("read"):
-            if task == Task.regression:
-                raw_y = whole(table.select(target))[0]
+            if task == TaskType.regression:
+                raw_y = read_arrow(table.select(target))[0]
             else:
-                raw_y = labels(table, target, may_be_mixed=task == Task.classification)
+                raw_y = read_labels(table, target, may_be_mixed=task == TaskType.classification)
             y = read_target(raw_y, target, task, target in text_columns)
-            features = whole_features(feature_table, self._csv_options)
-            if not csv_files(table):  # Drop rows of totals, as the CSV reader does by itself.
-                rows = data_rows(features.values.add_column(0, target, raw_y), origin)
+            features = read_features(feature_table, self._csv_options)
+            if not csv_fragments(table):  # Drop rows of totals, as the CSV reader does by itself.
+                rows = find_data_rows(features.values.add_column(0, target, raw_y), origin)
                 if len(raw_y[rows]) < len(raw_y):
                     y = read_target(raw_y[rows], target, task, target in text_columns)
                     features = features._replace(values=features.values[rows])
         with self.time_step("encode"):
-            return Examples.of(features, y, family, text_columns)
+            return TrainingTable.of(features, y, family, text_columns)
 
     def fit_and_save(
-        self, examples: Examples, parameters: Mapping[str, Any], scores: dict[str, float]
+        self, examples: TrainingTable, parameters: Mapping[str, Any], scores: dict[str, float]
     ) -> TableModel:
         """Fit on all rows, and save the model with the `scores` that earlier fits earned."""
         with self.time_step(_FINAL_FIT):

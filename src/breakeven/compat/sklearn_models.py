@@ -2,17 +2,7 @@
 
 from typing import Any
 
-# `set_output` and `set_fit_request` keep their settings in these attributes.
-OUTPUT_CONFIG, METADATA_REQUEST = "_sklearn_output_config", "_metadata_request"
-
-
-def parameter_names(estimator: Any) -> list[str]:
-    """The parameters in the signature of an estimator, or of its class."""
-    return estimator._get_param_names()
-
-
-def validate_parameters(estimator: Any) -> None:
-    estimator._validate_params()
+METADATA_REQUEST = "_metadata_request"  # `set_fit_request` keeps its settings in this attribute.
 
 
 def serialize_requests(requests: Any) -> dict[str, dict[str, Any]]:

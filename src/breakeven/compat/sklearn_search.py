@@ -29,11 +29,6 @@ def with_device_constraint(cls: Class) -> Class:
     return cls
 
 
-def validate_params(estimator: Any) -> None:
-    """Raise a ValueError if a parameter breaks the estimator's constraints."""
-    estimator._validate_params()
-
-
 def has_callbacks(search: Any) -> bool:
     return bool(getattr(search, "_skl_callbacks", None))
 

@@ -18,11 +18,6 @@ memcpy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, typ
 # The locks of Python's stable C API need no GIL, and any thread may release one.
 acquire_lock = types.ExternalFunction("PyThread_acquire_lock", types.intc(types.intp, types.intc))
 release_lock = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
-# For these, the caller must hold the GIL.
-list_item = types.ExternalFunction("PyList_GetItem", types.intp(types.intp, types.intp))
-as_integer = types.ExternalFunction("PyLong_AsLongLong", types.int64(types.intp))
-pending_error = types.ExternalFunction("PyErr_Occurred", types.intp())
-clear_error = types.ExternalFunction("PyErr_Clear", types.void())
 
 
 @intrinsic

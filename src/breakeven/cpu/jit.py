@@ -24,16 +24,12 @@ _HELPER_OPTIONS = _OPTIONS | {
 
 def compiled(function: Function) -> Function:
     """Compile a kernel at first use. It runs without the GIL, with arithmetic as written."""
-    return _compile_kernel(function, nogil=True)
+    return _compile_kernel(function)
 
 
 def compiled_reordering(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered and fused, so that they vectorise."""
-    return _compile_kernel(function, nogil=True, fastmath={"reassoc", "contract"})
-
-
-def compiled_with_gil(function: Function) -> Function:
-    return _compile_kernel(function, nogil=False)
+    return _compile_kernel(function, fastmath={"reassoc", "contract"})
 
 
 def compiled_helper(function: Function) -> Function:
@@ -47,6 +43,8 @@ def compiled_inline(function: Function) -> Function:
 
 
 def _compile_kernel(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(function, pipeline_class=KernelCompiler, **_OPTIONS | options)
+    dispatcher = numba.njit(
+        function, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS | options
+    )
     enable_cache(dispatcher)
     return dispatcher

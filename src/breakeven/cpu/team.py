@@ -153,7 +153,7 @@ class _Team:
 
 
 @compiled
-def share(member: Member, total: int, granule: int) -> tuple[int, int]:
+def static_range(member: Member, total: int, granule: int) -> tuple[int, int]:
     """The start and stop of this member's part of `range(total)`, in multiples of `granule`."""
     granules = (total + granule - 1) // granule
     start = granules * member.rank // member.size * granule

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 
-class Specs(NamedTuple):
+class GpuSpecs(NamedTuple):
     """A GPU's figures, as its data sheet gives them."""
 
     name: str
@@ -20,13 +20,13 @@ class Specs(NamedTuple):
     pcie_lanes: int = 16
 
 
-def read_specs(index: int) -> Specs | None:
+def read_specs(index: int) -> GpuSpecs | None:
     """The figures of CUDA's GPU of that index, or None if NVML is absent or lacks one of them."""
     try:
         handle = _handle(index)
         major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
         memory_mhz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
-        specs = Specs(
+        specs = GpuSpecs(
             name=pynvml.nvmlDeviceGetName(handle),
             architecture=10 * major + minor,
             cores=pynvml.nvmlDeviceGetNumGpuCores(handle),

@@ -31,7 +31,7 @@ _N_BUFFERS = 6
 _CHUNKS_AHEAD = 2
 
 
-def most_threads(n_bytes: float, is_upload: bool) -> float:
+def max_copy_threads(n_bytes: float, is_upload: bool) -> float:
     """The number of threads that a copy of this size can keep busy."""
     if is_upload:
         return min(n_bytes / MIN_BYTES_PER_THREAD, _MAX_UPLOAD_THREADS)
@@ -89,7 +89,7 @@ class PinnedRing:
     def _staged_copy(self, host: Segments, gpu_address: int, is_upload: bool) -> None:
         n_bytes = host.n_bytes
         n_chunks = ceil_div(n_bytes, self._layout.buffer_bytes)
-        size = team_size(most_threads(n_bytes, is_upload), 1)
+        size = team_size(max_copy_threads(n_bytes, is_upload), 1)
         # The threads get only their addresses, so these names must keep the arrays alive.
         counters = new_counters(n_chunks)
         columns = [np.ascontiguousarray(column, np.int64) for column in host]

@@ -15,7 +15,7 @@ from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
 from breakeven.data.unpack import ArrowColumns
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, slices
 from breakeven.utils.config import n_threads
-from breakeven.utils.read_ahead import read_ahead
+from breakeven.utils.threads import read_ahead
 
 T = TypeVar("T")
 _MIN_PARALLEL_ROWS = 1 << 15  # Dictionary encoding of a shorter table is faster on one thread.
@@ -227,6 +227,3 @@ def _numpy_dtype(arrow_type: pa.DataType) -> DType:
     if dtype := numeric_dtype(arrow_type):
         return dtype
     return pa.chunked_array([], _decoded_type(arrow_type)).to_numpy().dtype
-
-
-from breakeven.data.dtypes import is_text  # noqa: F401  # MOVED

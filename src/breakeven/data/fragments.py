@@ -16,7 +16,7 @@ from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import is_text
 from breakeven.data.source import ColumnIndices
 from breakeven.utils.arrays import slices
-from breakeven.utils.read_ahead import prefetch
+from breakeven.utils.threads import prefetch
 
 _CAST_CHECK_ROWS = 1 << 20
 

@@ -161,8 +161,3 @@ def _is_null(column: Any, mask: Any, length: int, xp: Any) -> GpuArray:
 def _view_interface(interface: dict[str, Any], owner: object) -> GpuArray:
     """The CuPy array that a CUDA array interface describes. It keeps `owner` alive."""
     return as_gpu_array(SimpleNamespace(__cuda_array_interface__=interface, owner=owner))
-
-
-from breakeven.data.frames import is_interval_column as has_intervals  # noqa: F401  # MOVED
-from breakeven.data.frames import cudf_to_host as on_the_host  # noqa: F401  # MOVED
-from breakeven.data.frames import series_to_arrow as pandas_column  # noqa: F401  # MOVED

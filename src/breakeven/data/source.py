@@ -98,8 +98,3 @@ class Source(ABC):
         """A phrase for error messages, such as "column 'age' of X"."""
         name = int(index) if self.names is None else self.names[index]
         return f"column {name!r} of {self.origin}"
-
-
-from breakeven.data.source import ColumnIndices as Positions  # noqa: F401  # MOVED
-from breakeven.data.dtypes import exact_float_dtype as exact_float  # noqa: F401  # MOVED
-from breakeven.data.dtypes import float_dtype  # noqa: F401  # MOVED

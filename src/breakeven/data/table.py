@@ -193,6 +193,3 @@ class Table:
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
         return to_dense(source, HostMemory())[:, 0]
-
-
-from breakeven.data.prepared import to_dense as dense  # noqa: F401  # MOVED

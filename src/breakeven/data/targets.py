@@ -181,7 +181,3 @@ def _check_no_missing_labels(labels: HostArray, name: str) -> None:
         # pandas' NA is neither equal nor unequal to itself.
         if label is None or type(label).__name__ == "NAType" or label != label:
             raise ValueError(f"Input {name} contains NaN: a label is {label!r}.")
-
-
-from breakeven.data.targets import count_classes as class_sizes  # noqa: F401  # MOVED
-from breakeven.data.targets import compute_class_weights as class_weights  # noqa: F401  # MOVED

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.utils.arrays import HostArray
 
 MIN_VALUES_PER_THREAD = 1 << 16
@@ -32,7 +32,7 @@ def csr_to_csc(matrix: Any, values: HostArray) -> Any:
 
 @compiled
 def _count_by_column(member: Member, indptr: HostArray, indices: HostArray, out: HostArray) -> None:
-    first, last = share(member, len(indptr) - 1, 1)
+    first, last = static_range(member, len(indptr) - 1, 1)
     for column in indices[indptr[first] : indptr[last]]:
         out[member.rank, column] += 1
 
@@ -47,13 +47,9 @@ def _scatter(
     out_values: HostArray,
     out_rows: HostArray,
 ) -> None:
-    first, last = share(member, len(indptr) - 1, 1)
+    first, last = static_range(member, len(indptr) - 1, 1)
     next_slot = cursors[member.rank]
     for row in range(first, last):
         for i in range(indptr[row], indptr[row + 1]):
             slot = next_slot[indices[i]]
             out_values[slot], out_rows[slot], next_slot[indices[i]] = values[i], row, slot + 1
-
-
-from breakeven.data.transpose import MIN_VALUES_PER_THREAD as LEAST_SHARE_VALUES  # noqa: F401  # MOVED
-from breakeven.data.transpose import csr_to_csc as by_column  # noqa: F401  # MOVED

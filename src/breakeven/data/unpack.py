@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.data.dtypes import kernel_dtype, null_value, numeric_dtype
 from breakeven.data.structs import ColumnChunk
 from breakeven.utils.arrays import FLOAT32, DType, HostArray, address_of, element_strides
@@ -81,9 +81,11 @@ def _unpack(
     cells = pointer(out, missing)
     # Threads take whole chunks if there are enough, and otherwise share each chunk's rows.
     by_chunk = len(chunks) >= 4 * member.size
-    first, last = share(member, len(chunks), 1) if by_chunk else (0, len(chunks))
+    first, last = static_range(member, len(chunks), 1) if by_chunk else (0, len(chunks))
     for chunk in chunks[first:last]:
-        start, stop = (0, chunk["length"]) if by_chunk else share(member, chunk["length"], 64)
+        start, stop = (
+            (0, chunk["length"]) if by_chunk else static_range(member, chunk["length"], 64)
+        )
         values = pointer(chunk["values"], example)
         offset = chunk["first_row"] * row_step + chunk["column"] * column_step
         for row in range(start, stop):

@@ -2,8 +2,8 @@
 
 from typing import Protocol, Self
 
-from breakeven.data.dataset import Dataset
 from breakeven.data.memory import Memory
+from breakeven.data.prepared import PreparedSource
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.cpu.backend import CpuPcaBackend
 from breakeven.decomposition.cuda.backend import CudaPcaBackend
@@ -44,6 +44,6 @@ class PcaBackend(Protocol):
         """Return AAᵀ in float64."""
 
 
-def make_backend(dataset: Dataset) -> BlockBackend:
+def make_backend(dataset: PreparedSource) -> BlockBackend:
     """Return the backend for the device whose memory the dataset uses."""
     return CpuPcaBackend(dataset) if dataset.memory.gpu_index is None else CudaPcaBackend(dataset)

@@ -20,8 +20,8 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from breakeven.data.dataset import Dataset
 from breakeven.data.memory import Csr, Memory
+from breakeven.data.prepared import PreparedSource
 from breakeven.decomposition import sparse
 from breakeven.decomposition.moments import Moments, Standardizer
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, is_row_major, slices
@@ -34,7 +34,7 @@ TileFunction: TypeAlias = Callable[[Array, slice], Array | None]
 class BlockBackend(ABC):
     """A `PcaBackend` for one device. A subclass supplies the work on a single block."""
 
-    dataset: Dataset
+    dataset: PreparedSource
     standardizer: Standardizer | None = None
     dtype: DType = FLOAT64
 

@@ -5,12 +5,12 @@ from breakeven.decomposition.cuda import backend as cuda
 from breakeven.decomposition.params import LANCZOS_SOLVERS, PcaParams, fixed_count
 from breakeven.decomposition.solvers import chebyshev, lanczos
 from breakeven.decomposition.solvers.algebra import MIN_FLOPS_PER_BLAS_THREAD, MIN_GPU_EIGH_DIM
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.cards import has_fast_float64
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.products import multiplying
-from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work, repeated
+from breakeven.planner.matmul import matmul_cost
+from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work, repeat
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, round_up
 
 # An iterative solver takes the typical count if the wanted eigenvalues are well separated from the
@@ -20,28 +20,28 @@ _TYPICAL_CHEBYSHEV_PRODUCTS, MIN_CHEBYSHEV_BUDGET = 50, 120
 # Lanczos gets this budget when the Gram matrix does not fit in memory.
 MAX_LANCZOS_BUDGET = 5000
 
-_STATISTICS = Operation("setting up the statistics", serial=1.3e-4, gpu=5e-4, limit=Limit.LATENCY)
-_MOMENTS_BYTE = Operation("finding means", 3.8e-10, 5.3e-12, 3.9e-12, Limit.MEMORY)
-_SOLVER_SETUP = Operation("setting up PCA", serial=6.3e-4, gpu=6.5e-4, limit=Limit.LATENCY)
-_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=1.1e-3, limit=Limit.LATENCY)
+_STATISTICS = Operation("setting up the statistics", serial=1.3e-4, gpu=5e-4, limit=Bound.LATENCY)
+_MOMENTS_BYTE = Operation("finding means", 3.8e-10, 5.3e-12, 3.9e-12, Bound.MEMORY)
+_SOLVER_SETUP = Operation("setting up PCA", serial=6.3e-4, gpu=6.5e-4, limit=Bound.LATENCY)
+_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=1.1e-3, limit=Bound.LATENCY)
 _THREAD_WAKEUP = Operation("waking threads", serial=2e-4)
-_FUSED_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e-13, Limit.MEMORY)
-_TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Limit.MEMORY)
+_FUSED_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e-13, Bound.MEMORY)
+_TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Bound.MEMORY)
 _TILED_ROW = Operation("looping over the rows of tiles", shared=1.1e-9, serial=1.3e-8)
-_SPARSE_BYTE = Operation("multiplying sparse rows", 4e-11, 6e-12, 5e-13, Limit.MEMORY)
-_GRAM_ENTRY = Operation("adding up the Gram matrix", 2.7e-9, 1.2e-9, 2.5e-11, Limit.MEMORY)
+_SPARSE_BYTE = Operation("multiplying sparse rows", 4e-11, 6e-12, 5e-13, Bound.MEMORY)
+_GRAM_ENTRY = Operation("adding up the Gram matrix", 2.7e-9, 1.2e-9, 2.5e-11, Bound.MEMORY)
 _HOST_BASIS_FLOP = Operation("orthogonalizing", serial=6.5e-11)
-_GPU_BASIS_STEP = Operation("orthogonalizing on the GPU", gpu=6e-4, limit=Limit.LATENCY)
-_FILTER_PRODUCT = Operation("Chebyshev filtering", serial=3e-5, gpu=8e-5, limit=Limit.LATENCY)
-_FILTER_BYTE = Operation("reading the Gram matrix", 1e-10, 1e-11, 5e-13, Limit.MEMORY)
+_GPU_BASIS_STEP = Operation("orthogonalizing on the GPU", gpu=6e-4, limit=Bound.LATENCY)
+_FILTER_PRODUCT = Operation("Chebyshev filtering", serial=3e-5, gpu=8e-5, limit=Bound.LATENCY)
+_FILTER_BYTE = Operation("reading the Gram matrix", 1e-10, 1e-11, 5e-13, Bound.MEMORY)
 # A dense eigensolver's time is a polynomial in the dimension. These are its terms on each device.
 _EIGH_SQUARE = Operation("solving eigenproblems", serial=1.9e-7)
 _EIGH_CUBE = Operation("solving large eigenproblems", shared=5.3e-11, serial=1.6e-11)
-_GPU_EIGH_LINEAR = Operation("stepping through an eigenproblem", gpu=1.1e-5, limit=Limit.LATENCY)
-_GPU_EIGH_CUBE = Operation("reducing an eigenproblem", gpu=6.5e-13, limit=Limit.FLOAT64)
+_GPU_EIGH_LINEAR = Operation("stepping through an eigenproblem", gpu=1.1e-5, limit=Bound.LATENCY)
+_GPU_EIGH_CUBE = Operation("reducing an eigenproblem", gpu=6.5e-13, limit=Bound.FLOAT64)
 _COMPONENT_ENTRY = Operation("finishing the components", serial=2.9e-8)
-_TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, limit=Limit.LATENCY)
-_SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Limit.MEMORY)
+_TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, limit=Bound.LATENCY)
+_SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Bound.MEMORY)
 
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
 _MIN_TILE_BYTES_PER_THREAD = 4 << 20
@@ -49,14 +49,14 @@ _MIN_TILE_BYTES_PER_THREAD = 4 << 20
 _SPARSE_MOMENT_PASSES = 4, 20
 
 
-def fit_job(params: PcaParams, data: DataProfile, wants_scores: bool = False) -> Job:
+def fit_job(params: PcaParams, data: DataSummary, wants_scores: bool = False) -> Job:
     """Return the work of `fit`, or of `fit_transform` if `wants_scores`."""
     count = fixed_count(params.resolve_n_components(data))
     # Asking for all components is costed as a full eigendecomposition.
     n_wanted = None if params.n_components is None else count
     n_scores = min(data.n_rows, data.n_columns) if count is None else count
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         fit = _fit_work(params, n_wanted, data, machine)
         if wants_scores:
             projection = _projection(machine.own(data), n_scores, machine)
@@ -66,43 +66,43 @@ def fit_job(params: PcaParams, data: DataProfile, wants_scores: bool = False) ->
     return Job(data, work, n_scores * data.dtype.itemsize if wants_scores else 0)
 
 
-def partial_fit_job(batch: DataProfile) -> Job:
+def partial_fit_job(batch: DataSummary) -> Job:
     """Return the work of `partial_fit` on one batch."""
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         dim = data.n_columns
         # A QR takes 2 m n² flops, and runs at about a tenth of the speed of a matrix product.
-        qr = multiplying(20 * (data.n_rows + dim) * dim**2, FLOAT64)
+        qr = matmul_cost(20 * (data.n_rows + dim) * dim**2, FLOAT64)
         solver = [qr, _PASS(4), *_eigh(dim, machine)]
         return _fit_phases(data, None, solver, _GRAM_COPIES * 8 * dim**2, machine)
 
     return Job(batch, work)
 
 
-def transform_job(data: DataProfile, components: HostArray, n_outputs: int) -> Job:
+def transform_job(data: DataSummary, components: HostArray, n_outputs: int) -> Job:
     """Return the work of a pass that computes `n_outputs` values per row from a fitted model."""
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         projection = _projection(data, max(n_outputs, len(components)), machine)
-        amounts = traffic.reading(data, machine) + projection
-        return Work({"transform": amounts}, traffic.block_bytes(2 * data.n_bytes, machine))
+        amounts = overheads.input_pass(data, machine) + projection
+        return Work({"transform": amounts}, overheads.block_bytes(2 * data.n_bytes, machine))
 
     return Job(data, work, n_outputs * max(data.dtype.itemsize, components.itemsize))
 
 
-def gram_bytes(data: DataProfile) -> int:
+def gram_bytes(data: DataSummary) -> int:
     """Return the memory that the Gram solver needs."""
     return _GRAM_COPIES * FLOAT64.itemsize * min(data.n_rows, data.n_columns) ** 2
 
 
-def free_bytes(data: DataProfile, machine: Machine) -> float:
+def free_bytes(data: DataSummary, machine: Machine) -> float:
     """Return the memory that is left for a solver once the data is loaded."""
     shard = machine.own(data)
-    is_resident = not traffic.is_streamed(shard, machine)
-    return machine.capacity - is_resident * traffic.copied_bytes(shard, machine)
+    is_resident = not overheads.is_streamed(shard, machine)
+    return machine.capacity - is_resident * overheads.copied_bytes(shard, machine)
 
 
-def lanczos_budget(data: DataProfile, n_wanted: int, machine: Machine) -> float:
+def lanczos_budget(data: DataSummary, n_wanted: int, machine: Machine) -> float:
     """Return the number of Lanczos steps that take as long as the Gram solver."""
     if not lanczos.is_applicable(data.n_columns, n_wanted):
         return 0
@@ -120,44 +120,44 @@ def chebyshev_budget(dim: int, n_wanted: int, machine: Machine) -> float:
     return machine.seconds(_eigh(dim, machine)) / machine.seconds(product)
 
 
-def _fit_work(params: PcaParams, n_wanted: int | None, data: DataProfile, machine: Machine) -> Work:
+def _fit_work(params: PcaParams, n_wanted: int | None, data: DataSummary, machine: Machine) -> Work:
     """Cost the solver that a fit will choose, assuming well separated eigenvalues."""
     dim, allows_lanczos = data.n_columns, params.svd_solver in LANCZOS_SOLVERS
     budget = lanczos_budget(data, n_wanted, machine) if n_wanted and allows_lanczos else 0
     if n_wanted and params.svd_solver == "randomized":
         size = n_wanted + params.n_oversamples
         step = _normal_product(data, size, machine) + _orthogonalize(dim, size, 3 * size, machine)
-        steps = repeated(params.n_power_iterations(n_wanted, min(data.n_rows, dim)) + 1, step)
+        steps = repeat(params.n_power_iterations(n_wanted, min(data.n_rows, dim)) + 1, step)
         solver = [*steps, _HOST_BASIS_FLOP(20 * dim * size**2)]
         return _fit_phases(data, size, solver, 32 * dim * size, machine)
     if n_wanted and budget >= MIN_LANCZOS_BUDGET:
         step = _lanczos_step(data, n_wanted, machine)
-        solver = repeated(_TYPICAL_LANCZOS_STEPS + n_wanted / 4, step)
+        solver = repeat(_TYPICAL_LANCZOS_STEPS + n_wanted / 4, step)
         return _fit_phases(data, n_wanted, solver, 16 * dim * n_wanted, machine)
     solver = _gram_solver(data, n_wanted, machine)
     return _fit_phases(data, n_wanted, solver, gram_bytes(data), machine)
 
 
 def _fit_phases(
-    data: DataProfile, n_wanted: int | None, solver: list[Amount], n_bytes: float, machine: Machine
+    data: DataSummary, n_wanted: int | None, solver: list[Amount], n_bytes: float, machine: Machine
 ) -> Work:
     """Add the work that every fit does to a solver's, which needs `n_bytes` of memory."""
     shard = machine.own(data)
     n_passes = _SPARSE_MOMENT_PASSES[machine.is_gpu] if data.is_sparse else 1
     moments = _MOMENTS_BYTE(shard.n_bytes * n_passes, shard.n_stored / cpu.MIN_CELLS_PER_THREAD)
-    reduction = traffic.summing(3, 56 * data.n_columns, machine)
+    reduction = overheads.allreduce(3, 56 * data.n_columns, machine)
     n_entries = data.n_columns * (n_wanted or min(data.n_rows, data.n_columns))
     phases = {
-        "plan": traffic.checking(0),
-        "load": traffic.reading(shard, machine),
+        "plan": overheads.validation(0),
+        "load": overheads.input_pass(shard, machine),
         "statistics": [_STATISTICS(1), *_with_wakeups(moments, machine), *reduction],
         "solve": [_SOLVER_SETUP(1), _COMPONENT_ENTRY(n_entries), *solver],
     }
-    n_bytes += traffic.block_bytes(shard.n_bytes, machine) * machine.is_gpu
+    n_bytes += overheads.block_bytes(shard.n_bytes, machine) * machine.is_gpu
     return Work(phases, n_bytes, machine.capacity - free_bytes(data, machine))
 
 
-def _gram_solver(data: DataProfile, n_wanted: int | None, machine: Machine) -> list[Amount]:
+def _gram_solver(data: DataSummary, n_wanted: int | None, machine: Machine) -> list[Amount]:
     dim, is_wide = min(data.n_rows, data.n_columns), data.n_rows < data.n_columns
     card, shard, n_kept = machine.rates.card, machine.own(data), n_wanted or dim
     dtype = FLOAT64 if data.is_sparse or (card and has_fast_float64(card)) else data.dtype
@@ -165,17 +165,17 @@ def _gram_solver(data: DataProfile, n_wanted: int | None, machine: Machine) -> l
     n_tiles = 1 + rows.n_cells * dtype.itemsize / (256e6 if machine.is_gpu else 32e6)
     amounts = _start_pass(data, machine) + _tiled(rows, 1.1 * rows.n_cells * dim, dtype, machine)
     amounts.append(_GRAM_ENTRY(n_tiles * dim**2))
-    amounts += traffic.summing(2, 8 * data.n_columns * (n_kept if is_wide else dim), machine)
+    amounts += overheads.allreduce(2, 8 * data.n_columns * (n_kept if is_wide else dim), machine)
     if is_wide:
-        amounts += traffic.gathering(n_tiles, data.n_cells * dtype.itemsize, machine)
+        amounts += overheads.allgather(n_tiles, data.n_cells * dtype.itemsize, machine)
         amounts += _start_pass(data, machine) + _product(shard, n_kept, 1, machine)
     if n_wanted and chebyshev_budget(dim, n_wanted, machine) >= MIN_CHEBYSHEV_BUDGET:
         product = _chebyshev_product(dim, n_wanted, machine)
-        return amounts + repeated(_TYPICAL_CHEBYSHEV_PRODUCTS + n_wanted, product)
+        return amounts + repeat(_TYPICAL_CHEBYSHEV_PRODUCTS + n_wanted, product)
     return amounts + _eigh(dim, machine)
 
 
-def _lanczos_step(data: DataProfile, n_wanted: int, machine: Machine) -> list[Amount]:
+def _lanczos_step(data: DataSummary, n_wanted: int, machine: Machine) -> list[Amount]:
     """Cost an average step, in which the basis is half full."""
     width, size = lanczos.block_width(n_wanted), lanczos.basis_size(n_wanted) // 2
     orthogonalization = _orthogonalize(data.n_columns, width, size, machine)
@@ -189,15 +189,15 @@ def _chebyshev_product(dim: int, n_wanted: int, machine: Machine) -> list[Amount
     return [
         _FILTER_PRODUCT(1),
         _FILTER_BYTE(8 * dim * (dim + 10 * size), flops / MIN_FLOPS_PER_BLAS_THREAD),
-        multiplying(flops, FLOAT64, flops / MIN_FLOPS_PER_BLAS_THREAD),
-        *repeated(3 * n_tests, _eigh(size, machine)),
+        matmul_cost(flops, FLOAT64, flops / MIN_FLOPS_PER_BLAS_THREAD),
+        *repeat(3 * n_tests, _eigh(size, machine)),
     ]
 
 
 def _orthogonalize(dim: int, n_vectors: int, basis_size: int, machine: Machine) -> list[Amount]:
     flops = 12 * dim * basis_size * n_vectors
     if machine.is_gpu and flops > 6 * lanczos.MAX_HOST_BASIS_WORK:
-        return [_GPU_BASIS_STEP(1), multiplying(flops, FLOAT64)]
+        return [_GPU_BASIS_STEP(1), matmul_cost(flops, FLOAT64)]
     return [_HOST_BASIS_FLOP(flops)]
 
 
@@ -207,7 +207,7 @@ def _eigh(dim: int, machine: Machine) -> list[Amount]:
     return [_EIGH_SQUARE(dim**2), _EIGH_CUBE(dim**3, dim**3 / MIN_FLOPS_PER_BLAS_THREAD)]
 
 
-def _projection(data: DataProfile, n_vectors: int, machine: Machine) -> list[Amount]:
+def _projection(data: DataSummary, n_vectors: int, machine: Machine) -> list[Amount]:
     n_bytes = data.n_rows * n_vectors * data.dtype.itemsize
     return [
         _TRANSFORM(1),
@@ -217,13 +217,13 @@ def _projection(data: DataProfile, n_vectors: int, machine: Machine) -> list[Amo
     ]
 
 
-def _normal_product(data: DataProfile, n_vectors: int, machine: Machine) -> list[Amount]:
+def _normal_product(data: DataSummary, n_vectors: int, machine: Machine) -> list[Amount]:
     product = _product(machine.own(data), n_vectors, 2, machine)
-    broadcast_and_reduce = traffic.summing(2, 16 * data.n_columns * n_vectors, machine)
+    broadcast_and_reduce = overheads.allreduce(2, 16 * data.n_columns * n_vectors, machine)
     return _start_pass(data, machine) + product + broadcast_and_reduce
 
 
-def _product(data: DataProfile, n_vectors: int, n_sides: int, machine: Machine) -> list[Amount]:
+def _product(data: DataSummary, n_vectors: int, n_sides: int, machine: Machine) -> list[Amount]:
     """Cost A times some vectors. With two sides, Aᵀ then multiplies the result."""
     max_threads = data.n_stored / cpu.MIN_CELLS_PER_THREAD
     if data.is_sparse:
@@ -235,21 +235,23 @@ def _product(data: DataProfile, n_vectors: int, n_sides: int, machine: Machine) 
     return _tiled(data, 2 * n_sides * data.n_cells * max(n_vectors, 8), data.dtype, machine)
 
 
-def _tiled(data: DataProfile, flops: float, dtype: DType, machine: Machine) -> list[Amount]:
+def _tiled(data: DataSummary, flops: float, dtype: DType, machine: Machine) -> list[Amount]:
     """Cost standardizing the data into tiles, and `flops` of BLAS work on them."""
     max_threads = data.n_cells * dtype.itemsize / _MIN_TILE_BYTES_PER_THREAD
     is_narrow = data.n_columns <= cpu.MAX_NARROW_COLUMNS
     return [
         *_with_wakeups(_TILED_BYTE(data.n_cells * dtype.itemsize, max_threads), machine),
         _TILED_ROW(data.n_rows * (not machine.is_gpu), max_threads),
-        multiplying(flops, dtype, max_threads if is_narrow else None),
+        matmul_cost(flops, dtype, max_threads if is_narrow else None),
     ]
 
 
-def _start_pass(data: DataProfile, machine: Machine) -> list[Amount]:
+def _start_pass(data: DataSummary, machine: Machine) -> list[Amount]:
     """Cost the overhead of a pass. Data that is streamed has to be read again."""
     shard = machine.own(data)
-    rereading = traffic.reading(shard, machine) if traffic.is_streamed(shard, machine) else []
+    rereading = (
+        overheads.input_pass(shard, machine) if overheads.is_streamed(shard, machine) else []
+    )
     return [_PASS(1), *rereading]
 
 

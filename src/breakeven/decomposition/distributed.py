@@ -21,7 +21,7 @@ from breakeven.decomposition.pca import PcaResult
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import Array, DType, HostArray
 
 
@@ -45,7 +45,7 @@ class _PcaTask:
     """The program that every worker runs. `data` describes the rows of all workers together."""
 
     params: PcaParams
-    data: DataProfile
+    data: DataSummary
     wants_scores: bool
 
     def run(

@@ -10,8 +10,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.fit import Input, TrainableEstimator
-from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
-from breakeven.data.dataset import Dataset
+from breakeven.compat.sklearn import (
+    Interval,
+    RealNotInt,
+    StrOptions,
+    validate_parameters,
+)
+from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
 from breakeven.decomposition import cost, export, pca
 from breakeven.decomposition.backend import make_backend
@@ -22,12 +27,12 @@ from breakeven.decomposition.moments import Moments, Standardizer
 from breakeven.decomposition.params import PcaParams, PcaProblem
 from breakeven.decomposition.pca import LoadedData, PcaResult
 from breakeven.decomposition.probabilistic import ProbabilisticPca
-from breakeven.distributed.collections import computed, is_collection
+from breakeven.distributed.collections import compute_together, is_collection
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, as_builtin
 
 
@@ -200,7 +205,7 @@ class PCA(
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the mean log-likelihood of the rows of X."""
-        return float(*computed(self.score_samples(X).mean(dtype=np.float64)))
+        return float(*compute_together(self.score_samples(X).mean(dtype=np.float64)))
 
     def get_covariance(self) -> HostArray:
         """Return the covariance matrix of the probabilistic model."""
@@ -233,9 +238,9 @@ class PCA(
     ) -> PcaProblem:
         previous = self._previous_batches() if is_incremental else None
         if previous:
-            self._validate_params()
+            validate_parameters(self)
         source = self._fitted_source(X) if previous else self._fit_source(X)
-        inputs, data = [Input(X, source)], DataProfile.of(source)
+        inputs, data = [Input(X, source)], DataSummary.of(source)
         return PcaProblem(inputs, data, self._pca_params(), wants_scores, is_incremental, previous)
 
     def _plan(self, problem: PcaProblem) -> Job:
@@ -277,10 +282,10 @@ class PCA(
 
     # What the planner asks of every estimator.
 
-    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         return cost.fit_job(self._pca_params(), data)
 
-    def _prediction_job(self, data: DataProfile) -> Job:
+    def _prediction_job(self, data: DataSummary) -> Job:
         return cost.transform_job(data, self.components_, self.n_components_)
 
     def _run_pass(
@@ -291,11 +296,11 @@ class PCA(
         n_outputs: int,
     ) -> Array:
         """Stream `source` once, while `write` fills an array of `n_outputs` values per row."""
-        data = DataProfile.of(source)
+        data = DataSummary.of(source)
         dtype = np.result_type(data.dtype, self.components_.dtype)
 
         def task(context: Context) -> Array:
-            backend = make_backend(Dataset.streamed(context.source, context.memory))
+            backend = make_backend(PreparedSource.streamed(context.source, context.memory))
             backend = backend.standardized(standardizer, dtype)
             with np.errstate(invalid="ignore"):
                 outputs = context.result(n_outputs, dtype, lambda out: write(backend, out))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from breakeven.base.export import counterpart
+from breakeven.base.export import as_sklearn_estimator
 
 
 def to_sklearn(model: Any) -> Any:
@@ -14,7 +14,7 @@ def to_sklearn(model: Any) -> Any:
 
     from breakeven.compat.sklearn_pca import UnpatchedPCA, output_config
 
-    pca, steps = counterpart(model, UnpatchedPCA), []
+    pca, steps = as_sklearn_estimator(model, UnpatchedPCA), []
     del pca.scale_
     if model.missing == "mean":
         steps.append(SimpleImputer().fit(model.mean_[None]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from breakeven.base.fit import Input
 from breakeven.decomposition.incremental import PreviousBatches
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 
 # The values of `svd_solver` that may use block Lanczos.
 LANCZOS_SOLVERS = "auto", "arpack"
@@ -24,7 +24,7 @@ class PcaParams(NamedTuple):
     scale: bool
     allow_nan: bool
 
-    def resolve_n_components(self, data: DataProfile) -> int | float | str:
+    def resolve_n_components(self, data: DataSummary) -> int | float | str:
         """Check `n_components` against the data, and replace None as scikit-learn does."""
         requested, maximum = self.n_components, min(data.n_rows, data.n_columns)
         solver = self.svd_solver
@@ -58,7 +58,7 @@ class PcaProblem(NamedTuple):
     """The checked arguments of one call to `fit`, `fit_transform` or `partial_fit`."""
 
     inputs: list[Input]
-    data: DataProfile
+    data: DataSummary
     params: PcaParams
     wants_scores: bool  # True for `fit_transform`.
     is_incremental: bool  # True for `partial_fit`.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.data.dataset import Dataset
 from breakeven.data.matrix import MatrixSource
+from breakeven.data.prepared import PreparedSource
 from breakeven.decomposition.backend import PcaBackend, make_backend
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.incremental import RowSummary
@@ -16,7 +16,7 @@ from breakeven.decomposition.solvers.algebra import Spectrum
 from breakeven.decomposition.solvers.dispatch import solve
 from breakeven.decomposition.solvers.eigenproblem import Eigenproblem
 from breakeven.execution.local import Context
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
 
 
@@ -45,7 +45,7 @@ class PcaResult(NamedTuple):
 def load(context: Context) -> LoadedData:
     """Bring the rows to the context's device if they fit there, and measure their columns."""
     with context.phase("load"):
-        backend = make_backend(Dataset.prepare(context.source, context.memory))
+        backend = make_backend(PreparedSource.prepare(context.source, context.memory))
     with context.phase("statistics"):
         return LoadedData(backend, backend.moments())
 
@@ -75,21 +75,21 @@ def partial_fit(context: Context, problem: PcaProblem, loaded: LoadedData) -> Pc
         tiles = backend.standardized(shift, FLOAT64).tiles()
         summary = summary.with_rows(tiles, has_nan, context.memory)
     with context.phase("solve"):
-        all_rows = DataProfile.of_shape(n_rows, batch.n_columns, dtype)
+        all_rows = DataSummary.of_shape(n_rows, batch.n_columns, dtype)
         eigenproblem = Eigenproblem.of(problem.params, all_rows, moments, context.machine)
         # This small matrix stands in for all the rows. It is centred already, but not scaled.
         matrix = summary.centred(moments.mean, min_rows=eigenproblem.max_components)
         scaling = replace(eigenproblem.standardizer, mean=np.zeros(batch.n_columns))
         spectrum = solve(
-            make_backend(Dataset.prepare(MatrixSource(matrix), context.memory)),
+            make_backend(PreparedSource.prepare(MatrixSource(matrix), context.memory)),
             replace(eigenproblem, standardizer=scaling, dtype=FLOAT64),
-            DataProfile.of_shape(*matrix.shape),
+            DataSummary.of_shape(*matrix.shape),
         )
     return _build_result(eigenproblem, moments, spectrum)._replace(summary=summary)
 
 
 def decompose(
-    context: Context, params: PcaParams, backend: PcaBackend, data: DataProfile, moments: Moments
+    context: Context, params: PcaParams, backend: PcaBackend, data: DataSummary, moments: Moments
 ) -> PcaResult:
     """Find the components of the backend's rows, which may be spread over a cluster."""
     with context.phase("solve"):

@@ -81,7 +81,7 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """
     lazy = {name: value for name, value in arguments.items() if is_collection(value)}
     if not lazy or (client := _current_client()) is None:
-        yield dict(zip(arguments, computed(*arguments.values()), strict=True))
+        yield dict(zip(arguments, compute_together(*arguments.values()), strict=True))
         return
     from distributed import futures_of
 
@@ -108,7 +108,7 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         yield found
 
 
-def computed(*values: Any) -> list[Any]:
+def compute_together(*values: Any) -> list[Any]:
     """The values, with the collections among them computed in one evaluation."""
     if not (lazy := list(filter(is_collection, values))):
         return list(values)

@@ -13,7 +13,7 @@ from breakeven.utils.arrays import HostArray
 _MAX_SLICES = 1024
 
 
-class Layout(NamedTuple):
+class PieceLayout(NamedTuple):
     """The size and the location of each piece of one input."""
 
     sizes: HostArray  # Each piece has at least one row.
@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     is_on_gpu: bool = False
 
     @classmethod
-    def of_slices(cls, n_rows: int, is_sent: bool) -> "Layout":
+    def of_slices(cls, n_rows: int, is_sent: bool) -> "PieceLayout":
         count = min(n_rows, _MAX_SLICES)
         return cls(np.diff(np.arange(count + 1) * n_rows // count), is_sent=is_sent)
 

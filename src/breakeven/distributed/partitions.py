@@ -13,9 +13,9 @@ from breakeven.comm.dask import worker_data
 from breakeven.comm.messages import WorkerLostError
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.arrow import ArrowSource
+from breakeven.data.fragments import Fragment, FragmentedSource, split_table
 from breakeven.data.inputs import as_source
-from breakeven.data.shards import Shard, ShardedSource, cut
-from breakeven.data.source import BLOCK_BYTES, Block, Positions, Source
+from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
 from breakeven.data.transfer import to_host
 from breakeven.distributed.schema import PartitionSchema
 from breakeven.utils.arrays import DType, HostArray
@@ -62,11 +62,11 @@ def as_one_source(partitions: Sequence[Partition]) -> Source:
     """Read partitions with unified schemas as one source."""
     if partitions[0].schema.types:
         shards = [_FrameShard(partition) for partition in partitions]
-        return ShardedSource(shards, shards[0].names, "X")
+        return FragmentedSource(shards, shards[0].names, "X")
     return _StackedMatrices(partitions, partitions[0].schema.names)
 
 
-class _FrameShard(Shard):
+class _FrameShard(Fragment):
     """One partition of a Dask frame, as a part of a table."""
 
     is_file = False
@@ -94,7 +94,7 @@ class _FrameShard(Shard):
             pa.nulls(len(table), self._types[name]) if name in self._null_columns else table[name]
             for name in names
         ]
-        return cut(pa.table(columns, list(names)), max_rows)
+        return split_table(pa.table(columns, list(names)), max_rows)
 
 
 @dataclass(eq=False)
@@ -135,7 +135,7 @@ class _StackedMatrices(Source):
     def column_dtypes(self) -> list[DType]:
         return [self.dtype] * self.n_columns
 
-    def select(self, columns: Positions) -> Source:
+    def select(self, columns: ColumnIndices) -> Source:
         chosen = np.asarray(columns, np.int64)
         names = None if self.names is None else [self.names[column] for column in columns]
         in_whole = chosen if self.columns is None else self.columns[chosen]

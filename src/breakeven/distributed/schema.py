@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from breakeven.data.arrow import ArrowSource, is_text
-from breakeven.data.columns import numeric_dtype
+from breakeven.data.arrow import ArrowSource
+from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.utils.arrays import DType

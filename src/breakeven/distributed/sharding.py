@@ -13,13 +13,13 @@ import scipy.sparse
 from breakeven.comm.communicator import Communicator
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.files.parquet import ParquetSource
+from breakeven.data.fragments import FragmentedSource, InMemoryFragment
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.shards import MemoryShard, ShardedSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import DistributedTable, check_not_lost
-from breakeven.distributed.layout import Layout
+from breakeven.distributed.layout import PieceLayout
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
 from breakeven.distributed.workers import retry_while_alive, wait_for
 from breakeven.utils.arrays import HostArray
@@ -28,12 +28,12 @@ from breakeven.utils.arrays import HostArray
 class ShardedInput(ABC):
     """An input whose pieces, which `layout` describes, can each go to any worker."""
 
-    layout: Layout
+    layout: PieceLayout
     # These are the futures of partitions that are being copied to other workers, and their size.
     copies: Sequence[Any] = ()
     bytes_moved = 0
 
-    def locate(self) -> Layout:
+    def locate(self) -> PieceLayout:
         """Find where the pieces are now. Call this before `shard` or `whole`."""
         return self.layout
 
@@ -62,9 +62,9 @@ class _DaskPartitions(ShardedInput):
     def __init__(self, X: DistributedTable) -> None:
         self._X, self._client = X, X.client
         sizes = np.array([partition.schema.shape[0] for partition in X.partitions])
-        self.layout = Layout(sizes, is_on_gpu=X.partitions[0].schema.is_on_gpu)
+        self.layout = PieceLayout(sizes, is_on_gpu=X.partitions[0].schema.is_on_gpu)
 
-    def locate(self) -> Layout:
+    def locate(self) -> PieceLayout:
         """Ask the scheduler. After a worker's loss, wait for Dask to compute its partitions."""
         futures = [partition.future for partition in self._X.partitions]
 
@@ -114,7 +114,7 @@ class _RowGroups(ShardedInput):
         self._source = source
         groups = [(shard, *group) for shard in source.shards for group in shard.groups.items()]
         self._groups = [(shard, group) for shard, group, _ in groups]
-        self.layout = Layout(np.array([n_rows for *_, n_rows in groups]), is_file=True)
+        self.layout = PieceLayout(np.array([n_rows for *_, n_rows in groups]), is_file=True)
 
     def shard(self, pieces: HostArray, worker: str) -> Source:
         by_file = groupby((self._groups[piece] for piece in pieces), key=lambda pair: pair[0])
@@ -132,7 +132,7 @@ class _ClientSlices(ShardedInput):
 
     def __init__(self, X: Any, source: Source | None, n_rows: int) -> None:
         self._X, self._source = X, source
-        self.layout = Layout.of_slices(n_rows, is_sent=True)
+        self.layout = PieceLayout.of_slices(n_rows, is_sent=True)
 
     def shard(self, pieces: HostArray, worker: str) -> Source:
         source, ranges = self._source, self.layout.rows(pieces)
@@ -141,7 +141,7 @@ class _ClientSlices(ShardedInput):
         if isinstance(source, ArrowSource):
             tables = source.take(np.arange(start, stop)).tables(source.n_rows)
             shards = [_SentShard(table) for table in tables if table.num_rows]
-            return ShardedSource(shards, source.names, source.origin)
+            return FragmentedSource(shards, source.names, source.origin)
         if source.matrix is not None:
             values = source.matrix[start:stop]
         else:
@@ -156,7 +156,7 @@ class _ClientSlices(ShardedInput):
         return partial(_identity, self._X)
 
 
-class _SentShard(MemoryShard):
+class _SentShard(InMemoryFragment):
     """Rows of a table that the client has sent."""
 
     has_declared_types = False  # It may come from CSV.

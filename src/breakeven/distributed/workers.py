@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from breakeven.comm.messages import WorkerLostError, check_open
 from breakeven.cuda import nvml
 from breakeven.cuda.gpu import why_no_gpu
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.utils.code_cache import source_digest
 from breakeven.utils.config import n_threads
 from breakeven.utils.limits import usable_cores
@@ -28,7 +28,7 @@ class Hardware(NamedTuple):
 
     cores: int
     obstacle: str | None  # This says why no GPU can be used.
-    card: Specs | None  # It is also None if NVML cannot tell.
+    card: GpuSpecs | None  # It is also None if NVML cannot tell.
     card_id: str  # Workers on one host with the same id share a GPU.
     build: str
 
@@ -71,7 +71,7 @@ def list_workers(client: Any) -> list[Worker]:
         time.sleep(_POLL_SECONDS)
 
 
-def hypothetical_workers(count: int, card: Specs | None) -> list[Worker]:
+def hypothetical_workers(count: int, card: GpuSpecs | None) -> list[Worker]:
     """Workers for an estimate: each is on a host like this one, but with that GPU."""
     hardware = _hardware_here()._replace(obstacle=None, card=card) if card else _hardware_here()
     return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from breakeven.execution.sweep import SweepSummary
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
+from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 
 _MAX_FITS_PER_GPU = 8
 _CACHED_PHASES = "find bins", "load and bin"  # The fits on a fold pay for these only once.
@@ -18,23 +18,23 @@ _BYTES_PER_INPUT_BYTE, _BYTES_PER_ROW = 4, 256  # One fit may need this much.
 # A random sample stands for a larger grid. One candidate alone can misjudge it tenfold.
 _MAX_COSTED_MODELS = 32
 
-_TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, limit=Limit.LATENCY)
-_FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Limit.MEMORY)
+_TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, limit=Bound.LATENCY)
+_FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Bound.MEMORY)
 
 
-def keeps_resident(data: DataProfile, machine: Machine) -> bool:
+def keeps_resident(data: DataSummary, machine: Machine) -> bool:
     """Whether the input is loaded on the GPU once, and the folds are cut from it there."""
     return machine.is_gpu and data.n_bytes < _MAX_RESIDENT_FRACTION * machine.capacity
 
 
-def fits_at_once(n_trials: int, data: DataProfile, machine: Machine) -> int:
+def fits_at_once(n_trials: int, data: DataSummary, machine: Machine) -> int:
     """The number of concurrent fits that the device's threads and memory allow."""
     bytes_per_fit = _BYTES_PER_INPUT_BYTE * data.n_bytes + _BYTES_PER_ROW * data.n_rows
     max_fits = _MAX_FITS_PER_GPU if machine.is_gpu else machine.threads
     return max(min(max_fits, int(machine.capacity // bytes_per_fit), n_trials), 1)
 
 
-def concurrent_fits_job(summary: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+def concurrent_fits_job(summary: SweepSummary, data: DataSummary, n_classes: int) -> Job:
     """The job of fitting and scoring every candidate on every fold."""
     models, n_trials = summary.models, len(summary.models) * summary.n_folds
     costed = random.Random(0).sample(models, min(len(models), _MAX_COSTED_MODELS))
@@ -45,7 +45,7 @@ def concurrent_fits_job(summary: SweepSummary, data: DataProfile, n_classes: int
             fit = model._fit_job(training, n_classes)
             jobs.append((fit, model._scoring_job(training, held_out, n_classes)))
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         n_fits, is_resident = fits_at_once(n_trials, data, machine), keeps_resident(data, machine)
         per_fit = machine._replace(threads=max(machine.threads // n_fits, 1))
         loaded = replace(data, is_file=False, gpu_index=0) if is_resident else data
@@ -60,10 +60,10 @@ def concurrent_fits_job(summary: SweepSummary, data: DataProfile, n_classes: int
             min_bytes = max(min_bytes, fitting.least_bytes)
             max_bytes = max(max_bytes, fitting.least_bytes + fitting.optional_bytes)
         phases = {
-            "plan": traffic.checking(data.n_rows),
-            "load": traffic.reading(data, machine) if is_resident else [],
+            "plan": overheads.validation(data.n_rows),
+            "load": overheads.input_pass(data, machine) if is_resident else [],
             "fit": amounts,
-            "score": [traffic.SCORE(n_trials)],
+            "score": [overheads.SCORE(n_trials)],
         }
         input_bytes = 3 * data.n_bytes * (is_resident or not machine.is_gpu)
         return Work(phases, min_bytes, n_fits * max_bytes - min_bytes + input_bytes)
@@ -71,7 +71,7 @@ def concurrent_fits_job(summary: SweepSummary, data: DataProfile, n_classes: int
     return Job(data, work)
 
 
-def _split(data: DataProfile, summary: SweepSummary) -> tuple[DataProfile, DataProfile]:
+def _split(data: DataSummary, summary: SweepSummary) -> tuple[DataSummary, DataSummary]:
     """The profiles of one fold's training rows and held-out rows."""
     n_training = max(round(summary.training_share * data.n_rows), 1)
     return data.with_rows(n_training), data.with_rows(max(data.n_rows - n_training, 1))
@@ -85,5 +85,5 @@ def _overlap(amount: Amount, times: float, n_fits: int, per_fit: Machine) -> Amo
     operation, count, threads = amount
     if not per_fit.is_gpu:
         return operation(count * times, n_fits * per_fit.team(threads))
-    hidden = math.sqrt(n_fits) if operation.limit is Limit.LATENCY else 1
+    hidden = math.sqrt(n_fits) if operation.limit is Bound.LATENCY else 1
     return operation(count * times / hidden, per_fit.team(threads))

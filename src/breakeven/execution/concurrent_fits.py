@@ -13,10 +13,11 @@ from sklearn.utils import check_random_state
 
 from breakeven.compat.sklearn import safe_indexing
 from breakeven.cuda.gpu import GpuUnavailableError
-from breakeven.data.arrow import ArrowSource, is_text
-from breakeven.data.dataset import Dataset
+from breakeven.data.arrow import ArrowSource
+from breakeven.data.dtypes import is_text
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import GpuMemory
+from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.targets import as_weights
@@ -26,7 +27,7 @@ from breakeven.execution.local import Context, execute
 from breakeven.execution.sweep import FitResult, Fold, Sweep, Trial
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import config, n_threads
 from breakeven.utils.threads import run_concurrently
@@ -68,7 +69,7 @@ def _count_classes(sweep: Sweep) -> int:
 class _TrialRunner:
     """Cuts each fold from the input once, and fits trials on it with their part of the device."""
 
-    def __init__(self, sweep: Sweep, context: Context, data: DataProfile) -> None:
+    def __init__(self, sweep: Sweep, context: Context, data: DataSummary) -> None:
         self._sweep, self._context = sweep, context
         memory = context.memory
         self._gpu = memory.gpu if isinstance(memory, GpuMemory) else None
@@ -76,7 +77,7 @@ class _TrialRunner:
         self._seed = check_random_state(None).randint(2**31)
         self._resident = None
         if keeps_resident(data, context.machine) and _is_numeric_matrix(context.source, sweep):
-            self._resident = Dataset.prepare(context.source, memory).resident
+            self._resident = PreparedSource.prepare(context.source, memory).resident
         self.n_at_once = fits_at_once(len(sweep.trials), data, context.machine)
         self._settings: dict[str, Any] = {
             "device": f"cuda:{memory.gpu_index}" if self._gpu else "cpu",

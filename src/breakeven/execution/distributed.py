@@ -12,9 +12,7 @@ import numpy as np
 import sklearn
 
 from breakeven.comm.messages import WorkerLostError
-from breakeven.data.source import Source
-from breakeven.distributed.collections import client_for
-from breakeven.distributed.sharding import ShardedInput, as_sharded_input
+from breakeven.distributed.sharding import ShardedInput
 from breakeven.distributed.worker_group import WorkerGroup, WorkerProgram
 from breakeven.distributed.workers import Worker, list_workers
 from breakeven.execution.worker import (
@@ -27,8 +25,8 @@ from breakeven.execution.worker import (
     run_on_whole_input,
 )
 from breakeven.planner.job import Job
-from breakeven.planner.placement import Placement, PlacementChoice, staff
-from breakeven.planner.report import Report, timing
+from breakeven.planner.placement import Placement, PlacementChoice, choose_placement
+from breakeven.planner.report import Report, time_phase
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import settings
 
@@ -87,7 +85,7 @@ class DistributedFit:
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Add the time of a block on the client to a phase of the report."""
-        return timing(self._phases, name)
+        return time_phase(self._phases, name)
 
     def run(self, make_task: TaskFactory) -> list[Any]:
         """Run a task on each worker, with retries, and return the results by rank."""
@@ -123,7 +121,7 @@ class DistributedFit:
             with self.phase("plan"):
                 layouts = [sharded.locate() for sharded in self._inputs]
                 workers = list(map(self._without_failed_gpu, list_workers(self._client)))
-                self._choice = staff(self._job, self._request, workers, layouts)
+                self._choice = choose_placement(self._job, self._request, workers, layouts)
             with self.phase(_START_WORKERS):
                 placement = self._choice.chosen
                 self._group = WorkerGroup(self._client, [w.address for w in placement.workers])
@@ -207,13 +205,3 @@ class DistributedFit:
             return worker
         hardware = worker.hardware._replace(obstacle="its GPU failed, or ran out of memory")
         return worker._replace(hardware=hardware)
-
-
-def distributed_fit_for(
-    inputs: list[tuple[Any, Source]], job: Job, request: str, started: float
-) -> DistributedFit | None:
-    """None if the fit is for this process. The inputs are settled, and each has its source."""
-    if (client := client_for(inputs[0][0])) is None:
-        return None
-    pieces = [as_sharded_input(X, source.n_rows, source) for X, source in inputs]
-    return DistributedFit(client, pieces, job, request, started)

@@ -6,16 +6,16 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.distributed.collections import client_for, materialized
-from breakeven.distributed.layout import Layout
+from breakeven.distributed.layout import PieceLayout
 from breakeven.distributed.sharding import as_sharded_input
 from breakeven.distributed.workers import hypothetical_workers, list_workers
-from breakeven.planner.cards import card_named
+from breakeven.planner.cards import find_card
 from breakeven.planner.job import Job
-from breakeven.planner.placement import staff
+from breakeven.planner.placement import choose_placement
 from breakeven.planner.plan import Plan, make_cluster_plan, make_plan
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.config import check_count
 
 _METHODS = "fit", "predict", "transform"
@@ -28,7 +28,7 @@ class Explainable(Protocol):
     """An estimator or a search that can describe the work of its calls."""
 
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
-        """Return the call's job, and the device that it asks for. X may be a `DataProfile`."""
+        """Return the call's job, and the device that it asks for. X may be a `DataSummary`."""
 
 
 def explain(
@@ -69,23 +69,27 @@ def explain(
             raise ValueError(f"A shape is two whole numbers, (n_rows, n_columns); got {X!r:.60}.")
         if np.dtype(dtype).kind not in "biuf":
             raise ValueError(f"dtype must be a type of number; got {dtype!r}.")
-        X = DataProfile.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
-    card = None if gpu is None else card_named(gpu)
+        X = DataSummary.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
+    card = None if gpu is None else find_card(gpu)
     with materialized({"X": X, "y": y}) as given:
         return _plan(model, given["X"], given["y"], method, card, n_workers)
 
 
 def _plan(
-    model: Explainable, X: Any, y: Any, method: str, card: Specs | None, n_workers: int | None
+    model: Explainable, X: Any, y: Any, method: str, card: GpuSpecs | None, n_workers: int | None
 ) -> Plan:
     job, request = model._explained(X, y, method)
     if n_workers is not None:
         if method != "fit":
             raise ValueError("n_workers is for method='fit'.")
         workers = hypothetical_workers(check_count(n_workers, "n_workers"), card)
-        layout = Layout.of_slices(job.data.n_rows, is_sent=False)._replace(is_file=job.data.is_file)
-        return make_cluster_plan(staff(job, request, workers, [layout]), _HYPOTHETICAL)
+        layout = PieceLayout.of_slices(job.data.n_rows, is_sent=False)._replace(
+            is_file=job.data.is_file
+        )
+        return make_cluster_plan(choose_placement(job, request, workers, [layout]), _HYPOTHETICAL)
     if (client := client_for(X)) is None or card or method != "fit":
         return make_plan(job, request, card)
     layout = as_sharded_input(X, job.data.n_rows).locate()
-    return make_cluster_plan(staff(job, request, list_workers(client), [layout]), _NETWORK)
+    return make_cluster_plan(
+        choose_placement(job, request, list_workers(client), [layout]), _NETWORK
+    )

@@ -15,13 +15,19 @@ from breakeven.cuda.cupy_api import is_fault
 from breakeven.cuda.gpu import Gpu, GpuUnavailableError, start_gpu
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.data.prepared import to_dense
 from breakeven.data.source import Source
-from breakeven.data.table import dense
-from breakeven.planner.choice import NOTICEABLE_SECONDS, Choice, choose, chosen_gpu, history
-from breakeven.planner.job import START_UP, Forecast, Job
+from breakeven.planner.choice import (
+    NOTICEABLE_SECONDS,
+    DeviceChoice,
+    choose_device,
+    chosen_gpu,
+    history,
+)
+from breakeven.planner.explanations import describe_choice
+from breakeven.planner.job import START_UP, CostEstimate, Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.report import Report
-from breakeven.planner.wording import why
 from breakeven.utils.arrays import Array, DType
 from breakeven.utils.config import n_threads
 from breakeven.utils.units import format_bytes
@@ -60,7 +66,7 @@ class Context:
         memory = GpuMemory(start_gpu(source.gpu_index))
         self._other_gpus.append(memory)
         with self.phase("load"), memory.gpu.cuda.activate():
-            matrix = dense(source, memory) if source.matrix is None else source.matrix
+            matrix = to_dense(source, memory) if source.matrix is None else source.matrix
             return MatrixSource(memory.fetch(matrix), source.names, source.origin)
 
     @contextmanager
@@ -107,7 +113,7 @@ def execute(
 
     `request` is the user's `device`, and `started` is the `perf_counter` time of their call.
     """
-    choice = choose(job, request)
+    choice = choose_device(job, request)
     if is_outermost := not _is_inside_a_call.get():
         _warn_if_slower(choice)
     call, token = _Call(source, choice, started), _is_inside_a_call.set(True)
@@ -125,14 +131,14 @@ def execute(
 class _Call:
     """The attempts of one call, and the phases that they have timed."""
 
-    def __init__(self, source: Source, choice: Choice, started: float) -> None:
+    def __init__(self, source: Source, choice: DeviceChoice, started: float) -> None:
         self._source, self._choice, self._started = source, choice, started
         self._phases = {"plan": time.perf_counter() - started}
 
     def run_on(
         self, gpu: Gpu | None, task: Callable[[Context], T], reason: str
     ) -> tuple[T, Report]:
-        expected: Forecast = (gpu and self._choice.gpu) or self._choice.cpu
+        expected: CostEstimate = (gpu and self._choice.gpu) or self._choice.cpu
         context = Context(self._source, expected.machine, gpu, self._phases)
         with blas_threads(1):  # Stages with enough work for more threads ask for them.
             result = task(context)
@@ -189,7 +195,7 @@ class _Call:
         return time.perf_counter() - self._started - sum(self._phases.values())
 
 
-def _warn_if_slower(choice: Choice) -> None:
+def _warn_if_slower(choice: DeviceChoice) -> None:
     """Warn if the device that was asked for looks much slower, once for each device."""
     cpu, gpu, name = choice.cpu, choice.gpu, choice.request.partition(":")[0]
     if gpu is None or name == "auto" or name in history.warned_of:
@@ -199,5 +205,5 @@ def _warn_if_slower(choice: Choice) -> None:
         history.warned_of.add(name)
         warn(
             f"device={choice.request!r} looks like the slower choice: "
-            f"{why(name == 'cpu', cpu, gpu, 0.0)} device='auto' picks the faster one."
+            f"{describe_choice(name == 'cpu', cpu, gpu, 0.0)} device='auto' picks the faster one."
         )

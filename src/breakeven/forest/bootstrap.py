@@ -8,8 +8,8 @@ import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, is_cancelled, run_team, run_team_interruptibly, team_size
-from breakeven.trees.draws import Purpose, key_for, mix, uniform
-from breakeven.trees.ensemble import MOST_ROWS
+from breakeven.trees.ensemble import MAX_ROWS
+from breakeven.trees.rng import Purpose, key_for, mix, uniform
 from breakeven.utils.arrays import HostArray, ceil_div
 from breakeven.utils.warnings import warn
 
@@ -123,8 +123,8 @@ def _count_draws(n_rows: int, weights: HostArray | None, max_samples: Any) -> in
                 f"Using the fractional value max_samples={max_samples} on a total weight of "
                 f"{total:g} results in a low number ({int(n_draws)}) of bootstrap samples."
             )
-    if n_draws > MOST_ROWS:
-        raise ValueError(f"max_samples means {n_draws:,.0f} draws, and the most is {MOST_ROWS:,}.")
+    if n_draws > MAX_ROWS:
+        raise ValueError(f"max_samples means {n_draws:,.0f} draws, and the most is {MAX_ROWS:,}.")
     return int(n_draws)
 
 

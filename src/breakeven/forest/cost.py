@@ -8,10 +8,10 @@ from breakeven.forest.assembler import MIN_NODES_PER_THREAD
 from breakeven.forest.cpu.backend import MIN_CELLS_PER_THREAD
 from breakeven.forest.params import count_features
 from breakeven.forest.structs import MISSING
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile, Limit, Operation, Work
-from breakeven.trees.cost import Trees, binning
+from breakeven.planner.work import Bound, DataSummary, Operation, Work
+from breakeven.trees.cost import EnsembleSize, binning_phases
 
 # The estimator's parameters that `ForestCostSettings.parameters` holds.
 PARAMETERS = (
@@ -19,20 +19,20 @@ PARAMETERS = (
     *("min_samples_leaf", "min_samples_split"),
 )
 
-_SETUP = Operation("setting up the forest", serial=2.4e-3, gpu=1.1e-3, limit=Limit.LATENCY)
-_TREE = Operation("starting trees", serial=7.8e-5, gpu=2.7e-6, limit=Limit.LATENCY)
+_SETUP = Operation("setting up the forest", serial=2.4e-3, gpu=1.1e-3, limit=Bound.LATENCY)
+_TREE = Operation("starting trees", serial=7.8e-5, gpu=2.7e-6, limit=Bound.LATENCY)
 _SCRATCH_ROW = Operation("making room for each thread", serial=1.3e-9)
-_DRAWN_ROW = Operation("drawing each tree's rows", 4.4e-9, 5.2e-10, 1.5e-10, Limit.MEMORY)
-_BEST_CELL = Operation("searching for splits", 4.6e-9, 4.4e-10, 4.5e-12, Limit.MEMORY)
-_RANDOM_CELL = Operation("trying random splits", 2.4e-9, 4.1e-11, 4.1e-11, Limit.MEMORY)
-_BEST_COLUMN = Operation("scoring a node's cuts", 2.4e-7, 7.6e-10, 1.1e-9, Limit.MIXED)
-_SCORED_CLASS = Operation("scoring each class", 1.1e-9, 1.6e-10, 5.5e-11, Limit.MIXED)
-_RANDOM_COLUMN = Operation("scoring random cuts", 1.7e-7, 9.2e-10, 2.6e-10, Limit.MIXED)
-_PARTITIONED_ROW = Operation("dividing nodes", 2.1e-8, 1.7e-9, 5.3e-11, Limit.MEMORY)
-_LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, limit=Limit.LATENCY)
-_ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, limit=Limit.LATENCY)
+_DRAWN_ROW = Operation("drawing each tree's rows", 4.4e-9, 5.2e-10, 1.5e-10, Bound.MEMORY)
+_BEST_CELL = Operation("searching for splits", 4.6e-9, 4.4e-10, 4.5e-12, Bound.MEMORY)
+_RANDOM_CELL = Operation("trying random splits", 2.4e-9, 4.1e-11, 4.1e-11, Bound.MEMORY)
+_BEST_COLUMN = Operation("scoring a node's cuts", 2.4e-7, 7.6e-10, 1.1e-9, Bound.MIXED)
+_SCORED_CLASS = Operation("scoring each class", 1.1e-9, 1.6e-10, 5.5e-11, Bound.MIXED)
+_RANDOM_COLUMN = Operation("scoring random cuts", 1.7e-7, 9.2e-10, 2.6e-10, Bound.MIXED)
+_PARTITIONED_ROW = Operation("dividing nodes", 2.1e-8, 1.7e-9, 5.3e-11, Bound.MEMORY)
+_LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, limit=Bound.LATENCY)
+_ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, limit=Bound.LATENCY)
 _ASSEMBLY = Operation("assembling the forest", serial=1.1e-3)
-_WRITTEN_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, limit=Limit.LATENCY)
+_WRITTEN_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, limit=Bound.LATENCY)
 _COPIED_NODE = Operation("copying nodes", shared=2.1e-8, serial=6.5e-9)
 
 # The levels that it takes to halve a node, with best splits and with random ones.
@@ -68,13 +68,13 @@ class ForestCostSettings(NamedTuple):
         depth = min(depth, given["max_depth"] or math.inf)
         return 1 / (1 / n_leaves + 2.0**-depth), depth
 
-    def trees(self, data: DataProfile) -> Trees:
+    def trees(self, data: DataSummary) -> EnsembleSize:
         """Estimate the size of the fitted forest, for the cost of predicting with it."""
         n_leaves, width = self.n_trees * self.tree_shape(data.n_rows)[0], self.n_classes or 1
-        return Trees(self.n_trees, 2 * n_leaves, n_leaves, data.n_columns, width, True)
+        return EnsembleSize(self.n_trees, 2 * n_leaves, n_leaves, data.n_columns, width, True)
 
 
-def fit(settings: ForestCostSettings, data: DataProfile, machine: Machine) -> Work:
+def fit(settings: ForestCostSettings, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on this machine."""
     n_trees, n_rows = round(settings.n_trees * machine.share), data.n_rows
     n_samples, (n_leaves, depth) = settings.samples_per_tree(n_rows), settings.tree_shape(n_rows)
@@ -105,15 +105,15 @@ def fit(settings: ForestCostSettings, data: DataProfile, machine: Machine) -> Wo
         _ASSEMBLY(1),
         _WRITTEN_LEVEL(n_levels),
         _COPIED_NODE(n_nodes, n_nodes / MIN_NODES_PER_THREAD),
-        *traffic.gathering(1, _STORED_NODE_BYTES * n_nodes * machine.n_workers / 2, machine),
+        *overheads.allgather(1, _STORED_NODE_BYTES * n_nodes * machine.n_workers / 2, machine),
     ]
-    phases = {"plan": traffic.checking(n_rows), **binning(data, machine, MISSING)}
+    phases = {"plan": overheads.validation(n_rows), **binning_phases(data, machine, MISSING)}
     phases |= {"grow": growth, "return": assembly}
-    phases["load and bin"] += traffic.gathering(1, 2 * data.n_cells, machine)
+    phases["load and bin"] += overheads.allgather(1, 2 * data.n_cells, machine)
     tree_bytes = _SAMPLE_BYTES * n_samples + 2 * _GROWING_NODE_BYTES * n_leaves
     data_bytes = 2.0 * data.n_cells + 16 * min(n_rows, MISSING) * data.n_columns + 8 * n_rows
     if machine.is_gpu:
-        data_bytes += traffic.block_bytes(traffic.copied_bytes(data, machine), machine) / 2
+        data_bytes += overheads.block_bytes(overheads.copied_bytes(data, machine), machine) / 2
         return Work(phases, data_bytes + tree_bytes, (n_trees - 1) * tree_bytes)
     model_bytes = _STORED_NODE_BYTES * n_nodes
     return Work(phases, data_bytes + tree_bytes + model_bytes, (threads - 1) * tree_bytes)

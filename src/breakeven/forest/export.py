@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import entr
 from sklearn.base import is_classifier
 
-from breakeven.base.export import counterpart, kin, shared_parameters
+from breakeven.base.export import as_sklearn_estimator, shared_parameters, sklearn_class_of
 from breakeven.compat.sklearn_trees import forest_module, make_sklearn_tree
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.forest.params import count_features
-from breakeven.trees.export import places
-from breakeven.trees.tree import Tree
+from breakeven.trees.export import output_positions
+from breakeven.trees.tree import TreeView
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.warnings import warn
 
@@ -42,8 +42,8 @@ class LazyEstimators(Sequence[Any]):
 def to_sklearn(forest: Any) -> Any:
     if reason := _float32_conflict(forest, forest._ensemble.used_columns):
         raise ValueError(f"{reason} Use to_treelite(), or subtract the column's offset and refit.")
-    cls = kin(forest, forest_module())
-    exported = counterpart(forest, cls, **_no_categories(cls))
+    cls = sklearn_class_of(forest, forest_module())
+    exported = as_sklearn_estimator(forest, cls, **_no_categories(cls))
     exported.estimators_, exported.estimator_ = list(LazyEstimators(forest)), exported.estimator
     return exported
 
@@ -77,7 +77,7 @@ def _float32_conflict(forest: Any, columns: HostArray) -> str | None:
 
 def _fitted_tree(forest: Any, number: int) -> Any:
     """One of the forest's trees, as a fitted scikit-learn estimator."""
-    tree = Tree(forest._ensemble, number)
+    tree = TreeView(forest._ensemble, number)
     if tree.is_categorical.any():
         raise ValueError(
             f"Tree {number} splits on the categories of column "
@@ -98,7 +98,7 @@ def _fitted_tree(forest: Any, number: int) -> Any:
     return estimator
 
 
-def _tree_structure(tree: Tree, forest: Any) -> Any:
+def _tree_structure(tree: TreeView, forest: Any) -> Any:
     """Build `tree_`. Weights and values are stored only for leaves, so they are summed upwards."""
     nodes, widths = tree.nodes, forest._link.widths
     leaf_weights = np.where(tree.is_leaf, nodes.thresholds, 0)
@@ -106,7 +106,7 @@ def _tree_structure(tree: Tree, forest: Any) -> Any:
     means = tree.totals(leaf_values * leaf_weights[:, None]) / weights[:, None]
     values = np.where(tree.is_leaf[:, None], leaf_values, means)
     padded = np.zeros((len(tree), len(widths), max(widths)))
-    padded.reshape(len(tree), -1)[:, places(forest._link)] = values
+    padded.reshape(len(tree), -1)[:, output_positions(forest._link)] = values
     fields = {
         "left_child": tree.lefts,
         "right_child": tree.rights,
@@ -135,7 +135,7 @@ def _adjust_for_float32(thresholds: HostArray) -> HostArray:
     return np.where(is_decimal & (goes_left != (rounded <= thresholds)), moved, thresholds)
 
 
-def _impurities(tree: Tree, values: HostArray, fractions: HostArray, forest: Any) -> HostArray:
+def _impurities(tree: TreeView, values: HostArray, fractions: HostArray, forest: Any) -> HostArray:
     """Each node's impurity, given its values and its fraction of the root's weight."""
     if not is_classifier(forest):
         # A node's impurity is what the splits below it remove, plus what remains in its leaves.

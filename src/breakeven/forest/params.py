@@ -11,10 +11,10 @@ import numpy as np
 from breakeven.base.fit import Input
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.forest.structs import MAX_SCALE_BITS, ForestParams, TreeSpec
-from breakeven.trees.binning import MOST_WIDTH
 from breakeven.trees.categories import Categories
-from breakeven.trees.draws import Purpose, key_for, mix
-from breakeven.trees.ensemble import MOST_ROWS
+from breakeven.trees.ensemble import MAX_ROWS
+from breakeven.trees.rng import Purpose, key_for, mix
+from breakeven.trees.structs import MAX_STRIPE_WIDTH
 from breakeven.utils.arrays import HostArray
 
 _SUM_BITS = 62
@@ -46,7 +46,7 @@ class ForestProblem:
 
     @property
     def stripe_bits(self) -> int:
-        return (min(self.n_columns, MOST_WIDTH) - 1).bit_length()
+        return (min(self.n_columns, MAX_STRIPE_WIDTH) - 1).bit_length()
 
     @cached_property
     def origins(self) -> HostArray:
@@ -74,8 +74,8 @@ class ForestProblem:
             takes_logs=int(takes_logs),
             random_splits=int(self.random_splits),
             max_features=count_features(given["max_features"], self.n_columns),
-            max_depth=int(min(given["max_depth"] or MOST_ROWS, MOST_ROWS)),
-            max_leaf_nodes=int(min(given["max_leaf_nodes"] or 0, MOST_ROWS)),
+            max_depth=int(min(given["max_depth"] or MAX_ROWS, MAX_ROWS)),
+            max_leaf_nodes=int(min(given["max_leaf_nodes"] or 0, MAX_ROWS)),
             min_samples_split=max(_count_rows(given["min_samples_split"], n_rows), 2 * min_leaf),
             min_samples_leaf=min_leaf,
             n_shared_values=self.n_classes * (n_outputs == 1),
@@ -137,7 +137,7 @@ def count_features(max_features: Any, n_columns: int) -> int:
 
 def _count_rows(limit: Any, n_rows: int) -> int:
     """The number of rows that an integer or a fraction stands for."""
-    return min(int(limit), MOST_ROWS) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
+    return min(int(limit), MAX_ROWS) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
 
 
 def _impurity_unit(params: ForestParams) -> float:

@@ -9,19 +9,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Memory
-from breakeven.data.source import Source, exact_float
+from breakeven.data.source import Source
 from breakeven.execution.fold_cache import cached_for_fold
 from breakeven.execution.local import Context
 from breakeven.execution.worker import local_row_numbers, row_numbers
 from breakeven.forest.params import ForestProblem
 from breakeven.forest.structs import MISSING, N_BINS, ForestData
 from breakeven.trees.bin_sample import BinSample
-from breakeven.trees.binning import Bins, Encoder, empty_codes
+from breakeven.trees.binning import BinMapper, Binner, empty_binned
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import Categories
-from breakeven.trees.sparse import write_dense_codes
-from breakeven.trees.survey import survey
+from breakeven.trees.category_counts import find_categories
+from breakeven.trees.sparse_binning import bin_sparse_block
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
 from breakeven.utils.progress import progress
 from breakeven.utils.units import format_bytes
@@ -70,7 +71,7 @@ def load_ranked(
 
 def _rank(
     context: Context, problem: ForestProblem, row_ranges: HostArray | None
-) -> tuple[Bins, list[int], Array]:
+) -> tuple[BinMapper, list[int], Array]:
     """Return the edges between ranks, the columns that float32 would merge, and X's ranks."""
     memory, comm, rows = context.memory, context.comm, problem.bin_sample
     n_rows, n_columns = problem.sampler.n_rows, problem.n_columns
@@ -83,23 +84,23 @@ def _rank(
     with context.phase("find bins"):
         ranks_per_column = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
         max_ranks = max(min(len(rows), MISSING, ranks_per_column), N_BINS)
-        source, categories, counts = survey(
+        source, categories, counts = find_categories(
             context.source, memory, problem.categorical, problem.old_categories, max_ranks, comm
         )
         sample = BinSample(rows if row_ranges is None else local_row_numbers(row_ranges, rows))
-        bins = Bins.find(source, memory, sample, max_ranks, categories, counts, comm)
+        bins = BinMapper.find(source, memory, sample, max_ranks, categories, counts, comm)
         _make_ordinal(bins, max_ranks)
-        fits_float32 = all(comm.allgather(exact_float(source.dtype) == FLOAT32))
+        fits_float32 = all(comm.allgather(exact_float_dtype(source.dtype) == FLOAT32))
         merged = [] if fits_float32 else _merged_in_float32(bins, n_rows)
     with context.phase("load and bin"), progress("Binning", source.n_rows) as advance:
-        ranks = empty_codes(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
+        ranks = empty_binned(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         _write_ranks(source, bins, memory, global_rows, ranks, advance)
         if row_ranges is None or comm.size == 1:
             return bins, merged, ranks
         return bins, merged, _allgather_rows(context, ranks, row_ranges, n_rows)
 
 
-def _make_ordinal(bins: Bins, max_ranks: int) -> None:
+def _make_ordinal(bins: BinMapper, max_ranks: int) -> None:
     """Let each column with too many categories for a bitset be split by their indices."""
     for column, known in bins.categories.items():
         if len(known) > _MAX_BITSET_CATEGORIES:
@@ -111,7 +112,7 @@ def _make_ordinal(bins: Bins, max_ranks: int) -> None:
             bins.category_bins[column], bins.is_exact[column] = ranks, len(last) == len(known)
 
 
-def _merged_in_float32(bins: Bins, n_rows: int) -> list[int]:
+def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:
     """The columns in which float32 merges repeated values, or a large fraction of all values.
 
     scikit-learn's trees round X to float32, so splits on these columns cannot be exported.
@@ -135,7 +136,7 @@ def _merged_in_float32(bins: Bins, n_rows: int) -> list[int]:
 
 def _write_ranks(
     source: Source,
-    bins: Bins,
+    bins: BinMapper,
     memory: Memory,
     global_rows: HostArray | None,
     ranks: Array,
@@ -145,10 +146,10 @@ def _write_ranks(
     # Infinity takes the general path, which reports its row and column.
     if is_sparse_numeric and memory.gpu_index is None and not np.isinf(source.matrix.data).any():
         for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
-            write_dense_codes(block := source.matrix[rows], bins.edges, ranks, rows.start)
+            bin_sparse_block(block := source.matrix[rows], bins.edges, ranks, rows.start)
             advance(block.shape[0])
         return
-    encoder = Encoder(bins, memory)
+    encoder = Binner(bins, memory)
     for values, first_row, _ in finite_blocks(source, memory, global_rows):
         encoder.encode(values, ranks, first_row)
         advance(len(values))

@@ -8,21 +8,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from breakeven.base.export import deliver
+from breakeven.base.export import write_or_return
 from breakeven.boosting.export import as_lightgbm_name, lightgbm_names, lightgbm_text
 from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import computed
+from breakeven.distributed.collections import compute_together
 from breakeven.interop.importers import lightgbm
-from breakeven.interop.importers.entry import fill, treelite_errors
-from breakeven.interop.importers.model import Imported
+from breakeven.interop.importers.estimators import ImportedModel
+from breakeven.interop.importers.loading import load_trees, treelite_errors
 from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.trees.ensemble import LEAF
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import config
 
 
-class LGBMTrees(Imported):
+class LGBMTrees(ImportedModel):
     """The fitted trees of a `Booster` or of an LGBM estimator."""
 
     _objective: dict[str, str]  # the objective and its parameters, for `lightgbm_text`
@@ -101,7 +101,7 @@ class Booster:
         if text is not None:
             with treelite_errors():
                 parsed = lightgbm.from_text(text, category_columns)
-            self._fitted = fill(LGBMTrees(), parsed)
+            self._fitted = load_trees(LGBMTrees(), parsed)
             self._fitted._objective = lightgbm.objective_of(text)
 
     def predict(
@@ -119,7 +119,7 @@ class Booster:
     ) -> Array:
         """Predict values, or probabilities: of the positive class, or in one column per class."""
         refuse_arguments(pred_contrib=pred_contrib, data_has_header=data_has_header, **kwargs)
-        model, (data,) = self._select_rounds(start_iteration, num_iteration), computed(data)
+        model, (data,) = self._select_rounds(start_iteration, num_iteration), compute_together(data)
         if validate_features and hasattr(data, "columns"):
             names = [as_lightgbm_name(str(name)) for name in data.columns]
             if names != (known := self.feature_name()):
@@ -152,7 +152,7 @@ class Booster:
         start_iteration: int = 0,
     ) -> Self:
         """Write `model_to_string` to a file, whole or not at all."""
-        deliver(self.model_to_string(num_iteration, start_iteration), filename)
+        write_or_return(self.model_to_string(num_iteration, start_iteration), filename)
         return self
 
     def feature_name(self) -> list[str]:

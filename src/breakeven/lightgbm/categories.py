@@ -12,11 +12,11 @@ import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
 
 from breakeven.data.dictionary import Dictionary, as_text
-from breakeven.data.frames import pandas_column
+from breakeven.data.frames import series_to_arrow
 from breakeven.data.inputs import as_source
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.parameters import as_list
-from breakeven.trees.categories import Categories, categorical_columns, frame_kinds
+from breakeven.trees.categories import Categories, categorical_columns, label_kinds
 
 
 class CategoricalColumns(NamedTuple):
@@ -36,8 +36,8 @@ class CategoricalColumns(NamedTuple):
             dtype = data.dtypes.iloc[column]
             as_number = getattr(dtype, "ordered", False) if listed is None else column not in listed
             if as_number and len(getattr(dtype, "categories", ())):
-                ordinal[column] = pandas_column(column, data.iloc[:0, column]).dictionary
-        types = frame_kinds(data, as_source(data[:0]), list(ordinal)) if ordinal else {}
+                ordinal[column] = series_to_arrow(column, data.iloc[:0, column]).dictionary
+        types = label_kinds(data, as_source(data[:0]), list(ordinal)) if ordinal else {}
         return cls(sorted({*by_dtype, *(listed or ())} - set(ordinal)), ordinal, types)
 
     def encode_ordinals(self, data: Any) -> Any:
@@ -50,7 +50,7 @@ class CategoricalColumns(NamedTuple):
         for column, labels in ordinal.items():
             name = f"column {data.columns[column]!r}"
             dictionary = Dictionary(as_text(labels, name).to_pylist(), name)
-            values = pandas_column(column, data.iloc[:, column].astype("category"))
+            values = series_to_arrow(column, data.iloc[:, column].astype("category"))
             codes = dictionary.codes(values).to_numpy(zero_copy_only=False)
             data.isetitem(column, codes.astype(np.float32))
         return data

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from breakeven.data.targets import as_column, as_numbers, as_weights
-from breakeven.distributed.collections import computed, is_collection
+from breakeven.distributed.collections import compute_together, is_collection
 from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.utils.arrays import HostArray
 
@@ -100,5 +100,5 @@ def compute_dask(datasets: list[Dataset]) -> list[Dataset]:
     for dataset in dict.fromkeys(datasets):
         if any(map(is_collection, fields := (dataset.data, dataset.label, dataset.weight))):
             copies[dataset] = new = copy(dataset)
-            new.data, new.label, new.weight = computed(*fields)
+            new.data, new.label, new.weight = compute_together(*fields)
     return [copies.get(dataset, dataset) for dataset in datasets]

@@ -12,7 +12,7 @@ from breakeven.base.mixins import ClassifierMixin, RegressorMixin
 from breakeven.base.state import VersionedState
 from breakeven.data.targets import (
     as_column,
-    class_weights,
+    compute_class_weights,
     decode_labels,
     encode_labels,
     match_labels,
@@ -250,7 +250,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
             refuse(f"objective={params['objective']!r} in a classifier")
         train_set.label = indices
         if self.class_weight is not None:
-            factors = class_weights(self.class_weight, indices, classes)[indices]
+            factors = compute_class_weights(self.class_weight, indices, classes)[indices]
             weights = train_set.get_weight()
             train_set.weight = factors if weights is None else factors * weights
         for dataset in valid_sets:

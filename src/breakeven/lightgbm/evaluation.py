@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.monitor import Pair, RawPredictions
+from breakeven.boosting.monitor import MetricPair, RawPredictions
 from breakeven.lightgbm.callbacks import EvalResult
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.metrics import HIGHER_IS_BETTER, compute_metric
@@ -68,7 +68,7 @@ class MetricEvaluator(NamedTuple):
             and not (self.feval or (n_training and self.has_class_weights))
         )
 
-    def evaluate(self, losses: Pair, raw: RawPredictions) -> list[EvalResult]:
+    def evaluate(self, losses: MetricPair, raw: RawPredictions) -> list[EvalResult]:
         results = []
         for valid_set in self.valid_sets:
             if self.needs_only_losses:

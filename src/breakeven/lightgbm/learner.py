@@ -16,12 +16,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from breakeven.boosting.losses import Kind, Loss
+from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
+from breakeven.boosting.gbdt import n_sampled_columns
 from breakeven.boosting.monitor import Monitor
-from breakeven.boosting.problem import AUTO_MIN_HESSIAN, Problem
-from breakeven.boosting.regressor import HistGradientBoostingRegressor
-from breakeven.boosting.rounds import count_columns
-from breakeven.compat.sklearn import InvalidParameterError
+from breakeven.boosting.objectives import Objective
+from breakeven.boosting.params import AUTO_MIN_HESSIAN, BoostingProblem
+from breakeven.boosting.structs import ObjectiveId
+from breakeven.compat.sklearn import InvalidParameterError, validate_parameters
 from breakeven.data.targets import as_numbers
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.categories import CategoricalColumns
@@ -71,7 +72,7 @@ class Learner(HistGradientBoostingRegressor):
             device=_device(params),
         )
         try:
-            learner._validate_params()
+            validate_parameters(learner)
         except InvalidParameterError as error:
             name = next(key for key, ours in _ESTIMATOR_NAMES.items() if repr(ours) in str(error))
             raise ValueError(f"{name} {str(error).partition('Learner ')[2]}") from None
@@ -122,7 +123,9 @@ class Learner(HistGradientBoostingRegressor):
 
     # The next four methods override steps of the base class's fit.
 
-    def _pose(self, X: Any, y: Any, weights: Any, validation: Any, callback: Any) -> Problem:
+    def _pose(
+        self, X: Any, y: Any, weights: Any, validation: Any, callback: Any
+    ) -> BoostingProblem:
         """Add to the base class's problem the conventions that no parameter can express."""
         problem = super()._pose(X, y, weights, validation, callback)
         loss, scale = self._lgbm_objective.loss, self._lgbm_objective.hessian_scale
@@ -139,8 +142,8 @@ class Learner(HistGradientBoostingRegressor):
         }
         if self.max_features < 1:
             # LightGBM rounds a node's number of columns to the nearest, and the booster rounds up.
-            n_in_tree = count_columns(self.colsample_bytree, problem.training.source.n_columns)
-            n_in_node = count_columns(self.max_features, n_in_tree)
+            n_in_tree = n_sampled_columns(self.colsample_bytree, problem.training.source.n_columns)
+            n_in_node = n_sampled_columns(self.max_features, n_in_tree)
             overrides["max_features"] = (n_in_node - 0.5) / n_in_tree
         encode = self._columns.encode_ordinals
         return replace(
@@ -155,23 +158,23 @@ class Learner(HistGradientBoostingRegressor):
             coded=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
         )
 
-    def _monitor(self, problem: Problem, callback: Any) -> Monitor:
+    def _monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
         return self._callback_monitor
 
-    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Loss, HostArray]:
+    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         return self._lgbm_objective.loss, _as_targets(y, self._lgbm_objective.loss, "y")
 
-    def _validation_targets(self, y: HostArray, loss: Loss) -> HostArray:
+    def _validation_targets(self, y: HostArray, loss: Objective) -> HostArray:
         return _as_targets(y, loss, "a validation label")
 
 
-def _as_targets(y: HostArray, loss: Loss, name: str) -> HostArray:
+def _as_targets(y: HostArray, loss: Objective, name: str) -> HostArray:
     """Check labels, and convert classes to int32. Any binary label above 0 is positive."""
     numbers = as_numbers(y, name)
     loss.check_range(numbers, name)
-    if loss.kind == Kind.BINOMIAL:
+    if loss.kind == ObjectiveId.BINOMIAL:
         return (numbers > 0).astype(np.int32)
-    if loss.kind != Kind.MULTINOMIAL:
+    if loss.kind != ObjectiveId.MULTINOMIAL:
         return numbers
     if len(invalid := numbers[~np.isin(numbers, range(loss.n_outputs))]):
         raise ValueError(f"Labels must be in [0, {loss.n_outputs}), and one is {invalid[0]:g}.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from breakeven.boosting.monitor import Monitor, Pair, RawPredictions
+from breakeven.boosting.monitor import MetricPair, Monitor, RawPredictions
 from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, CallbackEnv, EarlyStopException
 from breakeven.lightgbm.evaluation import MetricEvaluator
@@ -41,7 +41,9 @@ class CallbackMonitor(Monitor):
         """
         return _MAX_ROUNDS_AHEAD if self._evaluator.needs_only_losses else 1
 
-    def should_stop(self, n_iter: int, losses: Pair, scores: Pair, raw: RawPredictions) -> bool:
+    def should_stop(
+        self, n_iter: int, losses: MetricPair, scores: MetricPair, raw: RawPredictions
+    ) -> bool:
         booster = self._booster
         self.n_rounds, self.results = n_iter, (results := self._evaluator.evaluate(losses, raw))
         env = CallbackEnv(booster, booster.params, n_iter - 1, 0, self._max_rounds, results)

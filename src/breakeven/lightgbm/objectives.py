@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from breakeven.boosting.losses import Kind, Loss, QuantileMethod
+from breakeven.boosting.objectives import Objective, make_objective
+from breakeven.boosting.structs import ObjectiveId, QuantileMethod
 from breakeven.lightgbm.metrics import SUPPORTED_METRICS
 from breakeven.lightgbm.parameters import as_list
 from breakeven.lightgbm.unsupported import refuse
@@ -23,14 +24,14 @@ _METRIC_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in 
 _NO_METRIC = "none", "na", "null", "custom"
 # Each objective is listed under its default metric, with its loss and its link.
 _OBJECTIVES = {
-    "l2": (Kind.SQUARED_ERROR, "identity"),
-    "rmse": (Kind.SQUARED_ERROR, "identity"),
-    "l1": (Kind.ABSOLUTE_ERROR, "identity"),
-    "quantile": (Kind.QUANTILE, "identity"),
-    "poisson": (Kind.POISSON, "exponential"),
-    "gamma": (Kind.GAMMA, "exponential"),
-    "binary_logloss": (Kind.BINOMIAL, "sigmoid"),
-    "multi_logloss": (Kind.MULTINOMIAL, "softmax"),
+    "l2": (ObjectiveId.SQUARED_ERROR, "identity"),
+    "rmse": (ObjectiveId.SQUARED_ERROR, "identity"),
+    "l1": (ObjectiveId.ABSOLUTE_ERROR, "identity"),
+    "quantile": (ObjectiveId.QUANTILE, "identity"),
+    "poisson": (ObjectiveId.POISSON, "exponential"),
+    "gamma": (ObjectiveId.GAMMA, "exponential"),
+    "binary_logloss": (ObjectiveId.BINOMIAL, "sigmoid"),
+    "multi_logloss": (ObjectiveId.MULTINOMIAL, "softmax"),
 }
 # A default metric equals the booster's mean loss, except that the booster halves squared errors.
 _SQUARED_ERROR_METRICS: dict[str, Callable[[float], float]] = {
@@ -42,7 +43,7 @@ _SQUARED_ERROR_METRICS: dict[str, Callable[[float], float]] = {
 class LGBMObjective(NamedTuple):
     """A LightGBM objective in the booster's terms, with the metrics to report."""
 
-    loss: Loss
+    loss: Objective
     link: Link
     hessian_scale: float  # LightGBM's hessians divided by the booster's
     metrics: list[str]
@@ -53,16 +54,18 @@ class LGBMObjective(NamedTuple):
         if (default_metric := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
             refuse(f"objective={name!r}")
         loss_type, link = _OBJECTIVES[default_metric]
-        if n_outputs < 1 or (is_multiclass := loss_type == Kind.MULTINOMIAL) != (n_outputs > 1):
+        if n_outputs < 1 or (is_multiclass := loss_type == ObjectiveId.MULTINOMIAL) != (
+            n_outputs > 1
+        ):
             raise ValueError(
                 "num_class must be at least 2 for objective='multiclass', and 1 for any other; "
                 f"got {n_outputs} for {name!r}."
             )
         hessian_scale = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
-        if loss_type == Kind.POISSON:
+        if loss_type == ObjectiveId.POISSON:
             hessian_scale = math.exp(params["poisson_max_delta_step"])
-        quantile = params["alpha"] if loss_type == Kind.QUANTILE else 0.5
-        loss = Loss(loss_type, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
+        quantile = params["alpha"] if loss_type == ObjectiveId.QUANTILE else 0.5
+        loss = make_objective(loss_type, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
         aliases = [alias.lower() for alias in as_list(params["metric"])] or [default_metric]
         metrics = [_METRIC_NAMES.get(alias, alias) for alias in aliases if alias not in _NO_METRIC]
         for metric in metrics:

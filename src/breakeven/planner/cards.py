@@ -2,31 +2,31 @@
 
 import re
 
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.planner.work import Bound
 
 # The default rates of all operations were measured on this card.
-REFERENCE = Specs("H100", 90, 16_896, 1.98, 80, 3350, 5)
+REFERENCE = GpuSpecs("H100", 90, 16_896, 1.98, 80, 3350, 5)
 # The columns are name, architecture, cores, GHz, GB of memory, its GB/s, and PCIe generation.
 CATALOGUE = (
-    Specs("T4", 75, 2560, 1.59, 16, 320, 3),
-    Specs("L4", 89, 7424, 2.04, 24, 300, 4),
-    Specs("A10", 86, 9216, 1.70, 24, 600, 4),
-    Specs("L40S", 89, 18_176, 2.52, 48, 864, 4),
-    Specs("A100", 80, 6912, 1.41, 80, 2039, 4),
+    GpuSpecs("T4", 75, 2560, 1.59, 16, 320, 3),
+    GpuSpecs("L4", 89, 7424, 2.04, 24, 300, 4),
+    GpuSpecs("A10", 86, 9216, 1.70, 24, 600, 4),
+    GpuSpecs("L40S", 89, 18_176, 2.52, 48, 864, 4),
+    GpuSpecs("A100", 80, 6912, 1.41, 80, 2039, 4),
     REFERENCE,
-    Specs("H200", 90, 16_896, 1.98, 141, 4800, 5),
-    Specs("RTX 3060", 86, 3584, 1.78, 12, 360, 4),
-    Specs("RTX 3090", 86, 10_496, 1.70, 24, 936, 4),
-    Specs("RTX 4090", 89, 16_384, 2.52, 24, 1008, 4),
-    Specs("RTX 5090", 120, 21_760, 2.41, 32, 1792, 5),
+    GpuSpecs("H200", 90, 16_896, 1.98, 141, 4800, 5),
+    GpuSpecs("RTX 3060", 86, 3584, 1.78, 12, 360, 4),
+    GpuSpecs("RTX 3090", 86, 10_496, 1.70, 24, 936, 4),
+    GpuSpecs("RTX 4090", 89, 16_384, 2.52, 24, 1008, 4),
+    GpuSpecs("RTX 5090", 120, 21_760, 2.41, 32, 1792, 5),
 )
 # A mid-range card stands in for a GPU that NVML cannot describe.
-UNKNOWN = Specs("unknown GPU", 86, 9216, 1.70, 16, 600, 4)
+UNKNOWN = GpuSpecs("unknown GPU", 86, 9216, 1.70, 16, 600, 4)
 _FAST_FLOAT64_ARCHITECTURES = 60, 70, 80, 90, 100
 
 
-def find_card(name: str) -> Specs:
+def find_card(name: str) -> GpuSpecs:
     """Look a card up in the catalogue, ignoring case, spaces and brand names."""
     for card in CATALOGUE:
         if _normalize(card.name) == _normalize(name):
@@ -35,16 +35,16 @@ def find_card(name: str) -> Specs:
     raise ValueError(f"There is no estimate for a GPU named {name!r}. The known ones are {names}.")
 
 
-def has_fast_float64(card: Specs) -> bool:
+def has_fast_float64(card: GpuSpecs) -> bool:
     return card.architecture in _FAST_FLOAT64_ARCHITECTURES
 
 
-def slowdown(card: Specs, bound: Bound) -> float:
+def slowdown(card: GpuSpecs, bound: Bound) -> float:
     """Estimate an operation's time on `card`, as a multiple of its time on the reference card."""
     return _throughput(REFERENCE, bound) / _throughput(card, bound)
 
 
-def _throughput(card: Specs, bound: Bound) -> float:
+def _throughput(card: GpuSpecs, bound: Bound) -> float:
     """Rate one resource of the card, in a unit that matters only in ratios."""
     match bound:
         case Bound.ARITHMETIC:
@@ -63,6 +63,3 @@ def _throughput(card: Specs, bound: Bound) -> float:
 
 def _normalize(name: str) -> str:
     return re.sub(r"nvidia|geforce|tesla|rtx|[\s_-]", "", name.lower())
-
-
-from breakeven.planner.cards import find_card as card_named  # noqa: F401  # MOVED

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from breakeven.cuda.cupy_api import is_out_of_memory
 from breakeven.cuda.gpu import GpuUnavailableError, started_gpu, why_no_gpu
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.planner import overheads
 from breakeven.planner.explanations import describe_choice
 from breakeven.planner.job import START_UP, CostEstimate, Job, estimate_cost
@@ -154,7 +154,7 @@ def choose_device(job: Job, request: str, must_compare: bool = False) -> DeviceC
     return choose_between(request, cpu, gpu, history.missed_savings)
 
 
-def choose_hypothetically(job: Job, request: str, card: Specs) -> DeviceChoice:
+def choose_hypothetically(job: Job, request: str, card: GpuSpecs) -> DeviceChoice:
     """Choose as a new process would, if this host had that GPU."""
     start_up = [step(1) for step in overheads.START_UP_STEPS]
     cpu = estimate_cost(job, cpu_machine(), [overheads.FIRST_CALL(1)])
@@ -174,8 +174,3 @@ def is_gpu_faster(cpu: CostEstimate, gpu: CostEstimate, missed_savings: float) -
     """Compare the estimates, leaving out as much start-up as earlier calls would have repaid."""
     extra_start_up = max(gpu.phases[START_UP] - cpu.phases[START_UP], 0)
     return gpu.seconds - min(missed_savings, extra_start_up) < cpu.seconds
-
-
-from breakeven.planner.choice import DeviceChoice as Choice  # noqa: F401  # MOVED
-from breakeven.planner.choice import CallHistory as History  # noqa: F401  # MOVED
-from breakeven.planner.choice import choose_device as choose  # noqa: F401  # MOVED

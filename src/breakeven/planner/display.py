@@ -34,6 +34,3 @@ class Tabular(ABC):
         body = "".join(f"<tr>{line}</tr>" for line in lines)
         notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
         return f"<p>{escape(caption)}</p><table>{body}</table>{notes}"
-
-
-from breakeven.planner.display import format_table as as_text  # noqa: F401  # MOVED

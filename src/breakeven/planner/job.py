@@ -110,7 +110,3 @@ def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEst
     phases[last] = phases[last] + ending
     seconds = {name: machine.seconds(amounts) for name, amounts in phases.items()}
     return CostEstimate(machine, start_up, phases, seconds, min_bytes, peak_bytes)
-
-
-from breakeven.planner.job import CostEstimate as Forecast  # noqa: F401  # MOVED
-from breakeven.planner.job import estimate_cost as forecast  # noqa: F401  # MOVED

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from breakeven.cuda import nvml
 from breakeven.cuda.gpu import started_gpu
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.data.memory import HostMemory
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
@@ -79,13 +79,13 @@ def gpu_machine(index: int | None) -> Machine:
     return _gpu_with(rates_for(card), free_bytes - _CONTEXT_BYTES)
 
 
-def hypothetical_machine(card: Specs) -> Machine:
+def hypothetical_machine(card: GpuSpecs) -> Machine:
     """Describe this host as if it had that GPU, idle."""
     return _gpu_with(rates_for(card, is_present=False), 1e9 * card.memory_gb - _CONTEXT_BYTES)
 
 
 @cache
-def card_specs(index: int) -> Specs:
+def card_specs(index: int) -> GpuSpecs:
     return nvml.read_specs(index) or UNKNOWN
 
 

@@ -5,9 +5,9 @@ These functions do none of that work. They count it, for an algorithm's `cost.py
 
 import sys
 
-from breakeven.cuda.staging import most_threads
+from breakeven.cuda.staging import max_copy_threads
 from breakeven.cuda.transfers import MIN_STAGED_BYTES
-from breakeven.data.dataset import RESIDENT_SHARE
+from breakeven.data.prepared import MAX_RESIDENT_FRACTION
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation
@@ -61,7 +61,7 @@ def copied_bytes(data: DataSummary, machine: Machine) -> int:
 
 def is_streamed(data: DataSummary, machine: Machine) -> bool:
     """Whether the input is too large to keep on the device, so that each pass reads it again."""
-    return copied_bytes(data, machine) > RESIDENT_SHARE * machine.capacity
+    return copied_bytes(data, machine) > MAX_RESIDENT_FRACTION * machine.capacity
 
 
 def block_bytes(n_bytes: float, machine: Machine) -> float:
@@ -72,13 +72,16 @@ def block_bytes(n_bytes: float, machine: Machine) -> float:
 def upload(n_bytes: float) -> list[Amount]:
     """Count a copy from the host to the GPU."""
     n_copies = min(n_bytes / MIN_STAGED_BYTES, 1) + n_bytes / BLOCK_BYTES
-    return [_UPLOAD(n_copies), _UPLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=True))]
+    return [_UPLOAD(n_copies), _UPLOADED_BYTE(n_bytes, max_copy_threads(n_bytes, is_upload=True))]
 
 
 def download(n_bytes: float) -> list[Amount]:
     """Count a copy from the GPU to the host."""
     n_copies = min(n_bytes / MIN_STAGED_BYTES, 1)
-    return [_DOWNLOAD(n_copies), _DOWNLOADED_BYTE(n_bytes, most_threads(n_bytes, is_upload=False))]
+    return [
+        _DOWNLOAD(n_copies),
+        _DOWNLOADED_BYTE(n_bytes, max_copy_threads(n_bytes, is_upload=False)),
+    ]
 
 
 def worker_start_up(n_workers: int, n_moved_bytes: float) -> list[Amount]:

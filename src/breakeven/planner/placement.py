@@ -15,7 +15,7 @@ import numpy as np
 
 from breakeven.cuda.gpu import GpuUnavailableError
 from breakeven.data.memory import HostMemory
-from breakeven.distributed.layout import Layout
+from breakeven.distributed.layout import PieceLayout
 from breakeven.distributed.workers import Worker
 from breakeven.planner import overheads
 from breakeven.planner.cards import UNKNOWN
@@ -61,7 +61,7 @@ class PlacementChoice(NamedTuple):
 
 
 def choose_placement(
-    job: Job, request: str, workers: list[Worker], layouts: list[Layout]
+    job: Job, request: str, workers: list[Worker], layouts: list[PieceLayout]
 ) -> PlacementChoice:
     """Choose the workers for a job. `layouts` has one entry for each input, starting with X."""
     layout = layouts[0]
@@ -95,7 +95,7 @@ def choose_placement(
 class _ClusterModel:
     """The cost model of one job on any set of a cluster's workers."""
 
-    def __init__(self, job: Job, request: str, layouts: list[Layout]) -> None:
+    def __init__(self, job: Job, request: str, layouts: list[PieceLayout]) -> None:
         self._job, self._request, self._layouts = job, request, layouts
         self._choices: dict[object, DeviceChoice] = {}  # Equal workers share one estimate.
 
@@ -189,7 +189,7 @@ def _slowest_worker_seconds(workers: list[Worker], choices: list[DeviceChoice]) 
     return slowest
 
 
-def _eligible_workers(workers: list[Worker], request: str, layout: Layout) -> list[Worker]:
+def _eligible_workers(workers: list[Worker], request: str, layout: PieceLayout) -> list[Worker]:
     """Apply the configured thread count, and keep only workers with a GPU if one is needed."""
     if threads := settings().n_threads:
         workers = [worker._replace(threads=threads) for worker in workers]
@@ -233,6 +233,3 @@ def _describe_count(count: int, seconds: dict[int, float], job: Job, has_spares:
 
 def _count_workers(count: int) -> str:
     return "one worker" if count == 1 else f"{count} workers"
-
-
-from breakeven.planner.placement import choose_placement as staff  # noqa: F401  # MOVED

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.planner.chart import draw_curves
 from breakeven.planner.choice import DeviceChoice, choose_device, choose_hypothetically
 from breakeven.planner.crossover import Crossover, Curves
@@ -102,7 +102,7 @@ class Plan(Tabular):
         return f"The GPU is faster {_from_rows(now)}, and {once_started}."
 
 
-def make_plan(job: Job, request: str, card: Specs | None = None) -> Plan:
+def make_plan(job: Job, request: str, card: GpuSpecs | None = None) -> Plan:
     """Plan a call in this process, or with `card`, in a new process that has that GPU."""
     if card:
         basis = f"This is an estimate from the {card.name}'s data sheet, not a measurement."

@@ -73,6 +73,3 @@ def _cpu_name() -> str:
             return next(line for line in lines if "model name" in line).partition(":")[2].strip()
     except (OSError, StopIteration):
         return platform.machine()
-
-
-from breakeven.planner.profile import profile_parts as sides_of  # noqa: F401  # MOVED

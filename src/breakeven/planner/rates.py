@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from breakeven.cuda.nvml import Specs
+from breakeven.cuda.nvml import GpuSpecs
 from breakeven.planner.cards import slowdown
 from breakeven.planner.profile import DEFAULT_KEY, Factors, load_profile
 from breakeven.planner.work import Bound, Operation
@@ -16,7 +16,7 @@ class Rates(dict[Operation, tuple[float, float]]):
     calibration factors.
     """
 
-    def __init__(self, card: Specs | None, factors: Factors) -> None:
+    def __init__(self, card: GpuSpecs | None, factors: Factors) -> None:
         self.card, self.factors = card, factors
 
     def __missing__(self, operation: Operation) -> tuple[float, float]:
@@ -38,7 +38,7 @@ class Rates(dict[Operation, tuple[float, float]]):
 
 
 @cache
-def rates_for(card: Specs | None, is_present: bool = True) -> Rates:
+def rates_for(card: GpuSpecs | None, is_present: bool = True) -> Rates:
     """Load the calibrated rates. A card that is not in this host has no profile of its own."""
     gpu_factors = load_profile(card.name) if card and is_present else {}
     return Rates(card, load_profile(None) | gpu_factors)

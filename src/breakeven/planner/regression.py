@@ -89,6 +89,3 @@ def _terms(amounts: list[Amount], machine: Machine) -> _Terms:
             if seconds := n_units * rate:
                 terms[part, operation.name] += seconds / threads if part == "parallel" else seconds
     return terms
-
-
-from breakeven.planner.regression import TimedCall as Timing  # noqa: F401  # MOVED

@@ -72,6 +72,3 @@ def time_phase(phases: dict[str, float], name: str) -> Iterator[None]:
     started = time.perf_counter()
     yield
     phases[name] = phases.get(name, 0.0) + time.perf_counter() - started
-
-
-from breakeven.planner.report import time_phase as timing  # noqa: F401  # MOVED

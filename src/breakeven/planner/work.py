@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
-from breakeven.data.source import Source, float_dtype
+from breakeven.data.dtypes import float_dtype
+from breakeven.data.source import Source
 from breakeven.utils.arrays import FLOAT64, DType
 
 
@@ -124,9 +125,3 @@ class DataSummary:
         """Describe the same kind of input with another number of rows."""
         n_stored, n_bytes = (size * n_rows // self.n_rows for size in (self.n_stored, self.n_bytes))
         return replace(self, n_rows=n_rows, n_stored=n_stored, n_bytes=n_bytes)
-
-
-from breakeven.planner.work import Bound as Limit  # noqa: F401  # MOVED
-from breakeven.planner.work import DataSummary as DataProfile  # noqa: F401  # MOVED
-from breakeven.planner.work import repeat as repeated  # noqa: F401  # MOVED
-from breakeven.planner.work import merge_phases as merged  # noqa: F401  # MOVED

@@ -13,13 +13,12 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from breakeven.base.estimator import Estimator
-from breakeven.compat.sklearn import num_samples
-from breakeven.compat.sklearn_search import validate_params
+from breakeven.compat.sklearn import num_samples, validate_parameters
 from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile, Operation, Work, merged, repeated
+from breakeven.planner.work import DataSummary, Operation, Work, merge_phases, repeat
 from breakeven.search.problem import SearchProblem, clone_with, last_step
 
 # For more rows than this, running the splitter just to measure a fold would take too long.
@@ -47,7 +46,7 @@ def search_job(
     ]
     refit = first._fit_job(data, n_classes) if refits else None
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         parts = [_one_worker(sweep.work(data, machine.alone()), machine.share) for sweep in sweeps]
         if refit:
             fit = refit.work(data, machine.alone())
@@ -55,7 +54,9 @@ def search_job(
             parts.append(fit._replace(phases={"refit": amounts}))
         min_bytes = max(part.least_bytes for part in parts)
         max_bytes = max(part.least_bytes + part.optional_bytes for part in parts)
-        return Work(merged(*(part.phases for part in parts)), min_bytes, max_bytes - min_bytes)
+        return Work(
+            merge_phases(*(part.phases for part in parts)), min_bytes, max_bytes - min_bytes
+        )
 
     assumption = "" if last_step(estimator) is estimator else _PIPELINE_ASSUMPTION
     n_tasks = n_folds * len(set(warm_start_chains(estimator, candidates)))
@@ -68,9 +69,9 @@ def cluster_job(problem: SearchProblem, refits: bool) -> Job:
     X, candidates, splits = problem.X, problem.candidates, problem.splits
     with suppress(TypeError, ValueError):  # If the input is at fault, the fits will report it.
         return search_job(problem.estimator, candidates, X, problem.y, splits, refits)[0]
-    data, n_fits = DataProfile.of_shape(num_samples(X), 1), len(candidates) * len(splits)
+    data, n_fits = DataSummary.of_shape(num_samples(X), 1), len(candidates) * len(splits)
 
-    def work(data: DataProfile, machine: Machine) -> Work:
+    def work(data: DataSummary, machine: Machine) -> Work:
         return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.share)]})
 
     return Job(data, work, n_tasks=n_fits, needs_whole_input=True)
@@ -94,7 +95,7 @@ def warm_start_chains(estimator: Any, candidates: list[dict[str, Any]]) -> list[
 def _one_worker(work: Work, fraction: float) -> Work:
     """Scale a sweep down to a worker's fraction of the fits. Every worker still loads all of X."""
     phases = {
-        name: amounts if name in ("plan", "load") else repeated(fraction, amounts)
+        name: amounts if name in ("plan", "load") else repeat(fraction, amounts)
         for name, amounts in work.phases.items()
     }
     return work._replace(phases=phases)
@@ -108,7 +109,7 @@ def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Esti
         if not isinstance(model, Estimator):
             raise TypeError(f"explain needs a search over breakeven's estimators; got {model!r}.")
         try:
-            validate_params(model)
+            validate_parameters(model)
             models.append(model)
         except ValueError as error:
             errors.append(error)

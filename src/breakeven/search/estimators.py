@@ -15,9 +15,15 @@ from sklearn.utils import indexable
 
 from breakeven.base.state import VersionedState
 from breakeven.compat import sklearn_search
+from breakeven.compat.sklearn import validate_parameters
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import client_for, computed, is_collection, materialized
+from breakeven.distributed.collections import (
+    client_for,
+    compute_together,
+    is_collection,
+    materialized,
+)
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
@@ -83,7 +89,7 @@ class _BaseSearch(VersionedState):
 
         Dask collections are first computed in full.
         """
-        X, y, *values = computed(X, y, *params.values())
+        X, y, *values = compute_together(X, y, *params.values())
         return super().score(X, y, **dict(zip(params, values, strict=True)))
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
@@ -93,7 +99,7 @@ class _BaseSearch(VersionedState):
     def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         if method != "fit":
             raise ValueError(f"For method={method!r}, explain the search's best_estimator_.")
-        sklearn_search.validate_params(self)
+        validate_parameters(self)
         search = copy(self)  # Drawing the candidates must not advance the user's random state.
         search.random_state = deepcopy(getattr(self, "random_state", None))
         with config(device=requested_device(self.device)):
@@ -103,7 +109,7 @@ class _BaseSearch(VersionedState):
     def _fit_materialized(self, X: Any, arguments: dict[str, Any]) -> None:
         """Fit on arguments that are no longer lazy. `arguments` holds y and the fit parameters."""
         report = ReportBuilder()
-        sklearn_search.validate_params(self)
+        validate_parameters(self)
         # Splitters and scorers work on the host.
         params = {name: to_host(v) if is_gpu_array(v) else v for name, v in arguments.items()}
         y = params.pop("y")

@@ -11,7 +11,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from breakeven.base.estimator import Estimator
-from breakeven.compat.sklearn_search import fit_and_score, validate_params
+from breakeven.compat.sklearn import validate_parameters
+from breakeven.compat.sklearn_search import fit_and_score
 from breakeven.planner.report import Report
 from breakeven.search.batch import CandidateBatch
 from breakeven.search.problem import FitKey, SearchProblem, clone_with, last_step
@@ -111,7 +112,7 @@ def _is_batchable(model: Any) -> bool:
     if not isinstance(model, Estimator) or type(model).__module__.split(".")[0] != "breakeven":
         return False
     try:
-        validate_params(model)
+        validate_parameters(model)
     except ValueError:  # Fitting it one by one reports this error for each split.
         return False
     return model._can_sweep

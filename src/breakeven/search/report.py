@@ -7,7 +7,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from breakeven.planner.report import Report, timing
+from breakeven.planner.report import Report, time_phase
 from breakeven.utils.config import n_threads
 
 _NO_BATCHES = "no fits could be batched, so each ran on its own."
@@ -25,7 +25,7 @@ class ReportBuilder:
 
     def phase(self, name: str) -> AbstractContextManager[None]:
         """Time a block of code, and add the time to the named phase."""
-        return timing(self._phases, name)
+        return time_phase(self._phases, name)
 
     def add_sweep(self, report: Report) -> None:
         self._sweeps.append(report)

@@ -13,15 +13,15 @@ import scipy.sparse
 from sklearn.base import is_classifier
 
 from breakeven.auto.model import TableModel
-from breakeven.boosting.estimator import Booster
-from breakeven.compat.sklearn_models import parameter_names, validate_parameters
-from breakeven.decomposition.estimator import PCA
-from breakeven.forest.estimator import Forest
+from breakeven.boosting.estimators.base import BaseHistGradientBoosting
+from breakeven.compat.sklearn import parameter_names, validate_parameters
+from breakeven.decomposition.estimators import PCA
+from breakeven.forest.estimators.base import BaseForest
 from breakeven.interop.importers.estimators import ImportedModel
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.estimators import LGBMModel
-from breakeven.svm.estimator import SupportVectorMachine
-from breakeven.svm.similarity import Shape
+from breakeven.svm.estimators.base import SupportVectorMachine
+from breakeven.svm.kernel_functions import KernelType
 from breakeven.trees.link import LINK_FUNCTIONS
 from breakeven.trees.model import TreeModel
 from breakeven.trees.validation import check_ensemble
@@ -106,19 +106,21 @@ def _check_svm(model: SupportVectorMachine) -> None:
         check_array(model.offset_, "offset_", FLOAT64, 1)
 
     kernel_type, degree, gamma, coef0 = expansion.kernel
-    check_number(kernel_type, "the kernel", 0, max(Shape))
+    check_number(kernel_type, "the kernel", 0, max(KernelType))
     check_number(degree, "degree")
     _check_types([gamma, coef0, svm.tolerance], float, "gamma, coef0 or tol")
     require((svm.vectors is None) == model._is_precomputed, "kernel has changed since the fit")
     if svm.vectors is None:
-        require(n_rows == n_columns and kernel_type == Shape.LINEAR, "it has no support vectors")
+        require(
+            n_rows == n_columns and kernel_type == KernelType.LINEAR, "it has no support vectors"
+        )
     else:
         _check_matrix(svm.vectors, "vectors", n_problems if svm.is_linear else n_vectors, n_columns)
         _check_matrix(model.support_vectors_, "support_vectors_", n_vectors, n_columns)
 
 
 @_check_fitted.register
-def _check_booster(model: Booster) -> None:
+def _check_booster(model: BaseHistGradientBoosting) -> None:
     n_outputs = _check_trees(model)
     require(model._ensemble.n_trees % n_outputs == 0, "its last round is not whole")
     if is_classifier(model):
@@ -131,7 +133,7 @@ def _check_booster(model: Booster) -> None:
 
 
 @_check_fitted.register
-def _check_forest(model: Forest) -> None:
+def _check_forest(model: BaseForest) -> None:
     check_number(model.n_outputs_, "n_outputs_", 1, len(model._ensemble.baseline))
     if is_classifier(model):
         sizes = [_check_classes(classes, 1) for classes in model._classes]
@@ -177,7 +179,10 @@ def _check_lightgbm_estimator(model: LGBMModel) -> None:
 @_check_fitted.register
 def _check_table_model(model: TableModel) -> None:
     inner, encoding = model.estimator_, model._encoding
-    require(isinstance(inner, Booster | Forest | SupportVectorMachine), "it has no estimator")
+    require(
+        isinstance(inner, BaseHistGradientBoosting | BaseForest | SupportVectorMachine),
+        "it has no estimator",
+    )
     for column in encoding.columns:
         column.check()
     require(encoding.width == _check_columns(inner), "its estimator has the wrong columns")

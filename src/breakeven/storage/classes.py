@@ -7,21 +7,22 @@ from sklearn.pipeline import Pipeline
 
 from breakeven import lightgbm
 from breakeven.auto.model import TableModel
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
-from breakeven.boosting.regressor import HistGradientBoostingRegressor
-from breakeven.decomposition.estimator import PCA
-from breakeven.forest.classifiers import ExtraTreesClassifier, RandomForestClassifier
-from breakeven.forest.export import Trees
-from breakeven.forest.regressors import ExtraTreesRegressor, RandomForestRegressor
+from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
+from breakeven.decomposition.estimators import PCA
+from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
+from breakeven.forest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
+from breakeven.forest.export import LazyEstimators
 from breakeven.interop.importers.estimators import ImportedClassifier, ImportedRegressor
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.callbacks import CallbackEnv, EvalResult
-from breakeven.planner.plan import Curves, Plan
+from breakeven.planner.crossover import Curves
+from breakeven.planner.plan import Plan
 from breakeven.planner.report import Report
-from breakeven.search.estimator import GridSearchCV, RandomizedSearchCV
-from breakeven.svm.classifiers import SVC, NuSVC
-from breakeven.svm.novelty import OneClassSVM
-from breakeven.svm.regressors import SVR, NuSVR
+from breakeven.search.estimators import GridSearchCV, RandomizedSearchCV
+from breakeven.svm.estimators.classifiers import SVC, NuSVC
+from breakeven.svm.estimators.one_class import OneClassSVM
+from breakeven.svm.estimators.regressors import SVR, NuSVR
 
 
 def _by_name(*classes: type[Any]) -> dict[str, type[Any]]:
@@ -61,7 +62,7 @@ PICKLED_CLASSES: dict[str, type[Any]] = ESTIMATORS | {
     "Plan": Plan,
     "Plan.Curves": Curves,
     "Report": Report,
-    "forest.Trees": Trees,
+    "forest.Trees": LazyEstimators,
     "lightgbm.Booster": lightgbm.Booster,
     "lightgbm.CallbackEnv": CallbackEnv,
     "lightgbm.Dataset": lightgbm.Dataset,

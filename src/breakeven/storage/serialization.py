@@ -15,7 +15,9 @@ import scipy.stats
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from breakeven.base.migrations import is_breakeven_class, migrate
-from breakeven.compat.sklearn_models import METADATA_REQUEST, OUTPUT_CONFIG, serialize_requests
+from breakeven.compat.sklearn import OUTPUT_CONFIG
+from breakeven.compat.sklearn_models import METADATA_REQUEST, serialize_requests
+from breakeven.compat.sklearn_search import get_scorer
 from breakeven.storage.archive import DTYPE
 from breakeven.storage.checks import check_model
 from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
@@ -197,5 +199,5 @@ def _build_estimator(cls: type[Any], state: dict[str, Any]) -> Any:
     (model := object.__new__(cls)).__setstate__(state)
     check_model(model)
     if "cv_results_" in state:
-        model._keep_scorer(model._get_scorers()[0])
+        model._store_scorer(get_scorer(model))
     return model

@@ -9,5 +9,3 @@ Read dual.py for the problem and smo.py for the solver. A fit passes through the
     batches        lays out the solver's arrays, and warm-starts each C from the last
     smo            runs the solver's rounds on a backend, in cpu/ or cuda/
 """
-
-from breakeven.svm import batches as waves  # noqa: F401  # MOVED

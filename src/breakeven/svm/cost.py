@@ -6,10 +6,10 @@ The limits on the kernel cache are here too, since the solver and its cost must 
 import math
 from typing import NamedTuple
 
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.products import multiplying
-from breakeven.planner.work import Amount, DataProfile, Limit, Operation, Work
+from breakeven.planner.matmul import matmul_cost
+from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 from breakeven.svm.cpu.backend import MIN_SHARED_VARIABLES, MIN_SOLO_VARIABLES
 from breakeven.svm.params import SvmType
 from breakeven.utils.arrays import FLOAT32, DType
@@ -25,26 +25,26 @@ _MAX_USES_FOR_RING = 2
 # That waste does not matter below this many flops, on the CPU and on a GPU.
 _NEGLIGIBLE_FLOPS = 1e10, 1e12
 
-_LOADING = Operation("setting up the SVM", serial=4.9e-4, gpu=1.6e-3, limit=Limit.LATENCY)
-_LOADED_CELL = Operation("measuring X", serial=8.7e-9, gpu=3.8e-10, limit=Limit.MEMORY)
-_CENTRED_CELL = Operation("centring X", serial=1.1e-8, gpu=4.1e-10, limit=Limit.MEMORY)
-_SOLVING = Operation("setting up the solver", serial=5e-3, gpu=3.4e-3, limit=Limit.LATENCY)
+_LOADING = Operation("setting up the SVM", serial=4.9e-4, gpu=1.6e-3, limit=Bound.LATENCY)
+_LOADED_CELL = Operation("measuring X", serial=8.7e-9, gpu=3.8e-10, limit=Bound.MEMORY)
+_CENTRED_CELL = Operation("centring X", serial=1.1e-8, gpu=4.1e-10, limit=Bound.MEMORY)
+_SOLVING = Operation("setting up the solver", serial=5e-3, gpu=3.4e-3, limit=Bound.LATENCY)
 _VARIABLE = Operation("laying out the problems", serial=1.4e-7)
 _MODEL = Operation("collecting each model", serial=1e-3)
-_STORED_DOT = Operation("storing dot products", 1.8e-10, 1.4e-9, 5.4e-13, Limit.MEMORY)
-_STEP = Operation("taking solver steps", 5.9e-8, 9.8e-8, 9.6e-9, Limit.ARITHMETIC)
-_SERIAL_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, limit=Limit.LATENCY)
-_GRADIENT_TERM = Operation("updating gradients", 4.4e-9, 3e-11, 7.6e-13, Limit.MEMORY)
+_STORED_DOT = Operation("storing dot products", 1.8e-10, 1.4e-9, 5.4e-13, Bound.MEMORY)
+_STEP = Operation("taking solver steps", 5.9e-8, 9.8e-8, 9.6e-9, Bound.ARITHMETIC)
+_SERIAL_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, limit=Bound.LATENCY)
+_GRADIENT_TERM = Operation("updating gradients", 4.4e-9, 3e-11, 7.6e-13, Bound.MEMORY)
 _SHARED_ROUND = Operation("sharing out rounds", serial=1.3e-5)
-_RING_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, limit=Limit.LATENCY)
+_RING_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, limit=Bound.LATENCY)
 _RETURN = Operation("keeping the model", serial=2.9e-4)
-_RETURNED_CELL = Operation("copying support vectors", serial=5e-9, gpu=1.5e-11, limit=Limit.MEMORY)
-_PREDICTION = Operation("setting up a decision", serial=3.6e-3, gpu=5.2e-3, limit=Limit.LATENCY)
-_KERNEL_VALUE = Operation("applying the kernel", 4.7e-9, 8.5e-10, 1e-11, Limit.ARITHMETIC)
-_KERNEL_TERM = Operation("weighing kernel values", 1e-10, 1.2e-11, 7.5e-12, Limit.MIXED)
+_RETURNED_CELL = Operation("copying support vectors", serial=5e-9, gpu=1.5e-11, limit=Bound.MEMORY)
+_PREDICTION = Operation("setting up a decision", serial=3.6e-3, gpu=5.2e-3, limit=Bound.LATENCY)
+_KERNEL_VALUE = Operation("applying the kernel", 4.7e-9, 8.5e-10, 1e-11, Bound.ARITHMETIC)
+_KERNEL_TERM = Operation("weighing kernel values", 1e-10, 1.2e-11, 7.5e-12, Bound.MIXED)
 _COEFFICIENT = Operation("reading the coefficients", serial=1.6e-8)
-_VOTE = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, limit=Limit.MEMORY)
-_EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, limit=Limit.LATENCY)
+_VOTE = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, limit=Bound.MEMORY)
+_EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, limit=Bound.LATENCY)
 
 # A problem's difficulty is not known beforehand. These figures are for classes that overlap.
 _SUPPORT_FRACTION = 0.7
@@ -74,17 +74,19 @@ class SvmTrainingCost(NamedTuple):
     def n_pairs(self) -> int:
         return math.comb(self.n_classes, 2) or 1
 
-    def fit(self, data: DataProfile, machine: Machine) -> Work:
-        reading, data = traffic.reading(data, machine), _as_features(data, self.is_precomputed)
-        data_bytes = traffic.copied_bytes(data, machine) + 4 * min(data.n_cells, 6 * data.n_stored)
+    def fit(self, data: DataSummary, machine: Machine) -> Work:
+        reading, data = overheads.input_pass(data, machine), _as_features(data, self.is_precomputed)
+        data_bytes = overheads.copied_bytes(data, machine) + 4 * min(
+            data.n_cells, 6 * data.n_stored
+        )
         max_cache_bytes = CACHE_FRACTION * max(machine.capacity - data_bytes, 0)
         if not machine.is_gpu:
             max_cache_bytes = min(max_cache_bytes, MAX_HOST_CACHE_BYTES)
         solving, solver_bytes = self._solve(data, machine, max_cache_bytes)
         n_returned = _SUPPORT_FRACTION * data.n_stored
-        download = traffic.download(8 * n_returned * machine.is_gpu)
+        download = overheads.download(8 * n_returned * machine.is_gpu)
         phases = {
-            "plan": traffic.checking(data.n_rows),
+            "plan": overheads.validation(data.n_rows),
             "load": [*reading, _LOADING(1), _LOADED_CELL(data.n_stored)],
             "solve": solving,
             "return": [_RETURN(1), _RETURNED_CELL(n_returned), *download],
@@ -92,14 +94,14 @@ class SvmTrainingCost(NamedTuple):
         # At the least, the data must fit in 70% of the memory, beside a cache of 128 rows.
         return Work(phases, data_bytes / 0.7 + 4 * 128 * data.n_rows, solver_bytes)
 
-    def sweep(self, data: DataProfile, machine: Machine) -> Work:
+    def sweep(self, data: DataSummary, machine: Machine) -> Work:
         """A search's models stay on the device, and are scored from the kernel cache."""
         work, n_models = self.fit(data, machine), self.n_chains * len(self.Cs)
         n_scored = n_models * data.n_rows * (1 - self.training_fraction)
         n_values = n_scored * _SUPPORT_FRACTION * data.n_rows * self.training_fraction
         del work.phases["return"]
         work.phases["score"] = [
-            traffic.SCORE(n_models),
+            overheads.SCORE(n_models),
             _EVAL_SET(n_models),
             *_kernel_terms(n_values, n_values / n_models, self.n_classes),
             _VOTE(n_scored * self.n_pairs),
@@ -107,7 +109,7 @@ class SvmTrainingCost(NamedTuple):
         return work
 
     def _solve(
-        self, data: DataProfile, machine: Machine, max_cache_bytes: float
+        self, data: DataSummary, machine: Machine, max_cache_bytes: float
     ) -> tuple[list[Amount], float]:
         """The solver's work, and the memory that it would like to have."""
         n_rows, n_classes, n_Cs = data.n_rows, max(self.n_classes, 2), len(self.Cs)
@@ -144,7 +146,7 @@ class SvmTrainingCost(NamedTuple):
         batch_bytes = min(48 * n_variables + n_problems * 4 * set_size**2 * machine.is_gpu, 2 << 30)
         return amounts, cache_bytes + batch_bytes
 
-    def _steps_per_variable(self, data: DataProfile) -> float:
+    def _steps_per_variable(self, data: DataSummary) -> float:
         """The steps of a whole chain. Fewer columns and a larger C make a problem harder."""
         narrowness = max(_SATURATING_COLUMNS / data.n_columns, 1) ** 0.25
         cold = [min(C, _SATURATING_C) ** 0.45 for C in self.Cs]
@@ -160,28 +162,28 @@ class SvmPredictionCost(NamedTuple):
     n_classes: int
     is_precomputed: bool
 
-    def predict(self, data: DataProfile, machine: Machine) -> Work:
-        reading, data = traffic.reading(data, machine), _as_features(data, self.is_precomputed)
+    def predict(self, data: DataSummary, machine: Machine) -> Work:
+        reading, data = overheads.input_pass(data, machine), _as_features(data, self.is_precomputed)
         n_values, vectors = data.n_rows * self.n_vectors, data.with_rows(self.n_vectors)
         amounts = [
             *reading,
             _PREDICTION(1),
             _CENTRED_CELL(data.n_stored + vectors.n_stored * machine.is_gpu),
-            *traffic.upload(8 * vectors.n_stored * machine.is_gpu),
+            *overheads.upload(8 * vectors.n_stored * machine.is_gpu),
             _COEFFICIENT(self.n_vectors * (self.n_classes - 1)),
             _dot_products(n_values + _ROWS_PER_READ * self.n_vectors, data, data.dtype),
             *_kernel_terms(n_values * data.dtype.itemsize / 4, n_values, self.n_classes),
             _VOTE(data.n_rows * math.comb(self.n_classes, 2)),
         ]
-        tile_bytes = traffic.block_bytes(8 * (n_values + data.n_stored), machine)
+        tile_bytes = overheads.block_bytes(8 * (n_values + data.n_stored), machine)
         return Work({"predict": amounts}, 16 * vectors.n_stored + tile_bytes)
 
 
-def _as_features(data: DataProfile, is_precomputed: bool) -> DataProfile:
+def _as_features(data: DataSummary, is_precomputed: bool) -> DataSummary:
     """Model a precomputed kernel as short rows, since looking up a value costs about as much."""
     if not is_precomputed:
         return data
-    return DataProfile.of_shape(data.n_rows, FLOPS_PER_SCATTER // 2, data.dtype)
+    return DataSummary.of_shape(data.n_rows, FLOPS_PER_SCATTER // 2, data.dtype)
 
 
 def _kernel_terms(n_values: float, values_per_call: float, n_classes: int) -> list[Amount]:
@@ -189,10 +191,10 @@ def _kernel_terms(n_values: float, values_per_call: float, n_classes: int) -> li
     return [_KERNEL_VALUE(n_values, threads), _KERNEL_TERM(n_values * (n_classes - 1), threads)]
 
 
-def _dot_products(count: float, data: DataProfile, dtype: DType) -> Amount:
-    return multiplying(count * _flops_per_dot(data), dtype)
+def _dot_products(count: float, data: DataSummary, dtype: DType) -> Amount:
+    return matmul_cost(count * _flops_per_dot(data), dtype)
 
 
-def _flops_per_dot(data: DataProfile) -> float:
+def _flops_per_dot(data: DataSummary) -> float:
     common_columns = (data.n_stored / data.n_rows) ** 2 / data.n_columns
     return min(2 * data.n_columns, FLOPS_PER_SCATTER * (1 + common_columns))

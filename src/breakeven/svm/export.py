@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from breakeven.base.export import counterpart, kin
+from breakeven.base.export import as_sklearn_estimator, sklearn_class_of
 from breakeven.svm.kernel_functions import KernelType
 from breakeven.utils.arrays import HostArray
 
@@ -19,7 +19,9 @@ def to_sklearn(model: Any) -> Any:
     changes = {}
     if model._svm_type.is_classifier:  # An explicit False would draw a deprecation warning.
         changes["probability"] = model.probA_.size > 0 or "deprecated"
-    exported = counterpart(model, kin(model, sklearn_svm.original_classes), **changes)
+    exported = as_sklearn_estimator(
+        model, sklearn_class_of(model, sklearn_svm.original_classes), **changes
+    )
     function, rows = model._model.expansion, getattr(model, "_training_rows", None)
     sklearn_svm.set_libsvm_state(
         exported, function.kernel.gamma, function.coefficients, function.intercepts, rows

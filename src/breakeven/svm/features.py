@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from breakeven.data.dataset import Dataset
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import HostMemory, Memory
-from breakeven.data.source import Source, exact_float
+from breakeven.data.prepared import PreparedSource
+from breakeven.data.source import Source
 from breakeven.svm.points import DensePoints, Points, PrecomputedPoints, SparsePoints
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, slices
 from breakeven.utils.units import format_bytes
@@ -114,7 +115,7 @@ class DenseFeatures(SvmFeatures):
         matrix, sq_norms = memory.xp.empty(shape, dtype), memory.xp.empty(len(rows), dtype)
         centre = np.zeros(shape[1]) if centre is None else centre
         # The subtraction comes before any rounding to `dtype`, so a large offset costs no digits.
-        offset = memory.send(centre.astype(max(exact_float(self._matrix.dtype), dtype)))
+        offset = memory.send(centre.astype(max(exact_float_dtype(self._matrix.dtype), dtype)))
         chosen = memory.send(rows)
         with np.errstate(over="ignore", invalid="ignore"):  # `Points.max_dot` shows an overflow.
             for block in self._blocks(len(rows)):
@@ -146,7 +147,7 @@ class DenseFeatures(SvmFeatures):
         source, memory = self.source, self.memory
         if source.is_sparse:
             return memory.bring(_to_host_csr(source).toarray(), source.dtype)
-        if (matrix := Dataset.prepare(source, memory).resident) is None:
+        if (matrix := PreparedSource.prepare(source, memory).resident) is None:
             # X is too large to stay on the device, so this raises.
             self._check_memory(2 * source.n_rows * source.n_columns * FLOAT64.itemsize)
         return matrix
@@ -206,7 +207,7 @@ class PrecomputedFeatures(SvmFeatures):
             raise TypeError("Sparse precomputed kernels are not supported.")
         super().__init__(source, memory, first_row)
         self._peak = 0.0  # the largest absolute value
-        for block in Dataset.streamed(source, memory).blocks():
+        for block in PreparedSource.streamed(source, memory).blocks():
             self._check_finite(block.values, block.first_row)
             self._peak = max(self._peak, float(block.values.max()), -float(block.values.min()))
 

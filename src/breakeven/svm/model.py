@@ -8,9 +8,10 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import scipy.sparse
 
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import Memory
-from breakeven.data.source import Source, exact_float
+from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.svm.decision_function import DecisionFunction
 from breakeven.svm.features import SvmFeatures, centre_rows, is_worth_densifying, load_features
@@ -78,7 +79,7 @@ class SvmModel:
         memory = context.memory
 
         def fill(out: Array) -> None:
-            centre, vectors = self._prepare_vectors(memory, exact_float(context.source.dtype))
+            centre, vectors = self._prepare_vectors(memory, exact_float_dtype(context.source.dtype))
             for rows, block in self._load_blocks(context.source, memory):
                 queries = block.to_points(np.arange(block.source.n_rows), centre, vectors.dtype)
                 with memory.writing(out[rows]) as part:

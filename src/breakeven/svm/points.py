@@ -9,7 +9,7 @@ import numpy as np
 
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source
-from breakeven.data.transpose import by_column
+from breakeven.data.transpose import csr_to_csc
 from breakeven.svm.cost import FLOPS_PER_SCATTER
 from breakeven.svm.cpu import dot_products as cpu
 from breakeven.svm.cuda import dot_products as cuda
@@ -129,7 +129,7 @@ class SparsePoints(Points):
 
     @cached_property
     def _by_column(self) -> CsrArrays:
-        return self._upload(by_column(self.matrix, self.matrix.data).T)
+        return self._upload(csr_to_csc(self.matrix, self.matrix.data).T)
 
     def _upload(self, matrix: Any) -> CsrArrays:
         arrays = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)

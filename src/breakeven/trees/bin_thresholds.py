@@ -10,11 +10,12 @@ import numpy as np
 
 from breakeven.comm.communicator import Communicator
 from breakeven.cpu.jit import compiled, compiled_inline
-from breakeven.cpu.team import Member, run_team, share, team_size
-from breakeven.data.dataset import gather
+from breakeven.cpu.team import Member, run_team, static_range, team_size
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import HostMemory, Memory
-from breakeven.data.source import Source, exact_float
-from breakeven.data.transpose import by_column
+from breakeven.data.prepared import materialize
+from breakeven.data.source import Source
+from breakeven.data.transpose import csr_to_csc
 from breakeven.trees.bin_sample import is_every_row
 from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray, slices
 
@@ -53,7 +54,9 @@ def find_bin_table(
     thresholds, max_values = np.empty((2, n_columns, width))
     n_distinct, has_missing = np.empty(n_columns, np.int64), np.empty(n_columns, bool)
     table = BinTable(thresholds, max_values, n_distinct, has_missing)
-    max_cells = min(_MAX_SAMPLE_BYTES, memory.capacity // 8) // exact_float(source.dtype).itemsize
+    max_cells = (
+        min(_MAX_SAMPLE_BYTES, memory.capacity // 8) // exact_float_dtype(source.dtype).itemsize
+    )
     sample_sizes, cell_limits = zip(*comm.allgather((len(rows), max_cells)), strict=True)
     for columns in slices(n_columns, min(cell_limits) * comm.size // sum(sample_sizes)):
         sample = _read_sample(source.select(range(n_columns)[columns]), memory, rows)
@@ -73,27 +76,27 @@ def _read_sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
     if not len(rows):
         return np.empty((source.n_columns, 0), FLOAT32)
     if isinstance(source.matrix, np.ndarray):
-        sample = np.empty((source.n_columns, len(rows)), exact_float(source.dtype))
+        sample = np.empty((source.n_columns, len(rows)), exact_float_dtype(source.dtype))
         n_threads = team_size(sample.size, _TRANSPOSE_CHUNK_CELLS)
         run_team(n_threads, _transpose_rows, source.matrix, rows, sample)
         return sample
     if source.is_sparse_matrix:  # Transposing is cheaper while the sample is still sparse.
         sampled = source.matrix[rows]
-        return by_column(sampled, sampled.data.astype(exact_float(source.dtype))).T.toarray()
+        return csr_to_csc(sampled, sampled.data.astype(exact_float_dtype(source.dtype))).T.toarray()
     memory = HostMemory() if source.gpu_index is None else memory
     sampled = source if is_every_row(rows, source.n_rows) else source.take(rows)
-    sample = memory.fetch(gather(sampled, memory, least_float=FLOAT64))
-    return np.ascontiguousarray(sample.T, exact_float(sample.dtype))
+    sample = memory.fetch(materialize(sampled, memory, least_float=FLOAT64))
+    return np.ascontiguousarray(sample.T, exact_float_dtype(sample.dtype))
 
 
 def _transpose_rows(member: Member, matrix: HostArray, rows: HostArray, out: HostArray) -> None:
     chunks = list(slices(len(rows), _TRANSPOSE_CHUNK_CELLS // len(out)))
-    for chunk in chunks[slice(*share(member, len(chunks), 1))]:
+    for chunk in chunks[slice(*static_range(member, len(chunks), 1))]:
         out[:, chunk] = matrix[rows[chunk]].T
 
 
 def _sort_and_bin(member: Member, sample: HostArray, max_bins: int, out: BinTable) -> None:
-    columns = slice(*share(member, len(sample), 1))
+    columns = slice(*static_range(member, len(sample), 1))
     sample[columns].sort()
     out.has_missing[columns] = np.isnan(sample[columns, -1])
     bin_sorted_columns(sample[columns], max_bins, out.select(columns))

@@ -10,11 +10,12 @@ from typing import Self
 import numpy as np
 
 from breakeven.comm.communicator import SINGLE_PROCESS, Communicator
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.cuda.gpu import Gpu
 from breakeven.cuda.structs import matrix_argument, struct_argument
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import GpuMemory, Memory
-from breakeven.data.source import Source, exact_float
+from breakeven.data.source import Source
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD, find_bin_table, round_down
 from breakeven.trees.categories import Categories, category_lookup
@@ -54,7 +55,7 @@ class BinMapper:
     ) -> Self:
         """Find the bins from a sample. Columns with few values are then checked on all rows."""
         if source.is_sparse_matrix and comm.size == 1 and not categories:
-            dtype = exact_float(source.dtype)
+            dtype = exact_float_dtype(source.dtype)
             table = find_sparse_bin_table(source.matrix, sample.rows, dtype, max_bins)
         else:
             table = find_bin_table(source, memory, sample.rows, max_bins, comm)
@@ -135,15 +136,9 @@ def _rounded_down(thresholds: HostArray, dtype: DType) -> HostArray:
     """Apply `round_down` on several threads, since a forest's table can outweigh its data."""
 
     def round_part(member: Member) -> None:
-        part = slice(*share(member, thresholds.size, 1))
+        part = slice(*static_range(member, thresholds.size, 1))
         round_down(thresholds.reshape(-1)[part], out.reshape(-1)[part])
 
     out = np.empty(thresholds.shape, dtype)
     run_team(team_size(thresholds.size, MIN_CELLS_PER_THREAD), round_part)
     return out
-
-
-from breakeven.trees.binning import BinMapper as Bins  # noqa: F401  # MOVED
-from breakeven.trees.binning import Binner as Encoder  # noqa: F401  # MOVED
-from breakeven.trees.binning import empty_binned as empty_codes  # noqa: F401  # MOVED
-from breakeven.trees.structs import MAX_STRIPE_WIDTH as MOST_WIDTH  # noqa: F401  # MOVED

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Csr, HostMemory, Memory
-from breakeven.data.source import Block, Source, exact_float
+from breakeven.data.source import Block, Source
 from breakeven.utils.arrays import Array, HostArray
 
 _MAX_BLOCK_BYTES = 128 << 20
@@ -16,7 +17,7 @@ def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterato
 
     `absent` is the value of the cells that a sparse matrix does not store.
     """
-    matrix, dtype = source.matrix, exact_float(source.dtype)
+    matrix, dtype = source.matrix, exact_float_dtype(source.dtype)
     is_on_gpu = memory.gpu_index is not None and source.gpu_index is not None
     if is_on_gpu and matrix is not None and matrix.dtype == dtype:
         yield Block(matrix, 0)
@@ -30,7 +31,7 @@ def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterato
         values = memory.bring(values, source.dtype, transient=True)
         if isinstance(values, Csr):
             values = _to_dense(values, memory, absent)
-        yield Block(values.astype(exact_float(values.dtype), copy=False), first_row)
+        yield Block(values.astype(exact_float_dtype(values.dtype), copy=False), first_row)
 
 
 def finite_blocks(
@@ -53,7 +54,7 @@ def finite_blocks(
 
 def _to_dense(csr: Csr, memory: Memory, absent: float) -> Array:
     xp = memory.xp
-    dense = xp.full(csr.shape, absent, exact_float(csr.data.dtype))
+    dense = xp.full(csr.shape, absent, exact_float_dtype(csr.data.dtype))
     rows = xp.searchsorted(csr.indptr, xp.arange(len(csr.data)), side="right") - 1
     dense[rows, csr.indices] = csr.data
     return dense

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from breakeven.data.arrow import ArrowSource, EncodedSource, is_text
-from breakeven.data.columns import numeric_dtype
-from breakeven.data.frames import has_intervals
-from breakeven.data.shards import MemoryShard, ShardedSource
+from breakeven.data.arrow import ArrowSource, EncodedSource
+from breakeven.data.dtypes import is_text, numeric_dtype
+from breakeven.data.fragments import FragmentedSource, InMemoryFragment
+from breakeven.data.frames import is_interval_column
 from breakeven.data.source import Source
 from breakeven.trees.structs import CategoryLookup
 from breakeven.utils.arrays import HostArray
@@ -105,7 +105,7 @@ def label_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
     """Return the `label_kind` of each of these columns that a frame holds as labels."""
     types = _arrow_types(source) if columns else ()
     return {
-        column: "other" if has_intervals(X, column) else label_kind(types[column])
+        column: "other" if is_interval_column(X, column) else label_kind(types[column])
         for column in (columns if types else ())
         if pa.types.is_dictionary(types[column]) or numeric_dtype(types[column]) is None
     }
@@ -155,8 +155,5 @@ def as_arrow_source(source: Source, text_column: int) -> ArrowSource:
             "2**53 or more. Pass them in a frame on the host, not in a sparse matrix or GPU array."
         )
     names = list(source.names or map(str, range(source.n_columns)))
-    shards = [MemoryShard(pa.table(list(block.values.T), names)) for block in source.blocks()]
-    return ShardedSource(shards, names, source.origin)
-
-
-from breakeven.trees.categories import label_kinds as frame_kinds  # noqa: F401  # MOVED
+    shards = [InMemoryFragment(pa.table(list(block.values.T), names)) for block in source.blocks()]
+    return FragmentedSource(shards, names, source.origin)

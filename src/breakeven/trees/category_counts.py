@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from breakeven.comm.communicator import Communicator
 from breakeven.data.arrow import ArrowSource
-from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import Dictionary
+from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
 from breakeven.trees.blocks import float_blocks
@@ -23,7 +23,7 @@ from breakeven.trees.categories import (
 )
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
-from breakeven.utils.read_ahead import read_ahead
+from breakeven.utils.threads import read_ahead
 
 
 def find_categories(

@@ -3,41 +3,41 @@
 import math
 from typing import NamedTuple
 
-from breakeven.planner import traffic
+from breakeven.planner import overheads
 from breakeven.planner.job import START_UP
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile, Limit, Operation, Phases, Work
+from breakeven.planner.work import Bound, DataSummary, Operation, Phases, Work
 from breakeven.trees.bin_sample import SAMPLE_ROWS
 from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD
 
 # The operations of binning. Each constant is named for its unit of work.
 _BINNING = Operation("setting up the bins", serial=5.4e-4)
-_GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, limit=Limit.LATENCY)
+_GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, limit=Bound.LATENCY)
 _SAMPLED_CELL = Operation("sorting a sample of each column", shared=1.2e-8, serial=1.7e-9)
 _SAMPLED_ROW = Operation("drawing the sample", serial=3.1e-8)
 _GATHERED_CELL = Operation("transposing a sample from the GPU", serial=3.9e-11)
 _THRESHOLD = Operation("placing bin edges", shared=3.5e-9, serial=3.2e-9)
 _ROUNDED_THRESHOLD = Operation("rounding bin edges", shared=2.5e-9, serial=5.3e-9)
-_BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Limit.MEMORY)
-_RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Limit.MEMORY)  # two-byte bin indices
-_CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Limit.MEMORY)
+_BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Bound.MEMORY)
+_RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Bound.MEMORY)  # two-byte bin indices
+_CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Bound.MEMORY)
 _TRANSPOSED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, serial=1.5e-9)
 _ABSENT_CELL = Operation("binning absent cells", shared=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
 # The operations of prediction. A traversal takes one row down one tree, in steps of one node.
 _PACKED_NODE = Operation("packing the trees", shared=1.2e-8, serial=2.3e-9)
-_SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, limit=Limit.LATENCY)
-_PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, limit=Limit.LATENCY)
+_SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, limit=Bound.LATENCY)
+_PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, limit=Bound.LATENCY)
 _DIRECT_PREDICTION = Operation("starting on a few rows", serial=4.4e-5)
-_READ_CELL = Operation("reading rows", 1.4e-9, 7.1e-10, 3.2e-12, Limit.MEMORY)
-_RESULT = Operation("finishing predictions", serial=7.5e-9, gpu=4.4e-11, limit=Limit.MEMORY)
+_READ_CELL = Operation("reading rows", 1.4e-9, 7.1e-10, 3.2e-12, Bound.MEMORY)
+_RESULT = Operation("finishing predictions", serial=7.5e-9, gpu=4.4e-11, limit=Bound.MEMORY)
 _SCANNED_NODE = Operation("testing rows at every node", shared=4.7e-11, serial=1.1e-11)
-_TRAVERSAL = Operation("adding leaves", 2.5e-10, 3.3e-11, 2.6e-12, Limit.ARITHMETIC)
-_STEP = Operation("walking down trees", 3.7e-9, 2.8e-10, 7.9e-13, Limit.ARITHMETIC)
-_UNCACHED_STEP = Operation("fetching nodes", 3.7e-8, 1.3e-10, 5.8e-12, Limit.MEMORY)
-_SERIAL_STEP = Operation("walking each row through all trees", gpu=6.1e-8, limit=Limit.LATENCY)
-_LEAF_VALUE = Operation("adding classes", 2.9e-9, 1.7e-10, 4.8e-11, Limit.MEMORY)
+_TRAVERSAL = Operation("adding leaves", 2.5e-10, 3.3e-11, 2.6e-12, Bound.ARITHMETIC)
+_STEP = Operation("walking down trees", 3.7e-9, 2.8e-10, 7.9e-13, Bound.ARITHMETIC)
+_UNCACHED_STEP = Operation("fetching nodes", 3.7e-8, 1.3e-10, 5.8e-12, Bound.MEMORY)
+_SERIAL_STEP = Operation("walking each row through all trees", gpu=6.1e-8, limit=Bound.LATENCY)
+_LEAF_VALUE = Operation("adding classes", 2.9e-9, 1.7e-10, 4.8e-11, Bound.MEMORY)
 
 CACHED_TREE_NODES = 1 << 12  # A tree of up to this many nodes stays in the cache.
 _MAX_SCANNED_TREE_NODES, _NODE_BYTES = 257, 16
@@ -45,7 +45,7 @@ _MIN_SCANS_PER_THREAD, _MIN_WALKS_PER_THREAD = 1 << 17, 1 << 14
 
 
 def binning_phases(
-    data: DataProfile, machine: Machine, max_bins: int, stays_sparse: bool = False
+    data: DataSummary, machine: Machine, max_bins: int, stays_sparse: bool = False
 ) -> Phases:
     """Return the work of binning. With `stays_sparse`, only stored values get bin indices."""
     n_sampled = min(data.n_rows, SAMPLE_ROWS)
@@ -61,16 +61,16 @@ def binning_phases(
         _SAMPLED_CELL(n_sorted, max_threads),
         _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
         _THRESHOLD(n_thresholds * machine.share, max_threads),
-        *traffic.gathering(3, exchanged_bytes, machine),
+        *overheads.allgather(3, exchanged_bytes, machine),
     ]
     if machine.is_gpu and data.gpu_index is not None:
-        finding += [*traffic.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]
+        finding += [*overheads.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]
     elif data.is_file:
-        finding += traffic.reading(data, machine)[:1]
+        finding += overheads.input_pass(data, machine)[:1]
     searched_cell = _BINNED_CELL if max_bins < 256 else _RANKED_CELL
     n_searched = data.n_cells if machine.is_gpu else data.n_stored
     mapping = [
-        *traffic.reading(data, machine),
+        *overheads.input_pass(data, machine),
         _GPU_BINNING(1),
         _PREPARED_ROW(data.n_rows),
         _ROUNDED_THRESHOLD(n_thresholds, n_thresholds / MIN_CELLS_PER_THREAD),
@@ -98,7 +98,7 @@ class EnsembleSize(NamedTuple):
     checks_infinity: bool = False
     packed_on: tuple[bool, ...] = ()  # for each device with packed trees, whether it is a GPU
 
-    def prediction_work(self, data: DataProfile, machine: Machine) -> Work:
+    def prediction_work(self, data: DataSummary, machine: Machine) -> Work:
         n_traversals, tree_nodes = data.n_rows * self.n_trees, self.n_nodes / max(self.n_trees, 1)
         depth = math.log2(1 + tree_nodes)
         uncached_depth = math.log2(1 + tree_nodes / CACHED_TREE_NODES)
@@ -108,7 +108,7 @@ class EnsembleSize(NamedTuple):
         values_per_leaf = max(min(2 * self.n_values / (self.n_nodes + 1), self.n_outputs), 1)
         is_direct = max_threads < 1 and not machine.is_gpu and data.gpu_index is None
         amounts = [
-            *traffic.reading(data, machine),
+            *overheads.input_pass(data, machine),
             _DIRECT_PREDICTION(1) if is_direct else _PREDICTION(1),
             _CHECKED_CELL(data.n_cells * self.checks_infinity),
             _READ_CELL(data.n_rows * self.n_used_columns, max_threads),
@@ -122,11 +122,7 @@ class EnsembleSize(NamedTuple):
         phases, model_bytes = {"predict": amounts}, _NODE_BYTES * (self.n_nodes + self.n_values)
         if machine.is_gpu not in self.packed_on:
             packing = _PACKED_NODE(self.n_nodes, self.n_nodes / MIN_CELLS_PER_THREAD)
-            upload = traffic.upload(model_bytes * machine.is_gpu)
+            upload = overheads.upload(model_bytes * machine.is_gpu)
             phases[START_UP] = [packing, _SENT_MODEL(1), *upload]
-        streamed_bytes = traffic.copied_bytes(data, machine) + 16 * data.n_rows * self.n_outputs
-        return Work(phases, model_bytes + traffic.block_bytes(streamed_bytes, machine))
-
-
-from breakeven.trees.cost import EnsembleSize as Trees  # noqa: F401  # MOVED
-from breakeven.trees.cost import binning_phases as binning  # noqa: F401  # MOVED
+        streamed_bytes = overheads.copied_bytes(data, machine) + 16 * data.n_rows * self.n_outputs
+        return Work(phases, model_bytes + overheads.block_bytes(streamed_bytes, machine))

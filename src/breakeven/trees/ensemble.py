@@ -149,6 +149,3 @@ class Ensemble:
         bits = self.missing_left[nodes, None].repeat(32 * width, axis=1)
         bits[:, new_indices] = np.unpackbits(old_words.view(np.uint8), 1, n_old, bitorder="little")
         return np.packbits(bits.ravel(), bitorder="little").view(np.uint32)
-
-
-from breakeven.trees.ensemble import MAX_ROWS as MOST_ROWS  # noqa: F401  # MOVED

@@ -137,6 +137,3 @@ def _leaf_fields(tree: TreeView, link: Link) -> dict[str, HostArray]:
         "leaf_vector_begin": np.cumsum(sizes) - sizes,
         "leaf_vector_end": np.cumsum(sizes),
     }
-
-
-from breakeven.trees.export import output_positions as places  # noqa: F401  # MOVED

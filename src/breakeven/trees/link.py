@@ -71,6 +71,3 @@ LINK_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "signed_square": lambda raw: raw * abs(raw),
     "logarithm_one_plus_exp": lambda raw: np.logaddexp(0.0, raw),
 }
-
-
-from breakeven.trees.link import predicted_classes as likeliest  # noqa: F401  # MOVED

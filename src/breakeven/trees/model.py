@@ -16,7 +16,7 @@ from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.categories import (
     categorical_columns,
@@ -176,7 +176,7 @@ class TreeModel(Estimator):
 
     def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_per_row: int) -> T:
         """Plan a prediction, and run `task` on the chosen device."""
-        job = self._prediction_job(DataProfile.of(source), result_bytes_per_row)
+        job = self._prediction_job(DataSummary.of(source), result_bytes_per_row)
         return self._predicted(task, source, job)
 
     def _cache_predictions(self, X: Any, features: Any) -> bool:
@@ -186,12 +186,12 @@ class TreeModel(Estimator):
 
     # Planning
 
-    def _profile(self, source: Source) -> DataProfile:
+    def _profile(self, source: Source) -> DataSummary:
         """Count text columns as the category indices that they will become, without a read."""
         text = text_columns(source, categorical_columns(source, self.categorical_features))
-        return DataProfile.of(encode_text(source, dict.fromkeys(text, np.empty(0, object))))
+        return DataSummary.of(encode_text(source, dict.fromkeys(text, np.empty(0, object))))
 
-    def _prediction_job(self, data: DataProfile, result_bytes_per_row: int = 8) -> Job:
+    def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         trees = self._ensemble
         size = EnsembleSize(
             *(trees.n_trees, len(trees.columns), len(trees.values), len(trees.used_columns)),
@@ -201,5 +201,5 @@ class TreeModel(Estimator):
         )
         return Job(data, size.prediction_work, result_bytes_per_row)
 
-    def _scoring_job(self, training: DataProfile, eval_set: DataProfile, n_classes: int) -> Job:
+    def _scoring_job(self, training: DataSummary, eval_set: DataSummary, n_classes: int) -> Job:
         return Job(eval_set, self._cost_settings(n_classes).trees(training).prediction_work)

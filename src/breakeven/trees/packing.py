@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.data.memory import Memory
 from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD, round_down
 from breakeven.trees.categories import category_lookup
@@ -99,7 +99,7 @@ def _pack_nodes(
     member: Member, node_fields: Any, column_indices: HostArray, child_shift: int, nodes: HostArray
 ) -> None:
     columns, links, thresholds, missing_left, set_starts = node_fields
-    start, stop = share(member, len(nodes), 1)
+    start, stop = static_range(member, len(nodes), 1)
     for i in range(start, stop):
         flags = MISSING_LEFT * missing_left[i] | CATEGORICAL * (set_starts[i] != NUMERIC)
         word = np.int64(links[i]) << child_shift | column_indices[columns[i]] << FLAG_BITS | flags

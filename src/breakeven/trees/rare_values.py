@@ -14,8 +14,8 @@ import numpy as np
 from breakeven.cpu.team import run_team, team_size
 from breakeven.cuda.structs import matrix_argument
 from breakeven.data.arrow import ArrowSource
-from breakeven.data.dataset import Dataset
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
+from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
 from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD, BinTable, bin_sorted_columns
 from breakeven.trees.cpu.rare_values import mark_unseen
@@ -103,7 +103,7 @@ def _scan_dense(
     width = 1 << int(n_seen.max() - 1).bit_length()
     seen = np.ascontiguousarray(table.max_values[columns, :width])
     tables = [memory.send(array) for array in (positions, seen, n_seen)]
-    for block in Dataset.streamed(source, memory).blocks():
+    for block in PreparedSource.streamed(source, memory).blocks():
         for part in slices(len(block.values), _MAX_MARKED_CELLS // len(columns)):
             rows = np.flatnonzero(_mark(block.values[part], 1, memory, *tables)) + part.start
             if len(rows := rows[is_used[block.first_row + rows]]):

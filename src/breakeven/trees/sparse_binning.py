@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
-from breakeven.data.transpose import LEAST_SHARE_VALUES, by_column
+from breakeven.cpu.team import Member, run_team, static_range, team_size
+from breakeven.data.transpose import MIN_VALUES_PER_THREAD, csr_to_csc
 from breakeven.trees.bin_sample import is_every_row
 from breakeven.trees.bin_thresholds import BinTable, count_sorted, place_thresholds
 from breakeven.utils.arrays import DType, HostArray
@@ -27,7 +27,7 @@ class _ValueCounts(NamedTuple):
 def find_sparse_bin_table(matrix: Any, rows: HostArray, dtype: DType, max_bins: int) -> BinTable:
     """Find a CSR matrix's bins. The table is only as wide as the most varied column needs."""
     sample = matrix if is_every_row(rows, matrix.shape[0]) else matrix[rows]
-    sample = by_column(sample, sample.data.astype(dtype, copy=False))
+    sample = csr_to_csc(sample, sample.data.astype(dtype, copy=False))
     n_columns, n_absent = matrix.shape[1], len(rows) - np.diff(sample.indptr).astype(np.int64)
     nan_columns = sample.indptr.searchsorted(np.flatnonzero(np.isnan(sample.data)), "right") - 1
     has_missing = np.bincount(nan_columns, minlength=n_columns) > 0
@@ -36,7 +36,7 @@ def find_sparse_bin_table(matrix: Any, rows: HostArray, dtype: DType, max_bins: 
     values = np.insert(sample.data, sample.indptr[:-1], np.where(n_absent, 0, np.nan))
     starts, n_distinct = sample.indptr + np.arange(n_columns + 1), np.empty(n_columns, np.int64)
     counted = _ValueCounts(values, np.empty(len(values), np.int64), starts, n_distinct)
-    n_threads = team_size(len(values), LEAST_SHARE_VALUES)
+    n_threads = team_size(len(values), MIN_VALUES_PER_THREAD)
     run_team(n_threads, _count_values, counted)
 
     width = 1 << (int(np.clip(n_distinct.max(), 2, max_bins)) - 1).bit_length()
@@ -110,7 +110,7 @@ def bins_of_zero(thresholds: HostArray) -> HostArray:
 def bin_stored_values(matrix: Any, thresholds: HostArray, dtype: DType) -> HostArray:
     """Return the bin index of each stored value of a CSR matrix."""
     bins, values = np.empty(matrix.nnz, dtype), matrix.data.astype(np.float64, copy=False)
-    n_threads = team_size(len(bins), LEAST_SHARE_VALUES)
+    n_threads = team_size(len(bins), MIN_VALUES_PER_THREAD)
     run_team(n_threads, _search_stored_values, values, matrix.indices, thresholds, bins)
     return bins
 
@@ -119,7 +119,7 @@ def bin_stored_values(matrix: Any, thresholds: HostArray, dtype: DType) -> HostA
 def _search_stored_values(
     member: Member, values: HostArray, columns: HostArray, thresholds: HostArray, bins: HostArray
 ) -> None:
-    start, stop = share(member, len(bins), 64)
+    start, stop = static_range(member, len(bins), 64)
     for i in range(start, stop):
         searched, index, step = thresholds[np.uint32(columns[i])], 0, thresholds.shape[1] // 2
         while step:
@@ -134,7 +134,7 @@ def bin_sparse_block(matrix: Any, thresholds: HostArray, binned: HostArray, firs
     zero_bins = np.zeros((n_stripes, width), binned.dtype)
     zero_bins.flat[: len(thresholds)] = bins_of_zero(thresholds)
     csr = matrix.indptr, matrix.indices, bin_stored_values(matrix, thresholds, binned.dtype)
-    n_threads = team_size(matrix.shape[0] * zero_bins.size, LEAST_SHARE_VALUES << 4)
+    n_threads = team_size(matrix.shape[0] * zero_bins.size, MIN_VALUES_PER_THREAD << 4)
     run_team(n_threads, _scatter_bins, csr, zero_bins, binned, first_row)
 
 
@@ -144,7 +144,7 @@ def _scatter_bins(
 ) -> None:
     """Fill this thread's rows with the bins of 0, and then write the stored values' bins."""
     (indptr, columns, bins), (n_stripes, width) = csr, zero_bins.shape
-    start, stop = share(member, len(indptr) - 1, 1)
+    start, stop = static_range(member, len(indptr) - 1, 1)
     for stripe in range(n_stripes):
         for row in range(first_row + start, first_row + stop):
             for column in range(width):

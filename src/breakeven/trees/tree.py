@@ -91,6 +91,3 @@ def category_codes(categories: HostArray, by_index: bool, column: int, library: 
             f"column {column} has {bad[0]:g}. Fit on such codes, or on text."
         )
     return codes
-
-
-from breakeven.trees.tree import TreeView as Tree  # noqa: F401  # MOVED

@@ -12,7 +12,7 @@ from breakeven.boosting.cpu.workspace import allocate_fit
 from breakeven.boosting.structs import GROUP_WIDTH, BinnedData, TrainParams
 from breakeven.cpu.team import run_team_interruptibly, team_size
 from breakeven.data.memory import Memory
-from breakeven.trees.binning import MOST_WIDTH
+from breakeven.trees.structs import MAX_STRIPE_WIDTH
 from breakeven.utils.arrays import HostArray, ceil_div, round_up
 
 # A round needs this many cells of X to keep one more thread busy between its barriers.
@@ -26,7 +26,7 @@ class CpuBoostingBackend:
 
     @staticmethod
     def stripe_width(n_columns: int, memory: Memory) -> int:
-        return min(round_up(n_columns, GROUP_WIDTH), MOST_WIDTH)
+        return min(round_up(n_columns, GROUP_WIDTH), MAX_STRIPE_WIDTH)
 
     def __init__(
         self, params: TrainParams, data: BinnedData, raw: HostArray, memory: Memory

@@ -7,7 +7,7 @@ from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.structs import TrainParams
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.team import Member
-from breakeven.trees.draws import uniform
+from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
 

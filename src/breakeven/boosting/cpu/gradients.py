@@ -6,7 +6,7 @@ from breakeven.boosting.cpu.objectives import evaluate_objective
 from breakeven.boosting.cpu.structs import CpuFit
 from breakeven.boosting.structs import MAX_GRADIENT, N_EXPONENTS, ObjectiveId
 from breakeven.cpu.jit import compiled_helper, compiled_inline
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.trees.arithmetic import exp, log
 from breakeven.utils.arrays import HostArray
 
@@ -17,7 +17,7 @@ TILE_ROWS = 1024
 def compute_log_sum_exp(member: Member, fit: CpuFit) -> None:
     """Compute the log of each row's softmax denominator. For other objectives, do nothing."""
     state, sums = fit.state, fit.workspace.floats[member.rank]
-    start, stop = share(member, len(state.log_sum_exp), 1)
+    start, stop = static_range(member, len(state.log_sum_exp), 1)
     for first in range(start, stop, TILE_ROWS):
         out = state.log_sum_exp[first : min(first + TILE_ROWS, stop)]
         for row in range(len(out)):
@@ -42,7 +42,7 @@ def compute_gradients(member: Member, fit: CpuFit, output: int, counts: HostArra
     Even and odd rows have separate counts, so that neighbours do not wait on one counter.
     """
     params, gradients = fit.params, fit.state.gradients[output]
-    start, stop = share(member, params.n_rows, 1)
+    start, stop = static_range(member, params.n_rows, 1)
     counts[:] = 0
     for first in range(start, stop, TILE_ROWS):
         out = gradients[first : min(first + TILE_ROWS, stop)]

@@ -29,7 +29,7 @@ from breakeven.boosting.cpu.quantization import choose_scale, count_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.structs import N_EXPONENTS, N_RANKS, NOT_IN_TREE, TrainParams, TrainState
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
-from breakeven.trees.draws import mix
+from breakeven.trees.rng import mix
 from breakeven.utils.arrays import HostArray
 
 

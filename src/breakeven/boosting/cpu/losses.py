@@ -13,7 +13,7 @@ from breakeven.boosting.cpu.objectives import evaluate_objective
 from breakeven.boosting.cpu.structs import CpuFit
 from breakeven.boosting.structs import FRACTION, MAX_EXPONENT, UNIT_EXPONENT, WHOLE, ObjectiveId
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
-from breakeven.cpu.team import Member, barrier, share
+from breakeven.cpu.team import Member, barrier, static_range
 from breakeven.trees.arithmetic import power_of_two
 from breakeven.utils.arrays import HostArray
 
@@ -42,7 +42,7 @@ def sum_losses(member: Member, fit: CpuFit, out: HostArray) -> bool:
 
 @compiled_inline
 def _sum_losses(objective: int, member: Member, fit: CpuFit, out: HostArray) -> bool:
-    start, stop = share(member, fit.params.n_rows, 1)
+    start, stop = static_range(member, fit.params.n_rows, 1)
     sums = out[member.rank]  # On a cluster, it may start with the other workers' exponents.
     largest = max(sums[0, MAX_EXPONENT], structs.MIN_LOSS_EXPONENT)
     held_largest = max(sums[1, MAX_EXPONENT], structs.MIN_LOSS_EXPONENT)

@@ -14,8 +14,8 @@ from breakeven.boosting.cpu.sparse_rows import divide_sparse_rows
 from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
 from breakeven.boosting.structs import Capacity, TrainParams
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
-from breakeven.cpu.team import Member, barrier, share
-from breakeven.trees.draws import mix, uniform
+from breakeven.cpu.team import Member, barrier, static_range
+from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 _MEASURE, _DIVIDE, _GATHER = range(3)
@@ -39,7 +39,7 @@ def sample_rows(member: Member, fit: CpuFit, round_: int) -> int:
     """Fill `workspace.sampled`, and return the size of the sample, or -1 if cancelled."""
     params, _, data, _, workspace = fit
     key, scratch = sampling_key(params, round_), workspace.sampled[1]
-    start, stop = share(member, params.n_rows, 1)
+    start, stop = static_range(member, params.n_rows, 1)
     front, back = start, stop - 1
     for row in range(start, stop):
         is_sampled = not data.is_held_out[np.uint64(row)]

@@ -11,7 +11,7 @@ from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.structs import MISSING_BIN, NOT_IN_TREE
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import load, repeat, store, where
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.utils.arrays import HostArray
 
 _WALKED_ROWS = 256
@@ -29,7 +29,7 @@ def update_predictions(
     Sampled rows are already listed by leaf. The others must find their way down the tree.
     """
     params, _, _, state, workspace = fit
-    start, stop = share(member, params.n_rows, 1)
+    start, stop = static_range(member, params.n_rows, 1)
     raw, finished = state.raw[batch.first_output + tree], batch.trees[tree]
     for node in state.nodes[tree][: state.growth[tree]["n_nodes"]]:
         if node["left"]:

@@ -14,7 +14,7 @@ from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.cpu.structs import CpuFit, RoundBatch, TreeBatch
 from breakeven.boosting.structs import N_EXPONENTS, N_RANKS
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
-from breakeven.cpu.team import Member, barrier, share
+from breakeven.cpu.team import Member, barrier, static_range
 
 
 @compiled
@@ -66,7 +66,7 @@ def _init_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
 @compiled_inline
 def init_rows(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
     """Compute each tree's gradients, and fill its list of rows with the round's sample."""
-    start, stop = share(member, batch.n_sampled, 1)
+    start, stop = static_range(member, batch.n_sampled, 1)
     for tree in range(batch.n_trees):
         counts = fit.workspace.exponent_counts[member.rank, tree]
         compute_gradients(member, fit, batch.first_output + tree, counts)

@@ -11,7 +11,7 @@ import numpy as np
 
 from breakeven.boosting.structs import MISSING_BIN
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share
+from breakeven.cpu.team import Member, run_team, static_range
 from breakeven.utils.arrays import HostArray
 
 MAX_DENSITY = 0.125  # With a larger fraction of the values stored, dense bins are as fast.
@@ -67,7 +67,7 @@ def _index_rows(
     member: Member, indptr: HostArray, columns: HostArray, bins: HostArray, sparse: SparseIndex
 ) -> None:
     """Fill `entries` and `thread_starts` from a CSR matrix of bin indices."""
-    start, stop = share(member, len(indptr) - 1, 1)
+    start, stop = static_range(member, len(indptr) - 1, 1)
     for row in range(start, stop):
         i = np.int64(indptr[row])
         for thread, first_column in enumerate(sparse.thread_columns):

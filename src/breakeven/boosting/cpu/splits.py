@@ -23,7 +23,7 @@ from breakeven.boosting.structs import (
 )
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import any_lane, lane, load, repeat, unzip, where
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.utils.arrays import HostArray
 
 
@@ -33,7 +33,7 @@ def find_splits(member: Member, fit: CpuFit, n_trees: int) -> None:
     capacity, state, n_pairs = fit.capacity, fit.state, 0
     for growth in state.growth[:n_trees]:
         n_pairs += (count_pending(growth) + 1) // 2
-    start, stop = share(member, n_pairs * capacity.n_groups, 1)
+    start, stop = static_range(member, n_pairs * capacity.n_groups, 1)
     task = start - start % n_pairs
     for group in range(start // n_pairs, (stop + n_pairs - 1) // n_pairs):
         for tree in range(n_trees):

@@ -9,7 +9,7 @@ from breakeven.boosting.cpu.gradients import TILE_ROWS
 from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
 from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, BinnedData, Capacity, TrainParams
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share
+from breakeven.cpu.team import Member, run_team, static_range
 from breakeven.data.memory import Memory
 from breakeven.utils.arrays import HostArray, aligned_empty, round_up
 
@@ -58,7 +58,7 @@ def allocate_fit(
 
 @compiled
 def _transpose(member: Member, binned: HostArray, out: HostArray) -> None:
-    start, stop = share(member, binned.shape[1], _TRANSPOSED_ROWS)
+    start, stop = static_range(member, binned.shape[1], _TRANSPOSED_ROWS)
     for stripe in range(len(binned)):
         for first in range(start, stop, _TRANSPOSED_ROWS):
             tile = binned[stripe][first : min(first + _TRANSPOSED_ROWS, stop)]

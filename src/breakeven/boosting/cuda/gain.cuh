@@ -24,12 +24,12 @@ struct GainTerms {
   // Computes G.
   __device__ float64 negative_gradient(GradientSums sums) const {
     const float64 gradient = sums.gradient;
-    return within(gradient, l1) - gradient;
+    return clamp_abs(gradient, l1) - gradient;
   }
 
   // Computes C.
   __device__ float64 clip_gradient(GradientSums sums, float64 h) const {
-    return within(negative_gradient(sums), max_step * h);
+    return clamp_abs(negative_gradient(sums), max_step * h);
   }
 
   __device__ float64 leaf_value(const TrainParams& params, GradientSums sums) const {

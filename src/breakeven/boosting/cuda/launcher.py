@@ -10,7 +10,7 @@ from breakeven.boosting.cuda.structs import HISTOGRAM_THREADS, THREADS, CudaWork
 from breakeven.boosting.structs import N_BINS, N_EXPONENTS, BinnedData, Capacity, TrainParams
 from breakeven.cuda.structs import struct_argument
 from breakeven.data.memory import GpuMemory, Memory
-from breakeven.trees.binning import MOST_WIDTH
+from breakeven.trees.structs import MAX_STRIPE_WIDTH
 from breakeven.utils.arrays import Array, DType, GpuArray, ceil_div
 from breakeven.utils.threads import n_concurrent_fits
 
@@ -28,7 +28,7 @@ class BoostingLauncher:
     @staticmethod
     def stripe_width(n_columns: int, memory: Memory) -> int:
         widest = _table_width(cast(GpuMemory, memory))
-        return widest if n_columns > MOST_WIDTH // 2 else MOST_WIDTH // 2
+        return widest if n_columns > MAX_STRIPE_WIDTH // 2 else MAX_STRIPE_WIDTH // 2
 
     def __init__(
         self, params: TrainParams, capacity: Capacity, data: BinnedData, raw: Array, memory: Memory
@@ -99,5 +99,5 @@ class BoostingLauncher:
 
 def _table_width(memory: GpuMemory) -> int:
     """The number of columns whose histogram fits in a block's shared memory."""
-    needed = MOST_WIDTH * _TABLE_BYTES_PER_COLUMN + _STATIC_SHARED_BYTES
-    return MOST_WIDTH if needed <= memory.gpu.cuda.shared_bytes else MOST_WIDTH // 2
+    needed = MAX_STRIPE_WIDTH * _TABLE_BYTES_PER_COLUMN + _STATIC_SHARED_BYTES
+    return MAX_STRIPE_WIDTH if needed <= memory.gpu.cuda.shared_bytes else MAX_STRIPE_WIDTH // 2

@@ -10,7 +10,7 @@ __device__ float64 weighted_loss(const Fit& fit, int64 row) {
   float64 raw = fit.state.raw[is_softmax ? int64(y) * params.n_rows + row : row];
   if (is_softmax) y = 1, raw -= fit.state.log_sum_exp[row];
   const float64 loss = evaluate_objective(params.objective, y, raw, params.alpha).loss;
-  return within(loss, MAX_LOSS) * (params.is_weighted ? fit.data.weights[row] : 1);
+  return clamp_abs(loss, MAX_LOSS) * (params.is_weighted ? fit.data.weights[row] : 1);
 }
 
 extern "C" __global__ void find_max_exponents(Fit fit) {

@@ -29,7 +29,7 @@ from breakeven.cpu.jit import compiled
 from breakeven.data.memory import HostMemory
 from breakeven.execution.local import Context
 from breakeven.execution.worker import row_numbers
-from breakeven.trees.draws import uniform
+from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
 

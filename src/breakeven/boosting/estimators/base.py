@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.export import Destination, deliver
+from breakeven.base.export import Destination, write_or_return
 from breakeven.base.fit import TrainableEstimator
 from breakeven.boosting import cost
 from breakeven.boosting.constraints import interaction_bitsets, monotonic_directions
@@ -31,8 +31,8 @@ from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataProfile
-from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.planner.work import DataSummary
+from breakeven.trees.ensemble import MAX_ROWS, Ensemble
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import Array, HostArray, slices
 
@@ -132,7 +132,7 @@ class BaseHistGradientBoosting(
     def to_lightgbm(self, path: Destination = None) -> str | None:
         """Write the model in LightGBM's text format. Without a path, return the text."""
         check_is_fitted(self)
-        return deliver(lightgbm_text(self, self._objective), path)
+        return write_or_return(lightgbm_text(self, self._objective), path)
 
     # The steps of `TrainableEstimator._fit`, in order.
 
@@ -202,8 +202,8 @@ class BaseHistGradientBoosting(
         self._objective = objective.lightgbm_parameters
         weights = as_weights(weights, "sample_weight", n_rows, "X")
         given = self._check_validation(*validation, objective, has_callback=callback is not None)
-        if n_rows + sum(len(dataset.y) for dataset in given) > MOST_ROWS:
-            raise ValueError(f"X has {n_rows:,} rows, and at most {MOST_ROWS:,} can be used.")
+        if n_rows + sum(len(dataset.y) for dataset in given) > MAX_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
         self.do_early_stopping_ = bool(self.early_stopping)
         if self.early_stopping == "auto":
             self.do_early_stopping_ = bool(given) or n_rows > _AUTO_EARLY_STOPPING_ROWS
@@ -283,7 +283,7 @@ class BaseHistGradientBoosting(
 
         return score
 
-    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         params = self._cost_settings(n_classes)
         if self._is_warm:
             params = params._replace(max_rounds=max(params.max_rounds - self.n_iter_, 0))

@@ -13,13 +13,13 @@ from breakeven.boosting.objectives import Binomial, Multinomial, Objective
 from breakeven.compat.sklearn import StrOptions
 from breakeven.data.targets import (
     as_weights,
-    class_weights,
+    compute_class_weights,
     decode_labels,
     encode_labels,
     match_labels,
 )
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.trees.link import Link, likeliest, probabilities
+from breakeven.trees.link import Link, predicted_classes, probabilities
 from breakeven.utils.arrays import Array, HostArray
 
 
@@ -94,7 +94,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Predict each row's class. GPU input gives a CuPy array, if the labels are numbers."""
-        return self._labels(self._predict(X, likeliest, 1, np.dtype(np.int64)))
+        return self._labels(self._predict(X, predicted_classes, 1, np.dtype(np.int64)))
 
     @lazy_for_dask
     def predict_proba(self, X: Any) -> Array:
@@ -110,7 +110,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the result of `predict` after each round."""
-        yield from map(self._labels, self._staged(X, likeliest))
+        yield from map(self._labels, self._staged(X, predicted_classes))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         """Yield the result of `predict_proba` after each round."""
@@ -146,7 +146,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     def _training_weights(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
         if self.class_weight is None:
             return weights
-        by_class = class_weights(self.class_weight, y, self.classes_)
+        by_class = compute_class_weights(self.class_weight, y, self.classes_)
         product = by_class[y] if weights is None else by_class[y] * weights
         return as_weights(product, "class_weight times sample_weight", len(y), "X")
 

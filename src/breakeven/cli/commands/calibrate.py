@@ -9,7 +9,7 @@ from breakeven.calibration.compilation import compile_all
 from breakeven.calibration.measurement import error_factors, save_rates, time_gpu_start, time_probes
 from breakeven.cli.terminal import escape, show_table, show_written
 from breakeven.cuda.gpu import GpuUnavailableError
-from breakeven.planner.regression import Timing
+from breakeven.planner.regression import TimedCall
 from breakeven.utils.code_cache import cache_root, is_writable
 from breakeven.utils.units import format_seconds
 
@@ -47,5 +47,5 @@ def calibrate(
     show_written(*paths)
 
 
-def _error_row(label: str, timings: list[Timing]) -> list[str]:
+def _error_row(label: str, timings: list[TimedCall]) -> list[str]:
     return [label, *(f"{factor:.2f}x" for factor in error_factors(timings, [0.5, 0.9]))]

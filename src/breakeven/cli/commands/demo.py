@@ -9,9 +9,9 @@ import sklearn.decomposition
 import sklearn.ensemble
 from sklearn.metrics import log_loss
 
-from breakeven.boosting.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
 from breakeven.cli.terminal import show_table
-from breakeven.decomposition.estimator import PCA
+from breakeven.decomposition.estimators import PCA
 from breakeven.execution.explain import explain
 from breakeven.execution.warm_up import warm_up
 from breakeven.utils.arrays import HostArray

@@ -12,7 +12,7 @@ from breakeven.cuda import cupy_api
 from breakeven.cuda.gpu import Gpu, GpuUnavailableError, start_gpu
 from breakeven.data.memory import HostMemory
 from breakeven.data.transfer import pinned_empty, to_device, to_host
-from breakeven.decomposition.estimator import PCA
+from breakeven.decomposition.estimators import PCA
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.code_cache import cache_root, is_writable
 from breakeven.utils.config import n_threads

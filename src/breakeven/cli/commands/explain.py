@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from breakeven.auto.encoding import Encoding
-from breakeven.auto.families import Family, with_parameters
-from breakeven.auto.reading import whole_features
+from breakeven.auto.encoding import TableEncoder
+from breakeven.auto.families import ModelFamily, set_checked_params
+from breakeven.auto.passthrough import read_labels
+from breakeven.auto.reading import read_features
 from breakeven.auto.target import read_target
-from breakeven.auto.verbatim import labels
 from breakeven.cli import options
 from breakeven.cli.output import check_destination, import_plot
 from breakeven.cli.terminal import brief_errors, escape, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.decomposition.estimator import PCA
+from breakeven.decomposition.estimators import PCA
 from breakeven.execution.explain import explain as explain_call
 from breakeven.planner.cards import CATALOGUE
 from breakeven.utils.config import config
@@ -73,18 +73,18 @@ def explain(
         table = options.open_table(Path(data), csv_options)
         X = table.drop([*(drop or ()), *([target] if target else ())])
         if target and classes is None and model != "pca":
-            raw_y = labels(table, target, may_be_mixed=False)
+            raw_y = read_labels(table, target, may_be_mixed=False)
             y = read_target(raw_y, target, None, target in csv_options.text)
             classes = 0 if y.classes is None else len(y.classes)
         if model != "pca" and any(column.kind not in "biuf" for column in X.dtypes.values()):
             # `train` would encode text and dates, which can change the number of columns.
-            features = whole_features(X, csv_options)
-            X = len(X), Encoding.learn(features, csv_options.text, model == "svm").width
+            features = read_features(X, csv_options)
+            X = len(X), TableEncoder.learn(features, csv_options.text, model == "svm").width
     elif target or drop:
         raise ValueError(f"--target and --drop name a file's columns, and {data} is a shape.")
     classes = 2 if classes is None else classes
-    estimator = PCA() if model == "pca" else Family(model).estimator(classes > 0)
-    with_parameters(estimator, options.parse_set(assignments))
+    estimator = PCA() if model == "pca" else ModelFamily(model).estimator(classes > 0)
+    set_checked_params(estimator, options.parse_set(assignments))
     with config(n_threads=threads), options.use_scheduler(scheduler):
         class_labels = range(max(classes, 1))
         plan = explain_call(estimator, X, class_labels, dtype=dtype, gpu=gpu, n_workers=workers)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
-from breakeven.auto.verbatim import labels
+from breakeven.auto.passthrough import read_labels
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, import_plot, write_tables
 from breakeven.cli.terminal import brief_errors, reword, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table
-from breakeven.decomposition.estimator import PCA
+from breakeven.decomposition.estimators import PCA
 
 _MAX_COMPONENTS_SHOWN = 10
 _REWORDINGS = {
@@ -90,7 +90,7 @@ def pca(
 
 def _read_colors(table: Table, name: str) -> pa.Table:
     """Read the column that `--color` names, as a table of one column."""
-    values = labels(table, name, may_be_mixed=True)
+    values = read_labels(table, name, may_be_mixed=True)
     try:
         values.cast(pa.large_string())
     except pa.ArrowException:

@@ -9,13 +9,13 @@ from typing import Annotated
 import pyarrow as pa
 from typer import Option
 
-from breakeven.auto.prediction import Predictor
-from breakeven.auto.reading import count_rows_quickly, in_parts
-from breakeven.auto.verbatim import lossless_type
+from breakeven.auto.passthrough import lossless_type
+from breakeven.auto.prediction import TablePredictor
+from breakeven.auto.reading import known_row_count, read_batches
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import escape, show_json
-from breakeven.data.files.csv.cells import Kind, Wanted
+from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.storage.files import load
 from breakeven.utils.config import config
@@ -49,7 +49,7 @@ def predict(
     start, kept = time.perf_counter(), list(dict.fromkeys(keep or ()))
     fitted, table = load(model), options.open_table(file, csv_options)
     check_destination(output, TABLE_SUFFIXES, file, reserved=[model])
-    predictor = Predictor(fitted, table, kept, proba, csv_options.header)
+    predictor = TablePredictor(fitted, table, kept, proba, csv_options.header)
     names = [*kept, *predictor.names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"--keep {repeated[0]} would clash with the column that predict writes.")
@@ -58,9 +58,9 @@ def predict(
     def predict_batches() -> Iterator[pa.Table]:
         nonlocal n_rows
         # Kept columns are read as text, so that a code such as 007 is copied unchanged.
-        columns = [*(Wanted(name, Kind.TEXT) for name in kept), *predictor.wanted]
-        with progress("Predicting", count_rows_quickly(table)) as advance:
-            for batch in in_parts(predictor.table, columns, predictor.rows_a_part, csv_options):
+        columns = [*(ColumnSpec(name, ColumnType.TEXT) for name in kept), *predictor.wanted]
+        with progress("Predicting", known_row_count(table)) as advance:
+            for batch in read_batches(predictor.table, columns, predictor.rows_a_part, csv_options):
                 copies = [batch[index].cast(dtype) for index, dtype in enumerate(kept_types)]
                 features = batch.select(range(len(kept), len(columns)))
                 yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)

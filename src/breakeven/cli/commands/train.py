@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from breakeven.auto.families import Family
-from breakeven.auto.scoring import held_out_scores, hold_out
+from breakeven.auto.families import ModelFamily
+from breakeven.auto.scoring import holdout_mask, score_holdout
 from breakeven.cli import options
 from breakeven.cli.summary import show_model, show_scores
 from breakeven.cli.terminal import show_json
@@ -20,7 +20,7 @@ def train(
     *,
     target: options.TargetColumn,
     output: options.ModelOutput,
-    model: options.ModelFamily = Family.boosting,
+    model: options.ModelFamily = ModelFamily.boosting,
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,
@@ -47,10 +47,10 @@ def train(
     parameters, run = options.parse_set(assignments), TrainingRun(file, output, csv_options)
     with run.use_device(device, scheduler):
         examples = run.read_examples(target, task, drop, model)
-        is_held_out, scores = hold_out(examples, holdout), {}
+        is_held_out, scores = holdout_mask(examples, holdout), {}
         if is_held_out.any():
             with run.time_step("fit and score"):
-                scores = held_out_scores(examples, parameters, is_held_out)
+                scores = score_holdout(examples, parameters, is_held_out)
         elif holdout:
             warnings.warn("There are too few rows to hold any out for a score.", stacklevel=1)
         fitted = run.fit_and_save(examples, parameters, scores)

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from breakeven.auto.families import Family
-from breakeven.auto.scoring import Trial, try_grid
+from breakeven.auto.families import ModelFamily
+from breakeven.auto.scoring import GridResult, search_grid
 from breakeven.cli import options
 from breakeven.cli.output import HeatMap, check_destination, import_plot
 from breakeven.cli.summary import format_score, show_model
@@ -27,7 +27,7 @@ def tune(
         list[str], Option(metavar="NAME=A,B,...", help="Try a parameter's values. Repeat for more.")
     ],
     output: options.ModelOutput,
-    model: options.ModelFamily = Family.boosting,
+    model: options.ModelFamily = ModelFamily.boosting,
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,
@@ -56,7 +56,7 @@ def tune(
     with run.use_device(device, scheduler):
         examples = run.read_examples(target, task, drop, model)
         with run.time_step("search"):
-            trials, report = try_grid(examples, fixed, param_grid, folds)
+            trials, report = search_grid(examples, fixed, param_grid, folds)
         metric, best = "accuracy" if examples.classifies else "R2", trials[0]
         fitted = run.fit_and_save(examples, fixed | best.parameters, {metric: best.score})
 
@@ -74,7 +74,7 @@ def tune(
     run.show_results(fitted, plot)
 
 
-def _show_trials(trials: list[Trial], names: list[str], metric: str, device: str) -> None:
+def _show_trials(trials: list[GridResult], names: list[str], metric: str, device: str) -> None:
     rows = [["rank", *names, metric, "spread"]]
     for trial in trials[:_MAX_TRIALS_SHOWN]:
         values = [str(trial.parameters[name]) for name in names]
@@ -92,7 +92,7 @@ def _show_heat_map(heat_map: HeatMap) -> None:
         show_table(title, [[f"{row_name} \\ {column_name}", *column_labels], *rows])
 
 
-def _make_heat_map(trials: list[Trial], grid: dict[str, list[Any]], title: str) -> HeatMap:
+def _make_heat_map(trials: list[GridResult], grid: dict[str, list[Any]], title: str) -> HeatMap:
     """Tabulate scores by the first two parameters that vary, at the best values of any others."""
     varied = [name for name, values in grid.items() if len(values) > 1] or [next(iter(grid))]
     axes = {name: [str(value) for value in grid[name]] for name in varied[:2]}

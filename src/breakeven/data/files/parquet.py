@@ -17,7 +17,7 @@ from breakeven.data.source import BLOCK_BYTES, Block
 from breakeven.data.unpack import ArrowColumns
 from breakeven.utils.arrays import HostArray, slices
 from breakeven.utils.config import n_threads
-from breakeven.utils.read_ahead import read_ahead
+from breakeven.utils.threads import read_ahead
 
 # Small tiles reuse the allocator's memory. Page faults on new memory cost more than decoding.
 _MAX_TILE_BYTES = 16 << 20

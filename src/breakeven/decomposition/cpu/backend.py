@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from breakeven.cpu.blas import blas_threads
-from breakeven.cpu.team import Member, is_cancelled, run_team, share, team_size
+from breakeven.cpu.team import Member, is_cancelled, run_team, static_range, team_size
 from breakeven.data.memory import Csr
 from breakeven.decomposition.blocks import BlockBackend, TileFunction, accumulate
 from breakeven.decomposition.cpu import moments, multiply, sparse, standardize
@@ -122,7 +122,7 @@ class CpuPcaBackend(BlockBackend):
 
         def sum_tiles(member: Member) -> HostArray | None:
             buffer, total = np.empty(tile_rows * n_columns, self.dtype), None
-            for rows in tiles[slice(*share(member, len(tiles), 1))]:
+            for rows in tiles[slice(*static_range(member, len(tiles), 1))]:
                 if is_cancelled(member):
                     break
                 flat = buffer[: (rows.stop - rows.start) * n_columns]

@@ -4,7 +4,7 @@ import numpy as np
 
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import compiled, compiled_reordering
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.decomposition.cpu.lines import LINES_PER_TILE, DenseLines, repeat_row, rows_to_merge
 from breakeven.utils.arrays import HostArray
 
@@ -12,7 +12,9 @@ from breakeven.utils.arrays import HostArray
 @compiled
 def chunk_moments(member: Member, lines: DenseLines, out: HostArray) -> None:
     """Write the three rows of `Moments` for this thread's chunk of the rows to out[rank]."""
-    start, stop = share(member, lines.n_lines if lines.are_rows else lines.length, LINES_PER_TILE)
+    start, stop = static_range(
+        member, lines.n_lines if lines.are_rows else lines.length, LINES_PER_TILE
+    )
     count, mean, squares = out[member.rank, 0], out[member.rank, 1], out[member.rank, 2]
     row_stride = lines.line_stride if lines.are_rows else lines.stride
     column_stride = lines.stride if lines.are_rows else lines.line_stride

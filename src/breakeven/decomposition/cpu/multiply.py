@@ -11,7 +11,7 @@ one of two vectorized loops over that tile: dot products with its lines, or a we
 import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_reordering
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.decomposition.cpu.lines import LINES_PER_TILE, DenseLines
 from breakeven.decomposition.cpu.standardize import load_tile
 from breakeven.utils.arrays import HostArray
@@ -47,7 +47,7 @@ def multiply(
     tile = np.zeros((LINES_PER_TILE, n_columns if lines.are_rows else _CHUNK_ROWS), constants.dtype)
     chunk_scores = np.empty((n_vectors, _CHUNK_ROWS), constants.dtype)
     chunk_totals = np.empty((n_vectors, totals.shape[2]), constants.dtype)
-    first_row, stop_row = share(member, n_rows, LINES_PER_TILE)
+    first_row, stop_row = static_range(member, n_rows, LINES_PER_TILE)
     for start in range(first_row, stop_row, _CHUNK_ROWS):
         length = min(_CHUNK_ROWS, stop_row - start)
         chunk_scores[:] = 0

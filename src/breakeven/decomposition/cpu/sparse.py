@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.simd import load, repeat, store
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.data.memory import Csr
 from breakeven.utils.arrays import HostArray
 
@@ -17,7 +17,7 @@ LANES = 8  # The number of vectors is padded to a multiple of this.
 @compiled
 def sum_stored(member: Member, values: Csr, shifts: HostArray, totals: HostArray) -> None:
     """Add this thread's entries to totals[rank, column], which holds the sums of `SumStored`."""
-    start, stop = share(member, len(values.data), 1)
+    start, stop = static_range(member, len(values.data), 1)
     sums = totals[member.rank]
     for entry in range(start, stop):
         column, value = values.indices[entry], values.data[entry]
@@ -34,7 +34,7 @@ def project_stored(
     member: Member, values: Csr, constants: HostArray, vectors: HostArray, scores: HostArray
 ) -> None:
     """Compute scores = S vectors, for this thread's rows."""
-    start, stop = share(member, len(scores), 1)
+    start, stop = static_range(member, len(scores), 1)
     width = scores.shape[1]
     for row in range(start, stop):
         for first in range(0, width, LANES):
@@ -50,7 +50,7 @@ def back_project_stored(
     member: Member, values: Csr, constants: HostArray, weights: HostArray, totals: HostArray
 ) -> None:
     """Compute totals[rank] += Sᵀ weights, for this thread's rows."""
-    start, stop = share(member, len(weights), 1)
+    start, stop = static_range(member, len(weights), 1)
     sums, width = totals[member.rank], weights.shape[1]
     for row in range(start, stop):
         for first in range(0, width, LANES):

@@ -7,7 +7,7 @@ import numpy as np
 
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.decomposition.cpu.lines import DenseLines, repeat_row, rows_to_merge
 from breakeven.utils.arrays import HostArray
 
@@ -15,7 +15,7 @@ from breakeven.utils.arrays import HostArray
 @compiled
 def standardize(member: Member, lines: DenseLines, constants: HostArray, out: HostArray) -> None:
     """Standardize this thread's lines into `out`, which is contiguous and has a row per line."""
-    start, stop = share(member, lines.n_lines, 1)
+    start, stop = static_range(member, lines.n_lines, 1)
     if not lines.are_rows:
         load_tile(lines, start, 0, lines.length, constants, out[start:stop])
         return

@@ -10,7 +10,7 @@ from breakeven.decomposition.solvers.eigenproblem import Eigenproblem
 from breakeven.decomposition.solvers.gram import solve_by_gram
 from breakeven.decomposition.solvers.lanczos import block_lanczos
 from breakeven.decomposition.solvers.randomized import solve_randomized
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT32, FLOAT64
 from breakeven.utils.units import format_bytes
 
@@ -18,7 +18,7 @@ _LANCZOS_TOLERANCE = {FLOAT32: 1e-5, FLOAT64: 1e-8}
 _ARPACK_TOLERANCE = {FLOAT32: 1e-6, FLOAT64: 1e-12}
 
 
-def solve(backend: PcaBackend, problem: Eigenproblem, data: DataProfile) -> Spectrum:
+def solve(backend: PcaBackend, problem: Eigenproblem, data: DataSummary) -> Spectrum:
     """Return the eigenvectors of AᵀA to keep, and all the eigenvalues that the solver found.
 
     `data` describes the matrix that the backend reads.
@@ -37,7 +37,7 @@ def solve(backend: PcaBackend, problem: Eigenproblem, data: DataProfile) -> Spec
     return Spectrum(problem.clean(values), vectors[: problem.n_to_keep(values)])
 
 
-def _try_lanczos(backend: PcaBackend, problem: Eigenproblem, data: DataProfile) -> Spectrum | None:
+def _try_lanczos(backend: PcaBackend, problem: Eigenproblem, data: DataSummary) -> Spectrum | None:
     """Run Lanczos for as long as it is expected to beat the Gram solver, or else return None."""
     params, n_wanted = problem.params, problem.n_wanted
     if not (n_wanted and params.svd_solver in LANCZOS_SOLVERS):
@@ -59,7 +59,7 @@ def _try_lanczos(backend: PcaBackend, problem: Eigenproblem, data: DataProfile) 
     return spectrum if is_acceptable else None
 
 
-def _check_gram_fits(problem: Eigenproblem, data: DataProfile) -> None:
+def _check_gram_fits(problem: Eigenproblem, data: DataSummary) -> None:
     needed, free = cost.gram_bytes(data), cost.free_bytes(data, problem.machine)
     if needed > free:
         advice = "Ask for a small number of components, or for svd_solver='randomized'."

@@ -10,7 +10,7 @@ from breakeven.decomposition.moments import Moments, Standardizer
 from breakeven.decomposition.params import PcaParams, fixed_count
 from breakeven.decomposition.solvers.rank import rank_by_mle, rank_by_variance
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
 
 # PCA promises a relative error of 1e-4. The margin allows for wrong estimates of rounding error.
@@ -40,7 +40,7 @@ class Eigenproblem:
     machine: Machine
 
     @classmethod
-    def of(cls, params: PcaParams, data: DataProfile, moments: Moments, machine: Machine) -> Self:
+    def of(cls, params: PcaParams, data: DataSummary, moments: Moments, machine: Machine) -> Self:
         n_components = params.resolve_n_components(data)
         scale = moments.scale(data.n_rows) if params.scale else np.ones(data.n_columns)
         standardizer = Standardizer(moments.mean, scale, fill=0.0)

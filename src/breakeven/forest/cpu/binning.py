@@ -5,7 +5,7 @@ import numpy as np
 from breakeven.cpu.jit import Integer, compiled_inline
 from breakeven.cpu.simd import load, prefetch, repeat, store, where
 from breakeven.forest.structs import MISSING, RANK_BITS, SMALL_NODE, THRESHOLD_DRAW
-from breakeven.trees.draws import uniform
+from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
 

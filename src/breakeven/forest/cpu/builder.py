@@ -13,8 +13,8 @@ from breakeven.forest.cpu.splitter import find_split
 from breakeven.forest.cpu.targets import is_constant, scale_of
 from breakeven.forest.frontier import pop, push
 from breakeven.forest.structs import BITSET_BYTES, CHILD_KEY, ForestData
-from breakeven.trees.draws import mix
 from breakeven.trees.ensemble import LEAF
+from breakeven.trees.rng import mix
 from breakeven.utils.arrays import HostArray
 
 

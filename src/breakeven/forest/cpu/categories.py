@@ -12,7 +12,7 @@ from breakeven.forest import structs
 from breakeven.forest.cpu.scratch import WEIGHT, Scratch
 from breakeven.forest.cpu.targets import amount_of, target_of
 from breakeven.forest.structs import MISSING, ForestData, ForestParams
-from breakeven.trees.draws import mix, uniform
+from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 

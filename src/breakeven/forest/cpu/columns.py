@@ -8,7 +8,7 @@ from breakeven.forest import structs
 from breakeven.forest.cpu.scratch import ForestSplitter, Scratch
 from breakeven.forest.cpu.sparse import DENSE, SparseColumns
 from breakeven.forest.structs import SMALL_NODE, ForestData, ForestParams
-from breakeven.trees.draws import mix, uniform
+from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 _SAMPLES_PER_TILE = 64

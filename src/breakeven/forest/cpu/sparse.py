@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.forest.structs import ForestData, ForestParams
-from breakeven.trees.sparse import codes_of_zero
+from breakeven.trees.sparse_binning import bins_of_zero
 from breakeven.utils.arrays import HostArray
 
 DENSE = -1  # marks a column that is read from the dense ranks
@@ -27,7 +27,7 @@ class SparseColumns(NamedTuple):
 def index_sparse_columns(params: ForestParams, data: ForestData, is_sparse: bool) -> SparseColumns:
     """Build the index in two passes: count each column's nonzero cells, and then list them."""
     n_columns = params.n_columns if is_sparse and params.n_outputs == 1 else 0
-    zero_ranks, starts = codes_of_zero(data.edges[:n_columns]), np.zeros(n_columns + 1, np.int64)
+    zero_ranks, starts = bins_of_zero(data.edges[:n_columns]), np.zeros(n_columns + 1, np.int64)
     sparse = SparseColumns(zero_ranks, starts, np.empty(0, np.int32), np.empty(0, np.uint16))
     if not n_columns:
         return sparse
@@ -45,7 +45,7 @@ def index_sparse_columns(params: ForestParams, data: ForestData, is_sparse: bool
 def _scan(member: Member, ranks: HostArray, sparse: SparseColumns, ends: HostArray) -> None:
     """Advance `ends` past each column's nonzero cells, and list them if `sparse` is allocated."""
     n_stripes, n_rows, width = ranks.shape
-    start, stop = share(member, n_stripes, 1)
+    start, stop = static_range(member, n_stripes, 1)
     for stripe in range(start, stop):
         zero_ranks, cursors = sparse.zero_ranks[stripe * width :][:width], ends[stripe * width :]
         for row in range(n_rows):

@@ -33,7 +33,7 @@ from breakeven.forest.cpu.scratch import COLUMNS_PER_GATHER, ForestSplitter
 from breakeven.forest.cpu.sparse import DENSE
 from breakeven.forest.cpu.targets import load_output
 from breakeven.forest.structs import MISSING, N_BINS, NOT_FOUND, RANK_BITS, SMALL_NODE
-from breakeven.trees.draws import mix, uniform
+from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 

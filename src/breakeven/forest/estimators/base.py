@@ -22,9 +22,9 @@ from breakeven.forest.out_of_bag import average_out_of_bag, sum_out_of_bag
 from breakeven.forest.params import ForestProblem
 from breakeven.forest.ranks import RankedData, load_ranked
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.trees.bin_sample import draw_bin_sample
-from breakeven.trees.ensemble import MOST_ROWS, Ensemble
+from breakeven.trees.ensemble import MAX_ROWS, Ensemble
 from breakeven.utils.arrays import HostArray, as_builtin
 from breakeven.utils.config import n_threads
 from breakeven.utils.warnings import warn
@@ -92,8 +92,8 @@ class BaseForest(
         self._require_targets(y)
         if scipy.sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported.")
-        if (n_rows := source.n_rows) > MOST_ROWS:
-            raise ValueError(f"X has {n_rows:,} rows, and at most {MOST_ROWS:,} can be used.")
+        if (n_rows := source.n_rows) > MAX_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
         y, is_warm = as_columns(y, "y", n_rows, "X"), self._is_warm
         if is_warm:
             self._check_warm_start(len(y))
@@ -236,7 +236,7 @@ class BaseForest(
         """Apply `n_jobs` to each worker of a cluster, where only a positive value has a meaning."""
         return job._replace(most_threads=max(self.n_jobs or 0, 0) or None)
 
-    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         settings = self._cost_settings(n_classes)
         if self._is_warm:
             settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))

@@ -13,7 +13,7 @@ from breakeven.base.mixins import ClassifierMixin
 from breakeven.compat.sklearn import StrOptions
 from breakeven.data.targets import (
     as_weights,
-    class_weights,
+    compute_class_weights,
     decode_labels,
     encode_labels,
     match_labels,
@@ -128,7 +128,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         product = np.ones(y.shape[1]) if weights is None else weights
         class_indices = y - self._channel_offsets[:-1, None]
         for option, indices, classes in zip(by_output, class_indices, self._classes, strict=True):
-            product = product * class_weights(option, indices, classes, weights)[indices]
+            product = product * compute_class_weights(option, indices, classes, weights)[indices]
         return as_weights(product, "class_weight times sample_weight", len(product), "X")
 
     def _score_out_of_bag(self, means: HostArray, targets: HostArray) -> None:

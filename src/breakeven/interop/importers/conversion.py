@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from breakeven.data.columns import numeric_dtype
 from breakeven.data.dictionary import as_text
+from breakeven.data.dtypes import numeric_dtype
 from breakeven.interop.importers.parsed_model import ParsedModel, refusal
 from breakeven.trees.categories import MAX_EXACT_INTEGER, Categories, label_kind
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble

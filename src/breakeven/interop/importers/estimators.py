@@ -16,7 +16,7 @@ from breakeven.data.memory import Memory
 from breakeven.data.source import Block, Source
 from breakeven.data.targets import decode_labels
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
@@ -115,13 +115,13 @@ class ImportedModel(TreeModel):
     def _can_predict_directly(self, X: Any) -> bool:
         return not self._frame_kinds and super()._can_predict_directly(X)
 
-    def _profile(self, source: Source) -> DataProfile:
-        return DataProfile.of(encode_text(source, self._ensemble.categories))
+    def _profile(self, source: Source) -> DataSummary:
+        return DataSummary.of(encode_text(source, self._ensemble.categories))
 
     def _fit_profile(self, X: Any) -> NoReturn:
         self._refuse_to_fit()
 
-    def _fit_job(self, data: DataProfile, n_classes: int) -> NoReturn:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> NoReturn:
         self._refuse_to_fit()
 
     def _cost_settings(self, n_classes: int) -> NoReturn:

@@ -16,7 +16,7 @@ from typing import Any
 from sklearn.ensemble import BaseEnsemble
 
 from breakeven.base.export import shared_parameters
-from breakeven.compat.sklearn_models import OUTPUT_CONFIG, parameter_names
+from breakeven.compat.sklearn import OUTPUT_CONFIG, parameter_names
 from breakeven.interop.patch.journal import SCIKIT_LEARN, JournalEntry, append
 from breakeven.storage import pickling
 from breakeven.storage.classes import REPLACEMENTS

@@ -104,6 +104,3 @@ def unload_ipython_extension(shell: Any) -> None:
     if patch := Patch._active:
         shell.events.unregister("post_run_cell", patch._print_new_fits)
         patch.undo()
-
-
-from breakeven.interop.patch.patch import replace_classes as replace  # noqa: F401  # MOVED

@@ -18,7 +18,7 @@ from breakeven.cpu.team import (
     is_cancelled,
     run_team,
     run_team_interruptibly,
-    share,
+    static_range,
     team_size,
 )
 from breakeven.svm.cpu.gradient import TILE_ROWS, count_rows, update_gradient
@@ -127,5 +127,5 @@ def _run_stages(
     if mode == _SOLVE_AND_UPDATE and barrier(member):
         for index in queue:
             if batch.problems[index].status <= Status.RUNNING:
-                start, stop = share(member, count_rows(batch.problems[index]), 16)
+                start, stop = static_range(member, count_rows(batch.problems[index]), 16)
                 update_gradient(batch, dots, index, start, stop, kernel_values, sums)

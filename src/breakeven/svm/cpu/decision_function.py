@@ -3,7 +3,7 @@
 import numpy as np
 
 from breakeven.cpu.jit import compiled_reordering
-from breakeven.cpu.team import Member, run_team, share, team_size
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.svm.cpu.kernel_functions import evaluate_kernel
 from breakeven.svm.kernel_functions import KernelParams
 from breakeven.svm.structs import QueryRows, SupportVectors
@@ -27,7 +27,7 @@ def _add_kernel_terms(
     member: Member, kernel: KernelParams, support: SupportVectors, rows: QueryRows, out: HostArray
 ) -> None:
     dots, values = np.empty((2, _CHUNK_SIZE), support.sq_norms.dtype)
-    start, stop = share(member, len(out), 1)
+    start, stop = static_range(member, len(out), 1)
     for group in range(start, stop, _GROUP_SIZE):
         for label in range(support.n_classes):
             end = support.class_starts[label + 1]

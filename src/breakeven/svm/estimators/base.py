@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.exceptions import ConvergenceWarning
 
 from breakeven.base.fit import Input, TrainableEstimator
-from breakeven.compat.sklearn import Interval, StrOptions
+from breakeven.compat.sklearn import Interval, StrOptions, validate_parameters
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.distributed.collections import client_for
 from breakeven.distributed.sharding import ShardedInput, as_sharded_input
@@ -19,7 +19,7 @@ from breakeven.execution.local import Context
 from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.svm.cost import SvmTrainingCost
 from breakeven.svm.distributed import RemoteSvmFit, placeholder_kernel
 from breakeven.svm.estimators.fitted import FittedSvm
@@ -72,7 +72,7 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
 
     def _validate(self, X: Any, y: Any, sample_weight: Any) -> SvmProblem:
         if callable(self.kernel) and client_for(X):
-            self._validate_params()
+            validate_parameters(self)
             source = placeholder_kernel(X)
         else:
             source = self._fit_source(X)
@@ -207,12 +207,12 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
     def _sweep(cls, sweep: Sweep) -> Report:
         return run_sweep(sweep)
 
-    def _fit_job(self, data: DataProfile, n_classes: int) -> Job:
+    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         cost = self._training_cost(SweepSummary([self], 1, 1), n_classes)
         return Job(data, cost.fit, n_tasks=1, needs_whole_input=True)
 
     @classmethod
-    def _sweep_job(cls, summary: SweepSummary, data: DataProfile, n_classes: int) -> Job:
+    def _sweep_job(cls, summary: SweepSummary, data: DataSummary, n_classes: int) -> Job:
         return Job(data, cls._training_cost(summary, n_classes).sweep)
 
     @classmethod

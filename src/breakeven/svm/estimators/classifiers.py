@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
 from breakeven.compat.sklearn import Hidden, Interval, StrOptions
-from breakeven.data.targets import class_weights, decode_labels, encode_labels
+from breakeven.data.targets import compute_class_weights, decode_labels, encode_labels
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm import one_vs_one
 from breakeven.svm.docstrings import with_shared_sections
@@ -111,7 +111,7 @@ class SvmClassifier(ClassifierMixin, SupportVectorMachine):
         classes, indices = encode_labels(y, "y")
         if len(classes) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
-        by_class = class_weights(self.class_weight, indices, classes)
+        by_class = compute_class_weights(self.class_weight, indices, classes)
         if not (np.isfinite(by_class) & (by_class >= 0)).all():
             raise ValueError(f"class_weight must be finite and not negative; got {by_class}.")
         weights = by_class[indices] * (1 if weights is None else weights)

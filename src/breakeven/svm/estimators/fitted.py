@@ -8,11 +8,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
-from breakeven.base.export import Destination, deliver
+from breakeven.base.export import Destination, write_or_return
 from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataProfile
+from breakeven.planner.work import DataSummary
 from breakeven.svm import export
 from breakeven.svm.cost import SvmPredictionCost
 from breakeven.svm.model import Postprocess, SvmModel
@@ -51,7 +51,7 @@ class FittedSvm(Estimator):
         LIBSVM's labels are integers. Any others are written as their indices in `classes_`.
         """
         check_is_fitted(self)
-        return deliver(export.to_libsvm_text(self), path)
+        return write_or_return(export.to_libsvm_text(self), path)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -109,7 +109,7 @@ class FittedSvm(Estimator):
         def task(context: Context) -> Array:
             return self._model.predict(context, postprocess, n_columns, dtype)
 
-        job = self._prediction_job(DataProfile.of(source), n_columns * dtype.itemsize)
+        job = self._prediction_job(DataSummary.of(source), n_columns * dtype.itemsize)
         return self._predicted(task, source, job)
 
     def _decision_values(self, X: Any, n_problems: int = 1) -> Array:
@@ -118,7 +118,7 @@ class FittedSvm(Estimator):
             X, lambda xp, values: values if self._sign > 0 else -values, n_problems
         )
 
-    def _prediction_job(self, data: DataProfile, result_bytes_per_row: int = 8) -> Job:
+    def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         n_vectors = len(self.intercept_) if self._model.is_linear else max(len(self.support_), 1)
         cost = SvmPredictionCost(n_vectors, max(len(self.n_support_), 2), self._is_precomputed)
         return Job(data, cost.predict, result_bytes_per_row)

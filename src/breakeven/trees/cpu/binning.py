@@ -3,7 +3,7 @@
 import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_inline
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.trees.cpu.tiles import TILE_ROWS, StridedMatrix, category_index, load_column
 from breakeven.trees.structs import CategoryLookup
 from breakeven.utils.arrays import HostArray
@@ -22,7 +22,7 @@ def map_to_bins(
     """Write the bin indices of this thread's rows into `binned`, whose row `first_row` is row 0."""
     values, bins = np.zeros(TILE_ROWS, thresholds.dtype), np.zeros(TILE_ROWS, np.uint32)
     (n_stripes, _, width), missing_bin = binned.shape, np.iinfo(binned.dtype).max
-    start, stop = share(member, matrix.n_rows, TILE_ROWS)
+    start, stop = static_range(member, matrix.n_rows, TILE_ROWS)
     for tile_start in range(start, stop, TILE_ROWS):
         n_rows = min(TILE_ROWS, stop - tile_start)
         for column in range(n_stripes * width):

@@ -9,7 +9,7 @@ import numpy as np
 from breakeven.cpu.intrinsics import unlikely
 from breakeven.cpu.jit import Integer, compiled, compiled_inline
 from breakeven.cpu.simd import load, repeat, store, where
-from breakeven.cpu.team import Member, is_cancelled, share
+from breakeven.cpu.team import Member, is_cancelled, static_range
 from breakeven.trees.cpu.tiles import TILE_ROWS, StridedMatrix, category_index, load_column
 from breakeven.trees.packing import SCANNED_NODES_PER_WALK
 from breakeven.trees.structs import (
@@ -40,7 +40,7 @@ def traverse_trees(
     leaves: HostArray,
 ) -> None:
     """Take this thread's rows down the trees. The last six arguments are a `Traversal`."""
-    start, stop = share(member, matrix.n_rows, TILE_ROWS)
+    start, stop = static_range(member, matrix.n_rows, TILE_ROWS)
     thresholds = trees.nodes["threshold"]
     # If the trees overflow the cache, each takes a batch of tiles, to be fetched less often.
     tile_bytes = TILE_ROWS * (len(columns) * thresholds.itemsize + 8 * sums.shape[1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import Member, share
+from breakeven.cpu.team import Member, static_range
 from breakeven.trees.cpu.tiles import TILE_ROWS, StridedMatrix, load_column
 from breakeven.utils.arrays import HostArray
 
@@ -28,7 +28,7 @@ def mark_unseen(
     n_slots = _SLOTS_PER_VALUE * seen.shape[1]
     caches, shift = np.full((len(columns), n_slots), np.nan), np.uint64(64 - np.log2(n_slots))
     values = np.full(TILE_ROWS, zero)
-    start, stop = share(member, matrix.n_rows, TILE_ROWS)
+    start, stop = static_range(member, matrix.n_rows, TILE_ROWS)
     for tile_start in range(start, stop, TILE_ROWS):
         n_rows = min(TILE_ROWS, stop - tile_start)
         for i, column in enumerate(columns):

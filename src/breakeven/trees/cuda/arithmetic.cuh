@@ -19,10 +19,10 @@ __device__ float64 clamp(float64 value, float64 lower, float64 upper) {
 }
 
 // Clamps the value to [-bound, bound].
-__device__ float64 within(float64 value, float64 bound) { return clamp(value, -bound, bound); }
+__device__ float64 clamp_abs(float64 value, float64 bound) { return clamp(value, -bound, bound); }
 
 __device__ float64 portable_exp(float64 x) {
-  x = within(x, 700);
+  x = clamp_abs(x, 700);
   const float64 exponent = rint(x * LOG2_E);
   const float64 remainder = x - exponent * LN2_HIGH - exponent * LN2_LOW;
   float64 series = 0;

@@ -122,6 +122,3 @@ def _column_indices(header: CsvRow, body: Sequence[CsvRow], origin: str) -> dict
     ]
     check_unique_names([name for name, _ in named], origin)
     return dict(named)
-
-
-from breakeven.data.files.csv.layout import MAX_COLUMNS as MOST_COLUMNS  # noqa: F401  # MOVED

@@ -155,6 +155,3 @@ def _to_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         return trim(cells.cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return pa.chunked_array([pa.nulls(len(cells), pa.string())])
-
-
-from breakeven.data.files.csv.totals import find_data_rows as data_rows  # noqa: F401  # MOVED

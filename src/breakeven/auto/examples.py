@@ -1,1 +1,0 @@
-from breakeven.auto.training import TrainingTable as Examples  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier  # noqa: F401  # MOVED

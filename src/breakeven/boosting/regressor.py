@@ -1,1 +1,0 @@
-from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from breakeven.data.dtypes import numeric_dtype  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from breakeven.decomposition.estimators import PCA  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from breakeven.forest.estimators.base import BaseForest as Forest  # noqa: F401  # MOVED

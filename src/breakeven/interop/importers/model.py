@@ -1,1 +1,0 @@
-from breakeven.interop.importers.estimators import ImportedModel as Imported  # noqa: F401  # MOVED

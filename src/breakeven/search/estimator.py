@@ -1,1 +1,0 @@
-from breakeven.search.estimators import GridSearchCV, RandomizedSearchCV  # noqa: F401  # MOVED

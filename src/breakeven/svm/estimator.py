@@ -1,1 +1,0 @@
-from breakeven.svm.estimators.base import SupportVectorMachine  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from breakeven.svm.kernel_cache import KernelCache as Store  # noqa: F401  # MOVED
