@@ -27,7 +27,7 @@ def main():
     be.warm_up()
     results, is_accurate = ResultsFile(options.json), True
     print(*(f"{name}: {value}" for name, value in results.machine.items()), sep="\n")
-    history.warned_of.update({"cpu", "cuda"})  # Cases force their device on purpose.
+    history.warned_devices.update({"cpu", "cuda"})  # Cases force their device on purpose.
 
     def should_run(suite, name):
         return re.search(options.only, name) and (options.again or not results.has(suite, name))

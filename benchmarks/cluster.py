@@ -144,7 +144,7 @@ def lazy_cluster(n_workers, **options):
     @cache
     def get_client():
         client = stack.enter_context(be.local_cluster(n_workers, **options))
-        client.run(lambda: choice.history.warned_of.add("cpu"))  # Cases force it on purpose.
+        client.run(lambda: choice.history.warned_devices.add("cpu"))  # Cases force it on purpose.
         return client
 
     with ExitStack() as stack:

@@ -41,7 +41,7 @@ def main():
         draw(json.loads(options.json.read_text()), options.plot)
     else:
         be.warm_up("cuda")
-        history.warned_of.update({"cpu", "cuda"})
+        history.warned_devices.update({"cpu", "cuda"})
         panels = {title: measure(*panel) for title, panel in _PANELS.items()}
         options.json.write_text(json.dumps({"machine": describe_machine(), "panels": panels}))
 

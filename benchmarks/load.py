@@ -92,15 +92,6 @@ def gpu_cases():
     expected = cupy.stack([on_gpu, ~on_gpu], axis=1)
     yield case(name, calls, expected, table.nbytes / 25e9, pinned_copy(table.nbytes))
 
-    name, items = "list of 10M ints to GPU", values[:LIST_LENGTH].tolist()
-    calls = {
-        OURS: lambda: be.to_device(items),
-        "np.fromiter alone": lambda: np.fromiter(items, np.int64, len(items)),
-        "cupy.asarray": lambda: cupy.asarray(items),
-    }
-    target = speedup(1 / 1.1, over="np.fromiter alone")
-    yield case(name, calls, on_gpu[:LIST_LENGTH], target, pinned_copy(8 * LIST_LENGTH))
-
 
 def pinned_copy(n_bytes, to_gpu=True):
     """Make a call that copies `n_bytes` between pinned memory and the GPU, with CuPy alone."""

@@ -217,9 +217,9 @@ def _defaults(card):
 def _deciding_seconds(model, X, y, method):
     """Time the planner alone, from the input's sizes to the choice of device."""
     if hasattr(model, "estimator"):
-        job = model._explained(X, y, method)[0]
+        job = model._explain(X, y, method)[0]
         return _median_seconds(lambda: choose_device(job, "auto"))
-    data, n_classes = model._fit_profile(X), model._count_classes(y)
+    data, n_classes = model._summarize_training_input(X), model._count_classes(y)
     if method == "fit":
         return _median_seconds(lambda: choose_device(model._fit_job(data, n_classes), "auto"))
     return _median_seconds(lambda: choose_device(model._prediction_job(data), "auto"))

@@ -17,7 +17,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGE, CHART = DOCS / "benchmarks.md", DOCS / "speed.svg"
 _BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
 # These calls are not peers: our own, partial work, and NVIDIA's figure for other data.
-_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|np\.fromiter|cuML")
+_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|cuML")
 _MIN_ERROR_SHOWN = 1e-3
 # Each row of the summary has a label, a suite, and a pattern that selects its cases.
 _SUMMARY = [

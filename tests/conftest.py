@@ -56,7 +56,7 @@ def capped_shared_memory(pytestconfig):
 @pytest.fixture(autouse=True)
 def new_planner(monkeypatch, tmp_path):
     """No test sees another's calls, or this machine's profile. None is warned of its device."""
-    vars(choice.history).update(vars(choice.CallHistory(warned_of={"cpu", "cuda"})))
+    vars(choice.history).update(vars(choice.CallHistory(warned_devices={"cpu", "cuda"})))
     monkeypatch.setattr(profile, "cache_root", lambda: tmp_path / "cache")
     for cached in (profile.load_profile, rates.rates_for, machine.card_specs):
         cached.cache_clear()

@@ -78,7 +78,7 @@ def test_assignment_balances_the_workers(seed):
     holders = [[str(rng.choice(["a", "b", "gone"]))] for _ in sizes] if seed % 2 else None
     portions = rng.dirichlet(np.full(len(workers), 20))
     layout = PieceLayout(sizes, holders)
-    owners = layout.deal(workers, portions, rebalances=True)
+    owners = layout.assign(workers, portions, rebalances=True)
     loads = np.bincount(owners, sizes, len(workers))
     assert (loads <= portions * sizes.sum() + 2 * sizes.max()).all()
     if holders is None:
@@ -87,7 +87,7 @@ def test_assignment_balances_the_workers(seed):
         return
     moved = defaultdict(int)
     for owner, size, (home,) in zip(
-        layout.deal(workers, portions, False), sizes, holders, strict=True
+        layout.assign(workers, portions, False), sizes, holders, strict=True
     ):
         moved[home] += size * (workers[owner] != home)
     assert not any(moved[worker] for worker in workers)

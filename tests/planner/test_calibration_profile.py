@@ -82,7 +82,7 @@ def random_calls(rng, n_calls):
     models = be.HistGradientBoostingClassifier(), be.RandomForestRegressor(), be.SVC()
     for number in range(n_calls):
         shape = np.exp(rng.uniform([6, 2], [12, 6])).astype(int).tolist()
-        job = models[number % 3]._fit_job(DataSummary.of_shape(*shape), 2)
+        job = models[number % 3]._fit_job(DataSummary.from_shape(*shape), 2)
         yield job, REFERENCE if number % 2 else None, int(rng.choice([1, 4, 16]))
 
 

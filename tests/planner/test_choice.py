@@ -49,7 +49,7 @@ def test_a_small_fit_does_not_query_the_driver(monkeypatch):
 
 def test_a_loop_starts_the_gpu_once_its_missed_savings_repay_start_up():
     choice.history.has_run = True
-    job, _ = Booster(max_iter=30)._explained(np.zeros((10_000, 20)), None, "fit")
+    job, _ = Booster(max_iter=30)._explain(np.zeros((10_000, 20)), None, "fit")
     first = choice.choose_device(job, "auto", must_compare=True)
     saving, start_up = first.cpu.seconds - first.gpu.warm_seconds, first.gpu.phases["start-up"]
     n_on_the_cpu = 0
@@ -67,7 +67,7 @@ def test_fits_count_towards_start_up_and_explain_does_not(monkeypatch):
     model, devices = be.SVC(), []
     for _ in range(20):
         assert be.explain(model, X).device == "cpu"
-    assert choice.history == choice.CallHistory(warned_of=choice.history.warned_of)
+    assert choice.history == choice.CallHistory(warned_devices=choice.history.warned_devices)
     while "cuda" not in devices and len(devices) < 100:
         devices.append(be.explain(model, X).device)
         if devices[-1] == "cpu":
@@ -95,7 +95,7 @@ def test_early_stopping_is_planned_for_fewer_rounds_than_max_iter():
 
 
 def test_a_loop_that_the_gpu_would_not_speed_up_never_starts_it():
-    job, _ = be.PCA(1)._explained(np.zeros((50, 3)), None, "fit")
+    job, _ = be.PCA(1)._explain(np.zeros((50, 3)), None, "fit")
     for _ in range(2000):
         choice.history.record(job, chosen := choice.choose_device(job, "auto"), math.inf)
         assert chosen.device == "cpu"
@@ -177,7 +177,7 @@ def test_a_plan_without_a_gpu_says_why(no_gpu):
 @pytest.fixture
 def warned():
     """The warnings of a test, in a process that has not yet been warned about any device."""
-    choice.history.warned_of.clear()
+    choice.history.warned_devices.clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield caught

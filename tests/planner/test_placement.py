@@ -15,7 +15,7 @@ def place_boosting(*memory_limits):
     """Place a fit on one CPU worker for each limit. The client holds the rows."""
     hardware = Hardware(1, "there is no GPU", None, "0", "build")
     workers = [Worker(f"{i}", f"{i}", 1, n, 0, hardware) for i, n in enumerate(memory_limits)]
-    job = be.HistGradientBoostingRegressor()._fit_job(DataSummary.of_shape(N_ROWS, 50), 0)
+    job = be.HistGradientBoostingRegressor()._fit_job(DataSummary.from_shape(N_ROWS, 50), 0)
     layout = PieceLayout(np.full(10, N_ROWS // 10), is_sent=True)
     return choose_placement(job, "auto", workers, [layout])
 

@@ -120,10 +120,10 @@ def test_a_batch_larger_than_memory_runs_in_parts(device, monkeypatch):
     model, options = be.SVR(tol=1e-4, device=device), {"cv": 2, "refit": False}
     expected = be.GridSearchCV(model, SVM_GRID, **options).fit(X, y).cv_results_["mean_test_score"]
     monkeypatch.setattr(HostMemory, "capacity", 1_200_000)
-    batches = record_calls(monkeypatch, batches, "solve")
+    solves = record_calls(monkeypatch, batches, "solve")
     with be.config(gpu_memory_limit=1_200_000):
         search = be.GridSearchCV(model, SVM_GRID, **options).fit(X, y)
-    assert len(batches) > 1
+    assert len(solves) > 1
     assert_allclose(search.cv_results_["mean_test_score"], expected, atol=1e-4)
 
 

@@ -60,9 +60,9 @@ def _imported(class_name, y, **options):
 def _trained(family, y, **parameters):
     def train(X):
         target = read_target(pa.chunked_array([y]), "y", None, False)
-        return TrainingTable.of(FeatureTable(pa.table(X), {}), target, family, ["code"]).fit(
-            parameters, {"R2": 0.5}
-        )
+        return TrainingTable.from_table(
+            FeatureTable(pa.table(X), {}), target, family, ["code"]
+        ).fit(parameters, {"R2": 0.5})
 
     return train
 

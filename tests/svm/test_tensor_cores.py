@@ -17,7 +17,7 @@ def test_products_are_nearly_as_exact_as_float32(card, shape, size):
     matrix = (size * rng.normal(size=shape) * rng.lognormal(size=(shape[0], 1))).astype(np.float32)
     exact = matrix.astype(float) @ matrix.astype(float).T
     memory, lengths = GpuMemory(start_gpu()), np.sqrt(exact.diagonal())
-    found = memory.fetch(tensor_cores.gram_matrix(memory.send(matrix), exact.max(), memory))
+    found = memory.to_host(tensor_cores.gram_matrix(memory.to_device(matrix), exact.max(), memory))
     errors = np.abs(found[:, : len(matrix)] - exact) / np.outer(lengths, lengths)
     assert errors.max() < 3e-6
 

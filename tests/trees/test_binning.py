@@ -20,7 +20,9 @@ def find_mapper(X, max_bins):
 
 
 def rows_per_bin(column, max_bins):
-    return np.bincount(np.searchsorted(find_mapper(column[:, None], max_bins).edges[0], column))
+    return np.bincount(
+        np.searchsorted(find_mapper(column[:, None], max_bins).thresholds[0], column)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -32,15 +34,15 @@ def test_a_bin_index_is_the_number_of_thresholds_below_the_value(
     X = np.random.default_rng(0).standard_cauchy((6000, 19))
     mapper = find_mapper(X, max_bins)
     X[:4] = [[np.nan], [np.inf], [-np.inf], [0]]
-    X[4] = mapper.edges[:, 0]
+    X[4] = mapper.thresholds[:, 0]
     X = X.astype(dtype)
     memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
     binned = empty_binned(memory, len(X), 19, 16, mapper.dtype)
     for first in (0, 3000):
-        Binner(mapper, memory).encode(memory.send(X[first : first + 3000]), binned, first)
-    expected = np.transpose(list(map(np.searchsorted, mapper.edges, X.T)))
+        Binner(mapper, memory).bin_block(memory.to_device(X[first : first + 3000]), binned, first)
+    expected = np.transpose(list(map(np.searchsorted, mapper.thresholds, X.T)))
     expected[0] = 255 if max_bins < 256 else 65535
-    assert_array_equal(np.hstack(memory.fetch(binned))[:, :19], expected)
+    assert_array_equal(np.hstack(memory.to_host(binned))[:, :19], expected)
 
 
 def test_distinct_values_fill_the_bins_evenly():
@@ -75,6 +77,6 @@ def test_sparse_columns_get_the_thresholds_of_their_dense_form(max_bins):
     X[rng.random(X.shape) < np.resize([0, 0.6], 99)] = 0
     X[:3, ::3] = [[np.nan], [np.inf], [-np.inf]]
     sparse, dense = find_mapper(scipy.sparse.csr_array(X), max_bins), find_mapper(X, max_bins)
-    assert_array_equal(sparse.counts, dense.counts)
-    assert_array_equal(sparse.edges, dense.edges[:, : sparse.edges.shape[1]])
+    assert_array_equal(sparse.n_bins, dense.n_bins)
+    assert_array_equal(sparse.thresholds, dense.thresholds[:, : sparse.thresholds.shape[1]])
     assert_array_equal(sparse.is_exact, dense.is_exact)

@@ -73,12 +73,12 @@ def test_predictions_equal_those_of_a_plain_python_traversal(
         X[:, 0] = rng.integers(2 * N_CATEGORIES, size=len(X))
     X[rng.random(X.shape) < 0.1] = np.nan
 
-    ensemble = reduce(Ensemble.followed_by, trees)
+    ensemble = reduce(Ensemble.concatenate, trees)
     memory = HostMemory() if device == "cpu" else GpuMemory(start_gpu())
     expected = np.array([sum(reference_predict(tree, row) for tree in trees) for row in X])
     if device != "cpu" and has_sets:  # enough rows for the largest blocks
         rows = np.arange(1024 * memory.gpu.cuda.multiprocessors + 7) % len(X)
         X, expected = X[rows], expected[rows]
     sums = memory.xp.zeros((len(X), N_OUTPUTS))
-    add_leaf_values(ensemble, memory.send(X), memory, sums, ensemble.used_columns)
-    assert_array_equal(memory.fetch(sums), expected)
+    add_leaf_values(ensemble, memory.to_device(X), memory, sums, ensemble.used_columns)
+    assert_array_equal(memory.to_host(sums), expected)

@@ -67,7 +67,7 @@ class ColumnEncoder(NamedTuple):
     """
 
     name: str
-    kind: str  # The value of a `ColumnType`.
+    type: str  # The value of a `ColumnType`.
     levels: list[str]  # The categories of text, or the keys in `_DATE_PARTS` of a date.
     # For an SVM, the mean and scale of the number or of each date part. None for trees.
     scaling: list[tuple[float, float]] | None
@@ -101,8 +101,8 @@ class ColumnEncoder(NamedTuple):
     @property
     def n_features(self) -> int:
         if self.scaling is None:
-            return len(self.levels) if self.kind == ColumnType.DATE else 1
-        if self.kind == ColumnType.TEXT:
+            return len(self.levels) if self.type == ColumnType.DATE else 1
+        if self.type == ColumnType.TEXT:
             return len(self.levels)
         return len(self.scaling) + self.has_missing
 
@@ -111,7 +111,7 @@ class ColumnEncoder(NamedTuple):
 
         A missing value or an unknown category becomes NaN for trees, and zeros for an SVM.
         """
-        if self.kind == ColumnType.TEXT:
+        if self.type == ColumnType.TEXT:
             indices = self._category_indices(values)[:, None]
             out[...] = indices if self.scaling is None else indices == np.arange(self.n_features)
             return
@@ -124,15 +124,15 @@ class ColumnEncoder(NamedTuple):
             out[:, index] = feature
 
     def count_missing(self, values: pa.ChunkedArray) -> MissingCounts:
-        is_categorical = self.levels and self.kind == ColumnType.TEXT
+        is_categorical = self.levels and self.type == ColumnType.TEXT
         is_known = ~np.isnan(self._category_indices(values)) if is_categorical else None
         return MissingCounts.from_column(values, is_known, self.name)
 
     def check(self) -> None:
         """Validate an encoder that was loaded from a model file."""
-        texts, is_date = (self.name, *self.levels), self.kind == ColumnType.DATE
+        texts, is_date = (self.name, *self.levels), self.type == ColumnType.DATE
         require(all(type(text) is str for text in texts), "a column's name or level is not text")
-        has_type = self.kind in list(ColumnType) and type(self.has_missing) is bool
+        has_type = self.type in list(ColumnType) and type(self.has_missing) is bool
         require(has_type, "a column has no valid type")
         require(not is_date or set(self.levels) <= set(_DATE_PARTS), "a date part is unknown")
         is_date_format = is_date and type(self.format) is str
@@ -140,7 +140,7 @@ class ColumnEncoder(NamedTuple):
         fractions = self.missing_fraction, self.unknown_fraction
         require(all(type(value) is float for value in fractions), "a fraction is not a number")
         require(self.has_time_zone in (True, False, None), "a time zone flag is invalid")
-        n_scaled = len(self.levels) if is_date else int(self.kind == ColumnType.NUMBER)
+        n_scaled = len(self.levels) if is_date else int(self.type == ColumnType.NUMBER)
         types = [(type(mean), type(scale)) for mean, scale in self.scaling or ()]
         require(self.scaling is None or types == [(float, float)] * n_scaled, "a scale is invalid")
 
@@ -152,7 +152,7 @@ class ColumnEncoder(NamedTuple):
         """Each value's index in `levels`, or NaN."""
         if not is_text(values.type):
             dictionary = Dictionary(self.levels, f"column {self.name!r}")
-            return as_floats(pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32()))
+            return as_floats(pa.chunked_array(map(dictionary.encode, values.chunks), pa.int32()))
         labels = notation.trim(values.cast(pa.large_string()))
         levels = pa.array(self.levels, pa.large_string())
         indices = pc.index_in(labels, levels)
@@ -164,9 +164,9 @@ class ColumnEncoder(NamedTuple):
         """Yield a number's values, or each part of a date, before any scaling."""
         if pc.all(pc.is_null(values, nan_is_null=True), min_count=0).as_py():
             yield from [np.full(len(values), np.nan)] * max(len(self.levels), 1)
-        elif _column_type(values.type) != self.kind:
+        elif _column_type(values.type) != self.type:
             raise ValueError(
-                f"The model was trained with {self.kind}s in column {self.name!r}, which now has "
+                f"The model was trained with {self.type}s in column {self.name!r}, which now has "
                 f"the type {values.type}."
             )
         elif self.has_time_zone not in (None, _has_zone(values.type)):
@@ -175,7 +175,7 @@ class ColumnEncoder(NamedTuple):
                 f"The model was trained on times {then} a time zone in column {self.name!r}, and "
                 f"these have {now}. Write them as in training."
             )
-        elif self.kind == ColumnType.NUMBER:
+        elif self.type == ColumnType.NUMBER:
             yield as_floats(values)
         else:
             times = values.cast(pa.timestamp("us"), safe=False)  # Times with a zone become UTC.

@@ -22,7 +22,7 @@ class TableEncoder(NamedTuple):
     columns: list[ColumnEncoder]
 
     @classmethod
-    def learn(cls, features: FeatureTable, text: Collection[str], for_svm: bool) -> Self:
+    def fit(cls, features: FeatureTable, text: Collection[str], for_svm: bool) -> Self:
         """Learn every column's encoding. `text` names those that are categories whatever they hold.
 
         A text column in which no value repeats is left out, with a warning.
@@ -32,7 +32,7 @@ class TableEncoder(NamedTuple):
         for name, values in zip(table.column_names, table.columns, strict=True):
             encoder = ColumnEncoder.fit(name, values, name in text, for_svm)
             columns.append(encoder._replace(format=formats.get(name)))
-        dropped = [col.name for col in columns if col.kind == ColumnType.TEXT and not col.levels]
+        dropped = [col.name for col in columns if col.type == ColumnType.TEXT and not col.levels]
         if len(dropped) == len(columns):
             raise ValueError(
                 "No column is left to learn from: there is no repeated text or number."
@@ -42,7 +42,7 @@ class TableEncoder(NamedTuple):
         return cls([column for column in columns if column.name not in dropped])
 
     @property
-    def width(self) -> int:
+    def n_features(self) -> int:
         """The number of features in the matrix."""
         return sum(column.n_features for column in self.columns)
 
@@ -55,7 +55,7 @@ class TableEncoder(NamedTuple):
     @property
     def categorical_features(self) -> list[int]:
         pairs = zip(self.columns, self.feature_slices, strict=True)
-        return [features.start for column, features in pairs if column.kind == ColumnType.TEXT]
+        return [features.start for column, features in pairs if column.type == ColumnType.TEXT]
 
     def transform(self, table: pa.Table, allow_infinity: bool, first_row: int = 1) -> HostArray:
         """Encode a table that has these columns in order. Errors number its rows from `first_row`.
@@ -63,7 +63,7 @@ class TableEncoder(NamedTuple):
         The matrix is float32 if that holds every feature exactly, and otherwise float64.
         """
         dtype = FLOAT32 if all(map(_fits_float32, self.columns, table.schema.types)) else FLOAT64
-        out, slices = np.empty((len(table), self.width), dtype, order="F"), self.feature_slices
+        out, slices = np.empty((len(table), self.n_features), dtype, order="F"), self.feature_slices
 
         def fill(index: int, values: pa.ChunkedArray) -> None:
             column, features = self.columns[index], out[:, slices[index]]
@@ -80,8 +80,8 @@ class TableEncoder(NamedTuple):
 
 
 def _fits_float32(column: ColumnEncoder, arrow_type: pa.DataType) -> bool:
-    if column.scaling is not None or column.kind == ColumnType.DATE:
+    if column.scaling is not None or column.type == ColumnType.DATE:
         return False
-    if column.kind == ColumnType.TEXT:
+    if column.type == ColumnType.TEXT:
         return True
     return (dtype := numeric_dtype(arrow_type)) is not None and exact_float_dtype(dtype) == FLOAT32

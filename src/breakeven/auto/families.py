@@ -21,7 +21,7 @@ class ModelFamily(StrEnum):
     forest = "forest"
     svm = "svm"
 
-    def estimator(self, is_classification: bool) -> Any:
+    def make_estimator(self, is_classification: bool) -> Any:
         """A new estimator with default parameters."""
         return _REGRESSORS_AND_CLASSIFIERS[self][is_classification]()
 

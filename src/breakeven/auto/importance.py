@@ -15,7 +15,7 @@ _TOTAL_ROWS, _MIN_ROWS, _MAX_ROWS = 8000, 4, 500
 def column_importances(estimator: Any, X: HostArray, encoder: TableEncoder) -> HostArray:
     """Each column's fraction of the split gain, or for an SVM, of the permutation importance."""
     if isinstance(estimator, TreeModel):
-        by_feature = estimator._ensemble.importances(X.shape[1])
+        by_feature = estimator._ensemble.feature_importances(X.shape[1])
         by_column = np.array([by_feature[features].sum() for features in encoder.feature_slices])
     else:
         by_column = _permutation_importances(estimator, X, encoder.feature_slices)

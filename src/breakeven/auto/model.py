@@ -66,26 +66,26 @@ class TableModel(VersionedState):
 
     @property
     def feature_names_in_(self) -> HostArray:
-        return np.array([column.name for column in self._encoding.columns], object)
+        return np.array([column.name for column in self._encoder.columns], object)
 
     @property
-    def _encoding(self) -> TableEncoder:
+    def _encoder(self) -> TableEncoder:
         return TableEncoder([ColumnEncoder(*fields) for fields in self._columns])
 
     @property
     def _column_specs(self) -> list[ColumnSpec]:
-        columns = self._encoding.columns
-        return [ColumnSpec(col.name, ColumnType(col.kind), col.format) for col in columns]
+        columns = self._encoder.columns
+        return [ColumnSpec(col.name, ColumnType(col.type), col.format) for col in columns]
 
     def _drift_monitor(self) -> DriftMonitor:
         monitored = []
-        for col, importance in zip(self._encoding.columns, self.feature_importances_, strict=True):
+        for col, importance in zip(self._encoder.columns, self.feature_importances_, strict=True):
             fractions = col.missing_fraction, col.unknown_fraction
             monitored.append(MonitoredColumn(col.name, col.count_missing, importance, *fractions))
         return DriftMonitor(monitored)
 
     def _encode(self, batch: pa.Table, first_row: int) -> HostArray:
-        return self._encoding.transform(batch, allows_infinity(self.estimator_), first_row)
+        return self._encoder.transform(batch, allows_infinity(self.estimator_), first_row)
 
     def _predict_encoded(self, features: HostArray) -> HostArray:
         """Predict from encoded features, and restore the target's own labels or unit."""
@@ -96,7 +96,7 @@ class TableModel(VersionedState):
         names, drift = list(self.feature_names_in_), self._drift_monitor()
         table = add_absent_features(X if isinstance(X, Table) else Table(as_source(X)), names)
         check_has_columns(table, names)
-        results, first_row, max_rows = [], 1, rows_per_batch(self._encoding.width)
+        results, first_row, max_rows = [], 1, rows_per_batch(self._encoder.n_features)
         for batch in read_batches(table, self._column_specs, max_rows, CsvOptions()):
             results.append(predict(self._encode(batch, first_row)))
             drift.update(batch)

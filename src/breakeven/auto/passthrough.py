@@ -21,7 +21,7 @@ _NUMERIC_ID = r"^(0\d+|\d{19,})$"
 _CANDIDATE_TYPES = pa.int64(), pa.float64(), pa.date32()
 
 
-def read_labels(table: Table, name: str, may_be_mixed: bool) -> pa.ChunkedArray:
+def read_labels(table: Table, name: str, allow_mixed: bool) -> pa.ChunkedArray:
     """Read a column of labels, as text if numbers would lose digits, as 007 would.
 
     With `allow_mixed`, a CSV column such as 1, 2, "3+" is text too, rather than an error.
@@ -29,7 +29,7 @@ def read_labels(table: Table, name: str, may_be_mixed: bool) -> pa.ChunkedArray:
     try:
         column = read_arrow(table.select(name))[0]
     except ValueError:
-        if may_be_mixed and csv_fragments(table):
+        if allow_mixed and csv_fragments(table):
             return pa.chunked_array(_stream_text(table, name))
         raise
     if csv_fragments(table) and numeric_dtype(column.type) is not None:
@@ -45,7 +45,7 @@ def lossless_type(table: Table, name: str) -> pa.DataType:
     if not isinstance(source, ArrowSource):
         return pa.from_numpy_dtype(source.dtype)
     if not csv_fragments(table):
-        return source.plain_type(0)
+        return source.decoded_type(0)
     types = list(_CANDIDATE_TYPES)
     for cells in _stream_text(table, name):
         if not (types := [candidate for candidate in types if _round_trips(cells, candidate)]):

@@ -42,19 +42,19 @@ class TablePredictor:
             raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
 
         positional = _positional_columns(model, table, passthrough)
-        self.wanted = _column_specs(model, positional)
-        self._feature_names = names = [spec.name for spec in self.wanted]
+        self.column_specs = _column_specs(model, positional)
+        self._feature_names = names = [spec.name for spec in self.column_specs]
         if not has_header and len(names) == len(positional) and not {*names} <= {*table.columns}:
-            names, pairs = positional, zip(self.wanted, positional, strict=True)
-            self.wanted = [spec._replace(name=name) for spec, name in pairs]
+            names, pairs = positional, zip(self.column_specs, positional, strict=True)
+            self.column_specs = [spec._replace(name=name) for spec, name in pairs]
         self.table = add_absent_features(table, names)
         check_has_columns(self.table, names)
 
         self.drift = _drift_monitor(model, self._feature_names)
         labels = model.classes_.tolist() if proba else []
-        self.names = ["prediction", *(f"probability_{label}" for label in labels)]
-        n_features = getattr(estimator, "n_features_in_", len(self.wanted))
-        self.rows_a_part = rows_per_batch(n_features + len(self.names) + len(passthrough))
+        self.output_names = ["prediction", *(f"probability_{label}" for label in labels)]
+        n_features = getattr(estimator, "n_features_in_", len(self.column_specs))
+        self.batch_rows = rows_per_batch(n_features + len(self.output_names) + len(passthrough))
 
     def predict(self, batch: pa.Table, first_row: int) -> list[pa.Array]:
         """Return the output columns for a batch of features, whose first row is `first_row`."""
@@ -96,7 +96,7 @@ def _drift_monitor(model: Any, names: list[str]) -> DriftMonitor:
     if isinstance(model, TableModel):
         return model._drift_monitor()
     trees, categories = ensemble_of(getattr(model, "best_estimator_", model)), _categories(model)
-    importances = trees.importances(len(names)) if trees else np.zeros(len(names))
+    importances = trees.feature_importances(len(names)) if trees else np.zeros(len(names))
     counters = [partial(_count_missing, name, categories.get(i)) for i, name in enumerate(names)]
     return DriftMonitor(list(map(MonitoredColumn, names, counters, importances)))
 
@@ -108,5 +108,5 @@ def _count_missing(name: str, known: HostArray | None, values: pa.ChunkedArray) 
         return MissingCounts.from_column(values, None, name)
     if known.dtype != object:
         return MissingCounts.from_column(values, np.isin(as_floats(values), known), name)
-    indices = Dictionary(known.tolist(), f"column {name!r}").codes(values.combine_chunks())
+    indices = Dictionary(known.tolist(), f"column {name!r}").encode(values.combine_chunks())
     return MissingCounts.from_column(values, np.asarray(indices.is_valid()), name)

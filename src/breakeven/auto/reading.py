@@ -89,7 +89,7 @@ def add_absent_features(table: Table, names: Sequence[str]) -> Table:
     if not isinstance(source := table._source, LibsvmSource):
         return table
     absent = source.absent_features(names)
-    return Table(source.with_columns([*source.names, *absent])) if absent else table
+    return Table(source.reindex([*source.names, *absent])) if absent else table
 
 
 def check_has_columns(table: Table, names: list[str]) -> None:
@@ -105,7 +105,7 @@ def check_has_columns(table: Table, names: list[str]) -> None:
 
 def csv_fragments(table: Table) -> list[CsvFragment]:
     """The table's CSV files, or an empty list if it has another format."""
-    fragments = table._source.shards if isinstance(table._source, FragmentedSource) else ()
+    fragments = table._source.fragments if isinstance(table._source, FragmentedSource) else ()
     return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
 
 

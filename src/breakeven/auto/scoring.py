@@ -25,7 +25,7 @@ class GridResult(NamedTuple):
 def holdout_mask(data: TrainingTable, fraction: float) -> HostArray:
     """Mark a random `fraction` of each class's rows, but leave every class a row to train on."""
     n_rows = len(data.y)
-    strata = data.y if data.classifies else np.zeros(n_rows, int)
+    strata = data.y if data.is_classification else np.zeros(n_rows, int)
     # Sort the rows by class, in random order within each, and take the first few of every class.
     order = np.lexsort([np.random.default_rng(0).random(n_rows), strata])
     sizes = np.bincount(strata)
@@ -42,7 +42,7 @@ def score_holdout(
     X, y = data.X, data.y
     model = data.make_estimator(parameters).fit(X[~is_held], y[~is_held])
     y_pred, y_true = model.predict(X_held := X[is_held]), y[is_held]
-    if data.classifies:
+    if data.is_classification:
         scores = {"accuracy": np.mean(y_pred == y_true)}
         scores["accuracy of the commonest label"] = np.mean(y_true == np.bincount(y).argmax())
         if hasattr(model, "predict_proba"):
@@ -62,7 +62,9 @@ def search_grid(
     """Cross-validate every candidate in the grid, and rank them by accuracy or R2, best first."""
     for candidate in ParameterGrid(grid):  # Report a bad parameter before any fit has run.
         data.make_estimator({**fixed, **candidate})
-    cv = (StratifiedKFold if data.classifies else KFold)(n_folds, shuffle=True, random_state=0)
+    cv = (StratifiedKFold if data.is_classification else KFold)(
+        n_folds, shuffle=True, random_state=0
+    )
     search = GridSearchCV(data.make_estimator(fixed), grid, cv=cv, refit=False, error_score="raise")
     columns = search.fit(data.X, data.y).cv_results_
     scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))

@@ -32,13 +32,15 @@ class TrainingTable:
     y: HostArray
 
     @classmethod
-    def of(
+    def from_table(
         cls, features: FeatureTable, target: Target, family: ModelFamily, text: Collection[str]
     ) -> Self:
         """Encode a table. An SVM's target is standardised, so that C and epsilon suit any unit."""
-        encoder = TableEncoder.learn(features, text, for_svm=family == ModelFamily.svm)
+        encoder = TableEncoder.fit(features, text, for_svm=family == ModelFamily.svm)
         table = features.values.select([column.name for column in encoder.columns])
-        X = encoder.transform(table, allows_infinity(family.estimator(target.classes is not None)))
+        X = encoder.transform(
+            table, allows_infinity(family.make_estimator(target.classes is not None))
+        )
         if n_missing := np.count_nonzero(~target.is_present):
             warnings.warn(
                 f"Left out {n_missing:,} of {len(X):,} rows, which have no {target.name!r}; the "
@@ -52,14 +54,14 @@ class TrainingTable:
         return cls(family, encoder, target, (mean, scale), X, (target.y - mean) / scale)
 
     @property
-    def classifies(self) -> bool:
+    def is_classification(self) -> bool:
         return self.target.classes is not None
 
     def make_estimator(self, parameters: Mapping[str, Any]) -> Any:
         """An unfitted estimator for this data, with a fixed seed unless `parameters` has one."""
         if name := min(parameters.keys() & _RESERVED_PARAMS.keys(), default=None):
             raise ValueError(f"Use {_RESERVED_PARAMS[name]} in place of the parameter {name}.")
-        estimator = self.family.estimator(self.classifies)
+        estimator = self.family.make_estimator(self.is_classification)
         categorical = self.encoder.categorical_features or None
         defaults = {"random_state": 0, "categorical_features": categorical}
         supported = {name: value for name, value in defaults.items() if hasattr(estimator, name)}
@@ -67,7 +69,7 @@ class TrainingTable:
 
     def fit(self, parameters: Mapping[str, Any], scores: dict[str, float]) -> TableModel:
         """Fit the final model on every row. Only this fit calibrates an SVM's probabilities."""
-        if self.family == ModelFamily.svm and self.classifies:
+        if self.family == ModelFamily.svm and self.is_classification:
             parameters = {"probability": True, **parameters}
         model = TableModel()
         model.estimator_ = estimator = self.make_estimator(parameters).fit(self.X, self.y)

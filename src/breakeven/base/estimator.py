@@ -61,10 +61,10 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         """Describe the work of scoring a model that is yet to be fitted on `training`."""
         return Job(held_out, lambda data, machine: Work({}))
 
-    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+    def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         """Give `explain` the job of a call, and the device that the call asks for."""
         if method == "fit":
-            job = self._fit_job(self._fit_profile(X), self._count_classes(y))
+            job = self._fit_job(self._summarize_training_input(X), self._count_classes(y))
             return job, requested_device(self.device)
         if not hasattr(self, method):
             raise ValueError(f"{type(self).__name__} has no {method} method.")
@@ -73,12 +73,12 @@ class Estimator(VersionedState, BaseEstimator, ABC):
             _check_size((X.n_rows, X.n_columns), 1, "X", self)
             if X.n_columns != (wanted := getattr(self, "n_features_in_", X.n_columns)):
                 raise ValueError(f"X has {X.n_columns} columns, and the model takes {wanted}.")
-        data = X if isinstance(X, DataSummary) else self._profile(self._fitted_source(X))
+        data = X if isinstance(X, DataSummary) else self._summarize(self._prediction_source(X))
         return self._prediction_job(data), requested_device(self.device)
 
-    def _fit_profile(self, X: Any) -> DataSummary:
+    def _summarize_training_input(self, X: Any) -> DataSummary:
         if not isinstance(X, DataSummary):
-            return self._profile(self._fit_source(X))
+            return self._summarize(self._training_source(X))
         validate_parameters(self)
         _check_size((X.n_rows, X.n_columns), self._min_rows, "X", self)
         return X
@@ -92,8 +92,8 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         outputs = as_columns(y, "y", len(y), "X")
         return sum(len(encode_labels(output, "y")[0]) for output in outputs)
 
-    def _profile(self, source: Source) -> DataSummary:
-        return DataSummary.of(source)
+    def _summarize(self, source: Source) -> DataSummary:
+        return DataSummary.from_source(source)
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         return self._with_fitted_columns(as_source(X)) if is_fitted else as_source(X)
@@ -103,10 +103,10 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         if not isinstance(source, LibsvmSource):
             return source
         if hasattr(self, "feature_names_in_"):
-            return source.with_columns(self.feature_names_in_.tolist())
-        return source.with_columns(source.feature_names(self.n_features_in_))
+            return source.reindex(self.feature_names_in_.tolist())
+        return source.reindex(source.feature_names(self.n_features_in_))
 
-    def _keep_parameters(self, given: dict[str, Any]) -> None:
+    def _store_parameters(self, given: dict[str, Any]) -> None:
         """Store the constructor's arguments, which `__init__` passes as `locals()`."""
         self.__dict__.update((name, value) for name, value in given.items() if name != "self")
 
@@ -127,7 +127,7 @@ class Estimator(VersionedState, BaseEstimator, ABC):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
 
-    def _fit_source(self, X: Any) -> Source:
+    def _training_source(self, X: Any) -> Source:
         """Check the parameters, and open X for training."""
         validate_parameters(self)
         source = self._as_source(X, is_fitted=False)
@@ -142,7 +142,7 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         else:
             validate_data(self, _header(X, source), skip_check_array=True)
 
-    def _fitted_source(self, X: Any, same_features: bool = True) -> Source:
+    def _prediction_source(self, X: Any, same_features: bool = True) -> Source:
         """Check that the model is fitted, and open X for prediction."""
         check_is_fitted(self)
         return self._matching_source(X, same_features)
@@ -159,7 +159,7 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         _check_size(source.shape, 1, source.origin, self)
         return source
 
-    def _predicted(self, task: Callable[[Context], T], source: Source, job: Job) -> T:
+    def _run_prediction(self, task: Callable[[Context], T], source: Source, job: Job) -> T:
         """Run a prediction. If the GPU asked for does not start, warn and use the CPU."""
         request = requested_device(self.device)
         try:

@@ -13,9 +13,9 @@ from breakeven.planner.work import Bound, DataSummary, Operation, Work
 from breakeven.trees.cost import EnsembleSize, binning_phases
 from breakeven.utils.arrays import round_up
 
-_SETUP = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, limit=Bound.LATENCY)
-_TRANSPOSED_CELL = Operation("copying the bin indices by column", shared=7.7e-10, serial=1.5e-10)
-_HISTOGRAM_BYTE = Operation("allocating histograms", shared=5.6e-10, serial=9.6e-11)
+_SETUP = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, bound=Bound.LATENCY)
+_TRANSPOSED_CELL = Operation("copying the bin indices by column", parallel=7.7e-10, serial=1.5e-10)
+_HISTOGRAM_BYTE = Operation("allocating histograms", parallel=5.6e-10, serial=9.6e-11)
 _SUMMED_CELL = Operation("summing histograms", 1.8e-9, 2e-10, 9.6e-13, Bound.ARITHMETIC)
 _SCORED_BIN = Operation("scoring splits", 1.4e-9, 2.2e-10, 3.1e-11, Bound.MIXED)
 _PARTITIONED_ROW = Operation("moving rows to their nodes", 1.2e-9, 2.6e-10, 2e-11, Bound.MEMORY)
@@ -23,9 +23,9 @@ _GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Bound.MIXED
 _LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Bound.MIXED)
 _HELD_OUT_ROW = Operation("holding rows out", serial=2.6e-8)
 _NODE = Operation("collecting the trees", serial=6.7e-7)
-_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, limit=Bound.LATENCY)
+_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, bound=Bound.LATENCY)
 _BARRIER = Operation("waiting for other threads", serial=1.1e-5)
-_STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, limit=Bound.LATENCY)
+_STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, bound=Bound.LATENCY)
 _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
@@ -75,7 +75,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     n_rows, n_rounds, n_outputs = data.n_rows, params.n_rounds(data.n_rows), params.n_outputs
     n_trees, n_leaves = n_rounds * n_outputs, params.n_leaves(n_rows)
     depth, stops_early = _DEPTH_FACTOR * math.log2(n_leaves), n_rows > params.stops_early_from
-    n_rows, is_distributed = machine.own(data).n_rows, machine.n_workers > 1
+    n_rows, is_distributed = machine.local_part(data).n_rows, machine.n_workers > 1
     n_sampled = n_trees * n_rows * params.row_fraction
     width: float = round_up(data.n_columns, 16 if machine.is_gpu else GROUP_WIDTH)
     n_bins: float = round_up(data.n_columns, GROUP_WIDTH) * N_BINS
@@ -85,7 +85,9 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         # say which these are, so take the geometric mean.
         n_bins = math.sqrt(_MIN_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
         width = _CELLS_PER_STORED_VALUE * data.n_stored / n_rows
-    n_threads = machine.team(n_rows * min(data.n_columns, width) * n_outputs / MIN_CELLS_PER_THREAD)
+    n_threads = machine.team_size(
+        n_rows * min(data.n_columns, width) * n_outputs / MIN_CELLS_PER_THREAD
+    )
     if machine.is_gpu or is_distributed:
         n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
@@ -122,7 +124,8 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
     block_bytes = (
-        overheads.block_bytes(overheads.copied_bytes(machine.own(data), machine), machine) / 2
+        overheads.block_bytes(overheads.copied_bytes(machine.local_part(data), machine), machine)
+        / 2
     )
     transposed_bytes = 0 if machine.is_gpu else n_rows * width
     return Work(phases, state_bytes + block_bytes, histogram_bytes + transposed_bytes)

@@ -30,7 +30,7 @@ class EnsembleBuilder:
         nodes, sizes = map(np.concatenate, zip(*self._batches, strict=True))
         del self._batches[1:]
         new = _to_ensemble(nodes, sizes, self._bins, self._baseline)
-        self._ensemble = self._ensemble.followed_by(new) if self._ensemble else new
+        self._ensemble = self._ensemble.concatenate(new) if self._ensemble else new
         return self._ensemble
 
 
@@ -40,7 +40,7 @@ def _to_ensemble(
     """Convert trees whose nodes lie end to end, and which have `sizes` nodes each."""
     is_leaf = nodes["left"] == 0
     left_bins = nodes["left_bins"].copy().view(np.uint8)
-    thresholds = np.where(is_leaf, 0.0, bins.edges[nodes["column"], nodes["bin"]])
+    thresholds = np.where(is_leaf, 0.0, bins.thresholds[nodes["column"], nodes["bin"]])
     set_starts, set_words = np.full(len(nodes), NUMERIC, np.int32), [np.empty(0, np.uint32)]
     # Rare categories share a bin, so a bitset of bins becomes a longer bitset of categories.
     for column, category_bins in sorted(bins.category_bins.items()):

@@ -102,21 +102,21 @@ def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
 def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> str:
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
     tree = TreeView(ensemble, number)
-    nodes, internal = tree.nodes, tree.forks
+    nodes, internal = tree.nodes, tree.internal_nodes
     leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
-    values = tree.values()[:, tree.output]
+    values = tree.leaf_values()[:, tree.output]
     if number < len(nodes.baseline):  # The format has no baseline, so the first round carries it.
         values[leaves] += nodes.baseline[tree.output]
     counts = nodes.n_samples
-    means = tree.totals(values * counts) / np.maximum(counts, 1)
+    means = tree.subtree_sums(values * counts) / np.maximum(counts, 1)
     numbers = np.empty(len(tree), np.int64)
     numbers[internal], numbers[leaves] = np.arange(len(internal)), ~np.arange(len(leaves))
-    children = numbers[np.array([tree.lefts[internal], tree.rights[internal]])]
+    children = numbers[np.array([tree.children_left[internal], tree.children_right[internal]])]
     thresholds = nodes.thresholds[internal]
     decisions = _NAN_IS_MISSING | _MISSING_LEFT * nodes.missing_left[internal]
     sets: list[HostArray] = []
     for i in np.flatnonzero(tree.is_categorical[internal]):
-        listed, others_left = tree.listed(internal[i], codes[nodes.columns[internal[i]]])
+        listed, others_left = tree.category_list(internal[i], codes[nodes.columns[internal[i]]])
         if others_left:  # LightGBM sends every category that is not listed to the right.
             children[:, i] = children[::-1, i]
         thresholds[i], decisions[i] = len(sets), _CATEGORICAL | _NAN_IS_MISSING

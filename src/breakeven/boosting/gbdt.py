@@ -47,7 +47,7 @@ class GbdtTrainer:
     """
 
     def __init__(self, problem: BoostingProblem, split: RowSplit, monitor: Monitor) -> None:
-        self.params = problem.train_params(len(split.y) - split.n_held_out, monitor.is_watching)
+        self.params = problem.train_params(len(split.y) - split.n_held_out, monitor.needs_losses)
         self._problem, self._monitor, self._total_weights = problem, monitor, split.total_weights
         self._scorer = RoundScorer(monitor.score, problem, split) if monitor.score else None
         tree_bytes = 2 * self.params.max_leaves * FinishedNode.dtype.itemsize
@@ -61,7 +61,7 @@ class GbdtTrainer:
         max_iter, timely_rounds = int(self._problem.parameters["max_iter"]), 1.0
         with progress("Boosting", max_iter - builder.n_rounds) as advance:
             while (n_done := builder.n_rounds) < max_iter:
-                limits = timely_rounds, self._max_batch_rounds, monitor.sure_rounds()
+                limits = timely_rounds, self._max_batch_rounds, monitor.min_rounds_left()
                 n_rounds = max(int(min(max_iter - n_done, *limits)), 1)
                 started = time.perf_counter()
                 batch_losses = self._run_batch(n_rounds)

@@ -63,11 +63,11 @@ class Monitor:
     validation_scores: list[float] = field(default_factory=list)
 
     @property
-    def is_watching(self) -> bool:
+    def needs_losses(self) -> bool:
         """Whether the back end must sum the losses after each round."""
         return bool(self.patience) or self._reports_each_round
 
-    def sure_rounds(self) -> float:
+    def min_rounds_left(self) -> float:
         """The number of further rounds that will run, whatever their scores."""
         if self._reports_each_round:
             return 1

@@ -46,7 +46,7 @@ class Objective(ABC):
     alpha: float = 0.5  # the loss's parameter, if it has one
     weighted_method: QuantileMethod = QuantileMethod.INVERTED_CDF
 
-    kind: ClassVar[ObjectiveId]  # from the class's `objective_id` argument
+    id: ClassVar[ObjectiveId]  # from the class's `objective_id` argument
     lightgbm_name: ClassVar[str]
     link: ClassVar[str] = "identity"  # the name of the `Link` from raw predictions to predictions
     is_classification: ClassVar[bool] = False
@@ -56,7 +56,7 @@ class Objective(ABC):
 
     def __init_subclass__(cls, objective_id: ObjectiveId | None = None) -> None:
         if objective_id is not None:
-            cls.kind, OBJECTIVES[objective_id] = objective_id, cls
+            cls.id, OBJECTIVES[objective_id] = objective_id, cls
 
     @classmethod
     def from_parameters(cls, parameters: dict[str, Any]) -> Self:
@@ -75,7 +75,7 @@ class Objective(ABC):
     def baseline(self, y: HostArray, weights: HostArray | None) -> HostArray:
         """The initial score of each output: the constant raw prediction with the lowest loss."""
 
-    def check_range(self, y: HostArray, name: str) -> None:  # noqa: B027
+    def check_targets(self, y: HostArray, name: str) -> None:  # noqa: B027
         """Raise if a target is outside the loss's domain. `name` is y's name in the message."""
 
     def check_magnitude(self, y: HostArray, weights: HostArray | None) -> None:
@@ -213,7 +213,7 @@ class Poisson(_LogLink, objective_id=ObjectiveId.POISSON):
         mean = exp(raw)
         return mean - y * raw, mean - y, mean
 
-    def check_range(self, y: HostArray, name: str) -> None:
+    def check_targets(self, y: HostArray, name: str) -> None:
         # Validation targets may all be 0, since no baseline is taken from them.
         if y.min() < 0 or (name == "y" and not y.any()):
             raise ValueError(
@@ -237,7 +237,7 @@ class Gamma(_LogLink, objective_id=ObjectiveId.GAMMA):
         ratio = y * exp(-raw)
         return raw + ratio, 1 - ratio, ratio
 
-    def check_range(self, y: HostArray, name: str) -> None:
+    def check_targets(self, y: HostArray, name: str) -> None:
         if y.min() <= 0:
             raise ValueError(
                 f"loss='gamma' requires strictly positive y, but {name} has {y.min()}."

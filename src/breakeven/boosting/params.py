@@ -48,8 +48,8 @@ class BoostingProblem:
     init_model: Ensemble | None  # the trees that a warm start continues
 
     # The remaining fields reproduce LightGBM's conventions.
-    rounds_a_draw: int = 1  # rounds that use one sample of the rows
-    coded: tuple[int, ...] = ()  # categorical columns in which a negative value is missing
+    subsample_freq: int = 1  # rounds that use one sample of the rows
+    code_columns: tuple[int, ...] = ()  # categorical columns in which a negative value is missing
     baseline: HostArray | None = None  # replaces the objective's
     unseen_nan_is_zero: bool = False  # in a column that had no NaN in training
 
@@ -98,7 +98,7 @@ class BoostingProblem:
             n_rows=n_rows,
             n_columns=self.training.source.n_columns,
             n_outputs=objective.n_outputs,
-            objective=int(objective.kind),
+            objective=int(objective.id),
             alpha=float(objective.alpha),
             refits_leaves=int(objective.refits_leaves),
             quantile_method=int(method),
@@ -126,5 +126,5 @@ class BoostingProblem:
             row_fraction=float(given["subsample"]),
             column_key=key_for(self.seed, Purpose.NODE_COLUMNS),
             row_key=key_for(self.seed, Purpose.TREE_ROWS),
-            subsample_freq=self.rounds_a_draw,
+            subsample_freq=self.subsample_freq,
         )

@@ -74,7 +74,7 @@ def load_options(problem: BoostingProblem, split: RowSplit) -> LoadOptions:
     return LoadOptions(
         max_bins=int(problem.parameters["max_bins"]),
         categorical=problem.categorical,
-        code_columns=problem.coded,
+        code_columns=problem.code_columns,
         directions=problem.directions,
         interaction_sets=problem.interaction_sets,
         unseen_nan_is_zero=problem.unseen_nan_is_zero,
@@ -95,14 +95,14 @@ def load_rows(
     memory, n_rows, n_columns = context.memory, len(split.y), context.source.n_columns
     keeps_sparse = memory.gpu_index is None and context.comm is SINGLE_PROCESS
     raw = memory.xp.empty((len(options.baseline), n_rows), FLOAT64)
-    raw[...] = memory.send(options.baseline[:, None])
+    raw[...] = memory.to_device(options.baseline[:, None])
 
     def bin_rows() -> tuple[BinMapper, Array]:
         with context.phase("find bins"):
             bins = _find_bins(context, options, split.is_used)
             init_model = options.init_model and options.init_model.with_categories(bins.categories)
         with context.phase("load and bin"):
-            sources = [context.source, *map(context.within_reach, validation)]
+            sources = [context.source, *map(context.accessible, validation)]
             if keeps_sparse and not bins.categories and all(map(_is_sparse_enough, sources)):
                 return bins, _bin_sparse(sources, bins, init_model, raw)
             return bins, _bin_dense(sources, bins, init_model, raw, memory)
@@ -114,19 +114,19 @@ def load_rows(
             binned=binned,
             targets=_send_floats(split.y, memory),
             weights=_send_floats(np.empty(0) if split.weights is None else split.weights, memory),
-            is_held_out=memory.send(split.is_held_out),
-            n_bins=memory.send(bins.counts),
-            is_categorical=memory.send(np.isin(np.arange(n_columns), options.categorical)),
-            missing_bins=memory.send(_missing_bins(bins, options)),
-            directions=memory.send(np.pad(options.directions, (0, -n_columns % GROUP_WIDTH))),
-            interaction_sets=memory.send(options.interaction_sets),
+            is_held_out=memory.to_device(split.is_held_out),
+            n_bins=memory.to_device(bins.n_bins),
+            is_categorical=memory.to_device(np.isin(np.arange(n_columns), options.categorical)),
+            missing_bins=memory.to_device(_missing_bins(bins, options)),
+            directions=memory.to_device(np.pad(options.directions, (0, -n_columns % GROUP_WIDTH))),
+            interaction_sets=memory.to_device(options.interaction_sets),
         )
     return PreparedRows(split, bins, data, options.baseline, raw)
 
 
 def _send_floats(values: HostArray, memory: Memory) -> Array:
     """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
-    return memory.send(values).astype(FLOAT64, order="C")
+    return memory.to_device(values).astype(FLOAT64, order="C")
 
 
 def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> BinMapper:
@@ -150,9 +150,9 @@ def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None
 def _missing_bins(bins: BinMapper, options: LoadOptions) -> HostArray:
     """Compute `BinnedData.missing_bins`."""
     if not options.unseen_nan_is_zero:
-        return np.full(len(bins.edges), LARGER_SIDE)
+        return np.full(len(bins.thresholds), LARGER_SIDE)
     # LightGBM sends NaN left if the column had any in training, and otherwise reads it as 0.
-    missing_bins = np.where(bins.has_missing, 0, bins_of_zero(bins.edges))
+    missing_bins = np.where(bins.has_missing, 0, bins_of_zero(bins.thresholds))
     missing_bins[options.categorical] = LARGER_SIDE
     return missing_bins
 
@@ -174,7 +174,7 @@ def _bin_dense(
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory):
                 values = block.values
-                encoder.encode(values, binned, first_row)
+                encoder.bin_block(values, binned, first_row)
                 if init_model:
                     block_raw = raw[:, first_row : first_row + len(values)]
                     _add_predictions(init_model, values, memory, block_raw, init_model.used_columns)
@@ -194,9 +194,9 @@ def _bin_sparse(
         positions = np.arange(used.n_columns)
         for block in float_blocks(used, memory):
             _add_predictions(init_model, block.values, memory, raw[:, block.rows], positions)
-    stored = bin_stored_values(matrix, bins.edges, bins.dtype)
+    stored = bin_stored_values(matrix, bins.thresholds, bins.dtype)
     by_row = scipy.sparse.csr_array((stored, matrix.indices, matrix.indptr), matrix.shape)
-    return SparseBins(by_row, csr_to_csc(by_row, stored), bins_of_zero(bins.edges))
+    return SparseBins(by_row, csr_to_csc(by_row, stored), bins_of_zero(bins.thresholds))
 
 
 def _add_predictions(

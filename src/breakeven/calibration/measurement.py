@@ -113,7 +113,7 @@ def _choose_n_rows(seconds: float, probe: Probe, method: str, device: str) -> in
     """Grow the rows by half at a time, while the planner expects the call to fit in `seconds`."""
     n_rows, classes = MIN_ROWS, np.arange(probe.n_classes)
     while 1.5 * n_rows * probe.n_columns < MAX_CELLS:
-        data = DataSummary.of_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
+        data = DataSummary.from_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
         data = replace(data, is_file=probe.location == "file")
         if _forecast(probe.model, data, classes, method, device).warm_seconds > seconds:
             break
@@ -134,7 +134,7 @@ def _move_to(location: str, values: HostArray, folder: Path) -> Any:
 
 
 def _forecast(model: Any, X: Any, y: Any, method: str, device: str) -> CostEstimate:
-    return choose_device(model._explained(X, y, method)[0], device).expected
+    return choose_device(model._explain(X, y, method)[0], device).estimate
 
 
 def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> TimedCall:

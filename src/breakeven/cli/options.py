@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias
 
 from typer import Argument, Option
 
-from breakeven.auto.families import ModelFamily as Family
+from breakeven.auto.families import ModelFamily
 from breakeven.auto.target import TaskType
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table, read
@@ -25,7 +25,7 @@ ModelOutput: TypeAlias = Annotated[
     Path, Option("-o", "--output", metavar="MODEL", help="Save the model to this file.")
 ]
 TargetColumn: TypeAlias = Annotated[str, Option(metavar="COL", help="Predict this column.")]
-ModelFamily: TypeAlias = Annotated[Family, Option(help="Fit this type of model.")]
+Model: TypeAlias = Annotated[ModelFamily, Option(help="Fit this type of model.")]
 TaskOverride: TypeAlias = Annotated[
     TaskType | None, Option(help="Override the target's implied task.")
 ]

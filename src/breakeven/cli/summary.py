@@ -70,8 +70,8 @@ def _describe_columns(model: Any) -> list[dict[str, Any]]:
     names = getattr(model, "feature_names_in_", default_names)
     entries: list[dict[str, Any]] = [{"name": name} for name in names]
     if isinstance(model, TableModel):
-        for entry, column in zip(entries, model._encoding.columns, strict=True):
-            entry["kind"] = column.kind
+        for entry, column in zip(entries, model._encoder.columns, strict=True):
+            entry["kind"] = column.type
     importances = getattr(getattr(model, "best_estimator_", model), "feature_importances_", ())
     for entry, importance in zip(entries, importances, strict=False):
         entry["importance"] = float(importance / (np.sum(importances) or 1))

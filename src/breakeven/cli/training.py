@@ -68,7 +68,7 @@ class TrainingRun:
             if task == TaskType.regression:
                 raw_y = read_arrow(table.select(target))[0]
             else:
-                raw_y = read_labels(table, target, may_be_mixed=task == TaskType.classification)
+                raw_y = read_labels(table, target, allow_mixed=task == TaskType.classification)
             y = read_target(raw_y, target, task, target in text_columns)
             features = read_features(feature_table, self._csv_options)
             if not csv_fragments(table):  # Drop rows of totals, as the CSV reader does by itself.
@@ -77,7 +77,7 @@ class TrainingRun:
                     y = read_target(raw_y[rows], target, task, target in text_columns)
                     features = features._replace(values=features.values[rows])
         with self.time_step("encode"):
-            return TrainingTable.of(features, y, family, text_columns)
+            return TrainingTable.from_table(features, y, family, text_columns)
 
     def fit_and_save(
         self, examples: TrainingTable, parameters: Mapping[str, Any], scores: dict[str, float]

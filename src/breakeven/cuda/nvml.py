@@ -15,7 +15,7 @@ class GpuSpecs(NamedTuple):
     cores: int
     gigahertz: float
     memory_gb: float
-    memory_gb_a_second: float
+    memory_gb_per_second: float
     pcie_generation: int
     pcie_lanes: int = 16
 
@@ -32,7 +32,7 @@ def read_specs(index: int) -> GpuSpecs | None:
             cores=pynvml.nvmlDeviceGetNumGpuCores(handle),
             gigahertz=pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM) / 1000,
             memory_gb=pynvml.nvmlDeviceGetMemoryInfo(handle).total / 1e9,
-            memory_gb_a_second=2 * memory_mhz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8000,
+            memory_gb_per_second=2 * memory_mhz * pynvml.nvmlDeviceGetMemoryBusWidth(handle) / 8000,
             pcie_generation=pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle),
             pcie_lanes=pynvml.nvmlDeviceGetMaxPcieLinkWidth(handle),
         )

@@ -77,15 +77,15 @@ class ArrowSource(Source):
     def column(self, index: int) -> pa.ChunkedArray:
         """Read one whole column, and decode it if it is dictionary-encoded."""
         source = self.select([index])
-        arrow_type = source.plain_type(0)
+        arrow_type = source.decoded_type(0)
         batches = (table[0].cast(arrow_type) for table in source.tables(source._scan_rows))
         return pa.chunked_array([chunk for batch in batches for chunk in batch.chunks], arrow_type)
 
-    def plain_type(self, index: int) -> pa.DataType:
+    def decoded_type(self, index: int) -> pa.DataType:
         """The type that `column` returns: never a dictionary, and `large_string` for any text."""
         return _decoded_type(self.types[index])
 
-    def encoded(self, columns: ColumnIndices) -> "EncodedSource":
+    def dictionary_encode(self, columns: ColumnIndices) -> "EncodedSource":
         """Find the given columns' distinct values, as text, and replace each by its sorted rank."""
         descriptions = [self.describe_column(index) for index in columns]
         seen: dict[str, set[str]] = {self.names[index]: set() for index in columns}
@@ -213,7 +213,7 @@ def _distinct_text(description: str, values: pa.ChunkedArray) -> set[str]:
 def _encode_column(dictionary: Dictionary | None, values: pa.ChunkedArray) -> pa.ChunkedArray:
     if dictionary is None:
         return values
-    return pa.chunked_array(map(dictionary.codes, values.chunks), pa.int32())
+    return pa.chunked_array(map(dictionary.encode, values.chunks), pa.int32())
 
 
 def _decoded_type(arrow_type: pa.DataType) -> pa.DataType:

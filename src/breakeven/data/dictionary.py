@@ -38,14 +38,14 @@ class Dictionary:
     def __init__(self, categories: list[str], description: str) -> None:
         self._categories, self._description = pa.array(categories, pa.large_string()), description
 
-    def codes(self, values: pa.Array) -> pa.Array:
+    def encode(self, values: pa.Array) -> pa.Array:
         """Return each value's index among the categories, or null if it is not one of them.
 
         Numbers are matched by value, not by spelling. A model trained on "01", "02" and "X" may
         meet a CSV file that has no "X", whose column is therefore read as 1 and 2.
         """
         if pa.types.is_dictionary(values.type):
-            return self.codes(values.dictionary).take(values.indices)
+            return self.encode(values.dictionary).take(values.indices)
         is_exact = pa.types.is_integer(values.type) or pa.types.is_decimal(values.type)
         if (is_exact and self._has_long_integers) or numeric_dtype(values.type) is None:
             return pc.index_in(as_text(values, self._description), self._categories)

@@ -73,13 +73,13 @@ class FragmentedSource(ArrowSource):
         known_types: dict[str, pa.DataType] | None = None,
     ) -> None:
         """`known_types` caches the columns' common types, and is shared with every selection."""
-        self.shards, self.names, self.origin = fragments, names, origin
+        self.fragments, self.names, self.origin = fragments, names, origin
         self._known_types = {} if known_types is None else known_types
         self.n_columns = len(names)
         self.is_file = fragments[0].is_file
 
     @classmethod
-    def of(cls, fragments: Sequence[Fragment], origin: str) -> Self:
+    def from_fragments(cls, fragments: Sequence[Fragment], origin: str) -> Self:
         """Join fragments that have the same columns, in any order.
 
         They may differ in their index columns. Those that all of them have are placed last.
@@ -103,42 +103,42 @@ class FragmentedSource(ArrowSource):
 
     @property
     def n_index_columns(self) -> int:
-        index = {name for fragment in self.shards for name in fragment.index_names}
+        index = {name for fragment in self.fragments for name in fragment.index_names}
         return len(index & set(self.names))
 
     @cached_property
     def n_rows(self) -> int:
-        return sum(fragment.count_rows(self.names) for fragment in self.shards)
+        return sum(fragment.count_rows(self.names) for fragment in self.fragments)
 
     @cached_property
     def types(self) -> Sequence[pa.DataType]:
         if names := [name for name in self.names if name not in self._known_types]:
-            by_fragment = [fragment.types(names) for fragment in self.shards]
+            by_fragment = [fragment.types(names) for fragment in self.fragments]
             for name, *types in zip(names, *by_fragment, strict=True):
                 self._known_types[name] = self._common_type(name, types) if types[1:] else types[0]
         return [self._known_types[name] for name in self.names]
 
     def select(self, columns: ColumnIndices) -> Self:
         names = [self.names[column] for column in columns]
-        return type(self)(self.shards, names, self.origin, self._known_types)
+        return type(self)(self.fragments, names, self.origin, self._known_types)
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
-        by_fragment = (fragment.tables(self.names, max_rows) for fragment in self.shards)
+        by_fragment = (fragment.tables(self.names, max_rows) for fragment in self.fragments)
         tables = _coalesce((table for tables in by_fragment for table in tables), max_rows)
         return prefetch(tables) if self.is_file else tables
 
     def _common_type(self, name: str, types: list[pa.DataType]) -> pa.DataType:
         """The type that holds a column's values unchanged, given its type in each fragment."""
         common = types[0]
-        for fragment, stored in zip(self.shards, types, strict=True):
+        for fragment, stored in zip(self.fragments, types, strict=True):
             try:
                 common = _promote_types(common, stored)
             except pa.ArrowException:
                 raise ValueError(
-                    f"The files differ: column {name!r} is {common} in {self.shards[0].origin}, "
+                    f"The files differ: column {name!r} is {common} in {self.fragments[0].origin}, "
                     f"but {stored} in {fragment.origin}."
                 ) from None
-        for fragment, stored in zip(self.shards, types, strict=True):
+        for fragment, stored in zip(self.fragments, types, strict=True):
             # Numbers in text files are not checked: they round as they would in a single file.
             if fragment.has_declared_types and stored != common and not is_text(stored):
                 _check_lossless_cast(fragment, name, getattr(common, "value_type", common))

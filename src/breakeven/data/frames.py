@@ -37,7 +37,7 @@ def frame_source(frame: Any) -> Source | None:
 def _from_arrow(table: pa.Table) -> Source:
     if index := index_columns(table.schema):
         table = table.drop_columns(index)
-    return FragmentedSource.of([InMemoryFragment(table)], "X")
+    return FragmentedSource.from_fragments([InMemoryFragment(table)], "X")
 
 
 def _from_pandas(frame: Any) -> Source:

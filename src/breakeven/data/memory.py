@@ -47,19 +47,19 @@ class Memory(ABC):
         """The number of bytes that the call may use. It is measured once, on first access."""
 
     @abstractmethod
-    def send(self, array: HostArray) -> Array:
+    def to_device(self, array: HostArray) -> Array:
         """Copy a NumPy array into this memory. Host memory returns the array itself."""
 
     @abstractmethod
-    def fetch(self, array: Array) -> HostArray:
+    def to_host(self, array: Array) -> HostArray:
         """Copy an array in this memory to NumPy. Host memory returns the array itself."""
 
     @abstractmethod
-    def place(self, values: Any, out: Array) -> None:
+    def copy_into(self, values: Any, out: Array) -> None:
         """Write a `Block`'s values into `out`, a dense array in this memory."""
 
     @abstractmethod
-    def writing(self, out: Array) -> AbstractContextManager[Array]:
+    def output_buffer(self, out: Array) -> AbstractContextManager[Array]:
         """Yield an array in this memory whose contents end up in `out`, wherever that is."""
 
     @abstractmethod
@@ -73,7 +73,7 @@ class Memory(ABC):
         """The size of the blocks in which to stream a source through this memory."""
         return min(BLOCK_BYTES, self.capacity // 16)
 
-    def bring(self, values: Any, dtype: DType, transient: bool = False) -> Array | Csr:
+    def load_block(self, values: Any, dtype: DType, transient: bool = False) -> Array | Csr:
         """Return a `Block`'s values in this memory, in a type that kernels read.
 
         `dtype` is the source's. Values that need no move or conversion are not copied. A
@@ -82,7 +82,7 @@ class Memory(ABC):
         if isinstance(values, ArrowColumns):
             dtype = values.promote_for_nulls(kernel_dtype(dtype))
             out = self.xp.empty(values.shape, dtype, order="F")
-            self.place(values, out)
+            self.copy_into(values, out)
             return out
         if scipy.sparse.issparse(values):
             return self._load_sparse(values)
@@ -102,20 +102,20 @@ class HostMemory(Memory):
         remaining = int(limit) - psutil.Process().memory_info().rss
         return min(available, max(remaining, _MIN_WORKING_BYTES))
 
-    def send(self, array: HostArray) -> HostArray:
+    def to_device(self, array: HostArray) -> HostArray:
         return array
 
-    def fetch(self, array: HostArray) -> HostArray:
+    def to_host(self, array: HostArray) -> HostArray:
         return array
 
-    def place(self, values: Any, out: HostArray) -> None:
+    def copy_into(self, values: Any, out: HostArray) -> None:
         if isinstance(values, ArrowColumns):
             for dtype, chunks in values.chunks.items():
                 unpack_chunks(chunks, dtype, out)
         else:
             out[...] = _densify(values)
 
-    def writing(self, out: HostArray) -> AbstractContextManager[HostArray]:
+    def output_buffer(self, out: HostArray) -> AbstractContextManager[HostArray]:
         return nullcontext(out)
 
     def _load_dense(self, values: HostArray, transient: bool) -> HostArray:
@@ -137,13 +137,13 @@ class GpuMemory(Memory):
         free = self.gpu.cuda.free_bytes()
         return min(free, settings().gpu_memory_limit or free)
 
-    def send(self, array: HostArray) -> GpuArray:
+    def to_device(self, array: HostArray) -> GpuArray:
         return self.transfers.upload(array)
 
-    def fetch(self, array: GpuArray) -> HostArray:
+    def to_host(self, array: GpuArray) -> HostArray:
         return self.transfers.download(array)
 
-    def place(self, values: Any, out: GpuArray) -> None:
+    def copy_into(self, values: Any, out: GpuArray) -> None:
         if isinstance(values, ArrowColumns):
             for dtype, chunks in values.chunks.items():
                 cuda_unpack.unpack_chunks(self.transfers, chunks, dtype, out)
@@ -151,7 +151,7 @@ class GpuMemory(Memory):
             out[...] = self._load_dense(_densify(values), transient=True)
 
     @contextmanager
-    def writing(self, out: Array) -> Iterator[GpuArray]:
+    def output_buffer(self, out: Array) -> Iterator[GpuArray]:
         if isinstance(out, np.ndarray):
             buffer = self.xp.empty(out.shape, out.dtype)
             yield buffer
@@ -171,7 +171,9 @@ class GpuMemory(Memory):
         indices = values.indices.astype(np.int32, copy=False)
         indptr = values.indptr.astype(np.int64, copy=False)
         data = _as_kernel_dtype(values.data)
-        return Csr(self.send(data), self.send(indices), self.send(indptr), values.shape)
+        return Csr(
+            self.to_device(data), self.to_device(indices), self.to_device(indptr), values.shape
+        )
 
 
 def _as_kernel_dtype(array: Array) -> Array:

@@ -32,13 +32,13 @@ class PreparedSource:
         """Prepare for several passes, by loading the source into `memory` if it fits."""
         if _is_usable_in_place(source, memory):
             return cls.streamed(source, memory)
-        if source.is_in_parts and source.gpu_index == memory.gpu_index:
+        if source.has_resident_blocks and source.gpu_index == memory.gpu_index:
             return cls(source, memory)
         max_bytes = MAX_RESIDENT_FRACTION * memory.capacity
         if source.n_bytes * kernel_dtype(source.dtype).itemsize / source.dtype.itemsize > max_bytes:
             return cls(source, memory)
         if source.matrix is not None:
-            return cls(source, memory, memory.bring(source.matrix, source.dtype))
+            return cls(source, memory, memory.load_block(source.matrix, source.dtype))
         if source.is_sparse:
             return cls(source, memory)
         try:
@@ -50,14 +50,16 @@ class PreparedSource:
     def streamed(cls, source: Source, memory: Memory) -> Self:
         """Prepare for a single pass, which gains nothing from loading the source first."""
         if _is_usable_in_place(source, memory):
-            return cls(source, memory, memory.bring(source.matrix, source.dtype))
+            return cls(source, memory, memory.load_block(source.matrix, source.dtype))
         return cls(source, memory)
 
     def blocks(self) -> Iterator[Block]:
         """Yield blocks of rows in `memory`. A streamed one is valid until the next is requested."""
         if self.resident is None:
             for values, first_row, _ in self.source.blocks(self.memory.block_bytes):
-                yield Block(self.memory.bring(values, self.source.dtype, transient=True), first_row)
+                yield Block(
+                    self.memory.load_block(values, self.source.dtype, transient=True), first_row
+                )
         elif isinstance(matrix := self.resident, np.ndarray):
             for rows in slices(len(matrix), _RESIDENT_BLOCK_BYTES // matrix[0].nbytes):
                 yield Block(matrix[rows], rows.start)
@@ -77,7 +79,7 @@ class _MatrixTooLargeError(Exception):
 
 
 def materialize(
-    source: Source, memory: Memory, least_float: DType = FLOAT32, max_bytes: float = np.inf
+    source: Source, memory: Memory, min_float: DType = FLOAT32, max_bytes: float = np.inf
 ) -> Array:
     """Read the whole source into a new dense matrix, in a type that kernels read.
 
@@ -93,20 +95,20 @@ def materialize(
     with progress("Reading", matrix.size) as advance:
         for tile in source.tiles(tile_bytes):
             if isinstance(tile.values, ArrowColumns):
-                dtype = tile.values.promote_for_nulls(matrix.dtype, least_float)
+                dtype = tile.values.promote_for_nulls(matrix.dtype, min_float)
                 if matrix.size * dtype.itemsize > max_bytes:
                     raise _MatrixTooLargeError
                 with np.errstate(invalid="ignore"):  # Unwritten cells may hold anything.
                     matrix = matrix.astype(dtype, copy=False)
             cells = matrix[tile.rows, tile.columns]
-            memory.place(tile.values, cells)
+            memory.copy_into(tile.values, cells)
             advance(cells.size)
     return matrix
 
 
 def to_dense(source: Source, memory: Memory) -> Array:
     """Read the source into a new matrix of its own dtype, or of float64 if integers have nulls."""
-    matrix = materialize(source, memory, least_float=FLOAT64)
+    matrix = materialize(source, memory, min_float=FLOAT64)
     was_promoted = matrix.dtype != kernel_dtype(source.dtype)
     return matrix if was_promoted else matrix.astype(source.dtype, copy=False)
 

@@ -39,7 +39,9 @@ class Source(ABC):
     origin = "X"  # What error messages call the source.
     is_file = False
     is_sparse = False
-    is_in_parts = False  # Whether its blocks are views of several arrays that are in memory.
+    has_resident_blocks = (
+        False  # Whether its blocks are views of several arrays that are in memory.
+    )
     gpu_index: int | None = None  # The GPU that holds the values, or None for the host.
 
     @property

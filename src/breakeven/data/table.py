@@ -77,7 +77,7 @@ class Table:
     ) -> None:
         # The last `_n_index` columns are a stored pandas index, which is read only when named.
         # `_full_source` and `_names` include them; `_source` and `_columns` do not.
-        self._whole, n_columns = _source, _source.n_columns - _n_index
+        self._full_source, n_columns = _source, _source.n_columns - _n_index
         self._names = _source.names or _names or [f"x{i}" for i in range(_source.n_columns)]
         self._source = _source.select(range(n_columns)) if _n_index else _source
         self._columns = self._names[:n_columns]
@@ -132,7 +132,7 @@ class Table:
         if isinstance(key, list) and key and isinstance(key[0], str):
             return self.select(key)
         n_index = len(self._names) - len(self._columns)
-        return Table(self._whole.take(self._row_indices(key)), self._names, n_index)
+        return Table(self._full_source.take(self._row_indices(key)), self._names, n_index)
 
     def __len__(self) -> int:
         return self._source.n_rows
@@ -156,7 +156,7 @@ class Table:
         hidden = sorted(set(range(len(self._columns), len(self._names))).difference(indices))
         kept = [*indices, *hidden]
         names = [self._names[i] for i in kept]
-        return Table(self._whole.select(kept), names, len(hidden))
+        return Table(self._full_source.select(kept), names, len(hidden))
 
     def _indices_of(self, names: str | Iterable[str]) -> list[int]:
         known = {name: index for index, name in enumerate(self._names)}
@@ -189,7 +189,7 @@ class Table:
         return np.arange(len(self))[rows]
 
     def _read_column(self, index: int) -> HostArray:
-        source = self._whole.select([index])
+        source = self._full_source.select([index])
         if isinstance(source, ArrowSource) and numeric_dtype(source.types[0]) is None:
             return source.column(0).to_numpy()
         return to_dense(source, HostMemory())[:, 0]

@@ -71,9 +71,9 @@ class BlockBackend(ABC):
 
     def project(self, vectors: HostArray, out: Array) -> None:
         """Write A vectorsᵀ to `out`."""
-        on_device = self.memory.send(vectors.astype(self.dtype))
+        on_device = self.memory.to_device(vectors.astype(self.dtype))
         for block in self.dataset.blocks():
-            with self.memory.writing(out[block.rows]) as scores:
+            with self.memory.output_buffer(out[block.rows]) as scores:
                 if isinstance(block.values, Csr):
                     scores[...] = self._project_sparse(block.values, on_device)
                 elif self._prefers_fused(block.values, len(vectors)):
@@ -82,14 +82,14 @@ class BlockBackend(ABC):
                     self._project_tiles(block.values, on_device, scores)
 
     def back_project(self, weights: HostArray) -> HostArray:
-        on_device, blocks = self.memory.send(weights.astype(self.dtype)), self.dataset.blocks()
+        on_device, blocks = self.memory.to_device(weights.astype(self.dtype)), self.dataset.blocks()
         parts = (self._back_project(block.values, on_device[:, block.rows]) for block in blocks)
-        return self.memory.fetch(reduce(add, parts))
+        return self.memory.to_host(reduce(add, parts))
 
     def gram(self, rotation: HostArray | None = None) -> Array:
         if rotation is None:
             return self._unrotated_gram(self.shape[1])
-        on_device = self.memory.send(rotation)
+        on_device = self.memory.to_device(rotation)
         return self._gram_of_tiles(len(rotation), (tile @ on_device.T for tile in self.tiles()))
 
     def row_gram(self) -> Array:
@@ -117,7 +117,7 @@ class BlockBackend(ABC):
             results[rows] = function(tile)
 
         for block in self.dataset.blocks():
-            with self.memory.writing(out[block.rows]) as results:
+            with self.memory.output_buffer(out[block.rows]) as results:
                 self._sum_over_tiles(block.values, partial(write, results), 0)
 
     def tiles(self) -> Iterator[Array]:
@@ -130,7 +130,7 @@ class BlockBackend(ABC):
     def _constants(self) -> Array:
         """The standardizer's constants, in the device's memory."""
         assert self.standardizer is not None
-        return self.memory.send(self.standardizer.constants(self.dtype))
+        return self.memory.to_device(self.standardizer.constants(self.dtype))
 
     def _normal_product(self, values: Array | Csr, vectors: Array) -> Array:
         if isinstance(values, Csr):

@@ -20,27 +20,27 @@ _TYPICAL_CHEBYSHEV_PRODUCTS, MIN_CHEBYSHEV_BUDGET = 50, 120
 # Lanczos gets this budget when the Gram matrix does not fit in memory.
 MAX_LANCZOS_BUDGET = 5000
 
-_STATISTICS = Operation("setting up the statistics", serial=1.3e-4, gpu=5e-4, limit=Bound.LATENCY)
+_STATISTICS = Operation("setting up the statistics", serial=1.3e-4, gpu=5e-4, bound=Bound.LATENCY)
 _MOMENTS_BYTE = Operation("finding means", 3.8e-10, 5.3e-12, 3.9e-12, Bound.MEMORY)
-_SOLVER_SETUP = Operation("setting up PCA", serial=6.3e-4, gpu=6.5e-4, limit=Bound.LATENCY)
-_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=1.1e-3, limit=Bound.LATENCY)
+_SOLVER_SETUP = Operation("setting up PCA", serial=6.3e-4, gpu=6.5e-4, bound=Bound.LATENCY)
+_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=1.1e-3, bound=Bound.LATENCY)
 _THREAD_WAKEUP = Operation("waking threads", serial=2e-4)
 _FUSED_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e-13, Bound.MEMORY)
 _TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Bound.MEMORY)
-_TILED_ROW = Operation("looping over the rows of tiles", shared=1.1e-9, serial=1.3e-8)
+_TILED_ROW = Operation("looping over the rows of tiles", parallel=1.1e-9, serial=1.3e-8)
 _SPARSE_BYTE = Operation("multiplying sparse rows", 4e-11, 6e-12, 5e-13, Bound.MEMORY)
 _GRAM_ENTRY = Operation("adding up the Gram matrix", 2.7e-9, 1.2e-9, 2.5e-11, Bound.MEMORY)
 _HOST_BASIS_FLOP = Operation("orthogonalizing", serial=6.5e-11)
-_GPU_BASIS_STEP = Operation("orthogonalizing on the GPU", gpu=6e-4, limit=Bound.LATENCY)
-_FILTER_PRODUCT = Operation("Chebyshev filtering", serial=3e-5, gpu=8e-5, limit=Bound.LATENCY)
+_GPU_BASIS_STEP = Operation("orthogonalizing on the GPU", gpu=6e-4, bound=Bound.LATENCY)
+_FILTER_PRODUCT = Operation("Chebyshev filtering", serial=3e-5, gpu=8e-5, bound=Bound.LATENCY)
 _FILTER_BYTE = Operation("reading the Gram matrix", 1e-10, 1e-11, 5e-13, Bound.MEMORY)
 # A dense eigensolver's time is a polynomial in the dimension. These are its terms on each device.
 _EIGH_SQUARE = Operation("solving eigenproblems", serial=1.9e-7)
-_EIGH_CUBE = Operation("solving large eigenproblems", shared=5.3e-11, serial=1.6e-11)
-_GPU_EIGH_LINEAR = Operation("stepping through an eigenproblem", gpu=1.1e-5, limit=Bound.LATENCY)
-_GPU_EIGH_CUBE = Operation("reducing an eigenproblem", gpu=6.5e-13, limit=Bound.FLOAT64)
+_EIGH_CUBE = Operation("solving large eigenproblems", parallel=5.3e-11, serial=1.6e-11)
+_GPU_EIGH_LINEAR = Operation("stepping through an eigenproblem", gpu=1.1e-5, bound=Bound.LATENCY)
+_GPU_EIGH_CUBE = Operation("reducing an eigenproblem", gpu=6.5e-13, bound=Bound.FLOAT64)
 _COMPONENT_ENTRY = Operation("finishing the components", serial=2.9e-8)
-_TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, limit=Bound.LATENCY)
+_TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, bound=Bound.LATENCY)
 _SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Bound.MEMORY)
 
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
@@ -59,7 +59,7 @@ def fit_job(params: PcaParams, data: DataSummary, wants_scores: bool = False) ->
     def work(data: DataSummary, machine: Machine) -> Work:
         fit = _fit_work(params, n_wanted, data, machine)
         if wants_scores:
-            projection = _projection(machine.own(data), n_scores, machine)
+            projection = _projection(machine.local_part(data), n_scores, machine)
             fit.phases["transform"] = _start_pass(data, machine) + projection
         return fit
 
@@ -97,7 +97,7 @@ def gram_bytes(data: DataSummary) -> int:
 
 def free_bytes(data: DataSummary, machine: Machine) -> float:
     """Return the memory that is left for a solver once the data is loaded."""
-    shard = machine.own(data)
+    shard = machine.local_part(data)
     is_resident = not overheads.is_streamed(shard, machine)
     return machine.capacity - is_resident * overheads.copied_bytes(shard, machine)
 
@@ -142,7 +142,7 @@ def _fit_phases(
     data: DataSummary, n_wanted: int | None, solver: list[Amount], n_bytes: float, machine: Machine
 ) -> Work:
     """Add the work that every fit does to a solver's, which needs `n_bytes` of memory."""
-    shard = machine.own(data)
+    shard = machine.local_part(data)
     n_passes = _SPARSE_MOMENT_PASSES[machine.is_gpu] if data.is_sparse else 1
     moments = _MOMENTS_BYTE(shard.n_bytes * n_passes, shard.n_stored / cpu.MIN_CELLS_PER_THREAD)
     reduction = overheads.allreduce(3, 56 * data.n_columns, machine)
@@ -159,7 +159,7 @@ def _fit_phases(
 
 def _gram_solver(data: DataSummary, n_wanted: int | None, machine: Machine) -> list[Amount]:
     dim, is_wide = min(data.n_rows, data.n_columns), data.n_rows < data.n_columns
-    card, shard, n_kept = machine.rates.card, machine.own(data), n_wanted or dim
+    card, shard, n_kept = machine.rates.card, machine.local_part(data), n_wanted or dim
     dtype = FLOAT64 if data.is_sparse or (card and has_fast_float64(card)) else data.dtype
     rows = data if is_wide else shard  # On a cluster, one worker forms all of AAᵀ.
     n_tiles = 1 + rows.n_cells * dtype.itemsize / (256e6 if machine.is_gpu else 32e6)
@@ -218,7 +218,7 @@ def _projection(data: DataSummary, n_vectors: int, machine: Machine) -> list[Amo
 
 
 def _normal_product(data: DataSummary, n_vectors: int, machine: Machine) -> list[Amount]:
-    product = _product(machine.own(data), n_vectors, 2, machine)
+    product = _product(machine.local_part(data), n_vectors, 2, machine)
     broadcast_and_reduce = overheads.allreduce(2, 16 * data.n_columns * n_vectors, machine)
     return _start_pass(data, machine) + product + broadcast_and_reduce
 
@@ -248,7 +248,7 @@ def _tiled(data: DataSummary, flops: float, dtype: DType, machine: Machine) -> l
 
 def _start_pass(data: DataSummary, machine: Machine) -> list[Amount]:
     """Cost the overhead of a pass. Data that is streamed has to be read again."""
-    shard = machine.own(data)
+    shard = machine.local_part(data)
     rereading = (
         overheads.input_pass(shard, machine) if overheads.is_streamed(shard, machine) else []
     )
@@ -257,4 +257,6 @@ def _start_pass(data: DataSummary, machine: Machine) -> list[Amount]:
 
 def _with_wakeups(amount: Amount, machine: Machine) -> list[Amount]:
     """Add the cost of waking the CPU threads that will do this work."""
-    return [amount] if machine.is_gpu else [amount, _THREAD_WAKEUP(machine.team(amount[2]) - 1)]
+    return (
+        [amount] if machine.is_gpu else [amount, _THREAD_WAKEUP(machine.team_size(amount[2]) - 1)]
+    )

@@ -70,7 +70,7 @@ class _PcaTask:
         standardizer, vectors = comm.broadcast(message)
         backend = backend.standardized(standardizer, data.dtype)
         scores = pca.project(context, backend, vectors, data.dtype)
-        on_host = scores if isinstance(scores, np.ndarray) else context.memory.fetch(scores)
+        on_host = scores if isinstance(scores, np.ndarray) else context.memory.to_host(scores)
         return result, shard.row_ranges, on_host
 
 
@@ -92,17 +92,17 @@ class _ShardProducts:
 
     def normal_product(self, vectors: HostArray) -> HostArray:
         memory = self.backend.memory
-        return memory.fetch(self.backend.normal_product(memory.send(vectors)))
+        return memory.to_host(self.backend.normal_product(memory.to_device(vectors)))
 
     def back_project(self, weights: HostArray) -> HostArray:
         return self.backend.back_project(weights[:, row_numbers(self.row_ranges)])
 
     def gram(self, rotation: HostArray | None) -> HostArray:
-        return self.backend.memory.fetch(self.backend.gram(rotation))
+        return self.backend.memory.to_host(self.backend.gram(rotation))
 
     def panel(self, columns: slice) -> list[tuple[HostArray, HostArray]]:
         """Return this worker's rows of a panel in a list, so that the reduction gathers them."""
-        return [(self.row_ranges, self.backend.memory.fetch(self.backend.panel(columns)))]
+        return [(self.row_ranges, self.backend.memory.to_host(self.backend.panel(columns)))]
 
 
 @dataclass(frozen=True)
@@ -128,14 +128,14 @@ class DistributedPcaBackend:
         return self
 
     def normal_product(self, vectors: Array) -> Array:
-        total = self._call_all(_ShardProducts.normal_product, self.memory.fetch(vectors))
-        return self.memory.send(total)
+        total = self._call_all(_ShardProducts.normal_product, self.memory.to_host(vectors))
+        return self.memory.to_device(total)
 
     def back_project(self, weights: HostArray) -> HostArray:
         return self._call_all(_ShardProducts.back_project, weights)
 
     def gram(self, rotation: HostArray | None = None) -> Array:
-        return self.memory.send(self._call_all(_ShardProducts.gram, rotation))
+        return self.memory.to_device(self._call_all(_ShardProducts.gram, rotation))
 
     def row_gram(self) -> Array:
         # AAᵀ pairs every row with every other, so the data itself is sent to the root, in panels.
@@ -145,7 +145,7 @@ class DistributedPcaBackend:
         panel = np.empty((self.shape[0], columns.stop - columns.start), self.local.backend.dtype)
         for row_ranges, values in self._call_all(_ShardProducts.panel, columns):
             panel[row_numbers(row_ranges)] = values
-        return self.memory.send(panel)
+        return self.memory.to_device(panel)
 
     def _call_all(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Run a method of `_ShardProducts` on every worker, and return the sum of the results."""

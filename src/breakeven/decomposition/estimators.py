@@ -134,7 +134,7 @@ class PCA(
         missing: str = "error",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the principal components of X.
@@ -161,7 +161,7 @@ class PCA(
     @lazy_for_dask
     def transform(self, X: Any) -> Array:
         """Project X on the components. GPU input gives a CuPy array."""
-        source = self._fitted_source(X)
+        source = self._prediction_source(X)
         vectors = pca.projection_vectors(self.components_, self.explained_variance_, self.whiten)
 
         def project(backend: BlockBackend, out: Array) -> None:
@@ -173,7 +173,7 @@ class PCA(
     @lazy_for_dask
     def inverse_transform(self, X: Any) -> Array:
         """Map scores back to the input's columns, undoing whitening, scaling and centring."""
-        source = self._fitted_source(X, same_features=False)
+        source = self._prediction_source(X, same_features=False)
         if source.n_columns != self.n_components_:
             raise ValueError(
                 f"X has {source.n_columns} columns, but there are {self.n_components_} components."
@@ -184,8 +184,8 @@ class PCA(
             loadings *= pca.whitening_scale(self.explained_variance_)
 
         def reconstruct(backend: BlockBackend, out: Array) -> None:
-            basis = backend.memory.send(loadings.astype(backend.dtype))
-            mean = backend.memory.send(standardizer.mean)
+            basis = backend.memory.to_device(loadings.astype(backend.dtype))
+            mean = backend.memory.to_device(standardizer.mean)
             backend.map_rows(lambda scores: scores @ basis + mean, out)
 
         identity = Standardizer(np.zeros(source.n_columns), np.ones(source.n_columns))
@@ -194,7 +194,7 @@ class PCA(
     @lazy_for_dask
     def score_samples(self, X: Any) -> Array:
         """Return each row's log-likelihood under probabilistic PCA, in scaled units if `scale`."""
-        source = self._fitted_source(X)
+        source = self._prediction_source(X)
         standardizer, density = self._standardizer(), self._probabilistic_model()
 
         def evaluate(backend: BlockBackend, out: Array) -> None:
@@ -239,8 +239,8 @@ class PCA(
         previous = self._previous_batches() if is_incremental else None
         if previous:
             validate_parameters(self)
-        source = self._fitted_source(X) if previous else self._fit_source(X)
-        inputs, data = [Input(X, source)], DataSummary.of(source)
+        source = self._prediction_source(X) if previous else self._training_source(X)
+        inputs, data = [Input(X, source)], DataSummary.from_source(source)
         return PcaProblem(inputs, data, self._pca_params(), wants_scores, is_incremental, previous)
 
     def _plan(self, problem: PcaProblem) -> Job:
@@ -296,7 +296,7 @@ class PCA(
         n_outputs: int,
     ) -> Array:
         """Stream `source` once, while `write` fills an array of `n_outputs` values per row."""
-        data = DataSummary.of(source)
+        data = DataSummary.from_source(source)
         dtype = np.result_type(data.dtype, self.components_.dtype)
 
         def task(context: Context) -> Array:
@@ -311,7 +311,9 @@ class PCA(
                     backend.moments().check_finite(context.source, allow_nan, data.n_rows)
             return outputs
 
-        return self._predicted(task, source, cost.transform_job(data, self.components_, n_outputs))
+        return self._run_prediction(
+            task, source, cost.transform_job(data, self.components_, n_outputs)
+        )
 
     def _pca_params(self) -> PcaParams:
         return PcaParams(

@@ -47,7 +47,7 @@ class RowSummary(NamedTuple):
         xp, n_columns = memory.xp, len(self.shift)
         tracks_nan = has_nan or self.factor.shape[1] > 1 + n_columns
         n_new_columns = 1 + n_columns * (1 + tracks_nan) - self.factor.shape[1]
-        factor = memory.send(np.pad(self.factor, ((0, 0), (0, n_new_columns))))
+        factor = memory.to_device(np.pad(self.factor, ((0, 0), (0, n_new_columns))))
         for tile in tiles:
             parts = [xp.ones((len(tile), 1)), tile]
             if tracks_nan:
@@ -57,7 +57,7 @@ class RowSummary(NamedTuple):
             if len(factor) > 2 * factor.shape[1]:
                 with blas_threads_for(factor.size * factor.shape[1]):
                     factor = xp.linalg.qr(factor, mode="r")
-        return self._replace(factor=memory.fetch(factor))
+        return self._replace(factor=memory.to_host(factor))
 
     def centred(self, mean: HostArray, min_rows: int) -> HostArray:
         """Return a matrix with the same Gram matrix as all rows so far, centred on `mean`.

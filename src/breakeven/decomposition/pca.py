@@ -75,7 +75,7 @@ def partial_fit(context: Context, problem: PcaProblem, loaded: LoadedData) -> Pc
         tiles = backend.standardized(shift, FLOAT64).tiles()
         summary = summary.with_rows(tiles, has_nan, context.memory)
     with context.phase("solve"):
-        all_rows = DataSummary.of_shape(n_rows, batch.n_columns, dtype)
+        all_rows = DataSummary.from_shape(n_rows, batch.n_columns, dtype)
         eigenproblem = Eigenproblem.of(problem.params, all_rows, moments, context.machine)
         # This small matrix stands in for all the rows. It is centred already, but not scaled.
         matrix = summary.centred(moments.mean, min_rows=eigenproblem.max_components)
@@ -83,7 +83,7 @@ def partial_fit(context: Context, problem: PcaProblem, loaded: LoadedData) -> Pc
         spectrum = solve(
             make_backend(PreparedSource.prepare(MatrixSource(matrix), context.memory)),
             replace(eigenproblem, standardizer=scaling, dtype=FLOAT64),
-            DataSummary.of_shape(*matrix.shape),
+            DataSummary.from_shape(*matrix.shape),
         )
     return _build_result(eigenproblem, moments, spectrum)._replace(summary=summary)
 

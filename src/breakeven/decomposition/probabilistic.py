@@ -40,7 +40,7 @@ class ProbabilisticPca:
         variances, noise = self._positive_variances()
         log_determinant = np.log(variances).sum() + self._n_noise_directions * np.log(noise)
         constant = float(self.components.shape[1] * np.log(2 * np.pi) + log_determinant)
-        components, precisions = memory.send(self.components), memory.send(1 / variances)
+        components, precisions = memory.to_device(self.components), memory.to_device(1 / variances)
 
         def log_density(rows: Array) -> Array:
             scores = rows @ components.T

@@ -56,7 +56,7 @@ class DistributedTable(Table):
         return Table(self._source).columns
 
     @property
-    def _whole(self) -> Source:  # type: ignore[override]
+    def _full_source(self) -> Source:  # type: ignore[override]
         return self._source
 
     _names = _columns

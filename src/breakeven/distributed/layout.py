@@ -17,7 +17,7 @@ class PieceLayout(NamedTuple):
     """The size and the location of each piece of one input."""
 
     sizes: HostArray  # Each piece has at least one row.
-    homes: list[list[str]] | None = None  # For Dask's partitions, these workers hold each.
+    holders: list[list[str]] | None = None  # For Dask's partitions, these workers hold each.
     is_sent: bool = False  # The client sends the rows.
     is_file: bool = False  # The workers read the rows from files.
     is_on_gpu: bool = False
@@ -33,29 +33,31 @@ class PieceLayout(NamedTuple):
         return np.column_stack([stops - self.sizes, stops])[pieces]
 
     def rows_held_by(self, worker: str) -> int:
-        return int(self.sizes[[worker in held for held in self.homes]].sum()) if self.homes else 0
+        return (
+            int(self.sizes[[worker in held for held in self.holders]].sum()) if self.holders else 0
+        )
 
     def rows_to_move(self, owners: HostArray, workers: list[str]) -> HostArray:
         """The number of rows that each worker must fetch from others."""
-        pairs = zip(owners, self.homes or (), strict=False)
+        pairs = zip(owners, self.holders or (), strict=False)
         is_away = np.array([workers[owner] not in held for owner, held in pairs] or 0)
         return np.bincount(owners, self.sizes * is_away, len(workers))
 
-    def deal(self, workers: list[str], portions: HostArray, rebalances: bool) -> HostArray:
+    def assign(self, workers: list[str], portions: HostArray, rebalances: bool) -> HostArray:
         """Give each piece a rank, so that the workers get about those fractions of the rows.
 
         Pieces are placed greedily, largest first. One stays on a worker that holds it, unless
         `rebalances` is set and that worker has its quota.
         """
         quotas = portions * self.sizes.sum()
-        if self.homes is None:
+        if self.holders is None:
             return self._assign_in_order(quotas)
         ranks = {worker: rank for rank, worker in enumerate(workers)}
         owners, loads = np.full(len(self.sizes), -1), np.zeros(len(workers))
         largest_first = np.argsort(-self.sizes, kind="stable")
         for piece in largest_first:
-            size, homes = self.sizes[piece], [ranks[w] for w in self.homes[piece] if w in ranks]
-            for rank in sorted(homes, key=loads.__getitem__)[:1]:
+            size, holders = self.sizes[piece], [ranks[w] for w in self.holders[piece] if w in ranks]
+            for rank in sorted(holders, key=loads.__getitem__)[:1]:
                 if not (rebalances and loads[rank] and loads[rank] + size / 2 > quotas[rank]):
                     owners[piece], loads[rank] = rank, loads[rank] + size
         for piece in largest_first[owners[largest_first] < 0]:

@@ -109,7 +109,7 @@ class _StackedMatrices(Source):
     def __post_init__(self) -> None:
         schemas = [partition.schema for partition in self.partitions]
         self._starts = np.cumsum([0, *(schema.shape[0] for schema in schemas)])
-        self.is_sparse, self.is_in_parts = schemas[0].is_sparse, True
+        self.is_sparse, self.has_resident_blocks = schemas[0].is_sparse, True
         self.n_columns = schemas[0].shape[1] if self.columns is None else len(self.columns)
 
     @cached_property

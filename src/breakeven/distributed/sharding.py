@@ -72,12 +72,14 @@ class _DaskPartitions(ShardedInput):
             wait_for(self._client, futures)
             check_not_lost(futures)
             by_key = self._client.who_has(futures)
-            if not all(homes := [list(by_key.get(future.key, ())) for future in futures]):
+            if not all(holders := [list(by_key.get(future.key, ())) for future in futures]):
                 raise TimeoutError
-            return homes
+            return holders
 
         self.copies, self.bytes_moved = [], 0
-        self.layout = self.layout._replace(homes=retry_while_alive(self._client, (), ask_scheduler))
+        self.layout = self.layout._replace(
+            holders=retry_while_alive(self._client, (), ask_scheduler)
+        )
         return self.layout
 
     def shard(self, pieces: HostArray, worker: str) -> Source:
@@ -89,14 +91,14 @@ class _DaskPartitions(ShardedInput):
     def _held_by(
         self, worker: str, partitions: list[Partition], pieces: HostArray
     ) -> list[Partition]:
-        homes = self.layout.homes or []
-        return [self._moved(partitions[piece], homes[piece], worker) for piece in pieces]
+        holders = self.layout.holders or []
+        return [self._moved(partitions[piece], holders[piece], worker) for piece in pieces]
 
-    def _moved(self, partition: Partition, homes: list[str], worker: str) -> Partition:
+    def _moved(self, partition: Partition, holders: list[str], worker: str) -> Partition:
         """Dask may drop a spare copy at any time, so one that is needed gets a key of its own."""
-        if homes == [worker]:
+        if holders == [worker]:
             return replace(partition, future=None)
-        self.bytes_moved += partition.schema.n_bytes * (worker not in homes)
+        self.bytes_moved += partition.schema.n_bytes * (worker not in holders)
         copy = self._client.submit(_identity, partition.future, workers=[worker], pure=False)
         self.copies = [*self.copies, copy]
         return replace(partition, key=copy.key, future=None)
@@ -112,13 +114,15 @@ class _RowGroups(ShardedInput):
 
     def __init__(self, source: ParquetSource) -> None:
         self._source = source
-        groups = [(shard, *group) for shard in source.shards for group in shard.groups.items()]
+        groups = [
+            (shard, *group) for shard in source.fragments for group in shard.row_groups.items()
+        ]
         self._groups = [(shard, group) for shard, group, _ in groups]
         self.layout = PieceLayout(np.array([n_rows for *_, n_rows in groups]), is_file=True)
 
     def shard(self, pieces: HostArray, worker: str) -> Source:
         by_file = groupby((self._groups[piece] for piece in pieces), key=lambda pair: pair[0])
-        shards = [shard.with_groups([group for _, group in pairs]) for shard, pairs in by_file]
+        shards = [shard.with_row_groups([group for _, group in pairs]) for shard, pairs in by_file]
         whole = self._source
         types = dict(zip(whole.names, whole.types, strict=True))
         return ParquetSource(shards, whole.names, whole.origin, types)

@@ -27,9 +27,9 @@ class Hardware(NamedTuple):
     """What a worker says of itself when it is first asked."""
 
     cores: int
-    obstacle: str | None  # This says why no GPU can be used.
-    card: GpuSpecs | None  # It is also None if NVML cannot tell.
-    card_id: str  # Workers on one host with the same id share a GPU.
+    no_gpu_reason: str | None  # This says why no GPU can be used.
+    gpu_specs: GpuSpecs | None  # It is also None if NVML cannot tell.
+    gpu_id: str  # Workers on one host with the same id share a GPU.
     build: str
 
 
@@ -39,7 +39,7 @@ class Worker(NamedTuple):
     address: str
     host: str
     threads: int
-    most_bytes: float  # Its process should never take more.
+    max_bytes: float  # Its process should never take more.
     used_bytes: float
     hardware: Hardware
     is_busy: bool = False  # Dask's tasks occupy all its threads.
@@ -73,7 +73,9 @@ def list_workers(client: Any) -> list[Worker]:
 
 def hypothetical_workers(count: int, card: GpuSpecs | None) -> list[Worker]:
     """Workers for an estimate: each is on a host like this one, but with that GPU."""
-    hardware = _hardware_here()._replace(obstacle=None, card=card) if card else _hardware_here()
+    hardware = (
+        _hardware_here()._replace(no_gpu_reason=None, gpu_specs=card) if card else _hardware_here()
+    )
     return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
 
 

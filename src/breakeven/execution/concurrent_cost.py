@@ -18,8 +18,8 @@ _BYTES_PER_INPUT_BYTE, _BYTES_PER_ROW = 4, 256  # One fit may need this much.
 # A random sample stands for a larger grid. One candidate alone can misjudge it tenfold.
 _MAX_COSTED_MODELS = 32
 
-_TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, limit=Bound.LATENCY)
-_FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, limit=Bound.MEMORY)
+_TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, bound=Bound.LATENCY)
+_FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, bound=Bound.MEMORY)
 
 
 def keeps_resident(data: DataSummary, machine: Machine) -> bool:
@@ -57,8 +57,8 @@ def concurrent_fits_job(summary: SweepSummary, data: DataSummary, n_classes: int
             for name, phase in [*fitting.phases.items(), *scoring.phases.items()]:
                 times = summary.n_folds if name in _CACHED_PHASES else n_trials
                 amounts += [_overlap(each, times / len(costed), n_fits, per_fit) for each in phase]
-            min_bytes = max(min_bytes, fitting.least_bytes)
-            max_bytes = max(max_bytes, fitting.least_bytes + fitting.optional_bytes)
+            min_bytes = max(min_bytes, fitting.min_bytes)
+            max_bytes = max(max_bytes, fitting.min_bytes + fitting.optional_bytes)
         phases = {
             "plan": overheads.validation(data.n_rows),
             "load": overheads.input_pass(data, machine) if is_resident else [],
@@ -73,7 +73,7 @@ def concurrent_fits_job(summary: SweepSummary, data: DataSummary, n_classes: int
 
 def _split(data: DataSummary, summary: SweepSummary) -> tuple[DataSummary, DataSummary]:
     """The profiles of one fold's training rows and held-out rows."""
-    n_training = max(round(summary.training_share * data.n_rows), 1)
+    n_training = max(round(summary.training_fraction * data.n_rows), 1)
     return data.with_rows(n_training), data.with_rows(max(data.n_rows - n_training, 1))
 
 
@@ -84,6 +84,6 @@ def _overlap(amount: Amount, times: float, n_fits: int, per_fit: Machine) -> Amo
     """
     operation, count, threads = amount
     if not per_fit.is_gpu:
-        return operation(count * times, n_fits * per_fit.team(threads))
-    hidden = math.sqrt(n_fits) if operation.limit is Bound.LATENCY else 1
-    return operation(count * times / hidden, per_fit.team(threads))
+        return operation(count * times, n_fits * per_fit.team_size(threads))
+    hidden = math.sqrt(n_fits) if operation.bound is Bound.LATENCY else 1
+    return operation(count * times / hidden, per_fit.team_size(threads))

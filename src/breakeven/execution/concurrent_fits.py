@@ -36,8 +36,8 @@ from breakeven.utils.threads import run_concurrently
 def fit_concurrently(sweep: Sweep) -> Report:
     """Choose one device for the whole sweep, and fit its trials there."""
     started, first = time.perf_counter(), sweep.trials[0]
-    source = first.model._fit_source(sweep.X)
-    data = first.model._profile(source)
+    source = first.model._training_source(sweep.X)
+    data = first.model._summarize(source)
     sweep = replace(sweep, weights=as_weights(sweep.weights, "sample_weight", data.n_rows, "X"))
 
     def task(context: Context) -> int:
@@ -131,7 +131,7 @@ class _TrialRunner:
         if self._resident is None:
             return safe_indexing(self._sweep.X, rows)
         source = self._context.source
-        values = self._resident[self._context.memory.send(rows)]
+        values = self._resident[self._context.memory.to_device(rows)]
         return Table(MatrixSource(values, source.names, source.origin))
 
 

@@ -154,7 +154,7 @@ class DistributedFit:
         assert self._choice is not None
         reports, placement = self._reports[0], self._choice.chosen
         phases, predicted = self._phases.copy(), defaultdict[str, float](float)
-        predicted[_START_WORKERS] = placement.hiring_seconds
+        predicted[_START_WORKERS] = placement.setup_seconds
         for first, *_ in self._reports:
             for totals, added in ((phases, first.phases), (predicted, first.predicted)):
                 for name, seconds in added.items():
@@ -180,15 +180,15 @@ class DistributedFit:
         for sharded, held in zip(self._inputs, pieces, strict=True):
             ranges.append(first_row + sharded.layout.rows(held))
             first_row += sharded.layout.sizes.sum()
-        row_ranges, edges = np.concatenate(ranges), np.cumsum([0, *placement.portions]).tolist()
+        row_ranges, edges = np.concatenate(ranges), np.cumsum([0, *placement.quotas]).tolist()
         task_range = edges[rank], edges[rank + 1]
         task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
         config = WorkerConfig(
             address=worker.address,
             device="cpu" if worker.address in self._failed_gpus else self._request,
-            n_threads=min(worker.threads, job.most_threads or worker.threads),
+            n_threads=min(worker.threads, job.max_threads or worker.threads),
             gpu_memory_limit=settings().gpu_memory_limit,
-            max_process_bytes=worker.most_bytes,
+            max_process_bytes=worker.max_bytes,
             sklearn_config=sklearn.get_config(),
         )
         if job.needs_whole_input:
@@ -203,5 +203,5 @@ class DistributedFit:
     def _without_failed_gpu(self, worker: Worker) -> Worker:
         if worker.address not in self._failed_gpus:
             return worker
-        hardware = worker.hardware._replace(obstacle="its GPU failed, or ran out of memory")
+        hardware = worker.hardware._replace(no_gpu_reason="its GPU failed, or ran out of memory")
         return worker._replace(hardware=hardware)

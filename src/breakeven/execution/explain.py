@@ -27,7 +27,7 @@ _HYPOTHETICAL = f"This cluster is an estimate, not a measurement. {_NETWORK}"
 class Explainable(Protocol):
     """An estimator or a search that can describe the work of its calls."""
 
-    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+    def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         """Return the call's job, and the device that it asks for. X may be a `DataSummary`."""
 
 
@@ -69,7 +69,7 @@ def explain(
             raise ValueError(f"A shape is two whole numbers, (n_rows, n_columns); got {X!r:.60}.")
         if np.dtype(dtype).kind not in "biuf":
             raise ValueError(f"dtype must be a type of number; got {dtype!r}.")
-        X = DataSummary.of_shape(int(X[0]), int(X[1]), np.dtype(dtype))
+        X = DataSummary.from_shape(int(X[0]), int(X[1]), np.dtype(dtype))
     card = None if gpu is None else find_card(gpu)
     with materialized({"X": X, "y": y}) as given:
         return _plan(model, given["X"], given["y"], method, card, n_workers)
@@ -78,7 +78,7 @@ def explain(
 def _plan(
     model: Explainable, X: Any, y: Any, method: str, card: GpuSpecs | None, n_workers: int | None
 ) -> Plan:
-    job, request = model._explained(X, y, method)
+    job, request = model._explain(X, y, method)
     if n_workers is not None:
         if method != "fit":
             raise ValueError("n_workers is for method='fit'.")

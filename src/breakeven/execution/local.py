@@ -56,10 +56,10 @@ class Context:
             self.memory.capacity = int(planned.capacity)
         self.machine = planned._replace(capacity=self.memory.capacity)
         self._other_gpus: list[GpuMemory] = []
-        self.source = self.within_reach(source)
+        self.source = self.accessible(source)
         self._input_gpu = self._other_gpus[0] if self._other_gpus else None
 
-    def within_reach(self, source: Source) -> Source:
+    def accessible(self, source: Source) -> Source:
         """Return the source, or a host copy if it is on a GPU that this call does not use."""
         if source.gpu_index in (None, self.memory.gpu_index):
             return source
@@ -67,7 +67,7 @@ class Context:
         self._other_gpus.append(memory)
         with self.phase("load"), memory.gpu.cuda.activate():
             matrix = to_dense(source, memory) if source.matrix is None else source.matrix
-            return MatrixSource(memory.fetch(matrix), source.names, source.origin)
+            return MatrixSource(memory.to_host(matrix), source.names, source.origin)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -96,7 +96,7 @@ class Context:
         if self._input_gpu is None:
             return out
         with self._input_gpu.gpu.cuda.activate():
-            return self._input_gpu.send(out)
+            return self._input_gpu.to_device(out)
 
     @property
     def bytes_moved(self) -> int:
@@ -159,7 +159,7 @@ class _Call:
             gpu = start_gpu(chosen_gpu(request, job.data))
             self._phases[START_UP] = self._unaccounted()
             # A call that returns arrays stays on the stream where the caller will use them.
-            with gpu.in_use(), nullcontext() if job.result_bytes_a_row else gpu.own_stream():
+            with gpu.in_use(), nullcontext() if job.result_bytes_per_row else gpu.own_stream():
                 outcome = self.run_on(gpu, task, self._choice.reason)
         except HostMemoryError:
             raise
@@ -186,7 +186,7 @@ class _Call:
         return outcome
 
     def fall_back(self, task: Callable[[Context], T], cause: str) -> tuple[T, Report]:
-        history.note_fault(cause)
+        history.record_fault(cause)
         self._phases = {"plan": self._phases["plan"]}
         self._phases["failed on the GPU"] = self._unaccounted()
         return self.run_on(None, task, f"{cause}.")
@@ -198,11 +198,11 @@ class _Call:
 def _warn_if_slower(choice: DeviceChoice) -> None:
     """Warn if the device that was asked for looks much slower, once for each device."""
     cpu, gpu, name = choice.cpu, choice.gpu, choice.request.partition(":")[0]
-    if gpu is None or name == "auto" or name in history.warned_of:
+    if gpu is None or name == "auto" or name in history.warned_devices:
         return
     asked, other = (cpu.seconds, gpu.seconds) if name == "cpu" else (gpu.seconds, cpu.seconds)
     if max(_WARNING_RATIO * other, other + NOTICEABLE_SECONDS) < asked < math.inf:
-        history.warned_of.add(name)
+        history.warned_devices.add(name)
         warn(
             f"device={choice.request!r} looks like the slower choice: "
             f"{describe_choice(name == 'cpu', cpu, gpu, 0.0)} device='auto' picks the faster one."

@@ -46,7 +46,7 @@ class SweepSummary(NamedTuple):
 
     models: list[Any]
     n_folds: int
-    training_share: float
+    training_fraction: float
 
 
 @dataclass(frozen=True, kw_only=True)

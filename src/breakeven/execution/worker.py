@@ -79,7 +79,7 @@ def run_on_shard(
 
     with _configured(config):
         source = shard.sources[0] or MatrixSource(np.empty((0, job.data.n_columns), FLOAT32))
-        job = job._replace(data=replace(job.data, gpu_index=source.gpu_index), most_threads=None)
+        job = job._replace(data=replace(job.data, gpu_index=source.gpu_index), max_threads=None)
         return execute(run_once, source, job, config.device, started)
 
 

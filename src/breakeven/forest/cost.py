@@ -19,8 +19,8 @@ PARAMETERS = (
     *("min_samples_leaf", "min_samples_split"),
 )
 
-_SETUP = Operation("setting up the forest", serial=2.4e-3, gpu=1.1e-3, limit=Bound.LATENCY)
-_TREE = Operation("starting trees", serial=7.8e-5, gpu=2.7e-6, limit=Bound.LATENCY)
+_SETUP = Operation("setting up the forest", serial=2.4e-3, gpu=1.1e-3, bound=Bound.LATENCY)
+_TREE = Operation("starting trees", serial=7.8e-5, gpu=2.7e-6, bound=Bound.LATENCY)
 _SCRATCH_ROW = Operation("making room for each thread", serial=1.3e-9)
 _DRAWN_ROW = Operation("drawing each tree's rows", 4.4e-9, 5.2e-10, 1.5e-10, Bound.MEMORY)
 _BEST_CELL = Operation("searching for splits", 4.6e-9, 4.4e-10, 4.5e-12, Bound.MEMORY)
@@ -29,11 +29,11 @@ _BEST_COLUMN = Operation("scoring a node's cuts", 2.4e-7, 7.6e-10, 1.1e-9, Bound
 _SCORED_CLASS = Operation("scoring each class", 1.1e-9, 1.6e-10, 5.5e-11, Bound.MIXED)
 _RANDOM_COLUMN = Operation("scoring random cuts", 1.7e-7, 9.2e-10, 2.6e-10, Bound.MIXED)
 _PARTITIONED_ROW = Operation("dividing nodes", 2.1e-8, 1.7e-9, 5.3e-11, Bound.MEMORY)
-_LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, limit=Bound.LATENCY)
-_ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, limit=Bound.LATENCY)
+_LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, bound=Bound.LATENCY)
+_ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, bound=Bound.LATENCY)
 _ASSEMBLY = Operation("assembling the forest", serial=1.1e-3)
-_WRITTEN_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, limit=Bound.LATENCY)
-_COPIED_NODE = Operation("copying nodes", shared=2.1e-8, serial=6.5e-9)
+_WRITTEN_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, bound=Bound.LATENCY)
+_COPIED_NODE = Operation("copying nodes", parallel=2.1e-8, serial=6.5e-9)
 
 # The levels that it takes to halve a node, with best splits and with random ones.
 _LEVELS_PER_HALVING = 1.25, 1.4
@@ -76,12 +76,12 @@ class ForestCostSettings(NamedTuple):
 
 def fit(settings: ForestCostSettings, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on this machine."""
-    n_trees, n_rows = round(settings.n_trees * machine.share), data.n_rows
+    n_trees, n_rows = round(settings.n_trees * machine.fraction), data.n_rows
     n_samples, (n_leaves, depth) = settings.samples_per_tree(n_rows), settings.tree_shape(n_rows)
     n_features = count_features(settings.parameters["max_features"], data.n_columns)
     n_partitioned, n_nodes = n_trees * n_samples * depth, 2 * n_trees * n_leaves
     useful_threads = n_partitioned * (n_features + 1) / MIN_CELLS_PER_THREAD
-    threads = min(useful_threads, machine.by_turns(n_trees))
+    threads = min(useful_threads, machine.mean_busy_threads(n_trees))
     # The deepest leaf lies about twice as far down as the average one.
     n_levels = min(2 * depth, settings.parameters["max_depth"] or math.inf)
     if settings.random_splits:
@@ -99,7 +99,7 @@ def fit(settings: ForestCostSettings, data: DataSummary, machine: Machine) -> Wo
         _PARTITIONED_ROW(n_partitioned, threads),
         _LEVEL(n_levels),
         _ROOT_ROW(n_samples * (2 + n_features / 8)),
-        _SCRATCH_ROW(n_rows * machine.team(threads) * (not machine.is_gpu)),
+        _SCRATCH_ROW(n_rows * machine.team_size(threads) * (not machine.is_gpu)),
     ]
     assembly = [
         _ASSEMBLY(1),

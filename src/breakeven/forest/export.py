@@ -102,14 +102,14 @@ def _tree_structure(tree: TreeView, forest: Any) -> Any:
     """Build `tree_`. Weights and values are stored only for leaves, so they are summed upwards."""
     nodes, widths = tree.nodes, forest._link.widths
     leaf_weights = np.where(tree.is_leaf, nodes.thresholds, 0)
-    weights, leaf_values = tree.totals(leaf_weights), tree.values()
-    means = tree.totals(leaf_values * leaf_weights[:, None]) / weights[:, None]
+    weights, leaf_values = tree.subtree_sums(leaf_weights), tree.leaf_values()
+    means = tree.subtree_sums(leaf_values * leaf_weights[:, None]) / weights[:, None]
     values = np.where(tree.is_leaf[:, None], leaf_values, means)
     padded = np.zeros((len(tree), len(widths), max(widths)))
     padded.reshape(len(tree), -1)[:, output_positions(forest._link)] = values
     fields = {
-        "left_child": tree.lefts,
-        "right_child": tree.rights,
+        "left_child": tree.children_left,
+        "right_child": tree.children_right,
         "feature": np.where(tree.is_leaf, _UNDEFINED, nodes.columns),
         "threshold": np.where(tree.is_leaf, _UNDEFINED, _adjust_for_float32(nodes.thresholds)),
         "missing_go_to_left": nodes.missing_left,
@@ -139,6 +139,8 @@ def _impurities(tree: TreeView, values: HostArray, fractions: HostArray, forest:
     """Each node's impurity, given its values and its fraction of the root's weight."""
     if not is_classifier(forest):
         # A node's impurity is what the splits below it remove, plus what remains in its leaves.
-        return tree.totals(tree.nodes.gains * np.where(tree.is_leaf, fractions, 1)) / fractions
+        return (
+            tree.subtree_sums(tree.nodes.gains * np.where(tree.is_leaf, fractions, 1)) / fractions
+        )
     terms = values * (1 - values) if forest.criterion == "gini" else entr(values) / np.log(2)
     return terms.sum(axis=1) / forest.n_outputs_

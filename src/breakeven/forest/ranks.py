@@ -57,14 +57,14 @@ def load_ranked(
     with context.phase("load and bin"):
         data = ForestData(
             ranks=ranks,
-            targets=memory.send(problem.targets).astype(FLOAT64, order="C"),
-            origins=memory.send(problem.origins),
-            edges=memory.send(bins.edges),
-            max_values=memory.send(bins.tops),
-            is_exact=memory.send(bins.is_exact),
-            is_categorical=memory.send(np.isin(np.arange(problem.n_columns), with_sets)),
-            cumulative_weights=memory.send(problem.sampler.cumulative_weights),
-            weights=memory.send(problem.weights),
+            targets=memory.to_device(problem.targets).astype(FLOAT64, order="C"),
+            origins=memory.to_device(problem.origins),
+            edges=memory.to_device(bins.thresholds),
+            max_values=memory.to_device(bins.max_values),
+            is_exact=memory.to_device(bins.is_exact),
+            is_categorical=memory.to_device(np.isin(np.arange(problem.n_columns), with_sets)),
+            cumulative_weights=memory.to_device(problem.sampler.cumulative_weights),
+            weights=memory.to_device(problem.weights),
         )
     return RankedData(data, bins.categories, merged)
 
@@ -106,9 +106,9 @@ def _make_ordinal(bins: BinMapper, max_ranks: int) -> None:
         if len(known) > _MAX_BITSET_CATEGORIES:
             ranks = np.arange(len(known)) * min(max_ranks, len(known)) // len(known)
             last = np.flatnonzero(np.diff(ranks, append=max_ranks))  # each rank's last category
-            bins.edges[column], bins.tops[column] = np.inf, np.inf
-            bins.edges[column, : len(last) - 1] = last[:-1] + 0.5
-            bins.tops[column, : len(last)] = last
+            bins.thresholds[column], bins.max_values[column] = np.inf, np.inf
+            bins.thresholds[column, : len(last) - 1] = last[:-1] + 0.5
+            bins.max_values[column, : len(last)] = last
             bins.category_bins[column], bins.is_exact[column] = ranks, len(last) == len(known)
 
 
@@ -118,8 +118,8 @@ def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:
     scikit-learn's trees round X to float32, so splits on these columns cannot be exported.
     """
     merged: list[int] = []
-    for chunk in slices(len(bins.tops), _VALUES_PER_CHUNK // bins.tops.shape[1]):
-        values = bins.tops[chunk]
+    for chunk in slices(len(bins.max_values), _VALUES_PER_CHUNK // bins.max_values.shape[1]):
+        values = bins.max_values[chunk]
         with np.errstate(over="ignore"):
             rounded = values.astype(FLOAT32)
         is_merged = (rounded[:, :-1] == rounded[:, 1:]) & (values[:, 1:] < np.inf)
@@ -128,7 +128,7 @@ def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:
         # Values such as 0.1 + 0.2 and 0.3 are meant to be equal, so merging them does no harm.
         is_distinct = high - low > np.minimum(_ROUNDING_NOISE * abs(low), 0.5)
         columns, n_merged = np.unique(columns[is_distinct] + chunk.start, return_counts=True)
-        n_values = np.array([bins.tops[column].searchsorted(np.inf) for column in columns])
+        n_values = np.array([bins.max_values[column].searchsorted(np.inf) for column in columns])
         has_repeats = bins.is_exact[columns] & (2 * n_values <= n_rows)
         merged += columns[has_repeats | (n_merged > _MAX_MERGED_FRACTION * n_values)].tolist()
     return merged
@@ -146,18 +146,18 @@ def _write_ranks(
     # Infinity takes the general path, which reports its row and column.
     if is_sparse_numeric and memory.gpu_index is None and not np.isinf(source.matrix.data).any():
         for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
-            bin_sparse_block(block := source.matrix[rows], bins.edges, ranks, rows.start)
+            bin_sparse_block(block := source.matrix[rows], bins.thresholds, ranks, rows.start)
             advance(block.shape[0])
         return
     encoder = Binner(bins, memory)
     for values, first_row, _ in finite_blocks(source, memory, global_rows):
-        encoder.encode(values, ranks, first_row)
+        encoder.bin_block(values, ranks, first_row)
         advance(len(values))
 
 
 def _allgather_rows(context: Context, local: Array, row_ranges: HostArray, n_rows: int) -> Array:
     """Exchange ranks among the workers, so that each has those of every row."""
     ranks = aligned_empty((len(local), n_rows, local.shape[2]), local.dtype)
-    for shard_ranges, shard in context.comm.allgather((row_ranges, context.memory.fetch(local))):
+    for shard_ranges, shard in context.comm.allgather((row_ranges, context.memory.to_host(local))):
         ranks[:, row_numbers(shard_ranges)] = shard
-    return context.memory.send(ranks)
+    return context.memory.to_device(ranks)

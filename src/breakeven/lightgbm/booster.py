@@ -60,7 +60,7 @@ class LGBMTrees(ImportedModel):
             return self
         # LightGBM adds the baseline to the first round's leaves, so later rounds do not have it.
         sliced, baseline = self._shallow_copy(), ensemble.baseline * (trees.start == 0)
-        sliced._ensemble = replace(ensemble.part(trees), baseline=baseline)
+        sliced._ensemble = replace(ensemble.select_trees(trees), baseline=baseline)
         return sliced
 
 
@@ -127,7 +127,9 @@ class Booster:
         with config(n_threads=num_threads if num_threads > 0 else None):
             if pred_leaf:
                 return model._leaf_indices(data)
-            return model._by_output(data, (lambda sums: sums) if raw_score else model._linked)
+            return model._predict_outputs(
+                data, (lambda sums: sums) if raw_score else model._apply_link
+            )
 
     def feature_importance(
         self, importance_type: str = "split", iteration: int | None = None

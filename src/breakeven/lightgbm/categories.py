@@ -51,7 +51,7 @@ class CategoricalColumns(NamedTuple):
             name = f"column {data.columns[column]!r}"
             dictionary = Dictionary(as_text(labels, name).to_pylist(), name)
             values = series_to_arrow(column, data.iloc[:, column].astype("category"))
-            codes = dictionary.codes(values).to_numpy(zero_copy_only=False)
+            codes = dictionary.encode(values).to_numpy(zero_copy_only=False)
             data.isetitem(column, codes.astype(np.float32))
         return data
 

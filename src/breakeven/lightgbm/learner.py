@@ -119,15 +119,15 @@ class Learner(HistGradientBoostingRegressor):
             gains=self._ensemble.gains / objective.hessian_scale,
         )
         trees._objective = self._objective
-        return trees._hold(ensemble, objective.link, "breakeven")
+        return trees._set_trees(ensemble, objective.link, "breakeven")
 
     # The next four methods override steps of the base class's fit.
 
-    def _pose(
+    def _make_problem(
         self, X: Any, y: Any, weights: Any, validation: Any, callback: Any
     ) -> BoostingProblem:
         """Add to the base class's problem the conventions that no parameter can express."""
-        problem = super()._pose(X, y, weights, validation, callback)
+        problem = super()._make_problem(X, y, weights, validation, callback)
         loss, scale = self._lgbm_objective.loss, self._lgbm_objective.hessian_scale
         if (factors := self._class_factors) is not None:
             training = problem.training
@@ -151,30 +151,32 @@ class Learner(HistGradientBoostingRegressor):
             parameters=problem.parameters | overrides,
             unseen_nan_is_zero=True,
             validation=[
-                self._examples(encode(dataset.data), dataset.get_label(), dataset.weight, loss)
+                self._validation_set(
+                    encode(dataset.data), dataset.get_label(), dataset.weight, loss
+                )
                 for dataset in self._held_out
             ],
-            rounds_a_draw=self._bagging_freq,
-            coded=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
+            subsample_freq=self._bagging_freq,
+            code_columns=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
         )
 
-    def _monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
+    def _make_monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
         return self._callback_monitor
 
-    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
+    def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         return self._lgbm_objective.loss, _as_targets(y, self._lgbm_objective.loss, "y")
 
-    def _validation_targets(self, y: HostArray, loss: Objective) -> HostArray:
+    def _encode_validation_targets(self, y: HostArray, loss: Objective) -> HostArray:
         return _as_targets(y, loss, "a validation label")
 
 
 def _as_targets(y: HostArray, loss: Objective, name: str) -> HostArray:
     """Check labels, and convert classes to int32. Any binary label above 0 is positive."""
     numbers = as_numbers(y, name)
-    loss.check_range(numbers, name)
-    if loss.kind == ObjectiveId.BINOMIAL:
+    loss.check_targets(numbers, name)
+    if loss.id == ObjectiveId.BINOMIAL:
         return (numbers > 0).astype(np.int32)
-    if loss.kind != ObjectiveId.MULTINOMIAL:
+    if loss.id != ObjectiveId.MULTINOMIAL:
         return numbers
     if len(invalid := numbers[~np.isin(numbers, range(loss.n_outputs))]):
         raise ValueError(f"Labels must be in [0, {loss.n_outputs}), and one is {invalid[0]:g}.")

@@ -31,10 +31,10 @@ class CallbackMonitor(Monitor):
         self.results: Sequence[Any] = []
 
     @property
-    def is_watching(self) -> bool:
+    def needs_losses(self) -> bool:
         return bool(self._callbacks or self._evaluator.valid_sets)
 
-    def sure_rounds(self) -> float:
+    def min_rounds_left(self) -> float:
         """Let the booster run ahead of the callbacks, unless they need each round's predictions.
 
         Running ahead is safe, because `train` drops the rounds after a stop.

@@ -77,7 +77,7 @@ class LGBMObjective(NamedTuple):
 
     def follows_from_loss(self, metric: str) -> bool:
         """Whether `metric_from_loss` can give this metric."""
-        return metric in _OBJECTIVES and _OBJECTIVES[metric][0] == self.loss.kind
+        return metric in _OBJECTIVES and _OBJECTIVES[metric][0] == self.loss.id
 
     def metric_from_loss(self, metric: str, mean_loss: float) -> float:
         return _SQUARED_ERROR_METRICS.get(metric, float)(mean_loss)

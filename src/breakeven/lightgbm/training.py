@@ -99,7 +99,7 @@ def _class_weight_factors(
 ) -> HostArray | None:
     """Each row's factor from `scale_pos_weight` or `is_unbalance`, or None without either."""
     factor = params["scale_pos_weight"]
-    if objective.loss.kind != ObjectiveId.BINOMIAL or not (params["is_unbalance"] or factor != 1):
+    if objective.loss.id != ObjectiveId.BINOMIAL or not (params["is_unbalance"] or factor != 1):
         return None
     if not params["is_unbalance"]:
         return np.where(y > 0, factor, 1.0)

@@ -54,7 +54,7 @@ def _throughput(card: GpuSpecs, bound: Bound) -> float:
         case Bound.MIXED:  # If float64 is a tenth of the time, 0.9 + 0.1 * 32 is about 4.
             return card.cores * card.gigahertz / (1 if has_fast_float64(card) else 4)
         case Bound.MEMORY:
-            return card.memory_gb_a_second
+            return card.memory_gb_per_second
         case Bound.LATENCY:
             return card.gigahertz
         case Bound.BUS:

@@ -37,7 +37,7 @@ class DeviceChoice(NamedTuple):
     missed_savings: float = 0.0  # See `CallHistory`.
 
     @property
-    def expected(self) -> CostEstimate:
+    def estimate(self) -> CostEstimate:
         """The estimate for the chosen device."""
         return self.gpu if self.gpu and self.device != "cpu" else self.cpu
 
@@ -80,7 +80,7 @@ class CallHistory:
     short_calls: list[tuple[Job, float]] = field(default_factory=list)
     short_seconds: float = 0.0
     gpu_fault: str | None = None
-    warned_of: set[str] = field(default_factory=set)
+    warned_devices: set[str] = field(default_factory=set)
 
     def record(self, job: Job, choice: DeviceChoice, measured_seconds: float) -> None:
         """Add a finished call."""
@@ -100,7 +100,7 @@ class CallHistory:
         for job, seconds in calls:
             self.missed_savings += max(seconds - estimate_cost(job, gpu, []).warm_seconds, 0)
 
-    def note_fault(self, cause: str) -> None:
+    def record_fault(self, cause: str) -> None:
         """Remember a broken GPU. One that only ran out of memory is tried again."""
         if not is_out_of_memory(cause):
             self.gpu_fault = cause

@@ -35,9 +35,9 @@ def describe_bottleneck(estimate: CostEstimate) -> str:
     for amount in chain(*estimate.amounts.values()):
         seconds[amount.operation] += machine.seconds([amount])
     slowest = max(seconds, key=seconds.__getitem__)
-    if machine.is_gpu and slowest.limit:
-        resource = slowest.limit.value
-    elif slowest.shared and machine.threads > 1:
+    if machine.is_gpu and slowest.bound:
+        resource = slowest.bound.value
+    elif slowest.parallel and machine.threads > 1:
         resource = f"the speed of {machine.threads} CPU threads"
     else:
         resource = "the speed of one CPU thread"
@@ -49,7 +49,7 @@ def _why_gpu_is_slower(cpu: CostEstimate, gpu: CostEstimate) -> str:
     if gpu.warm_seconds < cpu.warm_seconds:
         extra = format_seconds(gpu.phases[START_UP] - cpu.phases[START_UP])
         return f"{extra} of that is start-up, which is paid once"
-    copies = (a for a in chain(*gpu.amounts.values()) if a.operation.limit == Bound.BUS)
+    copies = (a for a in chain(*gpu.amounts.values()) if a.operation.bound == Bound.BUS)
     if gpu.machine.seconds(copies) > gpu.warm_seconds - cpu.warm_seconds:
         return "there is too little work to repay moving the data"
     return "there is too little work to keep it busy"

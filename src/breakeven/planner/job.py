@@ -42,14 +42,14 @@ class Job(NamedTuple):
 
     data: DataSummary
     work: Callable[[DataSummary, Machine], Work]
-    result_bytes_a_row: int = 0
-    most_threads: int | None = None
+    result_bytes_per_row: int = 0
+    max_threads: int | None = None
     assumption: str = ""
     n_tasks: int | None = None
     needs_whole_input: bool = False
-    target_bytes_a_row: int = 0
+    target_bytes_per_row: int = 0
     n_workers: int = 1
-    share: float = 1.0
+    fraction: float = 1.0
 
 
 class CostEstimate(NamedTuple):
@@ -84,12 +84,12 @@ def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEst
     This adds the copies that the job's cost function leaves out: bringing GPU input to the CPU,
     and returning the result to where the input was.
     """
-    if job.most_threads:
-        machine = machine._replace(threads=job.most_threads)
+    if job.max_threads:
+        machine = machine._replace(threads=job.max_threads)
     if job.n_workers > 1:
-        machine = machine._replace(n_workers=job.n_workers, share=job.share)
+        machine = machine._replace(n_workers=job.n_workers, fraction=job.fraction)
     job_phases, min_bytes, optional_bytes = job.work(job.data, machine)
-    data = job.data if job.needs_whole_input else machine.own(job.data)
+    data = job.data if job.needs_whole_input else machine.local_part(job.data)
     is_input_on_gpu = data.gpu_index is not None
 
     phases: Phases = {"plan": [], START_UP: start_up}
@@ -98,7 +98,7 @@ def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEst
         min_bytes += data.n_bytes
     phases |= {name: phases.get(name, []) + amounts for name, amounts in job_phases.items()}
 
-    result_bytes = job.result_bytes_a_row * data.n_rows
+    result_bytes = job.result_bytes_per_row * data.n_rows
     if is_input_on_gpu or not machine.is_gpu:  # Otherwise the result leaves block by block.
         min_bytes += result_bytes
     peak_bytes = max(min(min_bytes + optional_bytes, machine.capacity), min_bytes)

@@ -29,7 +29,7 @@ class Machine(NamedTuple):
     threads: int
     capacity: float  # This is the device's free memory, in bytes.
     n_workers: int = 1
-    share: float = 1.0
+    fraction: float = 1.0
 
     @property
     def is_gpu(self) -> bool:
@@ -45,19 +45,23 @@ class Machine(NamedTuple):
             total += n_units * (parallel + fixed)
         return total
 
-    def own(self, data: DataSummary) -> DataSummary:
+    def local_part(self, data: DataSummary) -> DataSummary:
         """Describe the rows that this worker holds. Without a cluster, that is all of them."""
-        return data if self.share == 1 else data.with_rows(max(round(self.share * data.n_rows), 1))
+        return (
+            data
+            if self.fraction == 1
+            else data.with_rows(max(round(self.fraction * data.n_rows), 1))
+        )
 
-    def alone(self) -> "Machine":
+    def standalone(self) -> "Machine":
         """Return the same device outside a cluster, for a task that one worker runs alone."""
-        return self._replace(n_workers=1, share=1.0)
+        return self._replace(n_workers=1, fraction=1.0)
 
-    def team(self, max_threads: float) -> int:
+    def team_size(self, max_threads: float) -> int:
         """Count the threads that would run work which can keep `max_threads` busy."""
         return max(int(min(self.threads, max_threads)), 1)
 
-    def by_turns(self, n_tasks: float) -> float:
+    def mean_busy_threads(self, n_tasks: float) -> float:
         """Count the threads that equal, indivisible tasks keep busy on average.
 
         For example, 20 tasks on 16 threads take two rounds, which is an average of 10 threads.

@@ -20,10 +20,10 @@ GPU_LIBRARIES = Operation("loading the GPU's libraries and kernels", serial=0.2)
 START_UP_STEPS = FIRST_CALL, CUPY_IMPORT, CUDA_CONTEXT, GPU_LIBRARIES
 
 SCORE = Operation("scoring", serial=1.9e-3)
-ALLOCATION = Operation("allocating GPU memory", gpu=3e-4, limit=Bound.LATENCY)
+ALLOCATION = Operation("allocating GPU memory", gpu=3e-4, bound=Bound.LATENCY)
 _CALL = Operation("checking the arguments", serial=9.4e-4)
 _TARGET = Operation("checking the targets", serial=6.9e-9)
-_DECODED_BYTE = Operation("decoding files", shared=1.6e-9, serial=5e-11)
+_DECODED_BYTE = Operation("decoding files", parallel=1.6e-9, serial=5e-11)
 _UPLOAD = Operation("starting uploads", serial=5e-4)
 _UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Bound.BUS)
 _DOWNLOAD = Operation("starting downloads", serial=4e-4)
@@ -102,4 +102,4 @@ def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
     if machine.n_workers == 1:
         return []
     n_messages = n_calls * machine.n_workers / 2
-    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.share))]
+    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.fraction))]

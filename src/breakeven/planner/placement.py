@@ -36,11 +36,11 @@ class Placement(NamedTuple):
     """One way to run a job on a cluster. The first four fields have an entry for each rank."""
 
     workers: list[Worker]  # Their `threads` include any that idle workers lend them.
-    portions: HostArray  # These follow the workers' speeds, and add up to 1.
+    quotas: HostArray  # These follow the workers' speeds, and add up to 1.
     jobs: list[Job]
     choices: list[DeviceChoice]
     owners: list[HostArray]  # For each input, this has the rank that takes each partition.
-    hiring_seconds: float  # This covers starting the workers and moving their input.
+    setup_seconds: float  # This covers starting the workers and moving their input.
     seconds: float
     fits_in_memory: bool
 
@@ -75,7 +75,7 @@ def choose_placement(
     best: dict[int, Placement] = {}
     for n_workers in _counts_to_try(len(ranked), n_required):
         # Partitions that workers already hold may stay where they are, or move to even the load.
-        for rebalance in (False, True) if layout.homes else (False,):
+        for rebalance in (False, True) if layout.holders else (False,):
             placement = model.place(ranked[:n_workers], rebalance)
             count = len(placement.workers)
             rival = best.get(count, placement)
@@ -111,7 +111,7 @@ class _ClusterModel:
         job, addresses = self._job, [worker.address for worker in workers]
         speeds = np.array([1 / self._seconds_alone(worker) for worker in workers])
         quotas = speeds / speeds.sum()
-        owners = [layout.deal(addresses, quotas, rebalance) for layout in self._layouts]
+        owners = [layout.assign(addresses, quotas, rebalance) for layout in self._layouts]
         rows = np.bincount(owners[0], self._layouts[0].sizes, len(workers))
         if job.n_tasks:
             tasks = np.diff(np.round(np.cumsum([0, *quotas]) * job.n_tasks))
@@ -121,7 +121,7 @@ class _ClusterModel:
         else:
             return self.place([w for w, n in zip(workers, rows, strict=True) if n], rebalance)
 
-        jobs = [job._replace(n_workers=len(workers), share=f) for f in fractions.tolist()]
+        jobs = [job._replace(n_workers=len(workers), fraction=f) for f in fractions.tolist()]
         choices = [self._choose(*pair) for pair in zip(workers, jobs, strict=True)]
         received, moved_bytes = self._transfers(addresses, owners[0], rows)
         setup = choices[0].cpu.machine.seconds(overheads.worker_start_up(len(workers), moved_bytes))
@@ -141,49 +141,49 @@ class _ClusterModel:
         # The client sends to one worker at a time, but workers fetch from each other in parallel.
         input_bytes = received.sum() if layout.is_sent else received.max()
         n_targets = job.data.n_rows * (len(addresses) if job.n_tasks else 1)
-        return received, input_bytes + job.target_bytes_a_row * n_targets
+        return received, input_bytes + job.target_bytes_per_row * n_targets
 
     def _seconds_alone(self, worker: Worker) -> float:
         """Estimate the whole job on one worker, ignoring memory, since a part of it may fit."""
-        return sum(self._choose(worker, self._job, ignore_memory=True).expected.phases.values())
+        return sum(self._choose(worker, self._job, ignore_memory=True).estimate.phases.values())
 
     def _choose(self, worker: Worker, job: Job, ignore_memory: bool = False) -> DeviceChoice:
         """Choose a worker's device. Start-up does not count, since workers outlive a fit."""
-        threads = min(worker.threads, job.most_threads or worker.threads)
+        threads = min(worker.threads, job.max_threads or worker.threads)
         free_bytes = _UNLIMITED_BYTES if ignore_memory else _free_bytes(worker)
-        card = None if worker.hardware.obstacle else worker.hardware.card or UNKNOWN
-        if (key := (threads, free_bytes, card, job.n_workers, job.share)) not in self._choices:
-            job = job._replace(most_threads=threads)
+        card = None if worker.hardware.no_gpu_reason else worker.hardware.gpu_specs or UNKNOWN
+        if (key := (threads, free_bytes, card, job.n_workers, job.fraction)) not in self._choices:
+            job = job._replace(max_threads=threads)
             cpu = estimate_cost(job, Machine(rates_for(None), threads, free_bytes), [])
             self._choices[key] = DeviceChoice(self._request, "cpu", cpu)
             if card:
                 gpu = hypothetical_machine(card)
                 gpu = gpu._replace(capacity=_UNLIMITED_BYTES) if ignore_memory else gpu
                 self._choices[key] = choose_between(self._request, cpu, estimate_cost(job, gpu, []))
-        return self._choices[key]._replace(no_gpu_reason=worker.hardware.obstacle)
+        return self._choices[key]._replace(no_gpu_reason=worker.hardware.no_gpu_reason)
 
 
 def _free_bytes(worker: Worker) -> float:
     """Give a worker's free host memory to two digits, so that similar workers compare equal."""
-    free = worker.most_bytes - worker.used_bytes
+    free = worker.max_bytes - worker.used_bytes
     return float(f"{max(free, 1):.2g}") if free < math.inf else HostMemory().capacity
 
 
 def _fits_on(worker: Worker, choice: DeviceChoice, received_bytes: float) -> bool:
     host_bytes = received_bytes + (choice.cpu.min_bytes if choice.device == "cpu" else 0)
-    return choice.expected.fits_in_memory and host_bytes < _free_bytes(worker)
+    return choice.estimate.fits_in_memory and host_bytes < _free_bytes(worker)
 
 
 def _slowest_worker_seconds(workers: list[Worker], choices: list[DeviceChoice]) -> float:
     """Estimate when the last worker ends. Workers that share a GPU wait for each other's work."""
-    n_users = Counter((w.host, w.hardware.card_id) for w in workers if not w.hardware.obstacle)
+    n_users = Counter((w.host, w.hardware.gpu_id) for w in workers if not w.hardware.no_gpu_reason)
     slowest = 0.0
     for worker, choice in zip(workers, choices, strict=True):
-        estimate = choice.expected
+        estimate = choice.estimate
         seconds = sum(estimate.phases.values())
         if estimate.machine.is_gpu:
-            on_gpu = (a for a in chain(*estimate.amounts.values()) if a.operation.limit)
-            n_others = n_users[worker.host, worker.hardware.card_id] - 1
+            on_gpu = (a for a in chain(*estimate.amounts.values()) if a.operation.bound)
+            n_others = n_users[worker.host, worker.hardware.gpu_id] - 1
             seconds += n_others * estimate.machine.seconds(on_gpu)
         slowest = max(slowest, seconds)
     return slowest
@@ -195,9 +195,9 @@ def _eligible_workers(workers: list[Worker], request: str, layout: PieceLayout) 
         workers = [worker._replace(threads=threads) for worker in workers]
     if not (request.startswith("cuda") or layout.is_on_gpu):
         return workers
-    if with_gpus := [worker for worker in workers if not worker.hardware.obstacle]:
+    if with_gpus := [worker for worker in workers if not worker.hardware.no_gpu_reason]:
         return with_gpus
-    raise GpuUnavailableError(f"on every worker, {workers[0].hardware.obstacle}")
+    raise GpuUnavailableError(f"on every worker, {workers[0].hardware.no_gpu_reason}")
 
 
 def _lend_threads(workers: list[Worker], max_workers: int) -> list[Worker]:

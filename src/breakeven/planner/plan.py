@@ -119,7 +119,7 @@ def make_cluster_plan(placement: PlacementChoice, basis: str) -> Plan:
     job, choice = placement.chosen.jobs[0], placement.chosen.choices[0]
     return replace(
         # The worker's machine already has the job's limit on threads, or a lower one.
-        _plan_from(job._replace(most_threads=None), choice, basis),
+        _plan_from(job._replace(max_threads=None), choice, basis),
         reason=f"{placement.reason} On the first, {choice.reason}",
         is_calibrated=False,
         workers=len(placement.chosen.workers),
@@ -143,7 +143,7 @@ def _plan_from(job: Job, choice: DeviceChoice, basis: str) -> Plan:
         seconds={"cuda": gpu.seconds if gpu else math.inf, "cpu": cpu.seconds},
         phases={device: estimate.phases for device, estimate in estimates.items()},
         memory={device: round(estimate.peak_bytes) for device, estimate in estimates.items()},
-        bottleneck=describe_bottleneck(choice.expected),
+        bottleneck=describe_bottleneck(choice.estimate),
         break_even_rows=crossover.break_even_rows(choice.missed_savings),
         warm_break_even_rows=crossover.break_even_rows(missed_savings=math.inf),
         gpu=card.name if card else None,

@@ -26,10 +26,10 @@ class Rates(dict[Operation, tuple[float, float]]):
 
     def by_part(self, operation: Operation) -> dict[str, float]:
         """Give a unit's seconds in each part of `Operation` that applies on this device."""
-        parts = {"parallel": operation.shared, "serial": operation.serial}
-        if self.card and operation.limit:
-            on_gpu = {"gpu": operation.gpu * slowdown(self.card, operation.limit)}
-            parts = parts | on_gpu if operation.limit == Bound.BUS else on_gpu
+        parts = {"parallel": operation.parallel, "serial": operation.serial}
+        if self.card and operation.bound:
+            on_gpu = {"gpu": operation.gpu * slowdown(self.card, operation.bound)}
+            parts = parts | on_gpu if operation.bound == Bound.BUS else on_gpu
         return {part: seconds * self._factor(part, operation) for part, seconds in parts.items()}
 
     def _factor(self, part: str, operation: Operation) -> float:

@@ -44,10 +44,10 @@ class Operation:
     """
 
     name: str  # Plans print it after "the time goes to", and profiles use it as a key.
-    shared: float = 0.0
+    parallel: float = 0.0
     serial: float = 0.0
     gpu: float = 0.0
-    limit: Bound | None = None
+    bound: Bound | None = None
 
     registry: ClassVar[dict[str, "Operation"]] = {}
 
@@ -74,7 +74,7 @@ class Work(NamedTuple):
     """The operations of a call, and the memory that it takes on its device."""
 
     phases: Phases
-    least_bytes: float = 0  # The call cannot run with less.
+    min_bytes: float = 0  # The call cannot run with less.
     optional_bytes: float = 0  # The call also uses these if they are free, as for a cache.
 
 
@@ -106,13 +106,13 @@ class DataSummary:
     gpu_index: int | None = None  # None means that the input is on the host.
 
     @classmethod
-    def of(cls, source: Source) -> Self:
+    def from_source(cls, source: Source) -> Self:
         sizes = *source.shape, source.n_stored, source.n_bytes
         storage = source.is_file, source.is_sparse, source.gpu_index
         return cls(*sizes, float_dtype(source.dtype), *storage)
 
     @classmethod
-    def of_shape(cls, n_rows: int, n_columns: int, dtype: DType = FLOAT64) -> Self:
+    def from_shape(cls, n_rows: int, n_columns: int, dtype: DType = FLOAT64) -> Self:
         """Describe a dense array on the host."""
         n_cells = n_rows * n_columns
         return cls(n_rows, n_columns, n_cells, n_cells * dtype.itemsize, float_dtype(dtype))

@@ -23,7 +23,7 @@ from breakeven.search.problem import SearchProblem, clone_with, last_step
 
 # For more rows than this, running the splitter just to measure a fold would take too long.
 _MAX_ROWS_TO_SPLIT = 10**7
-_UNKNOWN_FIT = Operation("other libraries' fits", shared=1.0)
+_UNKNOWN_FIT = Operation("other libraries' fits", parallel=1.0)
 _PIPELINE_ASSUMPTION = "Only the pipeline's last step is counted, on data of X's shape."
 
 
@@ -38,7 +38,7 @@ def search_job(
     first, by_class = models[0], defaultdict[type[Estimator], list[Estimator]](list)
     for model in models:
         by_class[type(model)].append(model)
-    data, n_classes = first._fit_profile(X), first._count_classes(y)
+    data, n_classes = first._summarize_training_input(X), first._count_classes(y)
     n_folds, training_fraction = _measure_folds(cv, data.n_rows)
     sweeps = [
         cls._sweep_job(SweepSummary(group, n_folds, training_fraction), data, n_classes)
@@ -47,13 +47,16 @@ def search_job(
     refit = first._fit_job(data, n_classes) if refits else None
 
     def work(data: DataSummary, machine: Machine) -> Work:
-        parts = [_one_worker(sweep.work(data, machine.alone()), machine.share) for sweep in sweeps]
+        parts = [
+            _one_worker(sweep.work(data, machine.standalone()), machine.fraction)
+            for sweep in sweeps
+        ]
         if refit:
-            fit = refit.work(data, machine.alone())
+            fit = refit.work(data, machine.standalone())
             amounts = [amount for phase in fit.phases.values() for amount in phase]
             parts.append(fit._replace(phases={"refit": amounts}))
-        min_bytes = max(part.least_bytes for part in parts)
-        max_bytes = max(part.least_bytes + part.optional_bytes for part in parts)
+        min_bytes = max(part.min_bytes for part in parts)
+        max_bytes = max(part.min_bytes + part.optional_bytes for part in parts)
         return Work(
             merge_phases(*(part.phases for part in parts)), min_bytes, max_bytes - min_bytes
         )
@@ -69,10 +72,10 @@ def cluster_job(problem: SearchProblem, refits: bool) -> Job:
     X, candidates, splits = problem.X, problem.candidates, problem.splits
     with suppress(TypeError, ValueError):  # If the input is at fault, the fits will report it.
         return search_job(problem.estimator, candidates, X, problem.y, splits, refits)[0]
-    data, n_fits = DataSummary.of_shape(num_samples(X), 1), len(candidates) * len(splits)
+    data, n_fits = DataSummary.from_shape(num_samples(X), 1), len(candidates) * len(splits)
 
     def work(data: DataSummary, machine: Machine) -> Work:
-        return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.share)]})
+        return Work({"other fits": [_UNKNOWN_FIT(n_fits * machine.fraction)]})
 
     return Job(data, work, n_tasks=n_fits, needs_whole_input=True)
 

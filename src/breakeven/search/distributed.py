@@ -11,7 +11,7 @@ from breakeven.compat.sklearn import num_samples
 from breakeven.distributed.sharding import as_sharded_input
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
-from breakeven.execution.worker import WholeTask
+from breakeven.execution.worker import WholeInputTask
 from breakeven.planner.report import Report
 from breakeven.search.cost import cluster_job, warm_start_chains
 from breakeven.search.local import LocalRunner
@@ -56,7 +56,7 @@ class ClusterRunner:
         # Each worker takes consecutive chains. Ordered by split, they span few splits to prepare.
         chains = [chain for _, chain in sorted(by_chain.items())]
 
-        def task_for(assignment: Assignment) -> WholeTask:
+        def task_for(assignment: Assignment) -> WholeInputTask:
             self._n_busy = assignment.rank + 1
             assigned = sorted(key for chain in assignment.select_tasks(chains) for key in chain)
             return _SearchTask(problem._replace(X=None, verbose=0), assigned).run

@@ -96,7 +96,7 @@ class _BaseSearch(VersionedState):
         """Store each argument of `__init__` as an attribute, given its `locals()`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
-    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+    def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         if method != "fit":
             raise ValueError(f"For method={method!r}, explain the search's best_estimator_.")
         validate_parameters(self)
@@ -158,10 +158,10 @@ class _BaseSearch(VersionedState):
                 runner.evaluate(keys)
             results = [scores.results[key] for key in keys]
             sklearn_search.store_results(self, problem.candidates, results)
-            self._keep_scorer(problem.scorer)
+            self._store_scorer(problem.scorer)
             self._refit(runner)
 
-    def _keep_scorer(self, scorer: Any) -> None:
+    def _store_scorer(self, scorer: Any) -> None:
         """Set `scorer_`. Loading a model file calls this too, since files hold no scorers."""
         self.scorer_ = sklearn_search.scorers_by_name(scorer) or scorer
 

@@ -78,7 +78,7 @@ def _check_pca(model: PCA) -> None:
 
 @_check_fitted.register
 def _check_svm(model: SupportVectorMachine) -> None:
-    svm, expansion = model._model, model._model.expansion
+    svm, expansion = model._model, model._model.decision_function
     n_columns, (n_rows, width) = _check_columns(model), model.shape_fit_
     require(width == n_columns, "shape_fit_ has the wrong width")
 
@@ -156,7 +156,9 @@ def _check_forest(model: BaseForest) -> None:
 def _check_imported_model(model: ImportedModel) -> None:
     n_outputs, link = _check_trees(model), model._link
     require(link.name in LINK_FUNCTIONS and type(link.slope) is float, "its link is unknown")
-    require(link.is_joint or model._ensemble.n_trees >= n_outputs, "an output has no trees")
+    require(
+        link.has_vector_leaves or model._ensemble.n_trees >= n_outputs, "an output has no trees"
+    )
     if isinstance(model, LGBMTrees):
         _check_objective(model._objective)
     _check_types([model.library_], str, "library_")
@@ -178,14 +180,14 @@ def _check_lightgbm_estimator(model: LGBMModel) -> None:
 
 @_check_fitted.register
 def _check_table_model(model: TableModel) -> None:
-    inner, encoding = model.estimator_, model._encoding
+    inner, encoding = model.estimator_, model._encoder
     require(
         isinstance(inner, BaseHistGradientBoosting | BaseForest | SupportVectorMachine),
         "it has no estimator",
     )
     for column in encoding.columns:
         column.check()
-    require(encoding.width == _check_columns(inner), "its estimator has the wrong columns")
+    require(encoding.n_features == _check_columns(inner), "its estimator has the wrong columns")
     check_array(model.feature_importances_, "importances", FLOAT64, len(encoding.columns))
     check_number(model.n_rows_, "n_rows_", 1)
     _check_types([*model._target_scaling, *model.scores_.values()], float, "a score or a scale")

@@ -104,7 +104,7 @@ def solve(
             resumed["status"][resumed["status"] != Status.NEEDS_FLOAT64] = Status.RUNNING
         states = run_smo(batch._replace(problems=states), cache)
         nonzero = memory.xp.flatnonzero(batch.alpha)
-        variables, values = memory.fetch(nonzero), memory.fetch(batch.alpha[nonzero])
+        variables, values = memory.to_host(nonzero), memory.to_host(batch.alpha[nonzero])
         for chain, span in pending:
             alpha = _extract_alpha(chain, states["offset"][span.start], variables, values)
             yield BatchResult(chain.tasks[index], chain.problems, states[span].copy(), alpha)
@@ -156,11 +156,11 @@ def _upload_variables(
     rows, weights = point_of_row[task.training_set.rows], task.training_set.weights
     rows, weights = ranges.gather(rows, rows), ranges.gather(weights, -weights)
     span = slice(offset, offset + len(weights))
-    memory.place(rows, batch.rows[span])
-    memory.place(weights, batch.weights[span])
-    memory.place(dual.linear_term(task, ranges), batch.gradient[span])
+    memory.copy_into(rows, batch.rows[span])
+    memory.copy_into(weights, batch.weights[span])
+    memory.copy_into(dual.linear_term(task, ranges), batch.gradient[span])
     if not task.svm_type.starts_at_zero:
-        memory.place(dual.initial_alpha(task, ranges, weights), batch.alpha[span])
+        memory.copy_into(dual.initial_alpha(task, ranges, weights), batch.alpha[span])
 
 
 def _extract_alpha(

@@ -25,26 +25,26 @@ _MAX_USES_FOR_RING = 2
 # That waste does not matter below this many flops, on the CPU and on a GPU.
 _NEGLIGIBLE_FLOPS = 1e10, 1e12
 
-_LOADING = Operation("setting up the SVM", serial=4.9e-4, gpu=1.6e-3, limit=Bound.LATENCY)
-_LOADED_CELL = Operation("measuring X", serial=8.7e-9, gpu=3.8e-10, limit=Bound.MEMORY)
-_CENTRED_CELL = Operation("centring X", serial=1.1e-8, gpu=4.1e-10, limit=Bound.MEMORY)
-_SOLVING = Operation("setting up the solver", serial=5e-3, gpu=3.4e-3, limit=Bound.LATENCY)
+_LOADING = Operation("setting up the SVM", serial=4.9e-4, gpu=1.6e-3, bound=Bound.LATENCY)
+_LOADED_CELL = Operation("measuring X", serial=8.7e-9, gpu=3.8e-10, bound=Bound.MEMORY)
+_CENTRED_CELL = Operation("centring X", serial=1.1e-8, gpu=4.1e-10, bound=Bound.MEMORY)
+_SOLVING = Operation("setting up the solver", serial=5e-3, gpu=3.4e-3, bound=Bound.LATENCY)
 _VARIABLE = Operation("laying out the problems", serial=1.4e-7)
 _MODEL = Operation("collecting each model", serial=1e-3)
 _STORED_DOT = Operation("storing dot products", 1.8e-10, 1.4e-9, 5.4e-13, Bound.MEMORY)
 _STEP = Operation("taking solver steps", 5.9e-8, 9.8e-8, 9.6e-9, Bound.ARITHMETIC)
-_SERIAL_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, limit=Bound.LATENCY)
+_SERIAL_STEP = Operation("stepping through the longest problem", gpu=2.2e-6, bound=Bound.LATENCY)
 _GRADIENT_TERM = Operation("updating gradients", 4.4e-9, 3e-11, 7.6e-13, Bound.MEMORY)
 _SHARED_ROUND = Operation("sharing out rounds", serial=1.3e-5)
-_RING_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, limit=Bound.LATENCY)
+_RING_ROUND = Operation("filling the row cache", serial=3.3e-3, gpu=5e-4, bound=Bound.LATENCY)
 _RETURN = Operation("keeping the model", serial=2.9e-4)
-_RETURNED_CELL = Operation("copying support vectors", serial=5e-9, gpu=1.5e-11, limit=Bound.MEMORY)
-_PREDICTION = Operation("setting up a decision", serial=3.6e-3, gpu=5.2e-3, limit=Bound.LATENCY)
+_RETURNED_CELL = Operation("copying support vectors", serial=5e-9, gpu=1.5e-11, bound=Bound.MEMORY)
+_PREDICTION = Operation("setting up a decision", serial=3.6e-3, gpu=5.2e-3, bound=Bound.LATENCY)
 _KERNEL_VALUE = Operation("applying the kernel", 4.7e-9, 8.5e-10, 1e-11, Bound.ARITHMETIC)
 _KERNEL_TERM = Operation("weighing kernel values", 1e-10, 1.2e-11, 7.5e-12, Bound.MIXED)
 _COEFFICIENT = Operation("reading the coefficients", serial=1.6e-8)
-_VOTE = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, limit=Bound.MEMORY)
-_EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, limit=Bound.LATENCY)
+_VOTE = Operation("counting votes", serial=1.4e-8, gpu=1.4e-10, bound=Bound.MEMORY)
+_EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, bound=Bound.LATENCY)
 
 # A problem's difficulty is not known beforehand. These figures are for classes that overlap.
 _SUPPORT_FRACTION = 0.7
@@ -119,8 +119,10 @@ class SvmTrainingCost(NamedTuple):
         set_size = min(max(size / 32, 256 if machine.is_gpu else 128), 1024)
         n_rounds, n_variables = 10 + 2 * n_steps / set_size, n_problems * size
         # These are the two ways in which `CpuSvmBackend` can use threads.
-        solo_threads = min(machine.by_turns(max(n_problems, 1)), n_variables / MIN_SOLO_VARIABLES)
-        shared_threads = max(solo_threads, machine.team(n_variables / MIN_SHARED_VARIABLES))
+        solo_threads = min(
+            machine.mean_busy_threads(max(n_problems, 1)), n_variables / MIN_SOLO_VARIABLES
+        )
+        shared_threads = max(solo_threads, machine.team_size(n_variables / MIN_SHARED_VARIABLES))
         shares_rounds = shared_threads >= 2 * solo_threads and not machine.is_gpu
 
         gram_flops = n_rows**2 * _flops_per_dot(data)
@@ -139,7 +141,7 @@ class SvmTrainingCost(NamedTuple):
             _STEP(n_problems * n_steps * set_size / 128, solo_threads),
             _SERIAL_STEP(n_steps),
             _GRADIENT_TERM(n_variables * n_steps, shared_threads),
-            _SHARED_ROUND(n_rounds * (machine.team(shared_threads) - 1) * shares_rounds),
+            _SHARED_ROUND(n_rounds * (machine.team_size(shared_threads) - 1) * shares_rounds),
             _RING_ROUND(n_rounds * (not is_full)),
         ]
         cache_bytes = min(4 * n_rows**2, max_cache_bytes, math.inf if is_full else MAX_RING_BYTES)
@@ -183,7 +185,7 @@ def _as_features(data: DataSummary, is_precomputed: bool) -> DataSummary:
     """Model a precomputed kernel as short rows, since looking up a value costs about as much."""
     if not is_precomputed:
         return data
-    return DataSummary.of_shape(data.n_rows, FLOPS_PER_SCATTER // 2, data.dtype)
+    return DataSummary.from_shape(data.n_rows, FLOPS_PER_SCATTER // 2, data.dtype)
 
 
 def _kernel_terms(n_values: float, values_per_call: float, n_classes: int) -> list[Amount]:

@@ -60,7 +60,9 @@ class DecisionFunction:
     def evaluate_cached(self, cache: KernelCache, queries: HostArray, vectors: HostArray) -> Array:
         """Compute the values from a full cache. The queries and vectors index its points."""
         memory, (dots, sq_norms, _) = cache.points.memory, cache.dot_products
-        slots, columns = (memory.send(indices.astype(np.int32)) for indices in (queries, vectors))
+        slots, columns = (
+            memory.to_device(indices.astype(np.int32)) for indices in (queries, vectors)
+        )
         out = self._tile_intercepts(len(queries), memory)
         support = self._upload(columns, sq_norms[columns], memory)
         self._add_terms(support, QueryRows(dots, slots, sq_norms[slots]), out, memory)
@@ -68,13 +70,13 @@ class DecisionFunction:
 
     def _tile_intercepts(self, n_rows: int, memory: Memory) -> Array:
         out = memory.xp.empty((n_rows, len(self.intercepts)), FLOAT64)
-        out[...] = memory.send(self.intercepts)
+        out[...] = memory.to_device(self.intercepts)
         return out
 
     def _upload(self, columns: Array, sq_norms: Array, memory: Memory) -> SupportVectors:
         # Numba would compile again for the read-only arrays of a model that was loaded from a file.
         arrays = (np.require(a, None, ["C", "W"]) for a in (self.coefficients, self.class_starts))
-        coefficients, starts = map(memory.send, arrays)
+        coefficients, starts = map(memory.to_device, arrays)
         return SupportVectors(columns, sq_norms, coefficients, starts, len(self.class_starts) - 1)
 
     def _add_terms(

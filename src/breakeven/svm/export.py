@@ -22,7 +22,7 @@ def to_sklearn(model: Any) -> Any:
     exported = as_sklearn_estimator(
         model, sklearn_class_of(model, sklearn_svm.original_classes), **changes
     )
-    function, rows = model._model.expansion, getattr(model, "_training_rows", None)
+    function, rows = model._model.decision_function, getattr(model, "_training_rows", None)
     sklearn_svm.set_libsvm_state(
         exported, function.kernel.gamma, function.coefficients, function.intercepts, rows
     )
@@ -32,7 +32,7 @@ def to_sklearn(model: Any) -> Any:
 def to_libsvm_text(model: Any) -> str:
     if callable(model.kernel):
         raise ValueError("LIBSVM cannot hold a callable kernel. Fit with kernel='precomputed'.")
-    function, is_classifier = model._model.expansion, model._svm_type.is_classifier
+    function, is_classifier = model._model.decision_function, model._svm_type.is_classifier
     kernel_type, degree, gamma, coef0 = function.kernel
     kernel_name = "precomputed" if model._is_precomputed else _LIBSVM_KERNEL_NAMES[kernel_type]
     # A field without values is left out.

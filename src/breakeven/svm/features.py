@@ -83,7 +83,7 @@ class SvmFeatures(ABC):
 
     def _check_finite(self, values: Array, first_row: int) -> None:
         if values.dtype.kind == "f" and not self.memory.xp.isfinite(values).all():
-            values = self.memory.fetch(values)
+            values = self.memory.to_host(values)
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise self._non_finite_error(values[row, column], first_row + row, column)
 
@@ -107,7 +107,7 @@ class DenseFeatures(SvmFeatures):
 
     @cached_property
     def centre(self) -> HostArray:
-        return _medians(self.memory.fetch(self._matrix[self._centring_rows].copy()))
+        return _medians(self.memory.to_host(self._matrix[self._centring_rows].copy()))
 
     def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
         memory, shape = self.memory, (len(rows), self.source.n_columns)
@@ -115,8 +115,8 @@ class DenseFeatures(SvmFeatures):
         matrix, sq_norms = memory.xp.empty(shape, dtype), memory.xp.empty(len(rows), dtype)
         centre = np.zeros(shape[1]) if centre is None else centre
         # The subtraction comes before any rounding to `dtype`, so a large offset costs no digits.
-        offset = memory.send(centre.astype(max(exact_float_dtype(self._matrix.dtype), dtype)))
-        chosen = memory.send(rows)
+        offset = memory.to_device(centre.astype(max(exact_float_dtype(self._matrix.dtype), dtype)))
+        chosen = memory.to_device(rows)
         with np.errstate(over="ignore", invalid="ignore"):  # `Points.max_dot` shows an overflow.
             for block in self._blocks(len(rows)):
                 matrix[block] = self._matrix[chosen[block]] - offset
@@ -126,9 +126,9 @@ class DenseFeatures(SvmFeatures):
     def fetch_rows(self, rows: HostArray) -> Any:
         if self.source.is_sparse:
             return _to_host_csr(self.source.take(rows)).astype(FLOAT64)
-        vectors, chosen = np.empty((len(rows), self.source.n_columns)), self.memory.send(rows)
+        vectors, chosen = np.empty((len(rows), self.source.n_columns)), self.memory.to_device(rows)
         for block in self._blocks(len(rows)):
-            with self.memory.writing(vectors[block]) as out:
+            with self.memory.output_buffer(vectors[block]) as out:
                 out[...] = self._matrix[chosen[block]]
         return vectors
 
@@ -141,12 +141,12 @@ class DenseFeatures(SvmFeatures):
                 moments[0, rows] = means = block.mean(axis=1)
                 block -= means[:, None]
                 moments[1, rows] = self.memory.xp.square(block).mean(axis=1)
-        return self.memory.fetch(moments)
+        return self.memory.to_host(moments)
 
     def _load(self) -> Array:
         source, memory = self.source, self.memory
         if source.is_sparse:
-            return memory.bring(_to_host_csr(source).toarray(), source.dtype)
+            return memory.load_block(_to_host_csr(source).toarray(), source.dtype)
         if (matrix := PreparedSource.prepare(source, memory).resident) is None:
             # X is too large to stay on the device, so this raises.
             self._check_memory(2 * source.n_rows * source.n_columns * FLOAT64.itemsize)
@@ -215,7 +215,7 @@ class PrecomputedFeatures(SvmFeatures):
         # A linear kernel reads no norms, so these only carry the bound for `Points.max_dot`.
         with np.errstate(over="ignore"):
             sq_norms = np.full(len(rows), self._peak).astype(dtype)
-        return PrecomputedPoints(self.memory, self.memory.send(sq_norms), self.source, rows)
+        return PrecomputedPoints(self.memory, self.memory.to_device(sq_norms), self.source, rows)
 
     def fetch_rows(self, rows: HostArray) -> HostArray:
         return np.empty((0, 0))  # as scikit-learn's `support_vectors_`
@@ -239,7 +239,7 @@ def _to_host_csr(source: Source, memory: Memory | None = None) -> Any:
     """Read a whole source into one CSR matrix. `memory` is needed if the source is on a GPU."""
     memory = memory if memory and source.gpu_index is not None else HostMemory()
     parts = [
-        values if source.is_sparse else memory.fetch(memory.bring(values, source.dtype))
+        values if source.is_sparse else memory.to_host(memory.load_block(values, source.dtype))
         for values, *_ in source.blocks()
     ]
     empty = scipy.sparse.csr_array((0, source.n_columns), dtype=source.dtype)

@@ -35,7 +35,7 @@ _STORED_KERNEL_KEYS = "shape", "degree", "gamma", "coef0"  # the fields of `Kern
 class SvmModel:
     """All that prediction needs, on the host."""
 
-    expansion: DecisionFunction
+    decision_function: DecisionFunction
     # The support vectors. A linear kernel has each problem's weight vector here instead, and a
     # precomputed one has None.
     vectors: Any
@@ -63,14 +63,17 @@ class SvmModel:
 
     def to_state(self) -> dict[str, Any]:
         """The model as pickles and model files hold it. The keys are part of the format."""
-        kernel = dict(zip(_STORED_KERNEL_KEYS, self.expansion.kernel, strict=True))
+        kernel = dict(zip(_STORED_KERNEL_KEYS, self.decision_function.kernel, strict=True))
         state = {"vectors": self.vectors, "support": self.support, "tolerance": self.tolerance}
-        return vars(self.expansion) | state | {"kernel": kernel}
+        return vars(self.decision_function) | state | {"kernel": kernel}
 
     @property
     def is_linear(self) -> bool:
         """Whether `vectors` holds weight vectors."""
-        return self.vectors is not None and self.expansion.kernel.kernel_type == KernelType.LINEAR
+        return (
+            self.vectors is not None
+            and self.decision_function.kernel.kernel_type == KernelType.LINEAR
+        )
 
     def predict(
         self, context: Context, postprocess: Postprocess, n_columns: int, dtype: DType
@@ -82,7 +85,7 @@ class SvmModel:
             centre, vectors = self._prepare_vectors(memory, exact_float_dtype(context.source.dtype))
             for rows, block in self._load_blocks(context.source, memory):
                 queries = block.to_points(np.arange(block.source.n_rows), centre, vectors.dtype)
-                with memory.writing(out[rows]) as part:
+                with memory.output_buffer(out[rows]) as part:
                     part[...] = postprocess(memory.xp, self._evaluate(queries, vectors))
 
         with context.phase("predict"):
@@ -97,7 +100,7 @@ class SvmModel:
     @cached_property
     def _max_coefficient_norm(self) -> float:
         """The largest Euclidean norm of one binary problem's coefficients."""
-        by_problem = self.expansion.coefficients_by_problem()
+        by_problem = self.decision_function.coefficients_by_problem()
         return float(np.sqrt(by_problem.power(2).sum(axis=1).max()))
 
     def _evaluate(self, queries: Points, vectors: Points) -> Array:
@@ -105,9 +108,9 @@ class SvmModel:
         if self.is_linear:
             values = xp.empty((len(queries), len(vectors)), FLOAT64)
             queries.multiply(vectors, values)
-            values += queries.memory.send(self.expansion.intercepts)
+            values += queries.memory.to_device(self.decision_function.intercepts)
         else:
-            values = self.expansion.evaluate(queries, vectors)
+            values = self.decision_function.evaluate(queries, vectors)
         if not xp.isfinite(values).all():
             raise ValueError("The kernel overflows on these rows of X. Scale them as for the fit.")
         return values
@@ -126,7 +129,7 @@ class SvmModel:
     def _load_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
         """Make points of the vectors: in float32 if the input is, and the kernel allows it."""
         features = load_features(MatrixSource(self.vectors), memory, is_sparse=self._is_sparse)
-        kernel, rows = self.expansion.kernel, np.arange(self.vectors.shape[0])
+        kernel, rows = self.decision_function.kernel, np.arange(self.vectors.shape[0])
         centre = features.centre if kernel.kernel_type == KernelType.RBF else None
         if input_dtype == FLOAT32 and kernel.kernel_type == KernelType.RBF:
             points = features.to_points(rows, centre, FLOAT32)
@@ -139,12 +142,12 @@ class SvmModel:
         """Yield the input in blocks of rows, each in the same form as the vectors."""
         is_precomputed, is_sparse = self.vectors is None, self._is_sparse
         width = source.n_stored / source.n_rows if is_sparse else source.n_columns
-        n_words = width + _WORDS_PER_DECISION * len(self.expansion.intercepts)
+        n_words = width + _WORDS_PER_DECISION * len(self.decision_function.intercepts)
         rows_per_block = memory.block_bytes / (FLOAT64.itemsize * n_words)
         for block in source.blocks(int(rows_per_block * source.n_bytes / source.n_rows)):
             values = block.values
             if not source.is_sparse:
-                values = memory.bring(values, source.dtype, transient=True)
+                values = memory.load_block(values, source.dtype, transient=True)
             part = MatrixSource(values, source.names, source.origin)
             features = load_features(part, memory, is_precomputed, is_sparse, block.first_row)
             yield block.rows, features

@@ -77,7 +77,7 @@ class DensePoints(Points):
         return 2 * self.matrix.shape[1]
 
     def take(self, indices: HostArray) -> "DensePoints":
-        chosen = self.memory.send(indices)
+        chosen = self.memory.to_device(indices)
         return DensePoints(self.memory, self.sq_norms[chosen], self.matrix[chosen])
 
     def multiply(self, others: "DensePoints", out: Array) -> None:
@@ -103,7 +103,7 @@ class SparsePoints(Points):
         with np.errstate(over="ignore"):
             matrix = matrix.astype(dtype, copy=False)
             sq_norms = matrix.astype(FLOAT64).power(2).sum(axis=1).astype(dtype)
-        return cls(memory, memory.send(sq_norms), matrix)
+        return cls(memory, memory.to_device(sq_norms), matrix)
 
     @property
     def n_bytes(self) -> int:
@@ -114,7 +114,7 @@ class SparsePoints(Points):
         return FLOPS_PER_SCATTER * (1 + (self.matrix.nnz / len(self)) ** 2 / self.matrix.shape[1])
 
     def take(self, indices: HostArray) -> "SparsePoints":
-        sq_norms = self.sq_norms[self.memory.send(indices)]
+        sq_norms = self.sq_norms[self.memory.to_device(indices)]
         return SparsePoints(self.memory, sq_norms, self.matrix[indices])
 
     def multiply(self, others: "SparsePoints", out: Array) -> None:
@@ -133,7 +133,7 @@ class SparsePoints(Points):
 
     def _upload(self, matrix: Any) -> CsrArrays:
         arrays = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int64)
-        return CsrArrays(*(self.memory.send(np.require(a, None, ["C", "W"])) for a in arrays))
+        return CsrArrays(*(self.memory.to_device(np.require(a, None, ["C", "W"])) for a in arrays))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,13 +147,13 @@ class PrecomputedPoints(Points):
     flops_per_dot = FLOPS_PER_SCATTER
 
     def take(self, indices: HostArray) -> "PrecomputedPoints":
-        sq_norms = self.sq_norms[self.memory.send(indices)]
+        sq_norms = self.sq_norms[self.memory.to_device(indices)]
         return PrecomputedPoints(self.memory, sq_norms, self.source, self.rows[indices])
 
     def multiply(self, others: "PrecomputedPoints", out: Array) -> None:
         assert self.source is not None
-        memory, columns = self.memory, self.memory.send(others.rows)
+        memory, columns = self.memory, self.memory.to_device(others.rows)
         for block in self.source.take(self.rows).blocks(memory.block_bytes // 2):
-            values = memory.bring(block.values, self.source.dtype, transient=True)
+            values = memory.load_block(block.values, self.source.dtype, transient=True)
             with np.errstate(over="ignore"):
                 out[block.rows] = values[:, columns]  # type: ignore[call-overload]

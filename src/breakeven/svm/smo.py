@@ -57,5 +57,5 @@ def run_smo(batch: SmoBatch, cache: KernelCache) -> HostArray:
         problems = backend.fetch_problems()
         if not (problems["status"] <= Status.RUNNING).any():
             return problems
-        batch.set_slots[...] = memory.send(cache.load_rows(memory.fetch(batch.set_rows)))
+        batch.set_slots[...] = memory.to_device(cache.load_rows(memory.to_host(batch.set_rows)))
         backend.solve_and_update()

@@ -27,7 +27,7 @@ from breakeven.utils.arrays import Array, HostArray
 def run_sweep(sweep: Sweep) -> Report:
     """Fit every trial, and hand each to `sweep.on_result` as it ends."""
     started, model = time.perf_counter(), sweep.trials[0].model
-    source = model._fit_source(sweep.X)
+    source = model._training_source(sweep.X)
     y, weights = model._check_targets(sweep.y, sweep.weights, source.n_rows)
     classes = (
         encode_labels(y, "y")[1] if model._svm_type.is_classifier else np.zeros(len(y), np.int32)
@@ -45,7 +45,7 @@ def run_sweep(sweep: Sweep) -> Report:
             with context.phase("score"):
                 trials.finish(trial_of_fit[fit], fit)
 
-    job = model._sweep_job(sweep.summary(len(y)), model._profile(source), all_rows.n_classes)
+    job = model._sweep_job(sweep.summary(len(y)), model._summarize(source), all_rows.n_classes)
     return execute(task, source, job, requested_device(model.device), started)[1]
 
 
@@ -121,13 +121,13 @@ class _SvmTrials:
         if id(rows) not in memo:
             memo[id(rows)] = self._evaluate(solution, rows)
         memory = self._context.memory
-        return memory.fetch(postprocess(memory.xp, memo[id(rows)]))
+        return memory.to_host(postprocess(memory.xp, memo[id(rows)]))
 
     def _evaluate(self, solution: SvmSolution, eval_set: EvalSet) -> Array:
         if eval_set.rows is not None:
             return solution.evaluate(eval_set.rows)
         if (features := self._eval_features.get(id(eval_set.X))) is None:
-            source = self._context.within_reach(as_source(eval_set.X))
+            source = self._context.accessible(as_source(eval_set.X))
             is_sparse = isinstance(self.features, SparseFeatures)
             features = load_features(source, self._context.memory, is_sparse=is_sparse)
             self._eval_features[id(eval_set.X)] = features

@@ -78,8 +78,8 @@ class SvmFit:
         for span in slices(len(held_out), memory.block_bytes // row_bytes):
             block = held_out[span]
             values = solution.evaluate(samples.rows[block])
-            pairs = memory.send(pairs_of_class[classes[block]])
-            values = memory.fetch(memory.xp.take_along_axis(values, pairs, axis=1))
+            pairs = memory.to_device(pairs_of_class[classes[block]])
+            values = memory.to_host(memory.xp.take_along_axis(values, pairs, axis=1))
             # A nu-SVC has no margin on a fold that lacks one of the classes.
             self._held_out_values[block] = np.nan_to_num(values, posinf=0, neginf=0)
 

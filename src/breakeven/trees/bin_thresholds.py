@@ -85,7 +85,7 @@ def _read_sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
         return csr_to_csc(sampled, sampled.data.astype(exact_float_dtype(source.dtype))).T.toarray()
     memory = HostMemory() if source.gpu_index is None else memory
     sampled = source if is_every_row(rows, source.n_rows) else source.take(rows)
-    sample = memory.fetch(materialize(sampled, memory, least_float=FLOAT64))
+    sample = memory.to_host(materialize(sampled, memory, min_float=FLOAT64))
     return np.ascontiguousarray(sample.T, exact_float_dtype(sample.dtype))
 
 

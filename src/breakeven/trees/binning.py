@@ -35,8 +35,8 @@ class BinMapper:
     """The bins of every column. The largest value of `dtype` is the bin of missing values."""
 
     dtype: DType  # of the bin indices
-    edges: HostArray  # `BinTable` describes this field and the next two.
-    tops: HostArray
+    thresholds: HostArray  # `BinTable` describes this field and the next two.
+    max_values: HostArray
     has_missing: HostArray
     is_exact: HostArray  # for each column, whether every bin is known to hold a single value
     categories: Categories
@@ -72,9 +72,9 @@ class BinMapper:
         return cls(np.min_scalar_type(max_bins), *arrays, categories, category_bins)
 
     @property
-    def counts(self) -> HostArray:
+    def n_bins(self) -> HostArray:
         """Each column's number of bins, not counting the bin of missing values."""
-        n_bins = 1 + (self.edges < np.inf).sum(axis=1)
+        n_bins = 1 + (self.thresholds < np.inf).sum(axis=1)
         for column, bins in self.category_bins.items():
             n_bins[column] = bins.max(initial=0) + 1
         return n_bins
@@ -103,16 +103,18 @@ class Binner:
 
     def __init__(self, mapper: BinMapper, memory: Memory) -> None:
         self._mapper, self._memory = mapper, memory
-        lookup = category_lookup(mapper.categories, np.arange(len(mapper.edges)))
-        self._lookup = CategoryLookup(*map(memory.send, lookup))
+        lookup = category_lookup(mapper.categories, np.arange(len(mapper.thresholds)))
+        self._lookup = CategoryLookup(*map(memory.to_device, lookup))
         parts = [mapper.category_bins[column] for column in sorted(mapper.categories)]
-        self._category_bins = memory.send(np.concatenate([[], *parts]).astype(mapper.dtype))
+        self._category_bins = memory.to_device(np.concatenate([[], *parts]).astype(mapper.dtype))
         self._thresholds: dict[DType, Array] = {}  # rounded to each type of input so far
 
-    def encode(self, values: Array, binned: Array, first_row: int) -> None:
+    def bin_block(self, values: Array, binned: Array, first_row: int) -> None:
         """Write a float block's bin indices into `binned`. A stripe's padding columns get 0."""
         if (dtype := values.dtype) not in self._thresholds:
-            self._thresholds[dtype] = self._memory.send(_rounded_down(self._mapper.edges, dtype))
+            self._thresholds[dtype] = self._memory.to_device(
+                _rounded_down(self._mapper.thresholds, dtype)
+            )
         if isinstance(self._memory, GpuMemory):
             self._launch_on_gpu(self._memory.gpu, values, binned, first_row)
             return

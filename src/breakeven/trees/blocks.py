@@ -28,14 +28,14 @@ def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterato
     for values, first_row, _ in source.blocks(block_bytes):
         if source.is_sparse and isinstance(memory, HostMemory):
             values = _to_dense(values, memory, absent) if absent else values.toarray()
-        values = memory.bring(values, source.dtype, transient=True)
+        values = memory.load_block(values, source.dtype, transient=True)
         if isinstance(values, Csr):
             values = _to_dense(values, memory, absent)
         yield Block(values.astype(exact_float_dtype(values.dtype), copy=False), first_row)
 
 
 def finite_blocks(
-    source: Source, memory: Memory, numbers: HostArray | None = None
+    source: Source, memory: Memory, row_numbers: HostArray | None = None
 ) -> Iterator[Block]:
     """Yield `float_blocks`, but raise ValueError at an infinite value.
 
@@ -43,8 +43,10 @@ def finite_blocks(
     """
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():
-            row, column = np.argwhere(memory.fetch(is_infinite))[0]
-            row = block.first_row + row if numbers is None else numbers[block.first_row + row]
+            row, column = np.argwhere(memory.to_host(is_infinite))[0]
+            row = (
+                block.first_row + row if row_numbers is None else row_numbers[block.first_row + row]
+            )
             raise ValueError(
                 f"Input X contains infinity, first in row {row} of "
                 f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."

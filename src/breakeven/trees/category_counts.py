@@ -65,7 +65,7 @@ def _has_long_integers(source: Source, column: int, categories: HostArray) -> bo
     if categories.dtype == object or abs(categories).max(initial=0) < MAX_EXACT_INTEGER:
         return False
     if isinstance(source, ArrowSource):
-        return not pa.types.is_floating(source.plain_type(column))
+        return not pa.types.is_floating(source.decoded_type(column))
     return source.dtype.kind in "iu"
 
 
@@ -76,9 +76,9 @@ def _find_text_categories(
     local = {column: previous[column].tolist() for column in columns if column in previous}
     if columns and source.n_rows:
         table = as_arrow_source(source, columns[0])
-        found = table.encoded(columns).categories
+        found = table.dictionary_encode(columns).categories
         for column in columns:
-            labels, dtype = found[table.names[column]], table.plain_type(column)
+            labels, dtype = found[table.names[column]], table.decoded_type(column)
             if column in previous and labels and numeric_dtype(dtype) is not None:
                 labels = _new_numbers(labels, dtype, local[column], source.describe_column(column))
             local[column] = local.get(column, []) + labels
@@ -92,7 +92,7 @@ def _find_text_categories(
 def _new_numbers(labels: list[str], dtype: pa.DataType, known: list[str], name: str) -> list[str]:
     """Keep the numbers that match no known category under any spelling. 1 matches "01"."""
     numbers = pa.array(labels).cast(dtype)
-    is_unknown = Dictionary(known, name).codes(numbers).is_null()
+    is_unknown = Dictionary(known, name).encode(numbers).is_null()
     is_new = pc.and_not(is_unknown, pc.is_null(numbers, nan_is_null=True))
     return pa.array(labels).filter(is_new).to_pylist()
 
@@ -110,7 +110,7 @@ def _count_categories(
     counted, source = [i for i in columns if i not in uncounted], encode_text(source, known)
     local: dict[int, list[pa.StructArray]] = {column: [] for column in counted}
     for block in float_blocks(source.select(counted), memory) if counted else ():
-        jobs = (partial(_value_counts, values) for values in memory.fetch(block.values).T)
+        jobs = (partial(_value_counts, values) for values in memory.to_host(block.values).T)
         for column, block_counts in zip(counted, read_ahead(jobs, n_threads()), strict=True):
             local[column].append(block_counts)
 

@@ -12,31 +12,31 @@ from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD
 
 # The operations of binning. Each constant is named for its unit of work.
 _BINNING = Operation("setting up the bins", serial=5.4e-4)
-_GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, limit=Bound.LATENCY)
-_SAMPLED_CELL = Operation("sorting a sample of each column", shared=1.2e-8, serial=1.7e-9)
+_GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, bound=Bound.LATENCY)
+_SAMPLED_CELL = Operation("sorting a sample of each column", parallel=1.2e-8, serial=1.7e-9)
 _SAMPLED_ROW = Operation("drawing the sample", serial=3.1e-8)
 _GATHERED_CELL = Operation("transposing a sample from the GPU", serial=3.9e-11)
-_THRESHOLD = Operation("placing bin edges", shared=3.5e-9, serial=3.2e-9)
-_ROUNDED_THRESHOLD = Operation("rounding bin edges", shared=2.5e-9, serial=5.3e-9)
+_THRESHOLD = Operation("placing bin edges", parallel=3.5e-9, serial=3.2e-9)
+_ROUNDED_THRESHOLD = Operation("rounding bin edges", parallel=2.5e-9, serial=5.3e-9)
 _BINNED_CELL = Operation("binning", 1.6e-8, 1.8e-10, 1.8e-11, Bound.MEMORY)
 _RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Bound.MEMORY)  # two-byte bin indices
-_CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, limit=Bound.MEMORY)
-_TRANSPOSED_VALUE = Operation("listing sparse values by column", shared=1.9e-8, serial=1.5e-9)
-_ABSENT_CELL = Operation("binning absent cells", shared=2e-9, serial=2e-10)
+_CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, bound=Bound.MEMORY)
+_TRANSPOSED_VALUE = Operation("listing sparse values by column", parallel=1.9e-8, serial=1.5e-9)
+_ABSENT_CELL = Operation("binning absent cells", parallel=2e-9, serial=2e-10)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
 # The operations of prediction. A traversal takes one row down one tree, in steps of one node.
-_PACKED_NODE = Operation("packing the trees", shared=1.2e-8, serial=2.3e-9)
-_SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, limit=Bound.LATENCY)
-_PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, limit=Bound.LATENCY)
+_PACKED_NODE = Operation("packing the trees", parallel=1.2e-8, serial=2.3e-9)
+_SENT_MODEL = Operation("sending the trees", gpu=2.8e-3, bound=Bound.LATENCY)
+_PREDICTION = Operation("starting a prediction", serial=1.3e-3, gpu=1.5e-3, bound=Bound.LATENCY)
 _DIRECT_PREDICTION = Operation("starting on a few rows", serial=4.4e-5)
 _READ_CELL = Operation("reading rows", 1.4e-9, 7.1e-10, 3.2e-12, Bound.MEMORY)
-_RESULT = Operation("finishing predictions", serial=7.5e-9, gpu=4.4e-11, limit=Bound.MEMORY)
-_SCANNED_NODE = Operation("testing rows at every node", shared=4.7e-11, serial=1.1e-11)
+_RESULT = Operation("finishing predictions", serial=7.5e-9, gpu=4.4e-11, bound=Bound.MEMORY)
+_SCANNED_NODE = Operation("testing rows at every node", parallel=4.7e-11, serial=1.1e-11)
 _TRAVERSAL = Operation("adding leaves", 2.5e-10, 3.3e-11, 2.6e-12, Bound.ARITHMETIC)
 _STEP = Operation("walking down trees", 3.7e-9, 2.8e-10, 7.9e-13, Bound.ARITHMETIC)
 _UNCACHED_STEP = Operation("fetching nodes", 3.7e-8, 1.3e-10, 5.8e-12, Bound.MEMORY)
-_SERIAL_STEP = Operation("walking each row through all trees", gpu=6.1e-8, limit=Bound.LATENCY)
+_SERIAL_STEP = Operation("walking each row through all trees", gpu=6.1e-8, bound=Bound.LATENCY)
 _LEAF_VALUE = Operation("adding classes", 2.9e-9, 1.7e-10, 4.8e-11, Bound.MEMORY)
 
 CACHED_TREE_NODES = 1 << 12  # A tree of up to this many nodes stays in the cache.
@@ -51,8 +51,8 @@ def binning_phases(
     n_sampled = min(data.n_rows, SAMPLE_ROWS)
     sample = data.with_rows(n_sampled)
     n_thresholds = min(data.n_columns * max_bins, sample.n_stored)
-    exchanged_bytes = machine.share * sample.n_bytes + 2 * data.dtype.itemsize * n_thresholds
-    data, sample = machine.own(data), machine.own(sample)
+    exchanged_bytes = machine.fraction * sample.n_bytes + 2 * data.dtype.itemsize * n_thresholds
+    data, sample = machine.local_part(data), machine.local_part(sample)
     n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
     max_threads = min(n_sorted / MIN_CELLS_PER_THREAD, data.n_columns)
     finding = [
@@ -60,7 +60,7 @@ def binning_phases(
         _SAMPLED_ROW(n_sampled),
         _SAMPLED_CELL(n_sorted, max_threads),
         _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
-        _THRESHOLD(n_thresholds * machine.share, max_threads),
+        _THRESHOLD(n_thresholds * machine.fraction, max_threads),
         *overheads.allgather(3, exchanged_bytes, machine),
     ]
     if machine.is_gpu and data.gpu_index is not None:

@@ -93,18 +93,18 @@ class Ensemble:
         """Return the fields, without the cached properties. `Ensemble(**state)` rebuilds it."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def importances(self, n_columns: int, nodes: slice = slice(None)) -> HostArray:
+    def feature_importances(self, n_columns: int, nodes: slice = slice(None)) -> HostArray:
         """Return each column's fraction of the total gain of the splits among these nodes."""
         totals = np.bincount(self.columns[nodes] - LEAF, self.gains[nodes], n_columns + 1)[1:]
         return totals / (totals.sum() or 1.0)
 
-    def part(self, trees: range) -> "Ensemble":
+    def select_trees(self, trees: range) -> "Ensemble":
         """Return a view of consecutive trees. It shares all the leaf entries and sets."""
         roots = self.roots[trees.start : trees.stop + 1]
         node_fields = {name: getattr(self, name)[roots[0] : roots[-1]] for name in NODE_DTYPES}
         return replace(self, roots=roots - roots[0], **node_fields)
 
-    def followed_by(self, later: "Ensemble") -> "Ensemble":
+    def concatenate(self, later: "Ensemble") -> "Ensemble":
         """Return these trees and then those of `later`, with this baseline.
 
         `later` may know more categories, as it does after a warm start on new data.

@@ -54,7 +54,11 @@ def output_positions(link: Link) -> HostArray:
 
 def _leaf_vector_size(link: Link) -> int:
     """Return the length of Treelite's leaf vectors, or 0 if its leaves are scalars."""
-    return len(link.widths) * max(link.widths) if link.is_joint and sum(link.widths) > 1 else 0
+    return (
+        len(link.widths) * max(link.widths)
+        if link.has_vector_leaves and sum(link.widths) > 1
+        else 0
+    )
 
 
 def _build_skeleton(ensemble: Ensemble, link: Link, n_columns: int, trees: list[TreeView]) -> Any:
@@ -100,7 +104,7 @@ def _split_fields(tree: TreeView, codes: dict[int, HostArray]) -> dict[str, Host
     lists, list_sizes = [np.empty(0, np.uint32)], np.zeros(len(tree), np.uint64)
     list_goes_right = np.zeros(len(tree), np.uint8)
     for node in np.flatnonzero(tree.is_categorical).tolist():
-        listed, list_goes_right[node] = tree.listed(node, codes[nodes.columns[node]])
+        listed, list_goes_right[node] = tree.category_list(node, codes[nodes.columns[node]])
         lists.append(listed)
         list_sizes[node] = len(listed)
     node_types = np.where(tree.is_categorical, CATEGORICAL_TEST, NUMERIC_TEST * is_internal)
@@ -108,8 +112,8 @@ def _split_fields(tree: TreeView, codes: dict[int, HostArray]) -> dict[str, Host
         "num_nodes": np.array([len(tree)], np.int32),
         "has_categorical_split": np.array([tree.is_categorical.any()], np.uint8),
         "node_type": node_types.astype(np.int8),
-        "cleft": tree.lefts,
-        "cright": tree.rights,
+        "cleft": tree.children_left,
+        "cright": tree.children_right,
         "split_index": nodes.columns,
         "default_left": nodes.missing_left.view(np.uint8),
         "threshold": np.where(is_internal, nodes.thresholds, 0),
@@ -126,7 +130,7 @@ def _split_fields(tree: TreeView, codes: dict[int, HostArray]) -> dict[str, Host
 
 
 def _leaf_fields(tree: TreeView, link: Link) -> dict[str, HostArray]:
-    values, vector_size = tree.values(), _leaf_vector_size(link)
+    values, vector_size = tree.leaf_values(), _leaf_vector_size(link)
     vectors = np.zeros((len(tree.leaves), vector_size))
     if vector_size:
         vectors[:, output_positions(link)] = values[tree.leaves]

@@ -19,10 +19,10 @@ class Link(NamedTuple):
     widths: tuple[int, ...]  # each target's number of outputs
     slope: float = 1.0  # a factor on the raw predictions, applied before the function
     is_average: bool = False  # whether the trees are averaged instead of summed
-    is_joint: bool = False  # whether each tree adds to all outputs instead of one
+    has_vector_leaves: bool = False  # whether each tree adds to all outputs instead of one
 
     def trees_per_output(self, n_trees: int) -> int:
-        return n_trees if self.is_joint else n_trees // sum(self.widths)
+        return n_trees if self.has_vector_leaves else n_trees // sum(self.widths)
 
     def apply(self, raw: Array) -> Array:
         return LINK_FUNCTIONS[self.name](raw if self.slope == 1 else raw * self.slope)

@@ -84,18 +84,18 @@ class TreeModel(Estimator):
     # Reading input
 
     @property
-    def _is_warm(self) -> bool:
+    def _is_warm_start(self) -> bool:
         """Whether a fit would add to the existing trees."""
         return bool(self.warm_start) and hasattr(self, "_ensemble")
 
-    def _learn_columns(self, X: Any, source: Source, is_warm: bool) -> list[int]:
+    def _record_columns(self, X: Any, source: Source, is_warm: bool) -> list[int]:
         """Record the training columns and the seed, or check the columns for a warm start.
 
         Returns the positions of the categorical columns.
         """
         categorical = categorical_columns(source, self.categorical_features)
         if is_warm:
-            self._fitted_source(X)
+            self._prediction_source(X)
             if categorical != (previous := sorted(self._ensemble.categories)):
                 raise ValueError(
                     f"With warm_start, the categorical columns must stay {previous}; they are now "
@@ -114,7 +114,7 @@ class TreeModel(Estimator):
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         if not is_fitted:
             source = as_source(X, explicit_positions(self.categorical_features))
-            return self._with_fitted_columns(source) if self._is_warm else source
+            return self._with_fitted_columns(source) if self._is_warm_start else source
         is_categorical = self.is_categorical_
         source = as_source(X, None if is_categorical is None else np.flatnonzero(is_categorical))
         return self._with_fitted_columns(source)
@@ -124,9 +124,9 @@ class TreeModel(Estimator):
         check_time_zones(source, self._frame_kinds)
         return source
 
-    def _readable(self, X: Any) -> Source:
+    def _encoded_source(self, X: Any) -> Source:
         """Check X against the fitted columns, and replace its text with category indices."""
-        return encode_text(self._fitted_source(X), self._ensemble.categories)
+        return encode_text(self._prediction_source(X), self._ensemble.categories)
 
     def _read_blocks(self, source: Source, memory: Memory) -> Iterator[Block]:
         return (float_blocks if self._takes_infinity else finite_blocks)(source, memory)
@@ -149,7 +149,7 @@ class TreeModel(Estimator):
             ensemble = self._ensemble
             return predict(context, self._read_blocks, ensemble, postprocess, n_columns, dtype)
 
-        return self._infer(self._readable(X), task, n_columns * dtype.itemsize)
+        return self._plan_and_predict(self._encoded_source(X), task, n_columns * dtype.itemsize)
 
     def _can_predict_directly(self, X: Any) -> bool:
         """Whether X is a few rows of plain floats, which take longer to plan than to predict."""
@@ -166,18 +166,20 @@ class TreeModel(Estimator):
             and (self._takes_infinity or not np.isinf(X).any())
         )
 
-    def _leaves(self, source: Source, trees: range) -> Array:
+    def _find_leaves(self, source: Source, trees: range) -> Array:
         """Return the leaf that each row reaches in each of these trees."""
 
         def task(context: Context) -> Array:
             return find_leaves(context, self._read_blocks, self._ensemble, trees)
 
-        return self._infer(source, task, 4 * len(trees))
+        return self._plan_and_predict(source, task, 4 * len(trees))
 
-    def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_per_row: int) -> T:
+    def _plan_and_predict(
+        self, source: Source, task: Callable[[Context], T], result_bytes_per_row: int
+    ) -> T:
         """Plan a prediction, and run `task` on the chosen device."""
-        job = self._prediction_job(DataSummary.of(source), result_bytes_per_row)
-        return self._predicted(task, source, job)
+        job = self._prediction_job(DataSummary.from_source(source), result_bytes_per_row)
+        return self._run_prediction(task, source, job)
 
     def _cache_predictions(self, X: Any, features: Any) -> bool:
         raw = self._predict(features, identity, len(self._ensemble.baseline))
@@ -186,10 +188,12 @@ class TreeModel(Estimator):
 
     # Planning
 
-    def _profile(self, source: Source) -> DataSummary:
+    def _summarize(self, source: Source) -> DataSummary:
         """Count text columns as the category indices that they will become, without a read."""
         text = text_columns(source, categorical_columns(source, self.categorical_features))
-        return DataSummary.of(encode_text(source, dict.fromkeys(text, np.empty(0, object))))
+        return DataSummary.from_source(
+            encode_text(source, dict.fromkeys(text, np.empty(0, object)))
+        )
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         trees = self._ensemble

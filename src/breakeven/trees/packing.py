@@ -55,9 +55,11 @@ def pack(ensemble: Ensemble, dtype: DType, memory: Memory) -> tuple[PackedTrees,
         trees = _pack_on_host(ensemble, dtype)
         if memory.gpu_index is not None:  # CuPy has no structured arrays, so those go as bytes.
             trees = trees._replace(nodes=trees.nodes.view("u1"), entries=trees.entries.view("u1"))
-            trees = PackedTrees._make(x if isinstance(x, int) else memory.send(x) for x in trees)
+            trees = PackedTrees._make(
+                x if isinstance(x, int) else memory.to_device(x) for x in trees
+            )
         lookup = category_lookup(ensemble.categories, ensemble.used_columns)
-        ensemble.packed[key] = trees, CategoryLookup(*map(memory.send, lookup))
+        ensemble.packed[key] = trees, CategoryLookup(*map(memory.to_device, lookup))
     return ensemble.packed[key]
 
 

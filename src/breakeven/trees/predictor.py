@@ -36,7 +36,7 @@ def predict(
     `postprocess` turns each block of raw predictions into results, on the device. `skipped` marks
     the trees that each row leaves out, as `Traversal` describes.
     """
-    memory, baseline = context.memory, context.memory.send(ensemble.baseline)
+    memory, baseline = context.memory, context.memory.to_device(ensemble.baseline)
 
     def predict_block(block: Block, columns: HostArray, out: Array) -> None:
         sums = memory.xp.empty((len(out), len(baseline)), FLOAT64)
@@ -100,7 +100,7 @@ def _map_blocks(
         for values, first_row, _ in read_blocks(source, context.memory):
             for rows in slices(len(values), context.memory.block_bytes // row_bytes):
                 block = Block(values[rows], first_row + rows.start)
-                with context.memory.writing(out[block.rows]) as block_out:
+                with context.memory.output_buffer(out[block.rows]) as block_out:
                     fill_block(block, columns, block_out)
 
     with context.phase("predict"):

@@ -102,14 +102,14 @@ def _scan_dense(
         source, positions = source.select(columns.tolist()), np.arange(len(columns))
     width = 1 << int(n_seen.max() - 1).bit_length()
     seen = np.ascontiguousarray(table.max_values[columns, :width])
-    tables = [memory.send(array) for array in (positions, seen, n_seen)]
+    tables = [memory.to_device(array) for array in (positions, seen, n_seen)]
     for block in PreparedSource.streamed(source, memory).blocks():
         for part in slices(len(block.values), _MAX_MARKED_CELLS // len(columns)):
             rows = np.flatnonzero(_mark(block.values[part], 1, memory, *tables)) + part.start
             if len(rows := rows[is_used[block.first_row + rows]]):
-                values = block.values[memory.send(rows)]
+                values = block.values[memory.to_device(rows)]
                 rows, marked = _mark(values, len(columns), memory, *tables).nonzero()
-                unseen = memory.fetch(values)[rows, positions[marked]]
+                unseen = memory.to_host(values)[rows, positions[marked]]
                 yield np.array([columns[marked], unseen], FLOAT64)
 
 
@@ -126,4 +126,4 @@ def _mark(
     else:
         matrix, n_threads = StridedMatrix.of(values), team_size(n_cells, MIN_CELLS_PER_THREAD)
         run_team(n_threads, mark_unseen, matrix, values.dtype.type(0), columns, seen, n_seen, marks)
-    return memory.fetch(marks)
+    return memory.to_host(marks)

@@ -16,12 +16,12 @@ class TreeView:
     """One tree, with explicit children. Nodes count from the root, and a leaf's children are -1."""
 
     def __init__(self, ensemble: Ensemble, index: int) -> None:
-        self.nodes = nodes = ensemble.part(range(index, index + 1))
+        self.nodes = nodes = ensemble.select_trees(range(index, index + 1))
         self.is_leaf = nodes.columns == LEAF
-        self.forks = np.flatnonzero(~self.is_leaf)
+        self.internal_nodes = np.flatnonzero(~self.is_leaf)
         self.leaves = np.flatnonzero(self.is_leaf)
-        self.lefts = np.where(self.is_leaf, -1, nodes.links)
-        self.rights = np.where(self.is_leaf, -1, nodes.links + 1)
+        self.children_left = np.where(self.is_leaf, -1, nodes.links)
+        self.children_right = np.where(self.is_leaf, -1, nodes.links + 1)
         self.is_categorical = np.isin(nodes.columns, list(nodes.categories))
 
     def __len__(self) -> int:
@@ -30,14 +30,16 @@ class TreeView:
     @cached_property
     def levels(self) -> list[HostArray]:
         """The internal nodes at each depth."""
-        return list(internal_nodes_by_depth(np.zeros(1, np.int64), self.lefts, self.rights))
+        return list(
+            internal_nodes_by_depth(np.zeros(1, np.int64), self.children_left, self.children_right)
+        )
 
     @property
     def output(self) -> int:
         """The output that the tree adds to, if it adds to only one."""
         return int(self.nodes.outputs[self.nodes.links[self.leaves[0]]])
 
-    def values(self) -> HostArray:
+    def leaf_values(self) -> HostArray:
         """Return the leaf values as a dense [node, output] table, with 0 for internal nodes."""
         nodes, leaves = self.nodes, self.leaves
         values, entries = np.zeros((len(self), len(nodes.baseline))), nodes.links[leaves]
@@ -47,14 +49,14 @@ class TreeView:
             leaves, entries = leaves[has_more], entries[has_more] + 1
         return values
 
-    def totals(self, by_node: HostArray) -> HostArray:
+    def subtree_sums(self, by_node: HostArray) -> HostArray:
         """Sum a per-node array over each node's subtree."""
         sums = by_node.astype(np.float64)
         for level in reversed(self.levels):
-            sums[level] += sums[self.lefts[level]] + sums[self.rights[level]]
+            sums[level] += sums[self.children_left[level]] + sums[self.children_right[level]]
         return sums
 
-    def listed(self, node: int, codes: HostArray) -> tuple[HostArray, bool]:
+    def category_list(self, node: int, codes: HostArray) -> tuple[HostArray, bool]:
         """Describe a categorical split as other libraries do, given each category's code.
 
         Returns the codes that go the opposite way from unknown ones, and whether unknown ones go

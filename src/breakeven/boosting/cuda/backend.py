@@ -48,15 +48,15 @@ class CudaBoostingBackend(BoostingLauncher):
             self._set_schedule(Schedule(BatchStage.GROWN, params.n_outputs, losses=losses))
             self._end_round(measures_losses=not n_rounds)
         if n_rounds:
-            n_trees, columns = self._capacity.max_trees, memory.send(tree_columns)
+            n_trees, columns = self._capacity.max_trees, memory.to_device(tree_columns)
             n_batches = n_rounds * ceil_div(params.n_outputs, n_trees)
             start = Schedule(BatchStage.NOT_STARTED, n_trees, 0, first_round, n_batches)
             self._set_schedule(start._replace(tree_columns=columns, trees=trees, losses=losses))
             self._run_graph(n_batches)
-        return memory.fetch(trees).view(FinishedNode.dtype).reshape(shape), memory.fetch(losses)
+        return memory.to_host(trees).view(FinishedNode.dtype).reshape(shape), memory.to_host(losses)
 
     def raw_predictions(self, rows: HostArray) -> HostArray:
-        return self._memory.fetch(self.state.raw[:, self._memory.send(rows)]).T
+        return self._memory.to_host(self.state.raw[:, self._memory.to_device(rows)]).T
 
     def _run_graph(self, n_batches: int) -> None:
         """Launch the graph until all batches of trees are done."""
@@ -69,7 +69,7 @@ class CudaBoostingBackend(BoostingLauncher):
                 n_launches += 1
             with yield_turn():
                 device.synchronize()
-            n_left = int(Schedule(*self._memory.fetch(self._workspace.schedule)).n_batches_left)
+            n_left = int(Schedule(*self._memory.to_host(self._workspace.schedule)).n_batches_left)
             # Guess a little low, since a needless launch costs more than another check.
             self._launches_per_batch = max(0.9 * n_launches / max(n_batches - n_left, 1), 1)
 

@@ -53,7 +53,7 @@ class BoostingLauncher:
         self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
 
     def _set_schedule(self, schedule: Schedule) -> None:
-        self._memory.place(struct_argument(schedule).view(np.int64), self._workspace.schedule)
+        self._memory.copy_into(struct_argument(schedule).view(np.int64), self._workspace.schedule)
 
     def _n_blocks(self, n_trees: int) -> int:
         """The number of blocks per tree that fills the GPU."""

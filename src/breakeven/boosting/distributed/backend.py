@@ -69,7 +69,7 @@ class DistributedBoostingBackend:
         data, raw, memory, comm = rows.data, rows.raw, context.memory, context.comm
         self._params, self._data, self._memory = params, data, memory
         self._comm, self._row_ranges = comm, row_ranges
-        self._is_training = ~memory.fetch(data.is_held_out)
+        self._is_training = ~memory.to_host(data.is_held_out)
         # All workers must take the same steps, so the one with the least memory sets the sizes.
         free_bytes = min(memory.capacity, HostMemory().capacity)
         limits = comm.allgather((max_batch_trees(params, free_bytes), free_bytes))
@@ -101,7 +101,7 @@ class DistributedBoostingBackend:
         return trees, losses if n_rounds else self._sum_losses()[None]
 
     def raw_predictions(self, rows: HostArray) -> HostArray:
-        return self._memory.fetch(self._rows.state.raw[:, self._memory.send(rows)]).T
+        return self._memory.to_host(self._rows.state.raw[:, self._memory.to_device(rows)]).T
 
     @cached_property
     def _row_numbers(self) -> HostArray:
@@ -151,16 +151,16 @@ class DistributedBoostingBackend:
     def _refit_leaves(self, finished: HostArray) -> None:
         memory, raw, tree = self._memory, self._rows.state.raw, finished[0]
         is_leaf = (tree["left"] == 0) & (np.arange(len(tree)) < self._view.growth["n_final"][0])
-        residuals = memory.fetch(self._data.targets - raw[0])
+        residuals = memory.to_host(self._data.targets - raw[0])
         # To find each row's leaf, add to zero predictions a tree whose values number the leaves.
         numbered, saved = finished.copy(), raw.copy()
         numbered["value"][0], raw[...] = np.cumsum(is_leaf) - 1, 0
         self._rows.update_predictions(self._view, numbered)
         sampled = np.flatnonzero(self._is_sampled)
-        leaves = memory.fetch(raw[0])[sampled].astype(np.int64)
+        leaves = memory.to_host(raw[0])[sampled].astype(np.int64)
         raw[...] = saved
         is_weighted = self._params.quantile_method != structs.QuantileMethod.LINEAR
-        weights = memory.fetch(self._data.weights)[sampled] if is_weighted else np.empty(0)
+        weights = memory.to_host(self._data.weights)[sampled] if is_weighted else np.empty(0)
         rows = LeafResiduals(leaves, residuals[sampled], self._row_numbers[sampled], weights)
         quantiles = leaf_quantiles(self._params, is_leaf.sum(), rows, self._comm)
         tree["value"][is_leaf] = quantiles * self._params.learning_rate

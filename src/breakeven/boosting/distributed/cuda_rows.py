@@ -14,7 +14,7 @@ class CudaLocalRows(BoostingLauncher):
     def set_sample(self, is_sampled: HostArray) -> None:
         if not self._workspace.uses_all_rows:
             sampled = np.flatnonzero(is_sampled).astype(np.int32)
-            self._memory.place(sampled, self._workspace.sampled[: len(sampled)])
+            self._memory.copy_into(sampled, self._workspace.sampled[: len(sampled)])
             self._workspace.n_sampled[...] = len(sampled)
 
     def compute_gradients(self, first_output: int, n_trees: int) -> HostArray:
@@ -22,7 +22,7 @@ class CudaLocalRows(BoostingLauncher):
         self._set_schedule(self._batch)
         self._workspace.exponent_counts[...] = 0
         self._launch_over_rows("gradients", "compute_gradients", n_trees)
-        return self._memory.fetch(self._workspace.exponent_counts[:n_trees]).astype(np.int64)
+        return self._memory.to_host(self._workspace.exponent_counts[:n_trees]).astype(np.int64)
 
     def count_lefts(self, view: TrainState) -> HostArray:
         self._send_records(view.splits, self.state.splits)
@@ -30,17 +30,19 @@ class CudaLocalRows(BoostingLauncher):
         n_trees, n_pairs = self._batch.n_trees, self._capacity.max_pending // 2
         counts = self._memory.xp.zeros((n_trees, n_pairs), np.int32)
         self._launch_over_rows("partition", "count_lefts", n_trees, counts)
-        return self._memory.fetch(counts)
+        return self._memory.to_host(counts)
 
     def build_histograms(self, view: TrainState, trees: HostArray, slots: HostArray) -> HostArray:
         memory, n_trees = self._memory, self._batch.n_trees
         self._send_nodes(view)
         self._partition(n_trees)
         self._build_histograms(n_trees)
-        return memory.fetch(self.state.histograms[memory.send(trees), memory.send(slots)])
+        return memory.to_host(
+            self.state.histograms[memory.to_device(trees), memory.to_device(slots)]
+        )
 
     def update_predictions(self, view: TrainState, finished: HostArray) -> None:
-        trees = self._memory.send(finished.view(np.uint8))
+        trees = self._memory.to_device(finished.view(np.uint8))
         self._set_schedule(self._batch._replace(stage=BatchStage.GROWN, trees=trees))
         self._launch_over_rows("predictions", "update_predictions", len(finished))
 
@@ -52,14 +54,14 @@ class CudaLocalRows(BoostingLauncher):
     def sum_losses(self, min_exponents: HostArray) -> HostArray:
         start = np.zeros((2, LOSS_WORDS), np.int64)
         start[:, MAX_EXPONENT] = min_exponents
-        losses = self._memory.send(start)
+        losses = self._memory.to_device(start)
         self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_outputs, losses=losses))
         self._sum_losses()
-        return self._memory.fetch(losses)
+        return self._memory.to_host(losses)
 
     def _send_nodes(self, view: TrainState) -> None:
         self._send_records(view.growth, self.state.growth)
         self._send_records(view.nodes, self.state.nodes)
 
     def _send_records(self, records: HostArray, out: GpuArray) -> None:
-        self._memory.place(records.view(np.uint8).reshape(out.shape), out)
+        self._memory.copy_into(records.view(np.uint8).reshape(out.shape), out)

@@ -25,7 +25,7 @@ class HostGrower:
         self, params: TrainParams, capacity: Capacity, data: BinnedData, memory: Memory
     ) -> None:
         no_rows = np.empty((1, 0, 1), np.uint8), np.empty(0), np.empty(0), np.empty(0, bool)
-        data = BinnedData(*no_rows, *map(memory.fetch, data[len(no_rows) :]))
+        data = BinnedData(*no_rows, *map(memory.to_host, data[len(no_rows) :]))
         n_bins, params = capacity.max_trees * params.n_columns * N_BINS, params._replace(n_rows=0)
         self._n_threads = team_size(n_bins, MIN_CELLS_PER_THREAD)
         self._fit = allocate_fit(params, capacity, data, np.empty((0, 0)), memory, self._n_threads)

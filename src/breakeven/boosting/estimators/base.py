@@ -117,7 +117,7 @@ class BaseHistGradientBoosting(
     def feature_importances_(self) -> HostArray:
         """Each column's fraction of the total gain of all splits."""
         check_is_fitted(self)
-        return self._ensemble.importances(self.n_features_in_)
+        return self._ensemble.feature_importances(self.n_features_in_)
 
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
@@ -125,7 +125,7 @@ class BaseHistGradientBoosting(
 
         The shape is (n_samples, n_iter_), with a third axis for the class if there are over two.
         """
-        leaves = self._leaves(self._readable(X), range(self._ensemble.n_trees))
+        leaves = self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
         n_outputs = len(self._ensemble.baseline)
         return leaves if n_outputs == 1 else leaves.reshape(len(leaves), -1, n_outputs)
 
@@ -139,20 +139,22 @@ class BaseHistGradientBoosting(
     def _validate(self, X: Any, y: Any, weights: Any, callback: Any, **val: Any) -> BoostingProblem:
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
-        return self._pose(X, y, weights, (val["X_val"], val["y_val"], val["weights_val"]), callback)
+        return self._make_problem(
+            X, y, weights, (val["X_val"], val["y_val"], val["weights_val"]), callback
+        )
 
     def _plan(self, problem: BoostingProblem) -> Job:
-        return self._fit_job(self._profile(problem.training.source), problem.objective.n_outputs)
+        return self._fit_job(self._summarize(problem.training.source), problem.objective.n_outputs)
 
     def _prepare(self, context: Context, problem: BoostingProblem) -> PreparedRows:
         return prepare(context, problem)
 
     def _run(self, context: Context, problem: BoostingProblem, prepared: PreparedRows) -> _Result:
-        monitor = self._monitor(problem, problem.callback)
+        monitor = self._make_monitor(problem, problem.callback)
         return boost(context, problem, prepared, monitor), monitor
 
     def _run_distributed(self, cluster: DistributedFit, problem: BoostingProblem) -> _Result:
-        monitor = self._monitor(problem, problem.callback)
+        monitor = self._make_monitor(problem, problem.callback)
         return boost_on_cluster(cluster, problem, monitor), monitor
 
     def _store(self, problem: BoostingProblem, result: _Result) -> None:
@@ -167,11 +169,11 @@ class BaseHistGradientBoosting(
     # What a subclass says about its targets.
 
     @abstractmethod
-    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
+    def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         """Choose the objective, encode y for it, and set the attributes that depend on y."""
 
     @abstractmethod
-    def _validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
+    def _encode_validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
         """Check validation targets, and encode them as the training targets were."""
 
     def _decode_targets(self, y: HostArray) -> HostArray:
@@ -184,20 +186,20 @@ class BaseHistGradientBoosting(
 
     # Helpers of the steps.
 
-    def _pose(
+    def _make_problem(
         self, X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any], callback: Any
     ) -> BoostingProblem:
         """Check the parameters and the data, and set the attributes that follow from them."""
-        source = self._fit_source(X)
+        source = self._training_source(X)
         self._require_targets(y)
-        is_warm, n_rows = self._is_warm, source.n_rows
+        is_warm, n_rows = self._is_warm_start, source.n_rows
         if is_warm and self.max_iter < self.n_iter_:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to n_iter_={self.n_iter_} "
                 "when warm_start==True"
             )
-        categorical = self._learn_columns(X, source, is_warm)
-        objective, y = self._learn_targets(as_column(y, "y", n_rows, "X"), is_warm)
+        categorical = self._record_columns(X, source, is_warm)
+        objective, y = self._encode_targets(as_column(y, "y", n_rows, "X"), is_warm)
         self.n_trees_per_iteration_ = objective.n_outputs
         self._objective = objective.lightgbm_parameters
         weights = as_weights(weights, "sample_weight", n_rows, "X")
@@ -238,12 +240,14 @@ class BaseHistGradientBoosting(
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. "
                 "Set it to 'auto' or True, or pass a callback to receive the validation scores."
             )
-        return [self._examples(X, y, weights, objective)]
+        return [self._validation_set(X, y, weights, objective)]
 
-    def _examples(self, X: Any, y: Any, weights: Any, objective: Objective) -> LabeledData:
+    def _validation_set(self, X: Any, y: Any, weights: Any, objective: Objective) -> LabeledData:
         """Check a validation set against the training columns and targets."""
         source = self._matching_source(X)
-        y = self._validation_targets(as_column(y, "y_val", source.n_rows, "X_val"), objective)
+        y = self._encode_validation_targets(
+            as_column(y, "y_val", source.n_rows, "X_val"), objective
+        )
         weights = as_weights(weights, "sample_weight_val", source.n_rows, "X_val")
         return LabeledData(X, source, y, weights)
 
@@ -258,7 +262,7 @@ class BaseHistGradientBoosting(
             raise ValueError("Categorical features cannot have monotonic constraints.")
         return directions
 
-    def _monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
+    def _make_monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
         monitor = Monitor(
             patience=int(self.n_iter_no_change) if self.do_early_stopping_ else None,
             tolerance=self.tol,
@@ -268,7 +272,7 @@ class BaseHistGradientBoosting(
         if problem.init_model and monitor.patience:
             monitor.train_scores += self.train_score_.tolist()
             monitor.validation_scores += self.validation_score_.tolist()
-        if monitor.is_watching and self.scoring != "loss":
+        if monitor.needs_losses and self.scoring != "loss":
             monitor.score = self._score_function()
         return monitor
 
@@ -285,12 +289,12 @@ class BaseHistGradientBoosting(
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         params = self._cost_settings(n_classes)
-        if self._is_warm:
+        if self._is_warm_start:
             params = params._replace(max_rounds=max(params.max_rounds - self.n_iter_, 0))
         n_rounds = params.n_rounds(data.n_rows)
         guess = f"Early stopping is taken to end the fit after about {n_rounds:,.0f} rounds."
         assumption = guess if n_rounds < params.max_rounds else ""
-        return Job(data, partial(cost.fit, params), assumption=assumption, target_bytes_a_row=8)
+        return Job(data, partial(cost.fit, params), assumption=assumption, target_bytes_per_row=8)
 
     def _cost_settings(self, n_classes: int) -> cost.BoostingCostParams:
         stops_early_from = {"auto": _AUTO_EARLY_STOPPING_ROWS, True: 0, False: math.inf}
@@ -308,12 +312,12 @@ class BaseHistGradientBoosting(
 
     def _staged(self, X: Any, transform: Callable[[Array], Array]) -> Iterator[Array]:
         """Yield `transform` of the raw predictions after each round."""
-        source = self._readable(X)
+        source = self._encoded_source(X)
         trees, n_outputs = self._ensemble, len(self._ensemble.baseline)
         raw = np.tile(trees.baseline, (source.n_rows, 1))
         for rounds in slices(self.n_iter_, _MAX_STAGED_LEAVES // raw.size):
             numbers = range(rounds.start * n_outputs, rounds.stop * n_outputs)
-            leaves = to_host(self._leaves(source, numbers))
+            leaves = to_host(self._find_leaves(source, numbers))
             for first in range(0, len(numbers), n_outputs):
                 round_ = slice(first, first + n_outputs)
                 raw += trees.values[trees.links[leaves[:, round_] + trees.roots[numbers[round_]]]]

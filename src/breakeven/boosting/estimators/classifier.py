@@ -89,7 +89,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
         max_delta_step: float | str = "auto",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
@@ -133,14 +133,14 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     def _labels(self, indices: Array) -> Array:
         return decode_labels(indices[:, 0], self.classes_)
 
-    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
+    def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         if is_warm:
             indices = match_labels(y, self.classes_, "y")
         else:
             self.classes_, indices = encode_labels(y, "y")
         return self._log_loss(), indices
 
-    def _validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
+    def _encode_validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
         return match_labels(y, self.classes_, "y_val")
 
     def _training_weights(self, y: HostArray, weights: HostArray | None) -> HostArray | None:

@@ -85,7 +85,7 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         max_delta_step: float | str = "auto",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
@@ -101,7 +101,7 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
     def _link(self) -> Link:
         return Link("exponential" if self._raw_is_log else "identity", (1,))
 
-    def _learn_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
+    def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         objective = _LOSSES[self.loss].from_parameters(self._parameters)
         raw_is_log = objective.link == "exponential"
         if is_warm and raw_is_log != self._raw_is_log:
@@ -112,11 +112,11 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         self._raw_is_log: bool = raw_is_log
         return objective, _checked_targets(y, objective, "y")
 
-    def _validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
+    def _encode_validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
         return _checked_targets(y, objective, "y_val")
 
 
 def _checked_targets(y: HostArray, objective: Objective, name: str) -> HostArray:
     numbers = as_numbers(y, name)
-    objective.check_range(numbers, name)
+    objective.check_targets(numbers, name)
     return numbers

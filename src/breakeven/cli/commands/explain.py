@@ -73,17 +73,17 @@ def explain(
         table = options.open_table(Path(data), csv_options)
         X = table.drop([*(drop or ()), *([target] if target else ())])
         if target and classes is None and model != "pca":
-            raw_y = read_labels(table, target, may_be_mixed=False)
+            raw_y = read_labels(table, target, allow_mixed=False)
             y = read_target(raw_y, target, None, target in csv_options.text)
             classes = 0 if y.classes is None else len(y.classes)
         if model != "pca" and any(column.kind not in "biuf" for column in X.dtypes.values()):
             # `train` would encode text and dates, which can change the number of columns.
             features = read_features(X, csv_options)
-            X = len(X), TableEncoder.learn(features, csv_options.text, model == "svm").width
+            X = len(X), TableEncoder.fit(features, csv_options.text, model == "svm").n_features
     elif target or drop:
         raise ValueError(f"--target and --drop name a file's columns, and {data} is a shape.")
     classes = 2 if classes is None else classes
-    estimator = PCA() if model == "pca" else ModelFamily(model).estimator(classes > 0)
+    estimator = PCA() if model == "pca" else ModelFamily(model).make_estimator(classes > 0)
     set_checked_params(estimator, options.parse_set(assignments))
     with config(n_threads=threads), options.use_scheduler(scheduler):
         class_labels = range(max(classes, 1))

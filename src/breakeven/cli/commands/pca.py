@@ -90,7 +90,7 @@ def pca(
 
 def _read_colors(table: Table, name: str) -> pa.Table:
     """Read the column that `--color` names, as a table of one column."""
-    values = read_labels(table, name, may_be_mixed=True)
+    values = read_labels(table, name, allow_mixed=True)
     try:
         values.cast(pa.large_string())
     except pa.ArrowException:

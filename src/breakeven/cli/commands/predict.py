@@ -50,7 +50,7 @@ def predict(
     fitted, table = load(model), options.open_table(file, csv_options)
     check_destination(output, TABLE_SUFFIXES, file, reserved=[model])
     predictor = TablePredictor(fitted, table, kept, proba, csv_options.header)
-    names = [*kept, *predictor.names]
+    names = [*kept, *predictor.output_names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"--keep {repeated[0]} would clash with the column that predict writes.")
     kept_types, n_rows = [lossless_type(table, name) for name in kept], 0
@@ -58,9 +58,9 @@ def predict(
     def predict_batches() -> Iterator[pa.Table]:
         nonlocal n_rows
         # Kept columns are read as text, so that a code such as 007 is copied unchanged.
-        columns = [*(ColumnSpec(name, ColumnType.TEXT) for name in kept), *predictor.wanted]
+        columns = [*(ColumnSpec(name, ColumnType.TEXT) for name in kept), *predictor.column_specs]
         with progress("Predicting", known_row_count(table)) as advance:
-            for batch in read_batches(predictor.table, columns, predictor.rows_a_part, csv_options):
+            for batch in read_batches(predictor.table, columns, predictor.batch_rows, csv_options):
                 copies = [batch[index].cast(dtype) for index, dtype in enumerate(kept_types)]
                 features = batch.select(range(len(kept), len(columns)))
                 yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)

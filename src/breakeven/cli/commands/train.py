@@ -20,7 +20,7 @@ def train(
     *,
     target: options.TargetColumn,
     output: options.ModelOutput,
-    model: options.ModelFamily = ModelFamily.boosting,
+    model: options.Model = ModelFamily.boosting,
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,

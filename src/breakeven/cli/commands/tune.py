@@ -27,7 +27,7 @@ def tune(
         list[str], Option(metavar="NAME=A,B,...", help="Try a parameter's values. Repeat for more.")
     ],
     output: options.ModelOutput,
-    model: options.ModelFamily = ModelFamily.boosting,
+    model: options.Model = ModelFamily.boosting,
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,
@@ -57,7 +57,7 @@ def tune(
         examples = run.read_examples(target, task, drop, model)
         with run.time_step("search"):
             trials, report = search_grid(examples, fixed, param_grid, folds)
-        metric, best = "accuracy" if examples.classifies else "R2", trials[0]
+        metric, best = "accuracy" if examples.is_classification else "R2", trials[0]
         fitted = run.fit_and_save(examples, fixed | best.parameters, {metric: best.score})
 
     heat_map = _make_heat_map(trials, param_grid, f"{metric} over {folds} folds")

@@ -58,7 +58,7 @@ def open_files(location: Path, options: CsvOptions) -> Source:
         for fragment, values in zip(fragments, partitions, strict=True):
             fragment.set_partition_values(values)
     cls = ParquetSource if name == formats.PARQUET else FragmentedSource
-    return cls.of(fragments, str(location))
+    return cls.from_fragments(fragments, str(location))
 
 
 def find_files(location: Path) -> list[Path]:

@@ -41,7 +41,7 @@ class LibsvmSource(MatrixSource):
         matches = (re.fullmatch(r"f([0-9]+)", name) for name in names)
         return [match[0] for match in matches if match and int(match[1]) not in self.feature_ids]
 
-    def with_columns(self, names: Sequence[str]) -> Source:
+    def reindex(self, names: Sequence[str]) -> Source:
         """Conform to the named columns, with zeros for the features that the file lacks.
 
         If the user has dropped one of them, or has left the label in, the source is returned

@@ -46,18 +46,18 @@ class ParquetFragment(FileFragment):
         self.names, self.index_names = self._schema.names, index_columns(self._schema)
         sizes = (self.metadata.row_group(i).num_rows for i in range(self.metadata.num_row_groups))
         # Maps each row group that is not empty to its number of rows.
-        self.groups = {group: n_rows for group, n_rows in enumerate(sizes) if n_rows}
+        self.row_groups = {group: n_rows for group, n_rows in enumerate(sizes) if n_rows}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the path, so that a worker opens the file for itself."""
         n_bytes, _ = self._stat_when_opened
-        return _reopen, (self.path, self.origin, n_bytes, self.groups, self.partition_values)
+        return _reopen, (self.path, self.origin, n_bytes, self.row_groups, self.partition_values)
 
-    def with_groups(self, groups: list[int]) -> "ParquetFragment":
+    def with_row_groups(self, groups: list[int]) -> "ParquetFragment":
         """A fragment of only the given row groups."""
         subset = object.__new__(ParquetFragment)  # `copy` would reopen the file, by `__reduce__`.
         vars(subset).update(vars(self))
-        subset.groups = {group: self.groups[group] for group in groups}
+        subset.row_groups = {group: self.row_groups[group] for group in groups}
         return subset
 
     def open_reader(self, metadata: pq.FileMetaData | None) -> pq.ParquetReader:
@@ -70,12 +70,12 @@ class ParquetFragment(FileFragment):
         return [self._leaves[name] for name in names]
 
     def count_rows(self, names: Sequence[str]) -> int:
-        return sum(self.groups.values())
+        return sum(self.row_groups.values())
 
     def batch_row_groups(self) -> list[tuple[list[int], int]]:
         """Batch consecutive row groups up to `_MIN_TILE_ROWS`, and give each batch's row count."""
         batches: list[tuple[list[int], int]] = []
-        for group, n_rows in self.groups.items():
+        for group, n_rows in self.row_groups.items():
             last_is_short = batches and batches[-1][1] < _MIN_TILE_ROWS
             groups, earlier_rows = batches.pop() if last_is_short else ([], 0)
             batches.append(([*groups, group], earlier_rows + n_rows))
@@ -87,7 +87,7 @@ class ParquetFragment(FileFragment):
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         options = {"metadata": self.metadata, "buffer_size": _READ_BUFFER_BYTES, **_READER_OPTIONS}
         with self.reading(), pq.ParquetFile(self.path, **options) as file:
-            groups = list(self.groups)
+            groups = list(self.row_groups)
             for batch in file.iter_batches(max_rows, groups, names, use_threads=n_threads() > 1):
                 yield pa.Table.from_batches([batch])
 
@@ -101,9 +101,9 @@ def _reopen(
             f"A worker cannot see {path}. Put it where all workers can read it."
         )
     fragment = ParquetFragment(path)
-    if path.stat().st_size != n_bytes or not groups.items() <= fragment.groups.items():
+    if path.stat().st_size != n_bytes or not groups.items() <= fragment.row_groups.items():
         raise ValueError(f"{origin} has changed since it was opened, or differs on a worker.")
-    fragment.origin, fragment.groups = origin, groups
+    fragment.origin, fragment.row_groups = origin, groups
     fragment.set_partition_values(values)
     return fragment
 
@@ -111,7 +111,7 @@ def _reopen(
 class ParquetSource(FragmentedSource):
     """A table of Parquet files, which makes use of their columnar layout and their statistics."""
 
-    shards: Sequence[ParquetFragment]
+    fragments: Sequence[ParquetFragment]
 
     def tiles(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         """Yield a few columns at a time, so that even one row group keeps every thread busy."""
@@ -119,12 +119,14 @@ class ParquetSource(FragmentedSource):
 
     def has_nulls(self) -> HostArray:
         """Answer from the row groups' statistics if all have them, and otherwise by a scan."""
-        if any(fragment.stored_names(self.names) != list(self.names) for fragment in self.shards):
+        if any(
+            fragment.stored_names(self.names) != list(self.names) for fragment in self.fragments
+        ):
             return super().has_nulls()
         found = np.zeros(self.n_columns, bool)
-        for fragment in self.shards:
+        for fragment in self.fragments:
             leaves = fragment.leaf_indices(self.names)
-            for group in map(fragment.metadata.row_group, fragment.groups):
+            for group in map(fragment.metadata.row_group, fragment.row_groups):
                 by_column = [group.column(leaf).statistics for leaf in leaves]
                 if not all(stats is not None and stats.has_null_count for stats in by_column):
                     return super().has_nulls()
@@ -144,7 +146,7 @@ class ParquetSource(FragmentedSource):
             return Block(ArrowColumns(table), rows.start, columns.start)
 
         first_row = 0
-        for file in self.shards:
+        for file in self.fragments:
             for groups, n_rows in file.batch_row_groups():
                 for columns in slices(self.n_columns, max_bytes // (n_rows * self.dtype.itemsize)):
                     yield partial(read, file, groups, range(first_row, first_row + n_rows), columns)

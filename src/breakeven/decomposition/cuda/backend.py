@@ -46,7 +46,7 @@ class CudaPcaBackend(BlockBackend):
         self._launch("moments", "chunk_moments", values.dtype, (n_blocks, n_chunks), arguments)
         grid = (ceil_div(n_columns, BLOCK_THREADS),)
         self._launch("moments", "merge_chunks", values.dtype, grid, (chunks, n_chunks, n_columns))
-        merged = self.memory.fetch(chunks[0]).view(record)
+        merged = self.memory.to_host(chunks[0]).view(record)
         return Moments(*(merged[field].copy() for field in Moments._fields))
 
     def _standardize(self, values: GpuArray, out: GpuArray) -> None:

@@ -40,11 +40,11 @@ def eigh(matrix: Array, memory: Memory, n_wanted: int | None = None) -> Spectrum
     dim, is_on_host = len(matrix), isinstance(matrix, np.ndarray)
     if memory.gpu_index is None or dim < MIN_GPU_EIGH_DIM:
         with blas_threads_for(dim**3):
-            values, columns = np.linalg.eigh(matrix if is_on_host else memory.fetch(matrix))
+            values, columns = np.linalg.eigh(matrix if is_on_host else memory.to_host(matrix))
         return Spectrum(values[::-1], columns.T[::-1]).leading(n_wanted or dim)
-    values, columns = memory.xp.linalg.eigh(memory.send(matrix) if is_on_host else matrix)
+    values, columns = memory.xp.linalg.eigh(memory.to_device(matrix) if is_on_host else matrix)
     first = dim - (n_wanted or dim)
-    return Spectrum(memory.fetch(values)[first:][::-1], memory.fetch(columns.T[first:])[::-1])
+    return Spectrum(memory.to_host(values)[first:][::-1], memory.to_host(columns.T[first:])[::-1])
 
 
 def graded_eigh(gram: HostArray, use_jacobi: bool) -> Spectrum:
@@ -99,9 +99,11 @@ def orthonormalize(vectors: Array, memory: Memory, basis: Array | None = None) -
             vectors = vectors - (vectors @ basis.T) @ basis
         values, directions = eigh(vectors @ vectors.T, memory)
         floor = max(1e-14 * values[0], 1e-200)
-        vectors = memory.send(directions / np.sqrt(values.clip(floor))[:, None]) @ vectors
+        vectors = memory.to_device(directions / np.sqrt(values.clip(floor))[:, None]) @ vectors
         if values[-1] > 0.25 and values[0] < 4:
             break
         if round_number and (n_lost := int((values < floor).sum())):
-            vectors[-n_lost:] = memory.send(random_vectors(n_lost, vectors.shape[1], round_number))
+            vectors[-n_lost:] = memory.to_device(
+                random_vectors(n_lost, vectors.shape[1], round_number)
+            )
     return vectors

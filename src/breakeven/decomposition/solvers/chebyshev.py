@@ -43,14 +43,14 @@ def filtered_iteration(
     The residuals are at most `tolerance` times the smallest wanted eigenvalue. Returns None as
     soon as reaching that is expected to take more than `budget` matrix products.
     """
-    vectors = memory.send(random_vectors(subspace_size(n_wanted), len(matrix))) @ matrix
+    vectors = memory.to_device(random_vectors(subspace_size(n_wanted), len(matrix))) @ matrix
     n_products = 1
     while n_products < budget:
         vectors, values, residuals = _rayleigh_ritz(orthonormalize(vectors, memory), matrix, memory)
         rounding, smallest = _ROUNDING * values[0], values[n_wanted - 1]
         excess = residuals[:n_wanted] / (tolerance * max(smallest, 0) + rounding)
         if excess.max() <= 1:
-            return Spectrum(values[:n_wanted], memory.fetch(vectors[:n_wanted]))
+            return Spectrum(values[:n_wanted], memory.to_host(vectors[:n_wanted]))
 
         # Leading vectors that have converged are locked, so their growth does not limit the degree.
         n_locked, cutoff = int((excess > 1).argmax()), max(abs(values[-1]), rounding)
@@ -68,10 +68,10 @@ def _rayleigh_ritz(basis: Array, matrix: Array, memory: Memory) -> tuple[Array, 
     """Return the Ritz vectors in `memory`, and their values and residual norms on the host."""
     products = basis @ matrix
     values, rotation = eigh(products @ basis.T, memory)
-    rotation = memory.send(rotation.copy())
+    rotation = memory.to_device(rotation.copy())
     vectors = rotation @ basis
-    residuals = rotation @ products - memory.send(values.copy())[:, None] * vectors
-    return vectors, values, np.sqrt(memory.fetch((residuals * residuals).sum(axis=1)))
+    residuals = rotation @ products - memory.to_device(values.copy())[:, None] * vectors
+    return vectors, values, np.sqrt(memory.to_host((residuals * residuals).sum(axis=1)))
 
 
 def _log_growth(value: float, cutoff: float) -> float:

@@ -31,15 +31,15 @@ def _solve_tall(backend: PcaBackend, problem: Eigenproblem) -> Spectrum:
         backend = backend.standardized(problem.standardizer, dtype)
         gram = backend.gram()
         spectrum = _leading_eigenpairs(gram, memory, problem)
-        if _is_accurate(spectrum, memory.fetch(gram.diagonal()), problem, dtype):
+        if _is_accurate(spectrum, memory.to_host(gram.diagonal()), problem, dtype):
             return spectrum
     if problem.is_badly_scaled:
-        spectrum = algebra.graded_eigh(memory.fetch(gram), problem.needs_jacobi)
+        spectrum = algebra.graded_eigh(memory.to_host(gram), problem.needs_jacobi)
     if problem.params.svd_solver == "covariance_eigh":
         return spectrum
     # In the basis of these eigenvectors, A's columns are nearly orthogonal and differ only in norm.
     rotation = _all_eigenvectors(spectrum, gram, memory)
-    refined = algebra.graded_eigh(memory.fetch(backend.gram(rotation)), problem.needs_jacobi)
+    refined = algebra.graded_eigh(memory.to_host(backend.gram(rotation)), problem.needs_jacobi)
     n_kept = problem.n_to_keep(refined.values)
     with blas_threads_for(len(rotation) ** 3):
         return Spectrum(refined.values, refined.vectors[:n_kept] @ rotation)

@@ -57,13 +57,15 @@ def block_lanczos(
 
     def multiply(block: Array) -> Array:
         if is_on_host:
-            return backend.memory.fetch(backend.normal_product(backend.memory.send(block)) / trace)
+            return backend.memory.to_host(
+                backend.normal_product(backend.memory.to_device(block)) / trace
+            )
         return backend.normal_product(block) / trace
 
     restart_size = max(2, capacity // width // 3) * width
     basis = memory.xp.empty((capacity, dim), np.float64)
     projected = np.zeros((capacity, capacity))  # The lower triangle of Q M Qᵀ.
-    block = orthonormalize(memory.send(random_vectors(width, dim)), memory)
+    block = orthonormalize(memory.to_device(random_vectors(width, dim)), memory)
     history: list[tuple[int, float]] = []
     size = 0
     for step in itertools.count(1):
@@ -72,18 +74,18 @@ def block_lanczos(
         remainder = multiply(block)
         coefficients = remainder @ basis[:size].T
         remainder -= coefficients @ basis[:size]
-        projected[size - width : size, :size] = memory.fetch(coefficients)
+        projected[size - width : size, :size] = memory.to_host(coefficients)
 
         if size == capacity or size <= _MAX_BASIS_TESTED_EVERY_STEP:
             values, rotation = eigh(projected[:size, :size], memory, min(size, restart_size))
             # A Ritz vector's residual is its coefficients on the last block times the remainder.
             tails = rotation[:n_wanted, -width:]
-            squares = ((tails @ memory.fetch(remainder @ remainder.T)) * tails).sum(axis=1)
+            squares = ((tails @ memory.to_host(remainder @ remainder.T)) * tails).sum(axis=1)
             allowed = tolerance * values[:n_wanted].clip(0) + np.finfo(dtype).eps * values[0]
             excess = (np.sqrt(squares.clip(0)) / allowed).max()
             if excess <= 1 and step >= _MIN_STEPS:
-                vectors = memory.send(rotation[:n_wanted].copy()) @ basis[:size]
-                return Spectrum(values[:n_wanted] * trace, memory.fetch(vectors))
+                vectors = memory.to_device(rotation[:n_wanted].copy()) @ basis[:size]
+                return Spectrum(values[:n_wanted] * trace, memory.to_host(vectors))
             if excess > 1:
                 history.append((step, math.log(excess)))
                 if _is_too_slow(history, budget):
@@ -92,7 +94,7 @@ def block_lanczos(
         block = orthonormalize(remainder, memory, basis[:size])
         if size == capacity:
             size = restart_size
-            basis[:size] = memory.send(rotation.copy()) @ basis
+            basis[:size] = memory.to_device(rotation.copy()) @ basis
             projected[:size, :size] = np.diag(values)
     return None
 

@@ -31,11 +31,11 @@ def _iterate(backend: PcaBackend, start: HostArray, n_iterations: int, trace: fl
     """Run the power iterations, and return the Ritz pairs of the subspace that they end with."""
     memory, is_wide = backend.memory, backend.shape[0] < backend.shape[1]
     # scikit-learn transposes wide data, so the random vectors then have one entry per row.
-    basis = memory.send(backend.back_project(start) / trace**0.5 if is_wide else start)
+    basis = memory.to_device(backend.back_project(start) / trace**0.5 if is_wide else start)
     for _ in range(n_iterations):
         basis = backend.normal_product(orthonormalize(basis, memory)) / trace
     basis = orthonormalize(basis, memory)
-    basis, products = memory.fetch(basis), memory.fetch(backend.normal_product(basis))
+    basis, products = memory.to_host(basis), memory.to_host(backend.normal_product(basis))
     values, rotation = eigh(products @ basis.T, HostMemory())
     if is_wide:
         return Spectrum(values, rotation @ basis)

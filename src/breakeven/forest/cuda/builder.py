@@ -66,7 +66,10 @@ class BatchBuilder:
     def write(self, out: TreeArrays, offsets: HostArray) -> None:
         """Write the batch to the space that `ForestAssembler.reserve` returned, and free it."""
         memory = self._memory
-        arrays, offsets = empty_arrays(memory.xp, offsets[-1] - offsets[0]), memory.send(offsets)
+        arrays, offsets = (
+            empty_arrays(memory.xp, offsets[-1] - offsets[0]),
+            memory.to_device(offsets),
+        )
         for depth in range(len(self._levels)):
             self._launch_writer("write_nodes", depth, struct_argument(arrays, [offsets]))
         for array, destination in zip(arrays, out, strict=True):
@@ -77,25 +80,25 @@ class BatchBuilder:
         """Draw the bootstrap samples, and return the index of each tree's first sample."""
         memory, params, data, xp = self._memory, self._params, self._data, self._memory.xp
         n_trees, n_rows = len(specs), params.n_rows
-        self._set_arrays(BatchArrays(memory.send(specs.view(np.uint8))))
+        self._set_arrays(BatchArrays(memory.to_device(specs.view(np.uint8))))
         if params.n_draws:
             weights, sizes = xp.zeros((n_trees, n_rows), "u4"), xp.zeros(n_trees, "i4")
             grid = ceil_div(params.n_draws, _THREADS * _DRAWS_PER_THREAD), n_trees
             is_weighted = len(data.cumulative_weights)
             self._launch("bootstrap", "draw_rows", grid, _THREADS, is_weighted, weights, sizes)
-            sizes = memory.fetch(sizes)
+            sizes = memory.to_host(sizes)
         else:
             weights = (data.weights if len(data.weights) else xp.ones(n_rows, "u4"))[None]
             sizes = np.full(n_trees, int(xp.count_nonzero(weights)))
         starts, dtype = np.cumsum([0, *sizes]).astype(np.int32), structs.TreeSample.dtype
         self._set_arrays(self._arrays._replace(samples=self._allocate(starts[-1], dtype)))
-        tables = weights, memory.send(class_factors)
-        grid, ends = (ceil_div(n_rows, _MAX_BLOCK), n_trees), memory.send(starts)
+        tables = weights, memory.to_device(class_factors)
+        grid, ends = (ceil_div(n_rows, _MAX_BLOCK), n_trees), memory.to_device(starts)
         matrices = map(matrix_argument, tables)
         self._launch("bootstrap", "init_samples", grid, _MAX_BLOCK, *matrices, ends)
         del weights, tables, matrices  # The spare samples can then reuse this memory.
         self._set_arrays(self._arrays._replace(spare=self._allocate(starts[-1], dtype)))
-        return memory.send(starts)
+        return memory.to_device(starts)
 
     def _add_level(
         self, capacity: int, kernel: str, n_threads: int, source: Any
@@ -111,7 +114,7 @@ class BatchBuilder:
         with yield_turn():
             self._memory.gpu.cuda.synchronize()
         raise_if_cancelled()
-        *lengths, n_parents = self._memory.fetch(counts).tolist()
+        *lengths, n_parents = self._memory.to_host(counts).tolist()
         self._levels.append(level._replace(n_nodes=2 * n_parents))
         return nodes, lengths
 
@@ -152,13 +155,13 @@ class BatchBuilder:
         """Turn into leaves the internal nodes that best-first growth would not have split."""
         memory, n_trees = self._memory, self._n_trees
         used = [level.nodes[: level.n_nodes * _NODE.itemsize] for level in self._levels]
-        nodes = memory.fetch(memory.xp.concatenate(used)).view(_NODE)
+        nodes = memory.to_host(memory.xp.concatenate(used)).view(_NODE)
         ends = np.cumsum([level.n_nodes for level in self._levels])
         nodes["left_child"] += ends[nodes["depth"]] * (nodes["left_child"] >= 0)
         is_kept = np.zeros(len(nodes), bool)
         size = min(team_size(len(nodes), _MIN_NODES_PER_THREAD), n_trees)
         run_team(size, mark_best_first, nodes, n_trees, self._params.max_leaf_nodes - 1, is_kept)
-        columns = memory.send(np.where(is_kept, nodes["column"], LEAF).astype(np.int32))
+        columns = memory.to_device(np.where(is_kept, nodes["column"], LEAF).astype(np.int32))
         for level, end in zip(self._levels, ends.tolist(), strict=True):
             _node_field(level, "column")[...] = columns[end - level.n_nodes : end]
 
@@ -166,7 +169,7 @@ class BatchBuilder:
         for depth in reversed(range(len(self._levels))):
             self._launch_writer("count_subtrees", depth)
         n_internal, n_values, n_bitsets = (
-            self._memory.fetch(_node_field(self._levels[0], name).copy()).astype(np.int64)
+            self._memory.to_host(_node_field(self._levels[0], name).copy()).astype(np.int64)
             for name in ("n_internal", "n_values", "n_bitsets")
         )
         return np.column_stack([2 * n_internal + 1, n_values, BITSET_WORDS * n_bitsets])

@@ -87,17 +87,17 @@ class BaseForest(
     # The steps of `TrainableEstimator._fit`, in order.
 
     def _validate(self, X: Any, y: Any, sample_weight: Any) -> ForestProblem:
-        source = self._fit_source(X)
+        source = self._training_source(X)
         self._check_options()
         self._require_targets(y)
         if scipy.sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported.")
         if (n_rows := source.n_rows) > MAX_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
-        y, is_warm = as_columns(y, "y", n_rows, "X"), self._is_warm
+        y, is_warm = as_columns(y, "y", n_rows, "X"), self._is_warm_start
         if is_warm:
             self._check_warm_start(len(y))
-        categorical, self.n_outputs_ = self._learn_columns(X, source, is_warm), len(y)
+        categorical, self.n_outputs_ = self._record_columns(X, source, is_warm), len(y)
         targets, n_classes = self._encode_targets(y, is_warm)
         weights = as_weights(sample_weight, "sample_weight", n_rows, "X")
         weights = self._apply_class_weight(targets, weights)
@@ -120,7 +120,7 @@ class BaseForest(
         )
 
     def _plan(self, problem: ForestProblem) -> Job:
-        job = self._fit_job(self._profile(problem.inputs[0].source), problem.n_classes)
+        job = self._fit_job(self._summarize(problem.inputs[0].source), problem.n_classes)
         return self._limit_worker_threads(job) if self._cluster_client(problem) else job
 
     def _cluster_client(self, problem: ForestProblem) -> Any:
@@ -165,10 +165,10 @@ class BaseForest(
         """On a warm start, add the new trees and their `merged_in_float32` to the old ones."""
         if new is None:
             return self._ensemble, self._merged_in_float32
-        if not self._is_warm:
+        if not self._is_warm_start:
             return new
         trees, merged = new
-        return self._ensemble.followed_by(trees), sorted({*merged, *self._merged_in_float32})
+        return self._ensemble.concatenate(trees), sorted({*merged, *self._merged_in_float32})
 
     # What classifiers and regressors do differently.
 
@@ -224,24 +224,24 @@ class BaseForest(
 
     # Costs, for the planner.
 
-    def _explained(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
-        job, request = super()._explained(X, y, method)
+    def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
+        job, request = super()._explain(X, y, method)
         self._check_options()
         if client_for(X):
             return self._limit_worker_threads(job), request
         with self._thread_limit():
-            return job._replace(most_threads=n_threads()), request
+            return job._replace(max_threads=n_threads()), request
 
     def _limit_worker_threads(self, job: Job) -> Job:
         """Apply `n_jobs` to each worker of a cluster, where only a positive value has a meaning."""
-        return job._replace(most_threads=max(self.n_jobs or 0, 0) or None)
+        return job._replace(max_threads=max(self.n_jobs or 0, 0) or None)
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         settings = self._cost_settings(n_classes)
-        if self._is_warm:
+        if self._is_warm_start:
             settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
         work = partial(cost.fit, settings)
-        return Job(data, work, n_tasks=settings.n_trees, target_bytes_a_row=8)
+        return Job(data, work, n_tasks=settings.n_trees, target_bytes_per_row=8)
 
     def _cost_settings(self, n_classes: int) -> cost.ForestCostSettings:
         given = {name: as_builtin(getattr(self, name)) for name in cost.PARAMETERS}

@@ -75,7 +75,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
     @property
     def _link(self) -> Link:
         widths = tuple(map(len, self._classes))
-        return Link("identity_multiclass", widths, is_average=True, is_joint=True)
+        return Link("identity_multiclass", widths, is_average=True, has_vector_leaves=True)
 
     @property
     def _channel_offsets(self) -> HostArray:
@@ -193,7 +193,7 @@ class RandomForestClassifier(ForestClassifier):
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
 
 @with_classifier_sections
@@ -249,4 +249,4 @@ class ExtraTreesClassifier(ForestClassifier):
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())

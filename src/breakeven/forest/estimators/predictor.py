@@ -63,7 +63,9 @@ class ForestPredictor(TreeModel):
         check_is_fitted(self)
         forest = self._ensemble
         trees = map(slice, forest.roots, forest.roots[1:])
-        total = np.sum([forest.importances(self.n_features_in_, nodes) for nodes in trees], axis=0)
+        total = np.sum(
+            [forest.feature_importances(self.n_features_in_, nodes) for nodes in trees], axis=0
+        )
         return total / (total.sum() or 1.0)
 
     @property
@@ -75,7 +77,7 @@ class ForestPredictor(TreeModel):
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
         """Return the leaf that each row reaches in each tree, as (n_samples, n_estimators)."""
-        return self._leaves(self._readable(X), range(self._ensemble.n_trees))
+        return self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
 
     def decision_path(self, X: Any) -> tuple[Any, HostArray]:
         """Return a sparse indicator of the nodes on each row's paths, and each tree's offset."""
@@ -104,9 +106,11 @@ class ForestPredictor(TreeModel):
         sums /= self._ensemble.n_trees
         return sums
 
-    def _infer(self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int) -> T:
+    def _plan_and_predict(
+        self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int
+    ) -> T:
         with self._thread_limit():
-            return super()._infer(source, task, result_bytes_a_row)
+            return super()._plan_and_predict(source, task, result_bytes_a_row)
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         """Apply `n_jobs`, which can only lower the number of threads that `config` allows."""

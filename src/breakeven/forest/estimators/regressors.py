@@ -37,7 +37,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
 
     @property
     def _link(self) -> Link:
-        return Link("identity", (1,) * self.n_outputs_, is_average=True, is_joint=True)
+        return Link("identity", (1,) * self.n_outputs_, is_average=True, has_vector_leaves=True)
 
     def _squeeze(self, by_output: Array) -> Array:
         return by_output if self.n_outputs_ > 1 else by_output[:, 0]
@@ -114,7 +114,7 @@ class RandomForestRegressor(ForestRegressor):
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
 
 @with_regressor_sections
@@ -169,4 +169,4 @@ class ExtraTreesRegressor(ForestRegressor):
         categorical_features: Any = "from_dtype",
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())

@@ -123,7 +123,7 @@ def _leaf_entries(
     nodes: _TreeliteNodes, is_leaf: HostArray, link: Link, header: Any
 ) -> tuple[HostArray, HostArray, HostArray]:
     """Return each leaf entry's leaf number, output and value. Vector leaves drop their zeros."""
-    if not link.is_joint:
+    if not link.has_vector_leaves:
         positions = header("target_id") * max(link.widths) + header("class_id")
         outputs = np.searchsorted(output_positions(link), positions[nodes.tree_of_node[is_leaf]])
         return np.arange(len(outputs)), outputs, nodes["leaf_value"][is_leaf]

@@ -43,14 +43,14 @@ class ImportedModel(TreeModel):
     @lazy_for_dask
     def apply(self, X: Any) -> Array:
         """Return the leaf that each row reaches, as (n_samples, n_trees), in our own numbering."""
-        return self._leaves(self._readable(X), range(self._ensemble.n_trees))
+        return self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
 
     @property
     def feature_importances_(self) -> HostArray:
         """Each column's fraction of the total gain of all splits."""
-        return self._ensemble.importances(self.n_features_in_)
+        return self._ensemble.feature_importances(self.n_features_in_)
 
-    def _hold(
+    def _set_trees(
         self, ensemble: Ensemble, link: Link, library: str, absent_is_missing: bool = False
     ) -> Self:
         """Make these trees the fitted state. `n_features_in_` must already be set."""
@@ -72,11 +72,11 @@ class ImportedModel(TreeModel):
             sums /= link.trees_per_output(self._ensemble.n_trees)
         return sums
 
-    def _linked(self, sums: Array) -> Array:
+    def _apply_link(self, sums: Array) -> Array:
         """Turn the sums of leaf values into final predictions. This may overwrite them."""
         return self._link.apply(self._raw_predictions(sums))
 
-    def _by_output(self, X: Any, postprocess: Callable[[Array], Array]) -> Array:
+    def _predict_outputs(self, X: Any, postprocess: Callable[[Array], Array]) -> Array:
         """Predict a column for each output, or a 1-D array if there is only one."""
         values = self._predict(X, postprocess, len(self._ensemble.baseline))
         return values if values.shape[1] > 1 else values[:, 0]
@@ -115,10 +115,10 @@ class ImportedModel(TreeModel):
     def _can_predict_directly(self, X: Any) -> bool:
         return not self._frame_kinds and super()._can_predict_directly(X)
 
-    def _profile(self, source: Source) -> DataSummary:
-        return DataSummary.of(encode_text(source, self._ensemble.categories))
+    def _summarize(self, source: Source) -> DataSummary:
+        return DataSummary.from_source(encode_text(source, self._ensemble.categories))
 
-    def _fit_profile(self, X: Any) -> NoReturn:
+    def _summarize_training_input(self, X: Any) -> NoReturn:
         self._refuse_to_fit()
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> NoReturn:
@@ -148,7 +148,7 @@ class ImportedRegressor(RegressorMixin, ImportedModel):
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Predict, with a column per target if there are several. GPU input gives a CuPy array."""
-        return self._by_output(X, self._linked)
+        return self._predict_outputs(X, self._apply_link)
 
 
 class ImportedClassifier(ClassifierMixin, ImportedModel):
@@ -183,7 +183,7 @@ class ImportedClassifier(ClassifierMixin, ImportedModel):
     @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
         """Return a booster's raw predictions: one value for two classes, or else one per class."""
-        return self._by_output(X, self._raw_predictions)
+        return self._predict_outputs(X, self._raw_predictions)
 
     @property
     def _classes(self) -> list[HostArray]:
@@ -195,7 +195,7 @@ class ImportedClassifier(ClassifierMixin, ImportedModel):
         return np.concatenate(list(map(predicted_classes, by_target)), axis=1)
 
     def _probabilities(self, sums: Array) -> Array:
-        by_target = _split_columns(self._linked(sums), self._link.widths)
+        by_target = _split_columns(self._apply_link(sums), self._link.widths)
         # A binary target has one output, the probability of its second class.
         parts = [part for p in by_target for part in ([p] if p.shape[1] > 1 else [1 - p, p])]
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]

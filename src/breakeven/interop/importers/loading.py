@@ -73,7 +73,7 @@ def load_trees(estimator: Model, parsed: ParsedModel) -> Model:
     check_ensemble(ensemble, estimator.n_features_in_)
     if parsed.feature_names is not None:
         estimator.feature_names_in_ = np.array(parsed.feature_names, object)
-    return estimator._hold(ensemble, link, parsed.library, parsed.absent_is_missing)
+    return estimator._set_trees(ensemble, link, parsed.library, parsed.absent_is_missing)
 
 
 def _parse_object(model: Any, category_columns: Sequence[int | str] | None) -> ParsedModel:

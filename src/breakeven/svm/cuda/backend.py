@@ -28,7 +28,7 @@ class CudaSvmBackend:
     def __init__(self, batch: SmoBatch, dots: DotProducts, memory: GpuMemory) -> None:
         self._memory, self._dtype, self._set_size = memory, dots.values.dtype, batch.set_size
         # A packed struct holds only addresses, so `_batch` keeps the problems' array alive.
-        self._batch = batch._replace(problems=memory.send(batch.problems.view(np.uint8)))
+        self._batch = batch._replace(problems=memory.to_device(batch.problems.view(np.uint8)))
         self._structs = struct_argument(self._batch), struct_argument(dots)
         shape = len(batch.problems), batch.set_size, batch.set_size
         self._set_kernels = memory.xp.empty(shape, self._dtype)
@@ -61,7 +61,7 @@ class CudaSvmBackend:
 
     def fetch_problems(self) -> HostArray:
         raise_if_cancelled()
-        problems = self._memory.fetch(self._batch.problems).view(BinaryProblem.dtype)
+        problems = self._memory.to_host(self._batch.problems).view(BinaryProblem.dtype)
         self._list_active(problems)
         return problems
 
@@ -79,7 +79,7 @@ class CudaSvmBackend:
         if not 0 < self._n_active < _RELIST_FACTOR * len(active):
             self._n_active, self._graph = len(active), None
             self._max_variables = int(problems["n_variables"][active].max(initial=1))
-            self._active = self._memory.send(active.astype(np.int32))
+            self._active = self._memory.to_device(active.astype(np.int32))
 
     def _launch(
         self, file: str, name: str, n_blocks: int, n_threads: int, shared: int = 0, **macros: int

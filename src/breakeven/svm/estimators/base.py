@@ -75,14 +75,14 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
             validate_parameters(self)
             source = placeholder_kernel(X)
         else:
-            source = self._fit_source(X)
+            source = self._training_source(X)
         y, weights = self._check_targets(y, sample_weight, source.n_rows)
         samples, attributes = self._make_training_set(np.arange(source.n_rows), y, weights)
         self.__dict__.update(attributes)
         return SvmProblem([Input(X, source)], y, weights, samples)
 
     def _plan(self, problem: SvmProblem) -> Job:
-        data = self._profile(problem.inputs[0].source)
+        data = self._summarize(problem.inputs[0].source)
         return self._fit_job(data, problem.training_set.n_classes)
 
     def _prepare(self, context: Context, problem: SvmProblem) -> _Prepared:
@@ -174,7 +174,7 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
     def _store_summary(self, result: SvmResult, shape: tuple[int, int]) -> None:
         """Set the attributes that do not need the support vectors' values."""
         self.shape_fit_, self.support_ = shape, result.model.support.astype(np.int32)
-        self.n_support_ = np.diff(result.model.expansion.class_starts).astype(np.int32)
+        self.n_support_ = np.diff(result.model.decision_function.class_starts).astype(np.int32)
         n_steps = result.n_steps
         self.n_iter_ = n_steps.astype(np.int32) if self._svm_type.is_classifier else int(n_steps[0])
         self.fit_status_ = int(not result.is_converged)
@@ -190,8 +190,8 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
         """Set the support vectors and their coefficients."""
         self._model, vectors = result.model, result.support_vectors
         self.support_vectors_ = vectors
-        self.intercept_ = self._sign * result.model.expansion.intercepts
-        self.dual_coef_ = self._sign * result.model.expansion.coefficients
+        self.intercept_ = self._sign * result.model.decision_function.intercepts
+        self.dual_coef_ = self._sign * result.model.decision_function.coefficients
         if scipy.sparse.issparse(vectors):
             wants_arrays = get_config()["sparse_interface"] == "sparray"
             csr = scipy.sparse.csr_array if wants_arrays else scipy.sparse.csr_matrix

@@ -190,7 +190,7 @@ class SVC(SvmClassifier):
         random_state: int | np.random.RandomState | None = None,
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
 
 @with_shared_sections
@@ -239,7 +239,7 @@ class NuSVC(SvmClassifier):
         random_state: int | np.random.RandomState | None = None,
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
     def _make_task(self, features: SvmFeatures, rows: HostArray, samples: TrainingSet) -> SvmTask:
         lightest, heaviest = samples.weight_per_class.min(), samples.weight_per_class.max()

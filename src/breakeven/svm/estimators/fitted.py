@@ -99,7 +99,7 @@ class FittedSvm(Estimator):
         """Evaluate the decision function, and postprocess it into `n_columns` on the device."""
         if self._predict_eval_set is not None:
             return self._predict_eval_set(X, postprocess)
-        source = self._fitted_source(X, same_features=not callable(self.kernel))
+        source = self._prediction_source(X, same_features=not callable(self.kernel))
         if self._is_precomputed and source.n_columns != self.shape_fit_[0]:
             raise ValueError(
                 f"The kernel has {source.n_columns} columns, and there were "
@@ -109,8 +109,8 @@ class FittedSvm(Estimator):
         def task(context: Context) -> Array:
             return self._model.predict(context, postprocess, n_columns, dtype)
 
-        job = self._prediction_job(DataSummary.of(source), n_columns * dtype.itemsize)
-        return self._predicted(task, source, job)
+        job = self._prediction_job(DataSummary.from_source(source), n_columns * dtype.itemsize)
+        return self._run_prediction(task, source, job)
 
     def _decision_values(self, X: Any, n_problems: int = 1) -> Array:
         """Each binary problem's decision values, with scikit-learn's sign."""

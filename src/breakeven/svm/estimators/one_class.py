@@ -56,7 +56,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
         max_iter: int = -1,
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the boundary. `y` is not used."""
@@ -79,7 +79,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
     def _store_summary(self, result: SvmResult, shape: tuple[int, int]) -> None:
         super()._store_summary(result, shape)
-        self.offset_ = -result.model.expansion.intercepts
+        self.offset_ = -result.model.decision_function.intercepts
 
 
 def _inside_or_outside(xp: Any, values: Array) -> Array:

@@ -69,7 +69,7 @@ class SVR(SvmRegressor):
         max_iter: int = -1,
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())
 
 
 @with_shared_sections
@@ -115,4 +115,4 @@ class NuSVR(SvmRegressor):
         max_iter: int = -1,
         device: str = "auto",
     ) -> None:
-        self._keep_parameters(locals())
+        self._store_parameters(locals())

@@ -28,10 +28,10 @@ def launch_traverse_trees(
     flags = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
     flags["LARGE_TREES"] = int(is_large)
     kernel = memory.gpu.kernel("trees/predictor", "traverse_trees", **dtypes, **flags)
-    optional = memory.send(skipped) if skipped.size else skipped, sums, leaves
+    optional = memory.to_device(skipped) if skipped.size else skipped, sums, leaves
     arguments = (
         *(matrix_argument(values), struct_argument(trees), struct_argument(lookup)),
-        trees.used_columns if columns is ensemble.used_columns else memory.send(columns),
+        trees.used_columns if columns is ensemble.used_columns else memory.to_device(columns),
         *(len(columns), first_tree, stop_tree),
         *(matrix_argument(matrix) if matrix.size else NO_MATRIX for matrix in optional),
     )
