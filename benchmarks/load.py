@@ -25,7 +25,7 @@ from benchmarks.harness import (
     speedup,
 )
 
-LENGTH, SHORT_LENGTH, LIST_LENGTH, CSV_ROWS = 100_000_000, 2_000_000, 10_000_000, 500_000
+LENGTH, SHORT_LENGTH, CSV_ROWS = 100_000_000, 2_000_000, 500_000
 
 
 def cases():

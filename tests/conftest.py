@@ -142,7 +142,7 @@ def auto_picks_the_gpu(monkeypatch):
 
 
 def _cpu_seconds_by_thread():
-    return {own.id: own.user_time + own.system_time for own in psutil.Process().threads()}
+    return {t.id: t.user_time + t.system_time for t in psutil.Process().threads()}
 
 
 @pytest.fixture
@@ -178,6 +178,6 @@ def ctrl_c(monkeypatch):
                 yield
             finally:
                 timers[-1].cancel()
-        assert max(work - before.get(own, 0) for own, work in _cpu_seconds_by_thread().items()) < 1
+        assert max(work - before.get(id_, 0) for id_, work in _cpu_seconds_by_thread().items()) < 1
 
     return interrupted

@@ -56,3 +56,9 @@ def test_every_command_and_option_is_described():
         flags = [flag for param in command.params for flag in param.opts if flag.startswith("-")]
         assert f"## breakeven {name}" in pages
         assert not [flag for flag in flags if not re.search(f"{flag}[ `]", pages)]
+
+
+def test_the_readmes_example_runs_as_pasted(capsys):
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1], {})
+    score, report = capsys.readouterr().out.split("\n", 1)
+    assert float(score) > 0.9 and report.startswith("Ran on")

@@ -28,8 +28,8 @@ VARIANTS = [
 def test_compiles(path, architecture):
     text = path.read_text()
     for variant in VARIANTS:
-        own = {name for name in variant if f"constexpr int {name} " in text}
-        macros = tuple((name, value) for name, value in variant.items() if name not in own)
+        defined = {name for name in variant if f"constexpr int {name} " in text}
+        macros = tuple((name, value) for name, value in variant.items() if name not in defined)
         assert compile_cubin(Program(path, macros), architecture).startswith(b"\x7fELF")
 
 

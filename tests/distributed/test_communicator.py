@@ -38,8 +38,8 @@ def run_on_ranks(size, program):
 @pytest.mark.parametrize("size", [*range(1, 10), 13, 16])
 def test_collectives_in_few_messages(size):
     def program(comm):
-        own = np.array([1 << comm.rank])
-        sums = comm.allreduce(own)[0], comm.reduce(own)[0], comm.broadcast(comm.rank + 7)
+        local = np.array([1 << comm.rank])
+        sums = comm.allreduce(local)[0], comm.reduce(local)[0], comm.broadcast(comm.rank + 7)
         n_received = comm.n_received
         cells = np.hstack(comm.allgather(np.arange(5)[comm.slice_of(5, comm.rank)]))
         letters = comm.alltoall([(comm.rank, rank) for rank in range(size)])
@@ -65,8 +65,8 @@ def test_every_rank_finds_the_same_bin_thresholds(size, max_bins, dtype):
     X = X.astype(dtype)
 
     def cuts(comm):
-        own = X[comm.slice_of(len(X), comm.rank)]
-        return find_bin_table(as_source(own), HostMemory(), np.arange(len(own)), max_bins, comm)
+        local = X[comm.slice_of(len(X), comm.rank)]
+        return find_bin_table(as_source(local), HostMemory(), np.arange(len(local)), max_bins, comm)
 
     np.testing.assert_equal(run_on_ranks(size, cuts), [cuts(SINGLE_PROCESS)] * size)
 

@@ -200,8 +200,8 @@ def test_a_cluster_without_workers_and_its_ports(monkeypatch):
     monkeypatch.setattr(workers, "MAX_SECONDS_WITHOUT_WORKERS", 0.2)
     with started("cpu", 1) as client:
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
-        sockets = [own for process in processes for own in process.net_connections()]
-        assert {own.laddr.ip for own in sockets if own.status == "LISTEN"} == {"127.0.0.1"}
+        sockets = [conn for process in processes for conn in process.net_connections()]
+        assert {conn.laddr.ip for conn in sockets if conn.status == "LISTEN"} == {"127.0.0.1"}
         client.run(
             lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", 1e-6)
         )

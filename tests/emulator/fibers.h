@@ -22,7 +22,7 @@ static Dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-constexpr int MOST_THREADS = 1024, LANES = 32, STACK_BYTES = 64 << 10;
+constexpr int MAX_THREADS = 1024, LANES = 32, STACK_BYTES = 64 << 10;
 enum State { READY, AT_BARRIER, AT_SHUFFLE, ENDED };
 enum Status { SUCCESS, WRONG_ARGUMENTS, DEADLOCK, SHUFFLE_FROM_ENDED_LANE };
 
@@ -34,7 +34,7 @@ struct Fiber {
   bool has_shown;
 };
 
-static Fiber fibers[MOST_THREADS];
+static Fiber fibers[MAX_THREADS];
 static jmp_buf scheduler;
 static int current;
 static Status status;

@@ -270,7 +270,7 @@ def test_a_file_that_is_not_a_model_is_refused_with_the_reason(tmp_path):
         text[:2000].encode(): "cut short",
         bytes(xgboost_json[:2000]): "damaged",
         json.dumps(booster.dump_model()).encode(): "not written by save_model",
-        text.replace("max_feature_idx=4", "max_feature_idx=1").encode(): "not sound|Treelite",
+        text.replace("max_feature_idx=4", "max_feature_idx=1").encode(): "not valid|Treelite",
     }
     for content, cause in cases.items():
         (tmp_path / "model").write_bytes(content)

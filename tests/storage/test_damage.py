@@ -164,7 +164,7 @@ STATE = "model", "estimator", 1, "dict"
         (("model",), {"distribution": ["describe", [], {"dict": {}}]}, "not a distribution"),
         (("model",), 3, "holds no model"),
         ((*STATE, "predict"), 1, "would replace a part"),
-        ((*STATE, "n_features_in_"), 1, "not sound"),
+        ((*STATE, "n_features_in_"), 1, "not valid"),
     ],
 )
 def test_the_refusal_names_the_cause(path, value, cause, load):

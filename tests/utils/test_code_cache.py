@@ -23,7 +23,7 @@ def total(values):
     return values.sum()
 
 def run(*types):
-    assert [total(np.arange(10).astype(own)) for own in types] == [45] * len(types)
+    assert [total(np.arange(10).astype(dtype)) for dtype in types] == [45] * len(types)
     print(sum(total.stats.cache_misses.values()))
 """
 
@@ -58,7 +58,7 @@ def at_once(barrier, *types):
 
 def in_children(*tasks):
     barrier = context.Barrier(len(tasks))
-    children = [context.Process(target=at_once, args=(barrier, *own)) for own in tasks]
+    children = [context.Process(target=at_once, args=(barrier, *task)) for task in tasks]
     [child.start() for child in children], [child.join() for child in children]
     assert not any(child.exitcode for child in children)
 

@@ -39,7 +39,7 @@ def test_a_fit_restores_the_users_blas_threads():
 def test_any_thread_can_limit_blas_after_another_has():
     def limits_within_a_call():
         with be.config(n_threads=3), blas_threads(3):
-            return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+            return {lib["num_threads"] for lib in threadpool_info() if lib["user_api"] == "blas"}
 
     with ThreadPoolExecutor(1) as other_thread:
         assert limits_within_a_call() == other_thread.submit(limits_within_a_call).result() == {3}

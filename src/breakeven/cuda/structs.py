@@ -38,7 +38,10 @@ _SCALARS = {int: "int64", float: "float64"}
 
 
 class Record:
-    """The layout of one element of a structured array. A base class's fields come first."""
+    """The layout of one element of a structured array. A base class's fields come first.
+
+    End a derived record with a wide field. NVRTC copies one that ends in padding in small pieces.
+    """
 
     dtype: ClassVar[DType]
     align: ClassVar[int]

@@ -136,6 +136,6 @@ def _hardware_here() -> Hardware:
 
 
 def _worker(address: str, listed: dict[str, Any], hardware: Hardware, n_tasks: int) -> Worker:
-    most_bytes = _PAUSE_FRACTION * (listed["memory_limit"] or math.inf)
-    sizes, threads = (most_bytes, listed["metrics"].get("memory", 0)), listed["nthreads"]
+    max_bytes = _PAUSE_FRACTION * (listed["memory_limit"] or math.inf)
+    sizes, threads = (max_bytes, listed["metrics"].get("memory", 0)), listed["nthreads"]
     return Worker(address, listed["host"], threads, *sizes, hardware, n_tasks >= threads)

@@ -140,7 +140,7 @@ class _Call:
     ) -> tuple[T, Report]:
         expected: CostEstimate = (gpu and self._choice.gpu) or self._choice.cpu
         context = Context(self._source, expected.machine, gpu, self._phases)
-        with blas_threads(1):  # Stages with enough work for more threads ask for them.
+        with blas_threads(1):  # Steps with enough work for more threads ask for them.
             result = task(context)
         return result, Report(
             device="cpu" if gpu is None else gpu.device,

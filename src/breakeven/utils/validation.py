@@ -12,7 +12,7 @@ MAX_COUNT = 2**31 - 1
 def require(is_met: Any, fault: str) -> None:
     """Refuse the model unless the condition holds."""
     if not is_met:
-        raise ValueError(f"The model is not sound: {fault}.")
+        raise ValueError(f"The model is not valid: {fault}.")
 
 
 def check_array(array: Any, name: str, dtype: Any, *shape: int | None) -> HostArray:

@@ -107,10 +107,10 @@ class ForestPredictor(TreeModel):
         return sums
 
     def _plan_and_predict(
-        self, source: Source, task: Callable[[Context], T], result_bytes_a_row: int
+        self, source: Source, task: Callable[[Context], T], result_bytes_per_row: int
     ) -> T:
         with self._thread_limit():
-            return super()._plan_and_predict(source, task, result_bytes_a_row)
+            return super()._plan_and_predict(source, task, result_bytes_per_row)
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         """Apply `n_jobs`, which can only lower the number of threads that `config` allows."""
