@@ -21,8 +21,8 @@ extern "C" __global__ void compute_gradients(Fit fit) {
         (params.is_weighted ? fit.data.weights[row] : 1) * !fit.data.is_held_out[row];
     const Evaluation result = evaluate_objective(params.objective, y, raw, params.alpha);
     const GradientPair out = {
-        float32(clamp_abs(weight * within(result.gradient, MAX_GRADIENT), MAX_GRADIENT)),
-        float32(clamp_abs(weight * within(result.hessian, MAX_GRADIENT), MAX_GRADIENT))};
+        float32(clamp_abs(weight * clamp_abs(result.gradient, MAX_GRADIENT), MAX_GRADIENT)),
+        float32(clamp_abs(weight * clamp_abs(result.hessian, MAX_GRADIENT), MAX_GRADIENT))};
     fit.gradients(output)[row] = out;
     atomicAdd(counts + exponent_of(out.gradient), 1);
     atomicAdd(counts + N_EXPONENTS + exponent_of(out.hessian), 1);
