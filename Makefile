@@ -11,7 +11,7 @@ PYTEST_OPTIONS := -q -n 2 --dist worksteal
 # A short suite that reaches every estimator and every declared dependency.
 LOWEST_TESTS := $(addprefix tests/,lightgbm/test_estimators.py forest/test_hard_inputs.py \
 	svm/test_probabilities.py trees/test_export.py storage/test_migrations.py data/test_csv.py \
-	data/test_saved_tables.py cli/test_doubtful_input.py cli/test_pca_command.py \
+	data/test_saved_tables.py cli/test_ambiguous_input.py cli/test_pca.py \
 	distributed/test_one_evaluation.py)
 
 .PHONY: demo test test-lowest

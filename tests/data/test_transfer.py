@@ -73,9 +73,9 @@ def test_which_uploads_bypass_the_cache(card, monkeypatch, extra, n_threads, ski
 
 
 def test_cache_eviction_is_not_optimised_away():
-    empty_own_cache = numba.njit(lambda channel: staged_copy._empty_own_cache(channel))
-    empty_own_cache(copy_threads._BLANK.ring)
-    [code] = empty_own_cache.inspect_llvm().values()
+    flush_private_cache = numba.njit(lambda channel: staged_copy._flush_private_cache(channel))
+    flush_private_cache(copy_threads._BLANK.ring)
+    [code] = flush_private_cache.inspect_llvm().values()
     assert "load atomic" in code
 
 

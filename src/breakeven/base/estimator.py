@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.base.state import VersionedState
-from breakeven.compat.sklearn import BaseEstimator, transforms_to_frames, validate_parameters
+from breakeven.compat.sklearn import transforms_to_frames, validate_parameters
 from breakeven.cuda.gpu import GpuUnavailableError, started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
@@ -37,7 +37,7 @@ T = TypeVar("T")
 _warned_of_no_gpu: set[str] = set()
 
 
-class Estimator(VersionedState, BaseEstimator, ABC):
+class Estimator(VersionedState, ABC):
     """A model that predicts on any device, and that `explain` and the searches can plan for.
 
     Its fitted state is NumPy arrays and built-in types only, so that it loads anywhere. One that
@@ -105,10 +105,6 @@ class Estimator(VersionedState, BaseEstimator, ABC):
         if hasattr(self, "feature_names_in_"):
             return source.reindex(self.feature_names_in_.tolist())
         return source.reindex(source.feature_names(self.n_features_in_))
-
-    def _store_parameters(self, given: dict[str, Any]) -> None:
-        """Store the constructor's arguments, which `__init__` passes as `locals()`."""
-        self.__dict__.update((name, value) for name, value in given.items() if name != "self")
 
     @property
     def _parameters(self) -> dict[str, Any]:

@@ -54,12 +54,10 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
             else:
                 result, report = model._fit_locally(problem, job, started)
             model._store(problem, result)
-        if any(map(is_collection, arguments.values())):
-            report = _with_input_time(report, started - called)
-        model.report_ = report
+        model.report_ = with_input_time(report, arguments, started - called)
         self.__dict__ = model.__dict__
         if getattr(self, "verbose", False):
-            print(self._describe_fit(), report, sep="\n")
+            print(self._describe_fit(), self.report_, sep="\n")
         return result
 
     def _fit_locally(self, problem: Problem, job: Job, started: float) -> tuple[Result, Report]:
@@ -120,6 +118,9 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         return [as_sharded_input(X, source.n_rows, source) for X, source in problem.inputs]
 
 
-def _with_input_time(report: Report, seconds: float) -> Report:
+def with_input_time(report: Report, arguments: dict[str, Any], seconds: float) -> Report:
+    """Add the time that computing the Dask collections among the arguments took, if any."""
+    if not any(map(is_collection, arguments.values())):
+        return report
     phases = {"compute the input": seconds, **report.phases}
     return replace(report, seconds=report.seconds + seconds, phases=phases)

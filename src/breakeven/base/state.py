@@ -2,9 +2,8 @@
 
 from dataclasses import asdict
 
-from sklearn.base import BaseEstimator
-
 from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrate
+from breakeven.compat.sklearn import BaseEstimator
 from breakeven.planner.report import Report
 
 
@@ -14,6 +13,10 @@ class VersionedState(BaseEstimator):
     A subclass that holds objects of its own turns them into plain values in `__getstate__`, and
     rebuilds them in `_restore_objects`.
     """
+
+    def _store_parameters(self, arguments: State) -> None:
+        """Store the constructor's arguments, which `__init__` passes as `locals()`."""
+        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def __getstate__(self) -> State:
         state: State = dict(super().__getstate__()) | {FORMAT_KEY: STATE_FORMAT}

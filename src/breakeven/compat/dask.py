@@ -24,6 +24,7 @@ def order_disk_shuffles(graph: Graph) -> Graph:
     for key in graph:
         is_write = isinstance(key, tuple) and str(key[0]).startswith(_DISK_SHUFFLE_WRITE)
         if is_write and (previous := (key[0], key[1] - 1)) in graph:
+            # This task returns the write's result, but also depends on the previous write.
             graph[key] = getitem, [graph[key], previous], 0
     return graph
 
@@ -33,7 +34,7 @@ async def call_actor(
 ) -> dict[str, Any]:
     """Send the request that Dask's `Actor` handle would send, from a client or a worker.
 
-    The handle itself binds to the default client, whichever that is, and never answers after some
+    The handle itself binds to the default client, whichever that is, and hangs after some
     failures. Some clients reach workers only through the scheduler.
     """
     message = {"actor": actor, "function": method, "args": list(arguments)}

@@ -50,13 +50,13 @@ class RingLayout(NamedTuple):
     events: int
     n_buffers: int
     buffer_bytes: int
-    chunks_ahead: int
-    filler: int
+    chunks_ahead: int  # Rank 0 opens this many chunks beyond the one that it is copying.
+    filler: int  # Reading this array flushes a core's private cache.
     filler_bytes: int
     stream: int
-    copy: int
-    record: int
-    wait: int
+    copy: int  # cuMemcpyAsync
+    record: int  # cuEventRecord
+    wait: int  # cuEventSynchronize
 
 
 class CopyJob(NamedTuple):
@@ -110,13 +110,13 @@ def copy_chunks(rank: int, ring: RingLayout, job: CopyJob) -> int:
             status = status or _enqueue_dma(ring, job, chunk + lead)
 
     if job.is_upload and not job.is_nontemporal:
-        _empty_own_cache(ring)
+        _flush_private_cache(ring)
     return status
 
 
 @compiled_helper
-def _empty_own_cache(ring: RingLayout) -> None:
-    """Push this core's last pieces out to the shared cache, as later pieces did to the others."""
+def _flush_private_cache(ring: RingLayout) -> None:
+    """Evict this core's last writes from its private cache, which DMA reads slowly."""
     for offset in range(0, ring.filler_bytes, _LINE_BYTES):
         atomic_load(ring.filler + offset)  # A plain load would be compiled away.
 

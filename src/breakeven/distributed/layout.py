@@ -28,7 +28,7 @@ class PieceLayout(NamedTuple):
         return cls(np.diff(np.arange(count + 1) * n_rows // count), is_sent=is_sent)
 
     def rows(self, pieces: HostArray) -> HostArray:
-        """The [start, stop] of each of those pieces."""
+        """The half-open range [start, stop) of each of those pieces."""
         stops = np.cumsum(self.sizes)
         return np.column_stack([stops - self.sizes, stops])[pieces]
 
@@ -39,8 +39,11 @@ class PieceLayout(NamedTuple):
 
     def rows_to_move(self, owners: HostArray, workers: list[str]) -> HostArray:
         """The number of rows that each worker must fetch from others."""
-        pairs = zip(owners, self.holders or (), strict=False)
-        is_away = np.array([workers[owner] not in held for owner, held in pairs] or 0)
+        if self.holders is None:
+            return np.zeros(len(workers))
+        is_away = [
+            workers[rank] not in held for rank, held in zip(owners, self.holders, strict=True)
+        ]
         return np.bincount(owners, self.sizes * is_away, len(workers))
 
     def assign(self, workers: list[str], portions: HostArray, rebalances: bool) -> HostArray:
@@ -57,20 +60,25 @@ class PieceLayout(NamedTuple):
         largest_first = np.argsort(-self.sizes, kind="stable")
         for piece in largest_first:
             size, holders = self.sizes[piece], [ranks[w] for w in self.holders[piece] if w in ranks]
-            for rank in sorted(holders, key=loads.__getitem__)[:1]:
+            if holders:
+                rank = min(holders, key=loads.__getitem__)
                 if not (rebalances and loads[rank] and loads[rank] + size / 2 > quotas[rank]):
                     owners[piece], loads[rank] = rank, loads[rank] + size
+        # Each other piece goes to an idle worker, or else to the one that it would fill least.
         for piece in largest_first[owners[largest_first] < 0]:
-            owners[piece] = rank = int(
-                np.argmin((loads + self.sizes[piece] * (loads > 0)) / quotas)
-            )
+            fullness = np.where(loads > 0, (loads + self.sizes[piece]) / quotas, 0)
+            owners[piece] = rank = int(np.argmin(fullness))
             loads[rank] += self.sizes[piece]
         return owners
 
     def _assign_in_order(self, quotas: HostArray) -> HostArray:
         """Give each worker consecutive pieces, and at least one if there are enough."""
         n_pieces, middles = len(self.sizes), np.cumsum(self.sizes) - self.sizes / 2
-        quotas, counts = quotas[:n_pieces], np.arange(1, min(len(quotas), n_pieces) + 1)
+        quotas = quotas[:n_pieces]
+        # Ideally, a worker's pieces end with the last whose middle row is within its quota.
         stops = np.searchsorted(middles, np.cumsum(quotas) / quotas.sum() * self.sizes.sum())
-        spare = np.maximum.accumulate((stops - counts).clip(0, n_pieces - len(counts)))
-        return np.searchsorted(counts + spare, np.arange(n_pieces), side="right")
+        # With one piece each, the stops would be 1, 2, 3, ... No worker is left out as long as the
+        # surplus over those never falls, and never exceeds the pieces that are spare.
+        min_stops = np.arange(1, len(quotas) + 1)
+        surplus = np.maximum.accumulate((stops - min_stops).clip(0, n_pieces - len(quotas)))
+        return np.searchsorted(min_stops + surplus, np.arange(n_pieces), side="right")

@@ -40,7 +40,7 @@ class Assignment(NamedTuple):
     """One worker's part of the rows, or of a list of tasks such as trees."""
 
     rank: int
-    # Each range is [start, stop], with the rows of all the inputs numbered end to end.
+    # Each range is [start, stop), with the rows of all the inputs numbered end to end.
     row_ranges: HostArray
     task_range: tuple[float, float]  # These are fractions of the list of tasks.
     cluster_threads: int | None  # This counts all workers' threads, unless any has a GPU to use.
