@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.base.fit import Input
-from breakeven.cpu.jit import compiled
 from breakeven.svm.kernel_functions import KernelParams
 from breakeven.utils.arrays import HostArray
 
@@ -62,9 +61,10 @@ class TrainingSet:
         """Sort rows that come in any order. The other arrays have an entry for each of `rows`."""
         weights = np.ones(len(rows)) if weights is None else weights
         classes = np.zeros(len(rows), np.int32) if classes is None else classes
-        kept, starts = _sort_by_class(np.argsort(rows, kind="stable"), classes, weights, n_classes)
-        if not len(kept):
+        order = np.lexsort((rows, classes))
+        if not len(kept := order[weights[order] != 0]):
             raise ValueError("sample_weight is zero in every training row.")
+        starts = np.searchsorted(classes[kept], np.arange(n_classes + 1))
         targets = None if targets is None else targets[kept]
         return cls(rows[kept], kept, starts, weights[kept], targets)
 
@@ -86,28 +86,6 @@ class TrainingSet:
         kept = np.flatnonzero(is_kept)
         starts = np.searchsorted(kept, self.class_starts)
         return TrainingSet(self.rows[kept], self.indices[kept], starts, self.weights[kept])
-
-
-@compiled
-def _sort_by_class(
-    order: HostArray, classes: HostArray, weights: HostArray, n_classes: int
-) -> tuple[HostArray, HostArray]:
-    """Sort `order` by class with a stable counting sort, dropping samples of zero weight.
-
-    Also return where each class starts.
-    """
-    # `starts[c + 1]` is the cursor of class c, and so ends up as the start of class c + 1.
-    starts = np.zeros(n_classes + 2, np.int64)
-    for i in order:
-        starts[classes[i] + 2] += weights[i] != 0
-    for i in range(2, len(starts)):
-        starts[i] += starts[i - 1]
-    kept = np.empty(starts[-1], np.int64)
-    for i in order:
-        if weights[i]:
-            kept[starts[classes[i] + 1]] = i
-            starts[classes[i] + 1] += 1
-    return kept, starts[:-1]
 
 
 class SvmProblem(NamedTuple):
