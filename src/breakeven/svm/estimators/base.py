@@ -35,6 +35,10 @@ from breakeven.utils.warnings import warn
 
 _Prepared = tuple[SvmData, SvmFit]
 
+# These are the constraints on the parameters that several types of SVM have, but not all.
+C_CONSTRAINT = {"C": [Interval(Real, 0, None, closed="right")]}
+NU_CONSTRAINT = {"nu": [Interval(Real, 0, 1, closed="right")]}
+
 
 class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, SvmResult]):
     """The base class of the SVMs. A subclass names its `SvmType`, and says how it reads y."""

@@ -1,6 +1,5 @@
 """The support vector classifiers, `SVC` and `NuSVC`."""
 
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +9,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
-from breakeven.compat.sklearn import Hidden, Interval, StrOptions
+from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data.targets import compute_class_weights, decode_labels, encode_labels
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm import one_vs_one
 from breakeven.svm.docstrings import with_shared_sections
-from breakeven.svm.estimators.base import SupportVectorMachine
+from breakeven.svm.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, SupportVectorMachine
 from breakeven.svm.features import SvmFeatures
 from breakeven.svm.params import SvmTask, SvmType, TrainingSet
 from breakeven.svm.platt import N_FOLDS, CalibrationFolds, class_probabilities, draw_folds
@@ -165,10 +164,7 @@ class SVC(SvmClassifier):
     """
 
     _svm_type = SvmType.C_SVC
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SvmClassifier._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="right")],
-    }
+    _parameter_constraints = SvmClassifier._parameter_constraints | C_CONSTRAINT
 
     def __init__(
         self,
@@ -214,10 +210,7 @@ class NuSVC(SvmClassifier):
     """
 
     _svm_type = SvmType.NU_SVC
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SvmClassifier._parameter_constraints,
-        "nu": [Interval(Real, 0, 1, closed="right")],
-    }
+    _parameter_constraints = SvmClassifier._parameter_constraints | NU_CONSTRAINT
 
     def __init__(
         self,

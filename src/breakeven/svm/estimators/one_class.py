@@ -1,15 +1,13 @@
 """The one-class SVM, for novelty detection."""
 
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from breakeven.compat.sklearn import Interval
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.docstrings import with_shared_sections
-from breakeven.svm.estimators.base import SupportVectorMachine
+from breakeven.svm.estimators.base import NU_CONSTRAINT, SupportVectorMachine
 from breakeven.svm.params import SvmType
 from breakeven.svm.training import SvmResult
 from breakeven.utils.arrays import Array
@@ -36,10 +34,7 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     """
 
     _svm_type = SvmType.ONE_CLASS
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SupportVectorMachine._parameter_constraints,
-        "nu": [Interval(Real, 0, 1, closed="right")],
-    }
+    _parameter_constraints = SupportVectorMachine._parameter_constraints | NU_CONSTRAINT
 
     def __init__(
         self,

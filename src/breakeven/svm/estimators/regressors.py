@@ -8,7 +8,7 @@ from breakeven.compat.sklearn import Interval
 from breakeven.data.targets import as_numbers
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.docstrings import with_shared_sections
-from breakeven.svm.estimators.base import SupportVectorMachine
+from breakeven.svm.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, SupportVectorMachine
 from breakeven.svm.params import SvmType, TrainingSet
 from breakeven.utils.arrays import Array, HostArray
 
@@ -49,7 +49,7 @@ class SVR(SvmRegressor):
     _svm_type = SvmType.EPSILON_SVR
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **SupportVectorMachine._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="right")],
+        **C_CONSTRAINT,
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
 
@@ -96,7 +96,7 @@ class NuSVR(SvmRegressor):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **SupportVectorMachine._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="neither")],
-        "nu": [Interval(Real, 0, 1, closed="right")],
+        **NU_CONSTRAINT,
     }
 
     def __init__(
