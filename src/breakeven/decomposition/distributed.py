@@ -6,6 +6,7 @@ request, every worker multiplies its own rows, and a reduction sums the results 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,19 +17,18 @@ from breakeven.data.transfer import to_device
 from breakeven.decomposition import pca
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.moments import Standardizer
-from breakeven.decomposition.params import PcaParams, PcaProblem
+from breakeven.decomposition.params import PcaProblem
 from breakeven.decomposition.pca import PcaResult
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
-from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import Array, DType, HostArray
 
 
 def fit_on_cluster(cluster: DistributedFit, problem: PcaProblem) -> PcaResult:
     """Run the fit on the workers, and put any scores back in the order of the input's rows."""
-    task = _PcaTask(problem.params, problem.data, problem.wants_scores)
-    outputs = cluster.run(lambda assignment: task.run)
+    task = partial(_fit_on_worker, problem._replace(inputs=[]))  # The rows travel separately.
+    outputs = cluster.run(lambda assignment: task)
     result = outputs[0][0]
     if not problem.wants_scores:
         return result
@@ -40,38 +40,33 @@ def fit_on_cluster(cluster: DistributedFit, problem: PcaProblem) -> PcaResult:
     return result._replace(scores=scores)
 
 
-@dataclass(frozen=True)
-class _PcaTask:
-    """The program that every worker runs. `data` describes the rows of all workers together."""
+def _fit_on_worker(
+    problem: PcaProblem, context: Context, comm: Communicator, shard: Shard
+) -> tuple[PcaResult | None, HostArray, HostArray | None]:
+    """Return the result (at the root only), this worker's row ranges, and their scores.
 
-    params: PcaParams
-    data: DataSummary
-    wants_scores: bool
-
-    def run(
-        self, context: Context, comm: Communicator, shard: Shard
-    ) -> tuple[PcaResult | None, HostArray, HostArray | None]:
-        """Return the result (at the root only), this worker's row ranges, and their scores."""
-        params, data, (backend, moments) = self.params, self.data, pca.load(context)
-        moments, result = comm.reduce(moments), None
-        local = _ShardProducts(backend, shard.row_ranges, comm)
-        if comm.rank:
-            while request := comm.broadcast():
-                local.serve(*request)
-        else:
-            moments.check_finite(context.source, params.allow_nan, data.n_rows)
-            shape = data.n_rows, data.n_columns
-            all_rows = DistributedPcaBackend(local, shape) if comm.size > 1 else backend
-            result = pca.decompose(context, params, all_rows, data, moments)
-            comm.broadcast(None)  # This ends the other workers' loops.
-        if not self.wants_scores:
-            return result, shard.row_ranges, None
-        message = result and (result.standardizer, pca.training_projection(result, params.whiten))
-        standardizer, vectors = comm.broadcast(message)
-        backend = backend.standardized(standardizer, data.dtype)
-        scores = pca.project(context, backend, vectors, data.dtype)
-        on_host = scores if isinstance(scores, np.ndarray) else context.memory.to_host(scores)
-        return result, shard.row_ranges, on_host
+    Every worker runs this. `problem.data` describes the rows of all workers together.
+    """
+    params, data, (backend, moments) = problem.params, problem.data, pca.load(context)
+    moments, result = comm.reduce(moments), None
+    local = _ShardProducts(backend, shard.row_ranges, comm)
+    if comm.rank:
+        while request := comm.broadcast():
+            local.serve(*request)
+    else:
+        moments.check_finite(context.source, params.allow_nan, data.n_rows)
+        shape = data.n_rows, data.n_columns
+        all_rows = DistributedPcaBackend(local, shape) if comm.size > 1 else backend
+        result = pca.decompose(context, params, all_rows, data, moments)
+        comm.broadcast(None)  # This ends the other workers' loops.
+    if not problem.wants_scores:
+        return result, shard.row_ranges, None
+    message = result and (result.standardizer, pca.training_projection(result, params.whiten))
+    standardizer, vectors = comm.broadcast(message)
+    backend = backend.standardized(standardizer, data.dtype)
+    scores = pca.project(context, backend, vectors, data.dtype)
+    on_host = scores if isinstance(scores, np.ndarray) else context.memory.to_host(scores)
+    return result, shard.row_ranges, on_host
 
 
 @dataclass

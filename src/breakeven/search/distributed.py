@@ -1,7 +1,7 @@
 """Running a search on a cluster. Each worker gets all of X once, and runs some of the fits."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import joblib
@@ -59,7 +59,7 @@ class ClusterRunner:
         def task_for(assignment: Assignment) -> WholeInputTask:
             self._n_busy = assignment.rank + 1
             assigned = sorted(key for chain in assignment.select_tasks(chains) for key in chain)
-            return _SearchTask(problem._replace(X=None, verbose=0), assigned).run
+            return partial(_search_on_worker, problem._replace(X=None, verbose=0), assigned)
 
         workers = self.cluster.start_workers(task_for)
         messages = workers.messages()
@@ -72,18 +72,13 @@ class ClusterRunner:
         return workers
 
 
-@dataclass(frozen=True)
-class _SearchTask:
-    """One worker's part of a search. X reaches the worker separately."""
-
-    problem: SearchProblem
-    keys: list[FitKey]
-
-    def run(self, X: Any, comm: DaskCommunicator) -> tuple[Any, Report]:
-        """Send the scores to the client. The first worker then waits for a model to refit."""
-        scores = ScoreCollector(self.problem._replace(X=X, n_jobs=n_threads()), comm.send_to_client)
-        runner = LocalRunner(scores, ReportBuilder())
-        with joblib.parallel_config("threading"):  # A Dask worker may not start processes.
-            runner.evaluate(self.keys)
-        comm.send_to_client(scores.results)
-        return runner.finish(None if comm.rank else comm.recv(CLIENT))
+def _search_on_worker(
+    problem: SearchProblem, keys: list[FitKey], X: Any, comm: DaskCommunicator
+) -> tuple[Any, Report]:
+    """Run some fits and send their scores to the client. The first worker then does the refit."""
+    scores = ScoreCollector(problem._replace(X=X, n_jobs=n_threads()), comm.send_to_client)
+    runner = LocalRunner(scores, ReportBuilder())
+    with joblib.parallel_config("threading"):  # A Dask worker may not start processes.
+        runner.evaluate(keys)
+    comm.send_to_client(scores.results)
+    return runner.finish(None if comm.rank else comm.recv(CLIENT))

@@ -1,6 +1,6 @@
 """An SVM on a cluster. Every row meets every other, so the fastest worker fits it alone."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +13,11 @@ from breakeven.svm.training import SvmResult
 from breakeven.utils.arrays import HostArray
 
 
-class RemoteSvmFit(NamedTuple):
-    """What the client sends to the worker, which gathers X by itself."""
-
-    estimator: Any
-    y: HostArray
-    sample_weight: HostArray | None
-
-    def run(self, X: Any, comm: Communicator) -> tuple[SvmResult, Report]:
-        result = self.estimator._fit(X=X, y=self.y, sample_weight=self.sample_weight)
-        return result, self.estimator.report_
+def fit_on_worker(
+    estimator: Any, y: HostArray, sample_weight: HostArray | None, X: Any, comm: Communicator
+) -> tuple[SvmResult, Report]:
+    """Run an ordinary fit. The client sends the first three arguments, and the worker gathers X."""
+    return estimator._fit(X=X, y=y, sample_weight=sample_weight), estimator.report_
 
 
 def placeholder_kernel(X: Any) -> Source:

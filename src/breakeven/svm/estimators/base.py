@@ -1,6 +1,7 @@
 """The fit that all five estimators share, as the steps of the fit template."""
 
 import sys
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -21,7 +22,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
 from breakeven.svm.cost import SvmTrainingCost
-from breakeven.svm.distributed import RemoteSvmFit, placeholder_kernel
+from breakeven.svm.distributed import fit_on_worker, placeholder_kernel
 from breakeven.svm.estimators.fitted import FittedSvm
 from breakeven.svm.features import SvmFeatures, load_features
 from breakeven.svm.kernel_functions import KernelParams, KernelType
@@ -110,8 +111,8 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
         return [as_sharded_input(X, source.n_rows) for X, source in problem.inputs]
 
     def _run_distributed(self, cluster: DistributedFit, problem: SvmProblem) -> SvmResult:
-        remote = RemoteSvmFit(self, problem.y, problem.sample_weight)
-        return cluster.run(lambda assignment: remote.run)[0]
+        task = partial(fit_on_worker, self, problem.y, problem.sample_weight)
+        return cluster.run(lambda assignment: task)[0]
 
     def _store(self, problem: SvmProblem, result: SvmResult) -> None:
         X, source = problem.inputs[0]
