@@ -9,7 +9,6 @@ from breakeven.planner import overheads
 from breakeven.planner.cards import has_fast_float64
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.matmul import matmul_cost
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work, repeat
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, round_up
 
@@ -72,7 +71,7 @@ def partial_fit_job(batch: DataSummary) -> Job:
     def work(data: DataSummary, machine: Machine) -> Work:
         dim = data.n_columns
         # A QR takes 2 m n² flops, and runs at about a tenth of the speed of a matrix product.
-        qr = matmul_cost(20 * (data.n_rows + dim) * dim**2, FLOAT64)
+        qr = overheads.matmul(20 * (data.n_rows + dim) * dim**2, FLOAT64)
         solver = [qr, _PASS(4), *_eigh(dim, machine)]
         return _fit_phases(data, None, solver, _GRAM_COPIES * 8 * dim**2, machine)
 
@@ -189,7 +188,7 @@ def _chebyshev_product(dim: int, n_wanted: int, machine: Machine) -> list[Amount
     return [
         _FILTER_PRODUCT(1),
         _FILTER_BYTE(8 * dim * (dim + 10 * size), flops / MIN_FLOPS_PER_BLAS_THREAD),
-        matmul_cost(flops, FLOAT64, flops / MIN_FLOPS_PER_BLAS_THREAD),
+        overheads.matmul(flops, FLOAT64, flops / MIN_FLOPS_PER_BLAS_THREAD),
         *repeat(3 * n_tests, _eigh(size, machine)),
     ]
 
@@ -197,7 +196,7 @@ def _chebyshev_product(dim: int, n_wanted: int, machine: Machine) -> list[Amount
 def _orthogonalize(dim: int, n_vectors: int, basis_size: int, machine: Machine) -> list[Amount]:
     flops = 12 * dim * basis_size * n_vectors
     if machine.is_gpu and flops > 6 * lanczos.MAX_HOST_BASIS_WORK:
-        return [_GPU_BASIS_STEP(1), matmul_cost(flops, FLOAT64)]
+        return [_GPU_BASIS_STEP(1), overheads.matmul(flops, FLOAT64)]
     return [_HOST_BASIS_FLOP(flops)]
 
 
@@ -242,7 +241,7 @@ def _tiled(data: DataSummary, flops: float, dtype: DType, machine: Machine) -> l
     return [
         *_with_wakeups(_TILED_BYTE(data.n_cells * dtype.itemsize, max_threads), machine),
         _TILED_ROW(data.n_rows * (not machine.is_gpu), max_threads),
-        matmul_cost(flops, dtype, max_threads if is_narrow else None),
+        overheads.matmul(flops, dtype, max_threads if is_narrow else None),
     ]
 
 

@@ -1,7 +1,7 @@
 """The cost model, which predicts a call's time on each device and chooses where it runs.
 
-1. An algorithm's `cost.py` counts the `Operation`s of a call (`work.py`, with `overheads.py` and
-   `matmul.py` for the common ones), and the estimator wraps that count in a `Job`.
+1. An algorithm's `cost.py` counts the `Operation`s of a call (`work.py`, with `overheads.py` for
+   the common ones), and the estimator wraps that count in a `Job`.
 2. A `Machine` has the seconds that each operation takes (`rates.py`). They are the reference
    machine's, scaled to the GPU's data sheet (`cards.py`) and corrected by the calibration profile
    (`profile.py`, fitted in `regression.py`).

@@ -1,4 +1,4 @@
-"""The costs that every algorithm has: start-up, validation, and moving data.
+"""The costs that algorithms share: start-up, validation, moving data, and matrix products.
 
 These functions do none of that work. They count it, for an algorithm's `cost.py`.
 """
@@ -11,6 +11,7 @@ from breakeven.data.prepared import MAX_RESIDENT_FRACTION
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation
+from breakeven.utils.arrays import FLOAT32, DType
 
 # A process pays each of these once.
 FIRST_CALL = Operation("loading compiled code", serial=0.35)
@@ -28,6 +29,10 @@ _UPLOAD = Operation("starting uploads", serial=5e-4)
 _UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Bound.BUS)
 _DOWNLOAD = Operation("starting downloads", serial=4e-4)
 _DOWNLOADED_BYTE = Operation("downloading", 2.4e-10, 8.9e-11, 5.3e-12, Bound.BUS)
+
+_FLOP32 = Operation("multiplying in float32", 2.5e-11, 4.7e-13, 2.2e-14, Bound.ARITHMETIC)
+_FLOP64 = Operation("multiplying in float64", 3.5e-11, 2.3e-12, 2.2e-14, Bound.FLOAT64)
+_MIN_FLOPS_PER_THREAD = 1 << 24
 
 # These hold for workers on loopback, or on a network of 10 Gbit/s or more.
 _WORKER_START = Operation("starting the workers", serial=2.5e-2)
@@ -82,6 +87,12 @@ def download(n_bytes: float) -> list[Amount]:
         _DOWNLOAD(n_copies),
         _DOWNLOADED_BYTE(n_bytes, max_copy_threads(n_bytes, is_upload=False)),
     ]
+
+
+def matmul(flops: float, dtype: DType, max_threads: float | None = None) -> Amount:
+    """Count a matrix product. By default it keeps as many threads busy as its size is worth."""
+    operation = _FLOP32 if dtype == FLOAT32 else _FLOP64
+    return operation(flops, max_threads or flops / _MIN_FLOPS_PER_THREAD)
 
 
 def worker_start_up(n_workers: int, n_moved_bytes: float) -> list[Amount]:

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from breakeven.cuda.nvml import GpuSpecs
-from breakeven.planner.chart import draw_curves
 from breakeven.planner.choice import DeviceChoice, choose_device, choose_hypothetically
 from breakeven.planner.crossover import Crossover, Curves
 from breakeven.planner.display import Tabular
@@ -13,6 +14,10 @@ from breakeven.planner.explanations import describe_bottleneck
 from breakeven.planner.job import Job
 from breakeven.planner.placement import PlacementChoice
 from breakeven.utils.units import format_bytes, format_seconds
+
+_LINE_STYLES = {"cpu": "C0-", "cuda": "C1-", "cuda, once started": "C1--"}
+# The plot extends by this factor beyond the smallest and the largest marked number of rows.
+_PLOT_MARGIN = 30
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -70,7 +75,33 @@ class Plan(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each device's time against the number of rows, and return the Matplotlib axes."""
-        return draw_curves(self, ax)
+        if ax is None:
+            try:
+                import matplotlib.pyplot as plt
+            except ImportError as error:
+                raise ImportError(
+                    "Plots need Matplotlib. Install breakeven's `plot` extra."
+                ) from error
+            ax = plt.subplots(layout="constrained")[1]
+        from matplotlib.ticker import EngFormatter
+
+        break_evens = {n for n in (self.break_even_rows, self.warm_break_even_rows) if n and n > 1}
+        marked, rows = {self._n_rows, *break_evens}, np.array(self._curves.rows)
+        is_shown = (min(marked) / _PLOT_MARGIN <= rows) & (rows <= max(marked) * _PLOT_MARGIN)
+        for name, seconds in self._curves.seconds.items():
+            label = name.replace("cuda", str(self.gpu)).replace("cpu", "CPU")
+            ax.loglog(rows[is_shown], np.array(seconds)[is_shown], _LINE_STYLES[name], label=label)
+        for n_rows in sorted(break_evens):
+            ax.axvline(n_rows, color="C1", linewidth=0.5, label=f"break-even: {n_rows:,} rows")
+        ax.axvline(self._n_rows, color="grey", linestyle=":", label=f"X: {self._n_rows:,} rows")
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+        ax.yaxis.set_major_formatter("{x:g}")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_minor_formatter("")
+        basis = "calibrated" if self.is_calibrated else "estimate"
+        ax.set(xlabel="rows", ylabel=f"predicted seconds ({basis})")
+        ax.legend()
+        return ax
 
     def _table(self) -> tuple[str, list[list[str]]]:
         devices = list(self.phases)

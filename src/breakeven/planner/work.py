@@ -83,15 +83,6 @@ def repeat(times: float, amounts: Iterable[Amount]) -> list[Amount]:
     return [operation(times * n_units, max_threads) for operation, n_units, max_threads in amounts]
 
 
-def merge_phases(*parts: Phases) -> Phases:
-    """Join the amounts of phases that have the same name."""
-    joined: Phases = {}
-    for part in parts:
-        for name, amounts in part.items():
-            joined.setdefault(name, []).extend(amounts)
-    return joined
-
-
 @dataclass(frozen=True)
 class DataSummary:
     """The size and location of an input, which is all that the planner knows of it."""

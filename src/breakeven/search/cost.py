@@ -18,7 +18,7 @@ from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import DataSummary, Operation, Work, merge_phases, repeat
+from breakeven.planner.work import Amount, DataSummary, Operation, Work, repeat
 from breakeven.search.problem import SearchProblem, clone_with, last_step
 
 # For more rows than this, running the splitter just to measure a fold would take too long.
@@ -47,19 +47,19 @@ def search_job(
     refit = first._fit_job(data, n_classes) if refits else None
 
     def work(data: DataSummary, machine: Machine) -> Work:
-        parts = [
-            _one_worker(sweep.work(data, machine.standalone()), machine.fraction)
-            for sweep in sweeps
-        ]
+        alone = machine.standalone()
+        parts = [_one_worker(sweep.work(data, alone), machine.fraction) for sweep in sweeps]
         if refit:
-            fit = refit.work(data, machine.standalone())
+            fit = refit.work(data, alone)
             amounts = [amount for phase in fit.phases.values() for amount in phase]
             parts.append(fit._replace(phases={"refit": amounts}))
         min_bytes = max(part.min_bytes for part in parts)
         max_bytes = max(part.min_bytes + part.optional_bytes for part in parts)
-        return Work(
-            merge_phases(*(part.phases for part in parts)), min_bytes, max_bytes - min_bytes
-        )
+        phases = defaultdict[str, list[Amount]](list)
+        for part in parts:
+            for name, amounts in part.phases.items():
+                phases[name] += amounts
+        return Work(dict(phases), min_bytes, max_bytes - min_bytes)
 
     assumption = "" if last_step(estimator) is estimator else _PIPELINE_ASSUMPTION
     n_tasks = n_folds * len(set(warm_start_chains(estimator, candidates)))

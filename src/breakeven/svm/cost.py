@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.matmul import matmul_cost
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 from breakeven.svm.cpu.backend import MIN_SHARED_VARIABLES, MIN_SOLO_VARIABLES
 from breakeven.svm.params import SvmType
@@ -194,7 +193,7 @@ def _kernel_terms(n_values: float, values_per_call: float, n_classes: int) -> li
 
 
 def _dot_products(count: float, data: DataSummary, dtype: DType) -> Amount:
-    return matmul_cost(count * _flops_per_dot(data), dtype)
+    return overheads.matmul(count * _flops_per_dot(data), dtype)
 
 
 def _flops_per_dot(data: DataSummary) -> float:
