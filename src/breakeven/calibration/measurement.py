@@ -78,9 +78,7 @@ def save_rates(timings: list[TimedCall]) -> list[Path]:
         factors["serial"].setdefault(step.name, 1.0)
     cards = {timing.machine.rates.card for timing in timings}
     names = sorted((card.name if card else None for card in cards), key=bool)
-    paths = [
-        save_profile(name, {side: factors[side] for side in profile_parts(name)}) for name in names
-    ]
+    paths = [save_profile(name, {p: factors[p] for p in profile_parts(name)}) for name in names]
     rates_for.cache_clear()
     return paths
 
@@ -104,7 +102,7 @@ def _time_probe(probe: Probe, devices: list[str], sized_for: str) -> Iterator[Ti
         with tempfile.TemporaryDirectory() as folder:
             X = _move_to(probe.location, values, Path(folder))
             for device in devices:
-                expected_seconds = _forecast(model, X, y, method, device).warm_seconds
+                expected_seconds = _estimate(model, X, y, method, device).warm_seconds
                 if device == sized_for or expected_seconds < _MAX_SECONDS_PER_CALL:
                     yield _time_call(model, X, y, method, device)
 
@@ -115,7 +113,7 @@ def _choose_n_rows(seconds: float, probe: Probe, method: str, device: str) -> in
     while 1.5 * n_rows * probe.n_columns < MAX_CELLS:
         data = DataSummary.from_shape(int(1.5 * n_rows), probe.n_columns, probe.dtype)
         data = replace(data, is_file=probe.location == "file")
-        if _forecast(probe.model, data, classes, method, device).warm_seconds > seconds:
+        if _estimate(probe.model, data, classes, method, device).warm_seconds > seconds:
             break
         n_rows = data.n_rows
     return n_rows
@@ -133,7 +131,7 @@ def _move_to(location: str, values: HostArray, folder: Path) -> Any:
     return to_device(values) if location == "gpu" else values
 
 
-def _forecast(model: Any, X: Any, y: Any, method: str, device: str) -> CostEstimate:
+def _estimate(model: Any, X: Any, y: Any, method: str, device: str) -> CostEstimate:
     return choose_device(model._explain(X, y, method)[0], device).estimate
 
 
@@ -151,6 +149,6 @@ def _time_call(model: Any, X: Any, y: Any, method: str, device: str) -> TimedCal
                 gpu.cuda.synchronize()
         seconds = time.perf_counter() - started
         runs.append((seconds, result.report_.phases if method == "fit" else {}))
-    forecast = _forecast(model, X, y, method, device)
-    amounts = {phase: work for phase, work in forecast.amounts.items() if phase != START_UP}
-    return TimedCall(forecast.machine, amounts, *min(runs, key=lambda run: run[0]))
+    estimate = _estimate(model, X, y, method, device)
+    amounts = {phase: work for phase, work in estimate.amounts.items() if phase != START_UP}
+    return TimedCall(estimate.machine, amounts, *min(runs, key=lambda run: run[0]))

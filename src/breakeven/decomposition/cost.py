@@ -248,14 +248,11 @@ def _tiled(data: DataSummary, flops: float, dtype: DType, machine: Machine) -> l
 def _start_pass(data: DataSummary, machine: Machine) -> list[Amount]:
     """Cost the overhead of a pass. Data that is streamed has to be read again."""
     shard = machine.local_part(data)
-    rereading = (
-        overheads.input_pass(shard, machine) if overheads.is_streamed(shard, machine) else []
-    )
-    return [_PASS(1), *rereading]
+    is_read_again = overheads.is_streamed(shard, machine)
+    return [_PASS(1), *(overheads.input_pass(shard, machine) if is_read_again else [])]
 
 
 def _with_wakeups(amount: Amount, machine: Machine) -> list[Amount]:
     """Add the cost of waking the CPU threads that will do this work."""
-    return (
-        [amount] if machine.is_gpu else [amount, _THREAD_WAKEUP(machine.team_size(amount[2]) - 1)]
-    )
+    n_woken = machine.team_size(amount.max_threads) - 1
+    return [amount] if machine.is_gpu else [amount, _THREAD_WAKEUP(n_woken)]

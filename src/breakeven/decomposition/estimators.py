@@ -10,12 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.fit import Input, TrainableEstimator
-from breakeven.compat.sklearn import (
-    Interval,
-    RealNotInt,
-    StrOptions,
-    validate_parameters,
-)
+from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions, validate_parameters
 from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
 from breakeven.decomposition import cost, export, pca
@@ -311,9 +306,8 @@ class PCA(
                     backend.moments().check_finite(context.source, allow_nan, data.n_rows)
             return outputs
 
-        return self._run_prediction(
-            task, source, cost.transform_job(data, self.components_, n_outputs)
-        )
+        job = cost.transform_job(data, self.components_, n_outputs)
+        return self._run_prediction(task, source, job)
 
     def _pca_params(self) -> PcaParams:
         return PcaParams(

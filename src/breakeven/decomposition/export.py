@@ -3,6 +3,7 @@
 from typing import Any
 
 from breakeven.base.export import as_sklearn_estimator
+from breakeven.compat.sklearn import OUTPUT_CONFIG
 
 
 def to_sklearn(model: Any) -> Any:
@@ -12,7 +13,7 @@ def to_sklearn(model: Any) -> Any:
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    from breakeven.compat.sklearn_pca import UnpatchedPCA, output_config
+    from breakeven.compat.sklearn_pca import UnpatchedPCA
 
     pca, steps = as_sklearn_estimator(model, UnpatchedPCA), []
     del pca.scale_
@@ -27,4 +28,4 @@ def to_sklearn(model: Any) -> Any:
     if steps and hasattr(pca, "feature_names_in_"):
         steps[0].feature_names_in_ = vars(pca).pop("feature_names_in_")
     exported = make_pipeline(*steps, pca) if steps else pca
-    return exported.set_output(**output_config(model))
+    return exported.set_output(**getattr(model, OUTPUT_CONFIG, {}))

@@ -39,9 +39,8 @@ def moments(values: Csr, sum_stored: SumStored, memory: Memory) -> Moments:
         # Correcting the mean's rounding error gives a constant column zero variance.
         correction = (deviations - n_zeros * mean) / xp.maximum(count, 1)
         squares += n_zeros * mean * mean - count * correction * correction
-        return Moments(
-            *memory.to_host(xp.stack([count, mean + correction, xp.maximum(squares, 0)]))
-        )
+        statistics = xp.stack([count, mean + correction, xp.maximum(squares, 0)])
+    return Moments(*memory.to_host(statistics))
 
 
 def standardize(values: Csr, rows: slice, constants: Array, out: Array, xp: Any) -> None:

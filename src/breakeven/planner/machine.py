@@ -47,11 +47,8 @@ class Machine(NamedTuple):
 
     def local_part(self, data: DataSummary) -> DataSummary:
         """Describe the rows that this worker holds. Without a cluster, that is all of them."""
-        return (
-            data
-            if self.fraction == 1
-            else data.with_rows(max(round(self.fraction * data.n_rows), 1))
-        )
+        n_rows = max(round(self.fraction * data.n_rows), 1)
+        return data if self.fraction == 1 else data.with_rows(n_rows)
 
     def standalone(self) -> "Machine":
         """Return the same device outside a cluster, for a task that one worker runs alone."""

@@ -82,11 +82,8 @@ def upload(n_bytes: float) -> list[Amount]:
 
 def download(n_bytes: float) -> list[Amount]:
     """Count a copy from the GPU to the host."""
-    n_copies = min(n_bytes / MIN_STAGED_BYTES, 1)
-    return [
-        _DOWNLOAD(n_copies),
-        _DOWNLOADED_BYTE(n_bytes, max_copy_threads(n_bytes, is_upload=False)),
-    ]
+    threads = max_copy_threads(n_bytes, is_upload=False)
+    return [_DOWNLOAD(min(n_bytes / MIN_STAGED_BYTES, 1)), _DOWNLOADED_BYTE(n_bytes, threads)]
 
 
 def matmul(flops: float, dtype: DType, max_threads: float | None = None) -> Amount:

@@ -37,11 +37,8 @@ def load_profile(card_name: str | None) -> Factors:
             part: {name: float(factor) for name, factor in saved["factors"][part].items()}
             for part in profile_parts(card_name)
         }
-        is_plausible = all(
-            1 / _MAX_FACTOR <= factor <= _MAX_FACTOR
-            for by_name in factors.values()
-            for factor in by_name.values()
-        )
+        values = (value for by_name in factors.values() for value in by_name.values())
+        is_plausible = all(1 / _MAX_FACTOR <= value <= _MAX_FACTOR for value in values)
         return factors if is_plausible and saved["key"] == _key(card_name) else {}
     except Exception:  # A bad file must never make a fit fail.
         return {}

@@ -75,9 +75,8 @@ class SvmTrainingCost(NamedTuple):
 
     def fit(self, data: DataSummary, machine: Machine) -> Work:
         reading, data = overheads.input_pass(data, machine), _as_features(data, self.is_precomputed)
-        data_bytes = overheads.copied_bytes(data, machine) + 4 * min(
-            data.n_cells, 6 * data.n_stored
-        )
+        points_bytes = 4 * min(data.n_cells, 6 * data.n_stored)
+        data_bytes = overheads.copied_bytes(data, machine) + points_bytes
         max_cache_bytes = CACHE_FRACTION * max(machine.capacity - data_bytes, 0)
         if not machine.is_gpu:
             max_cache_bytes = min(max_cache_bytes, MAX_HOST_CACHE_BYTES)
@@ -118,9 +117,8 @@ class SvmTrainingCost(NamedTuple):
         set_size = min(max(size / 32, 256 if machine.is_gpu else 128), 1024)
         n_rounds, n_variables = 10 + 2 * n_steps / set_size, n_problems * size
         # These are the two ways in which `CpuSvmBackend` can use threads.
-        solo_threads = min(
-            machine.mean_busy_threads(max(n_problems, 1)), n_variables / MIN_SOLO_VARIABLES
-        )
+        busy_threads = machine.mean_busy_threads(max(n_problems, 1))
+        solo_threads = min(busy_threads, n_variables / MIN_SOLO_VARIABLES)
         shared_threads = max(solo_threads, machine.team_size(n_variables / MIN_SHARED_VARIABLES))
         shares_rounds = shared_threads >= 2 * solo_threads and not machine.is_gpu
 

@@ -60,9 +60,8 @@ class DecisionFunction:
     def evaluate_cached(self, cache: KernelCache, queries: HostArray, vectors: HostArray) -> Array:
         """Compute the values from a full cache. The queries and vectors index its points."""
         memory, (dots, sq_norms, _) = cache.points.memory, cache.dot_products
-        slots, columns = (
-            memory.to_device(indices.astype(np.int32)) for indices in (queries, vectors)
-        )
+        slots = memory.to_device(queries.astype(np.int32))
+        columns = memory.to_device(vectors.astype(np.int32))
         out = self._tile_intercepts(len(queries), memory)
         support = self._upload(columns, sq_norms[columns], memory)
         self._add_terms(support, QueryRows(dots, slots, sq_norms[slots]), out, memory)

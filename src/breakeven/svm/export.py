@@ -19,9 +19,8 @@ def to_sklearn(model: Any) -> Any:
     changes = {}
     if model._svm_type.is_classifier:  # An explicit False would draw a deprecation warning.
         changes["probability"] = model.probA_.size > 0 or "deprecated"
-    exported = as_sklearn_estimator(
-        model, sklearn_class_of(model, sklearn_svm.original_classes), **changes
-    )
+    cls = sklearn_class_of(model, sklearn_svm.original_classes)
+    exported = as_sklearn_estimator(model, cls, **changes)
     function, rows = model._model.decision_function, getattr(model, "_training_rows", None)
     sklearn_svm.set_libsvm_state(
         exported, function.kernel.gamma, function.coefficients, function.intercepts, rows

@@ -185,7 +185,10 @@ class SparseFeatures(SvmFeatures):
         return centre if centre.any() else None
 
     def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
-        return SparsePoints.from_csr(centre_rows(self._matrix[rows], centre), self.memory, dtype)
+        with np.errstate(over="ignore"):  # `Points.max_dot` shows an overflow.
+            matrix = centre_rows(self._matrix[rows], centre).astype(dtype, copy=False)
+            sq_norms = matrix.astype(FLOAT64).power(2).sum(axis=1).astype(dtype)
+        return SparsePoints(self.memory, self.memory.to_device(sq_norms), matrix)
 
     def fetch_rows(self, rows: HostArray) -> Any:
         return self._matrix[rows]

@@ -70,10 +70,8 @@ class SvmModel:
     @property
     def is_linear(self) -> bool:
         """Whether `vectors` holds weight vectors."""
-        return (
-            self.vectors is not None
-            and self.decision_function.kernel.kernel_type == KernelType.LINEAR
-        )
+        kernel_type = self.decision_function.kernel.kernel_type
+        return self.vectors is not None and kernel_type == KernelType.LINEAR
 
     def predict(
         self, context: Context, postprocess: Postprocess, n_columns: int, dtype: DType
@@ -93,9 +91,8 @@ class SvmModel:
 
     @cached_property
     def _is_sparse(self) -> bool:
-        if not scipy.sparse.issparse(self.vectors):
-            return False
-        return not is_worth_densifying(self.vectors.nnz, self.vectors.shape)
+        is_csr = scipy.sparse.issparse(self.vectors)
+        return is_csr and not is_worth_densifying(self.vectors.nnz, self.vectors.shape)
 
     @cached_property
     def _max_coefficient_norm(self) -> float:

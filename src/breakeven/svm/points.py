@@ -15,7 +15,7 @@ from breakeven.svm.cpu import dot_products as cpu
 from breakeven.svm.cuda import dot_products as cuda
 from breakeven.svm.cuda import tensor_cores
 from breakeven.svm.structs import CsrArrays
-from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
+from breakeven.utils.arrays import Array, DType, HostArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,13 +97,6 @@ class SparsePoints(Points):
     """The rows of a CSR matrix on the host, which goes to the device when first multiplied."""
 
     matrix: Any
-
-    @classmethod
-    def from_csr(cls, matrix: Any, memory: Memory, dtype: DType) -> "SparsePoints":
-        with np.errstate(over="ignore"):
-            matrix = matrix.astype(dtype, copy=False)
-            sq_norms = matrix.astype(FLOAT64).power(2).sum(axis=1).astype(dtype)
-        return cls(memory, memory.to_device(sq_norms), matrix)
 
     @property
     def n_bytes(self) -> int:

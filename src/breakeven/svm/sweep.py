@@ -29,9 +29,8 @@ def run_sweep(sweep: Sweep) -> Report:
     started, model = time.perf_counter(), sweep.trials[0].model
     source = model._training_source(sweep.X)
     y, weights = model._check_targets(sweep.y, sweep.weights, source.n_rows)
-    classes = (
-        encode_labels(y, "y")[1] if model._svm_type.is_classifier else np.zeros(len(y), np.int32)
-    )
+    is_classifier = model._svm_type.is_classifier
+    classes = encode_labels(y, "y")[1] if is_classifier else np.zeros(len(y), np.int32)
     all_rows = TrainingSet.from_rows(np.arange(len(y)), None, classes, int(classes.max()) + 1)
     problem = SvmProblem([Input(sweep.X, source)], y, weights, all_rows)
 

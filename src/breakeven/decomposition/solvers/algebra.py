@@ -103,7 +103,6 @@ def orthonormalize(vectors: Array, memory: Memory, basis: Array | None = None) -
         if values[-1] > 0.25 and values[0] < 4:
             break
         if round_number and (n_lost := int((values < floor).sum())):
-            vectors[-n_lost:] = memory.to_device(
-                random_vectors(n_lost, vectors.shape[1], round_number)
-            )
+            replacements = random_vectors(n_lost, vectors.shape[1], seed=round_number)
+            vectors[-n_lost:] = memory.to_device(replacements)
     return vectors

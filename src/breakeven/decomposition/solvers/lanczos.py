@@ -56,11 +56,9 @@ def block_lanczos(
     memory = HostMemory() if is_on_host else backend.memory
 
     def multiply(block: Array) -> Array:
-        if is_on_host:
-            return backend.memory.to_host(
-                backend.normal_product(backend.memory.to_device(block)) / trace
-            )
-        return backend.normal_product(block) / trace
+        on_device = backend.memory.to_device(block) if is_on_host else block
+        product = backend.normal_product(on_device) / trace
+        return backend.memory.to_host(product) if is_on_host else product
 
     restart_size = max(2, capacity // width // 3) * width
     basis = memory.xp.empty((capacity, dim), np.float64)
