@@ -61,9 +61,12 @@ class TrainingSet:
         """Sort rows that come in any order. The other arrays have an entry for each of `rows`."""
         weights = np.ones(len(rows)) if weights is None else weights
         classes = np.zeros(len(rows), np.int32) if classes is None else classes
-        order = np.lexsort((rows, classes))
-        if not len(kept := order[weights[order] != 0]):
+        order = np.argsort(rows, kind="stable")
+        if not len(order := order[weights[order] != 0]):
             raise ValueError("sample_weight is zero in every training row.")
+        # NumPy sorts integers of up to 16 bits by radix, which is twice as fast.
+        keys = classes[order].astype(np.min_scalar_type(n_classes))
+        kept = order[np.argsort(keys, kind="stable")]
         starts = np.searchsorted(classes[kept], np.arange(n_classes + 1))
         targets = None if targets is None else targets[kept]
         return cls(rows[kept], kept, starts, weights[kept], targets)
