@@ -14,7 +14,7 @@ from breakeven.svm.kernel_functions import KernelParams
 from breakeven.svm.one_vs_one import pair_table
 from breakeven.svm.points import Points
 from breakeven.svm.structs import QueryRows, SupportVectors
-from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
+from breakeven.utils.arrays import Array, HostArray, slices
 
 _MAX_HOST_TILE_BYTES = 64 << 20
 
@@ -44,7 +44,7 @@ class DecisionFunction:
     def evaluate(self, queries: Points, vectors: Points) -> Array:
         """Compute the values from the queries' dot products with `vectors`, a tile at a time."""
         memory, xp = queries.memory, queries.memory.xp
-        out = self._tile_intercepts(len(queries), memory)
+        out = xp.tile(memory.to_device(self.intercepts), (len(queries), 1))
         if not len(vectors):
             return out
         support = self._upload(xp.arange(len(vectors), dtype=np.int32), vectors.sq_norms, memory)
@@ -62,14 +62,9 @@ class DecisionFunction:
         memory, (dots, sq_norms, _) = cache.points.memory, cache.dot_products
         slots = memory.to_device(queries.astype(np.int32))
         columns = memory.to_device(vectors.astype(np.int32))
-        out = self._tile_intercepts(len(queries), memory)
+        out = memory.xp.tile(memory.to_device(self.intercepts), (len(queries), 1))
         support = self._upload(columns, sq_norms[columns], memory)
         self._add_terms(support, QueryRows(dots, slots, sq_norms[slots]), out, memory)
-        return out
-
-    def _tile_intercepts(self, n_rows: int, memory: Memory) -> Array:
-        out = memory.xp.empty((n_rows, len(self.intercepts)), FLOAT64)
-        out[...] = memory.to_device(self.intercepts)
         return out
 
     def _upload(self, columns: Array, sq_norms: Array, memory: Memory) -> SupportVectors:

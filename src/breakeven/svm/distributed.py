@@ -1,4 +1,4 @@
-"""An SVM on a cluster. Every row meets every other, so the fastest worker fits it alone."""
+"""An SVM on a cluster. The kernel matrix needs all the rows, so one worker fits it alone."""
 
 from typing import Any
 

@@ -20,7 +20,7 @@ from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
 
 
 class FittedSvm(Estimator):
-    """The half of `SupportVectorMachine` that uses a fitted model."""
+    """The methods of `SupportVectorMachine` that use a fitted model."""
 
     _model: SvmModel
     # In a model that is only to be scored, a search sets this and not `_model`. X is an `EvalSet`.
