@@ -34,7 +34,8 @@ def test_a_callable_kernel_is_evaluated_only_on_the_worker(cluster):
     assert_array_equal(model.set_params(kernel=np.inner).predict(X), expected.predict(X))
 
 
-def test_a_convergence_warning_reaches_the_client(cluster):
-    with be.config(client=cluster), pytest.warns(ConvergenceWarning, match="max_iter=3"):
+def test_a_convergence_warning_reaches_the_client_once(cluster):
+    with be.config(client=cluster), pytest.warns(ConvergenceWarning, match="max_iter=3") as caught:
         model = be.SVC(max_iter=3, device="cpu").fit(*blobs(60))
+    assert [warning.category for warning in caught].count(ConvergenceWarning) == 1
     assert (model.fit_status_, model.n_features_in_) == (1, 6)

@@ -1,5 +1,6 @@
 """An SVM on a cluster. The kernel matrix needs all the rows, so one worker fits it alone."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ from breakeven.utils.arrays import HostArray
 def fit_on_worker(
     estimator: Any, y: HostArray, sample_weight: HostArray | None, X: Any, comm: Communicator
 ) -> tuple[SvmResult, Report]:
-    """Run an ordinary fit. The client sends the first three arguments, and the worker gathers X."""
-    return estimator._fit(X=X, y=y, sample_weight=sample_weight), estimator.report_
+    """Run the steps of a fit but the last. The client stores the result, and warns about it.
+
+    The client sends the first three arguments, and the worker gathers X.
+    """
+    started = time.perf_counter()
+    problem = estimator._validate(X, y, sample_weight)
+    return estimator._fit_locally(problem, estimator._plan(problem), started)
 
 
 def placeholder_kernel(X: Any) -> Source:
