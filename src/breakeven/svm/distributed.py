@@ -1,6 +1,7 @@
-"""An SVM on a cluster. Every row meets every other, so the fastest worker fits it alone."""
+"""An SVM on a cluster. The kernel matrix needs all the rows, so one worker fits it alone."""
 
-from typing import Any, NamedTuple
+import time
+from typing import Any
 
 import numpy as np
 
@@ -13,16 +14,16 @@ from breakeven.svm.training import SvmResult
 from breakeven.utils.arrays import HostArray
 
 
-class RemoteSvmFit(NamedTuple):
-    """What the client sends to the worker, which gathers X by itself."""
+def fit_on_worker(
+    estimator: Any, y: HostArray, sample_weight: HostArray | None, X: Any, comm: Communicator
+) -> tuple[SvmResult, Report]:
+    """Run the steps of a fit but the last. The client stores the result, and warns about it.
 
-    estimator: Any
-    y: HostArray
-    sample_weight: HostArray | None
-
-    def run(self, X: Any, comm: Communicator) -> tuple[SvmResult, Report]:
-        result = self.estimator._fit(X=X, y=self.y, sample_weight=self.sample_weight)
-        return result, self.estimator.report_
+    The client sends the first three arguments, and the worker gathers X.
+    """
+    started = time.perf_counter()
+    problem = estimator._validate(X, y, sample_weight)
+    return estimator._fit_locally(problem, estimator._plan(problem), started)
 
 
 def placeholder_kernel(X: Any) -> Source:
