@@ -109,7 +109,7 @@ def test_one_category_dictionary_across_files(tmp_path):
     for name, words in (("a", ["z", "b", None]), ("b", ["a", "z"])):
         column = pa.array(words).dictionary_encode()
         pq.write_table(pa.table({"word": column}), tmp_path / f"{name}.parquet")
-    encoded = be.read(tmp_path)._source.encoded([0])
+    encoded = be.read(tmp_path)._source.dictionary_encode([0])
     assert encoded.categories == {"word": ["a", "b", "z"]}
     assert encoded.column(0).to_pylist() == [2, 1, None, 0, 2]
     assert encoded.take(np.array([4, 1])).column(0).to_pylist() == [2, 1]
