@@ -61,7 +61,7 @@ class ArrowSource(Source):
         return np.result_type(*dtypes.values()) if dtypes else FLOAT64
 
     def column_dtypes(self) -> list[DType]:
-        dtypes = list(map(_numpy_dtype, self.types))
+        dtypes = list(map(self._dtype_without_nulls, range(self.n_columns)))
         if integers := [index for index, dtype in enumerate(dtypes) if dtype.kind in "biu"]:
             for index in np.compress(self.select(integers).has_nulls(), integers):
                 dtypes[index] = FLOAT64
@@ -83,7 +83,9 @@ class ArrowSource(Source):
 
     def decoded_type(self, index: int) -> pa.DataType:
         """The type that `column` returns: never a dictionary, and `large_string` for any text."""
-        return _decoded_type(self.types[index])
+        if is_text(arrow_type := self.types[index]):
+            return pa.large_string()
+        return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
 
     def dictionary_encode(self, columns: ColumnIndices) -> "EncodedSource":
         """Find the given columns' distinct values, as text, and replace each by its sorted rank."""
@@ -99,6 +101,12 @@ class ArrowSource(Source):
     def _scan_rows(self) -> int:
         """The rows to read at a time when the columns' sizes are unknown, at 8 bytes a cell."""
         return max(1, BLOCK_BYTES // (8 * self.n_columns))
+
+    def _dtype_without_nulls(self, index: int) -> DType:
+        """The NumPy type that a column of any type has if it holds no null: `object` for text."""
+        if dtype := numeric_dtype(self.types[index]):
+            return dtype
+        return pa.chunked_array([], self.decoded_type(index)).to_numpy().dtype
 
     def _not_numeric_message(self, index: int) -> str:
         column, advice = self.describe_column(index), "Drop the column, or make it numeric."
@@ -183,12 +191,10 @@ class EncodedSource(_ArrowView):
         return EncodedSource(self.parent.select(columns), self.categories)
 
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
-        dictionaries = [
-            Dictionary(self.categories[name], self.describe_column(index))
-            if name in self.categories
-            else None
-            for index, name in enumerate(self.names)
-        ]
+        dictionaries: list[Dictionary | None] = [None] * self.n_columns
+        for index, name in enumerate(self.names):
+            if name in self.categories:
+                dictionaries[index] = Dictionary(self.categories[name], self.describe_column(index))
         for table in self.parent.tables(max_rows):
             columns = map_columns(_encode_column, dictionaries, table, _MIN_PARALLEL_ROWS)
             yield pa.table(columns, names=self.names)
@@ -214,16 +220,3 @@ def _encode_column(dictionary: Dictionary | None, values: pa.ChunkedArray) -> pa
     if dictionary is None:
         return values
     return pa.chunked_array(map(dictionary.encode, values.chunks), pa.int32())
-
-
-def _decoded_type(arrow_type: pa.DataType) -> pa.DataType:
-    if is_text(arrow_type):
-        return pa.large_string()
-    return arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
-
-
-def _numpy_dtype(arrow_type: pa.DataType) -> DType:
-    """The NumPy type of any column that has no nulls, such as `object` for text."""
-    if dtype := numeric_dtype(arrow_type):
-        return dtype
-    return pa.chunked_array([], _decoded_type(arrow_type)).to_numpy().dtype

@@ -150,11 +150,6 @@ def split_table(table: pa.Table, max_rows: int) -> Iterator[pa.Table]:
     return (table[rows] for rows in slices(table.num_rows, max_rows))
 
 
-def schema_types(schema: pa.Schema, names: Sequence[str]) -> list[pa.DataType]:
-    by_name = dict(zip(schema.names, schema.types, strict=True))
-    return [by_name[name] for name in names]
-
-
 def check_unique_names(names: Sequence[str], origin: str) -> None:
     if len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]

@@ -168,12 +168,10 @@ class GpuMemory(Memory):
         return self.transfers.upload(values, transient)
 
     def _load_sparse(self, values: Any) -> Csr:
-        indices = values.indices.astype(np.int32, copy=False)
-        indptr = values.indptr.astype(np.int64, copy=False)
-        data = _as_kernel_dtype(values.data)
-        return Csr(
-            self.to_device(data), self.to_device(indices), self.to_device(indptr), values.shape
-        )
+        data = self.to_device(_as_kernel_dtype(values.data))
+        indices = self.to_device(values.indices.astype(np.int32, copy=False))
+        indptr = self.to_device(values.indptr.astype(np.int64, copy=False))
+        return Csr(data, indices, indptr, values.shape)
 
 
 def _as_kernel_dtype(array: Array) -> Array:

@@ -57,9 +57,8 @@ class PreparedSource:
         """Yield blocks of rows in `memory`. A streamed one is valid until the next is requested."""
         if self.resident is None:
             for values, first_row, _ in self.source.blocks(self.memory.block_bytes):
-                yield Block(
-                    self.memory.load_block(values, self.source.dtype, transient=True), first_row
-                )
+                loaded = self.memory.load_block(values, self.source.dtype, transient=True)
+                yield Block(loaded, first_row)
         elif isinstance(matrix := self.resident, np.ndarray):
             for rows in slices(len(matrix), _RESIDENT_BLOCK_BYTES // matrix[0].nbytes):
                 yield Block(matrix[rows], rows.start)

@@ -39,9 +39,7 @@ class Source(ABC):
     origin = "X"  # What error messages call the source.
     is_file = False
     is_sparse = False
-    has_resident_blocks = (
-        False  # Whether its blocks are views of several arrays that are in memory.
-    )
+    has_resident_blocks = False  # Whether its blocks are views of several arrays in memory.
     gpu_index: int | None = None  # The GPU that holds the values, or None for the host.
 
     @property

@@ -79,13 +79,13 @@ def find_files(location: Path) -> list[Path]:
 
 def _expand_glob(pattern: Path) -> list[Path]:
     """List a glob's files. As in Spark and Hive, wildcards skip names that start with . or _."""
-    n_explicit = sum(part.startswith("_") for part in pattern.parts)
     paths = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207 (follows links)
-    return [
-        path
-        for path in paths
-        if path.is_file() and sum(part.startswith("_") for part in path.parts) <= n_explicit
-    ]
+    n_explicit = _count_hidden_parts(pattern)
+    return [path for path in paths if path.is_file() and _count_hidden_parts(path) <= n_explicit]
+
+
+def _count_hidden_parts(path: Path) -> int:
+    return sum(part.startswith("_") for part in path.parts)
 
 
 def _natural_key(name: str) -> list[str | int]:
@@ -108,13 +108,13 @@ def _data_files(paths: list[Path]) -> list[Path]:
     format_of = {path: formats.suffix_format(path) or formats.magic_format(path) for path in paths}
     if {formats.PARQUET, formats.ARROW, formats.NUMPY} & set(format_of.values()):
         return [path for path in paths if format_of[path]]
-    paths = [
-        path
-        for path in paths
-        if format_of[path] or (path.stat().st_size and not _NOT_DATA.fullmatch(path.name))
-    ]
+    paths = [path for path in paths if format_of[path] or _may_be_text_table(path)]
     # Beside other tables, a .json file holds a schema or metadata.
     return [path for path in paths if formats.uncompressed_suffix(path) != ".json"] or paths
+
+
+def _may_be_text_table(path: Path) -> bool:
+    return path.stat().st_size > 0 and not _NOT_DATA.fullmatch(path.name)
 
 
 def _refuse_table_formats(paths: list[Path]) -> None:

@@ -73,9 +73,8 @@ def detect_format(path: Path) -> str:
 
 def uncompressed_suffix(path: Path) -> str:
     """The suffix in lower case, ignoring compression: ".csv" for "data.CSV.gz"."""
-    return (
-        Path(path.stem) if path.suffix.lower() in _COMPRESSION_SUFFIXES else path
-    ).suffix.lower()
+    is_compressed = path.suffix.lower() in _COMPRESSION_SUFFIXES
+    return Path(path.stem if is_compressed else path).suffix.lower()
 
 
 def suffix_format(path: Path) -> str | None:

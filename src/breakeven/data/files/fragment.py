@@ -35,6 +35,7 @@ class FileFragment(Fragment):
     """
 
     format_name: ClassVar[str]
+    _schema: pa.Schema  # A format that has none until it is read overrides `_stored_types`.
 
     def __init__(self, path: Path) -> None:
         self.path, self.origin = path.absolute(), str(path)
@@ -42,10 +43,11 @@ class FileFragment(Fragment):
         self.partition_values: PartitionValues = {}
 
     @abstractmethod
-    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]: ...
-
-    @abstractmethod
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]: ...
+
+    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
+        by_name = dict(zip(self._schema.names, self._schema.types, strict=True))
+        return [by_name[name] for name in names]
 
     def set_partition_values(self, values: PartitionValues) -> None:
         """Add columns that have one value in every row. A stored column of the same name wins."""

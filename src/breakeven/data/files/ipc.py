@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from breakeven.data.files.fragment import FileFragment
-from breakeven.data.fragments import index_columns, schema_types, split_table
+from breakeven.data.fragments import index_columns, split_table
 from breakeven.utils.warnings import warn
 
 FILE_MAGIC = b"ARROW1"
@@ -31,9 +31,6 @@ class IpcFragment(FileFragment):
                     "file was cut short, so its last rows may be missing."
                 )
         self.names, self.index_names = self._schema.names, index_columns(self._schema)
-
-    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
-        return schema_types(self._schema, names)
 
     def count_rows(self, names: Sequence[str]) -> int:
         return self._n_rows

@@ -8,7 +8,7 @@ import pyarrow.json
 
 from breakeven.data.files.csv.lines import MAX_LINE_BYTES
 from breakeven.data.files.fragment import FileFragment
-from breakeven.data.fragments import schema_types, split_table
+from breakeven.data.fragments import split_table
 from breakeven.utils.config import n_threads
 
 
@@ -25,13 +25,10 @@ class JsonLinesFragment(FileFragment):
             self._table = pyarrow.json.read_json(self.path, options)
             if len(self._table) == 1 and any(map(pa.types.is_nested, self._table.schema.types)):
                 raise ValueError("it is one JSON document. Save it with an object on each line.")
-        self.names = self._table.column_names
+        self.names, self._schema = self._table.column_names, self._table.schema
 
     def count_rows(self, names: Sequence[str]) -> int:
         return self._table.num_rows
-
-    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
-        return schema_types(self._table.schema, names)
 
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         return split_table(self._table.select(names), max_rows)

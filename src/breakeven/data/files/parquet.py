@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.files.partitioning import PartitionValues
-from breakeven.data.fragments import FragmentedSource, index_columns, schema_types
+from breakeven.data.fragments import FragmentedSource, index_columns
 from breakeven.data.source import BLOCK_BYTES, Block
 from breakeven.data.unpack import ArrowColumns
 from breakeven.utils.arrays import HostArray, slices
@@ -81,9 +81,6 @@ class ParquetFragment(FileFragment):
             batches.append(([*groups, group], earlier_rows + n_rows))
         return batches
 
-    def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
-        return schema_types(self._schema, names)
-
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         options = {"metadata": self.metadata, "buffer_size": _READ_BUFFER_BYTES, **_READER_OPTIONS}
         with self.reading(), pq.ParquetFile(self.path, **options) as file:
@@ -119,9 +116,7 @@ class ParquetSource(FragmentedSource):
 
     def has_nulls(self) -> HostArray:
         """Answer from the row groups' statistics if all have them, and otherwise by a scan."""
-        if any(
-            fragment.stored_names(self.names) != list(self.names) for fragment in self.fragments
-        ):
+        if any(fragment.partition_values.keys() & self.names for fragment in self.fragments):
             return super().has_nulls()
         found = np.zeros(self.n_columns, bool)
         for fragment in self.fragments:

@@ -77,7 +77,7 @@ class ColumnConverter:
         cells = _unquote_and_trim(cells)
         if known_type == ColumnType.TEXT:
             return notation.nullify(cells, [""])
-        present = notation.nullify_missing_numbers(cells)
+        present = notation.nullify(cells, notation.MISSING_AMONG_NUMBERS)
         if may_be_numbers and (numbers := self._try_plain_numbers(present)) is not None:
             return numbers
         is_empty = present.null_count == len(present)

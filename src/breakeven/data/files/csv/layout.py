@@ -69,14 +69,10 @@ def detect_layout(lines: LineReader, options: CsvOptions) -> CsvLayout:
     if not covers_columns(header, body, width):
         width = len(header.cells)  # The parser then reports the first row of another width.
     marks = {infer_decimal_mark(column) for column in sample_columns(body, width)} - {None}
-    return CsvLayout(
-        delimiter,
-        header.last_line,
-        width,
-        _column_indices(header, body, lines.origin),
-        has_rows=bool(body) or not lines.head_is_whole_file,
-        decimal_mark=marks.pop() if len(marks) == 1 else None,
-    )
+    decimal_mark = marks.pop() if len(marks) == 1 else None
+    column_indices = _column_indices(header, body, lines.origin)
+    has_rows = bool(body) or not lines.head_is_whole_file
+    return CsvLayout(delimiter, header.last_line, width, column_indices, has_rows, decimal_mark)
 
 
 def _generate_header(rows: Sequence[CsvRow], width: int) -> CsvRow:

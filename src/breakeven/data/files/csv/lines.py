@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,9 +106,8 @@ class LineReader:
         """Yield the decompressed and decoded lines, without a byte-order mark."""
         stream = pa.input_stream(self._path)
         with io.TextIOWrapper(stream, self._options.encoding, "surrogateescape", "") as file:
-            for number in count(1):
-                if not (line := file.readline(MAX_LINE_BYTES)):
-                    return
+            lines = iter(lambda: file.readline(MAX_LINE_BYTES), "")
+            for number, line in enumerate(lines, 1):
                 if len(line) == MAX_LINE_BYTES:
                     raise ValueError(
                         f"Line {number:,} of {self.origin} is too long; the limit is "

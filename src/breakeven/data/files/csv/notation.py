@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 _SPACES = " \t\N{NO-BREAK SPACE}"
 _MISSING_TEXT = ["", "?", "#N/A", "<NA>", r"\N", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT"]
 # These further spellings mean missing only among numbers and dates. In text they are categories.
-_MISSING_AMONG_NUMBERS = [*_MISSING_TEXT, "NA", "na", "#NA", "None", "none", "Null", "-", "--", "."]
+MISSING_AMONG_NUMBERS = [*_MISSING_TEXT, "NA", "na", "#NA", "None", "none", "Null", "-", "--", "."]
 _REGION = "^[A-Z]{2,5}$"
 _YES_OR_NO = "^(YES|NO|TRUE|FALSE)$"
 
@@ -55,11 +55,6 @@ def strip_point_zero(cells: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
 
 
-def nullify_missing_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Replace with null every cell that means missing in a column of numbers or dates."""
-    return nullify(cells, _MISSING_AMONG_NUMBERS)
-
-
 def nullify_missing_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Replace with null every cell that means missing in a column of text.
 
@@ -94,11 +89,11 @@ def plain_number_type(cells: Iterable[str]) -> pa.DataType | None:
 
 
 def is_missing(cell: str) -> bool:
-    return cell in _MISSING_AMONG_NUMBERS
+    return cell in MISSING_AMONG_NUMBERS
 
 
 def infer_decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that a column's numbers must be using, or None if both or neither fit."""
-    present = {*cells}.difference(_MISSING_AMONG_NUMBERS)
+    present = {*cells}.difference(MISSING_AMONG_NUMBERS)
     marks = [mark for mark in NUMBER if all(map(re.compile(NUMBER[mark]).match, present))]
     return marks[0] if len(marks) == 1 else None

@@ -166,25 +166,20 @@ class CsvParser:
         layout = self._layout
         columns = {str(index): types.get(index) or pa.binary() for index in range(layout.width)}
         # In a one-column file, "" is a missing value, and must stay distinct from an empty line.
-        return (
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=block_bytes,
-                skip_rows=layout.n_header_lines,
-                column_names=list(columns),
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=layout.width > 1,
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=columns,
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=layout.width > 1,
-            ),
+        is_multicolumn, n_skipped = layout.width > 1, layout.n_header_lines
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=block_bytes, skip_rows=n_skipped, column_names=[*columns]
         )
+        parse = pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter, newlines_in_values=True, ignore_empty_lines=is_multicolumn
+        )
+        convert = pyarrow.csv.ConvertOptions(
+            column_types=columns,
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=is_multicolumn,
+        )
+        return read, parse, convert
 
     def _check_batch(self, batch: pa.RecordBatch) -> None:
         # Arrow lets a stray quote swallow the rows after it as one cell.
