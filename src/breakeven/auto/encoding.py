@@ -1,6 +1,5 @@
 """`TableEncoder`, which turns a table's columns into one feature matrix."""
 
-import warnings
 from collections.abc import Collection
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
@@ -14,6 +13,7 @@ from breakeven.data.arrow import map_columns
 from breakeven.data.dtypes import exact_float_dtype, numeric_dtype
 from breakeven.data.files.csv.converter import ColumnType
 from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
+from breakeven.utils.warnings import warn
 
 
 class TableEncoder(NamedTuple):
@@ -38,7 +38,7 @@ class TableEncoder(NamedTuple):
                 "No column is left to learn from: there is no repeated text or number."
             )
         for name in dropped:
-            warnings.warn(f"Left out column {name!r}: no two rows share its text.", stacklevel=1)
+            warn(f"Left out column {name!r}: no two rows share its text.")
         return cls([column for column in columns if column.name not in dropped])
 
     @property

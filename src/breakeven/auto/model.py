@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from breakeven.auto.columns import ColumnEncoder
 from breakeven.auto.drift import DriftMonitor, MonitoredColumn
 from breakeven.auto.encoding import TableEncoder
-from breakeven.auto.reading import add_absent_features, check_has_columns, read_batches
+from breakeven.auto.reading import read_batches, require_columns
 from breakeven.base.state import VersionedState
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.options import CsvOptions
@@ -94,8 +94,7 @@ class TableModel(VersionedState):
 
     def _predict_in_batches(self, X: Any, predict: Callable[[HostArray], HostArray]) -> HostArray:
         names, drift = list(self.feature_names_in_), self._drift_monitor()
-        table = add_absent_features(X if isinstance(X, Table) else Table(as_source(X)), names)
-        check_has_columns(table, names)
+        table = require_columns(X if isinstance(X, Table) else Table(as_source(X)), names)
         results, first_row, max_rows = [], 1, rows_per_batch(self._encoder.n_features)
         for batch in read_batches(table, self._column_specs, max_rows, CsvOptions()):
             results.append(predict(self._encode(batch, first_row)))

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from breakeven.auto.columns import MissingCounts, as_floats
 from breakeven.auto.drift import DriftMonitor, MonitoredColumn
 from breakeven.auto.model import TableModel, ensemble_of, rows_per_batch
-from breakeven.auto.reading import add_absent_features, check_has_columns
+from breakeven.auto.reading import require_columns
 from breakeven.data.dictionary import Dictionary
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.libsvm import LibsvmSource
@@ -47,8 +47,7 @@ class TablePredictor:
         if not has_header and len(names) == len(positional) and not {*names} <= {*table.columns}:
             names, pairs = positional, zip(self.column_specs, positional, strict=True)
             self.column_specs = [spec._replace(name=name) for spec, name in pairs]
-        self.table = add_absent_features(table, names)
-        check_has_columns(self.table, names)
+        self.table = require_columns(table, names)
 
         self.drift = _drift_monitor(model, self._feature_names)
         labels = model.classes_.tolist() if proba else []

@@ -84,16 +84,14 @@ def read_batches(
     return (small for batch in batches for small in split_table(batch, max_rows))
 
 
-def add_absent_features(table: Table, names: Sequence[str]) -> Table:
-    """Widen a LIBSVM file with zeros for the named features that lie beyond its last."""
-    if not isinstance(source := table._source, LibsvmSource):
-        return table
-    absent = source.absent_features(names)
-    return Table(source.reindex([*source.names, *absent])) if absent else table
+def require_columns(table: Table, names: list[str]) -> Table:
+    """Return the table if it has all of a model's columns. Otherwise raise, with a hint.
 
-
-def check_has_columns(table: Table, names: list[str]) -> None:
-    """Raise ValueError, with a hint, if the table lacks any of a model's columns."""
+    A LIBSVM file is first widened, with zeros for the named features that lie beyond its last.
+    """
+    source = table._source
+    if isinstance(source, LibsvmSource) and (omitted := source.absent_features(names)):
+        table = Table(source.reindex([*source.names, *omitted]))
     present = set(table._names)
     if absent := [name for name in names if name not in present]:
         listed = ", ".join(map(repr, absent[:_MAX_NAMES_SHOWN]))
@@ -101,17 +99,13 @@ def check_has_columns(table: Table, names: list[str]) -> None:
         similar = get_close_matches(absent[0], present - set(names), 1)
         hint = table._delimiter_hint(absent[0]) or (f" Is {similar[0]!r} meant?" if similar else "")
         raise ValueError(f"{table._source.origin} lacks the model's {listed}{more}.{hint}")
+    return table
 
 
 def csv_fragments(table: Table) -> list[CsvFragment]:
     """The table's CSV files, or an empty list if it has another format."""
     fragments = table._source.fragments if isinstance(table._source, FragmentedSource) else ()
     return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
-
-
-def known_row_count(table: Table) -> int | None:
-    """The number of rows, or None if counting them would mean parsing CSV."""
-    return None if csv_fragments(table) else len(table)
 
 
 def _common_formats(files: list[CsvFragment], names: list[str]) -> dict[str, str | None]:

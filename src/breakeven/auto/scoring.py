@@ -62,9 +62,8 @@ def search_grid(
     """Cross-validate every candidate in the grid, and rank them by accuracy or R2, best first."""
     for candidate in ParameterGrid(grid):  # Report a bad parameter before any fit has run.
         data.make_estimator({**fixed, **candidate})
-    cv = (StratifiedKFold if data.is_classification else KFold)(
-        n_folds, shuffle=True, random_state=0
-    )
+    splitter = StratifiedKFold if data.is_classification else KFold
+    cv = splitter(n_folds, shuffle=True, random_state=0)
     search = GridSearchCV(data.make_estimator(fixed), grid, cv=cv, refit=False, error_score="raise")
     columns = search.fit(data.X, data.y).cv_results_
     scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))

@@ -1,6 +1,5 @@
 """`TrainingTable`: a table encoded for one family of models, on which a `TableModel` is fitted."""
 
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,14 +9,17 @@ import numpy as np
 from breakeven.auto.columns import mean_and_scale
 from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.families import ModelFamily, set_checked_params
-from breakeven.auto.importance import column_importances
 from breakeven.auto.model import TableModel, allows_infinity
 from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import Target
+from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 # Estimator parameters that the command line sets through options of their own.
 _RESERVED_PARAMS = {"device": "--device", "categorical_features": "--text"}
+# Permutation importance predicts about this many rows in all, within limits for each column.
+_TOTAL_ROWS, _MIN_ROWS, _MAX_ROWS = 8000, 4, 500
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,12 @@ class TrainingTable:
         """Encode a table. An SVM's target is standardised, so that C and epsilon suit any unit."""
         encoder = TableEncoder.fit(features, text, for_svm=family == ModelFamily.svm)
         table = features.values.select([column.name for column in encoder.columns])
-        X = encoder.transform(
-            table, allows_infinity(family.make_estimator(target.classes is not None))
-        )
+        estimator = family.make_estimator(is_classification=target.classes is not None)
+        X = encoder.transform(table, allows_infinity(estimator))
         if n_missing := np.count_nonzero(~target.is_present):
-            warnings.warn(
+            warn(
                 f"Left out {n_missing:,} of {len(X):,} rows, which have no {target.name!r}; the "
-                f"first is row {target.is_present.argmin() + 1:,}.",
-                stacklevel=1,
+                f"first is row {target.is_present.argmin() + 1:,}."
             )
             X = X[target.is_present]
         if family != ModelFamily.svm or target.classes is not None:
@@ -76,7 +76,30 @@ class TrainingTable:
         model.target_, model.scores_, model.n_rows_ = self.target.name, scores, len(self.y)
         if self.target.classes is not None:
             model.classes_ = self.target.classes
-        model.feature_importances_ = column_importances(estimator, self.X, self.encoder)
+        model.feature_importances_ = _column_importances(estimator, self.X, self.encoder)
         model._columns = [tuple(column) for column in self.encoder.columns]
         model._target_scaling = self.target_scaling
         return model
+
+
+def _column_importances(estimator: Any, X: HostArray, encoder: TableEncoder) -> HostArray:
+    """Each column's fraction of the split gain, or for an SVM, of the permutation importance."""
+    if isinstance(estimator, TreeModel):
+        by_feature = estimator._ensemble.feature_importances(X.shape[1])
+        by_column = np.array([by_feature[features].sum() for features in encoder.feature_slices])
+    else:
+        by_column = _permutation_importances(estimator, X, encoder.feature_slices)
+    return by_column / (by_column.sum() or 1)
+
+
+def _permutation_importances(estimator: Any, X: HostArray, slices: list[slice]) -> HostArray:
+    """The mean squared change of the output when a column's values come from other rows."""
+    predict = getattr(estimator, "decision_function", estimator.predict)
+    n_rows = np.clip(_TOTAL_ROWS // len(slices), _MIN_ROWS, _MAX_ROWS)
+    rows, other_rows = X[np.random.default_rng(0).integers(len(X), size=(2, n_rows))]
+    baseline, changes = predict(rows), []
+    for features in slices:
+        permuted = rows.copy()
+        permuted[:, features] = other_rows[:, features]
+        changes.append(np.mean((predict(permuted) - baseline) ** 2))
+    return np.array(changes)

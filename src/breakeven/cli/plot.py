@@ -32,32 +32,30 @@ def save_scatter(
     path: Path, points: HostArray, axis_titles: Sequence[str], colors: pa.Table | None, title: str
 ) -> None:
     """Plot the two columns of `points`, coloured by the one column of `colors`."""
-    with _saved_figure(path) as figure:
-        axes = figure.add_subplot(title=escape(title), xlabel=axis_titles[0], ylabel=axis_titles[1])
+    with _saved_axes(path, escape(title), xlabel=axis_titles[0], ylabel=axis_titles[1]) as axes:
         if colors is None:
             _draw_points(axes, points, np.ones(len(points), bool), color=_COLORS[0])
             return
         values, name = colors[0], _format_label(colors.column_names[0])
         if numeric_dtype(values.type) is not None and len(values.unique()) > len(_STYLES):
-            _draw_with_colorbar(figure, axes, points, values, name)
+            _draw_with_colorbar(axes, points, values, name)
         else:
-            _draw_with_legend(figure, axes, points, values, name)
+            _draw_with_legend(axes, points, values, name)
 
 
 def save_curves(path: Path, plan: Plan, title: str) -> None:
     """Plot each device's predicted time against the number of rows."""
-    with _saved_figure(path) as figure:
-        plan.plot(figure.add_subplot(title=title))
+    with _saved_axes(path, title) as axes:
+        plan.plot(axes)
 
 
 def save_heat_map(path: Path, heat_map: HeatMap) -> None:
     title, row_name, row_labels, column_name, column_labels, scores = heat_map
-    with _saved_figure(path) as figure:
-        axes = figure.add_subplot(title=title, xlabel=column_name, ylabel=row_name or "")
+    with _saved_axes(path, title, xlabel=column_name, ylabel=row_name or "") as axes:
         # Clip the scale, or one very bad score would give all the good ones the same colour.
         vmin = max(scores.min(), 2 * np.median(scores) - scores.max())
         image = axes.imshow(scores, aspect="auto", vmin=vmin)
-        figure.colorbar(image, extend="min" if vmin > scores.min() else "neither")
+        axes.figure.colorbar(image, extend="min" if vmin > scores.min() else "neither")
         axes.set_xticks(range(len(column_labels)), map(_format_label, column_labels))
         axes.set_yticks(range(len(row_labels)), map(_format_label, row_labels))
         for (row, column), score in np.ndenumerate(scores):
@@ -67,10 +65,11 @@ def save_heat_map(path: Path, heat_map: HeatMap) -> None:
 
 
 @contextmanager
-def _saved_figure(path: Path) -> Iterator[Figure]:
-    """Yield a new figure, and save it when the block ends."""
+def _saved_axes(path: Path, title: str, **labels: Any) -> Iterator[Axes]:
+    """Yield the axes of a new figure, and save the figure when the block ends."""
     with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
-        yield (figure := Figure(figsize=(8, 6), dpi=150, layout="constrained"))
+        figure = Figure(figsize=(8, 6), dpi=150, layout="constrained")
+        yield figure.add_subplot(title=title, **labels)
         with atomic_output(path) as temporary:
             figure.savefig(temporary, format=path.suffix[1:])
 
@@ -81,18 +80,14 @@ def _draw_points(axes: Axes, points: HostArray, mask: HostArray, **style: Any) -
     return axes.scatter(x, y, area, alpha=0.75, linewidths=0, rasterized=len(x) > 10_000, **style)
 
 
-def _draw_with_colorbar(
-    figure: Figure, axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str
-) -> None:
+def _draw_with_colorbar(axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str) -> None:
     numbers = values.cast(pa.float64(), safe=False).to_numpy()
     is_finite = np.isfinite(numbers)
     _draw_points(axes, points, ~is_finite, color="silver")
-    figure.colorbar(_draw_points(axes, points, is_finite, c=numbers[is_finite]), label=name)
+    axes.figure.colorbar(_draw_points(axes, points, is_finite, c=numbers[is_finite]), label=name)
 
 
-def _draw_with_legend(
-    figure: Figure, axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str
-) -> None:
+def _draw_with_legend(axes: Axes, points: HostArray, values: pa.ChunkedArray, name: str) -> None:
     """Give each of the most frequent labels a style, and draw the other rows in grey."""
     labels, counts = values.drop_null().value_counts().flatten()
     frequent = labels.take(np.argsort(-counts.to_numpy(), kind="stable")[: len(_STYLES)])
@@ -105,7 +100,7 @@ def _draw_with_legend(
     if (is_other := indices < 0).any():
         label = "(missing)" if is_other.sum() == values.null_count else "(other)"
         entries.append((_draw_points(axes, points, is_other, color="silver", zorder=0), label))
-    legend = figure.legend(*zip(*entries, strict=True), title=name, loc="outside right upper")
+    legend = axes.figure.legend(*zip(*entries, strict=True), title=name, loc="outside right upper")
     for handle in legend.legend_handles:
         handle.set(sizes=[40])  # type: ignore[union-attr]
 

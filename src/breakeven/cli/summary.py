@@ -58,10 +58,9 @@ def _size(estimator: Any) -> dict[str, int]:
     """Count a model's trees and nodes, its support vectors or its components."""
     if trees := ensemble_of(estimator):
         return {"trees": trees.n_trees, "nodes": len(trees.columns)}
-    attributes = {"support vectors": "support_", "components": "components_"}.items()
-    return {
-        key: len(getattr(estimator, name)) for key, name in attributes if hasattr(estimator, name)
-    }
+    if hasattr(estimator, "support_"):
+        return {"support vectors": len(estimator.support_)}
+    return {"components": len(estimator.components_)} if hasattr(estimator, "components_") else {}
 
 
 def _describe_columns(model: Any) -> list[dict[str, Any]]:

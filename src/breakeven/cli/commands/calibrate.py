@@ -13,12 +13,10 @@ from breakeven.planner.regression import TimedCall
 from breakeven.utils.code_cache import cache_root, is_writable
 from breakeven.utils.units import format_seconds
 
+_SECONDS = Option(min=1, max=3600, metavar="N", help="Measure for N seconds.")
 
-def calibrate(
-    seconds: Annotated[
-        float, Option(min=1, max=3600, metavar="N", help="Measure for N seconds.")
-    ] = 40,
-) -> None:
+
+def calibrate(seconds: Annotated[float, _SECONDS] = 40) -> None:
     """Compile every kernel and measure this machine's speed.
 
     Device 'auto' uses the measurements to choose between the CPU and the GPU. Run this once after

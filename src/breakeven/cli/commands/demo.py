@@ -1,7 +1,8 @@
 """The `breakeven demo` command."""
 
-import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,8 @@ def _compare(
     show_table(*explain(ours, *data)._table())
     print("Fitting twice with each library. The first fit may have to compile.\n", flush=True)
     models = {"breakeven": ours, "scikit-learn": theirs}
-    seconds = {name: [_time_fit(model, data) for _ in range(2)] for name, model in models.items()}
+    fits = {name: partial(model.fit, *data) for name, model in models.items()}
+    seconds = {name: timeit.repeat(fit, number=1, repeat=2) for name, fit in fits.items()}
     show_table(*ours.report_._table())
     rows = [
         [name, *map(format_seconds, seconds[name]), *(f"{value:.5g}" for value in score(model))]
@@ -75,12 +77,6 @@ def _compare(
     speedup = seconds["scikit-learn"][1] / seconds["breakeven"][1]
     caption = f"breakeven's second fit ran at {speedup:.1f}x the speed of scikit-learn's"
     show_table(caption, [["", "first fit", "second fit", *headings], *rows])
-
-
-def _time_fit(model: Any, data: tuple[HostArray, ...]) -> float:
-    start = time.perf_counter()
-    model.fit(*data)
-    return time.perf_counter() - start
 
 
 def _make_genotypes(n_rows: int, n_columns: int) -> tuple[HostArray, HostArray]:

@@ -63,24 +63,24 @@ def _show_cpu() -> None:
 
 def _show_gpu(gpu: Gpu) -> None:
     """Run a small fit on a GPU, and print its properties and copy rates."""
-    card = gpu.cuda
-    with card.activate():
-        free_bytes = card.free_bytes()
+    device = gpu.cuda
+    with device.activate():
+        free_bytes = device.free_bytes()
         try:
-            PCA(1, device=f"cuda:{card.index}").fit(np.eye(3))
+            PCA(1, device=f"cuda:{device.index}").fit(np.eye(3))
             rates = _measure_transfers(gpu)
         except Exception as error:  # NVRTC, cuBLAS and the driver each raise different types.
             raise GpuUnavailableError(
-                f"{card.name} started, but a small fit failed ({str(error).strip()}). Free some of "
-                "its memory if it is full; otherwise reinstall breakeven's `cuda12` or `cuda13` "
+                f"{device.name} started, but a small fit failed ({str(error).strip()}). Free some "
+                "of its memory if it is full; otherwise reinstall breakeven's `cuda12` or `cuda13` "
                 "extra, whichever matches the CUDA version that `nvidia-smi` shows"
             ) from error
     rows = [
-        ["architecture", f"sm_{card.architecture}"],
-        ["multiprocessors", str(card.multiprocessors)],
-        ["free memory", f"{format_bytes(free_bytes)} of {format_bytes(card.total_bytes)}"],
+        ["architecture", f"sm_{device.architecture}"],
+        ["multiprocessors", str(device.multiprocessors)],
+        ["free memory", f"{format_bytes(free_bytes)} of {format_bytes(device.total_bytes)}"],
     ]
-    show_table(f"{gpu.device}: {card.name}", rows + rates)
+    show_table(f"{gpu.device}: {device.name}", rows + rates)
 
 
 def _measure_transfers(gpu: Gpu) -> list[list[str]]:

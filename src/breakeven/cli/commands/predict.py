@@ -11,7 +11,7 @@ from typer import Option
 
 from breakeven.auto.passthrough import lossless_type
 from breakeven.auto.prediction import TablePredictor
-from breakeven.auto.reading import known_row_count, read_batches
+from breakeven.auto.reading import csv_fragments, read_batches
 from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import escape, show_json
@@ -59,7 +59,8 @@ def predict(
         nonlocal n_rows
         # Kept columns are read as text, so that a code such as 007 is copied unchanged.
         columns = [*(ColumnSpec(name, ColumnType.TEXT) for name in kept), *predictor.column_specs]
-        with progress("Predicting", known_row_count(table)) as advance:
+        total = None if csv_fragments(table) else len(table)  # Counting would mean parsing CSV.
+        with progress("Predicting", total) as advance:
             for batch in read_batches(predictor.table, columns, predictor.batch_rows, csv_options):
                 copies = [batch[index].cast(dtype) for index, dtype in enumerate(kept_types)]
                 features = batch.select(range(len(kept), len(columns)))
