@@ -15,9 +15,10 @@ from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import compute_together
 from breakeven.interop.importers import lightgbm
 from breakeven.interop.importers.estimators import ImportedModel
-from breakeven.interop.importers.loading import load_trees, treelite_errors
+from breakeven.interop.importers.loading import treelite_errors
 from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.trees.ensemble import LEAF
+from breakeven.trees.link import identity
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import config
 
@@ -101,7 +102,7 @@ class Booster:
         if text is not None:
             with treelite_errors():
                 parsed = lightgbm.from_text(text, category_columns)
-            self._fitted = load_trees(LGBMTrees(), parsed)
+            self._fitted = LGBMTrees()._load_trees(parsed)
             self._fitted._objective = lightgbm.objective_of(text)
 
     def predict(
@@ -127,9 +128,7 @@ class Booster:
         with config(n_threads=num_threads if num_threads > 0 else None):
             if pred_leaf:
                 return model._leaf_indices(data)
-            return model._predict_outputs(
-                data, (lambda sums: sums) if raw_score else model._apply_link
-            )
+            return model._predict_outputs(data, identity if raw_score else model._apply_link)
 
     def feature_importance(
         self, importance_type: str = "split", iteration: int | None = None

@@ -8,7 +8,6 @@ if an explicit `categorical_feature` leaves it out. Such a column is called ordi
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
 from narwhals.dependencies import is_pandas_dataframe
 
 from breakeven.data.dictionary import Dictionary, as_text
@@ -23,7 +22,8 @@ class CategoricalColumns(NamedTuple):
     """The categorical and the ordinal columns of a training set, by column index."""
 
     categorical: list[int]
-    ordinal_labels: dict[int, pa.Array]  # in the order of their codes
+    # These are in the order of their codes, and are text, since numbers would have to be sorted.
+    ordinal_labels: Categories
     ordinal_types: dict[int, str]  # such as "text" or "int"
 
     @classmethod
@@ -36,7 +36,9 @@ class CategoricalColumns(NamedTuple):
             dtype = data.dtypes.iloc[column]
             as_number = getattr(dtype, "ordered", False) if listed is None else column not in listed
             if as_number and len(getattr(dtype, "categories", ())):
-                ordinal[column] = series_to_arrow(column, data.iloc[:0, column]).dictionary
+                labels = series_to_arrow(column, data.iloc[:0, column]).dictionary
+                text = as_text(labels, f"column {data.columns[column]!r}")
+                ordinal[column] = np.array(text.to_pylist(), object)
         types = label_kinds(data, as_source(data[:0]), list(ordinal)) if ordinal else {}
         return cls(sorted({*by_dtype, *(listed or ())} - set(ordinal)), ordinal, types)
 
@@ -48,22 +50,11 @@ class CategoricalColumns(NamedTuple):
             return data
         data = data.copy(deep=False)
         for column, labels in ordinal.items():
-            name = f"column {data.columns[column]!r}"
-            dictionary = Dictionary(as_text(labels, name).to_pylist(), name)
+            dictionary = Dictionary(labels.tolist(), f"column {data.columns[column]!r}")
             values = series_to_arrow(column, data.iloc[:, column].astype("category"))
             codes = dictionary.encode(values).to_numpy(zero_copy_only=False)
             data.isetitem(column, codes.astype(np.float32))
         return data
-
-    def ordinal_categories(self) -> Categories:
-        """The ordinal columns' labels, in the form that lets an ensemble encode new rows.
-
-        The labels become text, because an ensemble requires numeric categories to be sorted.
-        """
-        return {
-            column: np.array(as_text(labels, f"column {column}").to_pylist(), object)
-            for column, labels in self.ordinal_labels.items()
-        }
 
 
 def _listed_columns(train_set: Dataset, parameter: Any) -> set[int] | None:

@@ -67,7 +67,7 @@ class Dataset:
     def get_label(self) -> HostArray:
         if self.label is None:
             raise ValueError("This Dataset has no label.")
-        return as_numbers(as_column(self.label, "label", self.num_data(), "data"), "label")
+        return as_numbers(self._raw_labels("label", "data"), "label")
 
     def get_weight(self) -> HostArray | None:
         return as_weights(self.weight, "weight", self.num_data(), "data")
@@ -81,6 +81,10 @@ class Dataset:
         return self
 
     __getattr__ = refuse_attribute
+
+    def _raw_labels(self, name: str = "y", data_name: str = "X") -> HostArray:
+        """The labels in their given type. Errors call them `name`, and the data `data_name`."""
+        return as_column(self.label, name, self.num_data(), data_name)
 
     @property
     def _shape(self) -> tuple[int, ...]:

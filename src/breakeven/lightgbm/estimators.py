@@ -10,13 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
 from breakeven.base.state import VersionedState
-from breakeven.data.targets import (
-    as_column,
-    compute_class_weights,
-    decode_labels,
-    encode_labels,
-    match_labels,
-)
+from breakeven.data.targets import compute_class_weights, decode_labels, encode_labels, match_labels
 from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, record_evaluation
 from breakeven.lightgbm.dataset import Dataset, compute_dask
@@ -241,7 +235,7 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         self, train_set: Dataset, valid_sets: list[Dataset], params: dict[str, Any]
     ) -> dict[str, Any]:
         """Replace labels by class indices, choose the objective, and apply `class_weight`."""
-        classes, indices = encode_labels(_raw_labels(train_set), "y")
+        classes, indices = encode_labels(train_set._raw_labels(), "y")
         if len(classes) > 2 and params["objective"] == "binary":
             params["objective"] = "multiclass"
         if params["objective"] in ("multiclass", "softmax"):
@@ -255,13 +249,8 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
             train_set.weight = factors if weights is None else factors * weights
         for dataset in valid_sets:
             if dataset is not train_set:
-                dataset.label = match_labels(_raw_labels(dataset), classes, "eval_set")
+                dataset.label = match_labels(dataset._raw_labels(), classes, "eval_set")
         return {"classes_": classes}
-
-
-def _raw_labels(dataset: Dataset) -> HostArray:
-    """The labels in their given type, where `get_label` would require numbers."""
-    return as_column(dataset.label, "y", dataset.num_data(), "X")
 
 
 def _metric_name(name: str, params: dict[str, Any]) -> str:

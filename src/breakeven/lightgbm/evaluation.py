@@ -1,16 +1,19 @@
-"""Evaluating the metrics of `valid_sets` after each round."""
+"""What follows each round: the metrics of `valid_sets` are evaluated, and the callbacks run."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.monitor import MetricPair, RawPredictions
-from breakeven.lightgbm.callbacks import EvalResult
+from breakeven.boosting.monitor import MetricPair, Monitor, RawPredictions
+from breakeven.lightgbm.booster import Booster
+from breakeven.lightgbm.callbacks import Callback, CallbackEnv, EarlyStopException, EvalResult
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.metrics import HIGHER_IS_BETTER, compute_metric
 from breakeven.lightgbm.objectives import LGBMObjective
 from breakeven.utils.arrays import HostArray
+
+_MAX_ROUNDS_AHEAD = 16
 
 
 class ValidSet(NamedTuple):
@@ -94,3 +97,48 @@ class MetricEvaluator(NamedTuple):
         for result in (function(predictions, valid.dataset) for function in self.feval):
             scores += result if isinstance(result, list) else [result]
         return scores
+
+
+class CallbackMonitor(Monitor):
+    """A monitor that evaluates the metrics after each round and passes them to the callbacks.
+
+    Attributes
+    ----------
+    n_rounds : int
+        The number of rounds up to the stop. The booster may have grown more.
+    results : sequence
+        The metrics at the best round, or at the last round if no callback stopped the fit.
+    """
+
+    def __init__(
+        self, booster: Booster, evaluator: MetricEvaluator, callbacks: list[Callback], n_rounds: int
+    ) -> None:
+        super().__init__()
+        self._booster, self._evaluator, self._callbacks = booster, evaluator, callbacks
+        self.n_rounds = self._max_rounds = n_rounds
+        self.results: Sequence[Any] = []
+
+    @property
+    def needs_losses(self) -> bool:
+        return bool(self._callbacks or self._evaluator.valid_sets)
+
+    def min_rounds_left(self) -> float:
+        """Let the booster run ahead of the callbacks, unless they need each round's predictions.
+
+        Running ahead is safe, because `train` drops the rounds after a stop.
+        """
+        return _MAX_ROUNDS_AHEAD if self._evaluator.needs_only_losses else 1
+
+    def should_stop(
+        self, n_iter: int, losses: MetricPair, scores: MetricPair, raw: RawPredictions
+    ) -> bool:
+        booster = self._booster
+        self.n_rounds, self.results = n_iter, (results := self._evaluator.evaluate(losses, raw))
+        env = CallbackEnv(booster, booster.params, n_iter - 1, 0, self._max_rounds, results)
+        try:
+            for callback in self._callbacks:
+                callback(env)
+        except EarlyStopException as stop:
+            booster.best_iteration, self.results = stop.best_iteration + 1, stop.best_score
+            return True
+        return False

@@ -115,7 +115,7 @@ class Learner(HistGradientBoostingRegressor):
             trees.feature_names_in_ = self.feature_names_in_
         ensemble = replace(
             self._ensemble,
-            categories=self._ensemble.categories | columns.ordinal_categories(),
+            categories=self._ensemble.categories | columns.ordinal_labels,
             gains=self._ensemble.gains / objective.hessian_scale,
         )
         trees._objective = self._objective
@@ -146,16 +146,15 @@ class Learner(HistGradientBoostingRegressor):
             n_in_node = n_sampled_columns(self.max_features, n_in_tree)
             overrides["max_features"] = (n_in_node - 0.5) / n_in_tree
         encode = self._columns.encode_ordinals
+        validation_sets = [
+            self._validation_set(encode(dataset.data), dataset.get_label(), dataset.weight, loss)
+            for dataset in self._held_out
+        ]
         return replace(
             problem,
             parameters=problem.parameters | overrides,
             unseen_nan_is_zero=True,
-            validation=[
-                self._validation_set(
-                    encode(dataset.data), dataset.get_label(), dataset.weight, loss
-                )
-                for dataset in self._held_out
-            ],
+            validation=validation_sets,
             subsample_freq=self._bagging_freq,
             code_columns=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
         )

@@ -1,7 +1,6 @@
 """LightGBM's objectives, translated into the booster's losses and links."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from breakeven.boosting.objectives import Objective, make_objective
@@ -33,11 +32,6 @@ _OBJECTIVES = {
     "binary_logloss": (ObjectiveId.BINOMIAL, "sigmoid"),
     "multi_logloss": (ObjectiveId.MULTINOMIAL, "softmax"),
 }
-# A default metric equals the booster's mean loss, except that the booster halves squared errors.
-_SQUARED_ERROR_METRICS: dict[str, Callable[[float], float]] = {
-    "l2": lambda loss: 2 * loss,
-    "rmse": lambda loss: math.sqrt(2 * loss),
-}
 
 
 class LGBMObjective(NamedTuple):
@@ -54,9 +48,8 @@ class LGBMObjective(NamedTuple):
         if (default_metric := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
             refuse(f"objective={name!r}")
         loss_type, link = _OBJECTIVES[default_metric]
-        if n_outputs < 1 or (is_multiclass := loss_type == ObjectiveId.MULTINOMIAL) != (
-            n_outputs > 1
-        ):
+        is_multiclass = loss_type == ObjectiveId.MULTINOMIAL
+        if n_outputs < 1 or is_multiclass != (n_outputs > 1):
             raise ValueError(
                 "num_class must be at least 2 for objective='multiclass', and 1 for any other; "
                 f"got {n_outputs} for {name!r}."
@@ -80,4 +73,7 @@ class LGBMObjective(NamedTuple):
         return metric in _OBJECTIVES and _OBJECTIVES[metric][0] == self.loss.id
 
     def metric_from_loss(self, metric: str, mean_loss: float) -> float:
-        return _SQUARED_ERROR_METRICS.get(metric, float)(mean_loss)
+        """A default metric is the booster's mean loss, but the booster halves squared errors."""
+        if metric == "rmse":
+            return math.sqrt(2 * mean_loss)
+        return 2 * mean_loss if metric == "l2" else mean_loss

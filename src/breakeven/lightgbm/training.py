@@ -10,9 +10,8 @@ from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, early_stopping
 from breakeven.lightgbm.categories import CategoricalColumns
 from breakeven.lightgbm.dataset import Dataset, compute_dask
-from breakeven.lightgbm.evaluation import MetricEvaluator, make_valid_sets
+from breakeven.lightgbm.evaluation import CallbackMonitor, MetricEvaluator, make_valid_sets
 from breakeven.lightgbm.learner import Learner
-from breakeven.lightgbm.monitor import CallbackMonitor
 from breakeven.lightgbm.objectives import LGBMObjective
 from breakeven.lightgbm.parameters import as_list, resolve_params
 from breakeven.lightgbm.unsupported import refuse, refuse_arguments

@@ -16,12 +16,15 @@ from breakeven.data.memory import Memory
 from breakeven.data.source import Block, Source
 from breakeven.data.targets import decode_labels
 from breakeven.distributed.lazy import lazy_for_dask
+from breakeven.interop.importers.conversion import convert
+from breakeven.interop.importers.parsed_model import ParsedModel
 from breakeven.planner.work import DataSummary
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.link import Link, predicted_classes
 from breakeven.trees.model import TreeModel
+from breakeven.trees.validation import check_ensemble
 from breakeven.utils.arrays import Array, HostArray
 
 
@@ -49,6 +52,15 @@ class ImportedModel(TreeModel):
     def feature_importances_(self) -> HostArray:
         """Each column's fraction of the total gain of all splits."""
         return self._ensemble.feature_importances(self.n_features_in_)
+
+    def _load_trees(self, parsed: ParsedModel) -> Self:
+        """Convert and check a parsed model's trees, and make them the fitted state."""
+        ensemble, link, self._frame_kinds = convert(parsed)
+        self.n_features_in_ = parsed.treelite_model.num_feature
+        check_ensemble(ensemble, self.n_features_in_)
+        if parsed.feature_names is not None:
+            self.feature_names_in_ = np.array(parsed.feature_names, object)
+        return self._set_trees(ensemble, link, parsed.library, parsed.absent_is_missing)
 
     def _set_trees(
         self, ensemble: Ensemble, link: Link, library: str, absent_is_missing: bool = False
@@ -118,20 +130,14 @@ class ImportedModel(TreeModel):
     def _summarize(self, source: Source) -> DataSummary:
         return DataSummary.from_source(encode_text(source, self._ensemble.categories))
 
-    def _summarize_training_input(self, X: Any) -> NoReturn:
-        self._refuse_to_fit()
-
-    def _fit_job(self, data: DataSummary, n_classes: int) -> NoReturn:
-        self._refuse_to_fit()
-
-    def _cost_settings(self, n_classes: int) -> NoReturn:
-        self._refuse_to_fit()
-
-    def _refuse_to_fit(self) -> NoReturn:
+    def _refuse_to_fit(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError(
             "An imported model only predicts. Where a tool would fit it again, wrap it in "
             "sklearn.frozen.FrozenEstimator."
         )
+
+    # The planner calls these to price a fit.
+    _summarize_training_input = _fit_job = _cost_settings = _refuse_to_fit
 
 
 class ImportedRegressor(RegressorMixin, ImportedModel):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.boosting.export import as_lightgbm_name
-from breakeven.interop.importers.parsed_model import ParsedModel, refusal, with_estimator_classes
+from breakeven.interop.importers.parsed_model import ParsedModel, refusal
 from breakeven.trees.export import import_treelite
 from breakeven.utils.arrays import HostArray
 
@@ -24,7 +24,7 @@ def from_object(model: Any, category_columns: Sequence[int | str] | None) -> Par
     if not hasattr(model, "booster_"):
         return from_text(model.model_to_string(), category_columns)
     parsed = from_text(model.booster_.model_to_string(), category_columns)
-    return with_estimator_classes(parsed, getattr(model, "classes_", None))
+    return parsed.with_estimator_classes(getattr(model, "classes_", None))
 
 
 def from_text(text: str, category_columns: Sequence[int | str] | None) -> ParsedModel:

@@ -6,28 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from breakeven.interop.importers import lightgbm, scikit_learn, xgboost
-from breakeven.interop.importers.conversion import convert
-from breakeven.interop.importers.estimators import (
-    ImportedClassifier,
-    ImportedModel,
-    ImportedRegressor,
-)
+from breakeven.interop.importers.estimators import ImportedClassifier, ImportedRegressor
 from breakeven.interop.importers.parsed_model import ParsedModel
 from breakeven.trees.export import import_treelite
-from breakeven.trees.validation import check_ensemble
 from breakeven.utils.config import check_device
-
-Model = TypeVar("Model", bound=ImportedModel)
 
 
 def import_model(
     model: Any, *, device: str = "auto", category_columns: Sequence[int | str] | None = None
-) -> ImportedModel:
+) -> ImportedClassifier | ImportedRegressor:
     """Turn another library's fitted trees into an estimator that predicts on the GPU or the CPU.
 
     This needs the `interop` extra. A model that would predict differently here is refused, with
@@ -49,10 +41,10 @@ def import_model(
     if category_columns is not None and parsed.library != lightgbm.LIBRARY:
         raise ValueError(f"category_columns is for LightGBM, and this is {parsed.library}'s model.")
     if not (classes := parsed.classes):
-        return load_trees(ImportedRegressor(device=device), parsed)
+        return ImportedRegressor(device=device)._load_trees(parsed)
     classifier = ImportedClassifier(device=device)
     classifier.classes_ = list(map(np.array, classes)) if len(classes) > 1 else np.array(classes[0])
-    return load_trees(classifier, parsed)
+    return classifier._load_trees(parsed)
 
 
 @contextmanager
@@ -64,16 +56,6 @@ def treelite_errors() -> Iterator[None]:
     except treelite.TreeliteError as error:
         cause = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).splitlines()[0])
         raise ValueError(f"Treelite cannot read this model: {cause}") from error
-
-
-def load_trees(estimator: Model, parsed: ParsedModel) -> Model:
-    """Convert and check a parsed model's trees, and make them the estimator's fitted state."""
-    ensemble, link, estimator._frame_kinds = convert(parsed)
-    estimator.n_features_in_ = parsed.treelite_model.num_feature
-    check_ensemble(ensemble, estimator.n_features_in_)
-    if parsed.feature_names is not None:
-        estimator.feature_names_in_ = np.array(parsed.feature_names, object)
-    return estimator._set_trees(ensemble, link, parsed.library, parsed.absent_is_missing)
 
 
 def _parse_object(model: Any, category_columns: Sequence[int | str] | None) -> ParsedModel:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,16 +30,15 @@ class ParsedModel:
     slope: float = 1.0  # see `Link`
     absent_is_missing: bool = False  # whether a sparse matrix's absent cell is NaN instead of 0
 
-
-def with_estimator_classes(parsed: ParsedModel, classes: HostArray | None) -> ParsedModel:
-    """Let a booster's scikit-learn wrapper decide whether it classifies, whatever its objective."""
-    if classes is None:
-        return replace(parsed, classes=None)
-    link = parsed.treelite_model.get_header_accessor().get_field("postprocessor")
-    if parsed.classes is None and link != "sigmoid":
-        raise refusal(parsed.library, "it is a classifier whose objective gives no probabilities")
-    has_several_targets = parsed.classes and len(parsed.classes) > 1
-    return parsed if has_several_targets else replace(parsed, classes=[classes])
+    def with_estimator_classes(self, classes: HostArray | None) -> Self:
+        """Let a booster's scikit-learn wrapper, not its objective, decide whether it classifies."""
+        if classes is None:
+            return replace(self, classes=None)
+        link = self.treelite_model.get_header_accessor().get_field("postprocessor")
+        if self.classes is None and link != "sigmoid":
+            raise refusal(self.library, "it is a classifier whose objective gives no probabilities")
+        has_several_targets = self.classes and len(self.classes) > 1
+        return self if has_several_targets else replace(self, classes=[classes])
 
 
 def adjust_for_float32(thresholds: HostArray) -> HostArray:

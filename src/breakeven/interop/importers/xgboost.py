@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.interop.importers.parsed_model import (
-    ParsedModel,
-    adjust_for_float32,
-    refusal,
-    with_estimator_classes,
-)
+from breakeven.interop.importers.parsed_model import ParsedModel, adjust_for_float32, refusal
 from breakeven.trees.export import import_treelite
 
 LIBRARY = "XGBoost"
@@ -27,7 +22,7 @@ def from_object(model: Any) -> ParsedModel:
         reason = f"with missing={model.missing}, it takes a number for a missing value"
         raise refusal(LIBRARY, reason)
     parsed = _from_document(json.loads(model.get_booster().save_raw("json")), stop_at_best=True)
-    return with_estimator_classes(parsed, getattr(model, "classes_", None))
+    return parsed.with_estimator_classes(getattr(model, "classes_", None))
 
 
 def from_ubjson(content: bytes) -> ParsedModel:
@@ -45,7 +40,7 @@ def from_json(content: bytes | bytearray) -> ParsedModel:
     estimator_info = document["learner"].get("attributes", {}).get("scikit_learn")
     parsed = _from_document(document, stop_at_best=estimator_info is not None)
     is_regressor = json.loads(estimator_info or "{}").get("_estimator_type") == "regressor"
-    return with_estimator_classes(parsed, None) if is_regressor else parsed
+    return parsed.with_estimator_classes(None) if is_regressor else parsed
 
 
 def _from_document(document: dict[str, Any], stop_at_best: bool) -> ParsedModel:
