@@ -46,6 +46,19 @@ def check_model(model: Any) -> None:
         _check_fitted(model)
 
 
+def check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any) -> None:
+    """Check the parts of a CSR matrix before SciPy is given them."""
+    n_stored = len(check_array(data, "a sparse matrix's data", np.float64, None))
+    check_number(n_rows, "a sparse matrix's height")
+    check_number(n_columns, "a sparse matrix's width")
+    for array, size in ((indices, n_stored), (indptr, n_rows + 1)):
+        dtype = check_array(array, "a sparse index", None, size).dtype
+        require(dtype.kind == "i", "a sparse index is not an integer")
+    check_range(indices, "a sparse matrix", 0, n_columns)
+    if n_rows:
+        check_offsets(indptr.astype(np.int64), "a sparse matrix", n_stored, 0)
+
+
 @singledispatch
 def _check_fitted(search: Any) -> None:
     """Check a fitted model, by its class. This default is for searches.
@@ -111,9 +124,8 @@ def _check_svm(model: SupportVectorMachine) -> None:
     _check_types([gamma, coef0, svm.tolerance], float, "gamma, coef0 or tol")
     require((svm.vectors is None) == model._is_precomputed, "kernel has changed since the fit")
     if svm.vectors is None:
-        require(
-            n_rows == n_columns and kernel_type == KernelType.LINEAR, "it has no support vectors"
-        )
+        is_gram_matrix = n_rows == n_columns and kernel_type == KernelType.LINEAR
+        require(is_gram_matrix, "it has no support vectors")
     else:
         _check_matrix(svm.vectors, "vectors", n_problems if svm.is_linear else n_vectors, n_columns)
         _check_matrix(model.support_vectors_, "support_vectors_", n_vectors, n_columns)
@@ -156,9 +168,8 @@ def _check_forest(model: BaseForest) -> None:
 def _check_imported_model(model: ImportedModel) -> None:
     n_outputs, link = _check_trees(model), model._link
     require(link.name in LINK_FUNCTIONS and type(link.slope) is float, "its link is unknown")
-    require(
-        link.has_vector_leaves or model._ensemble.n_trees >= n_outputs, "an output has no trees"
-    )
+    covers_outputs = link.has_vector_leaves or model._ensemble.n_trees >= n_outputs
+    require(covers_outputs, "an output has no trees")
     if isinstance(model, LGBMTrees):
         _check_objective(model._objective)
     _check_types([model.library_], str, "library_")
@@ -180,15 +191,13 @@ def _check_lightgbm_estimator(model: LGBMModel) -> None:
 
 @_check_fitted.register
 def _check_table_model(model: TableModel) -> None:
-    inner, encoding = model.estimator_, model._encoder
-    require(
-        isinstance(inner, BaseHistGradientBoosting | BaseForest | SupportVectorMachine),
-        "it has no estimator",
-    )
-    for column in encoding.columns:
+    inner, encoder = model.estimator_, model._encoder
+    families = BaseHistGradientBoosting, BaseForest, SupportVectorMachine
+    require(isinstance(inner, families), "it has no estimator")
+    for column in encoder.columns:
         column.check()
-    require(encoding.n_features == _check_columns(inner), "its estimator has the wrong columns")
-    check_array(model.feature_importances_, "importances", FLOAT64, len(encoding.columns))
+    require(encoder.n_features == _check_columns(inner), "its estimator has the wrong columns")
+    check_array(model.feature_importances_, "importances", FLOAT64, len(encoder.columns))
     check_number(model.n_rows_, "n_rows_", 1)
     _check_types([*model._target_scaling, *model.scores_.values()], float, "a score or a scale")
     _check_types([model.target_, *model.scores_], str, "the name of the target or of a score")

@@ -19,16 +19,10 @@ from breakeven.compat.sklearn import OUTPUT_CONFIG
 from breakeven.compat.sklearn_models import METADATA_REQUEST, serialize_requests
 from breakeven.compat.sklearn_search import get_scorer
 from breakeven.storage.archive import DTYPE
-from breakeven.storage.checks import check_model
+from breakeven.storage.checks import check_csr, check_model
 from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.validation import (
-    check_array,
-    check_number,
-    check_offsets,
-    check_range,
-    require,
-)
+from breakeven.utils.validation import check_array, check_number, require
 
 _SPARSE_CLASSES = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 _DISTRIBUTION_CLASSES = scipy.stats.rv_continuous, scipy.stats.rv_discrete
@@ -147,7 +141,7 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
         case "objects", [list() as shape, list() as items]:
             return np.fromiter(items, object, len(items)).reshape(shape)
         case "csr_array" | "csr_matrix", [data, indices, indptr, [n_rows, n_columns]]:
-            _check_csr(data, indices, indptr, n_rows, n_columns)
+            check_csr(data, indices, indptr, n_rows, n_columns)
             return _SPARSE_CLASSES[tag]((data, indices, indptr), (n_rows, n_columns))
         case "random_state", ["MT19937", words, position, *_]:
             check_array(words, "a random state", np.uint32, _MT19937_WORDS)
@@ -169,18 +163,6 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
         case "estimator", [str() as name, dict() as state] if name in ESTIMATORS:
             return _build_estimator(ESTIMATORS[name], state)
     raise ValueError(f"It has a {tag[:40]!r} in a form that this format does not allow.")
-
-
-def _check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any) -> None:
-    n_stored = len(check_array(data, "a sparse matrix's data", np.float64, None))
-    check_number(n_rows, "a sparse matrix's height")
-    check_number(n_columns, "a sparse matrix's width")
-    for array, size in ((indices, n_stored), (indptr, n_rows + 1)):
-        dtype = check_array(array, "a sparse index", None, size).dtype
-        require(dtype.kind == "i", "a sparse index is not an integer")
-    check_range(indices, "a sparse matrix", 0, n_columns)
-    if n_rows:
-        check_offsets(indptr.astype(np.int64), "a sparse matrix", n_stored, 0)
 
 
 def _build_requests(aliases_by_method: dict[str, dict[str, Any]]) -> MetadataRequest:
