@@ -132,9 +132,7 @@ def _send_floats(values: HostArray, memory: Memory) -> Array:
 def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> BinMapper:
     memory, comm, max_bins = context.memory, context.comm, options.max_bins
     known = options.init_model.categories if options.init_model else None
-    source, categories, counts = find_categories(
-        context.source, memory, options.categorical, known, max_bins, comm
-    )
+    source, categories, counts = find_categories(context, options.categorical, known, max_bins)
     for column in options.code_columns:
         if (is_negative := categories[column].astype(FLOAT64) < 0).any():
             warn(

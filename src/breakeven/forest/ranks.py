@@ -4,7 +4,6 @@ A rank is the index of one of up to 65,535 fine bins, which `trees.binning` find
 is kept here for the coarser groups of ranks that each node makes for itself.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,17 +83,16 @@ def _rank(
     with context.phase("find bins"):
         ranks_per_column = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
         max_ranks = max(min(len(rows), MISSING, ranks_per_column), N_BINS)
-        source, categories, counts = find_categories(
-            context.source, memory, problem.categorical, problem.old_categories, max_ranks, comm
-        )
+        known = problem.old_categories
+        source, categories, counts = find_categories(context, problem.categorical, known, max_ranks)
         sample = BinSample(rows if row_ranges is None else local_row_numbers(row_ranges, rows))
         bins = BinMapper.find(source, memory, sample, max_ranks, categories, counts, comm)
         _make_ordinal(bins, max_ranks)
         fits_float32 = all(comm.allgather(exact_float_dtype(source.dtype) == FLOAT32))
         merged = [] if fits_float32 else _merged_in_float32(bins, n_rows)
-    with context.phase("load and bin"), progress("Binning", source.n_rows) as advance:
+    with context.phase("load and bin"):
         ranks = empty_binned(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
-        _write_ranks(source, bins, memory, global_rows, ranks, advance)
+        _write_ranks(source, bins, memory, global_rows, ranks)
         if row_ranges is None or comm.size == 1:
             return bins, merged, ranks
         return bins, merged, _allgather_rows(context, ranks, row_ranges, n_rows)
@@ -135,24 +133,20 @@ def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:
 
 
 def _write_ranks(
-    source: Source,
-    bins: BinMapper,
-    memory: Memory,
-    global_rows: HostArray | None,
-    ranks: Array,
-    advance: Callable[[float], None],
+    source: Source, bins: BinMapper, memory: Memory, global_rows: HostArray | None, ranks: Array
 ) -> None:
-    is_sparse_numeric = source.is_sparse_matrix and not bins.categories
-    # Infinity takes the general path, which reports its row and column.
-    if is_sparse_numeric and memory.gpu_index is None and not np.isinf(source.matrix.data).any():
-        for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
-            bin_sparse_block(block := source.matrix[rows], bins.thresholds, ranks, rows.start)
-            advance(block.shape[0])
-        return
-    encoder = Binner(bins, memory)
-    for values, first_row, _ in finite_blocks(source, memory, global_rows):
-        encoder.bin_block(values, ranks, first_row)
-        advance(len(values))
+    stays_sparse = source.is_sparse_matrix and not bins.categories and memory.gpu_index is None
+    with progress("Binning", source.n_rows) as advance:
+        # Infinity takes the general path, which reports its row and column.
+        if stays_sparse and not np.isinf(source.matrix.data).any():
+            for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
+                bin_sparse_block(block := source.matrix[rows], bins.thresholds, ranks, rows.start)
+                advance(block.shape[0])
+            return
+        binner = Binner(bins, memory)
+        for values, first_row, _ in finite_blocks(source, memory, global_rows):
+            binner.bin_block(values, ranks, first_row)
+            advance(len(values))
 
 
 def _allgather_rows(context: Context, local: Array, row_ranges: HostArray, n_rows: int) -> Array:

@@ -10,8 +10,8 @@ from breakeven.comm.communicator import Communicator
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dictionary import Dictionary
 from breakeven.data.dtypes import numeric_dtype
-from breakeven.data.memory import Memory
 from breakeven.data.source import Source
+from breakeven.execution.local import Context
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import (
     MAX_EXACT_INTEGER,
@@ -27,25 +27,21 @@ from breakeven.utils.threads import read_ahead
 
 
 def find_categories(
-    source: Source,
-    memory: Memory,
-    columns: list[int],
-    previous: Categories | None,
-    max_bins: int,
-    comm: Communicator,
+    context: Context, columns: list[int], previous: Categories | None, max_bins: int
 ) -> tuple[Source, Categories, dict[int, HostArray]]:
-    """Return the source with its text encoded, the columns' categories, and their counts.
+    """Return the context's source with its text encoded, the columns' categories, and counts.
 
     The categories are those of all workers, together with a warm start's `previous` ones. Counts
     only decide which categories share a bin, so text columns that have enough bins get counts of 1.
     """
+    source, comm = context.source, context.comm
     if not columns:
         return source, {}, {}
     known = dict(previous or {})
     text = [column for column, labels in known.items() if labels.dtype == object]
     text = text if previous else text_columns(source, columns)
     known |= _find_text_categories(source, text, known, comm)
-    categories, counts = _count_categories(source, memory, columns, known, max_bins, comm)
+    categories, counts = _count_categories(context, columns, known, max_bins)
 
     # Integers that float64 would merge are found again as text.
     too_long = [i for i in categories if _has_long_integers(source, i, categories[i])]
@@ -56,7 +52,7 @@ def find_categories(
                 "2**53 or more, as the first fit kept its categories as float64. Fit a new model."
             )
         known |= _find_text_categories(source, too_long, {}, comm)
-        categories, counts = _count_categories(source, memory, columns, known, max_bins, comm)
+        categories, counts = _count_categories(context, columns, known, max_bins)
     return encode_text(source, categories), categories, counts
 
 
@@ -98,23 +94,19 @@ def _new_numbers(labels: list[str], dtype: pa.DataType, known: list[str], name: 
 
 
 def _count_categories(
-    source: Source,
-    memory: Memory,
-    columns: list[int],
-    known: Categories,
-    max_bins: int,
-    comm: Communicator,
+    context: Context, columns: list[int], known: Categories, max_bins: int
 ) -> tuple[Categories, dict[int, HostArray]]:
     """Return each column's categories, with the `known` ones among them, and their counts."""
     uncounted = [i for i in known if known[i].dtype == object and len(known[i]) <= max_bins]
-    counted, source = [i for i in columns if i not in uncounted], encode_text(source, known)
+    counted = [i for i in columns if i not in uncounted]
+    source, memory = encode_text(context.source, known), context.memory
     local: dict[int, list[pa.StructArray]] = {column: [] for column in counted}
     for block in float_blocks(source.select(counted), memory) if counted else ():
         jobs = (partial(_value_counts, values) for values in memory.to_host(block.values).T)
         for column, block_counts in zip(counted, read_ahead(jobs, n_threads()), strict=True):
             local[column].append(block_counts)
 
-    parts, categories = comm.allgather(local), dict(known)
+    parts, categories = context.comm.allgather(local), dict(known)
     counts: dict[int, HostArray] = {column: np.ones(len(known[column])) for column in uncounted}
     for column in counted:
         pairs = pa.concat_arrays([block for part in parts for block in part[column]])
