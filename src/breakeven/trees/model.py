@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
+from breakeven.compat.sklearn import Interval, StrOptions
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import Memory
 from breakeven.data.source import Block, Source
@@ -34,6 +36,19 @@ from breakeven.trees.predictor import find_leaves, predict, predict_directly, us
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
 T = TypeVar("T")
+
+COUNT = Interval(Integral, 1, None, closed="left")
+NON_NEGATIVE = Interval(Real, 0, None, closed="left")
+# The constraints on the parameters that boosters and forests have in common.
+TREE_CONSTRAINTS: dict[str, list[Any]] = {
+    "max_depth": [COUNT, None],
+    "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
+    "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
+    "warm_start": ["boolean"],
+    "random_state": ["random_state"],
+    "verbose": ["verbose"],
+    "device": [str],
+}
 
 
 class TreeModel(Estimator):

@@ -33,7 +33,7 @@ from breakeven.execution.local import Context
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
-from breakeven.trees.model import TreeModel
+from breakeven.trees.model import COUNT, NON_NEGATIVE, TREE_CONSTRAINTS, TreeModel
 from breakeven.utils.arrays import Array, HostArray, slices
 
 _Result: TypeAlias = tuple[Ensemble, Monitor]
@@ -48,36 +48,26 @@ class BaseHistGradientBoosting(
 
     _objective: dict[str, str]  # the fitted `Objective.lightgbm_parameters`, kept for export
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **TREE_CONSTRAINTS,
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-        "max_depth": [Interval(Integral, 1, None, closed="left"), None],
-        "min_samples_leaf": [Interval(Integral, 1, None, closed="left")],
-        "l2_regularization": [Interval(Real, 0, None, closed="left")],
+        "max_iter": [COUNT],
+        "min_samples_leaf": [COUNT],
+        "l2_regularization": [NON_NEGATIVE],
         "max_features": [Interval(RealNotInt, 0, 1, closed="right")],
         "max_bins": [Interval(Integral, 2, 255, closed="both")],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
         "monotonic_cst": ["array-like", dict, None],
         "interaction_cst": [list, tuple, StrOptions({"pairwise", "no_interactions"}), None],
-        "warm_start": ["boolean"],
         "early_stopping": [StrOptions({"auto"}), "boolean"],
         "scoring": [str, callable, None],
-        "validation_fraction": [
-            Interval(RealNotInt, 0, 1, closed="neither"),
-            Interval(Integral, 1, None, closed="left"),
-            None,
-        ],
-        "n_iter_no_change": [Interval(Integral, 1, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
+        "validation_fraction": [Interval(RealNotInt, 0, 1, closed="neither"), COUNT, None],
+        "n_iter_no_change": [COUNT],
+        "tol": [NON_NEGATIVE],
         "subsample": [Interval(Real, 0, 1, closed="right")],
         "colsample_bytree": [Interval(Real, 0, 1, closed="right")],
-        "l1_regularization": [Interval(Real, 0, None, closed="left")],
-        "min_child_weight": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        "max_delta_step": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
-        "min_split_gain": [Interval(Real, 0, None, closed="left")],
-        "device": [str],
+        "l1_regularization": [NON_NEGATIVE],
+        "min_child_weight": [NON_NEGATIVE, StrOptions({"auto"})],
+        "max_delta_step": [NON_NEGATIVE, StrOptions({"auto"})],
+        "min_split_gain": [NON_NEGATIVE],
     }
 
     def fit(

@@ -25,13 +25,12 @@ from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.bin_sample import draw_bin_sample
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
+from breakeven.trees.model import COUNT, NON_NEGATIVE, TREE_CONSTRAINTS
 from breakeven.utils.arrays import HostArray, as_builtin
 from breakeven.utils.config import n_threads
 from breakeven.utils.warnings import warn
 
-_COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="right")
-_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 class ForestResult(NamedTuple):
@@ -50,25 +49,19 @@ class BaseForest(
     _random_splits: ClassVar[bool]
     _merged_in_float32: list[int]  # as in `RankedData`
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_estimators": [_COUNT],
-        "max_depth": [_COUNT, None],
+        **TREE_CONSTRAINTS,
+        "n_estimators": [COUNT],
         "min_samples_split": [Interval(Integral, 2, None, closed="left"), _FRACTION],
-        "min_samples_leaf": [_COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
         "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-        "max_features": [_COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None],
-        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-        "min_impurity_decrease": [_NON_NEGATIVE],
+        "max_features": [COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None],
+        "min_impurity_decrease": [NON_NEGATIVE],
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", callable],
-        "n_jobs": [Interval(Integral, None, -1, closed="right"), _COUNT, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "ccp_alpha": [_NON_NEGATIVE],
-        "max_samples": [_COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
+        "n_jobs": [Interval(Integral, None, -1, closed="right"), COUNT, None],
+        "ccp_alpha": [NON_NEGATIVE],
+        "max_samples": [COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
         "monotonic_cst": ["array-like", None],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "device": [str],
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
