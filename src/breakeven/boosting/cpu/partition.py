@@ -9,8 +9,7 @@ import numpy as np
 from breakeven.boosting.cpu.bitset import in_bitset
 from breakeven.boosting.cpu.load_balancing import task_range
 from breakeven.boosting.cpu.quantization import count_of
-from breakeven.boosting.cpu.sparse_index import SparseIndex
-from breakeven.boosting.cpu.sparse_rows import divide_sparse_rows
+from breakeven.boosting.cpu.sparse_index import SparseIndex, divide_sparse_rows
 from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
 from breakeven.boosting.structs import Capacity, TrainParams
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline

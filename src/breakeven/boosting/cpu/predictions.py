@@ -5,8 +5,7 @@ import numpy as np
 from breakeven.boosting.cpu.bitset import in_bitset
 from breakeven.boosting.cpu.partition import column_start
 from breakeven.boosting.cpu.quantization import count_of
-from breakeven.boosting.cpu.sparse_index import SparseIndex
-from breakeven.boosting.cpu.sparse_rows import update_sparse_rows
+from breakeven.boosting.cpu.sparse_index import SparseIndex, update_sparse_rows
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.structs import MISSING_BIN, NOT_IN_TREE
 from breakeven.cpu.jit import compiled_helper, compiled_inline
