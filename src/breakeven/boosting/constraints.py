@@ -55,9 +55,7 @@ def interaction_bitsets(requested: Any, n_columns: int) -> tuple[int, HostArray]
             f"Interaction constraints must be a sequence of tuples or lists, got: {requested!r}."
         ) from None
     for columns in sets:
-        if not all(
-            isinstance(column, Integral) and 0 <= int(column) < n_columns for column in columns
-        ):
+        if not all(isinstance(i, Integral) and 0 <= int(i) < n_columns for i in columns):
             raise ValueError(
                 "Interaction constraints must consist of integer indices in [0, n_features - 1] = "
                 f"[0, {n_columns - 1}], specifying the position of features, got invalid indices: "

@@ -85,9 +85,8 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         # say which these are, so take the geometric mean.
         n_bins = math.sqrt(_MIN_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
         width = _CELLS_PER_STORED_VALUE * data.n_stored / n_rows
-    n_threads = machine.team_size(
-        n_rows * min(data.n_columns, width) * n_outputs / MIN_CELLS_PER_THREAD
-    )
+    cells_per_round = n_rows * min(data.n_columns, width) * n_outputs
+    n_threads = machine.team_size(cells_per_round / MIN_CELLS_PER_THREAD)
     if machine.is_gpu or is_distributed:
         n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
@@ -123,9 +122,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         "boost": growth,
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
-    block_bytes = (
-        overheads.block_bytes(overheads.copied_bytes(machine.local_part(data), machine), machine)
-        / 2
-    )
+    copied_bytes = overheads.copied_bytes(machine.local_part(data), machine)
+    block_bytes = overheads.block_bytes(copied_bytes, machine) / 2
     transposed_bytes = 0 if machine.is_gpu else n_rows * width
     return Work(phases, state_bytes + block_bytes, histogram_bytes + transposed_bytes)

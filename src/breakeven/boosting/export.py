@@ -56,10 +56,8 @@ def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
 
 def lightgbm_names(model: Any) -> list[str]:
     """The model's feature names, as LightGBM would have them."""
-    names = getattr(
-        model, "feature_names_in_", map("Column_{}".format, range(model.n_features_in_))
-    )
-    return [as_lightgbm_name(name) for name in names]
+    defaults = (f"Column_{i}" for i in range(model.n_features_in_))
+    return [as_lightgbm_name(name) for name in getattr(model, "feature_names_in_", defaults)]
 
 
 def as_lightgbm_name(name: str) -> str:

@@ -45,9 +45,8 @@ def split_rows(problem: BoostingProblem) -> RowSplit:
     if problem.validation:
         n_training, y = len(y), np.concatenate([dataset.y for dataset in datasets])
         if any(dataset.weights is not None for dataset in datasets):
-            weights = np.concatenate(
-                [np.ones(len(d.y)) if d.weights is None else d.weights for d in datasets]
-            )
+            parts = [np.ones(len(d.y)) if d.weights is None else d.weights for d in datasets]
+            weights = np.concatenate(parts)
         return RowSplit(y, weights, np.arange(len(y)) >= n_training, len(y) - n_training)
     if problem.hold_out is None:
         return RowSplit(y, weights, np.zeros(len(y), bool), 0)

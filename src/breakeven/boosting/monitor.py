@@ -28,7 +28,7 @@ class ScoredRows(NamedTuple):
 ScoreFunction: TypeAlias = Callable[[Ensemble, ScoredRows, HostArray], float]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Round:
     """The argument of `fit`'s callback. Validation figures are None without validation rows.
 
@@ -98,13 +98,7 @@ class Monitor:
     ) -> bool:
         """Record and report one round, and return whether it is the last."""
         self._record(scores)
-        state = Round(
-            n_iter=n_iter,
-            train_loss=losses[0],
-            validation_loss=losses[1],
-            train_score=scores[0],
-            validation_score=scores[1],
-        )
+        state = Round(n_iter, *losses, *scores)
         if self.prints_rounds:
             metrics = {name: value for name, value in asdict(state).items() if value is not None}
             print(", ".join(f"{name}: {value:.6g}" for name, value in metrics.items()))

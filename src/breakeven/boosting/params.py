@@ -85,11 +85,8 @@ class BoostingProblem:
         n_rows = sum(len(dataset.y) for dataset in self.datasets)
         min_leaf_rows = min(int(given["min_samples_leaf"]), n_rows)
         max_depth = min(int(given["max_depth"] or UNLIMITED), UNLIMITED)
-        max_leaves = min(
-            int(given["max_leaf_nodes"] or UNLIMITED),
-            max(n_training_rows // min_leaf_rows, 2),
-            2 ** min(max_depth, 31),
-        )
+        possible_leaves = min(max(n_training_rows // min_leaf_rows, 2), 2 ** min(max_depth, 31))
+        max_leaves = min(int(given["max_leaf_nodes"] or UNLIMITED), possible_leaves)
         samples_columns = min(given["max_features"], given["colsample_bytree"]) < 1
         weights = self.training.weights if objective.refits_leaves else None
         method = objective.quantile_method(weights)

@@ -139,8 +139,7 @@ def _impurities(tree: TreeView, values: HostArray, fractions: HostArray, forest:
     """Each node's impurity, given its values and its fraction of the root's weight."""
     if not is_classifier(forest):
         # A node's impurity is what the splits below it remove, plus what remains in its leaves.
-        return (
-            tree.subtree_sums(tree.nodes.gains * np.where(tree.is_leaf, fractions, 1)) / fractions
-        )
+        weighted = tree.nodes.gains * np.where(tree.is_leaf, fractions, 1)
+        return tree.subtree_sums(weighted) / fractions
     terms = values * (1 - values) if forest.criterion == "gini" else entr(values) / np.log(2)
     return terms.sum(axis=1) / forest.n_outputs_

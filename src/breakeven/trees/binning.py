@@ -112,9 +112,8 @@ class Binner:
     def bin_block(self, values: Array, binned: Array, first_row: int) -> None:
         """Write a float block's bin indices into `binned`. A stripe's padding columns get 0."""
         if (dtype := values.dtype) not in self._thresholds:
-            self._thresholds[dtype] = self._memory.to_device(
-                _rounded_down(self._mapper.thresholds, dtype)
-            )
+            rounded = _rounded_down(self._mapper.thresholds, dtype)
+            self._thresholds[dtype] = self._memory.to_device(rounded)
         if isinstance(self._memory, GpuMemory):
             self._launch_on_gpu(self._memory.gpu, values, binned, first_row)
             return

@@ -44,9 +44,8 @@ def finite_blocks(
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():
             row, column = np.argwhere(memory.to_host(is_infinite))[0]
-            row = (
-                block.first_row + row if row_numbers is None else row_numbers[block.first_row + row]
-            )
+            row += block.first_row
+            row = row if row_numbers is None else row_numbers[row]
             raise ValueError(
                 f"Input X contains infinity, first in row {row} of "
                 f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."

@@ -54,11 +54,8 @@ def output_positions(link: Link) -> HostArray:
 
 def _leaf_vector_size(link: Link) -> int:
     """Return the length of Treelite's leaf vectors, or 0 if its leaves are scalars."""
-    return (
-        len(link.widths) * max(link.widths)
-        if link.has_vector_leaves and sum(link.widths) > 1
-        else 0
-    )
+    is_vector = link.has_vector_leaves and sum(link.widths) > 1
+    return len(link.widths) * max(link.widths) if is_vector else 0
 
 
 def _build_skeleton(ensemble: Ensemble, link: Link, n_columns: int, trees: list[TreeView]) -> Any:

@@ -206,9 +206,8 @@ class TreeModel(Estimator):
     def _summarize(self, source: Source) -> DataSummary:
         """Count text columns as the category indices that they will become, without a read."""
         text = text_columns(source, categorical_columns(source, self.categorical_features))
-        return DataSummary.from_source(
-            encode_text(source, dict.fromkeys(text, np.empty(0, object)))
-        )
+        no_labels = dict.fromkeys(text, np.empty(0, object))
+        return DataSummary.from_source(encode_text(source, no_labels))
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         trees = self._ensemble

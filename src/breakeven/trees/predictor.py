@@ -64,8 +64,7 @@ def find_leaves(
 
 def predict_directly(ensemble: Ensemble, values: HostArray) -> HostArray:
     """Return the raw predictions for a small float matrix on the host, without a plan."""
-    sums = np.empty((len(values), len(ensemble.baseline)))
-    sums[...] = ensemble.baseline
+    sums = np.full((len(values), len(ensemble.baseline)), ensemble.baseline)
     add_leaf_values(ensemble, values, HostMemory(), sums, ensemble.used_columns)
     return sums
 

@@ -30,9 +30,8 @@ class TreeView:
     @cached_property
     def levels(self) -> list[HostArray]:
         """The internal nodes at each depth."""
-        return list(
-            internal_nodes_by_depth(np.zeros(1, np.int64), self.children_left, self.children_right)
-        )
+        root = np.zeros(1, np.int64)
+        return list(internal_nodes_by_depth(root, self.children_left, self.children_right))
 
     @property
     def output(self) -> int:

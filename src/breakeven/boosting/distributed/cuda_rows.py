@@ -37,9 +37,8 @@ class CudaLocalRows(BoostingLauncher):
         self._send_nodes(view)
         self._partition(n_trees)
         self._build_histograms(n_trees)
-        return memory.to_host(
-            self.state.histograms[memory.to_device(trees), memory.to_device(slots)]
-        )
+        built = self.state.histograms[memory.to_device(trees), memory.to_device(slots)]
+        return memory.to_host(built)
 
     def update_predictions(self, view: TrainState, finished: HostArray) -> None:
         trees = self._memory.to_device(finished.view(np.uint8))

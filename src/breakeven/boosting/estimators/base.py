@@ -129,9 +129,8 @@ class BaseHistGradientBoosting(
     def _validate(self, X: Any, y: Any, weights: Any, callback: Any, **val: Any) -> BoostingProblem:
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
-        return self._make_problem(
-            X, y, weights, (val["X_val"], val["y_val"], val["weights_val"]), callback
-        )
+        validation = val["X_val"], val["y_val"], val["weights_val"]
+        return self._make_problem(X, y, weights, validation, callback)
 
     def _plan(self, problem: BoostingProblem) -> Job:
         return self._fit_job(self._summarize(problem.training.source), problem.objective.n_outputs)
@@ -235,9 +234,8 @@ class BaseHistGradientBoosting(
     def _validation_set(self, X: Any, y: Any, weights: Any, objective: Objective) -> LabeledData:
         """Check a validation set against the training columns and targets."""
         source = self._matching_source(X)
-        y = self._encode_validation_targets(
-            as_column(y, "y_val", source.n_rows, "X_val"), objective
-        )
+        y = as_column(y, "y_val", source.n_rows, "X_val")
+        y = self._encode_validation_targets(y, objective)
         weights = as_weights(weights, "sample_weight_val", source.n_rows, "X_val")
         return LabeledData(X, source, y, weights)
 

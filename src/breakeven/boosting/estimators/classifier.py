@@ -19,7 +19,7 @@ from breakeven.data.targets import (
     match_labels,
 )
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.trees.link import Link, predicted_classes, probabilities
+from breakeven.trees.link import Link, identity, predicted_classes, probabilities
 from breakeven.utils.arrays import Array, HostArray
 
 
@@ -106,7 +106,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     def decision_function(self, X: Any) -> Array:
         """Return the raw predictions: log-odds for two classes, and a column per class for more."""
         check_is_fitted(self)
-        return _squeeze_outputs(self._predict(X, lambda raw: raw, self.n_trees_per_iteration_))
+        return _squeeze_outputs(self._predict(X, identity, self.n_trees_per_iteration_))
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """Yield the result of `predict` after each round."""

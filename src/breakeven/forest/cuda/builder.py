@@ -66,10 +66,8 @@ class BatchBuilder:
     def write(self, out: TreeArrays, offsets: HostArray) -> None:
         """Write the batch to the space that `ForestAssembler.reserve` returned, and free it."""
         memory = self._memory
-        arrays, offsets = (
-            empty_arrays(memory.xp, offsets[-1] - offsets[0]),
-            memory.to_device(offsets),
-        )
+        arrays = empty_arrays(memory.xp, offsets[-1] - offsets[0])
+        offsets = memory.to_device(offsets)
         for depth in range(len(self._levels)):
             self._launch_writer("write_nodes", depth, struct_argument(arrays, [offsets]))
         for array, destination in zip(arrays, out, strict=True):

@@ -38,7 +38,7 @@ class ForestResult(NamedTuple):
 
     ensemble: Ensemble
     merged_in_float32: list[int]
-    out_of_bag: tuple[HostArray, HostArray] | None = None  # as `sum_out_of_bag` returns it
+    out_of_bag: tuple[HostArray, HostArray] | None  # as `sum_out_of_bag` returns it
 
 
 class BaseForest(
@@ -131,16 +131,14 @@ class BaseForest(
             grown = grow_forest(context, problem, ranked), ranked.merged_in_float32
             del ranked.data  # Out-of-bag prediction may need all the device's memory.
         forest, merged = self._join_old_trees(grown)
-        if not self.oob_score:
-            return ForestResult(forest, merged)
-        return ForestResult(forest, merged, sum_out_of_bag(context, forest, problem.sampler))
+        out_of_bag = sum_out_of_bag(context, forest, problem.sampler) if self.oob_score else None
+        return ForestResult(forest, merged, out_of_bag)
 
     def _run_distributed(self, cluster: DistributedFit, problem: ForestProblem) -> ForestResult:
         grown = grow_on_workers(cluster, problem) if problem.new_trees else None
         forest, merged = self._join_old_trees(grown)
-        if not self.oob_score:
-            return ForestResult(forest, merged)
-        return ForestResult(forest, merged, sum_on_workers(cluster, forest, problem.sampler))
+        out_of_bag = sum_on_workers(cluster, forest, problem.sampler) if self.oob_score else None
+        return ForestResult(forest, merged, out_of_bag)
 
     def _store(self, problem: ForestProblem, result: ForestResult) -> None:
         self._ensemble, self._merged_in_float32 = result.ensemble, result.merged_in_float32

@@ -61,11 +61,9 @@ class ForestPredictor(TreeModel):
     def feature_importances_(self) -> HostArray:
         """Each column's fraction of a tree's decrease in impurity, averaged over the trees."""
         check_is_fitted(self)
-        forest = self._ensemble
+        forest, n_columns = self._ensemble, self.n_features_in_
         trees = map(slice, forest.roots, forest.roots[1:])
-        total = np.sum(
-            [forest.feature_importances(self.n_features_in_, nodes) for nodes in trees], axis=0
-        )
+        total = np.sum([forest.feature_importances(n_columns, nodes) for nodes in trees], axis=0)
         return total / (total.sum() or 1.0)
 
     @property
