@@ -8,7 +8,7 @@ from breakeven.boosting import structs
 from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, Capacity, TrainParams, TrainState
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
-SPECULATION = 0.5  # More would waste as much work as it saves in steps.
+SPECULATION = 0.5  # as in `Capacity`. More would waste as much work as it saves in steps.
 MAX_HISTOGRAM_BYTES = 1 << 30
 # Keeping more histograms allows more subtraction. On the CPU, touching new memory can cost more
 # than that saves, but on a GPU it cannot.

@@ -81,7 +81,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     n_bins: float = round_up(data.n_columns, GROUP_WIDTH) * N_BINS
     is_sparse = data.is_sparse and data.n_stored <= MAX_DENSITY * data.n_cells
     if stays_sparse := is_sparse and not (machine.is_gpu or is_distributed):
-        # Counts need a few bins per column, and real values up to one each. The profile does not
+        # Counts need a few bins per column, and real values up to one each. The summary does not
         # say which these are, so take the geometric mean.
         n_bins = math.sqrt(_MIN_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
         width = _CELLS_PER_STORED_VALUE * data.n_stored / n_rows

@@ -41,7 +41,7 @@ class LoadOptions(NamedTuple):
     unseen_nan_is_zero: bool
     baseline: HostArray
     init_model: Ensemble | None
-    bin_sample: HostArray  # the rows from which bin edges are found
+    bin_sample: HostArray  # the rows from which bin thresholds are found
 
 
 class PreparedRows(NamedTuple):
@@ -167,12 +167,12 @@ def _bin_dense(
     n_rows, n_columns = raw.shape[1], sources[0].n_columns
     stripe_width = backend_for(memory).stripe_width(n_columns, memory)
     binned = empty_binned(memory, n_rows, n_columns, stripe_width, bins.dtype)
-    encoder, first_row = Binner(bins, memory), 0
+    binner, first_row = Binner(bins, memory), 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory):
                 values = block.values
-                encoder.bin_block(values, binned, first_row)
+                binner.bin_block(values, binned, first_row)
                 if init_model:
                     block_raw = raw[:, first_row : first_row + len(values)]
                     _add_predictions(init_model, values, memory, block_raw, init_model.used_columns)

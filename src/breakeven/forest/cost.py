@@ -13,7 +13,7 @@ from breakeven.planner.machine import Machine
 from breakeven.planner.work import Bound, DataSummary, Operation, Work
 from breakeven.trees.cost import EnsembleSize, binning_phases
 
-# The estimator's parameters that `ForestCostSettings.parameters` holds.
+# The estimator's parameters that `ForestCostParams.parameters` holds.
 PARAMETERS = (
     *("bootstrap", "max_samples", "max_features", "max_depth", "max_leaf_nodes"),
     *("min_samples_leaf", "min_samples_split"),
@@ -40,7 +40,7 @@ _LEVELS_PER_HALVING = 1.25, 1.4
 _STORED_NODE_BYTES, _GROWING_NODE_BYTES, _SAMPLE_BYTES = 40, 120, 32
 
 
-class ForestCostSettings(NamedTuple):
+class ForestCostParams(NamedTuple):
     """The parameters that affect a fit's cost, and estimates of the trees that they give."""
 
     n_trees: int
@@ -74,17 +74,17 @@ class ForestCostSettings(NamedTuple):
         return EnsembleSize(self.n_trees, 2 * n_leaves, n_leaves, data.n_columns, width, True)
 
 
-def fit(settings: ForestCostSettings, data: DataSummary, machine: Machine) -> Work:
+def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on this machine."""
-    n_trees, n_rows = round(settings.n_trees * machine.fraction), data.n_rows
-    n_samples, (n_leaves, depth) = settings.samples_per_tree(n_rows), settings.tree_shape(n_rows)
-    n_features = count_features(settings.parameters["max_features"], data.n_columns)
+    n_trees, n_rows = round(params.n_trees * machine.fraction), data.n_rows
+    n_samples, (n_leaves, depth) = params.samples_per_tree(n_rows), params.tree_shape(n_rows)
+    n_features = count_features(params.parameters["max_features"], data.n_columns)
     n_partitioned, n_nodes = n_trees * n_samples * depth, 2 * n_trees * n_leaves
     useful_threads = n_partitioned * (n_features + 1) / MIN_CELLS_PER_THREAD
     threads = min(useful_threads, machine.mean_busy_threads(n_trees))
     # The deepest leaf lies about twice as far down as the average one.
-    n_levels = min(2 * depth, settings.parameters["max_depth"] or math.inf)
-    if settings.random_splits:
+    n_levels = min(2 * depth, params.parameters["max_depth"] or math.inf)
+    if params.random_splits:
         cell, column, cuts_per_column = _RANDOM_CELL, _RANDOM_COLUMN, 1.0
     else:
         cell, column, cuts_per_column = _BEST_CELL, _BEST_COLUMN, min(n_samples / n_leaves, 64)
@@ -95,7 +95,7 @@ def fit(settings: ForestCostSettings, data: DataSummary, machine: Machine) -> Wo
         _DRAWN_ROW(n_trees * n_rows, threads),
         cell(n_partitioned * n_features, threads),
         column(n_nodes * n_features, threads),
-        _SCORED_CLASS(n_cuts * max(settings.n_classes - 1, 1), threads),
+        _SCORED_CLASS(n_cuts * max(params.n_classes - 1, 1), threads),
         _PARTITIONED_ROW(n_partitioned, threads),
         _LEVEL(n_levels),
         _ROOT_ROW(n_samples * (2 + n_features / 8)),

@@ -88,7 +88,7 @@ def sum_on_workers(
     """Run `sum_out_of_bag` on each worker's rows, and join the results."""
     sums = np.empty((sampler.n_rows, len(forest.baseline)))
     n_trees = np.empty(sampler.n_rows, np.int64)
-    sent = Ensemble(**forest.state())  # This leaves out the copies that inference has cached.
+    sent = Ensemble(**forest.state())  # This leaves out the predictor's packed trees.
     for result in filter(None, cluster.run(lambda _: partial(_sum_on_worker, sent, sampler))):
         rows, sums[rows], n_trees[rows] = result
     return sums, n_trees

@@ -5,10 +5,11 @@ import numpy as np
 from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context
 from breakeven.forest.bootstrap import BootstrapSampler
-from breakeven.trees import predictor
 from breakeven.trees.blocks import finite_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.link import identity
+from breakeven.trees.predictor import predict
 from breakeven.utils.arrays import FLOAT64, HostArray
 from breakeven.utils.warnings import warn
 
@@ -24,7 +25,7 @@ def sum_out_of_bag(
         in_bag = sampler.in_bag_bits(forest.n_trees)[:, slice(None) if rows is None else rows]
         n_trees = forest.n_trees - np.bitwise_count(in_bag).sum(axis=0, dtype=np.int64)
     context.source, width = encode_text(context.source, forest.categories), len(forest.baseline)
-    sums = predictor.predict(context, finite_blocks, forest, lambda x: x, width, FLOAT64, in_bag)
+    sums = predict(context, finite_blocks, forest, identity, width, FLOAT64, in_bag)
     return to_host(sums), n_trees
 
 

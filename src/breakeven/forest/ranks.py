@@ -71,7 +71,7 @@ def load_ranked(
 def _rank(
     context: Context, problem: ForestProblem, row_ranges: HostArray | None
 ) -> tuple[BinMapper, list[int], Array]:
-    """Return the edges between ranks, the columns that float32 would merge, and X's ranks."""
+    """Return the bins that define the ranks, the columns that float32 merges, and X's ranks."""
     memory, comm, rows = context.memory, context.comm, problem.bin_sample
     n_rows, n_columns = problem.sampler.n_rows, problem.n_columns
     if (n_bytes := 2 * n_rows * n_columns) > memory.capacity:

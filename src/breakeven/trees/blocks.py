@@ -39,7 +39,7 @@ def finite_blocks(
 ) -> Iterator[Block]:
     """Yield `float_blocks`, but raise ValueError at an infinite value.
 
-    If the source is only a part of X, `numbers` gives its rows' numbers in X, for the message.
+    If the source is only a part of X, `row_numbers` says where its rows are in X, for the message.
     """
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():

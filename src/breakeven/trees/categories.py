@@ -41,7 +41,7 @@ def as_numbers(categories: HostArray) -> HostArray:
 
 
 def explicit_positions(categorical_features: Any) -> HostArray | None:
-    """Return the positions in a mask or a list of integers. Other forms need the data: None."""
+    """Return the positions in a mask or a list of integers, or None for any other form."""
     features = np.asarray(categorical_features)
     if features.dtype.kind == "b":
         return np.flatnonzero(features)
@@ -155,5 +155,5 @@ def as_arrow_source(source: Source, text_column: int) -> ArrowSource:
             "2**53 or more. Pass them in a frame on the host, not in a sparse matrix or GPU array."
         )
     names = list(source.names or map(str, range(source.n_columns)))
-    shards = [InMemoryFragment(pa.table(list(block.values.T), names)) for block in source.blocks()]
-    return FragmentedSource(shards, names, source.origin)
+    tables = (pa.table(list(block.values.T), names) for block in source.blocks())
+    return FragmentedSource(list(map(InMemoryFragment, tables)), names, source.origin)

@@ -219,5 +219,5 @@ class TreeModel(Estimator):
         )
         return Job(data, size.prediction_work, result_bytes_per_row)
 
-    def _scoring_job(self, training: DataSummary, eval_set: DataSummary, n_classes: int) -> Job:
-        return Job(eval_set, self._cost_settings(n_classes).trees(training).prediction_work)
+    def _scoring_job(self, training: DataSummary, held_out: DataSummary, n_classes: int) -> Job:
+        return Job(held_out, self._cost_settings(n_classes).trees(training).prediction_work)

@@ -228,13 +228,13 @@ class BaseForest(
         return job._replace(max_threads=max(self.n_jobs or 0, 0) or None)
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
-        settings = self._cost_settings(n_classes)
+        params = self._cost_settings(n_classes)
         if self._is_warm_start:
-            settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
-        work = partial(cost.fit, settings)
-        return Job(data, work, n_tasks=settings.n_trees, target_bytes_per_row=8)
+            params = params._replace(n_trees=max(params.n_trees - self._ensemble.n_trees, 1))
+        work = partial(cost.fit, params)
+        return Job(data, work, n_tasks=params.n_trees, target_bytes_per_row=8)
 
-    def _cost_settings(self, n_classes: int) -> cost.ForestCostSettings:
+    def _cost_settings(self, n_classes: int) -> cost.ForestCostParams:
         given = {name: as_builtin(getattr(self, name)) for name in cost.PARAMETERS}
         n_trees = int(self.n_estimators)
-        return cost.ForestCostSettings(n_trees, n_classes, self._random_splits, given)
+        return cost.ForestCostParams(n_trees, n_classes, self._random_splits, given)
