@@ -284,7 +284,7 @@ def test_explain_counts_rounds_and_classes():
 
 @pytest.mark.parametrize(("is_terminal", "is_wanted"), [(True, True), (True, False), (False, True)])
 def test_a_long_fit_shows_a_progress_bar_on_a_terminal(is_terminal, is_wanted, monkeypatch, capsys):
-    monkeypatch.setattr("breakeven.utils.progress._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("breakeven.utils.progress._BAR_DELAY_SECONDS", 0)
     monkeypatch.setattr("rich.console.Console.is_terminal", is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     with be.config(progress=is_wanted):
