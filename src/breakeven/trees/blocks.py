@@ -39,14 +39,13 @@ def finite_blocks(
 ) -> Iterator[Block]:
     """Yield `float_blocks`, but raise ValueError at an infinite value.
 
-    If the source is only a part of X, `numbers` gives its rows' numbers in X, for the message.
+    If the source is only a part of X, `row_numbers` says where its rows are in X, for the message.
     """
     for block in float_blocks(source, memory):
         if (is_infinite := memory.xp.isinf(block.values)).any():
             row, column = np.argwhere(memory.to_host(is_infinite))[0]
-            row = (
-                block.first_row + row if row_numbers is None else row_numbers[block.first_row + row]
-            )
+            row += block.first_row
+            row = row if row_numbers is None else row_numbers[row]
             raise ValueError(
                 f"Input X contains infinity, first in row {row} of "
                 f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."

@@ -25,13 +25,12 @@ from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.bin_sample import draw_bin_sample
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
+from breakeven.trees.model import COUNT, NON_NEGATIVE, TREE_CONSTRAINTS
 from breakeven.utils.arrays import HostArray, as_builtin
 from breakeven.utils.config import n_threads
 from breakeven.utils.warnings import warn
 
-_COUNT = Interval(Integral, 1, None, closed="left")
 _FRACTION = Interval(RealNotInt, 0, 1, closed="right")
-_NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 class ForestResult(NamedTuple):
@@ -39,7 +38,7 @@ class ForestResult(NamedTuple):
 
     ensemble: Ensemble
     merged_in_float32: list[int]
-    out_of_bag: tuple[HostArray, HostArray] | None = None  # as `sum_out_of_bag` returns it
+    out_of_bag: tuple[HostArray, HostArray] | None  # as `sum_out_of_bag` returns it
 
 
 class BaseForest(
@@ -50,25 +49,19 @@ class BaseForest(
     _random_splits: ClassVar[bool]
     _merged_in_float32: list[int]  # as in `RankedData`
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_estimators": [_COUNT],
-        "max_depth": [_COUNT, None],
+        **TREE_CONSTRAINTS,
+        "n_estimators": [COUNT],
         "min_samples_split": [Interval(Integral, 2, None, closed="left"), _FRACTION],
-        "min_samples_leaf": [_COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
+        "min_samples_leaf": [COUNT, Interval(RealNotInt, 0, 1, closed="neither")],
         "min_weight_fraction_leaf": [Interval(Real, 0, 0.5, closed="both")],
-        "max_features": [_COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None],
-        "max_leaf_nodes": [Interval(Integral, 2, None, closed="left"), None],
-        "min_impurity_decrease": [_NON_NEGATIVE],
+        "max_features": [COUNT, _FRACTION, StrOptions({"sqrt", "log2"}), None],
+        "min_impurity_decrease": [NON_NEGATIVE],
         "bootstrap": ["boolean"],
         "oob_score": ["boolean", callable],
-        "n_jobs": [Interval(Integral, None, -1, closed="right"), _COUNT, None],
-        "random_state": ["random_state"],
-        "verbose": ["verbose"],
-        "warm_start": ["boolean"],
-        "ccp_alpha": [_NON_NEGATIVE],
-        "max_samples": [_COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
+        "n_jobs": [Interval(Integral, None, -1, closed="right"), COUNT, None],
+        "ccp_alpha": [NON_NEGATIVE],
+        "max_samples": [COUNT, Interval(RealNotInt, 0, None, closed="neither"), None],
         "monotonic_cst": ["array-like", None],
-        "categorical_features": ["array-like", StrOptions({"from_dtype"}), None],
-        "device": [str],
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -138,16 +131,14 @@ class BaseForest(
             grown = grow_forest(context, problem, ranked), ranked.merged_in_float32
             del ranked.data  # Out-of-bag prediction may need all the device's memory.
         forest, merged = self._join_old_trees(grown)
-        if not self.oob_score:
-            return ForestResult(forest, merged)
-        return ForestResult(forest, merged, sum_out_of_bag(context, forest, problem.sampler))
+        out_of_bag = sum_out_of_bag(context, forest, problem.sampler) if self.oob_score else None
+        return ForestResult(forest, merged, out_of_bag)
 
     def _run_distributed(self, cluster: DistributedFit, problem: ForestProblem) -> ForestResult:
         grown = grow_on_workers(cluster, problem) if problem.new_trees else None
         forest, merged = self._join_old_trees(grown)
-        if not self.oob_score:
-            return ForestResult(forest, merged)
-        return ForestResult(forest, merged, sum_on_workers(cluster, forest, problem.sampler))
+        out_of_bag = sum_on_workers(cluster, forest, problem.sampler) if self.oob_score else None
+        return ForestResult(forest, merged, out_of_bag)
 
     def _store(self, problem: ForestProblem, result: ForestResult) -> None:
         self._ensemble, self._merged_in_float32 = result.ensemble, result.merged_in_float32
@@ -237,13 +228,13 @@ class BaseForest(
         return job._replace(max_threads=max(self.n_jobs or 0, 0) or None)
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
-        settings = self._cost_settings(n_classes)
+        params = self._cost_settings(n_classes)
         if self._is_warm_start:
-            settings = settings._replace(n_trees=max(settings.n_trees - self._ensemble.n_trees, 1))
-        work = partial(cost.fit, settings)
-        return Job(data, work, n_tasks=settings.n_trees, target_bytes_per_row=8)
+            params = params._replace(n_trees=max(params.n_trees - self._ensemble.n_trees, 1))
+        work = partial(cost.fit, params)
+        return Job(data, work, n_tasks=params.n_trees, target_bytes_per_row=8)
 
-    def _cost_settings(self, n_classes: int) -> cost.ForestCostSettings:
+    def _cost_settings(self, n_classes: int) -> cost.ForestCostParams:
         given = {name: as_builtin(getattr(self, name)) for name in cost.PARAMETERS}
         n_trees = int(self.n_estimators)
-        return cost.ForestCostSettings(n_trees, n_classes, self._random_splits, given)
+        return cost.ForestCostParams(n_trees, n_classes, self._random_splits, given)
