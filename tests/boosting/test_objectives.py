@@ -10,7 +10,7 @@ from breakeven.boosting.objectives import OBJECTIVES, make_objective
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.cpu.jit import compiled
 from breakeven.cuda.driver import CudaError
-from breakeven.cuda.program import Program, compile_cubin
+from breakeven.cuda.program import PACKAGE, Program, compile_cubin
 
 
 @compiled
@@ -31,7 +31,7 @@ def test_an_unknown_id_is_refused():
 def test_an_id_without_a_cuda_function_does_not_compile(monkeypatch):
     monkeypatch.setattr(structs, "N_OBJECTIVES", structs.N_OBJECTIVES + 1)
     with pytest.raises(CudaError, match=r"objectives\.cuh.*deleted function"):
-        compile_cubin(Program.named("boosting/gradients", {}), 75)
+        compile_cubin(Program(PACKAGE / "boosting/cuda/gradients.cu", ()), 75)
 
 
 # Softmax is left out, since its `evaluate` takes a log-probability in place of a raw prediction.
@@ -43,7 +43,7 @@ def test_derivatives_match_finite_differences(objective, raw):
     below, at, above = (evaluate(int(objective), 1.0, raw + step) for step in (-1e-6, 0, 1e-6))
     gradient, hessian, _ = np.subtract(above, below) / 2e-6
     assert_allclose(at[1], gradient, rtol=1e-6)
-    assert_allclose(at[2], 1 if OBJECTIVES[objective].refits_leaves else hessian, rtol=1e-6)
+    assert_allclose(at[2], hessian if OBJECTIVES[objective].has_exact_hessian else 1, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

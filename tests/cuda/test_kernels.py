@@ -80,7 +80,7 @@ def test_threads_that_load_one_kernel_at_once_all_get_the_copy_that_is_kept(card
 
     def ask(_):
         with card.activate():
-            kernel = start_gpu().kernel("boosting/schedule", "check_growth")
+            kernel = start_gpu().kernel("boosting/cuda/schedule.cu", "check_growth")
         first_has_it.set()
         return kernel
 

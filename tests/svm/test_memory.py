@@ -123,7 +123,7 @@ def test_a_ring_cache_holds_the_requested_rows():
 @pytest.mark.parametrize("cls", [be.SVC, be.NuSVR])
 def test_threads_that_share_a_round(cls, monkeypatch):
     X, y = problem(cls, 500, n_classes=2)
-    monkeypatch.setattr(cpu_backend, "MIN_SHARED_VARIABLES", 50)
+    monkeypatch.setattr(cpu_backend, "MIN_INTRA_VARIABLES", 50)
     with be.config(n_threads=3):
         model = cls(tol=1e-5, device="cpu").fit(X, y)
     assert_same_solution(model, sklearn_counterpart(model).fit(X, y), X)

@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -167,6 +168,10 @@ class Estimator(VersionedState, ABC):
                 _warned_of_no_gpu.add(error.cause)
                 warn(f"{error} Predicting on the CPU instead.")
         return execute(task, source, job, "cpu", time.perf_counter())[0]
+
+    def _thread_limit(self) -> AbstractContextManager[object]:
+        """Apply a parameter such as `n_jobs` to a call in this process."""
+        return nullcontext()
 
     def _transform_output(self, array: Array) -> Array:
         """Move a result to the host if `set_output` is going to make a frame of it."""

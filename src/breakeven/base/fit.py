@@ -3,7 +3,6 @@
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -104,10 +103,6 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
     def _describe_fit(self) -> str:
         """The line that `verbose` prints above the report."""
         return repr(self)
-
-    def _thread_limit(self) -> AbstractContextManager[object]:
-        """Apply a parameter such as `n_jobs` to a fit in this process."""
-        return nullcontext()
 
     def _cluster_client(self, problem: Problem) -> Any:
         """The Dask client to fit with, or None to fit in this process."""

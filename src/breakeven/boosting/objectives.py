@@ -3,8 +3,14 @@
 To add a loss:
 
 1. Give it a member of `ObjectiveId` in structs.py.
-2. Write its class here. A regression loss becomes `loss="<the member's name in lower case>"`.
+2. Write its class here, with `evaluate`, `baseline` and `lightgbm_name`. A regression loss becomes
+   `loss="<the member's name in lower case>"`.
 3. Copy its `evaluate` to cuda/objectives.cuh, with the same operations in the same order.
+
+A loss with a parameter, such as Huber's delta, reads it into `alpha` in `from_parameters`, and
+exports it in `lightgbm_parameters`. The parameter also needs a place in estimators/regressor.py. It
+is then part of the stored state, so it needs a new format: see docs/model-format.md.
+`breakeven.lightgbm` offers a loss once lightgbm/objectives.py and lightgbm/metrics.py list it.
 
 Both back ends generate their dispatch from `ObjectiveId`. A member without a class fails at import,
 and one without a CUDA function fails to compile.
@@ -50,8 +56,10 @@ class Objective(ABC):
     lightgbm_name: ClassVar[str]
     link: ClassVar[str] = "identity"  # the name of the `Link` from raw predictions to predictions
     is_classification: ClassVar[bool] = False
-    # If true, each leaf's Newton step is replaced by the `alpha` quantile of its residuals.
+    # If true, each leaf's Newton step is replaced by the `leaf_quantile` of its residuals.
     refits_leaves: ClassVar[bool] = False
+    # A hessian of 0 forbids splits, so a loss with a straight part returns 1 in its place.
+    has_exact_hessian: ClassVar[bool] = True
     min_target_spread: ClassVar[float] = 1e-20  # A y that varies, but by less, is refused.
 
     def __init_subclass__(cls, objective_id: ObjectiveId | None = None) -> None:
@@ -106,6 +114,10 @@ class Objective(ABC):
         return QuantileMethod.LINEAR if weights is None else self.weighted_method
 
     @property
+    def leaf_quantile(self) -> float:
+        return 0.5
+
+    @property
     def balance_bonus(self) -> float:
         """The reward for an even split, which cpu/gain.py explains."""
         return 0.0
@@ -143,13 +155,13 @@ class _PiecewiseLinear(Objective):
     no split could separate such ties from that side.
     """
 
-    refits_leaves = True
+    refits_leaves, has_exact_hessian = True, False
 
     def baseline(self, y: HostArray, weights: HostArray | None) -> HostArray:
         if weights is not None and self.weighted_method == QuantileMethod.LIGHTGBM_WEIGHTED:
-            return np.array([_lightgbm_quantile(y, weights, self.alpha)])
+            return np.array([_lightgbm_quantile(y, weights, self.leaf_quantile)])
         method: Any = self.quantile_method(weights).name.lower()
-        return np.quantile(y, [self.alpha], method=method, weights=weights)
+        return np.quantile(y, [self.leaf_quantile], method=method, weights=weights)
 
 
 class AbsoluteError(_PiecewiseLinear, objective_id=ObjectiveId.ABSOLUTE_ERROR):
@@ -179,6 +191,10 @@ class Quantile(_PiecewiseLinear, objective_id=ObjectiveId.QUANTILE):
     def evaluate(y: float, raw: float, alpha: float) -> Evaluation:
         loss = (1 - alpha) * (raw - y) if raw > y else alpha * (y - raw)
         return loss, 1 - alpha if raw > y else -alpha if raw < y else 0.0, 1.0
+
+    @property
+    def leaf_quantile(self) -> float:
+        return self.alpha
 
     @property
     def balance_bonus(self) -> float:

@@ -97,6 +97,7 @@ class BoostingProblem:
             n_outputs=objective.n_outputs,
             objective=int(objective.id),
             alpha=float(objective.alpha),
+            leaf_quantile=float(objective.leaf_quantile),
             refits_leaves=int(objective.refits_leaves),
             quantile_method=int(method),
             last_shift=0 if method == QuantileMethod.LIGHTGBM_WEIGHTED else ROW_BITS,

@@ -26,8 +26,8 @@ MAX_GRADIENT = 2.0**100
 # Growth, which cpu/growth.py explains.
 MAX_PENDING = 256  # nodes of one tree in one step
 NOT_IN_TREE = -1
-# Priorities are ranked by their leading bits, which gives 16 ranks for each factor of two.
-N_RANKS, RANK_SHIFT = 256, 48
+# Priorities are grouped by their leading bits, which gives 16 buckets for each factor of two.
+N_BUCKETS, BUCKET_SHIFT = 256, 48
 GAIN_TOLERANCE = 2.0**-48  # A gain under this fraction of the node's score is rounding error.
 
 # As in scikit-learn: a category with less than this many rows' worth of hessian stays on the right,
@@ -178,6 +178,7 @@ class TrainParams(NamedTuple):
     n_outputs: int
     objective: int  # an `ObjectiveId`
     alpha: float  # the objective's parameter
+    leaf_quantile: float
     refits_leaves: int
     quantile_method: int  # a `QuantileMethod`
     last_shift: int  # of a leaf's first selection: 0 selects a row, and ROW_BITS only a value

@@ -7,8 +7,6 @@ import numba
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-__all__ = ["cgutils", "ignore_literals"]
-
 # A fork waits for another thread's compilation, whose locks the child could never take.
 os.register_at_fork(
     before=global_compiler_lock.acquire,

@@ -14,16 +14,6 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.validation import _num_samples as num_samples
 
-__all__ = [
-    "Hidden",
-    "Interval",
-    "InvalidParameterError",
-    "RealNotInt",
-    "StrOptions",
-    "num_samples",
-    "safe_indexing",
-]
-
 OUTPUT_CONFIG = "_sklearn_output_config"  # The attribute that `set_output` sets.
 
 

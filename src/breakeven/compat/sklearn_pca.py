@@ -2,5 +2,3 @@
 
 # breakeven's patch replaces the public `sklearn.decomposition.PCA`, but leaves this module alone.
 from sklearn.decomposition._pca import PCA as UnpatchedPCA
-
-__all__ = ["UnpatchedPCA"]

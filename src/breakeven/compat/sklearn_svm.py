@@ -11,8 +11,6 @@ from sklearn.svm import _classes as original_classes
 
 from breakeven.utils.arrays import HostArray
 
-__all__ = ["original_classes", "set_libsvm_state"]
-
 
 def set_libsvm_state(
     svm: Any, gamma: float, coefficients: HostArray, intercepts: HostArray, training_rows: Any

@@ -9,7 +9,7 @@ from typing import Any
 
 from breakeven.cuda import cupy_api
 from breakeven.cuda.driver import Driver
-from breakeven.cuda.program import Launch, Program
+from breakeven.cuda.program import PACKAGE, Launch, Program
 from breakeven.cuda.staging import PinnedRing
 from breakeven.utils.arrays import DType, GpuArray
 from breakeven.utils.config import check_device, gpu_index
@@ -97,11 +97,12 @@ class Gpu:
             self._idle_streams.append(stream)
 
     def kernel(self, file: str, name: str, **macros: DType | int) -> Launch:
-        """Load a kernel, compiled with these macros. "data/unpack" means data/cuda/unpack.cu."""
+        """Load a kernel from a file such as "data/cuda/unpack.cu", compiled with these macros."""
         key = file, name, *macros.items()
         if key not in self._kernels:
             # Replacing another thread's copy would unload a kernel that its graph is to launch.
-            self._kernels.setdefault(key, self.cuda.load(Program.named(file, macros), name))
+            launch = self.cuda.load(Program(PACKAGE / file, tuple(macros.items())), name)
+            self._kernels.setdefault(key, launch)
         return self._kernels[key]
 
 

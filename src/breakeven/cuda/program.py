@@ -16,7 +16,7 @@ from breakeven.utils.progress import announce_compilation
 # It is called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
 Launch: TypeAlias = Callable[..., None]
 
-_PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
+PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
 _PRELUDE = Path(__file__).with_name("prelude.cuh")
 _NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 # NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
@@ -29,11 +29,6 @@ class Program:
 
     path: Path
     macros: tuple[tuple[str, DType | int], ...]
-
-    @classmethod
-    def named(cls, file: str, macros: dict[str, DType | int]) -> "Program":
-        folder, stem = file.split("/")
-        return cls(_PACKAGE / folder / "cuda" / f"{stem}.cu", tuple(macros.items()))
 
     def source(self) -> str:
         """The whole program as one text, so that its hash covers all that it includes."""
@@ -48,12 +43,12 @@ def _expand(path: Path, included: set[Path]) -> str:
         return ""
     included.add(path)
     if path.suffix == ".py":
-        parts = path.relative_to(_PACKAGE.parent).with_suffix("").parts
+        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
         return f'#line 1 "{path.name}"\n{declarations(import_module(".".join(parts)))}'
     lines = [f'#line 1 "{path.name}"']
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if include := _INCLUDE.match(line):
-            line = f'{_expand(_PACKAGE / include[1], included)}\n#line {number + 1} "{path.name}"'
+            line = f'{_expand(PACKAGE / include[1], included)}\n#line {number + 1} "{path.name}"'
         lines.append(line)
     return "\n".join(lines)
 

@@ -5,5 +5,6 @@ values filled in. PCA finds the leading eigenpairs of AᵀA. A set of vectors is
 vector per row, like `components_`.
 
 A fit goes from `estimators.py` to the driver in `pca.py`, and from there to one of the `solvers/`.
-The solvers reach the data only through a `PcaBackend`, whose kernels are in `cpu/` and `cuda/`.
+The solvers reach the data only through a `PcaBackend`, which `blocks.py` implements as a loop over
+blocks of rows. The kernels for one block are in `cpu/` and `cuda/`.
 """

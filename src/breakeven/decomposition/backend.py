@@ -45,5 +45,5 @@ class PcaBackend(Protocol):
 
 
 def make_backend(dataset: PreparedSource) -> BlockBackend:
-    """Return the backend for the device whose memory the dataset uses."""
+    """Return the `PcaBackend` for the device whose memory the dataset uses."""
     return CpuPcaBackend(dataset) if dataset.memory.gpu_index is None else CudaPcaBackend(dataset)

@@ -1,7 +1,8 @@
 """The constants and structs that both back ends grow trees with. CUDA kernels include this file.
 
-Features. Each value of X is replaced by its 16-bit *rank* among the distinct values of its column.
-A node groups the ranks of a column into at most N_BINS *bins*, and a *cut* lies between two bins.
+Features. Each value of X is replaced by its *rank*: the index of one of up to 65,535 fine bins of
+its column. Only a column with fewer distinct values than that has a rank for each value. A node
+groups the ranks of a column into at most N_BINS *bins*, and a *cut* lies between two bins.
 
 Targets. A tree's *samples* are its distinct training rows, each with an integer weight. For each
 output, a sample adds an integer *amount* to one *channel*. A classifier has a channel for each

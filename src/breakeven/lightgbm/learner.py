@@ -123,11 +123,9 @@ class Learner(HistGradientBoostingRegressor):
 
     # The next four methods override steps of the base class's fit.
 
-    def _make_problem(
-        self, X: Any, y: Any, weights: Any, validation: Any, callback: Any
-    ) -> BoostingProblem:
+    def _validate(self, *arguments: Any, **options: Any) -> BoostingProblem:
         """Add to the base class's problem the conventions that no parameter can express."""
-        problem = super()._make_problem(X, y, weights, validation, callback)
+        problem = super()._validate(*arguments, **options)
         loss, scale = self._lgbm_objective.loss, self._lgbm_objective.hessian_scale
         if (factors := self._class_factors) is not None:
             training = problem.training
@@ -159,7 +157,7 @@ class Learner(HistGradientBoostingRegressor):
             code_columns=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
         )
 
-    def _make_monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
+    def _make_monitor(self, problem: BoostingProblem) -> Monitor:
         return self._callback_monitor
 
     def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:

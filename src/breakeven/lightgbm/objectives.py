@@ -21,16 +21,16 @@ _ALIASES = {
 }
 _METRIC_NAMES = {alias: name for name, aliases in _ALIASES.items() for alias in aliases.split()}
 _NO_METRIC = "none", "na", "null", "custom"
-# Each objective is listed under its default metric, with its loss and its link.
+# Each objective is listed under its default metric.
 _OBJECTIVES = {
-    "l2": (ObjectiveId.SQUARED_ERROR, "identity"),
-    "rmse": (ObjectiveId.SQUARED_ERROR, "identity"),
-    "l1": (ObjectiveId.ABSOLUTE_ERROR, "identity"),
-    "quantile": (ObjectiveId.QUANTILE, "identity"),
-    "poisson": (ObjectiveId.POISSON, "exponential"),
-    "gamma": (ObjectiveId.GAMMA, "exponential"),
-    "binary_logloss": (ObjectiveId.BINOMIAL, "sigmoid"),
-    "multi_logloss": (ObjectiveId.MULTINOMIAL, "softmax"),
+    "l2": ObjectiveId.SQUARED_ERROR,
+    "rmse": ObjectiveId.SQUARED_ERROR,
+    "l1": ObjectiveId.ABSOLUTE_ERROR,
+    "quantile": ObjectiveId.QUANTILE,
+    "poisson": ObjectiveId.POISSON,
+    "gamma": ObjectiveId.GAMMA,
+    "binary_logloss": ObjectiveId.BINOMIAL,
+    "multi_logloss": ObjectiveId.MULTINOMIAL,
 }
 
 
@@ -47,18 +47,17 @@ class LGBMObjective(NamedTuple):
         name, n_outputs = params["objective"].lower(), params["num_class"]
         if (default_metric := _METRIC_NAMES.get(name, name)) not in _OBJECTIVES:
             refuse(f"objective={name!r}")
-        loss_type, link = _OBJECTIVES[default_metric]
-        is_multiclass = loss_type == ObjectiveId.MULTINOMIAL
+        loss_id = _OBJECTIVES[default_metric]
+        is_multiclass = loss_id == ObjectiveId.MULTINOMIAL
         if n_outputs < 1 or is_multiclass != (n_outputs > 1):
             raise ValueError(
                 "num_class must be at least 2 for objective='multiclass', and 1 for any other; "
                 f"got {n_outputs} for {name!r}."
             )
         hessian_scale = n_outputs / (n_outputs - 1) if is_multiclass else 1.0
-        if loss_type == ObjectiveId.POISSON:
+        if loss_id == ObjectiveId.POISSON:
             hessian_scale = math.exp(params["poisson_max_delta_step"])
-        quantile = params["alpha"] if loss_type == ObjectiveId.QUANTILE else 0.5
-        loss = make_objective(loss_type, n_outputs, quantile, QuantileMethod.LIGHTGBM_WEIGHTED)
+        loss = make_objective(loss_id, n_outputs, params["alpha"], QuantileMethod.LIGHTGBM_WEIGHTED)
         aliases = [alias.lower() for alias in as_list(params["metric"])] or [default_metric]
         metrics = [_METRIC_NAMES.get(alias, alias) for alias in aliases if alias not in _NO_METRIC]
         for metric in metrics:
@@ -66,11 +65,11 @@ class LGBMObjective(NamedTuple):
                 refuse(f"metric={metric!r}")
             if metric.startswith("multi") != is_multiclass:
                 raise ValueError(f"metric={metric!r} does not suit objective={name!r}.")
-        return cls(loss, Link(link, (n_outputs,)), hessian_scale, list(dict.fromkeys(metrics)))
+        return cls(loss, Link(loss.link, (n_outputs,)), hessian_scale, list(dict.fromkeys(metrics)))
 
     def follows_from_loss(self, metric: str) -> bool:
         """Whether `metric_from_loss` can give this metric."""
-        return metric in _OBJECTIVES and _OBJECTIVES[metric][0] == self.loss.id
+        return _OBJECTIVES.get(metric) == self.loss.id
 
     def metric_from_loss(self, metric: str, mean_loss: float) -> float:
         """A default metric is the booster's mean loss, but the booster halves squared errors."""

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
 from copy import copy, deepcopy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
+from breakeven.base.fit import with_input_time
 from breakeven.base.state import VersionedState
 from breakeven.compat import sklearn_search
 from breakeven.compat.sklearn import validate_parameters
@@ -21,7 +21,6 @@ from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import (
     client_for,
     compute_together,
-    is_collection,
     materialized,
 )
 from breakeven.planner.choice import requested_device
@@ -78,10 +77,7 @@ class _BaseSearch(VersionedState):
         with materialized(arguments) as values:
             input_seconds = time.perf_counter() - called
             self._fit_materialized(values.pop("X"), values)
-        if any(map(is_collection, arguments.values())):
-            seconds = self.report_.seconds + input_seconds
-            phases = {"compute the input": input_seconds, **self.report_.phases}
-            self.report_ = replace(self.report_, seconds=seconds, phases=phases)
+        self.report_ = with_input_time(self.report_, arguments, input_seconds)
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
@@ -91,10 +87,6 @@ class _BaseSearch(VersionedState):
         """
         X, y, *values = compute_together(X, y, *params.values())
         return super().score(X, y, **dict(zip(params, values, strict=True)))
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store each argument of `__init__` as an attribute, given its `locals()`."""
-        self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
 
     def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         if method != "fit":

@@ -8,4 +8,11 @@ Read dual.py for the problem and smo.py for the solver. A fit passes through the
     workspace      divides the binary problems by memory, and makes a kernel cache for them
     batches        lays out the solver's arrays, and warm-starts each C from the last
     smo            runs the solver's rounds on a backend, in cpu/ or cuda/
+
+The work is described at four levels:
+
+    SvmProblem     the checked arguments of one call to `fit`
+    SvmFit         one estimator's fit in progress, with its tasks
+    SvmTask        one model to train, on all the rows or on a calibration fold
+    BinaryProblem  one dual problem; a classifier's task has one for each pair of classes
 """

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
-from breakeven.svm.cpu.backend import MIN_SHARED_VARIABLES, MIN_SOLO_VARIABLES
+from breakeven.svm.cpu.backend import MIN_INTER_VARIABLES, MIN_INTRA_VARIABLES
 from breakeven.svm.params import SvmType
 from breakeven.utils.arrays import FLOAT32, DType
 
@@ -118,9 +118,9 @@ class SvmTrainingCost(NamedTuple):
         n_rounds, n_variables = 10 + 2 * n_steps / set_size, n_problems * size
         # These are the two ways in which `CpuSvmBackend` can use threads.
         busy_threads = machine.mean_busy_threads(max(n_problems, 1))
-        solo_threads = min(busy_threads, n_variables / MIN_SOLO_VARIABLES)
-        shared_threads = max(solo_threads, machine.team_size(n_variables / MIN_SHARED_VARIABLES))
-        shares_rounds = shared_threads >= 2 * solo_threads and not machine.is_gpu
+        inter_threads = min(busy_threads, n_variables / MIN_INTER_VARIABLES)
+        intra_threads = max(inter_threads, machine.team_size(n_variables / MIN_INTRA_VARIABLES))
+        shares_rounds = intra_threads >= 2 * inter_threads and not machine.is_gpu
 
         gram_flops = n_rows**2 * _flops_per_dot(data)
         is_full = full_cache_pays(n_Cs * n_variables / n_rows, gram_flops, machine.is_gpu)
@@ -135,10 +135,10 @@ class SvmTrainingCost(NamedTuple):
             _STORED_DOT(n_dots, n_dots / _MIN_VALUES_PER_THREAD),
             # A full matrix costs half, by symmetry on the CPU and by tensor cores on a GPU.
             _dot_products(n_dots / (2 if is_full else 1), data, FLOAT32),
-            _STEP(n_problems * n_steps * set_size / 128, solo_threads),
+            _STEP(n_problems * n_steps * set_size / 128, inter_threads),
             _SERIAL_STEP(n_steps),
-            _GRADIENT_TERM(n_variables * n_steps, shared_threads),
-            _SHARED_ROUND(n_rounds * (machine.team_size(shared_threads) - 1) * shares_rounds),
+            _GRADIENT_TERM(n_variables * n_steps, intra_threads),
+            _SHARED_ROUND(n_rounds * (machine.team_size(intra_threads) - 1) * shares_rounds),
             _RING_ROUND(n_rounds * (not is_full)),
         ]
         cache_bytes = min(4 * n_rows**2, max_cache_bytes, math.inf if is_full else MAX_RING_BYTES)

@@ -12,8 +12,8 @@ from breakeven.cuda.structs import Record
 from breakeven.utils.arrays import Array
 
 EMPTY = -1  # stands for no variable, no row or no slot
-# A working set is a row of lanes, each with this many positions.
-LANE_SIZE = 4
+# A working set is a row of buckets, each with this many positions.
+BUCKET_SIZE = 4
 # A position in the largest working set fits in these bits.
 POSITION_MASK = 1023
 # A round ends once the working set's gap is this fraction of the problem's, or at the step limit.

@@ -129,7 +129,9 @@ class Binner:
         grid = n_stripes, min(max_blocks, ceil_div(len(values) * width, _BLOCK_THREADS))
         tables = thresholds, thresholds.shape[1], struct_argument(self._lookup), self._category_bins
         arguments = matrix_argument(values), *tables, binned, n_rows, width, first_row
-        kernel = gpu.kernel("trees/binning", "map_to_bins", REAL=values.dtype, CODE=binned.dtype)
+        kernel = gpu.kernel(
+            "trees/cuda/binning.cu", "map_to_bins", REAL=values.dtype, CODE=binned.dtype
+        )
         kernel(grid, (_BLOCK_THREADS,), arguments)
 
 

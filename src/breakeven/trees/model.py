@@ -194,7 +194,8 @@ class TreeModel(Estimator):
     ) -> T:
         """Plan a prediction, and run `task` on the chosen device."""
         job = self._prediction_job(DataSummary.from_source(source), result_bytes_per_row)
-        return self._run_prediction(task, source, job)
+        with self._thread_limit():
+            return self._run_prediction(task, source, job)
 
     def _cache_predictions(self, X: Any, features: Any) -> bool:
         raw = self._predict(features, identity, len(self._ensemble.baseline))

@@ -119,7 +119,7 @@ def _mark(
     """Run `mark_unseen` on the CPU or the GPU. A row has one mark, or one for each column."""
     marks, n_cells = memory.xp.zeros((len(values), marks_per_row), bool), len(values) * len(columns)
     if isinstance(memory, GpuMemory):
-        kernel = memory.gpu.kernel("trees/rare_values", "mark_unseen", VALUE=values.dtype)
+        kernel = memory.gpu.kernel("trees/cuda/rare_values.cu", "mark_unseen", VALUE=values.dtype)
         inputs = matrix_argument(values), columns, matrix_argument(seen), n_seen
         grid = (ceil_div(n_cells, _BLOCK_THREADS),)
         kernel(grid, (_BLOCK_THREADS,), (*inputs, marks, marks_per_row))

@@ -10,13 +10,19 @@ has not been expanded. The next step expands that leaf, and speculatively those 
 follow soon. An expansion that the replay never reaches is dropped, so the tree is the same however
 the leaves were batched.
 
-For example, let a tree have the leaves A and B, with gains 9 and 4, and want three more splits:
+A leaf's `priority` is the lowest gain on its path from the root, since it cannot be split before
+its ancestors. A step looks ahead by half of the splits that remain, if that is at least two, and
+takes the leaves of highest priority.
+
+For example, let a tree have the leaves A and B, with gains 9 and 4, and want four more splits:
 
     step  expands  new leaves and gains      the replay
     1     A, B     A1 7, A2 1, B1 3, B2 2    splits A, and stops at A1, which is not expanded
-    2     A1, B1   A1's children 2 and 1     splits A1 and then B, and the tree is full
+    2     A1       A1's children 2 and 1     splits A1 and then B, and stops at B1
+    3     B1       B1's children             splits B1, and the tree is full
 
-That is three splits in two steps. The expansion of B1 was wasted, and B1 stays a leaf.
+That is four splits in three steps. Had A1's children gained 6 and 5, they would have taken the last
+two splits. The expansion of B would then be wasted, and B would stay a leaf.
 """
 
 from typing import NamedTuple
@@ -27,7 +33,7 @@ from breakeven.boosting import structs
 from breakeven.boosting.cpu.gain import gain_terms, leaf_value, node_score
 from breakeven.boosting.cpu.quantization import choose_scale, count_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import N_EXPONENTS, N_RANKS, NOT_IN_TREE, TrainParams, TrainState
+from breakeven.boosting.structs import N_BUCKETS, N_EXPONENTS, NOT_IN_TREE, TrainParams, TrainState
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.trees.rng import mix
 from breakeven.utils.arrays import HostArray
@@ -98,12 +104,12 @@ def plan_step(fit: CpuFit, tree: GrowingTree, candidates: HostArray, scratch: Ho
     lookahead = int(n_remaining * capacity.speculation)
     if lookahead < 2:
         return
-    last_rank = _last_rank_within(tree, n_known, best, lookahead, scratch)
+    last_bucket = _last_bucket_within(tree, n_known, best, lookahead, scratch)
     # Even if all speculation is wasted, the remaining splits must have space for their nodes.
     limit = min(n_known + capacity.max_pending, capacity.max_nodes - 2 * (n_remaining - 1))
     for index in range(n_known):
         priority, left = tree.nodes[index]["priority"], tree.nodes[index]["left"]
-        is_near = priority > 0 and not left and _rank(priority, best) <= last_rank
+        is_near = priority > 0 and not left and _priority_bucket(priority, best) <= last_bucket
         if is_near and growth["n_nodes"] < limit:
             _expand(fit, tree, index, n_remaining > 1)
 
@@ -182,26 +188,26 @@ def _pop(tree: GrowingTree) -> None:
 
 
 @compiled_inline
-def _rank(priority: float, best: float) -> Integer:
-    """How far a priority lies below the best, on a logarithmic scale of N_RANKS steps."""
+def _priority_bucket(priority: float, best: float) -> Integer:
+    """How far a priority lies below the best, on a logarithmic scale of N_BUCKETS steps."""
     distance = np.float64(best).view(np.int64) - np.float64(priority).view(np.int64)
-    return min(max(distance >> structs.RANK_SHIFT, 0), N_RANKS - 1)
+    return min(max(distance >> structs.BUCKET_SHIFT, 0), N_BUCKETS - 1)
 
 
 @compiled_inline
-def _last_rank_within(
+def _last_bucket_within(
     tree: GrowingTree, n_known: int, best: float, lookahead: int, counts: HostArray
 ) -> int:
-    """The rank that covers the next `lookahead` splits which the replay has not reached."""
+    """The bucket that covers the next `lookahead` splits which the replay has not reached."""
     counts[:] = 0
     for index in range(n_known):
         if tree.nodes[index]["priority"] > 0 and not is_internal(tree.nodes, index):
-            counts[_rank(tree.nodes[index]["priority"], best)] += 1
-    for rank in range(N_RANKS):
-        lookahead -= counts[rank]
+            counts[_priority_bucket(tree.nodes[index]["priority"], best)] += 1
+    for bucket in range(N_BUCKETS):
+        lookahead -= counts[bucket]
         if lookahead <= 0:
-            return rank
-    return N_RANKS
+            return bucket
+    return N_BUCKETS
 
 
 @compiled_inline

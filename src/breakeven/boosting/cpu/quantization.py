@@ -4,11 +4,12 @@ Integer sums do not depend on their order. So any number of threads, a GPU or a 
 same histograms, and histogram subtraction is exact.
 
 Each tree has one scale for its gradients and one for its hessians, both powers of two. A scale fits
-all but a few outlying rows into QUANTIZED_BITS = 17 bits, which the fast, narrow accumulators need.
-Outliers keep their size, and are added to 64-bit sums directly.
+most rows into QUANTIZED_BITS = 17 bits and a sign, which the fast, narrow accumulators need. The
+others are outliers: they keep their size, and are added to 64-bit sums directly. Up to
+`max_outliers` rows may be outliers, which is 2,048 and one in every 512.
 
-For example, take a million rows whose gradients reach 0.3, except for one of 1000. Values under 0.5
-fit into 17 bits at the scale 2**18:
+For example, take a million rows whose gradients spread evenly from -0.3 to 0.3, except for one of
+1000. Values under 0.5 fit into 17 bits at the scale 2**18:
 
     gradient    times 2**18    quantized
      0.3           78643.2        78643
@@ -32,8 +33,9 @@ from breakeven.utils.arrays import HostArray
 
 @compiled_helper
 def choose_scale(exponent_counts: HostArray, max_outliers: int, sum_bits: int) -> float:
-    """The largest power of two that leaves at most `max_outliers`, and any sum under 2**sum_bits.
+    """The largest power of two that makes at most `max_outliers` outliers, and overflows no sum.
 
+    Sums stay under 2**sum_bits, and the scale stays within 2**96, so that float32 can hold it.
     `exponent_counts` counts the values by their biased float32 exponent e. Each is under
     2 ** (e - 126).
     """

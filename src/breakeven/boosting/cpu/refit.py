@@ -123,22 +123,22 @@ def choose_digit(params: TrainParams, selection: np.void) -> None:
 def _first_rank(params: TrainParams, total: int) -> int:
     """The position of the quantile within a leaf's `total` weight."""
     if params.quantile_method == QuantileMethod.LINEAR:
-        return int(params.alpha * (total - 1))
+        return int(params.leaf_quantile * (total - 1))
     if params.quantile_method == QuantileMethod.INVERTED_CDF:
-        return min(max(int(np.ceil(params.alpha * total)) - 1, 0), total - 1)
-    return min(int(params.alpha * total), total - 1)
+        return min(max(int(np.ceil(params.leaf_quantile * total)) - 1, 0), total - 1)
+    return min(int(params.leaf_quantile * total), total - 1)
 
 
 @compiled_inline
 def _second_rank(params: TrainParams, total: int, below: int, weight: int) -> tuple[int, float]:
     """The rank to interpolate towards, and how far. The first key has `weight`, after `below`."""
     if params.quantile_method == QuantileMethod.LINEAR:
-        position = params.alpha * (total - 1)
+        position = params.leaf_quantile * (total - 1)
         return min(int(position) + 1, total - 1), position - np.floor(position)
     if params.quantile_method == QuantileMethod.INVERTED_CDF or below in (0, total - weight):
         return 0, 0.0
     is_light = weight < params.weight_scale
-    return below - 1, 1.0 if is_light else 1 - (params.alpha * total - below) / weight
+    return below - 1, 1.0 if is_light else 1 - (params.leaf_quantile * total - below) / weight
 
 
 @compiled_helper

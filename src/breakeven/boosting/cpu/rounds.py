@@ -12,7 +12,7 @@ from breakeven.boosting.cpu.sparse_index import SparseIndex
 from breakeven.boosting.cpu.sparse_splits import find_sparse_splits
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.cpu.structs import CpuFit, RoundBatch, TreeBatch
-from breakeven.boosting.structs import N_EXPONENTS, N_RANKS
+from breakeven.boosting.structs import N_BUCKETS, N_EXPONENTS
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, barrier, static_range
 
@@ -103,7 +103,7 @@ def plan_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
     """Plan each tree's next step from its new splits, and write out the trees that are done."""
     if not barrier(member):
         return False
-    state, scratch = fit.state, fit.workspace.integers[member.rank][:N_RANKS]
+    state, scratch = fit.state, fit.workspace.integers[member.rank][:N_BUCKETS]
     for tree in range(member.rank, batch.n_trees, member.size):
         if count_pending(state.growth[tree]):
             plan_step(fit, tree_of(state, tree), state.candidates[tree], scratch)

@@ -36,7 +36,7 @@ class CudaBoostingBackend(BoostingLauncher):
         if not self._workspace.uses_all_rows and params.row_fraction == 1:
             # Every round trains on the same rows, so they are listed only once.
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, n_trees))
-            self._launch_over_rows("partition", "sample_rows")
+            self._launch_over_rows("partition.cu", "sample_rows")
 
     def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
         params, memory, n_rounds = self._params, self._memory, len(tree_columns)
@@ -77,28 +77,28 @@ class CudaBoostingBackend(BoostingLauncher):
         """Launch the graph's kernels, with enough steps for a balanced tree."""
         params, n_trees = self._params, self._capacity.max_trees
         if params.row_fraction < 1:
-            self._launch_over_rows("partition", "sample_rows")
-        self._launch_over_rows("gradients", "compute_gradients", n_trees)
-        self._launch("growth", "init_root", (n_trees,))
+            self._launch_over_rows("partition.cu", "sample_rows")
+        self._launch_over_rows("gradients.cu", "compute_gradients", n_trees)
+        self._launch("growth.cu", "init_root", (n_trees,))
         for _ in range(min(int(params.max_leaves).bit_length() + 1, params.max_depth + 1)):
             self._launch_step(n_trees)
-        self._launch("schedule", "check_growth", (1,), threads=1)
+        self._launch("schedule.cu", "check_growth", (1,), threads=1)
         if params.refits_leaves:
             self._refit_leaves()
-        self._launch_over_rows("predictions", "update_predictions", n_trees)
+        self._launch_over_rows("predictions.cu", "update_predictions", n_trees)
         self._end_round(bool(params.measures_losses))
-        self._launch("schedule", "advance_schedule", (1,), threads=1)
+        self._launch("schedule.cu", "advance_schedule", (1,), threads=1)
 
     def _launch_step(self, n_trees: int) -> None:
         max_pending, n_groups = self._capacity.max_pending, self._capacity.n_groups
         self._partition(n_trees)
         if self._params.limits_columns:
             grid = ceil_div(max_pending * _WARP, THREADS), n_trees
-            self._launch("columns", "choose_columns", grid)
+            self._launch("columns.cu", "choose_columns", grid)
         self._build_histograms(n_trees)
         n_at_once = min(max_pending, ceil_div(self._n_blocks(n_trees), n_groups))
-        self._launch("splits", "find_splits", (n_groups, n_at_once, n_trees))
-        self._launch("growth", "plan_step", (n_trees,), threads=PLAN_THREADS)
+        self._launch("splits.cu", "find_splits", (n_groups, n_at_once, n_trees))
+        self._launch("growth.cu", "plan_step", (n_trees,), threads=PLAN_THREADS)
 
     def _refit_leaves(self) -> None:
         """Launch as many passes of radix selection as any leaf can need."""
@@ -106,12 +106,14 @@ class CudaBoostingBackend(BoostingLauncher):
         n_bits = 64 - params.last_shift
         if params.quantile_method != structs.QuantileMethod.INVERTED_CDF:  # The others interpolate.
             n_bits += 64 - structs.ROW_BITS
-        self._launch_over_rows("refit", "compute_residuals")
+        self._launch_over_rows("refit.cu", "compute_residuals")
         for _ in range(n_bits // structs.DIGIT_BITS):
-            self._launch_over_rows("refit", "count_digits")
-            self._launch("refit", "choose_digits", (ceil_div(self._capacity.max_nodes, THREADS),))
+            self._launch_over_rows("refit.cu", "count_digits")
+            self._launch(
+                "refit.cu", "choose_digits", (ceil_div(self._capacity.max_nodes, THREADS),)
+            )
         if params.is_monotonic:
-            self._launch("refit", "restore_monotonicity", (1,), threads=1)
+            self._launch("refit.cu", "restore_monotonicity", (1,), threads=1)
 
     def _end_round(self, measures_losses: bool) -> None:
         self._compute_log_sum_exp()

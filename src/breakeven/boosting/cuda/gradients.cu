@@ -16,10 +16,14 @@ extern "C" __global__ void compute_gradients(Fit fit) {
   const int64 output = schedule.first_output + blockIdx.y;
   FOR_EACH_IN_GRID(row, params.n_rows) {
     float64 y = fit.data.targets[row], raw = fit.state.raw[output * params.n_rows + row];
-    if (params.objective == MULTINOMIAL) y = y == output, raw -= fit.state.log_sum_exp[row];
+    if (params.objective == MULTINOMIAL) {
+      y = y == output;
+      raw -= fit.state.log_sum_exp[row];
+    }
     const float64 weight =
         (params.is_weighted ? fit.data.weights[row] : 1) * !fit.data.is_held_out[row];
     const Evaluation result = evaluate_objective(params.objective, y, raw, params.alpha);
+    // The inner clamp keeps a weight of 0 from meeting an infinity, and the outer fits float32.
     const GradientPair out = {
         float32(clamp_abs(weight * clamp_abs(result.gradient, MAX_GRADIENT), MAX_GRADIENT)),
         float32(clamp_abs(weight * clamp_abs(result.hessian, MAX_GRADIENT), MAX_GRADIENT))};
@@ -34,6 +38,7 @@ extern "C" __global__ void compute_gradients(Fit fit) {
   }
 }
 
+// Computes the log of the softmax's denominator for each row.
 extern "C" __global__ void compute_log_sum_exp(Fit fit) {
   if (!ends_round(*fit.workspace.schedule, fit.params)) return;
   const int64 step = fit.params.n_rows, end = fit.params.n_outputs * step;

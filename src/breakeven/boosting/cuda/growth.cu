@@ -144,30 +144,30 @@ __device__ int replay(const Fit& fit, const GrowingTree& tree) {
   return next;
 }
 
-// How far a priority lies below the best, on a logarithmic scale of N_RANKS steps.
-__device__ int rank_of(float64 priority, float64 best) {
+// How far a priority lies below the best, on a logarithmic scale of N_BUCKETS steps.
+__device__ int priority_bucket(float64 priority, float64 best) {
   const int64 distance = __double_as_longlong(best) - __double_as_longlong(priority);
-  return lesser<int64>(greater<int64>(distance >> RANK_SHIFT, 0), N_RANKS - 1);
+  return lesser<int64>(greater<int64>(distance >> BUCKET_SHIFT, 0), N_BUCKETS - 1);
 }
 
 // Appends to `picks` the leaves that seem to be among the next `lookahead` splits.
 __device__ void speculate(const GrowingTree& tree, int lookahead, int max_picks, int32* picks,
                           int32* n_picks) {
-  __shared__ int32 ranks[N_RANKS];
+  __shared__ int32 buckets[N_BUCKETS];
   const int n_known = tree.growth->first_pending;
   const float64 best = tree.nodes[picks[0]].priority;
-  if (threadIdx.x < N_RANKS) ranks[threadIdx.x] = 0;
+  if (threadIdx.x < N_BUCKETS) buckets[threadIdx.x] = 0;
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
     const float64 priority = tree.nodes[index].priority;
-    if (priority > 0 && !tree.is_internal(index)) atomicAdd(ranks + rank_of(priority, best), 1);
+    if (priority > 0 && !tree.is_internal(index)) atomicAdd(buckets + priority_bucket(priority, best), 1);
   }
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
     const float64 priority = tree.nodes[index].priority;
     if (priority <= 0 || tree.nodes[index].left || index == picks[0]) continue;
     int n_ahead = 0;
-    for (int rank = rank_of(priority, best); rank--;) n_ahead += ranks[rank];
+    for (int bucket = priority_bucket(priority, best); bucket--;) n_ahead += buckets[bucket];
     if (n_ahead >= lookahead) continue;
     if (const int i = atomicAdd(n_picks, 1); i < max_picks) picks[i] = index;
   }

@@ -60,7 +60,7 @@ class BoostingLauncher:
         return ceil_div(self._multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, n_trees)
 
     def _partition(self, n_trees: int) -> None:
-        self._launch("partition", "partition", (self._n_blocks(n_trees), n_trees))
+        self._launch("partition.cu", "partition", (self._n_blocks(n_trees), n_trees))
 
     def _build_histograms(self, n_trees: int) -> None:
         """Launch as many blocks as can be resident, divided among the stripes by their cost."""
@@ -71,16 +71,16 @@ class BoostingLauncher:
         last_cost = _LAST_STRIPE_COSTS[rest.bit_length()] if n_full else 1
         n_parts = max(int(n_resident / n_trees / (n_full + last_cost)), 1)
         grid = n_full * n_parts + max(int(n_parts * last_cost), 1), n_trees
-        kernel = gpu.kernel("boosting/histograms", "build_histograms", TABLE_WIDTH=width)
+        kernel = gpu.kernel("boosting/cuda/histograms.cu", "build_histograms", TABLE_WIDTH=width)
         kernel(grid, (HISTOGRAM_THREADS,), (self._fit, n_parts), table_bytes)
 
     def _compute_log_sum_exp(self) -> None:
         if len(self.state.log_sum_exp):
-            self._launch_over_rows("gradients", "compute_log_sum_exp")
+            self._launch_over_rows("gradients.cu", "compute_log_sum_exp")
 
     def _sum_losses(self) -> None:
-        self._launch_over_rows("losses", "find_max_exponents")
-        self._launch_over_rows("losses", "sum_losses")
+        self._launch_over_rows("losses.cu", "find_max_exponents")
+        self._launch_over_rows("losses.cu", "sum_losses")
 
     def _launch_over_rows(self, file: str, name: str, n_trees: int = 1, *arguments: Array) -> None:
         n_blocks = min(ceil_div(self._params.n_rows, THREADS), self._n_blocks(n_trees))
@@ -89,7 +89,9 @@ class BoostingLauncher:
     def _launch(
         self, file: str, name: str, grid: tuple[int, ...], *arguments: Array, threads: int = THREADS
     ) -> None:
-        self._memory.gpu.kernel(f"boosting/{file}", name)(grid, (threads,), (self._fit, *arguments))
+        self._memory.gpu.kernel(f"boosting/cuda/{file}", name)(
+            grid, (threads,), (self._fit, *arguments)
+        )
 
     def _empty(self, shape: tuple[int, ...], dtype: DType) -> GpuArray:
         if dtype.names:  # CuPy has no records, so they are allocated as bytes.

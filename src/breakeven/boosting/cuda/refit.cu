@@ -40,8 +40,8 @@ extern "C" __global__ void count_digits(Fit fit) {
 }
 
 __device__ int64 first_rank(const TrainParams& params, int64 total) {
-  if (params.quantile_method == LINEAR) return params.alpha * (total - 1);
-  const float64 position = params.alpha * total;
+  if (params.quantile_method == LINEAR) return params.leaf_quantile * (total - 1);
+  const float64 position = params.leaf_quantile * total;
   const int64 rank = params.quantile_method == INVERTED_CDF ? ceil(position) - 1 : position;
   return lesser(greater<int64>(rank, 0), total - 1);
 }
@@ -51,7 +51,7 @@ __device__ void second_rank(const TrainParams& params, RadixSelection& selection
                             int64 weight) {
   const int64 total = selection.total;
   if (params.quantile_method == LINEAR) {
-    const float64 position = params.alpha * (total - 1);
+    const float64 position = params.leaf_quantile * (total - 1);
     selection.rank = lesser(int64(position) + 1, total - 1);
     selection.fraction = position - floor(position);
   } else if (params.quantile_method == INVERTED_CDF || below == 0 || below == total - weight) {
@@ -59,7 +59,7 @@ __device__ void second_rank(const TrainParams& params, RadixSelection& selection
   } else {
     const bool is_light = weight < params.weight_scale;
     selection.rank = below - 1;
-    selection.fraction = is_light ? 1 : 1 - (params.alpha * total - below) / weight;
+    selection.fraction = is_light ? 1 : 1 - (params.leaf_quantile * total - below) / weight;
   }
 }
 

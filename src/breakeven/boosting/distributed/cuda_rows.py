@@ -21,7 +21,7 @@ class CudaLocalRows(BoostingLauncher):
         self._batch = Schedule(BatchStage.NOT_STARTED, n_trees, first_output)
         self._set_schedule(self._batch)
         self._workspace.exponent_counts[...] = 0
-        self._launch_over_rows("gradients", "compute_gradients", n_trees)
+        self._launch_over_rows("gradients.cu", "compute_gradients", n_trees)
         return self._memory.to_host(self._workspace.exponent_counts[:n_trees]).astype(np.int64)
 
     def count_lefts(self, view: TrainState) -> HostArray:
@@ -29,7 +29,7 @@ class CudaLocalRows(BoostingLauncher):
         self._send_nodes(view)
         n_trees, n_pairs = self._batch.n_trees, self._capacity.max_pending // 2
         counts = self._memory.xp.zeros((n_trees, n_pairs), np.int32)
-        self._launch_over_rows("partition", "count_lefts", n_trees, counts)
+        self._launch_over_rows("partition.cu", "count_lefts", n_trees, counts)
         return self._memory.to_host(counts)
 
     def build_histograms(self, view: TrainState, trees: HostArray, slots: HostArray) -> HostArray:
@@ -43,7 +43,7 @@ class CudaLocalRows(BoostingLauncher):
     def update_predictions(self, view: TrainState, finished: HostArray) -> None:
         trees = self._memory.to_device(finished.view(np.uint8))
         self._set_schedule(self._batch._replace(stage=BatchStage.GROWN, trees=trees))
-        self._launch_over_rows("predictions", "update_predictions", len(finished))
+        self._launch_over_rows("predictions.cu", "update_predictions", len(finished))
 
     def compute_log_sum_exp(self) -> None:
         if len(self.state.log_sum_exp):

@@ -127,10 +127,43 @@ class BaseHistGradientBoosting(
     # The steps of `TrainableEstimator._fit`, in order.
 
     def _validate(self, X: Any, y: Any, weights: Any, callback: Any, **val: Any) -> BoostingProblem:
+        """Check the parameters and the data, and set the attributes that follow from them."""
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be one callable; got {type(callback).__name__}.")
-        validation = val["X_val"], val["y_val"], val["weights_val"]
-        return self._make_problem(X, y, weights, validation, callback)
+        source = self._training_source(X)
+        self._require_targets(y)
+        is_warm, n_rows = self._is_warm_start, source.n_rows
+        if is_warm and self.max_iter < self.n_iter_:
+            raise ValueError(
+                f"max_iter={self.max_iter} must be larger than or equal to n_iter_={self.n_iter_} "
+                "when warm_start==True"
+            )
+        categorical = self._record_columns(X, source, is_warm)
+        objective, y = self._encode_targets(as_column(y, "y", n_rows, "X"), is_warm)
+        self.n_trees_per_iteration_ = objective.n_outputs
+        self._objective = objective.lightgbm_parameters
+        weights = as_weights(weights, "sample_weight", n_rows, "X")
+        given = self._check_validation(objective, has_callback=callback is not None, **val)
+        if n_rows + sum(len(dataset.y) for dataset in given) > MAX_ROWS:
+            raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
+        self.do_early_stopping_ = bool(self.early_stopping)
+        if self.early_stopping == "auto":
+            self.do_early_stopping_ = bool(given) or n_rows > _AUTO_EARLY_STOPPING_ROWS
+        max_path_columns, bitsets = interaction_bitsets(self.interaction_cst, source.n_columns)
+        return BoostingProblem(
+            parameters=self._parameters,
+            objective=objective,
+            seed=self._seed,
+            training=LabeledData(X, source, y, self._training_weights(y, weights)),
+            validation=given,
+            hold_out=self.validation_fraction if self.do_early_stopping_ and not given else None,
+            callback=callback,
+            categorical=categorical,
+            directions=self._check_monotonic_cst(source, categorical),
+            max_path_columns=max_path_columns,
+            interaction_sets=bitsets,
+            init_model=self._ensemble if is_warm else None,
+        )
 
     def _plan(self, problem: BoostingProblem) -> Job:
         return self._fit_job(self._summarize(problem.training.source), problem.objective.n_outputs)
@@ -139,11 +172,11 @@ class BaseHistGradientBoosting(
         return prepare(context, problem)
 
     def _run(self, context: Context, problem: BoostingProblem, prepared: PreparedRows) -> _Result:
-        monitor = self._make_monitor(problem, problem.callback)
+        monitor = self._make_monitor(problem)
         return boost(context, problem, prepared, monitor), monitor
 
     def _run_distributed(self, cluster: DistributedFit, problem: BoostingProblem) -> _Result:
-        monitor = self._make_monitor(problem, problem.callback)
+        monitor = self._make_monitor(problem)
         return boost_on_cluster(cluster, problem, monitor), monitor
 
     def _store(self, problem: BoostingProblem, result: _Result) -> None:
@@ -175,49 +208,11 @@ class BaseHistGradientBoosting(
 
     # Helpers of the steps.
 
-    def _make_problem(
-        self, X: Any, y: Any, weights: Any, validation: tuple[Any, Any, Any], callback: Any
-    ) -> BoostingProblem:
-        """Check the parameters and the data, and set the attributes that follow from them."""
-        source = self._training_source(X)
-        self._require_targets(y)
-        is_warm, n_rows = self._is_warm_start, source.n_rows
-        if is_warm and self.max_iter < self.n_iter_:
-            raise ValueError(
-                f"max_iter={self.max_iter} must be larger than or equal to n_iter_={self.n_iter_} "
-                "when warm_start==True"
-            )
-        categorical = self._record_columns(X, source, is_warm)
-        objective, y = self._encode_targets(as_column(y, "y", n_rows, "X"), is_warm)
-        self.n_trees_per_iteration_ = objective.n_outputs
-        self._objective = objective.lightgbm_parameters
-        weights = as_weights(weights, "sample_weight", n_rows, "X")
-        given = self._check_validation(*validation, objective, has_callback=callback is not None)
-        if n_rows + sum(len(dataset.y) for dataset in given) > MAX_ROWS:
-            raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
-        self.do_early_stopping_ = bool(self.early_stopping)
-        if self.early_stopping == "auto":
-            self.do_early_stopping_ = bool(given) or n_rows > _AUTO_EARLY_STOPPING_ROWS
-        max_path_columns, bitsets = interaction_bitsets(self.interaction_cst, source.n_columns)
-        return BoostingProblem(
-            parameters=self._parameters,
-            objective=objective,
-            seed=self._seed,
-            training=LabeledData(X, source, y, self._training_weights(y, weights)),
-            validation=given,
-            hold_out=self.validation_fraction if self.do_early_stopping_ and not given else None,
-            callback=callback,
-            categorical=categorical,
-            directions=self._check_monotonic_cst(source, categorical),
-            max_path_columns=max_path_columns,
-            interaction_sets=bitsets,
-            init_model=self._ensemble if is_warm else None,
-        )
-
     def _check_validation(
-        self, X: Any, y: Any, weights: Any, objective: Objective, has_callback: bool
+        self, objective: Objective, has_callback: bool, X_val: Any, y_val: Any, weights_val: Any
     ) -> list[LabeledData]:
         """Return the validation set that `fit` was given, as a list of one or none."""
+        X, y, weights = X_val, y_val, weights_val
         if X is None and y is None and weights is None:
             return []
         if X is None or y is None:
@@ -250,11 +245,11 @@ class BaseHistGradientBoosting(
             raise ValueError("Categorical features cannot have monotonic constraints.")
         return directions
 
-    def _make_monitor(self, problem: BoostingProblem, callback: Any) -> Monitor:
+    def _make_monitor(self, problem: BoostingProblem) -> Monitor:
         monitor = Monitor(
             patience=int(self.n_iter_no_change) if self.do_early_stopping_ else None,
             tolerance=self.tol,
-            callback=callback,
+            callback=problem.callback,
             prints_rounds=self.verbose >= 2,
         )
         if problem.init_model and monitor.patience:

@@ -32,6 +32,6 @@ def unpack_chunks(transfers: Transfers, chunks: HostArray, dtype: DType, out: Gp
     packet = transfers.receive(segments, transient=True)
 
     n_blocks = min(ceil_div(int(chunks["length"].max()), _ROWS_PER_BLOCK), _MAX_BLOCKS_PER_CHUNK)
-    launch = transfers.gpu.kernel("data/unpack", "unpack", VALUE=dtype, CELL=out.dtype)
+    launch = transfers.gpu.kernel("data/cuda/unpack.cu", "unpack", VALUE=dtype, CELL=out.dtype)
     arguments = packet, matrix_argument(out), null_value(out.dtype)
     launch((len(chunks), n_blocks), (_THREADS,), arguments)

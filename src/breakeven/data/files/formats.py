@@ -1,4 +1,4 @@
-"""Detection of a file's format, from its first bytes or else from its name."""
+"""Detection of a file's format, from its first bytes and its name."""
 
 import re
 from pathlib import Path
@@ -31,6 +31,7 @@ _HEAD_BYTES = 1 << 16
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
 _SAVE = "Save its table as CSV or Parquet."
 # Formats that cannot be read, by a pattern of their first bytes. The first match gives the error.
+# In a ZIP file, the name of the first member follows the signature and 26 bytes of header.
 _UNSUPPORTED_FORMATS = {
     rb"PK\x03\x04.{26}model\.json": "a breakeven model, not a table. Open it with breakeven.load.",
     rb"PK\x03\x04.*(xl/|Content_Types)|\xd0\xcf\x11\xe0": f"an Excel workbook. {_SAVE}",

@@ -30,8 +30,8 @@ def translate_errors(path: Path, format_name: str) -> Iterator[None]:
 class FileFragment(Fragment):
     """One file of a table.
 
-    A subclass reads the columns that are stored in the file. This class adds the partition
-    columns, which come from the names of the file's folders.
+    A subclass sets `names`, and reads the columns that are stored in the file. This class adds the
+    partition columns, which come from the names of the file's folders.
     """
 
     format_name: ClassVar[str]
@@ -43,7 +43,8 @@ class FileFragment(Fragment):
         self.partition_values: PartitionValues = {}
 
     @abstractmethod
-    def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]: ...
+    def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
+        """Read those stored columns, in tables of at most `max_rows` rows."""
 
     def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
         by_name = dict(zip(self._schema.names, self._schema.types, strict=True))
@@ -74,7 +75,7 @@ class FileFragment(Fragment):
         if table.num_columns == len(names):
             return table
         values, stored = self.partition_values, iter(table.columns)
-        zeros = pa.array(np.zeros(n_rows, np.int8))
+        zeros = pa.array(np.zeros(n_rows, np.int8))  # Taking index 0 repeats a partition value.
         columns = [values[name].take(zeros) if name in values else next(stored) for name in names]
         return pa.table(columns, list(names))
 

@@ -43,9 +43,11 @@ class CudaPcaBackend(BlockBackend):
         n_chunks = ceil_div(n_rows, chunk_rows)
         chunks = self.memory.xp.empty((n_chunks, n_columns * record.itemsize), np.uint8)
         arguments = matrix_argument(values), width, chunk_rows, chunks
-        self._launch("moments", "chunk_moments", values.dtype, (n_blocks, n_chunks), arguments)
+        self._launch("moments.cu", "chunk_moments", values.dtype, (n_blocks, n_chunks), arguments)
         grid = (ceil_div(n_columns, BLOCK_THREADS),)
-        self._launch("moments", "merge_chunks", values.dtype, grid, (chunks, n_chunks, n_columns))
+        self._launch(
+            "moments.cu", "merge_chunks", values.dtype, grid, (chunks, n_chunks, n_columns)
+        )
         merged = self.memory.to_host(chunks[0]).view(record)
         return Moments(*(merged[field].copy() for field in Moments._fields))
 
@@ -54,7 +56,7 @@ class CudaPcaBackend(BlockBackend):
         source = matrix_argument(values), int(is_row_major(values))
         target = matrix_argument(out), int(is_row_major(out))
         arguments = *source, self._standardizers, *target
-        self._launch("standardize", "standardize", values.dtype, (down * across,), arguments)
+        self._launch("standardize.cu", "standardize", values.dtype, (down * across,), arguments)
 
     def _prefers_fused(self, values: GpuArray, n_vectors: int) -> bool:
         return n_vectors <= MAX_FUSED_VECTORS
@@ -95,7 +97,7 @@ class CudaPcaBackend(BlockBackend):
         grid = n_blocks, len(partials), count // width
         arguments = matrix_argument(data), self._standardizers, columns, chunk_terms, partials
         macros = {"WIDTH": width, "TRANSPOSED": int(transposed)}
-        self._launch("multiply", name, values.dtype, grid, arguments, **macros)
+        self._launch("multiply.cu", name, values.dtype, grid, arguments, **macros)
         return partials[0] if len(partials) == 1 else partials.sum(axis=0, dtype=np.float64)
 
     def _terms_per_chunk(self, n_terms: int, n_blocks: int, threads_per_sum: int) -> int:
@@ -131,7 +133,7 @@ class CudaPcaBackend(BlockBackend):
         n_groups = ceil_div(len(vectors), structs.SPARSE_GROUP_WIDTH)
         grid = ceil_div(values.shape[0], BLOCK_WARPS), n_groups
         arguments = *values[:3], self._standardizers, matrix_argument(columns), matrix_argument(out)
-        self._launch("sparse", name, values.data.dtype, grid, arguments)
+        self._launch("sparse.cu", name, values.data.dtype, grid, arguments)
 
     def _rows_per_tile(self, n_columns: int) -> int:
         return max(1, self.memory.block_bytes // (n_columns * self.dtype.itemsize))
@@ -164,7 +166,9 @@ class CudaPcaBackend(BlockBackend):
     ) -> None:
         """Launch a kernel, compiled for data of `dtype` and for products in this backend's."""
         gpu = self.memory.gpu
-        kernel = gpu.kernel(f"decomposition/{file}", name, VALUE=dtype, REAL=self.dtype, **macros)
+        kernel = gpu.kernel(
+            f"decomposition/cuda/{file}", name, VALUE=dtype, REAL=self.dtype, **macros
+        )
         kernel(grid, (BLOCK_THREADS,), arguments)
 
 

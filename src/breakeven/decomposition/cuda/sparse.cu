@@ -4,14 +4,15 @@
 #include "decomposition/cuda/standardizer.cuh"
 #include "decomposition/structs.py"
 
-// An entry's value in S is its standardized value minus a standardized zero.
+// An entry's value in S is its standardized value minus a standardized zero. Only NaN differs from
+// itself, and it takes the fill value.
 __device__ inline double sparse_entry(VALUE value, const ColumnStandardizer& standardize) {
   return value == value ? value * standardize.factor : standardize.fill - standardize(0);
 }
 
-// Computes scores = S vectors.
+// Computes scores = S vectors, a product of a sparse and a dense matrix (SpMM).
 extern "C" __global__ void project_stored(const VALUE* data, const int32* indices,
-                                          const int64* indptr, const ColumnStandardizer* features,
+                                          const int64* indptr, const ColumnStandardizer* columns,
                                           Matrix<const double> vectors, Matrix<double> scores) {
   const int64 row = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / WARP;
   if (row >= scores.n_rows) return;
@@ -19,7 +20,7 @@ extern "C" __global__ void project_stored(const VALUE* data, const int32* indice
   double sums[SPARSE_GROUP_WIDTH] = {};
   for (int64 entry = indptr[row] + lane; entry < indptr[row + 1]; entry += WARP) {
     const int32 column = indices[entry];
-    const double value = sparse_entry(data[entry], features[column]);
+    const double value = sparse_entry(data[entry], columns[column]);
 #pragma unroll
     for (int v = 0; v < SPARSE_GROUP_WIDTH; v++) {
       if (first + v < scores.n_columns) sums[v] += value * vectors(column, first + v);
@@ -35,7 +36,7 @@ extern "C" __global__ void project_stored(const VALUE* data, const int32* indice
 // Computes totals += transpose(S) weights, with atomic additions.
 extern "C" __global__ void back_project_stored(
     const VALUE* data, const int32* indices, const int64* indptr,
-    const ColumnStandardizer* features, Matrix<const double> weights, Matrix<double> totals) {
+    const ColumnStandardizer* columns, Matrix<const double> weights, Matrix<double> totals) {
   const int64 row = (int64(blockIdx.x) * blockDim.x + threadIdx.x) / WARP;
   const int64 vector = blockIdx.y * SPARSE_GROUP_WIDTH + threadIdx.x % SPARSE_GROUP_WIDTH;
   if (row >= weights.n_rows || vector >= weights.n_columns) return;
@@ -44,6 +45,6 @@ extern "C" __global__ void back_project_stored(
   const int64 first = indptr[row] + threadIdx.x % WARP / SPARSE_GROUP_WIDTH;
   for (int64 entry = first; entry < indptr[row + 1]; entry += WARP / SPARSE_GROUP_WIDTH) {
     const int32 column = indices[entry];
-    atomicAdd(&totals(column, vector), weight * sparse_entry(data[entry], features[column]));
+    atomicAdd(&totals(column, vector), weight * sparse_entry(data[entry], columns[column]));
   }
 }

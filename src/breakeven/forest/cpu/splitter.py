@@ -1,8 +1,9 @@
 """The splitter, which finds a node's best split by histograms. The twin of cuda/splitter.cu.
 
-scikit-learn sorts a node's samples by each candidate column. Here each column is binned anew in
-every node, which takes linear time. In a node of up to 32 samples, each distinct rank has its own
-bin, so every cut is tried. A larger node is searched in two levels:
+scikit-learn sorts a node's samples by each candidate column. Here each value has been replaced by
+its rank, a 16-bit integer in the same order, and each node bins those anew in linear time. In a
+node of up to 32 samples, each distinct rank has its own bin, so every cut is tried. A larger node
+is searched in two levels:
 
 1. For each candidate column, divide the node's own range of ranks evenly into at most 255 bins, and
    score the cuts between them. Deeper nodes have narrower ranges, and so finer bins.
@@ -53,17 +54,20 @@ def find_split(splitter: ForestSplitter, key: int, samples: HostArray) -> None:
         init_sparse_node(samples, n_channels, scratch)
     draw = n_gathered = slot = 0  # `slot` is the current column's index among those gathered.
     window: tuple[Integer, Integer] = (np.int64(0), np.int64(MISSING))
-    # The second level is this loop's last iteration, so that `_try_column` is inlined only once.
+    # Each iteration searches one column. The second level is the last iteration, and not a separate
+    # call, so that `_try_column` is inlined only once.
     is_refining = False
     while not is_refining:
         stop = params.max_features if draw < params.max_features else params.n_columns
         if draw == params.n_columns or (draw >= params.max_features and best["draw"] != NOT_FOUND):
+            # The first level is done, so search the best column again within its window.
             window = np.int64(best["window_first"]), np.int64(best["window_last"])
             if best["gain"] == -np.inf or window[0] >= window[1]:
                 return
             is_refining, n_gathered, slot = True, 1, 0
             scratch.columns[0] = best["column"]
         elif slot == n_gathered:
+            # Draw the next few columns, whose ranks one pass over the samples gathers together.
             n_gathered, slot = 1 if is_sparse else min(stop - draw, COLUMNS_PER_GATHER), 0
             for i in range(n_gathered):
                 scratch.columns[i] = draw_column(draw + i, key, params.n_columns)

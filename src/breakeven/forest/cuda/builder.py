@@ -83,7 +83,7 @@ class BatchBuilder:
             weights, sizes = xp.zeros((n_trees, n_rows), "u4"), xp.zeros(n_trees, "i4")
             grid = ceil_div(params.n_draws, _THREADS * _DRAWS_PER_THREAD), n_trees
             is_weighted = len(data.cumulative_weights)
-            self._launch("bootstrap", "draw_rows", grid, _THREADS, is_weighted, weights, sizes)
+            self._launch("bootstrap.cu", "draw_rows", grid, _THREADS, is_weighted, weights, sizes)
             sizes = memory.to_host(sizes)
         else:
             weights = (data.weights if len(data.weights) else xp.ones(n_rows, "u4"))[None]
@@ -93,7 +93,7 @@ class BatchBuilder:
         tables = weights, memory.to_device(class_factors)
         grid, ends = (ceil_div(n_rows, _MAX_BLOCK), n_trees), memory.to_device(starts)
         matrices = map(matrix_argument, tables)
-        self._launch("bootstrap", "init_samples", grid, _MAX_BLOCK, *matrices, ends)
+        self._launch("bootstrap.cu", "init_samples", grid, _MAX_BLOCK, *matrices, ends)
         del weights, tables, matrices  # The spare samples can then reuse this memory.
         self._set_arrays(self._arrays._replace(spare=self._allocate(starts[-1], dtype)))
         return memory.to_device(starts)
@@ -108,7 +108,7 @@ class BatchBuilder:
         nodes, counts = xp.empty((n_tiers, capacity), "i4"), xp.zeros(n_tiers + 1, "i4")
         queues = struct_argument(LevelQueues(nodes, capacity, MAX_WARP_SAMPLES, counts))
         grid = (ceil_div(n_threads, _THREADS),)
-        self._launch("builder", kernel, grid, _THREADS, source, struct_argument(level), queues)
+        self._launch("builder.cu", kernel, grid, _THREADS, source, struct_argument(level), queues)
         with yield_turn():
             self._memory.gpu.cuda.synchronize()
         raise_if_cancelled()
@@ -135,12 +135,12 @@ class BatchBuilder:
         variant = {"TIER": tier.value, "HAS_SETS": int(has_bitsets)}
         splitter = variant | {"TAKES_LOGS": params.takes_logs}
         if not params.n_classes:
-            self._launch("splitter", "scale_targets", *per_node, *queue, **splitter)
+            self._launch("splitter.cu", "scale_targets", *per_node, *queue, **splitter)
         splitter["smem"] = shared_bytes
-        self._launch("splitter", "find_split", *per_group, *queue, n_channels, **splitter)
+        self._launch("splitter.cu", "find_split", *per_group, *queue, n_channels, **splitter)
         if tier != NodeTier.SMALL and not params.random_splits:
-            self._launch("splitter", "refine_split", *per_node, *queue, n_channels, **splitter)
-        self._launch("partitioner", "partition", *per_node, *queue, **variant)
+            self._launch("splitter.cu", "refine_split", *per_node, *queue, n_channels, **splitter)
+        self._launch("partitioner.cu", "partition", *per_node, *queue, **variant)
 
     def _shape(self, tier: NodeTier, n_groups: int) -> tuple[tuple[int], int]:
         """The grid and the block size that give so many groups. Few blocks are made larger."""
@@ -178,7 +178,7 @@ class BatchBuilder:
         if nodes_per_warp := min(ceil_div(level.n_nodes, n_warps), _WARP):
             grid = (ceil_div(ceil_div(level.n_nodes, nodes_per_warp) * _WARP, _THREADS),)
             levels = struct_argument(level), struct_argument(below)
-            self._launch("writer", kernel, grid, _THREADS, *levels, nodes_per_warp, *arguments)
+            self._launch("writer.cu", kernel, grid, _THREADS, *levels, nodes_per_warp, *arguments)
 
     def _allocate(self, count: int, dtype: DType) -> GpuArray:
         """Allocate records as bytes. Raise if even a batch of one tree is too large."""
@@ -198,7 +198,7 @@ class BatchBuilder:
         self, file: str, name: str, grid: Any, block: int, *args: Any, smem: int = 0, **macros: int
     ) -> None:
         """Launch a kernel of `file`.cu, with `smem` bytes of shared memory for each block."""
-        kernel = self._memory.gpu.kernel(f"forest/{file}", name, **macros)
+        kernel = self._memory.gpu.kernel(f"forest/cuda/{file}", name, **macros)
         kernel(grid, (block,), (self._batch, *args), smem)
 
 

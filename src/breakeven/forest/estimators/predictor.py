@@ -1,27 +1,23 @@
 """The methods and attributes of a fitted forest that classifiers and regressors share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from copy import copy
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.data.source import Source
 from breakeven.data.transfer import to_host
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.execution.local import Context
 from breakeven.forest import export
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.trees.ensemble import LEAF
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import config, n_threads
-
-T = TypeVar("T")
 
 
 class ForestPredictor(TreeModel):
@@ -103,12 +99,6 @@ class ForestPredictor(TreeModel):
     def _average(self, sums: Array) -> Array:
         sums /= self._ensemble.n_trees
         return sums
-
-    def _plan_and_predict(
-        self, source: Source, task: Callable[[Context], T], result_bytes_per_row: int
-    ) -> T:
-        with self._thread_limit():
-            return super()._plan_and_predict(source, task, result_bytes_per_row)
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         """Apply `n_jobs`, which can only lower the number of threads that `config` allows."""

@@ -1,8 +1,8 @@
 """The solver's rounds on the CPU.
 
-Threads are used in one of two ways. With enough problems, each thread works solo, and takes one
-problem after another to its end. With a few large ones, the threads share each round, and divide
-its gradient update among them.
+Threads are used in one of two ways. With enough problems, parallelism is inter-problem: each thread
+takes one problem after another to its end. With a few large ones, it is intra-problem: the threads
+divide each round's gradient update among them.
 """
 
 from collections.abc import Callable
@@ -23,20 +23,20 @@ from breakeven.cpu.team import (
 )
 from breakeven.svm.cpu.gradient import TILE_ROWS, count_rows, update_gradient
 from breakeven.svm.cpu.subproblem import Subproblem, solve_subproblem
-from breakeven.svm.cpu.working_set import N_LANE_FIELDS, select_working_set
-from breakeven.svm.structs import LANE_SIZE, DotProducts, SmoBatch, Status
+from breakeven.svm.cpu.working_set import N_BUCKET_FIELDS, select_working_set
+from breakeven.svm.structs import BUCKET_SIZE, DotProducts, SmoBatch, Status
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, address_of, aligned_empty
 from breakeven.utils.threads import raise_if_cancelled
 
-# The variables that keep one more thread busy, working solo and in a shared round.
-MIN_SOLO_VARIABLES, MIN_SHARED_VARIABLES = 256, 2048
+# The variables that keep one more thread busy, with inter- and with intra-problem parallelism.
+MIN_INTER_VARIABLES, MIN_INTRA_VARIABLES = 256, 2048
 _RUN_TO_END, _SELECT, _SOLVE_AND_UPDATE = range(3)
 
 
 class _SmoScratch(NamedTuple):
     """One thread's scratch arrays, for each of the three stages in turn."""
 
-    lanes: HostArray
+    buckets: HostArray
     subproblem: Subproblem
     kernel_values: HostArray
     sums: HostArray
@@ -44,7 +44,7 @@ class _SmoScratch(NamedTuple):
     @classmethod
     def allocate(cls, set_size: int, dtype: DType) -> "_SmoScratch":
         return cls(
-            aligned_empty((N_LANE_FIELDS, set_size // LANE_SIZE), FLOAT64),
+            aligned_empty((N_BUCKET_FIELDS, set_size // BUCKET_SIZE), FLOAT64),
             Subproblem.allocate(set_size, dtype),
             aligned_empty((TILE_ROWS,), dtype),
             aligned_empty((TILE_ROWS,), FLOAT64),
@@ -59,19 +59,20 @@ class CpuSvmBackend:
         sizes = batch.problems["n_variables"] * (batch.problems["status"] <= Status.RUNNING)
         self._largest_first = np.argsort(-sizes, kind="stable")
         n_active = int(np.count_nonzero(sizes))
-        self._solo_threads = min(team_size(sizes.sum(), MIN_SOLO_VARIABLES), n_active or 1)
-        self._shared_threads = team_size(sizes.sum(), MIN_SHARED_VARIABLES)
+        self._inter_threads = min(team_size(sizes.sum(), MIN_INTER_VARIABLES), n_active or 1)
+        self._intra_threads = team_size(sizes.sum(), MIN_INTRA_VARIABLES)
         self._scratch: dict[int, _SmoScratch] = {}
 
     def select_working_sets(self) -> None:
-        self._dispatch(run_team, min(self._solo_threads, self._shared_threads), _SELECT)
+        self._dispatch(run_team, min(self._inter_threads, self._intra_threads), _SELECT)
 
     def solve_and_update(self) -> None:
-        self._dispatch(run_team, self._shared_threads, _SOLVE_AND_UPDATE)
+        self._dispatch(run_team, self._intra_threads, _SOLVE_AND_UPDATE)
 
     def run_to_end(self) -> None:
-        if self._shared_threads < 2 * self._solo_threads:
-            self._dispatch(run_team_interruptibly, self._solo_threads, _RUN_TO_END)
+        # Dividing a round costs a dispatch and a barrier, so it must at least double the threads.
+        if self._intra_threads < 2 * self._inter_threads:
+            self._dispatch(run_team_interruptibly, self._inter_threads, _RUN_TO_END)
             return
         self.select_working_sets()
         while (self._batch.problems["status"] <= Status.RUNNING).any():
@@ -108,7 +109,7 @@ def _run_stages(
 
     One function serves all three modes, so that the stages are compiled only once.
     """
-    lanes, subproblem, kernel_values, sums = scratch
+    buckets, subproblem, kernel_values, sums = scratch
     while True:
         turn = atomic_add(counter, 1)
         if turn >= len(queue):
@@ -117,7 +118,7 @@ def _run_stages(
         problem = batch.problems[index]
         while not is_cancelled(member):
             if mode != _SOLVE_AND_UPDATE:
-                select_working_set(batch, index, lanes)
+                select_working_set(batch, index, buckets)
             if mode == _SELECT or problem.status > Status.RUNNING:
                 break
             solve_subproblem(batch, dots, index, subproblem)
@@ -127,5 +128,6 @@ def _run_stages(
     if mode == _SOLVE_AND_UPDATE and barrier(member):
         for index in queue:
             if batch.problems[index].status <= Status.RUNNING:
+                # Ranges of 16 rows keep the threads off each other's cache lines.
                 start, stop = static_range(member, count_rows(batch.problems[index]), 16)
                 update_gradient(batch, dots, index, start, stop, kernel_values, sums)

@@ -39,17 +39,17 @@ class CudaSvmBackend:
     def select_working_sets(self) -> None:
         is_large = self._max_variables > _MAX_VARIABLES_PER_THREAD * _THREADS
         n_threads = structs.MAX_SELECTION_THREADS if is_large else _THREADS
-        self._launch("working_set", "select_working_set", 1, n_threads)
+        self._launch("working_set.cu", "select_working_set", 1, n_threads)
 
     def solve_and_update(self) -> None:
-        n_lanes = self._set_size // structs.LANE_SIZE
+        n_buckets = self._set_size // structs.BUCKET_SIZE
         n_tiles = math.comb(self._set_size // _WARP + 1, 2)  # on or above the diagonal
-        n_threads, n_warps = _WARP * _WARP // structs.GATHERED_ROWS_PER_WARP, n_lanes // _WARP
-        self._launch("subproblem", "gather_set_kernel", n_tiles, n_threads, SET_WARPS=n_warps)
-        self._launch("subproblem", "solve_subproblem", 1, n_lanes, SET_WARPS=n_warps)
+        n_threads, n_warps = _WARP * _WARP // structs.GATHERED_ROWS_PER_WARP, n_buckets // _WARP
+        self._launch("subproblem.cu", "gather_set_kernel", n_tiles, n_threads, SET_WARPS=n_warps)
+        self._launch("subproblem.cu", "solve_subproblem", 1, n_buckets, SET_WARPS=n_warps)
         n_blocks = min(ceil_div(self._max_variables, _THREADS), _MAX_GRID_HEIGHT)
         shared_bytes = self._set_size * 4 * self._dtype.itemsize  # an `AlphaDelta` per position
-        self._launch("gradient", "update_gradient", n_blocks, _THREADS, shared_bytes)
+        self._launch("gradient.cu", "update_gradient", n_blocks, _THREADS, shared_bytes)
 
     def run_to_end(self) -> None:
         while self._n_active:
@@ -86,6 +86,6 @@ class CudaSvmBackend:
     ) -> None:
         """Launch `n_blocks` for each active problem. All the kernels take the same arguments."""
         if self._n_active:
-            kernel = self._memory.gpu.kernel(f"svm/{file}", name, REAL=self._dtype, **macros)
+            kernel = self._memory.gpu.kernel(f"svm/cuda/{file}", name, REAL=self._dtype, **macros)
             arguments = *self._structs, self._set_kernels, self._active
             kernel((self._n_active, n_blocks), (n_threads,), arguments, shared)

@@ -2,7 +2,7 @@
 //
 // `gather_set_kernel` first builds each working set's kernel matrix, which spreads the scattered
 // reads of the cache over the whole GPU. Then in `solve_subproblem` a block takes one problem, and
-// each thread keeps one lane's variables in registers. SET_WARPS is that block's size in warps.
+// each thread keeps one bucket's variables in registers. SET_WARPS is that block's size in warps.
 
 #include "svm/cuda/kernel_functions.cuh"
 #include "svm/structs.py"
@@ -44,9 +44,9 @@ extern "C" __global__ void gather_set_kernel(const SmoBatch batch, const DotProd
   }
 }
 
-// One lane's part of a row of the kernel matrix, aligned for a vector load.
-struct __align__(LANE_SIZE * sizeof(REAL)) LaneValues {
-  REAL at[LANE_SIZE];
+// One bucket's part of a row of the kernel matrix, aligned for a vector load.
+struct __align__(BUCKET_SIZE * sizeof(REAL)) BucketValues {
+  REAL at[BUCKET_SIZE];
 };
 
 // A warp's best variable for one end of a step.
@@ -98,31 +98,31 @@ __device__ REAL pair_curvature(REAL k_ii, REAL k_jj, REAL k_ij) {
 
 // One thread's variables. Loops compare positions instead of indexing by them, since an array that
 // is indexed at run time cannot stay in registers.
-struct Lane {
+struct Bucket {
   // (gradient - bias) / gap. Near the optimum, float32 could not tell raw gradients apart.
-  REAL gradient[LANE_SIZE];
-  REAL diagonal[LANE_SIZE];
-  float64 alpha[LANE_SIZE], lower[LANE_SIZE], upper[LANE_SIZE];
-  bool can_rise[LANE_SIZE], can_fall[LANE_SIZE];
+  REAL gradient[BUCKET_SIZE];
+  REAL diagonal[BUCKET_SIZE];
+  float64 alpha[BUCKET_SIZE], lower[BUCKET_SIZE], upper[BUCKET_SIZE];
+  bool can_rise[BUCKET_SIZE], can_fall[BUCKET_SIZE];
 
-  __device__ static int position(int i) { return threadIdx.x * LANE_SIZE + i; }
+  __device__ static int position(int i) { return threadIdx.x * BUCKET_SIZE + i; }
 
   __device__ void set_alpha(int i, float64 value) {
     alpha[i] = value, can_rise[i] = value < upper[i], can_fall[i] = value > lower[i];
   }
 
   // Writes the warp's variable with the highest gradient in I_up to `out`. Returns the key of its
-  // lowest gradient in I_low, negated. Only lanes whose constraint has its turn take part.
+  // lowest gradient in I_low, negated. Only buckets whose constraint has its turn take part.
   __device__ int propose_up(bool has_turn, Candidate& out) const {
     int up_key = MIN_KEY | position(0), low_key = MIN_KEY;
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
+    for (int i = 0; i < BUCKET_SIZE; i++) {
       if (has_turn & can_rise[i]) up_key = greater(up_key, argmax_key(gradient[i], position(i)));
       if (has_turn & can_fall[i]) low_key = greater(low_key, argmax_key(-gradient[i], position(i)));
     }
     const int key = warp_max(up_key);
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
+    for (int i = 0; i < BUCKET_SIZE; i++) {
       if ((key & POSITION_MASK) == position(i))
         out = {key, gradient[i], diagonal[i], upper[i] - alpha[i]};
     }
@@ -130,12 +130,12 @@ struct Lane {
   }
 
   // Second-order selection: writes the warp's partner whose unclipped step would gain most.
-  __device__ void propose_low(bool has_turn, const Candidate& up, LaneValues up_row,
+  __device__ void propose_low(bool has_turn, const Candidate& up, BucketValues up_row,
                               Candidate& out) const {
     int best_key = MIN_KEY | position(0);
-    REAL curvatures[LANE_SIZE];
+    REAL curvatures[BUCKET_SIZE];
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
+    for (int i = 0; i < BUCKET_SIZE; i++) {
       const float32 violation = up.gradient - gradient[i];
       curvatures[i] = pair_curvature(up.curvature, diagonal[i], up_row.at[i]);
       const int key = argmax_key(__fdividef(violation * violation, curvatures[i]), position(i));
@@ -143,7 +143,7 @@ struct Lane {
     }
     const int key = warp_max(best_key);
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
+    for (int i = 0; i < BUCKET_SIZE; i++) {
       if ((key & POSITION_MASK) == position(i))
         out = {key, gradient[i], curvatures[i], alpha[i] - lower[i]};
     }
@@ -152,7 +152,7 @@ struct Lane {
   // A variable that reaches its bound lands on it exactly.
   __device__ void move_pair(const Candidate& up, const Candidate& low, float64 step) {
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
+    for (int i = 0; i < BUCKET_SIZE; i++) {
       if ((up.key & POSITION_MASK) == position(i)) {
         set_alpha(i, step == up.slack ? upper[i] : lesser(alpha[i] + step, upper[i]));
       } else if ((low.key & POSITION_MASK) == position(i)) {
@@ -164,11 +164,11 @@ struct Lane {
 
 // Takes SMO steps, and returns their number. Two constraints take turns, until neither has a step
 // left to take.
-__device__ int take_steps(const BinaryProblem& problem, const LaneValues* matrix, Lane& lane) {
+__device__ int take_steps(const BinaryProblem& problem, const BucketValues* rows, Bucket& bucket) {
   __shared__ Candidate ups[SET_WARPS], lows[SET_WARPS];
   __shared__ int low_keys[SET_WARPS];
-  constexpr int N_LANES = SET_WARPS * WARP;
-  constexpr int ROUND_STEPS = MAX_STEPS_PER_POSITION * LANE_SIZE * N_LANES;
+  constexpr int N_BUCKETS = SET_WARPS * WARP;
+  constexpr int ROUND_STEPS = MAX_STEPS_PER_POSITION * BUCKET_SIZE * N_BUCKETS;
   const int warp = threadIdx.x / WARP, n_constraints = problem.n_constraints;
   const float64 gap = problem.gap, inverse_gap = 1 / gap;
   const float32 target_gap = greater(SUBPROBLEM_GAP_FRACTION, problem.tolerance / 2 * inverse_gap);
@@ -176,9 +176,9 @@ __device__ int take_steps(const BinaryProblem& problem, const LaneValues* matrix
   int n_steps = 0;
   for (int n_idle = 0, turn = 0; n_steps < max_steps && n_idle < n_constraints; turn++) {
     const bool has_turn = ((threadIdx.x ^ turn) & (n_constraints - 1)) == 0;
-    low_keys[warp] = lane.propose_up(has_turn, ups[warp]);
+    low_keys[warp] = bucket.propose_up(has_turn, ups[warp]);
     const Candidate up = block_best(ups);
-    const LaneValues up_row = matrix[(up.key & POSITION_MASK) * N_LANES + threadIdx.x];
+    const BucketValues up_row = rows[(up.key & POSITION_MASK) * N_BUCKETS + threadIdx.x];
     int low_key = low_keys[0];
 #pragma unroll
     for (int other = 1; other < SET_WARPS; other++) low_key = greater(low_key, low_keys[other]);
@@ -188,15 +188,17 @@ __device__ int take_steps(const BinaryProblem& problem, const LaneValues* matrix
       __syncthreads();
       continue;
     }
-    lane.propose_low(has_turn, up, up_row, lows[warp]);
+    bucket.propose_low(has_turn, up, up_row, lows[warp]);
     const Candidate low = block_best(lows);
-    const LaneValues low_row = matrix[(low.key & POSITION_MASK) * N_LANES + threadIdx.x];
+    const BucketValues low_row = rows[(low.key & POSITION_MASK) * N_BUCKETS + threadIdx.x];
     const float64 unclipped_step = gap * ((up.gradient - low.gradient) / low.curvature);
     const float64 step = lesser(unclipped_step, lesser(up.slack, low.slack));
-    lane.move_pair(up, low, step);
+    bucket.move_pair(up, low, step);
     const REAL scaled = step * inverse_gap;
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) lane.gradient[i] -= scaled * (up_row.at[i] - low_row.at[i]);
+    for (int i = 0; i < BUCKET_SIZE; i++) {
+      bucket.gradient[i] -= scaled * (up_row.at[i] - low_row.at[i]);
+    }
     n_steps++, n_idle = 0;
   }
   return greater(n_steps, 1);  // Even a round without a step must approach the limit.
@@ -208,7 +210,7 @@ __device__ int list_changes(const SmoBatch& batch, int64 set_start, const float6
   __shared__ int counts[SET_WARPS];
   int count = 0, rank = 0;
 #pragma unroll
-  for (int i = 0; i < LANE_SIZE; i++) {
+  for (int i = 0; i < BUCKET_SIZE; i++) {
     const uint32 changed = __ballot_sync(WHOLE_WARP, deltas[i] != 0);
     count += __popc(changed), rank += __popc(changed & ((1u << threadIdx.x % WARP) - 1));
   }
@@ -220,9 +222,9 @@ __device__ int list_changes(const SmoBatch& batch, int64 set_start, const float6
     if (warp < threadIdx.x / WARP) rank += counts[warp];
   }
 #pragma unroll
-  for (int i = 0; i < LANE_SIZE; i++) {
+  for (int i = 0; i < BUCKET_SIZE; i++) {
     if (deltas[i] == 0) continue;
-    batch.changed_positions[set_start + rank] = Lane::position(i);
+    batch.changed_positions[set_start + rank] = Bucket::position(i);
     batch.alpha_deltas[set_start + rank++] = deltas[i];
   }
   return total;
@@ -239,27 +241,27 @@ extern "C" __global__ void __launch_bounds__(SET_WARPS * WARP) solve_subproblem(
   const int32* working_set = batch.working_set + set_start;
   const REAL* matrix = set_kernels + set_start * batch.set_size;
   const float64 bias = problem.biases[threadIdx.x % problem.n_constraints];
-  Lane lane;
-  float64 deltas[LANE_SIZE];
+  Bucket bucket;
+  float64 deltas[BUCKET_SIZE];
 #pragma unroll
-  for (int i = 0; i < LANE_SIZE; i++) {
-    const int variable = working_set[Lane::position(i)];
+  for (int i = 0; i < BUCKET_SIZE; i++) {
+    const int variable = working_set[Bucket::position(i)];
     const int64 at = problem.offset + variable;
     // An empty position has a bound of 0, so it cannot move.
     const float64 bound = variable == EMPTY ? 0 : problem.C * batch.weights[at];
-    lane.lower[i] = lesser(bound, 0.0), lane.upper[i] = greater(bound, 0.0);
-    lane.set_alpha(i, deltas[i] = variable == EMPTY ? 0 : batch.alpha[at]);
-    lane.gradient[i] = variable == EMPTY ? 0 : (batch.gradient[at] - bias) / problem.gap;
-    lane.diagonal[i] = matrix[Lane::position(i) * (batch.set_size + 1)];
+    bucket.lower[i] = lesser(bound, 0.0), bucket.upper[i] = greater(bound, 0.0);
+    bucket.set_alpha(i, deltas[i] = variable == EMPTY ? 0 : batch.alpha[at]);
+    bucket.gradient[i] = variable == EMPTY ? 0 : (batch.gradient[at] - bias) / problem.gap;
+    bucket.diagonal[i] = matrix[Bucket::position(i) * (batch.set_size + 1)];
   }
   int n_steps = 0;
   if (problem.status == RUNNING) {
-    n_steps = take_steps(problem, reinterpret_cast<const LaneValues*>(matrix), lane);
+    n_steps = take_steps(problem, reinterpret_cast<const BucketValues*>(matrix), bucket);
 #pragma unroll
-    for (int i = 0; i < LANE_SIZE; i++) {
-      deltas[i] = lane.alpha[i] - deltas[i];
+    for (int i = 0; i < BUCKET_SIZE; i++) {
+      deltas[i] = bucket.alpha[i] - deltas[i];
       if (deltas[i] == 0) continue;
-      batch.alpha[problem.offset + working_set[Lane::position(i)]] = lane.alpha[i];
+      batch.alpha[problem.offset + working_set[Bucket::position(i)]] = bucket.alpha[i];
     }
   }
   const int n_changed = list_changes(batch, set_start, deltas);

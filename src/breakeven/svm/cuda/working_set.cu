@@ -1,8 +1,8 @@
 // The first stage of a round: measure the gap, and select the working set. cpu/working_set.py
-// explains the lanes, and smo.py the maths.
+// explains the buckets, and smo.py the maths.
 //
-// A block takes one problem. Every thread scans some variables, and thread t reports to lane
-// t % n_lanes. With two constraints, even threads and lanes take the positive variables, and odd
+// A block takes one problem. Every thread scans some variables, and thread t reports to bucket
+// t % n_buckets. With two constraints, even threads and buckets take positive variables, and odd
 // ones the negative.
 
 #include "svm/structs.py"
@@ -39,11 +39,11 @@ struct Summary {
   }
 };
 
-// Puts a variable first in its lane. If it is new there, the last one drops out.
+// Puts a variable first in its bucket. If it is new there, the last one drops out.
 __device__ void move_to_front(int32* positions, int variable) {
   if (variable == EMPTY) return;
   int shifted = variable;
-  for (int i = 0; i < LANE_SIZE; i++) {
+  for (int i = 0; i < BUCKET_SIZE; i++) {
     const int held = positions[i];
     positions[i] = shifted, shifted = held;
     if (shifted == variable) return;
@@ -116,14 +116,14 @@ __device__ void select_violators(const SmoBatch& batch, const BinaryProblem& pro
     for (int i = 1; i < blockDim.x / WARP; i++) summary.merge(summaries[i][threadIdx.x]);
     summaries[0][threadIdx.x] = summary;
   }
-  const int n_lanes = batch.set_size / LANE_SIZE;
-  if (threadIdx.x < n_lanes) {
-    for (int other = threadIdx.x + n_lanes; other < blockDim.x; other += n_lanes) {
+  const int n_buckets = batch.set_size / BUCKET_SIZE;
+  if (threadIdx.x < n_buckets) {
+    for (int other = threadIdx.x + n_buckets; other < blockDim.x; other += n_buckets) {
       if (ups[other].gradient > up.gradient) up = ups[other];
       if (lows[other].gradient < low.gradient) low = lows[other];
     }
-    int32* positions = batch.working_set + index * batch.set_size + threadIdx.x * LANE_SIZE;
-    for (int i = 0; i < LANE_SIZE && problem.status == INITIALIZING; i++) positions[i] = EMPTY;
+    int32* positions = batch.working_set + index * batch.set_size + threadIdx.x * BUCKET_SIZE;
+    for (int i = 0; i < BUCKET_SIZE && problem.status == INITIALIZING; i++) positions[i] = EMPTY;
     move_to_front(positions, low.variable);
     move_to_front(positions, up.variable);
   }

@@ -45,7 +45,7 @@ class SvmClassifier(ClassifierMixin, SupportVectorMachine):
         check_is_fitted(self)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        indices = self._evaluate(X, self._to_class_indices, 1, np.dtype(np.int64))
+        indices = self._evaluate(X, self._to_class_indices, n_columns=1, dtype=np.dtype(np.int64))
         return decode_labels(indices[:, 0], self.classes_)
 
     @lazy_for_dask
@@ -147,7 +147,7 @@ class SVC(SvmClassifier):
     Parameters
     ----------
     C : float, default=1.0
-        The penalty on rows inside the margin.
+        The penalty on rows inside the margin. Infinity gives a hard margin.
     {classifier_parameters}
     {parameters}
 
@@ -191,7 +191,7 @@ class SVC(SvmClassifier):
 
 @with_shared_sections
 class NuSVC(SvmClassifier):
-    """A support vector classifier in which `nu` sets the number of support vectors.
+    """A support vector classifier in which `nu` bounds the fraction of support vectors.
 
     This is a replacement for scikit-learn's class of this name. It is like `SVC`, without `C`.
 

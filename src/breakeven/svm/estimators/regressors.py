@@ -36,7 +36,7 @@ class SVR(SvmRegressor):
     Parameters
     ----------
     C : float, default=1.0
-        The penalty on errors beyond `epsilon`.
+        The penalty on errors beyond `epsilon`. It may be infinite.
     epsilon : float, default=0.1
         Errors up to this size cost nothing.
     {parameters}
@@ -74,7 +74,7 @@ class SVR(SvmRegressor):
 
 @with_shared_sections
 class NuSVR(SvmRegressor):
-    """Support vector regression in which `nu` sets the number of support vectors.
+    """Support vector regression in which `nu` bounds the fraction of support vectors.
 
     This is a replacement for scikit-learn's class of this name. It finds `epsilon` by itself.
 
@@ -84,7 +84,7 @@ class NuSVR(SvmRegressor):
         A lower bound on the fraction of rows that are support vectors, and an upper bound on the
         fraction whose error exceeds epsilon.
     C : float, default=1.0
-        The penalty on errors beyond epsilon.
+        The penalty on errors beyond epsilon. It must be finite.
     {parameters}
 
     Attributes

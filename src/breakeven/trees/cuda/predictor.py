@@ -27,7 +27,7 @@ def launch_traverse_trees(
     dtypes = {"REAL": values.dtype, "WORD": word_dtype(ensemble)}
     flags = {"STAGED": int(tile_bytes > 0), "HAS_SETS": int(bool(ensemble.categories))}
     flags["LARGE_TREES"] = int(is_large)
-    kernel = memory.gpu.kernel("trees/predictor", "traverse_trees", **dtypes, **flags)
+    kernel = memory.gpu.kernel("trees/cuda/predictor.cu", "traverse_trees", **dtypes, **flags)
     optional = memory.to_device(skipped) if skipped.size else skipped, sums, leaves
     arguments = (
         *(matrix_argument(values), struct_argument(trees), struct_argument(lookup)),
