@@ -18,15 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from breakeven.comm import messages
 from breakeven.comm.communicator import Communicator
-from breakeven.comm.messages import (
-    ActorAddress,
-    Frames,
-    count_bytes,
-    deliver,
-    deserialize,
-    serialize,
-)
 from breakeven.comm.warnings import recorded_warnings
 from breakeven.utils.threads import cancellable, raise_if_cancelled
 
@@ -50,19 +43,19 @@ class DaskCommunicator(Communicator):
     """One worker's communicator. It can also exchange messages with the client."""
 
     def __init__(self, worker: Any) -> None:
-        self._worker, self._addresses = worker, list[ActorAddress]()
+        self._worker, self._addresses = worker, list[messages.ActorAddress]()
         # Messages may overtake each other, so each has its sender and a sequence number.
-        self._inbox: dict[tuple[int, int], Frames] = {}
+        self._inbox: dict[tuple[int, int], messages.Frames] = {}
         self._n_sent, self._n_received = Counter[int](), Counter[int]()
         self._arrival, self._failure = threading.Condition(), list[BaseException]()
         self._cancelled, self._bytes_sent = threading.Event(), 0
-        self.outbox: asyncio.Queue[Frames] = asyncio.Queue()
+        self.outbox: asyncio.Queue[messages.Frames] = asyncio.Queue()
 
     def send(self, rank: int, message: Any) -> None:
-        frames, number = serialize(message), self._n_sent[rank]
+        frames, number = messages.serialize(message), self._n_sent[rank]
         self._n_sent[rank] += 1
-        self._bytes_sent += count_bytes(frames)
-        delivery = deliver(self._worker, self._addresses[rank], self.rank, number, frames)
+        self._bytes_sent += messages.count_bytes(frames)
+        delivery = messages.deliver(self._worker, self._addresses[rank], self.rank, number, frames)
         delivery.add_done_callback(self._check_delivery)
 
     def recv(self, rank: int) -> Any:
@@ -73,13 +66,13 @@ class DaskCommunicator(Communicator):
             if self._failure:
                 raise self._failure.pop()
             frames = self._inbox.pop(key)
-        return deserialize(frames)
+        return messages.deserialize(frames)
 
     def send_to_client(self, message: Any) -> None:
         raise_if_cancelled()
-        self._worker.loop.add_callback(self.outbox.put_nowait, serialize(message))
+        self._worker.loop.add_callback(self.outbox.put_nowait, messages.serialize(message))
 
-    def accept(self, sender: int, number: int, frames: Frames) -> None:
+    def accept(self, sender: int, number: int, frames: messages.Frames) -> None:
         with self._arrival:
             self._inbox[sender, number] = frames
             self._arrival.notify()
@@ -122,7 +115,7 @@ class DaskCommunicator(Communicator):
 
 def _picklable(error: Any, fallback: type[Exception]) -> Any:
     try:
-        return deserialize(serialize(error))
+        return messages.deserialize(messages.serialize(error))
     except Exception:
         return fallback(repr(error))
 
@@ -140,7 +133,7 @@ class WorkerActor:
     async def deliver(self, sender: int, number: int, *frames: Any) -> None:
         self._comm.accept(sender, number, [np.frombuffer(frame, np.uint8) for frame in frames])
 
-    async def collect(self) -> list[Frames]:
+    async def collect(self) -> list[messages.Frames]:
         """Return the messages for the client. An endless wait would keep the actor alive."""
         outbox, batch = self._comm.outbox, []
         with suppress(TimeoutError):

@@ -14,7 +14,8 @@ from sklearn.utils._param_validation import (
 )
 from sklearn.utils.validation import _num_samples as num_samples
 
-OUTPUT_CONFIG = "_sklearn_output_config"  # The attribute that `set_output` sets.
+# `set_output` and `set_fit_request` keep their settings in these attributes.
+OUTPUT_CONFIG, METADATA_REQUEST = "_sklearn_output_config", "_metadata_request"
 
 
 class BaseEstimator(base.BaseEstimator):
@@ -43,3 +44,14 @@ def transforms_to_frames(model: Any) -> bool:
     """Whether `set_output` or the global configuration asks for a data frame."""
     setting = getattr(model, OUTPUT_CONFIG, {}).get("transform")
     return (setting or get_config()["transform_output"]) != "default"
+
+
+def serialize_requests(requests: Any) -> dict[str, dict[str, Any]]:
+    """Return a `MetadataRequest` as each method's aliases, by parameter."""
+    return requests._serialize()
+
+
+def pop_category_encoder(booster: Any) -> Any:
+    """Remove and return a histogram gradient booster's `OrdinalEncoder`, if it has one."""
+    preprocessor, booster._preprocessor = booster._preprocessor, None
+    return None if preprocessor is None else preprocessor.named_transformers_["encoder"]

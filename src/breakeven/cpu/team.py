@@ -18,14 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from breakeven.cpu.intrinsics import (
-    atomic_add,
-    atomic_load,
-    monotonic_ns,
-    pointer,
-    sched_yield,
-    usleep,
-)
+from breakeven.cpu import intrinsics
 from breakeven.cpu.jit import compiled, compiled_helper
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
@@ -164,15 +157,15 @@ def static_range(member: Member, total: int, granule: int) -> tuple[int, int]:
 @compiled
 def is_cancelled(member: Member) -> bool:
     """Whether a member has failed, or the user has pressed Ctrl-C."""
-    return atomic_load(member.counters + _CANCELLED) != 0
+    return intrinsics.atomic_load(member.counters + _CANCELLED) != 0
 
 
 @compiled
 def barrier(member: Member) -> bool:
     """Wait for the whole team. False means that a member failed, and the task should return."""
-    generation = atomic_load(member.counters + _GENERATION)
-    if (atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
-        atomic_add(member.counters + _GENERATION, 1)
+    generation = intrinsics.atomic_load(member.counters + _GENERATION)
+    if (intrinsics.atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
+        intrinsics.atomic_add(member.counters + _GENERATION, 1)
         return not is_cancelled(member)
     return wait_for(member, member.counters + _GENERATION, generation + 1)
 
@@ -185,20 +178,20 @@ def wait_for(member: Member, counter: int, target: int) -> bool:
     whole time slice. So after a slow yield, the process's threads sleep instead for a while. That
     is not the default, since waking a virtual core is slow.
     """
-    spins, deadline = 0, atomic_load(member.counters + _DEADLINE_ADDRESS)
-    while atomic_load(counter) < target:
+    spins, deadline = 0, intrinsics.atomic_load(member.counters + _DEADLINE_ADDRESS)
+    while intrinsics.atomic_load(counter) < target:
         if is_cancelled(member):
             return False
         spins += 1
         if spins <= _SPINS_BEFORE_YIELDING:
             continue
-        now, until = monotonic_ns(), atomic_load(deadline)
-        if now >= until or atomic_load(member.counters + _OVERSUBSCRIBED):
-            sched_yield()
-            if monotonic_ns() - now > _SLOW_YIELD_NS:
-                pointer(deadline, now)[0] = now + _NO_YIELD_NS
+        now, until = intrinsics.monotonic_ns(), intrinsics.atomic_load(deadline)
+        if now >= until or intrinsics.atomic_load(member.counters + _OVERSUBSCRIBED):
+            intrinsics.sched_yield()
+            if intrinsics.monotonic_ns() - now > _SLOW_YIELD_NS:
+                intrinsics.pointer(deadline, now)[0] = now + _NO_YIELD_NS
         elif spins > _SPINS_BEFORE_SLEEPING:
-            usleep(_SLEEP_MICROSECONDS)
+            intrinsics.usleep(_SLEEP_MICROSECONDS)
     return True
 
 
@@ -206,10 +199,10 @@ def wait_for(member: Member, counter: int, target: int) -> bool:
 def spin_until(counter: int, target: int) -> None:
     """Wait like `wait_for`, but never sleep. This is for copy threads, which cannot fail."""
     spins = 0
-    while atomic_load(counter) < target:
+    while intrinsics.atomic_load(counter) < target:
         spins += 1
         if spins > _SPINS_BEFORE_YIELDING:
-            sched_yield()
+            intrinsics.sched_yield()
 
 
 # A pooled thread is known by its inbox, which takes a job and a queue on which to report its end.

@@ -6,16 +6,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, TypeAlias
 
+from breakeven.comm import messages
 from breakeven.comm.dask import CLIENT, DaskCommunicator, Outcome, WorkerActor
-from breakeven.comm.messages import (
-    ActorAddress,
-    WorkerLostError,
-    call,
-    count_bytes,
-    deliver,
-    deserialize,
-    serialize,
-)
+from breakeven.comm.messages import ActorAddress, WorkerLostError
 from breakeven.distributed.workers import retry_while_alive, wait_for
 from breakeven.utils.warnings import warn
 
@@ -54,10 +47,12 @@ class WorkerGroup:
             self._request_messages(rank)
 
     def send(self, rank: int, message: Any) -> None:
-        frames, number = serialize(message), self._n_sent[rank]
-        self._calls[deliver(self._client, self._addresses[rank], CLIENT, number, frames)] = None
+        frames, number = messages.serialize(message), self._n_sent[rank]
+        self._calls[
+            messages.deliver(self._client, self._addresses[rank], CLIENT, number, frames)
+        ] = None
         self._n_sent[rank] += 1
-        self.bytes_exchanged += count_bytes(frames)
+        self.bytes_exchanged += messages.count_bytes(frames)
 
     def broadcast(self, message: Any) -> None:
         for rank in range(len(self._workers)):
@@ -73,8 +68,8 @@ class WorkerGroup:
 
     def gather(self) -> list[Any]:
         """Wait for one message from each worker, and return them in the order of the ranks."""
-        messages = self.messages()
-        by_rank = dict(next(messages) for _ in self._workers)
+        incoming = self.messages()
+        by_rank = dict(next(incoming) for _ in self._workers)
         return [by_rank[rank] for rank in sorted(by_rank)]
 
     def request(self, message: Any) -> list[Any]:
@@ -89,15 +84,15 @@ class WorkerGroup:
             actor.release()
 
     def _request_messages(self, rank: int) -> None:
-        self._calls[call(self._client, self._addresses[rank], "collect")] = rank
+        self._calls[messages.call(self._client, self._addresses[rank], "collect")] = rank
 
     def _poll(self, seconds: float) -> None:
         for ended in wait(self._calls, seconds, FIRST_COMPLETED).done:
             batch, rank = ended.result(), self._calls.pop(ended)
             if rank is not None:
                 for frames in batch:
-                    self.bytes_exchanged += count_bytes(frames)
-                    self._handle(rank, deserialize(frames))
+                    self.bytes_exchanged += messages.count_bytes(frames)
+                    self._handle(rank, messages.deserialize(frames))
                 if rank not in self.results:
                     self._request_messages(rank)
         if not self._messages and len(self.results) < len(self._workers):

@@ -18,11 +18,7 @@ from breakeven.compat import sklearn_search
 from breakeven.compat.sklearn import validate_parameters
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import (
-    client_for,
-    compute_together,
-    materialized,
-)
+from breakeven.distributed.collections import client_for, compute_together, materialized
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report

@@ -26,13 +26,7 @@ from breakeven.trees.link import LINK_FUNCTIONS
 from breakeven.trees.model import TreeModel
 from breakeven.trees.validation import check_ensemble
 from breakeven.utils.arrays import FLOAT32, FLOAT64
-from breakeven.utils.validation import (
-    check_array,
-    check_number,
-    check_offsets,
-    check_range,
-    require,
-)
+from breakeven.utils.validation import check_array, check_int, check_offsets, check_range, require
 
 _PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees"}
 
@@ -49,8 +43,8 @@ def check_model(model: Any) -> None:
 def check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any) -> None:
     """Check the parts of a CSR matrix before SciPy is given them."""
     n_stored = len(check_array(data, "a sparse matrix's data", np.float64, None))
-    check_number(n_rows, "a sparse matrix's height")
-    check_number(n_columns, "a sparse matrix's width")
+    check_int(n_rows, "a sparse matrix's height")
+    check_int(n_columns, "a sparse matrix's width")
     for array, size in ((indices, n_stored), (indptr, n_rows + 1)):
         dtype = check_array(array, "a sparse index", None, size).dtype
         require(dtype.kind == "i", "a sparse index is not an integer")
@@ -71,8 +65,8 @@ def _check_fitted(search: Any) -> None:
 @_check_fitted.register
 def _check_pca(model: PCA) -> None:
     n_columns = _check_columns(model)
-    n_components = check_number(model.n_components_, "n_components_")
-    check_number(model.n_samples_, "n_samples_", 2, 2**63 - 1)
+    n_components = check_int(model.n_components_, "n_components_")
+    check_int(model.n_samples_, "n_samples_", 2, 2**63 - 1)
     dtype = check_array(model.components_, "components_", None, n_components, n_columns).dtype
     require(dtype in (FLOAT32, FLOAT64), "components_ does not hold floats")
     for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_"):
@@ -97,7 +91,7 @@ def _check_svm(model: SupportVectorMachine) -> None:
 
     n_vectors = len(check_array(model.support_, "support_", np.int32, None))
     check_array(svm.support, "support", np.int64, n_vectors)
-    check_range(svm.support, "support", 0, check_number(n_rows, "the number of training rows", 1))
+    check_range(svm.support, "support", 0, check_int(n_rows, "the number of training rows", 1))
     require((svm.support == model.support_).all(), "support_ has the wrong rows")
 
     # A regressor or a one-class SVM counts as one class, with one problem.
@@ -119,8 +113,8 @@ def _check_svm(model: SupportVectorMachine) -> None:
         check_array(model.offset_, "offset_", FLOAT64, 1)
 
     kernel_type, degree, gamma, coef0 = expansion.kernel
-    check_number(kernel_type, "the kernel", 0, max(KernelType))
-    check_number(degree, "degree")
+    check_int(kernel_type, "the kernel", 0, max(KernelType))
+    check_int(degree, "degree")
     _check_types([gamma, coef0, svm.tolerance], float, "gamma, coef0 or tol")
     require((svm.vectors is None) == model._is_precomputed, "kernel has changed since the fit")
     if svm.vectors is None:
@@ -138,7 +132,7 @@ def _check_booster(model: BaseHistGradientBoosting) -> None:
     if is_classifier(model):
         n_classes = _check_classes(model.classes_, 1)
         require(n_outputs == (n_classes if n_classes > 2 else 1), "classes_ has the wrong length")
-    check_number(model._seed, "the seed", 0, 2**32)
+    check_int(model._seed, "the seed", 0, 2**32)
     _check_objective(model._objective)
     for name in ("train_score_", "validation_score_"):
         check_array(getattr(model, name), name, FLOAT64, None)
@@ -146,18 +140,18 @@ def _check_booster(model: BaseHistGradientBoosting) -> None:
 
 @_check_fitted.register
 def _check_forest(model: BaseForest) -> None:
-    check_number(model.n_outputs_, "n_outputs_", 1, len(model._ensemble.baseline))
+    check_int(model.n_outputs_, "n_outputs_", 1, len(model._ensemble.baseline))
     if is_classifier(model):
         sizes = [_check_classes(classes, 1) for classes in model._classes]
         require(len(sizes) == model.n_outputs_, "classes_ has the wrong number of outputs")
     _check_trees(model)
     for column in model._merged_in_float32:
-        check_number(column, "a merged column", 0, model.n_features_in_ - 1)
+        check_int(column, "a merged column", 0, model.n_features_in_ - 1)
     bootstrap_seed, n_rows, n_draws, cdf = model._bags
     for seed in (bootstrap_seed, model._seed):
-        check_number(seed, "the seed", 0, 2**32)
-    check_number(n_rows, "the number of training rows", 1)
-    check_number(n_draws, "the number of draws")
+        check_int(seed, "the seed", 0, 2**32)
+    check_int(n_rows, "the number of training rows", 1)
+    check_int(n_draws, "the number of draws")
     _check_types([model._bag_weight], float, "the bootstrap samples' weight")
     if len(check_array(cdf, "the rows' distribution", FLOAT64, None)):
         is_rising = np.isfinite(cdf).all() and (cdf[:-1] <= cdf[1:]).all()
@@ -182,7 +176,7 @@ def _check_imported_model(model: ImportedModel) -> None:
 @_check_fitted.register
 def _check_lightgbm_estimator(model: LGBMModel) -> None:
     require(isinstance(model._trees, LGBMTrees), "it has no trees")
-    check_number(model.best_iteration_, "best_iteration_")
+    check_int(model.best_iteration_, "best_iteration_")
     require(isinstance(model.best_score_, dict), "best_score_ is not a dictionary")
     if is_classifier(model):
         n_outputs = len(model._trees._ensemble.baseline)
@@ -198,7 +192,7 @@ def _check_table_model(model: TableModel) -> None:
         column.check()
     require(encoder.n_features == _check_columns(inner), "its estimator has the wrong columns")
     check_array(model.feature_importances_, "importances", FLOAT64, len(encoder.columns))
-    check_number(model.n_rows_, "n_rows_", 1)
+    check_int(model.n_rows_, "n_rows_", 1)
     _check_types([*model._target_scaling, *model.scores_.values()], float, "a score or a scale")
     _check_types([model.target_, *model.scores_], str, "the name of the target or of a score")
     require(hasattr(model, "classes_") == is_classifier(inner), "its estimator has another task")
@@ -212,7 +206,7 @@ def _check_trees(model: TreeModel) -> int:
     """Check what all tree models have, and return the number of outputs."""
     n_columns, ensemble = _check_columns(model), model._ensemble
     check_ensemble(ensemble, n_columns)
-    widths = [check_number(width, "a target's width", 1) for width in model._link.widths]
+    widths = [check_int(width, "a target's width", 1) for width in model._link.widths]
     require(sum(widths) == len(ensemble.baseline), "its trees have the wrong number of outputs")
     categorical = []
     if model.is_categorical_ is not None:
@@ -232,7 +226,7 @@ def _check_objective(objective: Any) -> None:
 
 def _check_columns(model: Any) -> int:
     """Check the number and the names of the columns, and return the number."""
-    n_columns = check_number(model.n_features_in_, "n_features_in_", 1)
+    n_columns = check_int(model.n_features_in_, "n_features_in_", 1)
     if hasattr(model, "feature_names_in_"):
         names = check_array(model.feature_names_in_, "feature_names_in_", object, n_columns)
         require(all(isinstance(name, str) for name in names), "a column's name is not text")
@@ -241,7 +235,7 @@ def _check_columns(model: Any) -> int:
 
 def _check_classes(classes: Any, min_count: int) -> int:
     """Check an array of class labels, and return its length."""
-    return check_number(len(check_array(classes, "classes_", None, None)), "classes_", min_count)
+    return check_int(len(check_array(classes, "classes_", None, None)), "classes_", min_count)
 
 
 def _check_types(values: list[Any], cls: type[Any], name: str) -> None:

@@ -15,14 +15,13 @@ import scipy.stats
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from breakeven.base.migrations import is_breakeven_class, migrate
-from breakeven.compat.sklearn import OUTPUT_CONFIG
-from breakeven.compat.sklearn_models import METADATA_REQUEST, serialize_requests
+from breakeven.compat.sklearn import METADATA_REQUEST, OUTPUT_CONFIG, serialize_requests
 from breakeven.compat.sklearn_search import get_scorer
 from breakeven.storage.archive import DTYPE
 from breakeven.storage.checks import check_csr, check_model
 from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.validation import check_array, check_number, require
+from breakeven.utils.validation import check_array, check_int, require
 
 _SPARSE_CLASSES = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 _DISTRIBUTION_CLASSES = scipy.stats.rv_continuous, scipy.stats.rv_discrete
@@ -125,7 +124,7 @@ def decode(node: Any, arrays: list[HostArray]) -> Any:
     if tag == "dict":
         return {key: decode(item, arrays) for key, item in content.items()}
     if tag in ("array", "scalar"):
-        array = arrays[check_number(content, "an array's number", 0, len(arrays) - 1)]
+        array = arrays[check_int(content, "an array's number", 0, len(arrays) - 1)]
         return array if tag == "array" else check_array(array, "a scalar", None)[()]
     return float(content) if tag == "float" else _reconstruct(tag, decode(content, arrays))
 
@@ -145,7 +144,7 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
             return _SPARSE_CLASSES[tag]((data, indices, indptr), (n_rows, n_columns))
         case "random_state", ["MT19937", words, position, *_]:
             check_array(words, "a random state", np.uint32, _MT19937_WORDS)
-            check_number(position, "a random state's position", 0, _MT19937_WORDS)
+            check_int(position, "a random state's position", 0, _MT19937_WORDS)
             (random_state := np.random.RandomState()).set_state(tuple(parts))
             return random_state
         case "requests", [dict() as aliases_by_method]:

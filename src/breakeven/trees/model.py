@@ -15,19 +15,13 @@ from breakeven.data.inputs import as_source
 from breakeven.data.memory import Memory
 from breakeven.data.source import Block, Source
 from breakeven.data.transfer import to_host
+from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.execution.local import Context
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
+from breakeven.trees import categories
 from breakeven.trees.blocks import finite_blocks, float_blocks
-from breakeven.trees.categories import (
-    categorical_columns,
-    check_time_zones,
-    encode_text,
-    explicit_positions,
-    label_kinds,
-    text_columns,
-)
 from breakeven.trees.cost import EnsembleSize
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.export import to_treelite
@@ -59,6 +53,11 @@ class TreeModel(Estimator):
     _takes_infinity: ClassVar[bool] = True
     # While a scorer evaluates a fit, this holds the X that it is given, and X's raw predictions.
     _cached_predictions: tuple[Any, HostArray] | None = None
+
+    @lazy_for_dask
+    def apply(self, X: Any) -> Array:
+        """Return the node number of each row's leaf in each tree, as (n_samples, n_trees)."""
+        return self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
 
     def to_treelite(self) -> Any:
         """Return a `treelite.Model` with the same predictions. This needs the `interop` extra.
@@ -108,7 +107,7 @@ class TreeModel(Estimator):
 
         Returns the positions of the categorical columns.
         """
-        categorical = categorical_columns(source, self.categorical_features)
+        categorical = categories.categorical_columns(source, self.categorical_features)
         if is_warm:
             self._prediction_source(X)
             if categorical != (previous := sorted(self._ensemble.categories)):
@@ -118,7 +117,7 @@ class TreeModel(Estimator):
                 )
         else:
             self._record_features(X, source)
-            self._frame_kinds = label_kinds(X, source, categorical)
+            self._frame_kinds = categories.label_kinds(X, source, categorical)
             self._seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
         self._mark_categorical(categorical, source.n_columns)
         return categorical
@@ -128,7 +127,7 @@ class TreeModel(Estimator):
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:
         if not is_fitted:
-            source = as_source(X, explicit_positions(self.categorical_features))
+            source = as_source(X, categories.explicit_positions(self.categorical_features))
             return self._with_fitted_columns(source) if self._is_warm_start else source
         is_categorical = self.is_categorical_
         source = as_source(X, None if is_categorical is None else np.flatnonzero(is_categorical))
@@ -136,12 +135,12 @@ class TreeModel(Estimator):
 
     def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
         source = super()._checked_source(X, source, same_features)
-        check_time_zones(source, self._frame_kinds)
+        categories.check_time_zones(source, self._frame_kinds)
         return source
 
     def _encoded_source(self, X: Any) -> Source:
         """Check X against the fitted columns, and replace its text with category indices."""
-        return encode_text(self._prediction_source(X), self._ensemble.categories)
+        return categories.encode_text(self._prediction_source(X), self._ensemble.categories)
 
     def _read_blocks(self, source: Source, memory: Memory) -> Iterator[Block]:
         return (float_blocks if self._takes_infinity else finite_blocks)(source, memory)
@@ -206,9 +205,11 @@ class TreeModel(Estimator):
 
     def _summarize(self, source: Source) -> DataSummary:
         """Count text columns as the category indices that they will become, without a read."""
-        text = text_columns(source, categorical_columns(source, self.categorical_features))
+        text = categories.text_columns(
+            source, categories.categorical_columns(source, self.categorical_features)
+        )
         no_labels = dict.fromkeys(text, np.empty(0, object))
-        return DataSummary.from_source(encode_text(source, no_labels))
+        return DataSummary.from_source(categories.encode_text(source, no_labels))
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         trees = self._ensemble

@@ -6,20 +6,14 @@ import numpy as np
 
 from breakeven.trees.ensemble import LEAF, NODE_DTYPES, NUMERIC, Ensemble
 from breakeven.utils.arrays import ceil_div
-from breakeven.utils.validation import (
-    check_array,
-    check_number,
-    check_offsets,
-    check_range,
-    require,
-)
+from breakeven.utils.validation import check_array, check_int, check_offsets, check_range, require
 
 _MAX_CATEGORIES = 2**24  # Category indices pass through float32.
 
 
 def check_ensemble(trees: Ensemble, n_columns: int) -> None:
     """Raise ValueError unless every array has its type and shape, and every index is in range."""
-    n_nodes = check_number(len(trees.columns), "the number of nodes", 1)
+    n_nodes = check_int(len(trees.columns), "the number of nodes", 1)
     for name, dtype in NODE_DTYPES.items():
         check_array(getattr(trees, name), name, dtype, n_nodes)
     check_offsets(trees.roots, "roots", n_nodes, 1)
@@ -46,7 +40,7 @@ def _check_children(trees: Ensemble) -> None:
 
 def _check_leaves(trees: Ensemble) -> None:
     n_outputs = len(check_array(trees.baseline, "baseline", np.float64, None))
-    n_values = check_number(len(check_array(trees.values, "values", np.float64, None)), "values", 1)
+    n_values = check_int(len(check_array(trees.values, "values", np.float64, None)), "values", 1)
     check_range(check_array(trees.outputs, "outputs", np.int32, n_values), "outputs", 0, n_outputs)
     run_ends = np.flatnonzero(check_array(trees.is_last, "is_last", bool, n_values))
     run_lengths = np.diff(run_ends, prepend=-1)
@@ -57,7 +51,7 @@ def _check_leaves(trees: Ensemble) -> None:
 def _check_sets(trees: Ensemble, n_columns: int) -> None:
     require(isinstance(trees.categories, dict), "categories is not a dictionary")
     for column, labels in trees.categories.items():
-        check_number(column, "a categorical column", 0, n_columns - 1)
+        check_int(column, "a categorical column", 0, n_columns - 1)
         _check_categories(labels, f"the categories of column {column}")
     n_words = len(check_array(trees.set_words, "set_words", np.uint32, None))
     has_set = trees.set_starts != NUMERIC
@@ -68,7 +62,7 @@ def _check_sets(trees: Ensemble, n_columns: int) -> None:
 
 
 def _check_categories(labels: Any, name: str) -> None:
-    check_number(len(check_array(labels, name, None, None)), name, 0, _MAX_CATEGORIES)
+    check_int(len(check_array(labels, name, None, None)), name, 0, _MAX_CATEGORIES)
     if labels.dtype == object:
         require(all(isinstance(label, str) for label in labels), f"{name} are not all text")
         require(len(set(labels)) == len(labels), f"{name} repeat")

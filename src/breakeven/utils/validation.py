@@ -25,7 +25,7 @@ def check_array(array: Any, name: str, dtype: Any, *shape: int | None) -> HostAr
     return array
 
 
-def check_number(value: Any, name: str, low: int = 0, high: int = MAX_COUNT) -> int:
+def check_int(value: Any, name: str, low: int = 0, high: int = MAX_COUNT) -> int:
     """Check that the value is an integer from `low` to `high`, both included."""
     is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
     require(is_integer and low <= value <= high, f"{name} is not from {low:,} to {high:,}")

@@ -11,20 +11,12 @@ each `choose_digit`, and finds the same value.
 
 import numpy as np
 
+from breakeven.boosting import structs
 from breakeven.boosting.cpu.gain import clamp
 from breakeven.boosting.cpu.growth import bound_siblings, is_internal
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.structs import CpuFit
-from breakeven.boosting.structs import (
-    DIGIT_BITS,
-    FIRST_SHIFT,
-    N_DIGITS,
-    NOT_IN_TREE,
-    ROW_BITS,
-    QuantileMethod,
-    SelectionStage,
-    TrainParams,
-)
+from breakeven.boosting.structs import N_DIGITS, QuantileMethod, SelectionStage, TrainParams
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member
 from breakeven.utils.arrays import HostArray
@@ -40,7 +32,7 @@ def refit_leaves(member: Member, fit: CpuFit, finished: HostArray) -> None:
     counts = selection["counts"]
     for index in range(member.rank, state.growth[0]["n_nodes"], member.size):
         node = nodes[index]
-        if node["final_index"] == NOT_IN_TREE or is_internal(nodes, index):
+        if node["final_index"] == structs.NOT_IN_TREE or is_internal(nodes, index):
             continue
         n_rows = count_of(node["hessian_count"], params.count_bits)
         rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
@@ -78,8 +70,10 @@ def integer_weight(params: TrainParams, weights: HostArray, row: Integer) -> int
 @compiled_inline
 def next_digit(key: Integer, row: Integer, prefix: Integer, n_bits: int) -> Integer:
     """The digit of a row's key that follows `prefix`. It is N_DIGITS or more if they differ."""
-    digits = np.uint64((key + _SIGN) << ROW_BITS | row) >> np.uint64(FIRST_SHIFT - n_bits)
-    return digits ^ prefix << np.uint64(DIGIT_BITS)
+    digits = np.uint64((key + _SIGN) << structs.ROW_BITS | row) >> np.uint64(
+        structs.FIRST_SHIFT - n_bits
+    )
+    return digits ^ prefix << np.uint64(structs.DIGIT_BITS)
 
 
 @compiled_helper
@@ -100,15 +94,15 @@ def choose_digit(params: TrainParams, selection: np.void) -> None:
     weight = counts[digit]
     for other in range(N_DIGITS):
         counts[other] = 0
-    prefix = selection["prefix"] << np.uint64(DIGIT_BITS) | np.uint64(digit)
-    shift = FIRST_SHIFT - selection["n_bits"]
-    if shift > (params.last_shift if is_first else ROW_BITS):
+    prefix = selection["prefix"] << np.uint64(structs.DIGIT_BITS) | np.uint64(digit)
+    shift = structs.FIRST_SHIFT - selection["n_bits"]
+    if shift > (params.last_shift if is_first else structs.ROW_BITS):
         selection["prefix"], selection["below"] = prefix, below
-        selection["n_bits"] += DIGIT_BITS
+        selection["n_bits"] += structs.DIGIT_BITS
         return
 
     selection["prefix"] = selection["below"] = selection["n_bits"] = 0
-    key = np.int64(prefix >> np.uint64(ROW_BITS - shift)) - _SIGN
+    key = np.int64(prefix >> np.uint64(structs.ROW_BITS - shift)) - _SIGN
     residual = np.float64(np.int32(_flip_negative(key)).view(np.float32))
     if is_first:
         rank, fraction = _second_rank(params, selection["total"], below, weight)

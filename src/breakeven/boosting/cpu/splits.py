@@ -6,21 +6,13 @@ scores the first wins: missing values to the right, and then the lowest bin.
 
 import numpy as np
 
+from breakeven.boosting import structs
 from breakeven.boosting.cpu.bitset import add_to_bitset
 from breakeven.boosting.cpu.gain import GainTerms, gain_terms, split_score, unclipped_score
 from breakeven.boosting.cpu.growth import count_pending
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.structs import CpuFit
-from breakeven.boosting.structs import (
-    BIN_WORDS,
-    BITSET_WORDS,
-    CATEGORY_SUPPORT,
-    GROUP_WIDTH,
-    GROUP_WORDS,
-    LARGER_SIDE,
-    MISSING_BIN,
-    N_BINS,
-)
+from breakeven.boosting.structs import BIN_WORDS, GROUP_WIDTH, GROUP_WORDS, MISSING_BIN, N_BINS
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import any_lane, lane, load, repeat, unzip, where
 from breakeven.cpu.team import Member, static_range
@@ -105,7 +97,7 @@ def route_missing(candidate: np.void, terms: GainTerms, missing_bin: int) -> Non
     """Choose the side for missing values, at a node that has none to learn from."""
     n_left = count_of(candidate["hessian_count"], terms.count_bits)
     is_larger = 2 * n_left > count_of(terms.hessian_count, terms.count_bits)
-    goes_left = is_larger if missing_bin == LARGER_SIDE else missing_bin <= candidate["bin"]
+    goes_left = is_larger if missing_bin == structs.LARGER_SIDE else missing_bin <= candidate["bin"]
     add_to_bitset(candidate["left_bins"], MISSING_BIN, goes_left)
 
 
@@ -115,7 +107,7 @@ def set_numeric_split(
 ) -> None:
     candidate["gain"], candidate["bin"] = score, last_bin
     candidate["gradient"], candidate["hessian_count"] = left_sums
-    for word in range(BITSET_WORDS):
+    for word in range(structs.BITSET_WORDS):
         n_bits = min(max(last_bin + 1 - 64 * word, 0), 64)
         candidate["left_bins"][word] = -1 if n_bits == 64 else (1 << n_bits) - 1
     add_to_bitset(candidate["left_bins"], MISSING_BIN, missing_left)
@@ -170,8 +162,10 @@ def _scan_categorical(
     n_rows, total_hessian = count_of(terms.hessian_count, bits), terms.hessian_count >> bits
     for bin_ in range(N_BINS):
         hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> bits)
-        if hessian > 0 and hessian * n_rows >= CATEGORY_SUPPORT * total_hessian:
-            ratio = histogram[bin_ * BIN_WORDS] / (hessian + CATEGORY_SUPPORT * terms.hessian_scale)
+        if hessian > 0 and hessian * n_rows >= structs.CATEGORY_SUPPORT * total_hessian:
+            ratio = histogram[bin_ * BIN_WORDS] / (
+                hessian + structs.CATEGORY_SUPPORT * terms.hessian_scale
+            )
             hole, n_used = n_used, n_used + 1
             while hole and ratios[hole - 1] > ratio:
                 ratios[hole], order[hole] = ratios[hole - 1], order[hole - 1]
@@ -191,7 +185,7 @@ def _scan_categorical(
                 candidate["gain"] = score
                 candidate["gradient"], candidate["hessian_count"] = gradient, hessian_count
                 best_start, best_stop = (n_used - 1 - taken, n_used) if from_top else (0, taken + 1)
-    for word in range(BITSET_WORDS):
+    for word in range(structs.BITSET_WORDS):
         candidate["left_bins"][word] = 0
     for bin_ in order[best_start:best_stop]:
         add_to_bitset(candidate["left_bins"], bin_, 1)

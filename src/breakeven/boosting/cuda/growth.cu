@@ -160,7 +160,8 @@ __device__ void speculate(const GrowingTree& tree, int lookahead, int max_picks,
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
     const float64 priority = tree.nodes[index].priority;
-    if (priority > 0 && !tree.is_internal(index)) atomicAdd(buckets + priority_bucket(priority, best), 1);
+    const bool is_candidate = priority > 0 && !tree.is_internal(index);
+    if (is_candidate) atomicAdd(buckets + priority_bucket(priority, best), 1);
   }
   __syncthreads();
   for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {

@@ -115,8 +115,7 @@ class BaseHistGradientBoosting(
 
         The shape is (n_samples, n_iter_), with a third axis for the class if there are over two.
         """
-        leaves = self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
-        n_outputs = len(self._ensemble.baseline)
+        leaves, n_outputs = super().apply(X), len(self._ensemble.baseline)
         return leaves if n_outputs == 1 else leaves.reshape(len(leaves), -1, n_outputs)
 
     def to_lightgbm(self, path: Destination = None) -> str | None:

@@ -11,13 +11,7 @@ from breakeven.boosting.docstrings import with_shared_sections
 from breakeven.boosting.estimators.base import BaseHistGradientBoosting
 from breakeven.boosting.objectives import Binomial, Multinomial, Objective
 from breakeven.compat.sklearn import StrOptions
-from breakeven.data.targets import (
-    as_weights,
-    compute_class_weights,
-    decode_labels,
-    encode_labels,
-    match_labels,
-)
+from breakeven.data import targets
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees.link import Link, identity, predicted_classes, probabilities
 from breakeven.utils.arrays import Array, HostArray
@@ -131,24 +125,24 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
         return probabilities(raw) if len(self.classes_) > 1 else raw * 0 + 1
 
     def _labels(self, indices: Array) -> Array:
-        return decode_labels(indices[:, 0], self.classes_)
+        return targets.decode_labels(indices[:, 0], self.classes_)
 
     def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
         if is_warm:
-            indices = match_labels(y, self.classes_, "y")
+            indices = targets.match_labels(y, self.classes_, "y")
         else:
-            self.classes_, indices = encode_labels(y, "y")
+            self.classes_, indices = targets.encode_labels(y, "y")
         return self._log_loss(), indices
 
     def _encode_validation_targets(self, y: HostArray, objective: Objective) -> HostArray:
-        return match_labels(y, self.classes_, "y_val")
+        return targets.match_labels(y, self.classes_, "y_val")
 
     def _training_weights(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
         if self.class_weight is None:
             return weights
-        by_class = compute_class_weights(self.class_weight, y, self.classes_)
+        by_class = targets.compute_class_weights(self.class_weight, y, self.classes_)
         product = by_class[y] if weights is None else by_class[y] * weights
-        return as_weights(product, "class_weight times sample_weight", len(y), "X")
+        return targets.as_weights(product, "class_weight times sample_weight", len(y), "X")
 
     def _decode_targets(self, y: HostArray) -> HostArray:
         return self.classes_[y]

@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.data.transfer import to_host
-from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.forest import export
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.trees.ensemble import LEAF
@@ -67,11 +66,6 @@ class ForestPredictor(TreeModel):
         """Each tree's bootstrap sample, as row indices in ascending order and with repeats."""
         check_is_fitted(self)
         return list(map(BootstrapSampler(*self._bags).rows, range(self._ensemble.n_trees)))
-
-    @lazy_for_dask
-    def apply(self, X: Any) -> Array:
-        """Return the leaf that each row reaches in each tree, as (n_samples, n_estimators)."""
-        return self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
 
     def decision_path(self, X: Any) -> tuple[Any, HostArray]:
         """Return a sparse indicator of the nodes on each row's paths, and each tree's offset."""

@@ -43,11 +43,6 @@ class ImportedModel(TreeModel):
         """Raise ValueError. The method exists because scikit-learn's tools look for it."""
         self._refuse_to_fit()
 
-    @lazy_for_dask
-    def apply(self, X: Any) -> Array:
-        """Return the leaf that each row reaches, as (n_samples, n_trees), in our own numbering."""
-        return self._find_leaves(self._encoded_source(X), range(self._ensemble.n_trees))
-
     @property
     def feature_importances_(self) -> HostArray:
         """Each column's fraction of the total gain of all splits."""

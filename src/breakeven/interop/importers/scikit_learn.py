@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.compat.sklearn_models import pop_category_encoder
+from breakeven.compat.sklearn import pop_category_encoder
 from breakeven.interop.importers.parsed_model import ParsedModel, adjust_for_float32, refusal
 from breakeven.trees.export import import_treelite
 

@@ -10,17 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.cpu import team
 from breakeven.cpu.intrinsics import atomic_add
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import (
-    Member,
-    barrier,
-    is_cancelled,
-    run_team,
-    run_team_interruptibly,
-    static_range,
-    team_size,
-)
 from breakeven.svm.cpu.gradient import TILE_ROWS, count_rows, update_gradient
 from breakeven.svm.cpu.subproblem import Subproblem, solve_subproblem
 from breakeven.svm.cpu.working_set import N_BUCKET_FIELDS, select_working_set
@@ -59,20 +51,20 @@ class CpuSvmBackend:
         sizes = batch.problems["n_variables"] * (batch.problems["status"] <= Status.RUNNING)
         self._largest_first = np.argsort(-sizes, kind="stable")
         n_active = int(np.count_nonzero(sizes))
-        self._inter_threads = min(team_size(sizes.sum(), MIN_INTER_VARIABLES), n_active or 1)
-        self._intra_threads = team_size(sizes.sum(), MIN_INTRA_VARIABLES)
+        self._inter_threads = min(team.team_size(sizes.sum(), MIN_INTER_VARIABLES), n_active or 1)
+        self._intra_threads = team.team_size(sizes.sum(), MIN_INTRA_VARIABLES)
         self._scratch: dict[int, _SmoScratch] = {}
 
     def select_working_sets(self) -> None:
-        self._dispatch(run_team, min(self._inter_threads, self._intra_threads), _SELECT)
+        self._dispatch(team.run_team, min(self._inter_threads, self._intra_threads), _SELECT)
 
     def solve_and_update(self) -> None:
-        self._dispatch(run_team, self._intra_threads, _SOLVE_AND_UPDATE)
+        self._dispatch(team.run_team, self._intra_threads, _SOLVE_AND_UPDATE)
 
     def run_to_end(self) -> None:
         # Dividing a round costs a dispatch and a barrier, so it must at least double the threads.
         if self._intra_threads < 2 * self._inter_threads:
-            self._dispatch(run_team_interruptibly, self._inter_threads, _RUN_TO_END)
+            self._dispatch(team.run_team_interruptibly, self._inter_threads, _RUN_TO_END)
             return
         self.select_working_sets()
         while (self._batch.problems["status"] <= Status.RUNNING).any():
@@ -85,7 +77,7 @@ class CpuSvmBackend:
     def _dispatch(self, run: Callable[..., object], n_threads: int, mode: int) -> None:
         batch, dots, counter = self._batch, self._dots, np.zeros(1, np.int64)
 
-        def task(member: Member) -> None:
+        def task(member: team.Member) -> None:
             if member.rank not in self._scratch:
                 self._scratch[member.rank] = _SmoScratch.allocate(batch.set_size, dots.values.dtype)
             scratch, queue = self._scratch[member.rank], self._largest_first
@@ -97,7 +89,7 @@ class CpuSvmBackend:
 
 @compiled
 def _run_stages(
-    member: Member,
+    member: team.Member,
     mode: int,
     batch: SmoBatch,
     dots: DotProducts,
@@ -116,7 +108,7 @@ def _run_stages(
             break
         index = queue[turn]
         problem = batch.problems[index]
-        while not is_cancelled(member):
+        while not team.is_cancelled(member):
             if mode != _SOLVE_AND_UPDATE:
                 select_working_set(batch, index, buckets)
             if mode == _SELECT or problem.status > Status.RUNNING:
@@ -125,9 +117,9 @@ def _run_stages(
             if mode == _SOLVE_AND_UPDATE:
                 break
             update_gradient(batch, dots, index, 0, count_rows(problem), kernel_values, sums)
-    if mode == _SOLVE_AND_UPDATE and barrier(member):
+    if mode == _SOLVE_AND_UPDATE and team.barrier(member):
         for index in queue:
             if batch.problems[index].status <= Status.RUNNING:
                 # Ranges of 16 rows keep the threads off each other's cache lines.
-                start, stop = static_range(member, count_rows(batch.problems[index]), 16)
+                start, stop = team.static_range(member, count_rows(batch.problems[index]), 16)
                 update_gradient(batch, dots, index, start, stop, kernel_values, sums)

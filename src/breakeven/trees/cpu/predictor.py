@@ -10,15 +10,10 @@ from breakeven.cpu.intrinsics import unlikely
 from breakeven.cpu.jit import Integer, compiled, compiled_inline
 from breakeven.cpu.simd import load, repeat, store, where
 from breakeven.cpu.team import Member, is_cancelled, static_range
+from breakeven.trees import structs
 from breakeven.trees.cpu.tiles import TILE_ROWS, StridedMatrix, category_index, load_column
 from breakeven.trees.packing import SCANNED_NODES_PER_WALK
-from breakeven.trees.structs import (
-    CATEGORICAL,
-    FLAG_BITS,
-    MISSING_LEFT,
-    CategoryLookup,
-    PackedTrees,
-)
+from breakeven.trees.structs import CategoryLookup, PackedTrees
 from breakeven.utils.arrays import HostArray
 
 _BATCH_BYTES, _MAX_CACHED_NODES = 1 << 20, 1 << 16
@@ -122,7 +117,7 @@ def _traverse_tile(
 
 @compiled_inline
 def _column_index(trees: PackedTrees, word: int) -> Integer:
-    return np.uint64((word & (1 << trees.child_shift) - 1) >> FLAG_BITS)
+    return np.uint64((word & (1 << trees.child_shift) - 1) >> structs.FLAG_BITS)
 
 
 @compiled_inline
@@ -137,7 +132,7 @@ def _scan(trees: PackedTrees, tree: int, tile: HostArray, current: HostArray) ->
         values = load(tile, np.int64(_column_index(trees, word)) * TILE_ROWS, TILE_ROWS)
         here, left = row_nodes == node - trees.roots[tree], word >> trees.child_shift
         # NaN fails both comparisons, so it goes to the side that is not tested for.
-        if word & MISSING_LEFT:
+        if word & structs.MISSING_LEFT:
             row_nodes = where(here & (values > threshold), left + 1, where(here, left, row_nodes))
         else:
             row_nodes = where(here & (values <= threshold), left, where(here, left + 1, row_nodes))
@@ -164,8 +159,8 @@ def _walk(
             value = tile[_column_index(trees, word), row]
             goes_left = value <= threshold
             if unlikely(np.isnan(value)):
-                goes_left = word & MISSING_LEFT != 0
-            elif unlikely(word & CATEGORICAL != 0):
+                goes_left = word & structs.MISSING_LEFT != 0
+            elif unlikely(word & structs.CATEGORICAL != 0):
                 bits = trees.set_words[np.uint64(set_starts[current[row]] + (int(value) >> 5))]
                 goes_left = bits >> (int(value) & 31) & 1 != 0
             current[row] = (word >> trees.child_shift) + 1 - goes_left
