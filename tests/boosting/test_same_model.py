@@ -53,7 +53,8 @@ def random_problem(seed):
         "early_stopping": pick(False, True),
         "random_state": seed,
     }
-    loss = [*REGRESSION_LOSSES, 2, 2, 4][seed % 8]
+    losses = [*REGRESSION_LOSSES, 2, 2, 4]
+    loss = losses[seed % len(losses)]
     if loss != 4 and pick(False, True):
         options["monotonic_cst"] = [*rng.integers(-1, 2, n_columns - 1), 0]
     if loss in REGRESSION_LOSSES:

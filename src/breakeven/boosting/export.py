@@ -128,7 +128,7 @@ def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> 
         "left_child": children[0],
         "right_child": children[1],
         "leaf_value": values[leaves],
-        "leaf_weight": counts[leaves],
+        "leaf_weight": counts[leaves],  # LightGBM has hessian sums here, which we do not store.
         "leaf_count": counts[leaves],
         "internal_value": means[internal],
         "internal_weight": counts[internal],

@@ -4,13 +4,16 @@ To add a loss:
 
 1. Give it a member of `ObjectiveId` in structs.py.
 2. Write its class here, with `evaluate`, `baseline` and `lightgbm_name`. A regression loss becomes
-   `loss="<the member's name in lower case>"`.
+   `loss="<the member's name in lower case>"`. Check the defaults of `link`, `check_targets`,
+   `auto_max_step`, `typical_hessian` and `has_exact_hessian`. `_LogLink` suits a log link.
 3. Copy its `evaluate` to cuda/objectives.cuh, with the same operations in the same order.
 
 A loss with a parameter, such as Huber's delta, reads it into `alpha` in `from_parameters`, and
 exports it in `lightgbm_parameters`. The parameter also needs a place in estimators/regressor.py. It
 is then part of the stored state, so it needs a new format: see docs/model-format.md.
-`breakeven.lightgbm` offers a loss once lightgbm/objectives.py and lightgbm/metrics.py list it.
+`breakeven.lightgbm` offers a loss once lightgbm/objectives.py and lightgbm/metrics.py list it. It
+passes LightGBM's `alpha` to every loss, and checks it as a quantile. A parameter with another name
+or range also needs parameters.py, learner.py and training.py there.
 
 Both back ends generate their dispatch from `ObjectiveId`. A member without a class fails at import,
 and one without a CUDA function fails to compile.

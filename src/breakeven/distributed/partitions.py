@@ -61,12 +61,12 @@ def concatenate_partitions(parts: list[Any]) -> Any:
 def as_one_source(partitions: Sequence[Partition]) -> Source:
     """Read partitions with unified schemas as one source."""
     if partitions[0].schema.types:
-        shards = [_FrameShard(partition) for partition in partitions]
+        shards = [_PartitionFragment(partition) for partition in partitions]
         return FragmentedSource(shards, shards[0].names, "X")
     return _StackedMatrices(partitions, partitions[0].schema.names)
 
 
-class _FrameShard(Fragment):
+class _PartitionFragment(Fragment):
     """One partition of a Dask frame, as a part of a table."""
 
     is_file = False
@@ -99,7 +99,7 @@ class _FrameShard(Fragment):
 
 @dataclass(eq=False)
 class _StackedMatrices(Source):
-    """The partitions of a Dask array, one below the other, or a selection of them."""
+    """Partitions that are matrices, stacked by rows, or some of their rows and columns."""
 
     partitions: Sequence[Partition]
     names: Sequence[str] | None

@@ -16,16 +16,17 @@ from breakeven.utils.arrays import DType
 class PartitionSchema(NamedTuple):
     """What the client knows of a partition without fetching it.
 
-    A matrix has a `dtype`, and a frame has `types`. Unreadable values have a `failure` instead.
+    A partition that is read through Arrow has `types`. Any other, such as an array or a frame of
+    one numeric type, has a `dtype`. Unreadable values have a `failure` instead.
     """
 
     shape: tuple[int, ...]
     n_bytes: int
-    n_stored: int = 0
+    n_stored: int = 0  # A sparse matrix stores fewer values than it has cells.
     names: Sequence[str] | None = None
     dtype: DType | None = None
     types: Sequence[pa.DataType] | None = None
-    null_columns: frozenset[int] = frozenset()  # The type of an empty column means nothing.
+    null_columns: frozenset[int] = frozenset()  # An all-null column's type is ignored.
     is_sparse: bool = False
     is_on_gpu: bool = False
     failure: Exception | None = None  # A search's pipeline may still make numbers of it.

@@ -144,7 +144,7 @@ class _ClientSlices(ShardedInput):
         start, stop = int(ranges[0, 0]), int(ranges[-1, 1])
         if isinstance(source, ArrowSource):
             tables = source.take(np.arange(start, stop)).tables(source.n_rows)
-            shards = [_SentShard(table) for table in tables if table.num_rows]
+            shards = [_SentFragment(table) for table in tables if table.num_rows]
             return FragmentedSource(shards, source.names, source.origin)
         if source.matrix is not None:
             values = source.matrix[start:stop]
@@ -160,7 +160,7 @@ class _ClientSlices(ShardedInput):
         return partial(_identity, self._X)
 
 
-class _SentShard(InMemoryFragment):
+class _SentFragment(InMemoryFragment):
     """Rows of a table that the client has sent."""
 
     has_declared_types = False  # It may come from CSV.

@@ -12,13 +12,13 @@ from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 
 _MAX_FITS_PER_GPU = 8
-_CACHED_PHASES = "find bins", "load and bin"  # The fits on a fold pay for these only once.
+_CACHED_PHASES = "find bins", "load and bin"  # A fold's fits usually share these.
 _MAX_RESIDENT_FRACTION = 0.15  # The GPU holds the whole input, and the folds in progress.
 _BYTES_PER_INPUT_BYTE, _BYTES_PER_ROW = 4, 256  # One fit may need this much.
 # A random sample stands for a larger grid. One candidate alone can misjudge it tenfold.
 _MAX_COSTED_MODELS = 32
 
-_TRIAL = Operation("taking turns at Python", serial=3.4e-3, gpu=1e-2, bound=Bound.LATENCY)
+_TRIAL = Operation("Python in a fit", serial=3.4e-3, gpu=1e-2, bound=Bound.LATENCY)
 _FOLD_COPY_BYTE = Operation("copying each fold", serial=5.2e-10, gpu=2.5e-12, bound=Bound.MEMORY)
 
 
@@ -72,7 +72,7 @@ def concurrent_fits_job(summary: SweepSummary, data: DataSummary, n_classes: int
 
 
 def _split(data: DataSummary, summary: SweepSummary) -> tuple[DataSummary, DataSummary]:
-    """The profiles of one fold's training rows and held-out rows."""
+    """The summaries of one fold's training rows and held-out rows."""
     n_training = max(round(summary.training_fraction * data.n_rows), 1)
     return data.with_rows(n_training), data.with_rows(max(data.n_rows - n_training, 1))
 

@@ -38,6 +38,6 @@ class FoldCache:
 
 
 def cached_for_fold(X: Any, key: Hashable, make: Callable[[], T]) -> T:
-    """Return `make()`, or what it gave another fit on this X. The result must not be changed."""
+    """Return `make()`, or its cached result for this X and `key`. Do not change the result."""
     cache = _active.get()
     return make() if cache is None or cache.X is not X else cache.get(key, make)

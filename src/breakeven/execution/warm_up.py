@@ -28,6 +28,7 @@ def warm_up(device: str = "auto") -> None:
             return
         raise
     with gpu.cuda.activate():
+        # The matrix is just large enough for a staged copy. @ loads cuBLAS, and eigh cuSOLVER.
         transfers = Transfers(gpu)
         square = transfers.upload(np.eye(1 + int(np.sqrt(MIN_STAGED_BYTES / 8))))
         transfers.download(gpu.cuda.xp.linalg.eigh(square @ square)[1])

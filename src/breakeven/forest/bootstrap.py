@@ -99,7 +99,10 @@ def make_sampler(
 
 
 def quantize_weights(weights: HostArray | None) -> HostArray:
-    """Round weights to uint32. Whole numbers keep their ratios, and only zero becomes zero."""
+    """Scale weights by a power of two, and round them to uint32. Only zero becomes zero.
+
+    Whole numbers keep their ratios if none exceeds 2**30 and their sum is at most 2**40.
+    """
     if weights is None:
         return np.empty(0, np.uint32)
     weights = np.ldexp(weights, -math.frexp(weights.max())[1])

@@ -1,6 +1,6 @@
 """Fitting a forest on a cluster, where the trees are divided among the workers.
 
-Each worker ranks its own rows, and an all-gather gives every worker the ranks of all rows. Workers
+Each worker bins its own rows (see ranks.py), and an all-gather gives it all the others. Workers
 then grow trees independently, and send each batch to the client as it is finished.
 """
 
@@ -33,7 +33,7 @@ def grow_on_workers(cluster: DistributedFit, problem: ForestProblem) -> tuple[En
     sent = replace(problem, inputs=[], parameters=problem.parameters | {"oob_score": False})
 
     def task_for(assignment: Assignment) -> partial[tuple[Categories, list[int]]]:
-        # GPUs are fastest with all their trees in one round.
+        # `cluster_threads` is None if any worker has a GPU, which is fastest with a single round.
         rounds = _split_into_rounds(trees, assignment.cluster_threads or len(trees))
         return partial(_grow_on_worker, sent, list(map(assignment.select_tasks, rounds)))
 

@@ -1,6 +1,6 @@
 """Python jobs on a pool of threads, and cooperative cancellation.
 
-The pool reads files ahead of their consumer, and runs the whole fits of a search concurrently.
+Each call makes its own pool, to read data ahead or to run a search's fits concurrently.
 Compiled kernels that share one loop between threads use `cpu/team.py`.
 """
 
@@ -17,7 +17,7 @@ from typing import TypeVar
 from breakeven.utils.config import context_for_thread
 
 T = TypeVar("T")
-# Waits are this short because a signal that lands on another thread does not end one.
+# Waits poll, since a Ctrl-C that is delivered to another thread does not end a blocked wait.
 POLL_SECONDS = 0.1
 
 
@@ -52,7 +52,7 @@ def read_ahead(jobs: Iterable[Callable[[], T]], n_threads: int) -> Iterator[T]:
 
 
 def prefetch(items: Iterator[T]) -> Iterator[T]:
-    """Yield the same items, while the next one is made in the background."""
+    """Yield the items up to the first None, while the next one is made in the background."""
     ahead = read_ahead(repeat(partial(next, items, None)), n_threads=1)
     return takewhile(lambda item: item is not None, ahead)
 

@@ -18,7 +18,7 @@ from breakeven.utils.arrays import Array, HostArray
 
 
 class ForestRegressor(RegressorMixin, BaseForest):
-    """The base class of the forest regressors, which have one channel for each output."""
+    """The base class of the forest regressors."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseForest._parameter_constraints,

@@ -34,6 +34,7 @@ def convert(parsed: ParsedModel) -> tuple[Ensemble, Link, dict[int, str]]:
         columns = parsed.column_order[columns]
     columns = np.where(is_leaf, LEAF, columns).astype(np.int32)
     thresholds = nodes["threshold"].astype(FLOAT64)
+    # Our splits test x <= t, so x < t becomes x <= the float just below t.
     thresholds = np.where(nodes["cmp"] == LESS_THAN, np.nextafter(thresholds, -np.inf), thresholds)
     if parsed.adjust_thresholds:
         thresholds = parsed.adjust_thresholds(thresholds)
@@ -41,6 +42,7 @@ def convert(parsed: ParsedModel) -> tuple[Ensemble, Link, dict[int, str]]:
     categories, set_starts, set_words = _category_sets(nodes, columns, thresholds, labels)
 
     leaves, outputs, values = _leaf_entries(nodes, is_leaf, link, header)
+    # `links` has each internal node's left child, and each leaf's first entry.
     is_first, links = np.diff(leaves, prepend=-1) > 0, nodes.left_children.copy()
     links[is_leaf] = np.flatnonzero(is_first)
     if parsed.leaf_values is not None:  # Then `values` are indices into those.

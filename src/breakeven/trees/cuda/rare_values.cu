@@ -3,7 +3,8 @@
 // Macro: VALUE is the type of the values.
 
 // Marks each value of `columns[i]` that is not NaN and not among the first `n_seen[i]` values in
-// row i of `seen`. A thread takes one cell.
+// row i of `seen`, which are sorted. A thread takes one cell. `marks_per_row` is 1 to mark whole
+// rows, or the number of `columns` to mark cells.
 extern "C" __global__ void mark_unseen(Matrix<const VALUE> values, const int64* columns,
                                        Matrix<const float64> seen, const int64* n_seen,
                                        bool* marks, int64 marks_per_row) {

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 _SPACES = " \t\N{NO-BREAK SPACE}"
 _MISSING_TEXT = ["", "?", "#N/A", "<NA>", r"\N", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT"]
-# These further spellings mean missing only among numbers and dates. In text they are categories.
+# Among numbers and dates, more spellings mean missing. In text those are categories, except "NA":
+# see `nullify_missing_text`.
 MISSING_AMONG_NUMBERS = [*_MISSING_TEXT, "NA", "na", "#NA", "None", "none", "Null", "-", "--", "."]
 _REGION = "^[A-Z]{2,5}$"
 _YES_OR_NO = "^(YES|NO|TRUE|FALSE)$"
@@ -58,7 +59,8 @@ def strip_point_zero(cells: pa.Array) -> pa.Array:
 def nullify_missing_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Replace with null every cell that means missing in a column of text.
 
-    Among codes such as DE or APAC, NA is kept: it is Namibia or North America.
+    NA is kept if all other values have 2 to 5 capitals, as DE and APAC do, since it may then be
+    Namibia or North America. Among only YES, NO, TRUE and FALSE, it is missing.
     """
     cells = nullify(cells, _MISSING_TEXT)
     others = nullify(cells.unique(), ["NA"])
