@@ -40,9 +40,9 @@ test-lowest: .venv-lowest/.installed
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/pip install --quiet --editable ".[$(subst $() ,$(COMMA),$(strip $(EXTRAS)))]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$(subst $() ,$(COMMA),$(strip $(EXTRAS)))]"
 	touch $@
 
 .venv/.tools: .venv/.product
-	$(BIN)/pip install --quiet --group dev $(if $(GPU_EXTRA),,--group nvrtc)
+	$(BIN)/pip install --quiet --no-compile --group dev $(if $(GPU_EXTRA),,--group nvrtc)
 	touch $@

@@ -24,6 +24,12 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """Run the clusters after boosting, so that their workers find its kernels compiled."""
+    order = {"boosting": 0, "distributed": 1}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
+
+
 def pytest_itemcollected(item):
     backends = getattr(item, "callspec", None) and item.callspec.params
     on_card = "cuda" in [(backends or {}).get(name) for name in ("device", "card", "client")]

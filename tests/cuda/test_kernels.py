@@ -1,5 +1,6 @@
 """Every kernel file compiles for real cards, and the emulator notices what a card would not run."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,10 +27,11 @@ VARIANTS = [
 @pytest.mark.parametrize("architecture", [75, 90])
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
 def test_compiles(path, architecture):
-    text = path.read_text()
+    text = Program(path, ()).source()
+    # Only the macros that a file uses are given, so a file without any is compiled once.
+    names = [n for n in VARIANTS[0] if re.search(rf"\b{n}\b", text) and f"int {n} " not in text]
     for variant in VARIANTS:
-        defined = {name for name in variant if f"constexpr int {name} " in text}
-        macros = tuple((name, value) for name, value in variant.items() if name not in defined)
+        macros = tuple((name, variant[name]) for name in names)
         assert compile_cubin(Program(path, macros), architecture).startswith(b"\x7fELF")
 
 

@@ -61,15 +61,15 @@ def test_rows_that_start_anywhere_in_a_cache_line(card, n_bytes):
 
 
 @pytest.mark.parametrize(
-    ("extra", "n_threads", "skips_cache"), [(0, 3, True), (1, 3, False), (1, 2, True)]
+    ("extra", "n_threads", "is_nontemporal"), [(0, 3, True), (1, 3, False), (1, 2, True)]
 )
-def test_which_uploads_bypass_the_cache(card, monkeypatch, extra, n_threads, skips_cache):
+def test_which_uploads_bypass_the_cache(card, monkeypatch, extra, n_threads, is_nontemporal):
     data = random_bytes(staging.MAX_NONTEMPORAL_BYTES + extra)
     monkeypatch.setattr(staging, "run_copy", spy := Mock(wraps=copy_threads.run_copy))
     with be.config(n_threads=n_threads):
         assert_round_trip(data, data)
     size, _, upload = spy.call_args_list[0].args
-    assert (size, upload.skips_cache) == (n_threads, skips_cache)
+    assert (size, upload.is_nontemporal) == (n_threads, is_nontemporal)
 
 
 def test_cache_eviction_is_not_optimised_away():
@@ -111,7 +111,7 @@ def test_copy_threads_fill_buffers_while_the_caller_is_in_the_driver(emulated_ca
                 filled.append(True)
         return 700
 
-    monkeypatch.setattr(ring, "_layout", ring._channel._replace(copy=address_of_function(stall)))
+    monkeypatch.setattr(ring, "_layout", ring._layout._replace(copy=address_of_function(stall)))
     with be.config(n_threads=2), pytest.raises(CudaError):
         be.to_device(np.ones(9 * staging.BUFFER_BYTES, np.uint8))
     assert filled

@@ -131,3 +131,23 @@ child.start()
 child.join(60)
 """
     assert python(code) == "1\n"
+
+
+def test_a_child_forked_while_another_thread_frees_llvm_objects_finishes(root):
+    code = """
+import multiprocessing, threading, time
+from llvmlite.binding import ffi
+
+def finalize():
+    with ffi.lib._lock:
+        is_in_llvm.set()
+        time.sleep(0.3)
+
+is_in_llvm = threading.Event()
+threading.Thread(target=finalize).start()
+is_in_llvm.wait()
+child = multiprocessing.get_context("fork").Process(target=run, args=["int8"], daemon=True)
+child.start()
+child.join(60)
+"""
+    assert python(code) == "1\n"

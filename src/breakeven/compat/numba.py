@@ -4,21 +4,22 @@ import os
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-# A fork waits for another thread's compilation, whose locks the child could never take.
-os.register_at_fork(
-    before=global_compiler_lock.acquire,
-    after_in_parent=global_compiler_lock.release,
-    after_in_child=global_compiler_lock.release,
-)
+# A fork waits for another thread's compilation, whose locks the child could never take. llvmlite's
+# lock is also held outside compilations, by finalizers. The last lock listed is taken first.
+for _lock in (ffi.lib._lock._lock, global_compiler_lock):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 def ignore_literals(dispatcher: Any) -> Any:
     """Stop Numba from compiling a function anew for each constant argument. LLVM folds those."""
     if (resolve := getattr(dispatcher, "get_call_template", None)) is None:
-        return dispatcher
+        return dispatcher  # `NUMBA_DISABLE_JIT` leaves a plain function.
     dispatcher.get_call_template = lambda arguments, keywords: resolve(
         tuple(map(numba.types.unliteral, arguments)), keywords
     )
