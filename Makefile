@@ -14,6 +14,9 @@ LOWEST_TESTS := $(addprefix tests/,lightgbm/test_estimators.py forest/test_hard_
 	data/test_saved_tables.py cli/test_ambiguous_input.py cli/test_pca.py \
 	distributed/test_one_evaluation.py)
 
+# Many tests start new processes, which would otherwise compile every import from source.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-lowest
 
 demo: .venv/.product
