@@ -44,8 +44,6 @@ def test_a_gpu_is_timed_and_gets_its_own_profile(card, monkeypatch):
     assert be.explain(be.PCA(), (100, 5)).is_calibrated
 
 
-# These fits are too large for the emulator, on which the tour launches every kernel.
-@pytest.mark.parametrize("device", ["cpu", "cuda"], indirect=True)
 @pytest.mark.parametrize("family", compilation.FAMILIES)
 def test_each_family_is_compiled_for_both_float_types(family, device, monkeypatch):
     monkeypatch.setattr(compilation, "LARGE_SVM_ROWS", ())

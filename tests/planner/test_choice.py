@@ -89,9 +89,8 @@ def test_early_stopping_is_planned_for_fewer_rounds_than_max_iter():
     model = Booster(max_iter=3000, early_stopping=True, n_iter_no_change=100, random_state=0)
     plan = be.explain(model, X, y)
     n_rounds = int(re.search(r"after about (\d+) rounds", repr(plan))[1])
-    assert plan.device == "cpu"
-    with be.config(device="cpu", n_threads=1):  # The planner's 8 threads may exceed the cores.
-        assert 0.5 < n_rounds / model.fit(X, y).n_iter_ < 2
+    assert plan.device == model.fit(X, y).report_.device == "cpu"
+    assert 0.5 < n_rounds / model.n_iter_ < 2
     assert be.explain(model.set_params(early_stopping=False), X, y).device == "cuda"
 
 
