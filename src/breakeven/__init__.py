@@ -4,6 +4,7 @@ The names in `__all__` are the public interface. Every submodule but `lightgbm` 
 """
 
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.ranker import HistGradientBoostingRanker
 from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
 from breakeven.data.table import Table, read
 from breakeven.data.transfer import pinned_empty, to_device, to_host
@@ -38,6 +39,7 @@ __all__ = [
     "ExtraTreesRegressor",
     "GridSearchCV",
     "HistGradientBoostingClassifier",
+    "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
     "NuSVC",
     "NuSVR",

@@ -49,6 +49,8 @@ class Estimator(VersionedState, ABC):
     _min_rows: ClassVar[int] = 1
     # In a sweep, fits that differ only in this parameter warm-start each other.
     _chained_parameter: ClassVar[str | None] = None
+    # The arguments of `fit` that have a value for each row, and that scoring needs too.
+    _scoring_arguments: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:

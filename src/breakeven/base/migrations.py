@@ -6,7 +6,7 @@ Pickles and model files share them. docs/model-format.md lists what each format 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-STATE_FORMAT = 2
+STATE_FORMAT = 3
 FORMAT_KEY = "_state_format"
 
 State: TypeAlias = dict[str, Any]
@@ -71,6 +71,57 @@ def _format_1_objective(state: State) -> dict[str, str]:
     return {}
 
 
+def _upgrade_format_2(class_names: set[str], state: State) -> None:
+    if not class_names & _BOOSTERS:
+        return
+    is_classifier = "HistGradientBoostingClassifier" in class_names
+    state |= _FORMAT_3_PARAMETERS | (
+        {"class_subsample": None} if is_classifier else _FORMAT_3_LOSSES
+    )
+    if "_ensemble" not in state:
+        return
+    state |= {"_has_offset": False, "_averages_rounds": False, "_n_initial_trees": 0}
+    state["evals_result_"] = []
+    if is_classifier:
+        link = "softmax" if len(state["classes_"]) > 2 else "sigmoid"
+        state |= {"_link_name": link, "_indicators": None}
+    else:
+        link = "exponential" if state.pop("_raw_is_log") else "identity"
+        state |= {"_link_name": link, "_target_kind": "one", "_quantiles": ()}
+
+
+_FORMAT_3_PARAMETERS: State = {
+    "colsample_bylevel": 1.0,
+    "path_smooth": 0.0,
+    "grow_policy": "lossguide",
+    "extra_trees": False,
+    "subsample_for_bin": 200_000,
+    "cat_smooth": 10.0,
+    "cat_l2": 0.0,
+    "max_cat_threshold": None,
+    "max_cat_to_onehot": 0,
+    "min_data_per_group": 1,
+    "min_samples_category": 1,
+    "boosting_type": "gbdt",
+    "num_parallel_tree": 1,
+    "drop_rate": 0.1,
+    "max_drop": 50,
+    "skip_drop": 0.5,
+    "data_sample_strategy": "bagging",
+    "top_rate": 0.2,
+    "other_rate": 0.1,
+    "multi_strategy": "one_output_per_tree",
+}
+_FORMAT_3_LOSSES: State = {
+    "huber_delta": 1.0,
+    "tweedie_power": 1.5,
+    "aft_distribution": "normal",
+    "aft_scale": 1.0,
+}
+
 # Each migration is listed under the format that it upgrades. It may add, remove and replace the
 # state's values, but must not change one in place, because a copied model shares them.
-_MIGRATIONS: dict[int, Callable[[set[str], State], None]] = {1: _upgrade_format_1}
+_MIGRATIONS: dict[int, Callable[[set[str], State], None]] = {
+    1: _upgrade_format_1,
+    2: _upgrade_format_2,
+}

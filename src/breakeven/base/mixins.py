@@ -10,11 +10,11 @@ from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import compute_together
 
 
-def _metric_inputs(model: Any, X: Any, y: Any, weights: Any) -> list[Any]:
-    """Bring y, the predictions and the weights to the host, computing lazy ones together."""
+def metric_inputs(model: Any, X: Any, y: Any, *others: Any) -> list[Any]:
+    """Bring y, the predictions and any other arrays to the host, computed together."""
     if not getattr(model, "_predicts_lazily", True):
-        X, y, weights = compute_together(X, y, weights)
-    plain = map(cudf_to_host, compute_together(y, model.predict(X), weights))
+        X, y, *others = compute_together(X, y, *others)
+    plain = map(cudf_to_host, compute_together(y, model.predict(X), *others))
     return [to_host(values) if is_gpu_array(values) else values for values in plain]
 
 
@@ -23,7 +23,7 @@ class ClassifierMixin(base.ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the fraction of the rows that `predict` gets right."""
-        y, predicted, weights = _metric_inputs(self, X, y, sample_weight)
+        y, predicted, weights = metric_inputs(self, X, y, sample_weight)
         return metrics.accuracy_score(y, predicted, sample_weight=weights)
 
 
@@ -32,5 +32,5 @@ class RegressorMixin(base.RegressorMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`."""
-        y, predicted, weights = _metric_inputs(self, X, y, sample_weight)
+        y, predicted, weights = metric_inputs(self, X, y, sample_weight)
         return metrics.r2_score(y, predicted, sample_weight=weights)

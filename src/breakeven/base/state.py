@@ -1,6 +1,7 @@
 """The state that pickles and model files hold: NumPy arrays and built-in types, with a version."""
 
 from dataclasses import asdict
+from typing import Self
 
 from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrate
 from breakeven.compat.sklearn import BaseEstimator
@@ -17,6 +18,10 @@ class VersionedState(BaseEstimator):
     def _store_parameters(self, arguments: State) -> None:
         """Store the constructor's arguments, which `__init__` passes as `locals()`."""
         self.__dict__.update((name, value) for name, value in arguments.items() if name != "self")
+
+    def _without_code(self) -> Self:
+        """The model as a file holds it. It may leave out functions that only a fit needs."""
+        return self
 
     def __getstate__(self) -> State:
         state: State = dict(super().__getstate__()) | {FORMAT_KEY: STATE_FORMAT}

@@ -14,23 +14,33 @@ from typing import Protocol
 
 from breakeven.boosting.cpu.backend import CpuBoostingBackend
 from breakeven.boosting.cuda.backend import CudaBoostingBackend
+from breakeven.boosting.request import BoostRequest, BoostResult
+from breakeven.boosting.structs import TrainState
 from breakeven.data.memory import Memory
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import Array, HostArray
 
 
-class BoostingBackend(Protocol):
+class RowSteps(Protocol):
+    """The steps that a stepwise fit takes between trees, on the rows of one process."""
+
+    @property
+    def state(self) -> TrainState: ...
+
+    def evaluate_gradients(self) -> None:
+        """Fill `state.gradients` for all outputs, from `state.raw`."""
+
+    def add_trees(self, trees: HostArray, out: Array) -> None:
+        """Add to each row of `out` its leaves in these trees of the fit, given as [tree, node]."""
+
+    def set_bins(self, column: int, keys: Array, bin_of_key: HostArray) -> None:
+        """Give each row the bin of its key, in one column."""
+
+
+class BoostingBackend(RowSteps, Protocol):
     """Holds a fit's binned rows and raw predictions, and runs boosting rounds on them."""
 
-    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        """Run a round for each entry of `tree_columns`, and return the trees and the losses.
-
-        `tree_columns` is [round, output, column], and marks the columns that each tree may use.
-        The trees are `FinishedNode`s, as [round, output, node]. The losses are sums in fixed point,
-        as [round, training or held out, word]. With no rounds, they are the current losses.
-        """
-
-    def raw_predictions(self, rows: HostArray) -> HostArray:
-        """The current predictions of these ascending rows, as [row, output]."""
+    def boost(self, request: BoostRequest) -> BoostResult:
+        """Grow the trees, and add them to `state.raw`. With no rounds, only sum the losses."""
 
 
 def backend_for(memory: Memory) -> type[CpuBoostingBackend | CudaBoostingBackend]:

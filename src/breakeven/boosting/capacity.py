@@ -5,7 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, Capacity, TrainParams, TrainState
+from breakeven.boosting.structs import (
+    GROUP_WIDTH,
+    PAGE_WORDS,
+    BinnedData,
+    Capacity,
+    TrainParams,
+    TrainState,
+)
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
 SPECULATION = 0.5  # as in `Capacity`. More would waste as much work as it saves in steps.
@@ -17,31 +24,31 @@ _MAX_BATCH_TREES = 256
 _MAX_EXPANSIONS_PER_SPLIT = 3
 
 
-def max_batch_trees(params: TrainParams, free_bytes: int) -> int:
+def max_batch_trees(params: TrainParams, n_pages: int, free_bytes: int) -> int:
     """The number of a round's trees that can grow together and keep all their histograms."""
-    histogram_bytes = ceil_div(params.n_columns, GROUP_WIDTH) * GROUP_WORDS * 8
-    tree_bytes = 2 * params.max_leaves * histogram_bytes + 8 * params.n_rows
+    tree_bytes = 2 * params.max_leaves * n_pages * PAGE_WORDS * 8 + 8 * params.n_rows
     n_affordable = min(MAX_HISTOGRAM_BYTES, free_bytes // 8) // tree_bytes
-    n_batches = ceil_div(params.n_outputs, min(max(n_affordable, 1), _MAX_BATCH_TREES))
-    return ceil_div(params.n_outputs, n_batches)
+    limit = 1 if params.grows_alone else min(max(n_affordable, 1), _MAX_BATCH_TREES)
+    return ceil_div(params.n_trees, ceil_div(params.n_trees, limit))
+
+
+def count_pages(params: TrainParams, data: BinnedData) -> int:
+    """The size of a histogram of dense rows."""
+    return int(data.first_pages[-1]) * params.leaf_size
 
 
 def plan_capacity(
     params: TrainParams,
-    stripe_width: int,
+    binned: Array,
+    n_pages: int,
     n_trees: int,
     speculation: float,
     free_bytes: int,
-    n_groups: int | None = None,
     on_gpu: bool = False,
 ) -> Capacity:
-    """Size the arrays for `n_trees` that grow together.
-
-    `n_groups` gives the size of a sparse histogram, which lacks the bins that are not in use.
-    """
-    n_groups = n_groups or ceil_div(params.n_columns, GROUP_WIDTH)
+    """Size the arrays for `n_trees` that grow together."""
     max_bytes = min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
-    n_affordable = max_bytes // (n_trees * n_groups * GROUP_WORDS * 8)
+    n_affordable = max_bytes // (n_trees * n_pages * PAGE_WORDS * 8)
     n_expansions = (params.max_leaves - 1) * (_MAX_EXPANSIONS_PER_SPLIT if speculation else 1)
     n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2, n_affordable // 4)
     max_nodes, max_pending = 2 * n_expansions + 1, 2 * max(n_pairs, 1)
@@ -50,8 +57,9 @@ def plan_capacity(
     else:
         n_kept = max(n_affordable - max_pending, 0)
         n_slots = n_kept + max_pending
-    sizes = n_trees, n_groups, max_nodes, max_pending, n_kept, n_slots
-    return Capacity(stripe_width, *sizes, speculation)
+    n_groups = ceil_div(params.n_columns, GROUP_WIDTH)
+    sizes = n_trees, n_groups, n_pages, max_nodes, max_pending, n_kept, n_slots
+    return Capacity(binned.shape[2], binned.itemsize, *sizes, speculation)
 
 
 def allocate_state(
@@ -63,12 +71,13 @@ def allocate_state(
 ) -> TrainState:
     """Allocate with `empty`. A node has `n_candidates` splits, or by default one per column."""
     n_rows, n_trees = params.n_rows, capacity.max_trees
-    pending, histogram_words = (n_trees, capacity.max_pending), capacity.n_groups * GROUP_WORDS
+    pending, histogram_words = (n_trees, capacity.max_pending), capacity.n_pages * PAGE_WORDS
     is_softmax = params.objective == structs.ObjectiveId.MULTINOMIAL
     return TrainState(
         raw=raw,
         gradients=empty((params.n_outputs, n_rows, 2), FLOAT32),
         log_sum_exp=empty((n_rows if is_softmax else 0,), FLOAT64),
+        is_sampled=empty((n_rows * params.is_stepwise,), np.dtype(bool)),
         nodes=empty((n_trees, capacity.max_nodes), structs.GrowingNode.dtype),
         splits=empty((n_trees, capacity.max_nodes), structs.SplitInfo.dtype),
         queue=empty((n_trees, params.max_leaves), structs.QueuedLeaf.dtype),

@@ -9,7 +9,7 @@ from breakeven.boosting.cpu.sparse_index import MAX_DENSITY
 from breakeven.boosting.structs import GROUP_WIDTH, N_BINS
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import Bound, DataSummary, Operation, Work
+from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 from breakeven.trees.cost import EnsembleSize, binning_phases
 from breakeven.utils.arrays import round_up
 
@@ -29,6 +29,14 @@ _STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, bou
 _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
+_STEPWISE_TREE = Operation("stepping between trees", serial=2e-4, gpu=3e-4, bound=Bound.LATENCY)
+_RANKED_ROW = Operation("comparing the rows of queries", 7e-8, 2e-9, 6e-10, Bound.FLOAT64)
+_CENSORED_ROW = Operation("evaluating censored times", 6e-8, 1e-9, 1e-10, Bound.FLOAT64)
+_HOST_ROW = Operation("evaluating the loss on the host", serial=2e-8)
+_EXTERNAL_ROWS = {"cox": _HOST_ROW, "custom": _HOST_ROW, "aft": _CENSORED_ROW}
+_EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
+
+_WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
 _SUMMED_FRACTION = 0.3  # of a level's rows: those in the smaller children
@@ -50,6 +58,16 @@ class BoostingCostParams(NamedTuple):
     min_leaf_rows: int
     row_fraction: float
     stops_early_from: float  # Early stopping is on with more rows than this.
+    max_bins: float  # the columns' mean
+    n_parallel: int
+    has_vector_leaves: bool
+    drop_rate: float  # the fraction of the earlier rounds that a round drops, on average
+    is_stepwise: bool  # whether an option asks for that. Some losses do too.
+    loss: str
+
+    @property
+    def trees_per_round(self) -> int:
+        return self.n_parallel * (1 if self.has_vector_leaves else self.n_outputs)
 
     def n_rounds(self, n_rows: int) -> float:
         """The expected number of rounds."""
@@ -65,20 +83,30 @@ class BoostingCostParams(NamedTuple):
 
     def trees(self, data: DataSummary) -> EnsembleSize:
         """The expected size of the model, which sets the cost of predicting."""
-        n_trees, n_leaves = self.n_rounds(data.n_rows) * self.n_outputs, self.n_leaves(data.n_rows)
-        n_values = n_trees * n_leaves
-        return EnsembleSize(n_trees, 2 * n_values, n_values, data.n_columns, self.n_outputs)
+        n_rounds, n_leaves = self.n_rounds(data.n_rows), self.n_leaves(data.n_rows)
+        n_trees, n_values = (
+            n_rounds * self.trees_per_round,
+            n_rounds * self.n_parallel * self.n_outputs * n_leaves,
+        )
+        return EnsembleSize(
+            n_trees, 2 * n_trees * n_leaves, n_values, data.n_columns, self.n_outputs
+        )
 
 
 def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on one machine."""
     n_rows, n_rounds, n_outputs = data.n_rows, params.n_rounds(data.n_rows), params.n_outputs
-    n_trees, n_leaves = n_rounds * n_outputs, params.n_leaves(n_rows)
+    # A tree with vector leaves counts once for each output.
+    n_trees, n_leaves = n_rounds * n_outputs * params.n_parallel, params.n_leaves(n_rows)
     depth, stops_early = _DEPTH_FACTOR * math.log2(n_leaves), n_rows > params.stops_early_from
     n_rows, is_distributed = machine.local_part(data).n_rows, machine.n_workers > 1
     n_sampled = n_trees * n_rows * params.row_fraction
     width: float = round_up(data.n_columns, 16 if machine.is_gpu else GROUP_WIDTH)
-    n_bins: float = round_up(data.n_columns, GROUP_WIDTH) * N_BINS
+    n_bins: float = round_up(data.n_columns, GROUP_WIDTH) * max(
+        min(params.max_bins + 1, n_rows), N_BINS
+    )
+    is_wide = params.max_bins >= N_BINS
+    width *= _WIDE_CELL_COST if is_wide else 1
     is_sparse = data.is_sparse and data.n_stored <= MAX_DENSITY * data.n_cells
     if stays_sparse := is_sparse and not (machine.is_gpu or is_distributed):
         # Counts need a few bins per column, and real values up to one each. The summary does not
@@ -93,6 +121,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         n_batches = n_rounds * max(n_outputs // n_threads, 1)
         n_steps = n_batches * (n_leaves if n_threads < MIN_THREADS_TO_SPECULATE else 2 * depth)
     max_bytes = MAX_HISTOGRAM_BYTES * (GPU_HISTOGRAM_FACTOR if machine.is_gpu else 1)
+    n_steps *= params.n_parallel
     histogram_bytes = min(3 * 16 * n_bins * n_leaves * n_outputs, max_bytes)
     growth = [
         _SETUP(1),
@@ -104,6 +133,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         _STOP_CHECK(n_rounds * stops_early),
         _LEVEL(n_steps),
         _NODE(n_trees * 2 * n_leaves),
+        *_between_trees(params, n_rounds, n_rows, depth, n_threads),
     ]
     if not machine.is_gpu:
         growth += [
@@ -118,7 +148,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     phases = {
         "plan": overheads.validation(data.n_rows),
         "divide rows": [_HELD_OUT_ROW(data.n_rows * stops_early)],
-        **binning_phases(data, machine, N_BINS - 1, stays_sparse),
+        **binning_phases(data, machine, int(params.max_bins), stays_sparse),
         "boost": growth,
     }
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
@@ -126,3 +156,25 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     block_bytes = overheads.block_bytes(copied_bytes, machine) / 2
     transposed_bytes = 0 if machine.is_gpu else n_rows * width
     return Work(phases, state_bytes + block_bytes, histogram_bytes + transposed_bytes)
+
+
+def _between_trees(
+    params: BoostingCostParams,
+    n_rounds: float,
+    n_rows: int,
+    depth: float,
+    n_threads: int,
+) -> list[Amount]:
+    """The further work of a stepwise fit."""
+    external = _EXTERNAL_ROWS.get(params.loss)
+    if not (params.is_stepwise or params.has_vector_leaves or external):
+        return []
+    n_replayed = params.drop_rate * n_rounds**2 / 2 * params.trees_per_round
+    amounts = [
+        _STEPWISE_TREE(
+            n_rounds * params.n_parallel * (1 + params.has_vector_leaves * params.n_outputs)
+        ),
+        _GRADIENT(n_rounds * params.n_outputs * n_rows, n_threads),
+        _PARTITIONED_ROW(n_replayed * n_rows * depth, n_threads),
+    ]
+    return [*amounts, external(n_rounds * n_rows, n_threads)] if external else amounts

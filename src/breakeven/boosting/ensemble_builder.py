@@ -1,71 +1,143 @@
 """Converting finished trees, which split on bin indices, to an ensemble, which splits on values."""
 
+from dataclasses import replace
+from typing import NamedTuple, Self
+
 import numpy as np
 
-from breakeven.boosting.structs import MISSING_BIN, FinishedNode
+from breakeven.boosting.request import BoostResult
+from breakeven.boosting.structs import MISSING_BIN, N_BINS, FinishedNode
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.trees.binning import BinMapper
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray, ceil_div
+
+_MIN_BITS_PER_THREAD = 1 << 20
+
+
+class _Batch(NamedTuple):
+    """Some rounds' trees, whose nodes lie end to end."""
+
+    nodes: HostArray
+    sizes: HostArray  # [round, tree]
+    values: HostArray  # [leaf, output of the leaf]
+    category_bins: dict[int, HostArray]  # as in `BoostResult`
+
+    @classmethod
+    def join(cls, batches: list[Self]) -> Self:
+        nodes, sizes, values, tables = zip(*batches, strict=True)
+        joined = {column: np.concatenate([part[column] for part in tables]) for column in tables[0]}
+        return cls(np.concatenate(nodes), np.concatenate(sizes), np.concatenate(values), joined)
 
 
 class EnsembleBuilder:
     """Collects a fit's trees, and converts them only when the ensemble is asked for."""
 
-    def __init__(self, bins: BinMapper, baseline: HostArray, init_model: Ensemble | None) -> None:
-        self._bins, self._baseline, self._ensemble = bins, baseline, init_model
-        self.n_rounds = init_model.n_trees // len(baseline) if init_model else 0
-        # The nodes and tree sizes of each batch. An empty one stays, so there is always one.
-        self._batches = [(np.empty(0, FinishedNode.dtype), np.empty(0, np.int64))]
+    def __init__(
+        self, bins: BinMapper, baseline: HostArray, init_model: Ensemble | None, first_round: int
+    ) -> None:
+        self._bins, self._baseline, self._init_model = bins, baseline, init_model
+        self.n_rounds = first_round
+        self._waiting: list[_Batch] = []
+        self._converted: Ensemble | None = None
+        self._values_per_round: list[int] = []
+        self._round_weights: HostArray | None = None
 
-    def add(self, trees: HostArray) -> None:
-        """Take a batch of rounds, as [round, output, node], and drop its padding."""
-        by_tree = trees.reshape(-1, trees.shape[-1])
-        is_node = by_tree["n_rows"] > 0
-        is_node[:, 0] = True  # A root exists even if no row was sampled.
-        self._batches.append((by_tree[is_node], is_node.sum(axis=1)))
-        self.n_rounds += len(trees)
+    def add(self, result: BoostResult) -> None:
+        """Take a batch of rounds, and drop its padding."""
+        if not len(trees := result.trees):
+            return
+        is_node = trees["n_rows"] > 0
+        is_node[..., 0] = True  # A root exists even if no row was sampled.
+        is_leaf, vectors = is_node & (trees["left"] == 0), result.leaf_vectors
+        values = trees["value"][is_leaf, None] if vectors is None else vectors[is_leaf]
+        sizes = is_node.sum(axis=2)
+        self._waiting.append(_Batch(trees[is_node], sizes, values, result.category_bins or {}))
+        self._values_per_round += (is_leaf.sum(axis=(1, 2)) * values.shape[1]).tolist()
+        self._round_weights, self.n_rounds = result.round_weights, self.n_rounds + len(trees)
 
     def build(self) -> Ensemble:
         """Return all trees so far."""
-        nodes, sizes = map(np.concatenate, zip(*self._batches, strict=True))
-        del self._batches[1:]
-        new = _to_ensemble(nodes, sizes, self._bins, self._baseline)
-        self._ensemble = self._ensemble.concatenate(new) if self._ensemble else new
-        return self._ensemble
+        if self._waiting:
+            new = _to_ensemble(_Batch.join(self._waiting), self._bins, self._baseline)
+            self._converted = self._converted.concatenate(new) if self._converted else new
+            self._waiting = []
+        if (own := self._converted) is None:
+            return self._init_model or _no_trees(self._bins, self._baseline)
+        if self._round_weights is not None:
+            own = replace(
+                own, values=own.values * self._round_weights.repeat(self._values_per_round)
+            )
+        return self._init_model.concatenate(own) if self._init_model else own
 
 
-def _to_ensemble(
-    nodes: HostArray, sizes: HostArray, bins: BinMapper, baseline: HostArray
-) -> Ensemble:
-    """Convert trees whose nodes lie end to end, and which have `sizes` nodes each."""
-    is_leaf = nodes["left"] == 0
-    left_bins = nodes["left_bins"].copy().view(np.uint8)
-    thresholds = np.where(is_leaf, 0.0, bins.thresholds[nodes["column"], nodes["bin"]])
+def _no_trees(bins: BinMapper, baseline: HostArray) -> Ensemble:
+    nodes, sizes = np.empty(0, FinishedNode.dtype), np.empty((0, len(baseline)), np.int64)
+    return _to_ensemble(_Batch(nodes, sizes, np.empty((0, 1)), {}), bins, baseline)
+
+
+def _to_ensemble(batch: _Batch, bins: BinMapper, baseline: HostArray) -> Ensemble:
+    nodes, sizes, (n_leaves, leaf_size) = batch.nodes, batch.sizes.ravel(), batch.values.shape
+    is_leaf, left_bins = nodes["left"] == 0, nodes["left_bins"].copy().view(np.uint8)
+    tree_of_node = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    is_numeric = ~(is_leaf | np.isin(nodes["column"], list(bins.categories)))
+    n_below = np.where(is_numeric, nodes["bin"] - (nodes["bin"] > MISSING_BIN), 0)
+
     set_starts, set_words = np.full(len(nodes), NUMERIC, np.int32), [np.empty(0, np.uint32)]
-    # Rare categories share a bin, so a bitset of bins becomes a longer bitset of categories.
-    for column, category_bins in sorted(bins.category_bins.items()):
+    for column, fixed in sorted(bins.category_bins.items()):
         splits = np.flatnonzero(~is_leaf & (nodes["column"] == column))
-        n_words = ceil_div(len(category_bins), 32)
-        padded_bins = np.zeros(32 * n_words, np.intp)
-        padded_bins[: len(category_bins)] = category_bins
-        goes_left = np.unpackbits(left_bins[splits], axis=1, bitorder="little")[:, padded_bins]
-        goes_left[:, len(category_bins) :] = 0
-        set_starts[splits] = sum(map(len, set_words)) + n_words * np.arange(len(splits))
-        set_words.append(np.packbits(goes_left.ravel(), bitorder="little").view(np.uint32))
-        thresholds[splits] = 0.0
+        tables = batch.category_bins.get(column, fixed.astype(np.uint8)[None, None])
+        rounds, in_round = np.divmod(tree_of_node[splits], batch.sizes.shape[1])
+        table_numbers = rounds % len(tables), in_round % tables.shape[1]
+        words = np.empty((len(splits), ceil_div(len(fixed), 32)), np.uint32)
+        n_threads = team_size(32 * words.size, _MIN_BITS_PER_THREAD)
+        run_team(n_threads, _expand_sets, left_bins[splits], tables, *table_numbers, words)
+        set_starts[splits] = sum(map(len, set_words)) + words.shape[1] * np.arange(len(splits))
+        set_words.append(words.ravel())
+
+    if leaf_size == 1:
+        outputs = tree_of_node[is_leaf] % np.int32(len(baseline))
+    else:
+        outputs = np.tile(np.arange(leaf_size, dtype=np.int32), n_leaves)
     return Ensemble(
         baseline=baseline,
         categories=bins.categories,
         roots=np.concatenate([[0], np.cumsum(sizes)]),
         columns=np.where(is_leaf, LEAF, nodes["column"]).astype(np.int32),
-        links=np.where(is_leaf, np.cumsum(is_leaf) - 1, nodes["left"]).astype(np.int32),
-        thresholds=thresholds,
+        links=np.where(is_leaf, (np.cumsum(is_leaf) - 1) * leaf_size, nodes["left"]).astype(
+            np.int32
+        ),
+        thresholds=np.where(is_numeric, bins.thresholds[nodes["column"], n_below], 0.0),
         missing_left=left_bins[:, MISSING_BIN // 8] >> MISSING_BIN % 8 == 1,
         set_starts=set_starts,
         n_samples=nodes["n_rows"].copy(),
         gains=nodes["gain"].copy(),
         set_words=np.concatenate(set_words),
-        values=nodes["value"][is_leaf],
-        outputs=np.repeat(np.arange(len(sizes), dtype=np.int32) % len(baseline), sizes)[is_leaf],
-        is_last=np.ones(np.count_nonzero(is_leaf), bool),
+        values=batch.values.ravel(),
+        outputs=outputs,
+        is_last=np.tile(np.arange(leaf_size) == leaf_size - 1, n_leaves),
     )
+
+
+@compiled
+def _expand_sets(
+    member: Member,
+    left_bins: HostArray,
+    tables: HostArray,
+    rounds: HostArray,
+    outputs: HostArray,
+    out: HostArray,
+) -> None:
+    """Turn bitsets of bins into bitsets of categories, by the tables that gave those their bins."""
+    goes_left = np.empty(N_BINS, np.uint32)
+    start, stop = static_range(member, len(out), 1)
+    for split in range(start, stop):
+        for bin_ in range(N_BINS):
+            goes_left[bin_] = left_bins[split, bin_ >> 3] >> (bin_ & 7) & 1
+        table = tables[rounds[split], outputs[split]]
+        for word in range(out.shape[1]):
+            bits = 0
+            for bit, bin_ in enumerate(table[32 * word : 32 * word + 32]):
+                bits |= goes_left[bin_] << bit
+            out[split, word] = bits

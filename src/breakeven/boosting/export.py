@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.link import Link
 from breakeven.trees.tree import TreeView, category_codes
 from breakeven.utils.arrays import HostArray
 
@@ -39,19 +40,44 @@ def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
         column: category_codes(known, column in label_types, column, "LightGBM")
         for column, known in ensemble.categories.items()
     }
-    trees = [_tree_text(ensemble, number, codes) for number in range(ensemble.n_trees)]
+    trees = [
+        _tree_text(tree, output, number * len(round_) + output, codes)
+        for number, round_ in enumerate(_rounds(ensemble))
+        for output, tree in enumerate(round_)
+    ]
     labels = [_labels(ensemble.categories[i], label_types[i], i) for i in sorted(label_types)]
     # Only import_model reads this parameter: it says which columns the last line's labels are for.
     listed = ",".join(map(str, sorted(label_types)))
     parameters = objective | {"categorical_feature": listed}
     lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
-    implied = OBJECTIVE_BY_LINK[link.name].format(width=link.widths[0], slope=link.slope)
-    header = _header(model, objective.get("objective", implied), codes, trees)
+    header = _header(model, _objective_line(link, objective), codes, trees)
     return (
         f"tree\n{header}\n{''.join(trees)}end of trees\n\n"
         f"parameters:\n{lines}\nend of parameters\n\n"
         f"pandas_categorical:{json.dumps(labels)}\n"
     )
+
+
+def _objective_line(link: Link, objective: dict[str, str]) -> str:
+    """LightGBM has no model of several targets, but two of its objectives predict as those do."""
+    if len(link.widths) == 1:
+        implied = OBJECTIVE_BY_LINK[link.name].format(width=link.widths[0], slope=link.slope)
+        return objective.get("objective", implied)
+    if link.name == "sigmoid":
+        return OBJECTIVE_BY_LINK["multiclass_ova"].format(width=len(link.widths), slope=link.slope)
+    if link.name != "identity":
+        raise ValueError("LightGBM has no log link for several targets. Use to_treelite().")
+    return "custom"
+
+
+def _rounds(ensemble: Ensemble) -> Iterator[tuple[TreeView, ...]]:
+    """Yield a tree for each output at a time. A tree with vector leaves serves every output."""
+    by_output: list[list[TreeView]] = [[] for _ in ensemble.baseline]
+    for tree in (TreeView(ensemble, number) for number in range(ensemble.n_trees)):
+        is_scalar = tree.nodes.is_last[tree.nodes.links[tree.leaves]].all()
+        for trees in [by_output[tree.output]] if is_scalar else by_output:
+            trees.append(tree)
+    return zip(*by_output, strict=True)
 
 
 def lightgbm_names(model: Any) -> list[str]:
@@ -66,7 +92,7 @@ def as_lightgbm_name(name: str) -> str:
 
 
 def _header(model: Any, objective: str, codes: dict[int, HostArray], trees: list[str]) -> str:
-    (width,), columns = model._link.widths, range(model.n_features_in_)
+    width, columns = sum(model._link.widths), range(model.n_features_in_)
     # LightGBM's JSON dump leaves out a column that has no range, and we store no ranges.
     ranges = [_join(_known_codes(codes[i]), ":") if i in codes else "[-inf:inf]" for i in columns]
     fields = {
@@ -97,14 +123,13 @@ def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
     return list(map(_LABEL_TYPES[label_type], known.tolist()))
 
 
-def _tree_text(ensemble: Ensemble, number: int, codes: dict[int, HostArray]) -> str:
+def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostArray]) -> str:
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
-    tree = TreeView(ensemble, number)
     nodes, internal = tree.nodes, tree.internal_nodes
     leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
-    values = tree.leaf_values()[:, tree.output]
+    values = tree.leaf_values()[:, output]
     if number < len(nodes.baseline):  # The format has no baseline, so the first round carries it.
-        values[leaves] += nodes.baseline[tree.output]
+        values[leaves] += nodes.baseline[output]
     counts = nodes.n_samples
     means = tree.subtree_sums(values * counts) / np.maximum(counts, 1)
     numbers = np.empty(len(tree), np.int64)

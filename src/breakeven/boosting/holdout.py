@@ -2,58 +2,23 @@
 
 import math
 from numbers import Integral
-from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.params import BoostingProblem
+from breakeven.boosting.params import BoostingProblem, LabeledData
+from breakeven.boosting.rows import RowSplit
 from breakeven.data.targets import count_classes
 from breakeven.trees.rng import Purpose, key_for, stratified_mask
-from breakeven.utils.arrays import HostArray
-
-
-class RowSplit(NamedTuple):
-    """The targets, weights and roles of all rows: those of X, and then those of X_val."""
-
-    y: HostArray
-    weights: HostArray | None
-    is_held_out: HostArray
-    n_held_out: int
-
-    def select_training(self, values: HostArray) -> HostArray:
-        return values[~self.is_held_out] if self.n_held_out else values
-
-    @property
-    def is_used(self) -> HostArray | None:
-        """A mask of the rows that the trees learn from, or None if they learn from all."""
-        if self.weights is None:
-            return ~self.is_held_out if self.n_held_out else None
-        return ~self.is_held_out & (self.weights > 0)
-
-    @property
-    def total_weights(self) -> tuple[float, float]:
-        """The weight of the training rows, and that of the held-out rows."""
-        if self.weights is None:
-            return len(self.y) - self.n_held_out, self.n_held_out
-        training, held_out = self.select_training(self.weights), self.weights[self.is_held_out]
-        return float(training.sum()), float(held_out.sum())
+from breakeven.utils.arrays import HostArray, ceil_div
 
 
 def split_rows(problem: BoostingProblem) -> RowSplit:
     """Hold out the validation sets if there are any, or else `validation_fraction` of the rows."""
-    y, weights, datasets = problem.training.y, problem.training.weights, problem.datasets
-    if problem.validation:
-        n_training, y = len(y), np.concatenate([dataset.y for dataset in datasets])
-        if any(dataset.weights is not None for dataset in datasets):
-            parts = [np.ones(len(d.y)) if d.weights is None else d.weights for d in datasets]
-            weights = np.concatenate(parts)
-        return RowSplit(y, weights, np.arange(len(y)) >= n_training, len(y) - n_training)
-    if problem.hold_out is None:
-        return RowSplit(y, weights, np.zeros(len(y), bool), 0)
-
-    count = _held_out_count(problem.hold_out, len(y))
-    is_held_out = stratified_sample(problem, y, count, Purpose.HOLD_OUT)
-    split = RowSplit(y, weights, is_held_out, int(np.count_nonzero(is_held_out)))
+    split = _join(problem.datasets)
+    if problem.validation or problem.hold_out is None:
+        return split
+    count = _held_out_count(problem.hold_out, len(split.y))
+    split = split._replace(is_held_out=sample_rows(problem, split, count, Purpose.HOLD_OUT))
     if not all(split.total_weights):
         raise ValueError(
             f"validation_fraction={problem.hold_out} leaves no weight to train on, or none to "
@@ -62,15 +27,53 @@ def split_rows(problem: BoostingProblem) -> RowSplit:
     return split
 
 
-def stratified_sample(
-    problem: BoostingProblem, y: HostArray, count: int, purpose: Purpose
+def _join(datasets: list[LabeledData]) -> RowSplit:
+    """Lay the sets' rows end to end, and hold out all but the first set's."""
+    starts = np.cumsum([0, *(len(dataset.y) for dataset in datasets)]).tolist()
+    _, _, y, weights, offset, queries = datasets[0]
+    is_held_out = np.zeros(starts[-1], bool)
+    is_held_out[starts[1] :] = True
+    if len(datasets) > 1:
+        y = np.concatenate([dataset.y for dataset in datasets])
+        if len(datasets) > 2 or any(dataset.weights is not None for dataset in datasets):
+            parts = [np.ones(len(d.y)) if d.weights is None else d.weights for d in datasets[:2]]
+            weights = np.concatenate([*parts, np.zeros(starts[-1] - starts[2])])
+        if offset is not None:
+            offset = np.concatenate([d.offset for d in datasets if d.offset is not None])
+        if queries is not None:
+            sizes = [np.diff(d.query_starts) for d in datasets if d.query_starts is not None]
+            queries = np.cumsum(np.concatenate([[0], *sizes]))
+    return RowSplit(y, weights, offset, is_held_out, starts, queries)
+
+
+def sample_rows(
+    problem: BoostingProblem, split: RowSplit, count: int, purpose: Purpose
 ) -> HostArray:
-    """Mark about `count` rows, from each class in proportion, but never all of a class."""
-    classes = y if problem.objective.is_classification else np.zeros(len(y), np.int32)
+    """Mark about `count` of the training rows: whole queries, or each class in proportion."""
+    key, is_training = key_for(problem.seed, purpose), ~split.is_held_out
+    if (starts := split.query_starts) is not None:
+        is_chosen = is_training[starts[:-1]]
+        n_queries = np.count_nonzero(is_chosen)
+        n_wanted = ceil_div(count * n_queries, np.count_nonzero(is_training))
+        is_chosen[np.flatnonzero(is_chosen)] = _stratified_sample(
+            np.zeros(n_queries, np.int32), n_wanted, key
+        )
+        return is_chosen.repeat(np.diff(starts))
+    y = split.select_training(split.y)
+    has_classes = y.dtype == np.int32 and y.ndim == 1
+    is_chosen = _stratified_sample(y if has_classes else np.zeros(len(y), np.int32), count, key)
+    if len(y) == len(is_training):
+        return is_chosen
+    is_training[np.flatnonzero(is_training)] = is_chosen
+    return is_training
+
+
+def _stratified_sample(classes: HostArray, count: int, key: int) -> HostArray:
+    """Mark about `count` items, from each class in proportion, but never all of a class."""
     sizes = count_classes(classes, int(classes.max()) + 1)
     wanted = np.diff(np.cumsum(sizes) * count // len(classes), prepend=0)
     wanted = np.minimum(wanted, np.maximum(sizes - 1, 0))
-    return stratified_mask(classes, sizes, wanted, key_for(problem.seed, purpose))
+    return stratified_mask(classes, sizes, wanted, key)
 
 
 def _held_out_count(hold_out: float, n_rows: int) -> int:

@@ -1,13 +1,15 @@
 """What happens between rounds: early stopping, the callback, and printing."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from breakeven.data.memory import Memory
 from breakeven.trees.ensemble import Ensemble
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import Array, HostArray
 
 # A loss or a score of the training rows, and of the validation rows if there are any.
 MetricPair: TypeAlias = tuple[float, float | None]
@@ -18,14 +20,27 @@ RawPredictions: TypeAlias = Callable[[HostArray], HostArray]
 class ScoredRows(NamedTuple):
     """Rows that are scored after each round."""
 
-    rows: HostArray  # their numbers in the fit
-    X: Any
+    take_X: Callable[[], Any]
     y: HostArray
     weights: HostArray | None
+    query_starts: HostArray | None
 
 
-# Takes the trees so far, some rows, and those rows' raw predictions.
-ScoreFunction: TypeAlias = Callable[[Ensemble, ScoredRows, HostArray], float]
+# Takes some rows' raw predictions, as [output, row], and a function that gives the trees so far.
+ScoreFunction: TypeAlias = Callable[[Array, Callable[[], Ensemble]], float]
+# Prepares to score some rows, whose raw predictions will be in this memory.
+Scorer: TypeAlias = Callable[[ScoredRows, Memory], ScoreFunction]
+
+
+class RoundResult(NamedTuple):
+    """What the driver knows after a round."""
+
+    n_iter: int
+    losses: MetricPair
+    scores: MetricPair
+    metrics: list[dict[str, float]]  # for each validation set
+    raw: RawPredictions
+    build: Callable[[], Ensemble]
 
 
 @dataclass(frozen=True)
@@ -40,6 +55,11 @@ class Round:
         The mean loss.
     train_score, validation_score : float
         The score by the estimator's `scoring`. Higher is better.
+    metrics : list of dict
+        For each validation set, its scores by `eval_metric`.
+    model : estimator
+        The model so far, which can predict. It is built when it is first read, so read it within
+        the callback.
     """
 
     n_iter: int
@@ -47,6 +67,20 @@ class Round:
     validation_loss: float | None
     train_score: float
     validation_score: float | None
+    metrics: list[dict[str, float]]
+    _build_model: Callable[[], Any] = field(repr=False)
+
+    @cached_property
+    def model(self) -> Any:
+        return self._build_model()
+
+    def __str__(self) -> str:
+        figures = {
+            name: value for name, value in vars(self).items() if isinstance(value, int | float)
+        }
+        for number, scores in enumerate(self.metrics):
+            figures |= {f"{name} {number}": score for name, score in scores.items()}
+        return ", ".join(f"{name}: {value:.6g}" for name, value in figures.items())
 
 
 @dataclass(kw_only=True)
@@ -57,7 +91,10 @@ class Monitor:
     tolerance: float = 0.0
     callback: Callable[[Round], object] | None = None
     prints_rounds: bool = False
-    score: ScoreFunction | None = None  # Without one, the score is the negative loss.
+    scorer: Scorer | None = None  # Without one, the score is the negative loss.
+    metrics: dict[str, Scorer] = field(default_factory=dict)  # These only are recorded.
+    make_model: Callable[[Ensemble], Any] = lambda trees: None
+    metric_history: list[list[dict[str, float]]] = field(default_factory=list)  # [round, set]
     # With early stopping, these hold the scores before the first round, and after each.
     train_scores: list[float] = field(default_factory=list)
     validation_scores: list[float] = field(default_factory=list)
@@ -93,15 +130,14 @@ class Monitor:
             self.train_scores.append(scores[0])
             self.validation_scores += [] if scores[1] is None else [scores[1]]
 
-    def should_stop(
-        self, n_iter: int, losses: MetricPair, scores: MetricPair, raw: RawPredictions
-    ) -> bool:
+    def should_stop(self, result: RoundResult) -> bool:
         """Record and report one round, and return whether it is the last."""
+        n_iter, losses, scores, metrics, _, build = result
         self._record(scores)
-        state = Round(n_iter, *losses, *scores)
+        self.metric_history.append(metrics)
+        state = Round(n_iter, *losses, *scores, metrics, lambda: self.make_model(build()))
         if self.prints_rounds:
-            metrics = {name: value for name, value in asdict(state).items() if value is not None}
-            print(", ".join(f"{name}: {value:.6g}" for name, value in metrics.items()))
+            print(state)
         # Only a boolean counts, or a callback that ends in `log.write(...)` would stop the fit.
         answer = None if self.callback is None else self.callback(state)
         if answer is True or answer is np.True_:
@@ -119,7 +155,7 @@ class Monitor:
 
     @property
     def _reports_each_round(self) -> bool:
-        return self.callback is not None or self.prints_rounds
+        return self.callback is not None or self.prints_rounds or bool(self.metrics)
 
     @property
     def _deciding_scores(self) -> list[float]:

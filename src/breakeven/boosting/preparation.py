@@ -1,44 +1,46 @@
 """Loading a fit's rows on a device: their bin indices, targets and initial predictions."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 from breakeven.boosting.backend import backend_for
+from breakeven.boosting.column_bins import BinOptions, find_bins, first_pages, missing_bins
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY, SparseBins
-from breakeven.boosting.holdout import RowSplit, split_rows
+from breakeven.boosting.holdout import split_rows
+from breakeven.boosting.objectives.base import Objective
 from breakeven.boosting.params import BoostingProblem
-from breakeven.boosting.structs import GROUP_WIDTH, LARGER_SIDE, BinnedData
+from breakeven.boosting.rows import RowSplit
+from breakeven.boosting.stepwise.categories import GroupedColumn
+from breakeven.boosting.structs import GROUP_WIDTH, MAX_BINS, MISSING_BIN, BinnedData, ColumnKind
 from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Source
 from breakeven.data.transpose import csr_to_csc
-from breakeven.execution.fold_cache import cached_for_fold
+from breakeven.execution.fold_cache import cached_for_fold, is_shared
 from breakeven.execution.local import Context
 from breakeven.trees.bin_sample import BinSample, draw_bin_sample
 from breakeven.trees.binning import BinMapper, Binner, empty_binned
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
-from breakeven.trees.category_counts import find_categories
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.predictor import add_leaf_values
 from breakeven.trees.sparse_binning import bin_stored_values, bins_of_zero
 from breakeven.utils.arrays import FLOAT64, Array, HostArray
 from breakeven.utils.progress import progress
-from breakeven.utils.warnings import warn
 
 
 class LoadOptions(NamedTuple):
     """The part of a problem that loading needs. It holds no data, and so can go to workers."""
 
-    max_bins: int
-    categorical: list[int]
-    code_columns: tuple[int, ...]
+    objective: Objective
+    bins: BinOptions
     directions: HostArray
     interaction_sets: HostArray
-    unseen_nan_is_zero: bool
+    follows_lightgbm: bool
     baseline: HostArray
     init_model: Ensemble | None
     bin_sample: HostArray  # the rows from which bin thresholds are found
@@ -50,8 +52,9 @@ class PreparedRows(NamedTuple):
     split: RowSplit
     bins: BinMapper
     data: BinnedData
+    grouped: dict[int, GroupedColumn]
     baseline: HostArray
-    raw: Array  # [output, row]: the baseline plus the trees of a warm start
+    raw: Array  # [output, row]: the baseline, plus the offset, plus the trees of `init_model`
 
 
 def prepare(context: Context, problem: BoostingProblem) -> PreparedRows:
@@ -68,19 +71,23 @@ def load_options(problem: BoostingProblem, split: RowSplit) -> LoadOptions:
     problem.objective.check_magnitude(split.y, split.weights)
     baseline = problem.init_model.baseline if problem.init_model else problem.baseline
     if baseline is None:
-        weights = problem.training.weights
-        weights = None if weights is None else weights[~split.is_held_out[: len(weights)]]
-        baseline = problem.objective.baseline(split.select_training(split.y), weights)
+        weights = None if problem.training.weights is None else split.weights
+        weights, offset = (
+            x if x is None else split.select_training(x) for x in (weights, split.offset)
+        )
+        baseline = problem.objective.baseline(split.select_training(split.y), weights, offset)
+    n_sampled = int(problem.parameters["subsample_for_bin"])
     return LoadOptions(
-        max_bins=int(problem.parameters["max_bins"]),
-        categorical=problem.categorical,
-        code_columns=problem.code_columns,
+        objective=problem.objective,
+        bins=problem.bin_options,
         directions=problem.directions,
         interaction_sets=problem.interaction_sets,
-        unseen_nan_is_zero=problem.unseen_nan_is_zero,
+        follows_lightgbm=problem.follows_lightgbm,
         baseline=baseline,
         init_model=problem.init_model,
-        bin_sample=draw_bin_sample(len(split.y), split.weights, split.is_used, problem.seed),
+        bin_sample=draw_bin_sample(
+            len(split.y), split.weights, split.is_used, problem.seed, n_sampled
+        ),
     )
 
 
@@ -90,69 +97,55 @@ def load_rows(
     """Bin the rows of the context's source, and then those of `validation`.
 
     In a search, fits on the same `X` share their bins. On the CPU and outside a cluster, input that
-    is sparse enough is binned as `SparseBins`.
+    is sparse enough is binned as `SparseBins`, unless the leaves are vectors.
     """
     memory, n_rows, n_columns = context.memory, len(split.y), context.source.n_columns
-    keeps_sparse = memory.gpu_index is None and context.comm is SINGLE_PROCESS
+    is_local = memory.gpu_index is None and context.comm is SINGLE_PROCESS
+    keeps_sparse = is_local and not options.bins.groups_all
     raw = memory.xp.empty((len(options.baseline), n_rows), FLOAT64)
     raw[...] = memory.to_device(options.baseline[:, None])
+    if split.offset is not None:
+        raw += memory.to_device(split.offset.T)
 
-    def bin_rows() -> tuple[BinMapper, Array]:
+    def bin_rows() -> tuple[BinMapper, HostArray, Array, dict[int, GroupedColumn]]:
         with context.phase("find bins"):
-            bins = _find_bins(context, options, split.is_used)
-            init_model = options.init_model and options.init_model.with_categories(bins.categories)
+            init_model, is_used = options.init_model, split.is_used
+            is_used = None if is_used is None else is_used[: context.source.n_rows]
+            sample, known = (
+                BinSample(options.bin_sample, is_used),
+                init_model and init_model.categories,
+            )
+            bins, kinds = find_bins(context, options.bins, sample, known)
+            init_model = init_model and init_model.with_categories(bins.categories)
         with context.phase("load and bin"):
             sources = [context.source, *map(context.accessible, validation)]
             if keeps_sparse and not bins.categories and all(map(_is_sparse_enough, sources)):
-                return bins, _bin_sparse(sources, bins, init_model, raw)
-            return bins, _bin_dense(sources, bins, init_model, raw, memory)
+                return bins, kinds, _bin_sparse(sources, bins, init_model, raw), {}
+            return bins, kinds, *_bin_dense(sources, bins, kinds, init_model, raw, memory)
 
-    key = keeps_sparse, options.max_bins, tuple(options.categorical), options.bin_sample.tobytes()
-    bins, binned = cached_for_fold(X, key, bin_rows)
+    key = keeps_sparse, options.bins, options.bin_sample.tobytes()
+    bins, kinds, binned, grouped = cached_for_fold(X, key, bin_rows)
     with context.phase("load and bin"):
+        n_bins = np.where(kinds == ColumnKind.GROUPED, MISSING_BIN, bins.n_bins)
         data = BinnedData(
-            binned=binned,
-            targets=_send_floats(split.y, memory),
+            binned=binned.copy() if grouped and is_shared(X) else binned,  # Grouping writes to it.
+            targets=_send_floats(options.objective.kernel_targets(split.y), memory),
             weights=_send_floats(np.empty(0) if split.weights is None else split.weights, memory),
             is_held_out=memory.to_device(split.is_held_out),
-            n_bins=memory.to_device(bins.n_bins),
-            is_categorical=memory.to_device(np.isin(np.arange(n_columns), options.categorical)),
-            missing_bins=memory.to_device(_missing_bins(bins, options)),
+            alphas=memory.to_device(options.objective.alphas),
+            n_bins=memory.to_device(n_bins),
+            first_pages=memory.to_device(first_pages(n_bins)),
+            kinds=memory.to_device(kinds),
+            missing_bins=memory.to_device(missing_bins(bins, kinds, options.follows_lightgbm)),
             directions=memory.to_device(np.pad(options.directions, (0, -n_columns % GROUP_WIDTH))),
             interaction_sets=memory.to_device(options.interaction_sets),
         )
-    return PreparedRows(split, bins, data, options.baseline, raw)
+    return PreparedRows(split, bins, data, grouped, options.baseline, raw)
 
 
 def _send_floats(values: HostArray, memory: Memory) -> Array:
     """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
     return memory.to_device(values).astype(FLOAT64, order="C")
-
-
-def _find_bins(context: Context, options: LoadOptions, is_used: HostArray | None) -> BinMapper:
-    memory, comm, max_bins = context.memory, context.comm, options.max_bins
-    known = options.init_model.categories if options.init_model else None
-    source, categories, counts = find_categories(context, options.categorical, known, max_bins)
-    for column in options.code_columns:
-        if (is_negative := categories[column].astype(FLOAT64) < 0).any():
-            warn(
-                "Met negative value in categorical features, will convert it to NaN: "
-                f"{source.describe_column(column)} has {categories[column][is_negative][0]}."
-            )
-        categories[column] = categories[column][~is_negative]
-        counts[column] = counts[column][~is_negative]
-    sample = BinSample(options.bin_sample, None if is_used is None else is_used[: source.n_rows])
-    return BinMapper.find(source, memory, sample, max_bins, categories, counts, comm)
-
-
-def _missing_bins(bins: BinMapper, options: LoadOptions) -> HostArray:
-    """Compute `BinnedData.missing_bins`."""
-    if not options.unseen_nan_is_zero:
-        return np.full(len(bins.thresholds), LARGER_SIDE)
-    # LightGBM sends NaN left if the column had any in training, and otherwise reads it as 0.
-    missing_bins = np.where(bins.has_missing, 0, bins_of_zero(bins.thresholds))
-    missing_bins[options.categorical] = LARGER_SIDE
-    return missing_bins
 
 
 def _is_sparse_enough(source: Source) -> bool:
@@ -161,24 +154,43 @@ def _is_sparse_enough(source: Source) -> bool:
 
 
 def _bin_dense(
-    sources: list[Source], bins: BinMapper, init_model: Ensemble | None, raw: Array, memory: Memory
-) -> Array:
+    sources: list[Source],
+    bins: BinMapper,
+    kinds: HostArray,
+    init_model: Ensemble | None,
+    raw: Array,
+    memory: Memory,
+) -> tuple[Array, dict[int, GroupedColumn]]:
     """Bin the sources block by block. The same pass adds `init_model`'s predictions to `raw`."""
     n_rows, n_columns = raw.shape[1], sources[0].n_columns
-    stripe_width = backend_for(memory).stripe_width(n_columns, memory)
-    binned = empty_binned(memory, n_rows, n_columns, stripe_width, bins.dtype)
-    binner, first_row = Binner(bins, memory), 0
+    width = backend_for(memory).stripe_width(n_columns, memory)
+    width = width if bins.dtype == np.uint8 else GROUP_WIDTH
+    binned = empty_binned(memory, n_rows, n_columns, width, bins.dtype)
+    grouped = np.flatnonzero(kinds == ColumnKind.GROUPED).tolist()
+    keys = {i: empty_binned(memory, n_rows, 1, 1, np.dtype(np.int32)) for i in grouped}
+    binner, indexers = Binner(bins, memory), {i: Binner(_key_mapper(bins, i), memory) for i in keys}
+    first_row = 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory):
                 values = block.values
                 binner.bin_block(values, binned, first_row)
+                for column, indexer in indexers.items():
+                    indexer.bin_block(values[:, column : column + 1], keys[column], first_row)
                 if init_model:
                     block_raw = raw[:, first_row : first_row + len(values)]
                     _add_predictions(init_model, values, memory, block_raw, init_model.used_columns)
                 first_row += len(values)
                 advance(len(values))
-    return binned
+    return binned, {i: GroupedColumn(keys[i].reshape(-1), len(bins.categories[i])) for i in keys}
+
+
+def _key_mapper(bins: BinMapper, column: int) -> BinMapper:
+    """A mapper of one column alone, whose bin indices are `GroupedColumn.keys`."""
+    labels = bins.categories[column]
+    tables = {"categories": {0: labels}, "category_bins": {0: np.arange(len(labels)) + 1}}
+    thresholds = bins.thresholds[column : column + 1]
+    return replace(bins, dtype=np.dtype(np.int32), thresholds=thresholds, missing_bin=0, **tables)
 
 
 def _bin_sparse(
@@ -192,9 +204,12 @@ def _bin_sparse(
         positions = np.arange(used.n_columns)
         for block in float_blocks(used, memory):
             _add_predictions(init_model, block.values, memory, raw[:, block.rows], positions)
-    stored = bin_stored_values(matrix, bins.thresholds, bins.dtype)
+    stored = bin_stored_values(matrix, bins.thresholds, np.dtype(np.uint16))
+    if stored.max(initial=0) >= MISSING_BIN:
+        stored = np.where(stored == MAX_BINS - 1, np.uint16(MISSING_BIN), bins.index_of(stored))
     by_row = scipy.sparse.csr_array((stored, matrix.indices, matrix.indptr), matrix.shape)
-    return SparseBins(by_row, csr_to_csc(by_row, stored), bins_of_zero(bins.thresholds))
+    zero_bins = bins.index_of(bins_of_zero(bins.thresholds))
+    return SparseBins(by_row, csr_to_csc(by_row, stored), zero_bins)
 
 
 def _add_predictions(

@@ -1,14 +1,18 @@
-"""Applying a scikit-learn scorer between rounds, to the predictions that the fit already has."""
+"""Scoring the training and validation rows between rounds, from the predictions that a fit has."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from breakeven.boosting.holdout import RowSplit, stratified_sample
-from breakeven.boosting.monitor import MetricPair, RawPredictions, ScoredRows, ScoreFunction
+from breakeven.boosting.holdout import sample_rows
+from breakeven.boosting.monitor import MetricPair, Monitor, ScoredRows
 from breakeven.boosting.params import BoostingProblem, LabeledData
+from breakeven.boosting.rows import RowSplit
+from breakeven.boosting.runner import RoundRunner
 from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
@@ -19,28 +23,69 @@ _MAX_TRAINING_ROWS = 10_000  # as in scikit-learn
 
 
 class RoundScorer:
-    """Scores a sample of the training rows, and the held-out rows if there are any."""
+    """Applies a monitor's scorer and metrics. The training rows are scored on a sample."""
 
-    def __init__(self, score: ScoreFunction, problem: BoostingProblem, split: RowSplit) -> None:
-        def subset(rows: HostArray, X: Any) -> ScoredRows:
-            weights = None if split.weights is None else split.weights[rows]
-            return ScoredRows(rows, X, split.y[rows], weights)
+    def __init__(
+        self, monitor: Monitor, problem: BoostingProblem, split: RowSplit, runner: RoundRunner
+    ) -> None:
+        sets = _validation_sets(problem, split) if monitor.scorer or monitor.metrics else []
+        self._metrics = [
+            {name: bind(subset, runner.memory) for name, bind in monitor.metrics.items()}
+            for _, subset in sets
+            if monitor.metrics
+        ]
+        self._readers = [runner.reader(rows) for rows, _ in sets]
+        self._scores = []
+        if monitor.scorer:
+            is_training = ~split.is_held_out
+            if np.count_nonzero(is_training) > _MAX_TRAINING_ROWS:
+                is_training = sample_rows(problem, split, _MAX_TRAINING_ROWS, Purpose.SCORED_ROWS)
+            rows, sample = _subset(problem.training, split, is_training)
+            self._read_training = runner.reader(rows)
+            subsets = [sample, *(subset for _, subset in sets[:1])]
+            self._scores = [monitor.scorer(subset, runner.memory) for subset in subsets]
 
-        training, held_out = np.flatnonzero(~split.is_held_out), np.flatnonzero(split.is_held_out)
-        if len(training) > _MAX_TRAINING_ROWS:
-            y = split.y[training]
-            chosen = stratified_sample(problem, y, _MAX_TRAINING_ROWS, Purpose.SCORED_ROWS)
-            training = training[chosen]
-        self._score, self._subsets = score, [subset(training, _take(problem.training, training))]
-        if problem.validation:
-            (validation,) = problem.validation
-            self._subsets.append(subset(held_out, validation.X))
-        elif split.n_held_out:
-            self._subsets.append(subset(held_out, _take(problem.training, held_out)))
+    def __call__(
+        self, losses: MetricPair, build: Callable[[], Ensemble]
+    ) -> tuple[MetricPair, list[dict[str, float]]]:
+        """Return the scores, which by default are the negative losses, and the metrics."""
+        raw = [read() for read in self._readers[: max(len(self._metrics), len(self._scores) - 1)]]
+        metrics = [
+            {name: score(raw[number], build) for name, score in of_set.items()}
+            for number, of_set in enumerate(self._metrics)
+        ]
+        if not self._scores:
+            return (-losses[0], None if losses[1] is None else -losses[1]), metrics
+        training = self._scores[0](self._read_training(), build)
+        return (training, self._scores[1](raw[0], build) if raw else None), metrics
 
-    def __call__(self, trees: Ensemble, raw: RawPredictions) -> MetricPair:
-        scores = [self._score(trees, subset, raw(subset.rows)) for subset in self._subsets]
-        return scores[0], scores[1] if len(scores) > 1 else None
+
+def _validation_sets(
+    problem: BoostingProblem, split: RowSplit
+) -> list[tuple[HostArray, ScoredRows]]:
+    """Each set's rows, by their numbers in the fit."""
+    if not problem.validation:
+        return [_subset(problem.training, split, split.is_held_out)] if split.n_held_out else []
+    return [
+        (
+            start + np.arange(len(d.y)),
+            ScoredRows(partial(_whole, d), d.y, d.weights, d.query_starts),
+        )
+        for d, start in zip(problem.validation, split.set_starts[1:], strict=False)
+    ]
+
+
+def _subset(dataset: LabeledData, split: RowSplit, mask: HostArray) -> tuple[HostArray, ScoredRows]:
+    """Select some of the training set's rows, which make whole queries if it has any."""
+    rows, starts = np.flatnonzero(mask), dataset.query_starts
+    if starts is not None:
+        starts = np.cumsum(np.append(0, np.diff(starts)[mask[starts[:-1]]]))
+    weights = None if dataset.weights is None else dataset.weights[rows]
+    return rows, ScoredRows(cache(partial(_take, dataset, rows)), split.y[rows], weights, starts)
+
+
+def _whole(dataset: LabeledData) -> Any:
+    return dataset.X
 
 
 def _take(dataset: LabeledData, rows: HostArray) -> Any:

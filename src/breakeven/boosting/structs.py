@@ -12,9 +12,11 @@ from breakeven.cuda.structs import Record
 from breakeven.utils.arrays import Array
 
 # A histogram is int64 words, as [group of columns, bin, column in the group, `GradientSums`].
-N_BINS, MISSING_BIN, GROUP_WIDTH = 256, 255, 8
+# A group takes one page of N_BINS bins, or as many pages as its column with the most bins needs.
+# The indices of such a column's bins skip MISSING_BIN, and so take all of MAX_BINS.
+N_BINS, MISSING_BIN, GROUP_WIDTH, MAX_BINS = 256, 255, 8, 65536
 BIN_WORDS = 2 * GROUP_WIDTH
-GROUP_WORDS = N_BINS * BIN_WORDS
+PAGE_WORDS = N_BINS * BIN_WORDS
 BITSET_WORDS = N_BINS // 64
 
 # Quantization, which cpu/quantization.py explains.
@@ -30,9 +32,10 @@ NOT_IN_TREE = -1
 N_BUCKETS, BUCKET_SHIFT = 256, 48
 GAIN_TOLERANCE = 2.0**-48  # A gain under this fraction of the node's score is rounding error.
 
-# As in scikit-learn: a category with less than this many rows' worth of hessian stays on the right,
-# and the others are sorted as if each had this much more.
-CATEGORY_SUPPORT = 10.0
+# A categorical split has one of these in `SplitInfo.bin`. Only the second pays `cat_l2`.
+ONE_CATEGORY, SORTED_CATEGORIES = -1, -2
+# The counters for a node's key. The side is subtracted from the first, and columns count from 0.
+CHILD_KEY, THRESHOLD_KEY, LEVEL_KEY = -1, -3, -4
 LARGER_SIDE = -1  # in `BinnedData.missing_bins`
 
 # Radix selection of leaf quantiles, which cpu/refit.py explains.
@@ -46,6 +49,21 @@ MIN_LOSS_EXPONENT = 100  # Keeps the scale finite when all losses are 0.
 MAX_LOSS = 1e250
 
 
+# Ranking, which cpu/ranking.py explains.
+MAX_QUERY_ROWS = 10_000  # A query's sums of LAMBDA_SCALE then fit in 63 bits.
+LAMBDA_SCALE, SCORE_SMOOTHING = 2.0**30, 0.01
+
+# Bounds on the standardised errors of log time. See cpu/survival.py.
+MAX_Z, MAX_EXTREME_Z = 30.0, 8.0
+
+# GOSS ranks rows by this many leading bits of a float32, after its sign.
+MAGNITUDE_BITS = 12
+N_MAGNITUDES = 1 << MAGNITUDE_BITS
+
+# Sums by key, which stepwise/sums.py explains.
+GRADIENT_SUM, HESSIAN_SUM, SQUARE_SUM, ROW_COUNT, N_KEY_SUMS = range(5)
+
+
 class ObjectiveId(IntEnum):
     """The number by which kernels know each objective. The numbers run from 0 without a break."""
 
@@ -56,9 +74,40 @@ class ObjectiveId(IntEnum):
     GAMMA = 4
     BINOMIAL = 5
     MULTINOMIAL = 6
+    TWEEDIE = 7
+    HUBER = 8
+    PSEUDO_HUBER = 9
+    ABSOLUTE_PERCENTAGE_ERROR = 10
+    SQUARED_LOG_ERROR = 11
+    EXTERNAL = 12  # Other code computes its gradients and losses. See objectives/external.py.
 
 
 N_OBJECTIVES = len(ObjectiveId)
+
+
+class ColumnKind(IntEnum):
+    """Which splits of a column are tried."""
+
+    NUMERIC = 0  # every threshold
+    ONE_HOT = 1  # each category against the rest
+    CATEGORICAL = 2  # the lowest and the highest categories by gradient over hessian
+    GROUPED = 3  # both of those kinds, on ordered groups of categories: see stepwise/categories.py
+
+
+class RankingMetric(IntEnum):
+    """What the weight of a pair of rows follows."""
+
+    NDCG = 0
+    MAP = 1
+    PAIRWISE = 2  # Every pair has the weight 1.
+
+
+class Distribution(IntEnum):
+    """The noise of an accelerated failure time model. The last gives Weibull times."""
+
+    NORMAL = 0
+    LOGISTIC = 1
+    EXTREME = 2
 
 
 class QuantileMethod(IntEnum):
@@ -95,7 +144,7 @@ class GrowingNode(GradientSums):
     value: np.float64
     lower: np.float64  # Monotonic constraints bound the values in and below a node.
     upper: np.float64
-    priority: np.float64  # the lowest gain among its split and its ancestors' splits
+    priority: np.float64  # the lowest `QueuedLeaf.order` among its split and its ancestors' splits
     key: np.int64  # a hash of the path from the root, which seeds column sampling
     cursor: np.uint64  # on a GPU, the counts of rows sent to this node and to its sibling
     start: np.int32  # of its rows, in `TrainState.rows`
@@ -116,13 +165,13 @@ class SplitInfo(GradientSums):
     gain: np.float64
     column: np.int32
     bin: np.int32  # in a numeric column, the last bin that goes left
-    left_bins: Annotated[np.int64, BITSET_WORDS]  # a bit for each bin that goes left
+    left_bins: Annotated[np.int64, BITSET_WORDS]  # a bit for each of the first N_BINS bins
 
 
 class QueuedLeaf(Record):
     """An entry in the priority queue of best-first growth."""
 
-    gain: np.float64
+    order: np.float64  # the gain of its split, or in depth-wise growth 1 / (depth + 1)
     final_index: np.int32  # breaks ties
     node: np.int32
 
@@ -132,6 +181,8 @@ class GrowthState(Record):
 
     l1: np.float64
     l2: np.float64
+    cat_l2: np.float64
+    group_penalty: np.float64
     max_step: np.float64
     min_gain: np.float64
     min_hessian: np.int64
@@ -157,9 +208,10 @@ class FinishedNode(Record, align=16):
 
 
 class RadixSelection(Record):
-    """The state of the search for one leaf's quantile. All zeros is the start."""
+    """The state of the search for one leaf's quantile. It starts at all zeros but `quantile`."""
 
     stage: np.int64  # a `SelectionStage`
+    quantile: np.float64
     prefix: np.uint64  # the digits found so far
     n_bits: np.int64  # in `prefix`
     total: np.int64  # the leaf's weight
@@ -176,9 +228,13 @@ class TrainParams(NamedTuple):
     n_rows: int  # including those that are held out
     n_columns: int
     n_outputs: int
+    n_targets: int  # 1 if all outputs have the same targets, and otherwise `n_outputs`
+    leaf_size: int  # the outputs of one tree: 1, or with vector leaves `n_outputs`
+    n_trees: int  # in a round
+    grows_alone: int  # A tree then never grows together with others of its round.
     objective: int  # an `ObjectiveId`
-    alpha: float  # the objective's parameter
-    leaf_quantile: float
+    # If set, the caller provides each round's gradients and sample. See stepwise/__init__.py.
+    is_stepwise: int
     refits_leaves: int
     quantile_method: int  # a `QuantileMethod`
     last_shift: int  # of a leaf's first selection: 0 selects a row, and ROW_BITS only a value
@@ -187,9 +243,9 @@ class TrainParams(NamedTuple):
     measures_losses: int
     count_bits: int
     max_outliers: int  # rows whose quantized gradients may exceed QUANTIZED_BITS
-    learning_rate: float
     l1: float
     l2: float
+    path_smooth: float
     max_step: float  # of a leaf, before the learning rate; infinite without a bound
     balance_bonus: float  # An even split earns a quarter of this fraction of its node's score.
     min_gain: float
@@ -197,11 +253,22 @@ class TrainParams(NamedTuple):
     min_leaf_rows: int
     max_leaves: int
     max_depth: int
+    is_depthwise: int
     is_monotonic: int
+    random_thresholds: int
+    cat_l2: float
+    cat_smooth: float  # Categories are sorted as if each had this much more hessian.
+    cat_support: float  # One with less than this many rows' worth of hessian stays on the right.
+    max_cat_threshold: int  # categories on the left
+    min_cat_step: int  # rows that the left must gain between two splits that are tried
+    # LightGBM keeps missing values on the right, and tries one more split from the top.
+    lightgbm_categories: int
     limits_columns: int  # by sampling or by interaction constraints
     max_path_columns: int
     n_interaction_words: int
+    level_column_fraction: float
     node_column_fraction: float
+    samples_rows: int
     row_fraction: float
     column_key: int  # The keys seed the sampling of columns and rows.
     row_key: int
@@ -212,8 +279,10 @@ class Capacity(NamedTuple):
     """The sizes of a fit's arrays. They affect time and memory, and never the model."""
 
     stripe_width: int  # A stripe is this many neighbouring columns, stored row by row.
+    bin_bytes: int  # of a bin index: 1 or 2
     max_trees: int  # that grow together
-    n_groups: int  # of columns, in a histogram
+    n_groups: int  # of columns
+    n_pages: int  # in a histogram. With vector leaves, each output has an equal part of them.
     max_nodes: int
     max_pending: int
     n_kept_slots: int  # These histograms last for a whole tree, and any others for one step.
@@ -225,12 +294,15 @@ class BinnedData(NamedTuple):
     """The rows of a fit, and what is known of each column."""
 
     # The bin indices, as [stripe, row, column in the stripe]. The CPU also takes `SparseBins`.
+    # They take two bytes each if any column has more than N_BINS bins.
     binned: Annotated[Array, "const uint8*"]
-    targets: Annotated[Array, "const float64*"]
+    targets: Annotated[Array, "const float64*"]  # [target, row]
     weights: Annotated[Array, "const float64*"]  # empty if there are none
     is_held_out: Annotated[Array, "const bool*"]
-    n_bins: Annotated[Array, "const int64*"]
-    is_categorical: Annotated[Array, "const bool*"]
+    alphas: Annotated[Array, "const float64*"]  # [output]: the objective's parameter
+    n_bins: Annotated[Array, "const int64*"]  # one more than the highest index of a value's bin
+    first_pages: Annotated[Array, "const int64*"]  # [group], and then the end of the last
+    kinds: Annotated[Array, "const int8*"]  # a `ColumnKind`
     # At a split that saw no missing value, one follows this bin, or goes to the LARGER_SIDE.
     missing_bins: Annotated[Array, "const int64*"]
     directions: Annotated[Array, "const float64*"]  # of monotonic constraints
@@ -244,6 +316,7 @@ class TrainState(NamedTuple):
     raw: Annotated[Array, "float64*"]  # [output, row]: predictions before the link
     gradients: Annotated[Array, "float32*"]  # [output, row, gradient or hessian]
     log_sum_exp: Annotated[Array, "float64*"]  # [row]: for softmax, the log of its denominator
+    is_sampled: Annotated[Array, "bool*"]  # [row], in a stepwise fit
     nodes: Annotated[Array, "GrowingNode*"]  # [tree, node]
     splits: Annotated[Array, "SplitInfo*"]  # [tree, node]
     queue: Annotated[Array, "QueuedLeaf*"]  # [tree, position]
@@ -253,3 +326,25 @@ class TrainState(NamedTuple):
     # [tree, pending node, column]: each column's best split, whose `gain` is still only a score
     candidates: Annotated[Array, "SplitInfo*"]
     is_allowed: Annotated[Array, "bool*"]  # [tree, pending node, column]
+
+
+class TreeSettings(NamedTuple):
+    """The parameters that may differ from one request for trees to the next."""
+
+    learning_rate: float = 1.0
+    # A set of a GROUPED column's bins pays this much gain for each bin that it was chosen from.
+    group_penalty: float = 0.0
+
+
+class QueryData(NamedTuple):
+    """Queries of consecutive rows, and what their order is judged by."""
+
+    metric: int  # a `RankingMetric`
+    cutoff: int  # the number of leading positions that count
+    starts: Annotated[Array, "const int64*"]  # [query], and then the end of the last
+    gains: Annotated[Array, "const float64*"]  # [row]
+    # [query]: 1 over its ideal DCG or its number of relevant rows, or 0 if it has none
+    norms: Annotated[Array, "const float64*"]
+    discounts: Annotated[Array, "const float64*"]  # [position]
+    # [position]: the sum of the discounts before it, counting only those within `cutoff`
+    cumulative_discounts: Annotated[Array, "const float64*"]

@@ -169,6 +169,12 @@ def _count_interleaved(indices: HostArray, counters: HostArray) -> None:
         counters[row & 3, np.uint32(index)] += 1
 
 
+def check_no_missing(labels: HostArray, name: str) -> HostArray:
+    """Return the labels, or raise if one is NaN, None or infinite."""
+    (_check_no_missing_labels if labels.dtype == object else _check_finite)(labels, name)
+    return labels
+
+
 def _check_finite(values: HostArray, name: str) -> None:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         row = np.isfinite(values).argmin()

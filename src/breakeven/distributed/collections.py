@@ -17,7 +17,7 @@ from breakeven.distributed.schema import PartitionSchema, unify_schemas
 from breakeven.distributed.workers import wait_for
 from breakeven.utils.config import settings
 
-_INPUTS = "X", "X_val"
+_INPUTS = "X", "X_val"  # A name may also end in a colon and a number.
 _LOST = (
     "Part of the input is lost, and Dask will not compute it again: it was scattered to a worker "
     "that has gone, or it was cancelled, or the cluster restarted. Load it again."
@@ -90,7 +90,7 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         schemas = {
             name: client.map(PartitionSchema.of, futures, pure=False)
             for name, futures in zip(lazy, parts, strict=True)
-            if name in _INPUTS
+            if name.partition(":")[0] in _INPUTS
         }
         # Futures that the user has persisted must not be released.
         persisted = set(map(id, futures_of(list(lazy.values()))))

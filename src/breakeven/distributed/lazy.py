@@ -18,11 +18,16 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def lazy_for_dask(method: Method) -> Method:
-    """Let a method take a Dask collection. It must take only X, and return a row for each row."""
+    """Let a method take a Dask collection. It must return a row for each row of X.
+
+    If it is given an option, such as an offset, the method itself gets the collection.
+    """
 
     @wraps(method)
-    def wrapper(self: Any, X: Any) -> Any:
-        return _map_partitions(self, method.__name__, X) if is_collection(X) else method(self, X)
+    def wrapper(self: Any, X: Any, **options: Any) -> Any:
+        if is_collection(X) and all(value is None for value in options.values()):
+            return _map_partitions(self, method.__name__, X)
+        return method(self, X, **options)
 
     return cast(Method, wrapper)
 

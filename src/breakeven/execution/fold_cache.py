@@ -40,4 +40,9 @@ class FoldCache:
 def cached_for_fold(X: Any, key: Hashable, make: Callable[[], T]) -> T:
     """Return `make()`, or its cached result for this X and `key`. Do not change the result."""
     cache = _active.get()
-    return make() if cache is None or cache.X is not X else cache.get(key, make)
+    return cache.get(key, make) if cache and is_shared(X) else make()
+
+
+def is_shared(X: Any) -> bool:
+    """Whether other fits may get the same results from `cached_for_fold`."""
+    return (cache := _active.get()) is not None and cache.X is X

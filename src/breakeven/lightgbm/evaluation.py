@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.monitor import MetricPair, Monitor, RawPredictions
+from breakeven.boosting.monitor import MetricPair, Monitor, RawPredictions, RoundResult
 from breakeven.lightgbm.booster import Booster
 from breakeven.lightgbm.callbacks import Callback, CallbackEnv, EarlyStopException, EvalResult
 from breakeven.lightgbm.dataset import Dataset
@@ -129,11 +129,10 @@ class CallbackMonitor(Monitor):
         """
         return _MAX_ROUNDS_AHEAD if self._evaluator.needs_only_losses else 1
 
-    def should_stop(
-        self, n_iter: int, losses: MetricPair, scores: MetricPair, raw: RawPredictions
-    ) -> bool:
-        booster = self._booster
-        self.n_rounds, self.results = n_iter, (results := self._evaluator.evaluate(losses, raw))
+    def should_stop(self, result: RoundResult) -> bool:
+        booster, n_iter = self._booster, result.n_iter
+        results = self._evaluator.evaluate(result.losses, result.raw)
+        self.n_rounds, self.results = n_iter, results
         env = CallbackEnv(booster, booster.params, n_iter - 1, 0, self._max_rounds, results)
         try:
             for callback in self._callbacks:

@@ -6,8 +6,8 @@ A leaf with the gradient sum G and the hessian sum H then has the value
     -G / (k H + l2)  =  (1 / k) * -G / (H + l2 / k),
 
 and a split's gain is likewise divided by k. So the booster grows LightGBM's tree if the learning
-rate, the L2 penalty and the minimum hessian are divided by k, and the minimum gain and the maximum
-step are multiplied by k.
+rate, the L2 penalties and the minimum hessian are divided by k, and the minimum gain and the
+maximum step are multiplied by k.
 """
 
 import math
@@ -23,7 +23,7 @@ from breakeven.boosting.objectives import Objective
 from breakeven.boosting.params import AUTO_MIN_HESSIAN, BoostingProblem
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.compat.sklearn import InvalidParameterError, validate_parameters
-from breakeven.data.targets import as_numbers
+from breakeven.data.targets import as_column, as_numbers
 from breakeven.lightgbm.booster import LGBMTrees
 from breakeven.lightgbm.categories import CategoricalColumns
 from breakeven.lightgbm.dataset import Dataset
@@ -46,7 +46,13 @@ _ESTIMATOR_NAMES = {
     "feature_fraction": "colsample_bytree",
     "feature_fraction_bynode": "max_features",
     "alpha": "quantile",
+    "bin_construct_sample_cnt": "subsample_for_bin",
+    "cat_smooth": "cat_smooth",
+    "cat_l2": "cat_l2",
+    "max_cat_threshold": "max_cat_threshold",
+    "min_data_per_group": "min_data_per_group",
 }
+_MIN_DATA_IN_BIN = 3
 _SEEDS = "seed", "bagging_seed", "feature_fraction_seed", "data_random_seed"
 _DEVICES = {"auto": "auto", "cpu": "cpu", "gpu": "cuda", "cuda": "cuda"}
 
@@ -66,6 +72,9 @@ class Learner(HistGradientBoostingRegressor):
             max_depth=params["max_depth"] if params["max_depth"] > 0 else None,
             min_samples_leaf=max(params["min_data_in_leaf"], 1),
             monotonic_cst=[int(sign) for sign in as_list(constraints)] or None,
+            # LightGBM counts the bin of missing values among the categories.
+            max_cat_to_onehot=max(params["max_cat_to_onehot"] - 1, 0),
+            min_samples_category=_MIN_DATA_IN_BIN,
             categorical_features=columns.categorical,
             early_stopping=False,
             random_state=hash(tuple(params[name] for name in _SEEDS)) % 2**32,
@@ -78,6 +87,7 @@ class Learner(HistGradientBoostingRegressor):
             raise ValueError(f"{name} {str(error).partition('Learner ')[2]}") from None
         learner.learning_rate /= objective.hessian_scale
         learner.l2_regularization /= objective.hessian_scale
+        learner.cat_l2 /= objective.hessian_scale
         learner.min_split_gain *= objective.hessian_scale
         if learner.min_child_weight == AUTO_MIN_HESSIAN:
             learner.min_child_weight = "auto"
@@ -145,13 +155,16 @@ class Learner(HistGradientBoostingRegressor):
             overrides["max_features"] = (n_in_node - 0.5) / n_in_tree
         encode = self._columns.encode_ordinals
         validation_sets = [
-            self._validation_set(encode(dataset.data), dataset.get_label(), dataset.weight, loss)
-            for dataset in self._held_out
+            self._validation_set(
+                {"X": encode(d.data), "y": d.get_label(), "sample_weight": d.weight}, loss
+            )
+            for d in self._held_out
         ]
         return replace(
             problem,
             parameters=problem.parameters | overrides,
-            unseen_nan_is_zero=True,
+            follows_lightgbm=True,
+            hessian_scale=scale,
             validation=validation_sets,
             subsample_freq=self._bagging_freq,
             code_columns=tuple(sorted(set(problem.categorical) - set(self._frame_kinds))),
@@ -160,11 +173,12 @@ class Learner(HistGradientBoostingRegressor):
     def _make_monitor(self, problem: BoostingProblem) -> Monitor:
         return self._callback_monitor
 
-    def _encode_targets(self, y: HostArray, is_warm: bool) -> tuple[Objective, HostArray]:
-        return self._lgbm_objective.loss, _as_targets(y, self._lgbm_objective.loss, "y")
+    def _encode_targets(self, y: Any, n_rows: int, is_warm: bool) -> tuple[Objective, HostArray]:
+        loss = self._lgbm_objective.loss
+        return loss, _as_targets(as_column(y, "y", n_rows, "X"), loss, "y")
 
-    def _encode_validation_targets(self, y: HostArray, loss: Objective) -> HostArray:
-        return _as_targets(y, loss, "a validation label")
+    def _encode_validation_targets(self, y: Any, n_rows: int, loss: Objective) -> HostArray:
+        return _as_targets(as_column(y, "y_val", n_rows, "X_val"), loss, "a validation label")
 
 
 def _as_targets(y: HostArray, loss: Objective, name: str) -> HostArray:

@@ -27,6 +27,12 @@ _HONOURED: dict[str, Any] = {
     "feature_fraction_bynode": 1.0,
     "monotone_constraints": None,
     "categorical_feature": None,
+    "cat_smooth": 10.0,
+    "cat_l2": 10.0,
+    "max_cat_threshold": 32,
+    "max_cat_to_onehot": 4,
+    "min_data_per_group": 100,
+    "bin_construct_sample_cnt": 200_000,
     "is_unbalance": False,
     "scale_pos_weight": 1.0,
     "alpha": 0.9,
@@ -59,7 +65,6 @@ _ONLY_AT_DEFAULT: dict[str, Any] = {
     "data_sample_strategy": "bagging",
     "tree_learner": "serial",
     "monotone_constraints_method": "basic",
-    "bin_construct_sample_cnt": 200_000,
     "min_data_in_bin": 3,
     "boost_from_average": True,
     "use_missing": True,
@@ -68,11 +73,6 @@ _ONLY_AT_DEFAULT: dict[str, Any] = {
     "linear_tree": False,
     "path_smooth": 0.0,
     "sigmoid": 1.0,
-    "cat_smooth": 10.0,
-    "cat_l2": 10.0,
-    "max_cat_threshold": 32,
-    "max_cat_to_onehot": 4,
-    "min_data_per_group": 100,
 }
 # Each main name has these aliases, separated by spaces.
 _ALIASES = {

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import ExitStack
 from copy import copy, deepcopy
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from breakeven.search.distributed import ClusterRunner
 from breakeven.search.local import LocalRunner
 from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with
 from breakeven.search.report import ReportBuilder
+from breakeven.search.row_arguments import OffsetScorer, scoring_arguments
 from breakeven.search.scores import ScoreCollector
 from breakeven.utils.config import config
 from breakeven.utils.docstrings import with_sections
@@ -67,7 +69,7 @@ class _BaseSearch(VersionedState):
         y : array-like, optional
         **params
             Arguments for the estimator's `fit`, such as `sample_weight`, and `groups` for the
-            splitter.
+            splitter. A booster's `offset`, and a ranker's `groups`, also go to its scoring.
         """
         arguments, called = {"X": X, "y": y, **params}, time.perf_counter()
         with materialized(arguments) as values:
@@ -114,7 +116,12 @@ class _BaseSearch(VersionedState):
         X, y = indexable(X, y)
         scorer = sklearn_search.get_scorer(self)
         split_params, fit_params, score_params = sklearn_search.route_params(self, params)
-        splitter = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        cv, shared = self.cv, scoring_arguments(self.estimator, params)
+        fit_params, score_params = fit_params | shared, score_params | shared
+        scorer = OffsetScorer(scorer) if "offset" in shared else scorer
+        if "groups" in shared and (cv is None or isinstance(cv, Integral)):
+            cv = model_selection.GroupKFold(cv or 5)  # A query must not be cut in two.
+        splitter = model_selection.check_cv(cv, y, classifier=is_classifier(self.estimator))
         splits, candidates = list(splitter.split(X, y, **split_params)), list(self._candidates())
         if not (splits and candidates):
             raise ValueError(
@@ -146,7 +153,7 @@ class _BaseSearch(VersionedState):
                 runner.evaluate(keys)
             results = [scores.results[key] for key in keys]
             sklearn_search.store_results(self, problem.candidates, results)
-            self._store_scorer(problem.scorer)
+            self._store_scorer(sklearn_search.get_scorer(self))
             self._refit(runner)
 
     def _store_scorer(self, scorer: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from breakeven.auto.model import TableModel
 from breakeven.boosting.estimators.base import BaseHistGradientBoosting
@@ -127,11 +127,21 @@ def _check_svm(model: SupportVectorMachine) -> None:
 
 @_check_fitted.register
 def _check_booster(model: BaseHistGradientBoosting) -> None:
-    n_outputs = _check_trees(model)
-    require(model._ensemble.n_trees % n_outputs == 0, "its last round is not whole")
+    require(model._link_name in LINK_FUNCTIONS, "its link is unknown")
+    n_outputs, n_trees = _check_trees(model), model._ensemble.n_trees
+    n_own_trees = n_trees - check_int(model._n_initial_trees, "its initial trees", 0, n_trees - 1)
+    per_round = check_int(model.n_trees_per_iteration_, "n_trees_per_iteration_", 1)
+    require(n_own_trees % per_round == 0, "its last round is not whole")
+    _check_types([model._has_offset, model._averages_rounds], bool, "one of its flags")
     if is_classifier(model):
         n_classes = _check_classes(model.classes_, 1)
-        require(n_outputs == (n_classes if n_classes > 2 else 1), "classes_ has the wrong length")
+        if model._indicators is not None:
+            check_array(model._indicators, "the values of its labels", None, 2)
+        is_binary = n_classes <= 2 and model._indicators is None
+        require(n_outputs == (1 if is_binary else n_classes), "classes_ has the wrong length")
+    elif is_regressor(model):
+        widths = {"several": n_outputs, "quantiles": len(model._quantiles)}
+        require(n_outputs == widths.get(model._target_kind, 1), "it has the wrong outputs")
     check_int(model._seed, "the seed", 0, 2**32)
     _check_objective(model._objective)
     for name in ("train_score_", "validation_score_"):

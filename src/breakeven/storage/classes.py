@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from breakeven import lightgbm
 from breakeven.auto.model import TableModel
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
+from breakeven.boosting.estimators.ranker import HistGradientBoostingRanker
 from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
 from breakeven.decomposition.estimators import PCA
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
@@ -41,7 +42,7 @@ REPLACEMENTS: dict[str, list[type[Any]]] = {
 }
 ESTIMATORS = _by_name(
     *(cls for classes in REPLACEMENTS.values() for cls in classes),
-    *(ImportedClassifier, ImportedRegressor, TableModel),
+    *(HistGradientBoostingRanker, ImportedClassifier, ImportedRegressor, TableModel),
     *(lightgbm.LGBMClassifier, lightgbm.LGBMRegressor, LGBMTrees),
 )
 # These pipeline steps are safe to load: their fitted state is all public attributes, and no

@@ -96,7 +96,7 @@ def _deconstruct(value: Any, path: str) -> tuple[str, list[Any]]:
         return "step", [cls.__name__, value.get_params(deep=False), fitted]
     # A patched class has the name of the estimator that it extends, and is saved as that one.
     if cls.__name__ in ESTIMATORS and is_breakeven_class(cls):
-        state = value.__getstate__()
+        state = value._without_code().__getstate__()
         state.pop("scorer_", None)  # Loading rebuilds a search's scorer from `scoring`.
         return "estimator", [cls.__name__, state]
     raise TypeError(

@@ -5,10 +5,12 @@ cuda/arithmetic.cuh takes the same steps in the same order.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from breakeven.cpu.jit import Integer, compiled, compiled_inline
+from breakeven.utils.arrays import HostArray
 
 _LOG2_E = 1.4426950408889634
 # ln(2) is split in two. The first part has so few bits that its product with an exponent is exact.
@@ -55,7 +57,25 @@ def log(x: float) -> float:
     return exponent * _LN2_HIGH + (2 * ratio * series + exponent * _LN2_LOW)
 
 
+def portable_exp(x: Any) -> Any:
+    """Apply `exp` to a number or a host array."""
+    return _apply(x, False)
+
+
+def portable_log(x: Any) -> Any:
+    """Apply `log` to a number or a host array."""
+    return _apply(x, True)
+
+
+def _apply(x: Any, takes_log: bool) -> Any:
+    values = np.array(x, np.float64, order="C")
+    _apply_in_place(values.reshape(-1), takes_log)
+    return values[()]
+
+
 @compiled
-def portable_log(x: float) -> float:
-    """Call `log` from Python."""
-    return log(x)
+def _apply_in_place(values: HostArray, takes_log: bool) -> None:
+    for i in range(len(values) * takes_log):
+        values[i] = log(values[i])
+    for i in range(len(values) * (not takes_log)):
+        values[i] = exp(values[i])

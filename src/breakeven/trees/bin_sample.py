@@ -23,22 +23,26 @@ class BinSample(NamedTuple):
 
 
 def draw_bin_sample(
-    n_rows: int, weights: HostArray | None, is_used: HostArray | None, seed: int
+    n_rows: int,
+    weights: HostArray | None,
+    is_used: HostArray | None,
+    seed: int,
+    size: int | None = None,
 ) -> HostArray:
-    """Draw up to `SAMPLE_ROWS` rows, plus at most as many repeats, in ascending order.
+    """Draw up to `size` rows, or `SAMPLE_ROWS`, plus at most as many repeats, in ascending order.
 
     A row with k times the mean weight is repeated k times. So a few heavy rows get up to half of
     the bins, and the light rows keep the rest.
     """
-    key = key_for(seed, Purpose.BIN_SAMPLE)
+    key, size = key_for(seed, Purpose.BIN_SAMPLE), size or SAMPLE_ROWS
     if weights is None and is_used is None:
-        return sample_evenly(n_rows, SAMPLE_ROWS, key)
+        return sample_evenly(n_rows, size, key)
     rows = np.arange(n_rows) if is_used is None else np.flatnonzero(is_used)
     n_distinct = len(rows)
     if weights is not None:
         scaled = weights[rows] / weights[rows].max()  # The unscaled sum might overflow.
         rows = rows.repeat(np.maximum(scaled / scaled.mean(), 1).astype(np.int64))
-    return rows[sample_evenly(len(rows), SAMPLE_ROWS * len(rows) // n_distinct, key)]
+    return rows[sample_evenly(len(rows), size * len(rows) // n_distinct, key)]
 
 
 def is_every_row(rows: HostArray, n_rows: int) -> bool:

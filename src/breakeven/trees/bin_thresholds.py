@@ -43,14 +43,14 @@ class BinTable(NamedTuple):
 
 
 def find_bin_table(
-    source: Source, memory: Memory, rows: HostArray, max_bins: int, comm: Communicator
+    source: Source, memory: Memory, rows: HostArray, max_bins: HostArray, comm: Communicator
 ) -> BinTable:
     """Find all columns' bins. `rows` are this worker's part of the sample.
 
     Columns are taken in batches whose sample fits in memory. Workers exchange a batch's sample so
     that each sorts whole columns, and then they share the results.
     """
-    n_columns, width = source.n_columns, 1 << (max_bins - 1).bit_length()
+    n_columns, width = source.n_columns, 1 << int(max_bins.max() - 1).bit_length()
     thresholds, max_values = np.empty((2, n_columns, width))
     n_distinct, has_missing = np.empty(n_columns, np.int64), np.empty(n_columns, bool)
     table = BinTable(thresholds, max_values, n_distinct, has_missing)
@@ -64,8 +64,8 @@ def find_bin_table(
         if comm.size > 1:
             sample = np.hstack(comm.alltoall([sample[part] for part in parts]))
         n_threads = max(min(team_size(sample.size, MIN_CELLS_PER_THREAD), len(sample)), 1)
-        batch = table.select(columns)
-        run_team(n_threads, _sort_and_bin, sample, max_bins, batch.select(parts[comm.rank]))
+        batch, limits = table.select(columns), max_bins[columns][parts[comm.rank]]
+        run_team(n_threads, _sort_and_bin, sample, limits, batch.select(parts[comm.rank]))
         if comm.size > 1:
             _allgather_bins(comm, sample, parts, batch)
     return table
@@ -95,15 +95,15 @@ def _transpose_rows(member: Member, matrix: HostArray, rows: HostArray, out: Hos
         out[:, chunk] = matrix[rows[chunk]].T
 
 
-def _sort_and_bin(member: Member, sample: HostArray, max_bins: int, out: BinTable) -> None:
+def _sort_and_bin(member: Member, sample: HostArray, max_bins: HostArray, out: BinTable) -> None:
     columns = slice(*static_range(member, len(sample), 1))
     sample[columns].sort()
     out.has_missing[columns] = np.isnan(sample[columns, -1])
-    bin_sorted_columns(sample[columns], max_bins, out.select(columns))
+    bin_sorted_columns(sample[columns], max_bins[columns], out.select(columns))
 
 
 @compiled
-def bin_sorted_columns(columns: HostArray, max_bins: int, out: BinTable) -> None:
+def bin_sorted_columns(columns: HostArray, max_bins: HostArray, out: BinTable) -> None:
     """Fill `out`, except for `has_missing`. Each column's distinct values move to its front."""
     counts = np.empty(columns.shape[1], np.int64)
     for column in range(len(columns)):
@@ -111,7 +111,8 @@ def bin_sorted_columns(columns: HostArray, max_bins: int, out: BinTable) -> None
         out.n_distinct[column] = size = count_sorted(values, counts)
         thresholds, max_values = out.thresholds[column], out.max_values[column]
         thresholds[:], max_values[:] = np.inf, np.inf
-        place_thresholds(values[:size], counts[:size], thresholds[: max_bins - 1], max_values)
+        thresholds = thresholds[: max_bins[column] - 1]
+        place_thresholds(values[:size], counts[:size], thresholds, max_values)
 
 
 @compiled_inline

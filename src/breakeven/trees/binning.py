@@ -32,7 +32,7 @@ _MAX_CELLS_PER_THREAD = 1 << 22  # This bounds each kernel call, during which Ct
 
 @dataclass(frozen=True)
 class BinMapper:
-    """The bins of every column. The largest value of `dtype` is the bin of missing values."""
+    """The bins of every column."""
 
     dtype: DType  # of the bin indices
     thresholds: HostArray  # `BinTable` describes this field and the next two.
@@ -41,6 +41,7 @@ class BinMapper:
     is_exact: HostArray  # for each column, whether every bin is known to hold a single value
     categories: Categories
     category_bins: dict[int, HostArray]  # for each categorical column, the bin of each category
+    missing_bin: int  # The indices of the values' bins skip this one.
 
     @classmethod
     def find(
@@ -48,12 +49,16 @@ class BinMapper:
         source: Source,
         memory: Memory,
         sample: BinSample,
-        max_bins: int,
+        max_bins: int | HostArray,
         categories: Categories,
         category_counts: dict[int, HostArray],
         comm: Communicator = SINGLE_PROCESS,
     ) -> Self:
-        """Find the bins from a sample. Columns with few values are then checked on all rows."""
+        """Find the bins from a sample. Columns with few values are then checked on all rows.
+
+        `max_bins` may have an item for each column.
+        """
+        max_bins = np.full(source.n_columns, max_bins, np.int64)
         if source.is_sparse_matrix and comm.size == 1 and not categories:
             dtype = exact_float_dtype(source.dtype)
             table = find_sparse_bin_table(source.matrix, sample.rows, dtype, max_bins)
@@ -61,23 +66,28 @@ class BinMapper:
             table = find_bin_table(source, memory, sample.rows, max_bins, comm)
         is_exact = table.n_distinct <= max_bins
         if any(comm.allgather(sample.count_unsampled(source.n_rows))):
-            is_exact = table.n_distinct < min(max_bins, MAX_DISCRETE_VALUES)
+            is_exact = table.n_distinct < np.minimum(max_bins, MAX_DISCRETE_VALUES)
             is_exact[list(categories)] = False
             if len(columns := np.flatnonzero(is_exact)):
                 unseen = find_unseen_values(source, memory, table, columns, sample.is_used)
                 table = add_bins(table, np.hstack(comm.allgather(unseen)), max_bins)
                 is_exact &= table.n_distinct <= max_bins
-        category_bins = {i: _bin_categories(category_counts[i], max_bins) for i in categories}
+        category_bins = {i: _bin_categories(category_counts[i], max_bins[i]) for i in categories}
         arrays = table.thresholds, table.max_values, table.has_missing, is_exact
-        return cls(np.min_scalar_type(max_bins), *arrays, categories, category_bins)
+        dtype = np.min_scalar_type(max_bins.max())
+        return cls(dtype, *arrays, categories, category_bins, int(np.iinfo(dtype).max))
 
     @property
     def n_bins(self) -> HostArray:
-        """Each column's number of bins, not counting the bin of missing values."""
-        n_bins = 1 + (self.thresholds < np.inf).sum(axis=1)
+        """For each column, one more than the highest index of a value's bin."""
+        n_bins = 1 + self.index_of((self.thresholds < np.inf).sum(axis=1))
         for column, bins in self.category_bins.items():
-            n_bins[column] = bins.max(initial=0) + 1
+            n_bins[column] = bins.max(initial=0, where=bins != self.missing_bin) + 1
         return n_bins
+
+    def index_of(self, n_below: HostArray) -> HostArray:
+        """The bin index of a value that has this many thresholds below it."""
+        return n_below + (n_below >= self.missing_bin)
 
 
 def _bin_categories(counts: HostArray, max_bins: int) -> HostArray:
@@ -117,7 +127,12 @@ class Binner:
         if isinstance(self._memory, GpuMemory):
             self._launch_on_gpu(self._memory.gpu, values, binned, first_row)
             return
-        tables = self._thresholds[dtype], self._lookup, self._category_bins
+        tables = (
+            self._thresholds[dtype],
+            self._lookup,
+            self._category_bins,
+            self._mapper.missing_bin,
+        )
         n_threads = team_size(values.size, MIN_CELLS_PER_THREAD)
         for rows in slices(len(values), n_threads * _MAX_CELLS_PER_THREAD // values.shape[1]):
             matrix = StridedMatrix.of(values[rows])
@@ -128,7 +143,15 @@ class Binner:
         max_blocks = ceil_div(gpu.cuda.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR, n_stripes)
         grid = n_stripes, min(max_blocks, ceil_div(len(values) * width, _BLOCK_THREADS))
         tables = thresholds, thresholds.shape[1], struct_argument(self._lookup), self._category_bins
-        arguments = matrix_argument(values), *tables, binned, n_rows, width, first_row
+        arguments = (
+            matrix_argument(values),
+            *tables,
+            self._mapper.missing_bin,
+            binned,
+            n_rows,
+            width,
+            first_row,
+        )
         kernel = gpu.kernel(
             "trees/cuda/binning.cu", "map_to_bins", REAL=values.dtype, CODE=binned.dtype
         )

@@ -25,23 +25,26 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
 
+MAX_CATEGORIES = 100_000
+
 
 def find_categories(
-    context: Context, columns: list[int], previous: Categories | None, max_bins: int
+    context: Context, columns: list[int], previous: Categories | None, max_uncounted: int
 ) -> tuple[Source, Categories, dict[int, HostArray]]:
     """Return the context's source with its text encoded, the columns' categories, and counts.
 
-    The categories are those of all workers, together with a warm start's `previous` ones. Counts
-    only decide which categories share a bin, so text columns that have enough bins get counts of 1.
+    The categories are those of all workers, together with a warm start's `previous` ones. Counting
+    takes another pass, so a text column of up to `max_uncounted` categories gets counts of 1.
     """
     source, comm = context.source, context.comm
     if not columns:
         return source, {}, {}
     known = dict(previous or {})
     text = [column for column, labels in known.items() if labels.dtype == object]
-    text = text if previous else text_columns(source, columns)
+    text = sorted(text + [i for i in text_columns(source, columns) if i not in known])
     known |= _find_text_categories(source, text, known, comm)
-    categories, counts = _count_categories(context, columns, known, max_bins)
+    _check_sizes(source, known)
+    categories, counts = _count_categories(context, columns, known, max_uncounted)
 
     # Integers that float64 would merge are found again as text.
     too_long = [i for i in categories if _has_long_integers(source, i, categories[i])]
@@ -52,8 +55,19 @@ def find_categories(
                 "2**53 or more, as the first fit kept its categories as float64. Fit a new model."
             )
         known |= _find_text_categories(source, too_long, {}, comm)
-        categories, counts = _count_categories(context, columns, known, max_bins)
+        categories, counts = _count_categories(context, columns, known, max_uncounted)
+    _check_sizes(source, categories)
     return encode_text(source, categories), categories, counts
+
+
+def _check_sizes(source: Source, categories: Categories) -> None:
+    for column, labels in categories.items():
+        if len(labels) > MAX_CATEGORIES:
+            raise ValueError(
+                f"There are {len(labels):,} categories in {source.describe_column(column)}, and "
+                f"the limit is {MAX_CATEGORIES:,}. If it is an id, drop it. Otherwise merge its "
+                "rarest categories, or pass it as numbers."
+            )
 
 
 def _has_long_integers(source: Source, column: int, categories: HostArray) -> bool:
@@ -94,10 +108,10 @@ def _new_numbers(labels: list[str], dtype: pa.DataType, known: list[str], name: 
 
 
 def _count_categories(
-    context: Context, columns: list[int], known: Categories, max_bins: int
+    context: Context, columns: list[int], known: Categories, max_uncounted: int
 ) -> tuple[Categories, dict[int, HostArray]]:
     """Return each column's categories, with the `known` ones among them, and their counts."""
-    uncounted = [i for i in known if known[i].dtype == object and len(known[i]) <= max_bins]
+    uncounted = [i for i in known if known[i].dtype == object and len(known[i]) <= max_uncounted]
     counted = [i for i in columns if i not in uncounted]
     source, memory = encode_text(context.source, known), context.memory
     local: dict[int, list[pa.StructArray]] = {column: [] for column in counted}

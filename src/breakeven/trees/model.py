@@ -102,12 +102,17 @@ class TreeModel(Estimator):
         """Whether a fit would add to the existing trees."""
         return bool(self.warm_start) and hasattr(self, "_ensemble")
 
-    def _record_columns(self, X: Any, source: Source, is_warm: bool) -> list[int]:
+    def _record_columns(
+        self, X: Any, source: Source, is_warm: bool, init_model: "TreeModel | None" = None
+    ) -> list[int]:
         """Record the training columns and the seed, or check the columns for a warm start.
 
-        Returns the positions of the categorical columns.
+        Returns the positions of the categorical columns, which include those of `init_model`.
         """
         categorical = categories.categorical_columns(source, self.categorical_features)
+        if init_model:
+            init_model._matching_source(X)
+            categorical = sorted({*categorical, *init_model._ensemble.categories})
         if is_warm:
             self._prediction_source(X)
             if categorical != (previous := sorted(self._ensemble.categories)):

@@ -41,21 +41,23 @@ def find_unseen_values(
     return np.hstack([np.empty((2, 0)), *map(_unique_pairs, parts if source.n_rows else ())])
 
 
-def add_bins(table: BinTable, unseen: HostArray, max_bins: int) -> BinTable:
+def add_bins(table: BinTable, unseen: HostArray, max_bins: HostArray) -> BinTable:
     """Give each unseen value a bin, or evenly spaced ones if bins run out. `table` is reused."""
     columns, values = _unique_pairs(unseen)
     columns, starts, counts = np.unique(columns.astype(np.int64), True, return_counts=True)
     n_distinct = table.n_distinct.copy()
     n_distinct[columns] += counts
-    n_bins = int(min(n_distinct[columns].max(initial=1), max_bins))
+    n_bins = int(np.minimum(n_distinct, max_bins)[columns].max(initial=1))
     if (extra := (1 << (n_bins - 1).bit_length()) - table.thresholds.shape[1]) > 0:
         wider = [np.pad(array, [(0, 0), (0, extra)], constant_values=np.inf) for array in table[:2]]
         table = table._replace(thresholds=wider[0], max_values=wider[1])
     for column, (start, stop) in zip(columns, pairwise([*starts, len(values)]), strict=True):
         seen = table.max_values[column, : table.n_distinct[column]]
-        chosen = np.linspace(start, stop - 1, min(stop - start, max_bins - len(seen)), dtype=int)
-        merged = np.union1d(seen, values[chosen])
-        bin_sorted_columns(merged[None], max(len(merged), 2), table.select(np.s_[column:]))
+        n_added = min(stop - start, max_bins[column] - len(seen))
+        merged = np.union1d(seen, values[np.linspace(start, stop - 1, n_added, dtype=int)])
+        bin_sorted_columns(
+            merged[None], np.array([max(len(merged), 2)]), table.select(np.s_[column:])
+        )
     return table._replace(n_distinct=n_distinct)
 
 

@@ -21,6 +21,8 @@ class Purpose(IntEnum):
     TREE_ROWS = 4
     TREE_COLUMNS = 5
     NODE_COLUMNS = 6
+    CATEGORY_GROUPS = 8
+    DROPPED_TREES = 9
 
 
 @compiled

@@ -24,7 +24,9 @@ class _ValueCounts(NamedTuple):
     n_distinct: HostArray
 
 
-def find_sparse_bin_table(matrix: Any, rows: HostArray, dtype: DType, max_bins: int) -> BinTable:
+def find_sparse_bin_table(
+    matrix: Any, rows: HostArray, dtype: DType, max_bins: HostArray
+) -> BinTable:
     """Find a CSR matrix's bins. The table is only as wide as the most varied column needs."""
     sample = matrix if is_every_row(rows, matrix.shape[0]) else matrix[rows]
     sample = csr_to_csc(sample, sample.data.astype(dtype, copy=False))
@@ -39,10 +41,10 @@ def find_sparse_bin_table(matrix: Any, rows: HostArray, dtype: DType, max_bins: 
     n_threads = team_size(len(values), MIN_VALUES_PER_THREAD)
     run_team(n_threads, _count_values, counted)
 
-    width = 1 << (int(np.clip(n_distinct.max(), 2, max_bins)) - 1).bit_length()
+    width = 1 << (int(np.clip(n_distinct.max(), 2, max_bins.max())) - 1).bit_length()
     thresholds, max_values = np.full((2, n_columns, width), np.inf)
     table = BinTable(thresholds, max_values, n_distinct, has_missing)
-    run_team(n_threads, _bin_columns, counted, n_absent, min(max_bins, width), table)
+    run_team(n_threads, _bin_columns, counted, n_absent, np.minimum(max_bins, width), table)
     return table
 
 
@@ -90,7 +92,7 @@ def _count_sorted_columns(columns: HostArray, counted: _ValueCounts) -> None:
 
 @compiled
 def _bin_columns(
-    member: Member, counted: _ValueCounts, n_absent: HostArray, n_bins: int, out: BinTable
+    member: Member, counted: _ValueCounts, n_absent: HostArray, n_bins: HostArray, out: BinTable
 ) -> None:
     values, counts, starts, n_distinct = counted
     for column in range(member.rank, len(n_distinct), member.size):
@@ -98,7 +100,7 @@ def _bin_columns(
         # The one inserted 0 stands for all absent cells.
         for i in range(start, stop if n_absent[column] else start):
             counts[i] += (values[i] == 0) * (n_absent[column] - 1)
-        thresholds = out.thresholds[column, : n_bins - 1]
+        thresholds = out.thresholds[column, : n_bins[column] - 1]
         place_thresholds(values[start:stop], counts[start:stop], thresholds, out.max_values[column])
 
 

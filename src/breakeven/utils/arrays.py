@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ DType: TypeAlias = np.dtype[Any]
 # CuPy is optional, so its arrays have no type that can be named here.
 GpuArray: TypeAlias = Any
 Array: TypeAlias = Any
+Count = TypeVar("Count", int, HostArray)
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
@@ -43,7 +44,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> HostArray:
     return space[start : start + n_bytes].view(dtype).reshape(shape)
 
 
-def ceil_div(total: int, part: int) -> int:
+def ceil_div(total: Count, part: int) -> Count:
     return -(-total // part)
 
 

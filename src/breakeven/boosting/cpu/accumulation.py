@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.boosting.cpu.bitset import is_wide
 from breakeven.boosting.cpu.quantization import quantize
-from breakeven.boosting.structs import BIN_WORDS, GROUP_WIDTH, GROUP_WORDS, N_BINS, QUANTIZED_BITS
+from breakeven.boosting.structs import BIN_WORDS, GROUP_WIDTH, N_BINS, PAGE_WORDS, QUANTIZED_BITS
 from breakeven.cpu.intrinsics import unlikely
 from breakeven.cpu.jit import Integer, compiled_inline
 from breakeven.cpu.simd import Lanes, load, pair, prefetch, store
@@ -19,7 +20,10 @@ from breakeven.utils.arrays import HostArray
 
 # Without the extra cache line, the first bins of all columns would fall in the same cache sets.
 PACKED_BINS = N_BINS + 8
-_MIN_ROWS_TO_PACK = 4096
+# Two-byte bin indices use a larger table. A group with yet more bins is not packed.
+_MAX_PACKED_BINS = 4 * N_BINS
+WIDE_PACKED_BINS = _MAX_PACKED_BINS + 8
+_MIN_ROWS_PER_PACKED_BIN = 16
 _COUNT_BITS = 9
 _FIELD_BITS = QUANTIZED_BITS + 1 + _COUNT_BITS
 _FIELD_MASK, _BIAS = (1 << _FIELD_BITS) - 1, 1 << QUANTIZED_BITS
@@ -27,11 +31,15 @@ _PREFETCH_ROWS = 48
 
 
 class ColumnBlock(NamedTuple):
-    """Neighbouring columns of one stripe, and the histogram that receives their sums."""
+    """Neighbouring columns of one stripe, and the histogram that receives their sums.
+
+    With two-byte bin indices, a block is one group.
+    """
 
     stripe: HostArray  # [row, column]: bin indices
     first_column: int
     n_columns: int
+    n_bins: int  # in each group's part of the histogram
     histogram: HostArray
     packed: HostArray  # [group, column in the group, bin], all zero between calls
     count_bits: int
@@ -42,7 +50,7 @@ def add_rows(block: ColumnBlock, rows: HostArray, gradients: HostArray, growth: 
     """Quantize the rows' gradients, and add them to the block's histogram."""
     width, last = block.stripe.shape[1], len(rows) - 1
     gradient_scale, hessian_scale = growth["gradient_scale"], growth["hessian_scale"]
-    packs = len(rows) >= _MIN_ROWS_TO_PACK
+    packs = block.n_bins <= min(len(rows) // _MIN_ROWS_PER_PACKED_BIN, _MAX_PACKED_BINS)
     n_whole, n_rest = divmod(block.n_columns, GROUP_WIDTH)
     for position in range(len(rows)):
         ahead = rows[np.uint64(min(position + _PREFETCH_ROWS, last))]
@@ -61,7 +69,7 @@ def add_rows(block: ColumnBlock, rows: HostArray, gradients: HostArray, growth: 
                 _add_directly(block, row, group, GROUP_WIDTH, sums)
             _add_directly(block, row, n_whole, n_rest, sums)
     for group in range(packs * (n_whole + (n_rest > 0))):
-        for bin_ in range(N_BINS):
+        for bin_ in range(block.n_bins):
             for column in range(GROUP_WIDTH):
                 _flush(block, group, column, bin_)
 
@@ -77,12 +85,13 @@ def _add_directly(block: ColumnBlock, row: Integer, group: int, width: int, sums
 @compiled_inline
 def _add_packed(block: ColumnBlock, row: Integer, group: int, width: int, word: int) -> None:
     words = block.packed[np.uint64(group)].flat
+    height = WIDE_PACKED_BINS if is_wide(block.stripe) else PACKED_BINS
     for column in range(GROUP_WIDTH):
         if column == width:
             break
         bin_ = _bin_of(block, row, group, column)
-        words[column * PACKED_BINS + bin_] += word
-        if unlikely(words[column * PACKED_BINS + bin_] < 0):
+        words[column * height + bin_] += word
+        if unlikely(words[column * height + bin_] < 0):
             _flush(block, group, column, bin_)
 
 
@@ -102,5 +111,5 @@ def _bin_of(block: ColumnBlock, row: Integer, group: int, column: int) -> int:
 
 @compiled_inline
 def _add_to_bin(block: ColumnBlock, group: int, column: int, bin_: int, sums: Lanes) -> None:
-    word = group * GROUP_WORDS + 2 * column + bin_ * BIN_WORDS
+    word = group * PAGE_WORDS + 2 * column + bin_ * BIN_WORDS
     store(block.histogram, word, load(block.histogram, word, 2) + sums)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import SPECULATION, plan_capacity
+from breakeven.boosting.capacity import SPECULATION, count_pages, plan_capacity
 from breakeven.boosting.cpu.losses import merge_loss_sums
 from breakeven.boosting.cpu.rounds import run_rounds
 from breakeven.boosting.cpu.sparse_index import SparseBins, build_sparse_index
+from breakeven.boosting.cpu.steps import CpuRowSteps
 from breakeven.boosting.cpu.structs import RoundBatch
 from breakeven.boosting.cpu.workspace import allocate_fit
+from breakeven.boosting.request import BoostRequest, BoostResult
 from breakeven.boosting.structs import GROUP_WIDTH, BinnedData, TrainParams
 from breakeven.cpu.team import run_team_interruptibly, team_size
 from breakeven.data.memory import Memory
@@ -21,7 +23,7 @@ MIN_CELLS_PER_THREAD = 1 << 15
 MIN_THREADS_TO_SPECULATE = 3
 
 
-class CpuBoostingBackend:
+class CpuBoostingBackend(CpuRowSteps):
     """A `BoostingBackend` on the CPU, for dense or sparse rows."""
 
     @staticmethod
@@ -35,26 +37,25 @@ class CpuBoostingBackend:
         n_cells = sparse.by_row.nnz if sparse else params.n_rows * params.n_columns
         self._n_threads = n_threads = team_size(n_cells * params.n_outputs, MIN_CELLS_PER_THREAD)
         # Growing only about one tree per thread at a time keeps the histograms in the cache.
-        n_trees = 1 if sparse else ceil_div(params.n_outputs, max(params.n_outputs // n_threads, 1))
+        n_trees = ceil_div(params.n_trees, max(params.n_trees // n_threads, 1))
+        n_trees = 1 if sparse or params.grows_alone else n_trees
         speculation = SPECULATION * (n_threads >= MIN_THREADS_TO_SPECULATE)
-        self._sparse, n_groups, n_candidates = None, None, None
+        n_pages, n_candidates = count_pages(params, data), None
         if sparse:
             self._sparse = build_sparse_index(sparse, data.n_bins, n_threads, 2 * params.max_leaves)
-            n_groups = ceil_div(2 * self._sparse.bin_offsets[-1], structs.GROUP_WORDS)
+            n_pages = ceil_div(2 * self._sparse.bin_offsets[-1], structs.PAGE_WORDS)
             n_candidates = n_threads  # Each thread proposes the best split of its columns.
             data = data._replace(binned=np.empty((0, 0, GROUP_WIDTH), np.uint8))
-        width = data.binned.shape[2]
-        capacity = plan_capacity(params, width, n_trees, speculation, memory.capacity, n_groups)
+        capacity = plan_capacity(
+            params, data.binned, n_pages, n_trees, speculation, memory.capacity
+        )
         self._fit = allocate_fit(params, capacity, data, raw, memory, n_threads, n_candidates)
 
-    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        params, n_rounds = self._fit.params, len(tree_columns)
-        shape = n_rounds, params.n_outputs, 2 * params.max_leaves - 1
+    def boost(self, request: BoostRequest) -> BoostResult:
+        first_round, columns, settings, first_output = request
+        shape = *columns.shape[:2], 2 * self._fit.params.max_leaves - 1
         trees = np.zeros(shape, structs.FinishedNode.dtype)
-        losses = np.zeros((max(n_rounds, 1), self._n_threads, 2, structs.LOSS_WORDS), np.int64)
-        rounds = RoundBatch(first_round, n_rounds, tree_columns, trees, losses)
+        losses = np.zeros((max(len(trees), 1), self._n_threads, 2, structs.LOSS_WORDS), np.int64)
+        rounds = RoundBatch(first_round, first_output, settings, columns, trees, losses)
         run_team_interruptibly(self._n_threads, run_rounds, self._fit, self._sparse, rounds)
-        return trees, merge_loss_sums(losses)
-
-    def raw_predictions(self, rows: HostArray) -> HostArray:
-        return self._fit.state.raw[:, rows].T
+        return BoostResult(trees, merge_loss_sums(losses))

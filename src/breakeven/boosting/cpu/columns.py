@@ -4,16 +4,16 @@ import numpy as np
 
 from breakeven.boosting.cpu.growth import GrowingTree, count_pending, is_on_path, tree_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import TrainParams
+from breakeven.boosting.structs import LEVEL_KEY, TrainParams
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.team import Member
-from breakeven.trees.rng import uniform
+from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 
 @compiled_helper
 def choose_columns(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
-    """Fill `state.is_allowed` with a sample of the tree's columns that may interact."""
+    """Fill `state.is_allowed` with a sample of the level's columns that may interact."""
     params, state, sets = fit.params, fit.state, fit.data.interaction_sets
     for tree_index in range(batch.n_trees if params.limits_columns else 0):
         tree, in_tree = tree_of(state, tree_index), batch.tree_columns[tree_index]
@@ -21,7 +21,12 @@ def choose_columns(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
             index = tree.growth[0]["first_pending"] + pending
             out = state.is_allowed[tree_index, pending]
             for column in range(params.n_columns):
-                out[column] = in_tree[column] and _may_interact(params, sets, tree, index, column)
+                out[column] = in_tree[column]
+            if params.level_column_fraction < 1:
+                key = mix(mix(tree.nodes[0]["key"], LEVEL_KEY), tree.nodes[index]["depth"])
+                _sample(out, params.level_column_fraction, key)
+            for column in range(params.n_columns):
+                out[column] = out[column] and _may_interact(params, sets, tree, index, column)
             _sample(out, params.node_column_fraction, tree.nodes[index]["key"])
 
 

@@ -12,6 +12,9 @@ With the pinball loss, all rows on one side of the prediction have the same grad
 them has a gain. Their leaf would then move only as fast as its nearest rows allow. So a split also
 earns a tiny bonus, in proportion to the product of its sides' H, and a tree with leaves to spare
 halves such nodes.
+
+Path smoothing moves a node's value towards its parent's, as if `path_smooth` more rows had the
+parent's value. The score of such a value v is (2 G - H v) * v.
 """
 
 from typing import NamedTuple
@@ -35,6 +38,8 @@ class GainTerms(NamedTuple):
     l2: float
     max_step: float
     bonus: float
+    path_smooth: float
+    value: float  # of the node, which its children are smoothed towards
     hessian_scale: float
     min_hessian: int
     min_leaf_rows: int
@@ -44,8 +49,14 @@ class GainTerms(NamedTuple):
 
 @compiled_inline
 def gain_terms(
-    params: TrainParams, growth: np.void, node: np.void, gradient: int, hessian_count: int
+    params: TrainParams, growth: np.void, node: np.void, sums: tuple[int, int], pays_cat_l2: bool
 ) -> GainTerms:
+    gradient, hessian_count = sums
+    value = node["value"]
+    if params.path_smooth > 0 and not node["depth"]:  # A root's value is not yet known.
+        g = clamp(as_float(gradient), -growth["l1"], growth["l1"]) - as_float(gradient)
+        h = max(as_float(hessian_count >> params.count_bits) + growth["l2"], 1.0)
+        value = clamp(g / h, -growth["max_step"], growth["max_step"])
     hessian = as_float(hessian_count >> params.count_bits) + 1.0
     step = as_float(gradient) / hessian
     return GainTerms(
@@ -54,9 +65,11 @@ def gain_terms(
         node["lower"],
         node["upper"],
         growth["l1"],
-        growth["l2"],
+        growth["l2"] + growth["cat_l2"] * pays_cat_l2,
         growth["max_step"],
         params.balance_bonus * step * step / hessian,
+        params.path_smooth,
+        value,
         np.float64(growth["hessian_scale"]),
         growth["min_hessian"],
         params.min_leaf_rows,
@@ -85,17 +98,36 @@ def _clip_gradient(terms: GainTerms, g: Lanes, h: Lanes) -> Lanes:
 
 
 @compiled_inline
+def _smooth(terms: GainTerms, value: Lanes, hessian_count: Lanes) -> Lanes:
+    n_rows = as_float(count_of(hessian_count, terms.count_bits))
+    return (value * n_rows + terms.value * terms.path_smooth) / (n_rows + terms.path_smooth)
+
+
+@compiled_inline
 def leaf_value(terms: GainTerms, gradient: int, hessian_count: int) -> float:
     """The bounded Newton step. It is 0 for a root that has too little hessian to be a leaf."""
     g, h = _regularize(terms, gradient, hessian_count)
     has_hessian = hessian_count >> terms.count_bits >= terms.min_hessian
-    return clamp(_clip_gradient(terms, g, h) / h if has_hessian else 0.0, terms.lower, terms.upper)
+    value = _clip_gradient(terms, g, h) / h if has_hessian else 0.0
+    if terms.path_smooth > 0:
+        value = _smooth(terms, value, hessian_count)
+    return clamp(value, terms.lower, terms.upper)
 
 
 @compiled_inline
-def node_score(terms: GainTerms, value: float) -> float:
+def node_score(terms: GainTerms) -> float:
     g, h = _regularize(terms, terms.gradient, terms.hessian_count)
-    return (2.0 * g - _clip_gradient(terms, g, h)) * value
+    value = leaf_value(terms, terms.gradient, terms.hessian_count)
+    return (2.0 * g - (h * value if terms.path_smooth > 0 else _clip_gradient(terms, g, h))) * value
+
+
+@compiled_inline
+def output_score(terms: GainTerms, gradient: Lanes, hessian_count: Lanes) -> Lanes:
+    """One output's part of a vector leaf's score. The other outputs may have all its hessian."""
+    g, h = _regularize(terms, gradient, hessian_count)
+    h = where(h < 1.0, 1.0, h)
+    c = _clip_gradient(terms, g, h)
+    return (2.0 * g - c) * c / h
 
 
 @compiled_inline
@@ -111,7 +143,7 @@ def _are_large_enough(terms: GainTerms, left: Lanes, right: Lanes) -> Lanes:
 
 @compiled_inline
 def unclipped_score(terms: GainTerms, gradient: Lanes, hessian_count: Lanes) -> Lanes:
-    """An upper bound on `split_score` without constraints or a bonus, and equal to it if C is G."""
+    """An upper bound on `split_score` in its plainest form, and equal to it if C is G."""
     right = terms.hessian_count - hessian_count
     left_g, left_h = _regularize(terms, gradient, hessian_count)
     right_g, right_h = _regularize(terms, terms.gradient - gradient, right)
@@ -128,7 +160,13 @@ def split_score(terms: GainTerms, gradient: Lanes, hessian_count: Lanes, directi
     right_g, right_h = _regularize(terms, terms.gradient - gradient, right)
     left_c, right_c = _clip_gradient(terms, left_g, left_h), _clip_gradient(terms, right_g, right_h)
     left_factor, right_factor = 2.0 * left_g - left_c, 2.0 * right_g - right_c
-    if terms.is_monotonic:
+    if terms.path_smooth > 0:
+        left_value = clamp(_smooth(terms, left_c / left_h, hessian_count), terms.lower, terms.upper)
+        right_value = clamp(_smooth(terms, right_c / right_h, right), terms.lower, terms.upper)
+        is_allowed = is_allowed & (direction * (right_value - left_value) >= 0.0)
+        score = (2.0 * left_g - left_h * left_value) * left_value
+        score = score + (2.0 * right_g - right_h * right_value) * right_value
+    elif terms.is_monotonic:
         left_value = clamp(left_c / left_h, terms.lower, terms.upper)
         right_value = clamp(right_c / right_h, terms.lower, terms.upper)
         is_allowed = is_allowed & (direction * (right_value - left_value) >= 0.0)

@@ -12,7 +12,8 @@ the leaves were batched.
 
 A leaf's `priority` is the lowest gain on its path from the root, since it cannot be split before
 its ancestors. A step looks ahead by half of the splits that remain, if that is at least two, and
-takes the leaves of highest priority.
+takes the leaves of highest priority. Depth-wise growth is the same method, with 1 / (depth + 1) in
+place of the gain.
 
 For example, let a tree have the leaves A and B, with gains 9 and 4, and want four more splits:
 
@@ -33,7 +34,14 @@ from breakeven.boosting import structs
 from breakeven.boosting.cpu.gain import gain_terms, leaf_value, node_score
 from breakeven.boosting.cpu.quantization import choose_scale, count_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import N_BUCKETS, N_EXPONENTS, NOT_IN_TREE, TrainParams, TrainState
+from breakeven.boosting.structs import (
+    CHILD_KEY,
+    N_BUCKETS,
+    N_EXPONENTS,
+    NOT_IN_TREE,
+    TrainParams,
+    TrainState,
+)
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.trees.rng import mix
 from breakeven.utils.arrays import HostArray
@@ -58,6 +66,11 @@ def count_pending(growth: np.void) -> int:
     return growth["n_nodes"] - growth["first_pending"]
 
 
+@compiled_inline
+def sums_of(node: np.void) -> tuple[int, int]:
+    return node["gradient"], node["hessian_count"]
+
+
 @compiled_helper
 def init_root(fit: CpuFit, batch: TreeBatch, tree: int, counts: HostArray) -> None:
     """Start a tree: choose its scales of quantization, and make its root pending.
@@ -69,16 +82,19 @@ def init_root(fit: CpuFit, batch: TreeBatch, tree: int, counts: HostArray) -> No
     hessian_scale = choose_scale(counts[N_EXPONENTS:], params.max_outliers, 62 - params.count_bits)
     growth["gradient_scale"], growth["hessian_scale"] = gradient_scale, hessian_scale
     growth["l1"], growth["l2"] = params.l1 * gradient_scale, min(params.l2 * hessian_scale, 1e100)
+    growth["cat_l2"] = min(params.cat_l2 * hessian_scale, 1e100)
     growth["max_step"] = min(params.max_step * gradient_scale / hessian_scale, 1e100)
     growth["min_gain"] = params.min_gain * gradient_scale * gradient_scale / hessian_scale
+    penalty = batch.settings.group_penalty
+    growth["group_penalty"] = penalty * gradient_scale * gradient_scale / hessian_scale
     growth["min_hessian"] = min(max(np.ceil(params.min_hessian * hessian_scale), 1), 2.0**62)
     growth["first_pending"] = growth["n_queued"] = 0
     growth["n_nodes"] = growth["n_final"] = growth["n_slots"] = 1
     root["hessian_count"] = batch.n_sampled  # The split search fills in the rest of the sums.
-    root["key"] = mix(params.column_key, batch.round * params.n_outputs + batch.first_output + tree)
+    root["key"] = mix(params.column_key, batch.round * params.n_trees + batch.first_output + tree)
     root["lower"], root["upper"], root["priority"] = -np.inf, np.inf, np.inf
     root["start"] = root["left"] = root["depth"] = root["slot"] = root["final_index"] = 0
-    root["parent"], root["n_path_columns"] = -1, 0
+    root["parent"], root["n_path_columns"], root["value"] = -1, 0, 0.0
     root["is_built"] = root["is_splittable"] = True
 
 
@@ -92,7 +108,7 @@ def plan_step(fit: CpuFit, tree: GrowingTree, candidates: HostArray, scratch: Ho
     for index in range(growth["first_pending"], growth["n_nodes"]):
         _choose_split(params, tree, index, candidates[index - growth["first_pending"]])
     if growth["first_pending"] == 0:
-        _push(tree, 0)
+        _push(params, tree, 0)
     growth["first_pending"] = growth["n_nodes"]
 
     _replay(params, tree)
@@ -124,18 +140,23 @@ def _choose_split(
     split["gain"] = node["priority"] = 0.0
     if not node["is_splittable"]:
         return
-    terms = gain_terms(params, tree.growth[0], node, node["gradient"], node["hessian_count"])
+    terms = gain_terms(params, tree.growth[0], node, sums_of(node), False)
     if index == 0:
         node["value"] = leaf_value(terms, node["gradient"], node["hessian_count"])
     best = 0
     for column in range(1, len(candidates)):
         if candidates[column]["gain"] > candidates[best]["gain"]:
             best = column
-    score = node_score(terms, node["value"])
+    score = node_score(terms) if params.leaf_size == 1 else 0.0  # Vector splits come with gains.
     gain = candidates[best]["gain"] - score
     if gain > max(tree.growth[0]["min_gain"], abs(score) * structs.GAIN_TOLERANCE):
         tree.splits[index] = candidates[best]
-        split["gain"], node["priority"] = gain, min(parent_priority, gain)
+        split["gain"], node["priority"] = gain, min(parent_priority, _order(params, node, gain))
+
+
+@compiled_inline
+def _order(params: TrainParams, node: np.void, gain: float) -> float:
+    return 1 / (node["depth"] + 1) if params.is_depthwise else gain
 
 
 @compiled_inline
@@ -150,25 +171,27 @@ def _replay(params: TrainParams, tree: GrowingTree) -> None:
         for child in range(left, left + 2):
             tree.nodes[child]["final_index"] = growth["n_final"]
             growth["n_final"] += 1
-            _push(tree, child)
+            _push(params, tree, child)
 
 
 @compiled_inline
-def _precedes(gain: float, final_index: int, other: np.void) -> bool:
-    return gain > other["gain"] or (gain == other["gain"] and final_index < other["final_index"])
+def _precedes(order: float, final_index: int, other: np.void) -> bool:
+    is_tied = order == other["order"]
+    return order > other["order"] or (is_tied and final_index < other["final_index"])
 
 
 @compiled_helper
-def _push(tree: GrowingTree, index: int) -> None:
+def _push(params: TrainParams, tree: GrowingTree, index: int) -> None:
     """Add a leaf to the queue, a binary heap, if it has a split."""
-    queue, gain, order = tree.queue, tree.splits[index]["gain"], tree.nodes[index]["final_index"]
+    queue, gain, final = tree.queue, tree.splits[index]["gain"], tree.nodes[index]["final_index"]
     if gain > 0:
+        order = _order(params, tree.nodes[index], gain)
         hole = np.int64(tree.growth[0]["n_queued"])
         tree.growth[0]["n_queued"] += 1
-        while hole and _precedes(gain, order, queue[(hole - 1) // 2]):
+        while hole and _precedes(order, final, queue[(hole - 1) // 2]):
             queue[hole] = queue[(hole - 1) // 2]
             hole = (hole - 1) // 2
-        queue[hole]["gain"], queue[hole]["final_index"], queue[hole]["node"] = gain, order, index
+        queue[hole]["order"], queue[hole]["final_index"], queue[hole]["node"] = order, final, index
 
 
 @compiled_inline
@@ -177,10 +200,10 @@ def _pop(tree: GrowingTree) -> None:
     queue, size, hole = tree.queue, tree.growth[0]["n_queued"], 0
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
-        gain, order = queue[child]["gain"], queue[child]["final_index"]
-        if child + 1 < size and not _precedes(gain, order, queue[child + 1]):
+        order, final = queue[child]["order"], queue[child]["final_index"]
+        if child + 1 < size and not _precedes(order, final, queue[child + 1]):
             child += 1
-        if _precedes(queue[size]["gain"], queue[size]["final_index"], queue[child]):
+        if _precedes(queue[size]["order"], queue[size]["final_index"], queue[child]):
             break
         queue[hole] = queue[child]
         hole = child
@@ -231,13 +254,14 @@ def _expand(fit: CpuFit, tree: GrowingTree, index: int, may_split: bool) -> None
     n_left = count_of(left["hessian_count"], params.count_bits)
     n_right = count_of(right["hessian_count"], params.count_bits)
     left["start"], right["start"] = parent["start"], parent["start"] + n_left
-    terms = gain_terms(params, growth, parent, parent["gradient"], parent["hessian_count"])
+    pays_cat_l2 = split["bin"] == structs.SORTED_CATEGORIES
+    terms = gain_terms(params, growth, parent, sums_of(parent), pays_cat_l2)
     is_new_column = not is_on_path(tree, index, split["column"])
     for side in range(2):
         child = tree.nodes[first + side]
         child["value"] = leaf_value(terms, child["gradient"], child["hessian_count"])
         child["lower"], child["upper"] = parent["lower"], parent["upper"]
-        child["key"], child["depth"] = mix(parent["key"], -1 - side), parent["depth"] + 1
+        child["key"], child["depth"] = mix(parent["key"], CHILD_KEY - side), parent["depth"] + 1
         child["priority"] = parent["priority"]
         child["parent"], child["left"], child["final_index"] = index, 0, NOT_IN_TREE
         child["n_path_columns"] = parent["n_path_columns"] + is_new_column
@@ -281,8 +305,11 @@ def is_on_path(tree: GrowingTree, index: int, column: int) -> bool:
 
 
 @compiled_helper
-def finish_tree(params: TrainParams, tree: GrowingTree, out: HostArray) -> None:
-    """Write the finished tree, in best-first order and in the units of the raw predictions."""
+def finish_tree(params: TrainParams, tree: GrowingTree, rate: float, out: HostArray) -> None:
+    """Write the finished tree, in best-first order and in the units of the raw predictions.
+
+    A vector leaf gets its own index as its value. stepwise/vector_leaves.py finds the real ones.
+    """
     gradient_scale = np.float64(tree.growth[0]["gradient_scale"])
     unit = tree.growth[0]["hessian_scale"] / gradient_scale
     for index in range(tree.growth[0]["n_nodes"]):
@@ -291,7 +318,8 @@ def finish_tree(params: TrainParams, tree: GrowingTree, out: HostArray) -> None:
             continue
         finished = out[node["final_index"]]
         finished["n_rows"] = count_of(node["hessian_count"], params.count_bits)
-        finished["value"] = node["value"] * unit * params.learning_rate
+        is_scalar = params.leaf_size == 1
+        finished["value"] = node["value"] * unit * rate if is_scalar else node["final_index"]
         if is_internal(tree.nodes, index):
             finished["left"] = tree.nodes[node["left"]]["final_index"]
             finished["column"], finished["bin"] = split["column"], split["bin"]

@@ -4,7 +4,7 @@ from breakeven.boosting.cpu.accumulation import ColumnBlock, add_rows
 from breakeven.boosting.cpu.load_balancing import task_range
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS
+from breakeven.boosting.structs import GROUP_WIDTH, N_BINS, PAGE_WORDS
 from breakeven.cpu.jit import compiled_helper
 from breakeven.cpu.team import Member, is_cancelled
 
@@ -21,8 +21,8 @@ _MIN_ROWS_FOR_WHOLE_STRIPES = 1 << 14
 def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
     """Sum the rows of each pending node whose histogram does not come from subtraction.
 
-    A task is one node's rows in one block of columns, which is a stripe or a group. A thread that
-    starts inside a task sums into `workspace.partials`, which the split search then adds.
+    A task is one node's rows in one block of columns, which is a stripe or a group, for one output.
+    A thread that starts inside a task sums into `workspace.partials`, which the split search adds.
     """
     params, capacity, data, state, workspace = fit
     total_rows, bits = 0, params.count_bits
@@ -30,7 +30,9 @@ def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
         growth = state.growth[tree]
         for node in state.nodes[tree][growth["first_pending"] : growth["n_nodes"]]:
             if node["is_built"]:
-                total_rows += count_of(node["hessian_count"], bits) + _CLEARING_ROWS
+                total_rows += (
+                    count_of(node["hessian_count"], bits) + _CLEARING_ROWS
+                ) * params.leaf_size
     is_large = member.size == 1 or total_rows >= _MIN_ROWS_FOR_WHOLE_STRIPES * member.size
     width = capacity.stripe_width if is_large else GROUP_WIDTH
     task, packed = workspace.partial_tasks[member.rank], workspace.packed[member.rank]
@@ -41,10 +43,13 @@ def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
     for column in range(0, params.n_columns, width):
         stripe, offset = divmod(column, capacity.stripe_width)
         n_columns = min(width, params.n_columns - column)
-        first_group, n_groups = column // GROUP_WIDTH, (n_columns + GROUP_WIDTH - 1) // GROUP_WIDTH
-        cost = n_columns + _FETCHING_COLUMNS
-        for tree in range(batch.n_trees):
-            growth, gradients = state.growth[tree], state.gradients[batch.first_output + tree]
+        pages = data.first_pages[column // GROUP_WIDTH :]
+        n_pages = pages[(n_columns + GROUP_WIDTH - 1) // GROUP_WIDTH] - pages[0]
+        n_bins, cost = N_BINS * (pages[1] - pages[0]), n_columns + _FETCHING_COLUMNS
+        for output in range(batch.n_trees * params.leaf_size):
+            tree, in_leaf = divmod(output, params.leaf_size)
+            growth, gradients = state.growth[tree], state.gradients[batch.first_output + output]
+            first_page = in_leaf * data.first_pages[-1] + pages[0]
             for index in range(growth["first_pending"], growth["n_nodes"]):
                 node = state.nodes[tree, index]
                 if not node["is_built"]:
@@ -54,13 +59,16 @@ def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
                 before += (n_rows + _CLEARING_ROWS) * cost
                 if start == stop:
                     continue
-                histogram = state.histograms[tree, node["slot"]][first_group * GROUP_WORDS :]
+
+                sums = state.histograms[tree, node["slot"]][first_page * PAGE_WORDS :]
                 if start:
-                    histogram = workspace.partials[member.rank]
-                    task[0], task[1], task[2], task[3] = tree, index, first_group, n_groups
-                for word in range(n_groups * GROUP_WORDS):
-                    histogram[word] = 0
-                block = ColumnBlock(data.binned[stripe], offset, n_columns, histogram, packed, bits)
+                    sums = workspace.partials[member.rank]
+                    task[0], task[1], task[2], task[3] = tree, index, first_page, n_pages
+                for word in range(n_pages * PAGE_WORDS):
+                    sums[word] = 0
+                block = ColumnBlock(
+                    data.binned[stripe], offset, n_columns, n_bins, sums, packed, bits
+                )
                 rows = state.rows[tree, 0][node["start"] :][start : min(stop, n_rows)]
                 for first in range(0, len(rows), _ROWS_BETWEEN_CHECKS):
                     if is_cancelled(member):

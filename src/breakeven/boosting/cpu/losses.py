@@ -9,10 +9,10 @@ import numpy as np
 
 from breakeven.boosting import structs
 from breakeven.boosting.cpu.gradients import clip
-from breakeven.boosting.cpu.objectives import evaluate_objective
+from breakeven.boosting.cpu.objectives import TILE_ROWS, evaluate_tile
 from breakeven.boosting.cpu.structs import CpuFit
 from breakeven.boosting.structs import FRACTION, MAX_EXPONENT, UNIT_EXPONENT, WHOLE, ObjectiveId
-from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
+from breakeven.cpu.jit import Integer, compiled_helper
 from breakeven.cpu.team import Member, barrier, static_range
 from breakeven.trees.arithmetic import power_of_two
 from breakeven.utils.arrays import HostArray
@@ -35,22 +35,18 @@ def loss_sums_as_floats(sums: HostArray) -> HostArray:
 @compiled_helper
 def sum_losses(member: Member, fit: CpuFit, out: HostArray) -> bool:
     """Write each thread's sums to `out`, which is [thread, training or held out, word]."""
-    if fit.params.objective == ObjectiveId.BINOMIAL:  # With a constant id, the loops vectorise.
-        return _sum_losses(ObjectiveId.BINOMIAL.value, member, fit, out)
-    return _sum_losses(fit.params.objective, member, fit, out)
-
-
-@compiled_inline
-def _sum_losses(objective: int, member: Member, fit: CpuFit, out: HostArray) -> bool:
+    scratch = fit.workspace.floats[member.rank]
     start, stop = static_range(member, fit.params.n_rows, 1)
     sums = out[member.rank]  # On a cluster, it may start with the other workers' exponents.
     largest = max(sums[0, MAX_EXPONENT], structs.MIN_LOSS_EXPONENT)
     held_largest = max(sums[1, MAX_EXPONENT], structs.MIN_LOSS_EXPONENT)
-    for row in range(np.uint64(start), np.uint64(stop)):
-        loss, is_held_out = _weighted_loss(objective, fit, row), fit.data.is_held_out[row]
-        exponent: Integer = np.float64(abs(loss)).view(np.int64) >> 52
-        largest = max(largest, exponent * (not is_held_out))
-        held_largest = max(held_largest, exponent * is_held_out)
+    for first in range(start, stop, TILE_ROWS):
+        losses, is_held_out = scratch[: min(stop - first, TILE_ROWS)], fit.data.is_held_out[first:]
+        _weigh_losses(fit, first, losses, scratch[TILE_ROWS : 2 * TILE_ROWS])
+        for row in range(len(losses)):
+            exponent: Integer = np.float64(abs(losses[row])).view(np.int64) >> 52
+            largest = max(largest, exponent * (not is_held_out[row]))
+            held_largest = max(held_largest, exponent * is_held_out[row])
     sums[0, MAX_EXPONENT], sums[1, MAX_EXPONENT] = largest, held_largest
     if not barrier(member):
         return False
@@ -61,24 +57,40 @@ def _sum_losses(objective: int, member: Member, fit: CpuFit, out: HostArray) -> 
     scale = power_of_two(UNIT_EXPONENT - largest)
     held_scale = power_of_two(UNIT_EXPONENT - held_largest)
     wholes = fractions = held_wholes = held_fractions = 0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        loss, is_held_out = _weighted_loss(objective, fit, row), fit.data.is_held_out[row]
-        scaled = loss * (held_scale if is_held_out else scale)
-        whole, fraction = int(np.floor(scaled)), int((scaled - np.floor(scaled)) * _LIMB)
-        wholes += whole
-        fractions += fraction
-        held_wholes += whole * is_held_out
-        held_fractions += fraction * is_held_out
+    for first in range(start, stop, TILE_ROWS):
+        losses, is_held_out = scratch[: min(stop - first, TILE_ROWS)], fit.data.is_held_out[first:]
+        _weigh_losses(fit, first, losses, scratch[TILE_ROWS : 2 * TILE_ROWS])
+        for row in range(len(losses)):
+            scaled = losses[row] * (held_scale if is_held_out[row] else scale)
+            whole, fraction = int(np.floor(scaled)), int((scaled - np.floor(scaled)) * _LIMB)
+            wholes += whole
+            fractions += fraction
+            held_wholes += whole * is_held_out[row]
+            held_fractions += fraction * is_held_out[row]
     sums[0, WHOLE], sums[0, FRACTION] = wholes - held_wholes, fractions - held_fractions
     sums[1, WHOLE], sums[1, FRACTION] = held_wholes, held_fractions
     return True
 
 
-@compiled_inline
-def _weighted_loss(objective: int, fit: CpuFit, row: Integer) -> float:
+@compiled_helper
+def _weigh_losses(fit: CpuFit, first: int, totals: HostArray, losses: HostArray) -> None:
+    """Write a tile's weighted losses, each summed over the outputs. `losses` is scratch."""
     params, _, data, state, _ = fit
-    y, raw = data.targets[row], state.raw[0, row]
-    if objective == ObjectiveId.MULTINOMIAL:
-        y, raw = 1.0, state.raw[int(y), row] - state.log_sum_exp[row]
-    weight = data.weights[row] if params.is_weighted else 1.0
-    return clip(evaluate_objective(objective, y, raw, params.alpha)[0], structs.MAX_LOSS) * weight
+    n_rows = len(totals)
+    if params.objective == ObjectiveId.MULTINOMIAL:
+        classes, log_sum_exp = data.targets[0][first:], state.log_sum_exp[first:]
+        for row in range(n_rows):
+            totals[row] = -(state.raw[int(classes[row]), first + row] - log_sum_exp[row])
+    else:
+        for row in range(n_rows):
+            totals[row] = 0.0
+        for output in range(params.n_outputs):
+            y = data.targets[min(output, params.n_targets - 1)][first:]
+            raw = state.raw[output][first : first + n_rows]
+            evaluate_tile(params.objective, y, raw, data.alphas[output], losses)
+            for row in range(n_rows):
+                totals[row] += losses[row]
+    weights = data.weights[first:]
+    for row in range(n_rows):
+        weight = weights[row] if params.is_weighted else 1.0
+        totals[row] = clip(totals[row], structs.MAX_LOSS) * weight

@@ -1,32 +1,43 @@
-"""Calling an objective from compiled code, given its id. The losses are in ../objectives.py."""
+"""Calling an objective from compiled code, given its id. The losses are in ../objectives/."""
 
 from collections.abc import Callable
 
-import numpy as np
-
-from breakeven.boosting.objectives import OBJECTIVES, Evaluation
+from breakeven.boosting.objectives import OBJECTIVES
 from breakeven.boosting.structs import ObjectiveId
-from breakeven.cpu.jit import compiled_inline
+from breakeven.cpu.jit import compiled_helper
+from breakeven.utils.arrays import HostArray
+
+TILE_ROWS = 1024
 
 
-@compiled_inline
-def _unknown(objective: int, y: float, raw: float, alpha: float) -> Evaluation:
+@compiled_helper
+def _unknown(objective: int, y: HostArray, raw: HostArray, alpha: float, out: HostArray) -> None:
     """End the chain. No fit gets here, since every `ObjectiveId` has its branch."""
-    return np.nan, np.nan, np.nan
 
 
-def _chain(first: ObjectiveId, *others: ObjectiveId) -> Callable[..., Evaluation]:
-    """Generate `if objective == first: ... elif ...`, since Numba has no virtual calls."""
+def _chain(first: ObjectiveId, *others: ObjectiveId) -> Callable[..., None]:
+    """Generate `if objective == first: ... elif ...`, since Numba has no virtual calls.
+
+    Each branch has its own loops, which then have no branch inside and so vectorise.
+    """
     evaluate, otherwise = OBJECTIVES[first].evaluate, _chain(*others) if others else _unknown
 
-    @compiled_inline
-    def dispatch(objective: int, y: float, raw: float, alpha: float) -> Evaluation:
-        if objective == first:
-            return evaluate(y, raw, alpha)
-        return otherwise(objective, y, raw, alpha)
+    @compiled_helper
+    def dispatch(
+        objective: int, y: HostArray, raw: HostArray, alpha: float, out: HostArray
+    ) -> None:
+        if objective != first:
+            otherwise(objective, y, raw, alpha, out)
+        elif len(out) == TILE_ROWS:
+            for row in range(len(raw)):
+                out[row] = evaluate(y[row], raw[row], alpha)[0]
+        else:
+            for row in range(len(raw)):
+                _, out[row], out[TILE_ROWS + row] = evaluate(y[row], raw[row], alpha)
 
     return dispatch
 
 
-# Called as evaluate_objective(objective, y, raw, alpha). For a constant id, no branch remains.
-evaluate_objective = _chain(*ObjectiveId)
+# evaluate_tile(objective, y, raw, alpha, out) takes up to TILE_ROWS rows. An `out` of that length
+# gets their losses. One of twice that length gets their gradients, and then their hessians.
+evaluate_tile = _chain(*ObjectiveId)

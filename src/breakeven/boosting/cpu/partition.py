@@ -6,7 +6,7 @@ range of the rows into scratch space. After a barrier, it copies its two parts t
 
 import numpy as np
 
-from breakeven.boosting.cpu.bitset import in_bitset
+from breakeven.boosting.cpu.bitset import goes_left
 from breakeven.boosting.cpu.load_balancing import task_range
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.sparse_index import SparseIndex, divide_sparse_rows
@@ -34,25 +34,28 @@ def sampling_key(params: TrainParams, round_: int) -> int:
 
 
 @compiled_helper
-def sample_rows(member: Member, fit: CpuFit, round_: int) -> int:
-    """Fill `workspace.sampled`, and return the size of the sample, or -1 if cancelled."""
-    params, _, data, _, workspace = fit
+def sample_rows(member: Member, fit: CpuFit, round_: int) -> bool:
+    """Fill `workspace.sampled` and `workspace.n_sampled`."""
+    params, _, data, state, workspace = fit
     key, scratch = sampling_key(params, round_), workspace.sampled[1]
     start, stop = static_range(member, params.n_rows, 1)
     front, back = start, stop - 1
     for row in range(start, stop):
         is_sampled = not data.is_held_out[np.uint64(row)]
-        if params.row_fraction < 1:
+        if params.is_stepwise:
+            is_sampled = state.is_sampled[np.uint64(row)]
+        elif params.samples_rows:
             is_sampled &= uniform(key, row) < params.row_fraction
         scratch[np.uint64(front)] = scratch[np.uint64(back)] = row
         front, back = front + is_sampled, back - 1 + is_sampled
     counts = workspace.n_left[:, 0, 0]
     counts[member.rank] = front - start
     if not barrier(member):
-        return -1
+        return False
     _gather(scratch, workspace.sampled[0], start, stop, counts, member.rank)
-    n_sampled = _total(counts)
-    return n_sampled if barrier(member) else -1
+    if member.rank == 0:
+        workspace.n_sampled[0] = _total(counts)
+    return barrier(member)
 
 
 @compiled_helper
@@ -76,7 +79,7 @@ def partition(member: Member, fit: CpuFit, sparse: SparseIndex | None, n_trees: 
                     if sparse is None:
                         first = column_start(capacity, workspace, split["column"])
                         column, step = workspace.by_column[first:], workspace.row_step
-                        n_left = _divide_rows(part, column, step, split["left_bins"], out)
+                        n_left = _divide_rows(part, column, step, split, out)
                     else:
                         n_left = divide_sparse_rows(part, sparse, split, out)
                     workspace.n_left[member.rank, tree, pair] = n_left
@@ -91,16 +94,16 @@ def partition(member: Member, fit: CpuFit, sparse: SparseIndex | None, n_trees: 
 
 @compiled_inline
 def _divide_rows(
-    rows: HostArray, column: HostArray, row_step: int, left_bins: HostArray, out: HostArray
+    rows: HostArray, column: HostArray, row_step: int, split: np.void, out: HostArray
 ) -> int:
     """Write left rows from the front of `out` and right rows from the back, and count the left."""
-    front = 0
+    left_bins, last_bin, front = split["left_bins"], split["bin"], 0
     for done in range(len(rows)):
         row = rows[done]
-        goes_left = in_bitset(left_bins, column[np.uint64(row * row_step)])
+        is_left = goes_left(left_bins, last_bin, column[np.uint64(row * row_step)])
         # Writing to both ends saves a branch. The wrong copy is overwritten later.
         out[np.uint64(front)] = out[np.uint64(len(rows) - 1 - done + front)] = row
-        front += goes_left
+        front += is_left
     return front
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from breakeven.boosting.cpu.bitset import in_bitset
+from breakeven.boosting.cpu.bitset import goes_left, in_bitset, is_wide
 from breakeven.boosting.cpu.partition import column_start
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.sparse_index import SparseIndex, update_sparse_rows
@@ -42,15 +42,29 @@ def update_predictions(
         for row in rows[_lower_bound(rows, start) : _lower_bound(rows, stop)]:
             raw[np.uint32(row)] += value
 
-    others, scratch = workspace.sampled[0][batch.n_sampled :], workspace.integers[member.rank]
-    others = others[_lower_bound(others, start) : _lower_bound(others, stop)]
-    if not len(others):
+    add_tree(member, fit, sparse, finished, workspace.sampled[0][batch.n_sampled :], raw)
+
+
+@compiled_helper
+def add_tree(
+    member: Member,
+    fit: CpuFit,
+    sparse: SparseIndex | None,
+    finished: HostArray,
+    rows: HostArray,
+    raw: HostArray,
+) -> None:
+    """Take this thread's part of some ascending rows down a tree, and add their leaves to `raw`."""
+    start, stop = static_range(member, fit.params.n_rows, 1)
+    rows = rows[_lower_bound(rows, start) : _lower_bound(rows, stop)]
+    if not len(rows):
         return
     if sparse is None:
-        n_done = _test_tiles(fit, finished, others, raw, scratch)
-        _walk_rows(fit, finished, others[n_done:], raw, scratch)
+        scratch = fit.workspace.integers[member.rank]
+        n_done = _test_tiles(fit, finished, rows, raw, scratch)
+        _walk_rows(fit, finished, rows[n_done:], raw, scratch)
     else:
-        update_sparse_rows(sparse, finished, others, raw, sparse.cursors[member.rank])
+        update_sparse_rows(sparse, finished, rows, raw, sparse.cursors[member.rank])
 
 
 @compiled_inline
@@ -70,7 +84,9 @@ def _test_tiles(
 
     This pays only for small numeric trees and closely spaced rows. Returns how many it updated.
     """
-    _, capacity, data, _, workspace = fit
+    _, capacity, _, _, workspace = fit
+    if is_wide(workspace.by_column):
+        return 0
     splits, starts = scratch, scratch[_MAX_TILED_SPLITS:]
     leaves, n_splits = scratch[2 * (_MAX_TILED_SPLITS + 1) :].view(np.uint8), 0
     for index in range(len(finished)):
@@ -78,7 +94,7 @@ def _test_tiles(
         if index > 2 * n_splits:  # The rest is padding.
             break
         if node["left"]:
-            if data.is_categorical[node["column"]] or n_splits == _MAX_TILED_SPLITS:
+            if node["bin"] < 0 or n_splits == _MAX_TILED_SPLITS:
                 return 0
             splits[n_splits] = index
             starts[n_splits] = column_start(capacity, workspace, node["column"])
@@ -86,7 +102,7 @@ def _test_tiles(
     n_tiles = (rows[-1] - rows[0]) // _TILE_ROWS + 1
     if workspace.row_step != 1 or n_tiles * n_splits > _SPLITS_PER_WALK * len(rows):
         return 0
-    n_done = 0
+    n_done, by_column = 0, workspace.by_column.view(np.uint8)
     while n_done < len(rows) and rows[n_done] + _TILE_ROWS <= len(raw):
         first = rows[n_done]
         reached = repeat(np.uint8(0), _TILE_ROWS)
@@ -94,10 +110,10 @@ def _test_tiles(
             node = finished[np.uint64(splits[i])]
             # If missing values go left, adding 1 wraps their bin round to be the lowest.
             shift = in_bitset(node["left_bins"], MISSING_BIN)
-            bins = load(workspace.by_column, starts[i] + first, _TILE_ROWS) + shift
+            bins = load(by_column, starts[i] + first, _TILE_ROWS) + shift
             is_here, left = reached == splits[i], node["left"]
-            goes_left = is_here & (bins <= node["bin"] + shift)
-            reached = where(goes_left, left, where(is_here, left + 1, reached))
+            is_left = is_here & (bins <= node["bin"] + shift)
+            reached = where(is_left, left, where(is_here, left + 1, reached))
         store(leaves, 0, reached)
         for row in rows[n_done:]:
             if row >= first + _TILE_ROWS:
@@ -125,7 +141,7 @@ def _walk_rows(
                 node = finished[reached[i]]
                 start = column_start(capacity, workspace, node["column"])
                 bin_ = workspace.by_column[start + tile[i] * workspace.row_step]
-                reached[i] = node["left"] + 1 - in_bitset(node["left_bins"], bin_)
+                reached[i] = node["left"] + 1 - goes_left(node["left_bins"], node["bin"], bin_)
                 active[n_kept] = i
                 n_kept += finished[reached[i]]["left"] != 0
             n_active = n_kept

@@ -15,7 +15,7 @@ from breakeven.boosting import structs
 from breakeven.boosting.cpu.gain import clamp
 from breakeven.boosting.cpu.growth import bound_siblings, is_internal
 from breakeven.boosting.cpu.quantization import count_of
-from breakeven.boosting.cpu.structs import CpuFit
+from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.structs import N_DIGITS, QuantileMethod, SelectionStage, TrainParams
 from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member
@@ -25,11 +25,13 @@ _SIGN = 1 << 31
 
 
 @compiled_helper
-def refit_leaves(member: Member, fit: CpuFit, finished: HostArray) -> None:
-    """Refit the leaves of a round's only tree. Each thread takes whole leaves."""
+def refit_leaves(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
+    """Refit the leaves of a batch's only tree. Each thread takes whole leaves."""
     params, _, data, state, workspace = fit
     nodes, selection = state.nodes[0], workspace.selections[member.rank]
-    counts = selection["counts"]
+    output, finished, counts = batch.first_output, batch.trees[0], selection["counts"]
+    targets, raw = data.targets[min(output, params.n_targets - 1)], state.raw[output]
+    selection["quantile"] = data.alphas[output]
     for index in range(member.rank, state.growth[0]["n_nodes"], member.size):
         node = nodes[index]
         if node["final_index"] == structs.NOT_IN_TREE or is_internal(nodes, index):
@@ -37,16 +39,16 @@ def refit_leaves(member: Member, fit: CpuFit, finished: HostArray) -> None:
         n_rows = count_of(node["hessian_count"], params.count_bits)
         rows, keys = state.rows[0, 0][node["start"] :][:n_rows], state.rows[0, 1][node["start"] :]
         for position, row in enumerate(rows):
-            keys[position] = residual_key(data.targets[row] - state.raw[0, row])
+            keys[position] = residual_key(targets[row] - raw[row])
         selection["stage"] = SelectionStage.FIRST_RANK.value
         while selection["stage"] != SelectionStage.SELECTED:
             prefix, n_bits = selection["prefix"], selection["n_bits"]
             for position, row in enumerate(rows):
                 digit = next_digit(keys[position], row, prefix, n_bits)
                 if digit < np.uint64(N_DIGITS):
-                    counts[digit] += integer_weight(params, data.weights, row)
+                    counts[digit] += integer_weight(params, data.weights, targets, row)
             choose_digit(params, selection)
-        finished[node["final_index"]]["value"] = selection["value"] * params.learning_rate
+        finished[node["final_index"]]["value"] = selection["value"] * batch.settings.learning_rate
 
 
 @compiled_inline
@@ -62,9 +64,13 @@ def _flip_negative(bits: Integer) -> Integer:
 
 
 @compiled_inline
-def integer_weight(params: TrainParams, weights: HostArray, row: Integer) -> int:
-    is_unweighted = params.quantile_method == QuantileMethod.LINEAR
-    return 1 if is_unweighted else int(weights[row] * params.weight_scale)
+def integer_weight(params: TrainParams, weights: HostArray, y: HostArray, row: Integer) -> int:
+    if params.quantile_method == QuantileMethod.LINEAR:
+        return 1
+    weight = weights[row] if params.is_weighted else 1.0
+    if params.objective == structs.ObjectiveId.ABSOLUTE_PERCENTAGE_ERROR:
+        weight /= abs(y[row])
+    return int(weight * params.weight_scale)
 
 
 @compiled_inline
@@ -80,6 +86,7 @@ def next_digit(key: Integer, row: Integer, prefix: Integer, n_bits: int) -> Inte
 def choose_digit(params: TrainParams, selection: np.void) -> None:
     """Extend a selection's prefix from its counts, and clear them for the next pass."""
     counts, is_first = selection["counts"], selection["stage"] == SelectionStage.FIRST_RANK
+    quantile = selection["quantile"]
     if is_first and not selection["n_bits"]:
         total = 0
         for digit in range(N_DIGITS):
@@ -87,7 +94,7 @@ def choose_digit(params: TrainParams, selection: np.void) -> None:
         if not total:
             selection["value"], selection["stage"] = 0.0, SelectionStage.SELECTED.value
             return
-        selection["total"], selection["rank"] = total, _first_rank(params, total)
+        selection["total"], selection["rank"] = total, _first_rank(params, quantile, total)
     digit, below = 0, selection["below"]
     while selection["rank"] >= below + counts[digit]:
         digit, below = digit + 1, below + counts[digit]
@@ -105,7 +112,7 @@ def choose_digit(params: TrainParams, selection: np.void) -> None:
     key = np.int64(prefix >> np.uint64(structs.ROW_BITS - shift)) - _SIGN
     residual = np.float64(np.int32(_flip_negative(key)).view(np.float32))
     if is_first:
-        rank, fraction = _second_rank(params, selection["total"], below, weight)
+        rank, fraction = _second_rank(params, quantile, selection["total"], below, weight)
         selection["value"], selection["rank"], selection["fraction"] = residual, rank, fraction
     else:
         selection["value"] += selection["fraction"] * (residual - selection["value"])
@@ -114,25 +121,27 @@ def choose_digit(params: TrainParams, selection: np.void) -> None:
 
 
 @compiled_inline
-def _first_rank(params: TrainParams, total: int) -> int:
+def _first_rank(params: TrainParams, quantile: float, total: int) -> int:
     """The position of the quantile within a leaf's `total` weight."""
     if params.quantile_method == QuantileMethod.LINEAR:
-        return int(params.leaf_quantile * (total - 1))
+        return int(quantile * (total - 1))
     if params.quantile_method == QuantileMethod.INVERTED_CDF:
-        return min(max(int(np.ceil(params.leaf_quantile * total)) - 1, 0), total - 1)
-    return min(int(params.leaf_quantile * total), total - 1)
+        return min(max(int(np.ceil(quantile * total)) - 1, 0), total - 1)
+    return min(int(quantile * total), total - 1)
 
 
 @compiled_inline
-def _second_rank(params: TrainParams, total: int, below: int, weight: int) -> tuple[int, float]:
+def _second_rank(
+    params: TrainParams, quantile: float, total: int, below: int, weight: int
+) -> tuple[int, float]:
     """The rank to interpolate towards, and how far. The first key has `weight`, after `below`."""
     if params.quantile_method == QuantileMethod.LINEAR:
-        position = params.leaf_quantile * (total - 1)
+        position = quantile * (total - 1)
         return min(int(position) + 1, total - 1), position - np.floor(position)
     if params.quantile_method == QuantileMethod.INVERTED_CDF or below in (0, total - weight):
         return 0, 0.0
     is_light = weight < params.weight_scale
-    return below - 1, 1.0 if is_light else 1 - (params.leaf_quantile * total - below) / weight
+    return below - 1, 1.0 if is_light else 1 - (quantile * total - below) / weight
 
 
 @compiled_helper

@@ -24,25 +24,34 @@ def run_rounds(member: Member, fit: CpuFit, sparse: SparseIndex | None, rounds: 
     Each thread keeps the same range of rows for gradients, predictions and losses, so those steps
     need no barrier between them. If `sparse` is None, Numba compiles no code for sparse input.
     """
-    params, max_trees, n_sampled = fit.params, fit.capacity.max_trees, 0
-    compute_log_sum_exp(member, fit)
-    for index in range(max(rounds.n_rounds, 1)):
+    params, max_trees, n_sampled = fit.params, fit.capacity.max_trees, fit.workspace.n_sampled
+    n_rounds, n_trees, _ = rounds.tree_columns.shape
+    # A stepwise fit brings its own gradients, and asks for the losses when it wants them.
+    evaluates = not (params.is_stepwise and n_rounds)
+    if evaluates:
+        compute_log_sum_exp(member, fit)
+    for index in range(max(n_rounds, 1)):
         round_ = rounds.first_round + index
-        if rounds.n_rounds and (index == 0 or params.row_fraction < 1):
-            n_sampled = sample_rows(member, fit, round_)
-        for first in range(0, params.n_outputs if rounds.n_rounds else 0, max_trees):
-            n_trees = min(max_trees, params.n_outputs - first)
+        resamples = n_sampled[0] < 0 or (params.samples_rows and not rounds.first_output)
+        if n_rounds and resamples and not sample_rows(member, fit, round_):
+            return
+        for first in range(0, n_trees if n_rounds else 0, max_trees):
             columns, trees = rounds.tree_columns[index][first:], rounds.trees[index][first:]
-            batch = TreeBatch(round_, first, n_trees, n_sampled, columns, trees)
+            output, size = rounds.first_output + first, min(max_trees, n_trees - first)
+            batch = TreeBatch(round_, output, size, n_sampled[0], rounds.settings, columns, trees)
             if not (
-                n_sampled >= 0
-                and _init_trees(member, fit, batch)
+                _init_trees(member, fit, batch)
                 and _grow_trees(member, fit, sparse, batch)
                 and _apply_trees(member, fit, sparse, batch)
             ):
                 return
-        compute_log_sum_exp(member, fit)
-        if params.measures_losses and not sum_losses(member, fit, rounds.losses[index]):
+        if evaluates and n_rounds:
+            compute_log_sum_exp(member, fit)
+        if (
+            evaluates
+            and params.measures_losses
+            and not sum_losses(member, fit, rounds.losses[index])
+        ):
             return
 
 
@@ -69,7 +78,9 @@ def init_rows(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
     start, stop = static_range(member, batch.n_sampled, 1)
     for tree in range(batch.n_trees):
         counts = fit.workspace.exponent_counts[member.rank, tree]
-        compute_gradients(member, fit, batch.first_output + tree, counts)
+        counts[:] = 0
+        for output in range(tree, tree + fit.params.leaf_size):
+            compute_gradients(member, fit, batch.first_output + output, counts)
         sampled, rows = fit.workspace.sampled[0][start:stop], fit.state.rows[tree, 0][start:]
         for position in range(len(sampled)):
             rows[position] = sampled[position]
@@ -108,7 +119,8 @@ def plan_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
         if count_pending(state.growth[tree]):
             plan_step(fit, tree_of(state, tree), state.candidates[tree], scratch)
             if not count_pending(state.growth[tree]):
-                finish_tree(fit.params, tree_of(state, tree), batch.trees[tree])
+                rate = batch.settings.learning_rate
+                finish_tree(fit.params, tree_of(state, tree), rate, batch.trees[tree])
     return barrier(member)
 
 
@@ -116,7 +128,7 @@ def plan_trees(member: Member, fit: CpuFit, batch: TreeBatch) -> bool:
 def _apply_trees(member: Member, fit: CpuFit, sparse: SparseIndex | None, batch: TreeBatch) -> bool:
     """Refit the leaves if the objective asks for it, and add the trees to the predictions."""
     if fit.params.refits_leaves:
-        refit_leaves(member, fit, batch.trees[0])
+        refit_leaves(member, fit, batch)
         if not barrier(member):
             return False
         if fit.params.is_monotonic and member.rank == 0:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.cpu.bitset import in_bitset
+from breakeven.boosting.cpu.bitset import goes_left
 from breakeven.boosting.structs import MISSING_BIN
 from breakeven.cpu.jit import Integer, compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, run_team, static_range
@@ -24,7 +24,7 @@ _VALUES_PER_ENTRY = 40
 
 
 class SparseBins(NamedTuple):
-    """The bin indices of a sparse matrix, which take the place of `BinnedData.binned`."""
+    """The bin indices of a sparse matrix, as uint16, in place of `BinnedData.binned`."""
 
     by_row: Any  # CSR
     by_column: Any  # CSC
@@ -85,12 +85,12 @@ def _index_rows(
 @compiled_helper
 def divide_sparse_rows(rows: HostArray, sparse: SparseIndex, split: np.void, out: HostArray) -> int:
     """Write left rows from the front of `out` and right rows from the back, and count the left."""
-    column, left_bins, front = split["column"], split["left_bins"], 0
+    column, left_bins, last_bin, front = split["column"], split["left_bins"], split["bin"], 0
     cursor = sparse.column_starts[column]
     for done in range(len(rows)):
         cursor, bin_ = _look_up(sparse, column, rows[done], cursor)
         out[np.uint64(front)] = out[np.uint64(len(rows) - 1 - done + front)] = rows[done]
-        front += in_bitset(left_bins, bin_)
+        front += goes_left(left_bins, last_bin, bin_)
     return front
 
 
@@ -106,7 +106,7 @@ def update_sparse_rows(
         while finished[index]["left"]:
             node = finished[index]
             cursors[index], bin_ = _look_up(sparse, node["column"], row, cursors[index])
-            index = node["left"] + 1 - in_bitset(node["left_bins"], bin_)
+            index = node["left"] + 1 - goes_left(node["left_bins"], node["bin"], bin_)
         raw[row] += finished[index]["value"]
 
 

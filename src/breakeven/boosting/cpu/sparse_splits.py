@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from breakeven.boosting.cpu.candidates import (
+    draw_threshold,
+    route_missing,
+    set_numeric_split,
+    threshold_key,
+)
 from breakeven.boosting.cpu.gain import GainTerms, gain_terms, split_score
 from breakeven.boosting.cpu.quantization import count_of, quantize
 from breakeven.boosting.cpu.sparse_index import SparseIndex
-from breakeven.boosting.cpu.splits import route_missing, set_numeric_split
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import BinnedData
+from breakeven.boosting.structs import MISSING_BIN, BinnedData
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.simd import load, pair, prefetch, store
 from breakeven.cpu.team import Member, is_cancelled
@@ -45,10 +50,11 @@ def find_sparse_splits(member: Member, fit: CpuFit, sparse: SparseIndex, batch: 
                     sums = node["gradient"], node["hessian_count"]
                 elif thread == 0:
                     node["gradient"], node["hessian_count"] = sums
-                terms = gain_terms(params, growth, node, sums[0], sums[1])
+                terms = gain_terms(params, growth, node, sums, False)
                 is_allowed = state.is_allowed[tree, pending][:n_limited]
                 best = state.candidates[tree, pending, thread]
-                _search_columns(terms, sparse, thread, histogram, is_allowed, data, best)
+                key = threshold_key(params, node)
+                _search_columns(terms, sparse, thread, histogram, is_allowed, data, key, best)
 
 
 @compiled_helper
@@ -88,6 +94,7 @@ def _search_columns(
     histogram: HostArray,
     is_allowed: HostArray,
     data: BinnedData,
+    key: int,
     best: np.void,
 ) -> None:
     """Find the best split in a thread's columns. An empty `is_allowed` allows them all."""
@@ -106,7 +113,7 @@ def _search_columns(
         if has_rows and (not len(is_allowed) or is_allowed[np.uint64(column)]):
             at_zero = terms.gradient - gradient, terms.hessian_count - hessian_count
             entries = histogram[2 * first : 2 * end]
-            _scan_column(terms, entries, zero_bin, at_zero, column, data, best)
+            _scan_column(terms, entries, zero_bin, at_zero, column, data, key, best)
 
 
 @compiled_inline
@@ -117,18 +124,20 @@ def _scan_column(
     at_zero: tuple[int, int],
     column: int,
     data: BinnedData,
+    key: int,
     best: np.void,
 ) -> None:
     """Try every threshold, in the order of the dense scan so that ties end the same way."""
     n_bins = len(histogram) // 2 - 1
-    missing = _sums_of(histogram, n_bins)
+    missing, drawn = _sums_of(histogram, n_bins), draw_threshold(key, column, n_bins - 1)
     gradient = hessian_count = 0
     for missing_left in range(1 + (missing[1] > 0)):
         for bin_ in range(n_bins):
             in_bin = at_zero if bin_ == zero_bin else _sums_of(histogram, bin_)
-            if bin_ and not in_bin[1]:
-                continue
             gradient, hessian_count = gradient + in_bin[0], hessian_count + in_bin[1]
+            is_tried = bin_ == drawn if drawn >= 0 else not bin_ or in_bin[1] != 0
+            if not is_tried or bin_ == MISSING_BIN:
+                continue
             score = split_score(terms, gradient, hessian_count, data.directions[np.uint64(column)])
             if score > best["gain"]:
                 best["column"] = column

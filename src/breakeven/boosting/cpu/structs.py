@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from breakeven.boosting.structs import BinnedData, Capacity, TrainParams, TrainState
+from breakeven.boosting.structs import BinnedData, Capacity, TrainParams, TrainState, TreeSettings
 from breakeven.utils.arrays import HostArray
 
 
@@ -11,15 +11,16 @@ class CpuWorkspace(NamedTuple):
 
     # The bin indices, flat. If memory allows, this is a copy with each column contiguous.
     by_column: HostArray
-    stripe_step: int
+    stripe_step: int  # The steps count items, not bytes.
     column_step: int
     row_step: int
     sampled: HostArray  # [0] lists the round's sampled rows and then the others. [1] is scratch.
+    n_sampled: HostArray  # [0] is the size of that sample, or -1 before the first
     exponent_counts: HostArray  # [thread, tree, even or odd rows]: as `init_root` takes them
     n_left: HostArray  # [thread, tree, pair of nodes]: the rows that it sent left, or sampled
     # A thread whose range starts inside a node sums that part into a histogram of its own.
     partials: HostArray  # [thread, word]
-    partial_tasks: HostArray  # [thread]: that part's tree, node, first group and number of groups
+    partial_tasks: HostArray  # [thread]: that part's tree, node, first page and number of pages
     packed: HostArray  # [thread]: as in `ColumnBlock`
     floats: HostArray  # [thread]: scratch
     integers: HostArray  # [thread]: scratch
@@ -40,9 +41,10 @@ class RoundBatch(NamedTuple):
     """The rounds that one call of `BoostingBackend.boost` runs."""
 
     first_round: int
-    n_rounds: int
-    tree_columns: HostArray  # [round, output, column]: whether the tree may use the column
-    trees: HostArray  # [round, output, node]
+    first_output: int
+    settings: TreeSettings
+    tree_columns: HostArray  # [round, tree, column]: whether the tree may use the column
+    trees: HostArray  # [round, tree, node]
     losses: HostArray  # [round, thread, training or held out, word]
 
 
@@ -53,5 +55,6 @@ class TreeBatch(NamedTuple):
     first_output: int
     n_trees: int
     n_sampled: int  # rows
+    settings: TreeSettings
     tree_columns: HostArray  # [tree, column]
     trees: HostArray  # [tree, node]

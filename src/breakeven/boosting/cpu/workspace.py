@@ -4,10 +4,10 @@ import numpy as np
 
 from breakeven.boosting import structs
 from breakeven.boosting.capacity import allocate_state
-from breakeven.boosting.cpu.accumulation import PACKED_BINS
-from breakeven.boosting.cpu.gradients import TILE_ROWS
+from breakeven.boosting.cpu.accumulation import PACKED_BINS, WIDE_PACKED_BINS
+from breakeven.boosting.cpu.objectives import TILE_ROWS
 from breakeven.boosting.cpu.structs import CpuFit, CpuWorkspace
-from breakeven.boosting.structs import GROUP_WIDTH, GROUP_WORDS, BinnedData, Capacity, TrainParams
+from breakeven.boosting.structs import GROUP_WIDTH, PAGE_WORDS, BinnedData, Capacity, TrainParams
 from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import Member, run_team, static_range
 from breakeven.data.memory import Memory
@@ -34,8 +34,11 @@ def allocate_fit(
     if is_copied := 0 < 4 * binned.nbytes < memory.capacity:
         by_column = np.empty(by_column.shape, binned.dtype)
         run_team(n_threads, _transpose, binned, by_column)
-    stripe_step, column_step, row_step = by_column.strides
-    packed = aligned_empty((n_threads, n_groups, GROUP_WIDTH, PACKED_BINS), int64)
+    stripe_step, column_step, row_step = (step // binned.itemsize for step in by_column.strides)
+    is_narrow = capacity.bin_bytes == 1
+    n_pages = n_groups if is_narrow else int(np.diff(data.first_pages).max())
+    n_packed = PACKED_BINS if is_narrow else WIDE_PACKED_BINS
+    packed = aligned_empty((n_threads, n_groups, GROUP_WIDTH, n_packed), int64)
     packed.fill(0)
     n_pairs = round_up(capacity.max_pending // 2, _LINE_WORDS)
     workspace = CpuWorkspace(
@@ -44,12 +47,13 @@ def allocate_fit(
         column_step,
         row_step,
         sampled=np.empty((2, params.n_rows), np.int32),
+        n_sampled=np.full(1, -1),
         exponent_counts=aligned_empty((n_threads, n_trees, 2, 2 * structs.N_EXPONENTS), int64),
         n_left=aligned_empty((n_threads, n_trees, n_pairs), int64),
-        partials=aligned_empty((n_threads, n_groups * GROUP_WORDS), int64),
+        partials=aligned_empty((n_threads, n_pages * PAGE_WORDS), int64),
         partial_tasks=aligned_empty((n_threads, _LINE_WORDS), int64),
         packed=packed,
-        floats=np.empty((n_threads, TILE_ROWS)),
+        floats=np.empty((n_threads, max(4 * TILE_ROWS, 2 * PAGE_WORDS))),
         integers=aligned_empty((n_threads, 2 * structs.N_EXPONENTS), int64),
         selections=np.zeros(n_threads, structs.RadixSelection.dtype),
     )

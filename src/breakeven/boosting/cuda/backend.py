@@ -11,12 +11,13 @@ from collections.abc import Callable
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import SPECULATION, max_batch_trees, plan_capacity
+from breakeven.boosting.capacity import SPECULATION, count_pages, max_batch_trees, plan_capacity
 from breakeven.boosting.cuda.launcher import BoostingLauncher
 from breakeven.boosting.cuda.structs import PLAN_THREADS, THREADS, BatchStage, Schedule
+from breakeven.boosting.request import BoostRequest, BoostResult
 from breakeven.boosting.structs import LOSS_WORDS, BinnedData, FinishedNode, TrainParams
 from breakeven.data.memory import Memory
-from breakeven.utils.arrays import GpuArray, HostArray, ceil_div
+from breakeven.utils.arrays import GpuArray, ceil_div
 from breakeven.utils.threads import yield_turn
 
 _WARP, _MAX_LAUNCHES_PER_CHECK = 32, 48
@@ -28,35 +29,37 @@ class CudaBoostingBackend(BoostingLauncher):
     def __init__(
         self, params: TrainParams, data: BinnedData, raw: GpuArray, memory: Memory
     ) -> None:
-        n_trees, width = max_batch_trees(params, memory.capacity), data.binned.shape[2]
-        capacity = plan_capacity(params, width, n_trees, SPECULATION, memory.capacity, on_gpu=True)
+        n_pages, free_bytes = count_pages(params, data), memory.capacity
+        n_trees = max_batch_trees(params, n_pages, free_bytes)
+        capacity = plan_capacity(
+            params, data.binned, n_pages, n_trees, SPECULATION, free_bytes, True
+        )
         super().__init__(params, capacity, data, raw, memory)
         self._graph: Callable[[], None] | None = None
         self._launches_per_batch = 1.0
-        if not self._workspace.uses_all_rows and params.row_fraction == 1:
+        if not (self._workspace.uses_all_rows or params.samples_rows):
             # Every round trains on the same rows, so they are listed only once.
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, n_trees))
             self._launch_over_rows("partition.cu", "sample_rows")
 
-    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        params, memory, n_rounds = self._params, self._memory, len(tree_columns)
-        shape = n_rounds, params.n_outputs, 2 * params.max_leaves - 1
+    def boost(self, request: BoostRequest) -> BoostResult:
+        params, memory, max_trees = self._params, self._memory, self._capacity.max_trees
+        first_round, columns, settings, first_output = request
+        shape = (n_rounds := len(columns)), columns.shape[1], 2 * params.max_leaves - 1
         trees = memory.xp.zeros((*shape, FinishedNode.dtype.itemsize), np.uint8)
         losses = memory.xp.zeros((max(n_rounds, 1), 2, LOSS_WORDS), np.int64)
         if self._graph is None or not n_rounds:
             # The initial predictions need what the end of a round computes.
-            self._set_schedule(Schedule(BatchStage.GROWN, params.n_outputs, losses=losses))
+            self._set_schedule(Schedule(BatchStage.GROWN, params.n_trees, losses=losses))
             self._end_round(measures_losses=not n_rounds)
         if n_rounds:
-            n_trees, columns = self._capacity.max_trees, memory.to_device(tree_columns)
-            n_batches = n_rounds * ceil_div(params.n_outputs, n_trees)
-            start = Schedule(BatchStage.NOT_STARTED, n_trees, 0, first_round, n_batches)
-            self._set_schedule(start._replace(tree_columns=columns, trees=trees, losses=losses))
+            n_batches = n_rounds * ceil_div(columns.shape[1], max_trees)
+            arrays = memory.to_device(columns), trees, losses
+            position = max_trees, first_output, first_round, n_batches
+            self._set_schedule(Schedule(BatchStage.NOT_STARTED, *position, *settings, *arrays))
             self._run_graph(n_batches)
-        return memory.to_host(trees).view(FinishedNode.dtype).reshape(shape), memory.to_host(losses)
-
-    def raw_predictions(self, rows: HostArray) -> HostArray:
-        return self._memory.to_host(self.state.raw[:, self._memory.to_device(rows)]).T
+        finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
+        return BoostResult(finished, memory.to_host(losses))
 
     def _run_graph(self, n_batches: int) -> None:
         """Launch the graph until all batches of trees are done."""
@@ -76,7 +79,7 @@ class CudaBoostingBackend(BoostingLauncher):
     def _launch_batch(self) -> None:
         """Launch the graph's kernels, with enough steps for a balanced tree."""
         params, n_trees = self._params, self._capacity.max_trees
-        if params.row_fraction < 1:
+        if params.samples_rows:
             self._launch_over_rows("partition.cu", "sample_rows")
         self._launch_over_rows("gradients.cu", "compute_gradients", n_trees)
         self._launch("growth.cu", "init_root", (n_trees,))
@@ -86,18 +89,25 @@ class CudaBoostingBackend(BoostingLauncher):
         if params.refits_leaves:
             self._refit_leaves()
         self._launch_over_rows("predictions.cu", "update_predictions", n_trees)
-        self._end_round(bool(params.measures_losses))
+        if not params.is_stepwise:
+            self._end_round(bool(params.measures_losses))
         self._launch("schedule.cu", "advance_schedule", (1,), threads=1)
 
     def _launch_step(self, n_trees: int) -> None:
         max_pending, n_groups = self._capacity.max_pending, self._capacity.n_groups
         self._partition(n_trees)
         if self._params.limits_columns:
-            grid = ceil_div(max_pending * _WARP, THREADS), n_trees
-            self._launch("columns.cu", "choose_columns", grid)
+            n_blocks = ceil_div(max_pending * _WARP, THREADS)
+            self._launch("columns.cu", "choose_columns", (n_blocks, n_trees))
         self._build_histograms(n_trees)
         n_at_once = min(max_pending, ceil_div(self._n_blocks(n_trees), n_groups))
-        self._launch("splits.cu", "find_splits", (n_groups, n_at_once, n_trees))
+        grid = n_groups, n_at_once, n_trees
+        if self._params.leaf_size > 1:
+            self._launch("vector_splits.cu", "find_vector_splits", grid)
+        else:
+            self._launch("splits.cu", "find_splits", grid)
+        if self._capacity.bin_bytes > 1:
+            self._launch("splits.cu", "find_wide_splits", grid)
         self._launch("growth.cu", "plan_step", (n_trees,), threads=PLAN_THREADS)
 
     def _refit_leaves(self) -> None:

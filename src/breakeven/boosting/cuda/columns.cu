@@ -19,24 +19,13 @@ __device__ bool may_interact(const Fit& fit, const GrowingTree& tree, int index,
   return n_words == 0;
 }
 
-extern "C" __global__ void choose_columns(Fit fit) {
-  const GrowingTree tree = fit.tree_of(blockIdx.y);
-  const int lane = threadIdx.x % WARP, pending = blockIdx.x * WARPS + threadIdx.x / WARP;
-  const int index = tree.growth->first_pending + pending, n_columns = fit.params.n_columns;
-  if (index >= tree.growth->n_nodes) return;
-  const bool* in_tree = fit.workspace.schedule->tree_columns + blockIdx.y * fit.params.n_columns;
-  bool* is_allowed = fit.state.is_allowed + fit.first_candidate(blockIdx.y, pending);
-  int n_unseen = 0;
-  for (int column = lane; column < n_columns; column += WARP) {
-    n_unseen += is_allowed[column] = in_tree[column] && may_interact(fit, tree, index, column);
-  }
-  if (fit.params.node_column_fraction == 1) return;
-
-  // Selection sampling is sequential, so the lanes draw in parallel and then decide in turn.
-  n_unseen = warp_sum(n_unseen);
-  int n_wanted = ceil(fit.params.node_column_fraction * n_unseen);
+// Keeps a fraction of the `n_unseen` marked columns. Selection sampling is sequential, so the
+// lanes draw in parallel and then decide in turn.
+__device__ void sample(bool* is_allowed, int n_columns, int n_unseen, float64 fraction, int64 key) {
+  const int lane = threadIdx.x % WARP;
+  int n_wanted = ceil(fraction * n_unseen);
   for (int column = lane; column - lane < n_columns; column += WARP) {
-    const float64 draw = uniform(tree.nodes[index].key, column);
+    const float64 draw = uniform(key, column);
     uint32 waiting = __ballot_sync(WHOLE_WARP, column < n_columns && is_allowed[column]);
     for (; waiting; waiting &= waiting - 1, n_unseen--) {
       const int next = __ffs(waiting) - 1;
@@ -44,5 +33,30 @@ extern "C" __global__ void choose_columns(Fit fit) {
       if (lane == next) is_allowed[column] = is_taken;
       n_wanted -= is_taken;
     }
+  }
+}
+
+extern "C" __global__ void choose_columns(Fit fit) {
+  const GrowingTree tree = fit.tree_of(blockIdx.y);
+  const int lane = threadIdx.x % WARP, pending = blockIdx.x * WARPS + threadIdx.x / WARP;
+  const int index = tree.growth->first_pending + pending, n_columns = fit.params.n_columns;
+  if (index >= tree.growth->n_nodes) return;
+  const bool* in_tree = fit.workspace.schedule->tree_columns + blockIdx.y * fit.params.n_columns;
+  bool* is_allowed = fit.state.is_allowed + fit.first_candidate(blockIdx.y, pending);
+  const GrowingNode& node = tree.nodes[index];
+  int n_marked = 0;
+  for (int column = lane; column < n_columns; column += WARP) {
+    n_marked += is_allowed[column] = in_tree[column];
+  }
+  if (const float64 fraction = fit.params.level_column_fraction; fraction < 1) {
+    const int64 key = mix(mix(tree.nodes[0].key, LEVEL_KEY), node.depth);
+    sample(is_allowed, n_columns, warp_sum(n_marked), fraction, key);
+  }
+  n_marked = 0;
+  for (int column = lane; column < n_columns; column += WARP) {
+    n_marked += is_allowed[column] = is_allowed[column] && may_interact(fit, tree, index, column);
+  }
+  if (const float64 fraction = fit.params.node_column_fraction; fraction < 1) {
+    sample(is_allowed, n_columns, warp_sum(n_marked), fraction, node.key);
   }
 }

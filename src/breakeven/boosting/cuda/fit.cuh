@@ -43,6 +43,12 @@ __device__ bool in_bitset(const int64* words, int bin) {
   return reinterpret_cast<const uint8*>(words)[bin / 8] >> bin % 8 & 1;
 }
 
+// Takes a `SplitInfo` or a `FinishedNode`. Past the bitset, a threshold decides.
+template <typename Split>
+__device__ bool goes_left(const Split& split, int bin) {
+  return bin < N_BINS ? in_bitset(split.left_bins, bin) : bin <= split.bin;
+}
+
 // Whether the batch is at this stage, and has this tree.
 __device__ bool is_at(const Schedule& schedule, BatchStage stage, int tree = 0) {
   return schedule.stage == stage && tree < schedule.n_trees;
@@ -50,7 +56,7 @@ __device__ bool is_at(const Schedule& schedule, BatchStage stage, int tree = 0) 
 
 // Whether the batch has grown, and is the last of its round.
 __device__ bool ends_round(const Schedule& schedule, const TrainParams& params) {
-  return schedule.stage == GROWN && schedule.first_output + schedule.n_trees == params.n_outputs;
+  return schedule.stage == GROWN && schedule.first_output + schedule.n_trees == params.n_trees;
 }
 
 // One tree's part of the `TrainState`.
@@ -79,6 +85,18 @@ struct RowList {
   __device__ int operator[](int64 position) const { return rows ? rows[position] : position; }
 };
 
+// One column's bin indices, which take one or two bytes each.
+struct BinnedColumn {
+  const uint8* first;
+  int64 row_bytes;
+  bool is_wide;
+
+  __device__ int operator[](int64 row) const {
+    const uint8* bin = first + row * row_bytes;
+    return is_wide ? *reinterpret_cast<const uint16*>(bin) : *bin;
+  }
+};
+
 // All the parameters and arrays of a fit. `tree` is always an index within the current batch.
 struct Fit {
   TrainParams params;
@@ -100,17 +118,24 @@ struct Fit {
     return reinterpret_cast<GradientPair*>(state.gradients) + output * params.n_rows;
   }
 
-  // One column's bin indices. They are `stripe_width` apart, which is 16 or 32.
-  __device__ const uint8* binned(int column) const {
-    const int offset = column & (capacity.stripe_width - 1);
-    return data.binned + (column - offset) * params.n_rows + offset;
+  __device__ const float64* targets(int64 output) const {
+    return data.targets + lesser(output, params.n_targets - 1) * params.n_rows;
+  }
+
+  __device__ BinnedColumn binned(int column) const {
+    const int offset = column & (capacity.stripe_width - 1);  // The width is a power of two.
+    const int64 position = (column - offset) * params.n_rows + offset, size = capacity.bin_bytes;
+    return {data.binned + position * size, capacity.stripe_width * size, size > 1};
   }
 
   // One column's part of a histogram. Its bins are GROUP_WIDTH apart.
-  __device__ HistogramBin* histogram(int tree, int slot, int column) const {
-    const int64 group = (tree * capacity.n_slots + slot) * capacity.n_groups + column / GROUP_WIDTH;
+  // `in_leaf` is the output, if leaves are vectors, and then each group has one page.
+  __device__ HistogramBin* histogram(int tree, int slot, int column, int in_leaf = 0) const {
+    const int group = column / GROUP_WIDTH;
+    int64 page = capacity.bin_bytes > 1 ? data.first_pages[group] : group;
+    page += (tree * capacity.n_slots + slot) * capacity.n_pages + in_leaf * capacity.n_groups;
     HistogramBin* bins = reinterpret_cast<HistogramBin*>(state.histograms);
-    return bins + group * (N_BINS * GROUP_WIDTH) + column % GROUP_WIDTH;
+    return bins + page * (N_BINS * GROUP_WIDTH) + column % GROUP_WIDTH;
   }
 
   // Where a pending node's entries start in `candidates` and `is_allowed`.
@@ -136,8 +161,7 @@ struct Fit {
   __device__ int leaf_of(const FinishedNode* nodes, int64 row) const {
     int index = 0;
     while (const int left = nodes[index].left) {
-      const int bin = binned(nodes[index].column)[row * capacity.stripe_width];
-      index = left + !in_bitset(nodes[index].left_bins, bin);
+      index = left + !goes_left(nodes[index], binned(nodes[index].column)[row]);
     }
     return index;
   }

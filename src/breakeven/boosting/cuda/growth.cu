@@ -40,16 +40,23 @@ extern "C" __global__ void init_root(Fit fit) {
   GrowthState growth = {};
   growth.gradient_scale = gradient_scale, growth.hessian_scale = hessian_scale;
   growth.l1 = params.l1 * gradient_scale, growth.l2 = lesser(params.l2 * hessian_scale, 1e100);
+  growth.cat_l2 = lesser(params.cat_l2 * hessian_scale, 1e100);
   growth.max_step = lesser(params.max_step * gradient_scale / hessian_scale, 1e100);
   growth.min_gain = params.min_gain * gradient_scale * gradient_scale / hessian_scale;
+  growth.group_penalty = schedule.group_penalty * gradient_scale * gradient_scale / hessian_scale;
   growth.min_hessian = clamp(ceil(params.min_hessian * hessian_scale), 1, power_of_two(62));
   growth.n_nodes = growth.n_final = growth.n_slots = 1;
   GrowingNode root = {};
   const int64 output = schedule.first_output + blockIdx.x;
-  root.key = mix(params.column_key, schedule.round * params.n_outputs + output);
+  root.key = mix(params.column_key, schedule.round * params.n_trees + output);
   root.lower = -infinity(), root.upper = root.priority = infinity();
   root.hessian_count = fit.n_sampled(), root.parent = -1, root.is_built = root.is_splittable = true;
   *fit.tree_of(blockIdx.x).growth = growth, *fit.tree_of(blockIdx.x).nodes = root;
+}
+
+// A leaf's `QueuedLeaf::order`, or 0 if it has no split.
+__device__ float64 order_of(const TrainParams& params, const GrowingNode& node, float64 gain) {
+  return params.is_depthwise && gain > 0 ? 1.0 / (node.depth + 1) : gain;
 }
 
 // Gives a node its best candidate, if that gains enough. A gain of 0 keeps it a leaf.
@@ -61,11 +68,12 @@ __device__ void choose_split(const TrainParams& params, const GrowingTree& tree,
   if (!node.is_splittable) return;
   const GainTerms terms(params, *tree.growth, node, sums_of(node));
   if (index == 0) node.value = terms.leaf_value(params, sums_of(node));
-  const float64 score = terms.node_score(params, node.value);
+  const float64 score = params.leaf_size == 1 ? terms.node_score(params) : 0;
   SplitInfo split = *best;
   split.gain -= score;
   if (split.gain > greater(tree.growth->min_gain, fabs(score) * GAIN_TOLERANCE)) {
-    tree.splits[index] = split, node.priority = lesser(parent_priority, split.gain);
+    tree.splits[index] = split;
+    node.priority = lesser(parent_priority, order_of(params, node, split.gain));
   }
 }
 
@@ -96,11 +104,11 @@ struct Queue {
   int size;
 
   __device__ static bool precedes(const QueuedLeaf& one, const QueuedLeaf& other) {
-    return Scored{one.gain, one.final_index}.beats({other.gain, other.final_index});
+    return Scored{one.order, one.final_index}.beats({other.order, other.final_index});
   }
 
   __device__ void push(QueuedLeaf entry) {
-    if (entry.gain <= 0) return;
+    if (entry.order <= 0) return;
     int hole = size++;
     for (; hole && precedes(entry, entries[(hole - 1) / 2]); hole = (hole - 1) / 2) {
       entries[hole] = entries[(hole - 1) / 2];
@@ -125,21 +133,24 @@ struct Queue {
 __device__ int replay(const Fit& fit, const GrowingTree& tree) {
   GrowthState& growth = *tree.growth;
   Queue queue = {fit.state.queue + blockIdx.x * fit.params.max_leaves, growth.n_queued};
-  if (growth.first_pending == 0) queue.push({tree.splits[0].gain, 0, 0});
-  int next = -1, order = growth.n_final;
-  for (; queue.size && order < 2 * fit.params.max_leaves - 1; order += 2) {
+  const auto order_at = [&](int index) {
+    return order_of(fit.params, tree.nodes[index], tree.splits[index].gain);
+  };
+  if (growth.first_pending == 0) queue.push({order_at(0), 0, 0});
+  int next = -1, n_final = growth.n_final;
+  for (; queue.size && n_final < 2 * fit.params.max_leaves - 1; n_final += 2) {
     const int left = tree.nodes[queue.entries[0].node].left;
     if (!left) {
       next = queue.entries[0].node;
       break;
     }
-    const float64 left_gain = tree.splits[left].gain, right_gain = tree.splits[left + 1].gain;
-    tree.nodes[left].final_index = order, tree.nodes[left + 1].final_index = order + 1;
+    const float64 left_order = order_at(left), right_order = order_at(left + 1);
+    tree.nodes[left].final_index = n_final, tree.nodes[left + 1].final_index = n_final + 1;
     queue.pop();
-    queue.push({left_gain, order, left});
-    queue.push({right_gain, order + 1, left + 1});
+    queue.push({left_order, n_final, left});
+    queue.push({right_order, n_final + 1, left + 1});
   }
-  growth.n_queued = queue.size, growth.n_final = order;
+  growth.n_queued = queue.size, growth.n_final = n_final;
   growth.first_pending = growth.n_nodes;
   return next;
 }
@@ -181,7 +192,8 @@ __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int f
   const TrainParams& params = fit.params;
   const GrowingNode parent = tree.nodes[index];
   const SplitInfo& split = tree.splits[index];
-  const GainTerms terms(params, *tree.growth, parent, sums_of(parent));
+  const bool pays_cat_l2 = split.bin == SORTED_CATEGORIES;
+  const GainTerms terms(params, *tree.growth, parent, sums_of(parent), pays_cat_l2);
   const bool is_new_column = params.limits_columns && !tree.is_on_path(index, split.column);
   GrowingNode children[2];
 #pragma unroll
@@ -190,7 +202,7 @@ __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int f
     sums_of(child) = side ? sums_of(parent) - sums_of(split) : sums_of(split);
     child.start += side * count_of(params, split);
     child.value = terms.leaf_value(params, sums_of(child));
-    child.key = mix(parent.key, -1 - side), child.depth++, child.cursor = 0;
+    child.key = mix(parent.key, CHILD_KEY - side), child.depth++, child.cursor = 0;
     child.parent = index, child.left = 0, child.final_index = NOT_IN_TREE;
     child.n_path_columns += is_new_column;
     child.is_splittable = may_split && count_of(params, child) >= 2 * params.min_leaf_rows &&
@@ -216,7 +228,8 @@ __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int f
 }
 
 // Writes the finished tree, in best-first order and in the units of the raw predictions.
-__device__ void finish_tree(const TrainParams& params, const GrowingTree& tree, FinishedNode* out) {
+__device__ void finish_tree(const TrainParams& params, const GrowingTree& tree, float64 rate,
+                            FinishedNode* out) {
   const float64 gradient_scale = tree.growth->gradient_scale;
   const float64 unit = tree.growth->hessian_scale / gradient_scale;
   for (int index = threadIdx.x; index < tree.growth->n_nodes; index += PLAN_THREADS) {
@@ -224,7 +237,7 @@ __device__ void finish_tree(const TrainParams& params, const GrowingTree& tree, 
     if (node.final_index == NOT_IN_TREE) continue;
     FinishedNode finished = {};
     finished.n_rows = count_of(params, node);
-    finished.value = node.value * unit * params.learning_rate;
+    finished.value = params.leaf_size == 1 ? node.value * unit * rate : node.final_index;
     if (tree.is_internal(index)) {
       const SplitInfo split = tree.splits[index];
       finished.left = tree.nodes[node.left].final_index;
@@ -247,7 +260,8 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_step(Fit fit)
   if (threadIdx.x == 0) picks[0] = replay(fit, tree), n_picks = 1;
   __syncthreads();
   if (picks[0] < 0) {
-    return finish_tree(fit.params, tree, fit.finished(*fit.workspace.schedule, blockIdx.x));
+    const Schedule& schedule = *fit.workspace.schedule;
+    return finish_tree(fit.params, tree, schedule.learning_rate, fit.finished(schedule, blockIdx.x));
   }
 
   const int n_remaining = fit.params.max_leaves - 1 - tree.growth->n_final / 2;

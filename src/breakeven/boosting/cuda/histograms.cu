@@ -5,13 +5,9 @@
 // each [bin][column]. A thread takes a row, and at turn t adds to column `lane ^ t`: whatever the
 // bins are, no two lanes share a bank.
 
-#include "boosting/cuda/fit.cuh"
+#include "boosting/cuda/histograms.cuh"
 
 constexpr int PLANE = N_BINS * TABLE_WIDTH, ROWS_IN_FLIGHT = 2;
-// Between spills, rows add at most FULL to an entry of the table, which then cannot overflow.
-constexpr int FULL = 1 << 30, ROWS_BETWEEN_SPILLS = FULL >> QUANTIZED_BITS;
-// Emptying the table takes as long as adding this many rows.
-constexpr int EMPTYING_ROWS = 1024;
 
 // The alignment lets one instruction load all N words.
 template <int N>
@@ -50,20 +46,6 @@ struct RowBins {
 
   __device__ uint32 at(int turn, int lane) const {
     return __byte_perm(loads[turn / 16].at[turn / 4 % PER_LOAD], 0, 0x4440 | (lane ^ turn) % 4);
-  }
-};
-
-// One node's rows in one stripe.
-struct Task {
-  RowList rows;
-  const uint8* binned;
-  const GradientPair* gradients;
-  uint64* words;  // of the histogram, from the stripe's first column on
-  int stripe_width, n_columns, count_bits;
-  float32 gradient_scale, hessian_scale;
-
-  __device__ uint64* bin_words(int bin, int column) const {
-    return words + column / GROUP_WIDTH * GROUP_WORDS + bin * BIN_WORDS + column % GROUP_WIDTH * 2;
   }
 };
 
@@ -144,57 +126,18 @@ __device__ void sum_part(const Task& task, int64 start, int64 stop, int32* table
   }
 }
 
-// Each stripe has `n_parts` blocks, except the last, which may be narrower and have fewer.
 extern "C" __global__ void __launch_bounds__(HISTOGRAM_THREADS, 2)
     build_histograms(Fit fit, int64 n_parts) {
   extern __shared__ int32 table[];
-  __shared__ int32 lengths[MAX_PENDING];
-  const int tree = blockIdx.y, stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);
-  const GrowthState& growth = fit.state.growth[tree];
-  const GrowingNode* pending = fit.tree_of(tree).nodes + growth.first_pending;
-  const int n_pending = growth.n_nodes - growth.first_pending;
-  if (threadIdx.x < n_pending) {
-    const GrowingNode& node = pending[threadIdx.x];
-    lengths[threadIdx.x] = node.is_built * count_of(fit.params, node);
-  }
-  __syncthreads();
-
-  // The nodes' rows are laid end to end, and the block takes `part_rows` of them from `start`.
-  int64 total = 0;
-  for (int i = 0; i < n_pending; i++) total += lengths[i] ? lengths[i] + int64(EMPTYING_ROWS) : 0;
-  n_parts = lesser<int64>(n_parts, gridDim.x - stripe * n_parts);
-  const int64 part_rows = greater<int64>((total + n_parts - 1) / n_parts, EMPTYING_ROWS);
-  int64 start = part * part_rows;
-  if (start >= total) return;
-  for (int i = threadIdx.x; i < 3 * PLANE; i += HISTOGRAM_THREADS) table[i] = 0;
-  __syncthreads();
-
-  const int width = fit.capacity.stripe_width, first_column = stripe * width;
-  const int n_columns = lesser<int>(width, fit.params.n_columns - first_column);
-  for (int i = 0; i < n_pending && start + part_rows > 0; i++) {
-    if (!lengths[i]) continue;
-    const int64 from = greater<int64>(start, 0), to = lesser<int64>(start + part_rows, lengths[i]);
-    start -= lengths[i] + int64(EMPTYING_ROWS);
-    if (from >= to) continue;
-    const GrowingNode& node = pending[i];
-    const Task task = {
-        fit.rows(tree, node.depth),
-        fit.binned(first_column),
-        fit.gradients(fit.workspace.schedule->first_output + tree),
-        reinterpret_cast<uint64*>(fit.histogram(tree, node.slot, first_column)),
-        width,
-        n_columns,
-        int(fit.params.count_bits),
-        growth.gradient_scale,
-        growth.hessian_scale};
-    if (n_columns <= 4) {
-      sum_part<4>(task, node.start + from, node.start + to, table);
-    } else if (n_columns <= 8) {
-      sum_part<8>(task, node.start + from, node.start + to, table);
-    } else if (n_columns <= 16) {
-      sum_part<16>(task, node.start + from, node.start + to, table);
+  for_each_task(fit, n_parts, table, 3 * PLANE, [&](const Task& task, int64 start, int64 stop) {
+    if (task.n_columns <= 4) {
+      sum_part<4>(task, start, stop, table);
+    } else if (task.n_columns <= 8) {
+      sum_part<8>(task, start, stop, table);
+    } else if (task.n_columns <= 16) {
+      sum_part<16>(task, start, stop, table);
     } else {
-      sum_part<TABLE_WIDTH>(task, node.start + from, node.start + to, table);
+      sum_part<TABLE_WIDTH>(task, start, stop, table);
     }
-  }
+  });
 }

@@ -6,12 +6,18 @@ import numpy as np
 
 from breakeven.boosting import structs
 from breakeven.boosting.capacity import allocate_state
-from breakeven.boosting.cuda.structs import HISTOGRAM_THREADS, THREADS, CudaWorkspace, Schedule
+from breakeven.boosting.cuda.structs import (
+    HISTOGRAM_THREADS,
+    THREADS,
+    BatchStage,
+    CudaWorkspace,
+    Schedule,
+)
 from breakeven.boosting.structs import N_BINS, N_EXPONENTS, BinnedData, Capacity, TrainParams
 from breakeven.cuda.structs import struct_argument
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.trees.structs import MAX_STRIPE_WIDTH
-from breakeven.utils.arrays import Array, DType, GpuArray, ceil_div
+from breakeven.utils.arrays import Array, DType, GpuArray, HostArray, ceil_div
 from breakeven.utils.threads import n_concurrent_fits
 
 _BLOCKS_PER_MULTIPROCESSOR = 8
@@ -23,7 +29,7 @@ _MAX_GPU_PARTS = 4  # Concurrent fits size their grids for a part of the GPU eac
 
 
 class BoostingLauncher:
-    """The base of the single-GPU back end, and of a cluster worker's rows on a GPU."""
+    """`RowSteps` on a GPU. It is the base of the back end, and of a cluster worker's rows."""
 
     @staticmethod
     def stripe_width(n_columns: int, memory: Memory) -> int:
@@ -37,7 +43,7 @@ class BoostingLauncher:
         self._memory, xp = cast(GpuMemory, memory), memory.xp
         self.state = allocate_state(params, capacity, raw, self._empty)
         self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
-        uses_all_rows = params.row_fraction == 1 and not data.is_held_out.any()
+        uses_all_rows = not (params.samples_rows or data.is_held_out.any())
         n_selections = 2 * params.max_leaves * params.refits_leaves
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
@@ -52,6 +58,24 @@ class BoostingLauncher:
         n_parts = min(n_concurrent_fits(), _MAX_GPU_PARTS)
         self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
 
+    def evaluate_gradients(self) -> None:
+        self.compute_log_sum_exp()
+        n_at_once = min(self._params.n_outputs, self._multiprocessors)
+        self._launch_over_rows("gradients.cu", "evaluate_gradients", n_at_once)
+
+    def add_trees(self, trees: HostArray, out: GpuArray) -> None:
+        nodes = self._memory.to_device(trees.view(np.uint8))
+        self._launch_over_rows("predictions.cu", "add_trees", 1, nodes, len(trees), out)
+
+    def set_bins(self, column: int, keys: GpuArray, bin_of_key: HostArray) -> None:
+        stripe, offset = divmod(column, self._capacity.stripe_width)
+        self._data.binned[stripe, :, offset] = self._memory.to_device(bin_of_key)[keys]
+
+    def compute_log_sum_exp(self) -> None:
+        if len(self.state.log_sum_exp):
+            self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_trees))
+            self._compute_log_sum_exp()
+
     def _set_schedule(self, schedule: Schedule) -> None:
         self._memory.copy_into(struct_argument(schedule).view(np.int64), self._workspace.schedule)
 
@@ -65,13 +89,16 @@ class BoostingLauncher:
     def _build_histograms(self, n_trees: int) -> None:
         """Launch as many blocks as can be resident, divided among the stripes by their cost."""
         gpu, width = self._memory.gpu, _table_width(self._memory)
+        n_trees *= self._params.leaf_size
         table_bytes = width * _TABLE_BYTES_PER_COLUMN
         n_resident = self._multiprocessors * min(gpu.cuda.shared_bytes // table_bytes, 2)
         n_full, rest = divmod(self._params.n_columns - 1, self._capacity.stripe_width)
-        last_cost = _LAST_STRIPE_COSTS[rest.bit_length()] if n_full else 1
+        is_wide = self._capacity.bin_bytes > 1
+        last_cost = _LAST_STRIPE_COSTS[rest.bit_length()] if n_full and not is_wide else 1
         n_parts = max(int(n_resident / n_trees / (n_full + last_cost)), 1)
         grid = n_full * n_parts + max(int(n_parts * last_cost), 1), n_trees
-        kernel = gpu.kernel("boosting/cuda/histograms.cu", "build_histograms", TABLE_WIDTH=width)
+        name = "wide_histograms" if is_wide else "histograms"
+        kernel = gpu.kernel(f"boosting/cuda/{name}.cu", f"build_{name}", TABLE_WIDTH=width)
         kernel(grid, (HISTOGRAM_THREADS,), (self._fit, n_parts), table_bytes)
 
     def _compute_log_sum_exp(self) -> None:

@@ -5,11 +5,16 @@
 
 __device__ float64 weighted_loss(const Fit& fit, int64 row) {
   const TrainParams& params = fit.params;
-  const bool is_softmax = params.objective == MULTINOMIAL;
-  float64 y = fit.data.targets[row];
-  float64 raw = fit.state.raw[is_softmax ? int64(y) * params.n_rows + row : row];
-  if (is_softmax) y = 1, raw -= fit.state.log_sum_exp[row];
-  const float64 loss = evaluate_objective(params.objective, y, raw, params.alpha).loss;
+  float64 loss = 0;
+  if (params.objective == MULTINOMIAL) {
+    const int64 output = fit.data.targets[row];
+    loss = -(fit.state.raw[output * params.n_rows + row] - fit.state.log_sum_exp[row]);
+  } else {
+    for (int64 output = 0; output < params.n_outputs; output++) {
+      const float64 y = fit.targets(output)[row], raw = fit.state.raw[output * params.n_rows + row];
+      loss += evaluate_objective(params.objective, y, raw, fit.data.alphas[output]).loss;
+    }
+  }
   return clamp_abs(loss, MAX_LOSS) * (params.is_weighted ? fit.data.weights[row] : 1);
 }
 

@@ -1,4 +1,4 @@
-// Each objective's `evaluate` from ../objectives.py, with the same operations in the same order.
+// Each objective's `evaluate` from ../objectives/, with the same operations in the same order.
 
 #include "boosting/structs.py"
 #include "trees/cuda/arithmetic.cuh"
@@ -51,6 +51,43 @@ template <>
 __device__ Evaluation evaluate<MULTINOMIAL>(float64 y, float64 raw, float64 alpha) {
   const float64 probability = portable_exp(raw);
   return {-raw, probability - y, probability * greater(1 - probability, 0.0)};
+}
+
+template <>
+__device__ Evaluation evaluate<TWEEDIE>(float64 y, float64 raw, float64 alpha) {
+  const float64 low = y * portable_exp((1 - alpha) * raw), high = portable_exp((2 - alpha) * raw);
+  const float64 loss = high / (2 - alpha) - low / (1 - alpha);
+  return {loss, high - low, (2 - alpha) * high - (1 - alpha) * low};
+}
+
+template <>
+__device__ Evaluation evaluate<HUBER>(float64 y, float64 raw, float64 alpha) {
+  const float64 error = raw - y, clipped = clamp_abs(error, alpha);
+  return {clipped * (error - 0.5 * clipped), clipped, alpha / greater(fabs(error), alpha)};
+}
+
+template <>
+__device__ Evaluation evaluate<PSEUDO_HUBER>(float64 y, float64 raw, float64 alpha) {
+  const float64 error = raw - y, root = sqrt(1 + error / alpha * (error / alpha));
+  return {error * error / (root + 1), error / root, 1 / root};
+}
+
+template <>
+__device__ Evaluation evaluate<ABSOLUTE_PERCENTAGE_ERROR>(float64 y, float64 raw, float64 alpha) {
+  const float64 weight = 1 / fabs(y);
+  return {fabs(raw - y) * weight, raw > y ? weight : raw < y ? -weight : 0.0, weight};
+}
+
+template <>
+__device__ Evaluation evaluate<SQUARED_LOG_ERROR>(float64 y, float64 raw, float64 alpha) {
+  const float64 mean = portable_exp(raw), slope = mean / (1 + mean);
+  const float64 error = portable_log((1 + mean) / (1 + y));
+  return {0.5 * (error * error), error * slope, slope * greater(slope, fabs(error) * (1 - slope))};
+}
+
+template <>
+__device__ Evaluation evaluate<EXTERNAL>(float64 y, float64 raw, float64 alpha) {
+  return {y, 0, 0};
 }
 
 // Expands to `if (objective == 0) ... else if ...` over every `ObjectiveId`.

@@ -5,6 +5,11 @@
 
 constexpr int TURNS = 8, TILE_ROWS = TURNS * THREADS;  // A thread takes one row in each turn.
 
+__device__ bool is_sampled(const Fit& fit, int64 key, int64 row) {
+  if (fit.params.is_stepwise && fit.params.samples_rows) return fit.state.is_sampled[row];
+  return !fit.data.is_held_out[row] && uniform(key, row) < fit.params.row_fraction;
+}
+
 // Lists the round's training rows. A warp counts those in its range, reserves their places, and
 // writes them.
 extern "C" __global__ void sample_rows(Fit fit) {
@@ -21,8 +26,7 @@ extern "C" __global__ void sample_rows(Fit fit) {
 #pragma unroll
     for (int turn = 0; turn < SAMPLE_TURNS; turn++) {
       const int64 row = first + turn * WARP;
-      votes[turn] = __ballot_sync(WHOLE_WARP, row < n_rows && !fit.data.is_held_out[row] &&
-                                                  uniform(key, row) < fit.params.row_fraction);
+      votes[turn] = __ballot_sync(WHOLE_WARP, row < n_rows && is_sampled(fit, key, row));
       count += __popc(votes[turn]);
     }
     int position = __shfl_sync(WHOLE_WARP, lane ? 0 : atomicAdd(fit.workspace.n_sampled, count), 0);
@@ -44,9 +48,12 @@ __device__ void clear_histograms(const Fit& fit, const GrowingNode* pending, int
     if (column >= fit.params.n_columns) continue;
     const int n_bins = fit.data.n_bins[column];
     if (!node.is_built) continue;
-    HistogramBin* histogram = fit.histogram(blockIdx.y, node.slot, column);
-    for (int bin = threadIdx.x / GROUP_WIDTH; bin < N_BINS; bin += THREADS / GROUP_WIDTH) {
-      if (has_bin(n_bins, bin)) histogram[bin * GROUP_WIDTH] = {};
+    const int end = greater(n_bins, N_BINS);
+    for (int in_leaf = 0; in_leaf < fit.params.leaf_size; in_leaf++) {
+      HistogramBin* histogram = fit.histogram(blockIdx.y, node.slot, column, in_leaf);
+      for (int bin = threadIdx.x / GROUP_WIDTH; bin < end; bin += THREADS / GROUP_WIDTH) {
+        if (has_bin(n_bins, bin)) histogram[bin * GROUP_WIDTH] = {};
+      }
     }
   }
 }
@@ -58,7 +65,7 @@ __device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode
   const GrowingNode& parent = tree.nodes[pair->parent];
   const SplitInfo& split = tree.splits[pair->parent];
   const RowList list = fit.rows(blockIdx.y, parent.depth);
-  const uint8* column = fit.binned(split.column);
+  const BinnedColumn column = fit.binned(split.column);
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   const int64 first = parent.start + int64(tile) * TILE_ROWS + warp * TURNS * WARP;
   const int n_rows =
@@ -73,12 +80,11 @@ __device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
-    bins[turn] = rows[turn] < 0 ? 0 : column[rows[turn] * fit.capacity.stripe_width];
+    bins[turn] = rows[turn] < 0 ? 0 : column[rows[turn]];
   }
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
-    lefts[turn] =
-        __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && in_bitset(split.left_bins, bins[turn]));
+    lefts[turn] = __ballot_sync(WHOLE_WARP, rows[turn] >= 0 && goes_left(split, bins[turn]));
     n_left += __popc(lefts[turn]);
   }
   if (lane == 0) of_warps[warp] = uint64(greater(n_rows, 0) - n_left) << 32 | n_left;
@@ -132,11 +138,11 @@ extern "C" __global__ void count_lefts(Fit fit, int32* counts) {
     const GrowingNode& parent = tree.nodes[tree.nodes[left].parent];
     const SplitInfo& split = tree.splits[tree.nodes[left].parent];
     const RowList list = fit.rows(blockIdx.y, parent.depth);
-    const uint8* column = fit.binned(split.column);
+    const BinnedColumn column = fit.binned(split.column);
     int64 count = 0;
     FOR_EACH_IN_GRID(position, count_of(fit.params, parent)) {
       const int64 row = list[parent.start + position];
-      count += in_bitset(split.left_bins, column[row * fit.capacity.stripe_width]);
+      count += goes_left(split, column[row]);
     }
     count = warp_sum(count);
     if (count && threadIdx.x % WARP == 0) atomicAdd(counts, int32(count));

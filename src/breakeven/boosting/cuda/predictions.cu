@@ -12,3 +12,16 @@ extern "C" __global__ void update_predictions(Fit fit) {
     raw[row] = old + nodes[fit.leaf_of(nodes, row)].value;
   }
 }
+
+// Adds the leaves of any trees of this fit to `out`, in their order.
+extern "C" __global__ void add_trees(Fit fit, const FinishedNode* trees, int64 n_trees,
+                                     float64* out) {
+  FOR_EACH_IN_GRID(row, fit.params.n_rows) {
+    float64 sum = out[row];
+    for (int64 tree = 0; tree < n_trees; tree++) {
+      const FinishedNode* nodes = trees + tree * (2 * fit.params.max_leaves - 1);
+      sum += nodes[fit.leaf_of(nodes, row)].value;
+    }
+    out[row] = sum;
+  }
+}

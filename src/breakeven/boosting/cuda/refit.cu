@@ -1,4 +1,4 @@
-// Refits the leaves of a round's only tree to quantiles of their residuals, by radix selection.
+// Refits the leaves of a batch's only tree to quantiles of their residuals, by radix selection.
 // A pass is `count_digits` and then `choose_digits`, for all leaves at once.
 
 #include "boosting/cuda/fit.cuh"
@@ -17,12 +17,25 @@ __device__ float32 residual_of(int32 key) {
 extern "C" __global__ void compute_residuals(Fit fit) {
   const Schedule schedule = *fit.workspace.schedule;
   if (!is_at(schedule, GROWN)) return;
-  FOR_EACH_IN_GRID(i, 2 * fit.params.max_leaves) fit.workspace.selections[i].stage = FIRST_RANK;
+  const int64 output = schedule.first_output;
+  FOR_EACH_IN_GRID(i, 2 * fit.params.max_leaves) {
+    RadixSelection& selection = fit.workspace.selections[i];
+    selection.stage = FIRST_RANK, selection.quantile = fit.data.alphas[output];
+  }
+  const float64 *targets = fit.targets(output), *raw = fit.state.raw + output * fit.params.n_rows;
   FOR_EACH_IN_GRID(position, fit.n_sampled()) {
     const int row = fit.rows(0, 0)[position];
     fit.list(0, 0)[position] = fit.leaf_of(schedule.trees, row);
-    fit.list(0, 1)[position] = residual_key(fit.data.targets[row] - fit.state.raw[row]);
+    fit.list(0, 1)[position] = residual_key(targets[row] - raw[row]);
   }
+}
+
+__device__ int64 integer_weight(const Fit& fit, int row) {
+  float64 weight = fit.params.is_weighted ? fit.data.weights[row] : 1;
+  if (fit.params.objective == ABSOLUTE_PERCENTAGE_ERROR) {
+    weight /= fabs(fit.targets(fit.workspace.schedule->first_output)[row]);
+  }
+  return weight * fit.params.weight_scale;
 }
 
 extern "C" __global__ void count_digits(Fit fit) {
@@ -34,14 +47,14 @@ extern "C" __global__ void count_digits(Fit fit) {
     const uint64 key = uint64(uint32(fit.list(0, 1)[position])) << ROW_BITS | row;
     const uint64 digit = key >> (FIRST_SHIFT - selection.n_bits) ^ selection.prefix << DIGIT_BITS;
     if (digit >= N_DIGITS || selection.stage == SELECTED) continue;
-    const int64 weight = is_unweighted ? 1 : fit.data.weights[row] * fit.params.weight_scale;
+    const int64 weight = is_unweighted ? 1 : integer_weight(fit, row);
     atomicAdd(reinterpret_cast<uint64*>(selection.counts + digit), uint64(weight));
   }
 }
 
-__device__ int64 first_rank(const TrainParams& params, int64 total) {
-  if (params.quantile_method == LINEAR) return params.leaf_quantile * (total - 1);
-  const float64 position = params.leaf_quantile * total;
+__device__ int64 first_rank(const TrainParams& params, float64 quantile, int64 total) {
+  if (params.quantile_method == LINEAR) return quantile * (total - 1);
+  const float64 position = quantile * total;
   const int64 rank = params.quantile_method == INVERTED_CDF ? ceil(position) - 1 : position;
   return lesser(greater<int64>(rank, 0), total - 1);
 }
@@ -51,7 +64,7 @@ __device__ void second_rank(const TrainParams& params, RadixSelection& selection
                             int64 weight) {
   const int64 total = selection.total;
   if (params.quantile_method == LINEAR) {
-    const float64 position = params.leaf_quantile * (total - 1);
+    const float64 position = selection.quantile * (total - 1);
     selection.rank = lesser(int64(position) + 1, total - 1);
     selection.fraction = position - floor(position);
   } else if (params.quantile_method == INVERTED_CDF || below == 0 || below == total - weight) {
@@ -59,7 +72,7 @@ __device__ void second_rank(const TrainParams& params, RadixSelection& selection
   } else {
     const bool is_light = weight < params.weight_scale;
     selection.rank = below - 1;
-    selection.fraction = is_light ? 1 : 1 - (params.leaf_quantile * total - below) / weight;
+    selection.fraction = is_light ? 1 : 1 - (selection.quantile * total - below) / weight;
   }
 }
 
@@ -72,7 +85,7 @@ __device__ void choose_digit(const TrainParams& params, RadixSelection& selectio
       selection.value = 0, selection.stage = SELECTED;
       return;
     }
-    selection.total = total, selection.rank = first_rank(params, total);
+    selection.total = total, selection.rank = first_rank(params, selection.quantile, total);
   }
   int digit = 0;
   int64 below = selection.below;
@@ -106,7 +119,7 @@ extern "C" __global__ void choose_digits(Fit fit) {
   if (leaf == NOT_IN_TREE || tree.is_internal(index)) return;
   RadixSelection& selection = fit.workspace.selections[leaf];
   if (selection.stage != SELECTED) choose_digit(fit.params, selection);
-  schedule.trees[leaf].value = selection.value * fit.params.learning_rate;
+  schedule.trees[leaf].value = selection.value * schedule.learning_rate;
 }
 
 // One thread runs this.

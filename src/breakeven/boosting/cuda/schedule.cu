@@ -22,11 +22,11 @@ extern "C" __global__ void advance_schedule(Fit fit) {
   schedule.trees = fit.finished(schedule, schedule.n_trees);
   if (ends_round(schedule, params)) {
     schedule.round++, schedule.first_output = 0, schedule.losses += 2 * LOSS_WORDS;
-    if (params.row_fraction < 1) *fit.workspace.n_sampled = 0;
+    if (params.samples_rows) *fit.workspace.n_sampled = 0;
   } else {
     schedule.first_output += schedule.n_trees;
   }
-  schedule.n_trees = lesser(fit.capacity.max_trees, params.n_outputs - schedule.first_output);
+  schedule.n_trees = lesser(fit.capacity.max_trees, params.n_trees - schedule.first_output);
   schedule.stage = --schedule.n_batches_left ? NOT_STARTED : ALL_DONE;
   *fit.workspace.schedule = schedule;
 }

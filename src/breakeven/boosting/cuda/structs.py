@@ -29,6 +29,8 @@ class Schedule(NamedTuple):
     first_output: int = 0
     round: int = 0
     n_batches_left: int = 0
+    learning_rate: float = 1.0  # This and the next are the `TreeSettings`.
+    group_penalty: float = 0.0
     # These point at the current batch's part of the arrays of `BoostingBackend.boost`.
     tree_columns: Annotated[GpuArray, "const bool*"] = 0
     trees: Annotated[GpuArray, "FinishedNode*"] = 0

@@ -15,7 +15,8 @@ from typing import Protocol
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import SPECULATION, max_batch_trees, plan_capacity
+from breakeven.boosting.backend import RowSteps
+from breakeven.boosting.capacity import SPECULATION, count_pages, max_batch_trees, plan_capacity
 from breakeven.boosting.cpu.losses import merge_loss_sums
 from breakeven.boosting.cpu.partition import sampling_key
 from breakeven.boosting.cpu.structs import TreeBatch
@@ -24,7 +25,8 @@ from breakeven.boosting.distributed.cuda_rows import CudaLocalRows
 from breakeven.boosting.distributed.grower import HostGrower
 from breakeven.boosting.distributed.refit import LeafResiduals, leaf_quantiles
 from breakeven.boosting.preparation import PreparedRows
-from breakeven.boosting.structs import MAX_EXPONENT, TrainParams, TrainState
+from breakeven.boosting.request import BoostRequest, BoostResult
+from breakeven.boosting.structs import MAX_EXPONENT, TrainParams, TrainState, TreeSettings
 from breakeven.cpu.jit import compiled
 from breakeven.data.memory import HostMemory
 from breakeven.execution.local import Context
@@ -33,10 +35,8 @@ from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
 
-class LocalRows(Protocol):
+class LocalRows(RowSteps, Protocol):
     """The steps that work on one worker's rows. `view` is the local view of the trees."""
-
-    state: TrainState
 
     def set_sample(self, is_sampled: HostArray) -> None:
         """Choose the rows that the next trees learn from."""
@@ -72,9 +72,10 @@ class DistributedBoostingBackend:
         self._is_training = ~memory.to_host(data.is_held_out)
         # All workers must take the same steps, so the one with the least memory sets the sizes.
         free_bytes = min(memory.capacity, HostMemory().capacity)
-        limits = comm.allgather((max_batch_trees(params, free_bytes), free_bytes))
+        n_pages = count_pages(params, data)
+        limits = comm.allgather((max_batch_trees(params, n_pages, free_bytes), free_bytes))
         n_trees, free_bytes = np.min(limits, axis=0).tolist()
-        capacity = plan_capacity(params, data.binned.shape[2], n_trees, SPECULATION, free_bytes)
+        capacity = plan_capacity(params, data.binned, n_pages, n_trees, SPECULATION, free_bytes)
         self._grower = HostGrower(params, capacity, data, memory)
         local_nodes = np.zeros((n_trees, capacity.max_nodes), structs.GrowingNode.dtype)
         self._view = self._grower.state._replace(nodes=local_nodes)
@@ -83,25 +84,35 @@ class DistributedBoostingBackend:
         self._rows: LocalRows = cls(params, capacity, data, raw, memory)
         self._set_sample(self._is_training)
         self._rows.compute_log_sum_exp()
+        self.state = self._rows.state
+        self.evaluate_gradients = self._rows.evaluate_gradients
+        self.add_trees, self.set_bins = self._rows.add_trees, self._rows.set_bins
 
-    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        params, n_rounds, max_trees = self._params, len(tree_columns), len(self._view.nodes)
-        shape = n_rounds, params.n_outputs, 2 * params.max_leaves - 1
-        trees = np.zeros(shape, structs.FinishedNode.dtype)
+    def boost(self, request: BoostRequest) -> BoostResult:
+        first_round, columns, settings, first_output = request
+        params, n_rounds, max_trees = self._params, len(columns), len(self._view.nodes)
+        trees = np.zeros(
+            (*columns.shape[:2], 2 * params.max_leaves - 1), structs.FinishedNode.dtype
+        )
         losses = np.zeros((n_rounds, 2, structs.LOSS_WORDS), np.int64)
         for index, round_ in enumerate(range(first_round, first_round + n_rounds)):
-            if params.row_fraction < 1:
+            if params.samples_rows and params.is_stepwise:
+                self._set_sample(self._memory.to_host(self.state.is_sampled))
+            elif params.samples_rows:
                 self._set_sample(self._is_training & _sample(params, round_, self._row_numbers))
-            for first in range(0, params.n_outputs, max_trees):
-                outputs = index, slice(first, first + max_trees)
-                self._grow_trees(round_, first, tree_columns[outputs], trees[outputs])
+            for first in range(0, columns.shape[1], max_trees):
+                batch = index, slice(first, first + max_trees)
+                self._grow_trees(
+                    round_, first_output + first, settings, columns[batch], trees[batch]
+                )
+            if not params.is_stepwise:
+                self._rows.compute_log_sum_exp()
+                if params.measures_losses:
+                    losses[index] = self._sum_losses()
+        if not n_rounds:
             self._rows.compute_log_sum_exp()
-            if params.measures_losses:
-                losses[index] = self._sum_losses()
-        return trees, losses if n_rounds else self._sum_losses()[None]
-
-    def raw_predictions(self, rows: HostArray) -> HostArray:
-        return self._memory.to_host(self._rows.state.raw[:, self._memory.to_device(rows)]).T
+            losses = self._sum_losses()[None]
+        return BoostResult(trees, losses)
 
     @cached_property
     def _row_numbers(self) -> HostArray:
@@ -112,12 +123,19 @@ class DistributedBoostingBackend:
         self._is_sampled, self._n_sampled = is_sampled, np.count_nonzero(is_sampled)
         self._rows.set_sample(is_sampled)
 
-    def _grow_trees(self, round_: int, first: int, columns: HostArray, finished: HostArray) -> None:
+    def _grow_trees(
+        self,
+        round_: int,
+        first: int,
+        settings: TreeSettings,
+        columns: HostArray,
+        finished: HostArray,
+    ) -> None:
         """Grow a batch of trees into `finished`, and add them to the predictions."""
         grower, view, n_trees = self._grower, self._view, len(finished)
         counts = self._rows.compute_gradients(first, n_trees)
         totals = self._comm.allreduce(np.append(counts, self._n_sampled))
-        batch = TreeBatch(round_, first, n_trees, int(totals[-1]), columns, finished)
+        batch = TreeBatch(round_, first, n_trees, int(totals[-1]), settings, columns, finished)
         grower.init_trees(batch, totals[:-1].reshape(counts.shape))
         while len((pending := grower.pending_nodes())[0]):
             self._update_view(*pending)
@@ -129,7 +147,7 @@ class DistributedBoostingBackend:
         for field in ("left", "final_index"):
             view.nodes[field] = grower.state.nodes[field]
         if self._params.refits_leaves:
-            self._refit_leaves(finished)
+            self._refit_leaves(batch)
         self._rows.update_predictions(view, finished)
 
     def _update_view(self, trees: HostArray, nodes: HostArray) -> None:
@@ -148,22 +166,24 @@ class DistributedBoostingBackend:
         starts[trees, lefts], starts[trees, lefts + 1] = parents["start"], parents["start"] + n_left
         counts[trees, lefts], counts[trees, lefts + 1] = n_left, parents["hessian_count"] - n_left
 
-    def _refit_leaves(self, finished: HostArray) -> None:
-        memory, raw, tree = self._memory, self._rows.state.raw, finished[0]
+    def _refit_leaves(self, batch: TreeBatch) -> None:
+        memory, data, output, tree = self._memory, self._data, batch.first_output, batch.trees[0]
+        raw, targets = self.state.raw[output], data.targets[min(output, len(data.targets) - 1)]
         is_leaf = (tree["left"] == 0) & (np.arange(len(tree)) < self._view.growth["n_final"][0])
-        residuals = memory.to_host(self._data.targets - raw[0])
+        residuals = memory.to_host(targets - raw)
         # To find each row's leaf, add to zero predictions a tree whose values number the leaves.
-        numbered, saved = finished.copy(), raw.copy()
+        numbered, saved = batch.trees.copy(), raw.copy()
         numbered["value"][0], raw[...] = np.cumsum(is_leaf) - 1, 0
         self._rows.update_predictions(self._view, numbered)
         sampled = np.flatnonzero(self._is_sampled)
-        leaves = memory.to_host(raw[0])[sampled].astype(np.int64)
+        leaves = memory.to_host(raw)[sampled].astype(np.int64)
         raw[...] = saved
-        is_weighted = self._params.quantile_method != structs.QuantileMethod.LINEAR
-        weights = memory.to_host(self._data.weights)[sampled] if is_weighted else np.empty(0)
-        rows = LeafResiduals(leaves, residuals[sampled], self._row_numbers[sampled], weights)
-        quantiles = leaf_quantiles(self._params, is_leaf.sum(), rows, self._comm)
-        tree["value"][is_leaf] = quantiles * self._params.learning_rate
+        weights = memory.to_host(data.weights)[sampled] if len(data.weights) else np.empty(0)
+        y, numbers = memory.to_host(targets)[sampled], self._row_numbers[sampled]
+        rows = LeafResiduals(leaves, residuals[sampled], numbers, weights, y)
+        quantile = float(data.alphas[output])
+        values = leaf_quantiles(self._params, quantile, is_leaf.sum(), rows, self._comm)
+        tree["value"][is_leaf] = values * batch.settings.learning_rate
         if self._params.is_monotonic:
             self._grower.restore_monotonicity(tree)
 

@@ -1,33 +1,31 @@
 """The client's side of a distributed fit, and the loop in which workers serve its requests."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from breakeven.boosting.backend import BoostingBackend, backend_for
-from breakeven.boosting.distributed.backend import DistributedBoostingBackend
 from breakeven.boosting.ensemble_builder import EnsembleBuilder
 from breakeven.boosting.gbdt import GbdtTrainer
-from breakeven.boosting.holdout import RowSplit, split_rows
+from breakeven.boosting.holdout import split_rows
 from breakeven.boosting.monitor import Monitor
+from breakeven.boosting.objectives.external import ExternalObjective
 from breakeven.boosting.params import BoostingProblem
 from breakeven.boosting.preparation import LoadOptions, load_options, load_rows
+from breakeven.boosting.request import BoostRequest, BoostResult
+from breakeven.boosting.rows import RowSplit
+from breakeven.boosting.runner import LocalRunner
+from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.structs import TrainParams
 from breakeven.comm.dask import CLIENT, DaskCommunicator
+from breakeven.data.memory import HostMemory
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, local_row_numbers, row_numbers
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
-
-
-class _BoostRequest(NamedTuple):
-    """Asks the workers to run rounds. The first one replies with the trees and losses."""
-
-    first_round: int
-    tree_columns: HostArray
 
 
 class _PredictionsRequest(NamedTuple):
@@ -44,68 +42,93 @@ def boost_on_cluster(
         split = split_rows(problem)
         options = load_options(problem, split)
     trainer = GbdtTrainer(problem, split, monitor)
-    backend = _RemoteBackend(cluster, split, trainer.params, options)
-    trees = trainer.train(backend, backend.builder)
-    cluster.run_with_retries(backend.stop_workers)
+    runner = _RemoteRunner(cluster, problem, split, trainer.params, options)
+    trees = trainer.train(runner, runner.builder)
+    cluster.run_with_retries(runner.stop_workers)
     return trees
 
 
-class _RemoteBackend:
-    """A `BoostingBackend` that forwards each call to the workers.
+class _RemoteRunner:
+    """A `RoundRunner` that forwards each call to the workers.
 
-    If a worker is lost, a new group continues from the trees in `builder`, as a warm start does.
+    If a worker is lost, a new group continues from the trees in `builder`, as a warm start does. A
+    stepwise fit has more state than its trees, so there the new group repeats the requests so far.
     """
 
     def __init__(
-        self, cluster: DistributedFit, split: RowSplit, params: TrainParams, options: LoadOptions
+        self,
+        cluster: DistributedFit,
+        problem: BoostingProblem,
+        split: RowSplit,
+        params: TrainParams,
+        options: LoadOptions,
     ) -> None:
+        self.memory, self._steps = HostMemory(), problem.step_options
         self._cluster, self._split, self._params, self._options = cluster, split, params, options
         self._workers: WorkerGroup | None = None
-        self._has_new_trees = False
+        self._has_new_trees, self._stepwise_requests = False, list[BoostRequest]()
         cluster.run_with_retries(self._ready_workers)
-        self.builder = EnsembleBuilder(self._bins, options.baseline, options.init_model)
+        start = options.baseline, options.init_model, problem.first_round
+        self.builder = EnsembleBuilder(self._bins, *start)
 
-    def boost(self, first_round: int, tree_columns: HostArray) -> tuple[HostArray, HostArray]:
-        trees, losses = self._request(_BoostRequest(first_round, tree_columns))[0]
-        self._has_new_trees |= len(trees) > 0
-        return trees, losses
+    def boost(self, request: BoostRequest) -> BoostResult:
+        result: BoostResult = self._request(request)[0]
+        if result.round_weights is None:
+            self._has_new_trees |= len(result.trees) > 0
+        else:
+            self._stepwise_requests.append(request)
+        return result
 
-    def raw_predictions(self, rows: HostArray) -> HostArray:
-        raw = np.empty((len(rows), self._params.n_outputs))
-        for worker_rows, values in self._request(_PredictionsRequest(rows)):
-            raw[np.searchsorted(rows, worker_rows)] = values
-        return raw
+    def reader(self, rows: HostArray) -> Callable[[], HostArray]:
+        def read() -> HostArray:
+            raw = np.empty((self._params.n_outputs, len(rows)))
+            for worker_rows, values in self._request(_PredictionsRequest(rows)):
+                raw[:, np.searchsorted(rows, worker_rows)] = values
+            return raw
+
+        return read
 
     def stop_workers(self) -> None:
         self._ready_workers().broadcast(None)
         self._cluster.wait()
 
-    def _request(self, request: _BoostRequest | _PredictionsRequest) -> list[Any]:
-        """Return each worker's reply."""
+    def _request(self, request: BoostRequest | _PredictionsRequest) -> list[Any]:
+        """Return each worker's reply. Only the first worker answers a `BoostRequest`."""
         return self._cluster.run_with_retries(lambda: self._ready_workers().request(request))
 
     def _ready_workers(self) -> WorkerGroup:
-        """Return the running group, or start one and wait until it has binned its rows."""
+        """Return the running group, or start one and bring it to the current round."""
         if (workers := self._cluster.start_workers(self._task_for)) is not self._workers:
-            self._bins, self._workers = workers.gather()[0], workers
+            self._bins = workers.gather()[0]
+            for request in self._stepwise_requests:
+                workers.request(request)
+            self._workers = workers
         return workers
 
     def _task_for(self, assignment: Assignment) -> partial[None]:
-        select, weights = assignment.select_rows, self._split.weights
-        y, is_held_out = select(self._split.y), select(self._split.is_held_out)
-        weights = None if weights is None else select(weights)
-        split = RowSplit(y, weights, is_held_out, int(np.count_nonzero(is_held_out)))
+        whole, select = self._split, assignment.select_rows
+        weights, offset = (None if x is None else select(x) for x in (whole.weights, whole.offset))
+        split = RowSplit(select(whole.y), weights, offset, select(whole.is_held_out), set_starts=[])
         options = self._options._replace(
             bin_sample=local_row_numbers(assignment.row_ranges, self._options.bin_sample),
             init_model=self.builder.build() if self._has_new_trees else self._options.init_model,
         )
-        return partial(_serve, options, self._params._replace(n_rows=len(y)), split)
+        # Only an external objective looks beyond its own rows.
+        shared = (
+            whole._replace(offset=None)
+            if isinstance(options.objective, ExternalObjective)
+            else split
+        )
+        params = self._params._replace(n_rows=len(split.y))
+        return partial(_serve, options, params, self._steps, split, shared)
 
 
 def _serve(
     options: LoadOptions,
     params: TrainParams,
+    steps: StepOptions,
     split: RowSplit,
+    whole: RowSplit,
     context: Context,
     comm: DaskCommunicator,
     shard: Shard,
@@ -114,16 +137,14 @@ def _serve(
     rows = load_rows(context, options, split, list(filter(None, shard.sources[1:])), X=None)
     comm.send_to_client(None if comm.rank else rows.bins)
     with context.phase("boost"):
-        backend: BoostingBackend
-        if comm.size == 1:
-            backend = backend_for(context.memory)(params, rows.data, rows.raw, context.memory)
-        else:
-            backend = DistributedBoostingBackend(params, rows, context, shard.row_ranges)
+        runner = LocalRunner(
+            context, params, steps, options.objective, rows, whole, shard.row_ranges
+        )
         while request := comm.recv(CLIENT):
-            if isinstance(request, _BoostRequest):
-                result = backend.boost(*request)
+            if isinstance(request, BoostRequest):
+                result = runner.boost(request)
                 comm.send_to_client(None if comm.rank else result)
             else:
                 local = local_row_numbers(shard.row_ranges, request.rows)
                 found = row_numbers(shard.row_ranges)[local]
-                comm.send_to_client((found, backend.raw_predictions(local)))
+                comm.send_to_client((found, context.memory.to_host(runner.reader(local)())))

@@ -10,9 +10,10 @@ from breakeven.boosting.cpu.losses import merge_loss_sums, sum_losses
 from breakeven.boosting.cpu.partition import partition
 from breakeven.boosting.cpu.predictions import update_predictions
 from breakeven.boosting.cpu.rounds import init_rows
+from breakeven.boosting.cpu.steps import CpuRowSteps
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.cpu.workspace import allocate_fit
-from breakeven.boosting.structs import GROUP_WORDS, BinnedData, Capacity, TrainParams, TrainState
+from breakeven.boosting.structs import PAGE_WORDS, BinnedData, Capacity, TrainParams, TrainState
 from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import Member, run_team, team_size
 from breakeven.data.memory import Memory
@@ -21,7 +22,7 @@ from breakeven.utils.arrays import Array, HostArray
 _GRADIENTS, _PARTITION, _HISTOGRAMS, _PREDICTIONS, _LOG_SUM_EXP, _LOSSES = range(6)
 
 
-class CpuLocalRows:
+class CpuLocalRows(CpuRowSteps):
     """`LocalRows` on the CPU. Each method dispatches a team for one step."""
 
     def __init__(
@@ -30,9 +31,9 @@ class CpuLocalRows:
         n_cells = params.n_rows * params.n_columns * capacity.max_trees
         self._n_threads = team_size(n_cells, MIN_CELLS_PER_THREAD)
         self._fit = allocate_fit(params, capacity, data, raw, memory, self._n_threads)
-        self.state, self._workspace = self._fit.state, self._fit.workspace
+        self._workspace = self._fit.workspace
         no_columns, no_trees = np.empty((0, 0), bool), np.empty((0, 0), structs.FinishedNode.dtype)
-        self._batch = TreeBatch(0, 0, 0, 0, no_columns, no_trees)
+        self._batch = TreeBatch(0, 0, 0, 0, structs.TreeSettings(), no_columns, no_trees)
         self._losses = np.zeros((self._n_threads, 2, structs.LOSS_WORDS), np.int64)
 
     def set_sample(self, is_sampled: HostArray) -> None:
@@ -54,10 +55,10 @@ class CpuLocalRows:
         # On a single machine, the split search would add the threads' partial sums.
         partials, tasks = self._workspace.partials, self._workspace.partial_tasks
         histograms = self.state.histograms
-        for rank, (tree, node, group, n_groups) in enumerate(tasks[:, :4].tolist()):
+        for rank, (tree, node, page, n_pages) in enumerate(tasks[:, :4].tolist()):
             if tree != NO_TASK:
-                histogram = histograms[tree, view.nodes["slot"][tree, node], group * GROUP_WORDS :]
-                histogram[: n_groups * GROUP_WORDS] += partials[rank, : n_groups * GROUP_WORDS]
+                histogram = histograms[tree, view.nodes["slot"][tree, node], page * PAGE_WORDS :]
+                histogram[: n_pages * PAGE_WORDS] += partials[rank, : n_pages * PAGE_WORDS]
         return histograms[trees, slots]
 
     def update_predictions(self, view: TrainState, finished: HostArray) -> None:

@@ -45,16 +45,11 @@ class CudaLocalRows(BoostingLauncher):
         self._set_schedule(self._batch._replace(stage=BatchStage.GROWN, trees=trees))
         self._launch_over_rows("predictions.cu", "update_predictions", len(finished))
 
-    def compute_log_sum_exp(self) -> None:
-        if len(self.state.log_sum_exp):
-            self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_outputs))
-            self._compute_log_sum_exp()
-
     def sum_losses(self, min_exponents: HostArray) -> HostArray:
         start = np.zeros((2, LOSS_WORDS), np.int64)
         start[:, MAX_EXPONENT] = min_exponents
         losses = self._memory.to_device(start)
-        self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_outputs, losses=losses))
+        self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_trees, losses=losses))
         self._sum_losses()
         return self._memory.to_host(losses)
 

@@ -11,7 +11,7 @@ from breakeven.boosting.cpu.rounds import plan_trees
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
 from breakeven.boosting.cpu.workspace import allocate_fit
-from breakeven.boosting.structs import N_BINS, BinnedData, Capacity, TrainParams
+from breakeven.boosting.structs import GROUP_WIDTH, N_BINS, BinnedData, Capacity, TrainParams
 from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import Member, barrier, run_team, team_size
 from breakeven.data.memory import Memory
@@ -24,9 +24,13 @@ class HostGrower:
     def __init__(
         self, params: TrainParams, capacity: Capacity, data: BinnedData, memory: Memory
     ) -> None:
-        no_rows = np.empty((1, 0, 1), np.uint8), np.empty(0), np.empty(0), np.empty(0, bool)
+        binned = np.empty((1, 0, 1), np.uint8)
+        no_rows = binned, np.empty((0, 0)), np.empty(0), np.empty(0, bool)
         data = BinnedData(*no_rows, *map(memory.to_host, data[len(no_rows) :]))
-        n_bins, params = capacity.max_trees * params.n_columns * N_BINS, params._replace(n_rows=0)
+        n_bins, params = (
+            capacity.max_trees * capacity.n_pages * GROUP_WIDTH * N_BINS,
+            params._replace(n_rows=0),
+        )
         self._n_threads = team_size(n_bins, MIN_CELLS_PER_THREAD)
         self._fit = allocate_fit(params, capacity, data, np.empty((0, 0)), memory, self._n_threads)
         self._fit.workspace.partial_tasks[:, 0] = NO_TASK

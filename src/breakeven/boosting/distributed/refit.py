@@ -17,14 +17,16 @@ class LeafResiduals(NamedTuple):
     leaves: HostArray
     residuals: HostArray
     row_numbers: HostArray  # global ones
-    weights: HostArray  # empty if the quantile is unweighted
+    weights: HostArray  # empty if there are none
+    targets: HostArray
 
 
 def leaf_quantiles(
-    params: TrainParams, n_leaves: int, rows: LeafResiduals, comm: Communicator
+    params: TrainParams, quantile: float, n_leaves: int, rows: LeafResiduals, comm: Communicator
 ) -> HostArray:
     """Select the quantiles of all leaves together, with one all-reduce for each digit."""
     selections = np.zeros(n_leaves, RadixSelection.dtype)
+    selections["quantile"] = quantile
     while (selections["stage"] != SelectionStage.SELECTED).any():
         selections["counts"] = comm.allreduce(_count_digits(params, selections, rows))
         _choose_digits(params, selections)
@@ -38,7 +40,7 @@ def _count_digits(params: TrainParams, selections: HostArray, rows: LeafResidual
         key, selection = residual_key(rows.residuals[i]), selections[leaf]
         digit = next_digit(key, rows.row_numbers[i], selection["prefix"], selection["n_bits"])
         if digit < np.uint64(N_DIGITS):
-            counts[leaf, digit] += integer_weight(params, rows.weights, i)
+            counts[leaf, digit] += integer_weight(params, rows.weights, rows.targets, i)
     return counts
 
 

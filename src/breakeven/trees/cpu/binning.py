@@ -16,12 +16,13 @@ def map_to_bins(
     thresholds: HostArray,
     lookup: CategoryLookup,
     category_bins: HostArray,
+    missing_bin: int,
     binned: HostArray,
     first_row: int,
 ) -> None:
     """Write the bin indices of this thread's rows into `binned`, whose row `first_row` is row 0."""
     values, bins = np.zeros(TILE_ROWS, thresholds.dtype), np.zeros(TILE_ROWS, np.uint32)
-    (n_stripes, _, width), missing_bin = binned.shape, np.iinfo(binned.dtype).max
+    n_stripes, _, width = binned.shape
     start, stop = static_range(member, matrix.n_rows, TILE_ROWS)
     for tile_start in range(start, stop, TILE_ROWS):
         n_rows = min(TILE_ROWS, stop - tile_start)
@@ -56,5 +57,4 @@ def _search_bins(thresholds: HostArray, values: HostArray, missing: int, bins: H
             # This is a shift, because on Intel LLVM turns a product or a select into a branch.
             bins[row] += np.uint32(probes[bins[row]] < values[row]) << bit
     for row in range(TILE_ROWS):
-        if np.isnan(values[row]):
-            bins[row] = missing
+        bins[row] = missing if np.isnan(values[row]) else bins[row] + (bins[row] >= missing)

@@ -4,7 +4,6 @@
 
 #include "trees/cuda/categories.cuh"
 
-constexpr CODE MISSING_BIN = CODE(-1);
 // The first steps of each binary search read a coarse copy of the thresholds in shared memory. With
 // one-byte bin indices and float32 values, that copy is complete.
 constexpr int SHARED_THRESHOLDS = 1024 / sizeof(REAL);
@@ -12,8 +11,8 @@ constexpr int SHARED_THRESHOLDS = 1024 / sizeof(REAL);
 // A block takes one stripe of `width` columns, and each thread stays in one column of it.
 extern "C" __global__ void map_to_bins(Matrix<const REAL> values, const REAL* all_thresholds,
                                        int64 n_thresholds, CategoryLookup lookup,
-                                       const CODE* category_bins, CODE* binned, int64 n_rows,
-                                       int64 width, int64 first_row) {
+                                       const CODE* category_bins, int64 missing_bin, CODE* binned,
+                                       int64 n_rows, int64 width, int64 first_row) {
   // With this layout, no two columns share a memory bank.
   __shared__ REAL coarse[SHARED_THRESHOLDS][MAX_STRIPE_WIDTH];
   const int lane = threadIdx.x % width, rows_per_block = blockDim.x / width;
@@ -34,7 +33,7 @@ extern "C" __global__ void map_to_bins(Matrix<const REAL> values, const REAL* al
     int bin = 0;
     if (is_categorical) {
       const int index = category_index(lookup, column, values(row, column));
-      bin = index < 0 ? MISSING_BIN : category_bins[lookup.starts[column] + index];
+      bin = index < 0 ? missing_bin : category_bins[lookup.starts[column] + index];
     } else if (has_column) {
       const REAL value = values(row, column);
       for (int step = n_coarse / 2; step; step /= 2) {
@@ -44,7 +43,7 @@ extern "C" __global__ void map_to_bins(Matrix<const REAL> values, const REAL* al
       for (int step = stride / 2; step; step /= 2) {
         if (thresholds[bin + step - 1] < value) bin += step;
       }
-      if (value != value) bin = MISSING_BIN;
+      bin = value != value ? missing_bin : bin + (bin >= missing_bin);
     }
     out[row * width] = bin;
   }

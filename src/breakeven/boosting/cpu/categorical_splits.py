@@ -1,0 +1,100 @@
+"""Finding a node's best set of categories in one column.
+
+`histogram` starts at the column's first bin. A `candidate` changes only if it is beaten.
+"""
+
+import numpy as np
+
+from breakeven.boosting import structs
+from breakeven.boosting.cpu.bitset import add_to_bitset
+from breakeven.boosting.cpu.candidates import draw_threshold
+from breakeven.boosting.cpu.gain import GainTerms, split_score
+from breakeven.boosting.cpu.quantization import count_of
+from breakeven.boosting.structs import BIN_WORDS, N_BINS, TrainParams
+from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.utils.arrays import HostArray
+
+
+@compiled_helper
+def scan_one_hot(
+    params: TrainParams, terms: GainTerms, histogram: HostArray, drawn: int, candidate: np.void
+) -> None:
+    """Try each category against all the others."""
+    for bin_ in range(N_BINS - params.lightgbm_categories):
+        gradient, hessian_count = histogram[bin_ * BIN_WORDS], histogram[bin_ * BIN_WORDS + 1]
+        if hessian_count and (drawn < 0 or bin_ == drawn):
+            score = split_score(terms, gradient, hessian_count, 0.0)
+            if score > candidate["gain"]:
+                _start_set(candidate, score, gradient, hessian_count, structs.ONE_CATEGORY)
+                add_to_bitset(candidate["left_bins"], bin_, 1)
+
+
+@compiled_helper
+def scan_sorted(
+    params: TrainParams,
+    terms: GainTerms,
+    histogram: HostArray,
+    penalty: float,
+    key: int,
+    scratch: tuple[HostArray, HostArray],
+    candidate: np.void,
+) -> None:
+    """Sort the categories by gradient over hessian, and try up to half from either end.
+
+    This is Fisher's method, as in LightGBM and scikit-learn. A split's score is lowered by
+    `penalty` for each category that was sorted.
+    """
+    bits, order = terms.count_bits, scratch[1]
+    n_used = _sort_categories(params, terms, histogram, scratch[0], order)
+    half, n_rows = (n_used + 1) // 2, count_of(terms.hessian_count, bits)
+    drawn = draw_threshold(key, candidate["column"], min(half, params.max_cat_threshold))
+    best_start = best_stop = 0
+    for from_top in range(2 * (n_used > 1 - params.lightgbm_categories)):
+        gradient = hessian_count = n_tried_rows = 0
+        n_choices = half - from_top * (1 - params.lightgbm_categories)
+        for taken in range(min(n_choices, params.max_cat_threshold)):
+            word = order[n_used - 1 - taken if from_top else taken] * BIN_WORDS
+            gradient += histogram[word]
+            hessian_count += histogram[word + 1]
+            score = split_score(terms, gradient, hessian_count, 0.0) - penalty * n_used
+            n_left = count_of(hessian_count, bits)
+            if (
+                score == -np.inf
+                or min(n_left - n_tried_rows, n_rows - n_left) < params.min_cat_step
+            ):
+                continue
+            n_tried_rows = n_left
+            if score > candidate["gain"] and (drawn < 0 or taken == drawn):
+                _start_set(candidate, score, gradient, hessian_count, structs.SORTED_CATEGORIES)
+                best_start, best_stop = (n_used - 1 - taken, n_used) if from_top else (0, taken + 1)
+    for bin_ in order[best_start:best_stop]:
+        add_to_bitset(candidate["left_bins"], bin_, 1)
+
+
+@compiled_inline
+def _sort_categories(
+    params: TrainParams, terms: GainTerms, histogram: HostArray, ratios: HostArray, order: HostArray
+) -> int:
+    """List in `order` the bins that have enough hessian, by insertion sort, and count them."""
+    bits, n_used = terms.count_bits, 0
+    n_rows, total_hessian = count_of(terms.hessian_count, bits), terms.hessian_count >> bits
+    for bin_ in range(N_BINS - params.lightgbm_categories):
+        hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> bits)
+        if hessian > 0 and hessian * n_rows >= params.cat_support * total_hessian:
+            smoothed = hessian + params.cat_smooth * terms.hessian_scale
+            ratio, hole, n_used = histogram[bin_ * BIN_WORDS] / smoothed, n_used, n_used + 1
+            while hole and ratios[hole - 1] > ratio:
+                ratios[hole], order[hole] = ratios[hole - 1], order[hole - 1]
+                hole -= 1
+            ratios[hole], order[hole] = ratio, bin_
+    return n_used
+
+
+@compiled_inline
+def _start_set(
+    candidate: np.void, score: float, gradient: int, hessian_count: int, kind: int
+) -> None:
+    candidate["gain"], candidate["bin"] = score, kind
+    candidate["gradient"], candidate["hessian_count"] = gradient, hessian_count
+    for word in range(structs.BITSET_WORDS):
+        candidate["left_bins"][word] = 0

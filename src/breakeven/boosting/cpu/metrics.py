@@ -1,0 +1,16 @@
+"""The one kernel of ../metrics.py."""
+
+from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import Member, static_range
+from breakeven.trees.arithmetic import exp, log
+from breakeven.utils.arrays import HostArray
+
+
+@compiled
+def apply_exp_or_log(member: Member, n_values: int, values: HostArray, takes_log: int) -> None:
+    start, stop = static_range(member, n_values, 8)
+    own = values[start:stop]
+    for i in range(len(own) * takes_log):
+        own[i] = log(own[i])
+    for i in range(len(own) * (1 - takes_log)):
+        own[i] = exp(own[i])

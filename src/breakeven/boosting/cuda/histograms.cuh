@@ -1,0 +1,71 @@
+// What the kernels that build histograms share: dividing the pending nodes' rows among blocks.
+
+#include "boosting/cuda/fit.cuh"
+
+// Between spills, rows add at most FULL to an entry of a table, which then cannot overflow.
+constexpr int FULL = 1 << 30, ROWS_BETWEEN_SPILLS = FULL >> QUANTIZED_BITS;
+// Emptying a table takes as long as adding this many rows.
+constexpr int EMPTYING_ROWS = 1024;
+
+// One node's rows in one stripe.
+struct Task {
+  RowList rows;
+  const uint8* binned;
+  const GradientPair* gradients;
+  uint64* words;  // of the histogram, from the stripe's first column on
+  int stripe_width, n_columns, count_bits;
+  float32 gradient_scale, hessian_scale;
+
+  __device__ uint64* bin_words(int bin, int column) const {
+    return words + column / GROUP_WIDTH * PAGE_WORDS + bin * BIN_WORDS + column % GROUP_WIDTH * 2;
+  }
+};
+
+// Clears the block's table, and calls `sum(task, start, stop)` for each range of rows that falls to
+// the block. Each stripe has `n_parts` blocks, except the last, which may be narrower and have fewer.
+template <typename Sum>
+__device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int table_size, Sum sum) {
+  __shared__ int32 lengths[MAX_PENDING];
+  const bool has_vector_leaves = fit.params.leaf_size > 1;
+  const int tree = has_vector_leaves ? 0 : blockIdx.y, in_leaf = blockIdx.y - tree;
+  const int stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);
+  const GrowthState& growth = fit.state.growth[tree];
+  const GrowingNode* pending = fit.tree_of(tree).nodes + growth.first_pending;
+  const int n_pending = growth.n_nodes - growth.first_pending;
+  if (threadIdx.x < n_pending) {
+    const GrowingNode& node = pending[threadIdx.x];
+    lengths[threadIdx.x] = node.is_built * count_of(fit.params, node);
+  }
+  __syncthreads();
+
+  // The nodes' rows are laid end to end, and the block takes `part_rows` of them from `start`.
+  int64 total = 0;
+  for (int i = 0; i < n_pending; i++) total += lengths[i] ? lengths[i] + int64(EMPTYING_ROWS) : 0;
+  n_parts = lesser<int64>(n_parts, gridDim.x - stripe * n_parts);
+  const int64 part_rows = greater<int64>((total + n_parts - 1) / n_parts, EMPTYING_ROWS);
+  int64 start = part * part_rows;
+  if (start >= total) return;
+  for (int i = threadIdx.x; i < table_size; i += HISTOGRAM_THREADS) table[i] = 0;
+  __syncthreads();
+
+  const int width = fit.capacity.stripe_width, first_column = stripe * width;
+  const int n_columns = lesser<int>(width, fit.params.n_columns - first_column);
+  for (int i = 0; i < n_pending && start + part_rows > 0; i++) {
+    if (!lengths[i]) continue;
+    const int64 from = greater<int64>(start, 0), to = lesser<int64>(start + part_rows, lengths[i]);
+    start -= lengths[i] + int64(EMPTYING_ROWS);
+    if (from >= to) continue;
+    const GrowingNode& node = pending[i];
+    const Task task = {
+        fit.rows(tree, node.depth),
+        fit.binned(first_column).first,
+        fit.gradients(fit.workspace.schedule->first_output + blockIdx.y),
+        reinterpret_cast<uint64*>(fit.histogram(tree, node.slot, first_column, in_leaf)),
+        width,
+        n_columns,
+        int(fit.params.count_bits),
+        growth.gradient_scale,
+        growth.hessian_scale};
+    sum(task, node.start + from, node.start + to);
+  }
+}

@@ -1,0 +1,127 @@
+"""Losses that the back ends cannot evaluate from one target: their base class, and a user's own."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from breakeven.boosting.objectives.base import Evaluation, Objective
+from breakeven.boosting.rows import RowSplit
+from breakeven.boosting.structs import ObjectiveId
+from breakeven.comm.communicator import Communicator
+from breakeven.cpu.jit import compiled_inline
+from breakeven.cuda.gpu import as_gpu_array, is_gpu_array
+from breakeven.data.memory import HostMemory, Memory
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
+
+# It is called as evaluator(raw, gradients, losses), with a process's `TrainState.raw`. It fills
+# `TrainState.gradients`, and a loss for each row unless `losses` is None. Neither is weighted.
+Evaluator: TypeAlias = Callable[[Array, Array, Array | None], None]
+
+
+class ObjectiveRows(NamedTuple):
+    """The rows of a whole fit, and those that one process holds."""
+
+    split: RowSplit
+    held: HostArray  # the ascending numbers of this process's rows
+    memory: Memory
+    comm: Communicator
+
+
+class ExternalObjective(Objective, objective_id=ObjectiveId.EXTERNAL):
+    """A loss that other code evaluates between the rounds of a stepwise fit.
+
+    That code writes each row's loss where a pointwise loss has its targets. The back ends then
+    weight and sum those as they do any loss.
+    """
+
+    lightgbm_name = "regression"
+
+    @staticmethod
+    @compiled_inline
+    def evaluate(y: float, raw: float, alpha: float) -> Evaluation:
+        return y, 0.0, 0.0
+
+    @abstractmethod
+    def bind(self, rows: ObjectiveRows) -> Evaluator:
+        """Prepare to evaluate one process's rows. All processes call the result together."""
+
+    def kernel_targets(self, y: HostArray) -> HostArray:
+        return np.zeros((1, len(y)))
+
+    def check_magnitude(self, y: HostArray, weights: HostArray | None) -> None:
+        super().check_magnitude(np.zeros(1), weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CustomObjective(ExternalObjective):
+    """A user's function from (y, raw) to (gradient, hessian), or to those and the rows' losses."""
+
+    function: Callable[[Array, Array], Any]
+    standard: Objective  # the built-in loss with the same link
+    takes_gpu_arrays: bool
+
+    def baseline(
+        self, y: HostArray, weights: HostArray | None, offset: HostArray | None = None
+    ) -> HostArray:
+        if self.standard.is_classification:
+            return self.standard.baseline(y, weights, offset)
+        return np.zeros(self.n_outputs)  # The scale of the raw predictions is not known.
+
+    def auto_max_step(self, learning_rate: float) -> float:
+        return self.standard.auto_max_step(learning_rate)
+
+    def bind(self, rows: ObjectiveRows) -> Evaluator:
+        memory, split = rows.memory, rows.split
+        call_memory = memory if self.takes_gpu_arrays else HostMemory()
+        # Each set has a call of its own, so that the function sees rows as the user gave them.
+        bounds = np.searchsorted(rows.held, split.set_starts[:3]).tolist()
+        sets = [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]
+        y = [call_memory.to_device(split.y[rows.held[part]].astype(FLOAT64)) for part in sets]
+
+        def evaluate(raw: Array, gradients: Array, losses: Array | None) -> None:
+            for part, targets in zip(sets if losses is not None else sets[:1], y, strict=False):
+                if not len(targets):
+                    continue
+                given = raw[0, part] if self.n_outputs == 1 else raw[:, part].T
+                given = given.copy() if call_memory is memory else memory.to_host(given).copy()
+                results = _checked(self.function(targets, given), given.shape, memory)
+                for is_hessian in range(2):
+                    gradients[:, part, is_hessian] = results[is_hessian].T
+                if losses is not None and len(results) == 3:
+                    losses[part] = results[2].reshape(len(given), -1).sum(axis=1)
+
+        return evaluate
+
+
+def _checked(results: Any, shape: tuple[int, ...], memory: Memory) -> list[Array]:
+    """Check what a custom loss returned, and put it in `memory`."""
+    if not isinstance(results, tuple | list) or len(results) not in (2, 3):
+        raise ValueError(
+            "A custom loss must return (gradient, hessian) or (gradient, hessian, loss); got "
+            f"{type(results).__name__}."
+        )
+    arrays = []
+    for name, given in zip(("gradient", "hessian", "loss"), results, strict=False):
+        values = as_gpu_array(given) if is_gpu_array(given) else np.asarray(given, FLOAT64)
+        if values.shape not in (shape, shape[:1] if name == "loss" else shape):
+            raise ValueError(
+                f"The custom loss returned a {name} of shape {values.shape}, and the raw "
+                f"predictions have the shape {shape}."
+            )
+        low, high = float(values.min()), float(values.max())
+        if not np.isfinite([low, high]).all():
+            raise ValueError(f"The custom loss returned a {name} with NaN or infinity.")
+        if name == "hessian" and low < 0:
+            raise ValueError(
+                f"The custom loss returned a hessian of {low:.3g}. A Newton step needs hessians "
+                "that are not negative, so clip them or return a bound on them."
+            )
+        if isinstance(values, np.ndarray):
+            values = memory.to_device(values)
+        arrays.append(
+            values if memory.gpu_index is not None or not is_gpu_array(values) else values.get()
+        )
+    return arrays

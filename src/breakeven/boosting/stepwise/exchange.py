@@ -1,0 +1,49 @@
+"""Giving each worker whole groups of rows, such as queries, wherever a partition cuts them."""
+
+import numpy as np
+
+from breakeven.comm.communicator import Communicator
+from breakeven.data.memory import Memory
+from breakeven.utils.arrays import Array, HostArray
+
+
+class GroupExchange:
+    """Extends a worker's rows to all the rows of the groups that it has a part of.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The ascending numbers of those rows.
+    starts : ndarray
+        Where each of the groups starts among them, and then where the last ends.
+    """
+
+    def __init__(
+        self, group_starts: HostArray, held: HostArray, memory: Memory, comm: Communicator
+    ) -> None:
+        self._memory, self._comm = memory, comm
+        self.rows, self.starts = held, group_starts
+        if comm.size == 1:
+            return
+        sizes, n_held = np.diff(group_starts), np.diff(np.searchsorted(held, group_starts))
+        self.rows = np.flatnonzero((n_held > 0).repeat(sizes))
+        self.starts = np.cumsum(np.append(0, sizes[n_held > 0]))
+        sent = np.flatnonzero((n_held < sizes).repeat(n_held))
+        offered = np.concatenate(comm.allgather(held[sent]))
+        self._is_wanted = np.isin(offered, self.rows)
+        positions = (np.searchsorted(self.rows, rows) for rows in (held, offered[self._is_wanted]))
+        self._sent, self._own, self._received = map(memory.to_device, (sent, *positions))
+
+    def gather(self, values: Array) -> Array:
+        """Take a value for each of this worker's rows, and return one for each of `rows`."""
+        if self._comm.size == 1:
+            return values
+        memory = self._memory
+        offered = np.concatenate(self._comm.allgather(memory.to_host(values[self._sent])))
+        whole = memory.xp.empty(len(self.rows), values.dtype)
+        whole[self._own], whole[self._received] = values, memory.to_device(offered[self._is_wanted])
+        return whole
+
+    def own(self, values: Array) -> Array:
+        """Invert `gather`."""
+        return values if self._comm.size == 1 else values[self._own]
