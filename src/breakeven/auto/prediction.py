@@ -17,7 +17,7 @@ from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
-from breakeven.trees.categories import Categories
+from breakeven.trees.categories import Categories, has_catch_all
 from breakeven.utils.arrays import HostArray
 
 
@@ -102,8 +102,7 @@ def _drift_monitor(model: Any, names: list[str]) -> DriftMonitor:
 
 def _count_missing(name: str, known: HostArray | None, values: pa.ChunkedArray) -> MissingCounts:
     """Count for an estimator's column, given its `known` categories if it has any."""
-    # Numeric categories that end in NaN have a bin for all other values, so none is unknown.
-    if known is None or (known.dtype != object and np.isnan(known[-1:]).any()):
+    if known is None or has_catch_all(known):
         return MissingCounts.from_column(values, None, name)
     if known.dtype != object:
         return MissingCounts.from_column(values, np.isin(as_floats(values), known), name)

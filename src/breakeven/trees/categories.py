@@ -25,6 +25,12 @@ from breakeven.utils.arrays import HostArray
 Categories: TypeAlias = dict[int, HostArray]
 # From here on float64 merges neighbouring integers, so such categories are kept as text.
 MAX_EXACT_INTEGER = 2**53
+MAX_CATEGORIES = 100_000  # in one column of a fit
+
+
+def has_catch_all(categories: HostArray) -> bool:
+    """Whether a column's categories end with the NaN that stands for every other code."""
+    return categories.dtype != object and bool(np.isnan(categories[-1:]).any())
 
 
 def category_lookup(categories: Categories, columns: HostArray) -> CategoryLookup:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.trees.categories import Categories
+from breakeven.trees.categories import Categories, has_catch_all
 from breakeven.utils.arrays import HostArray, ceil_div, slices
 
 LEAF = -1  # in `columns`
@@ -56,6 +56,7 @@ class Ensemble:
     gains: HostArray  # A regression forest's leaf keeps its impurity here.
 
     # A set is a bitset with one bit per category of its column, from the first word's lowest bit.
+    # Several nodes may share a set.
     set_words: HostArray
 
     # These fields have one item per leaf entry. A leaf has a run of entries, one for each output
@@ -122,30 +123,54 @@ class Ensemble:
     def with_categories(self, categories: Categories) -> "Ensemble":
         """Return the same trees, renumbered for sorted categories that include their own.
 
-        In a set, a new category goes the way of missing values, as it did while it was unknown.
+        In a set, a new category goes where it went while it was unknown: with missing values, or
+        with an imported model's catch-all. Nodes that shared a set still do, if it suits both.
         """
-        if all(len(categories[column]) == len(old) for column, old in self.categories.items()):
+        if all(_are_same(categories[column], old) for column, old in self.categories.items()):
             return self
         thresholds, set_starts = self.thresholds.copy(), self.set_starts.copy()
         words, n_words = [np.empty(0, np.uint32)], 0
         for column, old in self.categories.items():
-            new_indices = np.searchsorted(categories[column], old)
-            nodes = np.flatnonzero(self.columns == column)
+            new, nodes = categories[column], np.flatnonzero(self.columns == column)
             ordinal = nodes[(set_starts[nodes] == NUMERIC) & (thresholds[nodes] < len(old))]
-            thresholds[ordinal] = new_indices[thresholds[ordinal].astype(np.int64)] + 0.5
+            if len(ordinal):
+                thresholds[ordinal] = (
+                    new.searchsorted(old[thresholds[ordinal].astype(np.int64)]) + 0.5
+                )
             with_sets = nodes[set_starts[nodes] != NUMERIC]
-            width = ceil_div(len(categories[column]), 32)
-            for batch in slices(len(with_sets), _MAX_UNPACKED_WORDS // max(width, 1)):
-                words.append(self._renumber_sets(with_sets[batch], new_indices, width))
-            set_starts[with_sets] = n_words + width * np.arange(len(with_sets))
-            n_words += width * len(with_sets)
+            keys = 2 * set_starts[with_sets].astype(np.int64) + self.missing_left[with_sets]
+            _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+            in_order, width = np.sort(first), ceil_div(len(new), 32)
+            old_indices = _old_indices(old, new)
+            for batch in slices(len(first), _MAX_UNPACKED_WORDS // max(width, 1)):
+                words.append(self._renumber_sets(with_sets[in_order[batch]], len(old), old_indices))
+            set_starts[with_sets] = n_words + width * in_order.searchsorted(first)[inverse]
+            n_words += width * len(first)
         sets = {"set_starts": set_starts, "set_words": np.concatenate(words)}
         return replace(self, categories=categories, thresholds=thresholds, **sets)
 
-    def _renumber_sets(self, nodes: HostArray, new_indices: HostArray, width: int) -> HostArray:
-        """Return these nodes' sets in `width` words each, with bit i moved to `new_indices[i]`."""
-        n_old = len(new_indices)
+    def _renumber_sets(self, nodes: HostArray, n_old: int, old_indices: HostArray) -> HostArray:
+        """Return these nodes' sets, with bit i taken from `old_indices[i]`.
+
+        The index -1 stands for the side of missing values.
+        """
         old_words = self.set_words[self.set_starts[nodes, None] + np.arange(ceil_div(n_old, 32))]
-        bits = self.missing_left[nodes, None].repeat(32 * width, axis=1)
-        bits[:, new_indices] = np.unpackbits(old_words.view(np.uint8), 1, n_old, bitorder="little")
-        return np.packbits(bits.ravel(), bitorder="little").view(np.uint32)
+        bits = np.unpackbits(old_words.view(np.uint8), 1, n_old, bitorder="little")
+        bits = np.hstack([bits, self.missing_left[nodes, None]])
+        padded = np.pad(old_indices, (0, -len(old_indices) % 32), constant_values=-1)
+        return np.packbits(bits.take(padded, axis=1), bitorder="little").view(np.uint32)
+
+
+def _are_same(new: HostArray, old: HostArray) -> bool:
+    """Whether categories that include the `old` ones, but for a catch-all, have no others."""
+    return len(new) == len(old) and has_catch_all(new) == has_catch_all(old)
+
+
+def _old_indices(old: HostArray, new: HostArray) -> HostArray:
+    """The index that a prediction finds for each new category among the old ones, or -1."""
+    if has_catch_all(old):
+        codes = np.floor(new)
+        return np.where(np.isin(codes, old), old.searchsorted(codes), len(old) - 1)
+    indices = np.full(len(new), -1)
+    indices[new.searchsorted(old)] = np.arange(len(old))
+    return indices

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from breakeven.trees.categories import has_catch_all
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray
 
@@ -66,8 +67,7 @@ class TreeView:
             goes_left = indices <= nodes.thresholds[node]
         else:
             goes_left = nodes.set_words[start + indices // 32] >> indices % 32 & 1 == 1
-        has_catch_all = np.isnan(codes[-1:]).any()  # See `Categories`.
-        unknown_left = bool(goes_left[-1] if has_catch_all else nodes.missing_left[node])
+        unknown_left = bool(goes_left[-1] if has_catch_all(codes) else nodes.missing_left[node])
         return codes[goes_left != unknown_left].astype(np.uint32), unknown_left
 
 
