@@ -13,7 +13,6 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
-from breakeven.forest import ranks
 from tests.boosting.samples import classes_of, regression_data
 from tests.forest.samples import FORESTS, Classifier, Regressor, assert_same_model, make_data
 
@@ -80,17 +79,6 @@ def test_categories_are_matched_by_value(device):
     X = frame([*"abc", None] * 10, [*"abc"])
     model = Regressor(2, bootstrap=False, device=device).fit(X, [1, 2, 3, 4] * 10)
     assert model.predict(frame([*"cbz", None], [*"cbz"])).tolist() == [3, 2, 4, 4]
-
-
-@pytest.mark.parametrize("max_ranks", [256, 1024])
-def test_many_categories_are_split_in_sorted_order(device, monkeypatch, max_ranks):
-    monkeypatch.setattr(ranks, "_MAX_TOTAL_RANKS", max_ranks)
-    codes = np.arange(600) // 2
-    X, y = pd.DataFrame({"word": [f"w{code:03}" for code in codes]}), np.sin(codes)
-    model = Regressor(1, bootstrap=False, device=device).fit(X, y)
-    groups = pd.Series(codes * min(max_ranks, 300) // 300)
-    assert_allclose(model.predict(X), pd.Series(y).groupby(groups).transform("mean"), atol=1e-12)
-    assert len({*model.predict(pd.DataFrame({"word": ["new", None]}))}) == 1
 
 
 def test_outputs_of_different_types():

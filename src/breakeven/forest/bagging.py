@@ -17,12 +17,12 @@ from breakeven.utils.progress import progress
 
 
 def grow_forest(context: Context, problem: ForestProblem, ranked: RankedData) -> Ensemble:
-    """Grow all the problem's new trees in this process."""
+    """Grow all the problem's new trees in this process. They still split categories by rank."""
     assembler = ForestAssembler(problem, len(problem.new_trees))
     for backend, _, sizes in grow_batches(context, problem, ranked.data, [problem.new_trees]):
         with context.phase("return"):
             backend.write(assembler, sizes)
-    return assembler.to_ensemble(ranked.categories)
+    return assembler.to_ensemble(ranked.columns.categories)
 
 
 def grow_batches(

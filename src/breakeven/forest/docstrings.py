@@ -24,7 +24,7 @@ oob_score : bool or callable, default=False
 categorical_features : array-like of bool, int or str, "from_dtype" or None
     The categorical columns. The default, "from_dtype", takes the categorical and text columns of
     a frame or Table. A split can send any subset of up to 255 categories left. A column with more
-    is split in the sorted order of its categories.
+    is split in the order of its categories' mean targets, which are shrunk and cross-fitted.
 warm_start : bool, default=False
     Whether to keep the trees of the last fit, and add more up to `n_estimators`.
 n_jobs : int or None, default=None

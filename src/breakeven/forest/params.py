@@ -48,6 +48,13 @@ class ForestProblem:
     def stripe_bits(self) -> int:
         return (min(self.n_columns, MAX_STRIPE_WIDTH) - 1).bit_length()
 
+    @property
+    def row_weights(self) -> HostArray | None:
+        """The rows' weights up to a factor, with or without `bootstrap`. None if there are none."""
+        if len(cumulative := self.sampler.cumulative_weights):
+            return np.diff(cumulative, prepend=0)
+        return self.weights if len(self.weights) else None
+
     @cached_property
     def origins(self) -> HostArray:
         """For each output, the point of its range that is nearest to 0.

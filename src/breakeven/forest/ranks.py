@@ -4,7 +4,11 @@ A rank is the index of one of up to 65,535 fine bins, which `trees.binning` find
 is kept here for the coarser groups of ranks that each node makes for itself.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,14 +18,16 @@ from breakeven.data.source import Source
 from breakeven.execution.fold_cache import cached_for_fold
 from breakeven.execution.local import Context
 from breakeven.execution.worker import local_row_numbers, row_numbers
+from breakeven.forest.category_ranks import MAX_BITSET_CATEGORIES, MAX_RANKS, CategoryRanks
 from breakeven.forest.params import ForestProblem
 from breakeven.forest.structs import MISSING, N_BINS, ForestData
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import BinMapper, Binner, empty_binned
-from breakeven.trees.blocks import finite_blocks
-from breakeven.trees.categories import Categories
+from breakeven.trees.blocks import finite_blocks, float_blocks
+from breakeven.trees.categories import MAX_CATEGORIES, Categories, as_numbers, encode_text
 from breakeven.trees.category_counts import find_categories
 from breakeven.trees.sparse_binning import bin_sparse_block
+from breakeven.trees.target_statistics import Targets, covariate_bins, fit_statistics
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
 from breakeven.utils.progress import progress
 from breakeven.utils.units import format_bytes
@@ -29,17 +35,23 @@ from breakeven.utils.units import format_bytes
 # With thousands of columns, no path through a tree cuts one of them finely, so each needs fewer.
 _MAX_TOTAL_RANKS = 1 << 23
 _SPARSE_BLOCK_CELLS = 1 << 28
-_MAX_BITSET_CATEGORIES = N_BINS - 1
 _MAX_MERGED_FRACTION, _ROUNDING_NOISE, _VALUES_PER_CHUNK = 0.25, 1e-12, 1 << 16
+
+
+class RankedColumns(NamedTuple):
+    """What a fit needs to know about its columns, once the trees are grown."""
+
+    categories: Categories
+    merged_in_float32: list[int]  # the columns whose values float32 cannot tell apart
+    category_ranks: dict[int, CategoryRanks]  # for the columns with too many for a bitset
 
 
 @dataclass
 class RankedData:
-    """The data on the device, and what a fitted forest keeps about its columns."""
+    """The data on the device, and a description of its columns."""
 
     data: ForestData
-    categories: Categories
-    merged_in_float32: list[int]  # the columns whose values float32 cannot tell apart
+    columns: RankedColumns
 
 
 def load_ranked(
@@ -50,9 +62,22 @@ def load_ranked(
     On a cluster, the context's source has only the rows in `row_ranges`. The result has all rows.
     """
     memory, X = context.memory, problem.inputs[0].X if problem.inputs else None
-    cache_key = "ranks", tuple(problem.categorical), problem.bin_sample.tobytes()
-    bins, merged, ranks = cached_for_fold(X, cache_key, lambda: _rank(context, problem, row_ranges))
-    with_sets = [i for i, known in bins.categories.items() if len(known) <= _MAX_BITSET_CATEGORIES]
+    if (n_bytes := 2 * problem.sampler.n_rows * problem.n_columns) > memory.capacity:
+        raise MemoryError(
+            f"A forest keeps two bytes for each cell of X: {format_bytes(n_bytes)}, and "
+            f"{format_bytes(memory.capacity)} is available. Use fewer rows or columns."
+        )
+    with context.phase("find bins"):
+        key: tuple[Hashable, ...] = "categories", tuple(problem.categorical)
+        find = partial(_find_categories, context, problem)
+        categories = cached_for_fold(X, key, find) if problem.categorical else {}
+    key = "ranks", tuple(problem.categorical), problem.bin_sample.tobytes()
+    with_sets = [i for i, known in categories.items() if len(known) <= MAX_BITSET_CATEGORIES]
+    if len(with_sets) < len(categories):  # Such ranks depend on the targets and the weights.
+        arrays = problem.targets, problem.weights, problem.sampler.cumulative_weights
+        key += problem.n_classes, *(sha256(array.tobytes()).digest() for array in arrays)
+    rank = partial(_rank, context, problem, categories, row_ranges)
+    bins, columns, ranks = cached_for_fold(X, key, rank)
     with context.phase("load and bin"):
         data = ForestData(
             ranks=ranks,
@@ -65,49 +90,92 @@ def load_ranked(
             cumulative_weights=memory.to_device(problem.sampler.cumulative_weights),
             weights=memory.to_device(problem.weights),
         )
-    return RankedData(data, bins.categories, merged)
+    return RankedData(data, columns)
+
+
+def _find_categories(context: Context, problem: ForestProblem) -> Categories:
+    # No category shares a bin for being rare, so the limit is one that spares the counting.
+    return find_categories(context, problem.categorical, problem.old_categories, MAX_CATEGORIES)[1]
 
 
 def _rank(
-    context: Context, problem: ForestProblem, row_ranges: HostArray | None
-) -> tuple[BinMapper, list[int], Array]:
-    """Return the bins that define the ranks, the columns that float32 merges, and X's ranks."""
+    context: Context, problem: ForestProblem, categories: Categories, row_ranges: HostArray | None
+) -> tuple[BinMapper, RankedColumns, Array]:
+    """Return the bins that define the ranks, a description of the columns, and X's ranks."""
     memory, comm, rows = context.memory, context.comm, problem.bin_sample
     n_rows, n_columns = problem.sampler.n_rows, problem.n_columns
-    if (n_bytes := 2 * n_rows * n_columns) > memory.capacity:
-        raise MemoryError(
-            f"A forest keeps two bytes for each cell of X: {format_bytes(n_bytes)}, and "
-            f"{format_bytes(memory.capacity)} is available. Use fewer rows or columns."
-        )
+    source = encode_text(context.source, categories)
     global_rows = None if row_ranges is None else row_numbers(row_ranges)
+    many = {i: known for i, known in categories.items() if len(known) > MAX_BITSET_CATEGORIES}
     with context.phase("find bins"):
         ranks_per_column = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
         max_ranks = max(min(len(rows), MISSING, ranks_per_column), N_BINS)
-        known = problem.old_categories
-        source, categories, counts = find_categories(context, problem.categorical, known, max_ranks)
+        counts = {column: np.ones(len(known)) for column, known in categories.items()}
         sample = BinSample(rows if row_ranges is None else local_row_numbers(row_ranges, rows))
         bins = BinMapper.find(source, memory, sample, max_ranks, categories, counts, comm)
-        _make_ordinal(bins, max_ranks)
+        values = np.arange(min(MAX_RANKS, max_ranks))
+        for column in many:  # Its ranks are split as if they were its values.
+            bins.thresholds[column], bins.max_values[column] = np.inf, np.inf
+            bins.thresholds[column, : len(values) - 1] = values[:-1] + 0.5
+            bins.max_values[column, : len(values)], bins.is_exact[column] = values, True
         fits_float32 = all(comm.allgather(exact_float_dtype(source.dtype) == FLOAT32))
         merged = [] if fits_float32 else _merged_in_float32(bins, n_rows)
     with context.phase("load and bin"):
         ranks = empty_binned(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         _write_ranks(source, bins, memory, global_rows, ranks)
-        if row_ranges is None or comm.size == 1:
-            return bins, merged, ranks
-        return bins, merged, _allgather_rows(context, ranks, row_ranges, n_rows)
+        if row_ranges is not None and comm.size > 1:
+            ranks = _allgather_rows(context, ranks, row_ranges, n_rows)
+        indices = _read_indices(context, source, many, row_ranges, n_rows) if many else {}
+        category_ranks = _rank_categories(problem, categories, indices, len(values), memory, ranks)
+    return bins, RankedColumns(categories, merged, category_ranks), ranks
 
 
-def _make_ordinal(bins: BinMapper, max_ranks: int) -> None:
-    """Let each column with too many categories for a bitset be split by their indices."""
-    for column, known in bins.categories.items():
-        if len(known) > _MAX_BITSET_CATEGORIES:
-            ranks = np.arange(len(known)) * min(max_ranks, len(known)) // len(known)
-            last = np.flatnonzero(np.diff(ranks, append=max_ranks))  # each rank's last category
-            bins.thresholds[column], bins.max_values[column] = np.inf, np.inf
-            bins.thresholds[column, : len(last) - 1] = last[:-1] + 0.5
-            bins.max_values[column, : len(last)] = last
-            bins.category_bins[column], bins.is_exact[column] = ranks, len(last) == len(known)
+def _read_indices(
+    context: Context, source: Source, known: Categories, row_ranges: HostArray | None, n_rows: int
+) -> dict[int, HostArray]:
+    """Return the category index of every worker's rows in these columns, or -1 if it is missing."""
+    local, memory = np.empty((len(known), source.n_rows), np.int32), context.memory
+    for block in float_blocks(source.select(list(known)), memory):
+        values = memory.to_host(block.values).T
+        for out, column, labels in zip(local, values, known.values(), strict=True):
+            out[block.rows] = np.where(
+                np.isnan(column), -1, as_numbers(labels).searchsorted(column)
+            )
+    if row_ranges is None:
+        return dict(zip(known, local, strict=True))
+    indices = np.empty((len(known), n_rows), np.int32)
+    for shard_ranges, shard in context.comm.allgather((row_ranges, local)):
+        indices[:, row_numbers(shard_ranges)] = shard
+    return dict(zip(known, indices, strict=True))
+
+
+def _rank_categories(
+    problem: ForestProblem,
+    categories: Categories,
+    indices: dict[int, HostArray],
+    max_ranks: int,
+    memory: Memory,
+    ranks: Array,
+) -> dict[int, CategoryRanks]:
+    """Rank the columns in `indices` by their target statistics, and write that to `ranks`."""
+    if not indices:
+        return {}
+    covariates, width, found = [], ranks.shape[2], {}
+    for first in range(0, problem.n_columns, width):
+        stripe = memory.to_host(ranks[first // width]).T[: problem.n_columns - first]
+        for column, values in enumerate(stripe, first):
+            if column not in categories:
+                covariates.append(covariate_bins(values))
+            elif column not in indices:
+                covariates.append(np.minimum(values, MAX_BITSET_CATEGORIES).astype(np.uint8))
+    targets = Targets.of(problem.targets, problem.n_classes, problem.row_weights, covariates)
+    for column, own in indices.items():
+        n_categories = len(categories[column])
+        weights = np.bincount(own % (n_categories + 1), targets.weights, n_categories + 1)
+        statistics = fit_statistics(own, n_categories, targets)
+        found[column] = CategoryRanks.of(statistics, weights, max_ranks)
+        ranks[column // width, :, column % width] = memory.to_device(found[column].by_row)
+    return found
 
 
 def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:

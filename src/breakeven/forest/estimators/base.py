@@ -16,11 +16,12 @@ from breakeven.execution.local import Context
 from breakeven.forest import cost
 from breakeven.forest.bagging import grow_forest
 from breakeven.forest.bootstrap import make_sampler, quantize_weights
+from breakeven.forest.category_ranks import MAX_BITSET_CATEGORIES, CategoryRanks, with_category_sets
 from breakeven.forest.distributed import grow_on_workers, sum_on_workers
 from breakeven.forest.estimators.predictor import ForestPredictor
 from breakeven.forest.out_of_bag import average_out_of_bag, sum_out_of_bag
 from breakeven.forest.params import ForestProblem
-from breakeven.forest.ranks import RankedData, load_ranked
+from breakeven.forest.ranks import RankedColumns, RankedData, load_ranked
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.bin_sample import draw_bin_sample
@@ -47,7 +48,7 @@ class BaseForest(
     """A forest that can be fitted. Subclasses encode the targets and score out-of-bag results."""
 
     _random_splits: ClassVar[bool]
-    _merged_in_float32: list[int]  # as in `RankedData`
+    _merged_in_float32: list[int]  # as in `RankedColumns`
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **TREE_CONSTRAINTS,
         "n_estimators": [COUNT],
@@ -121,24 +122,26 @@ class BaseForest(
         return super()._cluster_client(problem) if problem.new_trees or self.oob_score else None
 
     def _prepare(self, context: Context, problem: ForestProblem) -> RankedData | None:
-        return load_ranked(context, problem) if problem.new_trees else None
+        return load_ranked(context, problem) if self._needs_ranks(problem) else None
 
     def _run(
         self, context: Context, problem: ForestProblem, ranked: RankedData | None
     ) -> ForestResult:
         grown = None
         if ranked:
-            grown = grow_forest(context, problem, ranked), ranked.merged_in_float32
+            grown = grow_forest(context, problem, ranked), ranked.columns
             del ranked.data  # Out-of-bag prediction may need all the device's memory.
-        forest, merged = self._join_old_trees(grown)
-        out_of_bag = sum_out_of_bag(context, forest, problem.sampler) if self.oob_score else None
-        return ForestResult(forest, merged, out_of_bag)
+        forest, merged, ranks = self._join_old_trees(grown)
+        if not self.oob_score:
+            return ForestResult(forest, merged, None)
+        return ForestResult(forest, merged, sum_out_of_bag(context, forest, problem.sampler, ranks))
 
     def _run_distributed(self, cluster: DistributedFit, problem: ForestProblem) -> ForestResult:
-        grown = grow_on_workers(cluster, problem) if problem.new_trees else None
-        forest, merged = self._join_old_trees(grown)
-        out_of_bag = sum_on_workers(cluster, forest, problem.sampler) if self.oob_score else None
-        return ForestResult(forest, merged, out_of_bag)
+        grown = grow_on_workers(cluster, problem) if self._needs_ranks(problem) else None
+        forest, merged, ranks = self._join_old_trees(grown)
+        if not self.oob_score:
+            return ForestResult(forest, merged, None)
+        return ForestResult(forest, merged, sum_on_workers(cluster, forest, problem.sampler, ranks))
 
     def _store(self, problem: ForestProblem, result: ForestResult) -> None:
         self._ensemble, self._merged_in_float32 = result.ensemble, result.merged_in_float32
@@ -152,14 +155,25 @@ class BaseForest(
     def _describe_fit(self) -> str:
         return f"Fit {self._ensemble.n_trees} trees ({len(self._ensemble.columns):,} nodes)."
 
-    def _join_old_trees(self, new: tuple[Ensemble, list[int]] | None) -> tuple[Ensemble, list[int]]:
-        """On a warm start, add the new trees and their `merged_in_float32` to the old ones."""
+    def _needs_ranks(self, problem: ForestProblem) -> bool:
+        """Without new trees, only out-of-bag prediction with many categories needs them."""
+        sizes = map(len, (problem.old_categories or {}).values())
+        has_many = max(sizes, default=0) > MAX_BITSET_CATEGORIES
+        return bool(problem.new_trees or (self.oob_score and has_many))
+
+    def _join_old_trees(
+        self, new: tuple[Ensemble, RankedColumns] | None
+    ) -> tuple[Ensemble, list[int], dict[int, CategoryRanks]]:
+        """Return the whole forest, its `merged_in_float32`, and this fit's `category_ranks`."""
         if new is None:
-            return self._ensemble, self._merged_in_float32
+            return self._ensemble, self._merged_in_float32, {}
+        trees, (_, merged, ranks) = new
+        trees = with_category_sets(trees, ranks)
         if not self._is_warm_start:
-            return new
-        trees, merged = new
-        return self._ensemble.concatenate(trees), sorted({*merged, *self._merged_in_float32})
+            return trees, merged, ranks
+        if not trees.n_trees:
+            return self._ensemble.with_categories(trees.categories), self._merged_in_float32, ranks
+        return self._ensemble.concatenate(trees), sorted({*merged, *self._merged_in_float32}), ranks
 
     # What classifiers and regressors do differently.
 
