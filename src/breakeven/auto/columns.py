@@ -12,10 +12,11 @@ from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.files.csv import notation
 from breakeven.data.files.csv.converter import ColumnType
-from breakeven.utils.arrays import HostArray
-from breakeven.utils.validation import require
+from breakeven.trees.categories import MAX_CATEGORIES
+from breakeven.utils.arrays import FLOAT64, HostArray
+from breakeven.utils.validation import check_array, require
 
-MAX_CATEGORIES = 255
+_MAX_INDICATORS = 255
 _DAY = 86_400e6  # In microseconds.
 # The features of a date. "days" counts from 1970. Model files store these keys.
 _DATE_PARTS = {
@@ -62,8 +63,11 @@ class ColumnEncoder(NamedTuple):
         date     its parts                its standardised parts, and a missing indicator
         text     the category's index     one indicator for each category
 
-    There is a missing indicator only if the training data had a missing value. Model files store
-    an encoder as a plain tuple, so the order of these fields is part of the format.
+    There is a missing indicator only if the training data had a missing value. With too many
+    categories for indicators, an SVM gets their target statistics instead.
+
+    Model files store an encoder as a plain tuple, so the order of these fields is part of the
+    format.
     """
 
     name: str
@@ -77,14 +81,18 @@ class ColumnEncoder(NamedTuple):
     # The fractions of the training rows that were missing, and that had no frequent category.
     missing_fraction: float = 0.0
     unknown_fraction: float = 0.0
+    # For an SVM, as [category, component]. The last row is for missing and unknown values.
+    statistics: HostArray | None = None
 
     @classmethod
     def fit(cls, name: str, values: pa.ChunkedArray, force_text: bool, for_svm: bool) -> Self:
         """Learn a column's encoding. With `force_text`, every value is a category, even "N/A"."""
         column_type = ColumnType.TEXT if force_text else _column_type(values.type)
         if column_type == ColumnType.TEXT:
-            categories = _frequent_categories(as_labels(values, name, as_written=force_text))
+            categories = _repeated_labels(as_labels(values, name, as_written=force_text), name)
             encoder = cls(name, column_type.value, categories, [] if for_svm else None, False)
+            if for_svm and len(categories) > _MAX_INDICATORS:  # `add_statistics` learns these.
+                encoder = encoder._replace(statistics=np.zeros((len(categories) + 1, 1)))
             return encoder._with_fractions(values)
         parts = list(_DATE_PARTS) if column_type == ColumnType.DATE else []
         encoder = cls(name, column_type.value, parts, None, False, None, _has_zone(values.type))
@@ -103,17 +111,22 @@ class ColumnEncoder(NamedTuple):
         if self.scaling is None:
             return len(self.levels) if self.type == ColumnType.DATE else 1
         if self.type == ColumnType.TEXT:
-            return len(self.levels)
+            return len(self.levels) if self.statistics is None else self.statistics.shape[1]
         return len(self.scaling) + self.has_missing
 
     def transform(self, values: pa.ChunkedArray, out: HostArray) -> None:
         """Write the features into `out`.
 
-        A missing value or an unknown category becomes NaN for trees, and zeros for an SVM.
+        A missing value or an unknown category becomes NaN for trees, and sets no SVM indicator.
         """
         if self.type == ColumnType.TEXT:
-            indices = self._category_indices(values)[:, None]
-            out[...] = indices if self.scaling is None else indices == np.arange(self.n_features)
+            indices = self.category_indices(values)
+            if self.scaling is None:
+                out[:, 0] = np.where(indices < 0, np.nan, indices)
+            elif self.statistics is None:
+                out[...] = indices[:, None] == np.arange(self.n_features)
+            else:
+                out[...] = self.statistics[indices]
             return
         for index, feature in enumerate(self._numeric_features(values)):
             if self.scaling is not None:
@@ -123,9 +136,22 @@ class ColumnEncoder(NamedTuple):
                 out[:, len(self.scaling) :] = is_missing[:, None]  # Empty without an indicator.
             out[:, index] = feature
 
+    def category_indices(self, values: pa.ChunkedArray) -> HostArray:
+        """Each value's index in `levels`, or -1."""
+        if not is_text(values.type):
+            dictionary = Dictionary(self.levels, f"column {self.name!r}")
+            indices = pa.chunked_array(map(dictionary.encode, values.chunks), pa.int32())
+        else:
+            labels = notation.trim(values.cast(pa.large_string()))
+            levels = pa.array(self.levels, pa.large_string())
+            indices = pc.index_in(labels, levels)
+            if indices.null_count > labels.null_count:
+                indices = pc.coalesce(indices, pc.index_in(_normalize(labels), _normalize(levels)))
+        return np.asarray(indices.fill_null(-1))
+
     def count_missing(self, values: pa.ChunkedArray) -> MissingCounts:
         is_categorical = self.levels and self.type == ColumnType.TEXT
-        is_known = ~np.isnan(self._category_indices(values)) if is_categorical else None
+        is_known = self.category_indices(values) >= 0 if is_categorical else None
         return MissingCounts.from_column(values, is_known, self.name)
 
     def check(self) -> None:
@@ -143,22 +169,16 @@ class ColumnEncoder(NamedTuple):
         n_scaled = len(self.levels) if is_date else int(self.type == ColumnType.NUMBER)
         types = [(type(mean), type(scale)) for mean, scale in self.scaling or ()]
         require(self.scaling is None or types == [(float, float)] * n_scaled, "a scale is invalid")
+        if self.statistics is not None:
+            is_svm_text = self.type == ColumnType.TEXT and self.scaling is not None
+            require(is_svm_text, "a column has statistics that it cannot use")
+            check_array(self.statistics, "statistics", FLOAT64, len(self.levels) + 1, None)
+            is_valid = self.statistics.size > 0 and np.isfinite(self.statistics).all()
+            require(is_valid, "a column's statistics are empty or not finite")
 
     def _with_fractions(self, values: pa.ChunkedArray) -> Self:
         missing, unknown = self.count_missing(values).fractions
         return self._replace(missing_fraction=missing, unknown_fraction=unknown)
-
-    def _category_indices(self, values: pa.ChunkedArray) -> HostArray:
-        """Each value's index in `levels`, or NaN."""
-        if not is_text(values.type):
-            dictionary = Dictionary(self.levels, f"column {self.name!r}")
-            return as_floats(pa.chunked_array(map(dictionary.encode, values.chunks), pa.int32()))
-        labels = notation.trim(values.cast(pa.large_string()))
-        levels = pa.array(self.levels, pa.large_string())
-        indices = pc.index_in(labels, levels)
-        if indices.null_count > labels.null_count:
-            indices = pc.coalesce(indices, pc.index_in(_normalize(labels), _normalize(levels)))
-        return as_floats(indices)
 
     def _numeric_features(self, values: pa.ChunkedArray) -> Iterator[HostArray]:
         """Yield a number's values, or each part of a date, before any scaling."""
@@ -228,9 +248,13 @@ def _column_type(arrow_type: pa.DataType) -> ColumnType:
     return ColumnType.DATE if is_date else ColumnType.TEXT
 
 
-def _frequent_categories(labels: pa.ChunkedArray) -> list[str]:
-    """The most frequent labels, sorted. One that occurs once, like an ID, predicts nothing."""
+def _repeated_labels(labels: pa.ChunkedArray, name: str) -> list[str]:
+    """The labels that repeat, sorted. One that occurs once, like an ID, predicts nothing."""
     counts = pa.Table.from_struct_array(labels.drop_null().value_counts())
     counts = counts.filter(pc.greater(counts["counts"], 1))
-    ranked = counts.sort_by([("counts", "descending"), ("values", "ascending")])
-    return sorted(ranked["values"][:MAX_CATEGORIES].to_pylist())
+    if len(counts) > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has {len(counts):,} categories that occur more than once, and the "
+            f"limit is {MAX_CATEGORIES:,}. Drop the column, or merge its rare categories."
+        )
+    return sorted(counts["values"].to_pylist())

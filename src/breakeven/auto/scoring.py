@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 
@@ -39,7 +40,7 @@ def score_holdout(
     data: TrainingTable, parameters: Mapping[str, Any], is_held: HostArray
 ) -> dict[str, float]:
     """Fit on the rows that are not held out, and score on those that are."""
-    X, y = data.X, data.y
+    X, y = data.with_statistics(~is_held).X, data.y
     model = data.make_estimator(parameters).fit(X[~is_held], y[~is_held])
     y_pred, y_true = model.predict(X_held := X[is_held]), y[is_held]
     if data.is_classification:
@@ -65,7 +66,26 @@ def search_grid(
     splitter = StratifiedKFold if data.is_classification else KFold
     cv = splitter(n_folds, shuffle=True, random_state=0)
     search = GridSearchCV(data.make_estimator(fixed), grid, cv=cv, refit=False, error_score="raise")
-    columns = search.fit(data.X, data.y).cv_results_
+    if data.pending_indices:
+        columns = _search_each_fold(search, data)
+    else:
+        columns = search.fit(data.X, data.y).cv_results_
     scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))
     results = [GridResult(*row) for row in zip(columns["params"], *scores, strict=True)]
     return sorted(results, key=lambda result: result.rank), search.report_
+
+
+def _search_each_fold(search: GridSearchCV, data: TrainingTable) -> dict[str, Any]:
+    """Run a search fold by fold, so that no fold's statistics hold the targets it is scored on."""
+    scores = []
+    for train, test in list(search.cv.split(data.X, data.y)):
+        X = data.with_statistics(np.isin(np.arange(len(data.y)), train)).X
+        search.set_params(cv=[(train, test)]).fit(X, data.y)
+        scores.append(search.cv_results_["mean_test_score"])
+    means = np.mean(scores, axis=0)
+    return {
+        "params": search.cv_results_["params"],
+        "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(int),
+        "mean_test_score": means,
+        "std_test_score": np.std(scores, axis=0),
+    }

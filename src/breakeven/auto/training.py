@@ -1,7 +1,7 @@
 """`TrainingTable`: a table encoded for one family of models, on which a `TableModel` is fitted."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.families import ModelFamily, set_checked_params
 from breakeven.auto.model import TableModel, allows_infinity
 from breakeven.auto.reading import FeatureTable
+from breakeven.auto.statistics import add_statistics
 from breakeven.auto.target import Target
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import HostArray
@@ -32,6 +33,8 @@ class TrainingTable:
     target_scaling: tuple[float, float]  # The mean and scale by which `y` was standardised.
     X: HostArray
     y: HostArray
+    # Each row's category, in the columns whose target statistics are still zeros in `X`.
+    pending_indices: dict[int, HostArray]
 
     @classmethod
     def from_table(
@@ -48,14 +51,29 @@ class TrainingTable:
                 f"first is row {target.is_present.argmin() + 1:,}."
             )
             X = X[target.is_present]
+        indices = {
+            i: column.category_indices(table[i])[target.is_present]
+            for i, column in enumerate(encoder.columns)
+            if column.statistics is not None
+        }
         if family != ModelFamily.svm or target.classes is not None:
-            return cls(family, encoder, target, (0.0, 1.0), X, target.y)
+            return cls(family, encoder, target, (0.0, 1.0), X, target.y, indices)
         mean, scale = mean_and_scale(target.y)
-        return cls(family, encoder, target, (mean, scale), X, (target.y - mean) / scale)
+        return cls(family, encoder, target, (mean, scale), X, (target.y - mean) / scale, indices)
 
     @property
     def is_classification(self) -> bool:
         return self.target.classes is not None
+
+    def with_statistics(self, is_training: HostArray) -> Self:
+        """Add the target statistics that an SVM needs, learnt from the marked rows only."""
+        if not self.pending_indices:
+            return self
+        n_classes = 0 if self.target.classes is None else len(self.target.classes)
+        encoder, X = add_statistics(
+            self.encoder, self.X, self.pending_indices, self.y, n_classes, is_training
+        )
+        return replace(self, encoder=encoder, X=X, pending_indices={})
 
     def make_estimator(self, parameters: Mapping[str, Any]) -> Any:
         """An unfitted estimator for this data, with a fixed seed unless `parameters` has one."""
@@ -69,6 +87,8 @@ class TrainingTable:
 
     def fit(self, parameters: Mapping[str, Any], scores: dict[str, float]) -> TableModel:
         """Fit the final model on every row. Only this fit calibrates an SVM's probabilities."""
+        if self.pending_indices:
+            return self.with_statistics(np.ones(len(self.y), bool)).fit(parameters, scores)
         if self.family == ModelFamily.svm and self.is_classification:
             parameters = {"probability": True, **parameters}
         model = TableModel()
