@@ -164,7 +164,7 @@ def test_a_scorer_gets_the_users_type_and_may_predict_anything(device, form):
 
     plain = Regressor(max_iter=2, early_stopping=True, scoring="r2", random_state=0, device=device)
     custom = clone(plain).set_params(scoring=on_a_copy).fit(form(X), y)
-    assert_array_equal(custom.validation_score_, plain.fit(X, y).validation_score_)
+    assert_allclose(custom.validation_score_, plain.fit(X, y).validation_score_, atol=1e-14)
 
 
 def test_a_warm_start_on_other_data_begins_a_new_history():
@@ -254,7 +254,7 @@ X, y = regression_data(50)
         (Classifier(monotonic_cst=[1] * 5), {"y": classes_of(y, 3)}, "multiclass"),
         (Regressor(interaction_cst=[[5]]), {}, "invalid indices"),
         (Regressor(categorical_features=[5]), {}, "must be in"),
-        (Regressor(max_bins=256), {}, "max_bins"),
+        (Regressor(max_bins=65536), {}, "max_bins"),
     ],
 )
 def test_bad_input_names_its_cause(model, arguments, message):

@@ -104,21 +104,21 @@ def test_text_columns_in_files(device, suffix, tmp_path):
     assert_array_equal(model.predict(table), model.predict(frame))
 
 
-def test_the_rarest_categories_share_a_bin(device):
+def test_max_bins_does_not_merge_categories(device):
     X = np.repeat([[50], [-4], [7], [8], [1000]], [30, 90, 30, 80, 70], axis=0)
     model = Regressor(
         max_iter=1, learning_rate=1, max_bins=4, categorical_features=[0], device=device
     )
-    predicted = model.fit(X, X[:, 0]).predict([[-4], [8], [1000], [50], [7]])
-    assert_allclose(predicted, [-4, 8, 1000, 28.5, 28.5], atol=1e-4)
+    assert_allclose(model.fit(X, X[:, 0]).predict(X), X[:, 0], atol=1e-4)
 
 
 @pytest.mark.parametrize("n_sampled", [100, 600])
-def test_infinities_take_the_end_bins(device, n_sampled, monkeypatch):
-    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", n_sampled)
+def test_infinities_take_the_end_bins(device, n_sampled):
     X, y = regression_data(n_columns=1)
     X[:2, 0] = np.inf, -np.inf
-    model = Regressor(max_iter=2, random_state=0, device=device).fit(X, y)
+    model = Regressor(max_iter=2, subsample_for_bin=n_sampled, random_state=0, device=device).fit(
+        X, y
+    )
     assert_array_equal(model.predict(X[:2]), model.predict([[2.0], [-2.0]]))
 
 

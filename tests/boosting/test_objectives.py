@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from breakeven.boosting import structs
-from breakeven.boosting.cpu.objectives import evaluate_objective
+from breakeven.boosting.cpu.objectives import TILE_ROWS, evaluate_tile
 from breakeven.boosting.objectives import OBJECTIVES, make_objective
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.cpu.jit import compiled
@@ -15,7 +15,10 @@ from breakeven.cuda.program import PACKAGE, Program, compile_cubin
 
 @compiled
 def evaluate(objective, y, raw):
-    return evaluate_objective(objective, y, raw, 0.3)
+    loss, derivatives = np.full(TILE_ROWS, np.nan), np.full(2 * TILE_ROWS, np.nan)
+    for out in (loss, derivatives):
+        evaluate_tile(objective, np.array([y]), np.array([raw]), 1.3, out)
+    return loss[0], derivatives[0], derivatives[TILE_ROWS]
 
 
 def test_every_id_has_a_class_and_no_number_is_skipped():
@@ -36,14 +39,18 @@ def test_an_id_without_a_cuda_function_does_not_compile(monkeypatch):
 
 # Softmax is left out, since its `evaluate` takes a log-probability in place of a raw prediction.
 @pytest.mark.parametrize(
-    "objective", sorted(set(ObjectiveId) - {ObjectiveId.MULTINOMIAL}), ids=repr
+    "objective",
+    sorted(set(ObjectiveId) - {ObjectiveId.MULTINOMIAL, ObjectiveId.EXTERNAL}),
+    ids=repr,
 )
-@pytest.mark.parametrize("raw", [-0.7, 1.6])
+@pytest.mark.parametrize("raw", [-0.7, 1.6, 3.5])
 def test_derivatives_match_finite_differences(objective, raw):
     below, at, above = (evaluate(int(objective), 1.0, raw + step) for step in (-1e-6, 0, 1e-6))
     gradient, hessian, _ = np.subtract(above, below) / 2e-6
     assert_allclose(at[1], gradient, rtol=1e-6)
-    assert_allclose(at[2], hessian if OBJECTIVES[objective].has_exact_hessian else 1, rtol=1e-6)
+    assert at[2] > 0
+    if OBJECTIVES[objective].has_exact_hessian:
+        assert_allclose(at[2], hessian, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

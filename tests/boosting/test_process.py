@@ -71,9 +71,9 @@ def test_running_out_of_gpu_memory_mid_fit(card, monkeypatch):
     expected = Regressor(max_iter=3, device="cpu").fit(X, y)
     boost = CudaBoostingBackend.boost
 
-    def greedy_boost(backend, first_round, tree_columns):
-        card.xp.empty(2 * card.total_bytes * first_round, np.uint8)
-        return boost(backend, first_round, tree_columns)
+    def greedy_boost(backend, request):
+        card.xp.empty(2 * card.total_bytes * request.first_round, np.uint8)
+        return boost(backend, request)
 
     monkeypatch.setattr(CudaBoostingBackend, "boost", greedy_boost)
     with pytest.raises(MemoryError, match="ran out of memory on 24"):

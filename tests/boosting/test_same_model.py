@@ -108,13 +108,12 @@ def test_from_files_and_sparse_matrices(device, seed, as_parquet):
 @pytest.mark.parametrize("seed", range(40))
 def test_from_sparse_bins(seed, monkeypatch):
     model, X, *rest = random_problem(seed)
-    model.set_params(categorical_features=None, warm_start=True)
+    model.set_params(categorical_features=None, warm_start=True, subsample_for_bin=1000)
     random = np.random.default_rng(seed)
     X[random.random(X.shape) < random.choice([0, 0.5, 0.97], X.shape[1])] = 0
     X[7, 0] = -np.inf
     monkeypatch.setattr(preparation, "MAX_DENSITY", 1)
     monkeypatch.setattr(backend, "MIN_CELLS_PER_THREAD", 1)
-    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 1000)
     monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", 1 << (18 if seed % 3 else 30))
     expected = fit_on("cpu", model, X, *rest)
     longer = copy.deepcopy(expected).set_params(max_iter=5).fit(X, *rest)

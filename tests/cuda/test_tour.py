@@ -31,6 +31,13 @@ MIXED = pa.table(
     | {"few": (THREE + (X[:, 5] > 0)).astype(str), "many": (X[:, 0] * 60).astype(int).astype(str)}
 )
 FEW = {"max_iter": 2, "max_leaf_nodes": 6, "random_state": 0}
+DROPS = {"boosting_type": "dart", "drop_rate": 1, "skip_drop": 0}
+VECTORS = {
+    "multi_strategy": "multi_output_tree",
+    "data_sample_strategy": "goss",
+    "learning_rate": 1,
+}
+VECTORS |= {"early_stopping": True, "scoring": "neg_log_loss"}
 SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
 SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
 TOURS = {
@@ -43,12 +50,19 @@ TOURS = {
         (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
         (be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, **FEW), X, TWO),
         (be.HistGradientBoostingClassifier(**FEW), SPARSE, TWO),
-        (be.HistGradientBoostingClassifier(**FEW), OnTheGpu(X.round()), TWO),
+        (
+            be.HistGradientBoostingClassifier(subsample_for_bin=2000, **FEW),
+            OnTheGpu(X.round()),
+            TWO,
+        ),
         (
             be.HistGradientBoostingRegressor("absolute_error", monotonic_cst=[1] * 37, **FEW),
             X,
             SIGNAL,
         ),
+        (be.HistGradientBoostingRegressor("aft", max_bins=1500, **FEW, **DROPS), X[:, :9], SIGNAL),
+        (be.HistGradientBoostingClassifier(**FEW, **VECTORS), MIXED, THREE),
+        (be.HistGradientBoostingRanker(early_stopping=True, **FEW), X[:, :3], THREE),
     ],
     "forest": [
         (be.RandomForestClassifier(**SHALLOW), MIXED, THREE),
@@ -83,12 +97,13 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
         return find(gpu, file, name, **macros)
 
     monkeypatch.setattr(Gpu, "kernel", noting)
-    monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 2000)
     for model, rows, target in TOURS[family]:
         outputs = []
         rows = be.to_device(rows.values) if isinstance(rows, OnTheGpu) else rows
+        is_ranker = isinstance(model, be.HistGradientBoostingRanker)
+        options = {"groups": np.arange(len(X)) // 70} if is_ranker else {}
         for device in ("cpu", "cuda"):
-            fitted = model.set_params(device=device).fit(rows, target)
+            fitted = model.set_params(device=device).fit(rows, target, **options)
             names = (name for name in OUTPUTS if hasattr(fitted, name))
             outputs.append(be.to_host(getattr(fitted, next(names))(rows)))
         # Two solvers stop at different points, each within its `tol` of optimality.

@@ -66,7 +66,8 @@ def test_every_rank_finds_the_same_bin_thresholds(size, max_bins, dtype):
 
     def cuts(comm):
         local = X[comm.slice_of(len(X), comm.rank)]
-        return find_bin_table(as_source(local), HostMemory(), np.arange(len(local)), max_bins, comm)
+        rows, limits = np.arange(len(local)), np.full(7, max_bins)
+        return find_bin_table(as_source(local), HostMemory(), rows, limits, comm)
 
     np.testing.assert_equal(run_on_ranks(size, cuts), [cuts(SINGLE_PROCESS)] * size)
 

@@ -65,9 +65,12 @@ def n_programs():
     return sum(thread.name == "breakeven-program" for thread in threading.enumerate())
 
 
-def test_boosting_goes_on_from_its_last_round(client):
-    rows = np.c_[X, np.arange(len(X)) % 300]
+@pytest.mark.parametrize(("n_categories", "boosting_type"), [(200, "gbdt"), (300, "dart")])
+def test_boosting_goes_on_from_its_last_round(client, n_categories, boosting_type):
+    rows = np.c_[X, np.arange(len(X)) % n_categories]
+
     options = {"max_iter": 12, "subsample": 0.8, "categorical_features": [11], "random_state": 0}
+    options |= {"boosting_type": boosting_type, "skip_drop": 0}
     model, rounds = be.HistGradientBoostingRegressor(early_stopping=True, **options), []
     expected = clone(model).fit(rows, Y, callback=lambda progress: None)
     killed = kill_last_worker_at(client, 60)

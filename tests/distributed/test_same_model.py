@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
 import breakeven.lightgbm as lgb
+from tests.boosting.samples import TASKS, random_task
 from tests.distributed.clusters import assert_same_trees, mixed_frame, on_all, sample, spread
 from tests.hard_inputs import rare_values
 
@@ -63,6 +64,34 @@ def test_boosting(client, name):
     assert_same_trees(model, expected)
     np.testing.assert_equal(model.train_score_, expected.train_score_)
     np.testing.assert_equal(model.validation_score_, expected.validation_score_)
+
+
+@pytest.mark.parametrize("seed", range(len(TASKS)))
+def test_every_loss_with_random_options(client, seed):
+    """The partitions cut through a ranker's queries."""
+    model, arguments = random_task(seed)
+    n_rows = len(arguments["X"])
+    lazy = {"X": spread(client, arguments["X"], [97, 0, 1, 100, n_rows - 198])}
+    with on_all(client):
+        model.fit(**arguments | lazy)
+    expected = here(model, **arguments)
+    assert_used_all(client, model)
+    assert_same_trees(model, expected)
+    np.testing.assert_equal(model.validation_score_, expected.validation_score_)
+
+
+def test_lazy_validation_sets_and_offsets(client):
+    def fit(convert, **settings):
+        parts = (X[:600], Y[:600], WEIGHTS[:600]), (X[600:], Y[600:], WEIGHTS[600:])
+        training, held_out = (
+            dict(zip(("X", "y", "offset"), map(convert, p), strict=True)) for p in parts
+        )
+        model = regressor(**settings).fit(**training, eval_set=[held_out, training])
+        return model.evals_result_, model.predict(held_out["X"], offset=held_out["offset"])
+
+    with on_all(client):
+        found = fit(lambda values: spread(client, values, [200, 300, len(values) - 500]))
+    np.testing.assert_equal(found, fit(np.asarray, device="cpu"))
 
 
 def test_boosting_with_validation_rows_a_callback_and_a_warm_start(client):
@@ -231,7 +260,9 @@ def test_searches(client, name, is_lazy):
 
 
 @pytest.mark.parametrize(
-    "model", [regressor(min_samples_leaf=1), be.RandomForestRegressor(3)], ids=type
+    "model",
+    [regressor(min_samples_leaf=1, subsample_for_bin=200), be.RandomForestRegressor(3)],
+    ids=type,
 )
 def test_rare_values_and_long_codes(client, model, monkeypatch):
     monkeypatch.setattr("breakeven.trees.bin_sample.SAMPLE_ROWS", 200)

@@ -86,6 +86,16 @@ def models():
         "booster-regressor-mixed": _fit(
             be.HistGradientBoostingRegressor("gamma", **BOOSTING, interaction_cst=[{0, 1}]), Y + 9
         ),
+        "booster-labels-mixed": _fit(
+            be.HistGradientBoostingClassifier(**BOOSTING, multi_strategy="multi_output_tree"),
+            np.c_[Y > 1, Y > 2],
+        ),
+        "booster-quantiles-numbers": _fit(
+            be.HistGradientBoostingRegressor("quantile", quantile=[0.2, 0.8], **BOOSTING), Y
+        ),
+        "booster-ranker-mixed": _fit(
+            be.HistGradientBoostingRanker(**BOOSTING), Y > 1, groups=np.arange(40) // 8
+        ),
         "forest-classifier-mixed": _fit(
             be.RandomForestClassifier(**FOREST), LABELS, sample_weight=Y + 9
         ),

@@ -15,7 +15,7 @@ from breakeven.trees.binning import BinMapper, Binner, empty_binned
 
 def find_mapper(X, max_bins):
     return BinMapper.find(
-        as_source(X), HostMemory(), BinSample(np.arange(X.shape[0])), max_bins, {}, {}
+        as_source(X), HostMemory(), BinSample(np.arange(X.shape[0])), max_bins, {}
     )
 
 

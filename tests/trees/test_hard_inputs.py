@@ -17,7 +17,12 @@ from tests.hard_inputs import rare_values
 
 MODELS = {
     "boosting": be.HistGradientBoostingRegressor(
-        learning_rate=1, max_iter=2, min_samples_leaf=1, max_leaf_nodes=64, early_stopping=False
+        learning_rate=1,
+        max_iter=2,
+        min_samples_leaf=1,
+        max_leaf_nodes=64,
+        early_stopping=False,
+        subsample_for_bin=200,
     ),
     "forest": be.RandomForestRegressor(1, bootstrap=False),
 }
@@ -30,6 +35,7 @@ def model(request):
 
 @pytest.fixture
 def small_sample(monkeypatch):
+    """Make a forest's sample as small as the booster's."""
     monkeypatch.setattr(bin_sample, "SAMPLE_ROWS", 200)
 
 
@@ -68,7 +74,7 @@ def test_an_absent_zero_that_the_sample_missed_gets_a_bin(model, small_sample):
         assert_array_equal(model.fit(form, y).predict(X).round(), y)
 
 
-def test_missed_values_share_bins_when_bins_run_out(small_sample):
+def test_missed_values_share_bins_when_bins_run_out():
     X, y = np.zeros((40_000, 1)), np.zeros(40_000)
     X[7::4000, 0], y[7::4000] = np.arange(1, 11), 1
     model = clone(MODELS["boosting"]).set_params(max_bins=4, random_state=0).fit(X, y)

@@ -72,6 +72,8 @@ def _format_1_objective(state: State) -> dict[str, str]:
 
 
 def _upgrade_format_2(class_names: set[str], state: State) -> None:
+    if "TableModel" in class_names and "_columns" in state:
+        state["_columns"] = [(*fields, None) for fields in state["_columns"]]  # no statistics
     if not class_names & _BOOSTERS:
         return
     is_classifier = "HistGradientBoostingClassifier" in class_names

@@ -13,7 +13,8 @@ from breakeven.distributed.collections import compute_together
 def metric_inputs(model: Any, X: Any, y: Any, *others: Any) -> list[Any]:
     """Bring y, the predictions and any other arrays to the host, computed together."""
     if not getattr(model, "_predicts_lazily", True):
-        X, y, *others = compute_together(X, y, *others)
+        X, y, *computed = compute_together(X, y, *others)
+        others = tuple(computed)
     plain = map(cudf_to_host, compute_together(y, model.predict(X), *others))
     return [to_host(values) if is_gpu_array(values) else values for values in plain]
 

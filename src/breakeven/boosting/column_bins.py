@@ -16,8 +16,8 @@ from breakeven.boosting.structs import (
 from breakeven.execution.local import Context
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import BinMapper
-from breakeven.trees.categories import Categories
-from breakeven.trees.category_counts import MAX_CATEGORIES, find_categories
+from breakeven.trees.categories import MAX_CATEGORIES, Categories
+from breakeven.trees.category_counts import find_categories
 from breakeven.trees.sparse_binning import bins_of_zero
 from breakeven.utils.arrays import FLOAT64, HostArray, ceil_div
 from breakeven.utils.warnings import warn
@@ -83,9 +83,7 @@ def find_bins(
             is_common & (not is_grouped), np.cumsum(is_common) - 1, MISSING_BIN
         )
 
-    bins = BinMapper.find(
-        source, context.memory, sample, max_bins, categories, counts, context.comm
-    )
+    bins = BinMapper.find(source, context.memory, sample, max_bins, categories, context.comm)
     bins = replace(bins, category_bins=category_bins, missing_bin=MISSING_BIN)
     return replace(bins, dtype=np.min_scalar_type(bins.n_bins.max() - 1)), kinds
 

@@ -53,8 +53,8 @@ def sample_rows(
     key, is_training = key_for(problem.seed, purpose), ~split.is_held_out
     if (starts := split.query_starts) is not None:
         is_chosen = is_training[starts[:-1]]
-        n_queries = np.count_nonzero(is_chosen)
-        n_wanted = ceil_div(count * n_queries, np.count_nonzero(is_training))
+        n_queries = int(is_chosen.sum())
+        n_wanted = ceil_div(count * n_queries, int(is_training.sum()))
         is_chosen[np.flatnonzero(is_chosen)] = _stratified_sample(
             np.zeros(n_queries, np.int32), n_wanted, key
         )

@@ -79,7 +79,7 @@ class _ClassRows:
             integers = np.rint(weights[rows] / weights.sum() * 2.0**52).astype(np.int64)
             self._weights, self.total = memory.to_device(integers), int(integers.sum())
 
-    def weight_below(self, scores: Array) -> Callable[[Array, str], Array]:
+    def weight_below(self, scores: Array) -> Callable[[Array, Any], Array]:
         """Return a function that takes thresholds and a side, as `searchsorted` does."""
         own = scores[self.rows]
         if self._weights is None:

@@ -68,11 +68,13 @@ class Round:
     train_score: float
     validation_score: float | None
     metrics: list[dict[str, float]]
-    _build_model: Callable[[], Any] = field(repr=False)
+    _builders: list[Callable[[], Any]] = field(repr=False, compare=False)  # until the round ends
 
     @cached_property
     def model(self) -> Any:
-        return self._build_model()
+        if not self._builders:
+            raise RuntimeError("A round's model must be read within the callback.")
+        return self._builders[0]()
 
     def __str__(self) -> str:
         figures = {
@@ -93,7 +95,7 @@ class Monitor:
     prints_rounds: bool = False
     scorer: Scorer | None = None  # Without one, the score is the negative loss.
     metrics: dict[str, Scorer] = field(default_factory=dict)  # These only are recorded.
-    make_model: Callable[[Ensemble], Any] = lambda trees: None
+    make_model: Callable[[Ensemble, "Monitor"], Any] = lambda trees, monitor: None
     metric_history: list[list[dict[str, float]]] = field(default_factory=list)  # [round, set]
     # With early stopping, these hold the scores before the first round, and after each.
     train_scores: list[float] = field(default_factory=list)
@@ -135,11 +137,13 @@ class Monitor:
         n_iter, losses, scores, metrics, _, build = result
         self._record(scores)
         self.metric_history.append(metrics)
-        state = Round(n_iter, *losses, *scores, metrics, lambda: self.make_model(build()))
+        builders = [lambda: self.make_model(build(), self)]
+        state = Round(n_iter, *losses, *scores, metrics, builders)
         if self.prints_rounds:
             print(state)
         # Only a boolean counts, or a callback that ends in `log.write(...)` would stop the fit.
         answer = None if self.callback is None else self.callback(state)
+        builders.clear()
         if answer is True or answer is np.True_:
             return True
         if not self.patience or len(self._deciding_scores) <= self.patience:

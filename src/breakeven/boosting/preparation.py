@@ -111,11 +111,10 @@ def load_rows(
         with context.phase("find bins"):
             init_model, is_used = options.init_model, split.is_used
             is_used = None if is_used is None else is_used[: context.source.n_rows]
-            sample, known = (
-                BinSample(options.bin_sample, is_used),
-                init_model and init_model.categories,
+            known = init_model.categories if init_model else None
+            bins, kinds = find_bins(
+                context, options.bins, BinSample(options.bin_sample, is_used), known
             )
-            bins, kinds = find_bins(context, options.bins, sample, known)
             init_model = init_model and init_model.with_categories(bins.categories)
         with context.phase("load and bin"):
             sources = [context.source, *map(context.accessible, validation)]
@@ -187,10 +186,14 @@ def _bin_dense(
 
 def _key_mapper(bins: BinMapper, column: int) -> BinMapper:
     """A mapper of one column alone, whose bin indices are `GroupedColumn.keys`."""
-    labels = bins.categories[column]
-    tables = {"categories": {0: labels}, "category_bins": {0: np.arange(len(labels)) + 1}}
-    thresholds = bins.thresholds[column : column + 1]
-    return replace(bins, dtype=np.dtype(np.int32), thresholds=thresholds, missing_bin=0, **tables)
+    return replace(
+        bins,
+        dtype=np.dtype(np.int32),
+        thresholds=bins.thresholds[column : column + 1],
+        categories={0: bins.categories[column]},
+        category_bins={0: np.arange(len(bins.categories[column])) + 1},
+        missing_bin=0,
+    )
 
 
 def _bin_sparse(

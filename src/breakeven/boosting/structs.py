@@ -34,6 +34,8 @@ GAIN_TOLERANCE = 2.0**-48  # A gain under this fraction of the node's score is r
 
 # A categorical split has one of these in `SplitInfo.bin`. Only the second pays `cat_l2`.
 ONE_CATEGORY, SORTED_CATEGORIES = -1, -2
+# A GROUPED column pays for each bin that it sorts, and so needs only this part of `cat_smooth`.
+GROUPED_SMOOTHING = 0.2
 # The counters for a node's key. The side is subtracted from the first, and columns count from 0.
 CHILD_KEY, THRESHOLD_KEY, LEVEL_KEY = -1, -3, -4
 LARGER_SIDE = -1  # in `BinnedData.missing_bins`

@@ -94,7 +94,7 @@ def load_ranked(
 
 
 def _find_categories(context: Context, problem: ForestProblem) -> Categories:
-    # No category shares a bin for being rare, so the limit is one that spares the counting.
+    # A forest has no use for counts, and this limit spares the pass that makes them.
     return find_categories(context, problem.categorical, problem.old_categories, MAX_CATEGORIES)[1]
 
 
@@ -110,9 +110,8 @@ def _rank(
     with context.phase("find bins"):
         ranks_per_column = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
         max_ranks = max(min(len(rows), MISSING, ranks_per_column), N_BINS)
-        counts = {column: np.ones(len(known)) for column, known in categories.items()}
         sample = BinSample(rows if row_ranges is None else local_row_numbers(row_ranges, rows))
-        bins = BinMapper.find(source, memory, sample, max_ranks, categories, counts, comm)
+        bins = BinMapper.find(source, memory, sample, max_ranks, categories, comm)
         values = np.arange(min(MAX_RANKS, max_ranks))
         for column in many:  # Its ranks are split as if they were its values.
             bins.thresholds[column], bins.max_values[column] = np.inf, np.inf

@@ -51,12 +51,12 @@ class BinMapper:
         sample: BinSample,
         max_bins: int | HostArray,
         categories: Categories,
-        category_counts: dict[int, HostArray],
         comm: Communicator = SINGLE_PROCESS,
     ) -> Self:
         """Find the bins from a sample. Columns with few values are then checked on all rows.
 
-        `max_bins` may have an item for each column.
+        `max_bins` may have an item for each column. Each category has its own bin, as far as those
+        go. A caller gives a column with more categories its bins by other means.
         """
         max_bins = np.full(source.n_columns, max_bins, np.int64)
         if source.is_sparse_matrix and comm.size == 1 and not categories:
@@ -72,7 +72,9 @@ class BinMapper:
                 unseen = find_unseen_values(source, memory, table, columns, sample.is_used)
                 table = add_bins(table, np.hstack(comm.allgather(unseen)), max_bins)
                 is_exact &= table.n_distinct <= max_bins
-        category_bins = {i: _bin_categories(category_counts[i], max_bins[i]) for i in categories}
+        category_bins = {
+            i: np.arange(len(categories[i])).clip(max=max_bins[i] - 1) for i in categories
+        }
         arrays = table.thresholds, table.max_values, table.has_missing, is_exact
         dtype = np.min_scalar_type(max_bins.max())
         return cls(dtype, *arrays, categories, category_bins, int(np.iinfo(dtype).max))
@@ -88,15 +90,6 @@ class BinMapper:
     def index_of(self, n_below: HostArray) -> HostArray:
         """The bin index of a value that has this many thresholds below it."""
         return n_below + (n_below >= self.missing_bin)
-
-
-def _bin_categories(counts: HostArray, max_bins: int) -> HostArray:
-    """Give the categories bins in their order. If there are too many, the rarest share the last."""
-    if len(counts) <= max_bins:
-        return np.arange(len(counts))
-    bins = np.full(len(counts), max_bins - 1)
-    bins[np.sort(np.argsort(-counts, kind="stable")[: max_bins - 1])] = np.arange(max_bins - 1)
-    return bins
 
 
 def empty_binned(memory: Memory, n_rows: int, n_columns: int, width: int, dtype: DType) -> Array:

@@ -14,6 +14,7 @@ from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import (
+    MAX_CATEGORIES,
     MAX_EXACT_INTEGER,
     Categories,
     as_arrow_source,
@@ -24,8 +25,6 @@ from breakeven.trees.categories import (
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
-
-MAX_CATEGORIES = 100_000
 
 
 def find_categories(

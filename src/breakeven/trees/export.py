@@ -1,5 +1,6 @@
 """Export of any tree model to Treelite."""
 
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -13,6 +14,7 @@ from breakeven.utils.arrays import HostArray
 # Treelite's numbers for a node's type, and for a numeric test's comparison.
 NUMERIC_TEST, CATEGORICAL_TEST = 1, 2
 LESS_THAN, LESS_OR_EQUAL = 2, 3
+_MAX_UNSHARED_CODES = 255
 
 
 def import_treelite() -> ModuleType:
@@ -98,12 +100,7 @@ def _build_skeleton(ensemble: Ensemble, link: Link, n_columns: int, trees: list[
 
 def _split_fields(tree: TreeView, codes: dict[int, HostArray]) -> dict[str, HostArray]:
     nodes, is_internal = tree.nodes, ~tree.is_leaf
-    lists, list_sizes = [np.empty(0, np.uint32)], np.zeros(len(tree), np.uint64)
-    list_goes_right = np.zeros(len(tree), np.uint8)
-    for node in np.flatnonzero(tree.is_categorical).tolist():
-        listed, list_goes_right[node] = tree.category_list(node, codes[nodes.columns[node]])
-        lists.append(listed)
-        list_sizes[node] = len(listed)
+    items, starts, sizes, list_goes_right = _category_lists(tree, codes)
     node_types = np.where(tree.is_categorical, CATEGORICAL_TEST, NUMERIC_TEST * is_internal)
     return {
         "num_nodes": np.array([len(tree)], np.int32),
@@ -115,15 +112,49 @@ def _split_fields(tree: TreeView, codes: dict[int, HostArray]) -> dict[str, Host
         "default_left": nodes.missing_left.view(np.uint8),
         "threshold": np.where(is_internal, nodes.thresholds, 0),
         "cmp": (LESS_OR_EQUAL * (node_types == NUMERIC_TEST)).astype(np.int8),
-        "category_list": np.concatenate(lists),
-        "category_list_begin": np.cumsum(list_sizes) - list_sizes,
-        "category_list_end": np.cumsum(list_sizes),
+        "category_list": items,
+        "category_list_begin": starts,
+        "category_list_end": starts + sizes,
         "category_list_right_child": list_goes_right,
         "data_count": nodes.n_samples.astype(np.uint64),
         "data_count_present": (nodes.n_samples > 0).view(np.uint8),
         "gain": np.where(is_internal, nodes.gains, 0),
         "gain_present": is_internal.view(np.uint8),
     }
+
+
+def _category_lists(tree: TreeView, codes: dict[int, HostArray]) -> tuple[HostArray, ...]:
+    """Return the listed codes, and each node's start and size in them and whether they go right.
+
+    A forest's sets of many categories are nested. Each such list is stored as the start of a longer
+    one, since a copy for each node could take gigabytes.
+    """
+    nodes, lists = tree.nodes, [np.empty(0, np.uint32)]
+    (starts, sizes), goes_right = np.zeros((2, len(tree)), np.uint64), np.zeros(len(tree), np.uint8)
+    for column in np.unique(nodes.columns[tree.is_categorical]).tolist():
+        splits, own = np.flatnonzero(nodes.columns == column), codes[column]
+        keys = np.c_[nodes.set_starts[splits], nodes.thresholds[splits], nodes.missing_left[splits]]
+        _, first, inverse = np.unique(keys, True, True, axis=0)
+        listed, sides = zip(*(tree.category_list(node, own) for node in splits[first]), strict=True)
+        lengths, offsets = np.array(list(map(len, listed))), np.empty(len(first), np.uint64)
+        for side in set(sides):
+            members, end = np.flatnonzero(np.equal(sides, side)), sum(map(len, lists))
+            chain = [listed[i] for i in members[lengths[members].argsort()]]
+            if len(own) > _MAX_UNSHARED_CODES and (merged := _merge_nested(chain)) is not None:
+                offsets[members] = end
+                lists.append(merged)
+            else:
+                offsets[members] = end + np.cumsum(lengths[members]) - lengths[members]
+                lists += [listed[i] for i in members]
+        starts[splits], sizes[splits] = offsets[inverse], lengths[inverse]
+        goes_right[splits] = np.array(sides)[inverse]
+    return np.concatenate(lists), starts, sizes, goes_right
+
+
+def _merge_nested(chain: list[HostArray]) -> HostArray | None:
+    """One list that starts with each of these in some order, or None if they are not nested."""
+    parts = [chain[0], *(long[~np.isin(long, short)] for short, long in pairwise(chain))]
+    return np.concatenate(parts) if sum(map(len, parts)) == len(chain[-1]) else None
 
 
 def _leaf_fields(tree: TreeView, link: Link) -> dict[str, HostArray]:

@@ -14,6 +14,8 @@ from breakeven.boosting.structs import BIN_WORDS, N_BINS, TrainParams
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.utils.arrays import HostArray
 
+_BOUND_MARGIN = 1 + 2.0**-30  # This covers rounding, and the bonus for an even split.
+
 
 @compiled_helper
 def scan_one_hot(
@@ -35,6 +37,7 @@ def scan_sorted(
     terms: GainTerms,
     histogram: HostArray,
     penalty: float,
+    smoothing: float,
     key: int,
     scratch: tuple[HostArray, HostArray],
     candidate: np.void,
@@ -42,10 +45,12 @@ def scan_sorted(
     """Sort the categories by gradient over hessian, and try up to half from either end.
 
     This is Fisher's method, as in LightGBM and scikit-learn. A split's score is lowered by
-    `penalty` for each category that was sorted.
+    `penalty` for each category that was sorted. `smoothing` is a factor on `cat_smooth`.
     """
+    if penalty and _score_bound(params, terms, histogram, penalty, smoothing) < candidate["gain"]:
+        return
     bits, order = terms.count_bits, scratch[1]
-    n_used = _sort_categories(params, terms, histogram, scratch[0], order)
+    n_used = _sort_categories(params, terms, histogram, smoothing, scratch[0], order)
     half, n_rows = (n_used + 1) // 2, count_of(terms.hessian_count, bits)
     drawn = draw_threshold(key, candidate["column"], min(half, params.max_cat_threshold))
     best_start = best_stop = 0
@@ -72,21 +77,55 @@ def scan_sorted(
 
 
 @compiled_inline
-def _sort_categories(
-    params: TrainParams, terms: GainTerms, histogram: HostArray, ratios: HostArray, order: HostArray
-) -> int:
-    """List in `order` the bins that have enough hessian, by insertion sort, and count them."""
-    bits, n_used = terms.count_bits, 0
-    n_rows, total_hessian = count_of(terms.hessian_count, bits), terms.hessian_count >> bits
+def _is_sorted(params: TrainParams, terms: GainTerms, hessian: float, smoothing: float) -> bool:
+    """Whether a bin has enough hessian to go left."""
+    n_rows, bits = count_of(terms.hessian_count, terms.count_bits), terms.count_bits
+    return hessian > 0 and hessian * n_rows >= params.cat_support * smoothing * (
+        terms.hessian_count >> bits
+    )
+
+
+@compiled_inline
+def _score_bound(
+    params: TrainParams, terms: GainTerms, histogram: HostArray, penalty: float, smoothing: float
+) -> float:
+    """No set scores more than a leaf for each sorted bin, and one for the rest, would."""
+    score, rest, rest_hessian = 0.0, terms.gradient, terms.hessian_count >> terms.count_bits
+    n_used = 0
     for bin_ in range(N_BINS - params.lightgbm_categories):
-        hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> bits)
-        if hessian > 0 and hessian * n_rows >= params.cat_support * total_hessian:
-            smoothed = hessian + params.cat_smooth * terms.hessian_scale
-            ratio, hole, n_used = histogram[bin_ * BIN_WORDS] / smoothed, n_used, n_used + 1
-            while hole and ratios[hole - 1] > ratio:
-                ratios[hole], order[hole] = ratios[hole - 1], order[hole - 1]
-                hole -= 1
-            ratios[hole], order[hole] = ratio, bin_
+        gradient = histogram[bin_ * BIN_WORDS]
+        hessian = histogram[bin_ * BIN_WORDS + 1] >> terms.count_bits
+        if _is_sorted(params, terms, np.float64(hessian), smoothing):
+            score += np.float64(gradient) ** 2 / hessian
+            rest, rest_hessian, n_used = rest - gradient, rest_hessian - hessian, n_used + 1
+    if terms.is_monotonic or (rest and not rest_hessian):
+        return np.inf
+    return (score + np.float64(rest) ** 2 / max(rest_hessian, 1)) * _BOUND_MARGIN - penalty * n_used
+
+
+@compiled_inline
+def _sort_categories(
+    params: TrainParams,
+    terms: GainTerms,
+    histogram: HostArray,
+    smoothing: float,
+    ratios: HostArray,
+    order: HostArray,
+) -> int:
+    """List in `order` the bins that have enough hessian, and count them. Ties keep their order."""
+    n_used, bins = 0, order[N_BINS:]
+    for bin_ in range(N_BINS - params.lightgbm_categories):
+        hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> terms.count_bits)
+        if _is_sorted(params, terms, hessian, smoothing):
+            smoothed = hessian + params.cat_smooth * smoothing * terms.hessian_scale
+            ratios[n_used], bins[n_used] = histogram[bin_ * BIN_WORDS] / smoothed, bin_
+            n_used += 1
+    # Counting each one's rank vectorises, which at this size beats a sort that branches.
+    for i in range(n_used):
+        rank, ratio = 0, ratios[i]
+        for other in range(n_used):
+            rank += (ratios[other] < ratio) | (ratios[other] == ratio) & (other < i)
+        order[rank] = bins[i]
     return n_used
 
 

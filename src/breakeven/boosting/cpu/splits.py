@@ -21,6 +21,7 @@ from breakeven.boosting.cpu.vector_splits import scan_vector
 from breakeven.boosting.structs import (
     BIN_WORDS,
     GROUP_WIDTH,
+    GROUPED_SMOOTHING,
     MAX_BINS,
     MISSING_BIN,
     N_BINS,
@@ -93,7 +94,7 @@ def _search_group(rank: int, fit: CpuFit, tree: int, index: int, group: int) -> 
 
     pending, first = index - growth["first_pending"], group * GROUP_WIDTH
     candidates = state.candidates[tree, pending][first : first + GROUP_WIDTH]
-    floats, drawn = workspace.floats[rank], workspace.integers[rank][N_BINS:]
+    floats, drawn = workspace.floats[rank], workspace.integers[rank][2 * N_BINS :]
     n_bins, key = 0, threshold_key(params, node)
     for offset in range(len(candidates)):
         column, kind = first + offset, data.kinds[first + offset]
@@ -114,12 +115,12 @@ def _search_group(rank: int, fit: CpuFit, tree: int, index: int, group: int) -> 
             candidate["gain"] = -np.inf
             scan_one_hot(params, terms, in_column, drawn[offset], candidate)
         elif kind != ColumnKind.NUMERIC and params.leaf_size == 1:
-            penalty = growth["group_penalty"]
+            penalty, smoothing = growth["group_penalty"], GROUPED_SMOOTHING
             if kind == ColumnKind.CATEGORICAL:
-                candidate["gain"], penalty = -np.inf, 0.0
+                candidate["gain"], penalty, smoothing = -np.inf, 0.0, 1.0
             set_terms = gain_terms(params, growth, node, (gradient, hessian_count), True)
             scratch = floats, workspace.integers[rank]
-            scan_sorted(params, set_terms, in_column, penalty, key, scratch, candidate)
+            scan_sorted(params, set_terms, in_column, penalty, smoothing, key, scratch, candidate)
         n_missing = count_of(in_column[MISSING_BIN * BIN_WORDS + 1], params.count_bits)
         if candidate["gain"] > -np.inf and not n_missing:
             route_missing(candidate, terms, data.missing_bins[column])

@@ -54,7 +54,7 @@ def allocate_fit(
         partial_tasks=aligned_empty((n_threads, _LINE_WORDS), int64),
         packed=packed,
         floats=np.empty((n_threads, max(4 * TILE_ROWS, 2 * PAGE_WORDS))),
-        integers=aligned_empty((n_threads, 2 * structs.N_EXPONENTS), int64),
+        integers=aligned_empty((n_threads, 2 * structs.N_EXPONENTS + _LINE_WORDS), int64),
         selections=np.zeros(n_threads, structs.RadixSelection.dtype),
     )
     return CpuFit(params, capacity, data, state, workspace)

@@ -46,17 +46,19 @@ __device__ uint32 spaced_splits(const int (&n_lefts)[LANE_BINS], int64 step) {
 // moved: each category is broadcast to all lanes, which add it to the ranks and prefix sums of the
 // categories that it precedes.
 __device__ BestSplit scan_sorted(const ColumnSearch& search, const GainTerms& terms,
-                                 const LaneBins& bins, float64 penalty) {
+                                 const LaneBins& bins, bool is_grouped) {
   const TrainParams& params = search.fit.params;
   const int first = threadIdx.x % WARP * LANE_BINS, n_rows = count_of(params, terms.total);
-  const float64 smoothing = params.cat_smooth * search.tree.growth->hessian_scale;
+  const float64 penalty = is_grouped ? search.tree.growth->group_penalty : 0;
+  const float64 factor = is_grouped ? GROUPED_SMOOTHING : 1;
+  const float64 smoothing = params.cat_smooth * factor * search.tree.growth->hessian_scale;
   bool is_used[LANE_BINS];
   float64 ratios[LANE_BINS];
 #pragma unroll
   for (int i = 0; i < LANE_BINS; i++) {
     const float64 hessian = hessian_of(params, bins[i]);
     is_used[i] = first + i < N_BINS - params.lightgbm_categories && hessian > 0 &&
-                 hessian * n_rows >= params.cat_support * hessian_of(params, terms.total);
+                 hessian * n_rows >= params.cat_support * factor * hessian_of(params, terms.total);
     ratios[i] = bins[i].gradient / (hessian + smoothing);
   }
 

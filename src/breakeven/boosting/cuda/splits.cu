@@ -21,8 +21,7 @@ __device__ void search_column(const ColumnSearch& search) {
       best = scan_one_hot(search, GainTerms(params, growth, search.node(), total), bins);
     } else if (kind != NUMERIC) {
       const GainTerms terms(params, growth, search.node(), total, true);
-      const float64 penalty = kind == GROUPED ? growth.group_penalty : 0;
-      const BestSplit set = scan_sorted(search, terms, bins, penalty);
+      const BestSplit set = scan_sorted(search, terms, bins, kind == GROUPED);
       if (set.entry.score > best.entry.score) best = set;
     }
   }

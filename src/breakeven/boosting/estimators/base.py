@@ -249,7 +249,11 @@ class BaseHistGradientBoosting(
         device = requested_device(self.device)
         on_gpu = source.gpu_index is not None if device == "auto" else device != "cpu"
         return CustomObjective(
-            standard.n_outputs, function=self.loss, standard=standard, takes_gpu_arrays=on_gpu
+            standard.n_outputs,
+            function=self.loss,
+            standard=standard,
+            takes_gpu_arrays=on_gpu,
+            must_give_loss=self.scoring == "loss" and self._stops_early_from < math.inf,
         )
 
     def _labeled_data(
@@ -270,6 +274,11 @@ class BaseHistGradientBoosting(
             raise ValueError("The training and validation sets must all have an offset, or none.")
         if offset is not None:
             offset = as_offset(offset, f"offset{suffix}", *size, objective.n_outputs)
+            if self._link_name == "softmax" and offset.any() and not np.ptp(offset, axis=1).any():
+                raise ValueError(
+                    f"offset{suffix} is the same for every class, and so changes no probability. "
+                    "Give it a column for each class."
+                )
         return LabeledData(X, source, y, weights, offset)
 
     def _validation_set(self, parts: dict[str, Any], objective: Objective) -> LabeledData:
@@ -327,20 +336,20 @@ class BaseHistGradientBoosting(
             callback=problem.callback,
             prints_rounds=self.verbose >= 2,
             metrics={name: self._scorer(name) for name in problem.metrics},
+            make_model=partial(self._model_so_far, problem),
         )
-
-        def make_model(trees: Ensemble) -> Self:
-            model = self._shallow_copy()
-            model._store(problem, (trees, monitor))
-            return model
-
-        monitor.make_model = make_model
         if problem.first_round and monitor.patience:
             monitor.train_scores += self.train_score_.tolist()
             monitor.validation_scores += self.validation_score_.tolist()
         if monitor.needs_losses and self.scoring != "loss":
             monitor.scorer = self._scorer(self.scoring)
         return monitor
+
+    def _model_so_far(self, problem: BoostingProblem, trees: Ensemble, monitor: Monitor) -> Self:
+        model = self._shallow_copy()
+        model._store(problem, (trees, monitor))
+        model.__dict__.pop("report_", None)  # It would be that of an earlier fit.
+        return model
 
     def _scorer(self, scoring: Any) -> Scorer:
         """Find a scorer. Those of scikit-learn run on the host, on the fit's own predictions."""

@@ -21,7 +21,7 @@ def flatten_eval_set(eval_set: Any) -> dict[str, Any]:
     usage = f"(X, y) pairs, or of dicts whose keys are among {_SET_FIELDS}"
     if not isinstance(eval_set, list):
         raise ValueError(f"eval_set must be a list of {usage}; got {type(eval_set).__name__}.")
-    flat = {}
+    flat: dict[str, Any] = {}
     for number, given in enumerate(eval_set, 1):
         is_pair = isinstance(given, tuple) and len(given) == 2
         parts = dict(zip(_SET_FIELDS, given, strict=False)) if is_pair else given
@@ -61,5 +61,5 @@ def as_offset(offset: Any, name: str, n_rows: int, x_name: str, n_outputs: int) 
 
 def count_targets(y: Any) -> int:
     """The number of y's columns, without computing a lazy y."""
-    shape = getattr(y, "shape", None) or np.shape(y[:1] if isinstance(y, list) else ())
+    shape: Any = getattr(y, "shape", None) or np.shape(y[:1] if isinstance(y, list) else ())
     return shape[1] if len(shape) == 2 else 1

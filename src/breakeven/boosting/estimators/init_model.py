@@ -45,6 +45,7 @@ def initial_trees(model: TreeModel, X: Any, link: Link, categorical: list[int]) 
             )
 
     scale = theirs.slope / (theirs.trees_per_output(trees.n_trees) if theirs.is_average else 1)
-    is_leaf = trees.columns == LEAF  # A forest's leaves keep other things in these two fields.
-    cleared = {name: np.where(is_leaf, 0, getattr(trees, name)) for name in ("thresholds", "gains")}
-    return replace(trees, baseline=trees.baseline * scale, values=trees.values * scale, **cleared)
+    is_split = trees.columns != LEAF  # A forest's leaves keep other things in these two fields.
+    thresholds, gains = (np.where(is_split, field, 0) for field in (trees.thresholds, trees.gains))
+    baseline, values = trees.baseline * scale, trees.values * scale
+    return replace(trees, baseline=baseline, values=values, thresholds=thresholds, gains=gains)

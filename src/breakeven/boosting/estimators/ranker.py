@@ -184,8 +184,8 @@ class HistGradientBoostingRanker(BaseHistGradientBoosting):
         return tags
 
     def _lambda_rank(self) -> LambdaRank:
-        limits = {"truncation_level": int(self.truncation_level), "eval_at": int(self.eval_at)}
-        return LambdaRank(metric=RankingMetric[self.loss.upper()], **limits)
+        metric, cutoff = RankingMetric[self.loss.upper()], int(self.truncation_level)
+        return LambdaRank(metric=metric, truncation_level=cutoff, eval_at=int(self.eval_at))
 
     def _grades(self, y: Any, name: str, n_rows: int, x_name: str) -> HostArray:
         grades = as_numbers(as_column(y, name, n_rows, x_name), name)

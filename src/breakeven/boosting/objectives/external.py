@@ -62,6 +62,7 @@ class CustomObjective(ExternalObjective):
     function: Callable[[Array, Array], Any]
     standard: Objective  # the built-in loss with the same link
     takes_gpu_arrays: bool
+    must_give_loss: bool  # because early stopping goes by it
 
     def baseline(
         self, y: HostArray, weights: HostArray | None, offset: HostArray | None = None
@@ -90,6 +91,11 @@ class CustomObjective(ExternalObjective):
                 results = _checked(self.function(targets, given), given.shape, memory)
                 for is_hessian in range(2):
                     gradients[:, part, is_hessian] = results[is_hessian].T
+                if self.must_give_loss and len(results) < 3:
+                    raise ValueError(
+                        "The custom loss returned only a gradient and a hessian, so there is no "
+                        "loss to stop on. Return each row's loss too, or set scoring."
+                    )
                 if losses is not None and len(results) == 3:
                     losses[part] = results[2].reshape(len(given), -1).sum(axis=1)
 

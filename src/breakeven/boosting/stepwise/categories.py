@@ -12,21 +12,29 @@ categories take the middle bins, in random order. If the categories differ no mo
 allows, all do, and the column is no more tempting than any other noise.
 
 A tree may also sort the bins afresh at a node, which finds interactions with other columns. That
-split pays for its freedom: `TreeSettings.group_penalty` is about what noise would gain from it.
+split pays for its freedom: `TreeSettings.group_penalty` is a little more than noise would gain from
+it. A category that interacts has gradients that vary more than the others', so those that vary most
+get bins to themselves, as do the most frequent.
 """
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.boosting.stepwise.sums import KeySummer, KeySums
 from breakeven.boosting.structs import MISSING_BIN
-from breakeven.cpu.jit import compiled
+from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import Array, HostArray
 
-K = dict(z=3.0, l1=1.414, pen=1.0, minrows=2, boost=4.0, smooth=1.0, decay=1.0)
+_MIN_ROWS = 2  # A single row cannot tell its category's effect from its own noise.
+_STANDARD_ERRORS = 3  # The variance of the effects is taken this far below its estimate.
+_MOVING_WEIGHT = 4  # Categories that need a change get this many times their share of the bins.
+# A category gets a bin to itself from this z-score and these rows, but leaves some bins for groups.
+_MIN_Z, _MIN_ROWS_ALONE, _MAX_ALONE = 2.0, 20, 192
+_Z_PER_SHARE = 4  # Each bin's worth of rows adds this to a category's z-score.
 _N_LEVELS = 1024  # of each sign, in the counting sort of the categories
 
 
@@ -48,25 +56,32 @@ class CategoryGrouper:
     """Groups the categories of some columns, and remembers how much each column's effects vary."""
 
     def __init__(self, columns: dict[int, GroupedColumn], min_rows: int, key: int) -> None:
-        self._columns, self._min_rows, self._key = columns, max(min_rows, K["minrows"]), key
+        self._columns, self._min_rows, self._key = columns, max(min_rows, _MIN_ROWS), key
         # The trees remove the effects from the gradients, so the largest estimate so far is kept.
-        self._variances: dict[tuple[int, int], float] = {}
+        self._variances = defaultdict[tuple[int, int], float](float)
 
     def group(self, summer: KeySummer, is_training: Array, round_: int, output: int) -> Grouping:
         bins, noises = {}, []
         for column, (keys, n_categories) in self._columns.items():
             sums = summer(keys, n_categories + 1, is_training)
             mean, noise, variance, error = _estimate_variances(sums)
-            variance = max(
-                variance - K["z"] * error, K["decay"] * self._variances.get((column, output), 0.0)
-            )
+            variance = max(variance - _STANDARD_ERRORS * error, self._variances[column, output])
             self._variances[column, output] = variance
+            # These are the penalties of a Laplace and of a normal prior with that variance.
+            l1 = noise * math.sqrt(2 / variance) if variance else math.inf
+            l2 = noise / variance if variance else 0.0
             key = mix(mix(mix(self._key, round_), output), column)
-            l1 = K["l1"] * noise / math.sqrt(variance) if variance else math.inf
-            l2 = K["smooth"] * noise / variance if variance else 0.0
-            bins[column] = _assign_bins(sums, mean, l1, l2, self._min_rows, key, K["boost"])
+            levels = _order_categories(sums, mean, l1, l2, self._min_rows, key)
+            bins[column] = _assign_bins(levels, sums.n_rows, _most_varied(sums, levels, noise))
             noises.append(noise)
-        return Grouping(bins, K["pen"] * max(noises))
+        return Grouping(bins, max(noises))
+
+
+@compiled_inline
+def _within_variance(sums: KeySums, key: int) -> float:
+    """The variance that a category's gradient sum has by chance, from the spread of its rows."""
+    gradient, n = sums.gradients[key], sums.n_rows[key]
+    return max(sums.squared_gradients[key] - gradient * gradient / n, 0.0) * n / (n - 1)
 
 
 @compiled
@@ -76,54 +91,90 @@ def _estimate_variances(sums: KeySums) -> tuple[float, float, float, float]:
     Returns the mean gradient and the variance of the noise, both per unit of hessian, and then the
     variance of the categories' effects with its standard error.
     """
-    gradient = hessian = 0.0
-    for key in range(len(sums.n_rows)):
-        gradient, hessian = gradient + sums.gradients[key], hessian + sums.hessians[key]
-    mean = gradient / hessian if hessian else 0.0
+    gradients, hessians, _, n_rows = sums
+    mean = gradients.sum() / max(hessians.sum(), 1e-300)
     noise = excess = squares = hessian = 0.0
-    for key in range(1, len(sums.n_rows)):
-        if (n := sums.n_rows[key]) > 1:
-            g, h = sums.gradients[key], sums.hessians[key]
-            by_chance = max(sums.squared_gradients[key] - g * g / n, 0.0) * n / (n - 1)
+    for key in range(1, len(n_rows)):
+        g, h, n = gradients[key], hessians[key], n_rows[key]
+        if n > 1:
+            by_chance = _within_variance(sums, key)
             excess += ((g - mean * h) ** 2 - by_chance) / h
-            noise, squares, hessian = noise + by_chance, squares + (by_chance / h) ** 2, hessian + h
+            squares += (by_chance / h) ** 2
+            noise, hessian = noise + by_chance, hessian + h
     if not hessian:
         return mean, 0.0, 0.0, 0.0
     return mean, noise / hessian, excess / hessian, np.sqrt(2 * squares) / hessian
 
 
 @compiled
-def _assign_bins(
-    sums: KeySums, mean: float, l1: float, l2: float, min_rows: int, key: int, boost: float
+def _order_categories(
+    sums: KeySums, mean: float, l1: float, l2: float, min_rows: int, key: int
 ) -> HostArray:
-    """Give each key a bin, in the order of its penalised Newton step. A rare one is missing."""
-    steps, largest, n_rows = np.zeros(len(sums.n_rows)), 0.0, 0.0
+    """Round each category's penalised Newton step to a level, or give it -1 if it is too rare.
+
+    Negative steps have the lowest third of the levels, and zeros are spread over the middle third.
+    """
+    steps, largest = np.zeros(len(sums.n_rows)), 0.0
     for i in range(1, len(steps)):
         if sums.n_rows[i] >= min_rows:
             gradient = sums.gradients[i] - mean * sums.hessians[i]
             steps[i] = np.sign(gradient) * max(abs(gradient) - l1, 0.0) / (sums.hessians[i] + l2)
-            largest, n_rows = max(largest, abs(steps[i])), n_rows + sums.n_rows[i]
-
-    # A counting sort by level: negative steps, then zeros at random, then positive steps.
-    levels, sizes = np.full(len(steps), -1), np.zeros(3 * _N_LEVELS)
+            largest = max(largest, abs(steps[i]))
+    levels = np.full(len(steps), -1)
     for i in range(1, len(steps)):
-        if sums.n_rows[i] >= min_rows:
-            level = int(np.sqrt(abs(steps[i]) / largest) * (_N_LEVELS - 1)) if steps[i] else 0
-            levels[i] = 2 * _N_LEVELS + level if steps[i] > 0 else _N_LEVELS - 1 - level
-            if not steps[i]:
-                levels[i] = _N_LEVELS + int(uniform(key, i) * _N_LEVELS)
-            sizes[levels[i]] += min(sums.n_rows[i], n_rows / MISSING_BIN) * (
-                boost if steps[i] else 1
+        if steps[i]:
+            distance = int(np.sqrt(abs(steps[i]) / largest) * (_N_LEVELS - 1))
+            levels[i] = 2 * _N_LEVELS + distance if steps[i] > 0 else _N_LEVELS - 1 - distance
+        elif sums.n_rows[i] >= min_rows:
+            levels[i] = _N_LEVELS + int(uniform(key, i) * _N_LEVELS)
+    return levels
+
+
+@compiled
+def _most_varied(sums: KeySums, levels: HostArray, noise: float) -> HostArray:
+    """Mark the categories that get bins to themselves."""
+    ranks, counts = np.zeros(len(levels), np.int64), np.zeros(_N_LEVELS, np.int64)
+    even_size = sums.n_rows.sum() / MISSING_BIN
+    for i in range(len(levels) if noise else 0):
+        if levels[i] >= 0 and sums.n_rows[i] >= _MIN_ROWS_ALONE:
+            n = sums.n_rows[i]
+            z = (_within_variance(sums, i) / noise / sums.hessians[i] - 1) * np.sqrt((n - 1) / 2)
+            z += _Z_PER_SHARE * n / even_size
+            ranks[i] = int((_N_LEVELS - 1) * (1 - _MIN_Z / z)) if z > _MIN_Z else 0
+            counts[ranks[i]] += 1
+    lowest, n_marked = _N_LEVELS, 0
+    while lowest > 1 and n_marked + counts[lowest - 1] <= _MAX_ALONE:
+        lowest, n_marked = lowest - 1, n_marked + counts[lowest - 1]
+    return ranks >= lowest
+
+
+@compiled
+def _assign_bins(levels: HostArray, n_rows: HostArray, is_alone: HostArray) -> HostArray:
+    """Give out bins in the order of the levels: one each to those alone, and the rest to groups."""
+    sizes, n_alone = np.zeros(3 * _N_LEVELS), np.zeros(3 * _N_LEVELS, np.int64)
+    max_size = n_rows.sum() / MISSING_BIN
+    for i, level in enumerate(levels):
+        if is_alone[i]:
+            n_alone[level] += 1
+        elif level >= 0:
+            sizes[level] += min(n_rows[i], max_size) * (
+                1 if level // _N_LEVELS == 1 else _MOVING_WEIGHT
             )
 
-    bin_of_level, total, before = np.empty(len(sizes), np.uint8), 0.0, 0.0
-    for size in sizes:
-        total += size
+    group_bins, next_bins = np.empty(len(sizes), np.int64), np.empty(len(sizes), np.int64)
+    n_groups, total = MISSING_BIN - 3 - n_alone.sum(), sizes.sum()
+    before, group, group_bin, n_used = 0.0, -1, 0, 0
     for level, size in enumerate(sizes):
-        position = (before + size / 2) / total if total else 0.0
-        bin_of_level[level] = int(position * (MISSING_BIN - 3)) + level // _N_LEVELS
-        before += size
-    bins = np.empty(len(steps), np.uint8)
+        # Steps of different signs never share a group.
+        number = int((before + size / 2) / max(total, 1.0) * n_groups) + level // _N_LEVELS
+        if size and number != group:
+            group, group_bin, n_used = number, n_used, n_used + 1
+        group_bins[level], next_bins[level] = group_bin, n_used
+        before, n_used = before + size, n_used + n_alone[level]
+
+    bins = np.full(len(levels), MISSING_BIN, np.uint8)
     for i, level in enumerate(levels):
-        bins[i] = bin_of_level[level] if level >= 0 else MISSING_BIN
+        if level >= 0:
+            bins[i] = next_bins[level] if is_alone[i] else group_bins[level]
+            next_bins[level] += is_alone[i]
     return bins

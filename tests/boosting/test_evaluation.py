@@ -1,0 +1,99 @@
+"""Scores between rounds: on the device, for several sets, and from the model so far."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.metrics import get_scorer, mean_poisson_deviance
+from sklearn.model_selection import KFold
+
+import breakeven as be
+from tests.boosting.samples import (
+    Classifier,
+    Regressor,
+    assert_same_model,
+    classes_of,
+    regression_data,
+)
+
+X, Y = regression_data(900)
+WEIGHTS = np.random.default_rng(0).exponential(size=len(Y)).round()
+ERRORS = [f"neg_{name}_error" for name in ("mean_squared", "root_mean_squared", "mean_absolute")]
+ERRORS += ["neg_mean_absolute_percentage_error", "r2"]
+TASKS = {
+    "binary": (
+        Classifier(),
+        Y > 0,
+        ["roc_auc", "average_precision", "accuracy", "neg_log_loss", "f1"],
+    ),
+    "classes": (Classifier(), classes_of(Y, 4), ["accuracy", "neg_log_loss", "roc_auc_ovr"]),
+    "targets": (Regressor(), np.c_[Y, X[:, 0]], ERRORS),
+    "gamma": (Regressor("gamma"), np.exp(Y), ERRORS),
+    "rates": (Regressor("cross_entropy"), 1 / (1 + np.exp(Y)), ERRORS),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_metrics_of_several_sets_equal_scikit_learns(device, task):
+    model, y, names = TASKS[task]
+    model = clone(model).set_params(max_iter=2, max_leaf_nodes=6, device=device)
+    sets = [(X[500:700], y[500:700]), {"X": X[600:], "y": y[600:], "sample_weight": WEIGHTS[600:]}]
+    model.fit(X[:500], y[:500], eval_set=sets, eval_metric=names)
+    plain, weighted = model.evals_result_
+    for name in names:
+        scorer = get_scorer(name)
+        assert len(plain[name]) == 2
+        assert_allclose(plain[name][-1], scorer(model, *sets[0]), rtol=1e-11)
+        assert_allclose(
+            weighted[name][-1], scorer(model, X[600:], y[600:], WEIGHTS[600:]), rtol=1e-11
+        )
+
+
+def test_only_the_first_set_decides(device):
+    model = Regressor(max_iter=30, max_leaf_nodes=3, n_iter_no_change=2, device=device)
+    expected = clone(model).fit(X[:300], Y[:300], X_val=X[300:], y_val=-Y[300:])
+    model.fit(X[:300], Y[:300], eval_set=[(X[300:], -Y[300:]), (X, 50 * Y)])
+    assert_same_model(model, expected)
+    assert_allclose(
+        model.evals_result_[0]["neg_mean_squared_error"], 2 * model.validation_score_[1:]
+    )
+
+
+def test_stopping_on_auc_fetches_no_predictions(card):
+    X, y = regression_data(10_000, 2)
+    model = Classifier(max_leaf_nodes=2, scoring="roc_auc", device="cuda")
+    fits = (model.set_params(max_iter=n).fit(X, y > 0, X_val=X, y_val=y > 0) for n in (1, 3))
+    first, second = (fitted.report_.bytes_moved for fitted in fits)
+    assert second - first < len(y)
+
+
+@pytest.mark.parametrize("boosting_type", ["gbdt", "dart", "rf"])
+def test_a_callback_predicts_with_the_model_so_far(device, boosting_type):
+    options = {"subsample": 0.6, "drop_rate": 0.9, "skip_drop": 0, "max_leaf_nodes": 6}
+    model = Regressor(boosting_type=boosting_type, **options, random_state=0, device=device)
+    seen, rounds = [], []
+    model.set_params(max_iter=3).fit(
+        X, Y, callback=lambda state: seen.append(state.model.predict(X))
+    )
+    assert_array_equal(
+        seen[1], model.set_params(max_iter=2).fit(X, Y, callback=rounds.append).predict(X)
+    )
+    assert_allclose(rounds[1].train_loss, np.mean((seen[1] - Y) ** 2) / 2)
+    with pytest.raises(RuntimeError, match="within the callback"):
+        rounds[0].model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "scoring", ["neg_mean_poisson_deviance", ["neg_mean_poisson_deviance", "r2"]]
+)
+def test_a_search_scores_with_the_offset(scoring):
+    counts, offset = np.exp(Y + X[:, 4]).round(), X[:, 4]
+    name = "score" if isinstance(scoring, str) else scoring[0]
+    options = {"scoring": scoring, "cv": 2, "refit": name != "score" and name}
+    search = be.GridSearchCV(Regressor("poisson"), {"max_iter": [3]}, **options)
+    found = search.fit(X, counts, offset=offset).cv_results_[f"split0_test_{name}"][0]
+    train, test = next(KFold(2).split(X))
+    model = Regressor("poisson", max_iter=3).fit(X[train], counts[train], offset=offset[train])
+    assert found == -mean_poisson_deviance(
+        counts[test], model.predict(X[test], offset=offset[test])
+    )
