@@ -35,10 +35,13 @@ def test_no_worse_than_lightgbm(n_categories, is_zipf, n_classes):
     assert held_out_loss(cls(categorical_features=[3], **FIXED), X, y) < lightgbm_loss(X, y)
 
 
-def test_categories_that_matter_only_in_an_interaction():
-    X, y = with_categories(600, 2 * N_TRAINING, effect=0)
-    y += np.random.default_rng(1).normal(size=600)[X[:, 3].astype(int)] * X[:, 1]
-    assert held_out_loss(Regressor(categorical_features=[3], **FIXED), X, y) < lightgbm_loss(X, y)
+# With some hundreds of categories LightGBM sees them all in each tree, and is about level.
+@pytest.mark.parametrize(("n_categories", "max_ratio"), [(600, 1.1), (2000, 0.8)])
+def test_categories_that_matter_only_in_an_interaction(n_categories, max_ratio):
+    X, y = with_categories(n_categories, 2 * N_TRAINING, effect=0)
+    y += np.random.default_rng(1).normal(size=n_categories)[X[:, 3].astype(int)] * X[:, 1]
+    loss = held_out_loss(Regressor(categorical_features=[3], **FIXED), X, y)
+    assert loss < max_ratio * lightgbm_loss(X, y)
 
 
 @pytest.mark.parametrize("is_zipf", [False, True])

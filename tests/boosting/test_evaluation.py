@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.metrics import get_scorer, mean_poisson_deviance
+from sklearn.metrics import brier_score_loss, get_scorer, make_scorer, mean_poisson_deviance
 from sklearn.model_selection import KFold
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import breakeven as be
 from tests.boosting.samples import (
     Classifier,
+    Ranker,
     Regressor,
     assert_same_model,
     classes_of,
@@ -45,7 +49,9 @@ def test_metrics_of_several_sets_equal_scikit_learns(device, task):
         assert len(plain[name]) == 2
         assert_allclose(plain[name][-1], scorer(model, *sets[0]), rtol=1e-11)
         assert_allclose(
-            weighted[name][-1], scorer(model, X[600:], y[600:], WEIGHTS[600:]), rtol=1e-11
+            weighted[name][-1],
+            scorer(model, X[600:], y[600:], sample_weight=WEIGHTS[600:]),
+            rtol=1e-11,
         )
 
 
@@ -97,3 +103,41 @@ def test_a_search_scores_with_the_offset(scoring):
     assert found == -mean_poisson_deviance(
         counts[test], model.predict(X[test], offset=offset[test])
     )
+
+
+@pytest.mark.parametrize("prefix", ["", "last__"])
+@pytest.mark.parametrize("name", ["offset", "groups"])
+def test_a_search_of_a_pipeline_equals_that_of_its_last_step(name, prefix):
+    model, y = (Regressor(), Y) if name == "offset" else (Ranker(), classes_of(Y, 3))
+    values = X[:, 4] if name == "offset" else np.arange(len(y)) // 10
+    pipeline = Pipeline([("first", FunctionTransformer(np.negative)), ("last", model)])
+    search = be.GridSearchCV(pipeline, {"last__max_iter": [1, 3]}, cv=2, error_score="raise")
+    search.fit(X, y, **{prefix + name: values})
+    plain = be.GridSearchCV(model, {"max_iter": [1, 3]}, cv=2).fit(-X, y, **{name: values})
+    assert_array_equal(*(found.cv_results_["mean_test_score"] for found in (search, plain)))
+    best, offset = plain.best_estimator_, {"offset": values} if name == "offset" else {}
+    assert search.score(X, y, **{name: values}) == best.score(-X, y, **{name: values})
+    assert_array_equal(search.predict(X, **offset), best.predict(-X, **offset))
+
+
+def test_average_precision_is_that_of_the_label_1():
+    y = (Y > 1) + 1
+    model = Classifier(max_iter=2).fit(X, y, eval_set=[(X, y)], eval_metric="average_precision")
+    expected = get_scorer("average_precision")(model, X, y)
+    assert_allclose(model.evals_result_[0]["average_precision"][-1], expected)
+
+
+def test_two_sparse_labels_are_not_taken_for_two_classes():
+    model = Classifier(max_iter=2).fit(X, scipy.sparse.csr_array(labels := X[:, :2] > 0))
+    expected = brier_score_loss(labels.ravel(), model.predict_proba(X).ravel())
+    scorer = make_scorer(lambda y, p: np.mean((y - p) ** 2), response_method="predict_proba")
+    assert_allclose(scorer(model, X, labels), expected)
+
+
+def test_a_custom_loss_may_overwrite_its_arguments():
+    def loss(y, raw):
+        y -= raw
+        return -y, np.ones_like(raw)
+
+    expected = Regressor(lambda y, raw: (raw - y, np.ones_like(raw)), max_iter=3).fit(X, Y)
+    assert_same_model(Regressor(loss, max_iter=3).fit(X, Y), expected)

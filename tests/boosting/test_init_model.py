@@ -54,9 +54,9 @@ def test_it_equals_a_fit_with_that_models_predictions_as_offset(device, name, tm
 
     # A model of zeros keeps the fit with the offset from finding a baseline of its own.
     categorical = model.is_categorical_ if rows is X else "from_dtype"
-    zeros = cls(max_iter=1, learning_rate=1e-300, categorical_features=categorical).fit(rows, y)
+    zeros = cls(max_iter=1, learning_rate=1e-300, categorical_features=categorical)
+    zeros.fit(rows, y, offset=(offset := getattr(start, method)(rows)))
     zeros._ensemble.baseline[:] = 0 * own
-    offset = getattr(start, method)(rows)
     expected = clone(model).fit(rows, y, offset=offset, init_model=zeros)
     assert_allclose(raw, getattr(expected, method)(rows, offset=offset), atol=1e-5)
 

@@ -105,8 +105,9 @@ def test_the_regression_recovers_the_rates_of_a_simulated_machine():
         timed.append(TimedCall(default.machine, default.amounts, sum(phases.values()), phases))
     new_calls = list(random_calls(rng, 60))
 
-    def worst_error(factors):
+    # The very worst call has an operation that the others hardly use, and depends on the seed.
+    def error(factors):
         ratios = [estimate(c, factors).seconds / estimate(c, truth).seconds for c in new_calls]
-        return np.exp(np.abs(np.log(ratios)).max())
+        return np.exp(np.quantile(np.abs(np.log(ratios)), 0.9))
 
-    assert worst_error(fit_factors(timed)) < 1.2 < 3 < worst_error({})
+    assert error(fit_factors(timed)) < 1.1 < 3 < error({})

@@ -42,7 +42,7 @@ def load_old(path):
 def test_new_pickles_name_only_public_modules(protocol):
     searches = PATCHED_CLASSES["model_selection"]
     objects = [
-        *load_pickles(SAMPLES / "2").values(),
+        *load_pickles(SAMPLES / "3").values(),
         *load_old(OLD_OBJECTS[-1]).values(),
         *(cls(be.SVC(), {}) if cls in searches else cls() for cls in PATCHED),
     ]

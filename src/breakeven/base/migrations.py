@@ -86,7 +86,7 @@ def _upgrade_format_2(class_names: set[str], state: State) -> None:
     state["evals_result_"] = []
     if is_classifier:
         link = "softmax" if len(state["classes_"]) > 2 else "sigmoid"
-        state |= {"_link_name": link, "_indicators": None}
+        state["_link_name"] = link
     else:
         link = "exponential" if state.pop("_raw_is_log") else "identity"
         state |= {"_link_name": link, "_target_kind": "one", "_quantiles": ()}

@@ -4,6 +4,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+import scipy.sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
@@ -31,7 +32,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(f"Input {name} has a masked value, first in row {values.mask.argmax()}.")
     if not (type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"):
-        values = column_or_1d(values, warn=True, input_name=name)
+        # The warning about a column vector speaks of y.
+        values = column_or_1d(values, warn=name.startswith("y"), input_name=name)
     if len(values) != n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
@@ -48,6 +50,7 @@ def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArr
         return [as_column(values[column], name, n_rows, x_name) for column in values.columns]
     values = cudf_to_host(values)
     values = to_host(values) if is_gpu_array(values) else values
+    values = values.toarray() if scipy.sparse.issparse(values) else values
     shape = values.shape if hasattr(values, "shape") else np.asarray(values).shape
     is_multioutput = len(shape) == 2 and shape[1] > 1
     if is_multioutput and nw.dependencies.is_into_dataframe(values):

@@ -12,6 +12,8 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.base import is_classifier
 from sklearn.utils import indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.fit import with_input_time
 from breakeven.base.state import VersionedState
@@ -28,7 +30,7 @@ from breakeven.search.distributed import ClusterRunner
 from breakeven.search.local import LocalRunner
 from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with
 from breakeven.search.report import ReportBuilder
-from breakeven.search.row_arguments import OffsetScorer, scoring_arguments
+from breakeven.search.row_arguments import RowScorer, split_row_arguments
 from breakeven.search.scores import ScoreCollector
 from breakeven.utils.config import config
 from breakeven.utils.docstrings import with_sections
@@ -50,6 +52,17 @@ report_ : Report
     Where the search ran, why, and where its time went.
 """,
 )
+
+
+def _of_best_estimator(name: str) -> Any:
+    """Make scikit-learn's method of this name pass on further arguments, such as an offset."""
+
+    def method(self: "_BaseSearch", X: Any, **params: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(X, **params)
+
+    method.__name__, method.__doc__ = name, f"Call `{name}` on the best estimator."
+    return available_if(lambda self: getattr(super(_BaseSearch, self), name))(method)
 
 
 class _BaseSearch(VersionedState):
@@ -84,7 +97,17 @@ class _BaseSearch(VersionedState):
         Dask collections are first computed in full.
         """
         X, y, *values = compute_together(X, y, *params.values())
-        return super().score(X, y, **dict(zip(params, values, strict=True)))
+        params = dict(zip(params, values, strict=True))
+        shared, _, others = split_row_arguments(self.estimator, params)
+        if not (shared and self.refit):
+            return super().score(X, y, **params)
+        check_is_fitted(self)
+        scorer = self.scorer_[self.refit] if self.multimetric_ else self.scorer_
+        return RowScorer(scorer)(self.best_estimator_, X, y, **shared, **others)
+
+    predict = _of_best_estimator("predict")
+    predict_proba = _of_best_estimator("predict_proba")
+    decision_function = _of_best_estimator("decision_function")
 
     def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         if method != "fit":
@@ -115,12 +138,14 @@ class _BaseSearch(VersionedState):
         """List the candidates and the splits, with scikit-learn's checks and messages."""
         X, y = indexable(X, y)
         scorer = sklearn_search.get_scorer(self)
-        split_params, fit_params, score_params = sklearn_search.route_params(self, params)
-        cv, shared = self.cv, scoring_arguments(self.estimator, params)
-        fit_params, score_params = fit_params | shared, score_params | shared
-        scorer = OffsetScorer(scorer) if "offset" in shared else scorer
-        if "groups" in shared and (cv is None or isinstance(cv, Integral)):
-            cv = model_selection.GroupKFold(cv or 5)  # A query must not be cut in two.
+        cv, (shared, for_fit, others) = self.cv, split_row_arguments(self.estimator, params)
+        split_params, fit_params, score_params = sklearn_search.route_params(self, others)
+        fit_params, score_params = fit_params | for_fit, score_params | shared
+        scorer = RowScorer(scorer) if shared else scorer
+        if "groups" in shared:
+            split_params = split_params | {"groups": shared["groups"]}
+            if cv is None or isinstance(cv, Integral):
+                cv = model_selection.GroupKFold(cv or 5)  # A query must not be cut in two.
         splitter = model_selection.check_cv(cv, y, classifier=is_classifier(self.estimator))
         splits, candidates = list(splitter.split(X, y, **split_params)), list(self._candidates())
         if not (splits and candidates):

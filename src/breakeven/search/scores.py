@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from breakeven.compat.sklearn_search import FitScores, apply_scorer, index_params, scorers_by_name
 from breakeven.search.problem import FitKey, SearchProblem
+from breakeven.search.row_arguments import RowScorer
 from breakeven.utils.arrays import HostArray
 
 
@@ -50,7 +51,8 @@ class ScoreCollector:
             raise error
         result: FitScores = {"fit_time": 0.0, "score_time": 0.0}
         result["fit_error"] = "".join(traceback.format_exception(error))
-        metrics = scorers_by_name(self.problem.scorer)
+        scorer = self.problem.scorer
+        metrics = scorers_by_name(scorer.scorer if isinstance(scorer, RowScorer) else scorer)
         for name in ("test", "train") if self.problem.return_train_score else ("test",):
             result[f"{name}_scores"] = score if metrics is None else dict.fromkeys(metrics, score)
         self.record(key, result)

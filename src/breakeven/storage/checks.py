@@ -134,11 +134,13 @@ def _check_booster(model: BaseHistGradientBoosting) -> None:
     require(n_own_trees % per_round == 0, "its last round is not whole")
     _check_types([model._has_offset, model._averages_rounds], bool, "one of its flags")
     if is_classifier(model):
-        n_classes = _check_classes(model.classes_, 1)
-        if model._indicators is not None:
-            check_array(model._indicators, "the values of its labels", None, 2)
-        is_binary = n_classes <= 2 and model._indicators is None
-        require(n_outputs == (1 if is_binary else n_classes), "classes_ has the wrong length")
+        if isinstance(model.classes_, list):
+            for indicators in model.classes_:
+                check_array(indicators, "the values of a label", None, 2)
+            n_wanted = len(model.classes_)
+        else:
+            n_wanted = n if (n := _check_classes(model.classes_, 1)) > 2 else 1
+        require(n_outputs == n_wanted, "classes_ has the wrong length")
     elif is_regressor(model):
         widths = {"several": n_outputs, "quantiles": len(model._quantiles)}
         require(n_outputs == widths.get(model._target_kind, 1), "it has the wrong outputs")

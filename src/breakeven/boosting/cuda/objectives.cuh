@@ -69,7 +69,7 @@ __device__ Evaluation evaluate<HUBER>(float64 y, float64 raw, float64 alpha) {
 template <>
 __device__ Evaluation evaluate<PSEUDO_HUBER>(float64 y, float64 raw, float64 alpha) {
   const float64 error = raw - y, root = sqrt(1 + error / alpha * (error / alpha));
-  return {error * error / (root + 1), error / root, 1 / root};
+  return {error * error / (root + 1), error / root, fmax(1 / (root * root), 0.5) / root};
 }
 
 template <>

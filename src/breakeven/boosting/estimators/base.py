@@ -7,14 +7,19 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, get_scorer_names
 
 from breakeven.base.fit import TrainableEstimator
 from breakeven.boosting import cost
 from breakeven.boosting.column_bins import DEFAULT_MAX_BINS, max_bins_by_column
 from breakeven.boosting.constraints import interaction_bitsets, monotonic_directions
 from breakeven.boosting.distributed.client import boost_on_cluster
-from breakeven.boosting.estimators.datasets import as_offset, flatten_eval_set, validation_arguments
+from breakeven.boosting.estimators.datasets import (
+    as_offset,
+    flatten_eval_set,
+    metric_names,
+    validation_arguments,
+)
 from breakeven.boosting.estimators.init_model import as_tree_model, initial_trees
 from breakeven.boosting.estimators.parameters import CONSTRAINTS, check_combinations, learning_rates
 from breakeven.boosting.estimators.predictor import BoostingPredictor
@@ -127,7 +132,7 @@ class BaseHistGradientBoosting(
         if (n_rows := sum(len(dataset.y) for dataset in [training, *given])) > MAX_ROWS:
             raise ValueError(f"X has {n_rows:,} rows, and at most {MAX_ROWS:,} can be used.")
 
-        metrics = [eval_metric] if isinstance(eval_metric, str) else list(eval_metric or ())
+        metrics = metric_names(eval_metric)
         if not metrics and any(":" in name for name in arguments):  # There is an `eval_set`.
             metrics = [self._default_metric]
         self._decide_early_stopping(source.n_rows, bool(given), bool(callback or metrics))
@@ -237,6 +242,12 @@ class BaseHistGradientBoosting(
 
     def _check_init_model(self, model: Any) -> None:
         """Raise if the model's outputs mean something else, though their link is the same."""
+        if isinstance(model, type(self)) and (conflicts := self._conflicts_with(model)):
+            raise ValueError(f"The fit cannot go on from init_model with {conflicts[0]}.")
+
+    def _conflicts_with(self, earlier: Self) -> list[str]:
+        """Describe each reason why this fit's trees cannot be added to an earlier booster's."""
+        return ["an offset in only one of the fits"] * (self._has_offset != earlier._has_offset)
 
     # Helpers of the steps.
 
@@ -324,9 +335,10 @@ class BaseHistGradientBoosting(
             "another number of outputs": objective.n_outputs != len(earlier._ensemble.baseline),
             "more or fewer trees a round": self.n_trees_per_iteration_
             != earlier.n_trees_per_iteration_,
-            "an offset in only one of the fits": self._has_offset != earlier._has_offset,
         }
-        if names := [name for name, holds in conflicts.items() if holds]:
+        if names := [name for name, holds in conflicts.items() if holds] + self._conflicts_with(
+            earlier
+        ):
             raise ValueError(f"warm_start cannot go on with {names[0]}.")
 
     def _make_monitor(self, problem: BoostingProblem) -> Monitor:
@@ -355,19 +367,21 @@ class BaseHistGradientBoosting(
         """Find a scorer. Those of scikit-learn run on the host, on the fit's own predictions."""
         if on_device := self._device_scorer(scoring):
             return on_device
-        scorer, model = (
-            check_scoring(self, None if scoring == "score" else scoring),
-            self._shallow_copy(),
-        )
+        if isinstance(scoring, str) and scoring not in ("score", *get_scorer_names()):
+            raise ValueError(
+                f"No scorer is named {scoring!r}. The names are scikit-learn's, such as 'roc_auc' "
+                "and 'neg_root_mean_squared_error'; see sklearn.metrics.get_scorer_names()."
+            )
+        scorer = check_scoring(self, None if scoring == "score" else scoring)
+        model = self._shallow_copy()
 
         def bind(rows: ScoredRows, memory: Memory) -> ScoreFunction:
             y, options = self._decode_targets(rows.y), dict[str, Any]()
             if rows.weights is not None:
                 options["sample_weight"] = rows.weights
             if rows.query_starts is not None:
-                options["groups"] = np.arange(len(sizes := np.diff(rows.query_starts))).repeat(
-                    sizes
-                )
+                sizes = np.diff(rows.query_starts)
+                options["groups"] = np.arange(len(sizes)).repeat(sizes)
 
             def score(raw: Array, build: Callable[[], Ensemble]) -> float:
                 model._ensemble, X = build(), rows.take_X()

@@ -49,7 +49,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        With several labels, their positions.
+        With several labels, a list that has 0 and 1 for each.
     {attributes}
 
     Examples
@@ -60,8 +60,7 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     ['high']
     """
 
-    classes_: HostArray
-    _indicators: HostArray | None  # With several labels, 0 and 1 in the type of y.
+    classes_: Any
     _default_metric = "neg_log_loss"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseHistGradientBoosting._parameter_constraints,
@@ -172,6 +171,11 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
         tags.classifier_tags.multi_label = True
         return tags
 
+    @property
+    def _indicators(self) -> HostArray | None:
+        """With several labels, 0 and 1 in the type of y."""
+        return self.classes_[0] if isinstance(self.classes_, list) else None
+
     def _check_export(self) -> None:
         super()._check_export()
         if self._link_name == "multiclass_ova":
@@ -197,20 +201,17 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
         if is_warm:
             encoded = self._match_targets(columns, "y")
         elif len(columns) > 1:
-            self.classes_, encoded = np.arange(len(columns)), _as_indicators(columns, "y")
-            self._indicators = np.arange(2).astype(np.result_type(*columns))
+            # scikit-learn's tools would take the labels' positions [0, 1] for two classes.
+            self.classes_ = [np.arange(2).astype(np.result_type(*columns)) for _ in columns]
+            encoded = _as_indicators(columns, "y")
         else:
-            (self.classes_, encoded), self._indicators = (
-                targets.encode_labels(columns[0], "y"),
-                None,
-            )
+            self.classes_, encoded = targets.encode_labels(columns[0], "y")
         if self._indicators is not None and (self.class_weight or self.class_subsample):
             raise ValueError("class_weight and class_subsample need a y with one class a row.")
         if self._indicators is not None or len(self.classes_) <= 2:
             return Binomial(len(columns)), encoded
-        return (OneVsRest if self.loss == "one_vs_rest" else Multinomial)(
-            len(self.classes_)
-        ), encoded
+        objective = OneVsRest if self.loss == "one_vs_rest" else Multinomial
+        return objective(len(self.classes_)), encoded
 
     def _encode_validation_targets(self, y: Any, n_rows: int, objective: Objective) -> HostArray:
         return self._match_targets(targets.as_columns(y, "y_val", n_rows, "X_val"), "y_val")
@@ -227,9 +228,11 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
             return metrics.bind_label_log_loss
         if self._indicators is not None or self._link_name == "multiclass_ova":
             return None
-        return (metrics.binary_scorer if len(self.classes_) == 2 else metrics.multiclass_scorer)(
-            name
-        )
+        if len(self.classes_) != 2:
+            return metrics.multiclass_scorer(name)
+        # scikit-learn's average precision is that of the label 1, even where it is the first class.
+        is_reversed = name == "average_precision" and self.classes_.tolist()[0] == 1
+        return None if is_reversed else metrics.binary_scorer(name)
 
     def _training_weights(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
         if self.class_weight is None:
@@ -252,9 +255,10 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
 
     def _check_init_model(self, model: Any) -> None:
         """A booster that was trained on the classes' indices knows no labels, and suits any."""
-        theirs, ours = getattr(model, "classes_", []), self.classes_.tolist()
-        if self._indicators is None and list(theirs) not in (ours, list(range(len(theirs)))):
-            raise ValueError(f"init_model has the classes {list(theirs)[:20]}, and y {ours[:20]}.")
+        super()._check_init_model(model)
+        theirs, ours = (np.asarray(getattr(m, "classes_", [])).tolist() for m in (model, self))
+        if self._indicators is None and theirs not in (ours, list(range(len(theirs)))):
+            raise ValueError(f"init_model has the classes {theirs[:20]}, and y {ours[:20]}.")
 
     def _decode_targets(self, y: HostArray) -> HostArray:
         return (self.classes_ if self._indicators is None else self._indicators)[y]

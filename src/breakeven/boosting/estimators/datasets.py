@@ -31,6 +31,13 @@ def flatten_eval_set(eval_set: Any) -> dict[str, Any]:
     return flat
 
 
+def metric_names(eval_metric: Any) -> list[str]:
+    names = eval_metric if isinstance(eval_metric, list | tuple | set | None) else [eval_metric]
+    if not all(isinstance(name, str) for name in names or ()):
+        raise ValueError("eval_metric takes the names of scorers. Pass a function as scoring.")
+    return list(names or ())
+
+
 def validation_arguments(arguments: dict[str, Any]) -> list[dict[str, Any]]:
     """Collect the parts of X_val's set, and of each set that `flatten_eval_set` named."""
     sets: dict[str, dict[str, Any]] = {}

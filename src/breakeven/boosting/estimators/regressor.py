@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.metrics import d2_pinball_score
@@ -205,10 +205,8 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
     def _encode_validation_targets(self, y: Any, n_rows: int, objective: Objective) -> HostArray:
         targets = self._read_targets(y, "y_val", n_rows, "X_val")
         n_wanted = objective.n_outputs if self._target_kind == "several" else 1
-        if (
-            self._target_kind not in ("cox", "aft")
-            and (n_given := count_targets(targets)) != n_wanted
-        ):
+        n_given = count_targets(targets)
+        if n_given != n_wanted and self._target_kind not in ("cox", "aft"):
             raise ValueError(f"y_val has {n_given} columns, and y has {n_wanted}.")
         objective.check_targets(targets, "y_val")
         return targets
@@ -227,8 +225,19 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         return "neg_mean_squared_error" if self._target_kind in ("one", "several") else "score"
 
     def _device_scorer(self, name: Any) -> Scorer | None:
-        predicts_y = self._target_kind in ("one", "several")
-        return metrics.regression_scorer(name, self._link_name) if predicts_y else None
+        if self._target_kind in ("one", "several"):
+            return metrics.regression_scorer(name, self._link_name)
+        if isinstance(name, str) and name != "score":
+            raise ValueError(
+                f"The scorer {name!r} compares y with one prediction of it, which survival and "
+                "several quantiles do not give. Use eval_metric='score', or a function as scoring."
+            )
+        return None
+
+    def _conflicts_with(self, earlier: Self) -> list[str]:
+        # A higher hazard is a shorter time, so these trees would have the opposite sign.
+        differs = (self._target_kind == "cox") != (earlier._target_kind == "cox")
+        return super()._conflicts_with(earlier) + ["loss='cox' in only one of the fits"] * differs
 
     def _count_classes(self, y: Any) -> int:
         if self.loss == "quantile" and np.ndim(self.quantile):

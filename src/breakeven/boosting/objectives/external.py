@@ -88,7 +88,12 @@ class CustomObjective(ExternalObjective):
                     continue
                 given = raw[0, part] if self.n_outputs == 1 else raw[:, part].T
                 given = given.copy() if call_memory is memory else memory.to_host(given).copy()
-                results = _checked(self.function(targets, given), given.shape, memory)
+                results = _checked(self.function(targets.copy(), given), given.shape, memory)
+                if part is sets[0] and not results[1].any() and results[0].any():
+                    raise ValueError(
+                        "The custom loss returned a hessian of 0 for every row, so no Newton step "
+                        "can be taken. For a loss without curvature, return ones."
+                    )
                 for is_hessian in range(2):
                     gradients[:, part, is_hessian] = results[is_hessian].T
                 if self.must_give_loss and len(results) < 3:
@@ -125,9 +130,11 @@ def _checked(results: Any, shape: tuple[int, ...], memory: Memory) -> list[Array
                 f"The custom loss returned a hessian of {low:.3g}. A Newton step needs hessians "
                 "that are not negative, so clip them or return a bound on them."
             )
-        if isinstance(values, np.ndarray):
-            values = memory.to_device(values)
-        arrays.append(
-            values if memory.gpu_index is not None or not is_gpu_array(values) else values.get()
-        )
+        arrays.append(_moved(values, memory))
     return arrays
+
+
+def _moved(values: Array, memory: Memory) -> Array:
+    if isinstance(values, np.ndarray):
+        return memory.to_device(values)
+    return values.get() if memory.gpu_index is None else values

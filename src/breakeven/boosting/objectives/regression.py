@@ -158,14 +158,18 @@ class Huber(Objective, objective_id=ObjectiveId.HUBER):
 
 
 class PseudoHuber(Huber, objective_id=ObjectiveId.PSEUDO_HUBER):
-    """A smooth form of Huber's loss: alpha**2 * (sqrt(1 + (error / alpha)**2) - 1)."""
+    """A smooth form of Huber's loss: alpha**2 * (sqrt(1 + (error / alpha)**2) - 1).
+
+    The hessian is exact up to an error of `alpha`. Beyond that it would vanish, so it is half the
+    gradient over the error: the least with which a step never raises the loss.
+    """
 
     @staticmethod
     @compiled_inline
     def evaluate(y: float, raw: float, alpha: float) -> Evaluation:
         error = raw - y
         root = np.sqrt(1 + error / alpha * (error / alpha))
-        return error * error / (root + 1), error / root, 1 / root
+        return error * error / (root + 1), error / root, max(1 / (root * root), 0.5) / root
 
 
 class LogLink(Objective):
@@ -178,7 +182,9 @@ class LogLink(Objective):
 
     def _check_not_negative(self, y: HostArray, name: str, loss: str) -> None:
         # Validation targets may all be 0, since no baseline is taken from them.
-        if y.min() < 0 or (name == "y" and not y.any(axis=0).all()):
+        if name == "y" and y.ndim > 1 and not (is_used := y.any(axis=0)).all():
+            raise ValueError(f"loss={loss!r} needs sum(y) > 0, but column {is_used.argmin()} is 0.")
+        if y.min() < 0 or (name == "y" and not y.any()):
             raise ValueError(
                 f"loss={loss!r} requires non-negative y and sum(y) > 0, but {name} runs from "
                 f"{y.min()} to {y.max()}."

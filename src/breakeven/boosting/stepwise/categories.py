@@ -33,7 +33,7 @@ _MIN_ROWS = 2  # A single row cannot tell its category's effect from its own noi
 _STANDARD_ERRORS = 3  # The variance of the effects is taken this far below its estimate.
 _MOVING_WEIGHT = 4  # Categories that need a change get this many times their share of the bins.
 # A category gets a bin to itself from this z-score and these rows, but leaves some bins for groups.
-_MIN_Z, _MIN_ROWS_ALONE, _MAX_ALONE = 2.0, 20, 192
+_MIN_Z, _MIN_ROWS_ALONE, _MAX_ALONE = 0.5, 5, 224
 _Z_PER_SHARE = 4  # Each bin's worth of rows adds this to a category's z-score.
 _N_LEVELS = 1024  # of each sign, in the counting sort of the categories
 

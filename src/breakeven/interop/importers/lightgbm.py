@@ -39,9 +39,11 @@ def from_text(text: str, category_columns: Sequence[int | str] | None) -> Parsed
     decision_types = set(" ".join(re.findall("(?m)^decision_type=(.*)", text)).split())
     if any(int(bits) >> 2 & 3 == _MISSING_TYPE_ZERO for bits in decision_types):
         raise refusal(LIBRARY, "with zero_as_missing, it takes 0 for a missing value")
+    names, n_classes = find("feature_names=(.*)").split(" "), int(find(r"num_class=(\d+)") or 1)
+    if n_classes > 1 and not find("objective=(multiclass)"):
+        raise refusal(LIBRARY, "it has several outputs and a custom objective")
     treelite_model, leaf_values = _load_with_numbered_leaves(text)
 
-    names, n_classes = find("feature_names=(.*)").split(" "), int(find(r"num_class=(\d+)"))
     is_classifier = find(r"objective=(\w+)") in ("binary", "multiclass", "multiclassova")
     lists = json.loads(find("pandas_categorical:(.*)") or "null") or []
     if category_columns is None:
