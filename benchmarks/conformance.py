@@ -18,7 +18,7 @@ import sklearn
 from breakeven.base.state import VersionedState
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
 from breakeven.interop.patch.patch import replace_classes
-from breakeven.storage.classes import REPLACEMENTS
+from breakeven.utils.class_names import REPLACEMENTS, find_class
 
 BOOSTING = "ensemble._hist_gradient_boosting.tests"
 AREAS = {
@@ -121,7 +121,8 @@ def main():
     parser.add_argument("--patched", action="store_true", help="Run as under `breakeven run`.")
     options, pytest_args = parser.parse_known_args()
     modules = [f"sklearn.{module}" for area in options.only for module in AREAS[area]]
-    plugin = ConformancePlugin(PATCHED_CLASSES if options.patched else REPLACEMENTS)
+    ours = {module: list(map(find_class, names)) for module, names in REPLACEMENTS.items()}
+    plugin = ConformancePlugin(PATCHED_CLASSES if options.patched else ours)
     quiet = ["-q", "--tb=no", "-rN", "--disable-warnings"]
     isolated = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # Ignore this project's settings.
     pytest.main([*quiet, *isolated, *pytest_args, "--pyargs", *modules], [plugin])

@@ -9,7 +9,7 @@ from breakeven.boosting.cpu.objectives import TILE_ROWS, evaluate_tile
 from breakeven.boosting.objectives import OBJECTIVES, make_objective
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.cpu.jit import compiled
-from breakeven.cuda.driver import CudaError
+from breakeven.cuda.errors import CudaError
 from breakeven.cuda.program import PACKAGE, Program, compile_cubin
 
 

@@ -20,7 +20,7 @@ IGNORE = "signal.signal(signal.SIGINT, signal.SIG_IGN)"
 def run_inspect(tmp_path, *setup):
     """Run `breakeven inspect` on an invalid file, after the `setup` statements."""
     (tmp_path / "m.be").write_text("no model")
-    script = ["import os, signal, sys, _breakeven_command", *setup, "_breakeven_command.main()"]
+    script = ["import os, signal, sys, breakeven.cli", *setup, "breakeven.cli.main()"]
     command = [sys.executable, "-c", "\n".join(script), "inspect", "m.be"]
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 

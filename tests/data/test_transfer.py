@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 
 import breakeven as be
 from breakeven.cuda import copy_threads, gpu, staged_copy, staging
-from breakeven.cuda.driver import CudaError
+from breakeven.cuda.errors import CudaError
 
 
 def assert_round_trip(data, expected):

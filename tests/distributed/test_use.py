@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import breakeven as be
 from breakeven import cli
-from breakeven.cuda.gpu import GpuUnavailableError
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.distributed.workers import list_workers
 from tests.distributed.clusters import (
     assert_same_trees,

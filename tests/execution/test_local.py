@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import breakeven as be
 from breakeven.cuda import gpu
-from breakeven.cuda.driver import CudaError
+from breakeven.cuda.errors import CudaError
 from tests import emulator
 from tests.oracles import assert_same_model, exact_pca, with_spectrum
 

@@ -19,7 +19,8 @@ from sklearn.pipeline import make_pipeline
 
 import breakeven as be
 from breakeven.base.migrations import STATE_FORMAT
-from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
+from breakeven.storage.foreign_classes import splitters, steps
+from breakeven.utils.class_names import ESTIMATOR_MODULES
 from tests.storage.zoo import LABELS, MIXED, NUMBERS, SAMPLES, Y, load_pickles, models, predictions
 
 FORMATS = range(1, STATE_FORMAT + 1)
@@ -78,7 +79,9 @@ def test_what_each_format_stored_still_predicts_the_same(number, device):
     pickles = load_pickles(folder)
     assert pickles.keys() == known.keys()
     if number == STATE_FORMAT:
-        assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(ESTIMATORS)
+        assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(
+            ESTIMATOR_MODULES
+        )
     for name, model in [*stored, *pickles.items()]:
         with be.config(device=device):
             found = predictions(model, name)
@@ -91,7 +94,9 @@ def test_what_each_format_stored_still_predicts_the_same(number, device):
 
 
 def test_every_public_estimator_can_be_saved():
-    assert {name for name in be.__all__ if hasattr(getattr(be, name), "fit")} <= set(ESTIMATORS)
+    assert {name for name in be.__all__ if hasattr(getattr(be, name), "fit")} <= set(
+        ESTIMATOR_MODULES
+    )
 
 
 def test_a_loaded_model_can_continue_training(round_trip):
@@ -137,15 +142,15 @@ def test_settings_and_unfitted_models_are_kept(round_trip):
         assert forest.is_categorical_.tolist() == [False, True, True]
 
 
-@pytest.mark.parametrize("name", [*SPLITTERS, *STEPS])
+@pytest.mark.parametrize("name", [*splitters(), *steps()])
 def test_every_listed_splitter_and_step_is_kept(name, round_trip):
     needs = {"LeavePOut": [2], "LeavePGroupsOut": [2], "PredefinedSplit": [np.arange(40) % 2]}
-    if name in SPLITTERS:
+    if name in splitters():
         model = be.GridSearchCV(
             be.SVR(), {}, cv=getattr(model_selection, name)(*needs.get(name, []))
         )
     else:
-        step = make_pipeline("passthrough") if name == "Pipeline" else STEPS[name]()
+        step = make_pipeline("passthrough") if name == "Pipeline" else steps()[name]()
         model = make_pipeline(step, be.SVR()).fit(pd.DataFrame(NUMBERS, columns=list("abcd")), Y)
     assert_same(model, round_trip(model))
 

@@ -17,9 +17,8 @@ from numpy.testing import assert_array_equal
 import breakeven as be
 import breakeven.lightgbm as lgb
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
-from breakeven.storage.classes import PICKLED_CLASSES
 from breakeven.storage.moved_names import MOVED_NAMES
-from breakeven.storage.pickling import find_class
+from breakeven.utils.class_names import CLASS_PATHS, find_class
 from tests.storage.zoo import NUMBERS, SAMPLES, Y, load_pickles
 
 # Each file holds a dictionary of the objects, other than estimators, that users are given. It was
@@ -47,8 +46,8 @@ def test_new_pickles_name_only_public_modules(protocol):
         *(cls(be.SVC(), {}) if cls in searches else cls() for cls in PATCHED),
     ]
     # The classes that are not here themselves are inside a plan and inside a Booster.
-    inner = {PICKLED_CLASSES["Plan.Curves"], PICKLED_CLASSES["LGBMTrees"]}
-    assert set(map(type, objects)) | inner >= {*PICKLED_CLASSES.values(), *PATCHED}
+    inner = {find_class("Plan.Curves"), find_class("LGBMTrees")}
+    assert set(map(type, objects)) | inner >= set(map(find_class, CLASS_PATHS))
     for original in objects:
         content = pickle.dumps(original, protocol)
         assert names_of_ours(content) in ({"breakeven"}, {"breakeven", "breakeven.lightgbm"})

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from breakeven.base.state import VersionedState
 from breakeven.compat.sklearn import transforms_to_frames, validate_parameters
-from breakeven.cuda.gpu import GpuUnavailableError, started_gpu
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source

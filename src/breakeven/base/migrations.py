@@ -28,28 +28,31 @@ def check_format(number: int) -> None:
 def migrate(cls: type[Any], state: State) -> State:
     """Return a copy of the state of an instance of `cls`, in the current format."""
     check_format(state[FORMAT_KEY])
-    # A user's subclass is known by its bases. Its own name could be anything, even one of ours.
-    class_names = {base.__name__ for base in cls.__mro__ if is_breakeven_class(base)}
     state = dict(state)
     for number in range(state[FORMAT_KEY], STATE_FORMAT):
-        _MIGRATIONS[number](class_names, state)
+        _MIGRATIONS[number](class_names(cls), state)
     return state | {FORMAT_KEY: STATE_FORMAT}
+
+
+def class_names(cls: type[Any]) -> set[str]:
+    """The names of our classes among a class and its bases. A user's own name may be anything."""
+    return {base.__name__ for base in cls.__mro__ if is_breakeven_class(base)}
 
 
 def is_breakeven_class(cls: type[Any]) -> bool:
     return cls.__module__.startswith("breakeven.")
 
 
-def _upgrade_format_1(class_names: set[str], state: State) -> None:
-    if class_names & _BOOSTERS:
+def _upgrade_format_1(names: set[str], state: State) -> None:
+    if names & _BOOSTERS:
         state["max_delta_step"] = "auto"
         if "_ensemble" in state:
             state["_objective"] = _format_1_objective(state)
-    elif "LGBMTrees" in class_names:
+    elif "LGBMTrees" in names:
         state["_objective"] = {}
-    elif class_names & _FORESTS and "_ensemble" in state:
+    elif names & _FORESTS and "_ensemble" in state:
         state["_merged_in_float32"] = []
-    elif "TableModel" in class_names and "_columns" in state:
+    elif "TableModel" in names and "_columns" in state:
         # A column's sixth field, its decimal mark or date format, was optional. Its time zone and
         # its fractions of missing and unknown values were not recorded.
         padded = ((*fields, None)[:6] for fields in state["_columns"])
@@ -71,12 +74,12 @@ def _format_1_objective(state: State) -> dict[str, str]:
     return {}
 
 
-def _upgrade_format_2(class_names: set[str], state: State) -> None:
-    if "TableModel" in class_names and "_columns" in state:
+def _upgrade_format_2(names: set[str], state: State) -> None:
+    if "TableModel" in names and "_columns" in state:
         state["_columns"] = [(*fields, None) for fields in state["_columns"]]  # no statistics
-    if not class_names & _BOOSTERS:
+    if not names & _BOOSTERS:
         return
-    is_classifier = "HistGradientBoostingClassifier" in class_names
+    is_classifier = "HistGradientBoostingClassifier" in names
     state |= _FORMAT_3_PARAMETERS | (
         {"class_subsample": None} if is_classifier else _FORMAT_3_LOSSES
     )

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sklearn import base, metrics
+import sklearn
+from sklearn import base
 
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.frames import cudf_to_host
@@ -25,7 +26,7 @@ class ClassifierMixin(base.ClassifierMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the fraction of the rows that `predict` gets right."""
         y, predicted, weights = metric_inputs(self, X, y, sample_weight)
-        return metrics.accuracy_score(y, predicted, sample_weight=weights)
+        return sklearn.metrics.accuracy_score(y, predicted, sample_weight=weights)
 
 
 class RegressorMixin(base.RegressorMixin):
@@ -34,4 +35,4 @@ class RegressorMixin(base.RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the R² of `predict`."""
         y, predicted, weights = metric_inputs(self, X, y, sample_weight)
-        return metrics.r2_score(y, predicted, sample_weight=weights)
+        return sklearn.metrics.r2_score(y, predicted, sample_weight=weights)

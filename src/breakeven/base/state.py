@@ -1,11 +1,12 @@
 """The state that pickles and model files hold: NumPy arrays and built-in types, with a version."""
 
 from dataclasses import asdict
-from typing import Self
+from typing import Any, Self
 
 from breakeven.base.migrations import FORMAT_KEY, STATE_FORMAT, State, migrate
 from breakeven.compat.sklearn import BaseEstimator
 from breakeven.planner.report import Report
+from breakeven.utils.pickling import pickled_by_stable_name
 
 
 class VersionedState(BaseEstimator):
@@ -14,6 +15,10 @@ class VersionedState(BaseEstimator):
     A subclass that holds objects of its own turns them into plain values in `__getstate__`, and
     rebuilds them in `_restore_objects`.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        pickled_by_stable_name(cls)
 
     def _store_parameters(self, arguments: State) -> None:
         """Store the constructor's arguments, which `__init__` passes as `locals()`."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from breakeven.cuda.gpu import GpuUnavailableError
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.planner.display import format_table
 from breakeven.utils.units import format_bytes
 

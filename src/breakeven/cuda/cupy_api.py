@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.cuda.driver import CudaError
+from breakeven.cuda.errors import CudaError
 from breakeven.cuda.program import Launch, Program, compile_cubin
 from breakeven.utils.arrays import GpuArray, HostArray
 

@@ -3,12 +3,10 @@
 import ctypes
 import weakref
 
+from breakeven.cuda.errors import CudaError
+
 _NON_BLOCKING_STREAM = 1
 _UNTIMED_EVENT = 2
-
-
-class CudaError(RuntimeError):
-    """A call to the driver or to NVRTC failed."""
 
 
 def check_status(status: int, action: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from breakeven.cuda import cupy_api
 from breakeven.cuda.driver import Driver
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.program import PACKAGE, Launch, Program
 from breakeven.cuda.staging import PinnedRing
 from breakeven.utils.arrays import DType, GpuArray
@@ -17,17 +18,6 @@ from breakeven.utils.config import check_device, gpu_index
 # So much memory stays in CuPy's pool after a call. Allocating it anew adds a tenth to a small fit.
 KEPT_BYTES = 64 << 20
 _DLPACK_GPU_TYPES = (2, 13)  # CUDA, and CUDA managed memory
-
-
-class GpuUnavailableError(RuntimeError):
-    """The GPU that was asked for is absent, does not start, or has failed."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-        self.cause = cause
-
-    def __str__(self) -> str:
-        return f"device='cuda' is not usable: {self.cause}."
 
 
 class Gpu:

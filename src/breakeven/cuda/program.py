@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TypeAlias
 
-from breakeven.cuda.driver import CudaError
+from breakeven.cuda.errors import CudaError
 from breakeven.cuda.structs import declarations
 from breakeven.utils.arrays import DType
 from breakeven.utils.code_cache import CacheEntry

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from breakeven.compat.sklearn import safe_indexing
-from breakeven.cuda.gpu import GpuUnavailableError
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import is_text
 from breakeven.data.matrix import MatrixSource

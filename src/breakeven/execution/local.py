@@ -12,7 +12,8 @@ import numpy as np
 from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.cpu.blas import blas_threads
 from breakeven.cuda.cupy_api import is_fault
-from breakeven.cuda.gpu import Gpu, GpuUnavailableError, start_gpu
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import Gpu, start_gpu
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.prepared import to_dense

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from breakeven.cuda.gpu import GpuUnavailableError, start_gpu
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import start_gpu
 from breakeven.cuda.transfers import MIN_STAGED_BYTES, Transfers
 from breakeven.planner.choice import requested_device
 from breakeven.utils.config import gpu_index

@@ -14,12 +14,14 @@ from breakeven.forest.params import count_features
 from breakeven.trees.export import output_positions
 from breakeven.trees.tree import TreeView
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.warnings import warn
 
 _UNDEFINED = -2  # scikit-learn's feature and threshold in a leaf
 _ROUNDING_NOISE = 1e-12
 
 
+@pickled_by_stable_name
 class LazyEstimators(Sequence[Any]):
     """A forest's `estimators_`: a sequence that converts each tree when it is accessed."""
 

@@ -21,6 +21,7 @@ from breakeven.trees.ensemble import LEAF
 from breakeven.trees.link import identity
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import config
+from breakeven.utils.pickling import pickled_by_stable_name
 
 
 class LGBMTrees(ImportedModel):
@@ -65,6 +66,7 @@ class LGBMTrees(ImportedModel):
         return sliced
 
 
+@pickled_by_stable_name
 class Booster:
     """A fitted model, from `train` or from LightGBM's text format.
 

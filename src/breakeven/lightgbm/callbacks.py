@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.warnings import warn
 
 
+@pickled_by_stable_name
 class EvalResult(NamedTuple):
     """The value of one metric on one dataset."""
 
@@ -20,6 +22,7 @@ class EvalResult(NamedTuple):
     maximize: bool
 
 
+@pickled_by_stable_name
 @dataclass(frozen=True)
 class CallbackEnv:
     """The argument of a callback. Iterations count from 0."""
@@ -35,6 +38,7 @@ class CallbackEnv:
 Callback = Callable[[CallbackEnv], object]
 
 
+@pickled_by_stable_name
 class EarlyStopException(Exception):
     """The exception that a callback raises to end training. `best_iteration` counts from 0."""
 
@@ -43,6 +47,11 @@ class EarlyStopException(Exception):
         self.best_iteration, self.best_score = best_iteration, best_score
 
 
+# Dask installs tblib, which takes over the pickling of every exception and names its module.
+EarlyStopException.__module__ = "breakeven.lightgbm"
+
+
+@pickled_by_stable_name
 @dataclass(eq=False)
 class log_evaluation:
     """A callback that prints the metrics every `period` rounds."""
@@ -57,6 +66,7 @@ class log_evaluation:
             print(_format_results(env))
 
 
+@pickled_by_stable_name
 @dataclass(eq=False)
 class record_evaluation:
     """A callback that fills `eval_result[dataset][metric]` with a value for each round."""
@@ -71,6 +81,7 @@ class record_evaluation:
             self.eval_result.setdefault(dataset, {}).setdefault(metric, []).append(value)
 
 
+@pickled_by_stable_name
 @dataclass(eq=False)
 class early_stopping:
     """A callback that stops once a validation metric has not improved for `stopping_rounds` rounds.

@@ -10,8 +10,10 @@ from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.distributed.collections import compute_together, is_collection
 from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.pickling import pickled_by_stable_name
 
 
+@pickled_by_stable_name
 class Dataset:
     """Training or validation rows, with their labels and weights.
 

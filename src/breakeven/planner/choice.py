@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from breakeven.cuda.cupy_api import is_out_of_memory
-from breakeven.cuda.gpu import GpuUnavailableError, started_gpu, why_no_gpu
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import started_gpu, why_no_gpu
 from breakeven.cuda.nvml import GpuSpecs
 from breakeven.planner import overheads
 from breakeven.planner.explanations import describe_choice

@@ -8,11 +8,13 @@ import numpy as np
 
 from breakeven.planner.choice import is_gpu_faster
 from breakeven.planner.job import START_UP, CostEstimate, Job, estimate_cost
+from breakeven.utils.pickling import pickled_by_stable_name
 
 # The grid runs from ten rows to a billion, with eight points for each factor of ten.
 _GRID: list[int] = np.geomspace(10, 10**9, 8 * 8 + 1).round().astype(int).tolist()
 
 
+@pickled_by_stable_name
 class Curves(NamedTuple):
     """The predicted seconds of one call on a range of row counts, for each line of the plot."""
 

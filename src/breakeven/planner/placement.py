@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.cuda.gpu import GpuUnavailableError
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.data.memory import HostMemory
 from breakeven.distributed.layout import PieceLayout
 from breakeven.distributed.workers import Worker

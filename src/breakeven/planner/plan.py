@@ -13,6 +13,7 @@ from breakeven.planner.display import Tabular
 from breakeven.planner.explanations import describe_bottleneck
 from breakeven.planner.job import Job
 from breakeven.planner.placement import PlacementChoice
+from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.units import format_bytes, format_seconds
 
 _LINE_STYLES = {"cpu": "C0-", "cuda": "C1-", "cuda, once started": "C1--"}
@@ -20,6 +21,7 @@ _LINE_STYLES = {"cpu": "C0-", "cuda": "C1-", "cuda, once started": "C1--"}
 _PLOT_MARGIN = 30
 
 
+@pickled_by_stable_name
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Plan(Tabular):
     """The predicted cost of a call on each device, and the device that it would use.

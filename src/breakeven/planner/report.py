@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from breakeven.planner.display import Tabular
+from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.units import format_bytes, format_seconds
 
 
+@pickled_by_stable_name
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Report(Tabular):
     """Where a fit ran, why, and where its time went.

@@ -178,11 +178,12 @@ class _BaseSearch(VersionedState):
                 runner.evaluate(keys)
             results = [scores.results[key] for key in keys]
             sklearn_search.store_results(self, problem.candidates, results)
-            self._store_scorer(sklearn_search.get_scorer(self))
+            self._store_scorer()
             self._refit(runner)
 
-    def _store_scorer(self, scorer: Any) -> None:
+    def _store_scorer(self) -> None:
         """Set `scorer_`. Loading a model file calls this too, since files hold no scorers."""
+        scorer = sklearn_search.get_scorer(self)
         self.scorer_ = sklearn_search.scorers_by_name(scorer) or scorer
 
     def _refit(self, runner: LocalRunner | ClusterRunner) -> None:

@@ -4,29 +4,33 @@ Kernels do not check their indices, so every shape, type and index that they rel
 here. Each function raises a ValueError that names the fault.
 """
 
+from __future__ import annotations
+
 import re
-from functools import singledispatch
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier, is_regressor
 
-from breakeven.auto.model import TableModel
-from breakeven.boosting.estimators.base import BaseHistGradientBoosting
+from breakeven.base.migrations import class_names
 from breakeven.compat.sklearn import parameter_names, validate_parameters
-from breakeven.decomposition.estimators import PCA
-from breakeven.forest.estimators.base import BaseForest
-from breakeven.interop.importers.estimators import ImportedModel
-from breakeven.lightgbm.booster import LGBMTrees
-from breakeven.lightgbm.estimators import LGBMModel
-from breakeven.svm.estimators.base import SupportVectorMachine
-from breakeven.svm.kernel_functions import KernelType
 from breakeven.trees.link import LINK_FUNCTIONS
-from breakeven.trees.model import TreeModel
 from breakeven.trees.validation import check_ensemble
 from breakeven.utils.arrays import FLOAT32, FLOAT64
 from breakeven.utils.validation import check_array, check_int, check_offsets, check_range, require
+
+# Checks go by the names of the classes, so that loading one model does not import the others.
+if TYPE_CHECKING:
+    from breakeven.auto.model import TableModel
+    from breakeven.boosting.estimators.base import BaseHistGradientBoosting
+    from breakeven.decomposition.estimators import PCA
+    from breakeven.forest.estimators.base import BaseForest
+    from breakeven.interop.importers.estimators import ImportedModel
+    from breakeven.lightgbm.estimators import LGBMModel
+    from breakeven.svm.estimators.base import SupportVectorMachine
+    from breakeven.trees.model import TreeModel
 
 _PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees"}
 
@@ -37,7 +41,8 @@ def check_model(model: Any) -> None:
     require(not missing, f"it lacks the parameters {sorted(missing)}")
     if any(key.endswith("_") or key in _PRIVATE_FITTED_KEYS for key in vars(model)):
         validate_parameters(model)
-        _check_fitted(model)
+        (family,) = class_names(type(model)) & _CHECKS.keys()
+        _CHECKS[family](model)
 
 
 def check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any) -> None:
@@ -53,16 +58,11 @@ def check_csr(data: Any, indices: Any, indptr: Any, n_rows: Any, n_columns: Any)
         check_offsets(indptr.astype(np.int64), "a sparse matrix", n_stored, 0)
 
 
-@singledispatch
-def _check_fitted(search: Any) -> None:
-    """Check a fitted model, by its class. This default is for searches.
-
-    The estimators inside a search need no check here, since each is checked as it is stored.
-    """
+def _check_search(search: Any) -> None:
+    """The estimators inside a search need no check here, since each is checked as it is stored."""
     require(isinstance(search.cv_results_, dict), "cv_results_ is not a dictionary")
 
 
-@_check_fitted.register
 def _check_pca(model: PCA) -> None:
     n_columns = _check_columns(model)
     n_components = check_int(model.n_components_, "n_components_")
@@ -83,8 +83,9 @@ def _check_pca(model: PCA) -> None:
         require(width - 1 in (n_columns, 2 * n_columns), "_summary has the wrong width")
 
 
-@_check_fitted.register
 def _check_svm(model: SupportVectorMachine) -> None:
+    from breakeven.svm.kernel_functions import KernelType
+
     svm, expansion = model._model, model._model.decision_function
     n_columns, (n_rows, width) = _check_columns(model), model.shape_fit_
     require(width == n_columns, "shape_fit_ has the wrong width")
@@ -125,7 +126,6 @@ def _check_svm(model: SupportVectorMachine) -> None:
         _check_matrix(model.support_vectors_, "support_vectors_", n_vectors, n_columns)
 
 
-@_check_fitted.register
 def _check_booster(model: BaseHistGradientBoosting) -> None:
     require(model._link_name in LINK_FUNCTIONS, "its link is unknown")
     n_outputs, n_trees = _check_trees(model), model._ensemble.n_trees
@@ -150,7 +150,6 @@ def _check_booster(model: BaseHistGradientBoosting) -> None:
         check_array(getattr(model, name), name, FLOAT64, None)
 
 
-@_check_fitted.register
 def _check_forest(model: BaseForest) -> None:
     check_int(model.n_outputs_, "n_outputs_", 1, len(model._ensemble.baseline))
     if is_classifier(model):
@@ -170,13 +169,12 @@ def _check_forest(model: BaseForest) -> None:
         require(len(cdf) == n_rows and is_rising and cdf[-1] >= 1, "its rows cannot be sampled")
 
 
-@_check_fitted.register
 def _check_imported_model(model: ImportedModel) -> None:
     n_outputs, link = _check_trees(model), model._link
     require(link.name in LINK_FUNCTIONS and type(link.slope) is float, "its link is unknown")
     covers_outputs = link.has_vector_leaves or model._ensemble.n_trees >= n_outputs
     require(covers_outputs, "an output has no trees")
-    if isinstance(model, LGBMTrees):
+    if "LGBMTrees" in class_names(type(model)):
         _check_objective(model._objective)
     _check_types([model.library_], str, "library_")
     _check_types([model._absent_is_missing], bool, "_absent_is_missing")
@@ -185,9 +183,8 @@ def _check_imported_model(model: ImportedModel) -> None:
         require(sizes == [max(width, 2) for width in link.widths], "classes_ has the wrong length")
 
 
-@_check_fitted.register
 def _check_lightgbm_estimator(model: LGBMModel) -> None:
-    require(isinstance(model._trees, LGBMTrees), "it has no trees")
+    require("LGBMTrees" in class_names(type(model._trees)), "it has no trees")
     check_int(model.best_iteration_, "best_iteration_")
     require(isinstance(model.best_score_, dict), "best_score_ is not a dictionary")
     if is_classifier(model):
@@ -195,11 +192,10 @@ def _check_lightgbm_estimator(model: LGBMModel) -> None:
         require(_check_classes(model.classes_, 1) <= max(n_outputs, 2), "it has too many classes")
 
 
-@_check_fitted.register
 def _check_table_model(model: TableModel) -> None:
     inner, encoder = model.estimator_, model._encoder
-    families = BaseHistGradientBoosting, BaseForest, SupportVectorMachine
-    require(isinstance(inner, families), "it has no estimator")
+    families = {"BaseHistGradientBoosting", "BaseForest", "SupportVectorMachine"}
+    require(bool(families & class_names(type(inner))), "it has no estimator")
     for column in encoder.columns:
         column.check()
     require(encoder.n_features == _check_columns(inner), "its estimator has the wrong columns")
@@ -212,6 +208,18 @@ def _check_table_model(model: TableModel) -> None:
         indices = np.arange(_check_classes(model.classes_, 2))
         check_array(inner.classes_, "classes_", np.int32, None)
         require(np.array_equal(inner.classes_, indices), "its estimator has the wrong classes")
+
+
+_CHECKS: dict[str, Callable[[Any], None]] = {
+    "_BaseSearch": _check_search,
+    "PCA": _check_pca,
+    "SupportVectorMachine": _check_svm,
+    "BaseHistGradientBoosting": _check_booster,
+    "BaseForest": _check_forest,
+    "ImportedModel": _check_imported_model,
+    "LGBMModel": _check_lightgbm_estimator,
+    "TableModel": _check_table_model,
+}
 
 
 def _check_trees(model: TreeModel) -> int:

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from breakeven.storage.pickling import PATCHED_PREFIX, find_class
+from breakeven.utils.class_names import PATCHED_PREFIX, find_class
 
 _SKLEARN_NAMES = {
     "breakeven.boosting.classifier": ["HistGradientBoostingClassifier"],

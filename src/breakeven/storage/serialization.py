@@ -16,11 +16,11 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from breakeven.base.migrations import is_breakeven_class, migrate
 from breakeven.compat.sklearn import METADATA_REQUEST, OUTPUT_CONFIG, serialize_requests
-from breakeven.compat.sklearn_search import get_scorer
 from breakeven.storage.archive import DTYPE
 from breakeven.storage.checks import check_csr, check_model
-from breakeven.storage.classes import ESTIMATORS, SPLITTERS, STEPS
+from breakeven.storage.foreign_classes import splitters, steps
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.class_names import ESTIMATOR_MODULES, find_class
 from breakeven.utils.validation import check_array, check_int, require
 
 _SPARSE_CLASSES = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
@@ -84,18 +84,18 @@ def _deconstruct(value: Any, path: str) -> tuple[str, list[Any]]:
         return "random_state", list(value.get_state())
     if cls is MetadataRequest:
         return "requests", [serialize_requests(value)]
-    if cls in SPLITTERS.values():
+    if cls in splitters().values():
         attributes = vars(value) | getattr(value, "cvargs", {})
         params = {name: attributes[name] for name in inspect.signature(cls).parameters}
         return "splitter", [cls.__name__, params]
     family = getattr(value, "dist", None)
     if isinstance(family, _DISTRIBUTION_CLASSES) and _is_defined_by_scipy(family):
         return "distribution", [value.dist.name, list(value.args), value.kwds]
-    if cls in STEPS.values():
+    if cls in steps().values():
         fitted = {key: item for key, item in vars(value).items() if _is_stored_for_steps(key)}
         return "step", [cls.__name__, value.get_params(deep=False), fitted]
     # A patched class has the name of the estimator that it extends, and is saved as that one.
-    if cls.__name__ in ESTIMATORS and is_breakeven_class(cls):
+    if cls.__name__ in ESTIMATOR_MODULES and is_breakeven_class(cls):
         state = value._without_code().__getstate__()
         state.pop("scorer_", None)  # Loading rebuilds a search's scorer from `scoring`.
         return "estimator", [cls.__name__, state]
@@ -149,18 +149,18 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
             return random_state
         case "requests", [dict() as aliases_by_method]:
             return _build_requests(aliases_by_method)
-        case "splitter", [str() as name, dict() as params] if name in SPLITTERS:
-            return SPLITTERS[name](**params)
+        case "splitter", [str() as name, dict() as params] if name in splitters():
+            return splitters()[name](**params)
         case "distribution", [str() as name, list() as args, dict() as kwargs]:
             family = getattr(scipy.stats, name, None)
             require(isinstance(family, _DISTRIBUTION_CLASSES), f"{name!r} is not a distribution")
             return family(*args, **kwargs)  # type: ignore[misc]
-        case "step", [str() as name, dict() as params, dict() as fitted] if name in STEPS:
+        case "step", [str() as name, dict() as params, dict() as fitted] if name in steps():
             require(all(map(_is_stored_for_steps, fitted)), f"its {name} has a private attribute")
-            vars(step := STEPS[name](**params)).update(fitted)
+            vars(step := steps()[name](**params)).update(fitted)
             return step
-        case "estimator", [str() as name, dict() as state] if name in ESTIMATORS:
-            return _build_estimator(ESTIMATORS[name], state)
+        case "estimator", [str() as name, dict() as state] if name in ESTIMATOR_MODULES:
+            return _build_estimator(find_class(name), state)
     raise ValueError(f"It has a {tag[:40]!r} in a form that this format does not allow.")
 
 
@@ -180,5 +180,5 @@ def _build_estimator(cls: type[Any], state: dict[str, Any]) -> Any:
     (model := object.__new__(cls)).__setstate__(state)
     check_model(model)
     if "cv_results_" in state:
-        model._store_scorer(get_scorer(model))
+        model._store_scorer()
     return model

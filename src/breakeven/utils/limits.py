@@ -5,6 +5,7 @@ import resource
 import sys
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ def usable_cores() -> int:
 @cache
 def thread_pools() -> list[Any]:
     """threadpoolctl's controllers for the BLAS and OpenMP libraries that are loaded."""
+    import_module("sklearn")  # It loads all those that we use, and the list is made only once.
     return ThreadpoolController().lib_controllers
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from sklearn.metrics import check_scoring, get_scorer_names
+import sklearn
 
 from breakeven.base.fit import TrainableEstimator
 from breakeven.boosting import cost
@@ -367,12 +367,15 @@ class BaseHistGradientBoosting(
         """Find a scorer. Those of scikit-learn run on the host, on the fit's own predictions."""
         if on_device := self._device_scorer(scoring):
             return on_device
-        if isinstance(scoring, str) and scoring not in ("score", *get_scorer_names()):
+        if isinstance(scoring, str) and scoring not in (
+            "score",
+            *sklearn.metrics.get_scorer_names(),
+        ):
             raise ValueError(
                 f"No scorer is named {scoring!r}. The names are scikit-learn's, such as 'roc_auc' "
                 "and 'neg_root_mean_squared_error'; see sklearn.metrics.get_scorer_names()."
             )
-        scorer = check_scoring(self, None if scoring == "score" else scoring)
+        scorer = sklearn.metrics.check_scoring(self, None if scoring == "score" else scoring)
         model = self._shallow_copy()
 
         def bind(rows: ScoredRows, memory: Memory) -> ScoreFunction:

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import d2_pinball_score
+import sklearn
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -168,7 +168,10 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         y, predicted, weights = metric_inputs(model, X, y, sample_weight)
         if kind == "quantiles":
             pairs = zip(self._quantiles, predicted.T, strict=True)
-            scores = [d2_pinball_score(y, p, sample_weight=weights, alpha=q) for q, p in pairs]
+            scores = [
+                sklearn.metrics.d2_pinball_score(y, p, sample_weight=weights, alpha=q)
+                for q, p in pairs
+            ]
             return float(np.mean(scores))
         bounds = as_time_bounds(y, "y", len(predicted), "X", takes_bounds=kind == "aft")
         weights = as_weights(weights, "sample_weight", len(predicted), "X")

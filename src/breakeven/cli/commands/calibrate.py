@@ -8,7 +8,7 @@ from typer import Option
 from breakeven.calibration.compilation import compile_all
 from breakeven.calibration.measurement import error_factors, save_rates, time_gpu_start, time_probes
 from breakeven.cli.terminal import escape, show_table, show_written
-from breakeven.cuda.gpu import GpuUnavailableError
+from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.planner.regression import TimedCall
 from breakeven.utils.code_cache import cache_root, is_writable
 from breakeven.utils.units import format_seconds

@@ -9,7 +9,8 @@ import numpy as np
 
 from breakeven.cli.terminal import escape, show_table
 from breakeven.cuda import cupy_api
-from breakeven.cuda.gpu import Gpu, GpuUnavailableError, start_gpu
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import Gpu, start_gpu
 from breakeven.data.memory import HostMemory
 from breakeven.data.transfer import pinned_empty, to_device, to_host
 from breakeven.decomposition.estimators import PCA

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import accuracy_score
+import sklearn
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -137,7 +137,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         if self.n_outputs_ == 1:
             indices, proba = indices[:, 0], proba[..., 0]
         self.oob_decision_function_ = proba
-        self.oob_score_ = (score if callable(score) else accuracy_score)(indices, proba.argmax(1))
+        score = score if callable(score) else sklearn.metrics.accuracy_score
+        self.oob_score_ = score(indices, proba.argmax(1))
 
 
 @with_classifier_sections

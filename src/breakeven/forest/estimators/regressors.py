@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import r2_score
+import sklearn
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import RegressorMixin
@@ -57,7 +57,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
         return targets, 0
 
     def _score_out_of_bag(self, means: HostArray, targets: HostArray) -> None:
-        score = self.oob_score if callable(self.oob_score) else r2_score
+        score = self.oob_score if callable(self.oob_score) else sklearn.metrics.r2_score
         self.oob_prediction_ = self._squeeze(means)
         self.oob_score_ = score(self._squeeze(targets.T), self.oob_prediction_)
 

@@ -18,8 +18,7 @@ from sklearn.ensemble import BaseEnsemble
 from breakeven.base.export import shared_parameters
 from breakeven.compat.sklearn import OUTPUT_CONFIG, parameter_names
 from breakeven.interop.patch.journal import SCIKIT_LEARN, JournalEntry, append
-from breakeven.storage import pickling
-from breakeven.storage.classes import REPLACEMENTS
+from breakeven.utils.class_names import REPLACEMENTS, find_class
 
 _FIT_METHODS = "fit", "fit_transform"
 _NEVER_DELEGATED = {*_FIT_METHODS, "get_params", "get_metadata_routing"}
@@ -57,7 +56,7 @@ class _FallbackMixin(metaclass=_PatchedMeta):
 
     def _can_fall_back(self) -> bool:
         """Whether scikit-learn can take the fit without ignoring a parameter that only we have."""
-        if self._ours in REPLACEMENTS["model_selection"]:
+        if self._ours.__name__ in REPLACEMENTS["model_selection"]:
             return False  # A search's candidates fall back one by one.
         defaults = _PATCHED_BY_NAME[self._ours.__name__]().get_params()
         only_ours = defaults.keys() - parameter_names(self._original)
@@ -152,9 +151,8 @@ def _make_patched_class(ours: type[Any], sklearn_module: str) -> type[Any]:
 
 # The patched classes, under the module of scikit-learn that each goes into.
 PATCHED_CLASSES = {
-    module: [_make_patched_class(cls, module) for cls in classes]
-    for module, classes in REPLACEMENTS.items()
+    module: [_make_patched_class(find_class(name), module) for name in names]
+    for module, names in REPLACEMENTS.items()
 }
 _PATCHED_BY_NAME = {cls.__name__: cls for classes in PATCHED_CLASSES.values() for cls in classes}
-globals().update(_PATCHED_BY_NAME)  # A class that is sent to a worker process is found here.
-pickling.register({pickling.PATCHED_PREFIX + name: cls for name, cls in _PATCHED_BY_NAME.items()})
+globals().update(_PATCHED_BY_NAME)  # Pickles find them here.
