@@ -29,15 +29,12 @@ LIGHTGBM_OBJECTIVES = {"squared_error": "regression", "absolute_error": "regress
 # scikit-learn's booster refuses these, since it cannot hold out rows of their rarest class.
 WITH_TINY_CLASSES = "fars", "surveys"
 _ORDER = "the codes keep an order that the categories have; given codes, we are level"
-_SMALL_GROUPS = "LightGBM's cat_l2 and min_data_per_group, which we lack; without them, we lead"
 # We are known to be behind on these. Each has the excess loss that still passes, and its cause.
 KNOWN_DEFICITS = {
     "kr-vs-k RandomForest": (0.08, _ORDER),
     "kr-vs-k ExtraTrees": (0.17, _ORDER),
     "diamonds ExtraTrees": (0.10, _ORDER),
     "flights RandomForest": (0.08, "splits on 98 categories overfit; given codes, we are level"),
-    "splice LGBM": (0.23, _SMALL_GROUPS),
-    "lending_club LGBM": (0.04, _SMALL_GROUPS),
 }
 
 
