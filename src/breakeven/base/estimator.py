@@ -19,6 +19,7 @@ from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
+from breakeven.data.records import as_records, records_to_table
 from breakeven.data.source import Source
 from breakeven.data.targets import as_columns, encode_labels
 from breakeven.data.transfer import to_host
@@ -149,7 +150,16 @@ class Estimator(VersionedState, ABC):
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
         """Open an X that must have the training data's columns, such as a validation set."""
+        X = self._records_as_table(X)
         return self._checked_source(X, self._as_source(X, is_fitted=True), same_features)
+
+    def _records_as_table(self, X: Any) -> Any:
+        """Convert rows that are dictionaries. Any other X is returned as it is."""
+        if (records := as_records(X)) is None:
+            return X
+        if not hasattr(self, "feature_names_in_"):
+            raise ValueError("The model was fitted without column names, so X cannot be a dict.")
+        return records_to_table(records, self.feature_names_in_.tolist())
 
     def _checked_source(self, X: Any, source: Source, same_features: bool) -> Source:
         # scikit-learn's check would take a tenth of a quick call.

@@ -82,8 +82,13 @@ class Ensemble:
         return int(np.diff(self.roots).max(initial=1))
 
     @cached_property
-    def has_text(self) -> bool:
-        return any(labels.dtype == object for labels in self.categories.values())
+    def text_indices(self) -> dict[int, dict[str, int]]:
+        """For each column whose categories are text, the index of each."""
+        return {
+            column: {label: index for index, label in enumerate(labels.tolist())}
+            for column, labels in self.categories.items()
+            if labels.dtype == object
+        }
 
     @cached_property
     def packed(self) -> dict[Any, Any]:

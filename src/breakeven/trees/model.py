@@ -25,6 +25,7 @@ from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.cost import EnsembleSize
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.export import to_treelite
+from breakeven.trees.few_rows import encode_few_rows
 from breakeven.trees.link import Link, identity
 from breakeven.trees.predictor import find_leaves, predict, predict_directly, useful_threads
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
@@ -161,8 +162,8 @@ class TreeModel(Estimator):
         """
         if self._cached_predictions is not None and X is self._cached_predictions[0]:
             return postprocess(self._cached_predictions[1].copy())
-        if self._can_predict_directly(X):
-            return postprocess(predict_directly(self._ensemble, X))
+        if (values := self._few_rows(X)) is not None:
+            return postprocess(predict_directly(self._ensemble, values))
 
         def task(context: Context) -> Array:
             ensemble = self._ensemble
@@ -170,20 +171,26 @@ class TreeModel(Estimator):
 
         return self._plan_and_predict(self._encoded_source(X), task, n_columns * dtype.itemsize)
 
-    def _can_predict_directly(self, X: Any) -> bool:
-        """Whether X is a few rows of plain floats, which take longer to plan than to predict."""
-        return (
+    def _few_rows(self, X: Any) -> HostArray | None:
+        """Return X as a float matrix, if it would take longer to plan than to predict."""
+        if not hasattr(self, "_ensemble") or requested_device(self.device) not in ("auto", "cpu"):
+            return None
+        trees, names = self._ensemble, getattr(self, "feature_names_in_", None)
+        if names is None:
+            X = None if trees.text_indices else X
+        elif {*self._frame_kinds.values()} <= {"text", "int", "float"}:
+            X = encode_few_rows(X, names.tolist(), trees.text_indices)
+        else:
+            return None
+        is_suitable = (
             type(X) is np.ndarray
-            and hasattr(self, "_ensemble")
             and X.shape[1:] == (self.n_features_in_,)
-            and 0 < useful_threads(self._ensemble, len(X) * self._ensemble.n_trees) < 1
+            and 0 < useful_threads(trees, len(X) * trees.n_trees) < 1
             and X.dtype in (FLOAT32, FLOAT64)
             and X.flags.aligned
-            and not hasattr(self, "feature_names_in_")
-            and not self._ensemble.has_text
-            and requested_device(self.device) in ("auto", "cpu")
             and (self._takes_infinity or not np.isinf(X).any())
         )
+        return X if is_suitable else None
 
     def _find_leaves(self, source: Source, trees: range) -> Array:
         """Return the leaf that each row reaches in each of these trees."""

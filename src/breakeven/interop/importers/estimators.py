@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 import pyarrow as pa
+from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils.metaestimators import available_if
 
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
@@ -22,6 +23,7 @@ from breakeven.planner.work import DataSummary
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.few_rows import has_only_floats
 from breakeven.trees.link import Link, predicted_classes
 from breakeven.trees.model import TreeModel
 from breakeven.trees.validation import check_ensemble
@@ -90,6 +92,7 @@ class ImportedModel(TreeModel):
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
         """Also accept the column names that LightGBM respelled, as "net size" to "net_size"."""
+        X = self._records_as_table(X)
         source, names = self._as_source(X, is_fitted=True), getattr(self, "feature_names_in_", ())
         is_respelled = source.names and list(map(as_lightgbm_name, source.names)) == list(names)
         return self._checked_source(X, source, same_features and not is_respelled)
@@ -119,8 +122,11 @@ class ImportedModel(TreeModel):
                     "dtype in category_columns."
                 )
 
-    def _can_predict_directly(self, X: Any) -> bool:
-        return not self._frame_kinds and super()._can_predict_directly(X)
+    def _few_rows(self, X: Any) -> HostArray | None:
+        """Anything but plain numbers must go through the checks above."""
+        if self._frame_kinds or (is_pandas_dataframe(X) and not has_only_floats(X)):
+            return None
+        return super()._few_rows(X)
 
     def _summarize(self, source: Source) -> DataSummary:
         return DataSummary.from_source(encode_text(source, self._ensemble.categories))
