@@ -3,7 +3,9 @@ BIN := .venv/bin
 
 # The newest CUDA that the NVIDIA driver runs; empty without a driver.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
-GPU_EXTRA := $(if $(filter-out 10 11,$(CUDA)),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+# CUDA 13 cannot compile for Pascal or Volta, though their driver runs it.
+OLD_GPUS := $(filter 6.% 7.0,$(shell nvidia-smi --query-gpu=compute_cap --format=csv 2>/dev/null))
+GPU_EXTRA := $(if $(filter-out 10 11,$(CUDA)),$(if $(filter 12,$(CUDA))$(OLD_GPUS),cuda12,cuda13))
 EXTRAS := plot $(GPU_EXTRA)
 COMMA := ,
 # Each worker starts on its own half of the tests, so they seldom compile the same kernels.
@@ -16,6 +18,8 @@ LOWEST_TESTS := $(addprefix tests/,lightgbm/test_estimators.py forest/test_hard_
 
 # Many tests start new processes, which would otherwise compile every import from source.
 unexport PYTHONDONTWRITEBYTECODE
+# An editable install holds no compiled kernels, and so its build needs no dependencies.
+export BREAKEVEN_PRECOMPILE := none
 
 .PHONY: demo test test-lowest
 

@@ -16,7 +16,7 @@ from tests import emulator
 
 
 def pytest_addoption(parser):
-    parser.addoption("--shared-kib", type=int, help="cap the GPU's shared memory; a T4 has 64")
+    parser.addoption("--shared-kib", type=int, help="cap the GPU's shared memory; Pascal has 48")
 
 
 def pytest_configure():

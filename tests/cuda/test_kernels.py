@@ -17,16 +17,19 @@ FILES = sorted(Path(breakeven.__file__).parent.rglob("*.cu"))
 VARIANTS = [
     {"VALUE": "float32", "CELL": "float32", "REAL": "float32", "WIDTH": 4, "TRANSPOSED": 0}
     | {"CODE": "uint8", "WORD": "int32", "HAS_SETS": 0, "STAGED": 1, "TABLE_WIDTH": 32}
-    | {"SET_WARPS": 1, "TIER": 0, "TAKES_LOGS": 0, "LARGE_TREES": 0},
+    | {"SET_WARPS": 1, "TIER": 0, "TAKES_LOGS": 0, "LARGE_TREES": 0, "HAS_SPARE_SHARED": 1},
     {"VALUE": "int8", "CELL": "float64", "REAL": "float64", "WIDTH": 8, "TRANSPOSED": 1}
     | {"CODE": "uint16", "WORD": "int64", "HAS_SETS": 1, "STAGED": 0, "TABLE_WIDTH": 16}
-    | {"SET_WARPS": 8, "TIER": 2, "TAKES_LOGS": 1, "LARGE_TREES": 1},
+    | {"SET_WARPS": 8, "TIER": 2, "TAKES_LOGS": 1, "LARGE_TREES": 1, "HAS_SPARE_SHARED": 0},
 ]
 
 
-@pytest.mark.parametrize("architecture", [75, 90])
+@pytest.mark.parametrize("is_oldest", [True, False])
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.name)
-def test_compiles(path, architecture):
+def test_compiles(path, is_oldest):
+    from cupy.cuda import nvrtc
+
+    architecture = 90 if not is_oldest else 61 if nvrtc.getVersion()[0] == 12 else 75
     text = Program(path, ()).source()
     # Only the macros that a file uses are given, so a file without any is compiled once.
     names = [n for n in VARIANTS[0] if re.search(rf"\b{n}\b", text) and f"int {n} " not in text]
@@ -39,6 +42,11 @@ def test_a_compile_error_names_its_line(tmp_path):
     (tmp_path / "broken.cu").write_text("\n__global__ void f() { nonsense; }")
     with pytest.raises(RuntimeError, match=r"broken\.cu\(2\)"):
         compile_cubin(Program(tmp_path / "broken.cu", ()), 75)
+
+
+def test_a_compile_error_keeps_its_cause():
+    with pytest.raises(RuntimeError, match=r"for sm_1 \(NVRTC_ERROR_INVALID_OPTION"):
+        compile_cubin(Program(FILES[0], ()), 1)
 
 
 def test_barriers_shuffles_and_atomics(card, tmp_path):
@@ -64,10 +72,11 @@ def test_barriers_shuffles_and_atomics(card, tmp_path):
         ("if (threadIdx.x) __syncthreads(); else __shfl_xor_sync(~0, n, 1);", np.int32, "deadlock"),
         ("if (threadIdx.x) __shfl_xor_sync(~0, n, 1);", np.int32, "lane that had ended"),
         ("", np.int64, "sizes of arguments"),
+        ("__shared__ volatile char all[49153]; all[n] = 1;", np.int32, "bytes of shared memory"),
     ],
 )
 def test_the_emulator_reports_faults(body, argument, fault):
-    launch = kernels.load(f"__global__ void faulty(int n) {{ {body} }}", "faulty")
+    launch = kernels.load(f"__global__ void faulty(int n) {{ {body} }}", "faulty", 48 << 10)
     with pytest.raises(RuntimeError, match=fault):
         launch((1,), (32,), (argument(0),))
 

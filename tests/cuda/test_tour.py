@@ -90,6 +90,8 @@ def unpooled(card):
 
 @pytest.mark.parametrize("family", TOURS)
 def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monkeypatch):
+    if isinstance(card, emulator.CudaDevice):
+        monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
     launched, find = set(), Gpu.kernel
 
     def noting(gpu, file, name, **macros):

@@ -13,7 +13,7 @@ def install(monkeypatch):
     monkeypatch.setattr(cupy_api, "current_index", lambda: 0)
     monkeypatch.setattr(cupy_api, "device_count", lambda: 1)
     monkeypatch.setattr(cupy_api, "missing_software", lambda: None)
-    monkeypatch.setattr(nvml, "read_specs", lambda index: REFERENCE._replace(name=CudaDevice.name))
+    monkeypatch.setattr(nvml, "read_specs", lambda *ids: REFERENCE._replace(name=CudaDevice.name))
     monkeypatch.setattr(nvml, "free_bytes", lambda index: CudaDevice.total_bytes)
     # With a tiny ring, tiny inputs still take several chunks and several threads.
     monkeypatch.setattr(transfers, "MIN_STAGED_BYTES", 1 << 10)

@@ -18,6 +18,7 @@ class CudaDevice:
     total_bytes = 1 << 30
     float64_slowdown = 2
     shared_bytes = 99 << 10
+    bus_id = "0000:01:00.0"
 
     def __init__(self, index):
         if index:
@@ -69,7 +70,7 @@ class CudaDevice:
         return kernels.capture_graph(launch_all)
 
     def load(self, program, name):
-        return kernels.load(program.source(), name)
+        return kernels.load(program.source(), name, self.shared_bytes)
 
 
 def adopt(array):

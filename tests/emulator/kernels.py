@@ -24,6 +24,7 @@ _FAULTS = {
     3: "shuffled from a lane that had ended",
 }
 _DYNAMIC_SHARED = re.compile(r"extern __shared__ (\w+) (\w+)\[\];")
+_STATIC_VARIABLE = re.compile(r"(?m)^\w+ (\w+) [bBuV] (?!emulator::)(.*::.*)")
 _GUARD_BYTES = 4096
 _LARGEST_GRID = (2**31 - 1, 65535, 65535)
 _capture = threading.local()
@@ -44,13 +45,16 @@ def capture_graph(launch_all):
     return lambda: [launch() for launch in launches]
 
 
-def load(source, name):
+def load(source, name, max_shared_bytes):
     function = getattr(_library(source), f"launch_{name}")
+    spare_shared_bytes = max_shared_bytes - _static_shared_bytes(source, name)
 
     def launch(grid, block, arguments, shared_bytes=0):
         shape = np.array([(*sizes, 1, 1)[:3] for sizes in (grid, block)])
         if shape.min() < 1 or (shape[0] > _LARGEST_GRID).any() or shape[1].prod() > 1024:
             raise RuntimeError(f"{name} has an invalid launch shape: {grid}, {block}")
+        if shared_bytes > spare_shared_bytes:
+            raise RuntimeError(f"{name} needs more than {max_shared_bytes} bytes of shared memory")
         values = [_by_value(argument) for argument in arguments]
         if hasattr(_capture, "launches"):
             _capture.launches.append(partial(run, shape, values, shared_bytes))
@@ -79,6 +83,15 @@ def _library(source):
     source = _DYNAMIC_SHARED.sub(r"\1* \2 = (\1*)emulator::dynamic_shared;", source)
     # PyDLL keeps the GIL, which guards the scheduler's globals.
     return ctypes.PyDLL(_build("\n".join([(_HERE / "fibers.h").read_text(), source, *exports])))
+
+
+@cache
+def _static_shared_bytes(source, name):
+    """Shared variables are static here. Those of all device functions count, called or not."""
+    command = ["nm", "--demangle", "--print-size", _library(source)._name]
+    others = tuple(f"{other}::" for other in _KERNEL_NAME.findall(source) if other != name)
+    variables = _STATIC_VARIABLE.findall(subprocess.check_output(command, text=True))
+    return sum(int(size, 16) for size, symbol in variables if not symbol.startswith(others))
 
 
 def _build(source):

@@ -3,19 +3,22 @@
 import ctypes
 import importlib.util
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.metadata import distributions
 from typing import Any
 
 import numpy as np
 
+from breakeven.cuda import nvml
 from breakeven.cuda.errors import CudaError
 from breakeven.cuda.program import Launch, Program, compile_cubin
 from breakeven.utils.arrays import GpuArray, HostArray
 
-_DRIVER = "libcuda.so.1"
-_PINNED_MEMORY_TYPE = 1
+_DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+_PINNED_MEMORY_TYPE, _OLDEST_FOR_CUDA_13 = 1, 75
 # Up to this size, the driver copies faster than CuPy. Beyond it, the driver may block the stream.
 _MAX_DIRECT_BYTES = 64 << 10
 _STATIC_SHARED_BYTES, _MAX_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
@@ -36,14 +39,22 @@ def missing_software() -> str | None:
     major = version.value // 1000
     if major < 12:
         return f"the NVIDIA driver runs CUDA {major}, and 12 or newer is needed. Update the driver"
+    # CUDA 13 cannot compile for Pascal or Volta, though their driver runs it.
+    is_old = [number < _OLDEST_FOR_CUDA_13 for number in nvml.architectures()]
     if importlib.util.find_spec("cupy") is None:
-        return f"CuPy is not installed. Install breakeven with its `cuda{min(major, 13)}` extra"
+        extra = "cuda12" if major == 12 or any(is_old) else "cuda13"
+        return f"CuPy is not installed. Install breakeven with its `{extra}` extra"
+    if is_old and all(is_old) and any(distributions(name="cupy-cuda13x")):
+        return (
+            "CUDA 13 cannot compile for a Pascal or Volta GPU. Uninstall cupy-cuda13x, and install "
+            "breakeven with its `cuda12` extra"
+        )
     return None
 
 
 def is_fault(error: Exception) -> bool:
     """Whether the GPU or its software is to blame, and not the user's data or code."""
-    is_missing_library = isinstance(error, ImportError) and re.search("lib(cu|nv)", str(error))
+    is_missing_library = isinstance(error, ImportError) and re.search("lib(cu|nv)|DLL", str(error))
     is_foreign = type(error).__module__.startswith(("cupy", "cuda."))
     return isinstance(error, CudaError) or is_foreign or bool(is_missing_library)
 
@@ -87,6 +98,7 @@ class CudaDevice:
         properties = cupy.cuda.runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]
+        self.bus_id = "{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}.0".format(**properties)
         self.multiprocessors: int = properties["multiProcessorCount"]
         self.total_bytes: int = properties["totalGlobalMem"]
         attributes = cupy.cuda.Device(index).attributes

@@ -20,15 +20,18 @@ class GpuSpecs(NamedTuple):
     pcie_lanes: int = 16
 
 
-def read_specs(index: int) -> GpuSpecs | None:
-    """The figures of CUDA's GPU of that index, or None if NVML is absent or lacks one of them."""
+def read_specs(index: int, bus_id: str | None = None) -> GpuSpecs | None:
+    """The figures of CUDA's GPU of that index, or None if NVML is absent or lacks one of them.
+
+    A GPU that has started knows its PCI `bus_id`, which identifies it for certain.
+    """
     try:
-        handle = _handle(index)
-        major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+        is_ambiguous = bus_id and len(_all_handles()) > 1
+        handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id) if is_ambiguous else _handle(index)
         memory_mhz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
         specs = GpuSpecs(
             name=pynvml.nvmlDeviceGetName(handle),
-            architecture=10 * major + minor,
+            architecture=_architecture(handle),
             cores=pynvml.nvmlDeviceGetNumGpuCores(handle),
             gigahertz=pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM) / 1000,
             memory_gb=pynvml.nvmlDeviceGetMemoryInfo(handle).total / 1e9,
@@ -49,12 +52,44 @@ def free_bytes(index: int) -> int | None:
         return None
 
 
+def architectures() -> list[int]:
+    """The architecture of each of the machine's GPUs, or nothing if NVML cannot tell."""
+    try:
+        return list(map(_architecture, _all_handles()))
+    except pynvml.NVMLError:
+        return []
+
+
+def _architecture(handle: Any) -> int:
+    major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
+    return 10 * major + minor
+
+
+@cache
+def _all_handles() -> list[Any]:
+    """All the machine's GPUs, in NVML's order, which is that of their bus ids."""
+    pynvml.nvmlInit()
+    return list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
+
+
 @cache
 def _handle(index: int) -> Any:
-    """Find a GPU in NVML, which numbers all of them, while CUDA numbers only the visible ones."""
-    pynvml.nvmlInit()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    """Find CUDA's GPU of that index, without asking CUDA, which would not survive a fork then.
+
+    CUDA numbers only the visible GPUs. Unless it is told otherwise, it puts the fastest first.
+    """
+    handles, visible = _all_handles(), os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     name = "".join(visible[index : index + 1]).strip() or str(index)
-    if name.isdecimal():
-        return pynvml.nvmlDeviceGetHandleByIndex(int(name))
-    return pynvml.nvmlDeviceGetHandleByUUID(name)
+    if not name.isdecimal():
+        return pynvml.nvmlDeviceGetHandleByUUID(name)
+    is_mixed = len(handles) > 1 and len(set(map(pynvml.nvmlDeviceGetName, handles))) > 1
+    if is_mixed and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
+        handles = sorted(handles, key=_speed, reverse=True)
+    if int(name) >= len(handles):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+    return handles[int(name)]
+
+
+def _speed(handle: Any) -> int:
+    megahertz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)
+    return pynvml.nvmlDeviceGetNumGpuCores(handle) * megahertz

@@ -9,6 +9,8 @@ from breakeven.planner.work import Bound
 REFERENCE = GpuSpecs("H100", 90, 16_896, 1.98, 80, 3350, 5)
 # The columns are name, architecture, cores, GHz, GB of memory, its GB/s, and PCIe generation.
 CATALOGUE = (
+    GpuSpecs("GTX 1080 Ti", 61, 3584, 1.58, 11, 484, 3),
+    GpuSpecs("V100", 70, 5120, 1.53, 16, 900, 3),
     GpuSpecs("T4", 75, 2560, 1.59, 16, 320, 3),
     GpuSpecs("L4", 89, 7424, 2.04, 24, 300, 4),
     GpuSpecs("A10", 86, 9216, 1.70, 24, 600, 4),
@@ -62,4 +64,4 @@ def _throughput(card: GpuSpecs, bound: Bound) -> float:
 
 
 def _normalize(name: str) -> str:
-    return re.sub(r"nvidia|geforce|tesla|rtx|[\s_-]", "", name.lower())
+    return re.sub(r"nvidia|geforce|tesla|[gr]tx|[\s_-]", "", name.lower())

@@ -74,7 +74,8 @@ def gpu_machine(index: int | None) -> Machine:
     """Describe that GPU, or the current one if `index` is None, without starting it."""
     if gpu := started_gpu(index):
         with gpu.cuda.activate():
-            return _gpu_with(rates_for(card_specs(gpu.cuda.index)), gpu.cuda.free_bytes())
+            card = card_specs(gpu.cuda.index, gpu.cuda.bus_id)
+            return _gpu_with(rates_for(card), gpu.cuda.free_bytes())
     card, reported = card_specs(index or 0), nvml.free_bytes(index or 0)
     free_bytes = 1e9 * card.memory_gb if reported is None else reported
     return _gpu_with(rates_for(card), free_bytes - _CONTEXT_BYTES)
@@ -86,8 +87,8 @@ def hypothetical_machine(card: GpuSpecs) -> Machine:
 
 
 @cache
-def card_specs(index: int) -> GpuSpecs:
-    return nvml.read_specs(index) or UNKNOWN
+def card_specs(index: int, bus_id: str | None = None) -> GpuSpecs:
+    return nvml.read_specs(index, bus_id) or UNKNOWN
 
 
 def _gpu_with(rates: Rates, free_bytes: float) -> Machine:

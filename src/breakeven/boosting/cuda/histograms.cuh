@@ -25,22 +25,27 @@ struct Task {
 // the block. Each stripe has `n_parts` blocks, except the last, which may be narrower and have fewer.
 template <typename Sum>
 __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int table_size, Sum sum) {
-  __shared__ int32 lengths[MAX_PENDING];
   const bool has_vector_leaves = fit.params.leaf_size > 1;
   const int tree = has_vector_leaves ? 0 : blockIdx.y, in_leaf = blockIdx.y - tree;
   const int stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);
   const GrowthState& growth = fit.state.growth[tree];
   const GrowingNode* pending = fit.tree_of(tree).nodes + growth.first_pending;
   const int n_pending = growth.n_nodes - growth.first_pending;
-  if (threadIdx.x < n_pending) {
-    const GrowingNode& node = pending[threadIdx.x];
-    lengths[threadIdx.x] = node.is_built * count_of(fit.params, node);
-  }
+  const auto read_length = [&](int i) -> int32 {
+    return pending[i].is_built * count_of(fit.params, pending[i]);
+  };
+#if HAS_SPARE_SHARED
+  __shared__ int32 lengths[MAX_PENDING];
+  if (threadIdx.x < n_pending) lengths[threadIdx.x] = read_length(threadIdx.x);
   __syncthreads();
+  const auto length = [&](int i) { return lengths[i]; };
+#else  // On Pascal, the table takes all of a block's shared memory.
+  const auto length = read_length;
+#endif
 
   // The nodes' rows are laid end to end, and the block takes `part_rows` of them from `start`.
   int64 total = 0;
-  for (int i = 0; i < n_pending; i++) total += lengths[i] ? lengths[i] + int64(EMPTYING_ROWS) : 0;
+  for (int i = 0; i < n_pending; i++) total += length(i) ? length(i) + int64(EMPTYING_ROWS) : 0;
   n_parts = lesser<int64>(n_parts, gridDim.x - stripe * n_parts);
   const int64 part_rows = greater<int64>((total + n_parts - 1) / n_parts, EMPTYING_ROWS);
   int64 start = part * part_rows;
@@ -51,9 +56,9 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
   const int width = fit.capacity.stripe_width, first_column = stripe * width;
   const int n_columns = lesser<int>(width, fit.params.n_columns - first_column);
   for (int i = 0; i < n_pending && start + part_rows > 0; i++) {
-    if (!lengths[i]) continue;
-    const int64 from = greater<int64>(start, 0), to = lesser<int64>(start + part_rows, lengths[i]);
-    start -= lengths[i] + int64(EMPTYING_ROWS);
+    if (!length(i)) continue;
+    const int64 from = greater<int64>(start, 0), to = lesser<int64>(start + part_rows, length(i));
+    start -= length(i) + int64(EMPTYING_ROWS);
     if (from >= to) continue;
     const GrowingNode& node = pending[i];
     const Task task = {

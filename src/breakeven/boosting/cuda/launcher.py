@@ -98,7 +98,9 @@ class BoostingLauncher:
         n_parts = max(int(n_resident / n_trees / (n_full + last_cost)), 1)
         grid = n_full * n_parts + max(int(n_parts * last_cost), 1), n_trees
         name = "wide_histograms" if is_wide else "histograms"
-        kernel = gpu.kernel(f"boosting/cuda/{name}.cu", f"build_{name}", TABLE_WIDTH=width)
+        has_spare = table_bytes + _STATIC_SHARED_BYTES <= gpu.cuda.shared_bytes
+        macros = {"TABLE_WIDTH": width, "HAS_SPARE_SHARED": int(has_spare)}
+        kernel = gpu.kernel(f"boosting/cuda/{name}.cu", f"build_{name}", **macros)
         kernel(grid, (HISTOGRAM_THREADS,), (self._fit, n_parts), table_bytes)
 
     def _compute_log_sum_exp(self) -> None:

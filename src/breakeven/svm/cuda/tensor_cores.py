@@ -30,6 +30,7 @@ def is_faster(matrix: GpuArray, memory: GpuMemory) -> bool:
         matrix.dtype == FLOAT32
         # Only data-centre cards, which have fast float64 too, have fast enough tensor cores.
         and memory.gpu.cuda.float64_slowdown <= 2
+        and memory.gpu.cuda.architecture >= 70  # The P100 has no tensor cores.
         # The float16 copies must be small beside the result.
         and n_columns <= min(_MAX_COLUMNS, n_rows // 32)
         and n_rows**2 * n_columns >= _MIN_MULTIPLICATIONS
