@@ -52,7 +52,8 @@ def test_the_api_page_has_every_name_and_parameter(name):
 
 def test_every_command_and_option_is_described():
     pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("command-line", "data"))
-    for name, command in typer.main.get_command(cli._app).commands.items():
+    for name in cli._COMMANDS:
+        command = typer.main.get_command(cli._make_app(name)).commands[name]
         flags = [flag for param in command.params for flag in param.opts if flag.startswith("-")]
         assert f"## breakeven {name}" in pages
         assert not [flag for flag in flags if not re.search(f"{flag}[ `]", pages)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import breakeven as be
-from breakeven.calibration import compilation, measurement, probes
+from breakeven.calibration import compilation, measurement, probes, small_fits
 from breakeven.calibration.synthetic import make_dataset
 from breakeven.planner import overheads, profile, rates
 
@@ -34,7 +34,7 @@ def test_calibration_finds_how_fast_the_machine_is(monkeypatch, no_gpu, slowdown
 
 
 def test_a_gpu_is_timed_and_gets_its_own_profile(card, monkeypatch):
-    monkeypatch.setattr(measurement, "compile_family", lambda family, devices: None)
+    monkeypatch.setattr(measurement, "load_usual_kernels", lambda devices: None)
     monkeypatch.setattr(measurement, "MAX_CELLS", 0)
     monkeypatch.setattr(measurement, "MIN_ROWS", 100)
     monkeypatch.setattr(measurement, "MIN_PROBES", 1)
@@ -44,15 +44,15 @@ def test_a_gpu_is_timed_and_gets_its_own_profile(card, monkeypatch):
     assert be.explain(be.PCA(), (100, 5)).is_calibrated
 
 
-@pytest.mark.parametrize("family", compilation.FAMILIES)
+@pytest.mark.parametrize("family", [name for name in small_fits.FAMILIES if name != "tables"])
 def test_each_family_is_compiled_for_both_float_types(family, device, monkeypatch):
-    monkeypatch.setattr(compilation, "LARGE_SVM_ROWS", ())
+    monkeypatch.setattr(small_fits, "LARGE_SVM_ROWS", ())
     dtypes = set()
 
     def record_dtype(n_rows, n_columns, n_classes, dtype):
         dtypes.add(dtype.name)
         return make_dataset(n_rows, n_columns, n_classes, dtype)
 
-    monkeypatch.setattr(compilation, "make_dataset", record_dtype)
-    compilation.compile_family(family, [device])
+    monkeypatch.setattr(small_fits, "make_dataset", record_dtype)
+    compilation.run_quietly(small_fits.FAMILIES[family][0], [device])
     assert dtypes == {"float32", "float64"}

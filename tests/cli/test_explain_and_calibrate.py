@@ -76,7 +76,8 @@ def test_explain_names_a_mistake(breakeven, arguments, message):
 
 
 def test_calibrate_saves_a_profile(breakeven, monkeypatch):
-    monkeypatch.setattr(measurement, "compile_family", lambda family, devices: None)
+    monkeypatch.setattr(measurement, "load_usual_kernels", lambda devices: None)
+    monkeypatch.setattr("breakeven.cli.commands.calibrate.compile_all", lambda devices: None)
     with be.config(n_threads=1):
         status, out, _ = breakeven("calibrate --seconds 1")
     assert status == 0 and out.startswith("Measuring the CPU alone: no NVIDIA driver was found.\n")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import subprocess
 import sys
 import time
@@ -9,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from breakeven.utils import code_cache
+from breakeven.utils import source_digest
 from breakeven.utils.code_cache import CacheEntry
 
 TYPES = "int8", "int64", "float32", "float64"
 # A kernel for another type would misread the array. It prints whether it had to compile.
 KERNEL = """
-import sys, numpy as np
+import sys, numba, numpy as np
 from breakeven.cpu.jit import compiled
 
 @compiled
@@ -34,23 +35,26 @@ def root(tmp_path, monkeypatch):
     return tmp_path / "root"
 
 
-def python(code):
-    command = [sys.executable, "-c", KERNEL + code]
-    return subprocess.run(
-        command, stdout=subprocess.PIPE, text=True, timeout=900, check=True
-    ).stdout
+@pytest.fixture
+def python(tmp_path):
+    def run(code):
+        (tmp_path / "kernel.py").write_text(KERNEL)
+        command = [sys.executable, "-c", f"from kernel import *\n{code}"]
+        return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=900)
+
+    return run
 
 
 def entries(root):
-    return sorted(root.glob("kernels-*/*"))
+    return sorted(root.glob("kernels/*"))
 
 
-def race(root, n_trials):
+def race(python, root, n_trials):
     """Four processes compile one kernel for four types at once, and a fifth uses their cache."""
     return python(f"""
 import multiprocessing, os
 context = multiprocessing.get_context("fork")
-compiled(lambda values: values.sum())(np.zeros(1))  # Numba starts up once for all.
+numba.njit(lambda values: values.sum())(np.zeros(1))  # Numba starts up once for all.
 
 def at_once(barrier, *types):
     barrier.wait()
@@ -69,12 +73,12 @@ for trial in range({n_trials}):
 """)
 
 
-def test_processes_that_compile_at_once_leave_every_entry_right(root):
+def test_processes_that_compile_at_once_leave_every_entry_right(python, root):
     n_trials = int(os.environ.get("CACHE_RACE_TRIALS", 3))
-    assert "".join(race(root, n_trials).split()) == "11110" * n_trials
+    assert "".join(race(python, root, n_trials).split()) == "11110" * n_trials
 
 
-def test_entries_that_are_empty_cut_or_swapped_are_compiled_again(root):
+def test_entries_that_are_empty_cut_or_swapped_are_compiled_again(python, root):
     assert python(f"run(*{TYPES})") == "4\n"
     empty, cut, one, other = entries(root)
     empty.write_bytes(b"")
@@ -89,27 +93,60 @@ def test_a_full_or_read_only_cache_is_still_read(root, monkeypatch, code):
     def fail(*arguments, **options):
         raise OSError(code, os.strerror(code))
 
-    CacheEntry("kernel", 1).save(b"code")
-    code_cache._build_folder.cache_clear()
+    CacheEntry("kernel", 1, 0).save(b"code")
     for owner, name in ((Path, "write_bytes"), (Path, "mkdir"), (os, "utime")):
         monkeypatch.setattr(owner, name, fail)
-    CacheEntry("kernel", 2).save(b"other")
-    assert [CacheEntry("kernel", key).load() for key in (1, 2)] == [b"code", None]
+    CacheEntry("kernel", 2, 0).save(b"other")
+    assert [CacheEntry("kernel", key, 0).load() for key in (1, 2)] == [b"code", None]
     assert len(entries(root)) == 1
 
 
-@pytest.mark.parametrize(("days_idle", "n_kept"), [([1, 2, 3, 4, 5], 3), ([1, 40], 1)])
-def test_old_builds_are_pruned_and_nothing_else(root, days_idle, n_kept):
-    builds = [root / f"kernels-{days:016x}" for days in days_idle]
-    others = [root / "profiles", root / "kernels-of-mine"]
-    for folder, days in zip([*builds, *others], [*days_idle, 99, 99], strict=True):
-        (folder / "entry").mkdir(parents=True)
-        os.utime(folder, (time.time() - days * 86_400,) * 2)
-    assert CacheEntry("kernel", 1).load() is None
-    assert set(root.iterdir()) == {*builds[:n_kept], *others}
+@pytest.mark.parametrize(("days_idle", "n_kept"), [([1, 2, 3, 4], 3), ([1, 40], 1)])
+def test_old_versions_are_pruned_and_nothing_else(root, days_idle, n_kept):
+    CacheEntry("kernel", "another variant", 0).save(b"code")
+    (root / "kernels" / "notes-of-mine").touch()
+    os.utime(root / "kernels" / "notes-of-mine", (0, 0))
+    for days in days_idle:
+        before = set(entries(root))
+        CacheEntry("kernel", 1, days).save(b"code")
+        os.utime(*set(entries(root)) - before, (time.time() - days * 86_400,) * 2)
+    CacheEntry("kernel", 1, 0).save(b"code")
+    assert [days for days in days_idle if CacheEntry("kernel", 1, days).load()] == days_idle[
+        :n_kept
+    ]
+    assert len(entries(root)) == n_kept + 3
 
 
-def test_a_child_forked_while_another_thread_compiles_finishes(root):
+@pytest.mark.parametrize(
+    ("edited", "is_recompiled"),
+    [
+        ("trees/cpu/predictor.py", True),
+        ("trees/structs.py", True),  # It is imported as a name of its package.
+        ("compat/numba_compiler.py", True),  # It is imported through another module.
+        ("trees/model.py", False),
+        ("svm/cpu/backend.py", False),
+    ],
+)
+def test_an_edit_recompiles_only_the_kernels_that_import_it(edited, is_recompiled, monkeypatch):
+    def digest():
+        source_digest._read.cache_clear()
+        return source_digest.module_digest.__wrapped__(package / "trees/cpu/predictor.py")
+
+    package, read = source_digest.PACKAGE, Path.read_bytes
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Path, "read_bytes", lambda path: read(path) + b"#" * (path == package / edited)
+        )
+        after = digest()
+    assert (digest() != after) == is_recompiled
+
+
+def test_every_import_has_the_form_that_the_digest_follows():
+    for path in source_digest.PACKAGE.rglob("*.py"):
+        assert not re.search(r"(?m)^(import breakeven|from \.)", path.read_text("utf-8")), path
+
+
+def test_a_child_forked_while_another_thread_compiles_finishes(python, root):
     code = """
 import multiprocessing, threading, time
 from numba.extending import overload
@@ -124,7 +161,7 @@ def _():
     return lambda: None
 
 is_compiling = threading.Event()
-threading.Thread(target=compiled(lambda: slow())).start()
+threading.Thread(target=numba.njit(lambda: slow())).start()
 is_compiling.wait()
 child = multiprocessing.get_context("fork").Process(target=run, args=["int8"], daemon=True)
 child.start()
@@ -133,7 +170,7 @@ child.join(60)
     assert python(code) == "1\n"
 
 
-def test_a_child_forked_while_another_thread_frees_llvm_objects_finishes(root):
+def test_a_child_forked_while_another_thread_frees_llvm_objects_finishes(python, root):
     code = """
 import multiprocessing, threading, time
 from llvmlite.binding import ffi

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse
 
-from breakeven.calibration.compilation import FAMILIES, compile_family
+from breakeven.calibration.compilation import load_usual_kernels
 from breakeven.calibration.probes import Probe, draw_probes
 from breakeven.calibration.synthetic import make_dataset
 from breakeven.cuda.gpu import start_gpu, started_gpu
@@ -49,8 +49,7 @@ def time_gpu_start() -> list[TimedCall]:
 def time_probes(devices: list[str], seconds: float) -> list[TimedCall]:
     """Time probes until `seconds` have passed and at least `MIN_PROBES` have run."""
     deadline, timings = time.monotonic() + seconds, list[TimedCall]()
-    for family in FAMILIES:  # Load the kernels now, so that no timing includes that.
-        compile_family(family, devices)
+    load_usual_kernels(devices)  # No timing must include that.
     with progress("Measuring", seconds) as advance, warnings.catch_warnings(action="ignore"):
         for count, probe in enumerate(draw_probes(n_threads(), "cuda" in devices), 1):
             started = time.monotonic()

@@ -8,10 +8,12 @@ from llvmlite.binding import ffi
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
+from breakeven.utils.fork import register_at_fork
+
 # A fork waits for another thread's compilation, whose locks the child could never take. llvmlite's
 # lock is also held outside compilations, by finalizers. The last lock listed is taken first.
 for _lock in (ffi.lib._lock._lock, global_compiler_lock):
-    os.register_at_fork(
+    register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 

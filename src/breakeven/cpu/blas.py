@@ -1,6 +1,5 @@
 """Control of the BLAS library's own threads, which would otherwise fight the team for cores."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from breakeven.utils.config import settings
+from breakeven.utils.fork import register_at_fork
 from breakeven.utils.limits import thread_pools
 
 
@@ -38,7 +38,7 @@ class _Requests:
 
 
 _requests = _Requests()
-os.register_at_fork(after_in_child=_requests.reset)
+register_at_fork(after_in_child=_requests.reset)
 
 
 @contextmanager

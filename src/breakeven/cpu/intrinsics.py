@@ -1,5 +1,6 @@
 """Raw memory, atomics and C calls for compiled code. Addresses are plain 64-bit integers."""
 
+import sys
 import time
 from typing import Any
 
@@ -11,7 +12,12 @@ from breakeven.compat.numba import cgutils
 
 _WORD = ir.IntType(64)
 
-sched_yield = types.ExternalFunction("sched_yield", types.int32())
+IS_WINDOWS = sys.platform == "win32"
+
+sched_yield = types.ExternalFunction(
+    "SwitchToThread" if IS_WINDOWS else "sched_yield", types.int32()
+)
+# Windows has neither this nor the clock of `monotonic_ns`.
 usleep = types.ExternalFunction("usleep", types.int32(types.uint32))
 memcpy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 

@@ -6,7 +6,6 @@ Numba's own threading layers will not do: OpenMP kills a forked child, and the w
 two threads call it.
 """
 
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from breakeven.cpu import intrinsics
 from breakeven.cpu.jit import compiled, compiled_helper
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
+from breakeven.utils.fork import register_at_fork
 from breakeven.utils.limits import usable_cores
 from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
 
@@ -174,25 +174,42 @@ def barrier(member: Member) -> bool:
 def wait_for(member: Member, counter: int, target: int) -> bool:
     """Wait until the integer at address `counter` reaches `target`. False means cancelled.
 
-    A waiting thread spins, and then yields. But a busy neighbour answers each yield by taking a
-    whole time slice. So after a slow yield, the process's threads sleep instead for a while. That
-    is not the default, since waking a virtual core is slow.
+    A waiting thread spins, and then gives way to other threads.
     """
-    spins, deadline = 0, intrinsics.atomic_load(member.counters + _DEADLINE_ADDRESS)
+    spins = 0
     while intrinsics.atomic_load(counter) < target:
         if is_cancelled(member):
             return False
         spins += 1
-        if spins <= _SPINS_BEFORE_YIELDING:
-            continue
-        now, until = intrinsics.monotonic_ns(), intrinsics.atomic_load(deadline)
-        if now >= until or intrinsics.atomic_load(member.counters + _OVERSUBSCRIBED):
-            intrinsics.sched_yield()
-            if intrinsics.monotonic_ns() - now > _SLOW_YIELD_NS:
-                intrinsics.pointer(deadline, now)[0] = now + _NO_YIELD_NS
-        elif spins > _SPINS_BEFORE_SLEEPING:
-            intrinsics.usleep(_SLEEP_MICROSECONDS)
+        if spins > _SPINS_BEFORE_YIELDING:
+            _give_way(member, spins)
     return True
+
+
+@compiled_helper
+def _yield_or_sleep(member: Member, spins: int) -> None:
+    """A busy neighbour answers each yield by taking a whole time slice.
+
+    So after a slow yield, the process's threads sleep instead for a while. That is not the default,
+    since waking a virtual core is slow.
+    """
+    deadline = intrinsics.atomic_load(member.counters + _DEADLINE_ADDRESS)
+    now, until = intrinsics.monotonic_ns(), intrinsics.atomic_load(deadline)
+    if now >= until or intrinsics.atomic_load(member.counters + _OVERSUBSCRIBED):
+        intrinsics.sched_yield()
+        if intrinsics.monotonic_ns() - now > _SLOW_YIELD_NS:
+            intrinsics.pointer(deadline, now)[0] = now + _NO_YIELD_NS
+    elif spins > _SPINS_BEFORE_SLEEPING:
+        intrinsics.usleep(_SLEEP_MICROSECONDS)
+
+
+@compiled_helper
+def _yield(member: Member, spins: int) -> None:
+    intrinsics.sched_yield()
+
+
+# The shortest sleep on Windows is a whole time slice too.
+_give_way = _yield if intrinsics.IS_WINDOWS else _yield_or_sleep
 
 
 @compiled_helper
@@ -208,7 +225,7 @@ def spin_until(counter: int, target: int) -> None:
 # A pooled thread is known by its inbox, which takes a job and a queue on which to report its end.
 _Inbox: TypeAlias = SimpleQueue[tuple[Callable[[], None], SimpleQueue[None]]]
 _idle_threads: list[_Inbox] = []
-os.register_at_fork(after_in_child=_idle_threads.clear)
+register_at_fork(after_in_child=_idle_threads.clear)
 
 
 def _borrow_thread() -> _Inbox:

@@ -6,7 +6,6 @@ to end. With 16 threads in a virtual machine that takes a millisecond, twice as 
 """
 
 import ctypes
-import os
 import threading
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import spin_until
 from breakeven.cuda.staged_copy import CopyJob, RingLayout, copy_chunks
 from breakeven.utils.arrays import address_of
+from breakeven.utils.fork import register_at_fork
 
 _WAKE_FAN_OUT = 4  # Each thread wakes so many others, so 16 are awake in two steps.
 
@@ -55,6 +55,10 @@ def run_copy(n_threads: int, ring: RingLayout, job: CopyJob) -> int:
         _idle_pools.append(pool)
 
 
+def compile_copy() -> None:
+    _serve.compile((numba.int64,) * 3)  # type: ignore[attr-defined]
+
+
 class _CopyPool:
     """Sleeping copy threads, which serve one caller at a time."""
 
@@ -62,7 +66,7 @@ class _CopyPool:
         self._request = np.hstack(_BLANK)
         self._semaphores = np.zeros(1, np.int64)  # Each rank but 0 sleeps on one.
         # Compiling here shows any error. The caller would wait for ever for a thread that failed.
-        _serve.compile((numba.int64,) * 3)  # type: ignore[attr-defined]
+        compile_copy()
 
     def run(self, n_threads: int, ring: RingLayout, job: CopyJob) -> int:
         while len(self._semaphores) < n_threads:
@@ -78,7 +82,7 @@ class _CopyPool:
 
 
 _idle_pools: list[_CopyPool] = []
-os.register_at_fork(after_in_child=_idle_pools.clear)
+register_at_fork(after_in_child=_idle_pools.clear)
 
 
 @compiled

@@ -10,10 +10,12 @@ from typing import Any
 from breakeven.cuda import cupy_api
 from breakeven.cuda.driver import Driver
 from breakeven.cuda.errors import GpuUnavailableError
-from breakeven.cuda.program import PACKAGE, Launch, Program
+from breakeven.cuda.program import Launch, Program
 from breakeven.cuda.staging import PinnedRing
 from breakeven.utils.arrays import DType, GpuArray
 from breakeven.utils.config import check_device, gpu_index
+from breakeven.utils.fork import register_at_fork
+from breakeven.utils.source_digest import PACKAGE
 
 # So much memory stays in CuPy's pool after a call. Allocating it anew adds a tenth to a small fit.
 KEPT_BYTES = 64 << 20
@@ -113,7 +115,7 @@ def _after_fork() -> None:
     _process.forked_from_cuda = bool(_process.gpus)
 
 
-os.register_at_fork(after_in_child=_after_fork)
+register_at_fork(after_in_child=_after_fork)
 
 
 def why_no_gpu() -> str | None:

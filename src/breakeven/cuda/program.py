@@ -12,11 +12,12 @@ from breakeven.cuda.structs import declarations
 from breakeven.utils.arrays import DType
 from breakeven.utils.code_cache import CacheEntry
 from breakeven.utils.progress import announce_compilation
+from breakeven.utils.source_digest import PACKAGE
 
 # It is called as launch(grid, block, arguments[, shared_bytes]). Python integers arrive as int64.
 Launch: TypeAlias = Callable[..., None]
 
-PACKAGE, _INCLUDE = Path(__file__).parents[1], re.compile(r'#include "(.*)"')
+_INCLUDE = re.compile(r'#include "(.*)"')
 _PRELUDE = Path(__file__).with_name("prelude.cuh")
 _NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 # NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
@@ -60,7 +61,7 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
     source = program.source()
     fuses = "false" if _NO_CONTRACTION in source else "true"
     options = (f"--gpu-architecture=sm_{architecture}", f"--fmad={fuses}", *_LANGUAGE)
-    entry = CacheEntry(program.path.name, (source, options, nvrtc.getVersion()))
+    entry = CacheEntry(program.path.name, (program.macros, options), (source, nvrtc.getVersion()))
     if cubin := entry.load():
         return cubin
 
@@ -70,8 +71,10 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
         nvrtc.compileProgram(handle, options)
         cubin = nvrtc.getCUBIN(handle)
     except nvrtc.NVRTCError as error:
-        log = nvrtc.getProgramLog(handle)
-        raise CudaError(f"{program.path.name} does not compile:\n{log}") from error
+        raise CudaError(
+            f"{program.path.name} does not compile for sm_{architecture} ({error}):\n"
+            f"{nvrtc.getProgramLog(handle)}"
+        ) from error
     finally:
         nvrtc.destroyProgram(handle)
     entry.save(cubin)

@@ -12,9 +12,9 @@ from breakeven.comm.messages import WorkerLostError, check_open
 from breakeven.cuda import nvml
 from breakeven.cuda.gpu import why_no_gpu
 from breakeven.cuda.nvml import GpuSpecs
-from breakeven.utils.code_cache import source_digest
 from breakeven.utils.config import n_threads
 from breakeven.utils.limits import usable_cores
+from breakeven.utils.source_digest import source_digest
 
 T = TypeVar("T")
 # A worker may still turn up, as one does when its nanny restarts it.

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from breakeven.utils.atomic_file import atomic_write
-from breakeven.utils.code_cache import cache_root, source_digest
+from breakeven.utils.code_cache import cache_root
+from breakeven.utils.source_digest import source_digest
 
 # Each factor is a measured time over the default one. The keys are a part of `Operation`'s time,
 # and then an operation's name: `factors["serial"]["binning"]`.
@@ -69,4 +70,4 @@ def _cpu_name() -> str:
         with Path("/proc/cpuinfo").open() as lines:
             return next(line for line in lines if "model name" in line).partition(":")[2].strip()
     except (OSError, StopIteration):
-        return platform.machine()
+        return platform.processor() or platform.machine()

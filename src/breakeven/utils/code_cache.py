@@ -1,4 +1,4 @@
-"""The disk cache of compiled CPU and GPU code, which any number of processes may share.
+"""Stored CPU and GPU code: that in the wheel, and a disk cache that any processes may share.
 
 An entry is one file, named by a hash of everything that its code depends on, and written
 atomically. There is no index for writers to race on. The file starts with a checksum of that name
@@ -7,21 +7,21 @@ and the code, so a damaged or swapped file is a miss, and the code is compiled a
 
 import hashlib
 import os
-import re
-import shutil
 import tempfile
 import time
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 import platformdirs
 
 from breakeven.utils.atomic_file import atomic_write
+from breakeven.utils.source_digest import PACKAGE
 
-# Several environments may share the cache, so the builds that were used last are kept.
-_MAX_OTHER_BUILDS, _MAX_IDLE_SECONDS = 3, 30 * 86_400
-_BUILD_FOLDER = re.compile(r"(kernels|cpu)-[0-9a-f]{16}")
+PRECOMPILED = PACKAGE / "precompiled"  # Building a wheel fills it.
+# Several environments may share the cache, so the versions of a kernel that were used last stay.
+_MAX_VERSIONS, _MAX_IDLE_SECONDS = 4, 30 * 86_400
+_HASH_DIGITS = 16
+_HASHES = ("-" + "[0-9a-f]" * _HASH_DIGITS) * 2  # This pattern ends the name of every entry.
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -29,13 +29,8 @@ def cache_root() -> Path:
     return Path(os.environ.get("BREAKEVEN_CACHE_DIR") or platformdirs.user_cache_dir("breakeven"))
 
 
-@cache
-def source_digest() -> str:
-    """A hash of the package's source, which tells builds apart where a version number would not."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+def kernel_folder() -> Path:
+    return cache_root() / "kernels"
 
 
 def is_writable(folder: Path) -> bool:
@@ -48,44 +43,47 @@ def is_writable(folder: Path) -> bool:
 
 
 class CacheEntry:
-    """The cached code of one kernel. `key` holds all that it depends on, apart from the source."""
+    """The code of one variant of a kernel. `version` covers its source and its compiler."""
 
-    def __init__(self, name: str, key: object) -> None:
-        self._key = hashlib.sha256(repr((source_digest(), name, key)).encode()).digest()
-        self._path = _build_folder(cache_root()) / f"{name}-{self._key.hex()[:32]}"
+    def __init__(self, name: str, variant: object, version: object) -> None:
+        self._stem = f"{name}-{_hash(variant)}-"
+        self._name = self._stem + _hash(version)
 
     def load(self) -> bytes | None:
+        """Read the code from the wheel, or else from the cache."""
+        if code := self._read(PRECOMPILED):
+            return code
+        with suppress(OSError):
+            os.utime(kernel_folder() / self._name)
+        return self._read(kernel_folder())
+
+    def save(self, code: bytes) -> None:
+        """Store the code if possible. A full or read-only cache only costs a later compilation."""
+        with suppress(OSError):
+            (folder := kernel_folder()).mkdir(parents=True, exist_ok=True)
+            with atomic_write(folder / self._name) as draft:
+                draft.write_bytes(self._checksum(code) + code)
+            self._prune(folder)
+
+    def _read(self, folder: Path) -> bytes | None:
         try:
-            content = self._path.read_bytes()
+            content = (folder / self._name).read_bytes()
         except OSError:
             return None
         checksum, code = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
         return code if checksum == self._checksum(code) else None
 
-    def save(self, code: bytes) -> None:
-        """Store the code if possible. A full or read-only cache only costs a later compilation."""
-        with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(self._path) as draft:
-                draft.write_bytes(self._checksum(code) + code)
-
     def _checksum(self, code: bytes) -> bytes:
-        return hashlib.sha256(self._key + code).digest()
+        return hashlib.sha256(self._name.encode() + code).digest()
+
+    def _prune(self, folder: Path) -> None:
+        """Delete this variant's oldest versions, and every entry that has long been idle."""
+        entries = [(path.stat().st_mtime, path) for path in folder.glob(f"*{_HASHES}")]
+        versions = sorted(entry for entry in entries if entry[1].name.startswith(self._stem))
+        idle = [entry for entry in entries if time.time() - entry[0] > _MAX_IDLE_SECONDS]
+        for _, path in {*versions[:-_MAX_VERSIONS], *idle}:
+            path.unlink(missing_ok=True)
 
 
-@cache
-def _build_folder(root: Path) -> Path:
-    """This build's folder. The first call marks it as used, and prunes old builds."""
-    folder = root / f"kernels-{source_digest()}"
-    with suppress(OSError):
-        os.utime(folder)
-    with suppress(OSError):
-        _prune([path for path in root.iterdir() if path != folder])
-    return folder
-
-
-def _prune(paths: list[Path]) -> None:
-    builds = [(p.stat().st_mtime, p) for p in paths if _BUILD_FOLDER.fullmatch(p.name)]
-    for rank, (last_use, folder) in enumerate(sorted(builds, reverse=True)):
-        if rank >= _MAX_OTHER_BUILDS or time.time() - last_use > _MAX_IDLE_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+def _hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:_HASH_DIGITS]

@@ -1,7 +1,6 @@
 """Limits on the cores and the memory of this process."""
 
 import os
-import resource
 import sys
 from contextlib import suppress
 from functools import cache
@@ -14,8 +13,6 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 _MEMBERSHIP, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# What Linux counts against each limit, as psutil names it.
-_RLIMITS = {resource.RLIMIT_AS: "vms", resource.RLIMIT_DATA: "data"}
 
 
 @cache
@@ -46,9 +43,13 @@ def available_memory() -> int:
     """The bytes that can still be allocated, within the host, the cgroups and the rlimits."""
     spare = [psutil.virtual_memory().available]
     spare += (group.spare_bytes() for group in _limiting_cgroups())
-    for kind, counted in _RLIMITS.items():
-        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-            spare.append(limit - getattr(psutil.Process().memory_info(), counted, 0))
+    if sys.platform == "linux":  # Windows has no such limits, and macOS does not enforce them.
+        import resource
+
+        # Each has what Linux counts against it, as psutil names that.
+        for kind, counted in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                spare.append(limit - getattr(psutil.Process().memory_info(), counted))
     return min(spare)
 
 

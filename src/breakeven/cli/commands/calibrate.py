@@ -17,7 +17,7 @@ _SECONDS = Option(min=1, max=3600, metavar="N", help="Measure for N seconds.")
 
 
 def calibrate(seconds: Annotated[float, _SECONDS] = 40) -> None:
-    """Compile the usual kernels and measure this machine's speed.
+    """Compile any missing kernels, and measure this machine's speed.
 
     Device 'auto' uses the measurements to choose between the CPU and the GPU. Run this once after
     installing, while the machine is otherwise idle.

@@ -8,6 +8,7 @@ from importlib.metadata import distributions
 import numpy as np
 
 from breakeven.cli.terminal import escape, show_table
+from breakeven.compat.numba_target import loadable_targets, why_not_precompiled
 from breakeven.cuda import cupy_api
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import Gpu, start_gpu
@@ -58,6 +59,11 @@ def _show_cpu() -> None:
         ["copy, one thread", _measure_rate(lambda: np.copyto(destination, source))],
     ]
     show_table(f"cpu: {platform.machine()}, {platform.system()}", rows)
+    if obstacle := why_not_precompiled():
+        print(f"The wheel's compiled kernels are not in use: {obstacle}.")
+        print("Kernels compile at first use, or all at once in `breakeven calibrate`.\n")
+    else:
+        print(f"The wheel's compiled kernels are in use, for {loadable_targets()[0].processor}.\n")
     if not is_writable(cache_root()):
         print("Compiled code cannot be cached. Set BREAKEVEN_CACHE_DIR to a writable folder.\n")
 
@@ -74,7 +80,7 @@ def _show_gpu(gpu: Gpu) -> None:
             raise GpuUnavailableError(
                 f"{device.name} started, but a small fit failed ({str(error).strip()}). Free some "
                 "of its memory if it is full; otherwise reinstall breakeven's `cuda12` or `cuda13` "
-                "extra, whichever matches the CUDA version that `nvidia-smi` shows"
+                "extra. Pascal and Volta need `cuda12`, as does a driver that runs only CUDA 12"
             ) from error
     rows = [
         ["architecture", f"sm_{device.architecture}"],

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import copyfileobj
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -147,10 +147,12 @@ class CsvParser:
         if codecs.lookup(self._encoding).name == "utf-8":
             yield self._path
             return
-        with NamedTemporaryFile() as copy, pa.input_stream(self._path) as file:
-            copyfileobj(pa.transcoding_input_stream(file, self._encoding, "utf-8"), copy)
-            copy.flush()
-            yield Path(copy.name)
+        # Windows cannot delete a file that one of Arrow's threads is still reading ahead in.
+        with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            path = Path(folder, "copy")
+            with path.open("wb") as copy, pa.input_stream(self._path) as file:
+                copyfileobj(pa.transcoding_input_stream(file, self._encoding, "utf-8"), copy)
+            yield path
 
     def _guess_types(self, names: Sequence[str]) -> dict[int, pa.DataType | None]:
         """Map each named column's index to its numeric type in the first rows, or to None."""
