@@ -21,7 +21,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # An editable install holds no compiled kernels, and so its build needs no dependencies.
 export BREAKEVEN_PRECOMPILE := none
 
-.PHONY: demo test test-lowest
+.PHONY: demo test test-lowest test-windows test-arm
 
 demo: .venv/.product
 	$(BIN)/breakeven demo
@@ -35,6 +35,41 @@ test: .venv/.tools
 
 test-lowest: .venv-lowest/.installed
 	.venv-lowest/bin/pytest $(PYTEST_OPTIONS) -k "not emulated" $(LOWEST_TESTS)
+
+# These two need micromamba, and Wine or qemu-user. Each platform must grow the trees that Linux does.
+WINDOWS_PYTHON := WINEPREFIX=$(CURDIR)/.venv-windows/wine WINEDEBUG=-all \
+	WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml=" WINEPATH=Z:$(CURDIR)/.venv-windows/Library/bin \
+	PYTHONPATH=Z:$(CURDIR)/src wine .venv-windows/python.exe
+ARM_PYTHON := PYTHONPATH=$(CURDIR)/src \
+	qemu-aarch64 -L .venv-arm/aarch64-conda-linux-gnu/sysroot .venv-arm/bin/python
+FOREIGN_PIP := $(BIN)/pip install --quiet --no-compile --only-binary :all: --python-version 3.12
+FINGERPRINTS := -m tests.portable.fingerprints
+
+test-windows: .venv-windows/.installed
+	$(BIN)/python $(FINGERPRINTS) > .venv-windows/expected.txt
+	$(WINDOWS_PYTHON) $(FINGERPRINTS) | diff --strip-trailing-cr .venv-windows/expected.txt -
+	$(WINDOWS_PYTHON) -m pytest -q @tests/portable/windows.txt < /dev/null
+
+test-arm: .venv-arm/.installed
+	$(BIN)/python $(FINGERPRINTS) > .venv-arm/expected.txt
+	$(ARM_PYTHON) $(FINGERPRINTS) | diff .venv-arm/expected.txt -
+	$(ARM_PYTHON) -m pytest -q @tests/portable/arm.txt
+
+# pip leaves out the dependencies that only Windows has. Python must not use Wine's WMI.
+.venv-windows/.installed: .venv/.product
+	micromamba create -y -q -p $(CURDIR)/$(@D) --platform win-64 -c conda-forge python=3.12
+	$(FOREIGN_PIP) --platform win_amd64 --target $(@D)/Lib/site-packages --upgrade \
+		".[dask,interop,plot]" lightgbm pandas polars pytest colorama tzdata
+	echo 'import sys; sys.modules["_wmi"] = None' > $(@D)/Lib/site-packages/wine.pth
+	WINEPREFIX=$(CURDIR)/$(@D)/wine WINEDLLOVERRIDES="mscoree=;mshtml=" wine winecfg -v win10
+	touch $@
+
+.venv-arm/.installed: .venv/.product
+	micromamba create -y -q -p $(CURDIR)/$(@D) --platform linux-aarch64 -c conda-forge \
+		python=3.12 libstdcxx sysroot_linux-aarch64
+	$(FOREIGN_PIP) --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+		--target $(@D)/lib/python3.12/site-packages --upgrade . pytest
+	touch $@
 
 # Each `name>=version` in pyproject.toml becomes the constraint `name==version`.
 .venv-lowest/.installed: pyproject.toml

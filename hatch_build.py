@@ -1,9 +1,10 @@
-"""The build hook that puts compiled kernels in the wheel. docs/installing.md has its setting."""
+"""The build hook that puts compiled kernels in the wheel. See docs/installing.md."""
 
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SETTING = "BREAKEVEN_PRECOMPILE"
+NVRTC = ["cupy-cuda12x>=14.0", "cuda-toolkit[nvrtc,cudart]==12.*"]
 
 
 class PrecompileHook(BuildHookInterface[Any]):
@@ -19,16 +21,18 @@ class PrecompileHook(BuildHookInterface[Any]):
     _folder: str | None = None
 
     def dependencies(self) -> list[str]:
-        return self.metadata.core.dependencies if _families() else []
+        if not (words := _words()):
+            return []
+        return self.metadata.core.dependencies + ([] if "cpu" in words else NVRTC)
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if version == "editable" or not _families():
+        if version == "editable" or not _words():
             return
         self._folder = tempfile.mkdtemp()
         # pip isolates a build through PYTHONPATH, so that must stay.
         paths = [str(Path(self.root, "src")), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables = {"PYTHONPATH": os.pathsep.join(paths), "BREAKEVEN_CACHE_DIR": self._folder}
-        command = [sys.executable, "-m", "breakeven.calibration.precompile", *_families()]
+        command = [sys.executable, "-m", "breakeven.calibration.precompile", *_words()]
         if subprocess.run(command, env=os.environ | variables).returncode:
             raise RuntimeError(f"The kernels did not compile. {SETTING}=none skips this step.")
         build_data["force_include"][str(Path(self._folder, "kernels"))] = "breakeven/precompiled"
@@ -40,6 +44,7 @@ class PrecompileHook(BuildHookInterface[Any]):
             shutil.rmtree(self._folder)
 
 
-def _families() -> list[str]:
-    setting = os.environ.get(SETTING) or "all"
-    return [] if setting == "none" else setting.split(",")
+def _words() -> list[str]:
+    words = (os.environ.get(SETTING) or "all").split(",")
+    has_cuda = sys.platform == "linux" or sysconfig.get_platform() == "win-amd64"
+    return [] if words == ["none"] else words + ["cpu"] * (not has_cuda)

@@ -70,18 +70,19 @@ def fit_and_predict(model, X):
 
 
 def run(device):
+    """Return how many results are not finite."""
+    results = []
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         be.config(device=device),
+        warnings.catch_warnings(action="ignore"),
     ):
-        warnings.simplefilter("ignore")
         for X in numeric_inputs(Path(folder)):
-            for model in (*tree_models(), *other_models()):
-                fit_and_predict(model, X)
+            results += [fit_and_predict(m, X) for m in (*tree_models(), *other_models())]
         for X in mixed_inputs(Path(folder)):
-            for model in tree_models():
-                fit_and_predict(model, X)
+            results += [fit_and_predict(model, X) for model in tree_models()]
+    return sum(not np.isfinite(result).all() for result in results)
 
 
 if __name__ == "__main__":
-    run(sys.argv[1])
+    print(run(sys.argv[1]))

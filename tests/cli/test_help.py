@@ -9,7 +9,9 @@ import typer
 import breakeven as be
 from breakeven import cli
 
-COMMANDS = typer.main.get_command(cli._app).commands
+COMMANDS = {
+    name: typer.main.get_command(cli._make_app(name)).commands[name] for name in cli._COMMANDS
+}
 SENTENCES = re.compile(r"[A-Z].*[^.]\.")
 
 

@@ -11,7 +11,10 @@ import pytest
 import scipy.sparse
 
 import breakeven as be
+from breakeven.calibration import gpu_variants
 from breakeven.cuda.gpu import Gpu
+from breakeven.cuda.program import Program
+from breakeven.utils.source_digest import PACKAGE
 from tests import emulator
 
 KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*\)\s*)?(\w+)\(")
@@ -77,6 +80,7 @@ TOURS = {
 }
 OUTPUTS = "transform", "decision_function", "predict_proba", "predict"
 HELPERS = {"boosting": ("trees", "data")}
+IN_THE_WHEEL = set(gpu_variants.programs())
 ONLY_ON_CLUSTERS = {"count_lefts"}
 
 
@@ -96,6 +100,7 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
 
     def noting(gpu, file, name, **macros):
         launched.add(name)
+        assert Program.of(PACKAGE / file, macros) in IN_THE_WHEEL
         return find(gpu, file, name, **macros)
 
     monkeypatch.setattr(Gpu, "kernel", noting)

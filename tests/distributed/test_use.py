@@ -216,6 +216,7 @@ def test_each_worker_of_a_search_gets_the_data_once(pair):
 def test_a_workers_memory_limit_streams_a_file(tmp_path, monkeypatch):
     def refuse_to_hold(n_bytes):
         from breakeven.data import memory, prepared
+        from breakeven.trees import bin_thresholds  # noqa: F401 (It may hold the bin sample.)
 
         memory._MIN_WORKING_BYTES, prepared.materialize = n_bytes, None
 

@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 import breakeven as be
 import breakeven.lightgbm as lgb
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
+from breakeven.storage import moved_names
 from breakeven.storage.moved_names import MOVED_NAMES
 from breakeven.utils.class_names import CLASS_PATHS, find_class
 from tests.storage.zoo import NUMBERS, SAMPLES, Y, load_pickles
@@ -116,14 +117,16 @@ def test_a_moved_name_works_whatever_became_of_its_module(
 ):
     """The old package is pointed at a folder that is empty, or has the module without the class."""
     package, _, stem = module.rpartition(".")
+    classes = {name: find_class(name) for name in MOVED_NAMES[module]}
+    monkeypatch.setattr(moved_names, "find_class", classes.get)
     monkeypatch.setattr(import_module(package), stem, import_module(module))
     monkeypatch.setattr(import_module(package), "__path__", [str(tmp_path)])
     monkeypatch.delitem(sys.modules, module)
     if has_real_module:
         (tmp_path / f"{stem}.py").write_text("is_real = True")
     invalidate_caches()
-    for name in MOVED_NAMES[module]:
-        assert unpickle_class(module, name) is find_class(name)
+    for name, cls in classes.items():
+        assert unpickle_class(module, name) is cls
     assert hasattr(sys.modules[module], "is_real") == has_real_module
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from breakeven.utils import source_digest
+from breakeven.utils import code_cache, source_digest
 from breakeven.utils.code_cache import CacheEntry
 
 TYPES = "int8", "int64", "float32", "float64"
@@ -110,6 +110,7 @@ def test_old_versions_are_pruned_and_nothing_else(root, days_idle, n_kept):
         before = set(entries(root))
         CacheEntry("kernel", 1, days).save(b"code")
         os.utime(*set(entries(root)) - before, (time.time() - days * 86_400,) * 2)
+    code_cache._delete_idle_entries.cache_clear()
     CacheEntry("kernel", 1, 0).save(b"code")
     assert [days for days in days_idle if CacheEntry("kernel", 1, days).load()] == days_idle[
         :n_kept

@@ -2,26 +2,32 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from joblib.externals.loky import ProcessPoolExecutor
 
 from breakeven.calibration.small_fits import FAMILIES
 from breakeven.utils.config import config, n_threads
+from breakeven.utils.limits import available_memory
 
-_MAX_PROCESSES = 8  # Each takes about a gigabyte, and more would wait for the longest kernel.
+_BYTES_PER_PROCESS = 1 << 30
 
 
-def compile_all(devices: list[str], families: Iterable[str] = FAMILIES) -> None:
+def compile_all(
+    devices: list[str], families: Iterable[str] = FAMILIES, more: Iterable[Callable[[], None]] = ()
+) -> None:
     """Fill the disk cache from several new processes, since a compiler uses only one core.
 
     The families' first fits go first. The others need those kernels too, and then find them cached.
+    `more` are further tasks for the same processes.
     """
     firsts = [FAMILIES[name][0] for name in families]
     others = [fits for name in families for fits in FAMILIES[name][1:]]
-    pool = ProcessPoolExecutor(min(n_threads(), _MAX_PROCESSES))
+    tasks = [*(partial(run_quietly, fits, devices) for fits in firsts + others), *more]
+    pool = ProcessPoolExecutor(max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS), 1))
     try:
-        for task in [pool.submit(run_quietly, fits, devices) for fits in firsts + others]:
-            task.result()
+        for future in [pool.submit(task) for task in tasks]:
+            future.result()
     finally:
         pool.shutdown(kill_workers=True)  # After Ctrl-C or an error, some are still compiling.
 

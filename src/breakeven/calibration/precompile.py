@@ -2,22 +2,37 @@
 
 import json
 import os
+import re
 import sys
+from functools import partial
 
+from breakeven.calibration import gpu_variants
 from breakeven.calibration.compilation import compile_all
 from breakeven.calibration.small_fits import FAMILIES
 from breakeven.compat.numba_target import TARGET_FILE, portable_target
+from breakeven.cuda.program import precompile_cubin
 from breakeven.utils.code_cache import kernel_folder
 
 
-def main(families: list[str]) -> None:
-    """Fill the cache with code that any processor of this one's level can run."""
-    if unknown := sorted(set(families) - {"all", *FAMILIES}):
-        sys.exit(f"There are no kernels named {unknown}. The names are {list(FAMILIES)}.")
+def main(words: list[str]) -> None:
+    """Fill the cache. `words` name families and architectures, and "cpu" means no architecture."""
+    families = [word for word in words if word in FAMILIES]
+    named = [word for word in words if re.fullmatch(r"sm_\d+", word)]
+    if unknown := sorted(set(words) - {"all", "cpu", *families, *named}):
+        sys.exit(
+            f"{unknown[0]!r} is not 'cpu', a name such as 'sm_90', or one of {list(FAMILIES)}."
+        )
+    families = families or list(FAMILIES)
+    default = () if "cpu" in words else gpu_variants.ARCHITECTURES
+    cubins = [
+        partial(precompile_cubin, program, architecture)
+        for architecture in [int(name.removeprefix("sm_")) for name in named] or default
+        for program in gpu_variants.programs(families)
+    ]
     target = portable_target()
     # Numba has started in this process, so these apply only in the new ones that compile.
     os.environ.update(NUMBA_CPU_NAME=target.processor, NUMBA_CPU_FEATURES=target.features)
-    compile_all(["cpu"], FAMILIES if "all" in families else families)
+    compile_all(["cpu"], families, cubins)
     (kernel_folder() / TARGET_FILE).write_text(json.dumps(target))
 
 

@@ -92,6 +92,8 @@ def fit_boosters_with_options() -> None:
         _fit_and_apply(_booster(categorical_features=[0, 1]), categories, y)
         vectors = _booster(categorical_features=[0, 1], multi_strategy="multi_output_tree")
         _fit_and_apply(vectors, categories, np.c_[y, y])
+    for dtype in _INTEGERS:
+        _booster(subsample_for_bin=100).fit(abs(X).astype(dtype), y)
     groups, times = np.arange(len(y)) // 10, (2 * y - 1) * (1 + abs(X[:, 0]))
     _fit_and_apply(HistGradientBoostingRanker(max_iter=1, early_stopping=True), X, y, groups=groups)
     for loss in ("cox", "aft"):
@@ -132,6 +134,11 @@ def fit_svms() -> None:
             _fit_and_apply(SVC(max_iter=100), X, y)
             _fit_and_apply(SVC(gamma=1e3, max_iter=100), X, y)  # The solver then works in float64.
     _fit_and_apply(NuSVR(), X[:60], y[:60])
+
+
+def fit_wide_svms() -> None:
+    for X, y in _examples():
+        _fit_and_apply(SVC(max_iter=10), np.tile(X, 3), y)
 
 
 def fit_sparse_svms() -> None:
@@ -186,6 +193,6 @@ FAMILIES: dict[str, list[Callable[[], None]]] = {
     ],
     "forest": [fit_forests, fit_forests_on_other_input],
     "pca": [fit_pcas, fit_pcas_on_signed_integers, fit_pcas_on_unsigned_integers],
-    "svm": [fit_svms, fit_sparse_svms],
+    "svm": [fit_svms, fit_wide_svms, fit_sparse_svms],
     "tables": [load_tables],
 }

@@ -93,7 +93,7 @@ class Gpu:
         key = file, name, *macros.items()
         if key not in self._kernels:
             # Replacing another thread's copy would unload a kernel that its graph is to launch.
-            launch = self.cuda.load(Program(PACKAGE / file, tuple(macros.items())), name)
+            launch = self.cuda.load(Program.of(PACKAGE / file, macros), name)
             self._kernels.setdefault(key, launch)
         return self._kernels[key]
 

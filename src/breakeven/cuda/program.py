@@ -1,7 +1,7 @@
 """Assembling a kernel file's source text, and compiling it with NVRTC."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from breakeven.cuda.errors import CudaError
 from breakeven.cuda.structs import declarations
-from breakeven.utils.arrays import DType
 from breakeven.utils.code_cache import CacheEntry
 from breakeven.utils.progress import announce_compilation
 from breakeven.utils.source_digest import PACKAGE
@@ -22,6 +21,7 @@ _PRELUDE = Path(__file__).with_name("prelude.cuh")
 _NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 # NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
 _LANGUAGE = "--std=c++17", "--device-as-default-execution-space"
+_ANY_DRIVER = "CUDA 12"  # This stands for the compiler's version in the name of a wheel's entry.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,12 @@ class Program:
     """A .cu file and its macros: the types and sizes that this variant is compiled for."""
 
     path: Path
-    macros: tuple[tuple[str, DType | int], ...]
+    macros: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, path: Path, macros: Mapping[str, object]) -> "Program":
+        """Spell the macros in one way and one order, so that equal variants are equal."""
+        return cls(path, tuple(sorted((name, str(value)) for name, value in macros.items())))
 
     def source(self) -> str:
         """The whole program as one text, so that its hash covers all that it includes."""
@@ -55,21 +60,47 @@ def _expand(path: Path, included: set[Path]) -> str:
 
 
 def compile_cubin(program: Program, architecture: int) -> bytes:
-    """Compile for `sm_<architecture>`, or read the code from the disk cache. No GPU is needed."""
+    """Return code that runs on `sm_<architecture>`: the wheel's, the cache's, or newly compiled."""
+    source = program.source()
+    for earlier in range(architecture, architecture // 10 * 10 - 1, -1):
+        if cubin := _entry(program, source, earlier, _ANY_DRIVER).load():
+            return cubin
+
     from cupy.cuda import nvrtc
 
-    source = program.source()
-    fuses = "false" if _NO_CONTRACTION in source else "true"
-    options = (f"--gpu-architecture=sm_{architecture}", f"--fmad={fuses}", *_LANGUAGE)
-    entry = CacheEntry(program.path.name, (program.macros, options), (source, nvrtc.getVersion()))
-    if cubin := entry.load():
-        return cubin
+    entry = _entry(program, source, architecture, nvrtc.getVersion())
+    if not (cubin := entry.load()):
+        announce_compilation()
+        entry.save(cubin := _run_nvrtc(program, source, architecture))
+    return cubin
 
-    announce_compilation()
+
+def precompile_cubin(program: Program, architecture: int) -> None:
+    """Cache code for a wheel. That needs CUDA 12, whose code every supported driver loads."""
+    source = program.source()
+    _entry(program, source, architecture, _ANY_DRIVER).save(
+        _run_nvrtc(program, source, architecture)
+    )
+
+
+def _entry(program: Program, source: str, architecture: int, compiler: object) -> CacheEntry:
+    variant = program.macros, _options(source, architecture)
+    return CacheEntry(program.path.name, variant, (source, compiler))
+
+
+def _options(source: str, architecture: int) -> tuple[str, ...]:
+    fuses = "false" if _NO_CONTRACTION in source else "true"
+    return f"--gpu-architecture=sm_{architecture}", f"--fmad={fuses}", *_LANGUAGE
+
+
+def _run_nvrtc(program: Program, source: str, architecture: int) -> bytes:
+    """Compile without a GPU."""
+    from cupy.cuda import nvrtc
+
     handle = nvrtc.createProgram(source, program.path.name, (), ())
     try:
-        nvrtc.compileProgram(handle, options)
-        cubin = nvrtc.getCUBIN(handle)
+        nvrtc.compileProgram(handle, _options(source, architecture))
+        return nvrtc.getCUBIN(handle)
     except nvrtc.NVRTCError as error:
         raise CudaError(
             f"{program.path.name} does not compile for sm_{architecture} ({error}):\n"
@@ -77,5 +108,3 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
         ) from error
     finally:
         nvrtc.destroyProgram(handle)
-    entry.save(cubin)
-    return cubin

@@ -1,16 +1,20 @@
 """Rows that are given as dictionaries, from column names to values, as a web service gets them."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+# Some subclasses are not rows, such as SciPy's `dok_array`.
+_DICTIONARIES = dict, OrderedDict, defaultdict
+
 
 def as_records(X: Any) -> Sequence[Mapping[str, Any]] | None:
     """Return X's rows if it is one such dictionary or a list of them, and else None."""
-    if isinstance(X, dict):
+    if type(X) in _DICTIONARIES:
         return [X]
-    return X if isinstance(X, list) and X and isinstance(X[0], dict) else None
+    return X if isinstance(X, list) and X and type(X[0]) in _DICTIONARIES else None
 
 
 def records_to_table(records: Sequence[Mapping[str, Any]], names: Sequence[str]) -> pa.Table:

@@ -10,6 +10,7 @@ import os
 import tempfile
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -63,7 +64,8 @@ class CacheEntry:
             (folder := kernel_folder()).mkdir(parents=True, exist_ok=True)
             with atomic_write(folder / self._name) as draft:
                 draft.write_bytes(self._checksum(code) + code)
-            self._prune(folder)
+            self._delete_old_versions(folder)
+            _delete_idle_entries(folder)
 
     def _read(self, folder: Path) -> bytes | None:
         try:
@@ -76,12 +78,17 @@ class CacheEntry:
     def _checksum(self, code: bytes) -> bytes:
         return hashlib.sha256(self._name.encode() + code).digest()
 
-    def _prune(self, folder: Path) -> None:
-        """Delete this variant's oldest versions, and every entry that has long been idle."""
-        entries = [(path.stat().st_mtime, path) for path in folder.glob(f"*{_HASHES}")]
-        versions = sorted(entry for entry in entries if entry[1].name.startswith(self._stem))
-        idle = [entry for entry in entries if time.time() - entry[0] > _MAX_IDLE_SECONDS]
-        for _, path in {*versions[:-_MAX_VERSIONS], *idle}:
+    def _delete_old_versions(self, folder: Path) -> None:
+        versions = sorted(folder.glob(f"{self._stem}*"), key=lambda path: path.stat().st_mtime)
+        for path in versions[:-_MAX_VERSIONS]:
+            path.unlink(missing_ok=True)
+
+
+@cache
+def _delete_idle_entries(folder: Path) -> None:
+    """This reads the whole folder, so a process does it only once."""
+    for path in folder.glob(f"*{_HASHES}"):
+        if time.time() - path.stat().st_mtime > _MAX_IDLE_SECONDS:
             path.unlink(missing_ok=True)
 
 
