@@ -55,11 +55,12 @@ test-arm: .venv-arm/.installed
 	$(ARM_PYTHON) $(FINGERPRINTS) | diff .venv-arm/expected.txt -
 	$(ARM_PYTHON) -m pytest -q @tests/portable/arm.txt
 
-# pip leaves out the dependencies that only Windows has. Python must not use Wine's WMI.
+# pip leaves out the dependencies that only Windows has. Wine 8 cannot load a newer Pydantic, and
+# Python must not use its WMI.
 .venv-windows/.installed: .venv/.product
 	micromamba create -y -q -p $(CURDIR)/$(@D) --platform win-64 -c conda-forge python=3.12
 	$(FOREIGN_PIP) --platform win_amd64 --target $(@D)/Lib/site-packages --upgrade \
-		".[dask,interop,plot]" lightgbm pandas polars pytest colorama tzdata
+		".[dask,interop,plot]" lightgbm pandas polars pytest colorama tzdata "pydantic<2.6"
 	echo 'import sys; sys.modules["_wmi"] = None' > $(@D)/Lib/site-packages/wine.pth
 	WINEPREFIX=$(CURDIR)/$(@D)/wine WINEDLLOVERRIDES="mscoree=;mshtml=" wine winecfg -v win10
 	touch $@

@@ -122,7 +122,7 @@ def fit_forests() -> None:
 def fit_forests_on_other_input() -> None:
     for X, y in _examples():
         forest = RandomForestClassifier(1, categorical_features=[0, 1], criterion="entropy")
-        _fit_and_apply(forest, _with_categories(X, y), y, sample_weight=y + 0.5)
+        _fit_and_apply(forest, _with_categories(X, y), y + (X[:, 0] > 1), sample_weight=y + 0.5)
         forest.apply(_with_categories(X, y))
         for matrix in _sparse_forms(X):
             _fit_and_apply(RandomForestClassifier(1, class_weight="balanced_subsample"), matrix, y)

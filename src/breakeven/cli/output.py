@@ -109,8 +109,10 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> None:
     is_csv, writer = path.suffix.lower() == ".csv", None
     writer_cls = pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter
     with atomic_output(path) as temporary, ExitStack() as stack:
+        # The CSV writer would leave a file of its own open, and Windows cannot rename an open file.
+        file = stack.enter_context(pa.OSFile(str(temporary), "wb"))
         for table in map(_prepare_for_csv, tables) if is_csv else tables:
-            writer = writer or stack.enter_context(writer_cls(temporary, table.schema))
+            writer = writer or stack.enter_context(writer_cls(file, table.schema))
             writer.write_table(table)
 
 

@@ -6,7 +6,7 @@ Three things keep rare categories from overfitting:
 - Each mean is shrunk towards the overall mean, by as much as the data call for (empirical Bayes).
 - A column whose categories differ no more than by chance has no statistics.
 
-No step calls BLAS or LAPACK, whose results depend on the thread count and the processor.
+No step calls BLAS, LAPACK or SciPy's sparse products, whose bits depend on the processor.
 """
 
 from collections.abc import Iterator, Sequence
@@ -136,7 +136,7 @@ def _principal_components(indices: HostArray, targets: Targets) -> Iterator[Host
     """Yield the targets projected on each direction in which categories differ, largest first."""
     channels, weights, n_channels = targets.channels, targets.weights, targets.channels.shape[1]
     if n_channels == 1:
-        yield channels @ np.ones(1)
+        yield channels.toarray()[:, 0]
         return
     covariance = _between_covariance(indices, channels, weights)
     # The shift makes every eigenvalue positive, so that the power method finds the largest.
@@ -148,22 +148,52 @@ def _principal_components(indices: HostArray, targets: Targets) -> Iterator[Host
             power = (power[:, :, None] * power).sum(axis=1)
         direction = power[power.diagonal().argmax()]
         direction = direction / np.sqrt(np.square(direction).sum())
-        yield channels @ direction
+        yield _times_vector(channels, direction)
         image = (remaining * direction).sum(axis=1)
         remaining = remaining - np.outer(image, image) / (image * direction).sum()
 
 
 def _between_covariance(indices: HostArray, channels: Any, weights: HostArray) -> HostArray:
     """The covariance of the targets of two different rows of one category, up to a factor."""
-    mean = channels.T @ weights / weights.sum()
+    mean = _times_vector(channels.T, weights) / weights.sum()
     sizes = np.bincount(indices, weights)
     members = scipy.sparse.csr_array((weights, (indices, np.arange(len(indices)))))
-    means = ((members @ channels).toarray() - np.outer(sizes, mean)) / (sizes[:, None] + 1)
+    means = (_product(members, channels) - np.outer(sizes, mean)) / (sizes[:, None] + 1)
     # The product of these means also pairs each row with itself, which is then subtracted.
     squares = np.square(weights / (sizes[indices] + 1))
-    own = (channels.T @ channels.multiply(squares[:, None])).toarray()
-    cross = np.outer(channels.T @ squares - squares.sum() / 2 * mean, mean)
-    return scipy.sparse.csr_array(means.T) @ means - (own - cross - cross.T)
+    own = _product(channels.T, channels.multiply(squares[:, None]))
+    cross = np.outer(_times_vector(channels.T, squares) - squares.sum() / 2 * mean, mean)
+    return _product(means.T, means) - (own - cross - cross.T)
+
+
+def _times_vector(matrix: Any, vector: HostArray) -> HostArray:
+    return _product(matrix, vector[:, None])[:, 0]
+
+
+def _product(left: Any, right: Any) -> HostArray:
+    """Multiply sparse or dense matrices. On ARM, SciPy fuses each multiplication and addition."""
+    out = np.zeros((left.shape[0], right.shape[1]))
+    matrices = map(scipy.sparse.csr_array, (left, right))
+    parts = [(m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data) for m in matrices]
+    _add_product(*parts[0], *parts[1], out)
+    return out
+
+
+@compiled
+def _add_product(
+    left_starts: HostArray,
+    left_columns: HostArray,
+    left_values: HostArray,
+    right_starts: HostArray,
+    right_columns: HostArray,
+    right_values: HostArray,
+    out: HostArray,
+) -> None:
+    for row in range(len(out)):
+        for i in range(left_starts[row], left_starts[row + 1]):
+            inner = left_columns[i]
+            for j in range(right_starts[inner], right_starts[inner + 1]):
+                out[row, right_columns[j]] += left_values[i] * right_values[j]
 
 
 def _residuals(values: HostArray, targets: Targets) -> HostArray:
