@@ -40,8 +40,8 @@ test-lowest: .venv-lowest/.installed
 WINDOWS_PYTHON := WINEPREFIX=$(CURDIR)/.venv-windows/wine WINEDEBUG=-all \
 	WINEDLLOVERRIDES="ucrtbase=n,b;mscoree=;mshtml=" WINEPATH=Z:$(CURDIR)/.venv-windows/Library/bin \
 	PYTHONPATH=Z:$(CURDIR)/src wine .venv-windows/python.exe
-ARM_PYTHON := PYTHONPATH=$(CURDIR)/src \
-	qemu-aarch64 -L .venv-arm/aarch64-conda-linux-gnu/sysroot .venv-arm/bin/python
+ARM_PYTHON := PYTHONPATH=$(CURDIR)/src qemu-aarch64 -E LD_LIBRARY_PATH=$(CURDIR)/.venv-arm/lib \
+	-L .venv-arm/aarch64-conda-linux-gnu/sysroot .venv-arm/bin/python
 FOREIGN_PIP := $(BIN)/pip install --quiet --no-compile --only-binary :all: --python-version 3.12
 FINGERPRINTS := -m tests.portable.fingerprints
 

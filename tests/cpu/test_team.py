@@ -119,3 +119,12 @@ def test_ctrl_c_reaches_a_lone_member_at_its_barrier():
     with pytest.raises(KeyboardInterrupt):
         run_team_interruptibly(1, wait_until_cancelled)
     assert outcomes == [False]
+
+
+def test_ctrl_c_stops_a_member_that_is_compiling(ctrl_c):
+    def compile_for_ever(member):
+        while True:
+            compiled_helper(lambda: 0).compile(())
+
+    with ctrl_c():
+        team.run_team_interruptibly(1, compile_for_ever)

@@ -130,7 +130,7 @@ def test_old_versions_are_pruned_and_nothing_else(root, days_idle, n_kept):
 )
 def test_an_edit_recompiles_only_the_kernels_that_import_it(edited, is_recompiled, monkeypatch):
     def digest():
-        source_digest._read.cache_clear()
+        source_digest._hash_file.cache_clear()
         return source_digest.module_digest.__wrapped__(package / "trees/cpu/predictor.py")
 
     package, read = source_digest.PACKAGE, Path.read_bytes

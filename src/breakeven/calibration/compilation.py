@@ -1,5 +1,6 @@
 """Compiling kernels ahead of use, by running the small fits on all cores."""
 
+import signal
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -24,7 +25,11 @@ def compile_all(
     firsts = [FAMILIES[name][0] for name in families]
     others = [fits for name in families for fits in FAMILIES[name][1:]]
     tasks = [*(partial(run_quietly, fits, devices) for fits in firsts + others), *more]
-    pool = ProcessPoolExecutor(max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS), 1))
+    size = max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS), 1)
+    # Ctrl-C reaches all the processes, and only this one should answer it.
+    pool = ProcessPoolExecutor(
+        size, initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    )
     try:
         for future in [pool.submit(task) for task in tasks]:
             future.result()

@@ -13,6 +13,7 @@ from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler
 
 from breakeven.utils.progress import announce_compilation
+from breakeven.utils.threads import interrupt_if_abandoned
 
 # If a Numba lacks one of these, it compiles in its own, slower way.
 _OVERRIDDEN = "_optimize_functions", "_optimize_final_module", "_finalize_final_module"
@@ -26,6 +27,7 @@ class KernelCompiler(Compiler):
     """Compiles a function that Python calls."""
 
     def compile_extra(self, function: Any) -> Any:
+        interrupt_if_abandoned()
         announce_compilation()
         was_collecting = gc.isenabled()
         gc.disable()  # Collection would take a tenth of the time, and find nothing to free.
@@ -40,6 +42,7 @@ class HelperCompiler(Compiler):
     """Compiles a function that only compiled code calls, without making machine code."""
 
     def define_pipelines(self) -> list[Any]:
+        interrupt_if_abandoned()
         state = self.state
         if all(hasattr(JITCodeLibrary, name) for name in _OVERRIDDEN):
             state.library = _IrLibrary(state.targetctx.codegen(), state.func_id.func_qualname)

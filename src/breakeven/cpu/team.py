@@ -23,7 +23,7 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 from breakeven.utils.fork import register_at_fork
 from breakeven.utils.limits import usable_cores
-from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
+from breakeven.utils.threads import POLL_SECONDS, is_team_cancelled, raise_if_cancelled
 
 # These are the byte offsets of a team's shared counters, a cache line apart.
 _ARRIVALS, _GENERATION, _CANCELLED = 0, 64, 128
@@ -114,6 +114,7 @@ class _Team:
 
     def _run_member(self, rank: int) -> None:
         _in_team.set(True)
+        is_team_cancelled.set(partial(self._counters.item, _CANCELLED // 8))
         # Waking a thread can take 70 us. Members share that work, so the first can start early.
         first = _WAKE_FAN_OUT * rank + 1
         for child in range(first, min(first + _WAKE_FAN_OUT, self._size)):

@@ -32,6 +32,8 @@ def profile_parts(card_name: str | None) -> tuple[str, ...]:
 @cache
 def load_profile(card_name: str | None) -> Factors:
     """Read this GPU's factors, or the host's. A missing, stale or corrupt profile gives none."""
+    if not (cache_root() / "profiles").exists():  # Naming the file would read all the source.
+        return {}
     try:
         saved = json.loads(profile_path(card_name).read_bytes())
         factors = {

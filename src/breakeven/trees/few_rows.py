@@ -28,7 +28,8 @@ def encode_few_rows(
     if is_pandas_dataframe(X):
         if not 0 < len(X) * len(names) <= _MAX_CELLS or X.columns.tolist() != names:
             return None
-        values = X.to_numpy()
+        # `to_numpy` converts all of a column's categories, and `iloc` only the one in the row.
+        values = X.iloc[0].to_numpy()[None] if text_indices and len(X) == 1 else X.to_numpy()
         if values.dtype in (FLOAT32, FLOAT64) and not text_indices:
             return values
         rows = values.tolist() if values.dtype.kind in "Obif" else None

@@ -25,26 +25,30 @@ def module_digest(path: Path) -> str:
     """
     found, unread = {path}, [path]
     while unread:
-        new = _read(unread.pop())[1] - found
+        new = _imports_of(unread.pop()) - found
         found |= new
         unread += new
     return _digest(found)
 
 
 def _digest(paths: Iterable[Path]) -> str:
-    return hashlib.sha256(b"".join(sorted(_read(path)[0] for path in paths))).hexdigest()[:16]
+    return hashlib.sha256(b"".join(sorted(map(_hash_file, paths)))).hexdigest()[:16]
 
 
 @cache
-def _read(path: Path) -> tuple[bytes, set[Path]]:
-    """Return a module's hash, and the files of the modules that it imports."""
-    source = path.read_bytes().replace(b"\r\n", b"\n")
+def _hash_file(path: Path) -> bytes:
+    """Git may give Windows other line ends, and a cluster's machines must still agree."""
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).digest()
+
+
+@cache
+def _imports_of(path: Path) -> set[Path]:
     imported = set()
-    for module, names in _IMPORT.findall(source):
+    for module, names in _IMPORT.findall(path.read_bytes()):
         stem = PACKAGE.joinpath(*module.decode().split("."))
         if stem.is_dir():
             members = (stem / f"{name}.py" for name in re.findall(r"\w+", names.decode()))
             imported |= {stem / "__init__.py", *filter(Path.exists, members)}
         else:
             imported.add(stem.with_suffix(".py"))
-    return hashlib.sha256(source).digest(), imported
+    return imported

@@ -40,6 +40,7 @@ class _FitGroup:
 
 
 _group = ContextVar("breakeven.fit_group", default=_FitGroup(1))  # noqa: B039 (never changed)
+is_team_cancelled = ContextVar[Callable[[], bool]]("breakeven.is_team_cancelled", default=bool)
 
 
 def read_ahead(jobs: Iterable[Callable[[], T]], n_threads: int) -> Iterator[T]:
@@ -113,6 +114,12 @@ def yield_turn() -> Iterator[None]:
     finally:
         if lock:
             lock.acquire()
+
+
+def interrupt_if_abandoned() -> None:
+    """Pass Ctrl-C on to a thread that is compiling. Numba would swallow a plain `Exception`."""
+    if _group.get().cancelled.is_set() or is_team_cancelled.get()():
+        raise KeyboardInterrupt
 
 
 def raise_if_cancelled() -> None:

@@ -306,4 +306,6 @@ def _lightgbm_quantile(y: HostArray, weights: HostArray, quantile: float) -> flo
         return values[index]
     if weights[order[index]] < 1:
         return values[index - 1]
-    return np.interp(target, cumulative[index - 1 :], values[index - 1 :])
+    # `np.interp` has other bits on ARM.
+    slope = (values[index] - values[index - 1]) / (cumulative[index] - cumulative[index - 1])
+    return slope * (target - cumulative[index - 1]) + values[index - 1]
