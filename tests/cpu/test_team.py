@@ -10,6 +10,7 @@ import pytest
 
 import breakeven as be
 from breakeven.cpu import team
+from breakeven.cpu.jit import compiled_helper
 from breakeven.cpu.team import (
     Member,
     barrier,

@@ -1,17 +1,18 @@
 """Compiling kernels ahead of use, by running the small fits on all cores."""
 
+import multiprocessing
 import signal
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-
-from joblib.externals.loky import ProcessPoolExecutor
 
 from breakeven.calibration.small_fits import FAMILIES
 from breakeven.utils.config import config, n_threads
 from breakeven.utils.limits import available_memory
 
-_BYTES_PER_PROCESS = 1 << 30
+# More processes would only wait for the one that compiles the largest kernel.
+_BYTES_PER_PROCESS, _MAX_PROCESSES = 1 << 30, 24
 
 
 def compile_all(
@@ -25,16 +26,15 @@ def compile_all(
     firsts = [FAMILIES[name][0] for name in families]
     others = [fits for name in families for fits in FAMILIES[name][1:]]
     tasks = [*(partial(run_quietly, fits, devices) for fits in firsts + others), *more]
-    size = max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS), 1)
-    # Ctrl-C reaches all the processes, and only this one should answer it.
-    pool = ProcessPoolExecutor(
-        size, initializer=partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    )
+    size = max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS, _MAX_PROCESSES), 1)
+    # Ctrl-C reaches all the processes. It ends these at once, and without a traceback.
+    initializer = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    pool = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), initializer)
     try:
         for future in [pool.submit(task) for task in tasks]:
             future.result()
     finally:
-        pool.shutdown(kill_workers=True)  # After Ctrl-C or an error, some are still compiling.
+        pool.shutdown(cancel_futures=True)
 
 
 def load_usual_kernels(devices: list[str]) -> None:

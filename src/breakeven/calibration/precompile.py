@@ -23,10 +23,10 @@ def main(words: list[str]) -> None:
             f"{unknown[0]!r} is not 'cpu', a name such as 'sm_90', or one of {list(FAMILIES)}."
         )
     families = families or list(FAMILIES)
-    default = () if "cpu" in words else gpu_variants.ARCHITECTURES
+    architectures = [int(name.removeprefix("sm_")) for name in named] or gpu_variants.ARCHITECTURES
     cubins = [
         partial(precompile_cubin, program, architecture)
-        for architecture in [int(name.removeprefix("sm_")) for name in named] or default
+        for architecture in (() if "cpu" in words else architectures)
         for program in gpu_variants.programs(families)
     ]
     target = portable_target()
