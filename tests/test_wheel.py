@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,8 @@ def test_a_wheel_without_kernels_suits_every_platform(tmp_path, monkeypatch):
 
 
 def test_the_wheel_runs_outside_the_checkout_without_compiling(tmp_path, monkeypatch):
+    if not any(distributions(name="nvidia-cuda-nvrtc-cu12")):
+        pytest.skip("A wheel's GPU kernels need CUDA 12's NVRTC.")
     wheel, site = build(tmp_path, "svm,sm_80", monkeypatch), tmp_path / "site"
     assert f"-cp3{sys.version_info.minor}-cp3" in wheel and not wheel.endswith("any.whl")
     install = ["pip", "install", "--no-index", "--no-deps", "--no-compile", "--target", site, wheel]

@@ -25,13 +25,13 @@ def compile_all(
     """
     firsts = [FAMILIES[name][0] for name in families]
     others = [fits for name in families for fits in FAMILIES[name][1:]]
-    tasks = [*(partial(run_quietly, fits, devices) for fits in firsts + others), *more]
+    tasks: list[Callable[[], None]] = [partial(run_quietly, f, devices) for f in firsts + others]
     size = max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS, _MAX_PROCESSES), 1)
     # Ctrl-C reaches all the processes. It ends these at once, and without a traceback.
     initializer = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     pool = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), initializer)
     try:
-        for future in [pool.submit(task) for task in tasks]:
+        for future in [pool.submit(task) for task in (*tasks, *more)]:
             future.result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,9 +1,11 @@
 """Assembling a kernel file's source text, and compiling it with NVRTC."""
 
+import ctypes
+import importlib.metadata
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -50,7 +52,7 @@ def _expand(path: Path, included: set[Path]) -> str:
     included.add(path)
     if path.suffix == ".py":
         parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
-        return f'#line 1 "{path.name}"\n{declarations(import_module(".".join(parts)))}'
+        return f'#line 1 "{path.name}"\n{declarations(importlib.import_module(".".join(parts)))}'
     lines = [f'#line 1 "{path.name}"']
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
         if include := _INCLUDE.match(line):
@@ -77,10 +79,19 @@ def compile_cubin(program: Program, architecture: int) -> bytes:
 
 def precompile_cubin(program: Program, architecture: int) -> None:
     """Cache code for a wheel. That needs CUDA 12, whose code every supported driver loads."""
+    _load_nvrtc_12()
     source = program.source()
     _entry(program, source, architecture, _ANY_DRIVER).save(
         _run_nvrtc(program, source, architecture)
     )
+
+
+@cache
+def _load_nvrtc_12() -> None:
+    """Load its libraries by path, since CuPy does not look in pip's isolated build environment."""
+    for file in importlib.metadata.files("nvidia-cuda-nvrtc-cu12") or ():
+        if re.search(r"\.(so|dll)\b", file.name) and ".alt." not in file.name:
+            ctypes.CDLL(str(file.locate()))
 
 
 def _entry(program: Program, source: str, architecture: int, compiler: object) -> CacheEntry:
