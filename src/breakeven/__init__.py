@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from breakeven.storage import moved_names
 from breakeven.utils.class_names import ESTIMATOR_MODULES
+from breakeven.utils.garbage import collection_paused
 from breakeven.utils.pickling import _new_instance as _new_instance  # Pickles call it.
 
 if TYPE_CHECKING:
@@ -93,7 +94,8 @@ _MODULES = {name: ESTIMATOR_MODULES[name] for name in __all__ if name in ESTIMAT
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'breakeven' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"breakeven.{_MODULES[name]}"), name)
+    with collection_paused():
+        globals()[name] = value = getattr(import_module(f"breakeven.{_MODULES[name]}"), name)
     return value
 
 

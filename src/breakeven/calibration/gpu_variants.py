@@ -8,9 +8,9 @@ import numpy as np
 from breakeven.cuda.program import Program
 from breakeven.utils.source_digest import PACKAGE
 
-# A GPU runs the code of an earlier one with the same major number, so these serve Pascal onwards.
+# A GPU runs the code of an earlier one with the same major number. Each adds 40 s to a build.
 # sm_86 is here because code for sm_80 would use only half of its float32 units.
-ARCHITECTURES = 60, 70, 80, 86, 90, 100, 120
+ARCHITECTURES = 60, 70, 80, 86, 90, 120
 # The folders that hold each family's kernels.
 _FOLDERS = {
     "boosting": ("boosting", "trees"),
@@ -31,8 +31,8 @@ _TABLES = [
     {"TABLE_WIDTH": width, "HAS_SPARE_SHARED": has_spare}
     for width, has_spare in ((32, 1), (16, 1), (16, 0))
 ]
-_PCA_TYPES = _all(VALUE=_FLOATS, REAL=_FLOATS)
-_PCA_TYPES += _all(VALUE=("int8", "uint8", "int32", "int64"), REAL=["float64"])
+_PCA_TYPES = _all(VALUE=["float32"], REAL=_FLOATS)
+_PCA_TYPES += _all(VALUE=("float64", "int8", "uint8", "int32", "int64"), REAL=["float64"])
 # The macros of each file that has any.
 _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     "boosting/cuda/histograms.cu": _TABLES,

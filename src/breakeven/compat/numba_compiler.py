@@ -4,7 +4,6 @@ Numba optimises each function and makes machine code of it, together with all th
 the code of a kernel that Python calls ever runs, so its helpers stop at LLVM's intermediate form.
 """
 
-import gc
 import inspect
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler
 
+from breakeven.utils.garbage import collection_paused
 from breakeven.utils.progress import announce_compilation
 from breakeven.utils.threads import interrupt_if_abandoned
 
@@ -29,13 +29,8 @@ class KernelCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         interrupt_if_abandoned()
         announce_compilation()
-        was_collecting = gc.isenabled()
-        gc.disable()  # Collection would take a tenth of the time, and find nothing to free.
-        try:
+        with collection_paused():
             return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
 
 
 class HelperCompiler(Compiler):
