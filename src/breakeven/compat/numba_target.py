@@ -3,6 +3,7 @@
 import json
 import platform
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -13,9 +14,14 @@ from numba.core.registry import cpu_target
 from breakeven.utils.code_cache import PRECOMPILED
 
 TARGET_FILE = "target.json"
-# The instructions of x86-64-v3. Most processors since 2015 have them.
 _V3 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
 _V3 |= {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
+# The instructions of LLVM's processors that stand for many, the fastest first.
+LEVELS = {
+    "x86-64-v4": _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"},
+    "x86-64-v3": _V3,
+    "generic": set(),
+}
 
 
 class Target(NamedTuple):
@@ -43,12 +49,11 @@ def own_target() -> Target:
     )
 
 
-def portable_target() -> Target:
-    """A target whose code runs on this processor, and on most others of its architecture."""
+def portable_target(levels: Iterable[str] = LEVELS) -> Target:
+    """The target of the first of these levels that this processor has, or else the generic one."""
     own = own_target()
-    if own.instructions >= _V3:
-        return Target(own.software, "x86-64-v3", ",".join(f"+{name}" for name in sorted(_V3)))
-    return Target(own.software, "generic", "")
+    level = next((name for name in levels if LEVELS[name] <= own.instructions), "generic")
+    return Target(own.software, level, ",".join(f"+{name}" for name in sorted(LEVELS[level])))
 
 
 @cache
