@@ -70,7 +70,7 @@ def cases():
 def import_cases(installed):
     script = "import breakeven; print(breakeven.__version__)"
     yield Case(
-        "import breakeven",
+        "import breakeven, and building the wheel",
         {OURS: partial(installed.run, "python", "-c", script)},
         error=lambda printed: printed.strip() != be.__version__,
         tolerance=0,

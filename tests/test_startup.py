@@ -35,6 +35,17 @@ def test_a_loaded_model_imports_only_its_own_family():
     assert "breakeven.boosting" in modules and not modules & (others | {"sklearn.metrics", "dask"})
 
 
+def test_threads_may_use_different_names_first():
+    script = """
+import breakeven
+from concurrent.futures import ThreadPoolExecutor
+
+names = "SVC", "load", "HistGradientBoostingClassifier", "lightgbm"
+print(*(found.__name__ for found in ThreadPoolExecutor(4).map(breakeven.__getattr__, names)))
+"""
+    assert run(script) == "SVC load HistGradientBoostingClassifier breakeven.lightgbm\n"
+
+
 def test_everyday_work_calls_no_kernel_that_the_small_fits_lack():
     script = """
 from benchmarks import everyday

@@ -4,12 +4,11 @@ The names in `__all__` are the public interface. Every submodule but `lightgbm` 
 Each name's module is imported when the name is first used, so importing the package is quick.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from breakeven.storage import moved_names
 from breakeven.utils.class_names import ESTIMATOR_MODULES
-from breakeven.utils.garbage import collection_paused
+from breakeven.utils.lazy_import import import_own
 from breakeven.utils.pickling import _new_instance as _new_instance  # Pickles call it.
 
 if TYPE_CHECKING:
@@ -92,10 +91,11 @@ _MODULES = {name: ESTIMATOR_MODULES[name] for name in __all__ if name in ESTIMAT
 
 
 def __getattr__(name: str) -> Any:
+    if name == "lightgbm":
+        return import_own(name)
     if name not in _MODULES:
         raise AttributeError(f"module 'breakeven' has no attribute {name!r}")
-    with collection_paused():
-        globals()[name] = value = getattr(import_module(f"breakeven.{_MODULES[name]}"), name)
+    globals()[name] = value = getattr(import_own(_MODULES[name]), name)
     return value
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from breakeven.cuda import cupy_api, nvml
 
-# Two cards, told apart by their cores. A third does not know its clocks.
+# Two cards, told apart by their cores. A third does not know its clocks, and a fourth is lost.
 STAND_IN = """
 #include <cstring>
 #define ANSWER(name, value) \\
@@ -18,7 +18,7 @@ extern "C" {
 int nvmlInitWithFlags(unsigned) { return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned i, long* card) { return *card = i + 1, 2 * (i > 2); }
 int nvmlDeviceGetHandleByUUID(char* id, long* card) { return *card = 2, strcmp(id, "GPU-b") != 0; }
-int nvmlDeviceGetCount_v2(unsigned* count) { return *count = 3, 0; }
+int nvmlDeviceGetCount_v2(unsigned* count) { return *count = 4, 0; }
 int nvmlDeviceGetHandleByPciBusId_v2(char* id, long* card) { return *card = id[6] - '0', 0; }
 int nvmlDeviceGetName(long, char* name, unsigned) { return strcpy(name, "Tesla T4"), 0; }
 int nvmlDeviceGetCudaComputeCapability(long, int* a, int* b) { return *a = 7, *b = 5, 0; }
@@ -60,7 +60,7 @@ def test_gpus_are_numbered_as_cuda_sees_them(visible, index, monkeypatch):
     assert nvml.read_specs(index).cores == 5120
 
 
-TWO_MODELS = STAND_IN.replace("*count = 3", "*count = 2").replace(
+TWO_MODELS = STAND_IN.replace("*count = 4", "*count = 2").replace(
     'long, char* name, unsigned) { return strcpy(name, "Tesla T4")',
     'long card, char* name, unsigned) { return strcpy(name, card == 1 ? "GT 1030" : "RTX 4090")',
 )

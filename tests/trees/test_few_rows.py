@@ -74,6 +74,12 @@ def test_a_bad_row_is_named(X, message):
         model.predict(X)
 
 
+def test_many_rows_may_mix_types_as_a_few_may():
+    model = be.HistGradientBoostingRegressor(max_iter=9).fit(FRAME[["flag", "name"]], Y)
+    rows = [{"flag": True, "name": np.float32("nan")}, {"flag": 0.0, "name": "x"}]
+    assert_array_equal(model.predict(rows * 2000), np.tile(model.predict(rows), 2000))
+
+
 def test_a_dictionary_needs_a_model_with_names():
     with pytest.raises(ValueError, match="without column names"):
         be.PCA(1).fit(np.eye(2)).transform({"a": 1, "b": 2})

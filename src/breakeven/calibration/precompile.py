@@ -29,7 +29,7 @@ def main(words: list[str]) -> None:
         for architecture in (() if "cpu" in words else architectures)
         for program in gpu_variants.programs(families)
     ]
-    target = portable_target([word for word in words if word in LEVELS] or LEVELS)
+    target = portable_target(*[word for word in words if word in LEVELS][:1])
     # Numba has started in this process, so these apply only in the new ones that compile.
     os.environ.update(NUMBA_CPU_NAME=target.processor, NUMBA_CPU_FEATURES=target.features)
     compile_all(["cpu"], families, cubins)

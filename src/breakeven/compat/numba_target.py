@@ -49,10 +49,10 @@ def own_target() -> Target:
     )
 
 
-def portable_target(levels: Iterable[str] = LEVELS) -> Target:
-    """The target of the first of these levels that this processor has, or else the generic one."""
+def portable_target(highest: str = "x86-64-v4") -> Target:
+    """The target of this processor's level, or of `highest` if that is lower."""
     own = own_target()
-    level = next((name for name in levels if LEVELS[name] <= own.instructions), "generic")
+    level = next(name for name in LEVELS if LEVELS[name] <= own.instructions & LEVELS[highest])
     features = [f"+{name}" for name in sorted(LEVELS[level])]
     # LLVM uses 512-bit vectors for AMD's processors alone. There they speed SVMs and PCA up by 17%.
     if level == "x86-64-v4" and own.processor.startswith("znver"):

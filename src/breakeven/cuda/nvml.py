@@ -1,6 +1,7 @@
 """A GPU's properties from NVML, the driver's management library, without starting CUDA."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ def read_specs(index: int, bus_id: str | None = None) -> GpuSpecs | None:
     A GPU that has started knows its PCI `bus_id`, which identifies it for certain.
     """
     try:
-        is_ambiguous = bus_id and len(_all_handles()) > 1
+        is_ambiguous = bus_id and _visible_name(index).isdecimal() and len(_all_handles()) > 1
         handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id) if is_ambiguous else _handle(index)
         memory_mhz = pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)
         specs = GpuSpecs(
@@ -67,24 +68,33 @@ def _architecture(handle: Any) -> int:
 
 @cache
 def _all_handles() -> list[Any]:
-    """All the machine's GPUs, in NVML's order, which is that of their bus ids."""
+    """All the GPUs that can be reached, in the order of their bus ids."""
     pynvml.nvmlInit()
-    return list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
+    handles = []
+    for number in range(pynvml.nvmlDeviceGetCount()):
+        with suppress(pynvml.NVMLError):
+            handles.append(pynvml.nvmlDeviceGetHandleByIndex(number))
+    return handles
+
+
+def _visible_name(index: int) -> str:
+    """The number or UUID among all GPUs. CUDA numbers only the visible ones."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return "".join(visible[index : index + 1]).strip() or str(index)
 
 
 @cache
 def _handle(index: int) -> Any:
     """Find CUDA's GPU of that index, without asking CUDA, which would not survive a fork then.
 
-    CUDA numbers only the visible GPUs. Unless it is told otherwise, it puts the fastest first.
+    Unless it is told otherwise, CUDA puts the fastest first.
     """
-    handles, visible = _all_handles(), os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    name = "".join(visible[index : index + 1]).strip() or str(index)
+    handles, name = list(_all_handles()), _visible_name(index)
     if not name.isdecimal():
         return pynvml.nvmlDeviceGetHandleByUUID(name)
     is_mixed = len(handles) > 1 and len(set(map(pynvml.nvmlDeviceGetName, handles))) > 1
     if is_mixed and os.environ.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
-        handles = sorted(handles, key=_speed, reverse=True)
+        handles.sort(key=_speed, reverse=True)
     if int(name) >= len(handles):
         raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
     return handles[int(name)]

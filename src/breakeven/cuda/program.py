@@ -23,6 +23,7 @@ _PRELUDE = Path(__file__).with_name("prelude.cuh")
 _NO_CONTRACTION = "#pragma STDC FP_CONTRACT OFF"  # NVRTC knows this only as an option.
 # NVRTC 13.0 and older take a generic lambda for host code unless told otherwise.
 _LANGUAGE = "--std=c++17", "--device-as-default-execution-space"
+_JETSON = 62, 72, 87  # Other GPUs also run the code of an earlier one with the same major number.
 _ANY_DRIVER = "CUDA 12"  # This stands for the compiler's version in the name of a wheel's entry.
 
 
@@ -64,7 +65,8 @@ def _expand(path: Path, included: set[Path]) -> str:
 def compile_cubin(program: Program, architecture: int) -> bytes:
     """Return code that runs on `sm_<architecture>`: the wheel's, the cache's, or newly compiled."""
     source = program.source()
-    for earlier in range(architecture, architecture // 10 * 10 - 1, -1):
+    oldest = architecture if architecture in _JETSON else architecture // 10 * 10
+    for earlier in range(architecture, oldest - 1, -1):
         if cubin := _entry(program, source, earlier, _ANY_DRIVER).load():
             return cubin
 

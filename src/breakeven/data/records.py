@@ -2,8 +2,10 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 # Some subclasses are not rows, such as SciPy's `dok_array`.
@@ -35,8 +37,12 @@ def records_to_table(records: Sequence[Mapping[str, Any]], names: Sequence[str])
 
 
 def _column(records: Sequence[Mapping[str, Any]], name: str) -> pa.Array:
+    values = [record[name] for record in records]
+    values = [None if isinstance(v, float | np.floating) and np.isnan(v) else v for v in values]
+    if any(isinstance(v, Real) and not isinstance(v, bool) for v in values):
+        values = [int(v) if isinstance(v, bool | np.bool_) else v for v in values]
     try:
-        column = pa.array([record[name] for record in records], from_pandas=True)
+        column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError) as error:
         raise ValueError(f"Column {name!r} of X has no single type: {error}") from error
     if pa.types.is_nested(column.type):

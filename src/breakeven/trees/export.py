@@ -135,6 +135,7 @@ def _category_lists(tree: TreeView, codes: dict[int, HostArray]) -> tuple[HostAr
         splits, own = np.flatnonzero(nodes.columns == column), codes[column]
         keys = np.c_[nodes.set_starts[splits], nodes.thresholds[splits], nodes.missing_left[splits]]
         _, first, inverse = np.unique(keys, True, True, axis=0)
+        inverse = inverse.ravel()  # NumPy 2.0.0 gives it a second axis.
         listed, sides = zip(*(tree.category_list(node, own) for node in splits[first]), strict=True)
         lengths, offsets = np.array(list(map(len, listed))), np.empty(len(first), np.uint64)
         for side in set(sides):
