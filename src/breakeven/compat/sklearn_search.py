@@ -5,7 +5,7 @@ breakeven replaces `BaseSearchCV.fit`, and scikit-learn has no public form of th
 
 from typing import Any, TypeAlias, TypeVar
 
-from sklearn.model_selection import _validation
+from sklearn.model_selection import _search, _validation
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params
 
@@ -31,6 +31,11 @@ def with_device_constraint(cls: Class) -> Class:
 
 def has_callbacks(search: Any) -> bool:
     return bool(getattr(search, "_skl_callbacks", None))
+
+
+def best_estimator_has(name: str) -> Any:
+    """Return the check by which scikit-learn's searches offer a method, for `available_if`."""
+    return _search._search_estimator_has(name)
 
 
 def get_scorer(search: Any) -> Any:

@@ -62,7 +62,7 @@ def _of_best_estimator(name: str) -> Any:
         return getattr(self.best_estimator_, name)(X, **params)
 
     method.__name__, method.__doc__ = name, f"Call `{name}` on the best estimator."
-    return available_if(lambda self: getattr(super(_BaseSearch, self), name))(method)
+    return available_if(sklearn_search.best_estimator_has(name))(method)
 
 
 class _BaseSearch(VersionedState):
