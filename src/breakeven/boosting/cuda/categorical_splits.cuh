@@ -89,7 +89,8 @@ __device__ BestSplit scan_sorted(const ColumnSearch& search, const GainTerms& te
     int n_lefts[LANE_BINS] = {};
 #pragma unroll
     for (int i = 0; i < LANE_BINS; i++) {
-      if (!is_used[i] || taken(i) >= n_choices || !terms.are_large_enough(params, left(i))) continue;
+      if (!is_used[i] || taken(i) >= n_choices) continue;
+      if (!terms.are_large_enough(params, left(i))) continue;
       const int n_left = count_of(params, left(i));
       if (n_rows - n_left >= params.min_cat_step) n_lefts[i] = n_left;
     }

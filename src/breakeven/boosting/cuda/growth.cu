@@ -261,7 +261,8 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_step(Fit fit)
   __syncthreads();
   if (picks[0] < 0) {
     const Schedule& schedule = *fit.workspace.schedule;
-    return finish_tree(fit.params, tree, schedule.learning_rate, fit.finished(schedule, blockIdx.x));
+    return finish_tree(fit.params, tree, schedule.learning_rate,
+                       fit.finished(schedule, blockIdx.x));
   }
 
   const int n_remaining = fit.params.max_leaves - 1 - tree.growth->n_final / 2;

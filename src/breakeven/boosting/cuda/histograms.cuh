@@ -22,9 +22,10 @@ struct Task {
 };
 
 // Clears the block's table, and calls `sum(task, start, stop)` for each range of rows that falls to
-// the block. Each stripe has `n_parts` blocks, except the last, which may be narrower and have fewer.
+// the block. Each stripe has `n_parts` blocks, except the last, which may have fewer.
 template <typename Sum>
-__device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int table_size, Sum sum) {
+__device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int table_size,
+                              Sum sum) {
   const bool has_vector_leaves = fit.params.leaf_size > 1;
   const int tree = has_vector_leaves ? 0 : blockIdx.y, in_leaf = blockIdx.y - tree;
   const int stripe = blockIdx.x / int(n_parts), part = blockIdx.x % int(n_parts);

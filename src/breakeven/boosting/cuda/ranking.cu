@@ -28,7 +28,9 @@ __device__ void describe_positions(const QueryData& queries, const float64* scor
   __syncwarp();
   FOR_EACH_IN_WARP(position, size) {
     at.odds[position] = portable_exp(at.scores[position] - at.scores[0]);
-    if (queries.metric != MAP) at.uppers[position] = at.lowers[position] = queries.discounts[position];
+    if (queries.metric != MAP) {
+      at.uppers[position] = at.lowers[position] = queries.discounts[position];
+    }
   }
   if (queries.metric == MAP && threadIdx.x % WARP == 0) {
     float64 n_relevant = 0, reciprocals = 0;
@@ -53,7 +55,8 @@ __device__ int64 sum_pairs(const QueryData& queries, float64 norm, int size, int
     const int i = lesser(position, other), j = greater(position, other);
     const float64 gap = at.gains[i] - at.gains[j];
     if (gap == 0) continue;
-    float64 weight = queries.metric == PAIRWISE ? 1 : fabs(gap) * (at.uppers[i] - at.lowers[j]) * norm;
+    float64 weight =
+        queries.metric == PAIRWISE ? 1 : fabs(gap) * (at.uppers[i] - at.lowers[j]) * norm;
     if (is_spread) weight /= SCORE_SMOOTHING + (at.scores[i] - at.scores[j]);
     const float64 wrong = at.odds[gap > 0 ? j : i] / (at.odds[i] + at.odds[j]);
     const int64 pair_gradient = rint(wrong * weight * LAMBDA_SCALE);
@@ -72,7 +75,8 @@ extern "C" __global__ void compute_lambdas(int64 n_rows, QueryData queries, int6
     const int64 start = queries.starts[query];
     const int size = queries.starts[query + 1] - start;
     const auto part = [&](int i) { return scratch + i * n_rows + start; };
-    const Positions at = {order + start, part(0), part(1), part(2), part(3), part(4), part(5), part(6)};
+    const Positions at = {order + start, part(0), part(1), part(2),
+                          part(3), part(4), part(5), part(6)};
     describe_positions(queries, scores + start, queries.gains + start, size, at);
 
     int64 total = 0;
@@ -81,7 +85,8 @@ extern "C" __global__ void compute_lambdas(int64 n_rows, QueryData queries, int6
     const float64 sum = 2 * (total / LAMBDA_SCALE);
     const float64 factor = total ? portable_log(1 + sum) / portable_log(2) / sum / LAMBDA_SCALE : 0;
     FOR_EACH_IN_WARP(i, size) {
-      out[start + at.rows[i]] = {float32(at.gradients[i] * factor), float32(at.hessians[i] * factor)};
+      out[start + at.rows[i]] = {float32(at.gradients[i] * factor),
+                                 float32(at.hessians[i] * factor)};
     }
   }
 }
@@ -103,8 +108,10 @@ extern "C" __global__ void compute_metric_terms(int64 n_rows, QueryData queries,
         n_relevant += scores[other] >= scores[row] && gains[other] > 0;
       }
       const float64* cumulative = queries.cumulative_discounts;
-      const float64 discount = (cumulative[n_down_to] - cumulative[n_above]) / (n_down_to - n_above);
-      term = (queries.metric == MAP ? float64(n_relevant) / n_down_to : gains[row] * discount) * norm;
+      const float64 discount =
+          (cumulative[n_down_to] - cumulative[n_above]) / (n_down_to - n_above);
+      term = queries.metric == MAP ? float64(n_relevant) / n_down_to : gains[row] * discount;
+      term *= norm;
     }
   }
 }

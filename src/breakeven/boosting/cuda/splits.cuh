@@ -1,4 +1,4 @@
-// What the searches for splits share. A warp takes one column of a pending node, and each lane holds
+// What split searches share. A warp takes one column of a pending node, and each lane holds
 // eight bins of a page.
 
 #include "boosting/cuda/fit.cuh"

@@ -33,7 +33,8 @@ __device__ void search_vector_column(const ColumnSearch& search) {
     read(in_leaf, true);
     node_score += terms.output_score(params, total), node_hessian += hessian_of(params, total);
     for_each_threshold([&](int side, int i, GradientSums left) {
-      scores[side][i] += terms.output_score(params, left) + terms.output_score(params, total - left);
+      scores[side][i] +=
+          terms.output_score(params, left) + terms.output_score(params, total - left);
       hessians[side][i] += hessian_of(params, left);
     });
   }
