@@ -3,8 +3,9 @@
 import lightgbm
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import breakeven as be
 from tests.boosting.samples import Classifier, Ranker, Regressor, query_data
 
 X, GRADES, GROUPS = query_data(6)
@@ -115,3 +116,11 @@ def test_a_warm_start_must_go_on_as_it_began(changes, arguments, message):
     model = Regressor(max_iter=1, warm_start=True, subsample=0.5).fit(X, GRADES)
     with pytest.raises(ValueError, match=f"warm_start cannot go on with {message}"):
         model.set_params(max_iter=2, **changes).fit(**{"X": X, "y": GRADES} | arguments)
+
+
+def test_exported_labels_are_not_imported_as_classes():
+    model = Classifier(max_iter=2).fit(X, X[:, :3] > 0)
+    exported = lightgbm.Booster(model_str=model.to_lightgbm())
+    assert_allclose(exported.predict(X), model.predict_proba(X))
+    with pytest.raises(ValueError, match="several labels"):
+        be.import_model(exported)

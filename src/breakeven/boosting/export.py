@@ -49,6 +49,8 @@ def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
     # Only import_model reads this parameter: it says which columns the last line's labels are for.
     listed = ",".join(map(str, sorted(label_types)))
     parameters = objective | {"categorical_feature": listed}
+    if link.name == "sigmoid" and len(link.widths) > 1:
+        parameters["objective"] = "binary"  # The header cannot tell labels from classes.
     lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
     header = _header(model, _objective_line(link, objective), codes, trees)
     return (

@@ -42,6 +42,8 @@ def from_text(text: str, category_columns: Sequence[int | str] | None) -> Parsed
     names, n_classes = find("feature_names=(.*)").split(" "), int(find(r"num_class=(\d+)") or 1)
     if n_classes > 1 and not find("objective=(multiclass)"):
         raise refusal(LIBRARY, "it has several outputs and a custom objective")
+    if n_classes > 1 and find(r"\[objective: (binary)\]"):
+        raise refusal(LIBRARY, "it predicts several labels, which would be read as classes")
     treelite_model, leaf_values = _load_with_numbered_leaves(text)
 
     is_classifier = find(r"objective=(\w+)") in ("binary", "multiclass", "multiclassova")
