@@ -12,7 +12,6 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 SETTING = "BREAKEVEN_PRECOMPILE"
-NVRTC = ["cupy-cuda12x>=14.0", "cuda-toolkit[nvrtc,cudart]==12.*"]
 
 
 class PrecompileHook(BuildHookInterface[Any]):
@@ -23,7 +22,8 @@ class PrecompileHook(BuildHookInterface[Any]):
     def dependencies(self) -> list[str]:
         if not (words := _words()):
             return []
-        return self.metadata.core.dependencies + ([] if "cpu" in words else NVRTC)
+        nvrtc = [] if "cpu" in words else self.metadata.config["dependency-groups"]["nvrtc"]
+        return self.metadata.core.dependencies + nvrtc
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable" or not _words():

@@ -88,8 +88,7 @@ def _upgrade_format_2(names: set[str], state: State) -> None:
     state |= {"_has_offset": False, "_averages_rounds": False, "_n_initial_trees": 0}
     state["evals_result_"] = []
     if is_classifier:
-        link = "softmax" if len(state["classes_"]) > 2 else "sigmoid"
-        state["_link_name"] = link
+        state["_link_name"] = "softmax" if len(state["classes_"]) > 2 else "sigmoid"
     else:
         link = "exponential" if state.pop("_raw_is_log") else "identity"
         state |= {"_link_name": link, "_target_kind": "one", "_quantiles": ()}

@@ -1,6 +1,5 @@
 """Numba's private interfaces for building dispatchers and intrinsics."""
 
-import os
 from typing import Any
 
 import numba
@@ -8,14 +7,12 @@ from llvmlite.binding import ffi
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from breakeven.utils.fork import register_at_fork
+from breakeven.utils.fork import hold_across_fork
 
 # A fork waits for another thread's compilation, whose locks the child could never take. llvmlite's
 # lock is also held outside compilations, by finalizers. The last lock listed is taken first.
 for _lock in (ffi.lib._lock._lock, global_compiler_lock):
-    register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+    hold_across_fork(_lock)
 
 
 def ignore_literals(dispatcher: Any) -> Any:

@@ -3,7 +3,6 @@
 import json
 import platform
 import sys
-from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 

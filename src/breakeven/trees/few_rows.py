@@ -34,7 +34,8 @@ def encode_few_rows(
             return values
         rows = values.tolist() if values.dtype.kind in "Obif" else None
     elif (records := as_records(X)) and len(records) * len(names) <= _MAX_CELLS:
-        is_whole = all(type(row) is dict and row.keys() == set(names) for row in records)
+        wanted = set(names)
+        is_whole = all(type(row) is dict and row.keys() == wanted for row in records)
         rows = [[row[name] for name in names] for row in records] if is_whole else None
     else:
         return None

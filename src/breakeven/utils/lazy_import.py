@@ -4,12 +4,12 @@ import threading
 from importlib import import_module
 from types import ModuleType
 
-from breakeven.utils.fork import register_at_fork
+from breakeven.utils.fork import hold_across_fork
 from breakeven.utils.garbage import collection_paused
 
 # Two threads that enter one library through different modules can each get it half imported.
 _lock = threading.RLock()
-register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+hold_across_fork(_lock)
 
 
 def import_own(name: str) -> ModuleType:
