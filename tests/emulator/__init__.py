@@ -10,6 +10,7 @@ def install(monkeypatch):
     monkeypatch.setattr(gpu, "_process", gpu._ProcessState())
     monkeypatch.setattr(cupy_api, "CudaDevice", CudaDevice)
     monkeypatch.setattr(cupy_api, "adopt", adopt)
+    monkeypatch.setattr(cupy_api, "import_cupy", lambda index: None)
     monkeypatch.setattr(cupy_api, "current_index", lambda: 0)
     monkeypatch.setattr(cupy_api, "device_count", lambda: 1)
     monkeypatch.setattr(cupy_api, "missing_software", lambda: None)

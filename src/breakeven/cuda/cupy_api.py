@@ -5,6 +5,7 @@ import importlib.util
 import re
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import distributions
@@ -12,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.cuda import nvml
+from breakeven.cuda import nvml, rmm_pool
+from breakeven.cuda.driver import check_status
 from breakeven.cuda.errors import CudaError
 from breakeven.cuda.program import Launch, Program, compile_cubin
 from breakeven.utils.arrays import GpuArray, HostArray
@@ -64,6 +66,27 @@ def is_out_of_memory(message: str) -> bool:
     return bool(re.search("out of memory|ALLOC_FAILED|NOT_INITIALIZED", message))
 
 
+def import_cupy(index: int | None) -> None:
+    """Import CuPy while another thread starts that GPU, since both take a large part of a second."""
+    if "cupy" in sys.modules:
+        return
+    if index is None:  # Another library may have made a GPU current. If not, this stays 0.
+        ctypes.CDLL(_DRIVER).cuCtxGetDevice(ctypes.byref(device := ctypes.c_int()))
+        index = device.value
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(_retain_context, index)  # `CudaDevice` meets any error again, and raises it.
+        importlib.import_module("cupy")
+
+
+def _retain_context(index: int) -> ctypes.c_void_p:
+    """The GPU's primary context, which CuPy and other libraries use too."""
+    driver, device, context = ctypes.CDLL(_DRIVER), ctypes.c_int(), ctypes.c_void_p()
+    check_status(driver.cuInit(0), "cuInit")
+    check_status(driver.cuDeviceGet(ctypes.byref(device), index), "cuDeviceGet")
+    check_status(driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device), "its start")
+    return context
+
+
 def current_index() -> int:
     import cupy
 
@@ -96,6 +119,7 @@ class CudaDevice:
         self.driver = ctypes.CDLL(_DRIVER)
         self.index = index
         properties = cupy.cuda.runtime.getDeviceProperties(index)
+        self._context = _retain_context(index)
         self.name: str = properties["name"].decode()
         self.architecture: int = 10 * properties["major"] + properties["minor"]
         self.bus_id = "{pciDomainID:04x}:{pciBusID:02x}:{pciDeviceID:02x}.0".format(**properties)
@@ -107,13 +131,16 @@ class CudaDevice:
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        runtime = self.xp.cuda.runtime
-        previous = runtime.getDevice()
-        runtime.setDevice(self.index)  # This also gives the thread a CUDA context.
+        if current_index() == self.index:
+            self.xp.cuda.runtime.setDevice(self.index)  # This gives the thread a CUDA context.
+            yield
+            return
+        # Going back with `setDevice` would create a context on the other GPU.
+        check_status(self.driver.cuCtxPushCurrent_v2(self._context), "cuCtxPushCurrent")
         try:
             yield
         finally:
-            runtime.setDevice(previous)
+            self.driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
 
     def current_stream(self) -> int:
         return self.xp.cuda.get_current_stream().ptr
@@ -135,7 +162,10 @@ class CudaDevice:
                 stream.synchronize()
 
     def free_bytes(self) -> int:
-        return self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
+        free = self.xp.cuda.runtime.memGetInfo()[0]
+        if pool := rmm_pool.active_pool(self.index):
+            return free + rmm_pool.spare_bytes(pool, free)
+        return free + self.xp.get_default_memory_pool().free_bytes()
 
     def release_memory(self, max_kept_bytes: int) -> None:
         """Return the free memory in CuPy's pool to the driver, so that others can use it."""

@@ -143,6 +143,7 @@ def start_gpu(index: int | None = None) -> Gpu:
         raise GpuUnavailableError(obstacle)
     with _process.lock:
         try:
+            cupy_api.import_cupy(index)
             index = cupy_api.current_index() if index is None else index
             if index not in _process.gpus:
                 _process.gpus[index] = Gpu(index)

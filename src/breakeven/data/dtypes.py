@@ -8,6 +8,10 @@ import pyarrow as pa
 
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType
 
+# Arrow's own `to_pandas_dtype` needs pandas in some versions.
+_CODES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"
+_NUMBERS = {pa.from_numpy_dtype(dtype): dtype for dtype in map(np.dtype, _CODES)}
+
 
 def is_text(arrow_type: pa.DataType) -> bool:
     """Whether the type holds strings, dictionary-encoded or not."""
@@ -23,9 +27,7 @@ def numeric_dtype(arrow_type: pa.DataType) -> DType | None:
         return numeric_dtype(arrow_type.value_type)
     if pa.types.is_decimal(arrow_type) or pa.types.is_null(arrow_type):
         return FLOAT64
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean
-    is_number = any(test(arrow_type) for test in tests)
-    return np.dtype(arrow_type.to_pandas_dtype()) if is_number else None
+    return _NUMBERS.get(arrow_type)
 
 
 def kernel_dtype(dtype: DType) -> DType:

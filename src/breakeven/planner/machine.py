@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from breakeven.cuda import nvml
-from breakeven.cuda.gpu import started_gpu
+from breakeven.cuda import nvml, rmm_pool
+from breakeven.cuda.gpu import start_gpu, started_gpu
 from breakeven.cuda.nvml import GpuSpecs
 from breakeven.data.memory import HostMemory
 from breakeven.planner.cards import UNKNOWN
@@ -72,6 +72,8 @@ def cpu_machine() -> Machine:
 
 def gpu_machine(index: int | None) -> Machine:
     """Describe that GPU, or the current one if `index` is None, without starting it."""
+    if rmm_pool.active_pool(index or 0):  # CUDA has started, and only it can measure the pool.
+        start_gpu(index)
     if gpu := started_gpu(index):
         with gpu.cuda.activate():
             card = card_specs(gpu.cuda.index, gpu.cuda.bus_id)
