@@ -67,7 +67,7 @@ def is_out_of_memory(message: str) -> bool:
 
 
 def import_cupy(index: int | None) -> None:
-    """Import CuPy while another thread starts that GPU, since both take a large part of a second."""
+    """Import CuPy while another thread starts that GPU, since each takes much of a second."""
     if "cupy" in sys.modules:
         return
     if index is None:  # Another library may have made a GPU current. If not, this stays 0.
