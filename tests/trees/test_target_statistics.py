@@ -93,3 +93,35 @@ def test_new_categories_go_the_way_of_a_catch_all(new):
     values = np.append(new, np.nan)[:, None]
     renumbered = trees.with_categories({0: np.array(new, float)})
     assert_array_equal(predict_directly(renumbered, values), predict_directly(trees, values))
+
+
+@pytest.mark.parametrize("shape", [lambda x: x, lambda x: abs(x) - 0.8], ids=["slope", "curve"])
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_a_column_that_matters_only_in_an_interaction_has_statistics(shape, n_classes):
+    rng, indices = draw()
+    indices %= 300
+    X, slopes = rng.normal(size=(5, N_ROWS)), rng.normal(size=300)
+    y = slopes[indices] * shape(X[3]) + X[0] / 2 + rng.normal(size=N_ROWS) / 4
+    y = np.digitize(y, [-0.4, 0.4]) if n_classes else y
+    covariates = [covariate_bins(x.argsort().argsort()) for x in X]
+    by_category = fit(indices, y, None, covariates, n_classes=n_classes).by_category[:300]
+    assert max(abs(correlation(component, slopes)) for component in by_category.T) > 0.85
+
+
+@pytest.mark.parametrize("exponent", [0, 1.5])
+def test_noise_has_no_interactions_and_a_plain_effect_next_to_none(exponent):
+    rng, indices = draw(exponent)
+    X, effects = rng.normal(size=(60, N_ROWS)), rng.normal(size=N_CATEGORIES)[indices]
+    X[0] += effects  # A covariate that differs by category is the hard case.
+    covariates, noise = [covariate_bins(x.argsort().argsort()) for x in X], rng.normal(size=N_ROWS)
+    assert not fit(indices, X[1] + noise, None, covariates).by_row.size
+    main, *others = fit(indices, 2 * effects + noise, None, covariates).by_row.var(axis=0)
+    assert sum(others) < 0.05 * main
+
+
+def test_a_forest_learns_a_slope_for_each_of_1000_categories():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(40_000, 3)), rng.integers(1000, size=40_000)]
+    y = rng.normal(size=1000)[X[:, 3].astype(int)] * X[:, 0]
+    forest = be.RandomForestRegressor(5, categorical_features=[3], random_state=0)
+    assert forest.fit(X[:30_000], y[:30_000]).score(X[30_000:], y[30_000:]) > 0.85

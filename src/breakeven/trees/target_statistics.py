@@ -4,7 +4,8 @@ Three things keep rare categories from overfitting:
 
 - A training row's statistic comes from the other folds, so it does not hold the row's own target.
 - Each mean is shrunk towards the overall mean, by as much as the data call for (empirical Bayes).
-- A column whose categories differ no more than by chance has no statistics.
+- A column has no statistics if its categories differ no more than by chance, both in their means
+  and in their interactions with other columns.
 
 No step calls BLAS, LAPACK or SciPy's sparse products, whose bits depend on the processor.
 """
@@ -16,6 +17,7 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.cpu.jit import compiled
+from breakeven.trees.interactions import strongest_products
 from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
@@ -23,6 +25,7 @@ _N_FOLDS, _FOLD_KEY = 10, 0  # The key is fixed, so that fits with any seed can 
 _CLIPPED_FRACTION = 0.001  # at each end
 _MAX_CHANNELS = 64  # More classes or outputs than this are summed into this many.
 _MAX_COMPONENTS, _MIN_Z_SCORE = 16, 4.0
+_N_INTERACTING, _MAX_INTERACTIONS = 3, 4  # the components that are tried, and the products kept
 # The test is tried with these prior weights. Small ones detect differences among rare categories,
 # and large ones among frequent categories.
 _TESTED_PRIORS = 1.0, 30.0, 1000.0
@@ -101,12 +104,7 @@ def fit_statistics(indices: HostArray, n_categories: int, targets: Targets) -> S
     fold_weights = sum_by_fold(weights)
     sizes = fold_weights.sum(axis=1, keepdims=True)
     by_category, by_row = [np.empty((shape[0], 0))], [np.empty((len(indices), 0))]
-    # The best of many directions differs more by chance: this is the edge of a random spectrum.
-    min_z_score = _MIN_Z_SCORE + np.sqrt(2 * (targets.channels.shape[1] - 1))
-    for projected in _principal_components(pooled, targets):
-        residuals = _residuals(projected, targets)
-        if (prior := _prior_weight(pooled, residuals, weights, min_z_score)) is None:
-            break
+    for residuals, prior in _signals(pooled, targets):
         fold_sums = sum_by_fold(weights * residuals)
         sums = fold_sums.sum(axis=1, keepdims=True)
         means = sums / (sizes + prior)
@@ -114,6 +112,30 @@ def fit_statistics(indices: HostArray, n_categories: int, targets: Targets) -> S
         means = (sums - fold_sums) / (sizes - fold_weights + prior)
         by_row.append(means[np.where(is_alone, unknown, indices), targets.folds, None])
     return Statistics(np.hstack(by_category), np.hstack(by_row))
+
+
+def _signals(indices: HostArray, targets: Targets) -> Iterator[tuple[HostArray, float]]:
+    """Yield values for the rows whose means differ by category, each with its prior weight.
+
+    The first are components of the targets, and the rest are their interactions with covariates.
+    """
+    weights, leading, has_ended = targets.weights, list[HostArray](), False
+    # The best of many directions differs more by chance: this is the edge of a random spectrum.
+    min_z_score = _MIN_Z_SCORE + np.sqrt(2 * (targets.channels.shape[1] - 1))
+    for projected in _principal_components(indices, targets):
+        residuals = _residuals(projected, targets)
+        leading += [residuals][: _N_INTERACTING - len(leading)]
+        if not has_ended and (prior := _prior_weight(indices, residuals, weights, min_z_score)):
+            yield residuals, prior
+        else:
+            has_ended = True
+        if has_ended and len(leading) == _N_INTERACTING:
+            break
+    min_z_score = _MIN_Z_SCORE + np.sqrt((len(leading) * len(targets.covariates)).bit_length()) / 2
+    arguments = leading, targets.covariates, weights, _MAX_INTERACTIONS, min_z_score
+    for products in strongest_products(indices, *arguments):
+        if prior := _prior_weight(indices, products, weights, min_z_score):
+            yield products, prior
 
 
 def _clip_and_scale(y: HostArray, is_used: HostArray) -> HostArray:
