@@ -1,10 +1,8 @@
 """A call's lazy arguments keep their rows matched, with a client and without."""
 
-import time
 from contextlib import nullcontext
 
 import dask.dataframe as dd
-import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import breakeven as be
 import breakeven.lightgbm as lgb
-from breakeven.distributed.collections import compute_together
+from breakeven.distributed.collections import compute_together, materialized
 from tests.distributed.clusters import started
 
 KEYS = np.random.default_rng(0).permutation(4000)
@@ -55,11 +53,10 @@ def test_a_random_step_that_x_and_y_share(scheduler):
 
 
 @pytest.mark.parametrize("scheduler", [True], indirect=True, ids=["client"])
-def test_no_partition_is_left_over_from_the_call_before(scheduler, monkeypatch):
-    whole = dd.from_pandas(FEATURES.assign(y=FEATURES["x"]), 4)
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_a_call_shares_no_partition_with_one_that_is_still_running(scheduler, is_merged):
+    whole = merged() if is_merged else dd.from_pandas(FEATURES.assign(y=FEATURES["x"]), 4).persist()
     frame = whole.map_partitions(lambda part: part.sample(frac=1), meta=whole._meta)
-    release = (client := distributed.get_client())._dec_ref
-    monkeypatch.setattr(client, "_dec_ref", lambda key: (time.sleep(0.004), release(key)))
-    for _ in range(15):
+    with materialized({"X": frame[["x"]], "y": frame["key"]}):
         X, y = compute_together(frame[["x"]], frame["y"])
-        assert_array_equal(np.ravel(X), y)
+    assert_array_equal(np.ravel(X), y)

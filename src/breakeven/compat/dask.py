@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 Graph: TypeAlias = dict[Any, Any]
 
-_DISK_SHUFFLE_WRITE = "shuffle-partition-"
+_DISK_SHUFFLE_WRITE, _P2P_BARRIER = "shuffle-partition-", "shuffle-barrier-"
 
 
 def meta_of(collection: Any) -> Any:
@@ -27,6 +27,29 @@ def order_disk_shuffles(graph: Graph) -> Graph:
             # This task returns the write's result, but also depends on the previous write.
             graph[key] = getitem, [graph[key], previous], 0
     return graph
+
+
+def rename_tasks(graph: Graph, suffix: str) -> tuple[Graph, dict[Any, Any]]:
+    """Add a suffix to the tasks' names, and return the graph and the new key of each old one.
+
+    Persisted results keep their keys. So does a peer-to-peer shuffle and all before it, since the
+    scheduler finds its parts by name.
+    """
+    from dask._task_spec import convert_legacy_graph
+
+    tasks = convert_legacy_graph(graph)
+    barriers = {key for key in tasks if str(key).startswith(_P2P_BARRIER)}
+    kept = {key for key, task in tasks.items() if task.dependencies & barriers}
+    pending = list(kept)
+    while pending:
+        pending += (found := (tasks[pending.pop()].dependencies - kept) & tasks.keys())
+        kept |= found
+    keys = {
+        key: (f"{key[0]}-{suffix}", *key[1:]) if isinstance(key, tuple) else f"{key}-{suffix}"
+        for key in tasks.keys() - kept
+    }
+    renamed = {new: tasks[old].substitute(keys, new) for old, new in keys.items()}
+    return {key: task for key, task in graph.items() if key not in keys} | renamed, keys
 
 
 async def call_actor(

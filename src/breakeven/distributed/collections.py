@@ -1,6 +1,5 @@
 """Computing a call's Dask arguments: X stays on the workers, and targets come to the client."""
 
-import asyncio
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 from breakeven.compat.dask import meta_of
 from breakeven.data.source import Source
 from breakeven.data.table import Table
-from breakeven.distributed.graphs import joint_graph
+from breakeven.distributed.graphs import private_graph
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
 from breakeven.distributed.schema import PartitionSchema, unify_schemas
 from breakeven.distributed.workers import wait_for
@@ -86,9 +85,8 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         return
     from distributed import futures_of
 
-    _finish_releases(client)
     with ExitStack() as stack:
-        parts = client.get(*joint_graph(lazy.values()), sync=False)
+        parts = client.get(*private_graph(lazy.values()), sync=False)
         schemas = {
             name: client.map(PartitionSchema.of, futures, pure=False)
             for name, futures in zip(lazy, parts, strict=True)
@@ -116,10 +114,8 @@ def compute_together(*values: Any) -> list[Any]:
         return list(values)
     from dask.base import get_scheduler
 
-    if client := _current_client():
-        _finish_releases(client)
     run = get_scheduler(scheduler=settings().client, collections=lazy[:1])
-    results = map(concatenate_partitions, map(list, run(*joint_graph(lazy))))
+    results = map(concatenate_partitions, map(list, run(*private_graph(lazy))))
     return [next(results) if is_collection(value) else value for value in values]
 
 
@@ -130,15 +126,6 @@ def check_not_lost(futures: list[Any]) -> None:
             raise ConnectionError(_LOST)
         if future.status == "error":
             future.result()
-
-
-def _finish_releases(client: Any) -> None:
-    """Wait until the client's event loop has released the futures of earlier calls.
-
-    Equal collections have equal keys. If only some were still held, X could come from the earlier
-    evaluation of a random step, and y from a new one.
-    """
-    client.sync(asyncio.sleep, 0)
 
 
 def _results(client: Any, futures: list[Any]) -> list[Any]:

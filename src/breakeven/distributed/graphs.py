@@ -5,10 +5,11 @@ twice, and a random step gives them different rows. Dask's shuffle on disk also 
 the order in which its tasks happened to run.
 """
 
+import uuid
 from collections.abc import Iterable
 from typing import Any
 
-from breakeven.compat.dask import Graph, order_disk_shuffles
+from breakeven.compat.dask import Graph, order_disk_shuffles, rename_tasks
 
 
 def _with_whole_rows(collection: Any) -> Any:
@@ -27,3 +28,14 @@ def joint_graph(collections: Iterable[Any]) -> tuple[Graph, list[list[Any]]]:
         graph |= unfused.__dask_graph__()
         keys.append(list(flatten(unfused.__dask_keys__())))
     return order_disk_shuffles(graph), keys
+
+
+def private_graph(collections: Iterable[Any]) -> tuple[Graph, list[list[Any]]]:
+    """Build a `joint_graph` whose results no other call shares.
+
+    Equal collections have equal keys. If another call held X, it would come from that call's
+    evaluation of a random step, and y from a new one.
+    """
+    graph, keys = joint_graph(collections)
+    graph, renamed = rename_tasks(graph, uuid.uuid4().hex)
+    return graph, [[renamed.get(key, key) for key in own] for own in keys]
