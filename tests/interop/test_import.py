@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from sklearn import ensemble
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import Ridge
@@ -231,6 +232,21 @@ def with_non_ascii_labels():
     return xgboost.XGBRegressor(**XGBOOST_PARAMS, enable_categorical=True).fit(rows, np.arange(40))
 
 
+def test_xgboost_3_5_keeps_its_labels_whole_under_another_key(tmp_path):
+    cities = pd.Categorical(["Köln", "Zürich"] * 20)
+    rows = pd.DataFrame({"size": np.ones(40), "city": cities})
+    model = xgboost.XGBRegressor(**XGBOOST_PARAMS, enable_categorical=True).fit(rows, cities.codes)
+    document = json.loads(model.get_booster().save_raw("json"))
+    document["learner"]["gradient_booster"]["model"]["cats"]["enc"] = [
+        {"offsets": [], "utf8_bytes": []},
+        {"offsets": [0, 5, 12], "utf8_bytes": list("KölnZürich".encode())},
+    ]
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    reordered = rows.assign(city=cities.reorder_categories(["Zürich", "Köln"]))
+    found = be.import_model(tmp_path / "model.json").predict(reordered)
+    np.testing.assert_allclose(found, model.predict(rows), atol=1e-6)
+
+
 def with_categorical_trees():
     forest = MODELS["forest"]()
     forest.is_categorical_ = np.arange(5) == 1  # as scikit-learn 1.10 marks them
@@ -245,7 +261,7 @@ def with_categorical_trees():
         (xgboost_model("Regressor", Y, booster="gblinear", max_depth=None), "gblinear"),
         (xgboost_model("Regressor", Y, missing=0), "missing=0"),
         (xgboost_model("Classifier", TWO, objective="binary:logitraw"), "no probabilities"),
-        (with_non_ascii_labels, "non-ASCII"),
+        *[(with_non_ascii_labels, "non-ASCII")] * (Version(xgboost.__version__) < Version("3.5")),
         (with_categorical_trees, "categorical_features"),
         (sklearn_model("GradientBoostingRegressor", Y, n_estimators=2, init=Ridge()), "init"),
         (sklearn_model("RandomForestClassifier", 0 * TWO, n_estimators=2), "one class"),

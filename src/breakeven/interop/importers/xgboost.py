@@ -65,7 +65,7 @@ def _from_document(document: dict[str, Any], stop_at_best: bool) -> ParsedModel:
         treelite_model=treelite_model,
         feature_names=learner.get("feature_names") or None,
         classes=[np.arange(max(width, 2)) for width in widths] if is_classifier else None,
-        labels={i: _decode_labels(item, i) for i, item in enumerate(encodings) if item["values"]},
+        labels={i: own for i, item in enumerate(encodings) if (own := _decode_labels(item, i))},
         adjust_thresholds=adjust_for_float32,
         n_trees=n_trees,
         absent_is_missing=True,
@@ -76,7 +76,8 @@ def _decode_labels(encoding: dict[str, Any], column: int) -> Sequence[Any]:
     """Read one column's labels. Numbers are a plain list, and text is bytes with offsets."""
     if "offsets" not in encoding:
         return encoding["values"]
-    text = np.array(encoding["values"]).astype(np.uint8).tobytes()
-    if not text.isascii():
+    is_whole = "utf8_bytes" in encoding  # as from XGBoost 3.5
+    text = np.array(encoding["utf8_bytes" if is_whole else "values"]).astype(np.uint8).tobytes()
+    if not (is_whole or text.isascii()):
         raise refusal(LIBRARY, f"XGBoost has cut short the non-ASCII labels of column {column}")
     return [text[start:stop].decode() for start, stop in pairwise(encoding["offsets"])]
