@@ -12,11 +12,13 @@ import breakeven as be
 from breakeven.cuda import cupy_api, gpu
 from breakeven.execution import local
 from breakeven.planner import choice, machine, profile, rates
-from tests import emulator
+from tests import emulator, pascal
 
 
 def pytest_addoption(parser):
-    parser.addoption("--shared-kib", type=int, help="cap the GPU's shared memory; Pascal has 48")
+    parser.addoption(
+        "--pascal", action="store_true", help="restrict the GPU to a Pascal card's means"
+    )
 
 
 def pytest_configure():
@@ -43,19 +45,10 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def capped_shared_memory(pytestconfig):
-    """The driver then refuses a launch that asks for more, as a smaller card's would."""
-    if not (kib := pytestconfig.getoption("shared_kib")):
-        yield
-        return
-
-    def start_capped(card, index, start=cupy_api.CudaDevice.__init__):
-        start(card, index)
-        card.shared_bytes = kib << 10
-
+def restricted_gpu(pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cupy_api.CudaDevice, "__init__", start_capped)
-        patch.setattr(emulator.CudaDevice, "shared_bytes", kib << 10)
+        if pytestconfig.getoption("pascal"):
+            pascal.install(patch)
         yield
 
 
