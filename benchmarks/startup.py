@@ -1,7 +1,8 @@
 """What a new user waits for: building the wheel, importing, a first script, and one row.
 
 The suite builds a wheel from the git URL of the checkout's last commit, and installs it in a new
-environment. Scripts run there, outside the checkout, each with an empty cache.
+environment. Scripts run there, outside the checkout, each with an empty cache. On a machine that
+reaches no package index, set BENCHMARK_WHEEL to a wheel that was built elsewhere.
 """
 
 import os
@@ -22,6 +23,7 @@ from benchmarks.harness import OURS, Case, Metric, speedup
 
 CHECKOUT = Path(__file__).parents[1]
 SECOND_PROCESS = "our second process"
+CACHES = "BREAKEVEN_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"
 FIRST_SCRIPT = """
 import numpy as np, {}
 X, y = np.load("X.npy"), np.load("y.npy")
@@ -39,7 +41,7 @@ class Installation:
     """A new environment in `folder`, with the wheel and the peers."""
 
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self._path = folder, ""
         self._programs = folder / "venv" / ("Scripts" if sys.platform == "win32" else "bin")
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
         build = "wheel", "--no-deps", "--no-cache-dir", f"git+{CHECKOUT.as_uri()}"
@@ -52,16 +54,27 @@ class Installation:
     def run(self, program, *arguments, cache=None):
         """Return what a program prints. Its cache is empty unless one is given."""
         cache = cache or tempfile.mkdtemp(dir=self.folder)
-        variables = os.environ | {"BREAKEVEN_CACHE_DIR": str(cache), "PYTHONPATH": ""}
+        variables = os.environ | dict.fromkeys(CACHES, str(cache)) | {"PYTHONPATH": self._path}
         command = [self._programs / program, *arguments]
         return subprocess.check_output(command, cwd=self.folder, env=variables, text=True)
+
+
+class OfflineInstallation(Installation):
+    """A wheel that was built elsewhere, unpacked beside this environment's packages."""
+
+    def __init__(self, folder, wheel):
+        self.folder, self._programs = folder, Path(sys.executable).parent
+        self._path = os.pathsep.join([str(folder / "site"), os.environ.get("PYTHONPATH", "")])
+        self.run("python", "-m", "pip", "install", "--no-deps", "--target", "site", wheel.resolve())
 
 
 def cases():
     yield from one_row_cases()
     with tempfile.TemporaryDirectory() as folder:
-        installed = Installation(Path(folder))
-        yield from import_cases(installed)
+        if wheel := os.environ.get("BENCHMARK_WHEEL"):
+            installed = OfflineInstallation(Path(folder), Path(wheel))
+        else:
+            yield from import_cases(installed := Installation(Path(folder)))
         for device in harness.available_devices():
             yield everyday_case(installed, device)
             yield first_script_case(installed, device)

@@ -22,7 +22,8 @@ def test_a_gpu_that_is_not_current_is_used_without_giving_the_thread_a_context(
         return handle.value
 
     def fit():
-        model = be.HistGradientBoostingRegressor(max_iter=3, device="cuda:0").fit(X, X[:, 0])
+        model = be.HistGradientBoostingRegressor(max_iter=3, random_state=0, device="cuda:0")
+        model.fit(X, X[:, 0])
         return model, model.predict(X), context()
 
     X = np.random.default_rng(0).normal(size=(100_000, 4))

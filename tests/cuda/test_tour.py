@@ -41,6 +41,7 @@ VECTORS = {
     "learning_rate": 1,
 }
 VECTORS |= {"early_stopping": True, "scoring": "neg_log_loss"}
+AUC = {"early_stopping": True, "scoring": "roc_auc"}
 SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
 SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
 TOURS = {
@@ -52,7 +53,7 @@ TOURS = {
     "boosting": [
         (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
         (be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, **FEW), X, TWO),
-        (be.HistGradientBoostingClassifier(**FEW), SPARSE, TWO),
+        (be.HistGradientBoostingClassifier(**FEW, **AUC), SPARSE, TWO),
         (
             be.HistGradientBoostingClassifier(subsample_for_bin=2000, **FEW),
             OnTheGpu(X.round()),

@@ -5,6 +5,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
+# CuPy runs these without compiling, as we call them: on contiguous memory, and `fill` with zero.
+_PRECOMPILED = {"zeros", "view", "reshape", "ravel", "diagonal", "fill", "sum", "min", "max"}
+_PRECOMPILED |= {"sort", "matmul", "dot"}
+
 
 class Heap:
     """Counts the bytes of live arrays, and runs out."""
@@ -12,6 +16,7 @@ class Heap:
     def __init__(self, capacity):
         self.capacity, self.used, self.peak = capacity, 0, 0
         self._known = set()
+        self.compiled = set()  # the operations for which CuPy would have compiled a kernel
 
     def charge(self, array):
         while isinstance(array.base, np.ndarray):
@@ -63,9 +68,13 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return _on_device(found, self._heap) if callable(found) else _wrap(found, self._heap)
 
     def __getitem__(self, key):
-        return _wrap(self._cells[_unwrap(key, from_host=True)], self._heap)
+        cells = self._cells[_unwrap(key, from_host=True)]
+        if cells.ndim and cells.size and not np.may_share_memory(cells, self._cells):
+            self._heap.compiled.add("fancy indexing")
+        return _wrap(cells, self._heap)
 
     def __setitem__(self, key, value):
+        self._heap.compiled.add("assignment")
         self._cells[_unwrap(key, from_host=True)] = _unwrap(value)
 
     def __len__(self):
@@ -106,8 +115,12 @@ class Namespace:
 def _on_device(function, heap):
     def call(*arguments, **options):
         options = {name: _unwrap(value) for name, value in options.items()}
+        name = (function.__self__ if function.__name__ == "__call__" else function).__name__
         with np.errstate(all="ignore"):
-            return _wrap(function(*_unwrap(arguments), **options), heap)
+            result = function(*_unwrap(arguments), **options)
+        if name not in _PRECOMPILED and result is not getattr(function, "__self__", False):
+            heap.compiled.add(name)
+        return _wrap(result, heap)
 
     return call
 

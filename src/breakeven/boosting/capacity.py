@@ -51,6 +51,8 @@ def plan_capacity(
     n_affordable = max_bytes // (n_trees * n_pages * PAGE_WORDS * 8)
     n_expansions = (params.max_leaves - 1) * (_MAX_EXPANSIONS_PER_SPLIT if speculation else 1)
     n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2, n_affordable // 4)
+    if speculation and params.max_depth < int(params.max_leaves).bit_length():
+        speculation = 1.0  # Only the depth limits the tree, so no split is made in vain.
     max_nodes, max_pending = 2 * n_expansions + 1, 2 * max(n_pairs, 1)
     if n_expansions < n_affordable:
         n_kept = n_slots = n_expansions + 1

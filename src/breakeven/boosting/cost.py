@@ -30,10 +30,12 @@ _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
 _STEPWISE_TREE = Operation("stepping between trees", serial=2e-4, gpu=3e-4, bound=Bound.LATENCY)
-_RANKED_ROW = Operation("comparing the rows of queries", 7e-8, 2e-9, 6e-10, Bound.FLOAT64)
+_RANKED_ROW = Operation("comparing the rows of queries", 7e-8, 2e-9, 1.1e-9, Bound.FLOAT64)
 _CENSORED_ROW = Operation("evaluating censored times", 6e-8, 1e-9, 1e-10, Bound.FLOAT64)
 _HOST_ROW = Operation("evaluating the loss on the host", serial=2e-8)
-_EXTERNAL_ROWS = {"cox": _HOST_ROW, "custom": _HOST_ROW, "aft": _CENSORED_ROW}
+_CUSTOM_ROW = Operation("calling a custom loss", serial=2e-8, gpu=5e-10, bound=Bound.MEMORY)
+_EXTERNAL_ROWS = {"cox": _HOST_ROW, "custom on the host": _HOST_ROW, "custom": _CUSTOM_ROW}
+_EXTERNAL_ROWS |= {"aft": _CENSORED_ROW}
 _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory

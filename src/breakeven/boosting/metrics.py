@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.boosting.cpu.metrics import apply_exp_or_log
+from breakeven.boosting.cpu.metrics import apply_exp_or_log, make_sort_keys, sum_positive_ranks
 from breakeven.boosting.monitor import ScoredRows, ScoreFunction, Scorer
 from breakeven.boosting.queries import Queries
 from breakeven.boosting.row_kernels import run_over_rows
@@ -96,6 +96,8 @@ def _bind_curve(name: str, rows: ScoredRows, memory: Memory) -> ScoreFunction:
     by_class = [np.flatnonzero((rows.y == label) & is_used) for label in range(2)]
     if not all(map(len, by_class)):
         raise ValueError(f"{name} needs both classes, and a set of rows to be scored has only one.")
+    if name == "roc_auc" and rows.weights is None:
+        return _bind_rank_sum(rows.y == 1, memory)
     negatives, positives = (_ClassRows(indices, rows.weights, memory) for indices in by_class)
     weights = None if rows.weights is None else rows.weights[by_class[1]]
     mean = _Mean(weights, len(by_class[1]), memory)
@@ -106,12 +108,25 @@ def _bind_curve(name: str, rows: ScoredRows, memory: Memory) -> ScoreFunction:
             thresholds = np.sort(thresholds)  # Searches in order stay in the cache.
         if name == "roc_auc":
             pairs = below(thresholds, "left") + below(thresholds, "right")
-            if weights is None:
-                return int(pairs.sum()) / (2 * negatives.total * positives.total)
             return mean(pairs.astype(FLOAT64)) / (2 * negatives.total)
         n_true = positives.total - positives.weight_below(raw[0])(thresholds, "left")
         n_predicted = n_true + (negatives.total - below(thresholds, "left"))
         return mean(n_true / np.maximum(n_predicted, 1))
+
+    return score
+
+
+def _bind_rank_sum(is_positive: HostArray, memory: Memory) -> ScoreFunction:
+    """The area under the ROC curve as the Mann-Whitney statistic, which needs only one sort."""
+    n_rows, n_positive = len(is_positive), int(np.count_nonzero(is_positive))
+    labels, keys = memory.to_device(is_positive), memory.xp.empty(n_rows, np.int64)
+
+    def score(raw: Array, _: Any) -> float:
+        run_over_rows(memory, make_sort_keys, n_rows, raw[0], labels, keys)
+        keys.sort()
+        total = memory.xp.zeros(1, np.int64)
+        run_over_rows(memory, sum_positive_ranks, n_rows, keys, total, n_threads=1)
+        return (int(total[0]) - n_positive**2) / (2 * n_positive * (n_rows - n_positive))
 
     return score
 

@@ -102,10 +102,10 @@ def load_rows(
     memory, n_rows, n_columns = context.memory, len(split.y), context.source.n_columns
     is_local = memory.gpu_index is None and context.comm is SINGLE_PROCESS
     keeps_sparse = is_local and not options.bins.groups_all
-    raw = memory.xp.empty((len(options.baseline), n_rows), FLOAT64)
-    raw[...] = memory.to_device(options.baseline[:, None])
+    baseline = memory.to_device(options.baseline[:, None])
+    raw = memory.xp.full((len(baseline), n_rows), baseline, FLOAT64)
     if split.offset is not None:
-        raw += memory.to_device(split.offset.T)
+        memory.xp.add(raw, memory.to_device(split.offset.T), out=raw)
 
     def bin_rows() -> tuple[BinMapper, HostArray, Array, dict[int, GroupedColumn]]:
         with context.phase("find bins"):
@@ -128,8 +128,10 @@ def load_rows(
         n_bins = np.where(kinds == ColumnKind.GROUPED, MISSING_BIN, bins.n_bins)
         data = BinnedData(
             binned=binned.copy() if grouped and is_shared(X) else binned,  # Grouping writes to it.
-            targets=_send_floats(options.objective.kernel_targets(split.y), memory),
-            weights=_send_floats(np.empty(0) if split.weights is None else split.weights, memory),
+            targets=memory.floats_to_device(options.objective.kernel_targets(split.y)),
+            weights=memory.floats_to_device(
+                np.empty(0) if split.weights is None else split.weights
+            ),
             is_held_out=memory.to_device(split.is_held_out),
             alphas=memory.to_device(options.objective.alphas),
             n_bins=memory.to_device(n_bins),
@@ -140,11 +142,6 @@ def load_rows(
             interaction_sets=memory.to_device(options.interaction_sets),
         )
     return PreparedRows(split, bins, data, grouped, options.baseline, raw)
-
-
-def _send_floats(values: HostArray, memory: Memory) -> Array:
-    """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
-    return memory.to_device(values).astype(FLOAT64, order="C")
 
 
 def _is_sparse_enough(source: Source) -> bool:

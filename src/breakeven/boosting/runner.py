@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Protocol
 
-import numpy as np
-
 from breakeven.boosting.backend import BoostingBackend, backend_for
 from breakeven.boosting.distributed.backend import DistributedBoostingBackend
 from breakeven.boosting.objectives.base import Objective
@@ -65,4 +63,4 @@ class LocalRunner:
 
     def reader(self, rows: HostArray) -> Callable[[], Array]:
         indices = self.memory.to_device(rows)
-        return lambda: np.take(self._raw, indices, axis=1)
+        return lambda: self.memory.xp.take(self._raw, indices, axis=1)

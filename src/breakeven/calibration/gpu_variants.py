@@ -64,7 +64,7 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
 
 
 def programs(families: Iterable[str] = _FOLDERS) -> Iterator[Program]:
-    for folder in sorted({folder for family in families for folder in _FOLDERS[family]}):
+    for folder in sorted({"cuda"}.union(*(_FOLDERS[family] for family in families))):
         for path in sorted((PACKAGE / folder).rglob("*.cu")):
             for macros in _VARIANTS.get(path.relative_to(PACKAGE).as_posix(), [{}]):
                 yield Program.of(path, macros)

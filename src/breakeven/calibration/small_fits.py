@@ -96,6 +96,7 @@ def fit_boosters_with_options() -> None:
         _booster(subsample_for_bin=100).fit(abs(X).astype(dtype), y)
     groups, times = np.arange(len(y)) // 10, (2 * y - 1) * (1 + abs(X[:, 0]))
     _fit_and_apply(HistGradientBoostingRanker(max_iter=1, early_stopping=True), X, y, groups=groups)
+    HistGradientBoostingClassifier(max_iter=1, early_stopping=True, scoring="roc_auc").fit(X, y)
     for loss in ("cox", "aft"):
         _booster(loss=loss, early_stopping=True).fit(X, times).score(X, times)
 

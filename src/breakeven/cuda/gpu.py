@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
 from breakeven.cuda import cupy_api
+from breakeven.cuda.array_module import ArrayModule
 from breakeven.cuda.driver import Driver
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.program import Launch, Program
 from breakeven.cuda.staging import PinnedRing
-from breakeven.utils.arrays import DType, GpuArray
+from breakeven.utils.arrays import Array, DType, GpuArray
 from breakeven.utils.config import check_device, gpu_index
 from breakeven.utils.fork import register_at_fork
 from breakeven.utils.source_digest import PACKAGE
@@ -28,6 +31,7 @@ class Gpu:
     def __init__(self, index: int) -> None:
         self.cuda = cupy_api.CudaDevice(index)
         self.driver = Driver(self.cuda.driver)
+        self.xp = ArrayModule(self.cuda, self.kernel)
         self.device = f"cuda:{index}" if index else "cuda"
         self.is_warm = False  # Whether cuBLAS has been loaded.
         self._kernels: dict[tuple[object, ...], Launch] = {}
@@ -168,6 +172,11 @@ def is_gpu_array(candidate: Any) -> bool:
         return candidate.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
     except (AttributeError, TypeError):  # Arrow refuses to answer for a column with nulls.
         return False
+
+
+def array_module(array: Array) -> Any:
+    """The module whose functions take this array, which is NumPy's or on the active GPU."""
+    return np if isinstance(array, np.ndarray) else start_gpu().xp
 
 
 def as_gpu_array(array: Any) -> GpuArray:

@@ -28,7 +28,7 @@ class Transfers:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self.bytes_moved = 0
-        self._xp = gpu.cuda.xp
+        self._xp = gpu.xp
         self._transient_buffers: list[_TransientBuffer] = []
 
     def upload(self, array: HostArray, transient: bool = False) -> GpuArray:
@@ -64,11 +64,11 @@ class Transfers:
             return self.download(array.T).T
         out = np.empty(array.shape, array.dtype) if out is None else out
         self.bytes_moved += array.nbytes
+        array = self._xp.ascontiguousarray(array)
         self.gpu.cuda.synchronize()  # A copy that waited would hold up other threads' copies.
         if array.nbytes < MIN_STAGED_BYTES:
             out[...] = array.get()
         else:
-            array = self._xp.ascontiguousarray(array)
             self.gpu.ring.download(address_of(array), address_of(out), array.nbytes)
         return out
 

@@ -18,7 +18,7 @@ from breakeven.data.cuda import unpack as cuda_unpack
 from breakeven.data.dtypes import kernel_dtype
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.data.unpack import ArrowColumns, unpack_chunks
-from breakeven.utils.arrays import Array, DType, GpuArray, HostArray
+from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.utils.config import settings
 from breakeven.utils.limits import available_memory
 
@@ -38,7 +38,7 @@ class Csr(NamedTuple):
 class Memory(ABC):
     """The memory in which one call keeps its arrays: the host's or a GPU's."""
 
-    xp: Any  # The array module: NumPy or CuPy.
+    xp: Any  # The array module: NumPy, or on a GPU an `ArrayModule`.
     gpu_index: int | None = None
 
     @property
@@ -63,6 +63,10 @@ class Memory(ABC):
         """Yield an array in this memory whose contents end up in `out`, wherever that is."""
 
     @abstractmethod
+    def densify(self, csr: Csr, rows: slice, absent: float, dtype: DType) -> Array:
+        """Return some rows as a dense matrix, with `absent` in the cells that are not stored."""
+
+    @abstractmethod
     def _load_dense(self, values: Array, transient: bool) -> Array: ...
 
     @abstractmethod
@@ -72,6 +76,10 @@ class Memory(ABC):
     def block_bytes(self) -> int:
         """The size of the blocks in which to stream a source through this memory."""
         return min(BLOCK_BYTES, self.capacity // 16)
+
+    def floats_to_device(self, array: HostArray) -> Array:
+        """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
+        return self.xp.full(array.shape, self.to_device(array), FLOAT64)
 
     def load_block(self, values: Any, dtype: DType, transient: bool = False) -> Array | Csr:
         """Return a `Block`'s values in this memory, in a type that kernels read.
@@ -118,6 +126,17 @@ class HostMemory(Memory):
     def output_buffer(self, out: HostArray) -> AbstractContextManager[HostArray]:
         return nullcontext(out)
 
+    def densify(self, csr: Csr, rows: slice, absent: float, dtype: DType) -> HostArray:
+        indptr = csr.indptr[rows.start : rows.stop + 1]
+        dense, entries = (
+            np.full((len(indptr) - 1, csr.shape[1]), absent, dtype),
+            slice(*indptr[[0, -1]]),
+        )
+        dense[np.arange(len(dense)).repeat(np.diff(indptr)), csr.indices[entries]] = csr.data[
+            entries
+        ]
+        return dense
+
     def _load_dense(self, values: HostArray, transient: bool) -> HostArray:
         return values if values.flags.aligned else values.copy()
 
@@ -130,7 +149,7 @@ class GpuMemory(Memory):
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.transfers = gpu, Transfers(gpu)
-        self.xp, self.gpu_index = gpu.cuda.xp, gpu.cuda.index
+        self.xp, self.gpu_index = gpu.xp, gpu.cuda.index
 
     @cached_property
     def capacity(self) -> int:
@@ -148,7 +167,7 @@ class GpuMemory(Memory):
             for dtype, chunks in values.chunks.items():
                 cuda_unpack.unpack_chunks(self.transfers, chunks, dtype, out)
         else:
-            out[...] = self._load_dense(_densify(values), transient=True)
+            self.xp.copyto(out, self._load_dense(_densify(values), transient=True))
 
     @contextmanager
     def output_buffer(self, out: Array) -> Iterator[GpuArray]:
@@ -158,6 +177,12 @@ class GpuMemory(Memory):
             self.transfers.download(buffer, out)
         else:
             yield out
+
+    def densify(self, csr: Csr, rows: slice, absent: float, dtype: DType) -> GpuArray:
+        indptr = csr.indptr[rows.start : rows.stop + 1]
+        dense = self.xp.full((len(indptr) - 1, csr.shape[1]), absent, dtype)
+        self.xp.scatter_csr(csr.data, csr.indices, indptr, dense)
+        return dense
 
     def _load_dense(self, values: Array, transient: bool) -> GpuArray:
         if not isinstance(values, np.ndarray):

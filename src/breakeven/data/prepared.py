@@ -98,7 +98,7 @@ def materialize(
                 if matrix.size * dtype.itemsize > max_bytes:
                     raise _MatrixTooLargeError
                 with np.errstate(invalid="ignore"):  # Unwritten cells may hold anything.
-                    matrix = matrix.astype(dtype, copy=False)
+                    matrix = memory.xp.astype(matrix, dtype, copy=False)
             cells = matrix[tile.rows, tile.columns]
             memory.copy_into(tile.values, cells)
             advance(cells.size)

@@ -58,7 +58,7 @@ class BlockBackend(ABC):
     def moments(self) -> Moments:
         """Return the statistics of the raw columns."""
         parts = (
-            sparse.moments(values, self._sum_stored, self.memory)
+            sparse.moments(values, self._sum_stored)
             if isinstance(values, Csr)
             else self._dense_moments(values)
             for values, _, _ in self.dataset.blocks()
@@ -75,7 +75,7 @@ class BlockBackend(ABC):
         for block in self.dataset.blocks():
             with self.memory.output_buffer(out[block.rows]) as scores:
                 if isinstance(block.values, Csr):
-                    scores[...] = self._project_sparse(block.values, on_device)
+                    self.memory.xp.copyto(scores, self._project_sparse(block.values, on_device))
                 elif self._prefers_fused(block.values, len(vectors)):
                     self._project_fused(block.values, on_device, scores)
                 else:
@@ -147,7 +147,8 @@ class BlockBackend(ABC):
         self._sum_over_tiles(values, write, 0)
 
     def _project_sparse(self, values: Csr, vectors: Array) -> Array:
-        return self._project_stored(values, vectors) + vectors @ sparse.zero_row(self._constants)
+        from_zeros = vectors @ sparse.zero_row(self._constants)
+        return self.memory.xp.add(self._project_stored(values, vectors), from_zeros)
 
     def _back_project(self, values: Array | Csr, weights: Array) -> Array:
         if isinstance(values, Csr):
@@ -164,7 +165,7 @@ class BlockBackend(ABC):
             shape = rows.stop - rows.start, values.shape[1]
             out = self.memory.xp.empty(shape, self.dtype, order=self._tile_order(values))
         if isinstance(values, Csr):
-            sparse.standardize(values, rows, self._constants, out, self.memory.xp)
+            self._standardize(self.memory.densify(values, rows, 0, values.data.dtype), out)
         else:
             self._standardize(values[rows], out)
         return out
@@ -207,7 +208,7 @@ class BlockBackend(ABC):
     def _normal_product_fused(self, values: Array, vectors: Array) -> Array: ...
 
     @abstractmethod
-    def _sum_stored(self, values: Csr, shifts: Array) -> Array:
+    def _sum_stored(self, values: Csr, shifts: HostArray) -> HostArray:
         """Return the column sums that `sparse.SumStored` describes."""
 
     @abstractmethod

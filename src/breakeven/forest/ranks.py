@@ -28,7 +28,7 @@ from breakeven.trees.categories import MAX_CATEGORIES, Categories, as_numbers, e
 from breakeven.trees.category_counts import find_categories
 from breakeven.trees.sparse_binning import bin_sparse_block
 from breakeven.trees.target_statistics import Targets, covariate_bins, fit_statistics
-from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, HostArray, aligned_empty, slices
+from breakeven.utils.arrays import FLOAT32, Array, HostArray, aligned_empty, slices
 from breakeven.utils.progress import progress
 from breakeven.utils.units import format_bytes
 
@@ -81,7 +81,7 @@ def load_ranked(
     with context.phase("load and bin"):
         data = ForestData(
             ranks=ranks,
-            targets=memory.to_device(problem.targets).astype(FLOAT64, order="C"),
+            targets=memory.floats_to_device(problem.targets),
             origins=memory.to_device(problem.origins),
             edges=memory.to_device(bins.thresholds),
             max_values=memory.to_device(bins.max_values),
@@ -173,7 +173,8 @@ def _rank_categories(
         weights = np.bincount(own % (n_categories + 1), targets.weights, n_categories + 1)
         statistics = fit_statistics(own, n_categories, targets)
         found[column] = CategoryRanks.of(statistics, weights, max_ranks)
-        ranks[column // width, :, column % width] = memory.to_device(found[column].by_row)
+        by_row = memory.to_device(found[column].by_row)
+        memory.xp.copyto(ranks[column // width, :, column % width], by_row)
     return found
 
 

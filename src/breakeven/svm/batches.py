@@ -103,8 +103,8 @@ def solve(
             resumed["C"], resumed["n_steps"] = chain.tasks[index].C, 0
             resumed["status"][resumed["status"] != Status.NEEDS_FLOAT64] = Status.RUNNING
         states = run_smo(batch._replace(problems=states), cache)
-        nonzero = memory.xp.flatnonzero(batch.alpha)
-        variables, values = memory.to_host(nonzero), memory.to_host(batch.alpha[nonzero])
+        variables = np.flatnonzero(~memory.to_host(memory.xp.equal(batch.alpha, 0)))
+        values = memory.to_host(memory.xp.take(batch.alpha, memory.to_device(variables)))
         for chain, span in pending:
             alpha = _extract_alpha(chain, states["offset"][span.start], variables, values)
             yield BatchResult(chain.tasks[index], chain.problems, states[span].copy(), alpha)

@@ -14,7 +14,7 @@ from breakeven.svm.kernel_functions import KernelParams
 from breakeven.svm.one_vs_one import pair_table
 from breakeven.svm.points import Points
 from breakeven.svm.structs import QueryRows, SupportVectors
-from breakeven.utils.arrays import Array, HostArray, slices
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 
 _MAX_HOST_TILE_BYTES = 64 << 20
 
@@ -44,13 +44,15 @@ class DecisionFunction:
     def evaluate(self, queries: Points, vectors: Points) -> Array:
         """Compute the values from the queries' dot products with `vectors`, a tile at a time."""
         memory, xp = queries.memory, queries.memory.xp
-        out = xp.tile(memory.to_device(self.intercepts), (len(queries), 1))
+        out = self._start(len(queries), memory)
         if not len(vectors):
             return out
-        support = self._upload(xp.arange(len(vectors), dtype=np.int32), vectors.sq_norms, memory)
+        columns = memory.to_device(np.arange(len(vectors), dtype=np.int32))
+        support = self._upload(columns, vectors.sq_norms, memory)
         max_bytes = memory.block_bytes if memory.gpu_index is not None else _MAX_HOST_TILE_BYTES
         height = min(max(max_bytes // vectors.sq_norms.nbytes, 1), len(queries))
-        tile, slots = xp.empty((height, len(vectors)), vectors.dtype), xp.arange(height, dtype="i4")
+        tile = xp.empty((height, len(vectors)), vectors.dtype)
+        slots = memory.to_device(np.arange(height, dtype=np.int32))
         for rows in slices(len(queries), height):
             block = queries if height == len(queries) else queries.take(np.r_[rows])
             block.multiply(vectors, tile[: len(block)])
@@ -62,10 +64,14 @@ class DecisionFunction:
         memory, (dots, sq_norms, _) = cache.points.memory, cache.dot_products
         slots = memory.to_device(queries.astype(np.int32))
         columns = memory.to_device(vectors.astype(np.int32))
-        out = memory.xp.tile(memory.to_device(self.intercepts), (len(queries), 1))
-        support = self._upload(columns, sq_norms[columns], memory)
-        self._add_terms(support, QueryRows(dots, slots, sq_norms[slots]), out, memory)
+        out, take = self._start(len(queries), memory), memory.xp.take
+        support = self._upload(columns, take(sq_norms, columns), memory)
+        self._add_terms(support, QueryRows(dots, slots, take(sq_norms, slots)), out, memory)
         return out
+
+    def _start(self, n_queries: int, memory: Memory) -> Array:
+        shape = n_queries, len(self.intercepts)
+        return memory.xp.full(shape, memory.to_device(self.intercepts), FLOAT64)
 
     def _upload(self, columns: Array, sq_norms: Array, memory: Memory) -> SupportVectors:
         # Numba would compile again for the read-only arrays of a model that was loaded from a file.

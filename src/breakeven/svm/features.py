@@ -82,7 +82,8 @@ class SvmFeatures(ABC):
         raise NotImplementedError
 
     def _check_finite(self, values: Array, first_row: int) -> None:
-        if values.dtype.kind == "f" and not self.memory.xp.isfinite(values).all():
+        xp = self.memory.xp
+        if values.dtype.kind == "f" and not xp.all(xp.isfinite(values)):
             values = self.memory.to_host(values)
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise self._non_finite_error(values[row, column], first_row + row, column)
@@ -107,20 +108,20 @@ class DenseFeatures(SvmFeatures):
 
     @cached_property
     def centre(self) -> HostArray:
-        return _medians(self.memory.to_host(self._matrix[self._centring_rows].copy()))
+        return _medians(self.memory.to_host(self._matrix[self._centring_rows]))
 
     def to_points(self, rows: HostArray, centre: HostArray | None, dtype: DType) -> Points:
-        memory, shape = self.memory, (len(rows), self.source.n_columns)
+        memory, xp, shape = self.memory, self.memory.xp, (len(rows), self.source.n_columns)
         self._check_memory(self.n_bytes + shape[0] * shape[1] * dtype.itemsize)
-        matrix, sq_norms = memory.xp.empty(shape, dtype), memory.xp.empty(len(rows), dtype)
+        matrix, sq_norms = xp.empty(shape, dtype), xp.empty(len(rows), dtype)
         centre = np.zeros(shape[1]) if centre is None else centre
         # The subtraction comes before any rounding to `dtype`, so a large offset costs no digits.
         offset = memory.to_device(centre.astype(max(exact_float_dtype(self._matrix.dtype), dtype)))
         chosen = memory.to_device(rows)
         with np.errstate(over="ignore", invalid="ignore"):  # `Points.max_dot` shows an overflow.
             for block in self._blocks(len(rows)):
-                matrix[block] = self._matrix[chosen[block]] - offset
-                sq_norms[block] = memory.xp.square(matrix[block]).sum(axis=1)
+                points = xp.subtract(self._take(chosen[block]), offset, out=matrix[block])
+                xp.copyto(sq_norms[block], xp.multiply(points, points).sum(axis=1))
         return DensePoints(memory, sq_norms, matrix)
 
     def fetch_rows(self, rows: HostArray) -> Any:
@@ -129,18 +130,25 @@ class DenseFeatures(SvmFeatures):
         vectors, chosen = np.empty((len(rows), self.source.n_columns)), self.memory.to_device(rows)
         for block in self._blocks(len(rows)):
             with self.memory.output_buffer(vectors[block]) as out:
-                out[...] = self._matrix[chosen[block]]
+                self.memory.xp.copyto(out, self._take(chosen[block]))
         return vectors
+
+    def _take(self, rows: Array) -> Array:
+        if self.memory.gpu_index is None:  # NumPy's `take` would first copy a strided matrix whole.
+            return self._matrix[rows]
+        return self.memory.xp.take(self._matrix, rows)
 
     @cached_property
     def _row_moments(self) -> HostArray:
-        moments = self.memory.xp.empty((2, self.source.n_rows), FLOAT64)
+        xp, (n_rows, n_columns) = self.memory.xp, self.source.shape
+        moments = xp.empty((2, n_rows), FLOAT64)
         with np.errstate(over="ignore", invalid="ignore"):
-            for rows in self._blocks(self.source.n_rows):
-                block = self._matrix[rows].astype(FLOAT64)
-                moments[0, rows] = means = block.mean(axis=1)
-                block -= means[:, None]
-                moments[1, rows] = self.memory.xp.square(block).mean(axis=1)
+            for rows in self._blocks(n_rows):
+                block = xp.full(self._matrix[rows].shape, self._matrix[rows], FLOAT64)
+                means = xp.divide(block.sum(axis=1), n_columns, out=moments[0, rows])
+                xp.subtract(block, means[:, None], out=block)
+                squares = xp.multiply(block, block, out=block)
+                xp.divide(squares.sum(axis=1), n_columns, out=moments[1, rows])
         return self.memory.to_host(moments)
 
     def _load(self) -> Array:

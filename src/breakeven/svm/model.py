@@ -84,7 +84,7 @@ class SvmModel:
             for rows, block in self._load_blocks(context.source, memory):
                 queries = block.to_points(np.arange(block.source.n_rows), centre, vectors.dtype)
                 with memory.output_buffer(out[rows]) as part:
-                    part[...] = postprocess(memory.xp, self._evaluate(queries, vectors))
+                    memory.xp.copyto(part, postprocess(memory.xp, self._evaluate(queries, vectors)))
 
         with context.phase("predict"):
             return context.result(n_columns, dtype, fill)
@@ -105,10 +105,10 @@ class SvmModel:
         if self.is_linear:
             values = xp.empty((len(queries), len(vectors)), FLOAT64)
             queries.multiply(vectors, values)
-            values += queries.memory.to_device(self.decision_function.intercepts)
+            xp.add(values, queries.memory.to_device(self.decision_function.intercepts), out=values)
         else:
             values = self.decision_function.evaluate(queries, vectors)
-        if not xp.isfinite(values).all():
+        if not xp.all(xp.isfinite(values)):
             raise ValueError("The kernel overflows on these rows of X. Scale them as for the fit.")
         return values
 

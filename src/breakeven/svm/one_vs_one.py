@@ -1,7 +1,7 @@
 """One-vs-one classification: the order of the pairs of classes, and their votes.
 
 Pairs are numbered as in LIBSVM: (0, 1), (0, 2), ..., (1, 2), ... Decision values have a column for
-each pair, and a positive value is a vote for the pair's first class. `xp` is NumPy or CuPy.
+each pair, and a positive value is a vote for the pair's first class. `xp` is `Memory.xp`.
 """
 
 from collections.abc import Iterator
@@ -33,8 +33,8 @@ def pairs_by_first_class(n_classes: int) -> Iterator[tuple[int, slice]]:
 
 def majority_vote(xp: Any, values: Array, n_classes: int) -> Array:
     """The class that wins most pairs, for each row. A tie goes to the earlier class."""
-    wins = (values > 0).T.astype(np.int32, order="C")
-    return _sum_by_class(xp, wins, 1 - wins, n_classes).argmax(axis=0)
+    wins = xp.ascontiguousarray(xp.greater(values, 0).T, np.int32)
+    return xp.argmax(_sum_by_class(xp, wins, xp.subtract(1, wins), n_classes), axis=0)
 
 
 def to_one_vs_rest(xp: Any, values: Array, n_classes: int) -> Array:
@@ -50,6 +50,6 @@ def _sum_by_class(xp: Any, for_first: Array, for_second: Array, n_classes: int) 
     """Credit the two classes of each pair. The inputs are [pair, row], and the sum [class, row]."""
     totals = xp.zeros((n_classes, for_first.shape[1]), for_first.dtype)
     for first, pairs in pairs_by_first_class(n_classes):
-        totals[first] += for_first[pairs].sum(axis=0, dtype=totals.dtype)
-        totals[first + 1 :] += for_second[pairs]
+        xp.add(totals[first], xp.sum(for_first[pairs], axis=0), out=totals[first])
+        xp.add(totals[first + 1 :], for_second[pairs], out=totals[first + 1 :])
     return totals

@@ -7,7 +7,7 @@ import numpy as np
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source
-from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.arrays import HostArray
 
 _MAX_BLOCK_BYTES = 128 << 20
 
@@ -26,12 +26,14 @@ def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterato
     dense_bytes = source.n_rows * source.n_columns * dtype.itemsize
     block_bytes = min(_MAX_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
     for values, first_row, _ in source.blocks(block_bytes):
-        if source.is_sparse and isinstance(memory, HostMemory):
-            values = _to_dense(values, memory, absent) if absent else values.toarray()
+        if source.is_sparse and isinstance(memory, HostMemory) and not absent:
+            values = values.toarray()
         values = memory.load_block(values, source.dtype, transient=True)
         if isinstance(values, Csr):
-            values = _to_dense(values, memory, absent)
-        yield Block(values.astype(exact_float_dtype(values.dtype), copy=False), first_row)
+            values = memory.densify(values, slice(0, values.shape[0]), absent, dtype)
+        yield Block(
+            memory.xp.astype(values, exact_float_dtype(values.dtype), copy=False), first_row
+        )
 
 
 def finite_blocks(
@@ -42,7 +44,7 @@ def finite_blocks(
     If the source is only a part of X, `row_numbers` says where its rows are in X, for the message.
     """
     for block in float_blocks(source, memory):
-        if (is_infinite := memory.xp.isinf(block.values)).any():
+        if memory.xp.any(is_infinite := memory.xp.isinf(block.values)):
             row, column = np.argwhere(memory.to_host(is_infinite))[0]
             row += block.first_row
             row = row if row_numbers is None else row_numbers[row]
@@ -51,11 +53,3 @@ def finite_blocks(
                 f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."
             )
         yield block
-
-
-def _to_dense(csr: Csr, memory: Memory, absent: float) -> Array:
-    xp = memory.xp
-    dense = xp.full(csr.shape, absent, exact_float_dtype(csr.data.dtype))
-    rows = xp.searchsorted(csr.indptr, xp.arange(len(csr.data)), side="right") - 1
-    dense[rows, csr.indices] = csr.data
-    return dense

@@ -1,7 +1,6 @@
 """Inverse link functions, which turn an ensemble's raw predictions into final ones.
 
-They run on either device, because NumPy's ufuncs hand a GPU array to CuPy. Each may overwrite its
-argument, a [row, output] array.
+They run on either device. Each may overwrite its argument, a [row, output] array.
 """
 
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.cuda.gpu import array_module
 from breakeven.utils.arrays import Array
 
 
@@ -32,28 +32,31 @@ def probabilities(raw: Array) -> Array:
     """Return a probability per class, from a score per class or the second class's log-odds."""
     if raw.shape[1] > 1:
         return _softmax(raw)
-    raw = raw.repeat(2, axis=1)
-    raw[:, 0] *= -1
-    return _sigmoid(raw)
+    xp = array_module(raw)
+    both = xp.full((len(raw), 2), raw, raw.dtype)
+    xp.multiply(raw, -1, out=both[:, :1])
+    return _sigmoid(both)
 
 
 def predicted_classes(raw: Array) -> Array:
     """Return the index of each row's most probable class, as one column."""
-    return (raw > 0).astype(np.int64) if raw.shape[1] == 1 else raw.argmax(axis=1)[:, None]
+    xp = array_module(raw)
+    if raw.shape[1] == 1:
+        return xp.astype(xp.greater(raw, 0), np.int64)
+    return xp.argmax(raw, axis=1)[:, None]
 
 
 def _sigmoid(raw: Array) -> Array:
-    raw *= -1
+    xp = array_module(raw)
     with np.errstate(over="ignore"):
-        np.exp(raw, out=raw)
-    raw += 1
-    return np.reciprocal(raw, out=raw)
+        xp.exp(xp.multiply(raw, -1, out=raw), out=raw)
+    return xp.divide(1, xp.add(raw, 1, out=raw), out=raw)
 
 
 def _softmax(raw: Array) -> Array:
-    odds = np.exp(raw - raw.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    xp = array_module(raw)
+    odds = xp.exp(xp.subtract(raw, raw.max(axis=1, keepdims=True)))
+    return xp.divide(odds, xp.sum(odds, axis=1)[:, None], out=odds)
 
 
 def identity(raw: Array) -> Array:
@@ -63,7 +66,7 @@ def identity(raw: Array) -> Array:
 LINK_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": identity,
     "identity_multiclass": identity,
-    "exponential": np.exp,
+    "exponential": lambda raw: array_module(raw).exp(raw),
     "sigmoid": _sigmoid,
     "multiclass_ova": _sigmoid,
     "softmax": _softmax,

@@ -39,13 +39,12 @@ def predict(
     memory, baseline = context.memory, context.memory.to_device(ensemble.baseline)
 
     def predict_block(block: Block, columns: HostArray, out: Array) -> None:
-        sums = memory.xp.empty((len(out), len(baseline)), FLOAT64)
-        sums[...] = baseline
+        sums = memory.xp.full((len(out), len(baseline)), baseline, FLOAT64)
         traversal = Traversal(columns, 0, ensemble.n_trees, sums=sums)
         if skipped is not None:
             traversal = traversal._replace(skipped=np.ascontiguousarray(skipped[:, block.rows]))
         _traverse(ensemble, block.values, memory, traversal)
-        out[...] = postprocess(sums)
+        memory.xp.copyto(out, postprocess(sums))
 
     return _map_blocks(context, read_blocks, ensemble, predict_block, n_columns, dtype)
 

@@ -67,7 +67,8 @@ class CudaBoostingBackend(BoostingLauncher):
         self._graph = self._graph or device.capture_graph(self._launch_batch)
         n_left, n_launches = n_batches, 0
         while n_left:
-            for _ in range(min(round(self._launches_per_batch * n_left), _MAX_LAUNCHES_PER_CHECK)):
+            n_expected = int(self._launches_per_batch * n_left + 0.25)
+            for _ in range(min(n_expected, _MAX_LAUNCHES_PER_CHECK)):
                 self._graph()
                 n_launches += 1
             with yield_turn():

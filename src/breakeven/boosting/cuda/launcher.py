@@ -43,7 +43,7 @@ class BoostingLauncher:
         self._memory, xp = cast(GpuMemory, memory), memory.xp
         self.state = allocate_state(params, capacity, raw, self._empty)
         self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
-        uses_all_rows = not (params.samples_rows or data.is_held_out.any())
+        uses_all_rows = not (params.samples_rows or xp.any(data.is_held_out))
         n_selections = 2 * params.max_leaves * params.refits_leaves
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
@@ -69,7 +69,8 @@ class BoostingLauncher:
 
     def set_bins(self, column: int, keys: GpuArray, bin_of_key: HostArray) -> None:
         stripe, offset = divmod(column, self._capacity.stripe_width)
-        self._data.binned[stripe, :, offset] = self._memory.to_device(bin_of_key)[keys]
+        bins = self._memory.xp.take(self._memory.to_device(bin_of_key), keys)
+        self._memory.xp.copyto(self._data.binned[stripe, :, offset], bins)
 
     def compute_log_sum_exp(self) -> None:
         if len(self.state.log_sum_exp):

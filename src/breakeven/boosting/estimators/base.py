@@ -256,16 +256,18 @@ class BaseHistGradientBoosting(
             raise ValueError("A model file holds no code. Set loss to its function again.")
         if not callable(self.loss):
             return standard
-        # Under "auto", the planner's choice must not decide which arrays the function has to take.
-        device = requested_device(self.device)
-        on_gpu = source.gpu_index is not None if device == "auto" else device != "cpu"
         return CustomObjective(
             standard.n_outputs,
             function=self.loss,
             standard=standard,
-            takes_gpu_arrays=on_gpu,
+            takes_gpu_arrays=self._loss_takes_gpu_arrays(source.gpu_index),
             must_give_loss=self.scoring == "loss" and self._stops_early_from < math.inf,
         )
+
+    def _loss_takes_gpu_arrays(self, input_gpu: int | None) -> bool:
+        """Under "auto", the planner's choice must not decide which arrays a custom loss gets."""
+        device = requested_device(self.device)
+        return input_gpu is not None if device == "auto" else device != "cpu"
 
     def _labeled_data(
         self,
@@ -412,6 +414,8 @@ class BaseHistGradientBoosting(
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         params = self._cost_settings(n_classes)
+        if callable(self.loss) and not self._loss_takes_gpu_arrays(data.gpu_index):
+            params = params._replace(loss="custom on the host")
         if self._is_warm_start:
             params = params._replace(max_rounds=max(params.max_rounds - self.n_iter_, 0))
         n_rounds = params.n_rounds(data.n_rows)

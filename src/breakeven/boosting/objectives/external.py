@@ -82,20 +82,25 @@ class CustomObjective(ExternalObjective):
         sets = [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]
         y = [call_memory.to_device(split.y[rows.held[part]].astype(FLOAT64)) for part in sets]
 
+        def copy(array: Array) -> Array:
+            return call_memory.xp.full(array.shape, array, FLOAT64)
+
         def evaluate(raw: Array, gradients: Array, losses: Array | None) -> None:
             for part, targets in zip(sets if losses is not None else sets[:1], y, strict=False):
                 if not len(targets):
                     continue
                 given = raw[0, part] if self.n_outputs == 1 else raw[:, part].T
-                given = given.copy() if call_memory is memory else memory.to_host(given).copy()
-                results = _checked(self.function(targets.copy(), given), given.shape, memory)
-                if part is sets[0] and not results[1].any() and results[0].any():
+                given = copy(given if call_memory is memory else memory.to_host(given))
+                results, is_nonzero = _checked(
+                    self.function(copy(targets), given), given.shape, memory
+                )
+                if part is sets[0] and is_nonzero[0] and not is_nonzero[1]:
                     raise ValueError(
                         "The custom loss returned a hessian of 0 for every row, so no Newton step "
                         "can be taken. For a loss without curvature, return ones."
                     )
                 for is_hessian in range(2):
-                    gradients[:, part, is_hessian] = results[is_hessian].T
+                    memory.xp.copyto(gradients[:, part, is_hessian], results[is_hessian].T)
                 if self.must_give_loss and len(results) < 3:
                     raise ValueError(
                         "The custom loss returned only a gradient and a hessian, so there is no "
@@ -107,14 +112,16 @@ class CustomObjective(ExternalObjective):
         return evaluate
 
 
-def _checked(results: Any, shape: tuple[int, ...], memory: Memory) -> list[Array]:
-    """Check what a custom loss returned, and put it in `memory`."""
+def _checked(
+    results: Any, shape: tuple[int, ...], memory: Memory
+) -> tuple[list[Array], list[bool]]:
+    """Check a custom loss's arrays, put them in `memory`, and say which are not all zero."""
     if not isinstance(results, tuple | list) or len(results) not in (2, 3):
         raise ValueError(
             "A custom loss must return (gradient, hessian) or (gradient, hessian, loss); got "
             f"{type(results).__name__}."
         )
-    arrays = []
+    arrays, is_nonzero = [], []
     for name, given in zip(("gradient", "hessian", "loss"), results, strict=False):
         values = as_gpu_array(given) if is_gpu_array(given) else np.asarray(given, FLOAT64)
         if values.shape not in (shape, shape[:1] if name == "loss" else shape):
@@ -131,7 +138,8 @@ def _checked(results: Any, shape: tuple[int, ...], memory: Memory) -> list[Array
                 "that are not negative, so clip them or return a bound on them."
             )
         arrays.append(_moved(values, memory))
-    return arrays
+        is_nonzero.append(bool(low or high))
+    return arrays, is_nonzero
 
 
 def _moved(values: Array, memory: Memory) -> Array:

@@ -1,6 +1,7 @@
 """LambdaMART: gradients from the pairs of rows in a query that have different grades."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 
 from breakeven.boosting.objectives.base import MAX_UPDATE, TIGHT_MAX_STEP
 from breakeven.boosting.objectives.external import Evaluator, ExternalObjective, ObjectiveRows
@@ -41,12 +42,13 @@ class LambdaRank(ExternalObjective):
         grades, memory = rows.split.y[exchange.rows], rows.memory
         queries = Queries(exchange.starts, grades, self.metric, self.truncation_level, memory)
         reported = RankingMetric.MAP if self.metric == RankingMetric.MAP else RankingMetric.NDCG
-        scored = Queries(exchange.starts, grades, reported, self.eval_at, memory)
+        scored = cache(partial(Queries, exchange.starts, grades, reported, self.eval_at, memory))
 
         def evaluate(raw: Array, gradients: Array, losses: Array | None) -> None:
             scores = exchange.gather(raw[0])
-            gradients[0] = exchange.own(queries.lambdas(scores))
+            memory.xp.copyto(gradients[0], exchange.own(queries.lambdas(scores)))
             if losses is not None:
-                losses[...] = exchange.own(scored.row_fractions - scored.metric_terms(scores))
+                terms = memory.xp.subtract(scored().row_fractions, scored().metric_terms(scores))
+                memory.xp.copyto(losses, exchange.own(terms))
 
         return evaluate

@@ -44,8 +44,9 @@ class StepwiseBooster:
         self._backend, self._params, self._options = backend, params, options
         self._memory, self._comm, self._state = rows.memory, rows.comm, backend.state
         self._raw, self._row_losses = self._state.raw, prepared.data.targets[0]
-        self._is_training = ~prepared.data.is_held_out
-        self._state.is_sampled[...], self._state.gradients[...] = self._is_training, 0
+        self._is_training = self._memory.xp.equal(prepared.data.is_held_out, 0)
+        self._memory.xp.copyto(self._state.is_sampled, self._is_training)
+        self._state.gradients.fill(0)
         self._evaluator = objective.bind(rows) if isinstance(objective, ExternalObjective) else None
         self._is_evaluated = False  # whether the evaluator has seen the current predictions
         self._columns = prepared.grouped

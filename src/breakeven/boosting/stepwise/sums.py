@@ -53,7 +53,8 @@ class KeySummer:
         copies = memory.xp.zeros((n_copies, n_keys, N_KEY_SUMS), np.int64)
         arguments = keys, is_used, self._gradients, *self._scales, copies, n_copies, n_keys
         run_over_rows(memory, sum_by_key, n_rows, *arguments, n_threads=n_threads)
-        totals = self._comm.allreduce(memory.to_host(copies.sum(axis=0)))
+        local = memory.to_host(memory.xp.sum(copies.reshape(n_copies, -1), axis=0))
+        totals = self._comm.allreduce(local.reshape(n_keys, N_KEY_SUMS))
         gradient_scale, hessian_scale, square_scale = self._scales
         units = gradient_scale, hessian_scale, gradient_scale * gradient_scale * square_scale, 1
         return KeySums(*(sums / unit for sums, unit in zip(totals.T, units, strict=True)))

@@ -11,7 +11,15 @@ from breakeven.decomposition import structs
 from breakeven.decomposition.blocks import BlockBackend, TileFunction, accumulate
 from breakeven.decomposition.moments import Moments
 from breakeven.decomposition.structs import BLOCK_THREADS, BLOCK_WARPS, ColumnMoments
-from breakeven.utils.arrays import DType, GpuArray, ceil_div, is_row_major, round_up, slices
+from breakeven.utils.arrays import (
+    DType,
+    GpuArray,
+    HostArray,
+    ceil_div,
+    is_row_major,
+    round_up,
+    slices,
+)
 
 _BLOCKS_PER_MULTIPROCESSOR = 16
 # The maximum bounds the rounding error of a float32 sum.
@@ -20,7 +28,6 @@ _MAX_CHUNKS = 65535  # CUDA allows no more blocks in a grid's y dimension.
 _MIN_TERMS_PER_WARP = 128
 # With more vectors, tiles and cuBLAS are faster than the fused kernels.
 MAX_FUSED_VECTORS = 16
-_ENTRIES_PER_BATCH = 1 << 22  # This bounds the temporary arrays of the sparse statistics.
 
 
 class CudaPcaBackend(BlockBackend):
@@ -63,22 +70,23 @@ class CudaPcaBackend(BlockBackend):
 
     def _project_fused(self, values: GpuArray, vectors: GpuArray, out: GpuArray) -> None:
         scores = self._multiply(values, self._as_padded_columns(vectors), transposed=False)
-        out[...] = scores[:, : len(vectors)]
+        self.memory.xp.copyto(out, scores[:, : len(vectors)])
 
     def _back_project_fused(self, values: GpuArray, weights: GpuArray) -> GpuArray:
         totals = self._multiply(values, self._as_padded_columns(weights), transposed=True)
-        return totals.T[: len(weights)].astype(np.float64, order="C")
+        return self.memory.xp.ascontiguousarray(totals.T[: len(weights)], np.float64)
 
     def _normal_product_fused(self, values: GpuArray, vectors: GpuArray) -> GpuArray:
         scores = self._multiply(values, self._as_padded_columns(vectors), transposed=False)
-        totals = self._multiply(values, scores.astype(self.dtype, copy=False), transposed=True)
-        return totals.T[: len(vectors)].astype(np.float64, order="C")
+        scores = self.memory.xp.astype(scores, self.dtype, copy=False)
+        totals = self._multiply(values, scores, transposed=True)
+        return self.memory.xp.ascontiguousarray(totals.T[: len(vectors)], np.float64)
 
     def _as_padded_columns(self, vectors: GpuArray) -> GpuArray:
         """Transpose vectors, and add columns of zeros to fill the fused kernels' last group."""
         count, length = vectors.shape
         columns = self.memory.xp.zeros((length, round_up(count, _group_width(count))), self.dtype)
-        columns[:, :count] = vectors.T
+        self.memory.xp.copyto(columns[:, :count], vectors.T)
         return columns
 
     def _multiply(self, values: GpuArray, columns: GpuArray, transposed: bool) -> GpuArray:
@@ -107,16 +115,13 @@ class CudaPcaBackend(BlockBackend):
         per_thread = min(max(per_thread, _MIN_TERMS_PER_THREAD), _MAX_TERMS_PER_THREAD)
         return max(per_thread * threads_per_sum, ceil_div(n_terms, _MAX_CHUNKS))
 
-    def _sum_stored(self, values: Csr, shifts: GpuArray) -> GpuArray:
-        xp = self.memory.xp
-        totals = xp.zeros((4, len(shifts)))
-        for entries in slices(len(values.data), _ENTRIES_PER_BATCH):
-            data, columns = values.data[entries], values.indices[entries]
-            shifted = xp.where(is_observed := data == data, data - shifts[columns], 0)
-            terms = xp.ones_like(shifted), is_observed, shifted, shifted * shifted
-            for total, term in zip(totals, terms, strict=True):
-                total += xp.bincount(columns, term.astype(np.float64), minlength=len(shifts))
-        return totals
+    def _sum_stored(self, values: Csr, shifts: HostArray) -> HostArray:
+        memory, n_entries = self.memory, len(values.data)
+        totals = memory.xp.zeros((len(shifts), 4))
+        arguments = values.data, values.indices, n_entries, memory.to_device(shifts), totals
+        grid = (max(ceil_div(n_entries, BLOCK_THREADS), 1),)
+        self._launch("sparse.cu", "sum_stored", values.data.dtype, grid, arguments)
+        return memory.to_host(totals).T
 
     def _project_stored(self, values: Csr, vectors: GpuArray) -> GpuArray:
         scores = self.memory.xp.empty((values.shape[0], len(vectors)), np.float64)
@@ -154,7 +159,8 @@ class CudaPcaBackend(BlockBackend):
 
     def _add_upper_gram(self, tile: GpuArray, strips: list[slice], total: GpuArray) -> None:
         for strip in strips:
-            total[strip, strip.start :] += tile[:, strip].T @ tile[:, strip.start :]
+            part = total[strip, strip.start :]
+            self.memory.xp.add(part, tile[:, strip].T @ tile[:, strip.start :], out=part)
 
     @cached_property
     def _standardizers(self) -> GpuArray:

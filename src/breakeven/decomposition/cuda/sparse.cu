@@ -10,6 +10,20 @@ __device__ inline double sparse_entry(VALUE value, const ColumnStandardizer& sta
   return value == value ? value * standardize.factor : standardize.fill - standardize(0);
 }
 
+// Adds each entry to its column's four totals, which are those of `SumStored`.
+extern "C" __global__ void sum_stored(const VALUE* data, const int32* indices, int64 n_entries,
+                                      const double* shifts, double* totals) {
+  const int64 entry = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (entry >= n_entries) return;
+  const double shifted = data[entry] - shifts[indices[entry]];
+  double* sums = totals + 4 * int64(indices[entry]);
+  atomicAdd(sums, 1.0);
+  if (data[entry] != data[entry]) return;
+  atomicAdd(sums + 1, 1.0);
+  atomicAdd(sums + 2, shifted);
+  atomicAdd(sums + 3, shifted * shifted);
+}
+
 // Computes scores = S vectors, a product of a sparse and a dense matrix (SpMM).
 extern "C" __global__ void project_stored(const VALUE* data, const int32* indices,
                                           const int64* indptr, const ColumnStandardizer* columns,

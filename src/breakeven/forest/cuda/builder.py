@@ -33,7 +33,7 @@ class BatchBuilder:
         self, params: ForestParams, data: ForestData, memory: GpuMemory, free_bytes: float
     ) -> None:
         self._params, self._data, self._memory, self._free_bytes = params, data, memory, free_bytes
-        self.has_bitsets, self._levels = bool(data.is_categorical.any()), list[TreeLevel]()
+        self.has_bitsets, self._levels = memory.xp.any(data.is_categorical), list[TreeLevel]()
 
     @property
     def n_allocated_nodes(self) -> int:
@@ -86,8 +86,8 @@ class BatchBuilder:
             self._launch("bootstrap.cu", "draw_rows", grid, _THREADS, is_weighted, weights, sizes)
             sizes = memory.to_host(sizes)
         else:
-            weights = (data.weights if len(data.weights) else xp.ones(n_rows, "u4"))[None]
-            sizes = np.full(n_trees, int(xp.count_nonzero(weights)))
+            weights = (data.weights if len(data.weights) else xp.full(n_rows, 1, "u4"))[None]
+            sizes = np.full(n_trees, int(xp.astype(xp.greater(weights, 0), np.int64).sum()))
         starts, dtype = np.cumsum([0, *sizes]).astype(np.int32), structs.TreeSample.dtype
         self._set_arrays(self._arrays._replace(samples=self._allocate(starts[-1], dtype)))
         tables = weights, memory.to_device(class_factors)
@@ -167,7 +167,7 @@ class BatchBuilder:
         for depth in reversed(range(len(self._levels))):
             self._launch_writer("count_subtrees", depth)
         n_internal, n_values, n_bitsets = (
-            self._memory.to_host(_node_field(self._levels[0], name).copy()).astype(np.int64)
+            self._memory.to_host(_node_field(self._levels[0], name)).astype(np.int64)
             for name in ("n_internal", "n_values", "n_bitsets")
         )
         return np.column_stack([2 * n_internal + 1, n_values, BITSET_WORDS * n_bitsets])

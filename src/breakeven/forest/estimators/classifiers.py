@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
 from breakeven.compat.sklearn import StrOptions
+from breakeven.cuda.gpu import array_module
 from breakeven.data.targets import (
     as_weights,
     compute_class_weights,
@@ -91,8 +92,11 @@ class ForestClassifier(ClassifierMixin, BaseForest):
 
     def _argmax(self, sums: Array) -> Array:
         """The index of each row's most probable class in each output."""
-        outputs = self._split_outputs(self._average(sums))
-        return np.stack([proba.argmax(axis=1) for proba in outputs], axis=1)
+        xp, outputs = array_module(sums), self._split_outputs(self._average(sums))
+        indices = xp.empty((len(sums), len(outputs)), np.int64)
+        for output, probabilities in enumerate(outputs):
+            xp.copyto(indices[:, output], xp.argmax(probabilities, axis=1))
+        return indices
 
     def _encode_targets(self, y: list[HostArray], is_warm: bool) -> tuple[HostArray, int]:
         if is_warm:

@@ -10,6 +10,7 @@ import scipy.sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.cuda.gpu import array_module
 from breakeven.data.transfer import to_host
 from breakeven.forest import export
 from breakeven.forest.bootstrap import BootstrapSampler
@@ -91,8 +92,7 @@ class ForestPredictor(TreeModel):
         return tags
 
     def _average(self, sums: Array) -> Array:
-        sums /= self._ensemble.n_trees
-        return sums
+        return array_module(sums).divide(sums, self._ensemble.n_trees, out=sums)
 
     def _thread_limit(self) -> AbstractContextManager[None]:
         """Apply `n_jobs`, which can only lower the number of threads that `config` allows."""

@@ -114,7 +114,7 @@ class FittedSvm(Estimator):
 
     def _decision_values(self, X: Any, n_problems: int = 1) -> Array:
         """Each binary problem's decision values, with scikit-learn's sign."""
-        return self._evaluate(X, lambda xp, values: self._sign * values, n_problems)
+        return self._evaluate(X, lambda xp, values: xp.multiply(values, self._sign), n_problems)
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         n_vectors = len(self.intercept_) if self._model.is_linear else max(len(self.support_), 1)

@@ -78,4 +78,4 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
 
 
 def _inside_or_outside(xp: Any, values: Array) -> Array:
-    return 2 * (values > 0) - 1
+    return xp.subtract(xp.multiply(xp.greater(values, 0), 2), 1)
