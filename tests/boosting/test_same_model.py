@@ -178,3 +178,22 @@ def test_at_a_size_that_fills_a_gpu(real_card, n_columns, n_classes, n_leaves):
     X = np.random.default_rng(0).standard_normal((2_000_000, n_columns), np.float32)
     model = Classifier(max_iter=10, max_leaf_nodes=n_leaves, random_state=0)
     assert_same_on_gpu(model, X, classes_of(signal(X) + X[:, -1], n_classes))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_depth": 1},
+        {"max_depth": 3, "max_leaf_nodes": 7},
+        {"max_depth": 3, "max_leaf_nodes": 7, "grow_policy": "depthwise"},
+        {"max_depth": 5, "grow_policy": "depthwise", "max_features": 0.5},
+        {"max_depth": 4, "loss": "absolute_error", "monotonic_cst": [1, 0, 0]},
+        {"max_depth": 11, "min_samples_leaf": 1, "max_iter": 1},
+    ],
+    ids=str,
+)
+def test_trees_that_grow_by_level_are_numbered_as_on_the_cpu(card, options):
+    X = np.random.default_rng(0).random((1500, 3))
+    model = Regressor(**{"max_iter": 2, "max_leaf_nodes": None, "random_state": 0} | options)
+    on_cpu, on_gpu = (clone(model).set_params(device=d).fit(X, X.sum(1)) for d in ("cpu", "cuda"))
+    assert_same_model(on_cpu, on_gpu)

@@ -14,6 +14,7 @@ import breakeven as be
 from breakeven.calibration import gpu_variants
 from breakeven.cuda.gpu import Gpu
 from breakeven.cuda.program import Program
+from breakeven.trees import bin_thresholds
 from breakeven.utils.source_digest import PACKAGE
 from tests import emulator
 
@@ -52,7 +53,11 @@ TOURS = {
     ],
     "boosting": [
         (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
-        (be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, **FEW), X, TWO),
+        (
+            be.HistGradientBoostingClassifier(max_features=0.5, subsample=0.7, max_depth=2, **FEW),
+            X,
+            TWO,
+        ),
         (be.HistGradientBoostingClassifier(**FEW, **AUC), SPARSE, TWO),
         (
             be.HistGradientBoostingClassifier(subsample_for_bin=2000, **FEW),
@@ -97,6 +102,7 @@ def unpooled(card):
 def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monkeypatch):
     if isinstance(card, emulator.CudaDevice):
         monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
+    monkeypatch.setattr(bin_thresholds, "MIN_GPU_CELLS", X.size)
     launched, find = set(), Gpu.kernel
 
     def noting(gpu, file, name, **macros):

@@ -209,6 +209,11 @@ T atomicMax(T* address, T value) {
 }
 
 template <typename T>
+T atomicMin(T* address, T value) {
+  return std::exchange(*address, value < *address ? value : *address);
+}
+
+template <typename T>
 T atomicAdd(T* address, T amount) {
   return std::exchange(*address, *address + amount);
 }

@@ -32,6 +32,11 @@ def max_batch_trees(params: TrainParams, n_pages: int, free_bytes: int) -> int:
     return ceil_div(params.n_trees, ceil_div(params.n_trees, limit))
 
 
+def is_limited_by_depth(params: TrainParams) -> bool:
+    """Whether the limit on leaves can forbid one split at most, so that speculation wastes none."""
+    return params.max_depth < (int(params.max_leaves) + 1).bit_length()
+
+
 def count_pages(params: TrainParams, data: BinnedData) -> int:
     """The size of a histogram of dense rows."""
     return int(data.first_pages[-1]) * params.leaf_size
@@ -51,8 +56,7 @@ def plan_capacity(
     n_affordable = max_bytes // (n_trees * n_pages * PAGE_WORDS * 8)
     n_expansions = (params.max_leaves - 1) * (_MAX_EXPANSIONS_PER_SPLIT if speculation else 1)
     n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2, n_affordable // 4)
-    if speculation and params.max_depth < int(params.max_leaves).bit_length():
-        speculation = 1.0  # Only the depth limits the tree, so no split is made in vain.
+    speculation = 1.0 if speculation and is_limited_by_depth(params) else speculation
     max_nodes, max_pending = 2 * n_expansions + 1, 2 * max(n_pairs, 1)
     if n_expansions < n_affordable:
         n_kept = n_slots = n_expansions + 1

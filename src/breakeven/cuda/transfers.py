@@ -42,6 +42,11 @@ class Transfers:
             array = np.ascontiguousarray(array)
         return self.receive(_segments(array), transient).view(array.dtype).reshape(array.shape)
 
+    def upload_rows(self, matrix: HostArray, rows: HostArray) -> GpuArray:
+        """Copy some rows, each of which is contiguous, without first gathering them on the host."""
+        received = self.receive(_row_segments(matrix, rows), transient=False)
+        return received.view(matrix.dtype).reshape(len(rows), matrix.shape[1])
+
     def receive(self, segments: Segments, transient: bool) -> GpuArray:
         """Gather the segments into one array of bytes on the GPU.
 
@@ -94,8 +99,15 @@ class Transfers:
 def _segments(array: HostArray) -> Segments:
     if array.flags.c_contiguous:
         return Segments.single(address_of(array), array.nbytes)
-    addresses = address_of(array) + array.strides[0] * np.arange(len(array))
-    return Segments.packed(addresses, np.full(len(array), array[0].nbytes))
+    return _row_segments(array, np.arange(len(array)))
+
+
+def _row_segments(matrix: HostArray, rows: HostArray) -> Segments:
+    addresses, n_bytes = (
+        address_of(matrix) + matrix.strides[0] * rows.astype(np.int64),
+        matrix[0].nbytes,
+    )
+    return Segments(addresses, np.full(len(rows), n_bytes), n_bytes * np.arange(len(rows)))
 
 
 def _has_long_rows(array: HostArray) -> bool:

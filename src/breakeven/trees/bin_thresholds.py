@@ -1,7 +1,7 @@
-"""Finding the bin thresholds of numeric columns, on the host, from a sample of rows.
+"""Finding the bin thresholds of numeric columns from a sample of rows.
 
 Each sampled column is sorted and reduced to its distinct values with their counts.
-`place_thresholds` then divides those among the bins.
+`place_thresholds` then divides those among the bins. A GPU finds the same thresholds.
 """
 
 from typing import NamedTuple
@@ -11,15 +11,18 @@ import numpy as np
 from breakeven.comm.communicator import Communicator
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, run_team, static_range, team_size
-from breakeven.data.dtypes import exact_float_dtype
-from breakeven.data.memory import HostMemory, Memory
+from breakeven.data.dtypes import exact_float_dtype, kernel_dtype
+from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.prepared import materialize
 from breakeven.data.source import Source
 from breakeven.data.transpose import csr_to_csc
 from breakeven.trees.bin_sample import is_every_row
-from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray, slices
+from breakeven.trees.cuda.bin_thresholds import find_thresholds
+from breakeven.utils.arrays import FLOAT32, FLOAT64, GpuArray, HostArray, slices
 
 MIN_CELLS_PER_THREAD = 1 << 16
+# The host sorts a smaller sample sooner. A GPU closes one bin at a time, in about a microsecond.
+MIN_GPU_CELLS, _MAX_GPU_BINS = 1 << 17, 4096
 _MAX_SAMPLE_BYTES = 512 << 20
 _TRANSPOSE_CHUNK_CELLS = 1 << 17
 
@@ -59,16 +62,44 @@ def find_bin_table(
     )
     sample_sizes, cell_limits = zip(*comm.allgather((len(rows), max_cells)), strict=True)
     for columns in slices(n_columns, min(cell_limits) * comm.size // sum(sample_sizes)):
-        sample = _read_sample(source.select(range(n_columns)[columns]), memory, rows)
+        selected, batch = source.select(range(n_columns)[columns]), table.select(columns)
+        is_for_gpu = suits_gpu(len(rows) * n_columns, int(max_bins.max()), comm.size)
+        if isinstance(memory, GpuMemory) and is_for_gpu:
+            on_gpu = _load_sample(selected, memory, rows)
+            found = find_thresholds(memory, *on_gpu, max_bins[columns], width)
+            for out, values in zip(batch, found, strict=True):
+                out[:] = values
+            continue
+        sample = _read_sample(selected, memory, rows)
         parts = [comm.slice_of(len(sample), rank) for rank in range(comm.size)]
         if comm.size > 1:
             sample = np.hstack(comm.alltoall([sample[part] for part in parts]))
         n_threads = max(min(team_size(sample.size, MIN_CELLS_PER_THREAD), len(sample)), 1)
-        batch, limits = table.select(columns), max_bins[columns][parts[comm.rank]]
+        limits = max_bins[columns][parts[comm.rank]]
         run_team(n_threads, _sort_and_bin, sample, limits, batch.select(parts[comm.rank]))
         if comm.size > 1:
             _allgather_bins(comm, sample, parts, batch)
     return table
+
+
+def suits_gpu(n_sampled_cells: float, max_bins: int, n_workers: int) -> bool:
+    return n_sampled_cells >= MIN_GPU_CELLS and max_bins <= _MAX_GPU_BINS and n_workers == 1
+
+
+def _load_sample(
+    source: Source, memory: GpuMemory, rows: HostArray
+) -> tuple[GpuArray, HostArray | None]:
+    """Return a float matrix on the GPU, and the sample's rows in it unless they are all."""
+    matrix, dtype = source.matrix, exact_float_dtype(source.dtype)
+    if source.gpu_index is not None:
+        if matrix is not None and matrix.dtype == dtype:
+            return matrix, rows
+        sample = materialize(source.take(rows), memory, min_float=FLOAT64)
+    elif isinstance(matrix, np.ndarray) and _has_plain_rows(matrix):
+        sample = memory.transfers.upload_rows(matrix, rows)
+    else:
+        sample = memory.to_device(_read_sample(source, memory, rows)).T
+    return memory.xp.astype(sample, exact_float_dtype(sample.dtype), copy=False), None
 
 
 def _read_sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
@@ -87,6 +118,10 @@ def _read_sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:
     sampled = source if is_every_row(rows, source.n_rows) else source.take(rows)
     sample = memory.to_host(materialize(sampled, memory, min_float=FLOAT64))
     return np.ascontiguousarray(sample.T, exact_float_dtype(sample.dtype))
+
+
+def _has_plain_rows(matrix: HostArray) -> bool:
+    return matrix.dtype == kernel_dtype(matrix.dtype) and matrix.strides[1] == matrix.itemsize
 
 
 def _transpose_rows(member: Member, matrix: HostArray, rows: HostArray, out: HostArray) -> None:

@@ -8,12 +8,13 @@ from breakeven.planner.job import START_UP
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Bound, DataSummary, Operation, Phases, Work
 from breakeven.trees.bin_sample import SAMPLE_ROWS
-from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD
+from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD, suits_gpu
 
 # The operations of binning. Each constant is named for its unit of work.
 _BINNING = Operation("setting up the bins", serial=5.4e-4)
 _GPU_BINNING = Operation("sending the bins", gpu=1.5e-3, bound=Bound.LATENCY)
 _SAMPLED_CELL = Operation("sorting a sample of each column", parallel=1.2e-8, serial=1.7e-9)
+_GPU_SAMPLED_CELL = Operation("sorting a sample on the GPU", gpu=1.5e-10, bound=Bound.MEMORY)
 _SAMPLED_ROW = Operation("drawing the sample", serial=3.1e-8)
 _GATHERED_CELL = Operation("transposing a sample from the GPU", serial=3.9e-11)
 _THRESHOLD = Operation("placing bin edges", parallel=3.5e-9, serial=3.2e-9)
@@ -55,17 +56,21 @@ def binning_phases(
     data, sample = machine.local_part(data), machine.local_part(sample)
     n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
     max_threads = min(n_sorted / MIN_CELLS_PER_THREAD, data.n_columns)
+    is_on_gpu = machine.is_gpu and suits_gpu(sample.n_cells, max_bins, machine.n_workers)
+    is_on_gpu &= not data.is_sparse
     finding = [
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
-        _SAMPLED_CELL(n_sorted, max_threads),
+        _GPU_SAMPLED_CELL(n_sorted) if is_on_gpu else _SAMPLED_CELL(n_sorted, max_threads),
         _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
         _THRESHOLD(n_thresholds * machine.fraction, max_threads),
         *overheads.allgather(3, exchanged_bytes, machine),
     ]
-    if machine.is_gpu and data.gpu_index is not None:
+    if is_on_gpu:
+        finding += overheads.upload(sample.n_bytes * (data.gpu_index is None))
+    elif machine.is_gpu and data.gpu_index is not None:
         finding += [*overheads.download(sample.n_bytes), _GATHERED_CELL(sample.n_cells)]
-    elif data.is_file:
+    if data.is_file:
         finding += overheads.input_pass(data, machine)[:1]
     searched_cell = _BINNED_CELL if max_bins < 256 else _RANKED_CELL
     n_searched = data.n_cells if machine.is_gpu else data.n_stored

@@ -11,7 +11,13 @@ from collections.abc import Callable
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import SPECULATION, count_pages, max_batch_trees, plan_capacity
+from breakeven.boosting.capacity import (
+    SPECULATION,
+    count_pages,
+    is_limited_by_depth,
+    max_batch_trees,
+    plan_capacity,
+)
 from breakeven.boosting.cuda.launcher import BoostingLauncher
 from breakeven.boosting.cuda.structs import PLAN_THREADS, THREADS, BatchStage, Schedule
 from breakeven.boosting.request import BoostRequest, BoostResult
@@ -37,6 +43,8 @@ class CudaBoostingBackend(BoostingLauncher):
         super().__init__(params, capacity, data, raw, memory)
         self._graph: Callable[[], None] | None = None
         self._launches_per_batch = 1.0
+        # A vector leaf's number reaches the rows while its tree grows, so it cannot change later.
+        self._grows_by_level = is_limited_by_depth(params) and params.leaf_size == 1
         if not (self._workspace.uses_all_rows or params.samples_rows):
             # Every round trains on the same rows, so they are listed only once.
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, n_trees))
@@ -58,8 +66,15 @@ class CudaBoostingBackend(BoostingLauncher):
             position = max_trees, first_output, first_round, n_batches
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, *position, *settings, *arrays))
             self._run_graph(n_batches)
+            trees = self._renumbered(trees) if self._grows_by_level else trees
         finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
         return BoostResult(finished, memory.to_host(losses))
+
+    def _renumbered(self, trees: GpuArray) -> GpuArray:
+        n_trees, out = trees.shape[0] * trees.shape[1], self._memory.xp.zeros(trees.shape, np.uint8)
+        queues = self._empty((n_trees, self._params.max_leaves), structs.QueuedLeaf.dtype)
+        self._launch("levels.cu", "renumber_nodes", (n_trees,), trees, queues, out, threads=1)
+        return out
 
     def _run_graph(self, n_batches: int) -> None:
         """Launch the graph until all batches of trees are done."""
@@ -84,7 +99,11 @@ class CudaBoostingBackend(BoostingLauncher):
             self._launch_over_rows("partition.cu", "sample_rows")
         self._launch_over_rows("gradients.cu", "compute_gradients", n_trees)
         self._launch("growth.cu", "init_root", (n_trees,))
-        for _ in range(min(int(params.max_leaves).bit_length() + 1, params.max_depth + 1)):
+        n_steps = params.max_depth + 1
+        if self._grows_by_level:
+            widths = (1 << depth for depth in range(params.max_depth))
+            n_steps = sum(ceil_div(width, self._capacity.max_pending) for width in widths)
+        for _ in range(min(int(params.max_leaves).bit_length() + 1, n_steps)):
             self._launch_step(n_trees)
         self._launch("schedule.cu", "check_growth", (1,), threads=1)
         if params.refits_leaves:
@@ -109,7 +128,8 @@ class CudaBoostingBackend(BoostingLauncher):
             self._launch("splits.cu", "find_splits", grid)
         if self._capacity.bin_bytes > 1:
             self._launch("splits.cu", "find_wide_splits", grid)
-        self._launch("growth.cu", "plan_step", (n_trees,), threads=PLAN_THREADS)
+        plan = ("levels.cu", "plan_level") if self._grows_by_level else ("growth.cu", "plan_step")
+        self._launch(*plan, (n_trees,), threads=PLAN_THREADS)
 
     def _refit_leaves(self) -> None:
         """Launch as many passes of radix selection as any leaf can need."""
