@@ -17,15 +17,19 @@ def test_products_are_nearly_as_exact_as_float32(card, shape, size):
     matrix = (size * rng.normal(size=shape) * rng.lognormal(size=(shape[0], 1))).astype(np.float32)
     exact = matrix.astype(float) @ matrix.astype(float).T
     memory, lengths = GpuMemory(start_gpu()), np.sqrt(exact.diagonal())
-    found = memory.to_host(tensor_cores.gram_matrix(memory.to_device(matrix), exact.max(), memory))
+    products = tensor_cores.SplitRows(memory.to_device(matrix), exact.max(), memory)
+    products.compute(None, out := memory.xp.empty((len(matrix), products.stride), np.float32))
+    products.compute(np.array([9, 2, 5]), some := memory.xp.empty_like(out[:3]))
+    found = memory.to_host(out)
+    assert np.abs(memory.to_host(some) - found[[9, 2, 5]]).max() < 1e-6 * exact.max()
     errors = np.abs(found[:, : len(matrix)] - exact) / np.outer(lengths, lengths)
     assert errors.max() < 3e-6
 
 
 def test_fits_and_searches_read_the_padded_matrix(card, monkeypatch):
-    calls, multiply = [], tensor_cores.gram_matrix
+    calls, multiply = [], tensor_cores.SplitRows
     monkeypatch.setattr(tensor_cores, "is_faster", lambda *_: True)
-    monkeypatch.setattr(tensor_cores, "gram_matrix", lambda *a: calls.append(None) or multiply(*a))
+    monkeypatch.setattr(tensor_cores, "SplitRows", lambda *a: calls.append(None) or multiply(*a))
     X = np.random.default_rng(0).normal(size=(203, 7))
     y = np.digitize(X[:, 0] + X[:, 1] ** 2, [0, 1.5])
     ours, theirs = (

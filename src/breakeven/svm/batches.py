@@ -82,7 +82,11 @@ def split(
 
 
 def solve(
-    chains: list[WarmStartChain], cache: KernelCache, point_of_row: HostArray, set_size: int
+    chains: list[WarmStartChain],
+    cache: KernelCache,
+    point_of_row: HostArray,
+    set_size: int,
+    may_shrink: bool,
 ) -> Iterator[BatchResult]:
     """Solve one batch: the first task of every chain together, then the second, and so on.
 
@@ -102,7 +106,7 @@ def solve(
             resumed = states[span]
             resumed["C"], resumed["n_steps"] = chain.tasks[index].C, 0
             resumed["status"][resumed["status"] != Status.NEEDS_FLOAT64] = Status.RUNNING
-        states = run_smo(batch._replace(problems=states), cache)
+        states = run_smo(batch._replace(problems=states), cache, may_shrink)
         variables = np.flatnonzero(~memory.to_host(memory.xp.equal(batch.alpha, 0)))
         values = memory.to_host(memory.xp.take(batch.alpha, memory.to_device(variables)))
         for chain, span in pending:

@@ -54,7 +54,7 @@ class DecisionFunction:
         tile = xp.empty((height, len(vectors)), vectors.dtype)
         slots = memory.to_device(np.arange(height, dtype=np.int32))
         for rows in slices(len(queries), height):
-            block = queries if height == len(queries) else queries.take(np.r_[rows])
+            block = queries if height == len(queries) else queries.part(rows)
             block.multiply(vectors, tile[: len(block)])
             self._add_terms(support, QueryRows(tile, slots, block.sq_norms), out[rows], memory)
         return out

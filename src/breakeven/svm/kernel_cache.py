@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
+from breakeven.svm.cuda.tensor_cores import ALIGNMENT
 from breakeven.svm.points import Points
 from breakeven.svm.structs import EMPTY, DotProducts
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import Array, HostArray, round_up
 
 
 class KernelCache:
@@ -17,8 +18,11 @@ class KernelCache:
     adjacent slots, so that one matrix product computes them all.
     """
 
-    def __init__(self, points: Points, n_slots: int, is_full: bool) -> None:
-        self.points, self.n_slots, self.is_full = points, n_slots, is_full
+    def __init__(
+        self, points: Points, n_slots: int, is_full: bool, space: Array | None = None
+    ) -> None:
+        """If `space` is given, the cache lives in that vector instead of in new memory."""
+        self.points, self.n_slots, self.is_full, self._space = points, n_slots, is_full, space
         # The extra entry at the end maps the row EMPTY, which is -1, to the slot EMPTY.
         self._slot_of_row = np.full(len(points) + 1, EMPTY, np.int32)
         self._row_of_slot = np.full(n_slots, EMPTY, np.int32)
@@ -27,12 +31,22 @@ class KernelCache:
     @cached_property
     def dot_products(self) -> DotProducts:
         """The cache's memory. It is made at first use, since later uploads would wait for it."""
-        points = self.points
+        points, products = self.points, self.points.row_products(self.n_slots)
+        size = self.n_slots * products.stride
+        space = points.memory.xp.empty(size, points.dtype) if self._space is None else self._space
+        values, self._space = space[:size].reshape(self.n_slots, -1), space
         if self.is_full:
-            values = points.gram_matrix()
+            products.compute(None, values)
         else:
-            values = points.memory.xp.empty((self.n_slots, len(points)), points.dtype)
-        return DotProducts(values, points.sq_norms, values.shape[1])
+            self._products = products
+        return DotProducts(values, points.sq_norms, products.stride)
+
+    def lend(self, indices: HostArray) -> "KernelCache":
+        """Empty this ring, and return a cache for some of its points in the same memory."""
+        assert self._space is not None
+        self._slot_of_row[:], self._row_of_slot[:] = EMPTY, EMPTY
+        n_slots = min(len(self._space) // round_up(len(indices), ALIGNMENT), len(indices))
+        return KernelCache(self.points.take(indices), n_slots, n_slots == len(indices), self._space)
 
     def load_rows(self, rows: HostArray) -> HostArray:
         """Compute any of `rows` that the ring lacks, and return their slots until the next call."""
@@ -46,7 +60,8 @@ class KernelCache:
                 break
             stop = start + len(missing)
         if len(missing):
-            self.points.take(missing).multiply(self.points, self.dot_products.values[start:stop])
+            out = self.dot_products.values[start:stop]
+            self._products.compute(missing, out)
             self._slot_of_row[self._row_of_slot[start:stop]] = EMPTY
             self._slot_of_row[missing] = np.arange(start, stop)
             self._row_of_slot[start:stop], self._next_slot = missing, stop

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.memory import Memory
+from breakeven.data.memory import GpuMemory, Memory
 from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.svm.decision_function import DecisionFunction
@@ -27,6 +27,7 @@ _CentredVectors: TypeAlias = tuple[HostArray | None, Points]
 
 # Predicting in float32 may change a decision value by this fraction of the tolerance.
 _ROUNDING_FRACTION = 0.1
+_MAX_KEPT_FRACTION = 0.01  # of a GPU's free memory, for one model's vectors
 _WORDS_PER_DECISION = 8  # the value itself, and the temporary arrays of postprocessing
 _STORED_KERNEL_KEYS = "shape", "degree", "gamma", "coef0"  # the fields of `KernelParams` on disk
 
@@ -41,7 +42,7 @@ class SvmModel:
     vectors: Any
     support: HostArray  # as `support_`
     tolerance: float
-    _host_points: dict[DType, _CentredVectors] = field(default_factory=dict)
+    _loaded: dict[tuple[DType, int | None], _CentredVectors] = field(default_factory=dict)
 
     @classmethod
     def from_solution(cls, solution: SvmSolution, vectors: Any) -> Self:
@@ -116,12 +117,16 @@ class SvmModel:
         if self.vectors is None or not self.vectors.shape[0]:
             sq_norms = memory.xp.zeros(len(self.support))
             return None, PrecomputedPoints(memory, sq_norms, None, self.support)
-        if memory.gpu_index is not None:
-            return self._load_vectors(memory, input_dtype)
-        # The host keeps them, since loading takes longer than predicting a few rows.
-        if input_dtype not in self._host_points:
-            self._host_points[input_dtype] = self._load_vectors(memory, input_dtype)
-        return self._host_points[input_dtype]
+        # Each device keeps them, since loading takes longer than predicting a few rows.
+        if (key := (input_dtype, memory.gpu_index)) in self._loaded:
+            return self._loaded[key]
+        loaded = self._load_vectors(memory, input_dtype)
+        if isinstance(memory, GpuMemory):
+            if loaded[1].n_bytes > _MAX_KEPT_FRACTION * memory.capacity:
+                return loaded
+            memory.gpu.cuda.synchronize()  # The next call may be on another stream.
+            loaded = loaded[0], replace(loaded[1], memory=GpuMemory(memory.gpu))
+        return self._loaded.setdefault(key, loaded)
 
     def _load_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
         """Make points of the vectors: in float32 if the input is, and the kernel allows it."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -16,6 +16,17 @@ from breakeven.svm.cuda import dot_products as cuda
 from breakeven.svm.cuda import tensor_cores
 from breakeven.svm.structs import CsrArrays
 from breakeven.utils.arrays import Array, DType, HostArray
+
+
+class RowProducts(Protocol):
+    """Computes the dot products of some points with all of them."""
+
+    @property
+    def stride(self) -> int:
+        """The columns of a result: one for each point, and perhaps some padding."""
+
+    def compute(self, rows: HostArray | None, out: Array) -> None:
+        """Write a row of `out` for each of `rows`, or if that is None, for each point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +62,25 @@ class Points(ABC):
     def take(self, indices: HostArray) -> Self:
         """Select some of the points."""
 
+    def part(self, rows: slice) -> Self:
+        """Select adjacent points."""
+        return self.take(np.r_[rows])
+
     @abstractmethod
     def multiply(self, others: Self, out: Array) -> None:
         """Write to `out[i, j]` the dot product of point i with point j of the others."""
 
-    def gram_matrix(self) -> Array:
-        """The dot product of each point with each. The matrix may have padding columns."""
-        out = self.memory.xp.empty((len(self), len(self)), self.dtype)
-        self.multiply(self, out)
-        return out
+    def row_products(self, n_slots: int) -> RowProducts:
+        """The fastest way to fill a kernel cache of so many rows."""
+        return _PlainProducts(self, len(self))
+
+
+class _PlainProducts(NamedTuple):
+    points: Points
+    stride: int
+
+    def compute(self, rows: HostArray | None, out: Array) -> None:
+        (self.points if rows is None else self.points.take(rows)).multiply(self.points, out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +98,11 @@ class DensePoints(Points):
         return 2 * self.matrix.shape[1]
 
     def take(self, indices: HostArray) -> "DensePoints":
-        chosen = self.memory.to_device(indices)
-        return DensePoints(self.memory, self.sq_norms[chosen], self.matrix[chosen])
+        chosen, take = self.memory.to_device(indices), self.memory.xp.take
+        return DensePoints(self.memory, take(self.sq_norms, chosen), take(self.matrix, chosen, 0))
+
+    def part(self, rows: slice) -> "DensePoints":
+        return DensePoints(self.memory, self.sq_norms[rows], self.matrix[rows])
 
     def multiply(self, others: "DensePoints", out: Array) -> None:
         if isinstance(self.memory, GpuMemory):
@@ -86,10 +110,11 @@ class DensePoints(Points):
         else:
             cpu.multiply_dense(self.matrix, others.matrix, out)
 
-    def gram_matrix(self) -> Array:
-        if isinstance(self.memory, GpuMemory) and tensor_cores.is_faster(self.matrix, self.memory):
-            return tensor_cores.gram_matrix(self.matrix, self.max_dot, self.memory)
-        return super().gram_matrix()
+    def row_products(self, n_slots: int) -> RowProducts:
+        memory = self.memory
+        if isinstance(memory, GpuMemory) and tensor_cores.is_faster(self.matrix, n_slots, memory):
+            return tensor_cores.SplitRows(self.matrix, self.max_dot, memory)
+        return super().row_products(n_slots)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +132,7 @@ class SparsePoints(Points):
         return FLOPS_PER_SCATTER * (1 + (self.matrix.nnz / len(self)) ** 2 / self.matrix.shape[1])
 
     def take(self, indices: HostArray) -> "SparsePoints":
-        sq_norms = self.sq_norms[self.memory.to_device(indices)]
+        sq_norms = self.memory.xp.take(self.sq_norms, self.memory.to_device(indices))
         return SparsePoints(self.memory, sq_norms, self.matrix[indices])
 
     def multiply(self, others: "SparsePoints", out: Array) -> None:
@@ -140,7 +165,7 @@ class PrecomputedPoints(Points):
     flops_per_dot = FLOPS_PER_SCATTER
 
     def take(self, indices: HostArray) -> "PrecomputedPoints":
-        sq_norms = self.sq_norms[self.memory.to_device(indices)]
+        sq_norms = self.memory.xp.take(self.sq_norms, self.memory.to_device(indices))
         return PrecomputedPoints(self.memory, sq_norms, self.source, self.rows[indices])
 
     def multiply(self, others: "PrecomputedPoints", out: Array) -> None:

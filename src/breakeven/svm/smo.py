@@ -33,16 +33,20 @@ Steps use the float type of the dot products. Alpha and the gradient stay in flo
 corrects the rounding of the last, and nothing drifts.
 """
 
+from functools import partial
+
+from breakeven.svm import shrinking
 from breakeven.svm.backend import make_backend
 from breakeven.svm.kernel_cache import KernelCache
 from breakeven.svm.structs import SmoBatch, Status
 from breakeven.utils.arrays import HostArray
 
 
-def run_smo(batch: SmoBatch, cache: KernelCache) -> HostArray:
+def run_smo(batch: SmoBatch, cache: KernelCache, may_shrink: bool) -> HostArray:
     """Run rounds until no problem is active, and return the state of all the problems.
 
     `batch.problems` is on the host. The other arrays are on the device, and are changed in place.
+    `may_shrink` says that there is memory to spare for shrinking.py's copies of the points.
     """
     memory = cache.points.memory
     if cache.is_full:
@@ -51,11 +55,17 @@ def run_smo(batch: SmoBatch, cache: KernelCache) -> HostArray:
     if cache.is_full:
         backend.run_to_end()
         return backend.fetch_problems()
+    is_one_large = len(batch.problems) == 1 and len(batch.rows) >= shrinking.MIN_VARIABLES
+    shrinker = shrinking.Shrinker(batch, cache) if may_shrink and is_one_large else None
     # Between the stages of each round, the host computes the rows that the cache lacks.
     while True:
         backend.select_working_sets()
         problems = backend.fetch_problems()
         if not (problems["status"] <= Status.RUNNING).any():
             return problems
-        batch.set_slots[...] = memory.to_device(cache.load_rows(memory.to_host(batch.set_rows)))
+        if shrinker and (is_active := shrinker.find_active(problems)) is not None:
+            shrinker.solve(problems, is_active, partial(run_smo, may_shrink=True))
+            backend = make_backend(batch._replace(problems=problems), cache.dot_products, memory)
+            continue
+        memory.copy_into(cache.load_rows(memory.to_host(batch.set_rows)), batch.set_slots)
         backend.solve_and_update()

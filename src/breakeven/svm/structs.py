@@ -23,6 +23,7 @@ MIN_CURVATURE = np.float32(1e-12)
 
 # The CUDA kernels and their launchers must agree on these sizes.
 MAX_SELECTION_THREADS, GATHERED_ROWS_PER_WARP, QUERIES_PER_BLOCK = 1024, 8, 4
+BINARY_THREADS = 1024  # at most, in a block of `add_binary_terms`
 
 
 class Status(IntEnum):

@@ -26,6 +26,7 @@ from breakeven.utils.units import format_bytes
 
 # A batch's state may take this fraction of the memory that the data leaves, up to the limit.
 _BATCH_FRACTION, _MAX_BATCH_BYTES = 0.15, 2 << 30
+_SHRINKING_FRACTION = 0.06  # Shrinking's copies can take 2.5 times the points' memory.
 _MIN_SET_SIZES, _USUAL_SET_SIZES = (32, 128), (128, 256)  # on the CPU, and on a GPU
 _MAX_SET_SIZE, _VARIABLES_PER_POSITION = 1024, 24
 
@@ -52,6 +53,7 @@ class SvmWorkspace:
         limit = math.inf if self._is_gpu else host_limit
         self._cache_bytes = int(min(cost.CACHE_FRACTION * spare_bytes, limit))
         self._batch_bytes = min(int(_BATCH_FRACTION * spare_bytes), _MAX_BATCH_BYTES)
+        self._may_shrink = self.points.n_bytes <= _SHRINKING_FRACTION * spare_bytes
         self._full_cache: KernelCache | None = None  # of all the points, only during `solve`
 
     def solve(self, chains: list[WarmStartChain]) -> Iterator[BatchResult]:
@@ -112,7 +114,7 @@ class SvmWorkspace:
         # A GPU also keeps each working set's kernel matrix.
         set_bytes = set_size * (24 + self._is_gpu * set_size * points.dtype.itemsize)
         for batch in batches.split(chains, self._batch_bytes, set_bytes, max_problems):
-            yield from batches.solve(batch, cache, point_of_row, set_size)
+            yield from batches.solve(batch, cache, point_of_row, set_size, self._may_shrink)
 
     def _make_cache(self, points: Points, uses_per_row: float) -> KernelCache:
         n_rows, row_bytes = len(points), points.sq_norms.nbytes

@@ -66,3 +66,27 @@ extern "C" __global__ void add_kernel_terms(const KernelParams params, const Sup
     }
   }
 }
+
+// With one binary problem, a block takes one query, and each thread sums its own terms.
+extern "C" __global__ void __launch_bounds__(BINARY_THREADS)
+    add_binary_terms(const KernelParams params, const SupportVectors support,
+                     const QueryRows queries, int64 stride, const Matrix<float64> out) {
+  __shared__ float64 of_warps[BINARY_THREADS / WARP];
+  const REAL *dots = queries.dots + queries.slots[blockIdx.x] * stride;
+  const REAL sq_norm = queries.sq_norms[blockIdx.x];
+  const int n_vectors = support.class_starts[support.n_classes];
+  float64 total = 0;
+  with_kernel_function(params, [&](auto kernel) {
+#pragma unroll 4
+    for (int i = threadIdx.x; i < n_vectors; i += blockDim.x) {
+      const REAL value = kernel(dots[support.columns[i]], sq_norm, support.sq_norms[i]);
+      total += support.coefficients[i] * value;
+    }
+  });
+  total = warp_sum(total);
+  if (threadIdx.x % WARP == 0) of_warps[threadIdx.x / WARP] = total;
+  __syncthreads();
+  if (threadIdx.x) return;
+  for (int warp = 1; warp < blockDim.x / WARP; warp++) total += of_warps[warp];
+  out(blockIdx.x, 0) += total;
+}
