@@ -83,6 +83,27 @@ def test_on_a_gpu(card, seed):
     assert_same_on_gpu(*random_problem(seed))
 
 
+@pytest.mark.parametrize("seed", range(100, 116))
+def test_numeric_splits_survive_rough_scores(card, seed):
+    """Equal columns make ties, and a large mean leaves float32 too few digits for the gains."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rng.choice([200, 3000]), 7)).round(rng.choice([0, 3]))
+    y = signal(X) + rng.normal(size=len(X))
+    X[rng.random(X.shape) < rng.choice([0, 0.2])] = np.nan
+    model = Regressor(
+        max_iter=2,
+        max_leaf_nodes=[12, 15][seed % 2],
+        max_depth=[None, 4][seed % 2],
+        min_samples_leaf=rng.choice([1, 9]),
+        l2_regularization=rng.choice([0, 3, 1e45]),
+        max_delta_step=rng.choice([0, 0.3]),
+        max_features=rng.choice([1.0, 0.5]),
+        random_state=seed,
+    )
+    X, y = np.c_[X, -X[:, :2], X[:, :2]], y + rng.choice([0, 1e3]) * (X[:, 0] > 0)
+    assert_same_on_gpu(model, X, y.round(seed % 3), None)
+
+
 @pytest.mark.parametrize("seed", range(48))
 def test_at_any_thread_count(seed, monkeypatch):
     monkeypatch.setattr(backend, "MIN_CELLS_PER_THREAD", 1)

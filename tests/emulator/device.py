@@ -1,5 +1,6 @@
 """The emulated counterpart of `cuda/cupy_api.py`."""
 
+import ctypes
 import weakref
 from contextlib import nullcontext
 from types import SimpleNamespace
@@ -48,6 +49,10 @@ class CudaDevice:
 
     def release_memory(self, max_kept_bytes):
         """There is no pool."""
+
+    def write(self, array, out):
+        assert array.flags.c_contiguous and out.flags.c_contiguous and array.nbytes == out.nbytes
+        ctypes.memmove(out.data.ptr, array.ctypes.data, array.nbytes)
 
     def copy_in(self, array):
         assert array.flags.c_contiguous or array.flags.f_contiguous

@@ -24,17 +24,29 @@ _MAX_BATCH_TREES = 256
 _MAX_EXPANSIONS_PER_SPLIT = 3
 
 
-def max_batch_trees(params: TrainParams, n_pages: int, free_bytes: int) -> int:
+def max_batch_trees(
+    params: TrainParams, n_pages: int, free_bytes: int, on_gpu: bool = False
+) -> int:
     """The number of a round's trees that can grow together and keep all their histograms."""
-    tree_bytes = 2 * params.max_leaves * n_pages * PAGE_WORDS * 8 + 8 * params.n_rows
-    n_affordable = min(MAX_HISTOGRAM_BYTES, free_bytes // 8) // tree_bytes
+    n_slots = _level_slots(params) if is_limited_by_depth(params) else 2 * params.max_leaves
+    tree_bytes = n_slots * n_pages * PAGE_WORDS * 8 + 8 * params.n_rows
+    n_affordable = _max_histogram_bytes(free_bytes, on_gpu) // tree_bytes
     limit = 1 if params.grows_alone else min(max(n_affordable, 1), _MAX_BATCH_TREES)
     return ceil_div(params.n_trees, ceil_div(params.n_trees, limit))
+
+
+def _max_histogram_bytes(free_bytes: int, on_gpu: bool) -> int:
+    return min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
 
 
 def is_limited_by_depth(params: TrainParams) -> bool:
     """Whether the limit on leaves can forbid one split at most, so that speculation wastes none."""
     return params.max_depth < (int(params.max_leaves) + 1).bit_length()
+
+
+def _level_slots(params: TrainParams) -> int:
+    """The most histograms that a tree of this depth keeps. Its deepest leaves have none."""
+    return 1 << min(params.max_depth - 1, 62)
 
 
 def count_pages(params: TrainParams, data: BinnedData) -> int:
@@ -52,15 +64,14 @@ def plan_capacity(
     on_gpu: bool = False,
 ) -> Capacity:
     """Size the arrays for `n_trees` that grow together."""
-    max_bytes = min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
-    n_affordable = max_bytes // (n_trees * n_pages * PAGE_WORDS * 8)
+    n_affordable = _max_histogram_bytes(free_bytes, on_gpu) // (n_trees * n_pages * PAGE_WORDS * 8)
     n_expansions = (params.max_leaves - 1) * (_MAX_EXPANSIONS_PER_SPLIT if speculation else 1)
-    n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2, n_affordable // 4)
+    n_pairs = min(int(params.max_leaves * speculation), structs.MAX_PENDING // 2)
     speculation = 1.0 if speculation and is_limited_by_depth(params) else speculation
+    n_kept = n_slots = min(n_expansions + 1, _level_slots(params))
+    n_pairs = n_pairs if n_slots <= n_affordable else min(n_pairs, n_affordable // 4)
     max_nodes, max_pending = 2 * n_expansions + 1, 2 * max(n_pairs, 1)
-    if n_expansions < n_affordable:
-        n_kept = n_slots = n_expansions + 1
-    else:
+    if n_slots > n_affordable:
         n_kept = max(n_affordable - max_pending, 0)
         n_slots = n_kept + max_pending
     n_groups = ceil_div(params.n_columns, GROUP_WIDTH)

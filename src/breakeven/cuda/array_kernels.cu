@@ -62,17 +62,17 @@ __device__ T apply(int64 operation, T a, T b) {
 __device__ inline int64 first_in_grid() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline int64 grid_size() { return int64(gridDim.x) * blockDim.x; }
 
-// Sets out = operation(a, b). If `rows_of_a` is an array, it selects a's rows.
-extern "C" __global__ void elementwise(int64 operation, int64 type, int64 n_rows, int64 n_columns,
-                                       Operand out, Operand a, Operand b, Operand rows_of_a) {
-  with_type(type, [&](auto zero) {
+extern "C" __global__ void elementwise(const ElementwiseCall call) {
+  const int64 n_rows = call.n_rows, n_columns = call.n_columns;
+  with_type(call.type, [&](auto zero) {
     using T = decltype(zero);
     // Stepping through rows and columns together spares a division for each element.
     const int64 row_step = grid_size() / n_columns, column_step = grid_size() % n_columns;
     int64 row = first_in_grid() / n_columns, column = first_in_grid() % n_columns;
     while (row < n_rows) {
-      const T first = load<T>(a, rows_of_a.data ? load<int64>(rows_of_a, row) : row, column);
-      store(out, row, column, apply(operation, first, load<T>(b, row, column)));
+      const int64 row_of_a = call.rows_of_a.data ? load<int64>(call.rows_of_a, row) : row;
+      const T a = load<T>(call.a, row_of_a, column), b = load<T>(call.b, row, column);
+      store(call.out, row, column, apply(call.operation, a, b));
       row += row_step, column += column_step;
       if (column >= n_columns) row++, column -= n_columns;
     }

@@ -6,8 +6,9 @@ says `xp.subtract(a, b)` and `xp.copyto(out, a)`, and not `a - b` and `out[...] 
 products, and the sum, minimum or maximum of contiguous memory compile nothing.
 """
 
+import struct
 from collections.abc import Callable
-from functools import partialmethod
+from functools import cache, partialmethod
 from typing import Any, Literal
 
 import numpy as np
@@ -20,14 +21,16 @@ from breakeven.utils.arrays import FLOAT64, DType, GpuArray, HostArray, ceil_div
 
 _THREADS, _WARP, _BLOCKS_PER_MULTIPROCESSOR = 256, 32, 16
 _TYPES = {np.dtype(kind.name.lower()): int(kind) for kind in ElementType}
-_NO_OPERAND = struct_argument(Operand())
+# `struct_argument` would take longer to pack an `ElementwiseCall` than the GPU takes to run it.
+_pack_call = struct.Struct("4q" + 4 * "4qd").pack
+_CALL_TYPE = np.dtype(f"V{8 * (4 + 4 * len(Operand._fields))}")
 
 
 class ArrayModule:
     """These functions follow NumPy's, for arrays of one or two dimensions. The rest are CuPy's."""
 
     def __init__(self, cuda: CudaDevice, kernel: Callable[[str, str], Launch]) -> None:
-        self._cuda, self._kernel = cuda, kernel
+        self._cuda, self._kernel, self.empty = cuda, kernel, cuda.xp.empty
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cuda.xp, name)
@@ -70,11 +73,13 @@ class ArrayModule:
         return out
 
     def _ufunc(self, operation: Operation, *inputs: Any, out: GpuArray | None = None) -> GpuArray:
-        arrays = [item for item in inputs if hasattr(item, "shape")]
-        kinds = [getattr(item, "dtype", type(item)) for item in inputs]
-        dtype, *_, result = getattr(np, operation.name.lower()).resolve_dtypes((*kinds, None))
+        kinds: list[Any] = [getattr(item, "dtype", type(item)) for item in inputs]
+        dtype, result = _loop_types(operation, *kinds)
         if out is None:
-            shape = np.broadcast_shapes(*(array.shape for array in arrays))
+            arrays = [item for item in inputs if hasattr(item, "shape")]
+            shape = arrays[0].shape
+            if arrays[-1].shape != shape:
+                shape = np.broadcast_shapes(shape, arrays[-1].shape)
             out = self.empty(shape, result, order=_order_of(arrays[0]))
         self._elementwise(operation, dtype, out, *inputs)
         return out
@@ -107,14 +112,14 @@ class ArrayModule:
         self, data: GpuArray, indices: GpuArray, indptr: GpuArray, out: GpuArray
     ) -> None:
         """Write a CSR matrix's entries to a dense one. NumPy has no such function."""
-        operands = _operand(out, out.ndim), _operand(data, data.ndim)
+        operands = _argument(out), _argument(data)
         self._launch("scatter_csr", len(out) * _WARP, len(out), *operands, indices, indptr)
 
     def _reduce(self, matrix: GpuArray, axis: int, dtype: DType, finds_argmax: bool) -> GpuArray:
         rows = matrix if axis else matrix.T
         out = self.empty(len(rows), dtype)
         arguments = int(finds_argmax), _TYPES[rows.dtype], *rows.shape
-        self._launch("reduce_rows", len(out), *arguments, _operand(out, 1), _operand(rows, 2))
+        self._launch("reduce_rows", len(out), *arguments, _argument(out), _argument(rows))
         return out
 
     def _elementwise(
@@ -127,12 +132,16 @@ class ArrayModule:
         rows_of_first: GpuArray | None = None,
     ) -> None:
         # Neighbouring threads should write neighbouring elements.
-        flips = rows_of_first is None and _order_of(out) == "F"
-        shape = (*out.shape, 1, 1)[:2][:: -1 if flips else 1]
-        operands = [_operand(item, out.ndim, flips) for item in (out, first, second)]
-        rows = _NO_OPERAND if rows_of_first is None else _operand(rows_of_first, 1)
-        arguments = int(operation), _TYPES[dtype], *shape, *operands, rows
-        self._launch("elementwise", out.size, *arguments)
+        ndim, flips = out.ndim, rows_of_first is None and _order_of(out) == "F"
+        n_rows, n_columns = (*out.shape, 1, 1)[:2]
+        call = _pack_call(
+            *(operation, _TYPES[dtype], *((n_columns, n_rows) if flips else (n_rows, n_columns))),
+            *_operand(out, ndim, flips),
+            *_operand(first, ndim, flips),
+            *_operand(second, ndim, flips),
+            *_operand(rows_of_first, 1),
+        )
+        self._launch("elementwise", out.size, np.frombuffer(call, _CALL_TYPE))
 
     def _launch(self, name: str, n_threads: int, *arguments: Any) -> None:
         max_blocks = self._cuda.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
@@ -144,12 +153,22 @@ def _order_of(array: GpuArray) -> Literal["C", "F"]:
     return "F" if array.ndim == 2 and not is_row_major(array) else "C"
 
 
-def _operand(values: Any, ndim: int, flips: bool = False) -> HostArray:
-    """Describe a scalar, or an array broadcast to `ndim` dimensions. A vector is a column."""
-    if isinstance(values, int | float | np.generic):
-        return struct_argument(Operand(scalar=float(values)))
-    pairs = zip(values.shape, values.strides, strict=True)
-    strides = [0] * (ndim - values.ndim) + [stride * (size > 1) for size, stride in pairs] + [0, 0]
-    return struct_argument(
-        Operand(values, _TYPES[values.dtype], *strides[:2][:: -1 if flips else 1])
-    )
+def _operand(values: Any, ndim: int, flips: bool = False) -> tuple[int, int, int, int, float]:
+    """The fields of an `Operand`. An array is broadcast to `ndim` axes. A vector is a column."""
+    if not hasattr(values, "device") or isinstance(values, np.generic):
+        return 0, 0, 0, 0, float(values or 0)
+    steps, shape, first = [0, 0], values.shape, ndim - values.ndim
+    for axis, stride in enumerate(values.strides):
+        steps[(first + axis) ^ flips] = stride * (shape[axis] > 1)
+    return values.data.ptr, _TYPES[values.dtype], steps[0], steps[1], 0.0
+
+
+def _argument(array: GpuArray) -> HostArray:
+    return struct_argument(Operand(*_operand(array, array.ndim)))
+
+
+@cache
+def _loop_types(operation: Operation, *kinds: Any) -> tuple[DType, DType]:
+    """The types in which NumPy would compute an operation, and return its result."""
+    dtypes = getattr(np, operation.name.lower()).resolve_dtypes((*kinds, None))
+    return dtypes[0], dtypes[-1]

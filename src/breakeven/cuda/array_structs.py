@@ -45,3 +45,16 @@ class Operand(NamedTuple):
     row_stride: int = 0  # in bytes
     column_stride: int = 0
     scalar: float = 0.0
+
+
+class ElementwiseCall(NamedTuple):
+    """It sets `out` to `operation(a, b)`. If `rows_of_a` is an array, it selects a's rows."""
+
+    operation: int
+    type: int  # to compute in
+    n_rows: int
+    n_columns: int
+    out: Operand
+    a: Operand
+    b: Operand
+    rows_of_a: Operand

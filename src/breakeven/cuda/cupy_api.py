@@ -22,7 +22,7 @@ from breakeven.utils.arrays import GpuArray, HostArray
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _PINNED_MEMORY_TYPE, _OLDEST_FOR_CUDA_13 = 1, 75
 # Up to this size, the driver copies faster than CuPy. Beyond it, the driver may block the stream.
-_MAX_DIRECT_BYTES = 64 << 10
+MAX_DIRECT_BYTES = 64 << 10
 _STATIC_SHARED_BYTES, _MAX_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
 
 
@@ -173,15 +173,19 @@ class CudaDevice:
         if pool.free_bytes() > max_kept_bytes:
             pool.free_all_blocks()
 
+    def write(self, array: HostArray, out: GpuArray) -> None:
+        """Copy up to `MAX_DIRECT_BYTES` between arrays of one type and contiguous layout."""
+        out.data.copy_from_host_async(array.ctypes.data, array.nbytes)
+
     def copy_in(self, array: HostArray) -> GpuArray:
         """Copy a small contiguous host array to the GPU. It may be changed once this returns."""
-        if array.nbytes > _MAX_DIRECT_BYTES:
+        if array.nbytes > MAX_DIRECT_BYTES:
             return self.xp.asarray(array)
         out = self.xp.ndarray(
             array.shape, array.dtype, order="C" if array.flags.c_contiguous else "F"
         )
         if array.size:
-            out.data.copy_from_host_async(array.ctypes.data, array.nbytes)
+            self.write(array, out)
         return out
 
     def pinned_bytes(self, count: int) -> HostArray:

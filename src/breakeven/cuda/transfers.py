@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from breakeven.cuda.cupy_api import MAX_DIRECT_BYTES
 from breakeven.cuda.driver import Event
 from breakeven.cuda.gpu import Gpu
 from breakeven.cuda.staged_copy import Segments
@@ -41,6 +42,15 @@ class Transfers:
         if not array.flags.c_contiguous and not _has_long_rows(array):
             array = np.ascontiguousarray(array)
         return self.receive(_segments(array), transient).view(array.dtype).reshape(array.shape)
+
+    def write(self, array: HostArray, out: GpuArray) -> None:
+        """Copy an array into one on the GPU, converting and broadcasting it if need be."""
+        is_alike = (array.shape, array.dtype) == (out.shape, out.dtype) and out.flags.c_contiguous
+        if is_alike and 0 < array.nbytes <= MAX_DIRECT_BYTES:
+            self.bytes_moved += array.nbytes
+            self.gpu.cuda.write(array.copy(), out)  # The driver would read pinned memory later.
+        else:
+            self._xp.copyto(out, self.upload(array, transient=True))
 
     def upload_rows(self, matrix: HostArray, rows: HostArray) -> GpuArray:
         """Copy some rows, each of which is contiguous, without first gathering them on the host."""

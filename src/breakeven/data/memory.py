@@ -166,8 +166,10 @@ class GpuMemory(Memory):
         if isinstance(values, ArrowColumns):
             for dtype, chunks in values.chunks.items():
                 cuda_unpack.unpack_chunks(self.transfers, chunks, dtype, out)
+        elif isinstance(dense := _densify(values), np.ndarray):
+            self.transfers.write(_as_gpu_dtype(dense), out)
         else:
-            self.xp.copyto(out, self._load_dense(_densify(values), transient=True))
+            self.xp.copyto(out, dense)
 
     @contextmanager
     def output_buffer(self, out: Array) -> Iterator[GpuArray]:
@@ -187,10 +189,7 @@ class GpuMemory(Memory):
     def _load_dense(self, values: Array, transient: bool) -> GpuArray:
         if not isinstance(values, np.ndarray):
             return values
-        # Most types cross the bus unchanged, but a GPU has no big-endian or long double.
-        if not values.dtype.isnative or values.itemsize > 8:
-            values = _as_kernel_dtype(values)
-        return self.transfers.upload(values, transient)
+        return self.transfers.upload(_as_gpu_dtype(values), transient)
 
     def _load_sparse(self, values: Any) -> Csr:
         data = self.to_device(_as_kernel_dtype(values.data))
@@ -202,6 +201,11 @@ class GpuMemory(Memory):
 def _as_kernel_dtype(array: Array) -> Array:
     dtype = kernel_dtype(array.dtype)
     return array.view(dtype) if array.dtype == bool else array.astype(dtype, copy=False)
+
+
+def _as_gpu_dtype(array: HostArray) -> HostArray:
+    """Most types cross the bus unchanged, but a GPU has no big-endian or long double."""
+    return array if array.dtype.isnative and array.itemsize <= 8 else _as_kernel_dtype(array)
 
 
 def _densify(values: Any) -> Any:

@@ -27,6 +27,7 @@ from breakeven.utils.arrays import GpuArray, ceil_div
 from breakeven.utils.threads import yield_turn
 
 _WARP, _MAX_LAUNCHES_PER_CHECK = 32, 48
+_SPLIT_WAVES = 2  # Many short blocks leave less of the GPU idle at the end than a few long ones.
 
 
 class CudaBoostingBackend(BoostingLauncher):
@@ -36,7 +37,7 @@ class CudaBoostingBackend(BoostingLauncher):
         self, params: TrainParams, data: BinnedData, raw: GpuArray, memory: Memory
     ) -> None:
         n_pages, free_bytes = count_pages(params, data), memory.capacity
-        n_trees = max_batch_trees(params, n_pages, free_bytes)
+        n_trees = max_batch_trees(params, n_pages, free_bytes, on_gpu=True)
         capacity = plan_capacity(
             params, data.binned, n_pages, n_trees, SPECULATION, free_bytes, True
         )
@@ -68,7 +69,10 @@ class CudaBoostingBackend(BoostingLauncher):
             self._run_graph(n_batches)
             trees = self._renumbered(trees) if self._grows_by_level else trees
         finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
-        return BoostResult(finished, memory.to_host(losses))
+        has_losses = not n_rounds or (params.measures_losses and not params.is_stepwise)
+        return BoostResult(
+            finished, memory.to_host(losses) if has_losses else np.zeros(losses.shape, np.int64)
+        )
 
     def _renumbered(self, trees: GpuArray) -> GpuArray:
         n_trees, out = trees.shape[0] * trees.shape[1], self._memory.xp.zeros(trees.shape, np.uint8)
@@ -120,10 +124,12 @@ class CudaBoostingBackend(BoostingLauncher):
             n_blocks = ceil_div(max_pending * _WARP, THREADS)
             self._launch("columns.cu", "choose_columns", (n_blocks, n_trees))
         self._build_histograms(n_trees)
-        n_at_once = min(max_pending, ceil_div(self._n_blocks(n_trees), n_groups))
+        n_at_once = min(max_pending, ceil_div(_SPLIT_WAVES * self._n_blocks(n_trees), n_groups))
         grid = n_groups, n_at_once, n_trees
         if self._params.leaf_size > 1:
             self._launch("vector_splits.cu", "find_vector_splits", grid)
+        elif self._workspace.columns_per_candidate > 1:
+            self._launch("numeric_splits.cu", "find_numeric_splits", grid)
         else:
             self._launch("splits.cu", "find_splits", grid)
         if self._capacity.bin_bytes > 1:

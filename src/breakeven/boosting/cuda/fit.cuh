@@ -153,6 +153,10 @@ struct Fit {
     return {depth ? list(tree, depth) : workspace.uses_all_rows ? nullptr : workspace.sampled};
   }
 
+  __device__ bool is_summed_whole(int n_rows) const {
+    return 0 < n_rows && n_rows <= workspace.max_whole_rows;
+  }
+
   __device__ int n_sampled() const {
     return workspace.uses_all_rows ? params.n_rows : *workspace.n_sampled;
   }

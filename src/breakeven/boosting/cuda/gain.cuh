@@ -69,20 +69,27 @@ struct GainTerms {
            lesser(hessian_of(params, left), hessian_of(params, right)) >= min_hessian;
   }
 
+  // The children's total score, without constraints or smoothing.
+  __device__ float64 plain_score(const TrainParams& params, GradientSums left) const {
+    const GradientSums right = total - left;
+    const float64 left_h = hessian_of(params, left) + l2, right_h = hessian_of(params, right) + l2;
+    const float64 left_c = clip_gradient(left, left_h), right_c = clip_gradient(right, right_h);
+    const float64 left_factor = 2 * negative_gradient(left) - left_c;
+    const float64 right_factor = 2 * negative_gradient(right) - right_c;
+    const float64 numerator = left_factor * left_c * right_h + right_factor * right_c * left_h;
+    return numerator / (left_h * right_h) + bonus * (left_h * right_h);
+  }
+
   // The children's total score, or -infinity for a forbidden split.
   __device__ float64 split_score(const TrainParams& params, GradientSums left,
                                  float64 direction) const {
     if (!are_large_enough(params, left)) return -infinity();
+    if (!params.is_monotonic && params.path_smooth == 0) return plain_score(params, left);
     const GradientSums right = total - left;
     const float64 left_h = hessian_of(params, left) + l2, right_h = hessian_of(params, right) + l2;
     const float64 left_c = clip_gradient(left, left_h), right_c = clip_gradient(right, right_h);
     float64 left_factor = 2 * negative_gradient(left) - left_c;
     float64 right_factor = 2 * negative_gradient(right) - right_c;
-    const float64 product = left_h * right_h;
-    if (!params.is_monotonic && params.path_smooth == 0) {
-      const float64 numerator = left_factor * left_c * right_h + right_factor * right_c * left_h;
-      return numerator / product + bonus * product;
-    }
     float64 left_value = left_c / left_h, right_value = right_c / right_h;
     if (params.path_smooth > 0) {
       left_value = clamp(smooth(params, left_value, left), lower, upper);
@@ -92,7 +99,7 @@ struct GainTerms {
     }
     left_value = clamp(left_value, lower, upper), right_value = clamp(right_value, lower, upper);
     if (direction * (right_value - left_value) < 0) return -infinity();
-    return left_factor * left_value + right_factor * right_value + bonus * product;
+    return left_factor * left_value + right_factor * right_value + bonus * (left_h * right_h);
   }
 };
 

@@ -30,11 +30,12 @@ __device__ void choose_split(const TrainParams& params, const GrowingTree& tree,
 __device__ void choose_splits(const Fit& fit, const GrowingTree& tree) {
   __shared__ int32 columns[MAX_PENDING];
   const int first = tree.growth->first_pending, n_pending = tree.growth->n_nodes - first;
+  const int n_columns = fit.params.n_columns, step = fit.workspace.columns_per_candidate;
   for (int pending = threadIdx.x / WARP; pending < n_pending; pending += PLAN_THREADS / WARP) {
     const SplitInfo* candidates = fit.state.candidates + fit.first_candidate(blockIdx.x, pending);
     Scored best = {-infinity(), 0};
 #pragma unroll 8
-    for (int column = threadIdx.x % WARP; column < fit.params.n_columns; column += WARP) {
+    for (int column = threadIdx.x % WARP * step; column < n_columns; column += WARP * step) {
       if (const float64 gain = candidates[column].gain; gain > best.score) best = {gain, column};
     }
     best = warp_best(best);

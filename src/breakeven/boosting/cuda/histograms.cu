@@ -49,17 +49,35 @@ struct RowBins {
   }
 };
 
-// Adds a row that is too large for the table straight to the histogram.
-__device__ void add_outlier(const Task& task, int64 row, int64 gradient, int64 hessian) {
-  for (int column = 0; column < task.n_columns; column++) {
-    uint64* entry = task.bin_words(task.binned[row * task.stripe_width + column], column);
-    atomicAdd(entry, uint64(gradient));
-    atomicAdd(entry + 1, uint64(hessian << task.count_bits) + 1);
+struct Quantized {
+  float32 gradient, hessian;
+
+  __device__ Quantized(const Task& task, GradientPair pair)
+      : gradient(rintf(pair.gradient * task.gradient_scale)),
+        hessian(ceilf(pair.hessian * task.hessian_scale)) {}
+
+  __device__ bool is_outlier() const {
+    return greater(fabsf(gradient), hessian) > 1 << QUANTIZED_BITS;
+  }
+};
+
+// Adds those of the thread's rows that are too large for the table straight to the histogram.
+__device__ void add_outliers(const Task& task, int64 start, int n_rows) {
+  for (int i = threadIdx.x; i < n_rows; i += HISTOGRAM_THREADS) {
+    const int64 row = task.rows[start + i];
+    const Quantized values(task, task.gradients[row]);
+    for (int column = 0; values.is_outlier() && column < task.n_columns; column++) {
+      uint64* entry = task.bin_words(task.binned[row * task.stripe_width + column], column);
+      atomicAdd(entry, uint64(int64(values.gradient)));
+      atomicAdd(entry + 1, uint64(int64(values.hessian) << task.count_bits) + 1);
+    }
   }
 }
 
+// Returns whether the thread has left out any outlier.
 template <int SPAN>
-__device__ void add_rows(const Task& task, int64 start, int n_rows, int32* table) {
+__device__ bool add_rows(const Task& task, int64 start, int n_rows, int32* table) {
+  bool has_outlier = false;
   const int lane = threadIdx.x % WARP;
   for (int first = threadIdx.x; first < n_rows; first += ROWS_IN_FLIGHT * HISTOGRAM_THREADS) {
     int64 rows[ROWS_IN_FLIGHT];
@@ -77,20 +95,41 @@ __device__ void add_rows(const Task& task, int64 start, int n_rows, int32* table
 #pragma unroll
     for (int i = 0; i < ROWS_IN_FLIGHT; i++) {
       if (first + i * HISTOGRAM_THREADS >= n_rows) break;
-      const float32 gradient = rintf(gradients[i].gradient * task.gradient_scale);
-      const float32 hessian = ceilf(gradients[i].hessian * task.hessian_scale);
-      if (greater(fabsf(gradient), hessian) > 1 << QUANTIZED_BITS) {
-        add_outlier(task, rows[i], gradient, hessian);
+      const Quantized values(task, gradients[i]);
+      if (values.is_outlier()) {
+        has_outlier = true;
         continue;
       }
       bins[i].sort(lane);
 #pragma unroll
       for (int turn = 0; turn < SPAN; turn++) {
         int32* entry = table + bins[i].at(turn, lane) * TABLE_WIDTH + (lane % TABLE_WIDTH ^ turn);
-        atomicAdd(entry, int32(gradient));
-        atomicAdd(entry + PLANE, int32(hessian));
+        atomicAdd(entry, int32(values.gradient));
+        atomicAdd(entry + PLANE, int32(values.hessian));
         atomicAdd(entry + 2 * PLANE, 1);
       }
+    }
+  }
+  return has_outlier;
+}
+
+// Moves the whole table to the histogram, in place of what that held.
+template <int SPAN>
+__device__ void store(const Task& task, int32* table) {
+  const int column = threadIdx.x % SPAN;
+  const int n_bins = column < task.n_columns ? task.n_bins[column] : 0;
+#pragma unroll 4
+  for (int bin = threadIdx.x / SPAN; bin < N_BINS; bin += HISTOGRAM_THREADS / SPAN) {
+    GradientSums sums = {};
+#pragma unroll
+    for (int copy = 0; copy < TABLE_WIDTH; copy += SPAN) {
+      int32* entry = table + bin * TABLE_WIDTH + copy + column;
+      sums.gradient += entry[0];
+      sums.hessian_count += (int64(entry[PLANE]) << task.count_bits) + entry[2 * PLANE];
+      entry[0] = entry[PLANE] = entry[2 * PLANE] = 0;
+    }
+    if (n_bins && has_bin(n_bins, bin)) {
+      *reinterpret_cast<HistogramBin*>(task.bin_words(bin, column)) = {sums};
     }
   }
 }
@@ -119,10 +158,16 @@ __device__ void spill(const Task& task, int32* table, int threshold) {
 template <int SPAN>
 __device__ void sum_part(const Task& task, int64 start, int64 stop, int32* table) {
   for (; start < stop; start += ROWS_BETWEEN_SPILLS) {
-    add_rows<SPAN>(task, start, lesser<int64>(stop - start, ROWS_BETWEEN_SPILLS), table);
+    const int n_rows = lesser<int64>(stop - start, ROWS_BETWEEN_SPILLS);
+    const bool has_outlier = add_rows<SPAN>(task, start, n_rows, table);
     __syncthreads();
-    spill<SPAN>(task, table, start + ROWS_BETWEEN_SPILLS < stop ? FULL : 0);
+    if (task.is_whole) {
+      store<SPAN>(task, table);
+    } else {
+      spill<SPAN>(task, table, start + n_rows < stop ? FULL : 0);
+    }
     __syncthreads();
+    if (has_outlier) add_outliers(task, start, n_rows);
   }
 }
 

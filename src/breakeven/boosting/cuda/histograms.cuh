@@ -2,17 +2,14 @@
 
 #include "boosting/cuda/fit.cuh"
 
-// Between spills, rows add at most FULL to an entry of a table, which then cannot overflow.
-constexpr int FULL = 1 << 30, ROWS_BETWEEN_SPILLS = FULL >> QUANTIZED_BITS;
-// Emptying a table takes as long as adding this many rows.
-constexpr int EMPTYING_ROWS = 1024;
-
 // One node's rows in one stripe.
 struct Task {
   RowList rows;
   const uint8* binned;
   const GradientPair* gradients;
   uint64* words;  // of the histogram, from the stripe's first column on
+  const int64* n_bins;  // likewise
+  bool is_whole;
   int stripe_width, n_columns, count_bits;
   float32 gradient_scale, hessian_scale;
 
@@ -58,7 +55,9 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
   const int n_columns = lesser<int>(width, fit.params.n_columns - first_column);
   for (int i = 0; i < n_pending && start + part_rows > 0; i++) {
     if (!length(i)) continue;
-    const int64 from = greater<int64>(start, 0), to = lesser<int64>(start + part_rows, length(i));
+    const bool is_whole = fit.is_summed_whole(length(i));  // It then goes with its first row.
+    const int64 from = is_whole ? (start > 0) * length(i) : greater<int64>(start, 0);
+    const int64 to = is_whole ? length(i) : lesser<int64>(start + part_rows, length(i));
     start -= length(i) + int64(EMPTYING_ROWS);
     if (from >= to) continue;
     const GrowingNode& node = pending[i];
@@ -67,6 +66,8 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
         fit.binned(first_column).first,
         fit.gradients(fit.workspace.schedule->first_output + blockIdx.y),
         reinterpret_cast<uint64*>(fit.histogram(tree, node.slot, first_column, in_leaf)),
+        fit.data.n_bins + first_column,
+        is_whole,
         width,
         n_columns,
         int(fit.params.count_bits),

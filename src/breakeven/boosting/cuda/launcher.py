@@ -7,7 +7,9 @@ import numpy as np
 from breakeven.boosting import structs
 from breakeven.boosting.capacity import allocate_state
 from breakeven.boosting.cuda.structs import (
+    EMPTYING_ROWS,
     HISTOGRAM_THREADS,
+    ROWS_BETWEEN_SPILLS,
     THREADS,
     BatchStage,
     CudaWorkspace,
@@ -25,6 +27,7 @@ _TABLE_BYTES_PER_COLUMN = 3 * 4 * N_BINS
 _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, relative to a full one's.
 _LAST_STRIPE_COSTS = 0.6, 0.6, 0.6, 0.7, 0.8, 1
+_MIN_SHARED_PARTS = 4
 _MAX_GPU_PARTS = 4  # Concurrent fits size their grids for a part of the GPU each.
 
 
@@ -45,18 +48,24 @@ class BoostingLauncher:
         self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
         uses_all_rows = not (params.samples_rows or xp.any(data.is_held_out))
         n_selections = 2 * params.max_leaves * params.refits_leaves
+        n_parts = min(n_concurrent_fits(), _MAX_GPU_PARTS)
+        self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
+        # A whole node must be small beside a block's share of the rows, or others would wait.
+        whole_rows = params.n_rows // (8 * self._divide_histograms(capacity.max_trees)[0])
+        whole_rows = min(max(whole_rows, EMPTYING_ROWS), ROWS_BETWEEN_SPILLS)
+        is_plain = _has_plain_splits(params) and capacity.bin_bytes == 1 and not xp.any(data.kinds)
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
             n_sampled=xp.zeros(1, np.int32),
             uses_all_rows=int(uses_all_rows),
+            columns_per_candidate=structs.GROUP_WIDTH if is_plain else 1,
+            max_whole_rows=whole_rows * (capacity.bin_bytes == 1),
             schedule=xp.empty(len(Schedule._fields), np.int64),
             exponent_counts=xp.zeros((capacity.max_trees, 2 * N_EXPONENTS), np.int32),
             selections=xp.zeros((n_selections, structs.RadixSelection.dtype.itemsize), np.uint8),
         )
         self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
         self._fit = struct_argument(params, capacity, data, self.state, self._workspace)
-        n_parts = min(n_concurrent_fits(), _MAX_GPU_PARTS)
-        self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
 
     def evaluate_gradients(self) -> None:
         self.compute_log_sum_exp()
@@ -87,17 +96,28 @@ class BoostingLauncher:
     def _partition(self, n_trees: int) -> None:
         self._launch("partition.cu", "partition", (self._n_blocks(n_trees), n_trees))
 
-    def _build_histograms(self, n_trees: int) -> None:
-        """Launch as many blocks as can be resident, divided among the stripes by their cost."""
-        gpu, width = self._memory.gpu, _table_width(self._memory)
-        n_trees *= self._params.leaf_size
-        table_bytes = width * _TABLE_BYTES_PER_COLUMN
-        n_resident = self._multiprocessors * min(gpu.cuda.shared_bytes // table_bytes, 2)
+    def _divide_histograms(self, n_trees: int) -> tuple[int, int]:
+        """Return the blocks of each full stripe, and of a whole tree.
+
+        As many blocks as can be resident are divided among the stripes by their cost.
+        """
+        table_bytes = _table_width(self._memory) * _TABLE_BYTES_PER_COLUMN
+        per_multiprocessor = min(self._memory.gpu.cuda.shared_bytes // table_bytes, 2)
+        n_blocks = self._multiprocessors * per_multiprocessor / (n_trees * self._params.leaf_size)
         n_full, rest = divmod(self._params.n_columns - 1, self._capacity.stripe_width)
-        is_wide = self._capacity.bin_bytes > 1
-        last_cost = _LAST_STRIPE_COSTS[rest.bit_length()] if n_full and not is_wide else 1
-        n_parts = max(int(n_resident / n_trees / (n_full + last_cost)), 1)
-        grid = n_full * n_parts + max(int(n_parts * last_cost), 1), n_trees
+        is_even = not n_full or self._capacity.bin_bytes > 1
+        last_cost = 1 if is_even else _LAST_STRIPE_COSTS[rest.bit_length()]
+        # Trees differ in their work, so several need enough blocks to even that out.
+        n_parts = max(
+            int(n_blocks / (n_full + last_cost)), 1 if n_trees == 1 else _MIN_SHARED_PARTS
+        )
+        return n_parts, n_full * n_parts + max(int(n_parts * last_cost), 1)
+
+    def _build_histograms(self, n_trees: int) -> None:
+        gpu, width = self._memory.gpu, _table_width(self._memory)
+        table_bytes, is_wide = width * _TABLE_BYTES_PER_COLUMN, self._capacity.bin_bytes > 1
+        n_parts, n_blocks = self._divide_histograms(n_trees)
+        grid = n_blocks, n_trees * self._params.leaf_size
         name = "wide_histograms" if is_wide else "histograms"
         has_spare = table_bytes + _STATIC_SHARED_BYTES <= gpu.cuda.shared_bytes
         macros = {"TABLE_WIDTH": width, "HAS_SPARE_SHARED": int(has_spare)}
@@ -127,6 +147,12 @@ class BoostingLauncher:
         if dtype.names:  # CuPy has no records, so they are allocated as bytes.
             return self._memory.xp.empty((*shape, dtype.itemsize), np.uint8)
         return self._memory.xp.empty(shape, dtype)
+
+
+def _has_plain_splits(params: TrainParams) -> bool:
+    """Whether the parameters allow numeric_splits.cu."""
+    changes_score = params.l1 or params.path_smooth or params.balance_bonus or params.is_monotonic
+    return params.leaf_size == 1 and not (changes_score or params.random_thresholds)
 
 
 def _table_width(memory: GpuMemory) -> int:

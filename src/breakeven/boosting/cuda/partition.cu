@@ -47,7 +47,7 @@ __device__ void clear_histograms(const Fit& fit, const GrowingNode* pending, int
     const int column = task % n_groups * GROUP_WIDTH + threadIdx.x % GROUP_WIDTH;
     if (column >= fit.params.n_columns) continue;
     const int n_bins = fit.data.n_bins[column];
-    if (!node.is_built) continue;
+    if (!node.is_built || fit.is_summed_whole(count_of(fit.params, node))) continue;
     const int end = greater(n_bins, N_BINS);
     for (int in_leaf = 0; in_leaf < fit.params.leaf_size; in_leaf++) {
       HistogramBin* histogram = fit.histogram(blockIdx.y, node.slot, column, in_leaf);
@@ -110,7 +110,7 @@ __device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode
 }
 
 // Starts a step: divides the rows of each newly expanded node between its children, and clears the
-// histograms that will be built. Children that will stay leaves do not need their rows.
+// histograms that will be added to. Children that will stay leaves do not need their rows.
 extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
   __shared__ int32 n_tiles[MAX_PENDING / 2];
   const GrowingTree tree = fit.tree_of(blockIdx.y);

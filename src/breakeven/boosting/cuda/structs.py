@@ -3,9 +3,14 @@
 from enum import IntEnum
 from typing import Annotated, NamedTuple
 
+from breakeven.boosting import structs
 from breakeven.utils.arrays import GpuArray
 
 THREADS, HISTOGRAM_THREADS, PLAN_THREADS = 256, 512, 512  # per block
+# Between spills, rows add at most FULL to an entry of a block's table, which then cannot overflow.
+FULL = 1 << 30
+ROWS_BETWEEN_SPILLS = FULL >> structs.QUANTIZED_BITS
+EMPTYING_ROWS = 1024  # Emptying a table takes as long as adding this many rows.
 
 
 class BatchStage(IntEnum):
@@ -43,6 +48,9 @@ class CudaWorkspace(NamedTuple):
     sampled: Annotated[GpuArray, "int32*"]  # the round's training rows, in any order
     n_sampled: Annotated[GpuArray, "int32*"]
     uses_all_rows: int  # If so, `sampled` is not filled.
+    columns_per_candidate: int  # 1, or GROUP_WIDTH for numeric_splits.cu
+    # One block sums a node of up to so many rows, and stores a histogram that nobody has cleared.
+    max_whole_rows: int
     schedule: Annotated[GpuArray, "Schedule*"]
     exponent_counts: Annotated[GpuArray, "int32*"]  # [tree]: as `init_root` takes them
     selections: Annotated[GpuArray, "RadixSelection*"]  # [node of the finished tree]
