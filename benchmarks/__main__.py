@@ -13,7 +13,7 @@ from breakeven.planner.choice import history
 from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
-SUITES += "categories", "options", "cluster", "planner", "real", "startup"
+SUITES += "strongest", "categories", "options", "cluster", "planner", "real", "startup"
 
 
 def main():
