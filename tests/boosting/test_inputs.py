@@ -143,6 +143,8 @@ def test_only_the_bin_indices_need_to_fit_on_the_gpu(card):
 
 @pytest.mark.large
 def test_more_than_two_billion_cells(real_card):
+    if real_card.free_bytes() < 16e9:
+        pytest.skip("needs 16 GB of free GPU memory")
     X = real_card.xp.zeros((68_000_000, 32), np.float32)
     X[-1000:, -1] = 1
     X[-400_000:-1000, -1] = 0.5

@@ -107,7 +107,9 @@ def test_without_the_library(monkeypatch):
     assert (nvml.read_specs(0), nvml.free_bytes(0)) == (None, None)
 
 
-def test_it_agrees_with_cuda(real_card):
+def test_it_agrees_with_cuda(real_card, pytestconfig):
+    if pytestconfig.getoption("pascal"):
+        pytest.skip("The card pretends to be another.")
     specs = nvml.read_specs(real_card.index, real_card.bus_id)
     assert (specs.name, specs.architecture) == (real_card.name, real_card.architecture)
     assert specs.cores / real_card.multiprocessors in (64, 128)

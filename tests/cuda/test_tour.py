@@ -72,6 +72,11 @@ TOURS = {
         ),
         (be.HistGradientBoostingRegressor("aft", max_bins=1500, **FEW, **DROPS), X[:, :9], SIGNAL),
         (be.HistGradientBoostingClassifier(**FEW, **VECTORS), MIXED, THREE),
+        (
+            be.HistGradientBoostingRegressor(lambda y, raw: (raw - y, y * y), **FEW),
+            X[:, :3],
+            SIGNAL,
+        ),
         (be.HistGradientBoostingRanker(early_stopping=True, **FEW), X[:, :3], THREE),
     ],
     "forest": [

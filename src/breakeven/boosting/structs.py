@@ -87,6 +87,14 @@ class ObjectiveId(IntEnum):
 N_OBJECTIVES = len(ObjectiveId)
 
 
+class GradientFlag(IntEnum):
+    """What `store_gradients` reports of a custom loss's values."""
+
+    HAS_INVALID = 0  # A value is not finite, or a hessian is negative.
+    HAS_GRADIENT = 1  # Some gradient is not zero.
+    HAS_HESSIAN = 2
+
+
 class ColumnKind(IntEnum):
     """Which splits of a column are tried."""
 

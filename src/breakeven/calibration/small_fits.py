@@ -97,6 +97,7 @@ def fit_boosters_with_options() -> None:
     groups, times = np.arange(len(y)) // 10, (2 * y - 1) * (1 + abs(X[:, 0]))
     _fit_and_apply(HistGradientBoostingRanker(max_iter=1, early_stopping=True), X, y, groups=groups)
     HistGradientBoostingClassifier(max_iter=1, early_stopping=True, scoring="roc_auc").fit(X, y)
+    _booster(loss=lambda y, raw: (raw - y, raw * 0 + 1)).fit(X, y)
     for loss in ("cox", "aft"):
         _booster(loss=loss, early_stopping=True).fit(X, times).score(X, times)
 

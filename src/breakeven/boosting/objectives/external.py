@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from breakeven.boosting.cpu.custom_loss import store_gradients
 from breakeven.boosting.objectives.base import Evaluation, Objective
+from breakeven.boosting.row_kernels import run_over_rows
 from breakeven.boosting.rows import RowSplit
-from breakeven.boosting.structs import ObjectiveId
+from breakeven.boosting.structs import GradientFlag, ObjectiveId
 from breakeven.comm.communicator import Communicator
 from breakeven.cpu.jit import compiled_inline
 from breakeven.cuda.gpu import as_gpu_array, is_gpu_array
@@ -91,37 +93,29 @@ class CustomObjective(ExternalObjective):
                     continue
                 given = raw[0, part] if self.n_outputs == 1 else raw[:, part].T
                 given = copy(given if call_memory is memory else memory.to_host(given))
-                results, is_nonzero = _checked(
-                    self.function(copy(targets), given), given.shape, memory
-                )
-                if part is sets[0] and is_nonzero[0] and not is_nonzero[1]:
-                    raise ValueError(
-                        "The custom loss returned a hessian of 0 for every row, so no Newton step "
-                        "can be taken. For a loss without curvature, return ones."
-                    )
-                for is_hessian in range(2):
-                    memory.xp.copyto(gradients[:, part, is_hessian], results[is_hessian].T)
+                results = _as_arrays(self.function(copy(targets), given), given.shape, memory)
+                _store(results[0], results[1], gradients, part, memory, is_training=part is sets[0])
                 if self.must_give_loss and len(results) < 3:
                     raise ValueError(
                         "The custom loss returned only a gradient and a hessian, so there is no "
                         "loss to stop on. Return each row's loss too, or set scoring."
                     )
+                if len(results) == 3:
+                    _check_values("loss", results[2])
                 if losses is not None and len(results) == 3:
                     losses[part] = results[2].reshape(len(given), -1).sum(axis=1)
 
         return evaluate
 
 
-def _checked(
-    results: Any, shape: tuple[int, ...], memory: Memory
-) -> tuple[list[Array], list[bool]]:
-    """Check a custom loss's arrays, put them in `memory`, and say which are not all zero."""
+def _as_arrays(results: Any, shape: tuple[int, ...], memory: Memory) -> list[Array]:
+    """Check the shapes of a custom loss's results, and put them in `memory` as float64."""
     if not isinstance(results, tuple | list) or len(results) not in (2, 3):
         raise ValueError(
             "A custom loss must return (gradient, hessian) or (gradient, hessian, loss); got "
             f"{type(results).__name__}."
         )
-    arrays, is_nonzero = [], []
+    arrays = []
     for name, given in zip(("gradient", "hessian", "loss"), results, strict=False):
         values = as_gpu_array(given) if is_gpu_array(given) else np.asarray(given, FLOAT64)
         if values.shape not in (shape, shape[:1] if name == "loss" else shape):
@@ -129,17 +123,41 @@ def _checked(
                 f"The custom loss returned a {name} of shape {values.shape}, and the raw "
                 f"predictions have the shape {shape}."
             )
-        low, high = float(values.min()), float(values.max())
-        if not np.isfinite([low, high]).all():
-            raise ValueError(f"The custom loss returned a {name} with NaN or infinity.")
-        if name == "hessian" and low < 0:
-            raise ValueError(
-                f"The custom loss returned a hessian of {low:.3g}. A Newton step needs hessians "
-                "that are not negative, so clip them or return a bound on them."
-            )
-        arrays.append(_moved(values, memory))
-        is_nonzero.append(bool(low or high))
-    return arrays, is_nonzero
+        arrays.append(memory.xp.ascontiguousarray(_moved(values, memory), FLOAT64))
+    return arrays
+
+
+def _store(
+    gradient: Array, hessian: Array, out: Array, rows: slice, memory: Memory, is_training: bool
+) -> None:
+    """Write a custom loss's values to some rows of `TrainState.gradients`, and check them."""
+    flags = memory.xp.zeros(len(GradientFlag), np.int32)
+    # Numba would compile again for a read-only array.
+    arrays = [
+        np.require(a, None, "W") if isinstance(a, np.ndarray) else a for a in (gradient, hessian)
+    ]
+    arguments = *(array.reshape(-1) for array in arrays), out, *out.shape[:2], rows.start, flags
+    run_over_rows(memory, store_gradients, len(gradient), *arguments)
+    flags = memory.to_host(flags)
+    if flags[GradientFlag.HAS_INVALID]:
+        _check_values("gradient", gradient)
+        _check_values("hessian", hessian)
+    if is_training and flags[GradientFlag.HAS_GRADIENT] and not flags[GradientFlag.HAS_HESSIAN]:
+        raise ValueError(
+            "The custom loss returned a hessian of 0 for every row, so no Newton step can be "
+            "taken. For a loss without curvature, return ones."
+        )
+
+
+def _check_values(name: str, values: Array) -> None:
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise ValueError(f"The custom loss returned a {name} with NaN or infinity.")
+    if name == "hessian" and low < 0:
+        raise ValueError(
+            f"The custom loss returned a hessian of {low:.3g}. A Newton step needs hessians that "
+            "are not negative, so clip them or return a bound on them."
+        )
 
 
 def _moved(values: Array, memory: Memory) -> Array:
