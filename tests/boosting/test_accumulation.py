@@ -33,7 +33,9 @@ def test_sums_are_exact_at_the_limits_of_a_packed_entry(n_rows, gradients, hessi
     histogram = np.zeros((2, N_BINS, GROUP_WIDTH, 2), np.int64)
     packed = np.zeros((2, GROUP_WIDTH, PACKED_BINS), np.int64)
 
-    block = ColumnBlock(binned, GROUP_WIDTH, 13, N_BINS, histogram.reshape(-1), packed, COUNT_BITS)
+    block = ColumnBlock(
+        binned, GROUP_WIDTH, 13, np.full(2, N_BINS - 1), histogram.reshape(-1), packed, COUNT_BITS
+    )
     add(block, np.arange(n_rows, dtype=np.int32), pairs.astype(np.float32), growth)
 
     expected, amounts = np.zeros_like(histogram), (pairs << [0, COUNT_BITS]) + np.array([0, 1])

@@ -164,6 +164,8 @@ def is_cancelled(member: Member) -> bool:
 @compiled
 def barrier(member: Member) -> bool:
     """Wait for the whole team. False means that a member failed, and the task should return."""
+    if member.size == 1:
+        return not is_cancelled(member)
     generation = intrinsics.atomic_load(member.counters + _GENERATION)
     if (intrinsics.atomic_add(member.counters + _ARRIVALS, 1) + 1) % member.size == 0:
         intrinsics.atomic_add(member.counters + _GENERATION, 1)

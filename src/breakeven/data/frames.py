@@ -54,7 +54,7 @@ def _from_pandas(frame: Any) -> Source:
 
 def series_to_arrow(name: object, series: Any) -> pa.Array:
     """Convert a pandas column. The intervals that `pandas.cut` makes become text."""
-    if series.dtype in (FLOAT32, FLOAT64):
+    if isinstance(series.dtype, np.dtype) and series.dtype in (FLOAT32, FLOAT64):
         return pa.array(series.to_numpy())  # Given a Series, Arrow would scan it for NaN.
     if _has_interval_categories(series):
         series = series.cat.rename_categories(_format_interval)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.boosting.cpu.bin_ranges import count_used, used_bin
 from breakeven.boosting.cpu.bitset import is_wide
 from breakeven.boosting.cpu.quantization import quantize
 from breakeven.boosting.structs import BIN_WORDS, GROUP_WIDTH, N_BINS, PAGE_WORDS, QUANTIZED_BITS
@@ -39,7 +40,7 @@ class ColumnBlock(NamedTuple):
     stripe: HostArray  # [row, column]: bin indices
     first_column: int
     n_columns: int
-    n_bins: int  # in each group's part of the histogram
+    n_bins: HostArray  # [group]: as in `CpuWorkspace.group_bins`
     histogram: HostArray
     packed: HostArray  # [group, column in the group, bin], all zero between calls
     count_bits: int
@@ -50,7 +51,11 @@ def add_rows(block: ColumnBlock, rows: HostArray, gradients: HostArray, growth: 
     """Quantize the rows' gradients, and add them to the block's histogram."""
     width, last = block.stripe.shape[1], len(rows) - 1
     gradient_scale, hessian_scale = growth["gradient_scale"], growth["hessian_scale"]
-    packs = block.n_bins <= min(len(rows) // _MIN_ROWS_PER_PACKED_BIN, _MAX_PACKED_BINS)
+    most_bins = all_bins = 0
+    for n_bins in block.n_bins:
+        most_bins, all_bins = max(most_bins, n_bins), all_bins + n_bins + 1
+    has_many_rows = len(rows) * len(block.n_bins) >= _MIN_ROWS_PER_PACKED_BIN * all_bins
+    packs = has_many_rows and most_bins <= _MAX_PACKED_BINS
     n_whole, n_rest = divmod(block.n_columns, GROUP_WIDTH)
     for position in range(len(rows)):
         ahead = rows[np.uint64(min(position + _PREFETCH_ROWS, last))]
@@ -68,10 +73,10 @@ def add_rows(block: ColumnBlock, rows: HostArray, gradients: HostArray, growth: 
             for group in range(n_whole):
                 _add_directly(block, row, group, GROUP_WIDTH, sums)
             _add_directly(block, row, n_whole, n_rest, sums)
-    for group in range(packs * (n_whole + (n_rest > 0))):
-        for bin_ in range(block.n_bins):
+    for group in range(packs * len(block.n_bins)):
+        for position in range(count_used(block.n_bins[group])):
             for column in range(GROUP_WIDTH):
-                _flush(block, group, column, bin_)
+                _flush(block, group, column, used_bin(position, block.n_bins[group]))
 
 
 @compiled_inline

@@ -8,17 +8,19 @@ from breakeven.boosting.cpu.losses import merge_loss_sums
 from breakeven.boosting.cpu.rounds import run_rounds
 from breakeven.boosting.cpu.sparse_index import SparseBins, build_sparse_index
 from breakeven.boosting.cpu.steps import CpuRowSteps
-from breakeven.boosting.cpu.structs import RoundBatch
-from breakeven.boosting.cpu.workspace import allocate_fit
+from breakeven.boosting.cpu.structs import CpuFit, RoundBatch
+from breakeven.boosting.cpu.workspace import allocate_fit, for_one_thread
 from breakeven.boosting.request import BoostRequest, BoostResult
 from breakeven.boosting.structs import GROUP_WIDTH, BinnedData, TrainParams
-from breakeven.cpu.team import run_team_interruptibly, team_size
+from breakeven.cpu.team import Member, run_team_interruptibly, team_size
 from breakeven.data.memory import Memory
 from breakeven.trees.structs import MAX_STRIPE_WIDTH
-from breakeven.utils.arrays import HostArray, ceil_div, round_up
+from breakeven.utils.arrays import HostArray, address_of, ceil_div, round_up
 
 # A round needs this many cells of X to keep one more thread busy between its barriers.
 MIN_CELLS_PER_THREAD = 1 << 15
+# A tree's barriers cost a thread as much as this many cells of X do.
+_BARRIER_CELLS = 1 << 16
 # Speculation wastes some work, which only a larger team wins back through fewer barriers.
 MIN_THREADS_TO_SPECULATE = 3
 
@@ -50,12 +52,32 @@ class CpuBoostingBackend(CpuRowSteps):
             params, data.binned, n_pages, n_trees, speculation, memory.capacity
         )
         self._fit = allocate_fit(params, capacity, data, raw, memory, n_threads, n_candidates)
+        self._own_fits: list[CpuFit] = []
+        if not (sparse or params.grows_alone) and _divides_trees(params, n_threads):
+            alone = plan_capacity(params, data.binned, n_pages, 1, 0, memory.capacity // n_threads)
+            self._own_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
 
     def boost(self, request: BoostRequest) -> BoostResult:
         first_round, columns, settings, first_output = request
         shape = *columns.shape[:2], 2 * self._fit.params.max_leaves - 1
         trees = np.zeros(shape, structs.FinishedNode.dtype)
         losses = np.zeros((max(len(trees), 1), self._n_threads, 2, structs.LOSS_WORDS), np.int64)
-        rounds = RoundBatch(first_round, first_output, settings, columns, trees, losses)
-        run_team_interruptibly(self._n_threads, run_rounds, self._fit, self._sparse, rounds)
+        claims = np.zeros(len(trees), np.int64)
+        address = address_of(claims) if self._own_fits and len(trees) else 0
+        rounds = RoundBatch(first_round, first_output, settings, columns, trees, losses, address)
+
+        def run(member: Member) -> None:
+            own_fit = self._own_fits[member.rank] if address else self._fit
+            run_rounds(member, self._fit, own_fit, self._sparse, rounds)
+
+        run_team_interruptibly(self._n_threads, run)
         return BoostResult(trees, merge_loss_sums(losses))
+
+
+def _divides_trees(params: TrainParams, n_threads: int) -> bool:
+    """Whether threads lose less by waiting for a round's last tree than by sharing every step."""
+    if n_threads == 1 or params.n_trees == 1:
+        return False
+    n_cells = params.n_rows * params.n_columns
+    busy_fraction = params.n_trees / round_up(params.n_trees, n_threads)
+    return busy_fraction > n_cells / (n_cells + n_threads * _BARRIER_CELLS)

@@ -1,11 +1,14 @@
 """Finding a node's best set of categories in one column.
 
-`histogram` starts at the column's first bin. A `candidate` changes only if it is beaten.
+A `candidate` changes only if it is beaten.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.boosting import structs
+from breakeven.boosting.cpu.bin_ranges import used_bin
 from breakeven.boosting.cpu.bitset import add_to_bitset
 from breakeven.boosting.cpu.candidates import draw_threshold
 from breakeven.boosting.cpu.gain import GainTerms, split_score
@@ -17,13 +20,21 @@ from breakeven.utils.arrays import HostArray
 _BOUND_MARGIN = 1 + 2.0**-30  # This covers rounding, and the bonus for an even split.
 
 
+class CategoryBins(NamedTuple):
+    """One column's part of a histogram."""
+
+    words: HostArray  # from the column's first bin on
+    n_bins: int
+
+
 @compiled_helper
 def scan_one_hot(
-    params: TrainParams, terms: GainTerms, histogram: HostArray, drawn: int, candidate: np.void
+    params: TrainParams, terms: GainTerms, bins: CategoryBins, drawn: int, candidate: np.void
 ) -> None:
     """Try each category against all the others."""
-    for bin_ in range(N_BINS - params.lightgbm_categories):
-        gradient, hessian_count = histogram[bin_ * BIN_WORDS], histogram[bin_ * BIN_WORDS + 1]
+    for position in range(bins.n_bins + 1 - params.lightgbm_categories):
+        bin_ = used_bin(position, bins.n_bins)
+        gradient, hessian_count = bins.words[bin_ * BIN_WORDS], bins.words[bin_ * BIN_WORDS + 1]
         if hessian_count and (drawn < 0 or bin_ == drawn):
             score = split_score(terms, gradient, hessian_count, 0.0)
             if score > candidate["gain"]:
@@ -35,7 +46,7 @@ def scan_one_hot(
 def scan_sorted(
     params: TrainParams,
     terms: GainTerms,
-    histogram: HostArray,
+    bins: CategoryBins,
     penalty: float,
     smoothing: float,
     key: int,
@@ -47,10 +58,10 @@ def scan_sorted(
     This is Fisher's method, as in LightGBM and scikit-learn. A split's score is lowered by
     `penalty` for each category that was sorted. `smoothing` is a factor on `cat_smooth`.
     """
-    if penalty and _score_bound(params, terms, histogram, penalty, smoothing) < candidate["gain"]:
+    if penalty and _score_bound(params, terms, bins, penalty, smoothing) < candidate["gain"]:
         return
     bits, order = terms.count_bits, scratch[1]
-    n_used = _sort_categories(params, terms, histogram, smoothing, scratch[0], order)
+    n_used = _sort_categories(params, terms, bins, smoothing, scratch[0], order)
     half, n_rows = (n_used + 1) // 2, count_of(terms.hessian_count, bits)
     drawn = draw_threshold(key, candidate["column"], min(half, params.max_cat_threshold))
     best_start = best_stop = 0
@@ -59,8 +70,8 @@ def scan_sorted(
         n_choices = half - from_top * (1 - params.lightgbm_categories)
         for taken in range(min(n_choices, params.max_cat_threshold)):
             word = order[n_used - 1 - taken if from_top else taken] * BIN_WORDS
-            gradient += histogram[word]
-            hessian_count += histogram[word + 1]
+            gradient += bins.words[word]
+            hessian_count += bins.words[word + 1]
             score = split_score(terms, gradient, hessian_count, 0.0) - penalty * n_used
             n_left = count_of(hessian_count, bits)
             if (
@@ -87,14 +98,15 @@ def _is_sorted(params: TrainParams, terms: GainTerms, hessian: float, smoothing:
 
 @compiled_inline
 def _score_bound(
-    params: TrainParams, terms: GainTerms, histogram: HostArray, penalty: float, smoothing: float
+    params: TrainParams, terms: GainTerms, bins: CategoryBins, penalty: float, smoothing: float
 ) -> float:
     """No set scores more than a leaf for each sorted bin, and one for the rest, would."""
     score, rest, rest_hessian = 0.0, terms.gradient, terms.hessian_count >> terms.count_bits
     n_used = 0
-    for bin_ in range(N_BINS - params.lightgbm_categories):
-        gradient = histogram[bin_ * BIN_WORDS]
-        hessian = histogram[bin_ * BIN_WORDS + 1] >> terms.count_bits
+    for position in range(bins.n_bins + 1 - params.lightgbm_categories):
+        bin_ = used_bin(position, bins.n_bins)
+        gradient = bins.words[bin_ * BIN_WORDS]
+        hessian = bins.words[bin_ * BIN_WORDS + 1] >> terms.count_bits
         if _is_sorted(params, terms, np.float64(hessian), smoothing):
             score += np.float64(gradient) ** 2 / hessian
             rest, rest_hessian, n_used = rest - gradient, rest_hessian - hessian, n_used + 1
@@ -107,25 +119,26 @@ def _score_bound(
 def _sort_categories(
     params: TrainParams,
     terms: GainTerms,
-    histogram: HostArray,
+    bins: CategoryBins,
     smoothing: float,
     ratios: HostArray,
     order: HostArray,
 ) -> int:
     """List in `order` the bins that have enough hessian, and count them. Ties keep their order."""
-    n_used, bins = 0, order[N_BINS:]
-    for bin_ in range(N_BINS - params.lightgbm_categories):
-        hessian = np.float64(histogram[bin_ * BIN_WORDS + 1] >> terms.count_bits)
+    n_used, listed = 0, order[N_BINS:]
+    for position in range(bins.n_bins + 1 - params.lightgbm_categories):
+        bin_ = used_bin(position, bins.n_bins)
+        hessian = np.float64(bins.words[bin_ * BIN_WORDS + 1] >> terms.count_bits)
         if _is_sorted(params, terms, hessian, smoothing):
             smoothed = hessian + params.cat_smooth * smoothing * terms.hessian_scale
-            ratios[n_used], bins[n_used] = histogram[bin_ * BIN_WORDS] / smoothed, bin_
+            ratios[n_used], listed[n_used] = bins.words[bin_ * BIN_WORDS] / smoothed, bin_
             n_used += 1
     # Counting each one's rank vectorises, which at this size beats a sort that branches.
     for i in range(n_used):
         rank, ratio = 0, ratios[i]
         for other in range(n_used):
             rank += (ratios[other] < ratio) | (ratios[other] == ratio) & (other < i)
-        order[rank] = bins[i]
+        order[rank] = listed[i]
     return n_used
 
 

@@ -1,10 +1,11 @@
 """Building the pending nodes' histograms, with the work divided among threads."""
 
 from breakeven.boosting.cpu.accumulation import ColumnBlock, add_rows
+from breakeven.boosting.cpu.bin_ranges import clear_bins
 from breakeven.boosting.cpu.load_balancing import task_range
 from breakeven.boosting.cpu.quantization import count_of
 from breakeven.boosting.cpu.structs import CpuFit, TreeBatch
-from breakeven.boosting.structs import GROUP_WIDTH, N_BINS, PAGE_WORDS
+from breakeven.boosting.structs import GROUP_WIDTH, PAGE_WORDS
 from breakeven.cpu.jit import compiled_helper
 from breakeven.cpu.team import Member, is_cancelled
 
@@ -44,8 +45,9 @@ def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
         stripe, offset = divmod(column, capacity.stripe_width)
         n_columns = min(width, params.n_columns - column)
         pages = data.first_pages[column // GROUP_WIDTH :]
-        n_pages = pages[(n_columns + GROUP_WIDTH - 1) // GROUP_WIDTH] - pages[0]
-        n_bins, cost = N_BINS * (pages[1] - pages[0]), n_columns + _FETCHING_COLUMNS
+        n_groups = (n_columns + GROUP_WIDTH - 1) // GROUP_WIDTH
+        n_pages = pages[n_groups] - pages[0]
+        n_bins, cost = workspace.group_bins[column // GROUP_WIDTH :], n_columns + _FETCHING_COLUMNS
         for output in range(batch.n_trees * params.leaf_size):
             tree, in_leaf = divmod(output, params.leaf_size)
             growth, gradients = state.growth[tree], state.gradients[batch.first_output + output]
@@ -64,10 +66,10 @@ def build_histograms(member: Member, fit: CpuFit, batch: TreeBatch) -> None:
                 if start:
                     sums = workspace.partials[member.rank]
                     task[0], task[1], task[2], task[3] = tree, index, first_page, n_pages
-                for word in range(n_pages * PAGE_WORDS):
-                    sums[word] = 0
+                for group in range(n_groups):
+                    clear_bins(sums[group * PAGE_WORDS :], n_bins[group])
                 block = ColumnBlock(
-                    data.binned[stripe], offset, n_columns, n_bins, sums, packed, bits
+                    data.binned[stripe], offset, n_columns, n_bins[:n_groups], sums, packed, bits
                 )
                 rows = state.rows[tree, 0][node["start"] :][start : min(stop, n_rows)]
                 for first in range(0, len(rows), _ROWS_BETWEEN_CHECKS):

@@ -13,19 +13,26 @@ from breakeven.boosting.cpu.sparse_splits import find_sparse_splits
 from breakeven.boosting.cpu.splits import find_splits
 from breakeven.boosting.cpu.structs import CpuFit, RoundBatch, TreeBatch
 from breakeven.boosting.structs import N_BUCKETS, N_EXPONENTS
+from breakeven.cpu.intrinsics import atomic_add
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, barrier, static_range
 
 
 @compiled
-def run_rounds(member: Member, fit: CpuFit, sparse: SparseIndex | None, rounds: RoundBatch) -> None:
+def run_rounds(
+    member: Member, fit: CpuFit, own_fit: CpuFit, sparse: SparseIndex | None, rounds: RoundBatch
+) -> None:
     """Run a batch of rounds. With none to run, only sum the losses.
 
-    Each thread keeps the same range of rows for gradients, predictions and losses, so those steps
-    need no barrier between them. If `sparse` is None, Numba compiles no code for sparse input.
+    Either the team grows each tree together, and `own_fit` is `fit`, or each thread grows some of
+    a round's trees alone. In the first case a thread keeps the same range of rows for gradients,
+    predictions and losses, so those steps need no barrier between them.
+
+    If `sparse` is None, Numba compiles no code for sparse input.
     """
-    params, max_trees, n_sampled = fit.params, fit.capacity.max_trees, fit.workspace.n_sampled
-    n_rounds, n_trees, _ = rounds.tree_columns.shape
+    params, n_sampled = fit.params, own_fit.workspace.n_sampled
+    (n_rounds, n_trees, _), max_trees = rounds.tree_columns.shape, own_fit.capacity.max_trees
+    grower = Member(0, 1, member.counters) if rounds.claims else member
     # A stepwise fit brings its own gradients, and asks for the losses when it wants them.
     evaluates = not (params.is_stepwise and n_rounds)
     if evaluates:
@@ -33,18 +40,25 @@ def run_rounds(member: Member, fit: CpuFit, sparse: SparseIndex | None, rounds: 
     for index in range(max(n_rounds, 1)):
         round_ = rounds.first_round + index
         resamples = n_sampled[0] < 0 or (params.samples_rows and not rounds.first_output)
-        if n_rounds and resamples and not sample_rows(member, fit, round_):
+        if n_rounds and resamples and not sample_rows(grower, own_fit, round_):
             return
-        for first in range(0, n_trees if n_rounds else 0, max_trees):
+        if rounds.claims and not barrier(member):
+            return
+        for turn in range(0, n_trees if n_rounds else 0, max_trees):
+            first = atomic_add(rounds.claims + 8 * index, 1) if rounds.claims else turn
+            if first >= n_trees:
+                break
             columns, trees = rounds.tree_columns[index][first:], rounds.trees[index][first:]
             output, size = rounds.first_output + first, min(max_trees, n_trees - first)
             batch = TreeBatch(round_, output, size, n_sampled[0], rounds.settings, columns, trees)
             if not (
-                _init_trees(member, fit, batch)
-                and _grow_trees(member, fit, sparse, batch)
-                and _apply_trees(member, fit, sparse, batch)
+                _init_trees(grower, own_fit, batch)
+                and _grow_trees(grower, own_fit, sparse, batch)
+                and _apply_trees(grower, own_fit, sparse, batch)
             ):
                 return
+        if rounds.claims and not barrier(member):
+            return
         if evaluates and n_rounds:
             compute_log_sum_exp(member, fit)
         if (

@@ -6,13 +6,14 @@ scores the first wins: missing values to the right, and then the lowest bin.
 
 import numpy as np
 
+from breakeven.boosting.cpu.bin_ranges import add_bins, sum_first_column
 from breakeven.boosting.cpu.candidates import (
     draw_threshold,
     route_missing,
     set_numeric_split,
     threshold_key,
 )
-from breakeven.boosting.cpu.categorical_splits import scan_one_hot, scan_sorted
+from breakeven.boosting.cpu.categorical_splits import CategoryBins, scan_one_hot, scan_sorted
 from breakeven.boosting.cpu.gain import GainTerms, gain_terms, split_score, unclipped_score
 from breakeven.boosting.cpu.growth import count_pending
 from breakeven.boosting.cpu.quantization import count_of
@@ -49,8 +50,9 @@ def find_splits(member: Member, fit: CpuFit, n_trees: int) -> None:
                 if start <= task < stop:
                     end = min(first + 2, growth["n_nodes"])  # A root has no sibling.
                     for start_page in range(0, capacity.n_pages, pages[-1]):  # of each output
-                        for page in range(pages[group], pages[group + 1]):
-                            _complete_histograms(fit, tree, first, end, start_page + page)
+                        _complete_histograms(
+                            fit, tree, first, end, group, start_page + pages[group]
+                        )
                     for index in range(first, end):
                         if state.nodes[tree, index]["is_splittable"]:
                             _search_group(member.rank, fit, tree, index, group)
@@ -58,22 +60,23 @@ def find_splits(member: Member, fit: CpuFit, n_trees: int) -> None:
 
 
 @compiled_inline
-def _complete_histograms(fit: CpuFit, tree: int, first: int, end: int, page: int) -> None:
+def _complete_histograms(
+    fit: CpuFit, tree: int, first: int, end: int, group: int, page: int
+) -> None:
     """Add the threads' partial sums to two siblings, and then do the histogram subtraction."""
     nodes, slots, workspace = fit.state.nodes[tree], fit.state.histograms[tree], fit.workspace
+    n_bins = workspace.group_bins[group]
     for rank, task in enumerate(workspace.partial_tasks):
         task_tree, index, first_page, n_pages = task[0], task[1], task[2], task[3]
         if task_tree == tree and first <= index < end and 0 <= page - first_page < n_pages:
             histogram = slots[nodes[index]["slot"]][page * PAGE_WORDS :]
             partial = workspace.partials[rank][(page - first_page) * PAGE_WORDS :]
-            for word in range(PAGE_WORDS):
-                histogram[word] += partial[word]
+            add_bins(histogram, partial, n_bins, False)
     for index in range(first, end):
         if nodes[index]["is_splittable"] and not nodes[index]["is_built"]:
             histogram = slots[nodes[index]["slot"]][page * PAGE_WORDS :]  # still the parent's
             sibling = slots[nodes[first + end - 1 - index]["slot"]][page * PAGE_WORDS :]
-            for word in range(PAGE_WORDS):
-                histogram[word] -= sibling[word]
+            add_bins(histogram, sibling, n_bins, True)
 
 
 @compiled_inline
@@ -83,11 +86,8 @@ def _search_group(rank: int, fit: CpuFit, tree: int, index: int, group: int) -> 
     growth, node, pages = state.growth[tree], state.nodes[tree, index], data.first_pages
     histogram = state.histograms[tree, node["slot"]][pages[group] * PAGE_WORDS :]
     gradient, hessian_count = node["gradient"], node["hessian_count"]
-    if index == 0:  # The root's sums are those of any one column's bins.
-        gradient = hessian_count = 0
-        for bin_ in range(N_BINS * (pages[group + 1] - pages[group])):
-            gradient += histogram[bin_ * BIN_WORDS]
-            hessian_count += histogram[bin_ * BIN_WORDS + 1]
+    if index == 0:
+        gradient, hessian_count = sum_first_column(histogram, workspace.group_bins[group])
         if group == 0:
             node["gradient"], node["hessian_count"] = gradient, hessian_count
     terms = gain_terms(params, growth, node, (gradient, hessian_count), False)
@@ -109,18 +109,19 @@ def _search_group(rank: int, fit: CpuFit, tree: int, index: int, group: int) -> 
     for offset, candidate in enumerate(candidates):
         candidate["column"] = column = first + offset
         kind, in_column = data.kinds[column], histogram[2 * offset :]
+        bins = CategoryBins(in_column, data.n_bins[column])
         if params.limits_columns and not state.is_allowed[tree, pending, column]:
             candidate["gain"] = -np.inf
         elif kind == ColumnKind.ONE_HOT:
             candidate["gain"] = -np.inf
-            scan_one_hot(params, terms, in_column, drawn[offset], candidate)
+            scan_one_hot(params, terms, bins, drawn[offset], candidate)
         elif kind != ColumnKind.NUMERIC and params.leaf_size == 1:
             penalty, smoothing = growth["group_penalty"], GROUPED_SMOOTHING
             if kind == ColumnKind.CATEGORICAL:
                 candidate["gain"], penalty, smoothing = -np.inf, 0.0, 1.0
             set_terms = gain_terms(params, growth, node, (gradient, hessian_count), True)
             scratch = floats, workspace.integers[rank]
-            scan_sorted(params, set_terms, in_column, penalty, smoothing, key, scratch, candidate)
+            scan_sorted(params, set_terms, bins, penalty, smoothing, key, scratch, candidate)
         n_missing = count_of(in_column[MISSING_BIN * BIN_WORDS + 1], params.count_bits)
         if candidate["gain"] > -np.inf and not n_missing:
             route_missing(candidate, terms, data.missing_bins[column])

@@ -14,6 +14,7 @@ class CpuWorkspace(NamedTuple):
     stripe_step: int  # The steps count items, not bytes.
     column_step: int
     row_step: int
+    group_bins: HostArray  # [group]: the highest `n_bins` among its columns
     sampled: HostArray  # [0] lists the round's sampled rows and then the others. [1] is scratch.
     n_sampled: HostArray  # [0] is the size of that sample, or -1 before the first
     exponent_counts: HostArray  # [thread, tree, even or odd rows]: as `init_root` takes them
@@ -46,6 +47,9 @@ class RoundBatch(NamedTuple):
     tree_columns: HostArray  # [round, tree, column]: whether the tree may use the column
     trees: HostArray  # [round, tree, node]
     losses: HostArray  # [round, thread, training or held out, word]
+    # If each thread grows trees alone, this is the address of a counter for each round, by which
+    # they claim its trees. Otherwise it is 0.
+    claims: int
 
 
 class TreeBatch(NamedTuple):

@@ -6,6 +6,7 @@ sums are those of the first output, and matter only for their count of rows.
 
 import numpy as np
 
+from breakeven.boosting.cpu.bin_ranges import sum_first_column
 from breakeven.boosting.cpu.candidates import set_numeric_split
 from breakeven.boosting.cpu.gain import GainTerms, output_score
 from breakeven.boosting.cpu.quantization import count_of
@@ -43,10 +44,8 @@ def scan_vector(
     first_missing = unzip(load(histogram, MISSING_BIN * BIN_WORDS, BIN_WORDS))
     n_sides = 1 + any_lane(first_missing[1] > 0)
     for start in range(0, len(histogram), output_words):
-        page, total, total_hessian = histogram[start:], 0, 0
-        for bin_ in range(N_BINS):
-            total += page[bin_ * BIN_WORDS]
-            total_hessian += page[bin_ * BIN_WORDS + 1]
+        page = histogram[start:]
+        total, total_hessian = sum_first_column(page, n_bins)
         node_score += output_score(terms, total, total_hessian)
         node_hessian += as_float(total_hessian >> terms.count_bits)
         gradient = hessian_count = zero

@@ -1,5 +1,7 @@
 """Allocating the arrays of a fit on the CPU."""
 
+from typing import Any
+
 import numpy as np
 
 from breakeven.boosting import structs
@@ -28,24 +30,45 @@ def allocate_fit(
 ) -> CpuFit:
     """Allocate a state and a workspace. If memory allows, the bin indices are copied by column."""
     state = allocate_state(params, capacity, raw, aligned_empty, n_candidates)
-    binned, n_trees = data.binned, capacity.max_trees
-    int64, n_groups = np.dtype(np.int64), capacity.stripe_width // GROUP_WIDTH
-    by_column = binned.transpose(0, 2, 1)
+    binned, by_column = data.binned, data.binned.transpose(0, 2, 1)
     if is_copied := 0 < 4 * binned.nbytes < memory.capacity:
         by_column = np.empty(by_column.shape, binned.dtype)
         run_team(n_threads, _transpose, binned, by_column)
-    stripe_step, column_step, row_step = (step // binned.itemsize for step in by_column.strides)
-    is_narrow = capacity.bin_bytes == 1
+    steps = (step // binned.itemsize for step in by_column.strides)
+    group_bins = np.maximum.reduceat(data.n_bins, range(0, params.n_columns, GROUP_WIDTH))
+    shared = (by_column if is_copied else binned).reshape(-1), *steps, group_bins
+    workspace = _allocate_workspace(params, capacity, data, n_threads, shared)
+    return CpuFit(params, capacity, data, state, workspace)
+
+
+def for_one_thread(fit: CpuFit, capacity: Capacity) -> CpuFit:
+    """A fit with the same rows, in which one thread grows trees by itself."""
+    params, _, data, state, workspace = fit
+    by_row = {name: getattr(state, name) for name in ("gradients", "log_sum_exp", "is_sampled")}
+    # With no outputs, the arrays that are replaced take no space.
+    own = allocate_state(params._replace(n_outputs=0), capacity, state.raw, aligned_empty)
+    workspace = _allocate_workspace(params, capacity, data, 1, workspace[:5])
+    return CpuFit(params, capacity, data, own._replace(**by_row), workspace)
+
+
+def _allocate_workspace(
+    params: TrainParams,
+    capacity: Capacity,
+    data: BinnedData,
+    n_threads: int,
+    shared: tuple[Any, ...],
+) -> CpuWorkspace:
+    """`shared` are the first fields, which describe the data."""
+    layout: dict[str, Any] = dict(zip(CpuWorkspace._fields, shared, strict=False))
+    int64, n_groups = np.dtype(np.int64), capacity.stripe_width // GROUP_WIDTH
+    n_trees, is_narrow = capacity.max_trees, capacity.bin_bytes == 1
     n_pages = n_groups if is_narrow else int(np.diff(data.first_pages).max())
     n_packed = PACKED_BINS if is_narrow else WIDE_PACKED_BINS
     packed = aligned_empty((n_threads, n_groups, GROUP_WIDTH, n_packed), int64)
     packed.fill(0)
     n_pairs = round_up(capacity.max_pending // 2, _LINE_WORDS)
-    workspace = CpuWorkspace(
-        (by_column if is_copied else binned).reshape(-1),
-        stripe_step,
-        column_step,
-        row_step,
+    return CpuWorkspace(
+        **layout,
         sampled=np.empty((2, params.n_rows), np.int32),
         n_sampled=np.full(1, -1),
         exponent_counts=aligned_empty((n_threads, n_trees, 2, 2 * structs.N_EXPONENTS), int64),
@@ -57,7 +80,6 @@ def allocate_fit(
         integers=aligned_empty((n_threads, 2 * structs.N_EXPONENTS + _LINE_WORDS), int64),
         selections=np.zeros(n_threads, structs.RadixSelection.dtype),
     )
-    return CpuFit(params, capacity, data, state, workspace)
 
 
 @compiled
