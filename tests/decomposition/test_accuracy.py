@@ -106,6 +106,19 @@ def test_a_repeated_eigenvalue_is_found_with_its_multiplicity(device):
     assert_allclose(be.PCA(5, device=device).fit(X).explained_variance_, [9, 9, 9, 9, 1])
 
 
+@pytest.mark.parametrize("n_copies", [1, 7, 8, 20])
+def test_many_components_of_sparse_rows_keep_their_multiplicity(
+    monkeypatch, solver_calls, n_copies
+):
+    monkeypatch.setattr(cost, "lanczos_budget", lambda *_: 500)
+    diagonal = np.r_[2.0, np.full(n_copies, 1.5), np.geomspace(1, 0.01, 599 - n_copies)]
+    X = scipy.sparse.vstack([scipy.sparse.diags_array(sign * diagonal) for sign in (1, -1)])
+    model = be.PCA(30, device="cpu").fit(X)
+    assert solver_calls == [("block_lanczos", True)]
+    assert_allclose(model.explained_variance_, 2 * diagonal[:30] ** 2 / 1199, rtol=1e-9)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(30), atol=1e-12)
+
+
 @pytest.mark.usefixtures("each_solver")
 def test_more_components_than_the_rank(device):
     model = be.PCA(5, device=device).fit(with_spectrum(120, 80, [3, 2]))

@@ -14,7 +14,7 @@ from breakeven.utils.arrays import Array, HostArray
 # For smaller matrices, LAPACK on the host is faster than cuSOLVER.
 MIN_GPU_EIGH_DIM = 110
 MIN_FLOPS_PER_BLAS_THREAD = 5e7
-_MAX_ORTHONORMALIZATION_ROUNDS = 8
+_MAX_ORTHONORMALIZATION_ROUNDS, _MIN_INDEPENDENCE = 8, 1e-4
 
 
 class Spectrum(NamedTuple):
@@ -94,10 +94,17 @@ def orthonormalize(vectors: Array, memory: Memory, basis: Array | None = None) -
     matrix. It needs only matrix products, which suit a GPU better than a QR does. It repeats until
     a round starts nearly orthonormal. Linearly dependent vectors are replaced by random ones.
     """
+    is_clear_of_basis = basis is None
     for round_number in range(_MAX_ORTHONORMALIZATION_ROUNDS):
-        if basis is not None:
-            vectors = vectors - (vectors @ basis.T) @ basis
+        removed = 0.0
+        if basis is not None and not is_clear_of_basis:
+            coefficients = vectors @ basis.T
+            vectors = vectors - coefficients @ basis
+            removed = float(np.square(memory.to_host(coefficients)).sum())
         values, directions = eigh(vectors @ vectors.T, memory)
+        # A projection is accurate if it removes little, and scaling then keeps it so unless the
+        # vectors are nearly dependent.
+        is_clear_of_basis = values[-1] > max(removed, _MIN_INDEPENDENCE * values[0])
         floor = max(1e-14 * values[0], 1e-200)
         vectors = memory.to_device(directions / np.sqrt(values.clip(floor))[:, None]) @ vectors
         if values[-1] > 0.25 and values[0] < 4:

@@ -50,7 +50,11 @@ def _try_lanczos(backend: PcaBackend, problem: Eigenproblem, data: DataSummary) 
         tolerance = params.tol or _ARPACK_TOLERANCE[problem.dtype]
     for dtype in problem.dtypes_to_try(float32_is_faster=not data.is_sparse):
         backend = backend.standardized(problem.standardizer, dtype)
-        spectrum = block_lanczos(backend, problem.trace, n_wanted, tolerance, dtype, budget)
+        # A pass over sparse rows on the CPU costs no less for each vector in a wide block.
+        is_narrow = data.is_sparse and not problem.machine.is_gpu and problem.machine.n_workers == 1
+        spectrum = block_lanczos(
+            backend, problem.trace, n_wanted, tolerance, dtype, budget, is_narrow
+        )
         if spectrum is None or problem.is_resolved(spectrum.values, dtype):
             return spectrum
     # Some wanted eigenvalues are lost in rounding error, and only the Gram solver can refine them.

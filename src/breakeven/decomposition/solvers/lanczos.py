@@ -8,19 +8,30 @@ each θ, however flat the spectrum is. A full basis restarts from its leading Ri
 
 import itertools
 import math
+from functools import partial
 
 import numpy as np
 
+from breakeven.cpu.blas import blas_threads
 from breakeven.data.memory import HostMemory
 from breakeven.decomposition.backend import PcaBackend
-from breakeven.decomposition.solvers.algebra import Spectrum, eigh, orthonormalize, random_vectors
-from breakeven.utils.arrays import Array, DType, round_up
+from breakeven.decomposition.solvers.algebra import (
+    Spectrum,
+    blas_threads_for,
+    eigh,
+    orthonormalize,
+    random_vectors,
+)
+from breakeven.utils.arrays import FLOAT64, Array, DType, round_up
 
 # If nearly all eigenvalues are equal, any vector has a small residual. Finding one that is slightly
 # larger than the rest takes this many steps.
 _MIN_STEPS = 4
 _MIN_BASIS_SIZE = 48
 _BLOCKS_PER_BASIS = 6
+_NARROW_WIDTH = 8
+# Eigenvalues that differ by less than this many times their errors may be copies of one.
+_MIN_SEPARATION = 100
 # A larger basis is tested for convergence only when it is full.
 _MAX_BASIS_TESTED_EVERY_STEP = 160
 # The basis stays on the host if a product with it takes at most this many multiplications. The host
@@ -44,56 +55,96 @@ def is_applicable(dim: int, n_wanted: int) -> bool:
 
 
 def block_lanczos(
-    backend: PcaBackend, trace: float, n_wanted: int, tolerance: float, dtype: DType, budget: float
+    backend: PcaBackend,
+    trace: float,
+    n_wanted: int,
+    tolerance: float,
+    dtype: DType,
+    budget: float,
+    tries_narrow_blocks: bool = False,
 ) -> Spectrum | None:
     """Return the leading eigenpairs of AᵀA. The iteration works on AᵀA / trace, to stay in range.
 
     Each residual is at most `tolerance` times its eigenvalue, plus the rounding error of `dtype`.
     Returns None as soon as reaching that is expected to take more than `budget` further steps.
+
+    Narrow blocks need far fewer vectors in all, but more passes over A. They find at most a block
+    of copies of a repeated eigenvalue, so if they find that many, wide blocks start again.
     """
-    dim, width, capacity = backend.shape[1], block_width(n_wanted), basis_size(n_wanted)
+    width = block_width(n_wanted)
+    solve = partial(_iterate, backend, trace, n_wanted, tolerance, dtype)
+    if tries_narrow_blocks and width >= 2 * _NARROW_WIDTH:
+        found = solve(budget * width / _NARROW_WIDTH, _NARROW_WIDTH)
+        if found is None:
+            return None
+        values, last = found.values, _NARROW_WIDTH - 1
+        errors = tolerance * values[:-last] + np.finfo(dtype).eps * values[0]
+        if (values[:-last] - values[last:] > _MIN_SEPARATION * errors).all():
+            return found
+    return solve(budget, width)
+
+
+def _iterate(
+    backend: PcaBackend,
+    trace: float,
+    n_wanted: int,
+    tolerance: float,
+    dtype: DType,
+    budget: float,
+    width: int,
+) -> Spectrum | None:
+    dim, capacity = backend.shape[1], basis_size(n_wanted)
+    restart_size = max(2, capacity // width // 3) * width
+    if width < block_width(n_wanted):
+        restart_size = round_up(n_wanted * 3 // 2, width)
+        capacity = 2 * restart_size
     is_on_host = dim * capacity * width <= MAX_HOST_BASIS_WORK
     memory = HostMemory() if is_on_host else backend.memory
 
     def multiply(block: Array) -> Array:
         on_device = backend.memory.to_device(block) if is_on_host else block
-        product = backend.normal_product(on_device) / trace
+        with blas_threads(1):  # The product has threads of its own.
+            product = backend.normal_product(on_device) / trace
         return backend.memory.to_host(product) if is_on_host else product
 
-    restart_size = max(2, capacity // width // 3) * width
     basis = memory.xp.empty((capacity, dim), np.float64)
     projected = np.zeros((capacity, capacity))  # The lower triangle of Q M Qᵀ.
-    block = orthonormalize(memory.to_device(random_vectors(width, dim)), memory)
     history: list[tuple[int, float]] = []
     size = 0
-    for step in itertools.count(1):
-        basis[size : size + width] = block
-        size += width
-        remainder = multiply(block)
-        coefficients = remainder @ basis[:size].T
-        remainder -= coefficients @ basis[:size]
-        projected[size - width : size, :size] = memory.to_host(coefficients)
+    with blas_threads_for(2 * dim * capacity * width * (memory.gpu_index is None)):
+        block = orthonormalize(memory.to_device(random_vectors(width, dim)), memory)
+        for step in itertools.count(1):
+            basis[size : size + width] = block
+            size += width
+            remainder = multiply(block)
+            # Except after a restart, only rounding links the product to older blocks than two.
+            is_local = dtype == FLOAT64 and size != restart_size + width
+            linked = slice(max(size - 2 * width, 0) * is_local, size)
+            coefficients = remainder @ basis[linked].T
+            remainder -= coefficients @ basis[linked]
+            projected[size - width : size, linked] = memory.to_host(coefficients)
 
-        if size == capacity or size <= _MAX_BASIS_TESTED_EVERY_STEP:
-            values, rotation = eigh(projected[:size, :size], memory, min(size, restart_size))
-            # A Ritz vector's residual is its coefficients on the last block times the remainder.
-            tails = rotation[:n_wanted, -width:]
-            squares = ((tails @ memory.to_host(remainder @ remainder.T)) * tails).sum(axis=1)
-            allowed = tolerance * values[:n_wanted].clip(0) + np.finfo(dtype).eps * values[0]
-            excess = (np.sqrt(squares.clip(0)) / allowed).max()
-            if excess <= 1 and step >= _MIN_STEPS:
-                vectors = memory.to_device(rotation[:n_wanted].copy()) @ basis[:size]
-                return Spectrum(values[:n_wanted] * trace, memory.to_host(vectors))
-            if excess > 1:
-                history.append((step, math.log(excess)))
-                if _is_too_slow(history, budget):
-                    break
+            if size == capacity or n_wanted <= size <= _MAX_BASIS_TESTED_EVERY_STEP:
+                values, rotation = eigh(projected[:size, :size], memory, min(size, restart_size))
+                # A Ritz vector's residual is its last block of coefficients times the remainder.
+                tails = rotation[:n_wanted, -width:]
+                squares = ((tails @ memory.to_host(remainder @ remainder.T)) * tails).sum(axis=1)
+                allowed = tolerance * values[:n_wanted].clip(0) + np.finfo(dtype).eps * values[0]
+                excess = (np.sqrt(squares.clip(0)) / allowed).max()
+                if excess <= 1 and step >= _MIN_STEPS:
+                    vectors = memory.to_device(rotation[:n_wanted].copy()) @ basis[:size]
+                    return Spectrum(values[:n_wanted] * trace, memory.to_host(vectors))
+                if excess > 1:
+                    history.append((step, math.log(excess)))
+                    if _is_too_slow(history, budget):
+                        break
 
-        block = orthonormalize(remainder, memory, basis[:size])
-        if size == capacity:
-            size = restart_size
-            basis[:size] = memory.to_device(rotation.copy()) @ basis
-            projected[:size, :size] = np.diag(values)
+            block = orthonormalize(remainder, memory, basis[:size])
+            if size == capacity:
+                size = restart_size
+                basis[:size] = memory.to_device(rotation.copy()) @ basis
+                projected[:] = 0
+                projected[:size, :size] = np.diag(values)
     return None
 
 
