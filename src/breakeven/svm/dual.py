@@ -34,6 +34,8 @@ import numpy as np
 from breakeven.svm.params import SvmTask, SvmType
 from breakeven.utils.arrays import HostArray
 
+_MAX_INDEXED_SIZE = 128  # Longer ranges are copied sooner by slicing than by indexing.
+
 
 class VariableRanges(NamedTuple):
     """The samples that some binary problems' variables stand for.
@@ -47,10 +49,13 @@ class VariableRanges(NamedTuple):
 
     def gather(self, positive: HostArray, negative: HostArray) -> HostArray:
         """Give each variable its sample's value, from the array for the variable's sign."""
-        spans = enumerate(zip(self.starts.tolist(), self.sizes.tolist(), strict=True))
-        return np.concatenate(
-            [(negative if i % 2 else positive)[start : start + size] for i, (start, size) in spans]
-        )
+        starts = self.starts + np.arange(len(self.starts)) % 2 * len(positive)
+        both = np.concatenate([positive, negative])
+        if self.sizes.mean() > _MAX_INDEXED_SIZE:
+            spans = zip(starts.tolist(), self.sizes.tolist(), strict=True)
+            return np.concatenate([both[start : start + size] for start, size in spans])
+        shifts = starts - (np.cumsum(self.sizes) - self.sizes)
+        return both[np.arange(self.sizes.sum()) + shifts.repeat(self.sizes)]
 
 
 def variable_ranges(task: SvmTask, problems: HostArray) -> VariableRanges:

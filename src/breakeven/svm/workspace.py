@@ -28,6 +28,7 @@ from breakeven.utils.units import format_bytes
 _BATCH_FRACTION, _MAX_BATCH_BYTES = 0.15, 2 << 30
 _SHRINKING_FRACTION = 0.06  # Shrinking's copies can take 2.5 times the points' memory.
 _MIN_SET_SIZES, _USUAL_SET_SIZES = (32, 128), (128, 256)  # on the CPU, and on a GPU
+_MAX_BATCH_PROBLEMS = 1 << 13, 1 << 20
 _MAX_SET_SIZE, _VARIABLES_PER_POSITION = 1024, 24
 
 
@@ -113,6 +114,8 @@ class SvmWorkspace:
         max_problems = len(sizes) if cache.n_slots == len(points) else cache.n_slots // set_size
         # A GPU also keeps each working set's kernel matrix.
         set_bytes = set_size * (24 + self._is_gpu * set_size * points.dtype.itemsize)
+        # Many small problems gain nothing from a larger batch, which would only take memory.
+        max_problems = min(max_problems, _MAX_BATCH_PROBLEMS[self._is_gpu])
         for batch in batches.split(chains, self._batch_bytes, set_bytes, max_problems):
             yield from batches.solve(batch, cache, point_of_row, set_size, self._may_shrink)
 

@@ -11,6 +11,7 @@ from breakeven.svm.structs import DotProducts, SmoBatch
 from breakeven.utils.arrays import HostArray
 
 TILE_ROWS = 1024
+_MAX_GAP = 32  # It is cheaper to start a new tile than to sum over more rows that are left out.
 _CACHE_LINE_BYTES = 64
 _PREFETCHED_ROWS = 192  # The hardware prefetcher takes over from there. More would make it wait.
 
@@ -40,7 +41,11 @@ def update_gradient(
     rows, gradient = batch.rows[problem.offset :], batch.gradient[problem.offset :]
     while start < stop:
         end, first_row = start + 1, rows[start]
-        while end < stop and rows[end - 1] <= rows[end] < first_row + TILE_ROWS:
+        while (
+            end < stop
+            and 0 <= rows[end] - rows[end - 1] <= _MAX_GAP
+            and rows[end] < first_row + TILE_ROWS
+        ):
             end += 1
         n_rows = rows[end - 1] + 1 - first_row
         _sum_tile(batch, dots, index, first_row, kernel_values, sums[:n_rows])
