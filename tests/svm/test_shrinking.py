@@ -24,8 +24,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_against_libsvm(device, case, monkeypatch):
+@pytest.fixture
+def sizes(monkeypatch):
+    """Make small problems shrink, and list the sizes that they shrink to."""
     sizes, solve = [], shrinking.Shrinker.solve
 
     def noting(shrinker, problems, is_active, run):
@@ -33,10 +34,15 @@ def test_against_libsvm(device, case, monkeypatch):
         solve(shrinker, problems, is_active, run)
 
     monkeypatch.setattr(shrinking.Shrinker, "solve", noting)
-    monkeypatch.setattr(shrinking, "MIN_VARIABLES", 100)
+    monkeypatch.setattr(shrinking, "MIN_VARIABLES", 50)
     monkeypatch.setattr(cost, "full_cache_pays", lambda *_: False)
     monkeypatch.setattr(cost, "MAX_RING_BYTES", 128 * 8 * len(X))
     monkeypatch.setattr(tensor_cores, "_MIN_MULTIPLICATIONS", 0)
+    return sizes
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_against_libsvm(device, case, sizes):
     name, parameters, rows, y = CASES[case]
     weights = 1.0 + np.arange(len(X)) % 2 * (name == "SVC")
     ours = getattr(be, name)(**parameters, tol=1e-4, device=device).fit(rows, y, weights)
@@ -44,3 +50,14 @@ def test_against_libsvm(device, case, monkeypatch):
     method = "predict" if "SVR" in name else "decision_function"
     assert sizes
     assert np.abs(getattr(ours, method)(rows) - getattr(theirs, method)(rows)).max() < 2e-3
+
+
+def test_a_whole_class_may_be_set_aside(sizes, monkeypatch):
+    """At the highest feasible nu, the smaller class is all at its bound. LIBSVM fails there."""
+    monkeypatch.setattr(cost, "MAX_RING_BYTES", 20 * 8 * len(X))  # It is then shrunk twice.
+    y = SIGNAL.argsort().argsort() < len(X) // 10
+    model = be.NuSVC(nu=0.2, tol=1e-4, device="cpu")
+    shrunk = model.fit(X, y).decision_function(X)
+    assert sizes
+    monkeypatch.setattr(shrinking, "MIN_VARIABLES", len(X) + 1)
+    assert np.abs(shrunk - model.fit(X, y).decision_function(X)).max() < 2e-3

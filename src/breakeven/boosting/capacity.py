@@ -39,8 +39,13 @@ def _max_histogram_bytes(free_bytes: int, on_gpu: bool) -> int:
     return min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
 
 
+def share_of_memory(free_bytes: int, n_fits: int) -> int:
+    """What each of several CPU fits may count as free, for their histograms to share one limit."""
+    return 8 * _max_histogram_bytes(free_bytes, on_gpu=False) // n_fits
+
+
 def is_limited_by_depth(params: TrainParams) -> bool:
-    """Whether the limit on leaves can forbid one split at most, so that speculation wastes none."""
+    """Whether `max_leaves` is at least 2**max_depth - 1, so that speculation wastes no splits."""
     return params.max_depth < (int(params.max_leaves) + 1).bit_length()
 
 

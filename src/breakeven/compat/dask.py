@@ -48,7 +48,11 @@ def rename_tasks(graph: Graph, suffix: str) -> tuple[Graph, dict[Any, Any]]:
         key: (f"{key[0]}-{suffix}", *key[1:]) if isinstance(key, tuple) else f"{key}-{suffix}"
         for key in tasks.keys() - kept
     }
-    renamed = {new: tasks[old].substitute(keys, new) for old, new in keys.items()}
+    renamed = {}
+    for old, new in keys.items():
+        # Dask 2025.4 goes through all the substitutions that it is given, for each task.
+        own = {key: keys[key] for key in (old, *tasks[old].dependencies) if key in keys}
+        renamed[new] = tasks[old].substitute(own, new)
     return {key: task for key, task in graph.items() if key not in keys} | renamed, keys
 
 

@@ -18,7 +18,7 @@ max_iter : int, default=-1
     The limit on the solver's steps for each binary problem. -1 allows 50 million, or 100 per
     variable if that is more.
 shrinking : bool, default=True
-    Has no effect. The solver shrinks a problem whenever that is faster.
+    Has no effect. The solver shrinks a large problem whose kernel does not fit in its cache.
 cache_size : float, default=200
     In megabytes. On the CPU, the kernel cache may take 2 GiB, or this much if it is more.
 verbose : bool, default=False

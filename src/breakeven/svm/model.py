@@ -16,7 +16,7 @@ from breakeven.execution.local import Context
 from breakeven.svm.decision_function import DecisionFunction
 from breakeven.svm.features import SvmFeatures, centre_rows, is_worth_densifying, load_features
 from breakeven.svm.kernel_functions import KernelParams, KernelType
-from breakeven.svm.points import Points, PrecomputedPoints
+from breakeven.svm.points import Points, PrecomputedPoints, SparsePoints
 from breakeven.svm.solution import SvmSolution
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, HostArray
 
@@ -34,7 +34,7 @@ _STORED_KERNEL_KEYS = "shape", "degree", "gamma", "coef0"  # the fields of `Kern
 
 @dataclass(frozen=True, eq=False)
 class SvmModel:
-    """All that prediction needs, on the host."""
+    """All that prediction needs. It lives on the host, and keeps its vectors on devices it used."""
 
     decision_function: DecisionFunction
     # The support vectors. A linear kernel has each problem's weight vector here instead, and a
@@ -124,8 +124,10 @@ class SvmModel:
         if isinstance(memory, GpuMemory):
             if loaded[1].n_bytes > _MAX_KEPT_FRACTION * memory.capacity:
                 return loaded
-            memory.gpu.cuda.synchronize()  # The next call may be on another stream.
             loaded = loaded[0], replace(loaded[1], memory=GpuMemory(memory.gpu))
+            if isinstance(loaded[1], SparsePoints):
+                _ = loaded[1].by_column  # This would otherwise be uploaded by its first use.
+            memory.gpu.cuda.synchronize()  # The next call may be on another stream.
         return self._loaded.setdefault(key, loaded)
 
     def _load_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:

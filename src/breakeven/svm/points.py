@@ -137,16 +137,16 @@ class SparsePoints(Points):
 
     def multiply(self, others: "SparsePoints", out: Array) -> None:
         if isinstance(self.memory, GpuMemory):
-            cuda.multiply_sparse(self.memory, self._by_row, others._by_column, out)
+            cuda.multiply_sparse(self.memory, self.by_row, others.by_column, out)
         else:
-            cpu.multiply_sparse(self._by_row, others._by_column, out)
+            cpu.multiply_sparse(self.by_row, others.by_column, out)
 
     @cached_property
-    def _by_row(self) -> CsrArrays:
+    def by_row(self) -> CsrArrays:
         return self._upload(self.matrix)
 
     @cached_property
-    def _by_column(self) -> CsrArrays:
+    def by_column(self) -> CsrArrays:
         return self._upload(csr_to_csc(self.matrix, self.matrix.data).T)
 
     def _upload(self, matrix: Any) -> CsrArrays:

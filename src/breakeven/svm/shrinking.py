@@ -1,10 +1,10 @@
 """Shrinking: solving a large problem on only the variables that may still move.
 
 A variable at a bound cannot be selected while its gradient lies beyond that of every possible
-partner, and late in a fit few variables are not so. As in LIBSVM, the others are set aside. The
-rows of the smaller problem are shorter, and often all fit in the kernel cache. Once it is solved,
-the gradients of the variables that were set aside are brought up to date, and the whole problem's
-gap decides whether more rounds are needed.
+partner. Late in a fit that is true of most variables, and as in LIBSVM they are set aside. The rows
+of the smaller problem are shorter, and often all fit in the kernel cache. Once it is solved, the
+gradients of the variables that were set aside are brought up to date, and the whole problem's gap
+decides whether more rounds are needed.
 """
 
 from collections.abc import Callable
@@ -46,8 +46,8 @@ class Shrinker:
         can_rise, can_fall = (alpha < bounds) | (alpha < 0), (alpha > bounds) | (alpha > 0)
         is_active, signs = np.empty(len(alpha), bool), (np.s_[:n_positive], np.s_[n_positive:])
         for own in signs if problem["n_constraints"] == 2 else [np.s_[:]]:
-            highest = np.where(can_rise[own], gradient[own], -np.inf).max()
-            lowest = np.where(can_fall[own], gradient[own], np.inf).min()
+            highest = np.where(can_rise[own], gradient[own], -np.inf).max(initial=-np.inf)
+            lowest = np.where(can_fall[own], gradient[own], np.inf).min(initial=np.inf)
             is_active[own] = can_rise[own] & (gradient[own] >= lowest)
             is_active[own] |= can_fall[own] & (gradient[own] <= highest)
         if problem["is_regression"]:  # A row's two variables stay together.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import SPECULATION, count_pages, plan_capacity
+from breakeven.boosting.capacity import SPECULATION, count_pages, plan_capacity, share_of_memory
 from breakeven.boosting.cpu.losses import merge_loss_sums
 from breakeven.boosting.cpu.rounds import run_rounds
 from breakeven.boosting.cpu.sparse_index import SparseBins, build_sparse_index
@@ -54,7 +54,8 @@ class CpuBoostingBackend(CpuRowSteps):
         self._fit = allocate_fit(params, capacity, data, raw, memory, n_threads, n_candidates)
         self._own_fits: list[CpuFit] = []
         if not (sparse or params.grows_alone) and _divides_trees(params, n_threads):
-            alone = plan_capacity(params, data.binned, n_pages, 1, 0, memory.capacity // n_threads)
+            share = share_of_memory(memory.capacity, n_threads)
+            alone = plan_capacity(params, data.binned, n_pages, 1, 0, share)
             self._own_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
 
     def boost(self, request: BoostRequest) -> BoostResult:

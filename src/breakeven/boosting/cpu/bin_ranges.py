@@ -1,7 +1,7 @@
 """The parts of a group's histogram that its columns use.
 
-Real columns often have few bins. Nothing clears, adds to or reads the other bins of their pages, so
-those may hold anything.
+Real columns often have few bins. The other bins of their pages may hold anything, since they are
+not cleared and no result depends on them.
 """
 
 from breakeven.boosting.structs import BIN_WORDS, MISSING_BIN, N_BINS

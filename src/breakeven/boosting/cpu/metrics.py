@@ -22,7 +22,10 @@ def apply_exp_or_log(member: Member, n_values: int, values: HostArray, takes_log
 def make_sort_keys(
     member: Member, n_rows: int, scores: HostArray, is_positive: HostArray, keys: HostArray
 ) -> None:
-    """Make integers in the scores' order. The class takes the place of each score's last bit."""
+    """Make integers in the scores' order.
+
+    The class takes the place of each score's last bit, so scores that differ only there are tied.
+    """
     for row in range(*static_range(member, n_rows, 8)):
         bits = np.float64(scores[row] + 0.0).view(np.int64)  # The sum turns -0.0 into 0.0.
         keys[row] = (bits ^ (bits >> 63 & (2**63 - 1))) & ~1 | is_positive[row]
@@ -30,7 +33,7 @@ def make_sort_keys(
 
 @compiled
 def sum_positive_ranks(member: Member, n_rows: int, keys: HostArray, total: HostArray) -> None:
-    """Over the positive rows, sum the bounds of their runs of ties in the sorted keys."""
+    """Over the positive rows, sum twice the mean rank of their ties, counting from 1/2."""
     start = n_positive = 0
     for stop in range(1, n_rows + 1):
         n_positive += keys[stop - 1] & 1

@@ -16,6 +16,8 @@ from breakeven.data.memory import Memory
 from breakeven.utils.arrays import HostArray, aligned_empty, round_up
 
 _TRANSPOSED_ROWS = 256
+# These fields of a workspace describe the data, so all of a fit's workspaces have the same ones.
+_SHARED_FIELDS = "by_column", "stripe_step", "column_step", "row_step", "group_bins"
 _LINE_WORDS = 8  # in a cache line. Padding to this keeps threads from writing to the same line.
 
 
@@ -45,9 +47,10 @@ def for_one_thread(fit: CpuFit, capacity: Capacity) -> CpuFit:
     """A fit with the same rows, in which one thread grows trees by itself."""
     params, _, data, state, workspace = fit
     by_row = {name: getattr(state, name) for name in ("gradients", "log_sum_exp", "is_sampled")}
-    # With no outputs, the arrays that are replaced take no space.
+    # The arrays by row are shared. With no outputs, this state's own ones take no space.
     own = allocate_state(params._replace(n_outputs=0), capacity, state.raw, aligned_empty)
-    workspace = _allocate_workspace(params, capacity, data, 1, workspace[:5])
+    shared = tuple(getattr(workspace, name) for name in _SHARED_FIELDS)
+    workspace = _allocate_workspace(params, capacity, data, 1, shared)
     return CpuFit(params, capacity, data, own._replace(**by_row), workspace)
 
 
@@ -58,8 +61,7 @@ def _allocate_workspace(
     n_threads: int,
     shared: tuple[Any, ...],
 ) -> CpuWorkspace:
-    """`shared` are the first fields, which describe the data."""
-    layout: dict[str, Any] = dict(zip(CpuWorkspace._fields, shared, strict=False))
+    layout: dict[str, Any] = dict(zip(_SHARED_FIELDS, shared, strict=True))
     int64, n_groups = np.dtype(np.int64), capacity.stripe_width // GROUP_WIDTH
     n_trees, is_narrow = capacity.max_trees, capacity.bin_bytes == 1
     n_pages = n_groups if is_narrow else int(np.diff(data.first_pages).max())

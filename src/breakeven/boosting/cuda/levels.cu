@@ -1,7 +1,7 @@
 // Growth level by level, for trees that only their depth limits.
 //
 // Every split is then made, so no priority queue is needed to choose them. The queue would only
-// number the nodes, and one thread would take longer for that than all the others for the rest. So
+// number the nodes, on one thread, and that would take longer than the rest of the growth. So the
 // nodes keep the order in which they were made, and many trees are renumbered at once afterwards.
 
 #include "boosting/cuda/growth.cuh"
