@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 import threading
@@ -24,6 +25,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Each test process lets the peers use every core, and their idle threads would spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_collection_modifyitems(items):

@@ -106,7 +106,7 @@ class LGBMModel(VersionedState):
         params["metric"] = names + (as_list(params["metric"]) or [params["objective"]])
         feval = [_as_feval(metric) for metric in metrics if callable(metric)]
         record = record_evaluation({})
-        callbacks = [*(callbacks or ()), record]
+        callbacks = [*(callbacks or ()), *([record] if valid_sets else [])]
         # The number of rounds is in `params`, which overrides the argument.
         booster = train(params, train_set, 0, valid_sets, eval_names, feval, callbacks=callbacks)
 

@@ -26,7 +26,9 @@ def add_kernel_terms(
 def _add_kernel_terms(
     member: Member, kernel: KernelParams, support: SupportVectors, rows: QueryRows, out: HostArray
 ) -> None:
-    dots, values = np.empty((2, _CHUNK_SIZE), support.sq_norms.dtype)
+    # Numba would take the rows of an unpacked matrix to be strided, which is five times slower.
+    dots = np.empty(_CHUNK_SIZE, support.sq_norms.dtype)
+    values = np.empty_like(dots)
     start, stop = static_range(member, len(out), 1)
     for group in range(start, stop, _GROUP_SIZE):
         for label in range(support.n_classes):
