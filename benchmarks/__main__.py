@@ -13,7 +13,8 @@ from breakeven.planner.choice import history
 from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
-SUITES += "strongest", "categories", "options", "cluster", "planner", "real", "startup"
+SUITES += "strongest", "strongest_cpu", "categories", "options", "cluster", "planner", "real"
+SUITES += ("startup",)
 
 
 def main():
