@@ -16,7 +16,9 @@ from breakeven.trees.packing import SCANNED_NODES_PER_WALK
 from breakeven.trees.structs import CategoryLookup, PackedTrees
 from breakeven.utils.arrays import HostArray
 
-_BATCH_BYTES, _MAX_CACHED_NODES = 1 << 20, 1 << 16
+_MAX_CACHED_NODES = 1 << 16
+# The larger a tree, the more rows it takes to repay fetching it.
+_MIN_BATCH_BYTES, _MAX_BATCH_BYTES, _BATCH_BYTES_PER_NODE = 1 << 20, 1 << 22, 128
 # The rows of the scratch array: each row's current node, and three lists of row numbers.
 _CURRENT_NODES, _ACTIVE_ROWS, _ALL_ROWS, _INCLUDED_ROWS = range(4)
 
@@ -39,7 +41,9 @@ def traverse_trees(
     thresholds = trees.nodes["threshold"]
     # If the trees overflow the cache, each takes a batch of tiles, to be fetched less often.
     tile_bytes = TILE_ROWS * (len(columns) * thresholds.itemsize + 8 * sums.shape[1])
-    n_tiles = _BATCH_BYTES // tile_bytes if len(trees.nodes) > _MAX_CACHED_NODES else 1
+    batch_bytes = _BATCH_BYTES_PER_NODE * len(trees.nodes) // max(len(trees.roots), 1)
+    batch_bytes = min(max(batch_bytes, _MIN_BATCH_BYTES), _MAX_BATCH_BYTES)
+    n_tiles = batch_bytes // tile_bytes if len(trees.nodes) > _MAX_CACHED_NODES else 1
     n_tiles = max(min(n_tiles, (stop - start + TILE_ROWS - 1) // TILE_ROWS), 1)
     tiles = np.zeros((n_tiles, len(columns), TILE_ROWS), thresholds.dtype)
     totals = np.empty((n_tiles, sums.shape[1], TILE_ROWS))
