@@ -69,16 +69,14 @@ def _load(batch: SmoBatch, dots: DotProducts, index: int, sub: Subproblem) -> No
     for i, variable in enumerate(batch.working_set[index]):
         row = max(batch.set_rows[index, i], 0)
         sub.has_row[i], sub.rows[i], sq_norms[i] = False, row, dots.sq_norms[row]
-        sub.dots[i] = sub.gradient[i] = sub.alpha[i] = sub.bounds[i] = 0
+        sub.diagonal[i] = sub.gradient[i] = sub.alpha[i] = sub.bounds[i] = 0
         if variable != EMPTY:
             at, constraint = problem.offset + variable, i * problem.n_constraints // batch.set_size
-            sub.dots[i] = dots.values[slots[i], row]
+            sub.dots[i], one = dots.values[slots[i], row], slice(i, i + 1)
+            evaluate_kernel(problem, sub.dots[one], sq_norms[i], sq_norms[one], sub.diagonal[one])
             sub.gradient[i] = (batch.gradient[at] - problem.biases[constraint]) / problem.gap
             sub.alpha[i], sub.bounds[i] = batch.alpha[at], problem.C * batch.weights[at]
         _set_penalties(sub, i)
-    for i in range(batch.set_size):
-        one = slice(i, i + 1)
-        evaluate_kernel(problem, sub.dots[one], sq_norms[i], sq_norms[one], sub.diagonal[one])
 
 
 @compiled_helper
