@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from breakeven.storage import moved_names
 from breakeven.utils.class_names import ESTIMATOR_MODULES
-from breakeven.utils.lazy_import import import_own
+from breakeven.utils.lazy_import import import_submodule
 from breakeven.utils.pickling import _new_instance as _new_instance  # Pickles call it.
 
 if TYPE_CHECKING:
@@ -92,10 +92,10 @@ _MODULES = {name: ESTIMATOR_MODULES[name] for name in __all__ if name in ESTIMAT
 
 def __getattr__(name: str) -> Any:
     if name == "lightgbm":
-        return import_own(name)
+        return import_submodule(name)
     if name not in _MODULES:
         raise AttributeError(f"module 'breakeven' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_own(_MODULES[name]), name)
+    globals()[name] = value = getattr(import_submodule(_MODULES[name]), name)
     return value
 
 

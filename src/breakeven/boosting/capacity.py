@@ -20,6 +20,7 @@ MAX_HISTOGRAM_BYTES = 1 << 30
 # Keeping more histograms allows more subtraction. On the CPU, touching new memory can cost more
 # than that saves, but on a GPU it cannot.
 GPU_HISTOGRAM_FACTOR = 4
+_FREE_BYTES_PER_HISTOGRAM_BYTE = 8
 _MAX_BATCH_TREES = 256
 _MAX_EXPANSIONS_PER_SPLIT = 3
 
@@ -36,12 +37,13 @@ def max_batch_trees(
 
 
 def _max_histogram_bytes(free_bytes: int, on_gpu: bool) -> int:
-    return min((GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES, free_bytes // 8)
+    limit = (GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES
+    return min(limit, free_bytes // _FREE_BYTES_PER_HISTOGRAM_BYTE)
 
 
 def share_of_memory(free_bytes: int, n_fits: int) -> int:
     """What each of several CPU fits may count as free, for their histograms to share one limit."""
-    return 8 * _max_histogram_bytes(free_bytes, on_gpu=False) // n_fits
+    return _FREE_BYTES_PER_HISTOGRAM_BYTE * _max_histogram_bytes(free_bytes, on_gpu=False) // n_fits
 
 
 def is_limited_by_depth(params: TrainParams) -> bool:

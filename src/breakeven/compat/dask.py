@@ -51,8 +51,8 @@ def rename_tasks(graph: Graph, suffix: str) -> tuple[Graph, dict[Any, Any]]:
     renamed = {}
     for old, new in keys.items():
         # Dask 2025.4 goes through all the substitutions that it is given, for each task.
-        own = {key: keys[key] for key in (old, *tasks[old].dependencies) if key in keys}
-        renamed[new] = tasks[old].substitute(own, new)
+        substitutions = {key: keys[key] for key in (old, *tasks[old].dependencies) if key in keys}
+        renamed[new] = tasks[old].substitute(substitutions, new)
     return {key: task for key, task in graph.items() if key not in keys} | renamed, keys
 
 

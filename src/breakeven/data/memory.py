@@ -128,13 +128,10 @@ class HostMemory(Memory):
 
     def densify(self, csr: Csr, rows: slice, absent: float, dtype: DType) -> HostArray:
         indptr = csr.indptr[rows.start : rows.stop + 1]
-        dense, entries = (
-            np.full((len(indptr) - 1, csr.shape[1]), absent, dtype),
-            slice(*indptr[[0, -1]]),
-        )
-        dense[np.arange(len(dense)).repeat(np.diff(indptr)), csr.indices[entries]] = csr.data[
-            entries
-        ]
+        dense = np.full((len(indptr) - 1, csr.shape[1]), absent, dtype)
+        entries = slice(indptr[0], indptr[-1])
+        row_of_entry = np.arange(len(dense)).repeat(np.diff(indptr))
+        dense[row_of_entry, csr.indices[entries]] = csr.data[entries]
         return dense
 
     def _load_dense(self, values: HostArray, transient: bool) -> HostArray:

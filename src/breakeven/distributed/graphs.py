@@ -38,4 +38,4 @@ def private_graph(collections: Iterable[Any]) -> tuple[Graph, list[list[Any]]]:
     """
     graph, keys = joint_graph(collections)
     graph, renamed = rename_tasks(graph, uuid.uuid4().hex)
-    return graph, [[renamed.get(key, key) for key in own] for own in keys]
+    return graph, [[renamed.get(key, key) for key in parts] for parts in keys]

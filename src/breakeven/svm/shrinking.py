@@ -45,11 +45,11 @@ class Shrinker:
         bounds, n_positive = problem["C"] * self._weights, problem["n_positive"]
         can_rise, can_fall = (alpha < bounds) | (alpha < 0), (alpha > bounds) | (alpha > 0)
         is_active, signs = np.empty(len(alpha), bool), (np.s_[:n_positive], np.s_[n_positive:])
-        for own in signs if problem["n_constraints"] == 2 else [np.s_[:]]:
-            highest = np.where(can_rise[own], gradient[own], -np.inf).max(initial=-np.inf)
-            lowest = np.where(can_fall[own], gradient[own], np.inf).min(initial=np.inf)
-            is_active[own] = can_rise[own] & (gradient[own] >= lowest)
-            is_active[own] |= can_fall[own] & (gradient[own] <= highest)
+        for span in signs if problem["n_constraints"] == 2 else [np.s_[:]]:
+            highest = np.where(can_rise[span], gradient[span], -np.inf).max(initial=-np.inf)
+            lowest = np.where(can_fall[span], gradient[span], np.inf).min(initial=np.inf)
+            is_active[span] = can_rise[span] & (gradient[span] >= lowest)
+            is_active[span] |= can_fall[span] & (gradient[span] <= highest)
         if problem["is_regression"]:  # A row's two variables stay together.
             is_active = np.tile(is_active[:n_positive] | is_active[n_positive:], 2)
         return is_active if is_active.mean() <= _MAX_KEPT_FRACTION else None

@@ -61,20 +61,22 @@ def _z_score(
     # With weight w, contrast c and t = w * residual, sum w, wc, t, tc, t², t²c and t²c².
     sums = np.zeros((n_categories, 7))
     for row in range(len(indices)):
-        own, value, weight = sums[indices[row]], contrast[bins[row]], weights[row]
+        totals, value, weight = sums[indices[row]], contrast[bins[row]], weights[row]
         term = weight * residuals[row]
-        own[0] += weight
-        own[1] += weight * value
-        own[2] += term
-        own[3] += term * value
-        own[4] += term * term
-        own[5] += term * term * value
-        own[6] += term * term * value * value
-    total = variance = 0.0
-    for own in sums:
-        if own[0] > 1:
-            mean, precision = own[1] / own[0], 1 / ((own[0] + _PRIOR) * (own[0] + _PRIOR))
-            product, squares = own[3] - mean * own[2], own[6] - mean * (2 * own[5] - mean * own[4])
-            total += precision * (product * product - squares)
-            variance += 2 * (1 - 1 / own[0]) * (precision * squares) * (precision * squares)
-    return total / np.sqrt(variance) if variance > 0 else 0.0
+        totals[0] += weight
+        totals[1] += weight * value
+        totals[2] += term
+        totals[3] += term * value
+        totals[4] += term * term
+        totals[5] += term * term * value
+        totals[6] += term * term * value * value
+    statistic = variance = 0.0
+    for totals in sums:
+        if totals[0] > 1:
+            mean = totals[1] / totals[0]
+            precision = 1 / ((totals[0] + _PRIOR) * (totals[0] + _PRIOR))
+            product = totals[3] - mean * totals[2]
+            squares = totals[6] - mean * (2 * totals[5] - mean * totals[4])
+            statistic += precision * (product * product - squares)
+            variance += 2 * (1 - 1 / totals[0]) * (precision * squares) * (precision * squares)
+    return statistic / np.sqrt(variance) if variance > 0 else 0.0

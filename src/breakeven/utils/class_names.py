@@ -5,7 +5,7 @@ The names are part of the format. A class is imported only when a stored model n
 
 from typing import Any
 
-from breakeven.utils.lazy_import import import_own
+from breakeven.utils.lazy_import import import_submodule
 
 PATCHED_PREFIX = "patched."
 
@@ -72,7 +72,7 @@ def find_class(name: str) -> type[Any]:
     if name not in CLASS_PATHS:
         raise ValueError(f"This {name} was pickled by a newer breakeven. Upgrade breakeven.")
     module, _, attribute = CLASS_PATHS[name].rpartition(".")
-    return getattr(import_own(module), attribute)
+    return getattr(import_submodule(module), attribute)
 
 
 def stable_name(cls: type[Any]) -> str | None:

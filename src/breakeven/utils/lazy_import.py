@@ -12,7 +12,7 @@ _lock = threading.RLock()
 hold_across_fork(_lock)
 
 
-def import_own(name: str) -> ModuleType:
+def import_submodule(name: str) -> ModuleType:
     """Import `breakeven.<name>`."""
     with _lock, collection_paused():
         return import_module(f"breakeven.{name}")

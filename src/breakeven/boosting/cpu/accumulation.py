@@ -51,11 +51,11 @@ def add_rows(block: ColumnBlock, rows: HostArray, gradients: HostArray, growth: 
     """Quantize the rows' gradients, and add them to the block's histogram."""
     width, last = block.stripe.shape[1], len(rows) - 1
     gradient_scale, hessian_scale = growth["gradient_scale"], growth["hessian_scale"]
-    most_bins = all_bins = 0
+    max_bins = all_bins = 0
     for n_bins in block.n_bins:
-        most_bins, all_bins = max(most_bins, n_bins), all_bins + n_bins + 1
+        max_bins, all_bins = max(max_bins, n_bins), all_bins + n_bins + 1
     has_many_rows = len(rows) * len(block.n_bins) >= _MIN_ROWS_PER_PACKED_BIN * all_bins
-    packs = has_many_rows and most_bins <= _MAX_PACKED_BINS
+    packs = has_many_rows and max_bins <= _MAX_PACKED_BINS
     n_whole, n_rest = divmod(block.n_columns, GROUP_WIDTH)
     for position in range(len(rows)):
         ahead = rows[np.uint64(min(position + _PREFETCH_ROWS, last))]

@@ -52,11 +52,11 @@ class CpuBoostingBackend(CpuRowSteps):
             params, data.binned, n_pages, n_trees, speculation, memory.capacity
         )
         self._fit = allocate_fit(params, capacity, data, raw, memory, n_threads, n_candidates)
-        self._own_fits: list[CpuFit] = []
+        self._thread_fits: list[CpuFit] = []
         if not (sparse or params.grows_alone) and _divides_trees(params, n_threads):
             share = share_of_memory(memory.capacity, n_threads)
             alone = plan_capacity(params, data.binned, n_pages, 1, 0, share)
-            self._own_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
+            self._thread_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
 
     def boost(self, request: BoostRequest) -> BoostResult:
         first_round, columns, settings, first_output = request
@@ -64,12 +64,12 @@ class CpuBoostingBackend(CpuRowSteps):
         trees = np.zeros(shape, structs.FinishedNode.dtype)
         losses = np.zeros((max(len(trees), 1), self._n_threads, 2, structs.LOSS_WORDS), np.int64)
         claims = np.zeros(len(trees), np.int64)
-        address = address_of(claims) if self._own_fits and len(trees) else 0
+        address = address_of(claims) if self._thread_fits and len(trees) else 0
         rounds = RoundBatch(first_round, first_output, settings, columns, trees, losses, address)
 
         def run(member: Member) -> None:
-            own_fit = self._own_fits[member.rank] if address else self._fit
-            run_rounds(member, self._fit, own_fit, self._sparse, rounds)
+            thread_fit = self._thread_fits[member.rank] if address else self._fit
+            run_rounds(member, self._fit, thread_fit, self._sparse, rounds)
 
         run_team_interruptibly(self._n_threads, run)
         return BoostResult(trees, merge_loss_sums(losses))

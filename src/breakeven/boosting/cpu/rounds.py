@@ -20,18 +20,18 @@ from breakeven.cpu.team import Member, barrier, static_range
 
 @compiled
 def run_rounds(
-    member: Member, fit: CpuFit, own_fit: CpuFit, sparse: SparseIndex | None, rounds: RoundBatch
+    member: Member, fit: CpuFit, thread_fit: CpuFit, sparse: SparseIndex | None, rounds: RoundBatch
 ) -> None:
     """Run a batch of rounds. With none to run, only sum the losses.
 
-    Either the team grows each tree together, and `own_fit` is `fit`, or each thread grows some of
-    a round's trees alone. In the first case a thread keeps the same range of rows for gradients,
+    Either the team grows each tree together, and `thread_fit` is `fit`, or each thread grows some
+    of a round's trees alone. In the first case a thread keeps the same range of rows for gradients,
     predictions and losses, so those steps need no barrier between them.
 
     If `sparse` is None, Numba compiles no code for sparse input.
     """
-    params, n_sampled = fit.params, own_fit.workspace.n_sampled
-    (n_rounds, n_trees, _), max_trees = rounds.tree_columns.shape, own_fit.capacity.max_trees
+    params, n_sampled = fit.params, thread_fit.workspace.n_sampled
+    (n_rounds, n_trees, _), max_trees = rounds.tree_columns.shape, thread_fit.capacity.max_trees
     grower = Member(0, 1, member.counters) if rounds.claims else member
     # A stepwise fit brings its own gradients, and asks for the losses when it wants them.
     evaluates = not (params.is_stepwise and n_rounds)
@@ -40,7 +40,7 @@ def run_rounds(
     for index in range(max(n_rounds, 1)):
         round_ = rounds.first_round + index
         resamples = n_sampled[0] < 0 or (params.samples_rows and not rounds.first_output)
-        if n_rounds and resamples and not sample_rows(grower, own_fit, round_):
+        if n_rounds and resamples and not sample_rows(grower, thread_fit, round_):
             return
         if rounds.claims and not barrier(member):
             return
@@ -52,9 +52,9 @@ def run_rounds(
             output, size = rounds.first_output + first, min(max_trees, n_trees - first)
             batch = TreeBatch(round_, output, size, n_sampled[0], rounds.settings, columns, trees)
             if not (
-                _init_trees(grower, own_fit, batch)
-                and _grow_trees(grower, own_fit, sparse, batch)
-                and _apply_trees(grower, own_fit, sparse, batch)
+                _init_trees(grower, thread_fit, batch)
+                and _grow_trees(grower, thread_fit, sparse, batch)
+                and _apply_trees(grower, thread_fit, sparse, batch)
             ):
                 return
         if rounds.claims and not barrier(member):

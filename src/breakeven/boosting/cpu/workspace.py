@@ -47,11 +47,11 @@ def for_one_thread(fit: CpuFit, capacity: Capacity) -> CpuFit:
     """A fit with the same rows, in which one thread grows trees by itself."""
     params, _, data, state, workspace = fit
     by_row = {name: getattr(state, name) for name in ("gradients", "log_sum_exp", "is_sampled")}
-    # The arrays by row are shared. With no outputs, this state's own ones take no space.
-    own = allocate_state(params._replace(n_outputs=0), capacity, state.raw, aligned_empty)
+    # The arrays by row are shared. With no outputs, the new state's take no space.
+    state = allocate_state(params._replace(n_outputs=0), capacity, state.raw, aligned_empty)
     shared = tuple(getattr(workspace, name) for name in _SHARED_FIELDS)
     workspace = _allocate_workspace(params, capacity, data, 1, shared)
-    return CpuFit(params, capacity, data, own._replace(**by_row), workspace)
+    return CpuFit(params, capacity, data, state._replace(**by_row), workspace)
 
 
 def _allocate_workspace(
