@@ -1,4 +1,4 @@
-"""Columns with more categories than a kernel's bitset holds."""
+"""Columns with many categories, and with more than a kernel's bitset holds."""
 
 import numpy as np
 import pandas as pd
@@ -135,3 +135,34 @@ def test_treelite_predicts_the_same():
     model = forest(Regressor).fit(*make_data(Regressor))
     X, _ = make_data(Regressor, 500, 700, seed=2)
     assert_allclose(gtil.predict(model.to_treelite(), X).ravel(), model.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("cls", [Classifier, Regressor])
+@pytest.mark.parametrize("n_categories", [30, 255])
+def test_a_noise_column_that_fits_a_bitset_costs_little(cls, n_categories):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=12_000), rng.integers(n_categories, size=12_000)]
+    X = np.c_[X, rng.normal(size=(12_000, 6))]
+    y = np.sin(2 * X[:, 2:]).sum(axis=1) + rng.normal(size=len(X)) / 2
+    y = y > 0 if cls is Classifier else y
+
+    def error(categorical):
+        model = forest(cls, 30, categorical_features=categorical).fit(X[:4000], y[:4000])
+        found = (
+            model.predict_proba(X[4000:])[:, 1] if cls is Classifier else model.predict(X[4000:])
+        )
+        return np.mean((found - y[4000:]) ** 2)
+
+    assert error([1]) < 1.02 * error(None)
+
+
+@pytest.mark.parametrize("cls", [Classifier, Regressor])
+def test_shrunk_gains_choose_alike_on_a_gpu_and_are_stored_whole(card, cls):
+    X, y = make_data(cls, 1500, 255)
+    X[:, 0] = np.arange(len(X)) % 20
+    options = {"categorical_features": [0, 1], "bootstrap": False, "max_features": None}
+    model = forest(cls, 1, **options).fit(X, y)
+    assert_same_model(forest(cls, 1, **options, device="cuda").fit(X, y), model)
+    # A full tree's gains add up to the impurity of its root, whichever splits it has.
+    numeric = forest(cls, 1, **options | {"categorical_features": None}).fit(X, y)
+    assert_allclose(model._ensemble.gains.sum(), numeric._ensemble.gains.sum(), rtol=1e-6)

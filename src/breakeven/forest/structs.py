@@ -36,6 +36,8 @@ RANK_BITS, MISSING = 16, 65535  # MISSING is the rank of a missing value.
 BITSET_BYTES, BITSET_WORDS = N_BINS // 8, N_BINS // 32
 NOT_FOUND = 2**31 - 1
 MAX_SCALE_BITS = 1000
+# A split of more categories than this has its gain shrunk, as cpu/categories.py explains.
+MAX_UNSHRUNK_CATEGORIES, SHRINKAGE_UNITS, MIN_SHRINKAGE_UNITS = 8, 1 << 30, 1 << 20
 
 # Counters for a node's key. The side, the shuffle or the column is added to its first counter.
 CHILD_KEY, SHUFFLE_KEY, N_SHUFFLES, ROTATION_DRAW, COLUMN_KEY = 0, 2, 4, 6, 7
@@ -87,7 +89,8 @@ class ForestNode(Record):
 class SplitRecord(Record):
     """The best split found so far among a node's candidate columns."""
 
-    gain: np.float64
+    gain: np.float64  # multiplied by `shrinkage`, since that is how columns compete
+    shrinkage: np.float64
     threshold: np.float64  # as drawn, in extra trees
     # The column's position in the order that the node draws columns. It is NOT_FOUND until a
     # column that is not constant has been seen, even one that allows no split.

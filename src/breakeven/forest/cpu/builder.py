@@ -82,7 +82,7 @@ def _try_to_split(splitter: ForestSplitter, tree: TreeBuffers, index: int) -> No
     scratch.scale[0], ratio = scale, params.scale / scale
     find_split(splitter, node["key"], samples)
     # Convert the gain from the node's scale to the forest's, so that nodes can be compared.
-    gain = best["gain"] * ratio * (1.0 if params.takes_logs else ratio)
+    gain = best["gain"] / best["shrinkage"] * ratio * (1.0 if params.takes_logs else ratio)
     if best["gain"] == -np.inf or gain < splitter.spec["min_gain"]:
         return
     column = best["column"]

@@ -105,9 +105,10 @@ def _try_column(
         return False
     low, high = max(low, window[0]), min(high, window[1])
     key = mix(node_key, structs.COLUMN_KEY + column)
-    is_categorical, threshold, cut = data.is_categorical[column], 0.0, high
+    is_categorical, threshold, cut, shrinkage = data.is_categorical[column], 0.0, high, 1.0
     if is_categorical:
-        low, high = 0, order_categories(params, data, key, samples, ranks, high, scratch) - 1
+        n_present, shrinkage = order_categories(params, data, key, samples, ranks, high, scratch)
+        low, high = 0, n_present - 1
         cut = int(uniform(key, structs.THRESHOLD_DRAW) * high)  # Only extra trees keep this cut.
     elif params.random_splits and low < high:
         threshold, cut = binning.draw_threshold(data.max_values[column], ranks, low, high, key)
@@ -134,7 +135,7 @@ def _try_column(
             binning.bin_missing(ranks, missing_left, n_value_bins, bins)
         found = best_cut(splitter, samples, n_channels, n_nonzero, first_bin, n_bins)
         gain, left_bin, right_bin, n_left = found
-        if gain > best["gain"]:
+        if gain * shrinkage > best["gain"]:
             best["window_first"] = best["window_last"] = 0
             if is_exhaustive:
                 cut = binning.last_rank(ranks, bins, left_bin)
@@ -144,8 +145,8 @@ def _try_column(
                 if high - low + 1 >= N_BINS:  # Some bins hold more than one rank.
                     best["window_first"] = binning.first_rank(left_bin, low, high, factor)
                     best["window_last"] = binning.first_rank(right_bin + 1, low, high, factor) - 1
-            best["gain"], best["threshold"], best["cut"] = gain, threshold, cut
-            best["column"] = column
+            best["gain"], best["shrinkage"] = gain * shrinkage, shrinkage
+            best["column"], best["threshold"], best["cut"] = column, threshold, cut
             # If the node has no missing values, those met later go to its larger child.
             best["missing_left"] = missing_left if has_missing else 2 * n_left > n_samples
             if is_categorical:

@@ -91,10 +91,10 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
   auto ordered = [&](int rank) {
     return is_categorical && rank != MISSING ? splitter.histogram.category_order[rank] : rank;
   };
-  float64 threshold = 0;
+  float64 threshold = 0, shrinkage = 1;
   int cut = range.high, lane_rank = TIER == SMALL ? splitter.lane_rank : MISSING;
   if (is_categorical) {
-    range = {0, order_categories(splitter, key, range.high)};
+    range = {0, order_categories(splitter, key, range.high, shrinkage)};
     cut = uniform(key, THRESHOLD_DRAW) * range.high, lane_rank = ordered(lane_rank);
   } else if (batch.random_splits && range.low < range.high) {
     const float64* max_values = batch.max_values + column * batch.max_ranks;
@@ -125,7 +125,7 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
       return missing_left + (TIER == SMALL ? lane_bin : offset * factor >> RANK_BITS);
     };
     const Cut found = best_cut(splitter, bin_of, missing_left);
-    if (!group::is_first_warp() || !(found.gain > best_gain)) continue;
+    if (!group::is_first_warp() || !(found.gain * shrinkage > best_gain)) continue;
     const int left_bin = found.left_bin - missing_left;
     RankRange next_window = {};
     if (!batch.random_splits && TIER == SMALL) {
@@ -141,10 +141,10 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
     // If the node has no missing values, those met later go to its larger child.
     const bool side = has_missing ? missing_left : found.n_left > splitter.n_samples / 2;
     if (is_categorical) write_bitset(splitter.histogram.category_order, cut, side, best.bitset);
-    best_gain = found.gain;
+    best_gain = found.gain * shrinkage;
     if (lane() == 0) {
       best.threshold = threshold, best.draw = draw, best.column = column, best.cut = cut;
-      best.missing_left = side;
+      best.missing_left = side, best.shrinkage = shrinkage;
       best.window_first = next_window.low, best.window_last = next_window.high;
     }
   }
