@@ -22,6 +22,7 @@ from breakeven.utils.progress import progress
 
 _SECONDS_PER_BATCH = 0.25
 _MAX_BATCH_BYTES = 32 << 20
+_UNMEASURED = np.nan, None  # A scorer decides without the losses, unless they are reported.
 
 
 def boost(
@@ -82,12 +83,12 @@ class GbdtTrainer:
         return builder.build()
 
     def _run_batch(self, n_rounds: int, learning_rate: float) -> list[MetricPair]:
-        """Grow the next trees. Return each round's mean losses, if the monitor needs them."""
+        """Grow the next trees. Return each round's mean losses, or nothing if none is scored."""
         columns, settings = self._tree_columns(n_rounds), TreeSettings(learning_rate)
         result = self._runner.boost(BoostRequest(self._builder.n_rounds, columns, settings))
         self._builder.add(result)
         if not self.params.measures_losses:
-            return []
+            return [_UNMEASURED] * max(n_rounds, 1) if self._monitor.scorer else []
         training_weight, held_out_weight = self._total_weights
         return [
             (training / training_weight, held_out / held_out_weight if held_out_weight else None)

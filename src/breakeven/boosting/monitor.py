@@ -104,7 +104,7 @@ class Monitor:
     @property
     def needs_losses(self) -> bool:
         """Whether the back end must sum the losses after each round."""
-        return bool(self.patience) or self._reports_each_round
+        return bool(self.patience and not self.scorer) or self._reports_each_round
 
     def min_rounds_left(self) -> float:
         """The number of further rounds that will run, whatever their scores."""
