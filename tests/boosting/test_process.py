@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from breakeven.boosting.cpu import backend
 from breakeven.boosting.cuda.backend import CudaBoostingBackend
-from tests.boosting.samples import Regressor, assert_same_model, regression_data
+from tests.boosting.samples import Classifier, Regressor, assert_same_model, regression_data
 from tests.oracles import assert_memory_is_flat
 
 
@@ -81,3 +82,12 @@ def test_running_out_of_gpu_memory_mid_fit(card, monkeypatch):
     model = Regressor(max_iter=3).fit(X, y)
     assert model.report_.device == "cpu" and "ran out of memory" in model.report_.reason
     assert_same_model(model, expected)
+
+
+def test_threads_that_divide_a_rounds_trees_need_no_other_kernel(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    model = Classifier(max_iter=1, device="cpu").fit(X, X[:, 0] > 0)
+    signatures, divides = list(backend.run_rounds.signatures), []
+    monkeypatch.setattr(backend, "_divides_trees", lambda *_: divides.append(True) or True)
+    model.fit(X, np.arange(len(X)) % 4)
+    assert divides and backend.run_rounds.signatures == signatures

@@ -55,7 +55,7 @@ class CpuBoostingBackend(CpuRowSteps):
         self._thread_fits: list[CpuFit] = []
         if not (sparse or params.grows_alone) and _divides_trees(params, n_threads):
             share = share_of_memory(memory.capacity, n_threads)
-            alone = plan_capacity(params, data.binned, n_pages, 1, 0, share)
+            alone = plan_capacity(params, data.binned, n_pages, 1, 0.0, share)
             self._thread_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
 
     def boost(self, request: BoostRequest) -> BoostResult:
