@@ -22,11 +22,14 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure():
+def pytest_configure(config):
     # A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Each test process lets the peers use every core, and their idle threads would spin.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    if (getattr(config.option, "numprocesses", None) or 0) > 2:
+        # Many processes that each use every core would take several times as long.
+        os.environ.setdefault("OMP_NUM_THREADS", "2")
 
 
 def pytest_collection_modifyitems(items):

@@ -16,7 +16,7 @@ import breakeven as be
 from breakeven.cuda.gpu import why_no_gpu
 from breakeven.execution import local
 from breakeven.planner import choice
-from tests import emulator
+from tests import emulator, pascal
 
 # Otherwise Dask closes, for good, a worker that is dead again 15 seconds after its first death.
 LONG_TIMEOUTS = {
@@ -26,7 +26,7 @@ LONG_TIMEOUTS = {
 
 
 @contextmanager
-def started(backend, n_workers=3, **options):
+def started(backend, n_workers=3, is_pascal=False, **options):
     """With a GPU, the last worker has none, and the others use theirs whatever the size."""
     if backend == "cuda" and (obstacle := why_no_gpu()):
         pytest.skip(obstacle)
@@ -37,12 +37,12 @@ def started(backend, n_workers=3, **options):
         with be.local_cluster(n_workers, **{"threads_per_worker": 1} | options) as client:
             if backend != "cpu":
                 *with_gpu, without = sorted(client.nthreads())
-                client.run(_prefer_the_gpu, backend, workers=with_gpu)
+                client.run(_prefer_the_gpu, backend, is_pascal, workers=with_gpu)
                 client.run(_hide_the_gpu, workers=[without])
             yield client
 
 
-def _prefer_the_gpu(backend):
+def _prefer_the_gpu(backend, is_pascal):
     def choose(job, request):
         found = choice.choose_device(job, request, must_compare=True)
         return found._replace(device="cuda") if request == "auto" and found.gpu else found
@@ -50,6 +50,8 @@ def _prefer_the_gpu(backend):
     local.choose_device = choose
     if backend == "emulated":
         emulator.install(pytest.MonkeyPatch())
+    elif is_pascal:
+        pascal.install(pytest.MonkeyPatch())
 
 
 def _hide_the_gpu():

@@ -4,6 +4,7 @@ A kernel is compiled when it is first called, so running these compiles them all
 new type of argument, needs a fit here.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any
@@ -15,15 +16,22 @@ import scipy.sparse
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
 from breakeven.boosting.estimators.ranker import HistGradientBoostingRanker
 from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
+from breakeven.boosting.params import BoostingProblem
+from breakeven.boosting.preparation import PreparedRows
 from breakeven.calibration.synthetic import make_dataset
+from breakeven.comm.communicator import Communicator
+from breakeven.cpu.team import run_team
 from breakeven.cuda.copy_threads import compile_copy
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import HostMemory
 from breakeven.data.prepared import materialize
 from breakeven.decomposition.estimators import PCA
+from breakeven.execution.local import Context
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.estimators.regressors import RandomForestRegressor
+from breakeven.forest.frontier import mark_best_first
+from breakeven.forest.structs import ForestNode
 from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
@@ -113,6 +121,35 @@ def fit_boosters_with_many_bins() -> None:
         _fit_booster_options(_with_categories(X, y), y, max_bins=300, categorical_features=[0, 1])
 
 
+class _Mirror(Communicator):
+    """One of two workers, whose partner has the same rows and so sends the same messages."""
+
+    size = 2
+
+    def __init__(self) -> None:
+        self._messages: deque[Any] = deque()
+
+    def send(self, rank: int, message: Any) -> None:
+        self._messages.append(message)
+
+    def recv(self, rank: int) -> Any:
+        return self._messages.popleft()
+
+
+class _WorkerRegressor(HistGradientBoostingRegressor):
+    """Boosts with the kernels of a cluster's worker."""
+
+    def _prepare(self, context: Context, problem: BoostingProblem) -> PreparedRows:
+        context.comm = _Mirror()
+        return super()._prepare(context, problem)
+
+
+def fit_boosters_as_a_worker() -> None:
+    options: dict[str, Any] = {"max_iter": 1, "subsample": 0.5, "monotonic_cst": [1] * 20}
+    for (X, y), max_bins in product(_examples(), (255, 300)):
+        _WorkerRegressor("absolute_error", max_bins=max_bins, **options).fit(X, y)
+
+
 def fit_forests() -> None:
     for X, y in _examples(4000):
         _fit_and_apply(RandomForestClassifier(1), X, y)
@@ -122,6 +159,8 @@ def fit_forests() -> None:
 
 
 def fit_forests_on_other_input() -> None:
+    # Only a GPU's fit calls this CPU kernel, and a wheel is built without a GPU.
+    run_team(1, mark_best_first, np.empty(0, ForestNode.dtype), 0, 0, np.empty(0, bool))
     for X, y in _examples():
         forest = RandomForestClassifier(1, categorical_features=[0, 1], criterion="entropy")
         _fit_and_apply(forest, _with_categories(X, y), y + (X[:, 0] > 1), sample_weight=y + 0.5)
@@ -191,7 +230,7 @@ def load_tables() -> None:
 FAMILIES: dict[str, list[Callable[[], None]]] = {
     "boosting": [
         *(fit_boosters, fit_sparse_boosters),
-        *(fit_boosters_with_many_bins, fit_boosters_with_options),
+        *(fit_boosters_with_many_bins, fit_boosters_as_a_worker, fit_boosters_with_options),
     ],
     "forest": [fit_forests, fit_forests_on_other_input],
     "pca": [fit_pcas, fit_pcas_on_signed_integers, fit_pcas_on_unsigned_integers],
