@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
@@ -9,10 +10,11 @@ from functools import partial
 
 from breakeven.calibration.small_fits import FAMILIES
 from breakeven.utils.config import config, n_threads
+from breakeven.utils.idle_cores import BYTES_PER_COMPILER
 from breakeven.utils.limits import available_memory
 
 # More processes would only wait for the one that compiles the largest kernel.
-_BYTES_PER_PROCESS, _MAX_PROCESSES = 1 << 30, 24
+_MAX_PROCESSES = 24
 
 
 def compile_all(
@@ -26,7 +28,7 @@ def compile_all(
     firsts = [FAMILIES[name][0] for name in families]
     others = [fits for name in families for fits in FAMILIES[name][1:]]
     tasks: list[Callable[[], None]] = [partial(run_quietly, f, devices) for f in firsts + others]
-    size = max(min(n_threads(), available_memory() // _BYTES_PER_PROCESS, _MAX_PROCESSES), 1)
+    size = max(min(n_threads(), available_memory() // BYTES_PER_COMPILER, _MAX_PROCESSES), 1)
     # Ctrl-C reaches all the processes. It ends these at once, and without a traceback.
     initializer = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     pool = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), initializer)
@@ -47,3 +49,8 @@ def run_quietly(fits: Callable[[], None], devices: list[str]) -> None:
     for device in devices:
         with config(device=device, progress=False), warnings.catch_warnings(action="ignore"):
             fits()
+
+
+if __name__ == "__main__":  # utils/idle_cores.py runs this.
+    for family in sys.argv[1:]:
+        run_quietly(FAMILIES[family][0], ["cpu"])

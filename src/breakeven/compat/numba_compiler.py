@@ -12,6 +12,7 @@ from numba.core.codegen import JITCodeLibrary, JITCPUCodegen
 from numba.core.compiler import Compiler
 
 from breakeven.utils.garbage import collection_paused
+from breakeven.utils.idle_cores import compiling_other_families
 from breakeven.utils.progress import announce_compilation
 from breakeven.utils.threads import interrupt_if_abandoned
 
@@ -29,7 +30,7 @@ class KernelCompiler(Compiler):
     def compile_extra(self, function: Any) -> Any:
         interrupt_if_abandoned()
         announce_compilation()
-        with collection_paused():
+        with collection_paused(), compiling_other_families(function.__module__):
             return super().compile_extra(function)
 
 
