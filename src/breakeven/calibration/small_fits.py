@@ -7,10 +7,13 @@ new type of argument, needs a fit here.
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse
 
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
@@ -26,6 +29,7 @@ from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import HostMemory
 from breakeven.data.prepared import materialize
+from breakeven.data.table import read
 from breakeven.decomposition.estimators import PCA
 from breakeven.execution.local import Context
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
@@ -224,6 +228,10 @@ def load_tables() -> None:
     for first, second in product((*_INTEGERS, *_FLOATS), repeat=2):
         table = pa.table({"a": np.zeros(2, first), "b": np.zeros(2, second)})
         materialize(as_source(table), HostMemory())
+    with TemporaryDirectory() as folder:
+        columns = {dtype.name: np.zeros(2, dtype) for dtype in _INTEGERS}
+        pq.write_table(pa.table(columns), path := Path(folder, "x.parquet"), compression="gzip")
+        read(path).to_numpy()
 
 
 # Each family's first function is all that ordinary floats need.

@@ -37,6 +37,33 @@ def pointer(typing: Any, address: Any, example: Any) -> Any:
     return result(types.int64, example), generate
 
 
+def _word_pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    return builder.bitcast(builder.gep(data, [arguments[1]]), _WORD.as_pointer())
+
+
+@intrinsic
+def load_word(typing: Any, array: Any, start: Any) -> Any:
+    """Read eight bytes from an index of a contiguous array, with no alignment and no check."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(
+            _word_pointer(context, builder, signature, arguments), align=1, typ=_WORD
+        )
+
+    return types.uint64(array, types.int64), generate
+
+
+@intrinsic
+def store_word(typing: Any, array: Any, start: Any, word: Any) -> Any:
+    """Write eight bytes, as `load_word` reads them."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _word_pointer(context, builder, signature, arguments), align=1)
+
+    return types.void(array, types.int64, types.uint64), generate
+
+
 @intrinsic
 def atomic_add(typing: Any, address: Any, amount: Any) -> Any:
     """Add to the 64-bit integer at `address`, and return what it held before."""

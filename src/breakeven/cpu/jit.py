@@ -33,7 +33,7 @@ def compiled_reordering(function: Function) -> Function:
 
 
 def compiled_helper(function: Function) -> Function:
-    """Compile a function that only compiled code calls. It cannot allocate arrays."""
+    """Compile a function that only compiled code calls. It cannot allocate or return arrays."""
     return ignore_literals(numba.njit(function, **_HELPER_OPTIONS))
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
-from breakeven.data.unpack import ArrowColumns
+from breakeven.data.unpack import ChunkedColumns
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, slices
 from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
@@ -49,7 +49,7 @@ class ArrowSource(Source):
         first_row = 0
         for table in self.tables(max(1, max_bytes // (self.n_columns * self.dtype.itemsize))):
             if table.num_rows:
-                yield Block(ArrowColumns(table), first_row)
+                yield Block(ChunkedColumns.of(table), first_row)
                 first_row += table.num_rows
 
     @cached_property

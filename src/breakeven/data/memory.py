@@ -17,7 +17,7 @@ from breakeven.cuda.transfers import Transfers
 from breakeven.data.cuda import unpack as cuda_unpack
 from breakeven.data.dtypes import kernel_dtype
 from breakeven.data.source import BLOCK_BYTES
-from breakeven.data.unpack import ArrowColumns, unpack_chunks
+from breakeven.data.unpack import ChunkedColumns, unpack_chunks
 from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.utils.config import settings
 from breakeven.utils.limits import available_memory
@@ -87,7 +87,7 @@ class Memory(ABC):
         `dtype` is the source's. Values that need no move or conversion are not copied. A
         `transient` result is valid only until the next transient one is requested.
         """
-        if isinstance(values, ArrowColumns):
+        if isinstance(values, ChunkedColumns):
             dtype = values.promote_for_nulls(kernel_dtype(dtype))
             out = self.xp.empty(values.shape, dtype, order="F")
             self.copy_into(values, out)
@@ -117,7 +117,7 @@ class HostMemory(Memory):
         return array
 
     def copy_into(self, values: Any, out: HostArray) -> None:
-        if isinstance(values, ArrowColumns):
+        if isinstance(values, ChunkedColumns):
             for dtype, chunks in values.chunks.items():
                 unpack_chunks(chunks, dtype, out)
         else:
@@ -160,7 +160,7 @@ class GpuMemory(Memory):
         return self.transfers.download(array)
 
     def copy_into(self, values: Any, out: GpuArray) -> None:
-        if isinstance(values, ArrowColumns):
+        if isinstance(values, ChunkedColumns):
             for dtype, chunks in values.chunks.items():
                 cuda_unpack.unpack_chunks(self.transfers, chunks, dtype, out)
         elif isinstance(dense := _densify(values), np.ndarray):

@@ -9,7 +9,7 @@ import numpy as np
 from breakeven.data.dtypes import kernel_dtype
 from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source
-from breakeven.data.unpack import ArrowColumns
+from breakeven.data.unpack import ChunkedColumns
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, slices
 from breakeven.utils.progress import progress
 
@@ -93,7 +93,7 @@ def materialize(
     tile_bytes = memory.block_bytes * source.n_stored // matrix.size
     with progress("Reading", matrix.size) as advance:
         for tile in source.tiles(tile_bytes):
-            if isinstance(tile.values, ArrowColumns):
+            if isinstance(tile.values, ChunkedColumns):
                 dtype = tile.values.promote_for_nulls(matrix.dtype, min_float)
                 if matrix.size * dtype.itemsize > max_bytes:
                     raise _MatrixTooLargeError

@@ -14,7 +14,7 @@ ColumnIndices: TypeAlias = range | Sequence[int]
 class Block(NamedTuple):
     """A rectangle of a source's cells, and its position in the source."""
 
-    values: Any  # A host or GPU array, a SciPy sparse matrix, or `ArrowColumns`.
+    values: Any  # A host or GPU array, a SciPy sparse matrix, or `ChunkedColumns`.
     first_row: int
     first_column: int = 0
 

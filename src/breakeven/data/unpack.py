@@ -6,6 +6,7 @@ call unpacks all the chunks of a type. `cuda/unpack.py` does the same on the GPU
 
 from collections import defaultdict
 from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,27 +21,31 @@ from breakeven.utils.arrays import FLOAT32, DType, HostArray, address_of, elemen
 _MIN_CELLS_PER_THREAD = 1 << 18
 
 
-class ArrowColumns:
-    """The columns of a numeric Arrow table, as one array of `ColumnChunk`s for each dtype."""
+class ChunkedColumns(NamedTuple):
+    """Numeric columns, as one array of `ColumnChunk`s for each dtype."""
 
-    def __init__(self, table: pa.Table) -> None:
-        self.shape: tuple[int, int] = table.shape
-        self._columns = []  # These keep alive the buffers that the chunks point to.
-        found = defaultdict(list)
+    shape: tuple[int, int]
+    chunks: dict[DType, HostArray]
+    owners: list[Any]  # These keep alive the buffers that the chunks point to.
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Self:
+        columns, found = [], defaultdict(list)
         for index, column in enumerate(table.columns):
             dtype, casts = _kernel_casts(column.type)
             for cast in casts:
                 column = column.cast(cast)
-            self._columns.append(column)
+            columns.append(column)
             row = 0
             for chunk in column.chunks:
                 if length := len(chunk):
                     bitmap, data = chunk.buffers()
-                    values = data.address + chunk.offset * dtype.itemsize
+                    values, bit = data.address + chunk.offset * dtype.itemsize, chunk.offset % 8
                     validity = bitmap.address + chunk.offset // 8 if chunk.null_count else 0
-                    found[dtype].append((values, validity, chunk.offset % 8, length, row, index))
+                    found[dtype].append((values, 0, validity, bit, 0, length, row, index))
                     row += length
-        self.chunks = {dtype: np.array(found[dtype], ColumnChunk.dtype) for dtype in found}
+        chunks = {dtype: np.array(found[dtype], ColumnChunk.dtype) for dtype in found}
+        return cls(table.shape, chunks, columns)
 
     def promote_for_nulls(self, dtype: DType, min_float: DType = FLOAT32) -> DType:
         """Return `dtype`, widened to a float type if an integer column has nulls."""
@@ -86,10 +91,18 @@ def _unpack(
         start, stop = (
             (0, chunk["length"]) if by_chunk else static_range(member, chunk["length"], 64)
         )
-        values = pointer(chunk["values"], example)
         offset = chunk["first_row"] * row_step + chunk["column"] * column_step
-        for row in range(start, stop):
-            cells[offset + row * row_step] = values[row]
+        if chunk["dictionary"]:
+            entries, indices = (
+                pointer(chunk["dictionary"], example),
+                pointer(chunk["values"], np.uint8(0)),
+            )
+            for row in range(start, stop):
+                cells[offset + row * row_step] = entries[indices[row]]
+        else:
+            values = pointer(chunk["values"], example)
+            for row in range(start, stop):
+                cells[offset + row * row_step] = values[row]
         if chunk["validity"]:
             bitmap = pointer(chunk["validity"], np.uint8(0))
             for row in range(start, stop):

@@ -3,18 +3,20 @@
 
 #include "data/structs.py"
 
-// The packet holds an array of ColumnChunks, then the values and bitmaps that they point to.
+// The packet holds an array of ColumnChunks, then the arrays that they point to.
 // blockIdx.x picks the chunk, and the blocks along y share its rows.
 extern "C" __global__ void unpack(const uint8* __restrict__ packet, Matrix<CELL> out,
                                   CELL missing) {
   const ColumnChunk chunk = reinterpret_cast<const ColumnChunk*>(packet)[blockIdx.x];
-  const VALUE* values = reinterpret_cast<const VALUE*>(packet + chunk.values);
-  const uint8* bitmap = packet + chunk.validity;
+  const uint8 *indices = packet + chunk.values, *bitmap = packet + chunk.validity;
+  const VALUE* values =
+      reinterpret_cast<const VALUE*>(packet + (chunk.dictionary ? chunk.dictionary : chunk.values));
   const int64 step = int64(gridDim.y) * blockDim.x;
 #pragma unroll 4
   for (int64 row = int64(blockIdx.y) * blockDim.x + threadIdx.x; row < chunk.length; row += step) {
     const int64 bit = chunk.first_bit + row;
     const bool is_valid = !chunk.validity || (bitmap[bit >> 3] >> (bit & 7) & 1);
-    out(chunk.first_row + row, chunk.column) = is_valid ? CELL(values[row]) : missing;
+    const VALUE value = values[chunk.dictionary ? indices[row] : row];
+    out(chunk.first_row + row, chunk.column) = is_valid ? CELL(value) : missing;
   }
 }

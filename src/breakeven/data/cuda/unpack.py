@@ -17,21 +17,28 @@ def unpack_chunks(transfers: Transfers, chunks: HostArray, dtype: DType, out: Gp
 
     The values cross the bus in their own type. The packet is laid out as
 
-        descriptors | each chunk's values | the bitmap of each chunk that has nulls
+        descriptors | each chunk's values | the dictionaries | the bitmaps of the chunks with nulls
     """
-    has_nulls = chunks["validity"] != 0
-    bitmap_bytes = (chunks["first_bit"] + chunks["length"] + 7) // 8
-    descriptors = chunks.copy()
-    addresses = [address_of(descriptors)], chunks["values"], chunks["validity"][has_nulls]
-    sizes = [descriptors.nbytes], chunks["length"] * dtype.itemsize, bitmap_bytes[has_nulls]
-    segments = Segments.packed(np.concatenate(addresses), np.concatenate(sizes), alignment=8)
+    lengths, descriptors = chunks["length"], chunks.copy()
+    bytes_by_field = {
+        "values": lengths * np.where(chunks["dictionary"], 1, dtype.itemsize),
+        "dictionary": chunks["n_entries"] * dtype.itemsize,
+        "validity": (chunks["first_bit"] + lengths + 7) // 8,
+    }
+    addresses = np.concatenate([[address_of(descriptors)], *(chunks[f] for f in bytes_by_field)])
+    sizes, is_used = (
+        np.concatenate([[descriptors.nbytes], *bytes_by_field.values()]),
+        addresses != 0,
+    )
+    segments = Segments.packed(addresses[is_used], sizes[is_used], alignment=8)
 
     # Nothing has been copied yet, so the descriptors can still be pointed into the packet.
-    offsets = np.split(segments.offsets[1:], [len(chunks)])
-    descriptors["values"], descriptors["validity"][has_nulls] = offsets
+    addresses[is_used] = segments.offsets
+    for field, offsets in zip(bytes_by_field, addresses[1:].reshape(-1, len(chunks)), strict=True):
+        descriptors[field] = offsets
     packet = transfers.receive(segments, transient=True)
 
-    n_blocks = min(ceil_div(int(chunks["length"].max()), _ROWS_PER_BLOCK), _MAX_BLOCKS_PER_CHUNK)
+    n_blocks = min(ceil_div(int(lengths.max()), _ROWS_PER_BLOCK), _MAX_BLOCKS_PER_CHUNK)
     launch = transfers.gpu.kernel("data/cuda/unpack.cu", "unpack", VALUE=dtype, CELL=out.dtype)
     arguments = packet, matrix_argument(out), null_value(out.dtype)
     launch((len(chunks), n_blocks), (_THREADS,), arguments)

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from breakeven.data.files.fragment import FileFragment
+from breakeven.data.files.pages.reader import read_columns
 from breakeven.data.files.partitioning import PartitionValues
 from breakeven.data.fragments import FragmentedSource, index_columns
 from breakeven.data.source import BLOCK_BYTES, Block
-from breakeven.data.unpack import ArrowColumns
+from breakeven.data.unpack import ChunkedColumns
 from breakeven.utils.arrays import HostArray, slices
 from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
@@ -68,6 +69,13 @@ class ParquetFragment(FileFragment):
     def leaf_indices(self, names: Sequence[str]) -> list[int]:
         """The numbers by which the file knows the named columns, none of which may be nested."""
         return [self._leaves[name] for name in names]
+
+    def decode_pages(self, groups: list[int], names: Sequence[str]) -> ChunkedColumns | None:
+        """Read the columns with our own decoder, or return None if they need PyArrow's."""
+        if not self.partition_values.keys().isdisjoint(names):
+            return None
+        columns = [(self._leaves[name], self._schema.field(name)) for name in names]
+        return read_columns(self.path, list(map(self.metadata.row_group, groups)), columns)
 
     def count_rows(self, names: Sequence[str]) -> int:
         return sum(self.row_groups.values())
@@ -133,12 +141,14 @@ class ParquetSource(FragmentedSource):
 
         def read(file: ParquetFragment, groups: list[int], rows: range, columns: slice) -> Block:
             with file.reading():
+                if decoded := file.decode_pages(groups, names := self.names[columns]):
+                    return Block(decoded, rows.start, columns.start)
                 if getattr(local, "file", None) is not file:
                     local.file, local.reader = file, file.open_reader(file.metadata)
-                leaves = file.leaf_indices(file.stored_names(names := self.names[columns]))
+                leaves = file.leaf_indices(file.stored_names(names))
                 table = local.reader.read_row_groups(groups, leaves, use_threads=False)
             table = file.add_partition_columns(table, names, len(rows))
-            return Block(ArrowColumns(table), rows.start, columns.start)
+            return Block(ChunkedColumns.of(table), rows.start, columns.start)
 
         first_row = 0
         for file in self.fragments:
