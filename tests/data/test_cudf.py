@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 
 import breakeven as be
+from breakeven.data import frames
 
 
 class Series:
@@ -50,7 +51,17 @@ class DataFrame(dict):
 
     def __init__(self, frame, offset=0):
         super().__init__({name: Series(pa.array(frame[name]), offset) for name in frame})
-        self.columns = list(frame)
+        self.columns, self.dtypes = list(frame), frame.dtypes
+
+    def to_pylibcudf(self):
+        counts = [series.to_arrow().null_count for series in self.values()]
+        columns = [SimpleNamespace(null_count=lambda count=count: count) for count in counts]
+        return SimpleNamespace(columns=lambda: columns), {}
+
+    def to_cupy(self):
+        table = self.to_arrow()
+        assert len(set(table.schema.types)) == 1 and not any(c.null_count for c in table.columns)
+        return be.to_device(np.asfortranarray(table))
 
     def to_arrow(self):
         return pa.table({name: series.to_arrow() for name, series in self.items()})
@@ -75,6 +86,15 @@ def test_nulls_become_nan(card, n_rows, offset):
     frame = make_data(n_rows)[0][["size", "count"]]
     expected = frame[offset:].to_numpy(float, na_value=np.nan)
     assert_array_equal(be.to_host(be.to_device(DataFrame(frame, offset))), expected)
+
+
+def test_columns_of_one_type_without_nulls_are_stacked_by_cudf(card, monkeypatch):
+    frame = pd.DataFrame(np.arange(24, dtype=np.float32).reshape(8, 3), columns=list("abc"))
+    with_null = frame.mask(frame == 22)
+    assert_array_equal(be.to_host(be.to_device(DataFrame(with_null, 2))), with_null[2:])
+    monkeypatch.delattr(Series, "__cuda_array_interface__")
+    monkeypatch.setattr(frames.nw.dependencies, "is_cudf_dataframe", lambda _: True)
+    assert_array_equal(be.to_host(be.to_device(DataFrame(frame, 2))), frame[2:], strict=True)
 
 
 @pytest.mark.parametrize("n_rows", [64, 700])

@@ -111,6 +111,8 @@ def _column_names(frame: Any) -> list[str]:
 
 def _from_gpu_frame(frame: Any) -> Source:
     """Stack numeric columns on their GPU. A frame with any other column is read on the host."""
+    if _is_cudf_matrix(frame):
+        return MatrixSource(as_gpu_array(frame.to_cupy()), _column_names(frame))
     try:
         columns = [_gpu_column(name, frame[name]) for name in frame.columns]
     except _NotNumericError:
@@ -124,6 +126,14 @@ def _from_gpu_frame(frame: Any) -> Source:
         for index, column in enumerate(columns):
             matrix[:, index] = column
     return MatrixSource(matrix, _column_names(frame))
+
+
+def _is_cudf_matrix(frame: Any) -> bool:
+    """Whether cuDF can stack the columns in one call. Making a series of each takes far longer."""
+    if not hasattr(frame, "to_pylibcudf") or len(dtypes := set(frame.dtypes)) != 1:
+        return False
+    is_numeric = isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf"
+    return is_numeric and not any(c.null_count() for c in frame.to_pylibcudf()[0].columns())
 
 
 def _gpu_column(name: object, column: Any) -> GpuArray:
