@@ -71,14 +71,20 @@ def test_a_small_dictionary_crosses_the_bus_as_bytes(card, as_parquet):
     assert be.PCA(2, device="cuda").fit(as_parquet(X)).report_.bytes_moved < X.nbytes / 6
 
 
+def read_dtypes_and_values(path):
+    table = be.read(path)
+    repr(table.dtypes)  # For integers, this reads the footer's counts of nulls.
+    return table.to_numpy()
+
+
 def damage_and_read(path, seeds, n_trials):
     """Return how often a damaged file was refused. Otherwise it must read as PyArrow reads it."""
 
     def attempt(read):
         try:
             return read(path)
-        except ValueError as error:
-            assert path.name in str(error)
+        except (ValueError, MemoryError):  # A footer may claim any number of rows.
+            return None
 
     n_refused = 0
     for seed in seeds:
@@ -94,14 +100,11 @@ def damage_and_read(path, seeds, n_trials):
         footer = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
         for _ in range(n_trials):
             content = bytearray(whole)
-            near_header = min(rng.choice(headers) + rng.integers(80), footer - 1)
-            for position in (near_header, rng.integers(4, footer))[rng.integers(2) :][
-                : 1 + seed % 2
-            ]:
-                flipped = content[position] ^ 1 << rng.integers(8)
-                content[position] = rng.choice([flipped, flipped, 0, 255, rng.integers(256)])
+            places = rng.choice(headers) + rng.integers(80), *rng.integers([footer, len(whole)])
+            flipped = content[position := rng.choice(places)] ^ 1 << rng.integers(8)
+            content[position] = rng.choice([flipped, flipped, 0, 255, rng.integers(256)])
             path.write_bytes(content)
-            found = attempt(lambda path: be.read(path).to_numpy())
+            found = attempt(read_dtypes_and_values)
             n_refused += found is None
             if found is not None and not np.array_equal(found, original, equal_nan=True):
                 assert_array_equal(found, attempt(read_with_pyarrow), f"seed {seed}", strict=True)
@@ -118,6 +121,15 @@ print(damage_and_read(pathlib.Path({str(tmp_path / "x.parquet")!r}), range(8, 40
     variables = {"NUMBA_BOUNDSCHECK": "1", "BREAKEVEN_CACHE_DIR": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", code], env=os.environ | variables)
     assert 500 < int(output) < 2000
+
+
+def test_a_footer_that_promises_too_many_rows(tmp_path):
+    pq.write_table(pa.table({"x": np.arange(37.0)}), path := tmp_path / "x.parquet")
+    count = b"\x16" + bytes([2 * 37])  # The last such field is the row group's count.
+    path.write_bytes(b"\x16\x70".join(path.read_bytes().rsplit(count, 1)))
+    for read in (be.Table.to_numpy, be.RandomForestRegressor(1).fit([[0]], [0]).predict):
+        with pytest.raises(ValueError, match=r"x\.parquet.*promises 56 rows .* hold 37"):
+            read(be.read(path))
 
 
 @compiled

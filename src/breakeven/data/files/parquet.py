@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from breakeven.data.files.fragment import FileFragment
+from breakeven.data.files.pages.footer import read_chunk_facts
 from breakeven.data.files.pages.reader import read_columns
 from breakeven.data.files.partitioning import PartitionValues
 from breakeven.data.fragments import FragmentedSource, index_columns
@@ -72,10 +73,22 @@ class ParquetFragment(FileFragment):
 
     def decode_pages(self, groups: list[int], names: Sequence[str]) -> ChunkedColumns | None:
         """Read the columns with our own decoder, or return None if they need PyArrow's."""
-        if not self.partition_values.keys().isdisjoint(names):
+        if (facts := self.chunk_facts(groups, names)) is None:
             return None
-        columns = [(self._leaves[name], self._schema.field(name)) for name in names]
-        return read_columns(self.path, list(map(self.metadata.row_group, groups)), columns)
+        sizes = [self.row_groups[group] for group in groups]
+        return read_columns(self.path, facts, sizes, list(map(self._schema.field, names)))
+
+    def chunk_facts(self, groups: list[int], names: Sequence[str]) -> HostArray | None:
+        """What the footer says of these chunks, as [group, column], if it describes them all."""
+        if self._facts is None or not self.partition_values.keys().isdisjoint(names):
+            return None
+        return self._facts[np.ix_(groups, self.leaf_indices(names))]
+
+    @cached_property
+    def _facts(self) -> HostArray | None:
+        with self.reading():
+            shape = self.metadata.num_row_groups, self.metadata.num_columns
+            return read_chunk_facts(self.path, *shape)
 
     def count_rows(self, names: Sequence[str]) -> int:
         return sum(self.row_groups.values())
@@ -92,9 +105,16 @@ class ParquetFragment(FileFragment):
     def _stored_tables(self, names: Sequence[str], max_rows: int) -> Iterator[pa.Table]:
         options = {"metadata": self.metadata, "buffer_size": _READ_BUFFER_BYTES, **_READER_OPTIONS}
         with self.reading(), pq.ParquetFile(self.path, **options) as file:
-            groups = list(self.row_groups)
+            groups, n_rows = list(self.row_groups), 0
             for batch in file.iter_batches(max_rows, groups, names, use_threads=n_threads() > 1):
+                n_rows += len(batch)
                 yield pa.Table.from_batches([batch])
+            _check_row_count(n_rows, self.count_rows(names))
+
+
+def _check_row_count(found: int, expected: int) -> None:
+    if found != expected:
+        raise ValueError(f"its footer promises {expected} rows where its pages hold {found}.")
 
 
 def _reopen(
@@ -124,16 +144,12 @@ class ParquetSource(FragmentedSource):
 
     def has_nulls(self) -> HostArray:
         """Answer from the row groups' statistics if all have them, and otherwise by a scan."""
-        if any(fragment.partition_values.keys() & self.names for fragment in self.fragments):
-            return super().has_nulls()
         found = np.zeros(self.n_columns, bool)
         for fragment in self.fragments:
-            leaves = fragment.leaf_indices(self.names)
-            for group in map(fragment.metadata.row_group, fragment.row_groups):
-                by_column = [group.column(leaf).statistics for leaf in leaves]
-                if not all(stats is not None and stats.has_null_count for stats in by_column):
-                    return super().has_nulls()
-                found |= [stats.null_count > 0 for stats in by_column]
+            facts = fragment.chunk_facts(list(fragment.row_groups), self.names)
+            if facts is None or (facts["n_nulls"] < 0).any():
+                return super().has_nulls()
+            found |= facts["n_nulls"].any(axis=0)
         return found
 
     def _tile_jobs(self, max_bytes: int) -> Iterator[Callable[[], Block]]:
@@ -147,11 +163,13 @@ class ParquetSource(FragmentedSource):
                     local.file, local.reader = file, file.open_reader(file.metadata)
                 leaves = file.leaf_indices(file.stored_names(names))
                 table = local.reader.read_row_groups(groups, leaves, use_threads=False)
+                _check_row_count(len(table) if leaves else len(rows), len(rows))
             table = file.add_partition_columns(table, names, len(rows))
             return Block(ChunkedColumns.of(table), rows.start, columns.start)
 
         first_row = 0
         for file in self.fragments:
+            file.chunk_facts([], [])  # Otherwise each thread would read the footer.
             for groups, n_rows in file.batch_row_groups():
                 for columns in slices(self.n_columns, max_bytes // (n_rows * self.dtype.itemsize)):
                     yield partial(read, file, groups, range(first_row, first_row + n_rows), columns)

@@ -1,18 +1,19 @@
-"""Finding the pages of column chunks. Each header is a struct in Thrift's compact protocol."""
+"""Finding the pages of column chunks, by reading their headers."""
 
 from typing import Any
 
 import numpy as np
 
-from breakeven.cpu.jit import Integer, compiled, compiled_helper
+from breakeven.cpu.jit import compiled, compiled_helper
 from breakeven.data.files.pages.structs import DECLINED, Encoding, PageType
-from breakeven.data.files.pages.words import read_varint
+from breakeven.data.files.pages.thrift import ABSENT, encode_path, read_fields
 from breakeven.utils.arrays import HostArray
 
-_TRUE, _FALSE, _INT32, _INT64, _BINARY, _STRUCT = 1, 2, 5, 6, 8, 12  # Thrift's types
-_N_FIELDS, _MAX_DEPTH, _ABSENT = 9, 2, -(1 << 40)
-# These are the field numbers of `PageHeader`. The last three are structs, by the page's type.
+# These are the fields of `PageHeader`. The last three are structs, one for each type of page.
 _TYPE, _SIZE, _STORED_SIZE, _CHECKSUM, _DATA, _DICTIONARY, _DATA_V2 = 1, 2, 3, 4, 5, 7, 8
+_N_FIELDS = 8
+# Field i is read into [0, i], and field j of the struct in field i into [i, j].
+_PATHS = np.array([encode_path(i, j) for i in range(_DATA_V2 + 1) for j in range(_N_FIELDS)])
 # No encoding needs more, so a damaged header cannot make us allocate much.
 _MAX_BYTES_PER_VALUE, _MAX_EXTRA_BYTES = 16, 1024
 
@@ -20,12 +21,13 @@ _MAX_BYTES_PER_VALUE, _MAX_EXTRA_BYTES = 16, 1024
 @compiled
 def find_pages(stored: HostArray, chunks: HostArray, pages: HostArray) -> int:
     """Fill `pages`, and return their number. If that is too many, call again with more room."""
-    fields, n_pages = np.empty((_N_FIELDS, _N_FIELDS), np.int64), 0
+    record, paths, n_pages = np.empty((1, len(_PATHS)), np.int64), _PATHS.copy(), 0
+    fields = record.reshape(-1, _N_FIELDS)
     for index, chunk in enumerate(chunks):
         data, position, n_rows_left = stored[: chunk["stop"]], chunk["start"], chunk["n_rows"]
         while n_rows_left:
             page, is_first = pages[min(n_pages, len(pages) - 1)], position == chunk["start"]
-            position = _read_struct(data, position, fields)
+            position, _ = read_fields(data, position, 0, paths, record)
             if position == DECLINED or not _describe_page(fields, position, chunk, page):
                 return DECLINED
             is_dictionary = page["kind"] == PageType.DICTIONARY
@@ -59,47 +61,12 @@ def _describe_page(fields: HostArray, start: int, chunk: Any, page: Any) -> bool
         fields[0, _SIZE] - level_bytes,
     )
     page["is_compressed"] = is_compressed and page["stop"] > page["body_start"]
-    page["checksum"] = -1 if fields[0, _CHECKSUM] == _ABSENT else fields[0, _CHECKSUM] & 0xFFFFFFFF
+    page["checksum"] = -1 if fields[0, _CHECKSUM] == ABSENT else fields[0, _CHECKSUM] & 0xFFFFFFFF
     return (
         is_known
+        and (chunk["is_nullable"] != 0 or not level_bytes)
         and (has_indices or encoding == Encoding.PLAIN)
         and n_values >= 0
         and start <= page["body_start"] <= page["stop"] <= chunk["stop"]
         and 0 <= page["body_bytes"] <= _MAX_BYTES_PER_VALUE * n_values + _MAX_EXTRA_BYTES
     )
-
-
-@compiled_helper
-def _read_struct(data: HostArray, position: int, fields: HostArray) -> int:
-    """Read a struct, and return the position after it.
-
-    Its integer or boolean field i goes to `fields[0, i]`, and field j of the struct in its field i
-    goes to `fields[i, j]`. Deeper structs hold statistics, and are skipped.
-    """
-    fields[:] = _ABSENT
-    number: Integer = 0
-    depth = outer_numbers = 0  # The second is a stack, with 16 bits for each level.
-    while 0 <= position < len(data):
-        step, kind = np.int64(data[position] >> 4), data[position] & 15
-        number, position, value = number + step, position + 1, int(kind == _TRUE)
-        if not (step or kind):
-            if not depth:
-                return position
-            depth, number, outer_numbers = depth - 1, outer_numbers & 0xFFFF, outer_numbers >> 16
-            continue
-        if not step or number > 0xFFFF:
-            return DECLINED
-        if kind == _STRUCT and depth < _MAX_DEPTH:
-            depth, number, outer_numbers = depth + 1, 0, outer_numbers << 16 | number
-            continue
-        if kind in (_INT32, _INT64):
-            zigzag, position = read_varint(data, position)
-            value = zigzag >> 1 ^ -(zigzag & 1)
-        elif kind == _BINARY:
-            length, position = read_varint(data, position)
-            position += length
-        elif kind not in (_TRUE, _FALSE):
-            return DECLINED
-        if depth < _MAX_DEPTH and max(outer_numbers, number) < _N_FIELDS:
-            fields[outer_numbers, number] = value
-    return DECLINED

@@ -1,13 +1,12 @@
 """Reading some column chunks of a file, with a few calls that each release the GIL."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from breakeven.data.files.pages.decoder import (
     Pages,
@@ -18,46 +17,58 @@ from breakeven.data.files.pages.decoder import (
 )
 from breakeven.data.files.pages.headers import find_pages
 from breakeven.data.files.pages.runs import SLACK
-from breakeven.data.files.pages.structs import DECLINED, Codec, Page, PageType, StoredChunk
+from breakeven.data.files.pages.structs import (
+    DECLINED,
+    Codec,
+    Page,
+    PageType,
+    PhysicalType,
+    StoredChunk,
+)
 from breakeven.data.structs import ColumnChunk
 from breakeven.data.unpack import ChunkedColumns
 from breakeven.utils.arrays import DType, HostArray
 
 _BYTE = np.dtype(np.uint8)
-_ALIASES = {"INT32": "i1 i2 i4 u1 u2 u4", "INT64": "i8 u8", "FLOAT": "f4", "DOUBLE": "f8"}
-# Each known pair of a physical type and an Arrow type has a dtype.
-_DTYPES = {
-    (physical_type, pa.type_for_alias(alias)): np.dtype(alias)
-    for physical_type, aliases in _ALIASES.items()
-    for alias in aliases.split()
+_PHYSICAL_TYPES = {
+    **dict.fromkeys(("i1", "i2", "i4", "u1", "u2", "u4"), PhysicalType.INT32),
+    **dict.fromkeys(("i8", "u8"), PhysicalType.INT64),
+    "f4": PhysicalType.FLOAT,
+    "f8": PhysicalType.DOUBLE,
 }
+_ALIASES = {pa.type_for_alias(alias): alias for alias in _PHYSICAL_TYPES}
 _USUAL_PAGE_ROWS = 10_000  # Writers start a new page at 20,000 rows, or sooner.
 
 
 def read_columns(
-    path: Path, groups: Sequence[pq.RowGroupMetaData], columns: Sequence[tuple[int, pa.Field]]
+    path: Path, facts: HostArray, group_sizes: Sequence[int], fields: Sequence[pa.Field]
 ) -> ChunkedColumns | None:
-    """Decode consecutive rows of the columns, each given as its leaf's number and its field."""
-    located, n_rows = defaultdict(list), 0
-    for group in groups:
-        length = group.num_rows
-        for column, (leaf, field) in enumerate(columns):
-            chunk = group.column(leaf)
-            dtype = _DTYPES.get((chunk.physical_type, field.type))
-            codec = Codec.__members__.get(chunk.compression)
-            if dtype is None or codec is None or chunk.num_values != length:
-                return None
-            start = chunk.dictionary_page_offset or chunk.data_page_offset
-            stop = start + chunk.total_compressed_size
-            located[dtype, codec].append((start, stop, length, field.nullable, n_rows, column))
-        n_rows += length
+    """Decode consecutive row groups. `facts` are the footer's, as [group, column]."""
+    aliases, sizes = (
+        np.array([_ALIASES.get(field.type, "") for field in fields]),
+        np.c_[group_sizes],
+    )
+    if not (aliases != "").all() or (facts["n_values"] != sizes).any():
+        return None
+    located = np.empty(facts.shape, StoredChunk.dtype)
+    has_dictionary = facts["dictionary_start"] > 0
+    located["start"] = np.where(has_dictionary, facts["dictionary_start"], facts["data_start"])
+    located["stop"], located["n_rows"] = located["start"] + facts["n_bytes"], sizes
+    located["is_nullable"] = [field.nullable for field in fields]
+    located["first_row"], located["column"] = sizes.cumsum(axis=0) - sizes, range(len(fields))
 
-    result = ChunkedColumns((n_rows, len(columns)), {}, [])
-    for (dtype, codec), rows in located.items():
-        chunks = np.array(rows, StoredChunk.dtype)
-        stored = _read_chunks(path, chunks)
-        pages = None if stored is None else _open_pages(stored, chunks, codec)
-        if not (decoded := pages and _decode(pages, dtype)):
+    result = ChunkedColumns((sum(group_sizes), len(fields)), {}, [])
+    for alias, codec in product(set(aliases.tolist()), set(facts["codec"].ravel().tolist())):
+        if not (is_chosen := (aliases == alias) & (facts["codec"] == codec)).any():
+            continue
+        if (
+            codec not in list(Codec)
+            or (facts["physical_type"][is_chosen] != _PHYSICAL_TYPES[alias]).any()
+        ):
+            return None
+        stored = _read_chunks(path, chunks := located[is_chosen])
+        pages = None if stored is None else _open_pages(stored, chunks, Codec(codec))
+        if not (decoded := pages and _decode(pages, dtype := np.dtype(alias))):
             return None
         earlier = result.chunks.get(dtype)
         result.chunks[dtype] = decoded[0] if earlier is None else np.append(earlier, decoded[0])

@@ -9,6 +9,13 @@ from breakeven.cuda.structs import Record
 DECLINED = -1  # A function returns this in place of a position or a count.
 
 
+class PhysicalType(IntEnum):
+    INT32 = 1
+    INT64 = 2
+    FLOAT = 4
+    DOUBLE = 5
+
+
 class Codec(IntEnum):
     UNCOMPRESSED = 0
     SNAPPY = 1

@@ -21,9 +21,9 @@ def read_word(data: HostArray, position: int) -> np.uint64:
 
 @compiled_inline
 def read_varint(data: HostArray, position: int) -> tuple[int, int]:
-    """A number of up to 35 bits in LEB128, and the position after it."""
+    """A number of up to 56 bits in LEB128, and the position after it."""
     value: Integer = 0
-    for i in range(min(5, len(data) - position)):
+    for i in range(min(8, len(data) - position)):
         byte = data[position + i]
         value |= (byte & 127) << 7 * i
         if byte < 128:
