@@ -14,7 +14,7 @@ from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
 SUITES += "strongest", "strongest_cpu", "categories", "options", "cluster", "planner", "real"
-SUITES += ("startup",)
+SUITES += "planner_real", "startup"
 
 
 def main():
@@ -36,7 +36,7 @@ def main():
     for suite in options.suites:
         module = importlib.import_module(f"benchmarks.{suite}")
         # The planner and the real data sets measure more than one call each, in their own way.
-        if suite == "planner":
+        if suite.startswith("planner"):
             if should_run(suite, suite):
                 results.add(suite, suite, module.run())
         elif suite == "real":

@@ -4,6 +4,7 @@ The lower bound is a copy of as many bytes from pinned memory, or for CSV, Arrow
 """
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet as pq
 
 import breakeven as be
 from benchmarks import workloads
@@ -25,7 +27,7 @@ from benchmarks.harness import (
     speedup,
 )
 
-LENGTH, SHORT_LENGTH, CSV_ROWS = 100_000_000, 2_000_000, 500_000
+LENGTH, SHORT_LENGTH, CSV_ROWS, PARQUET_ROWS = 100_000_000, 2_000_000, 500_000, 10_000_000
 
 
 def cases():
@@ -91,6 +93,16 @@ def gpu_cases():
     }
     expected = cupy.stack([on_gpu, ~on_gpu], axis=1)
     yield case(name, calls, expected, table.nbytes / 25e9, pinned_copy(table.nbytes))
+
+    with tempfile.TemporaryDirectory() as folder:
+        X, path = np.asfortranarray(workloads.table(PARQUET_ROWS, 28)[0]), Path(folder, "x.parquet")
+        pq.write_table(pa.table({f"x{j}": column for j, column in enumerate(X.T)}), path)
+        name, calls = (
+            "10M x 28 float32, Snappy Parquet to GPU",
+            {OURS: lambda: be.read(path).to_device()},
+        )
+        parquet = case(name, calls, cupy.asarray(X), 0.08, pinned_copy(X.nbytes))
+        yield replace(parquet, recorded={"cuDF, recorded": 0.083})
 
 
 def pinned_copy(n_bytes, to_gpu=True):

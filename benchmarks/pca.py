@@ -63,7 +63,15 @@ def gpu_cases():
             "pyarrow, cupy eigh": lambda: cupy_eigh(pq.read_table(path).to_pandas().to_numpy(), 2),
         }
         name = "genotypes(80_000, 5_000), 2 components, from gzip Parquet"
-        yield Case(name, calls, error, TOLERANCE, 0.8, upload)
+        recorded = {"cuDF and cuML, recorded": 0.953}
+        yield Case(name, calls, error, TOLERANCE, 0.15, upload, recorded=recorded)
+
+    if is_installed("cudf"):
+        import cudf
+
+        calls = {OURS: partial(ours, cudf.DataFrame(resident), 2)}
+        name = "genotypes(80_000, 5_000), 2 components, from a cuDF frame"
+        yield Case(name, calls, error, TOLERANCE, 0.12, recorded={"cuML, recorded": 0.344})
 
 
 def cpu_cases():

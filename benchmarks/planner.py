@@ -107,10 +107,14 @@ def run():
         for scenario, setups in zip(scenarios(), cycle(_SETUPS)):
             cases += [_run_case(scenario, *setup) for setup in setups]
         figures += summarize(cases)
+    print_figures(figures)
+    return {"figures": figures, "cases": cases}
+
+
+def print_figures(figures):
     for name, value, target, is_met in (row.values() for row in figures):
         status = "" if target is None else f"   at most {target}   {'met' if is_met else 'MISSED'}"
         print(f"{name:<70}{value:>9.3f}{status}", flush=True)
-    return {"figures": figures, "cases": cases}
 
 
 def figure(name, value, target=None):
