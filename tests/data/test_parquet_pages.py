@@ -123,6 +123,7 @@ print(damage_and_read(pathlib.Path({str(tmp_path / "x.parquet")!r}), range(8, 40
     assert 500 < int(output) < 2000
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
 def test_a_footer_that_promises_too_many_rows(tmp_path):
     pq.write_table(pa.table({"x": np.arange(37.0)}), path := tmp_path / "x.parquet")
     count = b"\x16" + bytes([2 * 37])  # The last such field is the row group's count.

@@ -22,7 +22,7 @@ from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
 
 # Small tiles reuse the allocator's memory. Page faults on new memory cost more than decoding.
-_MAX_TILE_BYTES = 16 << 20
+_MAX_TILE_BYTES = 32 << 20
 # Each column of a tile has a fixed cost, so small row groups are read together.
 _MIN_TILE_ROWS = 1 << 16
 _READ_BUFFER_BYTES = 1 << 16
@@ -71,12 +71,14 @@ class ParquetFragment(FileFragment):
         """The numbers by which the file knows the named columns, none of which may be nested."""
         return [self._leaves[name] for name in names]
 
-    def decode_pages(self, groups: list[int], names: Sequence[str]) -> ChunkedColumns | None:
+    def decode_pages(
+        self, opened: pa.NativeFile, groups: list[int], names: Sequence[str]
+    ) -> ChunkedColumns | None:
         """Read the columns with our own decoder, or return None if they need PyArrow's."""
         if (facts := self.chunk_facts(groups, names)) is None:
             return None
         sizes = [self.row_groups[group] for group in groups]
-        return read_columns(self.path, facts, sizes, list(map(self._schema.field, names)))
+        return read_columns(opened, facts, sizes, list(map(self._schema.field, names)))
 
     def chunk_facts(self, groups: list[int], names: Sequence[str]) -> HostArray | None:
         """What the footer says of these chunks, as [group, column], if it describes them all."""
@@ -155,9 +157,15 @@ class ParquetSource(FragmentedSource):
     def _tile_jobs(self, max_bytes: int) -> Iterator[Callable[[], Block]]:
         local = threading.local()  # Each thread keeps its own reader open until the next file.
 
-        def read(file: ParquetFragment, groups: list[int], rows: range, columns: slice) -> Block:
+        def read(
+            file: ParquetFragment,
+            opened: pa.NativeFile,
+            groups: list[int],
+            rows: range,
+            columns: slice,
+        ) -> Block:
             with file.reading():
-                if decoded := file.decode_pages(groups, names := self.names[columns]):
+                if decoded := file.decode_pages(opened, groups, names := self.names[columns]):
                     return Block(decoded, rows.start, columns.start)
                 if getattr(local, "file", None) is not file:
                     local.file, local.reader = file, file.open_reader(file.metadata)
@@ -169,8 +177,12 @@ class ParquetSource(FragmentedSource):
 
         first_row = 0
         for file in self.fragments:
+            with file.reading():
+                opened = pa.OSFile(str(file.path))  # It is closed with the last job that holds it.
             file.chunk_facts([], [])  # Otherwise each thread would read the footer.
             for groups, n_rows in file.batch_row_groups():
                 for columns in slices(self.n_columns, max_bytes // (n_rows * self.dtype.itemsize)):
-                    yield partial(read, file, groups, range(first_row, first_row + n_rows), columns)
+                    yield partial(
+                        read, file, opened, groups, range(first_row, first_row + n_rows), columns
+                    )
                 first_row += n_rows

@@ -46,10 +46,9 @@ def max_decoded_items(n_rows: HostArray) -> HostArray:
 @compiled
 def gather_compressed(stored: HostArray, pages: HostArray, out: HostArray) -> int:
     """Join the compressed bodies, which gzip and Zstandard take as one stream. Return its size."""
-    size = n_inflated = 0
+    size = 0
     for page in pages:
         if page["is_compressed"]:
-            page["inflated_start"], n_inflated = n_inflated, n_inflated + page["body_bytes"]
             body = stored[page["body_start"] : page["stop"]]
             memcpy(out[size:].ctypes.data, body.ctypes.data, len(body))
             size += len(body)
@@ -65,6 +64,7 @@ def decode_pages(source: Pages, scratch: Scratch, space: HostArray, out: HostArr
         while stop < len(source.pages) and source.pages[stop]["chunk"] == index:
             stop += 1
         pages, first = source.pages[first:stop], stop
+        result["dictionary"] = result["n_entries"] = result["validity"] = result["first_bit"] = 0
         if item_bytes > 1 and _has_small_dictionary(pages):
             dictionary, space = space[:_MAX_KEPT_ENTRIES], space[_MAX_KEPT_ENTRIES:]
             result["dictionary"] = dictionary.ctypes.data

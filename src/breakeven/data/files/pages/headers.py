@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_helper
-from breakeven.data.files.pages.structs import DECLINED, Encoding, PageType
+from breakeven.data.files.pages.structs import DECLINED, Encoding, PageType, Totals
 from breakeven.data.files.pages.thrift import ABSENT, encode_path, read_fields
 from breakeven.utils.arrays import HostArray
 
@@ -19,23 +19,31 @@ _MAX_BYTES_PER_VALUE, _MAX_EXTRA_BYTES = 16, 1024
 
 
 @compiled
-def find_pages(stored: HostArray, chunks: HostArray, pages: HostArray) -> int:
-    """Fill `pages`, and return their number. If that is too many, call again with more room."""
+def find_pages(stored: HostArray, chunks: HostArray, pages: HostArray) -> Totals:
+    """Fill `pages`. If there turn out to be too many, call again with more room."""
     record, paths, n_pages = np.empty((1, len(_PATHS)), np.int64), _PATHS.copy(), 0
     fields = record.reshape(-1, _N_FIELDS)
+    max_values = max_bytes = n_inflated = has_checksums = 0
     for index, chunk in enumerate(chunks):
         data, position, n_rows_left = stored[: chunk["stop"]], chunk["start"], chunk["n_rows"]
         while n_rows_left:
             page, is_first = pages[min(n_pages, len(pages) - 1)], position == chunk["start"]
             position, _ = read_fields(data, position, 0, paths, record)
             if position == DECLINED or not _describe_page(fields, position, chunk, page):
-                return DECLINED
+                return Totals(DECLINED, 0, 0, 0, 0)
             is_dictionary = page["kind"] == PageType.DICTIONARY
             if page["n_values"] > n_rows_left or (is_dictionary and not is_first):
-                return DECLINED
+                return Totals(DECLINED, 0, 0, 0, 0)
             n_rows_left -= 0 if is_dictionary else page["n_values"]
             page["chunk"], position, n_pages = index, page["stop"], n_pages + 1
-    return n_pages
+            max_values, max_bytes = (
+                max(max_values, page["n_values"]),
+                max(max_bytes, page["body_bytes"]),
+            )
+            page["inflated_start"] = n_inflated
+            n_inflated += page["body_bytes"] * page["is_compressed"]
+            has_checksums |= page["checksum"] >= 0
+    return Totals(n_pages, max_values, max_bytes, n_inflated, has_checksums)
 
 
 @compiled_helper

@@ -1,6 +1,7 @@
 """Parquet's enums, and the records that describe column chunks and their pages."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,3 +62,13 @@ class Page(Record):
     body_bytes: np.int64  # once decompressed
     inflated_start: np.int64  # its position in `Pages.inflated`
     checksum: np.int64  # the CRC-32 from `start` to `stop`, or -1 if there is none
+
+
+class Totals(NamedTuple):
+    """The sizes that decoding some pages needs."""
+
+    n_pages: int
+    max_values: int  # of a page, which may be a dictionary
+    max_body_bytes: int
+    inflated_bytes: int  # of all the compressed bodies
+    has_checksums: int
