@@ -51,7 +51,7 @@ class KernelCache:
     def load_rows(self, rows: HostArray) -> HostArray:
         """Compute any of `rows` that the ring lacks, and return their slots until the next call."""
         ascending = np.sort(rows, axis=None)  # `np.unique` hashes, and takes ten times as long.
-        wanted = ascending[np.diff(ascending, prepend=EMPTY) > 0]
+        wanted = ascending[ascending > np.concatenate([[EMPTY], ascending[:-1]])]
         start = self._next_slot if self._next_slot + len(wanted) <= self.n_slots else 0
         slots, stop = self._slot_of_row[wanted], start
         while True:  # Overwriting `start:stop` may evict a wanted row, which then needs a slot too.

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from breakeven.cpu.jit import compiled
 from breakeven.svm.decision_function import DecisionFunction
 from breakeven.svm.kernel_cache import KernelCache
 from breakeven.svm.kernel_functions import KernelParams
@@ -42,14 +43,12 @@ class Shrinker:
             return None
         self._highest_gap = problem["gap"]
         alpha, gradient = map(self._memory.to_host, (self._batch.alpha, self._batch.gradient))
-        bounds, n_positive = problem["C"] * self._weights, problem["n_positive"]
-        can_rise, can_fall = (alpha < bounds) | (alpha < 0), (alpha > bounds) | (alpha > 0)
-        is_active, signs = np.empty(len(alpha), bool), (np.s_[:n_positive], np.s_[n_positive:])
+        is_active, n_positive = np.empty(len(alpha), bool), problem["n_positive"]
+        signs = np.s_[:n_positive], np.s_[n_positive:]
         for span in signs if problem["n_constraints"] == 2 else [np.s_[:]]:
-            highest = np.where(can_rise[span], gradient[span], -np.inf).max(initial=-np.inf)
-            lowest = np.where(can_fall[span], gradient[span], np.inf).min(initial=np.inf)
-            is_active[span] = can_rise[span] & (gradient[span] >= lowest)
-            is_active[span] |= can_fall[span] & (gradient[span] <= highest)
+            mark_active(
+                alpha[span], gradient[span], problem["C"], self._weights[span], is_active[span]
+            )
         if problem["is_regression"]:  # A row's two variables stay together.
             is_active = np.tile(is_active[:n_positive] | is_active[n_positive:], 2)
         return is_active if is_active.mean() <= _MAX_KEPT_FRACTION else None
@@ -63,7 +62,7 @@ class Shrinker:
         """Solve the smaller problem with `run`. Then update the batch, and the count of steps."""
         batch, memory, kept = self._batch, self._memory, np.flatnonzero(is_active)
         alpha, gradient = (memory.to_host(array).copy() for array in (batch.alpha, batch.gradient))
-        points, rows = np.unique(self._rows[kept], return_inverse=True)
+        points, rows = _distinct(self._rows[kept])
         smaller = problems.copy()
         smaller["n_variables"] = smaller["n_initialized"] = len(kept)
         smaller["n_positive"] = kept.searchsorted(problems["n_positive"])
@@ -75,15 +74,15 @@ class Shrinker:
         problems["n_steps"] = run(part, cache)["n_steps"]
         problems["status"], problems["n_initialized"] = Status.INITIALIZING, len(alpha)
 
-        deltas = np.bincount(rows, memory.to_host(part.alpha) - alpha[kept])
-        alpha[kept], gradient[kept] = memory.to_host(part.alpha), memory.to_host(part.gradient)
+        solved = memory.to_host(part.alpha)
+        deltas = np.bincount(rows, solved - alpha[kept])
+        alpha[kept], gradient[kept] = solved, memory.to_host(part.gradient)
         if len(changed := np.flatnonzero(deltas)):
-            others, position = np.unique(self._rows[~is_active], return_inverse=True)
+            others, position = _distinct(self._rows[~is_active])
             kernel = KernelParams(*problems[list(KernelParams._fields)].item())
             vectors = cache.points.take(changed)
-            gradient[~is_active] -= self._sum_kernels(kernel, vectors, deltas[changed], others)[
-                position
-            ]
+            sums = self._sum_kernels(kernel, vectors, deltas[changed], others)
+            gradient[~is_active] -= sums[position]
         memory.copy_into(alpha, batch.alpha)
         memory.copy_into(gradient, batch.gradient)
         self._highest_gap = 0.0
@@ -98,3 +97,26 @@ class Shrinker:
             self._cache.points.take(rows[part]) for part in slices(len(rows), _ROWS_PER_UPDATE)
         )
         return np.vstack([self._memory.to_host(function.evaluate(p, vectors)) for p in parts])[:, 0]
+
+
+def _distinct(rows: HostArray) -> tuple[HostArray, HostArray]:
+    """Compute `np.unique(rows, return_inverse=True)` without sorting."""
+    is_present = np.bincount(rows) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[rows]
+
+
+@compiled
+def mark_active(
+    alpha: HostArray, gradient: HostArray, C: float, weights: HostArray, out: HostArray
+) -> None:
+    """Mark the variables of one constraint that have a partner with which they could step."""
+    highest, lowest = -np.inf, np.inf
+    for i in range(len(alpha)):
+        highest = max(highest, gradient[i] if alpha[i] < max(C * weights[i], 0.0) else -np.inf)
+        lowest = min(lowest, gradient[i] if alpha[i] > min(C * weights[i], 0.0) else np.inf)
+    for i in range(len(alpha)):
+        can_rise, can_fall = (
+            alpha[i] < max(C * weights[i], 0.0),
+            alpha[i] > min(C * weights[i], 0.0),
+        )
+        out[i] = can_rise & (gradient[i] >= lowest) | can_fall & (gradient[i] <= highest)
