@@ -156,8 +156,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     state_bytes = n_rows * (width + 20 + 24 * n_outputs)
     copied_bytes = overheads.copied_bytes(machine.local_part(data), machine)
     block_bytes = overheads.block_bytes(copied_bytes, machine) / 2
-    transposed_bytes = 0 if machine.is_gpu else n_rows * width
-    return Work(phases, state_bytes + block_bytes, histogram_bytes + transposed_bytes)
+    return Work(phases, state_bytes + block_bytes, histogram_bytes + n_rows * width)
 
 
 def _between_trees(

@@ -1,7 +1,7 @@
 """Converting finished trees, which split on bin indices, to an ensemble, which splits on values."""
 
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,16 +10,19 @@ from breakeven.boosting.structs import MISSING_BIN, N_BINS, FinishedNode
 from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.trees.binning import BinMapper
-from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
+from breakeven.trees.ensemble import LEAF, NODE_DTYPES, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray, ceil_div
 
 _MIN_BITS_PER_THREAD = 1 << 20
+_NODE_BYTES = np.dtype(
+    (np.void, FinishedNode.dtype.itemsize)
+)  # NumPy copies records field by field.
 
 
 class _Batch(NamedTuple):
     """Some rounds' trees, whose nodes lie end to end."""
 
-    nodes: HostArray
+    nodes: HostArray  # as `_NODE_BYTES`
     sizes: HostArray  # [round, tree]
     values: HostArray  # [leaf, output of the leaf]
     category_bins: dict[int, HostArray]  # as in `BoostResult`
@@ -52,8 +55,8 @@ class EnsembleBuilder:
         is_node[..., 0] = True  # A root exists even if no row was sampled.
         is_leaf, vectors = is_node & (trees["left"] == 0), result.leaf_vectors
         values = trees["value"][is_leaf, None] if vectors is None else vectors[is_leaf]
-        sizes = is_node.sum(axis=2)
-        self._waiting.append(_Batch(trees[is_node], sizes, values, result.category_bins or {}))
+        nodes, sizes = trees.view(_NODE_BYTES).compress(is_node.ravel()), is_node.sum(axis=2)
+        self._waiting.append(_Batch(nodes, sizes, values, result.category_bins or {}))
         self._values_per_round += (is_leaf.sum(axis=(1, 2)) * values.shape[1]).tolist()
         self._round_weights, self.n_rounds = result.round_weights, self.n_rounds + len(trees)
 
@@ -78,46 +81,61 @@ def _no_trees(bins: BinMapper, baseline: HostArray) -> Ensemble:
 
 
 def _to_ensemble(batch: _Batch, bins: BinMapper, baseline: HostArray) -> Ensemble:
-    nodes, sizes, (n_leaves, leaf_size) = batch.nodes, batch.sizes.ravel(), batch.values.shape
-    is_leaf, left_bins = nodes["left"] == 0, nodes["left_bins"].copy().view(np.uint8)
+    nodes, sizes = batch.nodes.view(FinishedNode.dtype), batch.sizes.ravel()
+    fields: dict[str, HostArray] = {
+        name: np.empty(len(nodes), dtype) for name, dtype in NODE_DTYPES.items()
+    }
+    is_numeric, (n_leaves, leaf_size) = np.ones(len(bins.thresholds), bool), batch.values.shape
+    is_numeric[list(bins.categories)] = False
+    _convert_nodes(nodes, bins.thresholds, is_numeric, leaf_size, tuple(fields.values()))
     tree_of_node = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-    is_numeric = ~(is_leaf | np.isin(nodes["column"], list(bins.categories)))
-    n_below = np.where(is_numeric, nodes["bin"] - (nodes["bin"] > MISSING_BIN), 0)
 
-    set_starts, set_words = np.full(len(nodes), NUMERIC, np.int32), [np.empty(0, np.uint32)]
+    set_starts, set_words = fields["set_starts"], [np.empty(0, np.uint32)]
     for column, fixed in sorted(bins.category_bins.items()):
-        splits = np.flatnonzero(~is_leaf & (nodes["column"] == column))
+        splits = np.flatnonzero(fields["columns"] == column)
+        left_bins = nodes["left_bins"][splits].view(np.uint8)
         tables = batch.category_bins.get(column, fixed.astype(np.uint8)[None, None])
         rounds, in_round = np.divmod(tree_of_node[splits], batch.sizes.shape[1])
         table_numbers = rounds % len(tables), in_round % tables.shape[1]
         words = np.empty((len(splits), ceil_div(len(fixed), 32)), np.uint32)
         n_threads = team_size(32 * words.size, _MIN_BITS_PER_THREAD)
-        run_team(n_threads, _expand_sets, left_bins[splits], tables, *table_numbers, words)
+        run_team(n_threads, _expand_sets, left_bins, tables, *table_numbers, words)
         set_starts[splits] = sum(map(len, set_words)) + words.shape[1] * np.arange(len(splits))
         set_words.append(words.ravel())
 
     if leaf_size == 1:
-        outputs = tree_of_node[is_leaf] % np.int32(len(baseline))
+        outputs = np.repeat(np.arange(len(sizes), dtype=np.int32) % len(baseline), (sizes + 1) // 2)
     else:
         outputs = np.tile(np.arange(leaf_size, dtype=np.int32), n_leaves)
     return Ensemble(
         baseline=baseline,
         categories=bins.categories,
         roots=np.concatenate([[0], np.cumsum(sizes)]),
-        columns=np.where(is_leaf, LEAF, nodes["column"]).astype(np.int32),
-        links=np.where(is_leaf, (np.cumsum(is_leaf) - 1) * leaf_size, nodes["left"]).astype(
-            np.int32
-        ),
-        thresholds=np.where(is_numeric, bins.thresholds[nodes["column"], n_below], 0.0),
-        missing_left=left_bins[:, MISSING_BIN // 8] >> MISSING_BIN % 8 == 1,
-        set_starts=set_starts,
-        n_samples=nodes["n_rows"].copy(),
-        gains=nodes["gain"].copy(),
+        **fields,
         set_words=np.concatenate(set_words),
         values=batch.values.ravel(),
         outputs=outputs,
         is_last=np.tile(np.arange(leaf_size) == leaf_size - 1, n_leaves),
     )
+
+
+@compiled
+def _convert_nodes(
+    nodes: HostArray, by_bin: HostArray, is_numeric: HostArray, leaf_size: int, out: Any
+) -> None:
+    """Fill the arrays of `NODE_DTYPES`, all but the categorical nodes' `set_starts`."""
+    columns, links, thresholds, missing_left, set_starts, n_samples, gains = out
+    n_values = 0
+    for i, node in enumerate(nodes):
+        column, bin_, is_leaf = node["column"], node["bin"], node["left"] == 0
+        columns[i], links[i] = (
+            (LEAF, n_values) if is_leaf else (np.int64(column), np.int64(node["left"]))
+        )
+        has_threshold = not is_leaf and is_numeric[column]
+        thresholds[i] = by_bin[column, bin_ - (bin_ > MISSING_BIN)] if has_threshold else 0.0
+        missing_left[i] = node["left_bins"][MISSING_BIN // 64] >> MISSING_BIN % 64 & 1
+        set_starts[i], n_samples[i], gains[i] = NUMERIC, node["n_rows"], node["gain"]
+        n_values += leaf_size * is_leaf
 
 
 @compiled

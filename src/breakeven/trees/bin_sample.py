@@ -19,7 +19,8 @@ class BinSample(NamedTuple):
     def count_unsampled(self, n_rows: int) -> int:
         """Count the training rows that are not in the sample."""
         n_used = n_rows if self.is_used is None else np.count_nonzero(self.is_used)
-        return int(n_used - np.count_nonzero(np.diff(self.rows, prepend=-1)))
+        n_repeats = np.count_nonzero(self.rows[1:] == self.rows[:-1])
+        return int(n_used - len(self.rows) + n_repeats)
 
 
 def draw_bin_sample(

@@ -51,10 +51,13 @@ def sample_evenly(total: int, count: int, key: int) -> HostArray:
 
 @compiled
 def _sample_intervals(total: int, count: int, key: int) -> HostArray:
-    sample = np.empty(count, np.int64)
+    """Interval i starts at `i * total // count`, which is found without a slow division."""
+    sample, (step, excess) = np.empty(count, np.int64), divmod(total, count)
+    start = remainder = 0
     for interval in range(count):
-        start, stop = interval * total // count, (interval + 1) * total // count
-        sample[interval] = start + int(uniform(key, interval) * (stop - start))
+        carry = int(remainder + excess >= count)
+        sample[interval] = start + int(uniform(key, interval) * (step + carry))
+        start, remainder = start + step + carry, remainder + excess - carry * count
     return sample
 
 

@@ -122,10 +122,23 @@ struct Fit {
     return data.targets + lesser(output, params.n_targets - 1) * params.n_rows;
   }
 
-  __device__ BinnedColumn binned(int column) const {
+  __device__ BinnedColumn in_stripe(int column) const {
     const int offset = column & (capacity.stripe_width - 1);  // The width is a power of two.
     const int64 position = (column - offset) * params.n_rows + offset, size = capacity.bin_bytes;
     return {data.binned + position * size, capacity.stripe_width * size, size > 1};
+  }
+
+  __device__ BinnedColumn binned(int column) const {
+    if (!workspace.by_column) return in_stripe(column);
+    return {workspace.by_column + column * params.n_rows, 1, false};
+  }
+
+  __device__ bool knows_counts(const GrowingNode& node) const {
+    return !node.depth && *workspace.has_root_counts && !is_summed_whole(count_of(params, node));
+  }
+
+  __device__ int32& root_count(int column, int bin) const {
+    return workspace.root_counts[column * N_BINS + bin];
   }
 
   // One column's part of a histogram. Its bins are GROUP_WIDTH apart.

@@ -15,14 +15,21 @@ from breakeven.boosting.cuda.structs import (
     CudaWorkspace,
     Schedule,
 )
-from breakeven.boosting.structs import N_BINS, N_EXPONENTS, BinnedData, Capacity, TrainParams
+from breakeven.boosting.structs import (
+    N_BINS,
+    N_EXPONENTS,
+    BinnedData,
+    Capacity,
+    ColumnKind,
+    TrainParams,
+)
 from breakeven.cuda.structs import struct_argument
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.trees.structs import MAX_STRIPE_WIDTH
 from breakeven.utils.arrays import Array, DType, GpuArray, HostArray, ceil_div
 from breakeven.utils.threads import n_concurrent_fits
 
-_BLOCKS_PER_MULTIPROCESSOR = 8
+_BLOCKS_PER_MULTIPROCESSOR, _MAX_GRID_HEIGHT = 8, 65535
 _TABLE_BYTES_PER_COLUMN = 3 * 4 * N_BINS
 _STATIC_SHARED_BYTES = 2048
 # The time of a last stripe of up to 1, 2, 4, 8, 16 and 32 columns, relative to a full one's.
@@ -53,19 +60,32 @@ class BoostingLauncher:
         # A whole node must be small beside a block's share of the rows, or others would wait.
         whole_rows = params.n_rows // (8 * self._divide_histograms(capacity.max_trees)[0])
         whole_rows = min(max(whole_rows, EMPTYING_ROWS), ROWS_BETWEEN_SPILLS)
-        is_plain = _has_plain_splits(params) and capacity.bin_bytes == 1 and not xp.any(data.kinds)
+        kinds = memory.to_host(data.kinds)
+        is_plain = _has_plain_splits(params) and capacity.bin_bytes == 1 and not kinds.any()
+        # Grouped categories get other bins for each tree.
+        has_fixed_bytes = capacity.bin_bytes == 1 and ColumnKind.GROUPED not in kinds
+        has_room = 4 * data.binned.nbytes * n_concurrent_fits() < memory.capacity
+        by_column, counts = (params.n_columns, params.n_rows), (params.n_columns, N_BINS)
+        self._keeps_counts = has_fixed_bytes and not params.samples_rows
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
             n_sampled=xp.zeros(1, np.int32),
             uses_all_rows=int(uses_all_rows),
             columns_per_candidate=structs.GROUP_WIDTH if is_plain else 1,
             max_whole_rows=whole_rows * (capacity.bin_bytes == 1),
+            by_column=xp.empty(by_column, np.uint8) if has_fixed_bytes and has_room else 0,
+            root_counts=xp.empty(counts, np.int32) if self._keeps_counts else 0,
+            has_root_counts=xp.zeros(1, np.int32),
             schedule=xp.empty(len(Schedule._fields), np.int64),
             exponent_counts=xp.zeros((capacity.max_trees, 2 * N_EXPONENTS), np.int32),
             selections=xp.zeros((n_selections, structs.RadixSelection.dtype.itemsize), np.uint8),
         )
         self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
         self._fit = struct_argument(params, capacity, data, self.state, self._workspace)
+        if has_fixed_bytes and has_room:
+            self._launch_over_rows(
+                "partition.cu", "transpose_bins", min(len(data.binned), _MAX_GRID_HEIGHT)
+            )
 
     def evaluate_gradients(self) -> None:
         self.compute_log_sum_exp()
