@@ -16,6 +16,7 @@ from breakeven.cuda.gpu import Gpu
 from breakeven.cuda.program import Program
 from breakeven.svm.cuda import tensor_cores
 from breakeven.trees import bin_thresholds
+from breakeven.trees.cuda import predictor
 from breakeven.utils.source_digest import PACKAGE
 from tests import emulator
 
@@ -109,6 +110,7 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
     if isinstance(card, emulator.CudaDevice):
         monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
     monkeypatch.setattr(bin_thresholds, "MIN_GPU_CELLS", X.size)
+    monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", len(X))
     monkeypatch.setattr(tensor_cores, "is_faster", lambda matrix, *_: len(matrix) == len(X))
     launched, find = set(), Gpu.kernel
 

@@ -1,5 +1,6 @@
 """The predictor, on random ensembles with deep trees, vector leaves and large category sets."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.testing import assert_array_equal
 
 from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import GpuMemory, HostMemory
+from breakeven.trees.complete_trees import pack_complete
+from breakeven.trees.cuda import predictor
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.trees.predictor import add_leaf_values
 
@@ -82,3 +85,26 @@ def test_predictions_equal_those_of_a_plain_python_traversal(
     sums = memory.xp.zeros((len(X), N_OUTPUTS))
     add_leaf_values(ensemble, memory.to_device(X), memory, sums, ensemble.used_columns)
     assert_array_equal(memory.to_host(sums), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("sizes", [(0,), (1, 0), (5, 3, 5, 4, 0, 5, 5, 4, 5), (3, 2, 3, 3)])
+def test_complete_trees_predict_as_a_plain_traversal(card, dtype, sizes, monkeypatch):
+    monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", 1)
+    monkeypatch.delattr(predictor, "pack")
+    rng, memory = np.random.default_rng(len(sizes)), GpuMemory(start_gpu())
+    trees = [random_tree(rng, count, 30, {}) for count in sizes]
+    ensemble = reduce(Ensemble.concatenate, trees)
+    ensemble = replace(ensemble, baseline=np.zeros(1), is_last=ensemble.is_last | True)
+    X = (rng.integers(-10, 10, (300, 30)) / 10).astype(dtype)
+    X[:100][rng.random((100, 30)) < 0.2], X[-1], X[-2] = np.nan, np.inf, -np.inf
+    expected = [sum(reference_predict(tree, row)[:1] for tree in trees) for row in X]
+    sums = memory.xp.zeros((len(X), 1))
+    add_leaf_values(ensemble, memory.to_device(X), memory, sums, ensemble.used_columns)
+    assert_array_equal(memory.to_host(sums), expected)
+
+
+@pytest.mark.parametrize("n_splits", [60, 900])
+def test_deep_trees_are_not_made_complete(n_splits):
+    tree = replace(random_tree(np.random.default_rng(0), n_splits, 3, {}), baseline=np.zeros(1))
+    assert pack_complete(tree, np.dtype(float), HostMemory()) is None

@@ -57,6 +57,7 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     "svm/cuda/working_set.cu": _all(REAL=_FLOATS),
     "trees/cuda/bin_thresholds.cu": _all(REAL=_FLOATS),
     "trees/cuda/binning.cu": _all(REAL=_FLOATS, CODE=("uint8", "uint16", "int32")),
+    "trees/cuda/complete_trees.cu": _all(REAL=_FLOATS),
     "trees/cuda/predictor.cu": _all(
         REAL=_FLOATS, WORD=["int32"], STAGED=_FLAG, HAS_SETS=_FLAG, LARGE_TREES=_FLAG
     ),

@@ -38,6 +38,8 @@ from breakeven.forest.frontier import mark_best_first
 from breakeven.forest.structs import ForestNode
 from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
+from breakeven.svm.shrinking import mark_active
+from breakeven.trees.complete_trees import pack_complete
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
 from breakeven.utils.config import settings
 
@@ -104,6 +106,8 @@ def fit_boosters_with_options() -> None:
         _fit_and_apply(_booster(categorical_features=[0, 1]), categories, y)
         vectors = _booster(categorical_features=[0, 1], multi_strategy="multi_output_tree")
         _fit_and_apply(vectors, categories, np.c_[y, y])
+        # Only a GPU's prediction calls these CPU kernels, and a wheel is built without a GPU.
+        pack_complete(_booster().fit(X, y)._ensemble, X.dtype, HostMemory())
     for dtype in _INTEGERS:
         _booster(subsample_for_bin=100).fit(abs(X).astype(dtype), y)
     groups, times = np.arange(len(y)) // 10, (2 * y - 1) * (1 + abs(X[:, 0]))
@@ -182,6 +186,8 @@ def fit_svms() -> None:
 
 
 def fit_wide_svms() -> None:
+    zeros = np.zeros(1)
+    mark_active(zeros, zeros, 1.0, zeros, np.empty(1, bool))  # Only a large fit shrinks.
     for X, y in _examples():
         _fit_and_apply(SVC(max_iter=10), np.tile(X, 3), y)
 

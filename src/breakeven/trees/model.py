@@ -229,7 +229,7 @@ class TreeModel(Estimator):
             *(trees.n_trees, len(trees.columns), len(trees.values), len(trees.used_columns)),
             n_outputs=len(trees.baseline),
             checks_infinity=not self._takes_infinity,
-            packed_on=tuple(gpu_index is not None for _, gpu_index in list(trees.packed)),
+            packed_on=tuple(gpu_index is not None for *_, gpu_index in list(trees.packed)),
         )
         return Job(data, size.prediction_work, result_bytes_per_row)
 

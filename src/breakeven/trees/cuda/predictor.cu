@@ -5,10 +5,9 @@
 //   WORD         the type of a node's word, which packing.py describes
 //   HAS_SETS     whether the model has categorical columns
 //   LARGE_TREES  whether a tree is too large to stay in the cache
-//   STAGED       whether a block's rows are first copied to shared memory. They are laid out there
-//                as [column][row], so that no two lanes share a bank.
+//   STAGED       whether a block's rows are first copied to shared memory
 
-#include "trees/cuda/categories.cuh"
+#include "trees/cuda/rows.cuh"
 
 // A thread walks this many trees at once, so that one tree's loads need not wait for another's.
 constexpr int TREES_AT_ONCE = 4;
@@ -17,20 +16,6 @@ constexpr int TREES_AT_ONCE = 4;
 struct __align__(sizeof(WORD) + sizeof(REAL) == 8 ? 8 : 16) PackedNode {
   WORD word;
   REAL threshold;
-};
-
-// Reads the model's used columns. A category becomes its index, or NaN if it is unknown.
-struct FeatureReader {
-  Matrix<const REAL> values;
-  const int64* columns;
-  CategoryLookup lookup;
-
-  __device__ REAL operator()(int64 row, int column) const {
-    const REAL value = values(row, columns[column]);
-    if (!HAS_SETS || !lookup.is_categorical[column]) return value;
-    const int index = category_index(lookup, column, value);
-    return index < 0 ? __int_as_float(0x7fc00000) : REAL(index);
-  }
 };
 
 __device__ bool are_all_leaves(const PackedNode (&nodes)[TREES_AT_ONCE]) {
@@ -48,33 +33,15 @@ extern "C" __global__ void __launch_bounds__(MAX_PREDICTOR_THREADS)
                    Matrix<const uint8> skipped, Matrix<float64> sums, Matrix<int32> leaves) {
   extern __shared__ REAL tile[];
   const FeatureReader read = {values, columns, lookup};
-  const int64 first_row = int64(blockIdx.x) * blockDim.x, row = first_row + threadIdx.x;
-  const int n_rows = lesser<int64>(blockDim.x, values.n_rows - first_row);
-  const int pitch = blockDim.x;
-  if (STAGED && values.column_step < values.row_step) {
-    // From row-major input, a warp reads 8 columns of 4 rows. That takes whole memory sectors, at
-    // the price of 8 lanes writing to each bank.
-    const int lane = threadIdx.x % 8;
-    for (int tile_row = threadIdx.x / 8; tile_row < n_rows; tile_row += blockDim.x / 8) {
-#pragma unroll 8
-      for (int column = lane; column < n_columns; column += 8) {
-        tile[column * pitch + tile_row] = read(first_row + tile_row, column);
-      }
-    }
-  } else if (STAGED && threadIdx.x < n_rows) {
-    for (int column = 0; column < n_columns; column++) {
-      tile[column * pitch + threadIdx.x] = read(row, column);
-    }
-  }
-  __syncthreads();
-  if (threadIdx.x >= n_rows) return;
+  const int64 row = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (STAGED ? !stage_rows(read, n_columns, tile) : row >= values.n_rows) return;
 
   const bool has_one_output = sums.n_columns == 1;
   const int child_shift = trees.child_shift;
   // A word's column is used without shifting the flags out, and `tile_step` makes up for that.
   const WORD column_mask = (WORD(1) << child_shift) - (1 << FLAG_BITS);
   const char* staged_row = reinterpret_cast<const char*>(tile + threadIdx.x);
-  const int tile_step = pitch * sizeof(REAL) >> FLAG_BITS;
+  const int tile_step = blockDim.x * sizeof(REAL) >> FLAG_BITS;
   float64 total = has_one_output ? sums(row, 0) : 0;
   for (int first = first_tree; first < stop_tree; first += TREES_AT_ONCE) {
     int roots[TREES_AT_ONCE], current[TREES_AT_ONCE];

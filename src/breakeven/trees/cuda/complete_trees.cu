@@ -1,0 +1,66 @@
+// Adds the leaves of complete trees, which complete_trees.py describes, with one thread per row.
+// The macro REAL is the type of the values and the thresholds.
+
+constexpr bool HAS_SETS = false;
+#include "trees/cuda/rows.cuh"
+
+// A thread walks this many trees at once, so that one tree's loads need not wait for another's.
+constexpr int TREES_AT_ONCE = 4;
+
+struct __align__(2 * sizeof(REAL)) HeapNode {
+  int32 word;  // twice the column, plus 1 if missing values go left
+  REAL threshold;
+};
+
+// Takes N trees. Testing for NaN would add a third to the instructions, so most rows skip that.
+template <int N, bool HAS_NAN>
+__device__ void add_leaves(const HeapNode* nodes, const float64* values, int depth, uint32 first,
+                           const REAL* staged_row, float64& total) {
+  uint32 positions[N];
+#pragma unroll
+  for (uint32& position : positions) position = 1;
+  for (int level = 0; level < depth; level++) {
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+      const HeapNode node = nodes[((first + i) << depth) + positions[i]];
+      const REAL value = staged_row[uint32(node.word) / 2 * blockDim.x];
+      const bool is_missing = HAS_NAN && value != value;
+      const bool goes_right = is_missing ? !(node.word & 1) : value > node.threshold;
+      positions[i] = 2 * positions[i] + goes_right;
+    }
+  }
+#pragma unroll
+  for (int i = 0; i < N; i++) total += values[((first + i - 1) << depth) + positions[i]];
+}
+
+template <bool HAS_NAN>
+__device__ void add_trees(const HeapNode* nodes, const float64* values, int depth, int n_trees,
+                          const REAL* staged_row, float64& total) {
+  int tree = 0;
+  for (; tree + TREES_AT_ONCE <= n_trees; tree += TREES_AT_ONCE) {
+    add_leaves<TREES_AT_ONCE, HAS_NAN>(nodes, values, depth, tree, staged_row, total);
+  }
+  for (; tree < n_trees; tree++) {
+    add_leaves<1, HAS_NAN>(nodes, values, depth, tree, staged_row, total);
+  }
+}
+
+extern "C" __global__ void add_complete_trees(Matrix<const REAL> rows, const int64* columns,
+                                              int64 n_columns, const HeapNode* nodes,
+                                              const float64* values, int64 depth, int64 n_trees,
+                                              Matrix<float64> sums) {
+  extern __shared__ REAL tile[];
+  const bool has_row = stage_rows({rows, columns, {}}, n_columns, tile);
+  const REAL* staged_row = tile + threadIdx.x;
+  bool has_nan = false;
+  for (int column = 0; has_row && column < n_columns; column++) {
+    has_nan |= staged_row[column * blockDim.x] != staged_row[column * blockDim.x];
+  }
+  has_nan = __ballot_sync(WHOLE_WARP, has_nan);
+  if (!has_row) return;
+  const int64 row = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+  float64 total = sums(row, 0);
+  if (has_nan) add_trees<true>(nodes, values, depth, n_trees, staged_row, total);
+  else add_trees<false>(nodes, values, depth, n_trees, staged_row, total);
+  sums(row, 0) = total;
+}
