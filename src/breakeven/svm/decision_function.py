@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from breakeven.cuda.gpu import KEPT_BYTES
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.svm.cpu import decision_function as cpu
 from breakeven.svm.cuda import decision_function as cuda
@@ -18,8 +17,6 @@ from breakeven.svm.structs import QueryRows, SupportVectors
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 
 _MAX_HOST_TILE_BYTES = 64 << 20
-# A GPU's tile of this size needs no new allocation, and a product of so many rows is still fast.
-_SMALL_GPU_TILE_BYTES, _MIN_GPU_TILE_ROWS = KEPT_BYTES * 3 // 4, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +49,8 @@ class DecisionFunction:
             return out
         columns = memory.to_device(np.arange(len(vectors), dtype=np.int32))
         support = self._upload(columns, vectors.sq_norms, memory)
-        height = min(_tile_height(vectors.sq_norms.nbytes, memory), len(queries))
+        max_bytes = memory.block_bytes if memory.gpu_index is not None else _MAX_HOST_TILE_BYTES
+        height = min(max(max_bytes // vectors.sq_norms.nbytes, 1), len(queries))
         tile = xp.empty((height, len(vectors)), vectors.dtype)
         slots = memory.to_device(np.arange(height, dtype=np.int32))
         for rows in slices(len(queries), height):
@@ -90,10 +88,3 @@ class DecisionFunction:
             cuda.add_kernel_terms(memory, self.kernel, support, queries, out)
         else:
             cpu.add_kernel_terms(self.kernel, support, queries, out)
-
-
-def _tile_height(row_bytes: int, memory: Memory) -> int:
-    if memory.gpu_index is None:
-        return max(_MAX_HOST_TILE_BYTES // row_bytes, 1)
-    height = max(_SMALL_GPU_TILE_BYTES // row_bytes, _MIN_GPU_TILE_ROWS)
-    return max(min(height, memory.block_bytes // row_bytes), 1)

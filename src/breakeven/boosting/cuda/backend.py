@@ -107,10 +107,8 @@ class CudaBoostingBackend(BoostingLauncher):
         if self._grows_by_level:
             widths = (1 << depth for depth in range(params.max_depth))
             n_steps = sum(ceil_div(width, self._capacity.max_pending) for width in widths)
-        for step in range(min(int(params.max_leaves).bit_length() + 1, n_steps)):
+        for _ in range(min(int(params.max_leaves).bit_length() + 1, n_steps)):
             self._launch_step(n_trees)
-            if self._keeps_counts and not step:
-                self._launch("partition.cu", "keep_root_counts", (self._multiprocessors,))
         self._launch("schedule.cu", "check_growth", (1,), threads=1)
         if params.refits_leaves:
             self._refit_leaves()

@@ -133,14 +133,6 @@ struct Fit {
     return {workspace.by_column + column * params.n_rows, 1, false};
   }
 
-  __device__ bool knows_counts(const GrowingNode& node) const {
-    return !node.depth && *workspace.has_root_counts && !is_summed_whole(count_of(params, node));
-  }
-
-  __device__ int32& root_count(int column, int bin) const {
-    return workspace.root_counts[column * N_BINS + bin];
-  }
-
   // One column's part of a histogram. Its bins are GROUP_WIDTH apart.
   // `in_leaf` is the output, if leaves are vectors, and then each group has one page.
   __device__ HistogramBin* histogram(int tree, int slot, int column, int in_leaf = 0) const {

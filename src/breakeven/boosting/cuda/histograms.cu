@@ -69,7 +69,7 @@ __device__ void add_outliers(const Task& task, int64 start, int n_rows) {
     for (int column = 0; values.is_outlier() && column < task.n_columns; column++) {
       uint64* entry = task.bin_words(task.binned[row * task.stripe_width + column], column);
       atomicAdd(entry, uint64(int64(values.gradient)));
-      atomicAdd(entry + 1, uint64(int64(values.hessian) << task.count_bits) + task.counts_rows);
+      atomicAdd(entry + 1, uint64(int64(values.hessian) << task.count_bits) + 1);
     }
   }
 }
@@ -106,7 +106,7 @@ __device__ bool add_rows(const Task& task, int64 start, int n_rows, int32* table
         int32* entry = table + bins[i].at(turn, lane) * TABLE_WIDTH + (lane % TABLE_WIDTH ^ turn);
         atomicAdd(entry, int32(values.gradient));
         atomicAdd(entry + PLANE, int32(values.hessian));
-        if (task.counts_rows) atomicAdd(entry + 2 * PLANE, 1);
+        atomicAdd(entry + 2 * PLANE, 1);
       }
     }
   }

@@ -9,7 +9,7 @@ struct Task {
   const GradientPair* gradients;
   uint64* words;  // of the histogram, from the stripe's first column on
   const int64* n_bins;  // likewise
-  bool is_whole, counts_rows;
+  bool is_whole;
   int stripe_width, n_columns, count_bits;
   float32 gradient_scale, hessian_scale;
 
@@ -68,7 +68,6 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
         reinterpret_cast<uint64*>(fit.histogram(tree, node.slot, first_column, in_leaf)),
         fit.data.n_bins + first_column,
         is_whole,
-        !fit.knows_counts(node),
         width,
         n_columns,
         int(fit.params.count_bits),

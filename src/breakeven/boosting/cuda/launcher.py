@@ -64,25 +64,23 @@ class BoostingLauncher:
         is_plain = _has_plain_splits(params) and capacity.bin_bytes == 1 and not kinds.any()
         # Grouped categories get other bins for each tree.
         has_fixed_bytes = capacity.bin_bytes == 1 and ColumnKind.GROUPED not in kinds
-        has_room = 4 * data.binned.nbytes * n_concurrent_fits() < memory.capacity
-        by_column, counts = (params.n_columns, params.n_rows), (params.n_columns, N_BINS)
-        self._keeps_counts = has_fixed_bytes and not params.samples_rows
+        is_copied = (
+            has_fixed_bytes and 4 * data.binned.nbytes * n_concurrent_fits() < memory.capacity
+        )
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
             n_sampled=xp.zeros(1, np.int32),
             uses_all_rows=int(uses_all_rows),
             columns_per_candidate=structs.GROUP_WIDTH if is_plain else 1,
             max_whole_rows=whole_rows * (capacity.bin_bytes == 1),
-            by_column=xp.empty(by_column, np.uint8) if has_fixed_bytes and has_room else 0,
-            root_counts=xp.empty(counts, np.int32) if self._keeps_counts else 0,
-            has_root_counts=xp.zeros(1, np.int32),
+            by_column=xp.empty((params.n_columns, params.n_rows), np.uint8) if is_copied else 0,
             schedule=xp.empty(len(Schedule._fields), np.int64),
             exponent_counts=xp.zeros((capacity.max_trees, 2 * N_EXPONENTS), np.int32),
             selections=xp.zeros((n_selections, structs.RadixSelection.dtype.itemsize), np.uint8),
         )
         self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
         self._fit = struct_argument(params, capacity, data, self.state, self._workspace)
-        if has_fixed_bytes and has_room:
+        if is_copied:
             self._launch_over_rows(
                 "partition.cu", "transpose_bins", min(len(data.binned), _MAX_GRID_HEIGHT)
             )

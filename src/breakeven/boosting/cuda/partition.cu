@@ -49,12 +49,10 @@ __device__ void clear_histograms(const Fit& fit, const GrowingNode* pending, int
     const int n_bins = fit.data.n_bins[column];
     if (!node.is_built || fit.is_summed_whole(count_of(fit.params, node))) continue;
     const int end = greater(n_bins, N_BINS);
-    const bool knows_counts = fit.knows_counts(node);
     for (int in_leaf = 0; in_leaf < fit.params.leaf_size; in_leaf++) {
       HistogramBin* histogram = fit.histogram(blockIdx.y, node.slot, column, in_leaf);
       for (int bin = threadIdx.x / GROUP_WIDTH; bin < end; bin += THREADS / GROUP_WIDTH) {
-        const int count = knows_counts ? fit.root_count(column, bin) : 0;
-        if (has_bin(n_bins, bin)) histogram[bin * GROUP_WIDTH] = {0, count};
+        if (has_bin(n_bins, bin)) histogram[bin * GROUP_WIDTH] = {};
       }
     }
   }
@@ -162,15 +160,5 @@ extern "C" __global__ void transpose_bins(Fit fit) {
         fit.workspace.by_column[(first + i) * n_rows + row] = stripe.first[row * width + i];
       }
     }
-  }
-}
-
-// Fills `root_counts` from the fit's first histogram.
-extern "C" __global__ void keep_root_counts(Fit fit) {
-  if (*fit.workspace.has_root_counts) return;
-  FOR_EACH_IN_GRID(i, fit.params.n_columns * N_BINS) {
-    const int column = i / N_BINS, bin = i % N_BINS;
-    const GradientSums sums = fit.histogram(0, 0, column)[bin * GROUP_WIDTH].sums;
-    fit.root_count(column, bin) = count_of(fit.params, sums);
   }
 }

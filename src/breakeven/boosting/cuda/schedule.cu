@@ -7,7 +7,6 @@
 extern "C" __global__ void check_growth(Fit fit) {
   Schedule& schedule = *fit.workspace.schedule;
   if (schedule.stage == ALL_DONE) return;
-  *fit.workspace.has_root_counts = fit.workspace.root_counts != nullptr;
   bool is_grown = true;
   for (int tree = 0; tree < schedule.n_trees; tree++) {
     is_grown &= fit.state.growth[tree].first_pending == fit.state.growth[tree].n_nodes;

@@ -53,10 +53,6 @@ class CudaWorkspace(NamedTuple):
     max_whole_rows: int
     # The bin indices as [column, row], so that a split reads no other column's. It may be null.
     by_column: Annotated[GpuArray, "uint8*"]
-    # If every tree has the same rows, the first root's counts serve all later roots, which then
-    # need a third fewer atomics. They are [column, bin]. It may be null.
-    root_counts: Annotated[GpuArray, "int32*"]
-    has_root_counts: Annotated[GpuArray, "int32*"]
     schedule: Annotated[GpuArray, "Schedule*"]
     exponent_counts: Annotated[GpuArray, "int32*"]  # [tree]: as `init_root` takes them
     selections: Annotated[GpuArray, "RadixSelection*"]  # [node of the finished tree]
