@@ -18,7 +18,7 @@ from breakeven.utils.config import n_threads
 from breakeven.utils.threads import read_ahead
 
 T = TypeVar("T")
-_MIN_PARALLEL_ROWS = 1 << 15  # Dictionary encoding of a shorter table is faster on one thread.
+MIN_PARALLEL_ROWS = 1 << 15  # Dictionary encoding of a shorter table is faster on one thread.
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
 
 
@@ -92,7 +92,7 @@ class ArrowSource(Source):
         descriptions = [self.describe_column(index) for index in columns]
         seen: dict[str, set[str]] = {self.names[index]: set() for index in columns}
         for table in self.select(columns).tables(self._scan_rows) if columns else ():
-            found = map_columns(_distinct_text, descriptions, table, _MIN_PARALLEL_ROWS)
+            found = map_columns(_distinct_text, descriptions, table, MIN_PARALLEL_ROWS)
             for index, values in zip(columns, found, strict=True):
                 seen[self.names[index]].update(values)
         return EncodedSource(self, {name: sorted(values) for name, values in seen.items()})
@@ -196,7 +196,7 @@ class EncodedSource(_ArrowView):
             if name in self.categories:
                 dictionaries[index] = Dictionary(self.categories[name], self.describe_column(index))
         for table in self.parent.tables(max_rows):
-            columns = map_columns(_encode_column, dictionaries, table, _MIN_PARALLEL_ROWS)
+            columns = map_columns(_encode_column, dictionaries, table, MIN_PARALLEL_ROWS)
             yield pa.table(columns, names=self.names)
 
 

@@ -56,21 +56,22 @@ def series_to_arrow(name: object, series: Any) -> pa.Array:
     """Convert a pandas column. The intervals that `pandas.cut` makes become text."""
     if isinstance(series.dtype, np.dtype) and series.dtype in (FLOAT32, FLOAT64):
         return pa.array(series.to_numpy())  # Given a Series, Arrow would scan it for NaN.
-    if _has_interval_categories(series):
+    if _has_interval_categories(series.dtype):
         series = series.cat.rename_categories(_format_interval)
     try:
-        return pa.array(series.sparse.to_dense() if hasattr(series, "sparse") else series)
+        return pa.array(series.sparse.to_dense() if hasattr(series.dtype, "fill_value") else series)
     except pa.ArrowException as error:
         raise ValueError(f"Column {name!r} of X has no single real type: {error}") from error
 
 
-def is_interval_column(X: Any, column: int) -> bool:
-    """Whether X is a pandas frame whose column holds intervals, which its source has as text."""
-    return nw.dependencies.is_pandas_dataframe(X) and _has_interval_categories(X.iloc[:, column])
+def interval_columns(X: Any) -> set[int]:
+    """If X is a pandas frame, its columns of intervals, which its source has as text."""
+    dtypes = X.dtypes.tolist() if nw.dependencies.is_pandas_dataframe(X) else ()
+    return {column for column, dtype in enumerate(dtypes) if _has_interval_categories(dtype)}
 
 
-def _has_interval_categories(series: Any) -> bool:
-    return hasattr(series, "cat") and hasattr(series.cat.categories, "closed")
+def _has_interval_categories(dtype: Any) -> bool:
+    return hasattr(getattr(dtype, "categories", None), "closed")
 
 
 def _format_interval(interval: Any) -> str:

@@ -32,8 +32,9 @@ class CategoricalColumns(NamedTuple):
         listed, data = _listed_columns(train_set, parameter), train_set.data
         is_frame, ordinal = hasattr(data, "columns"), {}
         by_dtype = categorical_columns(as_source(data), "from_dtype") if is_frame else []
-        for column in by_dtype if is_pandas_dataframe(data) else ():
-            dtype = data.dtypes.iloc[column]
+        dtypes = data.dtypes.tolist() if is_pandas_dataframe(data) else []
+        for column in by_dtype if dtypes else ():
+            dtype = dtypes[column]
             as_number = getattr(dtype, "ordered", False) if listed is None else column not in listed
             if as_number and len(getattr(dtype, "categories", ())):
                 labels = series_to_arrow(column, data.iloc[:0, column]).dictionary

@@ -14,7 +14,7 @@ import pyarrow as pa
 from breakeven.data.arrow import ArrowSource, EncodedSource
 from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.fragments import FragmentedSource, InMemoryFragment
-from breakeven.data.frames import is_interval_column
+from breakeven.data.frames import interval_columns
 from breakeven.data.source import Source
 from breakeven.trees.structs import CategoryLookup
 from breakeven.utils.arrays import HostArray
@@ -109,9 +109,9 @@ def text_columns(source: Source, columns: list[int]) -> list[int]:
 
 def label_kinds(X: Any, source: Source, columns: list[int]) -> dict[int, str]:
     """Return the `label_kind` of each of these columns that a frame holds as labels."""
-    types = _arrow_types(source) if columns else ()
+    types, intervals = (_arrow_types(source), interval_columns(X)) if columns else ((), set())
     return {
-        column: "other" if is_interval_column(X, column) else label_kind(types[column])
+        column: "other" if column in intervals else label_kind(types[column])
         for column in (columns if types else ())
         if pa.types.is_dictionary(types[column]) or numeric_dtype(types[column]) is None
     }

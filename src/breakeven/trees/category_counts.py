@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from breakeven.comm.communicator import Communicator
-from breakeven.data.arrow import ArrowSource
+from breakeven.data.arrow import MIN_PARALLEL_ROWS, ArrowSource
 from breakeven.data.dictionary import Dictionary
 from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.source import Source
@@ -116,7 +116,9 @@ def _count_categories(
     local: dict[int, list[pa.StructArray]] = {column: [] for column in counted}
     for block in float_blocks(source.select(counted), memory) if counted else ():
         jobs = (partial(_value_counts, values) for values in memory.to_host(block.values).T)
-        for column, block_counts in zip(counted, read_ahead(jobs, n_threads()), strict=True):
+        is_long = len(block.values) >= MIN_PARALLEL_ROWS
+        found = read_ahead(jobs, n_threads()) if is_long else (job() for job in jobs)
+        for column, block_counts in zip(counted, found, strict=True):
             local[column].append(block_counts)
 
     parts, categories = context.comm.allgather(local), dict(known)
