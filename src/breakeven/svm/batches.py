@@ -49,10 +49,6 @@ class SparseAlpha(NamedTuple):
     coefficient_rows: HostArray  # in `dual_coef_`
     values: HostArray
 
-    def select(self, mask: HostArray) -> "SparseAlpha":
-        """Keep the entries of the problems that the mask marks."""
-        return self if mask.all() else SparseAlpha(*(array[mask[self.problems]] for array in self))
-
 
 class BatchResult(NamedTuple):
     """What one batch found for some of a task's binary problems."""
@@ -175,9 +171,10 @@ def _extract_alpha(
     bounds = offset + np.cumsum([0, *ranges.sizes.tolist()])
     cuts = np.searchsorted(variables, bounds)
     span, counts = slice(cuts[0], cuts[-1]), np.diff(cuts)
+    samples = variables[span] + np.repeat(ranges.starts - bounds[:-1], counts)
     return SparseAlpha(
-        problems=np.repeat(np.repeat(chain.problems, 2), counts),
-        samples=variables[span] + np.repeat(ranges.starts - bounds[:-1], counts),
-        coefficient_rows=np.repeat(ranges.coefficient_rows, counts),
+        problems=np.repeat(np.repeat(chain.problems.astype(np.int32), 2), counts),
+        samples=samples.astype(np.int32),
+        coefficient_rows=np.repeat(ranges.coefficient_rows.astype(np.int32), counts),
         values=values[span],
     )

@@ -14,6 +14,8 @@ from breakeven.svm.structs import BinaryProblem, Status
 from breakeven.svm.workspace import SvmWorkspace
 from breakeven.utils.arrays import Array, HostArray
 
+_KEPT_FIELDS = "biases", "n_steps", "status"
+
 
 @dataclass(frozen=True, eq=False)
 class SvmSolution:
@@ -41,25 +43,30 @@ class SolutionBuilder:
     def __init__(self, task: SvmTask) -> None:
         self.task, n_problems = task, len(task.class_pairs)
         self.is_unsolved = np.ones(n_problems, bool)
-        self._states = np.empty(n_problems, BinaryProblem.dtype)
+        self._states = np.empty(
+            n_problems, [(name, BinaryProblem.dtype[name]) for name in _KEPT_FIELDS]
+        )
         self._alphas: list[SparseAlpha] = []
         self._latest = np.empty(n_problems, np.int64)  # for each problem, an index into `_alphas`
 
     def add(self, result: BatchResult) -> None:
         self.is_unsolved[result.problems] = result.states["status"] == Status.NEEDS_FLOAT64
-        self._states[result.problems] = result.states
+        for name in _KEPT_FIELDS:
+            self._states[name][result.problems] = result.states[name]
         self._latest[result.problems] = len(self._alphas)
         self._alphas.append(result.alpha)
 
     def build(self, workspace: SvmWorkspace) -> SvmSolution:
         task, samples, states = self.task, self.task.training_set, self._states
-        parts = [alpha.select(self._latest == i) for i, alpha in enumerate(self._alphas)]
-        self._alphas.clear()
-        alpha = parts[0]
-        if len(parts) > 1:
-            alpha = SparseAlpha(*map(np.concatenate, zip(*parts, strict=True)))
         intercepts, scales = intercepts_and_scales(task.svm_type, states["biases"])
-        support, coefficients = _to_dual_coef(alpha, scales, len(samples.rows), samples.n_classes)
+        is_support = np.zeros(len(samples.rows), bool)
+        for number, alpha in enumerate(self._alphas):
+            is_support[alpha.samples[self._latest[alpha.problems] == number]] = True
+        support, columns = np.flatnonzero(is_support), np.cumsum(is_support) - 1
+        coefficients = np.zeros((max(samples.n_classes - 1, 1), len(support)))
+        for number, alpha in enumerate(self._alphas):
+            _add_coefficients(alpha, self._latest, number, scales, columns, coefficients)
+        self._alphas.clear()
         class_starts = np.searchsorted(support, samples.class_starts)
         function = DecisionFunction(task.kernel, class_starts, coefficients, intercepts)
         converged = not (states["status"] == Status.OUT_OF_STEPS).any()
@@ -67,23 +74,18 @@ class SolutionBuilder:
 
 
 @compiled
-def _to_dual_coef(
-    alpha: SparseAlpha, scales: HostArray, n_samples: int, n_classes: int
-) -> tuple[HostArray, HostArray]:
-    """Return the samples that are support vectors, and their coefficients in LIBSVM's layout.
-
-    This is compiled so that it releases the GIL to fits on other threads.
-    """
-    # `columns` first marks the support vectors, and then numbers them.
-    columns = np.zeros(n_samples, np.int64)
-    for sample in alpha.samples:
-        columns[sample] = 1
-    support, n_support = np.empty(n_samples, np.int64), 0
-    for sample in range(n_samples):
-        support[n_support], is_support, columns[sample] = sample, columns[sample], n_support
-        n_support += is_support
-    coefficients = np.zeros((max(n_classes - 1, 1), n_support))
-    for i, sample in enumerate(alpha.samples):
-        value = alpha.values[i] * scales[alpha.problems[i]]
-        coefficients[alpha.coefficient_rows[i], columns[sample]] += value  # An SVR's rows have two.
-    return support[:n_support], coefficients
+def _add_coefficients(
+    alpha: SparseAlpha,
+    latest: HostArray,
+    number: int,
+    scales: HostArray,
+    columns: HostArray,
+    out: HostArray,
+) -> None:
+    """Add the entries of the problems whose latest result has this number, in LIBSVM's layout."""
+    for i, problem in enumerate(alpha.problems):
+        if latest[problem] == number:
+            # An SVR's rows have two entries.
+            out[alpha.coefficient_rows[i], columns[alpha.samples[i]]] += (
+                alpha.values[i] * scales[problem]
+            )

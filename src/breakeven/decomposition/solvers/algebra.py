@@ -14,6 +14,7 @@ from breakeven.utils.arrays import Array, HostArray
 # For smaller matrices, LAPACK on the host is faster than cuSOLVER.
 MIN_GPU_EIGH_DIM = 110
 MIN_FLOPS_PER_BLAS_THREAD = 5e7
+_MAX_OVERLAP = 1e-12  # of an orthonormalized vector with the basis
 _MAX_ORTHONORMALIZATION_ROUNDS, _MIN_INDEPENDENCE = 8, 1e-4
 
 
@@ -99,8 +100,14 @@ def orthonormalize(vectors: Array, memory: Memory, basis: Array | None = None) -
         removed = 0.0
         if basis is not None and not is_clear_of_basis:
             coefficients = vectors @ basis.T
-            vectors = vectors - coefficients @ basis
             removed = float(np.square(memory.to_host(coefficients)).sum())
+            # Subtracting takes a second pass over the basis, which on the host is worth avoiding.
+            is_on_host = memory.gpu_index is None
+            if (
+                not is_on_host
+                or removed > _MAX_OVERLAP**2 * np.linalg.eigvalsh(vectors @ vectors.T)[0]
+            ):
+                vectors = vectors - coefficients @ basis
         values, directions = eigh(vectors @ vectors.T, memory)
         # A projection is accurate if it removes little, and scaling then keeps it so unless the
         # vectors are nearly dependent.

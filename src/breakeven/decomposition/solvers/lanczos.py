@@ -30,6 +30,7 @@ _MIN_STEPS = 4
 _MIN_BASIS_SIZE = 48
 _BLOCKS_PER_BASIS = 6
 _NARROW_WIDTH = 8
+_MEMORY_BOUND_WIDTH = 16  # A product with a narrower block takes as long, since it reads the basis.
 # Eigenvalues that differ by less than this many times their errors may be copies of one.
 _MIN_SEPARATION = 100
 # A larger basis is tested for convergence only when it is full.
@@ -111,7 +112,8 @@ def _iterate(
     projected = np.zeros((capacity, capacity))  # The lower triangle of Q M Qᵀ.
     history: list[tuple[int, float]] = []
     size = 0
-    with blas_threads_for(2 * dim * capacity * width * (memory.gpu_index is None)):
+    step_flops = 2 * dim * capacity * max(width, _MEMORY_BOUND_WIDTH)
+    with blas_threads_for(step_flops * (memory.gpu_index is None)):
         block = orthonormalize(memory.to_device(random_vectors(width, dim)), memory)
         for step in itertools.count(1):
             basis[size : size + width] = block

@@ -13,6 +13,7 @@ from breakeven.svm.structs import EMPTY, MIN_CURVATURE, POSITION_MASK, DotProduc
 from breakeven.utils.arrays import DType, HostArray, aligned_empty
 
 _MIN_KEY = np.iinfo(np.int32).min
+_WHOLE_SET_GAP_FRACTION = 2e-4  # Float32 gradients keep a few digits even at this fraction.
 
 
 class Subproblem(NamedTuple):
@@ -83,7 +84,10 @@ def _load(batch: SmoBatch, dots: DotProducts, index: int, sub: Subproblem) -> No
 def _take_steps(problem: Any, dots: DotProducts, slots: HostArray, sub: Subproblem) -> None:
     """Take SMO steps. Two constraints take turns, until neither has a step left to take."""
     size, gradient = len(slots), sub.gradient
-    target_gap = max(structs.SUBPROBLEM_GAP_FRACTION, problem.tolerance / 2 / problem.gap)
+    # A set that holds every variable has no better ones to wait for, so it goes on much further.
+    is_whole = _count_variables(sub) == problem.n_variables
+    fraction = _WHOLE_SET_GAP_FRACTION if is_whole else structs.SUBPROBLEM_GAP_FRACTION
+    target_gap = max(fraction, problem.tolerance / 2 / problem.gap)
     max_steps = min(structs.MAX_STEPS_PER_POSITION * size, problem.max_steps - problem.n_steps)
     n_steps = n_idle = start = 0
     while n_steps < max_steps and n_idle < problem.n_constraints:
@@ -105,6 +109,14 @@ def _take_steps(problem: Any, dots: DotProducts, slots: HostArray, sub: Subprobl
             gradient[i] -= scaled_step * (up_row[i] - low_row[i])
         n_steps, n_idle = n_steps + 1, 0
     problem.n_steps += max(n_steps, 1)  # Even a round without a step must approach the limit.
+
+
+@compiled_inline
+def _count_variables(sub: Subproblem) -> int:
+    count = 0
+    for bound in sub.bounds:
+        count += bound != 0
+    return count
 
 
 @compiled_inline
