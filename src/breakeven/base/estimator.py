@@ -32,7 +32,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary, Work
-from breakeven.utils.arrays import Array
+from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import gpu_index
 from breakeven.utils.warnings import warn
 
@@ -69,7 +69,7 @@ class Estimator(VersionedState, ABC):
     def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         """Give `explain` the job of a call, and the device that the call asks for."""
         if method == "fit":
-            job = self._fit_job(self._summarize_training_input(X), self._count_classes(y))
+            job = self._fit_job(self._summarize_training_input(X, y), self._count_classes(y))
             return job, requested_device(self.device)
         if not hasattr(self, method):
             raise ValueError(f"{type(self).__name__} has no {method} method.")
@@ -81,9 +81,12 @@ class Estimator(VersionedState, ABC):
         data = X if isinstance(X, DataSummary) else self._summarize(self._prediction_source(X))
         return self._prediction_job(data), requested_device(self.device)
 
-    def _summarize_training_input(self, X: Any) -> DataSummary:
+    def _summarize_training_input(self, X: Any, y: Any = None) -> DataSummary:
         if not isinstance(X, DataSummary):
-            return self._summarize(self._training_source(X))
+            source = self._training_source(X)
+            # y may be only the list of classes.
+            is_given = hasattr(y, "__len__") and len(y) == source.n_rows
+            return self._summarize(source, as_columns(y, "y", len(y), "X")[0] if is_given else None)
         validate_parameters(self)
         _check_size((X.n_rows, X.n_columns), self._min_rows, "X", self)
         return X
@@ -97,7 +100,7 @@ class Estimator(VersionedState, ABC):
         outputs = as_columns(y, "y", len(y), "X")
         return sum(len(encode_labels(output, "y")[0]) for output in outputs)
 
-    def _summarize(self, source: Source) -> DataSummary:
+    def _summarize(self, source: Source, y: HostArray | None = None) -> DataSummary:
         return DataSummary.from_source(source)
 
     def _as_source(self, X: Any, is_fitted: bool) -> Source:

@@ -18,6 +18,7 @@ _TRANSPOSED_CELL = Operation("copying the bin indices by column", parallel=7.7e-
 _HISTOGRAM_BYTE = Operation("allocating histograms", parallel=5.6e-10, serial=9.6e-11)
 _SUMMED_CELL = Operation("summing histograms", 1.8e-9, 2e-10, 9.6e-13, Bound.ARITHMETIC)
 _SCORED_BIN = Operation("scoring splits", 1.4e-9, 2.2e-10, 3.1e-11, Bound.MIXED)
+_SORTED_CATEGORY = Operation("sorting categories", 1.2e-8, 4e-10, 3e-10, Bound.MIXED)
 _PARTITIONED_ROW = Operation("moving rows to their nodes", 1.2e-9, 2.6e-10, 2e-11, Bound.MEMORY)
 _GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Bound.MIXED)
 _LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Bound.MIXED)
@@ -30,6 +31,7 @@ _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
 
 _STEPWISE_TREE = Operation("stepping between trees", serial=2e-4, gpu=3e-4, bound=Bound.LATENCY)
+_GROUPED_COLUMN = Operation("grouping categories", serial=4e-4, gpu=5e-4, bound=Bound.LATENCY)
 _RANKED_ROW = Operation("comparing the rows of queries", 7e-8, 2e-9, 1.1e-9, Bound.FLOAT64)
 _CENSORED_ROW = Operation("evaluating censored times", 6e-8, 1e-9, 1e-10, Bound.FLOAT64)
 _HOST_ROW = Operation("evaluating the loss on the host", serial=2e-8)
@@ -44,6 +46,7 @@ _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
 _SUMMED_FRACTION = 0.3  # of a level's rows: those in the smaller children
 # The best round is about this times sqrt(rows per leaf) / learning_rate.
 _BEST_ROUND = 0.7
+_MIN_SCORED = 0.15  # A node's fixed costs are those of scoring this fraction of its bins.
 _MIN_BINS = 4  # of a sparse column
 _CELLS_PER_STORED_VALUE = 2  # One stored value takes as long to sum as this many dense cells.
 
@@ -115,12 +118,14 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         # say which these are, so take the geometric mean.
         n_bins = math.sqrt(_MIN_BINS * data.n_columns * min(n_bins, data.n_stored + 1))
         width = _CELLS_PER_STORED_VALUE * data.n_stored / n_rows
-    cells_per_round = n_rows * min(data.n_columns, width) * n_outputs
+    # With grouped categories, a round's trees grow one by one.
+    values, n_together = data.values, 1 if data.values.n_wide else n_outputs
+    cells_per_round = n_rows * min(data.n_columns, width) * n_together
     n_threads = machine.team_size(cells_per_round / MIN_CELLS_PER_THREAD)
     if machine.is_gpu or is_distributed:
-        n_steps = n_rounds * (1 + depth + math.sqrt(n_leaves) / 2)
+        n_steps = n_rounds * n_outputs / n_together * (1 + depth + math.sqrt(n_leaves) / 2)
     else:
-        n_batches = n_rounds * max(n_outputs // n_threads, 1)
+        n_batches = n_rounds * max(n_outputs // min(n_threads, n_together), 1)
         n_steps = n_batches * (n_leaves if n_threads < MIN_THREADS_TO_SPECULATE else 2 * depth)
     max_bytes = MAX_HISTOGRAM_BYTES * (GPU_HISTOGRAM_FACTOR if machine.is_gpu else 1)
     n_steps *= params.n_parallel
@@ -128,12 +133,16 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     growth = [
         _SETUP(1),
         _SUMMED_CELL(n_sampled * width * (1 + _SUMMED_FRACTION * depth), n_threads),
-        _SCORED_BIN(n_trees * 2 * n_leaves * n_bins, n_threads),
+        _SCORED_BIN(
+            n_trees * 2 * n_leaves * n_bins * max(values.bin_fraction, _MIN_SCORED), n_threads
+        ),
+        _SORTED_CATEGORY(n_trees * 2 * n_leaves * values.n_categories, n_threads),
         _PARTITIONED_ROW(n_sampled * depth, n_threads),
         _GRADIENT(n_trees * n_rows, n_threads),
         _LOSS(n_rounds * n_rows * stops_early, n_threads),
         _STOP_CHECK(n_rounds * stops_early),
         _LEVEL(n_steps),
+        _GROUPED_COLUMN(n_trees * values.n_wide),
         _NODE(n_trees * 2 * n_leaves),
         *_between_trees(params, n_rounds, n_rows, depth, n_threads),
     ]

@@ -1,5 +1,6 @@
 """Validation of targets and sample weights, and encoding of class labels."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import narwhals as nw
@@ -98,12 +99,12 @@ def encode_labels(labels: HostArray, name: str) -> tuple[HostArray, HostArray]:
             indices = labels.astype(np.int32)
             if labels.dtype.kind != "f" or (indices == labels).all():
                 return _encode_small_integers(indices, lowest, highest, labels)
-    elif labels.dtype == object:
-        _check_no_missing_labels(labels, name)
-        if all(isinstance(label, str) for label in set(labels)):
-            classes = sorted(set(labels))
+    elif labels.dtype.kind in "OU":
+        _check_no_missing_labels(items := labels.tolist(), name)
+        if all(isinstance(label, str) for label in set(items)):
+            classes = sorted(set(items))
             index_of = {label: index for index, label in enumerate(classes)}
-            return np.array(classes, object), np.fromiter(map(index_of.get, labels), np.int32)
+            return np.array(classes, labels.dtype), np.fromiter(map(index_of.get, items), np.int32)
     check_classification_targets(labels)
     distinct, inverse = np.unique(labels, return_inverse=True)
     return distinct, inverse.astype(np.int32)
@@ -185,7 +186,7 @@ def _check_finite(values: HostArray, name: str) -> None:
         raise ValueError(f"Input {name} contains {found}, first in row {row}.")
 
 
-def _check_no_missing_labels(labels: HostArray, name: str) -> None:
+def _check_no_missing_labels(labels: Iterable[Any], name: str) -> None:
     for label in set(labels):
         # pandas' NA is neither equal nor unequal to itself.
         if label is None or type(label).__name__ == "NAType" or label != label:

@@ -21,8 +21,8 @@ MAX_LANCZOS_BUDGET = 5000
 
 _STATISTICS = Operation("setting up the statistics", serial=1.3e-4, gpu=5e-4, bound=Bound.LATENCY)
 _MOMENTS_BYTE = Operation("finding means", 3.8e-10, 5.3e-12, 3.9e-12, Bound.MEMORY)
-_SOLVER_SETUP = Operation("setting up PCA", serial=6.3e-4, gpu=6.5e-4, bound=Bound.LATENCY)
-_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=1.1e-3, bound=Bound.LATENCY)
+_SOLVER_SETUP = Operation("setting up PCA", serial=3.5e-4, gpu=4e-4, bound=Bound.LATENCY)
+_PASS = Operation("starting passes over X", serial=4.6e-5, gpu=7e-4, bound=Bound.LATENCY)
 _THREAD_WAKEUP = Operation("waking threads", serial=2e-4)
 _FUSED_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e-13, Bound.MEMORY)
 _TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Bound.MEMORY)

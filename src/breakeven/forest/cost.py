@@ -31,6 +31,8 @@ _RANDOM_COLUMN = Operation("scoring random cuts", 1.7e-7, 9.2e-10, 2.6e-10, Boun
 _PARTITIONED_ROW = Operation("dividing nodes", 2.1e-8, 1.7e-9, 5.3e-11, Bound.MEMORY)
 _LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, bound=Bound.LATENCY)
 _ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, bound=Bound.LATENCY)
+_RANKED_COLUMN = Operation("ordering a column's many categories", serial=3.5e-2)
+_STATISTIC = Operation("taking target statistics", serial=8e-7)
 _ASSEMBLY = Operation("assembling the forest", serial=1.1e-3)
 _WRITTEN_LEVEL = Operation("writing a level of the forest", gpu=3.8e-5, bound=Bound.LATENCY)
 _COPIED_NODE = Operation("copying nodes", parallel=2.1e-8, serial=6.5e-9)
@@ -55,11 +57,14 @@ class ForestCostParams(NamedTuple):
         n_draws = _rows(self.parameters["max_samples"] or 1.0, n_rows)
         return -n_rows * math.expm1(-n_draws / n_rows)
 
-    def tree_shape(self, n_rows: int) -> tuple[float, float]:
+    def tree_shape(self, data: DataSummary) -> tuple[float, float]:
         """Estimate a tree's leaves, and a row's mean depth. Labels are assumed to be noisy."""
+        n_rows = data.n_rows
         given, n_samples = self.parameters, self.samples_per_tree(n_rows)
         random_factor = 0.55 if self.random_splits else 1
         pure_rows = (2.2 + 5 / self.n_classes) * random_factor if self.n_classes else 1
+        # A rare class takes few leaves to isolate, and so does the tail of mostly equal targets.
+        pure_rows = max(pure_rows, random_factor / data.values.impurity)
         min_leaf = _rows(given["min_samples_leaf"], n_rows)
         min_split = _rows(given["min_samples_split"], n_rows)
         leaf_rows = max(pure_rows, 1.35 * min_leaf - 0.35, min_split / 2)
@@ -70,14 +75,14 @@ class ForestCostParams(NamedTuple):
 
     def trees(self, data: DataSummary) -> EnsembleSize:
         """Estimate the size of the fitted forest, for the cost of predicting with it."""
-        n_leaves, width = self.n_trees * self.tree_shape(data.n_rows)[0], self.n_classes or 1
+        n_leaves, width = self.n_trees * self.tree_shape(data)[0], self.n_classes or 1
         return EnsembleSize(self.n_trees, 2 * n_leaves, n_leaves, data.n_columns, width, True)
 
 
 def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
     """Estimate the operations and the memory of a fit on this machine."""
     n_trees, n_rows = round(params.n_trees * machine.fraction), data.n_rows
-    n_samples, (n_leaves, depth) = params.samples_per_tree(n_rows), params.tree_shape(n_rows)
+    n_samples, (n_leaves, depth) = params.samples_per_tree(n_rows), params.tree_shape(data)
     n_features = count_features(params.parameters["max_features"], data.n_columns)
     n_partitioned, n_nodes = n_trees * n_samples * depth, 2 * n_trees * n_leaves
     useful_threads = n_partitioned * (n_features + 1) / MIN_CELLS_PER_THREAD
@@ -88,13 +93,15 @@ def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
         cell, column, cuts_per_column = _RANDOM_CELL, _RANDOM_COLUMN, 1.0
     else:
         cell, column, cuts_per_column = _BEST_CELL, _BEST_COLUMN, min(n_samples / n_leaves, 64)
-    n_cuts = n_nodes * n_features * cuts_per_column
+    # A node soon finds a column of few values constant, and then has no cuts of it to score.
+    n_scored = n_nodes * n_features * (1 + data.values.bin_fraction) / 2
+    n_cuts = n_scored * cuts_per_column
     growth = [
         _SETUP(1),
         _TREE(n_trees),
         _DRAWN_ROW(n_trees * n_rows, threads),
         cell(n_partitioned * n_features, threads),
-        column(n_nodes * n_features, threads),
+        column(n_scored, threads),
         _SCORED_CLASS(n_cuts * max(params.n_classes - 1, 1), threads),
         _PARTITIONED_ROW(n_partitioned, threads),
         _LEVEL(n_levels),
@@ -110,6 +117,8 @@ def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
     phases = {"plan": overheads.validation(n_rows), **binning_phases(data, machine, MISSING)}
     phases |= {"grow": growth, "return": assembly}
     phases["load and bin"] += overheads.allgather(1, 2 * data.n_cells, machine)
+    n_wide = data.values.n_wide
+    phases["load and bin"] += [_RANKED_COLUMN(n_wide), _STATISTIC(n_wide * n_rows)]
     tree_bytes = _SAMPLE_BYTES * n_samples + 2 * _GROWING_NODE_BYTES * n_leaves
     data_bytes = 2.0 * data.n_cells + 16 * min(n_rows, MISSING) * data.n_columns + 8 * n_rows
     if machine.is_gpu:

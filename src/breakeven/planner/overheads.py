@@ -22,9 +22,10 @@ START_UP_STEPS = FIRST_CALL, CUPY_IMPORT, CUDA_CONTEXT, GPU_LIBRARIES
 
 SCORE = Operation("scoring", serial=1.9e-3)
 ALLOCATION = Operation("allocating GPU memory", gpu=3e-4, bound=Bound.LATENCY)
-_CALL = Operation("checking the arguments", serial=9.4e-4)
+_CALL = Operation("checking the arguments", serial=5e-4)
 _TARGET = Operation("checking the targets", serial=6.9e-9)
 _DECODED_BYTE = Operation("decoding files", parallel=1.6e-9, serial=5e-11)
+_COLUMN = Operation("gathering columns", serial=2e-5)
 _UPLOAD = Operation("starting uploads", serial=5e-4)
 _UPLOADED_BYTE = Operation("uploading", 2.5e-10, 6.5e-12, 4.2e-11, Bound.BUS)
 _DOWNLOAD = Operation("starting downloads", serial=4e-4)
@@ -53,6 +54,7 @@ def validation(n_targets: int) -> list[Amount]:
 def input_pass(data: DataSummary, machine: Machine) -> list[Amount]:
     """Count one pass that brings the input to the device: any decoding, and then any upload."""
     amounts = [_DECODED_BYTE(data.n_bytes)] if data.is_file else []
+    amounts += [_COLUMN(data.n_columns)] * data.is_columnar
     if machine.is_gpu and data.gpu_index is None:
         amounts += upload(data.n_bytes)
     return amounts

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
+from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import float_dtype
 from breakeven.data.source import Source
 from breakeven.utils.arrays import FLOAT64, DType
@@ -83,9 +84,19 @@ def repeat(times: float, amounts: Iterable[Amount]) -> list[Amount]:
     return [operation(times * n_units, max_threads) for operation, n_units, max_threads in amounts]
 
 
+class SampledValues(NamedTuple):
+    """What the values of a tree model's training data mean for its work. See sampling.py."""
+
+    n_categorical: int = 0  # columns
+    n_categories: float = 0  # of all those columns, up to a byte's worth each
+    n_wide: float = 0  # the columns with more categories than that
+    bin_fraction: float = 1  # of a histogram's bins, that numeric columns use
+    impurity: float = 1  # the chance that two rows' targets differ
+
+
 @dataclass(frozen=True)
 class DataSummary:
-    """The size and location of an input, which is all that the planner knows of it."""
+    """All that the planner knows of an input: its size and location, and perhaps a sample."""
 
     n_rows: int
     n_columns: int
@@ -95,11 +106,18 @@ class DataSummary:
     is_file: bool = False
     is_sparse: bool = False
     gpu_index: int | None = None  # None means that the input is on the host.
+    is_columnar: bool = False  # Arrow's columns must first be gathered into a matrix.
+    values: SampledValues = SampledValues()  # noqa: RUF009 (a tuple)
 
     @classmethod
     def from_source(cls, source: Source) -> Self:
         sizes = *source.shape, source.n_stored, source.n_bytes
-        storage = source.is_file, source.is_sparse, source.gpu_index
+        storage = (
+            source.is_file,
+            source.is_sparse,
+            source.gpu_index,
+            isinstance(source, ArrowSource),
+        )
         return cls(*sizes, float_dtype(source.dtype), *storage)
 
     @classmethod

@@ -47,7 +47,12 @@ _EVAL_SET = Operation("deciding on a fold", serial=7.8e-5, gpu=1e-3, bound=Bound
 
 # A problem's difficulty is not known beforehand. These figures are for classes that overlap.
 _SUPPORT_FRACTION = 0.7
-_STEPS_PER_VARIABLE = {SvmType.NU_SVC: 1.4, SvmType.NU_SVR: 1.4, SvmType.ONE_CLASS: 0.25}
+_STEPS_PER_VARIABLE = {
+    SvmType.EPSILON_SVR: 1.2,
+    SvmType.NU_SVC: 1.4,
+    SvmType.NU_SVR: 1.4,
+    SvmType.ONE_CLASS: 0.25,
+}
 _SATURATING_C, _SATURATING_COLUMNS = 100, 100  # Beyond these, the steps no longer change.
 _MIN_VALUES_PER_THREAD = 1 << 17
 _ROWS_PER_READ = 32  # Reading a support vector takes as long as multiplying it by this many rows.
@@ -151,7 +156,8 @@ class SvmTrainingCost(NamedTuple):
         cold = [min(C, _SATURATING_C) ** 0.45 for C in self.Cs]
         # Warm starts cost something between the hardest C alone and a cold start of each.
         chain = (sum(cold) + max(cold)) / 2
-        return _STEPS_PER_VARIABLE.get(self.svm_type, 0.8) * narrowness * chain
+        overlap = (2 / max(self.n_classes, 2)) ** 0.25  # Among many classes, most pairs lie apart.
+        return _STEPS_PER_VARIABLE.get(self.svm_type, 0.8) * narrowness * overlap * chain
 
 
 class SvmPredictionCost(NamedTuple):

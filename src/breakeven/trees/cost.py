@@ -24,6 +24,8 @@ _RANKED_CELL = Operation("ranking", 3.2e-8, 5.4e-10, 8.7e-11, Bound.MEMORY)  # t
 _CHECKED_CELL = Operation("looking for infinity", serial=1.7e-9, gpu=3.6e-11, bound=Bound.MEMORY)
 _TRANSPOSED_VALUE = Operation("listing sparse values by column", parallel=1.9e-8, serial=1.5e-9)
 _ABSENT_CELL = Operation("binning absent cells", parallel=2e-9, serial=2e-10)
+_CATEGORICAL_COLUMN = Operation("listing a column's categories", serial=3.5e-4)
+_CATEGORY_CELL = Operation("encoding categories", parallel=2e-8, serial=5e-9)
 _PREPARED_ROW = Operation("preparing the targets", serial=1.6e-9)
 
 # The operations of prediction. A traversal takes one row down one tree, in steps of one node.
@@ -61,6 +63,8 @@ def binning_phases(
     finding = [
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
+        _CATEGORICAL_COLUMN(data.values.n_categorical),
+        _CATEGORY_CELL(data.values.n_categorical * data.n_rows, data.values.n_categorical),
         _GPU_SAMPLED_CELL(n_sorted) if is_on_gpu else _SAMPLED_CELL(n_sorted, max_threads),
         _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
         _THRESHOLD(n_thresholds * machine.fraction, max_threads),

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, TypeVar
 
@@ -19,6 +20,7 @@ from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.execution.local import Context
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
+from breakeven.planner.sampling import sample_values
 from breakeven.planner.work import DataSummary
 from breakeven.trees import categories
 from breakeven.trees.blocks import finite_blocks, float_blocks
@@ -215,13 +217,12 @@ class TreeModel(Estimator):
 
     # Planning
 
-    def _summarize(self, source: Source) -> DataSummary:
+    def _summarize(self, source: Source, y: HostArray | None = None) -> DataSummary:
         """Count text columns as the category indices that they will become, without a read."""
-        text = categories.text_columns(
-            source, categories.categorical_columns(source, self.categorical_features)
-        )
-        no_labels = dict.fromkeys(text, np.empty(0, object))
-        return DataSummary.from_source(categories.encode_text(source, no_labels))
+        categorical = categories.categorical_columns(source, self.categorical_features)
+        no_labels = dict.fromkeys(categories.text_columns(source, categorical), np.empty(0, object))
+        data = DataSummary.from_source(categories.encode_text(source, no_labels))
+        return replace(data, values=sample_values(source, categorical, y))
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         trees = self._ensemble

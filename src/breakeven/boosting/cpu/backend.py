@@ -19,6 +19,7 @@ from breakeven.utils.arrays import HostArray, address_of, ceil_div, round_up
 
 # A round needs this many cells of X to keep one more thread busy between its barriers.
 MIN_CELLS_PER_THREAD = 1 << 15
+_STEPWISE_FACTOR = 2  # A stepwise fit starts its team for each tree, and a large one starts slowly.
 # A tree's barriers cost a thread as much as this many cells of X do.
 _BARRIER_CELLS = 1 << 16
 # Speculation wastes some work, which only a larger team wins back through fewer barriers.
@@ -37,7 +38,9 @@ class CpuBoostingBackend(CpuRowSteps):
     ) -> None:
         sparse = data.binned if isinstance(data.binned, SparseBins) else None
         n_cells = sparse.by_row.nnz if sparse else params.n_rows * params.n_columns
-        self._n_threads = n_threads = team_size(n_cells * params.n_outputs, MIN_CELLS_PER_THREAD)
+        min_cells = MIN_CELLS_PER_THREAD * (_STEPWISE_FACTOR if params.is_stepwise else 1)
+        n_cells *= params.leaf_size if params.grows_alone else params.n_outputs
+        self._n_threads = n_threads = team_size(n_cells, min_cells)
         # Growing only about one tree per thread at a time keeps the histograms in the cache.
         n_trees = ceil_div(params.n_trees, max(params.n_trees // n_threads, 1))
         n_trees = 1 if sparse or params.grows_alone else n_trees

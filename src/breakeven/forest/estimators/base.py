@@ -114,7 +114,8 @@ class BaseForest(
         )
 
     def _plan(self, problem: ForestProblem) -> Job:
-        job = self._fit_job(self._summarize(problem.inputs[0].source), problem.n_classes)
+        data = self._summarize(problem.inputs[0].source, problem.targets[0])
+        job = self._fit_job(data, problem.n_classes)
         return self._limit_worker_threads(job) if self._cluster_client(problem) else job
 
     def _cluster_client(self, problem: ForestProblem) -> Any:

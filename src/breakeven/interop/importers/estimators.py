@@ -128,7 +128,7 @@ class ImportedModel(TreeModel):
             return None
         return super()._few_rows(X)
 
-    def _summarize(self, source: Source) -> DataSummary:
+    def _summarize(self, source: Source, y: HostArray | None = None) -> DataSummary:
         return DataSummary.from_source(encode_text(source, self._ensemble.categories))
 
     def _refuse_to_fit(self, *args: Any, **kwargs: Any) -> NoReturn:
