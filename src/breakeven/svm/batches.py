@@ -41,22 +41,14 @@ class WarmStartChain(NamedTuple):
         return self.ranges.sizes.reshape(-1, 2).sum(axis=1)
 
 
-class SparseAlpha(NamedTuple):
-    """The nonzero entries of alpha, for some of a task's binary problems."""
-
-    problems: HostArray
-    samples: HostArray  # in the training set
-    coefficient_rows: HostArray  # in `dual_coef_`
-    values: HostArray
-
-
 class BatchResult(NamedTuple):
     """What one batch found for some of a task's binary problems."""
 
     task: SvmTask
     problems: HostArray
     states: HostArray  # their final `BinaryProblem` records
-    alpha: SparseAlpha
+    ranges: dual.VariableRanges
+    alpha: HostArray  # in the order of `ranges`
 
 
 def split(
@@ -103,11 +95,10 @@ def solve(
             resumed["C"], resumed["n_steps"] = chain.tasks[index].C, 0
             resumed["status"][resumed["status"] != Status.NEEDS_FLOAT64] = Status.RUNNING
         states = run_smo(batch._replace(problems=states), cache, may_shrink)
-        variables = np.flatnonzero(~memory.to_host(memory.xp.equal(batch.alpha, 0)))
-        values = memory.to_host(memory.xp.take(batch.alpha, memory.to_device(variables)))
+        alpha = memory.to_host(batch.alpha)
         for chain, span in pending:
-            alpha = _extract_alpha(chain, states["offset"][span.start], variables, values)
-            yield BatchResult(chain.tasks[index], chain.problems, states[span].copy(), alpha)
+            task, own_alpha = chain.tasks[index], alpha[states["offset"][span.start] :]
+            yield BatchResult(task, chain.problems, states[span], chain.ranges, own_alpha)
 
 
 def _initial_states(chain: WarmStartChain, points: Points) -> HostArray:
@@ -161,20 +152,3 @@ def _upload_variables(
     memory.copy_into(dual.linear_term(task, ranges), batch.gradient[span])
     if not task.svm_type.starts_at_zero:
         memory.copy_into(dual.initial_alpha(task, ranges, weights), batch.alpha[span])
-
-
-def _extract_alpha(
-    chain: WarmStartChain, offset: int, variables: HostArray, values: HostArray
-) -> SparseAlpha:
-    """Pick one chain's entries out of the whole batch's nonzero `variables` and their `values`."""
-    ranges = chain.ranges
-    bounds = offset + np.cumsum([0, *ranges.sizes.tolist()])
-    cuts = np.searchsorted(variables, bounds)
-    span, counts = slice(cuts[0], cuts[-1]), np.diff(cuts)
-    samples = variables[span] + np.repeat(ranges.starts - bounds[:-1], counts)
-    return SparseAlpha(
-        problems=np.repeat(np.repeat(chain.problems.astype(np.int32), 2), counts),
-        samples=samples.astype(np.int32),
-        coefficient_rows=np.repeat(ranges.coefficient_rows.astype(np.int32), counts),
-        values=values[span],
-    )

@@ -5,16 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.svm.batches import BatchResult, SparseAlpha
+from breakeven.svm.batches import BatchResult
 from breakeven.svm.decision_function import DecisionFunction
-from breakeven.svm.dual import intercepts_and_scales
+from breakeven.svm.dual import VariableRanges, intercepts_and_scales
 from breakeven.svm.params import SvmTask
 from breakeven.svm.points import Points
-from breakeven.svm.structs import BinaryProblem, Status
+from breakeven.svm.structs import Status
 from breakeven.svm.workspace import SvmWorkspace
 from breakeven.utils.arrays import Array, HostArray
-
-_KEPT_FIELDS = "biases", "n_steps", "status"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,49 +41,45 @@ class SolutionBuilder:
     def __init__(self, task: SvmTask) -> None:
         self.task, n_problems = task, len(task.class_pairs)
         self.is_unsolved = np.ones(n_problems, bool)
-        self._states = np.empty(
-            n_problems, [(name, BinaryProblem.dtype[name]) for name in _KEPT_FIELDS]
-        )
-        self._alphas: list[SparseAlpha] = []
-        self._latest = np.empty(n_problems, np.int64)  # for each problem, an index into `_alphas`
+        self._intercepts, self._n_steps = np.empty(n_problems), np.empty(n_problems, np.int64)
+        self._is_out_of_steps = np.empty(n_problems, bool)
+        # It has LIBSVM's layout and a column for every sample, and exists only while it is filled.
+        self._coefficients: HostArray | None = None
 
     def add(self, result: BatchResult) -> None:
-        self.is_unsolved[result.problems] = result.states["status"] == Status.NEEDS_FLOAT64
-        for name in _KEPT_FIELDS:
-            self._states[name][result.problems] = result.states[name]
-        self._latest[result.problems] = len(self._alphas)
-        self._alphas.append(result.alpha)
+        task, problems, states = self.task, result.problems, result.states
+        if self._coefficients is None:
+            samples = task.training_set
+            self._coefficients = np.zeros((max(samples.n_classes - 1, 1), len(samples.rows)))
+        self.is_unsolved[problems] = states["status"] == Status.NEEDS_FLOAT64
+        self._is_out_of_steps[problems] = states["status"] == Status.OUT_OF_STEPS
+        self._n_steps[problems] = states["n_steps"]
+        self._intercepts[problems], scales = intercepts_and_scales(task.svm_type, states["biases"])
+        _set_coefficients(result.ranges, result.alpha, scales, self._coefficients)
 
     def build(self, workspace: SvmWorkspace) -> SvmSolution:
-        task, samples, states = self.task, self.task.training_set, self._states
-        intercepts, scales = intercepts_and_scales(task.svm_type, states["biases"])
-        is_support = np.zeros(len(samples.rows), bool)
-        for number, alpha in enumerate(self._alphas):
-            is_support[alpha.samples[self._latest[alpha.problems] == number]] = True
-        support, columns = np.flatnonzero(is_support), np.cumsum(is_support) - 1
-        coefficients = np.zeros((max(samples.n_classes - 1, 1), len(support)))
-        for number, alpha in enumerate(self._alphas):
-            _add_coefficients(alpha, self._latest, number, scales, columns, coefficients)
-        self._alphas.clear()
-        class_starts = np.searchsorted(support, samples.class_starts)
-        function = DecisionFunction(task.kernel, class_starts, coefficients, intercepts)
-        converged = not (states["status"] == Status.OUT_OF_STEPS).any()
-        return SvmSolution(task, workspace, support, function, states["n_steps"].copy(), converged)
+        task, coefficients, self._coefficients = self.task, self._coefficients, None
+        assert coefficients is not None
+        support = np.flatnonzero(coefficients.any(axis=0))
+        if len(support) < coefficients.shape[1]:
+            coefficients = coefficients.take(support, axis=1)
+        class_starts = np.searchsorted(support, task.training_set.class_starts)
+        function = DecisionFunction(task.kernel, class_starts, coefficients, self._intercepts)
+        is_converged = not self._is_out_of_steps.any()
+        return SvmSolution(task, workspace, support, function, self._n_steps, is_converged)
 
 
 @compiled
-def _add_coefficients(
-    alpha: SparseAlpha,
-    latest: HostArray,
-    number: int,
-    scales: HostArray,
-    columns: HostArray,
-    out: HostArray,
+def _set_coefficients(
+    ranges: VariableRanges, alpha: HostArray, scales: HostArray, out: HostArray
 ) -> None:
-    """Add the entries of the problems whose latest result has this number, in LIBSVM's layout."""
-    for i, problem in enumerate(alpha.problems):
-        if latest[problem] == number:
-            # An SVR's rows have two entries.
-            out[alpha.coefficient_rows[i], columns[alpha.samples[i]]] += (
-                alpha.values[i] * scales[problem]
-            )
+    """Replace the coefficients of some problems, each of which has two ranges of variables."""
+    for i, start in enumerate(ranges.starts):
+        out[ranges.coefficient_rows[i], start : start + ranges.sizes[i]] = 0
+    variable = 0
+    for i, start in enumerate(ranges.starts):
+        for sample in range(start, start + ranges.sizes[i]):
+            # An SVR's two ranges cover the same samples.
+            if alpha[variable]:
+                out[ranges.coefficient_rows[i], sample] += alpha[variable] * scales[i // 2]
+            variable += 1
