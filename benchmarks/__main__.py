@@ -14,7 +14,9 @@ from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
 SUITES += "strongest", "strongest_cpu", "categories", "options", "cluster", "planner", "real"
-SUITES += "planner_real", "startup"
+SUITES += "planner_real", "real_speed", "startup"
+# Each of these suites reduces many calls to a few figures.
+SUMMARY_SUITES = "planner", "planner_real", "real_speed"
 
 
 def main():
@@ -35,8 +37,7 @@ def main():
 
     for suite in options.suites:
         module = importlib.import_module(f"benchmarks.{suite}")
-        # The planner and the real data sets measure more than one call each, in their own way.
-        if suite.startswith("planner"):
+        if suite in SUMMARY_SUITES:
             if should_run(suite, suite):
                 results.add(suite, suite, module.run())
         elif suite == "real":

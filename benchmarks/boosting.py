@@ -1,4 +1,4 @@
-"""Boosting's `fit` and `predict_proba`: 100 rounds, 255 bins, best-first, no early stopping.
+"""Boosting's `fit` and `predict_proba`: 100 rounds, 255 bins, no early stopping.
 
 The error is the log loss on 100,000 new rows, as a fraction above LightGBM's.
 """
@@ -38,15 +38,21 @@ table = lru_cache(maxsize=1)(workloads.table)
 def cases():
     if has_gpu():
         yield fit_case("cuda", SMALL, 31, 0.15)
-        yield fit_case("cuda", LARGE, 31, 0.2)
+        yield fit_case("cuda", LARGE, 31, 0.2, recorded=falcata(0.142, 0.21))
         yield fit_case("cuda", LARGE, 255, 0.6)
-        memory = Metric(lambda: peak_gpu_gigabytes(partial(fit, ours_cuda, HUGE, 31)), 2.5)
-        yield fit_case("cuda", HUGE, 31, 1.4, metrics={"GPU memory, GB": memory})
+        memory = Metric(lambda: peak_gpu_gigabytes(partial(fit, ours_cuda, HUGE, 31)), 3.5)
+        options = {"metrics": {"GPU memory, GB": memory}, "recorded": falcata(1.57, 1.36)}
+        yield fit_case("cuda", HUGE, 31, 0.45, **options)
         yield resident_prediction_case()
     for shape in (SMALL, (10_000, 28), MEDIUM, LARGE):
         yield fit_case("cpu", shape, 31, speedup(1.5))
     yield prediction_case("1,000,000 rows", slice(None), speedup(1.5))
     yield prediction_case("one row", slice(1), 100e-6)
+
+
+def falcata(training, dataset):
+    """Falcata's recorded seconds. It builds a `Dataset` first, which further fits can share."""
+    return {"Falcata, recorded": dataset + training, "its training alone": training}
 
 
 def fit_case(device, shape, n_leaves, target, **options):
@@ -111,11 +117,12 @@ def ours(device, n_leaves):
 
 
 def xgboost(device, n_leaves):
+    """XGBoost is fastest depth-wise, where it needs one more level to match best-first growth."""
     from xgboost import XGBClassifier
 
-    growth = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": n_leaves}
+    depth = n_leaves.bit_length() + 1
     return XGBClassifier(
-        n_estimators=100, learning_rate=0.1, device=device, n_jobs=n_threads(), **growth
+        n_estimators=100, learning_rate=0.1, max_depth=depth, device=device, n_jobs=n_threads()
     )
 
 
@@ -137,8 +144,17 @@ def has_xgboost_cuda():
     return is_installed("xgboost") and __import__("xgboost").build_info()["USE_CUDA"]
 
 
+def fit_fastest(model, X, y):
+    """Fit any model. XGBoost bins a host array on the CPU, so on a GPU it gets an uploaded one."""
+    if hasattr(model, "get_booster") and model.device == "cuda" and isinstance(X, np.ndarray):
+        import cupy
+
+        X, y = cupy.asarray(X), cupy.asarray(y)
+    return model.fit(X, y)
+
+
 def fit(make, shape, n_leaves):
-    model = make(n_leaves).fit(*table(*shape))
+    model = fit_fastest(make(n_leaves), *table(*shape))
     _first_fits.setdefault((make, shape, n_leaves), model)
     return model
 

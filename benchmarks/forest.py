@@ -10,7 +10,6 @@ import sklearn.ensemble
 import breakeven as be
 from benchmarks import workloads
 from benchmarks.harness import (
-    DEVICE_NAMES,
     OURS,
     Case,
     Metric,
@@ -22,10 +21,11 @@ from benchmarks.harness import (
 
 CLASSIFIER, REGRESSOR = "RandomForestClassifier", "RandomForestRegressor"
 TEST_ROWS, TOLERANCE, MEMORY_LIMIT_GB = 100_000, 0.003, 16
-MEDIUM, LARGE, HUGE, WIDE = (100_000, 28), (1_000_000, 28), (10_000_000, 28), (195_000, 128)
+MEDIUM, LARGE, HUGE = (100_000, 28), (1_000_000, 28), (10_000_000, 28)
 # scikit-learn 1.9 takes minutes on the GPU's cases, so its scores and its seconds on 16 cores are
 # recorded.
 RECORDED, SKLEARN, TENTH = "scikit-learn, recorded", "scikit-learn", "a tenth of the rows"
+CUML = "cuML, recorded"
 ACCURACY_ON_LARGE, R2_ON_200_000 = 0.8289, 0.4829
 
 table = lru_cache(maxsize=2)(workloads.table)
@@ -35,7 +35,7 @@ def cases():
     if has_gpu():
         yield from gpu_cases()
     for class_name, factor in ((CLASSIFIER, 5), (REGRESSOR, 5), ("ExtraTreesClassifier", 1)):
-        yield fit_case("cpu", class_name, MEDIUM, factor)
+        yield cpu_fit_case(class_name, MEDIUM, factor)
     calls = {
         OURS: partial(predict, be, CLASSIFIER, MEDIUM, device="cpu"),
         SKLEARN: partial(predict, sklearn.ensemble, CLASSIFIER, MEDIUM),
@@ -51,7 +51,7 @@ def gpu_cases():
 
     fit_large = partial(fit, be, CLASSIFIER, LARGE, device="cuda")
     name = f"fit, {CLASSIFIER}, table{LARGE}"
-    yield case(name, {OURS: fit_large}, ACCURACY_ON_LARGE, 1.0, recorded={RECORDED: 97})
+    yield case(name, {OURS: fit_large}, ACCURACY_ON_LARGE, 1.0, recorded={CUML: 23.3, RECORDED: 97})
 
     name = f"predict_proba, table{LARGE}"
     calls = {OURS: partial(predict, be, CLASSIFIER, LARGE, device="cuda")}
@@ -59,25 +59,22 @@ def gpu_cases():
 
     name = f"fit, {REGRESSOR}, table(200000, 28)"
     calls = {OURS: partial(fit, be, REGRESSOR, (200_000, 28), device="cuda")}
-    yield case(name, calls, R2_ON_200_000, 0.6, recorded={RECORDED: 60})
+    yield case(name, calls, R2_ON_200_000, 0.6, recorded={CUML: 2.45, RECORDED: 60})
 
     name = f"fit, {CLASSIFIER}, table{HUGE}, {MEMORY_LIMIT_GB} GB"
     calls = {OURS: fit_huge, TENTH: fit_large}
     memory = {"GPU memory, GB": Metric(partial(peak_gpu_gigabytes, fit_huge), MEMORY_LIMIT_GB)}
     yield case(name, calls, ACCURACY_ON_LARGE, lambda seconds: 13 * seconds[TENTH], metrics=memory)
 
-    # cuML's time is the one that NVIDIA reports, on other data of this shape.
-    yield fit_case("cuda", CLASSIFIER, WIDE, 1, recorded={"cuML, RTX PRO 6000": 0.40})
 
-
-def fit_case(device, class_name, shape, factor, **options):
+def cpu_fit_case(class_name, shape, factor):
     """Make a case whose target is to be `factor` times as fast as scikit-learn."""
     key = f"{class_name}, table{shape}"
     peer = SlowPeer(key, partial(fitted, sklearn.ensemble, class_name, shape), score)
-    name = f"{DEVICE_NAMES[device]} fit, {key}"
-    calls = {OURS: partial(fit, be, class_name, shape, device=device)}
+    name = f"CPU fit, {key}"
+    calls = {OURS: partial(fit, be, class_name, shape, device="cpu")}
     error, target = partial(shortfall, peer.summary), speedup(factor, over=SKLEARN)
-    return Case(name, calls, error, TOLERANCE, target, slow_peers={SKLEARN: peer}, **options)
+    return Case(name, calls, error, TOLERANCE, target, slow_peers={SKLEARN: peer})
 
 
 def fit(library, class_name, shape, **options):

@@ -111,7 +111,7 @@ def run(case):
     errors = {name: float(case.error(r)) for name, r in results.items() if r is not None}
     results.clear()
     bound = {LOWER_BOUND: case.lower_bound} if case.lower_bound else {}
-    seconds = _median_seconds(case.calls | bound)
+    seconds = median_seconds(case.calls | bound)
     seconds |= {name: peer.outcome["seconds"] for name, peer in case.slow_peers.items()}
     seconds |= case.recorded
     target = case.target(seconds) if callable(case.target) else case.target
@@ -129,7 +129,7 @@ def run(case):
     }
 
 
-def _median_seconds(calls):
+def median_seconds(calls):
     """Time the calls in turns, so that a drift in the machine's speed affects them alike."""
     runs = {name: [] for name in calls}
     for _ in range(_N_TURNS):

@@ -115,7 +115,7 @@ def ranking_case():
         return 1 / mean_ndcg(grades, model.predict(X), groups)
 
     fits = {OURS: partial(fit, "cuda"), "our CPU fit": partial(fit, "cpu")}
-    name, recorded = f"GPU fit, queries({LARGE}), depth 6", {"XGBoost, GPU, recorded": 3.58}
+    name, recorded = f"GPU fit, queries({LARGE}), depth 6", {"XGBoost, resident, recorded": 0.76}
     return compared(name, fits, loss, 0.35, recorded=recorded)
 
 

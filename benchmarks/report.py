@@ -16,36 +16,37 @@ from breakeven.utils.units import format_seconds
 DOCS = Path(__file__).parents[1] / "docs"
 PAGE, CHART = DOCS / "benchmarks.md", DOCS / "speed.svg"
 _BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
-# These calls are not peers: our own, partial work, and NVIDIA's figure for other data.
-_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|cuML")
+# These calls are not peers: our own, and a part of the work.
+_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|its ")
 _MIN_ERROR_SHOWN = 1e-3
-# Each row of the summary has a label, a suite, and a pattern that selects its cases.
-_SUMMARY = [
-    ("[PCA](#pca)", "pca", ""),
-    ("[Boosting](#boosting), fit", "boosting", "fit"),
-    ("[Boosting](#boosting), predict", "boosting", "predict"),
-    ("[Random forest](#forests), fit", "forest", "fit, Random"),
-    ("[Extra trees](#forests), fit", "forest", "fit, Extra"),
-    ("[Random forest](#forests), predict", "forest", "predict"),
-    ("[SVM](#svms-and-searches), fit", "svm", ""),
-    ("[SVM](#svms-and-searches), grid search", "search", "SVC"),
-    ("[Imported models](#lightgbm-scripts-and-imported-models), predict", "interop", "imported"),
-]
+# Each row of the summary has a pattern for the names of its cases. It selects only those that
+# include the strongest peer for the task.
+_SUMMARY = {
+    "PCA": r"genotypes\(80_000.* components|CPU, (genotypes|table)|CPU fit, PCA",
+    "Boosting, fit": r".PU fit, table",
+    "Boosting, predict": r".PU predict, table",
+    "Random forest, fit": r"(GPU fit, Random.*\d\)$|CPU fit, Random.*200000)",
+    "Extra trees, fit": r"CPU fit, Extra.*200000",
+    "Forests, predict": r".PU predict, (Random|Extra)",
+    "SVM, fit": r"GPU fit, (binary|clusters)|CPU fit, SVC",
+    "SVM, predict": r".PU predict, (binary )?SVC",
+}
 # Each bar of the chart has a label and a case.
 _CHART_CASES = {
     "100M integers to the GPU": "100M int32, NumPy to GPU",
+    "Parquet to the GPU, 10M x 28": "10M x 28 float32, Snappy Parquet to GPU",
     "PCA of 80,000 x 5,000": "genotypes(80_000, 5_000), 2 components, from host",
     "Boosting, 10,000 x 20": "GPU fit, table(10000, 20, 3), 31 leaves",
     "Boosting, 1M x 28": "GPU fit, table(1000000, 28), 31 leaves",
+    "The same at depth 8, resident": "GPU fit, table(1000000, 28), depth 8, resident",
     "Boosting, 10M x 100": "GPU fit, table(10000000, 100), 31 leaves",
-    "Random forest, 195,000 x 128": "GPU fit, RandomForestClassifier, table(195000, 128)",
-    "SVM, 36,000 x 156": "GPU fit, clusters(36_000), C=10",
-    "Its grid of 125 fits": "GPU search, SVC, 25 settings, clusters(36_000)",
+    "Random forest, 1M x 28": "GPU fit, RandomForestClassifier, table(1000000, 28)",
+    "SVM, 36,000 x 156, 10 classes": "GPU fit, clusters(36_000), C=10",
+    "SVM, 1M x 156, 2 classes": "GPU fit, binary SVC, clusters(1000000)",
     "PCA of 20,000 x 5,000, CPU only": "CPU, genotypes(20_000, 5_000), 2 components",
     "Boosting, 1M x 28, CPU only": "CPU fit, table(1000000, 28), 31 leaves",
-    "Forest, 100,000 x 28, CPU only": "CPU fit, RandomForestClassifier, table(100000, 28)",
-    "SVM, 12,000 x 156, CPU only": "CPU fit, clusters(12_000), C=10",
-    "SVM grid of 125 fits, CPU only": "CPU search, SVC, 25 settings, clusters(4_000)",
+    "Forest, 200,000 x 28, CPU only": "CPU fit, RandomForestClassifier, table(200000, 28)",
+    "SVM, 36,000 x 156, CPU only": "CPU fit, SVC, clusters(36000), 10 classes",
 }
 
 
@@ -75,36 +76,37 @@ def fill_tables(page):
 def summary_table(files):
     """The range of our speed-up over the fastest peer, for each task on each device."""
     columns = (files["gpu"], False), (files["gpu"], True), (files["two-cores"], True)
-    yield (
-        "task",
-        f"GPU: {files['gpu']['machine']['gpu'].split()[1]}",
-        "CPU: 16 cores",
-        "CPU: 2 cores",
-    )
-    for label, suite, pattern in _SUMMARY:
-        ranges = (_speedup_range(r["suites"][suite], pattern, is_cpu) for r, is_cpu in columns)
+    yield "task", "GPU", "CPU: 16 cores", "CPU: 2 cores"
+    for label, pattern in _SUMMARY.items():
+        ranges = (_speedup_range(_timed_cases(r), pattern, is_cpu) for r, is_cpu in columns)
         yield label, *ranges
 
 
 def machines_table(files):
     yield "results", "GPU", "CPU", "software"
     for name, results in files.items():
-        gpu, cpu, versions = (results["machine"][part] for part in ("gpu", "cpu", "versions"))
+        cpu, versions = results["machine"]["cpu"], results["machine"]["versions"]
+        gpu = "; ".join(sorted({result["gpu"] for result in _timed_cases(results).values()}))
         software = ", ".join(f"{package} {version}" for package, version in versions.items())
         yield f"[{name}](results/{name}.json)", gpu, cpu, software
 
 
 def cases_table(files, file, suites):
     """Every case of the comma-separated suites, on one machine."""
-    yield _machine_name(files[file]), OURS, "compared with", "target"
-    for suite in suites.split(","):
-        for case, result in files[file]["suites"][suite].items():
-            yield case, _our_cell(result), _peers_cell(result), _target_cell(result)
+    by_suite = files[file]["suites"]
+    cases = {case: r for suite in suites.split(",") for case, r in by_suite[suite].items()}
+    cards = {result["gpu"] for result in cases.values()}
+    yield _machine_name(files[file], *cards), OURS, "compared with", "target"
+    for case, result in cases.items():
+        label = f"{case} ({_card_name(result['gpu'])})" if len(cards) > 1 else case
+        yield label, _our_cell(result), _peers_cell(result), _target_cell(result)
 
 
-def planner_table(files, file):
-    yield _machine_name(files[file]), "measured", "target"
-    for row in files[file]["suites"]["planner"]["planner"]["figures"]:
+def figures_table(files, file, suite):
+    """The figures of a suite that reduces many calls to a few."""
+    result = files[file]["suites"][suite][suite]
+    yield _machine_name(files[file], result["gpu"]), "measured", "target"
+    for row in result["figures"]:
         target = "" if row["max"] is None else f"{row['max']:g}{'' if row['met'] else ': missed'}"
         yield row["figure"], f"{float(format(row['value'], '.3g')):,g}", target
 
@@ -121,7 +123,8 @@ def losses_table(files):
                 "misses its accuracy": not result["accurate"],
             }
             if any(faults.values()):
-                yield case, _machine_name(results), "; ".join(filter(faults.get, faults))
+                machine = _machine_name(results, result["gpu"])
+                yield case, machine, "; ".join(filter(faults.get, faults))
 
 
 def real_data_table(files, file):
@@ -148,7 +151,7 @@ _TABLES = {
     "summary": summary_table,
     "machines": machines_table,
     "table": cases_table,
-    "planner": planner_table,
+    "figures": figures_table,
     "losses": losses_table,
     "real": real_data_table,
     "deficits": deficits_table,
@@ -168,15 +171,22 @@ def _timed_cases(results):
 
 
 def _speedup_range(cases, pattern, is_cpu):
-    selected = (r for name, r in cases.items() if pattern in name and ("CPU" in name) == is_cpu)
+    names = (name for name in cases if re.match(pattern, name) and ("CPU" in name) == is_cpu)
+    selected = map(cases.get, names)
     ratios = [fastest_peer(result)[1] / result["seconds"][OURS] for result in selected]
     ratios = sorted(filter(math.isfinite, ratios))
     return " to ".join(dict.fromkeys(map(_format_ratio, ratios[:1] + ratios[-1:])))
 
 
-def _machine_name(results):
-    gpu, cores = results["machine"]["gpu"], results["machine"]["cpu"].split()[0]
-    return f"{cores} cores" + ("" if gpu == "none" else f", {gpu.split()[1]}")
+def _machine_name(results, *gpus):
+    cores = results["machine"]["cpu"].split()[0]
+    cards = " or ".join(sorted({_card_name(gpu) for gpu in gpus if gpu != "none"}))
+    return f"{cores} cores" + (f", {cards}" if cards else "")
+
+
+def _card_name(gpu):
+    """Shorten a name such as "NVIDIA H100 80GB HBM3"."""
+    return gpu.split()[1]
 
 
 def _our_cell(result):
@@ -215,17 +225,21 @@ def draw_chart(results, path):
 
     cases = _timed_cases(results)
     figure = Figure(figsize=(9, 1 + 0.28 * len(_CHART_CASES)), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlim=(1, 2e4), xlabel="times as fast as the best peer")
+    axes = figure.add_subplot(
+        xscale="log", xlim=(0.5, 2e3), xlabel="times as fast as the best peer"
+    )
     for label, case in _CHART_CASES.items():
         (peer, theirs), ours = fastest_peer(cases[case]), cases[case]["seconds"][OURS]
-        bars = axes.barh(label, theirs / ours, color="C0" if "CPU only" in label else "C1")
+        colour = "C0" if "CPU only" in label else "C1"
+        axes.barh(label, theirs / ours - 1, left=1, color=colour)
         times = f"{format_seconds(ours)} against {format_seconds(theirs)}"
-        axes.bar_label(bars, [f"{times}: {peer}"], padding=4, fontsize=9)
+        axes.text(1.05 * max(theirs / ours, 1), label, f"{times}: {peer}", va="center", size=9)
     axes.set_xticks([1, 10, 100], ["1x", "10x", "100x"])
     axes.minorticks_off()
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_title(f"breakeven on {_machine_name(results)}", loc="left")
+    gpus = (cases[case]["gpu"] for case in _CHART_CASES.values())
+    axes.set_title(f"breakeven on {_machine_name(results, *gpus)}", loc="left")
     save_figure(figure, path)
 
 

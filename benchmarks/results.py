@@ -1,4 +1,4 @@
-"""The JSON files under docs/results/, each of which holds one machine's benchmark results."""
+"""The JSON files under docs/results/, each of which holds the results of one kind of machine."""
 
 import json
 import platform
@@ -20,9 +20,8 @@ class ResultsFile:
     def __init__(self, path):
         self._path, self.machine = path, describe_machine()
         saved = json.loads(path.read_text()) if path and path.exists() else {}
-        for part in ("gpu", "cpu"):
-            if saved and saved["machine"][part] != self.machine[part]:
-                raise SystemExit(f"{path} is from another machine: {saved['machine'][part]}.")
+        if saved and _kind(saved["machine"]) != _kind(self.machine):
+            raise SystemExit(f"{path} is from another kind of machine: {_kind(saved['machine'])}.")
         self._suites = saved.get("suites", {})
         harness.slow_peer_cache.update(saved.get("slow peers", {}))
 
@@ -30,7 +29,10 @@ class ResultsFile:
         return case in self._suites.get(suite, {})
 
     def add(self, suite, case, result):
-        self._suites.setdefault(suite, {})[case] = result | {"date": str(date.today())}
+        self._suites.setdefault(suite, {})[case] = result | {
+            "date": str(date.today()),
+            "gpu": self.machine["gpu"],
+        }
         if self._path:
             content = {"machine": self.machine, "suites": self._suites}
             with atomic_write(self._path) as draft:
@@ -43,6 +45,11 @@ def describe_machine():
         "cpu": f"{n_threads()} threads, {platform.machine()}",
         "versions": package_versions("torch", "lightgbm", "xgboost", "xgboost-cpu", "dask"),
     }
+
+
+def _kind(machine):
+    """One file may hold results from several cards, since each case names its own."""
+    return machine["cpu"], "no GPU" if machine["gpu"] == "none" else "a GPU"
 
 
 def _to_json(value, depth=3):

@@ -168,7 +168,7 @@ def rows(shape, count):
 
 
 def fit(model, shape, prepare=unchanged, n_rows=None):
-    return clone(model).fit(*prepare(*rows(shape, n_rows)))
+    return boosting.fit_fastest(clone(model), *prepare(*rows(shape, n_rows)))
 
 
 def scorer(shape, prepare=unchanged):

@@ -2,7 +2,8 @@
 
 A booster's error is its log loss on new rows, as a fraction above XGBoost's on the same GPU. A
 fitted SVM's is the largest violation of the optimality conditions on some training rows. A
-prediction's is its largest difference from that of LightGBM, or of a plain float64 evaluation.
+prediction's is its largest difference from that of the model exported to LightGBM or scikit-learn,
+or from a plain float64 evaluation.
 """
 
 from functools import cache, lru_cache, partial
@@ -15,24 +16,27 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.boosting import has_xgboost_cuda
+from benchmarks.boosting import falcata, fit_fastest, has_xgboost_cuda, xgboost_cuda
 from benchmarks.harness import OURS, Case, SlowPeer, has_gpu, speedup
 
 TEST_ROWS, CHECKED_ROWS, TOLERANCE, GAMMA = 20_000, 500, 0.01, 1 / 156
 LARGE, WIDE, MANY_CLASSES = (1_000_000, 28), (400_000, 2000), (60_000, 784, 10)
-XGBOOST, FALCATA, CUML = "XGBoost, GPU", "Falcata, recorded", "cuML, recorded"
+XGBOOST, CUML = "XGBoost, GPU", "cuML, recorded"
 
 
 def cases():
     if not (has_gpu() and has_xgboost_cuda()):
         return
     yield fit_case(LARGE, 8, None, 0.065, is_resident=True)
-    yield fit_case(LARGE, 10, 1023, 0.13, recorded={FALCATA: 0.424})
-    yield fit_case(WIDE, None, 31, 0.5, recorded={FALCATA: 3.82})
-    yield fit_case(WIDE, 10, 1023, 1.3, recorded={FALCATA: 4.94})
+    yield fit_case(LARGE, 8, None, speedup(1), recorded={"CatBoost, recorded": 1.49})
+    yield fit_case(LARGE, 10, 1023, 0.13, recorded=falcata(0.214, 0.21))
+    yield fit_case(WIDE, None, 31, 0.5, recorded=falcata(0.91, 2.91))
+    yield fit_case(WIDE, 10, 1023, 1.3, recorded=falcata(2.03, 2.91))
     yield fit_case(MANY_CLASSES, 8, None, speedup(4), is_resident=True)
     yield prediction_case(100, 6, 0.0008, 0.0012)
     yield prediction_case(1000, 8, 0.006, 0.0128)
+    yield forest_prediction_case(LARGE, None, speedup(1), recorded={CUML: 0.0166})
+    yield forest_prediction_case((116_000, 74), 8, 0.0007)
     yield from svm_cases(200_000, (0.3, 0.004), (0.93, 0.0059))
     yield from svm_cases(1_000_000, (3, 0.01), (11.9, 0.0145))
 
@@ -51,19 +55,19 @@ def booster(depth, n_leaves, n_rounds=100):
 
 
 def fit_case(shape, depth, n_leaves, target, is_resident=False, **options):
-    from xgboost import XGBClassifier
-
     def loss(model):
         X, y = workloads.table(TEST_ROWS, *shape[1:], seed=1)
         return log_loss(y, model.predict_proba(X))
 
-    # XGBoost is fastest depth-wise, which gives the same trees wherever the depth is the limit.
-    growth = {"max_depth": depth} if depth else {"max_depth": 0, "grow_policy": "lossguide"}
-    theirs = XGBClassifier(learning_rate=0.1, max_leaves=n_leaves, device="cuda", **growth)
+    theirs = xgboost_cuda(n_leaves or 2**depth)
+    if depth:
+        theirs.set_params(max_depth=depth)
     limits = [f"depth {depth}"] * bool(depth) + [f"{n_leaves} leaves"] * bool(n_leaves)
     name = ", ".join([f"GPU fit, table{shape}", *limits, *["resident"] * is_resident])
     data = partial(table, shape, is_resident)
-    peer = SlowPeer(name, lambda: theirs.fit(*data()), loss, partial(warm_up, theirs, data))
+    peer = SlowPeer(
+        name, lambda: fit_fastest(theirs, *data()), loss, partial(warm_up, theirs, data)
+    )
     return Case(
         name,
         {OURS: lambda: booster(depth, n_leaves).fit(*data())},
@@ -76,7 +80,7 @@ def fit_case(shape, depth, n_leaves, target, is_resident=False, **options):
 
 
 def warm_up(model, data):
-    clone(model).set_params(n_estimators=1).fit(*data())
+    fit_fastest(clone(model).set_params(n_estimators=1), *data())
 
 
 def prediction_case(n_rounds, depth, target, recorded):
@@ -90,6 +94,20 @@ def prediction_case(n_rounds, depth, target, recorded):
     name = f"GPU predict, table{LARGE}, resident, {n_rounds} trees of depth {depth}"
     calls = {OURS: lambda: model().predict_proba(table(LARGE, True)[0])}
     return Case(name, calls, error, 1e-9, target, recorded={"nvForest, recorded": recorded})
+
+
+def forest_prediction_case(shape, depth, target, **options):
+    forest = be.RandomForestClassifier(max_depth=depth, random_state=0, device="cuda")
+    model = cache(lambda: forest.fit(*table(shape, True)))
+
+    def error(found):
+        X = be.to_host(table(shape, True)[0][:CHECKED_ROWS])
+        return abs(be.to_host(found[:CHECKED_ROWS]) - model().to_sklearn().predict_proba(X)).max()
+
+    name = f"GPU predict, RandomForestClassifier, table{shape}, resident"
+    name += f", depth {depth}" if depth else ""
+    calls = {OURS: lambda: model().predict_proba(table(shape, True)[0])}
+    return Case(name, calls, error, 1e-6, target, **options)
 
 
 def svm_cases(n_rows, targets, recorded):

@@ -1,11 +1,14 @@
 """CPU cases beside the strongest peers: oneDAL, and scikit-learn where it comes closest.
 
-oneDAL's cases run only if scikit-learn-intelex is installed. A classifier's error is how far its
-accuracy on new rows is below that of the peer. A PCA's is the largest relative error of a variance.
+oneDAL runs if scikit-learn-intelex is installed. Without it, a machine with 16 threads compares
+with its recorded times. A classifier's error is how far its accuracy on new rows is below that of
+the peer. A PCA's is the largest relative error of a variance.
 """
 
 import warnings
+from dataclasses import replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import sklearn.decomposition
@@ -17,40 +20,48 @@ from benchmarks import workloads
 from benchmarks.harness import OURS, Case, SlowPeer, is_installed, speedup
 from breakeven.utils.config import n_threads
 
-ONEDAL, SKLEARN = "oneDAL", "scikit-learn"
+ONEDAL, RECORDED_ONEDAL, SKLEARN = "oneDAL", "oneDAL, recorded", "scikit-learn"
 FOREST_TOLERANCE, SVM_TOLERANCE, VARIANCE_TOLERANCE = 0.01, 0.001, 1e-4
+RECORDED_THREADS = 16
+
+
+class Recorded(NamedTuple):
+    """oneDAL 2026.2's accuracy, and its seconds on 16 Xeon cores where those were measured."""
+
+    accuracy: float
+    fit_seconds: float
+    predict_seconds: float | None = None
 
 
 def cases():
-    if is_installed("sklearnex"):
-        yield from onedal_cases()
-    yield many_classes_case()
-    yield flat_spectrum_case()
-
-
-def onedal_cases():
-    from sklearnex import ensemble, svm
-
-    for name, factor in ("RandomForestClassifier", 3), ("ExtraTreesClassifier", 2):
+    for name, factor, recorded in (
+        ("RandomForestClassifier", 3, Recorded(0.8208, 2.01, 0.065)),
+        ("ExtraTreesClassifier", 2, Recorded(0.8039, 2.45)),
+    ):
         yield from classifier_cases(
             f"{name}, table(200000, 28)",
-            getattr(be, name)(random_state=0, device="cpu"),
-            getattr(ensemble, name)(random_state=0, n_jobs=n_threads()),
+            getattr(be, name)(random_state=0, n_jobs=n_threads(), device="cpu"),
+            recorded,
             partial(workloads.table, n_cols=28),
             (200_000, 100_000),
             (factor, 2),
             FOREST_TOLERANCE,
         )
-    for n_rows, n_classes in (36_000, 10), (50_000, 2):
+    for n_rows, n_classes, recorded in (
+        (36_000, 10, Recorded(0.9146, 1.73)),
+        (50_000, 2, Recorded(0.9468, 5.44, 0.038)),
+    ):
         yield from classifier_cases(
             f"SVC, clusters({n_rows}), {n_classes} classes",
             be.SVC(C=10, gamma=1 / 156, device="cpu"),
-            svm.SVC(C=10, gamma=1 / 156),
+            recorded,
             partial(merged_clusters, n_classes),
             (n_rows, 5000),
             (2, 1.5),
             SVM_TOLERANCE,
         )
+    yield many_classes_case()
+    yield flat_spectrum_case()
 
 
 def merged_clusters(n_classes, n_rows, seed):
@@ -58,25 +69,40 @@ def merged_clusters(n_classes, n_rows, seed):
     return X, y % n_classes
 
 
-def classifier_cases(name, ours, theirs, make_data, sizes, factors, tolerance):
+def onedal_equivalent(model):
+    from sklearnex import ensemble, svm
+
+    if isinstance(model, be.SVC):
+        return svm.SVC(C=model.C, gamma=model.gamma)
+    return getattr(ensemble, type(model).__name__)(random_state=0, n_jobs=model.n_jobs)
+
+
+def classifier_cases(name, ours, recorded, make_data, sizes, factors, tolerance):
     """The fit and the prediction. `sizes` and `factors` have an item for each."""
     train, (X, y) = cache(partial(make_data, sizes[0], seed=5)), make_data(sizes[1], seed=1)
-    peer = SlowPeer(None, lambda: theirs.fit(*train()), lambda model: model.score(X, y))
-    yield Case(
+    fit = Case(
         f"CPU fit, {name}",
         {OURS: lambda: ours.fit(*train())},
-        lambda model: peer.summary() - model.score(X, y),
+        lambda model: recorded.accuracy - model.score(X, y),
         tolerance,
         speedup(factors[0]),
-        slow_peers={ONEDAL: peer},
     )
-    yield Case(
+    predict = Case(
         f"CPU predict, {name}, {sizes[1]:,} rows",
-        {OURS: partial(ours.predict, X), ONEDAL: partial(theirs.predict, X)},
-        lambda labels: peer.summary() - np.mean(labels == y),
+        {OURS: partial(ours.predict, X)},
+        lambda labels: recorded.accuracy - np.mean(labels == y),
         tolerance,
         speedup(factors[1]),
     )
+    if is_installed("sklearnex"):
+        theirs = onedal_equivalent(ours)
+        peer = SlowPeer(None, lambda: theirs.fit(*train()), lambda model: model.score(X, y))
+        yield replace(fit, slow_peers={ONEDAL: peer})
+        yield replace(predict, calls=predict.calls | {ONEDAL: partial(theirs.predict, X)})
+    elif n_threads() == RECORDED_THREADS:
+        yield replace(fit, recorded={RECORDED_ONEDAL: recorded.fit_seconds})
+        if recorded.predict_seconds:
+            yield replace(predict, recorded={RECORDED_ONEDAL: recorded.predict_seconds})
 
 
 def many_classes_case():

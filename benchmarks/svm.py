@@ -15,7 +15,7 @@ from benchmarks.harness import OURS, Case, Metric, SlowPeer, has_gpu, peak_gpu_g
 
 GAMMA, TEST_ROWS, TOLERANCE = 1 / 156, 5000, 0.001
 # ThunderSVM has no wheel for a current CUDA, so its times (at 5c6a056, on an H200) are recorded.
-THUNDERSVM = "ThunderSVM, recorded"
+THUNDERSVM, CUML = "ThunderSVM, recorded", "cuML, recorded"
 # These are the reference accuracies on 36,000 rows, and on 200,000 rows of two classes.
 ACCURACY, BINARY_ACCURACY = 0.9106, 0.9586
 MEMORY_LIMIT_GB = 8
@@ -37,7 +37,8 @@ def cases():
 
 def gpu_cases():
     name, error = "GPU fit, clusters(36_000), C=10", partial(accuracy_error, lambda: ACCURACY)
-    yield Case(name, {OURS: fit_medium}, error, TOLERANCE, 0.2, recorded={THUNDERSVM: 3.6})
+    recorded = {CUML: 1.77, THUNDERSVM: 3.6}
+    yield Case(name, {OURS: fit_medium}, error, TOLERANCE, 0.2, recorded=recorded)
 
     calls = {OURS: fit_in_two_threads, "one fit": fit_medium, "two processes": fit_in_two_processes}
     yield Case("GPU, two such fits from two threads", calls, error, TOLERANCE)
@@ -49,7 +50,7 @@ def gpu_cases():
         TOLERANCE,
         target=1.5,
         metrics={"GPU memory, GB": Metric(partial(peak_gpu_gigabytes, fit_large), MEMORY_LIMIT_GB)},
-        recorded={THUNDERSVM: 4.4},
+        recorded={CUML: 0.93, THUNDERSVM: 4.4},
     )
 
 
