@@ -44,8 +44,8 @@ _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
 _SUMMED_FRACTION = 0.3  # of a level's rows: those in the smaller children
-# The best round is about this times sqrt(rows per leaf) / learning_rate.
-_BEST_ROUND = 0.7
+# The best round is about this times sqrt(rows per leaf) / learning_rate, on noisy and clean data.
+_BEST_ROUND = 0.15, 0.7
 _MIN_SCORED = 0.15  # A node's fixed costs are those of scoring this fraction of its bins.
 _MIN_BINS = 4  # of a sparse column
 _CELLS_PER_STORED_VALUE = 2  # One stored value takes as long to sum as this many dense cells.
@@ -75,11 +75,12 @@ class BoostingCostParams(NamedTuple):
         return self.n_parallel * (1 if self.has_vector_leaves else self.n_outputs)
 
     def n_rounds(self, n_rows: int) -> float:
-        """The expected number of rounds."""
+        """The expected number of rounds. The noise is unknown, so this lies between its ends."""
         if n_rows <= self.stops_early_from:
             return self.max_rounds
-        best = _BEST_ROUND * math.sqrt(n_rows / self.n_leaves(n_rows)) / self.learning_rate
-        return min(best + self.patience, self.max_rounds)
+        scale = math.sqrt(n_rows / self.n_leaves(n_rows)) / self.learning_rate
+        few, many = (min(best * scale + self.patience, self.max_rounds) for best in _BEST_ROUND)
+        return math.sqrt(few * many)
 
     def n_leaves(self, n_rows: float) -> float:
         """The expected number of leaves in a tree."""

@@ -42,6 +42,9 @@ _COMPONENT_ENTRY = Operation("finishing the components", serial=2.9e-8)
 _TRANSFORM = Operation("setting up a transform", serial=7.6e-4, gpu=1.6e-3, bound=Bound.LATENCY)
 _SCORE_BYTE = Operation("writing scores", 5e-11, 6e-11, 2.4e-11, Bound.MEMORY)
 
+# With nearly dependent columns, the smallest eigenvalues need a refinement that takes about as
+# long as three more decompositions. This is the geometric mean of the two outcomes.
+_EIGHS_FOR_ALL_COMPONENTS = 2
 _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspace.
 _MIN_TILE_BYTES_PER_THREAD = 4 << 20
 # The statistics of sparse data cost as much as this many dense passes, on the CPU and on a GPU.
@@ -171,7 +174,7 @@ def _gram_solver(data: DataSummary, n_wanted: int | None, machine: Machine) -> l
     if n_wanted and chebyshev_budget(dim, n_wanted, machine) >= MIN_CHEBYSHEV_BUDGET:
         product = _chebyshev_product(dim, n_wanted, machine)
         return amounts + repeat(_TYPICAL_CHEBYSHEV_PRODUCTS + n_wanted, product)
-    return amounts + _eigh(dim, machine)
+    return amounts + repeat(1 if n_wanted else _EIGHS_FOR_ALL_COMPONENTS, _eigh(dim, machine))
 
 
 def _lanczos_step(data: DataSummary, n_wanted: int, machine: Machine) -> list[Amount]:

@@ -29,6 +29,8 @@ files of the same names in cpu/ and cuda/:
     subproblem    takes steps among those alone, until their own gap has shrunk to a fifth
     gradient      applies the changes in alpha to the gradient of every variable
 
+On the CPU, a working set that holds its whole problem is solved much further in its one round.
+
 Steps use the float type of the dot products. Alpha and the gradient stay in float64, so each round
 corrects the rounding of the last, and nothing drifts.
 """
