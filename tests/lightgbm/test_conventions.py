@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import breakeven as be
 import breakeven.lightgbm as lgb
-from breakeven.lightgbm import parameters
+from breakeven.lightgbm import aliases, parameters
 from tests.lightgbm.samples import X_VAL, Y_VAL, X, Y
 
 SMALL = {"n_estimators": 4, "num_leaves": 6, "verbose": -1, "n_jobs": 1}
 QUIET = {"num_leaves": 6, "verbose": -1, "n_jobs": 1}
-ACCEPTED = [*parameters._HONOURED, *parameters._WITHOUT_EFFECT, *parameters._ONLY_AT_DEFAULT]
+ACCEPTED = [*parameters.HONOURED, *parameters.WITHOUT_EFFECT, *parameters.ONLY_AT_DEFAULT]
 
 
 def train_both(params, rows=X, y=Y, n_rounds=4, device="cpu", **options):
@@ -26,13 +26,14 @@ def train_both(params, rows=X, y=Y, n_rounds=4, device="cpu", **options):
     return ours, lightgbm.train(QUIET | params, lightgbm.Dataset(rows, y, **options), n_rounds)
 
 
-def test_every_known_parameter_has_all_of_lightgbms_aliases():
+def test_every_parameter_of_lightgbm_is_known_by_all_its_aliases():
+    assert _ConfigAliases.get("seed") and set(ACCEPTED) == set(_ConfigAliases.aliases)
     for name in ACCEPTED:
-        assert {parameters.main_name(alias) for alias in _ConfigAliases.get(name)} == {name}
+        assert {aliases.main_name(alias) for alias in _ConfigAliases.get(name)} == {name}
 
 
 def test_the_manual_lists_every_accepted_parameter():
-    page = (Path(__file__).parents[2] / "docs/compatibility.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/lightgbm.md").read_text()
     assert not [name for name in ACCEPTED if f"`{name}`" not in page]
 
 

@@ -188,12 +188,11 @@ def test_columns_are_named_and_made_categorical_as_in_lightgbm():
 @pytest.mark.parametrize(
     ("params", "cause"),
     [
-        ({"boosting_type": "dart"}, "boosting_type='dart'"),
-        ({"min_data_in_bin": 5}, "min_data_in_bin=5"),
-        ({"num_leafs": 3}, "parameter num_leafs"),
-        ({"objective": "lambdarank"}, "objective='lambdarank'"),
-        ({"objective": max}, "callable objective"),
-        ({"metric": "ndcg"}, "metric='ndcg'"),
+        (
+            {"linear_trees": True, "objective": "xendcg"},
+            "linear_trees=True; objective='rank_xendcg'",
+        ),
+        ({"objective": "regresion"}, "Unknown objective"),
         ({"metric": "multi_error"}, "does not suit"),
         ({"max_bin": 70_000}, r"^max_bin must be .* 65536\).* Got 70000"),
         ({"num_leaves": 7.5}, "num_leaves must be of the type int"),
@@ -208,14 +207,18 @@ def test_what_is_not_supported_is_refused_by_name(params, cause):
         lgb.train(params, lgb.Dataset(X, Y), 2)
 
 
+def test_a_name_that_lightgbm_ignores_gets_a_warning():
+    with pytest.warns(UserWarning, match="Unknown parameter: num_leafs, silent"):
+        assert lgb.train({"num_leafs": 3, "silent": 1}, lgb.Dataset(X, Y), 2).num_trees() == 2
+
+
 def test_other_arguments_are_refused_by_name_too():
-    booster = lgb.train({"force_col_wise": True, "boosting": "gbdt"}, lgb.Dataset(X, Y), 2)
+    booster = lgb.train({"force_col_wise": True, "use_missing": "true"}, lgb.Dataset(X, Y), 2)
     calls = {
-        "group": lambda: lgb.Dataset(X, Y, group=[len(Y)]),
-        "init_model": lambda: lgb.train({}, lgb.Dataset(X, Y), init_model=booster),
+        "position": lambda: lgb.Dataset(X, Y, position=Y),
         "pred_contrib": lambda: booster.predict(X, pred_contrib=True),
-        "Booster.dump_model": lambda: booster.dump_model(),
-        "support cv": lambda: lgb.cv,
+        "Booster.shuffle_models": lambda: booster.shuffle_models(),
+        "support Sequence": lambda: lgb.Sequence,
     }
     for cause, call in calls.items():
         with pytest.raises((ValueError, AttributeError), match=cause):

@@ -1,6 +1,7 @@
 """Each column's bins, and the kind of split that it gets."""
 
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,19 @@ from breakeven.utils.arrays import FLOAT64, HostArray, ceil_div
 from breakeven.utils.warnings import warn
 
 DEFAULT_MAX_BINS = N_BINS - 1
+
+
+class Convention(Enum):
+    """Whose rules a fit follows for missing values, absent cells and the order of categories."""
+
+    BREAKEVEN = auto()
+    LIGHTGBM = auto()
+    XGBOOST = auto()
+
+    @property
+    def absent_value(self) -> float:
+        """The value of a cell that a sparse matrix does not store."""
+        return np.nan if self is Convention.XGBOOST else 0.0
 
 
 class BinOptions(NamedTuple):
@@ -94,10 +108,12 @@ def first_pages(n_bins: HostArray) -> HostArray:
     return np.cumsum(np.append(0, ceil_div(highest, N_BINS)))
 
 
-def missing_bins(bins: BinMapper, kinds: HostArray, follows_lightgbm: bool) -> HostArray:
+def missing_bins(bins: BinMapper, kinds: HostArray, convention: Convention) -> HostArray:
     """Compute `BinnedData.missing_bins`."""
-    if not follows_lightgbm:
+    if convention is Convention.BREAKEVEN:
         return np.full(len(kinds), LARGER_SIDE)
+    if convention is Convention.XGBOOST:  # It sends NaN right from a node that had none.
+        return np.where(kinds == ColumnKind.GROUPED, LARGER_SIDE, MAX_BINS)
     # LightGBM sends NaN left if the column had any in training, and otherwise reads it as 0. In a
     # categorical column, it goes right.
     followed = np.where(bins.has_missing, 0, bins.index_of(bins_of_zero(bins.thresholds)))

@@ -132,9 +132,10 @@ def _convert_nodes(
             (LEAF, n_values) if is_leaf else (np.int64(column), np.int64(node["left"]))
         )
         has_threshold = not is_leaf and is_numeric[column]
-        thresholds[i] = by_bin[column, bin_ - (bin_ > MISSING_BIN)] if has_threshold else 0.0
+        cover, gain = (node["gain"], 0.0) if is_leaf else (0.0, node["gain"])
+        thresholds[i] = by_bin[column, bin_ - (bin_ > MISSING_BIN)] if has_threshold else cover
         missing_left[i] = node["left_bins"][MISSING_BIN // 64] >> MISSING_BIN % 64 & 1
-        set_starts[i], n_samples[i], gains[i] = NUMERIC, node["n_rows"], node["gain"]
+        set_starts[i], n_samples[i], gains[i] = NUMERIC, node["n_rows"], gain
         n_values += leaf_size * is_leaf
 
 

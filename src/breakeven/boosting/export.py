@@ -33,8 +33,11 @@ _LABEL_TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
-    """Format a model. `objective` names its loss, or is empty if the link implies that."""
+def lightgbm_text(model: Any, objective: dict[str, str], /, **recorded: object) -> str:
+    """Format a model. `objective` names its loss, or is empty if the link implies that.
+
+    `recorded` are further parameters of the fit, which do not affect a prediction.
+    """
     ensemble, link, label_types = model._ensemble, model._link, model._frame_kinds
     codes = {
         column: category_codes(known, column in label_types, column, "LightGBM")
@@ -48,7 +51,7 @@ def lightgbm_text(model: Any, objective: dict[str, str]) -> str:
     labels = [_labels(ensemble.categories[i], label_types[i], i) for i in sorted(label_types)]
     # Only import_model reads this parameter: it says which columns the last line's labels are for.
     listed = ",".join(map(str, sorted(label_types)))
-    parameters = objective | {"categorical_feature": listed}
+    parameters = recorded | objective | {"categorical_feature": listed}
     if link.name == "sigmoid" and len(link.widths) > 1:
         parameters["objective"] = "binary"  # The header cannot tell labels from classes.
     lines = "".join(f"[{name}: {value}]\n" for name, value in parameters.items())
@@ -129,11 +132,9 @@ def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostAr
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
     nodes, internal = tree.nodes, tree.internal_nodes
     leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
-    values = tree.leaf_values()[:, output]
+    values, counts = tree.node_values()[:, output], nodes.n_samples
     if number < len(nodes.baseline):  # The format has no baseline, so the first round carries it.
-        values[leaves] += nodes.baseline[output]
-    counts = nodes.n_samples
-    means = tree.subtree_sums(values * counts) / np.maximum(counts, 1)
+        values += nodes.baseline[output]
     numbers = np.empty(len(tree), np.int64)
     numbers[internal], numbers[leaves] = np.arange(len(internal)), ~np.arange(len(leaves))
     children = numbers[np.array([tree.children_left[internal], tree.children_right[internal]])]
@@ -155,10 +156,10 @@ def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostAr
         "left_child": children[0],
         "right_child": children[1],
         "leaf_value": values[leaves],
-        "leaf_weight": counts[leaves],  # LightGBM has hessian sums here, which we do not store.
+        "leaf_weight": tree.covers[leaves],
         "leaf_count": counts[leaves],
-        "internal_value": means[internal],
-        "internal_weight": counts[internal],
+        "internal_value": values[internal],
+        "internal_weight": tree.covers[internal],
         "internal_count": counts[internal],
     }
     if sets:

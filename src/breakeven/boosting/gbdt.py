@@ -13,7 +13,7 @@ from breakeven.boosting.request import BoostRequest
 from breakeven.boosting.rows import RowSplit
 from breakeven.boosting.runner import LocalRunner, RoundRunner
 from breakeven.boosting.scorer import RoundScorer
-from breakeven.boosting.structs import FinishedNode, TreeSettings
+from breakeven.boosting.structs import FinishedNode, TrainParams, TreeSettings
 from breakeven.execution.local import Context
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose, fill_random_masks, key_for
@@ -22,7 +22,7 @@ from breakeven.utils.progress import progress
 
 _SECONDS_PER_BATCH = 0.25
 _MAX_BATCH_BYTES = 32 << 20
-_UNMEASURED = np.nan, None  # A scorer decides without the losses, unless they are reported.
+_UNMEASURED = np.nan, None
 
 
 def boost(
@@ -30,13 +30,7 @@ def boost(
 ) -> Ensemble:
     """Fit the trees on this process's device."""
     with context.phase("boost"):
-        split, steps = prepared.split, problem.step_options
-        trainer, all_rows = GbdtTrainer(problem, split, monitor), np.array([[0, len(split.y)]])
-        runner = LocalRunner(
-            context, trainer.params, steps, problem.objective, prepared, split, all_rows
-        )
-        start = prepared.baseline, problem.init_model, problem.first_round
-        return trainer.train(runner, EnsembleBuilder(prepared.bins, *start))
+        return start_locally(context, problem, prepared, monitor.needs_losses).train(monitor)
 
 
 def n_sampled_columns(fraction: float, n_columns: int) -> int:
@@ -44,51 +38,77 @@ def n_sampled_columns(fraction: float, n_columns: int) -> int:
     return max(int(fraction * n_columns + 0.5), 1)
 
 
+def start_locally(
+    context: Context, problem: BoostingProblem, prepared: PreparedRows, measures_losses: bool
+) -> "GbdtTrainer":
+    """Make a trainer for the rows on this process's device."""
+    split, steps = prepared.split, problem.step_options
+    params, all_rows = problem.train_params(split, measures_losses), np.array([[0, len(split.y)]])
+    runner = LocalRunner(context, params, steps, problem.objective, prepared, split, all_rows)
+    start = prepared.baseline, problem.init_model, problem.first_round
+    return GbdtTrainer(problem, split, params, runner, EnsembleBuilder(prepared.bins, *start))
+
+
 class GbdtTrainer:
-    """Asks a runner for batches of rounds, and shows each round to the monitor.
+    """Asks a runner for batches of rounds, and collects their trees.
 
     A batch is as long as it can be, since each one costs a dispatch. It lasts about a quarter of a
     second at most, and never passes a change of the learning rate, or the first round at which
     the monitor could stop the fit.
     """
 
-    def __init__(self, problem: BoostingProblem, split: RowSplit, monitor: Monitor) -> None:
-        self.params = params = problem.train_params(split, monitor.needs_losses)
-        self._problem, self._split, self._monitor = problem, split, monitor
-        self._total_weights = split.total_weights
+    def __init__(
+        self,
+        problem: BoostingProblem,
+        split: RowSplit,
+        params: TrainParams,
+        runner: RoundRunner,
+        builder: EnsembleBuilder,
+    ) -> None:
+        self.split, self.params, self.runner, self.builder = split, params, runner, builder
+        self._problem, self._total_weights = problem, split.total_weights
         self._n_trees = params.n_trees * problem.step_options.n_parallel  # in a round
         tree_bytes = 2 * params.max_leaves * (FinishedNode.dtype.itemsize + 8 * params.leaf_size)
         round_bytes = self._n_trees * (tree_bytes + params.n_columns)
-        self._max_batch_rounds = 1 if monitor.scorer else max(_MAX_BATCH_BYTES // round_bytes, 1)
+        self._max_batch_rounds, self._timely_rounds = _MAX_BATCH_BYTES // round_bytes, 1.0
 
-    def train(self, runner: RoundRunner, builder: EnsembleBuilder) -> Ensemble:
-        self._runner, self._builder, monitor = runner, builder, self._monitor
-        rates, timely_rounds = self._problem.learning_rates, 1.0
-        score = RoundScorer(monitor, self._problem, self._split, runner)
+    def train(self, monitor: Monitor) -> Ensemble:
+        """Grow all the rounds, and show each to the monitor."""
+        builder, rates = self.builder, self._problem.learning_rates
+        score = RoundScorer(monitor, self._problem, self.split, self.runner)
         if monitor.patience:
             monitor.start(score(self._run_batch(0, 1.0)[0], builder.build)[0])
         with progress("Boosting", len(rates) - builder.n_rounds) as advance:
             while (n_done := builder.n_rounds) < len(rates):
-                limit = min(timely_rounds, self._max_batch_rounds, monitor.min_rounds_left())
-                next_rates = rates[n_done : n_done + max(int(limit), 1)]
-                n_rounds = int(np.cumprod(next_rates == rates[n_done]).sum())
-                started = time.perf_counter()
-                batch_losses = self._run_batch(n_rounds, float(rates[n_done]))
-                timely_rounds = _SECONDS_PER_BATCH * n_rounds / (time.perf_counter() - started)
-                advance(n_rounds)
-                for n_iter, losses in enumerate(batch_losses, n_done + 1):
+                limit = 1 if monitor.scorer else min(monitor.min_rounds_left(), self._batch_limit)
+                is_same_rate = rates[n_done : n_done + max(int(limit), 1)] == rates[n_done]
+                batch_losses = self.grow(int(np.cumprod(is_same_rate).sum()), float(rates[n_done]))
+                advance(len(batch_losses))
+                is_watched = monitor.needs_losses or monitor.scorer
+                for n_iter, losses in enumerate(batch_losses if is_watched else (), n_done + 1):
                     figures = losses, *score(losses, builder.build)
-                    if monitor.should_stop(RoundResult(n_iter, *figures, self._raw, builder.build)):
+                    if monitor.should_stop(RoundResult(n_iter, *figures, builder.build)):
                         return builder.build()
         return builder.build()
 
+    def grow(self, max_rounds: int, learning_rate: float) -> list[MetricPair]:
+        """Grow a batch of at least one round, and return each round's mean losses."""
+        n_rounds, started = max(min(max_rounds, self._batch_limit), 1), time.perf_counter()
+        losses = self._run_batch(n_rounds, learning_rate)
+        self._timely_rounds = _SECONDS_PER_BATCH * n_rounds / (time.perf_counter() - started)
+        return losses
+
+    @property
+    def _batch_limit(self) -> int:
+        return min(int(self._timely_rounds), self._max_batch_rounds)
+
     def _run_batch(self, n_rounds: int, learning_rate: float) -> list[MetricPair]:
-        """Grow the next trees. Return each round's mean losses, or nothing if none is scored."""
+        """Grow the next trees. With 0 rounds, measure the losses of the current predictions."""
         columns, settings = self._tree_columns(n_rounds), TreeSettings(learning_rate)
-        result = self._runner.boost(BoostRequest(self._builder.n_rounds, columns, settings))
-        self._builder.add(result)
+        result = self.runner.boost(BoostRequest(self.builder.n_rounds, columns, settings))
+        self.builder.add(result)
         if not self.params.measures_losses:
-            return [_UNMEASURED] * max(n_rounds, 1) if self._monitor.scorer else []
+            return [_UNMEASURED] * max(n_rounds, 1)
         training_weight, held_out_weight = self._total_weights
         return [
             (training / training_weight, held_out / held_out_weight if held_out_weight else None)
@@ -101,9 +121,6 @@ class GbdtTrainer:
         chosen = np.ones((n_rounds * n_trees, n_columns), bool)
         if (fraction := self._problem.parameters["colsample_bytree"]) < 1:
             key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
-            first_tree = self._builder.n_rounds * n_trees
+            first_tree = self.builder.n_rounds * n_trees
             fill_random_masks(n_sampled_columns(fraction, n_columns), key, first_tree, chosen)
         return chosen.reshape(n_rounds, n_trees, n_columns)
-
-    def _raw(self, rows: HostArray) -> HostArray:
-        return self._runner.memory.to_host(self._runner.reader(rows)()).T

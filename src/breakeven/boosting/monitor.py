@@ -13,8 +13,6 @@ from breakeven.utils.arrays import Array, HostArray
 
 # A loss or a score of the training rows, and of the validation rows if there are any.
 MetricPair: TypeAlias = tuple[float, float | None]
-# Maps row numbers to their raw predictions after the last batch of rounds.
-RawPredictions: TypeAlias = Callable[[HostArray], HostArray]
 
 
 class ScoredRows(NamedTuple):
@@ -39,7 +37,6 @@ class RoundResult(NamedTuple):
     losses: MetricPair
     scores: MetricPair
     metrics: list[dict[str, float]]  # for each validation set
-    raw: RawPredictions
     build: Callable[[], Ensemble]
 
 
@@ -134,7 +131,7 @@ class Monitor:
 
     def should_stop(self, result: RoundResult) -> bool:
         """Record and report one round, and return whether it is the last."""
-        n_iter, losses, scores, metrics, _, build = result
+        n_iter, losses, scores, metrics, build = result
         self._record(scores)
         self.metric_history.append(metrics)
         builders = [lambda: self.make_model(build(), self)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from breakeven.base.fit import Input
-from breakeven.boosting.column_bins import BinOptions
+from breakeven.boosting.column_bins import BinOptions, Convention
 from breakeven.boosting.constraints import UNLIMITED
 from breakeven.boosting.monitor import Round
 from breakeven.boosting.objectives import Objective
@@ -61,12 +61,13 @@ class BoostingProblem:
     init_model: Ensemble | None  # the trees that this fit continues
     first_round: int  # In a warm start, the rounds so far.
 
-    # The remaining fields reproduce LightGBM's conventions.
+    # The remaining fields reproduce other libraries' conventions.
     subsample_freq: int = 1  # rounds that use one sample of the rows
     code_columns: tuple[int, ...] = ()  # categorical columns in which a negative value is missing
     baseline: HostArray | None = None  # replaces the objective's
-    hessian_scale: float = 1.0  # LightGBM's hessians, which it adds `cat_smooth` to, over ours
-    follows_lightgbm: bool = False  # in routing missing values, and in sorting categories
+    hessian_scale: float = 1.0  # their hessians, which they add `cat_smooth` to, over ours
+    convention: Convention = Convention.BREAKEVEN
+    dart: Dart | None = None  # replaces the rules that the parameters give, but for the key
 
     @property
     def datasets(self) -> list[LabeledData]:
@@ -119,7 +120,9 @@ class BoostingProblem:
         given, dart, goss = self.parameters, None, None
         if given["boosting_type"] == "dart":
             rates = float(given["drop_rate"]), int(given["max_drop"]), float(given["skip_drop"])
-            dart = Dart(*rates, key_for(self.seed, Purpose.DROPPED_TREES))
+            dart = (self.dart or Dart(*rates))._replace(
+                key=key_for(self.seed, Purpose.DROPPED_TREES)
+            )
         if given["data_sample_strategy"] == "goss":
             first_round = int(1 / self.learning_rates[0]) * (given["boosting_type"] != "rf")
             goss = Goss(float(given["top_rate"]), float(given["other_rate"]), first_round)
@@ -132,6 +135,13 @@ class BoostingProblem:
             min_category_rows=int(given["min_samples_category"]),
             category_key=key_for(self.seed, Purpose.CATEGORY_GROUPS),
         )
+
+    @property
+    def _min_category_support(self) -> float:
+        """The rows' worth of hessian that a category needs. LightGBM rounds it."""
+        if self.convention is Convention.XGBOOST:
+            return 0.0
+        return float(self.parameters["cat_smooth"]) - 0.5 * (self.convention is Convention.LIGHTGBM)
 
     def train_params(self, split: RowSplit, measures_losses: bool) -> TrainParams:
         given, objective = self.parameters, self.objective
@@ -181,11 +191,10 @@ class BoostingProblem:
             random_thresholds=int(given["extra_trees"]),
             cat_l2=float(given["cat_l2"]),
             cat_smooth=float(given["cat_smooth"]) / self.hessian_scale,
-            cat_support=float(given["cat_smooth"])
-            - 0.5 * self.follows_lightgbm,  # LightGBM rounds.
+            cat_support=self._min_category_support,
             max_cat_threshold=min(int(given["max_cat_threshold"] or N_BINS), N_BINS),
             min_cat_step=min(int(given["min_data_per_group"]), n_rows),
-            lightgbm_categories=int(self.follows_lightgbm),
+            lightgbm_categories=int(self.convention is Convention.LIGHTGBM),
             limits_columns=int(min(fractions) < 1 or given["interaction_cst"] is not None),
             max_path_columns=self.max_path_columns,
             n_interaction_words=self.interaction_sets.shape[1],

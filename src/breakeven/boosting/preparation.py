@@ -7,7 +7,13 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.boosting.backend import backend_for
-from breakeven.boosting.column_bins import BinOptions, find_bins, first_pages, missing_bins
+from breakeven.boosting.column_bins import (
+    BinOptions,
+    Convention,
+    find_bins,
+    first_pages,
+    missing_bins,
+)
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY, SparseBins
 from breakeven.boosting.holdout import split_rows
 from breakeven.boosting.objectives.base import Objective
@@ -40,7 +46,7 @@ class LoadOptions(NamedTuple):
     bins: BinOptions
     directions: HostArray
     interaction_sets: HostArray
-    follows_lightgbm: bool
+    convention: Convention
     baseline: HostArray
     init_model: Ensemble | None
     bin_sample: HostArray  # the rows from which bin thresholds are found
@@ -82,7 +88,7 @@ def load_options(problem: BoostingProblem, split: RowSplit) -> LoadOptions:
         bins=problem.bin_options,
         directions=problem.directions,
         interaction_sets=problem.interaction_sets,
-        follows_lightgbm=problem.follows_lightgbm,
+        convention=problem.convention,
         baseline=baseline,
         init_model=problem.init_model,
         bin_sample=draw_bin_sample(
@@ -118,9 +124,10 @@ def load_rows(
             init_model = init_model and init_model.with_categories(bins.categories)
         with context.phase("load and bin"):
             sources = [context.source, *map(context.accessible, validation)]
+            absent = options.convention.absent_value
             if keeps_sparse and not bins.categories and all(map(_is_sparse_enough, sources)):
-                return bins, kinds, _bin_sparse(sources, bins, init_model, raw), {}
-            return bins, kinds, *_bin_dense(sources, bins, kinds, init_model, raw, memory)
+                return bins, kinds, _bin_sparse(sources, bins, init_model, raw, absent), {}
+            return bins, kinds, *_bin_dense(sources, bins, kinds, init_model, raw, memory, absent)
 
     key = keeps_sparse, options.bins, options.bin_sample.tobytes()
     bins, kinds, binned, grouped = cached_for_fold(X, key, bin_rows)
@@ -137,7 +144,7 @@ def load_rows(
             n_bins=memory.to_device(n_bins),
             first_pages=memory.to_device(first_pages(n_bins)),
             kinds=memory.to_device(kinds),
-            missing_bins=memory.to_device(missing_bins(bins, kinds, options.follows_lightgbm)),
+            missing_bins=memory.to_device(missing_bins(bins, kinds, options.convention)),
             directions=memory.to_device(np.pad(options.directions, (0, -n_columns % GROUP_WIDTH))),
             interaction_sets=memory.to_device(options.interaction_sets),
         )
@@ -156,6 +163,7 @@ def _bin_dense(
     init_model: Ensemble | None,
     raw: Array,
     memory: Memory,
+    absent: float,
 ) -> tuple[Array, dict[int, GroupedColumn]]:
     """Bin the sources block by block. The same pass adds `init_model`'s predictions to `raw`."""
     n_rows, n_columns = raw.shape[1], sources[0].n_columns
@@ -168,7 +176,7 @@ def _bin_dense(
     first_row = 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
-            for block in float_blocks(encode_text(source, bins.categories), memory):
+            for block in float_blocks(encode_text(source, bins.categories), memory, absent):
                 values = block.values
                 binner.bin_block(values, binned, first_row)
                 for column, indexer in indexers.items():
@@ -194,7 +202,7 @@ def _key_mapper(bins: BinMapper, column: int) -> BinMapper:
 
 
 def _bin_sparse(
-    sources: list[Source], bins: BinMapper, init_model: Ensemble | None, raw: Array
+    sources: list[Source], bins: BinMapper, init_model: Ensemble | None, raw: Array, absent: float
 ) -> SparseBins:
     """Bin only the stored values, and add `init_model`'s predictions to `raw`."""
     matrices = [source.matrix for source in sources]
@@ -202,13 +210,15 @@ def _bin_sparse(
     if init_model:
         used, memory = MatrixSource(matrix).select(init_model.used_columns.tolist()), HostMemory()
         positions = np.arange(used.n_columns)
-        for block in float_blocks(used, memory):
+        for block in float_blocks(used, memory, absent):
             _add_predictions(init_model, block.values, memory, raw[:, block.rows], positions)
     stored = bin_stored_values(matrix, bins.thresholds, np.dtype(np.uint16))
     if stored.max(initial=0) >= MISSING_BIN:
         stored = np.where(stored == MAX_BINS - 1, np.uint16(MISSING_BIN), bins.index_of(stored))
     by_row = scipy.sparse.csr_array((stored, matrix.indices, matrix.indptr), matrix.shape)
     zero_bins = bins.index_of(bins_of_zero(bins.thresholds))
+    if np.isnan(absent):
+        zero_bins[:] = MISSING_BIN
     return SparseBins(by_row, csr_to_csc(by_row, stored), zero_bins)
 
 

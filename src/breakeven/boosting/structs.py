@@ -213,7 +213,7 @@ class FinishedNode(Record, align=16):
     n_rows: np.int32  # 0 past the tree's last node
     bin: np.int32
     value: np.float64
-    gain: np.float64
+    gain: np.float64  # A leaf has its sum of hessians here.
     left_bins: Annotated[np.int64, BITSET_WORDS]
 
 

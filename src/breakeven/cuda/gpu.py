@@ -71,7 +71,8 @@ class Gpu:
                 if self._default_stream_lock.acquire(blocking=False):
                     stack.callback(self._default_stream_lock.release)
                 else:
-                    stack.enter_context(self._borrowed_stream())
+                    stack.callback(self.return_stream, stream := self.borrow_stream())
+                    stack.enter_context(self.cuda.on_stream(stream))
             yield
 
     @property
@@ -79,18 +80,16 @@ class Gpu:
         """Whether several threads are using this GPU."""
         return len(self._idle_streams) < self._n_streams
 
-    @contextmanager
-    def _borrowed_stream(self) -> Iterator[None]:
+    def borrow_stream(self) -> Any:
+        """Take a stream that nothing else uses until `return_stream`."""
         try:
-            stream = self._idle_streams.pop()
+            return self._idle_streams.pop()
         except IndexError:
-            stream = self.cuda.new_stream()
             self._n_streams += 1
-        try:
-            with self.cuda.on_stream(stream):
-                yield
-        finally:
-            self._idle_streams.append(stream)
+            return self.cuda.new_stream()
+
+    def return_stream(self, stream: Any) -> None:
+        self._idle_streams.append(stream)
 
     def kernel(self, file: str, name: str, **macros: DType | int) -> Launch:
         """Load a kernel from a file such as "data/cuda/unpack.cu", compiled with these macros."""

@@ -6,10 +6,30 @@ Callbacks run in the ascending order of their `order` attribute, as in LightGBM.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, NamedTuple
 
+from breakeven.lightgbm.aliases import by_main_name
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.warnings import warn
+
+_printers: list[Callable[[str], object]] = [print]
+
+
+def register_logger(
+    logger: Any, info_method_name: str = "info", warning_method_name: str = "warning"
+) -> None:
+    """Send what the callbacks print to a logger. Warnings stay Python's."""
+    methods = [getattr(logger, name, None) for name in (info_method_name, warning_method_name)]
+    if not all(map(callable, methods)):
+        raise TypeError(
+            f"Logger must provide '{info_method_name}' and '{warning_method_name}' method"
+        )
+    _printers[0] = getattr(logger, info_method_name)
+
+
+def log(message: str) -> None:
+    _printers[0](message)
 
 
 @pickled_by_stable_name
@@ -23,16 +43,27 @@ class EvalResult(NamedTuple):
 
 
 @pickled_by_stable_name
+class CVResult(NamedTuple):
+    """The mean of one metric over the folds of `cv`, and its standard deviation."""
+
+    dataset_name: str
+    metric_name: str
+    metric_value: float
+    maximize: bool
+    metric_std_dev: float
+
+
+@pickled_by_stable_name
 @dataclass(frozen=True)
 class CallbackEnv:
     """The argument of a callback. Iterations count from 0."""
 
-    model: Any  # The Booster has no trees until `train` returns.
+    model: Any  # a Booster, or a CVBooster
     params: dict[str, Any]
     iteration: int
     begin_iteration: int
     end_iteration: int
-    evaluation_result_list: list[EvalResult]
+    evaluation_result_list: Any  # a list of EvalResult or CVResult, or None before a round
 
 
 Callback = Callable[[CallbackEnv], object]
@@ -58,27 +89,62 @@ class log_evaluation:
 
     period: int = 1
     show_stdv: bool = True
-    order = 10
+    order, before_iteration = 10, False
 
     def __call__(self, env: CallbackEnv) -> None:
         is_due = self.period > 0 and (env.iteration + 1) % self.period == 0
         if is_due and env.evaluation_result_list:
-            print(_format_results(env))
+            log(_format_results(env, self.show_stdv))
 
 
 @pickled_by_stable_name
 @dataclass(eq=False)
 class record_evaluation:
-    """A callback that fills `eval_result[dataset][metric]` with a value for each round."""
+    """A callback that fills `eval_result[dataset][metric]` with a value for each round.
+
+    In `cv`, each metric has two keys, which end in "-mean" and "-stdv".
+    """
 
     eval_result: dict[str, dict[str, list[float]]]
-    order = 20
+    order, before_iteration = 20, False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.eval_result, dict):
+            raise TypeError("eval_result should be a dictionary")
 
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             self.eval_result.clear()
-        for dataset, metric, value, _ in env.evaluation_result_list:
-            self.eval_result.setdefault(dataset, {}).setdefault(metric, []).append(value)
+        for dataset, metric, value, _, *spread in env.evaluation_result_list:
+            figures = (
+                {f"{metric}-mean": value, f"{metric}-stdv": spread[0]}
+                if spread
+                else {metric: value}
+            )
+            for name, figure in figures.items():
+                self.eval_result.setdefault(dataset, {}).setdefault(name, []).append(figure)
+
+
+@pickled_by_stable_name
+class reset_parameter:
+    """A callback that sets parameters before each round.
+
+    Each is a list with a value for every round, or a function of the round's number.
+    """
+
+    order, before_iteration = 10, True
+
+    def __init__(self, **kwargs: Any) -> None:
+        self.kwargs = kwargs
+
+    def __call__(self, env: CallbackEnv) -> None:
+        number, values = env.iteration - env.begin_iteration, {}
+        for name, schedule in self.kwargs.items():
+            if not callable(schedule) and len(schedule) != env.end_iteration - env.begin_iteration:
+                raise ValueError(f"Length of list {name!r} has to be equal to 'num_boost_round'.")
+            values[name] = schedule(number) if callable(schedule) else schedule[number]
+        env.model.reset_parameter(values)
+        env.params.update(values)
 
 
 @pickled_by_stable_name
@@ -93,7 +159,12 @@ class early_stopping:
     first_metric_only: bool = False
     verbose: bool = True
     min_delta: float | list[float] = 0.0
-    order = 30
+    order, before_iteration = 30, False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.stopping_rounds, Integral):
+            kind = type(self.stopping_rounds).__name__
+            raise TypeError(f"early_stopping_round should be an integer. Got '{kind}'")
 
     def __call__(self, env: CallbackEnv) -> None:
         if self.stopping_rounds <= 0:
@@ -112,6 +183,10 @@ class early_stopping:
 
     def _reset(self, env: CallbackEnv) -> None:
         """Choose the results to watch, by their index in `evaluation_result_list`."""
+        if by_main_name(env.params).get("boosting") == "dart":  # Later rounds change earlier ones.
+            warn("Early stopping is not available in dart mode")
+            self._min_deltas: dict[int, float] = {}
+            return
         if not (results := env.evaluation_result_list):
             raise ValueError("early_stopping needs a dataset in valid_sets, and a metric.")
         metrics = list(dict.fromkeys(result.metric_name for result in results))
@@ -130,15 +205,18 @@ class early_stopping:
             warn("Only training set found, disabling early stopping.")
         elif self.verbose:
             patience = self.stopping_rounds
-            print(f"Training until validation scores don't improve for {patience} rounds")
+            log(f"Training until validation scores don't improve for {patience} rounds")
 
     def _stop(self, message: str, best: CallbackEnv) -> None:
         if self.verbose:
-            print(message, _format_results(best), sep="\n")
+            log(f"{message}\n{_format_results(best, True)}")
         raise EarlyStopException(best.iteration, best.evaluation_result_list)
 
 
-def _format_results(env: CallbackEnv) -> str:
-    results = env.evaluation_result_list
-    cells = (f"{dataset}'s {metric}: {value:g}" for dataset, metric, value, _ in results)
+def _format_results(env: CallbackEnv, shows_spread: bool) -> str:
+    cells = (
+        f"{dataset}'s {metric}: {value:g}"
+        + (f" + {spread[0]:g}" if spread and shows_spread else "")
+        for dataset, metric, value, _, *spread in env.evaluation_result_list
+    )
     return "\t".join([f"[{env.iteration + 1}]", *cells])

@@ -14,8 +14,10 @@ from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.frames import series_to_arrow
 from breakeven.data.inputs import as_source
 from breakeven.lightgbm.dataset import Dataset
-from breakeven.lightgbm.parameters import as_list
+from breakeven.translation.parameters import as_list
 from breakeven.trees.categories import Categories, categorical_columns, label_kinds
+from breakeven.trees.ensemble import NUMERIC
+from breakeven.trees.model import TreeModel
 
 
 class CategoricalColumns(NamedTuple):
@@ -42,6 +44,18 @@ class CategoricalColumns(NamedTuple):
                 ordinal[column] = np.array(text.to_pylist(), object)
         types = label_kinds(data, as_source(data[:0]), list(ordinal)) if ordinal else {}
         return cls(sorted({*by_dtype, *(listed or ())} - set(ordinal)), ordinal, types)
+
+    def continuing(self, model: TreeModel) -> Self:
+        """Keep the kind and the order that each column has in an earlier model."""
+        trees, ordinal = model._ensemble, dict(self.ordinal_labels)
+        with_sets = set(trees.columns[trees.set_starts != NUMERIC].tolist())
+        for column, labels in trees.categories.items():
+            if column in ordinal and column not in with_sets and labels.dtype == object:
+                ordinal[column] = labels
+            else:
+                ordinal.pop(column, None)
+        categorical = sorted({*self.categorical, *trees.categories} - set(ordinal))
+        return type(self)(categorical, ordinal, {i: self.ordinal_types[i] for i in ordinal})
 
     def encode_ordinals(self, data: Any) -> Any:
         """Replace each ordinal column of a pandas frame by the codes that it had in training."""

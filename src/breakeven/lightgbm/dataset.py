@@ -5,12 +5,21 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
-from breakeven.data.targets import as_column, as_numbers, as_weights
+from breakeven.boosting.export import as_lightgbm_name
+from breakeven.compat.sklearn import safe_indexing
+from breakeven.data.inputs import as_source
+from breakeven.data.table import Table
+from breakeven.data.targets import as_column, as_columns, as_numbers, as_weights
 from breakeven.distributed.collections import compute_together, is_collection
-from breakeven.lightgbm.unsupported import refuse, refuse_arguments, refuse_attribute
+from breakeven.lightgbm.errors import refuse, refuse_arguments, refuse_attribute
+from breakeven.translation.parameters import group_sizes_of, query_starts_from_sizes
+from breakeven.translation.spec import Rows
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.pickling import pickled_by_stable_name
+
+_FIELDS = "label", "weight", "init_score", "group"
 
 
 @pickled_by_stable_name
@@ -21,17 +30,26 @@ class Dataset:
 
     Parameters
     ----------
-    data : array, frame, sparse matrix, GPU array or Table
+    data : array, frame, sparse matrix, GPU array, Table, or a list of arrays to stack
     label, weight : array-like
+    group : array-like
+        For ranking, the number of rows in each query.
+    init_score : array-like of shape (n_samples,) or (n_samples, n_classes)
+        Raw predictions to start from. The model's own predictions do not include them.
     feature_name, categorical_feature : list or "auto"
         By default the names are a frame's, and its unordered categories and text are categorical.
     params : dict, optional
         These are defaults for the parameters of `train`.
     reference, free_raw_data
         These are accepted without effect. Validation rows always use the training rows' bins.
-    group, init_score, position
-        These are refused.
+    position
+        This is refused.
     """
+
+    # Older pickles lack these attributes.
+    group: Any = None
+    init_score: Any = None
+    reference: "Dataset | None" = None
 
     def __init__(
         self,
@@ -47,17 +65,47 @@ class Dataset:
         free_raw_data: bool = True,
         position: Any = None,
     ) -> None:
-        refuse_arguments(group=group, init_score=init_score, position=position)
+        refuse_arguments(position=position)
         if isinstance(data, str | os.PathLike):
             refuse("a path as data. Pass breakeven.read(path), with the label apart")
-        self.data, self.label, self.weight, self.params = data, label, weight, params or {}
+        if isinstance(data, list) and data and getattr(data[0], "ndim", 1) == 2:
+            data = np.vstack(data)
+        self.data, self.label, self.weight, self.params = data, label, weight, dict(params or {})
+        self.group, self.init_score, self.reference = group, init_score, reference
         self.feature_name, self.categorical_feature = feature_name, categorical_feature
 
-    def create_valid(self, data: Any, label: Any = None, weight: Any = None) -> "Dataset":
-        return Dataset(data, label, weight=weight)
+    def create_valid(
+        self,
+        data: Any,
+        label: Any = None,
+        weight: Any = None,
+        group: Any = None,
+        init_score: Any = None,
+        params: dict[str, Any] | None = None,
+        position: Any = None,
+    ) -> "Dataset":
+        return Dataset(
+            data, label, self, weight, group, init_score, params=params, position=position
+        )
+
+    def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> "Dataset":
+        """Return a Dataset of these rows, in ascending order."""
+        (whole,), rows = compute_dask([self]), np.sort(np.asarray(used_indices, np.int64))
+        part, data = copy(whole), whole.data
+        data = data.tocsr() if scipy.sparse.issparse(data) else data
+        is_indexed = isinstance(data, Table) or hasattr(data, "__cuda_array_interface__")
+        part.data = data[rows] if is_indexed else safe_indexing(data, rows)
+        for name in ("label", "weight", "init_score"):
+            setattr(part, name, None if (field := whole.get_field(name)) is None else field[rows])
+        if (sizes := whole.get_group()) is not None:
+            part.group = group_sizes_of(rows, sizes)
+        part.params, part.reference = dict(params or self.params), self
+        return part
 
     def construct(self) -> Self:
-        """Do nothing, since binning waits for `train`."""
+        """Check the fields against the data. Binning waits for `train`."""
+        for name in _FIELDS:
+            self.get_field(name)
         return self
 
     def num_data(self) -> int:
@@ -66,23 +114,91 @@ class Dataset:
     def num_feature(self) -> int:
         return self._shape[1]
 
-    def get_label(self) -> HostArray:
-        if self.label is None:
-            raise ValueError("This Dataset has no label.")
-        return as_numbers(self._raw_labels("label", "data"), "label")
+    def get_data(self) -> Any:
+        return self.data
+
+    def get_params(self) -> dict[str, Any]:
+        return dict(self.params)
+
+    def get_feature_name(self) -> list[str]:
+        names = self.feature_name
+        if isinstance(names, str):
+            names = as_source(self.data).names if hasattr(self.data, "columns") else None
+        names = [f"Column_{i}" for i in range(self.num_feature())] if names is None else names
+        return [as_lightgbm_name(str(name)) for name in names]
+
+    def get_label(self) -> HostArray | None:
+        return (
+            None if self.label is None else as_numbers(self._raw_labels("label", "data"), "label")
+        )
 
     def get_weight(self) -> HostArray | None:
         return as_weights(self.weight, "weight", self.num_data(), "data")
 
-    def set_label(self, label: Any) -> Self:
-        self.label = label
+    def get_init_score(self) -> HostArray | None:
+        """Return the scores, with a column for each class if there are several."""
+        if (scores := self.init_score) is None:
+            return None
+        if np.ndim(scores) == 1 and not len(scores) % (n_rows := self.num_data()):
+            scores = np.asarray(scores).reshape(n_rows, -1, order="F")
+        columns = as_columns(scores, "init_score", self.num_data(), "data")
+        numbers = [as_numbers(column, "init_score") for column in columns]
+        return np.stack(numbers, axis=1) if len(numbers) > 1 else numbers[0]
+
+    def get_group(self) -> HostArray | None:
+        if self.group is None:
+            return None
+        return as_column(self.group, "group", len(self.group), "group").astype(np.int32)
+
+    def get_field(self, field_name: str) -> HostArray | None:
+        """Return a field by its name. For "group", that is each query's first row."""
+        if field_name not in _FIELDS:
+            raise ValueError(f"field_name must be one of {_FIELDS}; got {field_name!r}.")
+        values = getattr(self, f"get_{field_name}")()
+        if field_name != "group" or values is None:
+            return values
+        return query_starts_from_sizes(values, self.num_data())
+
+    def set_field(self, field_name: str, data: Any) -> Self:
+        if field_name not in _FIELDS:
+            raise ValueError(f"field_name must be one of {_FIELDS}; got {field_name!r}.")
+        setattr(self, field_name, data)
         return self
 
+    def set_label(self, label: Any) -> Self:
+        return self.set_field("label", label)
+
     def set_weight(self, weight: Any) -> Self:
-        self.weight = weight
+        return self.set_field("weight", weight)
+
+    def set_init_score(self, init_score: Any) -> Self:
+        return self.set_field("init_score", init_score)
+
+    def set_group(self, group: Any) -> Self:
+        return self.set_field("group", group)
+
+    def set_feature_name(self, feature_name: Any) -> Self:
+        self.feature_name = feature_name
+        return self
+
+    def set_categorical_feature(self, categorical_feature: Any) -> Self:
+        self.categorical_feature = categorical_feature
+        return self
+
+    def set_reference(self, reference: "Dataset") -> Self:
+        self.reference = reference
         return self
 
     __getattr__ = refuse_attribute
+
+    def _rows(self, n_outputs: int) -> Rows:
+        if (y := self.get_label()) is None:
+            raise ValueError("This Dataset has no label.")
+        if (offset := self.get_init_score()) is not None:
+            if offset.size != len(y) * n_outputs:
+                raise ValueError(f"init_score needs {n_outputs} values for each row.")
+            offset = offset.reshape(len(y), n_outputs)
+        return Rows(self.data, y, self.get_weight(), offset, self.get_field("group"))
 
     def _raw_labels(self, name: str = "y", data_name: str = "X") -> HostArray:
         """The labels in their given type. Errors call them `name`, and the data `data_name`."""
@@ -92,19 +208,18 @@ class Dataset:
     def _shape(self) -> tuple[int, ...]:
         if is_collection(self.data):
             return len(self.data), self.data.shape[1]
-        return self.data.shape if hasattr(self.data, "shape") else np.shape(self.data)
+        return self.data.shape if hasattr(self.data, "shape") else np.asarray(self.data).shape
 
 
 def compute_dask(datasets: list[Dataset]) -> list[Dataset]:
     """Replace each Dataset that holds Dask collections by a copy that holds their values.
 
-    A Dataset's data, label and weight are computed together, so that their rows stay aligned. A
-    Dataset that is listed twice gets one copy, because `train` recognises its training set by
-    identity.
+    A Dataset's data and fields are computed together, so that their rows stay aligned. A Dataset
+    that is listed twice gets one copy, because `train` recognises its training set by identity.
     """
-    copies = {}
+    copies, names = {}, ("data", *_FIELDS)
     for dataset in dict.fromkeys(datasets):
-        if any(map(is_collection, fields := (dataset.data, dataset.label, dataset.weight))):
-            copies[dataset] = new = copy(dataset)
-            new.data, new.label, new.weight = compute_together(*fields)
+        if any(map(is_collection, fields := [getattr(dataset, name) for name in names])):
+            copies[dataset] = copy(dataset)
+            vars(copies[dataset]).update(zip(names, compute_together(*fields), strict=True))
     return [copies.get(dataset, dataset) for dataset in datasets]

@@ -1,22 +1,18 @@
-"""LightGBM's `train`."""
+"""LightGBM's `train`, and the loop over rounds that it shares with `cv`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from breakeven.boosting.structs import ObjectiveId
+from breakeven.lightgbm.aliases import by_main_name, main_name
 from breakeven.lightgbm.booster import Booster
-from breakeven.lightgbm.callbacks import Callback, early_stopping
-from breakeven.lightgbm.categories import CategoricalColumns
+from breakeven.lightgbm.callbacks import Callback, CallbackEnv, EarlyStopException, early_stopping
 from breakeven.lightgbm.dataset import Dataset, compute_dask
-from breakeven.lightgbm.evaluation import CallbackMonitor, MetricEvaluator, make_valid_sets
-from breakeven.lightgbm.learner import Learner
-from breakeven.lightgbm.objectives import LGBMObjective
-from breakeven.lightgbm.parameters import as_list, resolve_params
-from breakeven.lightgbm.unsupported import refuse, refuse_arguments
-from breakeven.utils.arrays import HostArray
-from breakeven.utils.config import config
+from breakeven.lightgbm.parameters import resolve_params
+from breakeven.lightgbm.trees import LGBMTrees
+from breakeven.translation.parameters import as_list
+from breakeven.translation.spec import Outlook
+from breakeven.utils.progress import progress
 
 
 def train(
@@ -38,71 +34,118 @@ def train(
     ----------
     params : dict
         LightGBM's parameters, under their main names or aliases. One that changes the model is
-        honoured or refused by name.
+        honoured or refused by name. `objective` may be a function like `Booster.update`'s `fobj`.
     valid_sets, valid_names
         The Datasets to evaluate after each round, and their names. One may be `train_set`.
     feval : callable or list of callables, optional
         Custom metrics. Each takes the predictions and a Dataset, and returns
         (name, value, whether higher is better).
-    init_model
-        This is refused.
+    init_model : Booster or path, optional
+        A model to add the rounds to.
     keep_training_booster : bool, default=False
-        Whether to keep the rounds after the best one.
+        Whether to keep the rounds after the best one, and the data, for `Booster.update`.
     callbacks : list of callables, optional
         Functions to call after each round, such as `early_stopping(10)`.
     """
-    refuse_arguments(init_model=init_model)
-    datasets = [train_set, *as_list(valid_sets)]
-    if not all(isinstance(dataset, Dataset) for dataset in datasets):
-        raise TypeError("train_set and valid_sets must be breakeven.lightgbm's Datasets.")
-    train_set, *datasets = compute_dask(datasets)
-    resolved = resolve_params(train_set.params | params, num_iterations=num_boost_round)
-    objective = LGBMObjective.from_params(resolved)
+    train_set, *datasets = checked_datasets("train", [train_set, *as_list(valid_sets)])
+    script = Script(params, train_set, num_boost_round, callbacks)
+    booster = script.make_booster(script.params, train_set, load_init_model(init_model))
     names = [valid_names] if isinstance(valid_names, str) else valid_names or []
-    sets = make_valid_sets(train_set, datasets, names)
-    factors = _class_weight_factors(resolved, objective, train_set.get_label())
+    for index, dataset in enumerate(datasets):
+        if dataset is not train_set:
+            booster.add_valid(dataset, names[index] if index < len(names) else f"valid_{index}")
+        elif index < len(names):
+            booster.set_train_data_name(names[index])
+    scores_training = train_set in datasets
+    scored = range(not scores_training, len(booster._datasets))
+    booster._outlook = Outlook(script.n_rounds, scored, script.patience)
 
-    booster = Booster(params)
-    booster.best_iteration = 0
-    booster._train_data_name = next((valid.name for valid in sets if valid.is_training), "")
-    alpha, n_threads = resolved["alpha"], resolved["num_threads"]
-    evaluator = MetricEvaluator(objective, sets, as_list(feval), alpha, factors is not None)
-    callbacks = _collect_callbacks(resolved, callbacks or ())
-    monitor = CallbackMonitor(booster, evaluator, callbacks, resolved["num_iterations"])
-    columns = CategoricalColumns.from_dataset(train_set, resolved["categorical_feature"])
-    learner = Learner.from_params(resolved, objective, columns)
-    held_out = [valid.dataset for valid in sets if not valid.is_training]
-    with config(n_threads=n_threads if n_threads > 0 else None):
-        trees = learner.fit_trees(train_set, factors, held_out, monitor)
+    def run_round() -> list[Any]:
+        booster._grow(script.fobj)
+        return (booster.eval_train(feval) if scores_training else []) + booster.eval_valid(feval)
 
-    n_best = 0 if keep_training_booster else booster.best_iteration
-    booster._fitted = trees._slice_rounds(0, n_best or monitor.n_rounds)
-    for dataset, metric, value, *_ in monitor.results:
+    booster.best_iteration, results = script.run(booster, booster.current_iteration(), run_round)
+    for dataset, metric, value, *_ in results:
         booster.best_score.setdefault(dataset, {})[metric] = value
+    if not keep_training_booster:
+        booster._fitted = booster.free_dataset()._select_rounds(0, None)
     return booster
 
 
-def _collect_callbacks(params: dict[str, Any], callbacks: Sequence[Callback]) -> list[Callback]:
-    """Add early stopping if `params` asks for it, and sort the callbacks into running order."""
-    if any(getattr(callback, "before_iteration", False) for callback in callbacks):
-        refuse("callbacks that run before a round, such as reset_parameter")
-    if (patience := params["early_stopping_round"]) > 0:
-        first_only, min_delta = params["first_metric_only"], params["early_stopping_min_delta"]
-        stopper = early_stopping(patience, first_only, params["verbosity"] > 0, min_delta)
-        callbacks = [*callbacks, stopper]
-    return sorted(callbacks, key=lambda callback: getattr(callback, "order", -1))
+class Script:
+    """What `train` and `cv` are asked to do in each round."""
+
+    def __init__(
+        self,
+        params: dict[str, Any],
+        train_set: Dataset,
+        n_rounds: int,
+        callbacks: Sequence[Callback] | None,
+    ) -> None:
+        objective = by_main_name(params).get("objective")
+        self.fobj = objective if callable(objective) else None
+        if self.fobj:
+            params = {key: value for key, value in params.items() if main_name(key) != "objective"}
+            params["objective"] = "custom"
+        given = {"num_iterations": n_rounds} | by_main_name(train_set.params) | by_main_name(params)
+        resolved = resolve_params(given)
+        self.n_rounds = resolved["num_iterations"]
+        if self.n_rounds <= 0:
+            raise ValueError(
+                f"Number of boosting rounds must be greater than 0. Got {self.n_rounds}."
+            )
+        self.params, callbacks = params | {"num_iterations": self.n_rounds}, list(callbacks or ())
+        if (patience := resolved["early_stopping_round"]) > 0:
+            options = resolved["first_metric_only"], resolved["verbosity"] > 0
+            callbacks += [early_stopping(patience, *options, resolved["early_stopping_min_delta"])]
+        self._callbacks = sorted(callbacks, key=lambda callback: getattr(callback, "order", -1))
+        self.patience = max([0, *(getattr(item, "stopping_rounds", 0) for item in callbacks)])
+
+    @staticmethod
+    def make_booster(params: dict[str, Any], train_set: Dataset, init: LGBMTrees | None) -> Booster:
+        booster = Booster(params, train_set)
+        booster._fitted, booster.best_iteration = init, 0
+        return booster
+
+    def run(self, model: Any, first: int, run_round: Callable[[], list[Any]]) -> tuple[int, Any]:
+        """Run the rounds between their callbacks.
+
+        Returns the best round and its results, or if no callback stops, 0 and the last results.
+        """
+
+        def call_back(number: int, is_before: bool, results: list[Any] | None) -> None:
+            env = CallbackEnv(model, self.params, number, first, first + self.n_rounds, results)
+            for callback in self._callbacks:
+                if getattr(callback, "before_iteration", False) == is_before:
+                    callback(env)
+
+        with progress("Boosting", self.n_rounds) as advance:
+            for number in range(first, first + self.n_rounds):
+                call_back(number, True, None)
+                results = run_round()
+                try:
+                    call_back(number, False, results)
+                except EarlyStopException as stop:
+                    return stop.best_iteration + 1, stop.best_score
+                advance(1)
+        return 0, results
 
 
-def _class_weight_factors(
-    params: dict[str, Any], objective: LGBMObjective, y: HostArray
-) -> HostArray | None:
-    """Each row's factor from `scale_pos_weight` or `is_unbalance`, or None without either."""
-    factor = params["scale_pos_weight"]
-    if objective.loss.id != ObjectiveId.BINOMIAL or not (params["is_unbalance"] or factor != 1):
+def checked_datasets(function: str, datasets: list[Any]) -> list[Dataset]:
+    for dataset in datasets:
+        if not isinstance(dataset, Dataset):
+            kind = type(dataset).__name__
+            raise TypeError(f"{function}() only accepts Dataset object, and one has type '{kind}'.")
+    return compute_dask(datasets)
+
+
+def load_init_model(init_model: Any) -> LGBMTrees | None:
+    """Take the rounds that a model predicts with. It may be a path, or LightGBM's own Booster."""
+    if init_model is None:
         return None
-    if not params["is_unbalance"]:
-        return np.where(y > 0, factor, 1.0)
-    if factor != 1:
-        raise ValueError("is_unbalance and scale_pos_weight cannot both be set.")
-    class_sizes = np.bincount(y > 0, minlength=2)
-    return class_sizes.max() / class_sizes[(y > 0).astype(np.intp)]
+    if isinstance(init_model, str | os.PathLike):
+        init_model = Booster(model_file=init_model)
+    booster = getattr(init_model, "booster_", init_model)
+    if not isinstance(booster, Booster):
+        booster = Booster(model_str=booster.model_to_string())
+    return booster._select_rounds(0, None)

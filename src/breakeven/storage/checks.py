@@ -19,6 +19,7 @@ from breakeven.compat.sklearn import parameter_names, validate_parameters
 from breakeven.trees.link import LINK_FUNCTIONS
 from breakeven.trees.validation import check_ensemble
 from breakeven.utils.arrays import FLOAT32, FLOAT64
+from breakeven.utils.class_names import stable_name
 from breakeven.utils.validation import check_array, check_int, check_offsets, check_range, require
 
 # Checks go by the names of the classes, so that loading one model does not import the others.
@@ -31,8 +32,9 @@ if TYPE_CHECKING:
     from breakeven.lightgbm.estimators import LGBMModel
     from breakeven.svm.estimators.base import SupportVectorMachine
     from breakeven.trees.model import TreeModel
+    from breakeven.xgboost.base import XGBModel
 
-_PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees"}
+_PRIVATE_FITTED_KEYS = {"_ensemble", "_model", "_trees", "_Booster"}
 
 
 def check_model(model: Any) -> None:
@@ -192,6 +194,12 @@ def _check_lightgbm_estimator(model: LGBMModel) -> None:
         require(_check_classes(model.classes_, 1) <= max(n_outputs, 2), "it has too many classes")
 
 
+def _check_xgboost_estimator(model: XGBModel) -> None:
+    """The Booster has checked its own trees."""
+    require(stable_name(type(model._Booster)) == "xgboost.Booster", "it has no Booster")
+    require(isinstance(model._other_params, dict), "its further parameters are not a dictionary")
+
+
 def _check_table_model(model: TableModel) -> None:
     inner, encoder = model.estimator_, model._encoder
     families = {"BaseHistGradientBoosting", "BaseForest", "SupportVectorMachine"}
@@ -218,6 +226,7 @@ _CHECKS: dict[str, Callable[[Any], None]] = {
     "BaseForest": _check_forest,
     "ImportedModel": _check_imported_model,
     "LGBMModel": _check_lightgbm_estimator,
+    "XGBModel": _check_xgboost_estimator,
     "TableModel": _check_table_model,
 }
 

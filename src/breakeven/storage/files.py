@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from breakeven.storage import archive
 from breakeven.storage.serialization import ValueEncoder, decode
+from breakeven.utils.class_names import BOOSTERS, find_class, stable_name
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -18,12 +19,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : estimator
-        Any breakeven estimator, or a `Pipeline` of them and scikit-learn's scalers. A part that
-        holds code, such as a callable kernel or scorer, raises a TypeError that names it.
+    model : estimator or Booster
+        Any breakeven estimator, a LightGBM or XGBoost `Booster`, or a `Pipeline` of our estimators
+        and scikit-learn's common transformers. A part that holds code, such as a callable kernel
+        or scorer, raises a TypeError that names it.
     path : str or path
     """
-    if not isinstance(model, BaseEstimator):
+    if not _is_model(model := _as_ours(model)):
         raise TypeError(f"save takes an estimator and then a path; got {type(model).__name__}.")
     encoder = ValueEncoder()
     try:
@@ -49,6 +51,22 @@ def load(path: str | os.PathLike[str]) -> Any:
             has_message = type(error) in (ValueError, zipfile.BadZipFile)
             cause = str(error) if has_message else f"It is damaged ({error!r})."
             raise ValueError(f"Cannot load {path}: {cause[:400]}") from error
-    if not isinstance(model, BaseEstimator):
+    if not _is_model(model):
         raise ValueError(f"Cannot load {path}: It holds no model.")
     return model
+
+
+def _is_model(model: Any) -> bool:
+    return isinstance(model, BaseEstimator) or stable_name(type(model)) in BOOSTERS
+
+
+def _as_ours(model: Any) -> Any:
+    """Convert LightGBM's or XGBoost's own Booster, through its library's format."""
+    library = type(model).__module__.partition(".")[0]
+    if (name := f"{library}.{type(model).__name__}") not in BOOSTERS:
+        return model
+    if library == "xgboost":
+        return find_class(name)(model_file=model.save_raw())
+    booster = find_class(name)(model_str=model.model_to_string(num_iteration=-1))
+    booster.best_iteration = model.best_iteration
+    return booster

@@ -20,7 +20,7 @@ from breakeven.storage.archive import DTYPE
 from breakeven.storage.checks import check_csr, check_model
 from breakeven.storage.foreign_classes import splitters, steps
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.class_names import ESTIMATOR_MODULES, find_class
+from breakeven.utils.class_names import BOOSTERS, ESTIMATOR_MODULES, find_class, stable_name
 from breakeven.utils.validation import check_array, check_int, require
 
 _SPARSE_CLASSES = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
@@ -99,6 +99,8 @@ def _deconstruct(value: Any, path: str) -> tuple[str, list[Any]]:
         state = value._without_code().__getstate__()
         state.pop("scorer_", None)  # Loading rebuilds a search's scorer from `scoring`.
         return "estimator", [cls.__name__, state]
+    if (name := stable_name(cls)) in BOOSTERS:
+        return "booster", [name, value.__getstate__()]
     raise TypeError(
         f"{path} is a {cls.__module__}.{cls.__qualname__}, which a model file cannot hold, since "
         "loading one runs no code. Save a part that lacks it, such as best_estimator_, or pickle."
@@ -161,6 +163,8 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
             return step
         case "estimator", [str() as name, dict() as state] if name in ESTIMATOR_MODULES:
             return _build_estimator(find_class(name), state)
+        case "booster", [str() as name, dict() as state] if name in BOOSTERS:
+            return find_class(name)._from_stored(state)
     raise ValueError(f"It has a {tag[:40]!r} in a form that this format does not allow.")
 
 

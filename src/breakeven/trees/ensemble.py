@@ -49,7 +49,9 @@ class Ensemble:
     # An internal node links to its left child, counted from the root, and the right child is the
     # next node. A leaf links to its first entry in `values`.
     links: HostArray
-    thresholds: HostArray  # A forest's leaf keeps its rows' weight here, in the tree's own unit.
+    # A leaf keeps its cover here, or 0 if that is unknown. In a booster, that is its sum of
+    # hessians. In a forest, it is its rows' weight, in the tree's own unit.
+    thresholds: HostArray
     missing_left: HostArray
     set_starts: HostArray  # where the node's category set starts in `set_words`, or NUMERIC
     n_samples: HostArray
@@ -99,6 +101,10 @@ class Ensemble:
         """Return the fields, without the cached properties. `Ensemble(**state)` rebuilds it."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def sum_by_column(self, by_node: HostArray | None, n_columns: int) -> HostArray:
+        """Sum a per-node array over each column's splits. With None, count the splits."""
+        return np.bincount(self.columns - LEAF, by_node, n_columns + 1)[1:]
+
     def feature_importances(self, n_columns: int, nodes: slice = slice(None)) -> HostArray:
         """Return each column's fraction of the total gain of the splits among these nodes."""
         totals = np.bincount(self.columns[nodes] - LEAF, self.gains[nodes], n_columns + 1)[1:]
@@ -109,6 +115,15 @@ class Ensemble:
         roots = self.roots[trees.start : trees.stop + 1]
         node_fields = {name: getattr(self, name)[roots[0] : roots[-1]] for name in NODE_DTYPES}
         return replace(self, roots=roots - roots[0], **node_fields)
+
+    def take_trees(self, numbers: HostArray) -> "Ensemble":
+        """Return a copy of any trees' nodes. It shares all the leaf entries and sets."""
+        sizes = np.diff(self.roots)[numbers]
+        roots = np.append(0, sizes.cumsum())
+        nodes = np.arange(roots[-1]) + (self.roots[numbers] - roots[:-1]).repeat(sizes)
+        return replace(
+            self, roots=roots, **{name: getattr(self, name)[nodes] for name in NODE_DTYPES}
+        )
 
     def concatenate(self, later: "Ensemble") -> "Ensemble":
         """Return these trees and then those of `later`, with this baseline.

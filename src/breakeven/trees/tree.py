@@ -49,6 +49,18 @@ class TreeView:
             leaves, entries = leaves[has_more], entries[has_more] + 1
         return values
 
+    @cached_property
+    def covers(self) -> HostArray:
+        """Each node's cover. A tree that was stored without them has its counts of rows."""
+        covers = self.subtree_sums(np.where(self.is_leaf, self.nodes.thresholds, 0))
+        return covers if covers[0] else self.nodes.n_samples.astype(np.float64)
+
+    def node_values(self) -> HostArray:
+        """Return `leaf_values`, with each internal node's mean leaf, weighted by cover."""
+        values, covers = self.leaf_values(), self.covers[:, None]
+        means = self.subtree_sums(values * covers) / np.where(covers > 0, covers, 1)
+        return np.where(self.is_leaf[:, None], values, means)
+
     def subtree_sums(self, by_node: HostArray) -> HostArray:
         """Sum a per-node array over each node's subtree."""
         sums = by_node.astype(np.float64)

@@ -19,8 +19,10 @@ ESTIMATOR_MODULES = {
     "ImportedClassifier": "interop.importers.estimators",
     "ImportedRegressor": "interop.importers.estimators",
     "LGBMClassifier": "lightgbm.estimators",
+    "LGBMModel": "lightgbm.estimators",
+    "LGBMRanker": "lightgbm.estimators",
     "LGBMRegressor": "lightgbm.estimators",
-    "LGBMTrees": "lightgbm.booster",
+    "LGBMTrees": "lightgbm.trees",
     "NuSVC": "svm.estimators.classifiers",
     "NuSVR": "svm.estimators.regressors",
     "OneClassSVM": "svm.estimators.one_class",
@@ -31,6 +33,12 @@ ESTIMATOR_MODULES = {
     "SVC": "svm.estimators.classifiers",
     "SVR": "svm.estimators.regressors",
     "TableModel": "auto.model",
+    "XGBClassifier": "xgboost.estimators",
+    "XGBModel": "xgboost.base",
+    "XGBRFClassifier": "xgboost.estimators",
+    "XGBRFRegressor": "xgboost.estimators",
+    "XGBRanker": "xgboost.estimators",
+    "XGBRegressor": "xgboost.estimators",
 }
 # A pickle can also hold the other objects that users are given. These have no migrations, so their
 # attributes must keep their names.
@@ -40,6 +48,8 @@ CLASS_PATHS = {name: f"{module}.{name}" for name, module in ESTIMATOR_MODULES.it
     "Report": "planner.report.Report",
     "forest.Trees": "forest.export.LazyEstimators",
     "lightgbm.Booster": "lightgbm.booster.Booster",
+    "lightgbm.CVBooster": "lightgbm.cross_validation.CVBooster",
+    "lightgbm.CVResult": "lightgbm.callbacks.CVResult",
     "lightgbm.CallbackEnv": "lightgbm.callbacks.CallbackEnv",
     "lightgbm.Dataset": "lightgbm.dataset.Dataset",
     "lightgbm.EarlyStopException": "lightgbm.callbacks.EarlyStopException",
@@ -47,7 +57,17 @@ CLASS_PATHS = {name: f"{module}.{name}" for name, module in ESTIMATOR_MODULES.it
     "lightgbm.early_stopping": "lightgbm.callbacks.early_stopping",
     "lightgbm.log_evaluation": "lightgbm.callbacks.log_evaluation",
     "lightgbm.record_evaluation": "lightgbm.callbacks.record_evaluation",
+    "lightgbm.reset_parameter": "lightgbm.callbacks.reset_parameter",
+    "xgboost.Booster": "xgboost.booster.Booster",
+    "xgboost.DMatrix": "xgboost.dmatrix.DMatrix",
+    "xgboost.QuantileDMatrix": "xgboost.dmatrix.QuantileDMatrix",
+    "xgboost.EarlyStopping": "xgboost.callback.EarlyStopping",
+    "xgboost.EvaluationMonitor": "xgboost.callback.EvaluationMonitor",
+    "xgboost.LearningRateScheduler": "xgboost.callback.LearningRateScheduler",
+    "xgboost.TrainingCheckPoint": "xgboost.callback.TrainingCheckPoint",
 }
+# A model file can hold these too. Each checks its own state, in `_from_stored`.
+BOOSTERS = "lightgbm.Booster", "xgboost.Booster"
 # These replace scikit-learn's classes of the same names, in these modules of it.
 REPLACEMENTS = {
     "decomposition": ["PCA"],

@@ -326,3 +326,6 @@ def finish_tree(params: TrainParams, tree: GrowingTree, rate: float, out: HostAr
             finished["gain"] = split["gain"] * unit / gradient_scale
             for word in range(structs.BITSET_WORDS):
                 finished["left_bins"][word] = split["left_bins"][word]
+        else:
+            hessian = np.float64(node["hessian_count"] >> params.count_bits)
+            finished["gain"] = hessian / np.float64(tree.growth[0]["hessian_scale"])

@@ -102,6 +102,8 @@ def _search_columns(
     for column in range(sparse.thread_columns[thread], sparse.thread_columns[thread + 1]):
         first, zero_bin = sparse.bin_offsets[np.uint64(column)], sparse.zero_bins[np.uint64(column)]
         end = sparse.bin_offsets[np.uint64(column + 1)]
+        if zero_bin == MISSING_BIN:  # Absent cells are missing, and those have the last entry.
+            zero_bin = end - first - 1
         # Sum all entries but the bin of zero, which may hold some stored values.
         gradient, hessian_count = _sums_of(histogram, first + zero_bin)
         gradient, hessian_count = -gradient, -hessian_count
@@ -129,7 +131,8 @@ def _scan_column(
 ) -> None:
     """Try every threshold, in the order of the dense scan so that ties end the same way."""
     n_bins = len(histogram) // 2 - 1
-    missing, drawn = _sums_of(histogram, n_bins), draw_threshold(key, column, n_bins - 1)
+    missing = at_zero if zero_bin == n_bins else _sums_of(histogram, n_bins)
+    drawn = draw_threshold(key, column, n_bins - 1)
     gradient = hessian_count = 0
     for missing_left in range(1 + (missing[1] > 0)):
         for bin_ in range(n_bins):

@@ -163,6 +163,9 @@ __device__ void finish_tree(const TrainParams& params, const GrowingTree& tree, 
       finished.column = split.column, finished.bin = split.bin;
       finished.gain = split.gain * unit / gradient_scale;
       for (int i = 0; i < BITSET_WORDS; i++) finished.left_bins[i] = split.left_bins[i];
+    } else {
+      const float64 hessian = node.hessian_count >> params.count_bits;
+      finished.gain = hessian / (float64)tree.growth->hessian_scale;
     }
     out[node.final_index] = finished;
   }

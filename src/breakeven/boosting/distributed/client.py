@@ -41,9 +41,9 @@ def boost_on_cluster(
     with cluster.phase("divide rows"):
         split = split_rows(problem)
         options = load_options(problem, split)
-    trainer = GbdtTrainer(problem, split, monitor)
-    runner = _RemoteRunner(cluster, problem, split, trainer.params, options)
-    trees = trainer.train(runner, runner.builder)
+    params = problem.train_params(split, monitor.needs_losses)
+    runner = _RemoteRunner(cluster, problem, split, params, options)
+    trees = GbdtTrainer(problem, split, params, runner, runner.builder).train(monitor)
     cluster.run_with_retries(runner.stop_workers)
     return trees
 

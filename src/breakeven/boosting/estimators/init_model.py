@@ -25,12 +25,21 @@ def as_tree_model(init_model: Any) -> TreeModel:
 
 def initial_trees(model: TreeModel, X: Any, link: Link, categorical: list[int]) -> Ensemble:
     """Return the model's trees as terms of a sum that `link` applies to."""
-    trees, theirs, source = model._ensemble, model._link, model._matching_source(X)
+    trees, theirs = model._ensemble, model._link
     if (theirs.name, sum(theirs.widths)) != (link.name, sum(link.widths)):
         raise ValueError(
             f"init_model has {sum(theirs.widths)} outputs and the link {theirs.name!r}, but this "
             f"loss and y need {sum(link.widths)} and {link.name!r}."
         )
+    check_columns(model, X, categorical)
+    scale = theirs.slope / (theirs.trees_per_output(trees.n_trees) if theirs.is_average else 1)
+    gains = np.where(trees.columns == LEAF, 0, trees.gains)  # A forest's leaves have impurities.
+    return replace(trees, baseline=trees.baseline * scale, values=trees.values * scale, gains=gains)
+
+
+def check_columns(model: TreeModel, X: Any, categorical: list[int]) -> None:
+    """Raise unless a fit with these categorical columns reads X as the model does."""
+    trees, source = model._ensemble, model._matching_source(X)
     if source.is_sparse and getattr(model, "_absent_is_missing", False):
         raise ValueError(
             "init_model reads the absent cells of a sparse matrix as missing, and this model reads "
@@ -43,9 +52,3 @@ def initial_trees(model: TreeModel, X: Any, link: Link, categorical: list[int]) 
                 f"init_model splits {source.describe_column(column)} at thresholds, and here it is "
                 "categorical. Pass it as numbers."
             )
-
-    scale = theirs.slope / (theirs.trees_per_output(trees.n_trees) if theirs.is_average else 1)
-    is_split = trees.columns != LEAF  # A forest's leaves keep other things in these two fields.
-    thresholds, gains = (np.where(is_split, field, 0) for field in (trees.thresholds, trees.gains))
-    baseline, values = trees.baseline * scale, trees.values * scale
-    return replace(trees, baseline=baseline, values=values, thresholds=thresholds, gains=gains)

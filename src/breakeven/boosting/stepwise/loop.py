@@ -111,9 +111,10 @@ class StepwiseBooster:
                 self._add_round(self._earlier[index], self._weights[index], removed)
             raw -= removed
             self._is_evaluated = False
-        self._earlier.append(self._grow_round(number, columns, rate / (len(dropped) + 1)))
+        rate, kept = dart.reweight(len(dropped), rate)
+        self._earlier.append(self._grow_round(number, columns, rate))
         if dropped:
-            self._weights[dropped] *= (kept := len(dropped) / (len(dropped) + 1))
+            self._weights[dropped] *= kept
             removed *= kept
             raw += removed
         return self._earlier[-1]

@@ -18,7 +18,7 @@ from breakeven.data.source import Block, Source
 from breakeven.data.targets import decode_labels
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.interop.importers.conversion import convert
-from breakeven.interop.importers.parsed_model import ParsedModel
+from breakeven.interop.importers.parsed_model import ParsedModel, damage_errors
 from breakeven.planner.work import DataSummary
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
@@ -52,9 +52,10 @@ class ImportedModel(TreeModel):
 
     def _load_trees(self, parsed: ParsedModel) -> Self:
         """Convert and check a parsed model's trees, and make them the fitted state."""
-        ensemble, link, self._frame_kinds = convert(parsed)
-        self.n_features_in_ = parsed.treelite_model.num_feature
-        check_ensemble(ensemble, self.n_features_in_)
+        self.n_features_in_ = parsed.n_columns
+        with damage_errors(parsed.library):
+            ensemble, link, self._frame_kinds = convert(parsed)
+            check_ensemble(ensemble, self.n_features_in_)
         if parsed.feature_names is not None:
             self.feature_names_in_ = np.array(parsed.feature_names, object)
         return self._set_trees(ensemble, link, parsed.library, parsed.absent_is_missing)
@@ -206,6 +207,13 @@ class ImportedClassifier(ClassifierMixin, ImportedModel):
         # A binary target has one output, the probability of its second class.
         parts = [part for p in by_target for part in ([p] if p.shape[1] > 1 else [1 - p, p])]
         return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+
+
+def as_classifier(model: ImportedModel, classes: Any) -> ImportedClassifier:
+    """Return a classifier of these classes, which shares the model's trees."""
+    classifier = object.__new__(ImportedClassifier)
+    classifier.__dict__.update(vars(model), classes_=classes)
+    return classifier
 
 
 def _split_columns(matrix: Array, widths: Sequence[int]) -> list[Array]:

@@ -1,10 +1,7 @@
 """`import_model`: finds which library a model is from, and builds an estimator from its trees."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from json import JSONDecodeError
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +9,7 @@ import numpy as np
 
 from breakeven.interop.importers import lightgbm, scikit_learn, xgboost
 from breakeven.interop.importers.estimators import ImportedClassifier, ImportedRegressor
-from breakeven.interop.importers.parsed_model import ParsedModel
-from breakeven.trees.export import import_treelite
+from breakeven.interop.importers.parsed_model import ParsedModel, damage_errors
 from breakeven.utils.config import check_device
 
 
@@ -22,8 +18,8 @@ def import_model(
 ) -> ImportedClassifier | ImportedRegressor:
     """Turn another library's fitted trees into an estimator that predicts on the GPU or the CPU.
 
-    This needs the `interop` extra. A model that would predict differently here is refused, with
-    the reason.
+    A model that would predict differently here is refused, with the reason. scikit-learn's models
+    need the `interop` extra.
 
     Parameters
     ----------
@@ -36,8 +32,7 @@ def import_model(
     """
     check_device(device)
     parse = _parse_file if isinstance(model, str | os.PathLike) else _parse_object
-    with treelite_errors():
-        parsed = parse(model, category_columns)
+    parsed = parse(model, category_columns)
     if category_columns is not None and parsed.library != lightgbm.LIBRARY:
         raise ValueError(f"category_columns is for LightGBM, and this is {parsed.library}'s model.")
     if not (classes := parsed.classes):
@@ -45,17 +40,6 @@ def import_model(
     classifier = ImportedClassifier(device=device)
     classifier.classes_ = list(map(np.array, classes)) if len(classes) > 1 else np.array(classes[0])
     return classifier._load_trees(parsed)
-
-
-@contextmanager
-def treelite_errors() -> Iterator[None]:
-    """Raise Treelite's errors as ValueError, without their time and source location."""
-    treelite = import_treelite()
-    try:
-        yield
-    except treelite.TreeliteError as error:
-        cause = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).splitlines()[0])
-        raise ValueError(f"Treelite cannot read this model: {cause}") from error
 
 
 def _parse_object(model: Any, category_columns: Sequence[int | str] | None) -> ParsedModel:
@@ -79,16 +63,12 @@ def _parse_file(
     path: str | os.PathLike[str], category_columns: Sequence[int | str] | None
 ) -> ParsedModel:
     content = Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")  # UTF-8's byte order mark
-    try:
-        if content.startswith(b"tree"):
-            return lightgbm.from_text(Path(path).read_text("utf-8-sig"), category_columns)
-        if re.match(rb'\s*\{\s*"', content):
-            return xgboost.from_json(content)
-        if content.startswith(b"{"):
-            return xgboost.from_ubjson(content)
-    except (KeyError, UnicodeError, JSONDecodeError) as error:
-        message = f"{path} is damaged, or was not written by save_model ({error!r})."
-        raise ValueError(message) from error
+    if content.startswith(b"tree"):
+        with damage_errors(lightgbm.LIBRARY):
+            text = content.decode()
+        return lightgbm.from_text(text, category_columns)
+    if content.lstrip().startswith(b"{"):
+        return xgboost.from_bytes(content)
     raise ValueError(
         f"{path} is neither LightGBM's text nor XGBoost's JSON or UBJSON. For a pickle, pass the "
         "model in it; for a file from breakeven.save, use breakeven.load."

@@ -1,10 +1,15 @@
-"""The errors that refuse, by name, a part of LightGBM's API that is not supported."""
+"""LightGBM's error, and the refusal by name of what is not supported."""
 
 from typing import Any, NoReturn
 
+from breakeven.translation import parameters
 
-def refuse(what: str) -> NoReturn:
-    raise ValueError(f"breakeven.lightgbm does not support {what}.")
+# Every bad parameter or input is a ValueError here, so a script that catches this catches those.
+LightGBMError = ValueError
+
+
+def refuse(*features: str) -> NoReturn:
+    parameters.refuse("lightgbm", *features)
 
 
 def refuse_attribute(owner: object, name: str) -> NoReturn:
@@ -14,6 +19,5 @@ def refuse_attribute(owner: object, name: str) -> NoReturn:
 
 def refuse_arguments(**arguments: Any) -> None:
     """Refuse any of these arguments whose value is not None or False."""
-    for name, value in arguments.items():
-        if value is not None and value is not False:
-            refuse(name)
+    if names := parameters.given_names(arguments):
+        refuse(*names)
