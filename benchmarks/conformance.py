@@ -5,16 +5,11 @@ public tests pass.
 """
 
 import argparse
-import ast
-import inspect
 import sys
-import textwrap
-from collections import Counter, defaultdict
-from functools import cache
 
-import pytest
 import sklearn
 
+from benchmarks.outcomes import OutcomePlugin
 from breakeven.base.state import VersionedState
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
 from breakeven.interop.patch.patch import replace_classes
@@ -32,87 +27,23 @@ AREAS = {
     "search": ["model_selection.tests.test_search"],
 }
 MIN_PASS_RATE = 0.9
-PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED = "passed", "failed", "private", "unrelated", "skipped"
 
 
-class ConformancePlugin:
-    """A pytest plugin that puts our classes in scikit-learn's place, and classifies each test.
-
-    A test is private if it uses scikit-learn's private names, whether or not it passes. It is
-    unrelated if it passes without touching any of our estimators.
-    """
+class ConformancePlugin(OutcomePlugin):
+    """Puts our classes in scikit-learn's place, and notes which tests touch them."""
 
     def __init__(self, classes):
+        super().__init__("sklearn", test_tools=("sklearn.utils.", ".tests."))
         self._classes = classes
-        self.outcomes, self.errors, self._is_used = {}, {}, False
 
     def pytest_configure(self):
         replace_classes(self._classes)
 
         def record_use(model, name):
-            self._is_used = True
+            self.is_used = True
             return object.__getattribute__(model, name)
 
         VersionedState.__getattribute__ = record_use
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self):
-        self._is_used = False
-        return (yield)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item, call):
-        report = yield
-        if report.when == "call" or (report.when == "setup" and not report.passed):
-            key = item.module.__name__.removeprefix("sklearn."), item.name
-            self.outcomes[key] = self._outcome(item, report)
-            if call.excinfo:
-                self.errors[key] = " ".join(call.excinfo.exconly().split())[:300]
-        return report
-
-    def _outcome(self, item, report):
-        if report.skipped:
-            return SKIPPED
-        if uses_private_names(inspect.unwrap(item.function)):
-            return PRIVATE
-        return FAILED if report.failed else PASSED if self._is_used else UNRELATED
-
-
-@cache
-def uses_private_names(function):
-    """Whether a test, or a helper in its file, uses a private attribute or import."""
-    private = _private_imports(inspect.getmodule(function))
-    for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
-        if isinstance(node, ast.Attribute) and _is_private(node.attr):
-            return True
-        if isinstance(node, ast.Name) and node.id != function.__name__:
-            helper = function.__globals__.get(node.id)
-            is_helper = inspect.isfunction(helper) and helper.__module__ == function.__module__
-            if node.id in private or (is_helper and uses_private_names(inspect.unwrap(helper))):
-                return True
-    return False
-
-
-@cache
-def _private_imports(module):
-    """List a module's private imports, except test tools from `sklearn.utils` and `tests`."""
-    paths = {
-        alias.asname or alias.name: f"{getattr(node, 'module', '')}.{alias.name}".lstrip(".")
-        for node in ast.walk(ast.parse(inspect.getsource(module)))
-        if isinstance(node, ast.Import | ast.ImportFrom)
-        for alias in node.names
-    }
-    return {
-        name
-        for name, path in paths.items()
-        if path.startswith("sklearn.")
-        and not (path.startswith("sklearn.utils.") or ".tests." in path)
-        and any(map(_is_private, path.split(".")))
-    }
-
-
-def _is_private(name):
-    return name.startswith("_") and not name.endswith("__")
 
 
 def main():
@@ -123,37 +54,11 @@ def main():
     modules = [f"sklearn.{module}" for area in options.only for module in AREAS[area]]
     ours = {module: list(map(find_class, names)) for module, names in REPLACEMENTS.items()}
     plugin = ConformancePlugin(PATCHED_CLASSES if options.patched else ours)
-    quiet = ["-q", "--tb=no", "-rN", "--disable-warnings"]
-    isolated = ["-c", "/dev/null", "-p", "no:cacheprovider"]  # Ignore this project's settings.
-    pytest.main([*quiet, *isolated, *pytest_args, "--pyargs", *modules], [plugin])
-    print_failures(plugin)
-    total = print_counts(plugin.outcomes, options.only)
-    pass_rate = total[PASSED] / max(total[PASSED] + total[FAILED], 1)
+    plugin.run(*pytest_args, "--pyargs", *modules)
+    plugin.print_failures()
+    pass_rate = plugin.print_counts({area: AREAS[area] for area in options.only})
     print(f"\n{pass_rate:.1%} of the public tests of scikit-learn {sklearn.__version__} pass.")
     return int(pass_rate < MIN_PASS_RATE)
-
-
-def print_failures(plugin):
-    errors = defaultdict(list)
-    for (module, name), outcome in plugin.outcomes.items():
-        if outcome == FAILED:
-            test = f"{module.rpartition('.')[2]}::{name.partition('[')[0]}"
-            errors[test].append(plugin.errors.get((module, name), ""))
-    for test, messages in errors.items():
-        print(f"{test} ({len(messages)}): {messages[0]}")
-
-
-def print_counts(outcomes, areas):
-    counts = {
-        area: Counter(o for (module, _), o in outcomes.items() if module in AREAS[area])
-        for area in areas
-    }
-    counts["all"] = sum(counts.values(), Counter())
-    columns = PASSED, FAILED, PRIVATE, UNRELATED, SKIPPED
-    print("\n" + " " * 10 + "".join(f"{column:>11}" for column in columns))
-    for area, count in counts.items():
-        print(f"{area:<10}" + "".join(f"{count[column]:>11}" for column in columns))
-    return counts["all"]
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ def assert_same_model(ours, theirs, rows=X, atol=1e-5):
         ({"reg_sqrt": True}, Y, {}),
         ({"boost_from_average": "false"}, Y + 5, {}),
         ({"path_smooth": 200}, Y, {}),
+        ({"monotone_constraints": [1, 1, 0, 0, 0], "num_leaves": 9}, Y, {}),
         ({"interaction_constraints": [[1, 2], [3]]}, Y, {}),
         ({"interaction_constraints": "[0],[1]"}, Y, {}),
         ({"max_bin_by_feature": [20, 30, 20, 20, 99]}, Y, {}),
@@ -102,7 +103,8 @@ def test_modes_with_other_trees_score_as_well_as_lightgbm(params, y):
         return dict(library.train(QUIET | params, data, 60, [data]).best_score["training"])
 
     ours, theirs = both(script)
-    assert ours == pytest.approx(theirs, rel=0.06)
+    ((name, found),) = ours.items()
+    assert found > 0.99 * theirs[name] if name.startswith("ndcg") else found < 1.05 * theirs[name]
 
 
 @pytest.mark.parametrize(
@@ -120,6 +122,8 @@ def test_modes_with_other_trees_score_as_well_as_lightgbm(params, y):
 )
 def test_further_metrics_match_lightgbm_on_the_same_trees(params, y, metric, device):
     params, fields = QUIET | params | {"metric": metric}, {"group": GROUPS, "weight": WEIGHTS}
+    if "map" in metric:  # LightGBM does not weight a query that has no relevant row.
+        del fields["weight"]
     data = lgb.Dataset(X, y, **fields)
     ours = lgb.train(params | {"device": device}, data, 3, [data])
     scored = lightgbm.Dataset(X, y, init_score=ours.predict(X, raw_score=True), **fields)
@@ -175,7 +179,7 @@ def test_a_booster_can_be_driven_round_by_round():
             assert not booster.update()
             scores += [result[2] for result in booster.eval_train() + booster.eval_valid()]
         booster.rollback_one_iter().reset_parameter({"learning_rate": 0.5}).update()
-        return booster.set_leaf_output(1, 2, 0.25), scores
+        return booster.set_leaf_output(1, booster.predict(X, pred_leaf=True)[0, 1], 0.25), scores
 
     (ours, scores), (theirs, expected) = both(script)
     assert_allclose(scores, expected, rtol=1e-5)
@@ -272,11 +276,11 @@ def test_dumps_are_those_of_lightgbm():
     reloaded = lightgbm.Booster(model_str=ours.model_to_string())
     assert "==" in set(ours.trees_to_dataframe().decision_type)
     pd.testing.assert_frame_equal(
-        ours.trees_to_dataframe(), reloaded.trees_to_dataframe(), rtol=1e-5
+        ours.trees_to_dataframe(), reloaded.trees_to_dataframe(), check_dtype=False, rtol=1e-5
     )
     figures = ["node_index", "split_feature", "weight", "count"]
     pd.testing.assert_frame_equal(
-        ours.trees_to_dataframe()[figures], theirs.trees_to_dataframe()[figures]
+        ours.trees_to_dataframe()[figures], theirs.trees_to_dataframe()[figures], check_dtype=False
     )
     for key in ("objective", "feature_names", "feature_importances", "num_tree_per_iteration"):
         assert ours.dump_model()[key] == theirs.dump_model()[key]

@@ -215,8 +215,7 @@ def test_a_name_that_lightgbm_ignores_gets_a_warning():
 def test_other_arguments_are_refused_by_name_too():
     booster = lgb.train({"force_col_wise": True, "use_missing": "true"}, lgb.Dataset(X, Y), 2)
     calls = {
-        "position": lambda: lgb.Dataset(X, Y, position=Y),
-        "pred_contrib": lambda: booster.predict(X, pred_contrib=True),
+        "position": lambda: lgb.train({}, lgb.Dataset(X, Y, position=Y)),
         "Booster.shuffle_models": lambda: booster.shuffle_models(),
         "support Sequence": lambda: lgb.Sequence,
     }

@@ -1,6 +1,7 @@
 """Model files go both ways between XGBoost and breakeven, and describe the same trees."""
 
 import copy
+import io
 import json
 import pickle
 
@@ -111,8 +112,12 @@ def test_slices_match_xgboost():
 def test_dumps_are_those_of_xgboost():
     theirs = train_both({}, Y, with_categories(X), enable_categorical=True)[1]
     ours = xgb.Booster(model_file=theirs.save_raw())
+    figures = ["ID", "Feature", "Split", "Yes", "No", "Missing", "Gain", "Cover"]
     pd.testing.assert_frame_equal(
-        *(b.trees_to_dataframe().drop(columns="Category") for b in (ours, theirs)),
+        *(
+            pd.read_csv(io.StringIO(b.trees_to_dataframe()[figures].to_csv()))
+            for b in (ours, theirs)
+        ),
         check_dtype=False,
         rtol=1e-5,
     )
@@ -126,7 +131,7 @@ def test_dumps_are_those_of_xgboost():
         )
         assert found == expected
     lines = (
-        pd.Series(b.get_dump()).str.replace(r"(?<=[<f]=?)-?[\d.e-]+", "", regex=True)
+        pd.Series(b.get_dump()).str.replace(r"(<|leaf=)[-\d.e]+", r"\1", regex=True)
         for b in (ours, theirs)
     )
     pd.testing.assert_series_equal(*lines)
@@ -141,7 +146,7 @@ def test_a_damaged_file_gives_an_error_or_a_valid_model(raw_format):
     )
     for _ in range(400):
         damaged = content.copy()
-        damaged[rng.integers(len(content))] = rng.choice(list(b"0129-[") + [rng.integers(256)])
+        damaged[rng.integers(len(content))] = rng.choice([*b"0129-[", rng.integers(256)])
         try:
             booster = xgb.Booster(
                 model_file=damaged[

@@ -83,7 +83,11 @@ def test_objectives_match_xgboost(params, y, weights):
         ({"booster": "dart", "rate_drop": 1}, Y),
         ({"objective": "binary:logistic", "min_child_weight": 40, "base_score": 0.9}, BINARY),
         (MULTICLASS | {"min_child_weight": 40, "gamma": 9, "lambda": 30}, CLASSES),
-        ({"multi_strategy": "multi_output_tree", "min_child_weight": 300}, TWO_TARGETS),
+        pytest.param(
+            {"multi_strategy": "multi_output_tree", "min_child_weight": 300},
+            TWO_TARGETS,
+            marks=pytest.mark.skipif(xgboost.__version__ < "3.4", reason="It had another rule."),
+        ),
     ],
     ids=lambda value: str(value)[:60],
 )
@@ -264,7 +268,7 @@ def test_objectives_with_other_trees_score_as_well_as_xgboost(params, y, fields)
     ours, theirs = train_both(params, y, n_rounds=40, **fields)
     (found,) = parse_line(ours.eval(xgb.DMatrix(X, y, **fields))).values()
     (expected,) = parse_line(theirs.eval(xgboost.DMatrix(X, y, **fields))).values()
-    assert found == pytest.approx(expected, rel=0.05)
+    assert found > 0.98 * expected if "group" in fields else found < 1.03 * expected
 
 
 def test_what_is_not_supported_is_refused_all_at_once():

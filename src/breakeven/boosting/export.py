@@ -130,8 +130,11 @@ def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
 
 def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostArray]) -> str:
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
-    nodes, internal = tree.nodes, tree.internal_nodes
-    leaves = tree.leaves[np.argsort(nodes.links[tree.leaves], kind="stable")]
+    nodes = tree.nodes
+    internal, leaves = (
+        own[np.argsort(nodes.links[own], kind="stable")]
+        for own in (tree.internal_nodes, tree.leaves)
+    )
     values, counts = tree.node_values()[:, output], nodes.n_samples
     if number < len(nodes.baseline):  # The format has no baseline, so the first round carries it.
         values += nodes.baseline[output]

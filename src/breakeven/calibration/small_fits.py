@@ -36,6 +36,7 @@ from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, Random
 from breakeven.forest.estimators.regressors import RandomForestRegressor
 from breakeven.forest.frontier import mark_best_first
 from breakeven.forest.structs import ForestNode
+from breakeven.shap.path_dependent import shap_values
 from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
 from breakeven.svm.shrinking import mark_active
@@ -116,6 +117,12 @@ def fit_boosters_with_options() -> None:
     _booster(loss=lambda y, raw: (raw - y, raw * 0 + 1)).fit(X, y)
     for loss in ("cox", "aft"):
         _booster(loss=loss, early_stopping=True).fit(X, times).score(X, times)
+
+
+def explain_boosters() -> None:
+    X, y = next(_examples())
+    trees = _booster().fit(X, y)._ensemble
+    shap_values(trees, as_source(X).blocks(), X.shape, by_count=True)
 
 
 def fit_sparse_boosters() -> None:
@@ -243,7 +250,7 @@ def load_tables() -> None:
 # Each family's first function is all that ordinary floats need.
 FAMILIES: dict[str, list[Callable[[], None]]] = {
     "boosting": [
-        *(fit_boosters, fit_sparse_boosters),
+        *(fit_boosters, fit_sparse_boosters, explain_boosters),
         *(fit_boosters_with_many_bins, fit_boosters_as_a_worker, fit_boosters_with_options),
     ],
     "forest": [fit_forests, fit_forests_on_other_input],

@@ -16,7 +16,7 @@ from breakeven.lightgbm.callbacks import EvalResult
 from breakeven.lightgbm.dataset import Dataset, compute_dask
 from breakeven.lightgbm.errors import refuse_attribute
 from breakeven.lightgbm.metrics import make_metrics
-from breakeven.lightgbm.objectives import Params, make_loss
+from breakeven.lightgbm.objectives import Params, make_loss, objective_name
 from breakeven.lightgbm.parameters import parse_recorded, warn_of_unknown
 from breakeven.lightgbm.predictor import Predictor
 from breakeven.lightgbm.refit import refit_leaves
@@ -29,8 +29,6 @@ from breakeven.translation.spec import Outlook
 from breakeven.trees.link import identity
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.validation import check_int, require
-
-_STORED = "params", "best_iteration", "best_score", "_train_data_name"
 
 
 @pickled_by_stable_name
@@ -203,13 +201,14 @@ class Booster(Predictor):
 
     @property
     def train_set(self) -> Dataset:
-        return self._require_dataset()
+        return self._datasets[0] if self._datasets else refuse_attribute(self, "train_set")
 
     __getattr__ = refuse_attribute
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: copy(getattr(self, name)) for name in _STORED}
-        return state | {"_fitted": self._trees if self.current_iteration() else None}
+        state = {name: copy(value) for name, value in vars(self).items() if name[0] != "_"}
+        trees = self._trees if self.current_iteration() else None
+        return state | {"_fitted": trees, "_train_data_name": self._train_data_name}
 
     @classmethod
     def _from_stored(cls, state: dict[str, Any]) -> Self:
@@ -267,8 +266,8 @@ class Booster(Predictor):
 
     def _grow(self, fobj: Callable[..., Any] | None) -> None:
         self._require_dataset()
-        if fobj and self._resolved["objective"] != "custom":
-            self.reset_parameter({"objective": "custom"})
+        if fobj and objective_name(self._resolved) != "custom":
+            self.reset_parameter({"objective": "none"})
         session = self._started()
         if fobj:
             raw = session.raw(0)

@@ -4,7 +4,7 @@ Callbacks run in the ascending order of their `order` attribute, as in LightGBM.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -32,25 +32,28 @@ def log(message: str) -> None:
     _printers[0](message)
 
 
-@pickled_by_stable_name
-class EvalResult(NamedTuple):
-    """The value of one metric on one dataset."""
-
+class _EvalFields(NamedTuple):
     dataset_name: str
     metric_name: str
     metric_value: float
     maximize: bool
+    metric_std_dev: float | None = None
 
 
 @pickled_by_stable_name
-class CVResult(NamedTuple):
-    """The mean of one metric over the folds of `cv`, and its standard deviation."""
+class EvalResult(_EvalFields):
+    """The value of one metric on one dataset. Only in `cv` does it unpack to five items."""
 
-    dataset_name: str
-    metric_name: str
-    metric_value: float
-    maximize: bool
-    metric_std_dev: float
+    __slots__ = ()
+
+    def is_cv_result(self) -> bool:
+        return self.metric_std_dev is not None
+
+    def __len__(self) -> int:
+        return 4 + self.is_cv_result()
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[: len(self)])
 
 
 @pickled_by_stable_name
@@ -63,7 +66,7 @@ class CallbackEnv:
     iteration: int
     begin_iteration: int
     end_iteration: int
-    evaluation_result_list: Any  # a list of EvalResult or CVResult, or None before a round
+    evaluation_result_list: Any  # a list of EvalResult, or None before a round
 
 
 Callback = Callable[[CallbackEnv], object]
@@ -166,8 +169,12 @@ class early_stopping:
             kind = type(self.stopping_rounds).__name__
             raise TypeError(f"early_stopping_round should be an integer. Got '{kind}'")
 
+    @property
+    def enabled(self) -> bool:
+        return self.stopping_rounds > 0
+
     def __call__(self, env: CallbackEnv) -> None:
-        if self.stopping_rounds <= 0:
+        if not self.enabled:
             return
         if env.iteration == env.begin_iteration:
             self._reset(env)

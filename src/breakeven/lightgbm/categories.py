@@ -5,6 +5,7 @@ as a set of categories or as a number. It splits it as a number if the `Categori
 if an explicit `categorical_feature` leaves it out. Such a column is called ordinal here.
 """
 
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.frames import series_to_arrow
 from breakeven.data.inputs import as_source
-from breakeven.lightgbm.dataset import Dataset
+from breakeven.lightgbm.dataset import Dataset, column_names
 from breakeven.translation.parameters import as_list
 from breakeven.trees.categories import Categories, categorical_columns, label_kinds
 from breakeven.trees.ensemble import NUMERIC
@@ -76,13 +77,14 @@ def _listed_columns(train_set: Dataset, parameter: Any) -> set[int] | None:
     """The indices in the Dataset's `categorical_feature`, or else in `parameter`, or else None."""
     listed, names = train_set.categorical_feature, train_set.feature_name
     if isinstance(names, str):
-        names = getattr(train_set.data, "columns", ())
+        names = column_names(train_set.data) or ()
     elif len(names) != (n_columns := train_set.num_feature()):
         raise ValueError(f"feature_name has {len(names)} names for {n_columns} columns.")
     if isinstance(listed, str) and listed == "auto":
         listed = parameter
     if listed is None:
         return None
+    listed = [listed] if isinstance(listed, Integral) else listed
     if isinstance(listed, str):  # LightGBM's text forms are "1,3" and "name:b,d".
         items = as_list(listed.removeprefix("name:"))
         listed = [int(item) if item.isdigit() else item for item in items]

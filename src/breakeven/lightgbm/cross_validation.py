@@ -12,7 +12,7 @@ import sklearn
 from breakeven.base.export import write_or_return
 from breakeven.lightgbm.aliases import main_name
 from breakeven.lightgbm.booster import Booster
-from breakeven.lightgbm.callbacks import Callback, CVResult
+from breakeven.lightgbm.callbacks import Callback, EvalResult
 from breakeven.lightgbm.dataset import Dataset
 from breakeven.lightgbm.objectives import objective_name
 from breakeven.lightgbm.parameters import resolve_params
@@ -106,7 +106,7 @@ def cv(
         model.boosters.append(booster.set_train_data_name(model._train_data_name))
     history: dict[str, Any] = {}
 
-    def run_round() -> list[CVResult]:
+    def run_round() -> list[EvalResult]:
         results = _grow_and_evaluate(model.boosters, script.fobj, feval, eval_train_metric)
         for dataset, metric, mean, _, deviation in results:
             history.setdefault(f"{dataset} {metric}-mean", []).append(mean)
@@ -141,7 +141,7 @@ def _split(
 
 def _grow_and_evaluate(
     boosters: list[Booster], fobj: Any, feval: Any, scores_training: bool
-) -> list[CVResult]:
+) -> list[EvalResult]:
     if not fobj:
         sessions = [booster._started() for booster in boosters]
         pairs = zip(sessions, boosters, strict=True)
@@ -155,5 +155,5 @@ def _grow_and_evaluate(
     for of_metric in zip(*by_fold, strict=True):
         (dataset, metric, _, maximize), values = of_metric[0], [r.metric_value for r in of_metric]
         mean, deviation = float(np.mean(values)), float(np.std(values))
-        results.append(CVResult(dataset, metric, mean, maximize, deviation))
+        results.append(EvalResult(dataset, metric, mean, maximize, deviation))
     return results

@@ -5,11 +5,11 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 
 from breakeven.boosting.export import as_lightgbm_name
 from breakeven.compat.sklearn import safe_indexing
-from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
 from breakeven.data.targets import as_column, as_columns, as_numbers, as_weights
 from breakeven.distributed.collections import compute_together, is_collection
@@ -19,7 +19,7 @@ from breakeven.translation.spec import Rows
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.pickling import pickled_by_stable_name
 
-_FIELDS = "label", "weight", "init_score", "group"
+_FIELDS = "label", "weight", "init_score", "group", "position"
 
 
 @pickled_by_stable_name
@@ -43,12 +43,13 @@ class Dataset:
     reference, free_raw_data
         These are accepted without effect. Validation rows always use the training rows' bins.
     position
-        This is refused.
+        `train` refuses a Dataset that has this.
     """
 
     # Older pickles lack these attributes.
     group: Any = None
     init_score: Any = None
+    position: Any = None
     reference: "Dataset | None" = None
 
     def __init__(
@@ -65,7 +66,6 @@ class Dataset:
         free_raw_data: bool = True,
         position: Any = None,
     ) -> None:
-        refuse_arguments(position=position)
         if isinstance(data, str | os.PathLike):
             refuse("a path as data. Pass breakeven.read(path), with the label apart")
         if isinstance(data, list) and data and getattr(data[0], "ndim", 1) == 2:
@@ -73,6 +73,7 @@ class Dataset:
         self.data, self.label, self.weight, self.params = data, label, weight, dict(params or {})
         self.group, self.init_score, self.reference = group, init_score, reference
         self.feature_name, self.categorical_feature = feature_name, categorical_feature
+        self.position, self.free_raw_data = position, free_raw_data
 
     def create_valid(
         self,
@@ -95,8 +96,9 @@ class Dataset:
         data = data.tocsr() if scipy.sparse.issparse(data) else data
         is_indexed = isinstance(data, Table) or hasattr(data, "__cuda_array_interface__")
         part.data = data[rows] if is_indexed else safe_indexing(data, rows)
-        for name in ("label", "weight", "init_score"):
-            setattr(part, name, None if (field := whole.get_field(name)) is None else field[rows])
+        fields = {name: whole._numbers(name) for name in ("label", "weight", "position")}
+        for name, values in (fields | {"init_score": whole.get_init_score()}).items():
+            setattr(part, name, None if values is None else values[rows])
         if (sizes := whole.get_group()) is not None:
             part.group = group_sizes_of(rows, sizes)
         part.params, part.reference = dict(params or self.params), self
@@ -123,17 +125,21 @@ class Dataset:
     def get_feature_name(self) -> list[str]:
         names = self.feature_name
         if isinstance(names, str):
-            names = as_source(self.data).names if hasattr(self.data, "columns") else None
+            names = column_names(self.data)
         names = [f"Column_{i}" for i in range(self.num_feature())] if names is None else names
         return [as_lightgbm_name(str(name)) for name in names]
 
     def get_label(self) -> HostArray | None:
-        return (
-            None if self.label is None else as_numbers(self._raw_labels("label", "data"), "label")
-        )
+        """Return the labels as float32, as LightGBM does. Training uses all their digits."""
+        return None if (labels := self._numbers("label")) is None else labels.astype(np.float32)
 
     def get_weight(self) -> HostArray | None:
-        return as_weights(self.weight, "weight", self.num_data(), "data")
+        """Return the weights as float32, or None if all are 1."""
+        weights = self._numbers("weight")
+        return None if weights is None or (weights == 1).all() else weights.astype(np.float32)
+
+    def get_position(self) -> HostArray | None:
+        return None if (ids := self._numbers("position")) is None else ids.astype(np.int32)
 
     def get_init_score(self) -> HostArray | None:
         """Return the scores, with a column for each class if there are several."""
@@ -157,7 +163,7 @@ class Dataset:
         values = getattr(self, f"get_{field_name}")()
         if field_name != "group" or values is None:
             return values
-        return query_starts_from_sizes(values, self.num_data())
+        return query_starts_from_sizes(values, self.num_data()).astype(np.int32)
 
     def set_field(self, field_name: str, data: Any) -> Self:
         if field_name not in _FIELDS:
@@ -177,6 +183,9 @@ class Dataset:
     def set_group(self, group: Any) -> Self:
         return self.set_field("group", group)
 
+    def set_position(self, position: Any) -> Self:
+        return self.set_field("position", position)
+
     def set_feature_name(self, feature_name: Any) -> Self:
         self.feature_name = feature_name
         return self
@@ -192,23 +201,39 @@ class Dataset:
     __getattr__ = refuse_attribute
 
     def _rows(self, n_outputs: int) -> Rows:
-        if (y := self.get_label()) is None:
+        refuse_arguments(position=self.position)
+        if (y := self._numbers("label")) is None:
             raise ValueError("This Dataset has no label.")
         if (offset := self.get_init_score()) is not None:
             if offset.size != len(y) * n_outputs:
                 raise ValueError(f"init_score needs {n_outputs} values for each row.")
             offset = offset.reshape(len(y), n_outputs)
-        return Rows(self.data, y, self.get_weight(), offset, self.get_field("group"))
+        starts = None if (starts := self.get_field("group")) is None else starts.astype(np.int64)
+        return Rows(self.data, y, self._weights(), offset, starts)
 
-    def _raw_labels(self, name: str = "y", data_name: str = "X") -> HostArray:
-        """The labels in their given type. Errors call them `name`, and the data `data_name`."""
-        return as_column(self.label, name, self.num_data(), data_name)
+    def _numbers(self, name: str) -> HostArray | None:
+        if (values := getattr(self, name)) is None:
+            return None
+        return as_numbers(as_column(values, name, self.num_data(), "data"), name)
+
+    def _weights(self) -> HostArray | None:
+        return as_weights(self.weight, "weight", self.num_data(), "data")
+
+    def _raw_labels(self) -> HostArray:
+        """An estimator's y, in its given type."""
+        return as_column(self.label, "y", self.num_data(), "X")
 
     @property
     def _shape(self) -> tuple[int, ...]:
         if is_collection(self.data):
             return len(self.data), self.data.shape[1]
         return self.data.shape if hasattr(self.data, "shape") else np.asarray(self.data).shape
+
+
+def column_names(data: Any) -> list[Any] | None:
+    """A frame's names for its columns. An Arrow table's `columns` are the columns themselves."""
+    names = data.column_names if isinstance(data, pa.Table) else getattr(data, "columns", None)
+    return None if names is None else list(names)
 
 
 def compute_dask(datasets: list[Dataset]) -> list[Dataset]:

@@ -14,7 +14,9 @@ def refuse(*features: str) -> NoReturn:
 
 def refuse_attribute(owner: object, name: str) -> NoReturn:
     """Serve as the `__getattr__` of a class that has only some of LightGBM's methods."""
-    raise AttributeError(f"breakeven.lightgbm does not support {type(owner).__name__}.{name}.")
+    raise AttributeError(
+        f"breakeven.lightgbm does not support {type(owner).__name__}.{name}.", name=name
+    )
 
 
 def refuse_arguments(**arguments: Any) -> None:

@@ -133,6 +133,12 @@ class LGBMModel(KeywordEstimator):
     ) -> Array:
         """Call `Booster.predict`. LightGBM's estimators take its arguments in another order."""
         leading = X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib
+        shape: Any = getattr(X, "shape", ())
+        if len(shape) == 2 and shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         return self.booster_.predict(*leading, validate_features=validate_features, **options)
 
     @property
@@ -155,7 +161,9 @@ class LGBMModel(KeywordEstimator):
 
     @property
     def feature_names_in_(self) -> HostArray:
-        return self.booster_._trees.feature_names_in_
+        if not hasattr(self.booster_._trees, "feature_names_in_"):
+            raise AttributeError("The training data did not have feature names.")
+        return np.array(self.feature_name_, object)
 
     @property
     def n_features_in_(self) -> int:
@@ -239,13 +247,15 @@ class LGBMClassifier(ClassifierMixin, LGBMModel):
         """Predict each row's most likely class. `Booster.predict` has the same arguments."""
         leading = X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib
         values = self.predict_proba(*leading, validate_features, **options)
-        if raw_score or pred_leaf or self._has_custom_objective:
+        if raw_score or pred_leaf or pred_contrib or self._has_custom_objective:
             return values
         return decode_labels(values[:, : self.n_classes_].argmax(axis=1), self.classes_)
 
     def predict_proba(self, X: Any, raw_score: bool = False, *args: Any, **options: Any) -> Array:
         """Predict the probability of each of `classes_`. The arguments are those of `predict`."""
         values = super().predict(X, raw_score, *args, **options)
+        if isinstance(values, list):  # These are the sparse SHAP values of each class.
+            return values
         if self._has_custom_objective and not raw_score:
             warn(
                 "A custom objective gives no probabilities or labels. Returning raw scores instead."
@@ -307,7 +317,7 @@ def _apply_class_weight(dataset: Dataset, class_weight: Any) -> None:
     if class_weight is not None:
         classes, indices = encode_labels(dataset._raw_labels(), "y")
         factors = compute_class_weights(class_weight, indices, classes)[indices]
-        dataset.weight = factors if (weights := dataset.get_weight()) is None else factors * weights
+        dataset.weight = factors if (weights := dataset._weights()) is None else factors * weights
 
 
 def _metric_name(name: str, params: dict[str, Any]) -> str:

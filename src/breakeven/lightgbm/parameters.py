@@ -90,6 +90,7 @@ WITHOUT_EFFECT = {
     "pred_early_stop_margin",
     # They matter only on several machines.
     *("tree_learner", "top_k", "pre_partition", "local_listen_port", "time_out"),
+    *("machines", "machine_list_filename"),
     # They tune a feature that is refused.
     *("linear_lambda", "objective_seed", "lambdarank_position_bias_regularization"),
     # They belong to its command-line program, or to reading files.
@@ -118,8 +119,6 @@ ONLY_AT_DEFAULT: dict[str, Any] = {
     "lambdarank_norm": True,
     "auc_mu_weights": "",
     "num_machines": 1,
-    "machines": "",
-    "machine_list_filename": "",
 }
 # The text has its own record of the first. The others are about a machine, or are not flat.
 _NOT_RECORDED = {"categorical_feature", "device_type", "gpu_device_id", "interaction_constraints"}

@@ -130,6 +130,8 @@ def create_tree_digraph(
     parents = {_name(node): parent for node, parent, _ in walk(root)}
     path = []
     if example_case is not None:
+        if np.shape(example_case)[0] != 1:
+            raise ValueError("example_case must have a single row.")
         path = [f"leaf{model.predict(example_case, round_, 1, pred_leaf=True)[0, position]}"]
         while parent := parents[path[-1]]:
             path.append(_name(parent))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
 from breakeven.base.export import Destination, write_or_return
 from breakeven.boosting.export import as_lightgbm_name, lightgbm_names, lightgbm_text
@@ -13,14 +14,16 @@ from breakeven.distributed.collections import compute_together
 from breakeven.interop.importers.lightgbm import category_labels
 from breakeven.lightgbm import dump
 from breakeven.lightgbm.aliases import by_main_name
+from breakeven.lightgbm.dataset import Dataset, column_names
 from breakeven.lightgbm.errors import refuse, refuse_arguments
 from breakeven.lightgbm.parameters import recorded_params, warn_of_unknown
 from breakeven.lightgbm.trees import LGBMTrees
 from breakeven.trees.link import identity
-from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 from breakeven.utils.config import config
 
 _PREDICTION_KINDS = "predict_raw_score", "predict_leaf_index", "predict_contrib"
+_MAX_DENSE_BYTES = 64 << 20
 
 
 class Predictor(ABC):
@@ -45,26 +48,34 @@ class Predictor(ABC):
         validate_features: bool = False,
         **kwargs: Any,
     ) -> Array:
-        """Predict values, or probabilities: of the positive class, or in one column per class."""
+        """Predict values, or probabilities: of the positive class, or in one column per class.
+
+        `pred_contrib` gives, for each class in turn, the SHAP values and then the expected value.
+        """
         warn_of_unknown(kwargs)
         options = by_main_name(kwargs)
-        refuse_arguments(
-            pred_contrib=pred_contrib, **{n: options.get(n) for n in _PREDICTION_KINDS}
-        )
+        refuse_arguments(**{name: options.get(name) for name in _PREDICTION_KINDS})
         if isinstance(data, str | os.PathLike):
             refuse("a path as data. Pass breakeven.read(path)")
-        if hasattr(data, "get_label"):
+        if isinstance(data, Dataset):
             raise TypeError(
                 "Cannot use Dataset instance for prediction, please use raw data instead"
             )
         model, (data,) = self._select_rounds(start_iteration, num_iteration), compute_together(data)
-        if validate_features and hasattr(data, "columns"):
-            names = [as_lightgbm_name(str(name)) for name in data.columns]
-            if names != (known := self.feature_name()):
-                raise ValueError(f"The data has the columns {names}, and the model {known}.")
+        if validate_features and (given := column_names(data)) is not None:
+            names = [as_lightgbm_name(str(name)) for name in given]
+            for position, (found, known) in enumerate(
+                zip(names, self.feature_name(), strict=False)
+            ):
+                if found != known:
+                    raise ValueError(
+                        f"Expected {known!r} at position {position} but found {found!r}."
+                    )
         with config(n_threads=max(options.get("num_threads", 0), 0) or None):
             if pred_leaf:
                 return model._leaf_indices(data)
+            if pred_contrib:
+                return _contributions(model, data)
             return model._predict_outputs(data, identity if raw_score else model._apply_link)
 
     def feature_importance(
@@ -173,3 +184,18 @@ class Predictor(ABC):
         if not self._trees._n_rounds:
             raise ValueError("This Booster has no trees yet. Call update, or train.")
         return self._trees._slice_rounds(start, count)
+
+
+def _contributions(model: LGBMTrees, data: Any) -> Any:
+    """As in LightGBM, sparse input gives a sparse matrix, or a list of them for several classes."""
+    if not scipy.sparse.issparse(data):
+        values = model._shap_values(data, by_count=True)
+        return values.reshape(len(values), -1)
+    rows, row_bytes = data.tocsr(), FLOAT64.itemsize * data.shape[1] * len(model._ensemble.baseline)
+    spans = slices(data.shape[0], _MAX_DENSE_BYTES // row_bytes)
+    parts = (model._shap_values(rows[span], by_count=True).swapaxes(0, 1) for span in spans)
+    by_class = zip(*(list(map(scipy.sparse.csr_matrix, part)) for part in parts), strict=True)
+    matrices = [
+        scipy.sparse.vstack(own, "csc" if data.format == "csc" else "csr") for own in by_class
+    ]
+    return matrices if len(matrices) > 1 else matrices[0]

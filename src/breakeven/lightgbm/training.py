@@ -86,7 +86,7 @@ class Script:
         self.fobj = objective if callable(objective) else None
         if self.fobj:
             params = {key: value for key, value in params.items() if main_name(key) != "objective"}
-            params["objective"] = "custom"
+            params["objective"] = "none"
         given = {"num_iterations": n_rounds} | by_main_name(train_set.params) | by_main_name(params)
         resolved = resolve_params(given)
         self.n_rounds = resolved["num_iterations"]

@@ -31,6 +31,8 @@ from breakeven.planner.job import Job
 from breakeven.translation.spec import FitSpec, Outlook, Rows
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
 
+_NO_SMOOTHING = 1e-30
+
 
 class Learner(HistGradientBoostingRegressor):
     """An estimator that is never fitted. It checks parameters, reads columns and prices a fit."""
@@ -146,6 +148,9 @@ def _in_booster_units(problem: BoostingProblem) -> dict[str, float]:
         "min_child_weight": problem.min_hessian / scale,
         "min_split_gain": given["min_split_gain"] * scale,
         "max_delta_step": problem.max_step * scale,
+        # Both libraries score a split by its values after monotonic constraints have bounded them.
+        # The booster does so only where it smooths them, and this little changes no value.
+        "path_smooth": given["path_smooth"] or _NO_SMOOTHING * bool(problem.directions.any()),
     }
 
 

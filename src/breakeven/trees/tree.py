@@ -10,7 +10,7 @@ from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
 from breakeven.utils.arrays import HostArray
 
 # Other libraries keep a bit for each category code, or read the code from a float32.
-_CATEGORY_CODE_LIMIT = 2**24
+CATEGORY_CODE_LIMIT = 2**24
 
 
 class TreeView:
@@ -98,9 +98,9 @@ def category_codes(categories: HostArray, by_index: bool, column: int, library: 
     if by_index:
         return np.arange(len(categories), dtype=np.float64)
     codes = categories.astype(np.float64)  # Long integers are kept as text.
-    if len(bad := codes[(codes < 0) | (codes >= _CATEGORY_CODE_LIMIT) | (np.floor(codes) < codes)]):
+    if len(bad := codes[(codes < 0) | (codes >= CATEGORY_CODE_LIMIT) | (np.floor(codes) < codes)]):
         raise ValueError(
-            f"{library}'s categories are whole numbers from 0 to {_CATEGORY_CODE_LIMIT - 1:,}, and "
+            f"{library}'s categories are whole numbers from 0 to {CATEGORY_CODE_LIMIT - 1:,}, and "
             f"column {column} has {bad[0]:g}. Fit on such codes, or on text."
         )
     return codes

@@ -8,12 +8,12 @@ the fit that `spec` has translated.
 from typing import NoReturn
 
 from breakeven.translation.submodules import add_submodules
-from breakeven.xgboost import callback
+from breakeven.xgboost import callback, interpret
 from breakeven.xgboost.base import XGBModel
 from breakeven.xgboost.booster import Booster
 from breakeven.xgboost.config import config_context, get_config, set_config
 from breakeven.xgboost.cross_validation import cv
-from breakeven.xgboost.dmatrix import DataIter, DMatrix, QuantileDMatrix
+from breakeven.xgboost.dmatrix import DMatrix, ExtMemQuantileDMatrix, QuantileDMatrix
 from breakeven.xgboost.errors import XGBoostError
 from breakeven.xgboost.estimators import (
     XGBClassifier,
@@ -22,6 +22,7 @@ from breakeven.xgboost.estimators import (
     XGBRFClassifier,
     XGBRFRegressor,
 )
+from breakeven.xgboost.inputs import DataIter
 from breakeven.xgboost.plotting import plot_importance, plot_tree, to_graphviz
 from breakeven.xgboost.training import train
 
@@ -29,6 +30,7 @@ __all__ = [
     "Booster",
     "DMatrix",
     "DataIter",
+    "ExtMemQuantileDMatrix",
     "QuantileDMatrix",
     "XGBClassifier",
     "XGBModel",
@@ -41,6 +43,7 @@ __all__ = [
     "config_context",
     "cv",
     "get_config",
+    "interpret",
     "plot_importance",
     "plot_tree",
     "set_config",

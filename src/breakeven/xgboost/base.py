@@ -119,7 +119,9 @@ class XGBModel(KeywordEstimator):
     def apply(self, X: Any, iteration_range: tuple[int, int] | None = None) -> HostArray:
         """Return the node number of each row's leaf in each tree."""
         data, rounds = (
-            DMatrix(self._features(X), missing=self.missing),
+            DMatrix(
+                self._features(X), missing=self.missing, enable_categorical=self.enable_categorical
+            ),
             self._rounds(iteration_range),
         )
         checks_names = data.feature_names is not None
@@ -168,6 +170,7 @@ class XGBModel(KeywordEstimator):
             )
         booster.set_attr(scikit_learn=None)
         self._Booster, self.objective = booster, booster._model.objective
+        self.feature_types = booster.feature_types
 
     def to_onnx(self, path: Destination = None) -> Any:
         """Write the model as ONNX, which needs the `onnx` extra. Without a path, return that."""
@@ -334,9 +337,7 @@ def _on_matrix(objective: Callable[..., Any]) -> Callable[[HostArray, DMatrix], 
         if not len(weights := data.get_weight()):
             return objective(data.get_label(), margins)
         if "sample_weight" not in inspect.signature(objective).parameters:
-            raise ValueError(
-                "Custom objective doesn't have the `sample_weight` parameter, and there are weights."
-            )
+            raise ValueError("Custom objective doesn't have the `sample_weight` parameter.")
         return objective(data.get_label(), margins, sample_weight=weights)
 
     return call

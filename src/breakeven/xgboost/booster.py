@@ -1,6 +1,7 @@
 """XGBoost's `Booster`."""
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
@@ -26,18 +27,12 @@ from breakeven.xgboost.model import Model
 from breakeven.xgboost.parameters import by_main_name, warn_of_unknown
 from breakeven.xgboost.predictor import Predictor, shape_predictions
 from breakeven.xgboost.session import Session, read_rows
-from breakeven.xgboost.spec import check_supported
+from breakeven.xgboost.spec import check_supported, constraints_as_text
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray
 
 # A configuration has these in another form, or not at all.
-_ELSEWHERE = (
-    "base_score",
-    "eval_metric",
-    "num_class",
-    "monotone_constraints",
-    "interaction_constraints",
-)
+_ELSEWHERE = "base_score", "eval_metric", "num_class"
 
 
 @pickled_by_stable_name
@@ -208,6 +203,7 @@ class Booster(Predictor):
         """Return the parameters as JSON, in the sections in which XGBoost has the main ones."""
         params, model = self._resolved, self._model
         texts = {name: document.as_text(value) for name, value in params.items()}
+        texts |= constraints_as_text(params, self._known_columns)
         texts = {n: text for n, text in texts.items() if text != "nan" and n not in _ELSEWHERE}
         texts |= {"eta": texts["learning_rate"], "gamma": texts["min_split_loss"]}
         booster = {
@@ -338,6 +334,9 @@ class Booster(Predictor):
                     session.scores(index),
                 )
                 raw = session.raw(index) if feval else None
+            elif not matrix.num_row():
+                results += [(name, metric, math.nan) for metric in metric_names(self._resolved)]
+                continue
             else:
                 self._validate_names(matrix.feature_names)
                 model, rows = self._model, read_rows(matrix, self._resolved, self._known_columns)

@@ -1,25 +1,30 @@
-"""XGBoost's view of input: a float32 matrix, in which NaN is missing and a category is its code."""
+"""The names, types and categories of the columns of a matrix or a model."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
-
-from breakeven.cuda.gpu import array_module
-from breakeven.data.arrow import ArrowSource
-from breakeven.data.dtypes import numeric_dtype
-from breakeven.data.inputs import as_source
-from breakeven.data.source import Source
-from breakeven.data.table import Table
-from breakeven.distributed.collections import compute_together
-from breakeven.utils.arrays import FLOAT32, DType, HostArray
 
 CATEGORICAL = "c"
 _TYPES = "int", "float", "i", "q", CATEGORICAL
-_TYPE_OF_KIND = {"b": "i", "i": "int", "u": "int", "f": "float"}
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The labels of a frame's categories, by column."""
+
+    names: list[str]
+    labels: dict[int, list[Any]]
+
+    def empty(self) -> bool:
+        return not self.labels
+
+    def to_arrow(self) -> list[tuple[str, pa.Array | None]]:
+        """Return each column's name, with its labels if it has any."""
+        arrays = {column: pa.array(labels) for column, labels in self.labels.items()}
+        return [(name, arrays.get(column)) for column, name in enumerate(self.names)]
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class Columns:
         return [index for index, kind in enumerate(self.types or ()) if kind == CATEGORICAL]
 
     @property
+    def categories(self) -> Categories:
+        return Categories(self.display_names, self.labels)
+
+    @property
     def display_names(self) -> list[str]:
         return self.names or [f"f{index}" for index in range(self.count)]
 
@@ -49,8 +58,10 @@ class Columns:
         if names is None:
             return replace(self, names=None)
         names = list(names)
-        if len(names) != self.count or len(set(names)) != len(names):
-            raise ValueError(f"feature_names must be {self.count} unique names; got {len(names)}.")
+        if len(names) != self.count:
+            raise ValueError(f"feature_names has {len(names)} names for {self.count} columns.")
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"feature_names must be unique. Duplicates found: {repeated}")
         if not all(isinstance(name, str) and not set(name) & set("[]<") for name in names):
             raise ValueError("feature_names must be string, and may not contain [, ] or <")
         return replace(self, names=names)
@@ -89,72 +100,3 @@ class Columns:
             table = np.array([*(known.get(label, np.nan) for label in own.labels[column]), np.nan])
             matrix[:, column] = table[np.nan_to_num(matrix[:, column], nan=-1).astype(np.intp)]
         return matrix
-
-
-def read_matrix(data: Any, missing: float | None) -> tuple[Any, Columns]:
-    """Convert any input. The result is sparse if that was, and on the GPU if that was."""
-    (data,) = compute_together(data)
-    source = as_source(_as_two_dimensional(data))
-    columns = Columns(source.n_columns, None if source.names is None else list(source.names))
-    if isinstance(source, ArrowSource):
-        matrix, columns = _read_table(source, columns)
-    else:
-        matrix = _numeric_matrix(source)
-        if source.names is not None:
-            columns = replace(columns, types=list(map(_type_of, source.column_dtypes())))
-    if missing is None or np.isnan(missing):
-        return matrix, columns
-    matrix = matrix.copy()
-    values = matrix.data if scipy.sparse.issparse(matrix) else matrix
-    array_module(values).copyto(values, np.nan, where=values == np.float32(missing))
-    return matrix, columns
-
-
-def _as_two_dimensional(data: Any) -> Any:
-    if nw.dependencies.is_into_series(data) and hasattr(data, "to_frame"):
-        return data.to_frame()
-    if nw.dependencies.is_polars_lazyframe(data):
-        return data.collect()
-    data = np.asarray(data) if isinstance(data, list | tuple) else data
-    return data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data
-
-
-def _numeric_matrix(source: Source) -> Any:
-    matrix = source.matrix
-    if matrix is None:
-        on_gpu = source.gpu_index is not None
-        matrix = (
-            Table(source).to_device(f"cuda:{source.gpu_index}")
-            if on_gpu
-            else Table(source).to_numpy()
-        )
-    with np.errstate(over="ignore"):
-        return matrix.astype(FLOAT32, copy=False)
-
-
-def _read_table(source: ArrowSource, columns: Columns) -> tuple[HostArray, Columns]:
-    tables = list(source.tables(max(source.n_rows, 1))) if source.n_rows else []
-    matrix, types, labels = np.empty(source.shape, FLOAT32, order="F"), [], {}
-    whole = (
-        pa.concat_tables(tables).columns
-        if tables
-        else [pa.chunked_array([], t) for t in source.types]
-    )
-    for index, column in enumerate(whole):
-        if pa.types.is_dictionary(column.type):
-            coded = column.unify_dictionaries().combine_chunks()
-            labels[index], values, kind = coded.dictionary.to_pylist(), coded.indices, CATEGORICAL
-        elif (dtype := numeric_dtype(column.type)) is not None:
-            values, kind = column, _type_of(dtype)
-        else:
-            raise ValueError(
-                "DataFrame.dtypes for data must be int, float, bool or category, and "
-                f"{source.describe_column(index)} is {column.type}. Use astype('category')."
-            )
-        matrix[:, index] = values.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
-        types.append(kind)
-    return matrix, replace(columns, types=types, labels=labels)
-
-
-def _type_of(dtype: DType) -> str:
-    return _TYPE_OF_KIND[dtype.kind]

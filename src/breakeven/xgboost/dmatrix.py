@@ -1,45 +1,28 @@
 """XGBoost's `DMatrix` and `QuantileDMatrix`."""
 
 import os
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, Self
-from urllib.parse import parse_qs
 
 import numpy as np
 import scipy.sparse
-import sklearn
 
-from breakeven.cuda.gpu import array_module
 from breakeven.data.targets import as_columns, as_weights
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import compute_together
 from breakeven.translation.parameters import group_sizes_of, query_starts_from_sizes
 from breakeven.translation.spec import Rows
+from breakeven.trees.tree import CATEGORY_CODE_LIMIT
 from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.utils.pickling import pickled_by_stable_name
-from breakeven.xgboost.columns import Columns, read_matrix
-from breakeven.xgboost.errors import refuse, refuse_arguments
+from breakeven.xgboost.columns import Categories, Columns
+from breakeven.xgboost.errors import refuse_arguments
+from breakeven.xgboost.inputs import read_input, write_buffer
 
 _FLOAT_FIELDS = "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound"
 _INFO = {*_FLOAT_FIELDS, "group", "qid", "feature_names", "feature_types", "feature_weights"}
-
-
-class DataIter(ABC):
-    """A source of batches for a `QuantileDMatrix`, which reads them all into memory."""
-
-    def __init__(self, cache_prefix: str | None = None, release_data: bool = True) -> None:
-        refuse_arguments(cache_prefix=cache_prefix)
-
-    @abstractmethod
-    def next(self, input_data: Callable[..., None]) -> bool:
-        """Call `input_data(data=..., label=...)` with a batch. Return False if there is none."""
-
-    @abstractmethod
-    def reset(self) -> None:
-        """Go back to the first batch."""
 
 
 @pickled_by_stable_name
@@ -48,8 +31,9 @@ class DMatrix:
 
     Parameters
     ----------
-    data : array, frame, sparse matrix, GPU array, Table, or "PATH?format=libsvm"
-        The cells that a sparse matrix does not store are missing.
+    data : array, frame, sparse matrix, GPU array, Table, DataIter or path
+        The cells that a sparse matrix does not store are missing. A path ends in "?format=libsvm",
+        or is one that `save_binary` wrote.
     label : array-like of shape (n_samples,) or (n_samples, n_targets)
     weight : array-like
         One for each row, or with groups, for each query.
@@ -58,7 +42,8 @@ class DMatrix:
     missing : float, optional
         A value that is missing, as NaN always is.
     feature_names, feature_types : list of str
-        By default they are a frame's. The type "c" marks a column of category codes.
+        By default they are a frame's. The type "c" marks a column of category codes. Given
+        `get_categories()` as the types, a frame's categories get those codes.
     group, qid : array-like
         For ranking, either the number of rows in each query, or each row's query in sorted order.
     label_lower_bound, label_upper_bound : array-like
@@ -89,19 +74,24 @@ class DMatrix:
         label_upper_bound: Any = None,
         feature_weights: Any = None,
         enable_categorical: bool = True,
+        data_split_mode: int = 0,
     ) -> None:
+        if data_split_mode:
+            raise ValueError("Column-wise data split has been removed from XGBoost.")
         info = {
             name: value for name, value in locals().items() if name in _INFO and value is not None
         }
-        if isinstance(data, str | os.PathLike):
-            data, info = _read_libsvm(os.fspath(data), info)
         data, *values = compute_together(data, *info.values())
-        self._matrix, self._columns = read_matrix(data, missing)
+        info = dict(zip(info, values, strict=True))
+        self._matrix, self._columns, fields = read_input(data, missing)
+        if isinstance(feature_types, Categories):
+            reference = replace(self._columns, labels=info.pop("feature_types").labels)
+            self._matrix, self._columns = reference.recode(self._matrix, self._columns), reference
         if self._columns.labels and not enable_categorical:
-            raise ValueError("The data has categories, which need enable_categorical=True.")
+            raise ValueError("The data has categories, and `enable_categorical` is False.")
         # A change replaces this dictionary, by which a Booster knows to read the fields again.
         self._fields: dict[str, HostArray] = {}
-        self.set_info(**dict(zip(info, values, strict=True)))
+        self.set_info(**fields | info)
 
     def set_info(self, **info: Any) -> None:
         """Set any of the constructor's arguments that describe the rows or the columns."""
@@ -124,6 +114,7 @@ class DMatrix:
         return self._fields.get(_float_field(field), np.empty(0, FLOAT32)).copy()
 
     def set_float_info(self, field: str, data: Any) -> None:
+        data = data if hasattr(data, "__len__") else np.asarray(data)
         parts = as_columns(data, _float_field(field), len(data), field)
         try:
             values = np.stack(parts, axis=1).astype(FLOAT32)
@@ -184,6 +175,15 @@ class DMatrix:
         cells = values[is_kept], (rows[is_kept], columns[is_kept])
         return scipy.sparse.csr_matrix(cells, self._matrix.shape)
 
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        return self._columns.categories
+
+    def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
+        """Write a file that this class can read. XGBoost's own cannot."""
+        fields = {name: own for name, own in self._fields.items() if name != "group_ptr"}
+        fields |= {"group": self.get_group()} if "group_ptr" in self._fields else {}
+        write_buffer(Path(fname), self._matrix, self._columns, fields)
+
     def num_row(self) -> int:
         return self._matrix.shape[0]
 
@@ -242,7 +242,12 @@ class DMatrix:
         if absent := [name for name in names if name not in self._fields]:
             raise ValueError(f"This DMatrix has no {absent[0]}.")
         parts = [self._fields[name].astype(FLOAT64) for name in names]
-        return np.stack(parts, axis=1) if takes_bounds else parts[0]
+        # A time that is censored on the left has the lower bound 0, or -inf.
+        return (
+            np.c_[np.where(parts[0] == -np.inf, 0, parts[0]), parts[1]]
+            if takes_bounds
+            else parts[0]
+        )
 
     def _offset(self, baseline: HostArray) -> HostArray | None:
         """What `base_margin` adds to a baseline, which it replaces."""
@@ -258,6 +263,14 @@ class DMatrix:
         """The rows without their offset, with the category codes of `columns`."""
         weights = as_weights(self._by_row().get("weight"), "weight", self.num_row(), "data")
         starts = self._fields.get("group_ptr")
+        for column in set(self._columns.categorical) - self._columns.labels.keys():
+            codes = self._matrix[:, [column]]
+            codes = codes.data if scipy.sparse.issparse(codes) else codes
+            if ((codes < 0) | (codes >= CATEGORY_CODE_LIMIT)).any():
+                raise ValueError(
+                    f"Invalid categorical value in column {column}: a code must be from 0 to "
+                    f"{CATEGORY_CODE_LIMIT - 1:,}."
+                )
         return Rows(self._recoded(columns), self._labels(takes_bounds), weights, None, starts)
 
     def _recoded(self, columns: Columns) -> Any:
@@ -277,7 +290,7 @@ class DMatrix:
 
 @pickled_by_stable_name
 class QuantileDMatrix(DMatrix):
-    """A `DMatrix` that may come from a `DataIter`. It keeps the values, so `ref` has no effect."""
+    """A `DMatrix`. It keeps the values, so its bins are always those that training finds."""
 
     def __init__(
         self,
@@ -289,49 +302,18 @@ class QuantileDMatrix(DMatrix):
         max_quantile_batches: int | None = None,
         **options: Any,
     ) -> None:
-        if isinstance(data, DataIter):
-            data, fields = _join_batches(data, options.pop("missing", None))
-            label, options = fields.pop("label", None), options | fields
         super().__init__(data, label, **options)
+
+
+@pickled_by_stable_name
+class ExtMemQuantileDMatrix(QuantileDMatrix):
+    """A `QuantileDMatrix` of a `DataIter`. Unlike XGBoost's, it holds all the rows in memory."""
+
+    def __init__(self, data: Any, *, cache_host_ratio: float | None = None, **options: Any) -> None:
+        super().__init__(data, **options)
 
 
 def _float_field(field: str) -> str:
     if field not in _FLOAT_FIELDS:
         raise ValueError(f"The fields of numbers are {_FLOAT_FIELDS}; got {field!r}.")
     return field
-
-
-def _read_libsvm(uri: str, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    path, _, query = uri.partition("?")
-    if parse_qs(query) != {"format": ["libsvm"]}:
-        refuse("a path that does not end in ?format=libsvm. Pass breakeven.read(path)")
-    X, y, qid = sklearn.datasets.load_svmlight_file(path, zero_based=True, query_id=True)
-    return X, {"label": y} | ({"qid": qid} if len(qid) else {}) | info
-
-
-def _join_batches(source: DataIter, missing: float | None) -> tuple[Any, dict[str, Any]]:
-    batches: list[dict[str, Any]] = []
-    source.reset()
-    while source.next(lambda **batch: batches.append(batch)):
-        pass
-    source.reset()
-    parts = [DMatrix(batch["data"], missing=missing) for batch in batches]
-    if any(part._columns.labels for part in parts):
-        refuse("a DataIter whose frames have categories")
-    matrices, first = [part._matrix for part in parts], parts[0]
-    stack = (
-        scipy.sparse.vstack
-        if scipy.sparse.issparse(first._matrix)
-        else array_module(first._matrix).vstack
-    )
-    fields: dict[str, Any] = {
-        "feature_names": first.feature_names,
-        "feature_types": first.feature_types,
-    }
-    for name, value in batches[0].items():
-        if name != "data" and value is not None:
-            by_batch = (
-                np.transpose(as_columns(b[name], name, len(b[name]), name)) for b in batches
-            )
-            fields[name] = value if name.startswith("feature_") else np.concatenate(list(by_batch))
-    return stack(matrices), fields

@@ -101,7 +101,7 @@ def to_document(contents: Contents) -> Document:
         "cats": _encode_labels(columns),
         "gbtree_model_param": booster_section(model, params),
         "iteration_indptr": list(model.round_starts),
-        "tree_info": [0 if model.has_vector_leaves else tree.output for tree in trees],
+        "tree_info": model.tree_outputs.tolist(),
         "trees": [_tree(tree, number, codes, model) for number, tree in enumerate(trees)],
     }
     learner = {

@@ -95,11 +95,11 @@ def as_dot(nodes: list[Node], with_stats: bool, styles: dict[str, dict[str, Any]
     return "digraph {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
 
-def as_frame(trees: Iterator[list[Node]]) -> Any:
+def as_frame(model: Model, columns: Columns) -> Any:
     import pandas as pd
 
-    rows = []
-    for number, nodes in enumerate(trees):
+    rows, outputs = [], model.tree_outputs.tolist()
+    for number, nodes in enumerate(tree_nodes(model, columns)):
         for node in nodes:
             condition = node.get("split_condition", np.nan)
             links: Node = {
@@ -110,6 +110,7 @@ def as_frame(trees: Iterator[list[Node]]) -> Any:
             rows.append(
                 {
                     "Tree": number,
+                    "Target": outputs[number],
                     "Node": node["nodeid"],
                     "ID": f"{number}-{node['nodeid']}",
                     "Feature": node.get("split", "Leaf"),
@@ -117,9 +118,7 @@ def as_frame(trees: Iterator[list[Node]]) -> Any:
                     **(links or dict.fromkeys(("Yes", "No", "Missing"), np.nan)),
                     "Gain": node.get("gain", node.get("leaf")),
                     "Cover": node["cover"],
-                    "Category": list(map(str, condition))
-                    if isinstance(condition, list)
-                    else np.nan,
+                    "Category": condition if isinstance(condition, list) else np.nan,
                 }
             )
     return pd.DataFrame(rows)

@@ -135,7 +135,7 @@ def _bind_auc(link: Link, rows: Rows, memory: Memory) -> Callable[[Array], float
 
 
 def _mean_area(area: Callable[..., float], rows: Rows, predictions: HostArray) -> float:
-    """Average an area over the queries, over the labels, or over the classes by their sizes."""
+    """Average an area over the queries, labels or classes. For ROC, classes count by size."""
     y, weights = rows.y, rows.weights
     if rows.query_starts is not None:
         of_query = _ordered_fraction if area is metrics.auc_on_host else area
@@ -145,13 +145,14 @@ def _mean_area(area: Callable[..., float], rows: Rows, predictions: HostArray) -
         return area(y, predictions, weights)
     columns = y.T if y.ndim > 1 else y == np.arange(predictions.shape[1])[:, None]
     areas = [area(own, scores, weights) for own, scores in zip(columns, predictions.T, strict=True)]
-    sizes = None if y.ndim > 1 else np.average(columns, axis=1, weights=weights)
+    is_by_size = y.ndim == 1 and area is metrics.auc_on_host
+    sizes = np.average(columns, axis=1, weights=weights) if is_by_size else None
     return float(np.average(areas, weights=sizes))
 
 
 def _ordered_fraction(y: HostArray, scores: HostArray, _: None) -> float:
-    """The fraction of a query's pairs that are in order. A pair with equal labels counts half."""
-    ranked = y[np.argsort(-scores, kind="stable")]
+    """The fraction of a query's pairs whose scores follow a stable sort of their labels."""
+    ranked = scores[np.argsort(-y, kind="stable")]
     first, second = np.triu_indices(len(y), 1)
     return float(np.sign(ranked[first] - ranked[second]).mean() + 1) / 2 if len(y) > 2 else math.nan
 

@@ -43,6 +43,14 @@ class Model:
     def baseline(self) -> HostArray:
         return self.trees.baseline if self.trees else xgboost.to_margin(self.base_score, self.link)
 
+    @property
+    def tree_outputs(self) -> HostArray:
+        """The first output that each tree adds to."""
+        if (trees := self.trees) is None:
+            return np.empty(0, np.int32)
+        outputs = trees.outputs[trees.links[trees.roots[1:] - 1]]  # A tree's last node is a leaf.
+        return outputs * (not self.has_vector_leaves)
+
     def with_objective(self, objective: str) -> Self:
         """Change the objective, and convert `base_score` so that the margins stay the same."""
         if objective == self.objective:

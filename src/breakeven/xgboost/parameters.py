@@ -102,7 +102,9 @@ def by_main_name(params: Mapping[str, Any] | Iterable[tuple[str, Any]] | None) -
 def resolve_params(params: Params) -> Params:
     """Return every honoured parameter, with its default if it is not given."""
     given = params.keys() & HONOURED.keys()
-    return HONOURED | {name: convert(name, params[name], HONOURED[name]) for name in given}
+    resolved = HONOURED | {name: convert(name, params[name], HONOURED[name]) for name in given}
+    is_multiclass = resolved["num_class"] > 1 and "objective" not in given
+    return resolved | ({"objective": "multi:softmax"} if is_multiclass else {})
 
 
 def unsupported_params(params: Params) -> list[str]:

@@ -14,7 +14,7 @@ from breakeven.trees.tree import TreeView
 from breakeven.utils.arrays import FLOAT32, Array, HostArray
 from breakeven.utils.config import config
 from breakeven.xgboost import dump
-from breakeven.xgboost.columns import Columns
+from breakeven.xgboost.columns import Categories, Columns
 from breakeven.xgboost.dmatrix import DMatrix
 from breakeven.xgboost.document import split_conditions
 from breakeven.xgboost.errors import refuse_arguments
@@ -49,8 +49,11 @@ class Predictor(ABC):
         iteration_range: tuple[int, int] = (0, 0),
         strict_shape: bool = False,
     ) -> HostArray:
-        """Predict in float32, with all rounds or with those in `iteration_range`."""
-        refuse_arguments(pred_contribs=pred_contribs, pred_interactions=pred_interactions)
+        """Predict in float32, with all rounds or with those in `iteration_range`.
+
+        `pred_contribs` gives the columns' SHAP values, and then the expected value.
+        """
+        refuse_arguments(approx_contribs=approx_contribs)
         if not isinstance(data, DMatrix):
             raise TypeError(f"Expecting data to be a DMatrix object, got: {type(data)}")
         if validate_features:
@@ -58,6 +61,9 @@ class Predictor(ABC):
         model = self._select_rounds(iteration_range)
         if pred_leaf:
             return self._find_leaves(model, data, strict_shape)
+        if pred_contribs or pred_interactions:
+            values = self._shap_values(model, data, pred_interactions)
+            return values if strict_shape or values.shape[1] > 1 else values[:, 0]
         return to_host(self._predict(model, data, output_margin, strict_shape))
 
     def inplace_predict(
@@ -126,14 +132,15 @@ class Predictor(ABC):
 
     def trees_to_dataframe(self, fmap: FeatureMap = "") -> Any:
         """Return a pandas frame with a row for each node."""
-        return dump.as_frame(dump.tree_nodes(self._model, self._mapped_columns(fmap)))
+        return dump.as_frame(self._model, self._mapped_columns(fmap))
 
     def get_split_value_histogram(
         self, feature: str, fmap: FeatureMap = "", bins: int | None = None, as_pandas: bool = True
     ) -> Any:
         """Return the upper edge and the count of each bin of a feature's thresholds."""
         trees, columns = self._model.predictor("cpu")._ensemble, self._mapped_columns(fmap)
-        if (column := columns.display_names.index(feature)) in trees.categories:
+        names = columns.display_names
+        if (column := names.index(feature) if feature in names else len(names)) in trees.categories:
             raise ValueError("Split value histogram doesn't support categorical split.")
         views = (TreeView(trees, number) for number in range(trees.n_trees))
         values = np.concatenate([split_conditions(v)[v.nodes.columns == column] for v in views])
@@ -146,6 +153,9 @@ class Predictor(ABC):
         import pandas as pd
 
         return pd.DataFrame(table, columns=["SplitValue", "Count"])
+
+    def get_categories(self, export_to_arrow: bool = False) -> Categories:
+        return self._known_columns.categories
 
     def num_features(self) -> int:
         return self._known_columns.count
@@ -205,19 +215,24 @@ class Predictor(ABC):
     def _predict(self, model: Model, data: DMatrix, is_margin: bool, keeps_axis: bool) -> Array:
         return shape_predictions(model, self._margin(model, data), is_margin, keeps_axis)
 
+    def _shap_values(self, model: Model, data: DMatrix, with_interactions: bool) -> HostArray:
+        matrix = data._recoded(self._known_columns)
+        values = model.predictor("cpu")._shap_values(matrix, False, with_interactions)
+        if (offset := data._offset(model.baseline)) is not None:
+            values.reshape(*offset.shape, -1)[..., -1] += offset
+        return values.astype(FLOAT32)
+
     def _find_leaves(self, model: Model, data: DMatrix, strict_shape: bool) -> HostArray:
         predictor = model.predictor(self._resolved["device"])
-        leaves = to_host(predictor.apply(data._recoded(self._known_columns))).astype(FLOAT32)
+        leaves = np.empty((data.num_row(), model.round_starts[-1]), FLOAT32)
+        if len(leaves):
+            leaves[:] = to_host(predictor.apply(data._recoded(self._known_columns)))
         if not strict_shape:
             return leaves if leaves.shape[1] > 1 else leaves[:, 0]
-        trees, n_outputs = (
-            predictor._ensemble,
-            1 if model.has_vector_leaves else len(model.base_score),
-        )
-        outputs = np.array([TreeView(trees, i).output for i in range(trees.n_trees)])
+        n_outputs = 1 if model.has_vector_leaves else len(model.base_score)
         rounds = np.arange(model.n_rounds).repeat(np.diff(model.round_starts))
-        return leaves[:, np.lexsort((outputs, rounds))].reshape(
-            len(leaves), model.n_rounds, n_outputs, -1
+        return leaves[:, np.lexsort((model.tree_outputs, rounds))].reshape(
+            len(leaves), model.n_rounds, n_outputs, leaves.shape[1] // (model.n_rounds * n_outputs)
         )
 
 

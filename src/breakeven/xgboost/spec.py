@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+import numpy as np
+
 from breakeven.boosting.column_bins import DEFAULT_MAX_BINS, Convention
 from breakeven.boosting.stepwise.dart import Dart
 from breakeven.translation.parameters import as_list
@@ -82,6 +84,13 @@ def make_spec(
     ours = _booster_parameters(params) | _constraints(params, columns)
     if loss.link.has_vector_leaves:  # XGBoost's limit is on the mean over the outputs.
         ours["min_child_weight"] *= sum(loss.link.widths)
+        conflicts = {
+            "monotone_constraints": any(ours["monotonic_cst"]),
+            params["objective"]: loss.objective and loss.objective.refits_leaves,
+            "over 256 bins": ours["max_bins"] > DEFAULT_MAX_BINS,
+        }
+        if names := [name for name, holds in conflicts.items() if holds]:
+            refuse(*(f"multi_strategy='multi_output_tree' with {name}" for name in names))
     return FitSpec(
         parameters=ours | {"categorical_features": categorical},
         loss=loss,
@@ -102,12 +111,13 @@ def _booster_parameters(params: Params) -> dict[str, Any]:
     if not params["learning_rate"] >= 0:
         raise ValueError(f"learning_rate must not be negative; got {params['learning_rate']}.")
     max_bins = _BINS_FOR_EXACT if params["tree_method"] == "exact" else params["max_bin"]
-    gamma = params["min_split_loss"]
+    is_one_leaf = params["max_leaves"] == 1  # The booster has no such limit, so no gain is enough.
+    gamma = float(np.finfo(np.float32).max) if is_one_leaf else params["min_split_loss"]
     return {name: params[theirs] for name, theirs in _RENAMED.items()} | {
         "learning_rate": params["learning_rate"] or 1.0,  # Only the planner reads this one.
         "boosting_type": "dart" if params["rate_drop"] or params["one_drop"] else "gbdt",
         "max_depth": params["max_depth"] or None,
-        "max_leaf_nodes": params["max_leaves"] or None,
+        "max_leaf_nodes": 2 if is_one_leaf else params["max_leaves"] or None,
         # A byte holds one bin fewer than XGBoost's default, besides that of missing values.
         "max_bins": DEFAULT_MAX_BINS if max_bins == DEFAULT_MAX_BINS + 1 else max_bins,
         "min_samples_leaf": 1,
@@ -119,18 +129,24 @@ def _booster_parameters(params: Params) -> dict[str, Any]:
     }
 
 
-def _constraints(params: Params, columns: Columns) -> dict[str, Any]:
+def constraints_as_text(params: Params, columns: Columns) -> dict[str, str]:
+    """The constraints in the form that XGBoost's configuration has, which is by position."""
     signs, sets = params["monotone_constraints"], params["interaction_constraints"]
-    n_columns = columns.count
     if isinstance(signs, dict):
         by_index = {columns.index_of(name): sign for name, sign in signs.items()}
-        signs = [by_index.get(index, 0) for index in range(n_columns)]
-    signs = list(map(int, as_list(signs)))
-    sets = json.loads(sets or "[]") if isinstance(sets, str) else sets or []
-    sets = [list(map(columns.index_of, names)) for names in sets]
+        signs = [by_index.get(index, 0) for index in range(columns.count)]
+    if not isinstance(sets, str):
+        sets = json.dumps([list(map(columns.index_of, names)) for names in sets]) if sets else ""
+    listed = ",".join(str(int(sign)) for sign in as_list(signs))
+    return {"monotone_constraints": f"({listed})", "interaction_constraints": sets}
+
+
+def _constraints(params: Params, columns: Columns) -> dict[str, Any]:
+    signs, sets = constraints_as_text(params, columns).values()
+    directions, groups = list(map(int, as_list(signs))), json.loads(sets or "[]")
     # In XGBoost, a column that is in no set interacts with no other.
-    unlisted = sorted(set(range(n_columns)).difference(*sets))
+    unlisted = sorted(set(range(columns.count)).difference(*groups))
     return {
-        "monotonic_cst": signs + [0] * (n_columns - len(signs)),
-        "interaction_cst": [*sets, *([column] for column in unlisted)] if sets else None,
+        "monotonic_cst": directions + [0] * (columns.count - len(directions)),
+        "interaction_cst": [*groups, *([column] for column in unlisted)] if groups else None,
     }

@@ -56,9 +56,10 @@ def train(
     booster = Booster(params, matrices, xgb_model)
     script = Script(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
     for matrix, name in evals:
-        if not matrix._has_labels:
-            raise ValueError(f"The matrix {name!r} in evals has no rows with labels.")
-    scored = sorted({matrices.index(matrix) for matrix, _ in evals})
+        if matrix.num_row() and not matrix._has_labels:
+            raise ValueError(f"The matrix {name!r} in evals has no labels.")
+    labelled = [matrix for matrix in matrices if matrix._has_labels]
+    scored = sorted({labelled.index(matrix) for matrix, _ in evals if matrix in labelled})
     booster._outlook = Outlook(num_boost_round, scored, script.patience)
     booster._started(dtrain, is_custom=obj is not None)
 

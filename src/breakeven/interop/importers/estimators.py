@@ -13,13 +13,16 @@ from breakeven.base.mixins import ClassifierMixin, RegressorMixin
 from breakeven.boosting.export import as_lightgbm_name
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.memory import Memory
+from breakeven.data.memory import HostMemory, Memory
 from breakeven.data.source import Block, Source
+from breakeven.data.table import Table
 from breakeven.data.targets import decode_labels
+from breakeven.data.transfer import to_host
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.interop.importers.conversion import convert
 from breakeven.interop.importers.parsed_model import ParsedModel, damage_errors
 from breakeven.planner.work import DataSummary
+from breakeven.shap.path_dependent import shap_values
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
@@ -90,6 +93,16 @@ class ImportedModel(TreeModel):
         """Predict a column for each output, or a 1-D array if there is only one."""
         values = self._predict(X, postprocess, len(self._ensemble.baseline))
         return values if values.shape[1] > 1 else values[:, 0]
+
+    def _shap_values(self, X: Any, by_count: bool, with_interactions: bool = False) -> HostArray:
+        """Explain the raw predictions on the CPU. See `shap_values` for the shape."""
+        source, trees = self._encoded_source(X), self._ensemble
+        if source.gpu_index is not None:
+            source = MatrixSource(to_host(Table(source).to_device(f"cuda:{source.gpu_index}")))
+        blocks = self._read_blocks(source, HostMemory())
+        return self._raw_predictions(
+            shap_values(trees, blocks, source.shape, by_count, with_interactions)
+        )
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
         """Also accept the column names that LightGBM respelled, as "net size" to "net_size"."""
