@@ -24,6 +24,9 @@ LEFT_OUT = "dask", "tracker", "collective", "demos", "openmp", "dual", "model_co
 # These modules only help the tests, so they come from the checkout.
 HELPERS = "compat", "_typing", "testing"
 
+# These lack an underscore, but are in a module that the API reference leaves out.
+INTERNAL = "SingleBatchInternalIter", "pandas_pyarrow_mapper"
+
 
 class _Absent(type):
     """The type of a name that our module lacks. A test fails if it calls it or a part of it."""
@@ -32,6 +35,9 @@ class _Absent(type):
         if "PYTEST_CURRENT_TEST" not in os.environ:  # It is listing the parameters of a test.
             return ()
         raise AttributeError(f"Our module has no {cls.__name__}.", name=cls.__name__)
+
+    def __iter__(cls):
+        return iter(cls())
 
     def __getattr__(cls, name):
         if name.startswith("__"):
@@ -78,6 +84,8 @@ class StandIn(MetaPathFinder, Loader):
 
         if name == "is_pd_cat_dtype":  # XGBoost's generators of test data need this.
             return lambda dtype: dtype.name == "category"
+        if name in INTERNAL:
+            name = f"_{name}"
         return _Absent(name, (Warning if name.endswith("Warning") else object,), {})
 
 

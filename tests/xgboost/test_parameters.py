@@ -317,3 +317,35 @@ def test_every_parameter_in_xgboosts_own_configuration_is_known():
     assert names - known <= {"name", "metrics", "num_trees", "specified_updater", "updater_seq"}
     page = (Path(__file__).parents[2] / "docs/xgboost.md").read_text()
     assert not [name for name in known if f"`{name}`" not in page]
+
+
+SMOOTH_LOSSES = [
+    ({"objective": "reg:absoluteerror"}, np.c_[Y, POSITIVE]),
+    ({"objective": "reg:quantileerror", "quantile_alpha": 0.3}, Y),
+    ({"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.5, 0.9]}, Y),
+]
+
+
+@pytest.mark.skipif(xgboost.__version__ < "3.4", reason="These losses were not smooth yet.")
+@pytest.mark.parametrize("fields", [{}, {"weight": WEIGHTS}])
+@pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
+@pytest.mark.parametrize(("params", "y"), SMOOTH_LOSSES)
+def test_smooth_losses_predict_as_xgboosts_do(params, y, strategy, fields):
+    boosters = train_both(params | {"multi_strategy": strategy}, y, **fields)
+    assert_allclose(*map(predict, boosters), 0, 1e-6)
+
+
+@pytest.mark.parametrize(("params", "y"), SMOOTH_LOSSES)
+def test_smooth_losses_give_one_model_on_every_device(params, y, device):
+    rows = xgb.DMatrix(X, y, weight=WEIGHTS)
+    on_cpu, on_gpu = (xgb.train(SMALL | params | {"device": d}, rows, 3) for d in ("cpu", device))
+    assert on_cpu.get_dump(with_stats=True) == on_gpu.get_dump(with_stats=True)
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [({}, "has 16, and the parameters have 256"), ({"tree_method": "exact"}, "hist")],
+)
+def test_a_quantile_matrix_refuses_parameters_that_contradict_it(params, cause):
+    with pytest.raises(ValueError, match=cause):
+        xgb.train(params, xgb.QuantileDMatrix(X, Y, max_bin=16))

@@ -1,6 +1,7 @@
 """`TableModel`, the model that `breakeven train` saves."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,10 @@ from sklearn.utils.metaestimators import available_if
 from breakeven.auto.columns import ColumnEncoder
 from breakeven.auto.drift import DriftMonitor, MonitoredColumn
 from breakeven.auto.encoding import TableEncoder
+from breakeven.auto.onnx import encode_column
 from breakeven.auto.reading import read_batches, require_columns
+from breakeven.base.export import Destination
+from breakeven.base.onnx_graph import Graph
 from breakeven.base.state import VersionedState
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.options import CsvOptions
@@ -63,6 +67,44 @@ class TableModel(VersionedState):
     def predict_proba(self, X: Any) -> HostArray:
         """Predict probabilities, with one column for each of `classes_`."""
         return self._predict_in_batches(X, self.estimator_.predict_proba)
+
+    def to_onnx(self, path: Destination = None) -> Any:
+        """Write the model as ONNX, with an input for each column. Without a path, return that.
+
+        Text is a string, and a number is float64. So is a date, as its seconds since 1970 in UTC.
+        """
+        graph, (mean, scale) = Graph(), self._target_scaling
+        features = graph.hstack([encode_column(graph, col) for col in self._encoder.columns])
+        outputs = self.estimator_._onnx_outputs(features)
+        if hasattr(self, "classes_"):
+            outputs["predict"] = outputs["predict"].index_into(self.classes_)
+        else:
+            outputs["predict"] = outputs["predict"] * scale + mean
+        return graph.finish(outputs, path)
+
+    def _named_estimator(self) -> Any:
+        """A copy of the trees' estimator that reads the table's own names and labels.
+
+        A date is a column for each part, such as "sold_month".
+        """
+        if (trees := ensemble_of(self.estimator_)) is None:
+            raise ValueError("An SVM from `train` needs its encoding, which only ONNX can hold.")
+        encoder, named = self._encoder, self.estimator_._shallow_copy()
+        names, labels = list[str](), {}
+        for column in encoder.columns:
+            if column.type == ColumnType.TEXT:
+                codes = trees.categories[len(names)].astype(np.intp)
+                labels[len(names)] = np.array(column.levels, object)[codes]
+            is_date = column.type == ColumnType.DATE
+            names += (
+                [f"{column.name}_{part}" for part in column.levels] if is_date else [column.name]
+            )
+        named.feature_names_in_ = np.array(names, object)
+        named._ensemble = replace(trees, categories=labels)
+        named._frame_kinds = dict.fromkeys(labels, "text")
+        if hasattr(self, "classes_"):
+            named.classes_ = self.classes_[named.classes_]
+        return named
 
     @property
     def feature_names_in_(self) -> HostArray:

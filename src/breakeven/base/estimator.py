@@ -13,6 +13,8 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from breakeven.base.export import Destination
+from breakeven.base.onnx_graph import Graph, Value
 from breakeven.base.state import VersionedState
 from breakeven.compat.sklearn import transforms_to_frames, validate_parameters
 from breakeven.cuda.errors import GpuUnavailableError
@@ -53,6 +55,23 @@ class Estimator(VersionedState, ABC):
     _chained_parameter: ClassVar[str | None] = None
     # The arguments of `fit` that have a value for each row, and that scoring needs too.
     _scoring_arguments: ClassVar[tuple[str, ...]] = ()
+
+    def to_onnx(self, path: Destination = None) -> Any:
+        """Write the model as ONNX, which needs the `onnx` extra. Without a path, return that.
+
+        A model with column names has an input for each, and any other has the matrix "X". Numbers
+        are float64. Each output is named after the method that gives the same values.
+        """
+        check_is_fitted(self)
+        graph = Graph()
+        return graph.finish(self._onnx_outputs(self._onnx_matrix(graph)), path)
+
+    def _onnx_matrix(self, graph: Graph) -> Value:
+        return graph.matrix_input(self.n_features_in_, getattr(self, "feature_names_in_", None), {})
+
+    @abstractmethod
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        """Add the model's predictions for a matrix to its graph."""
 
     @abstractmethod
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:

@@ -19,7 +19,7 @@ from breakeven import __version__
 from breakeven.cli.terminal import brief_errors, escape
 
 _COMMANDS = (
-    *("train", "tune", "predict", "inspect", "pca"),
+    *("train", "tune", "predict", "inspect", "export", "pca"),
     *("explain", "calibrate", "doctor", "demo", "run"),
 )
 

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.fit import Input, TrainableEstimator
+from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions, validate_parameters
 from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
@@ -334,6 +335,13 @@ class PCA(
             summary = RowSummary.from_components(standardizer.mean, weighted, self.n_samples_)
         moments = Moments(*self._moments)
         return PreviousBatches(self.n_samples_, self.components_.dtype, moments, summary)
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        standardizer = self._standardizer()
+        vectors = pca.projection_vectors(self.components_, self.explained_variance_, self.whiten)
+        centred = X - standardizer.mean
+        centred = centred.where_nan(0) if self.missing == "mean" else centred
+        return {"transform": centred @ (vectors / standardizer.scale).T}
 
     def _standardizer(self) -> Standardizer:
         # Start from `mean_`, which the user may have set, and add back what rounding it lost.

@@ -163,7 +163,7 @@ class LGBMModel(KeywordEstimator):
     def feature_names_in_(self) -> HostArray:
         if not hasattr(self.booster_._trees, "feature_names_in_"):
             raise AttributeError("The training data did not have feature names.")
-        return np.array(self.feature_name_, object)
+        return np.array(self.feature_name_)
 
     @property
     def n_features_in_(self) -> int:

@@ -15,7 +15,7 @@ from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 N_FOLDS = 5
 _MAX_NEWTON_STEPS, _MAX_HALVINGS, _GRADIENT_TOLERANCE, _RIDGE = 100, 34, 1e-5, 1e-12
-_MIN_PROBABILITY = 1e-7
+MIN_PROBABILITY = 1e-7
 
 # For each fold, its training set and the indices of the samples that it holds out.
 CalibrationFolds: TypeAlias = list[tuple[TrainingSet, HostArray]]
@@ -73,7 +73,7 @@ def class_probabilities(xp: Any, values: Array, sigmoids: HostArray, n_classes: 
     """
     slopes, offsets = xp.asarray(sigmoids)
     first_wins = (1 - xp.tanh((slopes * values + offsets) / 2)) / 2
-    first_wins = first_wins.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+    first_wins = first_wins.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
     if n_classes == 2:
         return xp.concatenate([first_wins, 1 - first_wins], axis=1)
     # Adding 1 to each entry makes the matrix definite, and does not move the minimum.
@@ -85,5 +85,5 @@ def class_probabilities(xp: Any, values: Array, sigmoids: HostArray, n_classes: 
         diagonal[:, first] += (losses * losses).sum(axis=1)
         diagonal[:, first + 1 :] += wins * wins
     unscaled = xp.linalg.solve(system, xp.ones((len(values), n_classes, 1)))[..., 0]
-    unscaled = unscaled.clip(_MIN_PROBABILITY**2, None)
+    unscaled = unscaled.clip(MIN_PROBABILITY**2, None)
     return unscaled / unscaled.sum(axis=1, keepdims=True)

@@ -75,12 +75,12 @@ class Outlook(NamedTuple):
     n_fits: int = 1  # that run side by side, as the folds of a cross-validation do
 
 
-def formula_objective(formula: Formula, n_outputs: int) -> Objective:
-    """Make an objective for a loss that the kernels lack. It runs on the host."""
+def formula_objective(formula: Formula, n_outputs: int, runs_on_gpu: bool = False) -> Objective:
+    """Make an objective for a loss that the kernels lack."""
     return CustomObjective(
         n_outputs,
         function=formula,
         standard=SquaredError(n_outputs),
-        takes_gpu_arrays=False,
+        takes_gpu_arrays=runs_on_gpu,
         must_give_loss=False,
     )

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
+from breakeven.base.onnx_graph import Graph, Value
 from breakeven.compat.sklearn import Interval, StrOptions
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import Memory
@@ -22,7 +23,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.sampling import sample_values
 from breakeven.planner.work import DataSummary
-from breakeven.trees import categories
+from breakeven.trees import categories, onnx
 from breakeven.trees.blocks import finite_blocks, float_blocks
 from breakeven.trees.cost import EnsembleSize
 from breakeven.trees.ensemble import Ensemble
@@ -78,6 +79,19 @@ class TreeModel(Estimator):
     @abstractmethod
     def _cost_settings(self, n_classes: int) -> Any:
         """Return the parameters that a fit's cost depends on. They estimate the ensemble's size."""
+
+    def _onnx_matrix(self, graph: Graph) -> Value:
+        text = {i: own for i, own in self._ensemble.categories.items() if own.dtype == object}
+        return graph.matrix_input(
+            self.n_features_in_, getattr(self, "feature_names_in_", None), text
+        )
+
+    def _onnx_raw(self, X: Value) -> Value:
+        return onnx.raw_predictions(self._ensemble, self._link, X, self.n_features_in_)
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        predicted = onnx.apply_link(self._link, self._onnx_raw(X))
+        return onnx.regressor_outputs(predicted, keeps_axis=len(self._ensemble.baseline) > 1)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_ensemble")

@@ -50,7 +50,7 @@ __all__ = [
     "to_graphviz",
     "train",
 ]
-__version__ = "3.2.0"  # of the API that this follows
+__version__ = "3.4.0"  # of the API that this follows
 
 add_submodules(__name__, "core", "sklearn")
 

@@ -176,7 +176,7 @@ class XGBModel(KeywordEstimator):
         """Write the model as ONNX, which needs the `onnx` extra. Without a path, return that."""
         refuse_arguments(missing=None if self.missing is None or np.isnan(self.missing) else True)
         booster = self.get_booster()[: self._rounds(None)[1] or None]
-        return booster._as_imported(self._onnx_classes).to_onnx(path)
+        return self._export_onnx(booster, path)
 
     @property
     def feature_importances_(self) -> HostArray:
@@ -233,9 +233,8 @@ class XGBModel(KeywordEstimator):
 
     _kind = "regressor"
 
-    @property
-    def _onnx_classes(self) -> Any:
-        return None
+    def _export_onnx(self, booster: Booster, path: Destination) -> Any:
+        return booster.to_onnx(path)
 
     def _features(self, X: Any) -> Any:
         return X

@@ -12,16 +12,19 @@ from typing import Any, Self
 import numpy as np
 
 from breakeven.base.export import Destination
+from breakeven.base.onnx_graph import Graph
 from breakeven.data.transfer import to_host
 from breakeven.interop.importers import xgboost
-from breakeven.interop.importers.estimators import ImportedModel, as_classifier
+from breakeven.interop.importers.estimators import ImportedModel
 from breakeven.planner.report import Report
 from breakeven.translation.metrics import score_on_host
 from breakeven.translation.spec import Outlook
+from breakeven.trees.onnx import sort_rows
 from breakeven.utils.atomic_file import atomic_write
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.xgboost import document
 from breakeven.xgboost.dmatrix import DMatrix
+from breakeven.xgboost.errors import XGBoostError
 from breakeven.xgboost.metrics import make_metrics, metric_names
 from breakeven.xgboost.model import Model
 from breakeven.xgboost.parameters import by_main_name, warn_of_unknown
@@ -187,9 +190,14 @@ class Booster(Predictor):
             draft.write_bytes(content)
 
     def load_model(self, fname: ModelSource) -> None:
-        content = (
-            fname if isinstance(fname, bytes | bytearray) else Path(fname).expanduser().read_bytes()
-        )
+        try:
+            content = (
+                fname
+                if isinstance(fname, bytes | bytearray)
+                else Path(fname).expanduser().read_bytes()
+            )
+        except FileNotFoundError as error:  # Scripts catch XGBoostError, and then train.
+            raise XGBoostError(f"There is no model file at {error.filename!r}.") from error
         contents = document.from_bytes(content)
         self._pause()
         self._fitted, self._columns, self._attributes, params = contents
@@ -197,7 +205,14 @@ class Booster(Predictor):
 
     def to_onnx(self, path: Destination = None) -> Any:
         """Write all rounds as an ONNX model. Without a path, return that."""
-        return self._as_imported().to_onnx(path)
+        model, graph = self._as_imported(), Graph()
+        outputs = model._onnx_outputs(model._onnx_matrix(graph))
+        objective, n_outputs = self._model.objective, len(self._model.base_score)
+        if objective == "multi:softmax":
+            outputs["predict"] = outputs["predict"].argmax()
+        elif objective == "reg:quantileerror" and n_outputs > 1:
+            outputs["predict"] = sort_rows(outputs["predict"], n_outputs)
+        return graph.finish(outputs, path)
 
     def save_config(self) -> str:
         """Return the parameters as JSON, in the sections in which XGBoost has the main ones."""
@@ -205,6 +220,7 @@ class Booster(Predictor):
         texts = {name: document.as_text(value) for name, value in params.items()}
         texts |= constraints_as_text(params, self._known_columns)
         texts = {n: text for n, text in texts.items() if text != "nan" and n not in _ELSEWHERE}
+        objective = document.objective_section(params)
         texts |= {"eta": texts["learning_rate"], "gamma": texts["min_split_loss"]}
         booster = {
             "name": "gbtree",
@@ -218,8 +234,11 @@ class Booster(Predictor):
                 n: texts.pop(n) for n in ("booster", "multi_strategy", "objective")
             },
             "gradient_booster": booster | {"tree_train_param": texts},
-            "metrics": [{"name": name} for name in metric_names(params)],
-            "objective": document.objective_section(params),
+            "metrics": [
+                (objective if name.startswith("aft") else {}) | {"name": name}
+                for name in metric_names(params)
+            ],
+            "objective": objective,
         }
         return json.dumps({"learner": learner, "version": document.VERSION})
 
@@ -239,9 +258,13 @@ class Booster(Predictor):
         n_rounds = self.num_boosted_rounds()
         if isinstance(rounds, slice) and (rounds.stop or 0) > n_rounds:
             raise IndexError("Layer index out of range")
+        if isinstance(rounds, slice) and min(rounds.start or 0, rounds.stop or 0) < 0:
+            raise ValueError(f"A slice's start and stop must be >= 0; got {rounds}.")
+        if isinstance(rounds, slice) and rounds.step is not None and rounds.step < 1:
+            raise ValueError(f"A slice's step must be >= 1; got {rounds.step}.")
         chosen = range(n_rounds)[slice(None) if rounds is Ellipsis else rounds]
         if not (chosen := chosen if isinstance(chosen, range) else range(chosen, chosen + 1)):
-            raise ValueError("Empty slice is not allowed.")
+            raise ValueError(f"Invalid slice {rounds}. Empty slice is not allowed.")
         part = copy(self)
         part._fitted = self._model.select_rounds(chosen)
         part.set_attr(best_iteration=None, best_score=None)
@@ -279,11 +302,10 @@ class Booster(Predictor):
         self._latest = self._latest or self._session.model()
         return self._latest
 
-    def _as_imported(self, classes: Any = None) -> ImportedModel:
+    def _as_imported(self) -> ImportedModel:
         """The same trees as an estimator that reads labels, as `import_model` would give."""
         parsed = xgboost.from_document(xgboost.read_document(self.save_raw()))
-        model = ImportedModel()._load_trees(parsed)
-        return model if classes is None else as_classifier(model, classes)
+        return ImportedModel()._load_trees(parsed)
 
     def _early_stopping_result(self, name: str) -> str:
         if (value := self.attr(name)) is None:

@@ -93,6 +93,9 @@ class Columns:
         if own.labels and (numeric := own.labels.keys() - self.categorical):
             name = self.display_names[min(numeric)]
             raise ValueError(f"The column {name!r} has categories, and was trained on as numbers.")
+        if own.types and (plain := self.labels.keys() - own.categorical):
+            name = self.display_names[min(plain)]
+            raise ValueError(f"The column {name!r} has numbers, and was trained on as categories.")
         changed = [i for i, labels in own.labels.items() if self.labels.get(i, labels) != labels]
         matrix = matrix.copy(order="F") if changed else matrix
         for column in changed:

@@ -19,7 +19,8 @@ from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.xgboost.columns import Categories, Columns
 from breakeven.xgboost.errors import refuse_arguments
-from breakeven.xgboost.inputs import read_input, write_buffer
+from breakeven.xgboost.inputs import DataIter, read_input, write_buffer
+from breakeven.xgboost.parameters import HONOURED, Params
 
 _FLOAT_FIELDS = "label", "weight", "base_margin", "label_lower_bound", "label_upper_bound"
 _INFO = {*_FLOAT_FIELDS, "group", "qid", "feature_names", "feature_types", "feature_weights"}
@@ -81,6 +82,10 @@ class DMatrix:
         info = {
             name: value for name, value in locals().items() if name in _INFO and value is not None
         }
+        if isinstance(data, DataIter) and not isinstance(feature_types, Categories) and info:
+            raise ValueError(
+                f"With a DataIter, {sorted(info)} must be specified as batch arguments."
+            )
         data, *values = compute_together(data, *info.values())
         info = dict(zip(info, values, strict=True))
         self._matrix, self._columns, fields = read_input(data, missing)
@@ -115,6 +120,8 @@ class DMatrix:
 
     def set_float_info(self, field: str, data: Any) -> None:
         data = data if hasattr(data, "__len__") else np.asarray(data)
+        if np.ndim(data) > 2:
+            raise ValueError(f"{field} must have one or two dimensions; got {np.ndim(data)}.")
         parts = as_columns(data, _float_field(field), len(data), field)
         try:
             values = np.stack(parts, axis=1).astype(FLOAT32)
@@ -138,6 +145,11 @@ class DMatrix:
         if field != "group_ptr":
             raise ValueError(f"The only field of integers is 'group_ptr'; got {field!r}.")
         return self._fields.get(field, np.empty(0)).astype(np.uint32)
+
+    def set_uint_info(self, field: str, data: Any) -> None:
+        if field != "group":
+            raise ValueError(f"The only field of integers to set is 'group'; got {field!r}.")
+        self.set_group(data)
 
     def set_label(self, label: Any) -> None:
         self.set_float_info("label", label)
@@ -202,6 +214,8 @@ class DMatrix:
         part._fields = {name: own[rows] for name, own in self._by_row().items()}
         if "group_ptr" in self._fields:
             part.set_group(group_sizes_of(rows, self.get_group()))
+            if len(weights := part.get_weight()):
+                part.set_weight(weights[part._fields["group_ptr"][:-1]])
         return part
 
     @property
@@ -229,6 +243,9 @@ class DMatrix:
     @property
     def _has_labels(self) -> bool:
         return bool(self._fields.keys() & {"label", "label_lower_bound"})
+
+    def _check_training(self, params: Params) -> None:
+        """Refuse parameters that contradict this matrix."""
 
     def _by_row(self) -> dict[str, HostArray]:
         """The fields that have a value for each row. A query's weight is repeated for its rows."""
@@ -261,7 +278,12 @@ class DMatrix:
 
     def _rows(self, columns: Columns, takes_bounds: bool) -> Rows:
         """The rows without their offset, with the category codes of `columns`."""
-        weights = as_weights(self._by_row().get("weight"), "weight", self.num_row(), "data")
+        if len(sizes := self.get_group()) and len(self.get_weight()) not in (0, len(sizes)):
+            raise ValueError(
+                f"The number of weights, {len(self.get_weight()):,}, must be equal to the number "
+                f"of query groups, {len(sizes):,}."
+            )
+        weights = as_weights(self._by_row().get("weight"), "sample weight", self.num_row(), "data")
         starts = self._fields.get("group_ptr")
         for column in set(self._columns.categorical) - self._columns.labels.keys():
             codes = self._matrix[:, [column]]
@@ -303,6 +325,20 @@ class QuantileDMatrix(DMatrix):
         **options: Any,
     ) -> None:
         super().__init__(data, label, **options)
+        self._max_bin = max_bin or HONOURED["max_bin"]
+        if ref is not None and ref.num_col() != self.num_col():
+            raise ValueError(
+                f"The data has {self.num_col()} and `ref` has {ref.num_col()} features."
+            )
+
+    def _check_training(self, params: Params) -> None:
+        if params["tree_method"] in ("approx", "exact"):
+            raise ValueError("Only the `hist` tree method takes a QuantileDMatrix. Pass a DMatrix.")
+        if params["max_bin"] != self._max_bin:
+            raise ValueError(
+                f"max_bin must be consistent: the QuantileDMatrix has {self._max_bin}, and the "
+                f"parameters have {params['max_bin']}."
+            )
 
 
 @pickled_by_stable_name

@@ -36,7 +36,7 @@ class Contents(NamedTuple):
 
 def to_bytes(contents: Contents, raw_format: str) -> bytes:
     if raw_format not in ("json", "ubj"):
-        raise ValueError(f"The formats are 'json' and 'ubj'; got {raw_format!r}.")
+        raise ValueError(f"Unknown model format {raw_format!r}. There are 'json' and 'ubj'.")
     document = to_document(contents)
     if raw_format == "ubj":
         return ubjson.dumps(document)

@@ -50,7 +50,8 @@ def as_text(nodes: list[Node], with_stats: bool) -> str:
         pending += [nodes[child] for child in reversed(node.get("children", ()))]
         keys = ("yes", "no", "missing", "leaf", *_STATISTICS * with_stats)
         fields = ",".join(f"{key}={node[key]}" for key in keys if key in node)
-        test = f"[{_test(node)}] " if "split" in node else ""
+        name = json.dumps(node.get("split"), ensure_ascii=False)[1:-1]  # A line break is escaped.
+        test = f"[{_test(node, name)}] " if "split" in node else ""
         lines.append("\t" * node["depth"] + f"{node['nodeid']}:{test}{fields}\n")
     return "".join(lines)
 
@@ -79,7 +80,7 @@ def as_dot(nodes: list[Node], with_stats: bool, styles: dict[str, dict[str, Any]
 
     lines = [f"graph [ {attributes('graph', rankdir='TB')} ]"]
     for node in nodes:
-        label = [_test(node) if "split" in node else f"leaf={node['leaf']}"]
+        label = [_test(node, node["split"]) if "split" in node else f"leaf={node['leaf']}"]
         label += [f"{key}={node[key]}" for key in _STATISTICS if with_stats and key in node]
         text = "\n".join(label)
         lines.append(
@@ -124,10 +125,10 @@ def as_frame(model: Model, columns: Columns) -> Any:
     return pd.DataFrame(rows)
 
 
-def _test(node: Node) -> str:
+def _test(node: Node, name: str) -> str:
     if isinstance(condition := node["split_condition"], list):
-        return f"{node['split']}:{{{','.join(map(str, condition))}}}"
-    return f"{node['split']}<{condition}"
+        return f"{name}:{{{','.join(map(str, condition))}}}"
+    return f"{name}<{condition}"
 
 
 def _short(value: Any) -> Any:

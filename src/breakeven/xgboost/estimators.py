@@ -8,10 +8,14 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import Tags
 
+from breakeven.base.export import Destination
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
+from breakeven.base.onnx_graph import Graph
 from breakeven.trees.link import LINK_FUNCTIONS
+from breakeven.trees.onnx import classifier_outputs
 from breakeven.utils.arrays import HostArray
 from breakeven.xgboost.base import XGBModel
+from breakeven.xgboost.booster import Booster
 from breakeven.xgboost.dmatrix import DMatrix
 
 
@@ -73,13 +77,17 @@ class XGBClassifier(ClassifierMixin, XGBModel):
     def _objective_name(self) -> str:
         return self.get_booster()._model.objective
 
-    @property
-    def _onnx_classes(self) -> Any:
-        return (
-            self.classes_
-            if len(self._link.widths) == 1
-            else [self.classes_] * len(self._link.widths)
-        )
+    def _export_onnx(self, booster: Booster, path: Destination) -> Any:
+        model, graph = booster._as_imported(), Graph()
+        raw, link = model._onnx_raw(model._onnx_matrix(graph)), model._link
+        if len(link.widths) > 1:  # Each output is a label.
+            outputs = {"predict": (raw > 0).astype(np.int64), "predict_proba": raw.sigmoid()}
+        else:
+            link = (
+                link._replace(name="sigmoid") if self._objective_name == "binary:logitraw" else link
+            )
+            outputs = classifier_outputs(link, raw, [self.classes_])
+        return graph.finish(outputs, path)
 
     def _objective_params(self, dtrain: DMatrix) -> dict[str, Any]:
         found = np.unique(dtrain.get_label())
@@ -154,7 +162,7 @@ class XGBRanker(XGBModel):
         eval_set: Sequence[tuple[Any, Any]] | None = None,
         eval_group: Sequence[Any] | None = None,
         eval_qid: Sequence[Any] | None = None,
-        verbose: bool | int | None = False,
+        verbose: bool | int | None = True,
         xgb_model: Any = None,
         sample_weight_eval_set: Sequence[Any] | None = None,
         base_margin_eval_set: Sequence[Any] | None = None,
@@ -169,7 +177,9 @@ class XGBRanker(XGBModel):
         if eval_set and eval_group is None and eval_qid is None:
             eval_qid = [_qid_of(rows) for rows, _ in eval_set]
             if any(ids is None for ids in eval_qid):
-                raise ValueError("eval_group or eval_qid is required if eval_set is not None")
+                raise ValueError(
+                    "Either `group` or `qid` is required for each set: pass eval_group or eval_qid."
+                )
         fields = {"weight": sample_weight, "base_margin": base_margin, "group": group, "qid": qid}
         lists = sample_weight_eval_set, base_margin_eval_set, eval_group, eval_qid
         return self._fit(

@@ -173,7 +173,9 @@ def _as_two_dimensional(data: Any) -> Any:
         return data.to_frame()
     if nw.dependencies.is_polars_lazyframe(data):
         return data.collect()
-    return data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data
+    if isinstance(data, np.ndarray) and data.dtype.kind in "SU":
+        raise ValueError(f"The data must be numbers, and this array has the dtype {data.dtype}.")
+    return data
 
 
 def _numeric_matrix(source: Source) -> Any:
@@ -202,8 +204,8 @@ def _read_table(source: ArrowSource, columns: Columns) -> tuple[HostArray, Colum
             coded = column.unify_dictionaries().combine_chunks()
             if pa.types.is_floating(coded.dictionary.type):
                 raise ValueError(
-                    f"The categories of {source.describe_column(index)} are floats, "
-                    "and XGBoost takes text or integers."
+                    f"The categories of {source.describe_column(index)} have a floating point "
+                    "dtype, and XGBoost takes text or integers."
                 )
             labels[index], values, kind = coded.dictionary.to_pylist(), coded.indices, CATEGORICAL
         elif (dtype := numeric_dtype(column.type)) is not None:

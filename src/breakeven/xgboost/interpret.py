@@ -26,7 +26,7 @@ def shap_values(
     if isinstance(model, XGBModel):
         missing = model.missing if missing is None else missing
         iteration_range = model._rounds(iteration_range)
-    booster = model.get_booster() if isinstance(model, XGBModel) else model
+    booster: Any = model.get_booster() if isinstance(model, XGBModel) else model
     if not isinstance(booster, Booster):
         raise TypeError(f"Pass a Booster, or an estimator with get_booster; got {type(model)}.")
     values = booster.predict(

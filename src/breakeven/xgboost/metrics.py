@@ -50,7 +50,9 @@ _ROW_LOSSES: dict[str, Callable[[HostArray, HostArray, Params], HostArray]] = {
     "mae": lambda y, p, _: abs(y - p),
     "mape": lambda y, p, _: abs((y - p) / y),
     "mphe": lambda y, p, params: (s := params["huber_slope"]) * (np.hypot(s, y - p) - s),
-    "quantile": lambda y, p, params: _pinball(y, p, objectives.quantiles(params)),
+    "quantile": lambda y, p, params: _pinball(
+        y, np.sort(p) if p.ndim > 1 else p, objectives.quantiles(params)
+    ),
     "logloss": lambda y, p, _: -y * _safe_log(p) - (1 - y) * _safe_log(1 - p),
     "error": lambda y, p, params: np.where(p > params.get("at", 0.5), 1 - y, y),
     "mlogloss": lambda y, p, _: -_safe_log(true_class_probability(y, p)),

@@ -1,7 +1,7 @@
 """XGBoost's objectives, translated into the booster's losses, and their first predictions."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,8 +17,9 @@ from breakeven.trees.arithmetic import portable_exp, portable_log
 from breakeven.utils.arrays import FLOAT32, HostArray
 from breakeven.xgboost.errors import refuse
 from breakeven.xgboost.parameters import Params
+from breakeven.xgboost.smooth_losses import SmoothLoss
 
-DEFAULT_BASE_SCORE = 0.5
+DEFAULT_BASE_SCORE, _MAX_GRADE = 0.5, 31
 _POISSON_MAX_STEP, _MARGIN, _MIN_HESSIAN = 0.7, 1e-6, 1e-30
 # These objectives weight the rows whose label is 1 by `scale_pos_weight`.
 _WITH_POSITIVE_WEIGHT: dict[str, type[Objective]] = {
@@ -80,7 +81,7 @@ def count_outputs(params: Params, y: HostArray) -> int:
     return max(params["num_class"], n_targets)
 
 
-def make_loss(params: Params, n_outputs: int, is_custom: bool) -> Loss:
+def make_loss(params: Params, n_outputs: int, weights: HostArray | None, is_custom: bool) -> Loss:
     """Translate the objective. With `is_custom`, it gives only the link."""
     name = objective_name(params)
     link = link_for(
@@ -114,10 +115,9 @@ def make_loss(params: Params, n_outputs: int, is_custom: bool) -> Loss:
             if not 1 < (power := params["tweedie_variance_power"]) < 2:
                 raise ValueError(f"tweedie_variance_power must lie between 1 and 2; got {power}.")
             return Loss(regression.Tweedie(n_outputs, power), link)
-        case "reg:absoluteerror":
-            return Loss(regression.AbsoluteError(n_outputs), link)
-        case "reg:quantileerror":
-            return Loss(regression.Quantile(n_outputs, tuple(quantiles(params))), link)
+        case "reg:absoluteerror" | "reg:quantileerror":
+            formula = SmoothLoss(weights, quantiles(params) if "quantile" in name else None)
+            return Loss(formula_objective(formula, n_outputs, runs_on_gpu=True), link)
         case "survival:cox":
             return Loss(survival.Cox(), link, encode=_encode_censoring)
         case "survival:aft":
@@ -141,6 +141,11 @@ def encode_grades(params: Params, y: HostArray) -> HostArray:
     """Convert labels to the booster's grades, whose gain is always exponential."""
     if params["objective"] == "rank:pairwise" and y.max() > 1:  # Only their order counts.
         return grades_for(np.unique(y, return_inverse=True)[1])
+    if params["ndcg_exp_gain"] and params["objective"] == "rank:ndcg" and y.max() > _MAX_GRADE:
+        raise ValueError(
+            f"With an exponential gain, a label must be at most {_MAX_GRADE}, and one is "
+            f"{y.max():g}. Set `ndcg_exp_gain` to False."
+        )
     return y if params["ndcg_exp_gain"] else grades_for(y)
 
 
@@ -167,18 +172,28 @@ def _estimate_base_score(params: Params, loss: Loss, objective: Objective, rows:
         sizes = np.bincount(y, weights, objective.n_outputs)
         scores = portable_log(sizes / sizes.sum() + _MARGIN)
         return scores - scores.mean()
-    if objective.refits_leaves:
-        return objective.baseline(y, weights)
-    if name not in _FORMULAS and not loss.row_factors:
+    if name == "reg:quantileerror" and weights is None:
+        return np.quantile(y, quantiles(params), method="weibull")
+    if name == "reg:quantileerror":
+        return regression.Quantile(objective.n_outputs, tuple(quantiles(params))).baseline(
+            y, weights
+        )
+    if name == "reg:absoluteerror":  # XGBoost takes one step from the mean.
         mean = np.average(y, axis=0, weights=weights)
-        return np.clip(mean, _MARGIN, 1 - _MARGIN) if loss.link.name == "sigmoid" else mean
+        return mean + _newton_step(SmoothLoss(weights)(y, 0 * y + mean), weights)
+    if name not in _FORMULAS and not loss.row_factors:
+        return np.average(y, axis=0, weights=weights)
     # Otherwise XGBoost takes one Newton step from 0.
     if loss.row_factors:
         weights = loss.row_factors(y) * (1 if weights is None else weights)
     formula = _FORMULAS[name](params) if name in _FORMULAS else partial(_derivatives_at_zero, name)
-    gradient, hessian = (np.average(t, axis=0, weights=weights) for t in formula(y, 0 * y))
-    step = np.atleast_2d(-gradient / np.maximum(hessian, _MARGIN))
+    step = np.atleast_2d(_newton_step(formula(y, 0 * y), weights))
     return (step if loss.link.name == "identity" else _portable_link(loss.link.name, step))[0]
+
+
+def _newton_step(derivatives: Sequence[HostArray], weights: HostArray | None) -> HostArray:
+    gradient, hessian = (np.average(terms, axis=0, weights=weights) for terms in derivatives)
+    return -gradient / np.maximum(hessian, _MARGIN)
 
 
 def _portable_link(name: str, raw: HostArray) -> HostArray:

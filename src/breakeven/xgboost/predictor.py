@@ -77,6 +77,7 @@ class Predictor(ABC):
         strict_shape: bool = False,
     ) -> Array:
         """Predict for any input that a DMatrix takes. GPU input gives a CuPy array."""
+        data = data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data
         rows = DMatrix(data, missing=missing, base_margin=base_margin)
         if validate_features and rows.feature_names:
             self._validate_names(rows.feature_names)
@@ -238,7 +239,9 @@ class Predictor(ABC):
 
 def shape_predictions(model: Model, raw: Array, is_margin: bool, keeps_axis: bool = False) -> Array:
     """Turn [row, output] raw predictions, which it may overwrite, into what XGBoost returns."""
-    if not is_margin:
+    if not is_margin and model.objective == "reg:quantileerror":
+        raw.sort(axis=1)  # The quantiles then never cross.
+    elif not is_margin:
         raw = (
             raw.argmax(axis=1)[:, None]
             if model.objective == "multi:softmax"

@@ -25,6 +25,7 @@ class Session(Training):
         outlook: Outlook,
         is_custom: bool,
     ) -> None:
+        matrices[0]._check_training(params)
         self.is_custom = is_custom
         self._fields = [matrix._fields for matrix in matrices]
         name, sets = (
@@ -32,7 +33,7 @@ class Session(Training):
             [read_rows(m, params, columns) for m in matrices],
         )
         n_outputs = objectives.count_outputs(params, sets[0].y)
-        loss = objectives.make_loss(params, n_outputs, is_custom)
+        loss = objectives.make_loss(params, n_outputs, sets[0].weights, is_custom)
         if earlier is None or earlier.trees is None:
             score = objectives.find_base_score(params, loss, sets[0])
             earlier = Model(objective=name, base_score=score, n_columns=columns.count)

@@ -86,7 +86,6 @@ def make_spec(
         ours["min_child_weight"] *= sum(loss.link.widths)
         conflicts = {
             "monotone_constraints": any(ours["monotonic_cst"]),
-            params["objective"]: loss.objective and loss.objective.refits_leaves,
             "over 256 bins": ours["max_bins"] > DEFAULT_MAX_BINS,
         }
         if names := [name for name, holds in conflicts.items() if holds]:

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
+from breakeven.base.onnx_graph import Value
 from breakeven.boosting import metrics
 from breakeven.boosting.docstrings import with_shared_sections
 from breakeven.boosting.estimators.base import SAVED_CUSTOM_LOSS, BaseHistGradientBoosting
@@ -20,6 +21,7 @@ from breakeven.boosting.objectives.classification import Binomial, Multinomial, 
 from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data import targets
 from breakeven.distributed.lazy import lazy_for_dask
+from breakeven.trees import onnx
 from breakeven.trees.link import LINK_FUNCTIONS, identity, predicted_classes, probabilities
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.warnings import warn
@@ -175,6 +177,17 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
     def _indicators(self) -> HostArray | None:
         """With several labels, 0 and 1 in the type of y."""
         return self.classes_[0] if isinstance(self.classes_, list) else None
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        raw, link = self._onnx_raw(X), self._link
+        if self._indicators is not None:
+            labels = (raw > 0).astype(np.int64).index_into(self._indicators)
+            return {"predict": labels, "predict_proba": raw.sigmoid()}
+        if link.name == "multiclass_ova":
+            raw = -onnx.softplus(-raw)
+        is_binary = sum(link.widths) < len(self.classes_)
+        link = link._replace(name="sigmoid" if is_binary else "softmax")
+        return onnx.classifier_outputs(link, raw, [self.classes_])
 
     def _check_export(self) -> None:
         super()._check_export()

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.export import Destination, write_or_return
+from breakeven.base.onnx_graph import Value
 from breakeven.boosting.estimators.datasets import as_offset
 from breakeven.boosting.export import lightgbm_text
 from breakeven.data.transfer import to_device, to_host
@@ -64,6 +65,14 @@ class BoostingPredictor(TreeModel):
         """
         self._check_export()
         return super().to_treelite()
+
+    def _onnx_raw(self, X: Value) -> Value:
+        raw, n_outputs = super()._onnx_raw(X), len(self._ensemble.baseline)
+        if not self._has_offset:
+            return raw
+        if n_outputs > 1:
+            return raw + X.graph.input("offset", n_outputs)
+        return raw + X.graph.input("offset").expand_dims(1)
 
     def _check_export(self) -> None:
         check_is_fitted(self)

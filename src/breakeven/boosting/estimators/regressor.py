@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import RegressorMixin, metric_inputs
+from breakeven.base.onnx_graph import Value
 from breakeven.boosting import metrics
 from breakeven.boosting.docstrings import with_shared_sections
 from breakeven.boosting.estimators.base import SAVED_CUSTOM_LOSS, BaseHistGradientBoosting
@@ -22,6 +23,7 @@ from breakeven.boosting.survival import as_time_bounds, concordance_index, from_
 from breakeven.compat.sklearn import Hidden, Interval, StrOptions
 from breakeven.data.targets import as_columns, as_numbers, as_weights
 from breakeven.distributed.lazy import lazy_for_dask
+from breakeven.trees import onnx
 from breakeven.trees.link import LINK_FUNCTIONS
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.warnings import warn
@@ -181,6 +183,12 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        predicted = onnx.apply_link(self._link, self._onnx_raw(X))
+        if len(self._quantiles) > 1:
+            predicted = onnx.sort_rows(predicted, len(self._quantiles))
+        return onnx.regressor_outputs(predicted, self._target_kind in ("several", "quantiles"))
 
     def _check_export(self) -> None:
         super()._check_export()

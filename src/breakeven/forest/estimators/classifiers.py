@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
+from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import StrOptions
 from breakeven.cuda.gpu import array_module
 from breakeven.data.targets import (
@@ -22,6 +23,7 @@ from breakeven.data.targets import (
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.forest.docstrings import with_classifier_sections
 from breakeven.forest.estimators.base import BaseForest
+from breakeven.trees import onnx
 from breakeven.trees.link import Link
 from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.warnings import warn
@@ -67,6 +69,9 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        return onnx.classifier_outputs(self._link, self._onnx_raw(X), self._classes)
 
     @property
     def _classes(self) -> list[HostArray]:

@@ -10,6 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils.metaestimators import available_if
 
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
+from breakeven.base.onnx_graph import Value
 from breakeven.boosting.export import as_lightgbm_name
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.matrix import MatrixSource
@@ -23,6 +24,7 @@ from breakeven.interop.importers.conversion import convert
 from breakeven.interop.importers.parsed_model import ParsedModel, damage_errors
 from breakeven.planner.work import DataSummary
 from breakeven.shap.path_dependent import shap_values
+from breakeven.trees import onnx
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
@@ -210,6 +212,9 @@ class ImportedClassifier(ClassifierMixin, ImportedModel):
     def _classes(self) -> list[HostArray]:
         """Each target's classes."""
         return self.classes_ if isinstance(self.classes_, list) else [self.classes_]
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        return onnx.classifier_outputs(self._link, self._onnx_raw(X), self._classes)
 
     def _class_indices(self, sums: Array) -> Array:
         by_target = _split_columns(self._raw_predictions(sums), self._link.widths)

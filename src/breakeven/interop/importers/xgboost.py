@@ -36,6 +36,7 @@ _LINKS = {
     "softmax": "multi:softprob multi:softmax",
     "hinge": "binary:hinge",
 }
+_MIN_PROBABILITY = np.float32(1e-6)
 LINK_NAMES = {objective: link for link, names in _LINKS.items() for objective in names.split()}
 
 
@@ -124,11 +125,15 @@ def to_margin(base_score: HostArray, link: Link) -> HostArray:
     score = base_score.astype(FLOAT64)
     if link.name not in ("sigmoid", "exponential"):
         return score
-    with np.errstate(all="ignore"):
-        margin = portable_log(score / (1 - score) if link.name == "sigmoid" else score)
-    is_valid = (score > 0) & ((score < 1) | (link.name == "exponential"))
+    is_valid = (score >= 0) & (score <= 1) if link.name == "sigmoid" else score > 0
     require(is_valid.all(), f"base_score={score.tolist()} is outside the objective's range")
-    return margin
+    if link.name == "exponential":
+        return portable_log(score)
+    # If all labels were the same, the score is 0 or 1.
+    score = np.clip(base_score.astype(FLOAT32), _MIN_PROBABILITY, 1 - _MIN_PROBABILITY).astype(
+        FLOAT64
+    )
+    return portable_log(score / (1 - score))
 
 
 def _count_outputs(document: Document) -> int:

@@ -9,10 +9,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import ClassifierMixin
+from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data.targets import compute_class_weights, decode_labels, encode_labels
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.svm import one_vs_one
+from breakeven.svm import one_vs_one, onnx
 from breakeven.svm.docstrings import with_shared_sections
 from breakeven.svm.estimators.base import C_CONSTRAINT, NU_CONSTRAINT, SupportVectorMachine
 from breakeven.svm.features import SvmFeatures
@@ -83,6 +84,20 @@ class SvmClassifier(ClassifierMixin, SupportVectorMachine):
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithm of `predict_proba`."""
         return np.log(self.predict_proba(X))
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        values, n_classes = self._onnx_decision_values(X), len(self.classes_)
+        ranks, scores = onnx.votes(values > 0, n_classes), values
+        if n_classes == 2:
+            scores = -values.take(0)
+        elif self.decision_function_shape == "ovr":
+            scores = onnx.one_vs_rest(values, n_classes)
+            ranks = scores if self.break_ties else ranks
+        outputs = {"predict": ranks.argmax().index_into(self.classes_), "decision_function": scores}
+        if self._wants_probability and self.probA_.size:
+            sigmoids = np.array([self.probA_, self.probB_])
+            outputs["predict_proba"] = onnx.class_probabilities(values, sigmoids, n_classes)
+        return outputs
 
     def _to_class_indices(self, xp: Any, values: Array) -> Array:
         if self.break_ties and len(self.classes_) > 2:

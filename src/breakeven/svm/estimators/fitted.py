@@ -9,11 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.estimator import Estimator
 from breakeven.base.export import Destination, write_or_return
+from breakeven.base.onnx_graph import Graph, Value
 from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
-from breakeven.svm import export
+from breakeven.svm import export, onnx
 from breakeven.svm.cost import SvmPredictionCost
 from breakeven.svm.model import Postprocess, SvmModel
 from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray
@@ -115,6 +116,15 @@ class FittedSvm(Estimator):
     def _decision_values(self, X: Any, n_problems: int = 1) -> Array:
         """Each binary problem's decision values, with scikit-learn's sign."""
         return self._evaluate(X, lambda xp, values: xp.multiply(values, self._sign), n_problems)
+
+    def _onnx_matrix(self, graph: Graph) -> Value:
+        if callable(self.kernel):
+            raise ValueError("ONNX cannot hold a callable kernel. Fit with kernel='precomputed'.")
+        return super()._onnx_matrix(graph)
+
+    def _onnx_decision_values(self, X: Value) -> Value:
+        """Each binary problem's decision values, with LIBSVM's sign."""
+        return onnx.decision_values(self._model, X)
 
     def _prediction_job(self, data: DataSummary, result_bytes_per_row: int = 8) -> Job:
         n_vectors = len(self.intercept_) if self._model.is_linear else max(len(self.support_), 1)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
+from breakeven.base.onnx_graph import Value
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.docstrings import with_shared_sections
 from breakeven.svm.estimators.base import NU_CONSTRAINT, SupportVectorMachine
@@ -71,6 +72,11 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     def score_samples(self, X: Any) -> Array:
         """Return the decision function without its intercept."""
         return self.decision_function(X) + float(self.offset_[0])
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        values = self._onnx_decision_values(X).take(0)
+        labels = (values > 0).astype(np.int64).index_into(np.array([-1, 1]))
+        return {"predict": labels, "decision_function": values}
 
     def _store_summary(self, result: SvmResult, shape: tuple[int, int]) -> None:
         super()._store_summary(result, shape)

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from breakeven.base.mixins import RegressorMixin
+from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Interval
 from breakeven.data.targets import as_numbers
 from breakeven.distributed.lazy import lazy_for_dask
@@ -20,6 +21,9 @@ class SvmRegressor(RegressorMixin, SupportVectorMachine):
     def predict(self, X: Any) -> Array:
         """Predict each row's target. GPU input gives a CuPy array."""
         return self._decision_values(X)[:, 0]
+
+    def _onnx_outputs(self, X: Value) -> dict[str, Value]:
+        return {"predict": self._onnx_decision_values(X).take(0)}
 
     def _make_training_set(
         self, rows: HostArray, y: Any, weights: HostArray | None

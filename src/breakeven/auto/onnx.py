@@ -1,0 +1,52 @@
+"""The ONNX form of a table's encoding, which `columns.ColumnEncoder` defines."""
+
+import numpy as np
+
+from breakeven.auto.columns import ColumnEncoder
+from breakeven.base.onnx_graph import TEXT, Graph, Value
+from breakeven.data.files.csv.converter import ColumnType
+from breakeven.utils.arrays import FLOAT64
+
+_SECONDS_PER_HOUR, _SECONDS_PER_DAY = 3600, 86_400
+_FIRST_WEEKDAY = 3  # 1970 began on a Thursday, and Monday is 0.
+_DAYS_BEFORE_1970, _DAYS_PER_400_YEARS = 719_468, 146_097  # The first is from 1 March of year 0.
+
+
+def encode_column(graph: Graph, column: ColumnEncoder) -> Value:
+    """Add the column as an input, and return its features. A date is its seconds since 1970."""
+    if column.type == ColumnType.TEXT:
+        return _encode_text(graph.input(column.name, dtype=TEXT), column)
+    values = graph.input(column.name)
+    parts = _date_parts(values, column.levels) if column.type == ColumnType.DATE else [values]
+    if column.scaling is None:
+        return graph.column_stack(parts)
+    pairs = zip(parts, column.scaling, strict=True)
+    scaled = [((part - mean) / scale).where_nan(0) for part, (mean, scale) in pairs]
+    return graph.column_stack(scaled + [values.op("IsNaN").astype(FLOAT64)] * column.has_missing)
+
+
+def _encode_text(values: Value, column: ColumnEncoder) -> Value:
+    levels, n_levels = np.array(column.levels, TEXT), len(column.levels)
+    if column.scaling is None:
+        return values.find(levels, np.nan).expand_dims(1)
+    table = np.eye(n_levels + 1, n_levels) if column.statistics is None else column.statistics
+    return values.find(levels, n_levels).astype(np.int64).index_into(table)
+
+
+def _date_parts(seconds: Value, names: list[str]) -> list[Value]:
+    makers = {
+        "days": lambda: seconds / _SECONDS_PER_DAY,
+        "month": lambda: _month(seconds // _SECONDS_PER_DAY),
+        "weekday": lambda: (seconds // _SECONDS_PER_DAY + _FIRST_WEEKDAY) % 7,
+        "hour": lambda: seconds // _SECONDS_PER_HOUR % 24,
+    }
+    return [makers[name]() for name in names]
+
+
+def _month(days: Value) -> Value:
+    """Count years from March, so that a leap day is the last of its year."""
+    day = (days + _DAYS_BEFORE_1970) % _DAYS_PER_400_YEARS
+    century = (day * 4 + 3) // _DAYS_PER_400_YEARS
+    day_of_century = day - century * _DAYS_PER_400_YEARS // 4
+    day_of_year = (day_of_century * 4 + 3) % 1461 // 4
+    return ((day_of_year * 5 + 2) // 153 + 2) % 12 + 1
