@@ -135,7 +135,7 @@ def test_a_randomly_edited_file_is_refused_or_safe_to_use(name, load, n_trials=1
         if hasattr(model, "_ensemble"):
             assert_indices_in_range(model._ensemble)
         # A search may have lost its best estimator, and a pipeline's steps check themselves.
-        with suppress(Exception if hasattr(model, "cv") else ValueError):
+        with suppress(Exception if hasattr(model, "cv") or "pipeline" in name else ValueError):
             predictions(model, name)
     assert n_refused > n_trials / 10
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import breakeven as be
 from breakeven.base.migrations import STATE_FORMAT
-from breakeven.storage.foreign_classes import splitters, steps
+from breakeven.storage.foreign_classes import splitters, step_class
 from breakeven.utils.class_names import ESTIMATOR_MODULES
 from tests.storage.zoo import LABELS, MIXED, NUMBERS, SAMPLES, Y, load_pickles, models, predictions
 
@@ -64,7 +64,8 @@ def test_every_way_of_storing_keeps_the_whole_state(round_trip, tmp_path):
         return joblib.load(*joblib.dump(model, tmp_path / "model.joblib"), mmap_mode=None)
 
     for name, model in models().items():
-        assert model.__getstate__()["_state_format"] == STATE_FORMAT
+        last = model[-1] if "pipeline" in name else model
+        assert last.__getstate__()["_state_format"] == STATE_FORMAT
         for restore in (round_trip, through_joblib, copy.deepcopy):
             restored = restore(model)
             assert_same(model, restored)
@@ -79,9 +80,8 @@ def test_what_each_format_stored_still_predicts_the_same(number, device):
     pickles = load_pickles(folder)
     assert pickles.keys() == known.keys()
     if number == STATE_FORMAT:
-        assert {type(model).__name__ for _, model in stored} | {"LGBMTrees"} == set(
-            ESTIMATOR_MODULES
-        )
+        names = {cls.__name__ for _, model in stored for cls in type(model).__mro__}
+        assert names | {"LGBMTrees"} >= set(ESTIMATOR_MODULES)
     for name, model in [*stored, *pickles.items()]:
         with be.config(device=device):
             found = predictions(model, name)
@@ -142,7 +142,10 @@ def test_settings_and_unfitted_models_are_kept(round_trip):
         assert forest.is_categorical_.tolist() == [False, True, True]
 
 
-@pytest.mark.parametrize("name", [*splitters(), *steps()])
+SCALERS = "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"
+
+
+@pytest.mark.parametrize("name", [*splitters(), "Pipeline", *SCALERS])
 def test_every_listed_splitter_and_step_is_kept(name, round_trip):
     needs = {"LeavePOut": [2], "LeavePGroupsOut": [2], "PredefinedSplit": [np.arange(40) % 2]}
     if name in splitters():
@@ -150,7 +153,7 @@ def test_every_listed_splitter_and_step_is_kept(name, round_trip):
             be.SVR(), {}, cv=getattr(model_selection, name)(*needs.get(name, []))
         )
     else:
-        step = make_pipeline("passthrough") if name == "Pipeline" else steps()[name]()
+        step = make_pipeline("passthrough") if name == "Pipeline" else step_class(name)()
         model = make_pipeline(step, be.SVR()).fit(pd.DataFrame(NUMBERS, columns=list("abcd")), Y)
     assert_same(model, round_trip(model))
 

@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import breakeven as be
 import breakeven.lightgbm as lgb
+import breakeven.xgboost as xgb
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
 from breakeven.storage import moved_names
 from breakeven.storage.moved_names import MOVED_NAMES
@@ -44,6 +45,11 @@ def test_new_pickles_name_only_public_modules(protocol):
     objects = [
         *load_pickles(SAMPLES / "3").values(),
         *load_old(OLD_OBJECTS[-1]).values(),
+        *(lgb.LGBMModel(), lgb.CVBooster(), lgb.EvalResult("valid", "l2", 1.0, False)),
+        *(lgb.reset_parameter(learning_rate=[0.1]), xgb.XGBModel(), xgb.Booster()),
+        *(cls([[1.0]]) for cls in (xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix)),
+        *(xgb.callback.EarlyStopping(1), xgb.callback.EvaluationMonitor()),
+        *(xgb.callback.LearningRateScheduler([0.1]), xgb.callback.TrainingCheckPoint(".")),
         *(cls(be.SVC(), {}) if cls in searches else cls() for cls in PATCHED),
     ]
     # The classes that are not here themselves are inside a plan and inside a Booster.

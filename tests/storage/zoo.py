@@ -13,12 +13,21 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 import scipy.stats
-from sklearn.model_selection import RepeatedStratifiedKFold
+from sklearn.compose import ColumnTransformer, make_column_selector
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.model_selection import KFold, RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 
 import breakeven as be
 import breakeven.lightgbm as lgb
+import breakeven.xgboost as xgb
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import read_target
@@ -65,6 +74,23 @@ def _trained(family, y, **parameters):
         ).fit(parameters, {"R2": 0.5})
 
     return train
+
+
+def _column_steps():
+    return ColumnTransformer(
+        [
+            (
+                "gaps",
+                SimpleImputer(add_indicator=True),
+                make_column_selector(dtype_include=np.number),
+            ),
+            ("near", KNNImputer(), slice(0, 1)),
+            ("indicators", OneHotEncoder(drop="first", max_categories=3), ["kind"]),
+            ("logs", make_pipeline(OrdinalEncoder(), FunctionTransformer(np.log1p)), ["kind"]),
+            ("means", TargetEncoder(cv=KFold(2)), ["kind"]),
+        ],
+        remainder="passthrough",
+    )
 
 
 def _fit(model, y=None, **options):
@@ -118,6 +144,13 @@ def models():
         "lgbm-regressor-numbers": _fit(
             lgb.LGBMRegressor(**LIGHTGBM), Y, eval_set=[(NUMBERS[:9], Y[:9])]
         ),
+        "xgb-classifier-mixed": _fit(xgb.XGBClassifier(n_estimators=3), 1 * (Y > 1)),
+        "xgb-regressor-numbers": _fit(xgb.XGBRegressor(n_estimators=3), Y),
+        "xgb-forest-classifier-numbers": _fit(xgb.XGBRFClassifier(n_estimators=2), 1 * (Y > 1)),
+        "xgb-forest-regressor-numbers": _fit(xgb.XGBRFRegressor(n_estimators=2), Y),
+        "xgb-ranker-numbers": _fit(xgb.XGBRanker(n_estimators=2), Y > 1, group=[8] * 5),
+        "lgbm-ranker-numbers": _fit(lgb.LGBMRanker(**LIGHTGBM), Y > 1, group=[8] * 5),
+        "pipeline-mixed": _fit(make_pipeline(_column_steps(), be.SVR()), Y),
         "table-booster-dated": _trained(ModelFamily.boosting, LABELS, **BOOSTING),
         "table-svm-dated": _trained(ModelFamily.svm, Y),
     }

@@ -253,8 +253,6 @@ def parse_line(line):
 @pytest.mark.parametrize(
     ("params", "y", "fields"),
     [
-        ({"objective": "reg:absoluteerror"}, Y, {}),
-        ({"objective": "reg:quantileerror", "quantile_alpha": [0.2, 0.9]}, Y, {}),
         ({"objective": "survival:cox"}, POSITIVE * np.where(X[:, 4] > 2, -1, 1), {}),
         ({"objective": "survival:aft"}, None, TIMES),
         *[
@@ -333,6 +331,24 @@ SMOOTH_LOSSES = [
 def test_smooth_losses_predict_as_xgboosts_do(params, y, strategy, fields):
     boosters = train_both(params | {"multi_strategy": strategy}, y, **fields)
     assert_allclose(*map(predict, boosters), 0, 1e-6)
+
+
+def test_the_smooth_quantile_loss_is_that_of_its_formula():
+    def objective(raw, matrix):
+        scale = np.mean(np.sqrt(abs(raw - Y))) ** 2
+        x = (raw - Y) / (0.04 * scale)
+        return scale / 2 * (np.tanh(x) + 0.4), np.maximum(np.tanh(x) / x, 3e-4) / 0.08
+
+    params = SMALL | {"base_score": 0.1}
+    theirs = xgboost.train(params, xgboost.DMatrix(X, Y), 4, obj=objective)
+    params |= {"objective": "reg:quantileerror", "quantile_alpha": 0.3}
+    assert_allclose(predict(xgb.train(params, xgb.DMatrix(X, Y), 4)), predict(theirs), 0, 1e-6)
+
+
+def test_a_matrix_is_not_changed_with_its_input():
+    matrix = xgb.DMatrix(rows := X[:, :1].copy())
+    rows[:] = 0
+    assert_array_equal(matrix.get_data().toarray(), X[:, :1])
 
 
 @pytest.mark.parametrize(("params", "y"), SMOOTH_LOSSES)

@@ -1,1 +1,1 @@
-"""The only code that uses private names of scikit-learn, Numba and Dask."""
+"""The only code that uses private names of other libraries."""

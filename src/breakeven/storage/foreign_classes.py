@@ -4,14 +4,25 @@ from typing import Any
 
 import sklearn
 
-# These pipeline steps are safe to load: their fitted state is all public attributes, and no
-# compiled code takes an index from it.
-_SCALERS = "StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"
+# These pipeline steps are safe to load: they run no code of the file's choosing, and any index that
+# compiled code takes from them is checked.
+_STEP_MODULES = {
+    "Pipeline": "pipeline",
+    **dict.fromkeys(("ColumnTransformer", "make_column_selector"), "compose"),
+    **dict.fromkeys(("SimpleImputer", "KNNImputer", "MissingIndicator"), "impute"),
+    **dict.fromkeys(
+        (
+            *("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler", "Normalizer"),
+            *("OneHotEncoder", "OrdinalEncoder", "TargetEncoder", "FunctionTransformer"),
+        ),
+        "preprocessing",
+    ),
+}
 
 
-def steps() -> dict[str, type[Any]]:
-    scalers = {name: getattr(sklearn.preprocessing, name) for name in _SCALERS}
-    return {"Pipeline": sklearn.pipeline.Pipeline, **scalers}
+def step_class(name: str) -> type[Any] | None:
+    module = _STEP_MODULES.get(name)
+    return getattr(getattr(sklearn, module), name) if module else None
 
 
 def splitters() -> dict[str, type[Any]]:

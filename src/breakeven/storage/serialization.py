@@ -16,15 +16,17 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from breakeven.base.migrations import is_breakeven_class, migrate
 from breakeven.compat.sklearn import METADATA_REQUEST, OUTPUT_CONFIG, serialize_requests
+from breakeven.compat.sklearn_steps import PRIVATE_STATE, restore_step
 from breakeven.storage.archive import DTYPE
 from breakeven.storage.checks import check_csr, check_model
-from breakeven.storage.foreign_classes import splitters, steps
+from breakeven.storage.foreign_classes import splitters, step_class
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.class_names import BOOSTERS, ESTIMATOR_MODULES, find_class, stable_name
 from breakeven.utils.validation import check_array, check_int, require
 
 _SPARSE_CLASSES = {"csr_array": scipy.sparse.csr_array, "csr_matrix": scipy.sparse.csr_matrix}
 _DISTRIBUTION_CLASSES = scipy.stats.rv_continuous, scipy.stats.rv_discrete
+_PYTHON_TYPES = {cls.__name__: cls for cls in (bool, int, float, str, object)}
 _MT19937_WORDS = 624
 
 
@@ -72,8 +74,12 @@ def _deconstruct(value: Any, path: str) -> tuple[str, list[Any]]:
         return "tuple" if isinstance(value, tuple) else "set", list(value)
     if isinstance(value, dict):
         return "pairs", list(map(list, value.items()))
-    if cls is range:
-        return "range", [value.start, value.stop, value.step]
+    if cls in (range, slice):
+        return cls.__name__, [value.start, value.stop, value.step]
+    if isinstance(value, np.dtype) and (value.kind == "O" or DTYPE.fullmatch(value.str)):
+        return "dtype", [value.str]
+    if isinstance(value, type | np.ufunc) and _named_constant(value.__name__) is value:
+        return "constant", [value.__name__]
     if np.ma.isMaskedArray(value):
         return "masked", [value.data, np.ma.getmaskarray(value)]
     if isinstance(value, np.ndarray) and value.dtype == object:
@@ -91,16 +97,17 @@ def _deconstruct(value: Any, path: str) -> tuple[str, list[Any]]:
     family = getattr(value, "dist", None)
     if isinstance(family, _DISTRIBUTION_CLASSES) and _is_defined_by_scipy(family):
         return "distribution", [value.dist.name, list(value.args), value.kwds]
-    if cls in steps().values():
-        fitted = {key: item for key, item in vars(value).items() if _is_stored_for_steps(key)}
-        return "step", [cls.__name__, value.get_params(deep=False), fitted]
+    if cls is step_class(name := cls.__name__):
+        params = {key: getattr(value, key) for key in inspect.signature(cls).parameters}
+        fitted = {key: own for key, own in vars(value).items() if _is_stored_for_steps(name, key)}
+        return "step", [name, params, fitted]
     # A patched class has the name of the estimator that it extends, and is saved as that one.
     if cls.__name__ in ESTIMATOR_MODULES and is_breakeven_class(cls):
         state = value._without_code().__getstate__()
         state.pop("scorer_", None)  # Loading rebuilds a search's scorer from `scoring`.
         return "estimator", [cls.__name__, state]
-    if (name := stable_name(cls)) in BOOSTERS:
-        return "booster", [name, value.__getstate__()]
+    if stable_name(cls) in BOOSTERS:
+        return "booster", [stable_name(cls), value.__getstate__()]
     raise TypeError(
         f"{path} is a {cls.__module__}.{cls.__qualname__}, which a model file cannot hold, since "
         "loading one runs no code. Save a part that lacks it, such as best_estimator_, or pickle."
@@ -111,9 +118,20 @@ def _is_defined_by_scipy(family: Any) -> bool:
     return type(getattr(scipy.stats, family.name, None)) is type(family)
 
 
-def _is_stored_for_steps(attribute: str) -> bool:
+def _named_constant(name: str) -> Any:
+    """A type of scalar, or one of NumPy's functions of one number such as log1p. Otherwise None."""
+    found = _PYTHON_TYPES.get(name) or vars(np).get(name)
+    is_type = name in _PYTHON_TYPES or (isinstance(found, type) and issubclass(found, np.number))
+    return found if is_type or (isinstance(found, np.ufunc) and found.nin == 1) else None
+
+
+def _is_stored_for_steps(class_name: str, attribute: str) -> bool:
     is_fitted_attribute = attribute.endswith("_") and not attribute.startswith("_")
-    return is_fitted_attribute or attribute in (OUTPUT_CONFIG, METADATA_REQUEST)
+    return is_fitted_attribute or attribute in (
+        OUTPUT_CONFIG,
+        METADATA_REQUEST,
+        *PRIVATE_STATE.get(class_name, ()),
+    )
 
 
 def decode(node: Any, arrays: list[HostArray]) -> Any:
@@ -135,8 +153,12 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
     match tag, parts:
         case "tuple" | "set" | "pairs", list():
             return {"tuple": tuple, "set": set, "pairs": dict}[tag](parts)
-        case "range", [start, stop, step]:
-            return range(start, stop, step)
+        case "range" | "slice", [start, stop, step]:
+            return (range if tag == "range" else slice)(start, stop, step)
+        case "dtype", [str() as name] if name == "|O" or DTYPE.fullmatch(name):
+            return np.dtype(name)
+        case "constant", [str() as name] if constant := _named_constant(name):
+            return constant
         case "masked", [np.ndarray() as data, np.ndarray() as mask]:
             return np.ma.MaskedArray(data, check_array(mask, "a mask", bool, *data.shape))
         case "objects", [list() as shape, list() as items]:
@@ -157,9 +179,10 @@ def _reconstruct(tag: str, parts: list[Any]) -> Any:
             family = getattr(scipy.stats, name, None)
             require(isinstance(family, _DISTRIBUTION_CLASSES), f"{name!r} is not a distribution")
             return family(*args, **kwargs)  # type: ignore[misc]
-        case "step", [str() as name, dict() as params, dict() as fitted] if name in steps():
-            require(all(map(_is_stored_for_steps, fitted)), f"its {name} has a private attribute")
-            vars(step := steps()[name](**params)).update(fitted)
+        case "step", [str() as name, dict() as params, dict() as fitted] if cls := step_class(name):
+            is_valid = all(_is_stored_for_steps(name, key) for key in fitted)
+            require(is_valid, f"its {name} has a private attribute")
+            restore_step(step := cls(**params), fitted)
             return step
         case "estimator", [str() as name, dict() as state] if name in ESTIMATOR_MODULES:
             return _build_estimator(find_class(name), state)

@@ -9,6 +9,7 @@ another learning rate, the fit starts again from the rounds handed out, and runs
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -32,6 +33,9 @@ from breakeven.utils.threads import run_concurrently
 
 # The value of each metric, for some of the sets.
 Scores: TypeAlias = dict[int, list[float]]
+
+# While this is set, each fit adds its report as it ends.
+closed_reports = ContextVar[list[Report]]("closed_reports")
 
 _MAX_SCORED_AHEAD = 16  # Early stopping may waste this many rounds.
 
@@ -136,6 +140,7 @@ class Training:
         if call := self._call:
             self._call, self._readers, self._scorers = None, {}, {}
             call.close()
+            closed_reports.get([]).append(call.report)
 
     def _open(self) -> OpenCall[GbdtTrainer]:
         def start(context: Context) -> GbdtTrainer:

@@ -16,7 +16,7 @@ from breakeven.translation.estimator import KeywordEstimator
 from breakeven.translation.parameters import as_seed
 from breakeven.utils.arrays import FLOAT32, HostArray
 from breakeven.xgboost.booster import Booster, ModelSource
-from breakeven.xgboost.dmatrix import DMatrix
+from breakeven.xgboost.dmatrix import BorrowedMatrix, DMatrix
 from breakeven.xgboost.errors import refuse_arguments
 from breakeven.xgboost.training import train
 
@@ -119,7 +119,7 @@ class XGBModel(KeywordEstimator):
     def apply(self, X: Any, iteration_range: tuple[int, int] | None = None) -> HostArray:
         """Return the node number of each row's leaf in each tree."""
         data, rounds = (
-            DMatrix(
+            BorrowedMatrix(
                 self._features(X), missing=self.missing, enable_categorical=self.enable_categorical
             ),
             self._rounds(iteration_range),
@@ -267,7 +267,7 @@ class XGBModel(KeywordEstimator):
         shared = {
             name: getattr(self, name) for name in ("missing", "enable_categorical", "feature_types")
         }
-        dtrain = DMatrix(
+        dtrain = BorrowedMatrix(
             self._features(X), y, feature_weights=self.feature_weights, **fields, **shared
         )
         if any(own is not None and len(own) != len(eval_set or ()) for own in by_set.values()):
@@ -280,7 +280,9 @@ class XGBModel(KeywordEstimator):
                 name: None if given is None else given[index] for name, given in by_set.items()
             }
             is_same = rows is X and label is y and all(own[name] is fields[name] for name in own)
-            matrix = dtrain if is_same else DMatrix(self._features(rows), label, **own, **shared)
+            matrix = (
+                dtrain if is_same else BorrowedMatrix(self._features(rows), label, **own, **shared)
+            )
             evals.append((matrix, f"validation_{index}"))
         names, functions = self._metrics()
         params = (

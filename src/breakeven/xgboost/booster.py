@@ -283,7 +283,7 @@ class Booster(Predictor):
     def __setstate__(self, state: dict[str, Any]) -> None:
         content = state["model"]
         Booster.__init__(self, model_file=None if content is None else content.tobytes())
-        self._params |= state["params"]
+        self._params = dict(state["params"])
         self._resolved = check_supported(self._params)
 
     @classmethod

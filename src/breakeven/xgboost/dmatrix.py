@@ -57,6 +57,8 @@ class DMatrix:
         This is refused.
     """
 
+    _copies_data = True  # As in XGBoost, a later change to the input has no effect.
+
     def __init__(
         self,
         data: Any,
@@ -88,7 +90,7 @@ class DMatrix:
             )
         data, *values = compute_together(data, *info.values())
         info = dict(zip(info, values, strict=True))
-        self._matrix, self._columns, fields = read_input(data, missing)
+        self._matrix, self._columns, fields = read_input(data, missing, self._copies_data)
         if isinstance(feature_types, Categories):
             reference = replace(self._columns, labels=info.pop("feature_types").labels)
             self._matrix, self._columns = reference.recode(self._matrix, self._columns), reference
@@ -308,6 +310,12 @@ class DMatrix:
         if (ids[1:] < ids[:-1]).any():
             raise ValueError("`qid` must be sorted in non-decreasing order along with data.")
         return np.unique(ids, return_counts=True)[1]
+
+
+class BorrowedMatrix(DMatrix):
+    """A `DMatrix` that lasts for one call, and so may share its input's memory."""
+
+    _copies_data = False
 
 
 @pickled_by_stable_name

@@ -16,7 +16,7 @@ from breakeven.trees.onnx import classifier_outputs
 from breakeven.utils.arrays import HostArray
 from breakeven.xgboost.base import XGBModel
 from breakeven.xgboost.booster import Booster
-from breakeven.xgboost.dmatrix import DMatrix
+from breakeven.xgboost.dmatrix import BorrowedMatrix, DMatrix
 
 
 class XGBRegressor(RegressorMixin, XGBModel):
@@ -188,7 +188,7 @@ class XGBRanker(XGBModel):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the last metric, on a frame that has the column "qid"."""
-        data = DMatrix(self._features(X), y, qid=_qid_of(X), missing=self.missing)
+        data = BorrowedMatrix(self._features(X), y, qid=_qid_of(X), missing=self.missing)
         if functions := self._metrics()[1]:
             return self._call_metric(functions[-1], self.predict(X), data)
         booster = self.get_booster()[: self._rounds(None)[1] or None]

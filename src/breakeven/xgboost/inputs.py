@@ -58,18 +58,18 @@ class DataIter(ABC):
         """Go back to the first batch."""
 
 
-def read_input(data: Any, missing: float | None) -> Input:
+def read_input(data: Any, missing: float | None, copy: bool) -> Input:
     if isinstance(data, DataIter):
         return _join_batches(data, missing)
     if not isinstance(data, str | os.PathLike):
-        return *_read_matrix(data, missing), {}
+        return *_read_matrix(data, missing, copy), {}
     path, _, query = os.fspath(data).partition("?")
     if parse_qs(query.partition("#")[0]).get("format") == ["libsvm"]:
         is_from_one = parse_qs(query).get("indexing_mode") == ["1"]
         X, y, qid = sklearn.datasets.load_svmlight_file(
             path, zero_based=not is_from_one, query_id=True
         )
-        return *_read_matrix(X, missing), {"label": y, "qid": qid if len(qid) else None}
+        return *_read_matrix(X, missing, copy=False), {"label": y, "qid": qid if len(qid) else None}
     if query or (Path(path).exists() and not zipfile.is_zipfile(path)):
         refuse(
             "files other than LIBSVM's and those of its own save_binary. Pass breakeven.read(path)"
@@ -113,9 +113,9 @@ def _join_batches(source: DataIter, missing: float | None) -> Input:
     def add(*positional: Any, data: Any = None, **fields: Any) -> None:
         if positional:
             raise TypeError("Keyword arguments are required, as in input_data(data=X, label=y).")
-        matrix, own = _read_matrix(data, missing)
+        matrix, own = _read_matrix(data, missing, copy=True)  # The source may reuse its buffer.
         joined[:] = [joined[0].including(own) if joined else own]
-        matrices.append(joined[0].recode(matrix, own).copy())  # The source may reuse its buffer.
+        matrices.append(joined[0].recode(matrix, own))
         given = {name: value for name, value in fields.items() if value is not None}
         batches.append(
             {
@@ -140,29 +140,31 @@ def _join_batches(source: DataIter, missing: float | None) -> Input:
     }
     if all(map(scipy.sparse.issparse, matrices)):
         return scipy.sparse.vstack(matrices, "csr"), joined[0], fields
-    dense = [_with_nan(own) if scipy.sparse.issparse(own) else own for own in matrices]
+    dense = [with_nan(own) if scipy.sparse.issparse(own) else own for own in matrices]
     return array_module(dense[0]).vstack(dense), joined[0], fields
 
 
-def _with_nan(matrix: Any) -> HostArray:
+def with_nan(matrix: Any) -> HostArray:
     dense, stored = np.full(matrix.shape, np.nan, FLOAT32), matrix.tocoo()
     dense[stored.coords] = stored.data
     return dense
 
 
-def _read_matrix(data: Any, missing: float | None) -> tuple[Any, Columns]:
+def _read_matrix(data: Any, missing: float | None, copy: bool) -> tuple[Any, Columns]:
     """Convert any input. The result is sparse if that was, and on the GPU if that was."""
-    source = as_source(_as_two_dimensional(data))
+    source, has_marker = (
+        as_source(_as_two_dimensional(data)),
+        not (missing is None or np.isnan(missing)),
+    )
     columns = Columns(source.n_columns, None if source.names is None else list(source.names))
     if isinstance(source, ArrowSource):
         matrix, columns = _read_table(source, columns)
     else:
-        matrix = _numeric_matrix(source)
+        matrix = _numeric_matrix(source, copy or has_marker)
         if source.names is not None:
             columns = replace(columns, types=list(map(_type_of, source.column_dtypes())))
-    if missing is None or np.isnan(missing):
+    if not has_marker:
         return matrix, columns
-    matrix = matrix.copy()
     values = matrix.data if scipy.sparse.issparse(matrix) else matrix
     array_module(values).copyto(values, np.nan, where=values == np.float32(missing))
     return matrix, columns
@@ -178,7 +180,7 @@ def _as_two_dimensional(data: Any) -> Any:
     return data
 
 
-def _numeric_matrix(source: Source) -> Any:
+def _numeric_matrix(source: Source, copy: bool) -> Any:
     matrix = source.matrix
     if matrix is None:
         on_gpu = source.gpu_index is not None
@@ -188,7 +190,7 @@ def _numeric_matrix(source: Source) -> Any:
             else Table(source).to_numpy()
         )
     with np.errstate(over="ignore"):
-        return matrix.astype(FLOAT32, copy=False)
+        return matrix.astype(FLOAT32, copy=copy)
 
 
 def _read_table(source: ArrowSource, columns: Columns) -> tuple[HostArray, Columns]:

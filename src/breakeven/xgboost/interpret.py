@@ -5,7 +5,7 @@ from typing import Any
 from breakeven.utils.arrays import HostArray
 from breakeven.xgboost.base import XGBModel
 from breakeven.xgboost.booster import Booster
-from breakeven.xgboost.dmatrix import DMatrix
+from breakeven.xgboost.dmatrix import BorrowedMatrix, DMatrix
 
 
 def shap_values(
@@ -30,7 +30,7 @@ def shap_values(
     if not isinstance(booster, Booster):
         raise TypeError(f"Pass a Booster, or an estimator with get_booster; got {type(model)}.")
     values = booster.predict(
-        X if isinstance(X, DMatrix) else DMatrix(X, missing=missing),
+        X if isinstance(X, DMatrix) else BorrowedMatrix(X, missing=missing),
         pred_contribs=True,
         validate_features=validate_features,
         iteration_range=iteration_range or (0, 0),

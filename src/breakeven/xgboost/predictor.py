@@ -15,7 +15,7 @@ from breakeven.utils.arrays import FLOAT32, Array, HostArray
 from breakeven.utils.config import config
 from breakeven.xgboost import dump
 from breakeven.xgboost.columns import Categories, Columns
-from breakeven.xgboost.dmatrix import DMatrix
+from breakeven.xgboost.dmatrix import BorrowedMatrix, DMatrix
 from breakeven.xgboost.document import split_conditions
 from breakeven.xgboost.errors import refuse_arguments
 from breakeven.xgboost.model import Model
@@ -78,7 +78,7 @@ class Predictor(ABC):
     ) -> Array:
         """Predict for any input that a DMatrix takes. GPU input gives a CuPy array."""
         data = data[:, None] if isinstance(data, np.ndarray) and data.ndim == 1 else data
-        rows = DMatrix(data, missing=missing, base_margin=base_margin)
+        rows = BorrowedMatrix(data, missing=missing, base_margin=base_margin)
         if validate_features and rows.feature_names:
             self._validate_names(rows.feature_names)
         model = self._select_rounds(iteration_range)

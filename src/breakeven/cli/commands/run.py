@@ -19,9 +19,9 @@ def run(
     arguments: Annotated[list[str] | None, Argument(help="Pass these to the script.")] = None,
     device: options.Device = "auto",
 ) -> None:
-    """Run a scikit-learn script on breakeven's estimators.
+    """Run a scikit-learn, LightGBM or XGBoost script on breakeven.
 
-    The script needs no changes. A fit that breakeven does not support goes to scikit-learn, and a
+    The script needs no changes. A fit that breakeven does not support goes to its library, and a
     summary on standard error says what ran where.
 
     \b

@@ -21,10 +21,10 @@ _APPEND = os.O_WRONLY | os.O_APPEND
 
 
 class JournalEntry(NamedTuple):
-    """One fit of a patched class."""
+    """One fit of a patched class, or one call of a patched function."""
 
     class_name: str
-    ran_on: str  # a device, or SCIKIT_LEARN
+    ran_on: str  # a device, or the library that it fell back to
     seconds: float
     reason: str
 
@@ -61,6 +61,6 @@ class PatchSummary(Tabular):
         notes = []
         for (name, ran_on), fits in self._groups.items():
             # The planner's reasons differ only in their figures, so the first is enough.
-            shown = fits if ran_on == SCIKIT_LEARN else fits[:1]
+            shown = fits if ran_on in (SCIKIT_LEARN, "lightgbm", "xgboost") else fits[:1]
             notes += [f"{name} on {ran_on}: {fit.reason}" for fit in shown]
         return list(dict.fromkeys(notes))

@@ -36,7 +36,9 @@ class Patch:
     def __init__(self) -> None:
         # This import loads much of scikit-learn, so it waits until it is needed.
         from breakeven.interop.patch.estimators import PATCHED_CLASSES
+        from breakeven.interop.patch.libraries import LibraryPatch
 
+        self._libraries = LibraryPatch()
         self._originals, self._n_printed = replace_classes(PATCHED_CLASSES), 0
         # In the child of a patched process, the parent owns the journal and prints it.
         self._owns_journal = journal.PATH_VARIABLE not in os.environ
@@ -52,10 +54,11 @@ class Patch:
         return journal.PatchSummary(self._read_journal())
 
     def undo(self) -> None:
-        """Put scikit-learn's classes back, and print the summary on standard error."""
+        """Put the libraries' own code back, and print the summary on standard error."""
         if Patch._active is not self:
             return
         replace_classes(self._originals)
+        self._libraries.undo()
         if self._owns_journal:
             print(self.summary(), file=sys.stderr)
             del os.environ[journal.PATH_VARIABLE]
@@ -87,9 +90,9 @@ class Patch:
 def patch_sklearn() -> Patch:
     """Replace scikit-learn's classes with breakeven's, for all code that imports them afterwards.
 
-    A fit that breakeven refuses falls back to scikit-learn. A summary of what ran where, and why,
-    is printed when the process ends or when the result's `undo()` is called. The result's
-    `summary()` returns it at any time.
+    The training of LightGBM and XGBoost is replaced too. A fit that breakeven refuses falls back
+    to its own library. A summary of what ran where, and why, is printed when the process ends or
+    when the result's `undo()` is called. The result's `summary()` returns it at any time.
     """
     Patch._active = Patch._active or Patch()
     return Patch._active
