@@ -19,7 +19,7 @@ FIXED = {"objective": "binary", "metric": "auc", "verbosity": -1, "bagging_freq"
 training = lgb.Dataset(X_train, y_train, params={"feature_pre_filter": False})
 
 
-def objective(trial):
+def objective(trial: optuna.Trial) -> float:
     params = {
         "learning_rate": trial.suggest_float("learning_rate", 0.03, 0.3, log=True),
         "num_leaves": trial.suggest_int("num_leaves", 8, 256, log=True),

@@ -7,14 +7,14 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 
-def load(source):
+def load(source: str) -> list[pd.DataFrame]:
     """Split a Parquet file whose last column has two classes, or else that many made-up loans."""
     frame = pd.read_parquet(source) if Path(source).exists() else make_loans(int(source))
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1].astype("category").cat.codes
     return train_test_split(X, y, test_size=0.2, random_state=0)
 
 
-def make_loans(n_rows):
+def make_loans(n_rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     numbers = rng.normal(size=(n_rows, 20))
     risk = numbers[:, :8] @ np.linspace(0.1, 0.8, 8) + numbers[:, 0] * np.sin(2 * numbers[:, 8])

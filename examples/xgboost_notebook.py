@@ -19,7 +19,7 @@ FIXED = {"objective": "binary:logistic", "eval_metric": "auc"}
 training = xgb.DMatrix(X_train, y_train, enable_categorical=True)
 
 
-def objective(trial):
+def objective(trial: optuna.Trial) -> float:
     params = {
         "learning_rate": trial.suggest_float("learning_rate", 0.03, 0.3, log=True),
         "max_depth": trial.suggest_int("max_depth", 3, 10),

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import notebooks
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -44,3 +46,11 @@ def test_pca_is_the_same_on_one_and_two_workers():
     out = subprocess.check_output([sys.executable, EXAMPLES / "genotype_pca.py", "800"], text=True)
     one, two = re.findall(r"workers: (\d), .* s, variances (.*)", out)
     assert (one[0], two[0], one[1]) == ("1", "2", two[1])
+
+
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_a_notebook_scores_as_it_does_with_the_library(library):
+    source = (EXAMPLES / f"{library}_notebook.py").read_text()
+    theirs = source.replace("import breakeven.", "import ")
+    found, expected = (notebooks.run(text, "cpu", 4000, 1) for text in (source, theirs))
+    assert found == pytest.approx(expected, abs=0.02) and found > 0.7

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
+from threading import Lock
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -212,10 +213,15 @@ def grow_together(folds: Sequence[Training], learning_rates: Sequence[float]) ->
         fold._n_threads = max(n_total // len(folds), 1)
         fold._may_run_ahead &= not fold.n_rounds or rate == fold._rate
     is_gpu = folds[0].report.device != "cpu"
-    jobs = (
-        partial(fold._grow_ahead, rate, _MAX_SCORED_AHEAD)
-        for fold, rate in zip(folds, learning_rates, strict=True)
-    )
-    n_at_once = len(folds) if is_gpu else min(len(folds), n_total)
+    n_at_once, locks = len(folds) if is_gpu else min(len(folds), n_total), [Lock() for _ in folds]
+
+    def grow_until(n_rounds: int, index: int) -> None:
+        with locks[index]:
+            folds[index]._grow_ahead(learning_rates[index], n_rounds)
+
+    # With more folds than threads, short jobs keep every thread busy until the end.
+    step = _MAX_SCORED_AHEAD if n_at_once == len(folds) else _MAX_SCORED_AHEAD // 4
+    goals = range(step, _MAX_SCORED_AHEAD + 1, step)
+    jobs = (partial(grow_until, goal, index) for goal in goals for index in range(len(folds)))
     with closing(run_concurrently(jobs, n_at_once, take_turns=is_gpu)) as results:
         deque(results, maxlen=0)

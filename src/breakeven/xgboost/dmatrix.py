@@ -3,6 +3,7 @@
 import os
 from copy import copy
 from dataclasses import asdict, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,6 +80,8 @@ class DMatrix:
         enable_categorical: bool = True,
         data_split_mode: int = 0,
     ) -> None:
+        if not (missing is None or isinstance(missing, Real)):
+            raise ValueError(f"missing must be a number or None; got {missing!r}.")
         if data_split_mode:
             raise ValueError("Column-wise data split has been removed from XGBoost.")
         info = {

@@ -60,7 +60,7 @@ def _as_our_dataset(dataset: Any) -> ours.Dataset:
 def _as_our_callback(callback: Any) -> Callable[[Any], object]:
     # These two of LightGBM's callbacks test for its own Booster.
     if type(callback) is type(lightgbm.reset_parameter()):
-        return ours.reset_parameter(**callback.kwargs)
+        return ours.reset_parameter(**vars(callback)["kwargs"])
     if type(callback) is type(lightgbm.early_stopping(1)):
         return ours.early_stopping(*(getattr(callback, name) for name in _STOPPING_FIELDS))
 
