@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.export import Destination
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
+from breakeven.boosting.export import as_lightgbm_name
 from breakeven.data.targets import compute_class_weights, decode_labels, encode_labels, match_labels
 from breakeven.interop.importers.estimators import as_classifier
 from breakeven.lightgbm.aliases import by_main_name, main_name, winning_names
@@ -163,7 +164,9 @@ class LGBMModel(KeywordEstimator):
     def feature_names_in_(self) -> HostArray:
         if not hasattr(self.booster_._trees, "feature_names_in_"):
             raise AttributeError("The training data did not have feature names.")
-        return np.array(self.feature_name_)
+        names = self.booster_._trees.feature_names_in_.tolist()
+        is_respelled = list(map(as_lightgbm_name, names)) == self.feature_name_
+        return np.array(names if is_respelled else self.feature_name_)
 
     @property
     def n_features_in_(self) -> int:
