@@ -21,6 +21,8 @@ from benchmarks.harness import OURS, Case, SlowPeer, has_gpu, speedup
 
 TEST_ROWS, CHECKED_ROWS, TOLERANCE, GAMMA = 20_000, 500, 0.01, 1 / 156
 LARGE, WIDE, MANY_CLASSES = (1_000_000, 28), (400_000, 2000), (60_000, 784, 10)
+# Each of many classes has few rows in a deep leaf, so the loss then depends on the regularisation.
+XGBOOST_PENALTIES = {"l2_regularization": 1, "min_child_weight": 1, "min_samples_leaf": 1}
 XGBOOST, CUML = "XGBoost, GPU", "cuML, recorded"
 
 
@@ -64,13 +66,13 @@ def fit_case(shape, depth, n_leaves, target, is_resident=False, **options):
         theirs.set_params(max_depth=depth)
     limits = [f"depth {depth}"] * bool(depth) + [f"{n_leaves} leaves"] * bool(n_leaves)
     name = ", ".join([f"GPU fit, table{shape}", *limits, *["resident"] * is_resident])
-    data = partial(table, shape, is_resident)
+    data, penalties = partial(table, shape, is_resident), XGBOOST_PENALTIES if shape[2:] else {}
     peer = SlowPeer(
         name, lambda: fit_fastest(theirs, *data()), loss, partial(warm_up, theirs, data)
     )
     return Case(
         name,
-        {OURS: lambda: booster(depth, n_leaves).fit(*data())},
+        {OURS: lambda: booster(depth, n_leaves).set_params(**penalties).fit(*data())},
         lambda model: loss(model) / peer.summary() - 1,
         TOLERANCE,
         target,

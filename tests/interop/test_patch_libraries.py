@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 import xgboost
 from numpy.testing import assert_allclose
+from sklearn.model_selection import KFold
 
 import breakeven as be
 from tests.xgboost.samples import BINARY, CLASSES, WEIGHTS, X_VAL, Y_VAL, X, Y
@@ -73,6 +74,27 @@ def xgboost_objective():
     return booster.inplace_predict(rows)
 
 
+def lightgbm_fields_and_refit():
+    data = lightgbm.Dataset(X, Y, params=QUIET, free_raw_data=False).construct()
+    data.set_field("weight", WEIGHTS).unit = 3
+
+    def metric(predicted, own):
+        return "scaled", own.unit * predicted.mean(), False
+
+    booster = lightgbm.train(QUIET, data, 3, [data], feval=metric)
+    refitted = booster.refit(X_VAL, Y_VAL, decay_rate=0)
+    return np.append(refitted.predict(X), booster.best_score["training"]["scaled"])
+
+
+EARLIER = xgboost.train({"eta": 0.02, "max_depth": 2}, xgboost.DMatrix(X, Y), 2)
+
+
+def xgboost_continued():
+    data = xgboost.DMatrix(X, Y)
+    (booster := xgboost.train({}, data, 2, xgb_model=EARLIER)).update(data, 4)
+    return booster.predict(data)
+
+
 def xgboost_cv():
     return xgboost.cv({"max_depth": 2}, xgboost.DMatrix(X[:, 2:], Y, weight=WEIGHTS), 3).to_numpy()
 
@@ -86,6 +108,8 @@ def xgboost_cv():
         xgboost_estimator,
         xgboost_objective,
         xgboost_cv,
+        xgboost_continued,
+        lightgbm_fields_and_refit,
     ],
 )
 def test_a_script_gives_the_librarys_results_without_its_training(script):
@@ -100,6 +124,8 @@ def test_an_unsupported_option_goes_to_the_library_and_the_summary_says_so():
     with be.patch_sklearn() as patch:
         assert lightgbm.LGBMRegressor(linear_tree=True, **QUIET).fit(X, Y).booster_.params
         assert xgboost.XGBRegressor(booster="gblinear").fit(X, Y).coef_.shape == (5,)
+        folds = KFold(2).split(X)
+        assert lightgbm.cv(QUIET | {"linear_tree": True}, lightgbm.Dataset(X, Y), 2, folds)
     summary = " ".join(str(patch.summary()).split())
     assert "on lightgbm: breakeven.lightgbm does not support linear_tree=True" in summary
     assert "on xgboost: breakeven.xgboost does not support booster='gblinear'" in summary

@@ -157,3 +157,21 @@ def test_a_damaged_file_gives_an_error_or_a_valid_model(raw_format):
         except ValueError:
             n_refused += 1
     assert n_refused > 100
+
+
+@pytest.mark.parametrize("suffix", ["json", "ubj"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint16"])
+def test_integer_categories_keep_their_type(dtype, suffix, tmp_path):
+    if (dtype, suffix) == ("uint16", "ubj") and xgboost.__version__ < "3.4":
+        pytest.skip("XGBoost cannot yet read this type from UBJSON.")
+    labels = np.iinfo(dtype).max - 3 * CLASSES
+    rows, path = (
+        pd.DataFrame({"a": labels.astype(dtype)}, dtype="category"),
+        tmp_path / f"m.{suffix}",
+    )
+    ours = xgb.train({}, xgb.DMatrix(rows, Y), 2)
+    xgb.Booster(model_file=ours.save_raw()).save_model(path)
+    theirs = xgboost.Booster(model_file=path)
+    assert_allclose(predict(theirs, rows), predict(ours, rows), 1e-6)
+    theirs.save_model(path)
+    assert_array_equal(predict(xgb.Booster(model_file=path), rows), predict(ours, rows))

@@ -312,7 +312,14 @@ def test_every_parameter_in_xgboosts_own_configuration_is_known():
     known = {*parameters.HONOURED, *parameters.WITHOUT_EFFECT, *parameters.ONLY_AT}
     config = json.loads(train_both({"objective": "rank:ndcg"}, BINARY)[1].save_config())["learner"]
     names = parameters.by_main_name(dict.fromkeys(leaves(config), 1)).keys()
-    assert names - known <= {"name", "metrics", "num_trees", "specified_updater", "updater_seq"}
+    assert names - known <= {
+        "name",
+        "metrics",
+        "num_trees",
+        "specified_updater",
+        "updater_seq",
+        "rng_state",
+    }
     page = (Path(__file__).parents[2] / "docs/xgboost.md").read_text()
     assert not [name for name in known if f"`{name}`" not in page]
 

@@ -33,7 +33,9 @@ _LABEL_TYPES: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def lightgbm_text(model: Any, objective: dict[str, str], /, **recorded: object) -> str:
+def lightgbm_text(
+    model: Any, objective: dict[str, str], learning_rate: float, /, **recorded: object
+) -> str:
     """Format a model. `objective` names its loss, or is empty if the link implies that.
 
     `recorded` are further parameters of the fit, which do not affect a prediction.
@@ -43,8 +45,10 @@ def lightgbm_text(model: Any, objective: dict[str, str], /, **recorded: object) 
         column: category_codes(known, column in label_types, column, "LightGBM")
         for column, known in ensemble.categories.items()
     }
+    # LightGBM's `refit` reads these. A round that carries the baseline counts as not shrunk.
+    rates = 1 if ensemble.baseline.any() else learning_rate, learning_rate
     trees = [
-        _tree_text(tree, output, number * len(round_) + output, codes)
+        _tree_text(tree, output, number * len(round_) + output, codes, rates[number > 0])
         for number, round_ in enumerate(_rounds(ensemble))
         for output, tree in enumerate(round_)
     ]
@@ -128,7 +132,9 @@ def _labels(known: HostArray, label_type: str, column: int) -> list[Any]:
     return list(map(_LABEL_TYPES[label_type], known.tolist()))
 
 
-def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostArray]) -> str:
+def _tree_text(
+    tree: TreeView, output: int, number: int, codes: dict[int, HostArray], shrinkage: float
+) -> str:
     """Format one tree. LightGBM numbers internal nodes from 0, and leaves from -1 downwards."""
     nodes = tree.nodes
     internal, leaves = (
@@ -170,7 +176,7 @@ def _tree_text(tree: TreeView, output: int, number: int, codes: dict[int, HostAr
         arrays["cat_threshold"] = np.concatenate(sets)
     head = {"Tree": number, "num_leaves": len(leaves), "num_cat": len(sets)}
     body = {name: _join(array) for name, array in arrays.items()}
-    return _format_fields(head | body | {"is_linear": 0, "shrinkage": 1}) + "\n\n"
+    return _format_fields(head | body | {"is_linear": 0, "shrinkage": shrinkage}) + "\n\n"
 
 
 def _join(array: HostArray, separator: str = " ") -> str:

@@ -16,7 +16,7 @@ from breakeven.lightgbm import dump
 from breakeven.lightgbm.aliases import by_main_name
 from breakeven.lightgbm.dataset import Dataset, column_names
 from breakeven.lightgbm.errors import refuse, refuse_arguments
-from breakeven.lightgbm.parameters import recorded_params, warn_of_unknown
+from breakeven.lightgbm.parameters import recorded_params, resolve_params, warn_of_unknown
 from breakeven.lightgbm.trees import LGBMTrees
 from breakeven.trees.link import identity
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
@@ -115,7 +115,8 @@ class Predictor(ABC):
     ) -> str:
         """Return the model in LightGBM's text format, which here lists no importances."""
         model = self._select_rounds(start_iteration, num_iteration)
-        return lightgbm_text(model, model._objective, **recorded_params(self.params))
+        rate = resolve_params(self.params)["learning_rate"]
+        return lightgbm_text(model, model._objective, rate, **recorded_params(self.params))
 
     def save_model(
         self,

@@ -146,8 +146,10 @@ class XGBModel(KeywordEstimator):
         return _DEFAULT_ROUNDS if self.n_estimators is None else self.n_estimators
 
     def set_params(self, **params: Any) -> Self:
-        if self.__sklearn_is_fitted__():  # These two apply to predictions too.
-            self._Booster.set_param({name: params.get(name) for name in ("device", "n_jobs")})
+        if self.__sklearn_is_fitted__():  # These apply to predictions too.
+            self._Booster.set_param(
+                {name: params.get(name) for name in ("device", "n_jobs", "nthread")}
+            )
         return super().set_params(**params)
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:

@@ -36,6 +36,8 @@ class Columns:
     types: list[str] | None = None
     # For each column that was a frame's categories, the label of each code.
     labels: dict[int, list[Any]] = field(default_factory=dict)
+    # The name of each such column's integer dtype. XGBoost later refuses a frame of another.
+    label_dtypes: dict[int, str] = field(default_factory=dict)
 
     @property
     def categorical(self) -> list[int]:
@@ -77,6 +79,15 @@ class Columns:
         if types is not None and (len(types) != self.count or not set(types) <= set(_TYPES)):
             raise ValueError(f"feature_types must be {self.count} of {_TYPES}; got {types[:10]}.")
         return replace(self, types=types)
+
+    def with_labels(self, arrays: dict[int, pa.Array]) -> Self:
+        return replace(
+            self,
+            labels={column: own.to_pylist() for column, own in arrays.items()},
+            label_dtypes={
+                i: str(own.type) for i, own in arrays.items() if pa.types.is_integer(own.type)
+            },
+        )
 
     def including(self, other: "Columns") -> Self:
         """Add the labels that only `other` has, after the known ones."""

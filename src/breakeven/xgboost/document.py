@@ -22,7 +22,10 @@ from breakeven.xgboost.model import Model
 from breakeven.xgboost.parameters import HONOURED, Params
 
 VERSION = [3, 2, 0]  # of the format that is written
-_NO_PARENT, _INT64_LABELS, _UNSET = 2**31 - 1, 15, str(2**32 - 1)
+_NO_PARENT, _UNSET = 2**31 - 1, str(2**32 - 1)
+_INTEGERS = (f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))
+_LABEL_DTYPES = dict(enumerate(_INTEGERS, 9))  # by XGBoost's number for each
+_LABEL_TYPES = {name: number for number, name in _LABEL_DTYPES.items()}
 
 
 class Contents(NamedTuple):
@@ -67,7 +70,11 @@ def from_bytes(content: bytes | bytearray) -> Contents:
             has_vector_leaves=parsed.link.has_vector_leaves,
         )
         labels = {column: list(own) for column, own in parsed.labels.items()}
-        columns = Columns(parsed.n_columns, labels=labels).with_names(parsed.feature_names)
+        encodings = enumerate(xgboost.tree_model(document).get("cats", {}).get("enc", []))
+        dtypes = {i: name for i, own in encodings if (name := _LABEL_DTYPES.get(own.get("type")))}
+        columns = Columns(parsed.n_columns, labels=labels, label_dtypes=dtypes).with_names(
+            parsed.feature_names
+        )
         columns = columns.with_types(learner.get("feature_types") or None)
         params = flatten(learner["objective"]) | flatten(
             xgboost.tree_model(document)["gbtree_model_param"]
@@ -206,7 +213,10 @@ def _encode_labels(columns: Columns) -> Document:
     encodings, order = [], []
     for index, labels in enumerate(by_column):
         if labels and all(isinstance(label, int) for label in labels):
-            encodings.append({"type": _INT64_LABELS, "values": np.array(labels, np.int64)})
+            values = np.array(labels, name := columns.label_dtypes.get(index, "int64"))
+            # UBJSON's only unsigned type is the byte.
+            values = values if name == "uint8" else values.view(name.removeprefix("u"))
+            encodings.append({"type": _LABEL_TYPES[name], "values": values})
         elif all(isinstance(label, str) for label in labels):
             labels = [label.encode() for label in labels]
             text, sizes = b"".join(labels), [0] * bool(labels) + list(map(len, labels))

@@ -94,9 +94,10 @@ def _read_buffer(path: Path) -> Input:
     with np.load(path) as archive:
         fields = dict(archive)
     described = json.loads(fields.pop("columns").item())
-    labels = {int(column): own for column, own in described.pop("labels").items()}
+    for key in ("labels", "label_dtypes"):
+        described[key] = {int(column): own for column, own in described[key].items()}
     columns, parts = (
-        Columns(**described, labels=labels),
+        Columns(**described),
         [fields.pop(n) for n in _CSR_PARTS if n in fields],
     )
     if len(parts) == 1:
@@ -209,7 +210,7 @@ def _read_table(source: ArrowSource, columns: Columns) -> tuple[HostArray, Colum
                     f"The categories of {source.describe_column(index)} have a floating point "
                     "dtype, and XGBoost takes text or integers."
                 )
-            labels[index], values, kind = coded.dictionary.to_pylist(), coded.indices, CATEGORICAL
+            labels[index], values, kind = coded.dictionary, coded.indices, CATEGORICAL
         elif (dtype := numeric_dtype(column.type)) is not None:
             values, kind = column, _type_of(dtype)
         else:
@@ -219,7 +220,7 @@ def _read_table(source: ArrowSource, columns: Columns) -> tuple[HostArray, Colum
             )
         matrix[:, index] = values.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
         types.append(kind)
-    return matrix, replace(columns, types=types, labels=labels)
+    return matrix, replace(columns, types=types).with_labels(labels)
 
 
 def _type_of(dtype: DType) -> str:

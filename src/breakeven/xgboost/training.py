@@ -52,7 +52,7 @@ def train(
     evals = list(evals or ())
     matrices = list(dict.fromkeys([dtrain, *(matrix for matrix, _ in evals)]))
     if hasattr(xgb_model, "save_raw") and not isinstance(xgb_model, Booster):
-        xgb_model = xgb_model.save_raw()  # It is XGBoost's own Booster.
+        xgb_model = _as_our_booster(xgb_model)
     booster = Booster(params, matrices, xgb_model)
     script = Script(callbacks, verbose_eval, False, early_stopping_rounds, maximize)
     for matrix, name in evals:
@@ -72,6 +72,15 @@ def train(
         evals_result.update(script.history)
     booster.reset()
     return result.reset()
+
+
+def _as_our_booster(theirs: Any) -> Booster:
+    """Copy XGBoost's own Booster, with the parameters that later rounds inherit."""
+    booster = Booster(model_file=theirs.save_raw())
+    booster.load_config(theirs.save_config())
+    if booster._params["device"] == "cpu":  # That is XGBoost's default, and need not be a choice.
+        del booster._params["device"]
+    return booster
 
 
 class Script:

@@ -56,7 +56,7 @@ class BoostingPredictor(TreeModel):
     def to_lightgbm(self, path: Destination = None) -> str | None:
         """Write the model in LightGBM's text format. Without a path, return the text."""
         self._check_export()
-        return write_or_return(lightgbm_text(self, self._objective), path)
+        return write_or_return(lightgbm_text(self, self._objective, self.learning_rate), path)
 
     def to_treelite(self) -> Any:
         """Return a `treelite.Model` with the same predictions. This needs the `interop` extra.

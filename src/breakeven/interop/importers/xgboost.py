@@ -36,6 +36,7 @@ _LINKS = {
     "softmax": "multi:softprob multi:softmax",
     "hinge": "binary:hinge",
 }
+_UNSIGNED_BITS = {12: 16, 14: 32, 16: 64}  # by the number of the labels' type
 _MIN_PROBABILITY = np.float32(1e-6)
 LINK_NAMES = {objective: link for link, names in _LINKS.items() for objective in names.split()}
 
@@ -181,7 +182,9 @@ def _tree_fields(tree: Document, weight: float) -> TreeFields:
 def _decode_labels(encoding: Document, column: int) -> Sequence[Any]:
     """Read one column's labels. Numbers are a plain list, and text is bytes with offsets."""
     if "offsets" not in encoding:
-        return list(map(int, encoding["values"]))
+        labels = list(map(int, encoding["values"]))
+        bits = _UNSIGNED_BITS.get(encoding.get("type", 0))  # They are stored as signed.
+        return [label % 2**bits for label in labels] if bits else labels
     is_whole = "utf8_bytes" in encoding  # as from XGBoost 3.5
     text = np.array(encoding["utf8_bytes" if is_whole else "values"]).astype(np.uint8).tobytes()
     if not (is_whole or text.isascii()):

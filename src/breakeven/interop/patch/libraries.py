@@ -116,13 +116,17 @@ def _with_fallback(
 
     @wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
+        bound = signature.bind(*args, **kwargs)
+        for key, value in bound.arguments.items():
+            if isinstance(value, Iterator):  # A fallback must be able to read the folds again.
+                bound.arguments[key] = list(value)
         try:
             with _recording(name):
-                return ours(**signature.bind(*args, **kwargs).arguments)
+                return ours(**bound.arguments)
         except _REFUSALS as error:
-            reason = str(error)
+            reason = str(error).partition("\n")[0]
         started = time.perf_counter()
-        result = original(*args, **kwargs)
+        result = original(*bound.args, **bound.kwargs)
         journal.append(journal.JournalEntry(name, library, time.perf_counter() - started, reason))
         return result
 

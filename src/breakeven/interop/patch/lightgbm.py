@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 import lightgbm
+import numpy as np
 
 import breakeven.lightgbm as ours
-from breakeven.compat.boosting_libraries import record_feature_names
+from breakeven.compat.boosting_libraries import is_constructed, record_feature_names
 from breakeven.lightgbm.errors import refuse
 from breakeven.translation.parameters import as_list
 
@@ -49,12 +50,20 @@ def cv(train_set: Any, callbacks: Any = None, **options: Any) -> dict[str, Any]:
 
 
 def _as_our_dataset(dataset: Any) -> ours.Dataset:
-    if not isinstance(dataset, lightgbm.Dataset):
-        raise TypeError(f"Expected a Dataset; got {type(dataset).__name__}.")
+    if type(dataset) is not lightgbm.Dataset:
+        refuse(f"a {type(dataset).__name__} as a Dataset under the patch")
     if dataset.data is None:
         refuse("a Dataset that is a subset, or has freed its data, under the patch")
     names = (*_FIELDS, "feature_name", "categorical_feature", "params")
-    return ours.Dataset(dataset.data, **{name: getattr(dataset, name) for name in names})
+    fields = {name: getattr(dataset, name) for name in names}
+    if is_constructed(dataset):  # `set_field` changes only the constructed copy.
+        fields |= {name: dataset.get_field(name) for name in _FIELDS}
+        fields["group"] = None if fields["group"] is None else np.diff(fields["group"])
+    converted = ours.Dataset(dataset.data, **fields)
+    # A script may have kept more on its Dataset, for its objective or metric to read.
+    added = vars(dataset).keys() - vars(lightgbm.Dataset(None)).keys()
+    vars(converted).update({name: getattr(dataset, name) for name in added})
+    return converted
 
 
 def _as_our_callback(callback: Any) -> Callable[[Any], object]:

@@ -1,7 +1,6 @@
 """`train` and `cv` for an installed XGBoost: they take its objects, and return its objects."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,7 +48,9 @@ def train(
         callbacks=list(map(_as_our_callback, callbacks or ())),
         **options,
     )
-    return xgboost.Booster(params, model_file=booster.save_raw())
+    # A continued model has inherited more parameters than were given.
+    kept = booster._params if options.get("xgb_model") else params
+    return xgboost.Booster(kept, model_file=booster.save_raw())
 
 
 def cv(dtrain: Any, callbacks: Any = None, **options: Any) -> Any:
@@ -73,8 +74,8 @@ def _as_our_matrix(theirs: Any) -> ours.DMatrix:
     if matrix._columns.categorical and hasattr(theirs, "get_categories"):
         categories = theirs.get_categories(export_to_arrow=True)
         arrays = enumerate([] if categories.empty() else categories.to_arrow())
-        labels = {column: own.to_pylist() for column, (_, own) in arrays if own is not None}
-        matrix._columns = replace(matrix._columns, labels=labels)
+        labels = {column: own for column, (_, own) in arrays if own is not None}
+        matrix._columns = matrix._columns.with_labels(labels)
     return matrix
 
 
@@ -95,4 +96,6 @@ def _as_our_callback(callback: Any) -> Any:
     if type(callback) is not xgboost.callback.EarlyStopping or not callback.save_best:
         return callback
     fields = callback.rounds, callback.metric_name, callback.data, callback.maximize
-    return ours.callback.EarlyStopping(*fields, True, min_delta_of(callback))
+    stopping = ours.callback.EarlyStopping(*fields, True, min_delta_of(callback))
+    stopping.stopping_history = callback.stopping_history
+    return stopping
