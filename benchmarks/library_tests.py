@@ -83,7 +83,7 @@ class StandIn(MetaPathFinder, Loader):
             return importlib.import_module(f"{self._library}.{name}")
 
         if name == "is_pd_cat_dtype":  # XGBoost's generators of test data need this.
-            return lambda dtype: dtype.name == "category"
+            return lambda dtype: str(dtype) == "category"
         if name in INTERNAL:
             name = f"_{name}"
         return _Absent(name, (Warning if name.endswith("Warning") else object,), {})

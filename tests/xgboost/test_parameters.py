@@ -372,3 +372,15 @@ def test_smooth_losses_give_one_model_on_every_device(params, y, device):
 def test_a_quantile_matrix_refuses_parameters_that_contradict_it(params, cause):
     with pytest.raises(ValueError, match=cause):
         xgb.train(params, xgb.QuantileDMatrix(X, Y, max_bin=16))
+
+
+def test_every_split_is_at_one_of_the_quantile_cuts():
+    rows = X + np.random.default_rng(0).random(X.shape, np.float32)
+    matrix = xgb.QuantileDMatrix(rows, Y, weight=WEIGHTS, max_bin=8)
+    starts, edges = matrix.get_quantile_cut()
+    assert np.diff(starts).tolist() == [9] * 5
+    for _, node in (
+        xgb.train({"max_bin": 8}, matrix, 3).trees_to_dataframe().dropna(subset="Split").iterrows()
+    ):
+        own = edges.reshape(5, 9)[int(node.Feature[1:])]
+        assert abs(own - node.Split).min() < 1e-5 or abs(node.Split) > 1e30

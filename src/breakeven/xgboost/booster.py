@@ -255,13 +255,15 @@ class Booster(Predictor):
 
     def __getitem__(self, rounds: Any) -> Self:
         """Return a Booster of one round, or of a slice of them."""
+        if isinstance(rounds, tuple):
+            raise ValueError("A Booster has only one dimension to slice, its rounds.")
         n_rounds = self.num_boosted_rounds()
         if isinstance(rounds, slice) and (rounds.stop or 0) > n_rounds:
             raise IndexError("Layer index out of range")
         if isinstance(rounds, slice) and min(rounds.start or 0, rounds.stop or 0) < 0:
-            raise ValueError(f"A slice's start and stop must be >= 0; got {rounds}.")
+            raise ValueError(f"Invalid slice {rounds}. Its start and stop must be >= 0.")
         if isinstance(rounds, slice) and rounds.step is not None and rounds.step < 1:
-            raise ValueError(f"A slice's step must be >= 1; got {rounds.step}.")
+            raise ValueError(f"Invalid slice {rounds}. Its step must be >= 1.")
         chosen = range(n_rounds)[slice(None) if rounds is Ellipsis else rounds]
         if not (chosen := chosen if isinstance(chosen, range) else range(chosen, chosen + 1)):
             raise ValueError(f"Invalid slice {rounds}. Empty slice is not allowed.")

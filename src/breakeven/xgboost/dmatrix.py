@@ -19,6 +19,7 @@ from breakeven.trees.tree import CATEGORY_CODE_LIMIT
 from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.xgboost.columns import Categories, Columns
+from breakeven.xgboost.cuts import find_cuts
 from breakeven.xgboost.errors import refuse_arguments
 from breakeven.xgboost.inputs import DataIter, read_input, write_buffer
 from breakeven.xgboost.parameters import HONOURED, Params
@@ -59,6 +60,8 @@ class DMatrix:
     """
 
     _copies_data = True  # As in XGBoost, a later change to the input has no effect.
+    _max_bin: int = HONOURED["max_bin"]
+    _reference: "DMatrix | None" = None
 
     def __init__(
         self,
@@ -167,7 +170,9 @@ class DMatrix:
 
     def set_group(self, group: Any) -> None:
         (sizes,) = as_columns(group, "group", len(group), "group")
-        self._fields = self._fields | {"group_ptr": query_starts_from_sizes(sizes, self.num_row())}
+        # As in XGBoost, the sizes need add up only when they are used.
+        starts = query_starts_from_sizes(sizes, int(sizes.sum()))
+        self._fields = self._fields | {"group_ptr": starts}
 
     def get_label(self) -> HostArray:
         return self.get_float_info("label")
@@ -194,6 +199,16 @@ class DMatrix:
 
     def get_categories(self, export_to_arrow: bool = False) -> Categories:
         return self._columns.categories
+
+    def get_quantile_cut(self) -> tuple[HostArray, HostArray]:
+        """Return where each column's bin edges start, and the edges, for the last `max_bin` used.
+
+        Over 200,000 rows they come from a sample, which need not be that of a fit.
+        """
+        if self._reference:
+            return self._reference.get_quantile_cut()
+        matrix = self._matrix if scipy.sparse.issparse(self._matrix) else to_host(self._matrix)
+        return find_cuts(matrix, self._columns, self._by_row().get("weight"), self._max_bin)
 
     def save_binary(self, fname: str | os.PathLike[str], silent: bool = True) -> None:
         """Write a file that this class can read. XGBoost's own cannot."""
@@ -249,8 +264,8 @@ class DMatrix:
     def _has_labels(self) -> bool:
         return bool(self._fields.keys() & {"label", "label_lower_bound"})
 
-    def _check_training(self, params: Params) -> None:
-        """Refuse parameters that contradict this matrix."""
+    def _begin_training(self, params: Params) -> None:
+        self._max_bin = params["max_bin"]
 
     def _by_row(self) -> dict[str, HostArray]:
         """The fields that have a value for each row. A query's weight is repeated for its rows."""
@@ -289,7 +304,7 @@ class DMatrix:
                 f"of query groups, {len(sizes):,}."
             )
         weights = as_weights(self._by_row().get("weight"), "sample weight", self.num_row(), "data")
-        starts = self._fields.get("group_ptr")
+        starts = query_starts_from_sizes(sizes, self.num_row()) if len(sizes) else None
         for column in set(self._columns.categorical) - self._columns.labels.keys():
             codes = self._matrix[:, [column]]
             codes = codes.data if scipy.sparse.issparse(codes) else codes
@@ -336,13 +351,13 @@ class QuantileDMatrix(DMatrix):
         **options: Any,
     ) -> None:
         super().__init__(data, label, **options)
-        self._max_bin = max_bin or HONOURED["max_bin"]
+        self._max_bin, self._reference = max_bin or self._max_bin, ref
         if ref is not None and ref.num_col() != self.num_col():
             raise ValueError(
                 f"The data has {self.num_col()} and `ref` has {ref.num_col()} features."
             )
 
-    def _check_training(self, params: Params) -> None:
+    def _begin_training(self, params: Params) -> None:
         if params["tree_method"] in ("approx", "exact"):
             raise ValueError("Only the `hist` tree method takes a QuantileDMatrix. Pass a DMatrix.")
         if params["max_bin"] != self._max_bin:

@@ -25,7 +25,7 @@ class Session(Training):
         outlook: Outlook,
         is_custom: bool,
     ) -> None:
-        matrices[0]._check_training(params)
+        matrices[0]._begin_training(params)
         self.is_custom = is_custom
         self._fields = [matrix._fields for matrix in matrices]
         name, sets = (

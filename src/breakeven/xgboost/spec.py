@@ -13,6 +13,7 @@ from breakeven.translation.spec import FitSpec, Loss
 from breakeven.trees.ensemble import MAX_ROWS
 from breakeven.utils.arrays import HostArray
 from breakeven.xgboost.columns import Columns
+from breakeven.xgboost.cuts import count_bins
 from breakeven.xgboost.errors import refuse
 from breakeven.xgboost.metrics import make_metrics
 from breakeven.xgboost.objectives import max_delta_step
@@ -117,8 +118,7 @@ def _booster_parameters(params: Params) -> dict[str, Any]:
         "boosting_type": "dart" if params["rate_drop"] or params["one_drop"] else "gbdt",
         "max_depth": params["max_depth"] or None,
         "max_leaf_nodes": 2 if is_one_leaf else params["max_leaves"] or None,
-        # A byte holds one bin fewer than XGBoost's default, besides that of missing values.
-        "max_bins": DEFAULT_MAX_BINS if max_bins == DEFAULT_MAX_BINS + 1 else max_bins,
+        "max_bins": count_bins(max_bins),
         "min_samples_leaf": 1,
         "min_split_gain": gamma if gamma < 0 else max(gamma, _MIN_GAIN),
         "max_delta_step": max_delta_step(params),

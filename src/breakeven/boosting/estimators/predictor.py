@@ -1,6 +1,7 @@
 """What a fitted boosting model does: predict, with offsets and round by round, and export."""
 
 from collections.abc import Callable, Iterator
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,8 @@ class BoostingPredictor(TreeModel):
     def to_lightgbm(self, path: Destination = None) -> str | None:
         """Write the model in LightGBM's text format. Without a path, return the text."""
         self._check_export()
-        return write_or_return(lightgbm_text(self, self._objective, self.learning_rate), path)
+        rate = self.learning_rate if isinstance(self.learning_rate, Real) else 1
+        return write_or_return(lightgbm_text(self, self._objective, float(rate)), path)
 
     def to_treelite(self) -> Any:
         """Return a `treelite.Model` with the same predictions. This needs the `interop` extra.
