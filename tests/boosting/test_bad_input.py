@@ -118,9 +118,8 @@ def test_a_warm_start_must_go_on_as_it_began(changes, arguments, message):
         model.set_params(max_iter=2, **changes).fit(**{"X": X, "y": GRADES} | arguments)
 
 
-def test_exported_labels_are_not_imported_as_classes():
+def test_exported_labels_are_imported_as_labels():
     model = Classifier(max_iter=2).fit(X, X[:, :3] > 0)
     exported = lightgbm.Booster(model_str=model.to_lightgbm())
     assert_allclose(exported.predict(X), model.predict_proba(X))
-    with pytest.raises(ValueError, match="several labels"):
-        be.import_model(exported)
+    assert_array_equal(be.import_model(exported).predict(X), model.predict(X))

@@ -277,7 +277,7 @@ def test_explain_counts_rounds_and_classes():
 
     X, y = regression_data(5000)
     two, five = (seconds(Classifier(), X, classes_of(y, n)) for n in (2, 5))
-    longer = seconds(Classifier(max_iter=1000), X.shape)
+    longer = seconds(Classifier(max_iter=1000), X, classes_of(y, 2))
     assert 2 * two < five < 6 * two
     assert 9 * two < longer < 10 * two
 

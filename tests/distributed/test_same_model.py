@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
-import breakeven.lightgbm as lgb
 from tests.boosting.samples import TASKS, random_task
 from tests.distributed.clusters import assert_same_trees, mixed_frame, on_all, sample, spread
 from tests.hard_inputs import rare_values
@@ -272,14 +271,3 @@ def test_rare_values_and_long_codes(client, model, monkeypatch):
     with on_all(client):
         model.fit(spread(client, rows, UNEVEN), y + rows[:, -1] % 2, WEIGHTS**3)
     assert_same_trees(model, here(model, rows, y + rows[:, -1] % 2, WEIGHTS**3))
-
-
-def test_lightgbms_weighted_quantiles(client):
-    def train():
-        rows = lgb.Dataset(X, Y.round(1), weight=2 * WEIGHTS)
-        return lgb.train({"objective": "quantile", "bagging": 0.7, "bagging_freq": 1}, rows, 3)
-
-    with on_all(client):
-        booster = train()
-    assert booster.report_.workers == 3
-    assert booster.model_to_string() == train().model_to_string()

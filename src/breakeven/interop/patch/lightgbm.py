@@ -7,7 +7,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-import breakeven.lightgbm as ours
+from breakeven import lightgbm as ours
 from breakeven.compat.boosting_libraries import is_constructed, record_feature_names
 from breakeven.lightgbm.errors import refuse
 from breakeven.translation.parameters import as_list

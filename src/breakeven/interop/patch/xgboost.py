@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import xgboost
 
-import breakeven.xgboost as ours
+from breakeven import xgboost as ours
 from breakeven.compat.boosting_libraries import min_delta_of
 from breakeven.xgboost.dmatrix import BorrowedMatrix
 from breakeven.xgboost.errors import refuse

@@ -1,7 +1,7 @@
 // Adds the leaves of complete trees, which complete_trees.py describes, with one thread per row.
 // The macro REAL is the type of the values and the thresholds.
 
-constexpr bool HAS_SETS = false;
+#define HAS_SETS 0
 #include "trees/cuda/rows.cuh"
 
 // A thread walks this many trees at once, so that one tree's loads need not wait for another's.
