@@ -111,7 +111,8 @@ def run(case):
     errors = {name: float(case.error(r)) for name, r in results.items() if r is not None}
     results.clear()
     bound = {LOWER_BOUND: case.lower_bound} if case.lower_bound else {}
-    seconds = median_seconds(case.calls | bound)
+    repeated = {name: call for name, call in case.calls.items() if name not in case.slow_peers}
+    seconds = median_seconds(repeated | bound)
     seconds |= {name: peer.outcome["seconds"] for name, peer in case.slow_peers.items()}
     seconds |= case.recorded
     target = case.target(seconds) if callable(case.target) else case.target
