@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from breakeven.distributed.local import local_cluster
     from breakeven.execution.explain import explain
     from breakeven.execution.warm_up import warm_up
+    from breakeven.explainer.tree_explainer import TreeExplainer
     from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
     from breakeven.forest.estimators.regressors import ExtraTreesRegressor, RandomForestRegressor
     from breakeven.interop.importers.loading import import_model
@@ -55,6 +56,7 @@ __all__ = [
     "RandomizedSearchCV",
     "Report",
     "Table",
+    "TreeExplainer",
     "config",
     "explain",
     "import_model",
@@ -73,6 +75,7 @@ _MODULES = {name: ESTIMATOR_MODULES[name] for name in __all__ if name in ESTIMAT
     "Plan": "planner.plan",
     "Report": "planner.report",
     "Table": "data.table",
+    "TreeExplainer": "explainer.tree_explainer",
     "config": "utils.config",
     "explain": "execution.explain",
     "import_model": "interop.importers.loading",

@@ -13,7 +13,7 @@ from breakeven.utils.source_digest import PACKAGE
 ARCHITECTURES = 60, 70, 80, 86, 90, 120
 # The folders that hold each family's kernels.
 _FOLDERS = {
-    "boosting": ("boosting", "trees"),
+    "boosting": ("boosting", "trees", "shap"),
     "forest": ("forest", "trees"),
     "pca": ("decomposition",),
     "svm": ("svm",),
@@ -50,6 +50,9 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     "decomposition/cuda/standardize.cu": _PCA_TYPES,
     "forest/cuda/partitioner.cu": _all(TIER=range(3), HAS_SETS=_FLAG),
     "forest/cuda/splitter.cu": _all(TIER=range(3), HAS_SETS=_FLAG, TAKES_LOGS=_FLAG),
+    "shap/cuda/batch.cu": _all(REAL=_FLOATS),
+    "shap/cuda/interventional.cu": _all(REAL=_FLOATS),
+    "shap/cuda/path_dependent.cu": _all(REAL=_FLOATS, POINTS=(3, 4), HAS_PAIRS=_FLAG),
     "svm/cuda/decision_function.cu": _all(REAL=_FLOATS),
     "svm/cuda/dot_products.cu": _all(REAL=_FLOATS),
     "svm/cuda/gradient.cu": _all(REAL=_FLOATS),

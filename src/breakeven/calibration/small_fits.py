@@ -36,7 +36,7 @@ from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, Random
 from breakeven.forest.estimators.regressors import RandomForestRegressor
 from breakeven.forest.frontier import mark_best_first
 from breakeven.forest.structs import ForestNode
-from breakeven.shap.path_dependent import shap_values
+from breakeven.shap.tree_shap import TreeShap
 from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
 from breakeven.svm.shrinking import mark_active
@@ -120,9 +120,11 @@ def fit_boosters_with_options() -> None:
 
 
 def explain_boosters() -> None:
-    X, y = next(_examples())
-    trees = _booster().fit(X, y)._ensemble
-    shap_values(trees, as_source(X).blocks(), X.shape, by_count=True)
+    for X, y in _examples():
+        shap = TreeShap(_booster().fit(X, y), prefers_counts=True)
+        shap.values(X[:200], "auto")
+        shap.values(X[:200], "auto", has_pairs=True)
+        shap.against(X[:20]).values(X[:200], "auto")
 
 
 def fit_sparse_boosters() -> None:

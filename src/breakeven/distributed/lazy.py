@@ -37,7 +37,8 @@ def _map_partitions(model: Any, method: str, X: Any) -> Any:
     import dask.array
 
     # One made-up row shows the results' form, and finds wrong columns now and not on a worker.
-    is_frame, probe = hasattr(X, "columns"), copy(model).set_params(device="cpu")
+    is_frame, probe = hasattr(X, "columns"), copy(model)
+    probe.device = "cpu"
     example = getattr(probe, method)(example_row(X) if is_frame else _zero_row(X))
     if hasattr(example, "columns"):
         raise ValueError(

@@ -1,1 +1,1 @@
-"""SHAP values of tree models. `path_dependent` has the method, and `cpu/` its kernel."""
+"""SHAP values of tree models. `tree_shap` states the two methods, and runs them on any device."""

@@ -24,6 +24,10 @@ class Link(NamedTuple):
     def trees_per_output(self, n_trees: int) -> int:
         return n_trees if self.has_vector_leaves else n_trees // sum(self.widths)
 
+    def divisor(self, n_trees: int) -> int:
+        """What the sums of leaf values are divided by, to give raw predictions."""
+        return self.trees_per_output(n_trees) if self.is_average else 1
+
     def apply(self, raw: Array) -> Array:
         return LINK_FUNCTIONS[self.name](raw if self.slope == 1 else raw * self.slope)
 

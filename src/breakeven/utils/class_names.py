@@ -46,6 +46,7 @@ CLASS_PATHS = {name: f"{module}.{name}" for name, module in ESTIMATOR_MODULES.it
     "Plan": "planner.plan.Plan",
     "Plan.Curves": "planner.crossover.Curves",
     "Report": "planner.report.Report",
+    "TreeExplainer": "explainer.tree_explainer.TreeExplainer",
     "forest.Trees": "forest.export.LazyEstimators",
     "lightgbm.Booster": "lightgbm.booster.Booster",
     "lightgbm.CVBooster": "lightgbm.cross_validation.CVBooster",

@@ -218,7 +218,9 @@ class Predictor(ABC):
 
     def _shap_values(self, model: Model, data: DMatrix, with_interactions: bool) -> HostArray:
         matrix = data._recoded(self._known_columns)
-        values = model.predictor("cpu")._shap_values(matrix, False, with_interactions)
+        predictor = model.predictor(self._resolved["device"])
+        with config(n_threads=max(self._resolved["nthread"], 0) or None):
+            values = predictor._contributions(matrix, False, with_interactions)
         if (offset := data._offset(model.baseline)) is not None:
             values.reshape(*offset.shape, -1)[..., -1] += offset
         return values.astype(FLOAT32)

@@ -84,6 +84,11 @@ class BoostingPredictor(TreeModel):
         trees = self._ensemble
         return self._link_for(len(trees.baseline), has_vector_leaves=not trees.is_last.all())
 
+    @property
+    def _hessians_are_weights(self) -> bool:
+        """Whether the loss has a hessian of 1, so that a leaf's cover is its rows' weight."""
+        return self.loss in ("squared_error", "absolute_error", "quantile")
+
     def _link_for(self, n_outputs: int, has_vector_leaves: bool = False) -> Link:
         has_classes = self._link_name in ("softmax", "multiclass_ova")
         widths = (n_outputs,) if has_classes else (1,) * n_outputs

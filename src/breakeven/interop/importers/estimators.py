@@ -14,16 +14,15 @@ from breakeven.base.onnx_graph import Value
 from breakeven.boosting.export import as_lightgbm_name
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.memory import HostMemory, Memory
+from breakeven.data.memory import Memory
 from breakeven.data.source import Block, Source
-from breakeven.data.table import Table
 from breakeven.data.targets import decode_labels
 from breakeven.data.transfer import to_host
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.interop.importers.conversion import convert
 from breakeven.interop.importers.parsed_model import ParsedModel, damage_errors
 from breakeven.planner.work import DataSummary
-from breakeven.shap.path_dependent import shap_values
+from breakeven.shap.tree_shap import TreeShap
 from breakeven.trees import onnx
 from breakeven.trees.blocks import float_blocks
 from breakeven.trees.categories import encode_text
@@ -96,15 +95,16 @@ class ImportedModel(TreeModel):
         values = self._predict(X, postprocess, len(self._ensemble.baseline))
         return values if values.shape[1] > 1 else values[:, 0]
 
-    def _shap_values(self, X: Any, by_count: bool, with_interactions: bool = False) -> HostArray:
-        """Explain the raw predictions on the CPU. See `shap_values` for the shape."""
-        source, trees = self._encoded_source(X), self._ensemble
-        if source.gpu_index is not None:
-            source = MatrixSource(to_host(Table(source).to_device(f"cuda:{source.gpu_index}")))
-        blocks = self._read_blocks(source, HostMemory())
-        return self._raw_predictions(
-            shap_values(trees, blocks, source.shape, by_count, with_interactions)
-        )
+    def _contributions(self, X: Any, prefers_counts: bool, has_pairs: bool = False) -> HostArray:
+        """Return SHAP values as the libraries lay them out: [row, output, partner, column].
+
+        The last column is the expected value. Without pairs there is no axis of partners.
+        """
+        shap = TreeShap(self, prefers_counts)
+        values = to_host(shap.values(X, self.device, has_pairs)).transpose(0, 3, 2, 1)
+        values = np.pad(values, [(0, 0), (0, 0), (0, int(has_pairs)), (0, 1)])
+        values[:, :, -1, -1] = shap.expected
+        return values if has_pairs else values[:, :, 0]
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:
         """Also accept the column names that LightGBM respelled, as "net size" to "net_size"."""

@@ -61,6 +61,6 @@ class PatchSummary(Tabular):
         notes = []
         for (name, ran_on), fits in self._groups.items():
             # The planner's reasons differ only in their figures, so the first is enough.
-            shown = fits if ran_on in (SCIKIT_LEARN, "lightgbm", "xgboost") else fits[:1]
+            shown = fits if ran_on in (SCIKIT_LEARN, "lightgbm", "xgboost", "shap") else fits[:1]
             notes += [f"{name} on {ran_on}: {fit.reason}" for fit in shown]
         return list(dict.fromkeys(notes))

@@ -1,7 +1,8 @@
-"""The patch of LightGBM and XGBoost, which waits until a script imports them.
+"""The patch of LightGBM, XGBoost and shap, which waits until a script imports them.
 
 An installed library keeps its own classes, and only its `train` and `cv` are replaced. Its
 estimators call `train` too. A library that is not installed is served by our module of that name.
+Of shap, only `TreeExplainer` is replaced.
 """
 
 import inspect
@@ -23,6 +24,7 @@ from breakeven.translation.training import closed_reports
 
 # The module of ours whose estimators call `train`.
 _ESTIMATOR_MODULES = {"lightgbm": "estimators", "xgboost": "base"}
+_PATCHED = {*_ESTIMATOR_MODULES, "shap"}
 # A failure of these kinds is ours, or else the library will raise it again.
 _REFUSALS = TypeError, ValueError, GpuUnavailableError
 
@@ -33,7 +35,7 @@ class LibraryPatch(MetaPathFinder, Loader):
     def __init__(self) -> None:
         self._originals: list[tuple[ModuleType, str, Any]] = []
         self._served: list[str] = []
-        for name in _ESTIMATOR_MODULES.keys() & sys.modules.keys():
+        for name in _PATCHED & sys.modules.keys():
             self._patch_installed(sys.modules[name])
         sys.meta_path.insert(0, self)
 
@@ -51,12 +53,12 @@ class LibraryPatch(MetaPathFinder, Loader):
         if submodule:
             is_ours = package in self._served and f"breakeven.{name}" in sys.modules
             return ModuleSpec(name, self) if is_ours else None
-        if name not in _ESTIMATOR_MODULES:
+        if name not in _PATCHED:
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec: Any = next(filter(None, (other.find_spec(name, path) for other in others)), None)
         if spec is None or spec.origin is None:  # The latter is only a folder of that name.
-            return ModuleSpec(name, self, is_package=True)
+            return ModuleSpec(name, self, is_package=True) if name in _ESTIMATOR_MODULES else None
         execute = spec.loader.exec_module
 
         def execute_and_patch(module: ModuleType) -> None:
@@ -81,6 +83,9 @@ class LibraryPatch(MetaPathFinder, Loader):
     def _patch_installed(self, library: ModuleType) -> None:
         name = library.__name__
         bridge = import_module(f"breakeven.interop.patch.{name}")
+        if name == "shap":
+            self._replace([library, library.explainers], "TreeExplainer", bridge.TreeExplainer)
+            return
         modules = [library, *(import_module(f"{name}.{own}") for own in bridge.SUBMODULES)]
         for key in ("train", "cv"):
             original = getattr(library, key)

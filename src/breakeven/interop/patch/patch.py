@@ -90,9 +90,9 @@ class Patch:
 def patch_sklearn() -> Patch:
     """Replace scikit-learn's classes with breakeven's, for all code that imports them afterwards.
 
-    The training of LightGBM and XGBoost is replaced too. A fit that breakeven refuses falls back
-    to its own library. A summary of what ran where, and why, is printed when the process ends or
-    when the result's `undo()` is called. The result's `summary()` returns it at any time.
+    So are the training of LightGBM and XGBoost, and `shap.TreeExplainer`. A call that breakeven
+    refuses falls back to its own library. A summary of what ran where, and why, is printed when the
+    process ends or when the result's `undo()` is called. Its `summary()` returns that at any time.
     """
     Patch._active = Patch._active or Patch()
     return Patch._active

@@ -1,1 +1,1 @@
-"""The CPU kernels of SHAP values."""
+"""The CPU kernels of SHAP values. Each vector lane takes one row."""

@@ -1,4 +1,4 @@
-"""Path-dependent SHAP values, against LightGBM's and XGBoost's on the same trees."""
+"""`pred_contrib` and its kin in our modules, against LightGBM and XGBoost on the same trees."""
 
 import lightgbm
 import numpy as np

@@ -1,0 +1,1 @@
+"""`TreeExplainer`: the interface of the shap package, for every kind of tree model."""

@@ -1,0 +1,113 @@
+"""Finding the trees inside each kind of model, and the way in which that model reads its input."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from breakeven.auto.model import TableModel
+from breakeven.base.estimator import Estimator
+from breakeven.boosting.estimators.predictor import BoostingPredictor
+from breakeven.data.matrix import MatrixSource
+from breakeven.data.table import Table
+from breakeven.interop.importers import lightgbm
+from breakeven.interop.importers.estimators import ImportedModel
+from breakeven.interop.importers.loading import import_model
+from breakeven.lightgbm.booster import Booster as LightGbmBooster
+from breakeven.lightgbm.estimators import LGBMModel
+from breakeven.trees.link import identity
+from breakeven.trees.model import TreeModel
+from breakeven.xgboost.base import XGBModel
+from breakeven.xgboost.booster import Booster as XgbBooster
+from breakeven.xgboost.dmatrix import BorrowedMatrix, DMatrix
+
+
+class Adapter(NamedTuple):
+    """A model as `TreeShap` needs it."""
+
+    trees: TreeModel
+    prefers_counts: bool  # as the cover, to the one that a leaf stores
+    names: list[str] | None  # of the columns that are explained
+    prepare: Callable[[Any], Any] = identity  # turns the user's X into that of `trees`
+    # A `train` model has several features for some columns. These are each column's first.
+    first_features: list[int] | None = None
+
+
+def adapt(model: Any) -> Adapter:
+    """Raises TypeError for a model that is not made of trees."""
+    if (inner := getattr(model, "_fallback", None)) is not None:  # The patch left it to sklearn.
+        return adapt(inner)
+    if hasattr(model, "best_estimator_"):
+        return adapt(model.best_estimator_)
+    if isinstance(model, TableModel):
+        return _adapt_table_model(model)
+    if isinstance(model, LGBMModel | LightGbmBooster):
+        booster = model.booster_ if isinstance(model, LGBMModel) else model
+        return Adapter(booster._select_rounds(0, None), True, booster.feature_name())
+    if isinstance(model, XGBModel):
+        return _adapt_xgboost(model.get_booster(), model._rounds(None), model.missing)
+    if isinstance(model, XgbBooster):
+        return _adapt_xgboost(model, (0, 0), None)
+    if isinstance(model, TreeModel):
+        check_is_fitted(model)
+        return _adapt_estimator(model._shallow_copy())  # A later fit must not change the explainer.
+    if isinstance(model, Pipeline):
+        raise TypeError(
+            "TreeExplainer takes a pipeline's last step. Pass pipeline[-1], and explain "
+            "pipeline[:-1].transform(X)."
+        )
+    if isinstance(model, Estimator):
+        raise TypeError(
+            f"TreeExplainer needs fitted trees, and this {type(model).__name__} has none."
+        )
+    return _adapt_estimator(import_model(model))
+
+
+def _adapt_estimator(model: TreeModel) -> Adapter:
+    """Another library's model has that library's cover. Ours has its rows' weights, if it can."""
+    names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
+    if isinstance(model, ImportedModel):
+        return Adapter(model, model.library_ == lightgbm.LIBRARY, names, _from_their_matrix)
+    is_booster = isinstance(model, BoostingPredictor)
+    return Adapter(model, is_booster and not model._hessians_are_weights, names)
+
+
+def _adapt_table_model(model: TableModel) -> Adapter:
+    return adapt(model.estimator_)._replace(
+        names=model.feature_names_in_.tolist(),
+        prepare=partial(model._predict_in_batches, predict=identity),
+        first_features=[features.start for features in model._encoder.feature_slices],
+    )
+
+
+def _adapt_xgboost(booster: XgbBooster, rounds: tuple[int, int], missing: float | None) -> Adapter:
+    def prepare(X: Any) -> Any:
+        matrix = X if isinstance(X, DMatrix) else BorrowedMatrix(X, missing=missing)
+        if matrix.feature_names:
+            booster._validate_names(matrix.feature_names)
+        return matrix._recoded(booster._known_columns)
+
+    trees = booster._select_rounds(rounds).predictor("auto")
+    return Adapter(trees, False, booster.feature_names, prepare)
+
+
+def is_dmatrix(X: Any) -> bool:
+    """Whether X is a DMatrix, of ours or of XGBoost's."""
+    return hasattr(X, "get_data") and hasattr(X, "num_row")
+
+
+def dense_values(dmatrix: Any) -> Any:
+    stored = dmatrix.get_data().tocoo()
+    values = np.full((dmatrix.num_row(), dmatrix.num_col()), np.nan, stored.dtype)
+    values[stored.row, stored.col] = stored.data
+    return values
+
+
+def _from_their_matrix(X: Any) -> Any:
+    if not is_dmatrix(X):
+        return X
+    values, names = dense_values(X), X.feature_names
+    return Table(MatrixSource(values, tuple(names))) if names else values

@@ -1,0 +1,96 @@
+"""The `TreeExplainer` of a patched shap package, which `shap.Explainer` chooses for trees too."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import shap
+
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.explainer.adapters import adapt
+from breakeven.explainer.tree_explainer import TreeExplainer as OurExplainer
+from breakeven.interop.patch import journal
+
+_NAME, _Original = "shap.TreeExplainer", shap.TreeExplainer
+_REFUSALS = TypeError, ValueError, GpuUnavailableError
+_MAX_BACKGROUND_ROWS = 100  # shap samples this many, and a script's numbers must not change.
+
+
+class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
+    """Explains with breakeven, and leaves to shap whatever breakeven refuses."""
+
+    def __init__(self, model: Any, data: Any = None, *args: Any, **options: Any) -> None:
+        self._make_original = partial(_Original, model, data, *args, **options)
+        self._ours: OurExplainer | None = None
+        for ignored in ("link", "linearize_link"):  # shap ignores them too.
+            options.pop(ignored, None)
+        try:
+            self._ours = OurExplainer(_best_rounds(model), _sample(data), *args, **options)
+        except _REFUSALS as error:
+            self._refusal = error
+        self.expected_value = (self._ours or self._original).expected_value
+
+    @staticmethod
+    def supports_model_with_masker(model: Any, masker: Any) -> bool:
+        try:
+            adapt(model)
+        except (*_REFUSALS, OSError):
+            return bool(_Original.supports_model_with_masker(model, masker))
+        return masker is None or isinstance(masker, shap.maskers.Independent)
+
+    def shap_values(self, *args: Any, **options: Any) -> Any:
+        return self._call("shap_values", *args, **options)
+
+    def shap_interaction_values(self, *args: Any, **options: Any) -> Any:
+        return self._call("shap_interaction_values", *args, **options)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return self._call("__call__", *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._ours if hasattr(self._ours, name) else self._original, name)
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A pickle holds the explainer inside, and so loads without the patch."""
+        return next, (iter([self._ours or self._original]),)
+
+    @cached_property
+    def _original(self) -> Any:
+        try:
+            return self._make_original()
+        except Exception as error:  # If shap cannot do it either, our reason is the useful one.
+            raise getattr(self, "_refusal", error) from None
+
+    def _call(self, method: str, *args: Any, **options: Any) -> Any:
+        started = time.perf_counter()
+        if ours := self._ours:
+            try:
+                result = getattr(ours, method)(*args, **options)
+            except _REFUSALS as error:
+                self._refusal = error
+            else:
+                if report := ours.report_:
+                    seconds = time.perf_counter() - started
+                    journal.append(
+                        journal.JournalEntry(_NAME, report.device, seconds, report.reason)
+                    )
+                return result
+        result = getattr(self._original, method)(*args, **options)
+        self.expected_value = self._original.expected_value  # Some of its calls change that.
+        reason = str(self._refusal).partition("\n")[0]
+        journal.append(journal.JournalEntry(_NAME, "shap", time.perf_counter() - started, reason))
+        return result
+
+
+def _sample(data: Any) -> Any:
+    is_large = not isinstance(data, shap.maskers.Masker | None) and len(data) > _MAX_BACKGROUND_ROWS
+    return shap.sample(data, _MAX_BACKGROUND_ROWS) if is_large else data
+
+
+def _best_rounds(model: Any) -> Any:
+    """shap explains an XGBoost Booster up to its best round, though it predicts with all."""
+    best = model.attr("best_iteration") if hasattr(model, "num_boosted_rounds") else None
+    return model if best is None else model[: int(best) + 1]

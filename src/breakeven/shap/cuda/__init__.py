@@ -1,0 +1,1 @@
+"""The CUDA kernels of SHAP values. Each thread takes one row."""
