@@ -5,7 +5,9 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import shap
+from sklearn.base import BaseEstimator
 
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.explainer.adapters import adapt
@@ -30,6 +32,8 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
         except _REFUSALS as error:
             self._refusal = error
         self.expected_value = (self._ours or self._original).expected_value
+        if data is None and isinstance(model, BaseEstimator) and not _wraps_a_booster(model):
+            self.expected_value = np.atleast_1d(self.expected_value)  # Scripts index shap's.
 
     @staticmethod
     def supports_model_with_masker(model: Any, masker: Any) -> bool:
@@ -83,6 +87,10 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
         reason = str(self._refusal).partition("\n")[0]
         journal.append(journal.JournalEntry(_NAME, "shap", time.perf_counter() - started, reason))
         return result
+
+
+def _wraps_a_booster(model: Any) -> bool:
+    return hasattr(model, "booster_") or hasattr(model, "get_booster")
 
 
 def _sample(data: Any) -> Any:
