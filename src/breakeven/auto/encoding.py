@@ -57,6 +57,13 @@ class TableEncoder(NamedTuple):
         pairs = zip(self.columns, self.feature_slices, strict=True)
         return [features.start for column, features in pairs if column.type == ColumnType.TEXT]
 
+    def sum_by_column(self, values: HostArray, axis: int) -> HostArray:
+        """Add up each column's features, such as the parts of a date, along an axis."""
+        starts = [features.start for features in self.feature_slices]
+        return (
+            values if len(starts) == values.shape[axis] else np.add.reduceat(values, starts, axis)
+        )
+
     def transform(self, table: pa.Table, allow_infinity: bool, first_row: int = 1) -> HostArray:
         """Encode a table that has these columns in order. Errors number its rows from `first_row`.
 

@@ -42,7 +42,7 @@ class TableModel(VersionedState):
     feature_names_in_ : ndarray
         The names of the columns that it reads.
     feature_importances_ : ndarray
-        Each of those columns' fraction of the total importance.
+        Each of those columns' fraction of the total importance, which for trees is by SHAP values.
     scores_ : dict
         The scores of a fit with the same parameters, on rows that it did not see.
     n_rows_ : int

@@ -43,30 +43,35 @@ class TablePredictor:
 
         positional = _positional_columns(model, table, passthrough)
         self.column_specs = _column_specs(model, positional)
-        self._feature_names = names = [spec.name for spec in self.column_specs]
+        self.feature_names = names = [spec.name for spec in self.column_specs]
         if not has_header and len(names) == len(positional) and not {*names} <= {*table.columns}:
             names, pairs = positional, zip(self.column_specs, positional, strict=True)
             self.column_specs = [spec._replace(name=name) for spec, name in pairs]
         self.table = require_columns(table, names)
 
-        self.drift = _drift_monitor(model, self._feature_names)
+        self.drift = _drift_monitor(model, self.feature_names)
         labels = model.classes_.tolist() if proba else []
         self.output_names = ["prediction", *(f"probability_{label}" for label in labels)]
         n_features = getattr(estimator, "n_features_in_", len(self.column_specs))
         self.batch_rows = rows_per_batch(n_features + len(self.output_names) + len(passthrough))
 
+    def encode(self, batch: pa.Table, first_row: int) -> Any:
+        """Return a batch of features as the model's estimator takes them."""
+        model, batch = self._model, batch.rename_columns(self.feature_names)
+        if isinstance(model, TableModel):
+            return model._encode(batch, first_row)
+        return batch if hasattr(model, "feature_names_in_") else Table(as_source(batch)).to_numpy()
+
     def predict(self, batch: pa.Table, first_row: int) -> list[pa.Array]:
         """Return the output columns for a batch of features, whose first row is `first_row`."""
-        model, batch = self._model, batch.rename_columns(self._feature_names)
+        model, X = self._model, self.encode(batch, first_row)
         if isinstance(model, TableModel):
-            X = model._encode(batch, first_row)
             predict, model = model._predict_encoded, model.estimator_
         else:
-            has_names = hasattr(model, "feature_names_in_")
-            X, predict = batch if has_names else Table(as_source(batch)).to_numpy(), model.predict
+            predict = model.predict
         probabilities: Any = np.ascontiguousarray(model.predict_proba(X).T) if self._proba else []
         columns = [pa.array(column) for column in (predict(X), *probabilities)]
-        self.drift.update(batch)
+        self.drift.update(batch.rename_columns(self.feature_names))
         return columns
 
 

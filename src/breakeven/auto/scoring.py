@@ -8,7 +8,9 @@ from scipy.stats import rankdata
 from sklearn import metrics
 from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
 
-from breakeven.auto.training import TrainingTable
+from breakeven.auto.families import ModelFamily
+from breakeven.auto.importance import column_importances
+from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.planner.report import Report
 from breakeven.search.estimators import GridSearchCV
 from breakeven.utils.arrays import HostArray
@@ -38,8 +40,8 @@ def holdout_mask(data: TrainingTable, fraction: float) -> HostArray:
 
 def score_holdout(
     data: TrainingTable, parameters: Mapping[str, Any], is_held: HostArray
-) -> dict[str, float]:
-    """Fit on the rows that are not held out, and score on those that are."""
+) -> Evaluation:
+    """Fit on the rows that are not held out, and evaluate on those that are."""
     X, y = data.with_statistics(~is_held).X, data.y
     model = data.make_estimator(parameters).fit(X[~is_held], y[~is_held])
     y_pred, y_true = model.predict(X_held := X[is_held]), y[is_held]
@@ -54,7 +56,9 @@ def score_holdout(
         scores = {"R2": metrics.r2_score(y_true, y_pred)} if len(y_true) > 1 else {}
         scores["root mean squared error"] = scale * metrics.root_mean_squared_error(y_true, y_pred)
         scores["mean absolute error"] = scale * metrics.mean_absolute_error(y_true, y_pred)
-    return {name: float(value) for name, value in scores.items()}
+    is_svm = data.family == ModelFamily.svm
+    importances = None if is_svm else column_importances(model, X_held, data.encoder)
+    return Evaluation({name: float(value) for name, value in scores.items()}, importances)
 
 
 def search_grid(

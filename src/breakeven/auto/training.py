@@ -2,25 +2,30 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from breakeven.auto.columns import mean_and_scale
 from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.families import ModelFamily, set_checked_params
+from breakeven.auto.importance import column_importances
 from breakeven.auto.model import TableModel, allows_infinity
 from breakeven.auto.reading import FeatureTable
 from breakeven.auto.statistics import add_statistics
 from breakeven.auto.target import Target
-from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.warnings import warn
 
 # Estimator parameters that the command line sets through options of their own.
 _RESERVED_PARAMS = {"device": "--device", "categorical_features": "--text"}
-# Permutation importance predicts about this many rows in all, within limits for each column.
-_TOTAL_ROWS, _MIN_ROWS, _MAX_ROWS = 8000, 4, 500
+
+
+class Evaluation(NamedTuple):
+    """What fits with the same parameters showed on rows that they had not seen."""
+
+    scores: dict[str, float]
+    importances: HostArray | None = None  # Without these, the training rows decide.
 
 
 @dataclass(frozen=True)
@@ -85,41 +90,20 @@ class TrainingTable:
         supported = {name: value for name, value in defaults.items() if hasattr(estimator, name)}
         return set_checked_params(estimator, {**supported, **parameters})
 
-    def fit(self, parameters: Mapping[str, Any], scores: dict[str, float]) -> TableModel:
+    def fit(self, parameters: Mapping[str, Any], evaluation: Evaluation) -> TableModel:
         """Fit the final model on every row. Only this fit calibrates an SVM's probabilities."""
         if self.pending_indices:
-            return self.with_statistics(np.ones(len(self.y), bool)).fit(parameters, scores)
+            return self.with_statistics(np.ones(len(self.y), bool)).fit(parameters, evaluation)
         if self.family == ModelFamily.svm and self.is_classification:
             parameters = {"probability": True, **parameters}
-        model = TableModel()
+        model, (scores, importances) = TableModel(), evaluation
         model.estimator_ = estimator = self.make_estimator(parameters).fit(self.X, self.y)
         model.target_, model.scores_, model.n_rows_ = self.target.name, scores, len(self.y)
         if self.target.classes is not None:
             model.classes_ = self.target.classes
-        model.feature_importances_ = _column_importances(estimator, self.X, self.encoder)
+        if importances is None:
+            importances = column_importances(estimator, self.X, self.encoder)
+        model.feature_importances_ = importances
         model._columns = [tuple(column) for column in self.encoder.columns]
         model._target_scaling = self.target_scaling
         return model
-
-
-def _column_importances(estimator: Any, X: HostArray, encoder: TableEncoder) -> HostArray:
-    """Each column's fraction of the split gain, or for an SVM, of the permutation importance."""
-    if isinstance(estimator, TreeModel):
-        by_feature = estimator._ensemble.feature_importances(X.shape[1])
-        by_column = np.array([by_feature[features].sum() for features in encoder.feature_slices])
-    else:
-        by_column = _permutation_importances(estimator, X, encoder.feature_slices)
-    return by_column / (by_column.sum() or 1)
-
-
-def _permutation_importances(estimator: Any, X: HostArray, slices: list[slice]) -> HostArray:
-    """The mean squared change of the output when a column's values come from other rows."""
-    predict = getattr(estimator, "decision_function", estimator.predict)
-    n_rows = np.clip(_TOTAL_ROWS // len(slices), _MIN_ROWS, _MAX_ROWS)
-    rows, other_rows = X[np.random.default_rng(0).integers(len(X), size=(2, n_rows))]
-    baseline, changes = predict(rows), []
-    for features in slices:
-        permuted = rows.copy()
-        permuted[:, features] = other_rows[:, features]
-        changes.append(np.mean((predict(permuted) - baseline) ** 2))
-    return np.array(changes)

@@ -121,10 +121,10 @@ def fit_boosters_with_options() -> None:
 
 def explain_boosters() -> None:
     for X, y in _examples():
-        shap = TreeShap(_booster().fit(X, y), prefers_counts=True)
+        shap = TreeShap(_booster().fit(X, y))
         shap.values(X[:200], "auto")
         shap.values(X[:200], "auto", has_pairs=True)
-        shap.against(X[:20]).values(X[:200], "auto")
+        shap.against(shap.read_rows(X[:20])).values(X[:200], "auto")
 
 
 def fit_sparse_boosters() -> None:

@@ -1,4 +1,4 @@
-"""The plots that `--plot` draws. No other module of the command line imports Matplotlib."""
+"""The plots that `--plot` draws. Only this module and shap_plot.py import Matplotlib."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,8 +21,8 @@ from breakeven.utils.arrays import HostArray
 
 SUFFIXES = (".png", ".svg", ".pdf")
 # C7 is left out, because grey marks the rows whose label is rare or missing.
-_COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
-_STYLES = [{"marker": marker, "color": color} for marker in "o^" for color in _COLORS]
+COLORS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
+_STYLES = [{"marker": marker, "color": color} for marker in "o^" for color in COLORS]
 _MAX_LABEL_LENGTH = 40
 # Without these settings, a label with two dollar signs would be typeset as a formula.
 _PLAIN_TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none"}
@@ -32,11 +32,11 @@ def save_scatter(
     path: Path, points: HostArray, axis_titles: Sequence[str], colors: pa.Table | None, title: str
 ) -> None:
     """Plot the two columns of `points`, coloured by the one column of `colors`."""
-    with _saved_axes(path, escape(title), xlabel=axis_titles[0], ylabel=axis_titles[1]) as axes:
+    with saved_axes(path, escape(title), xlabel=axis_titles[0], ylabel=axis_titles[1]) as axes:
         if colors is None:
-            _draw_points(axes, points, np.ones(len(points), bool), color=_COLORS[0])
+            _draw_points(axes, points, np.ones(len(points), bool), color=COLORS[0])
             return
-        values, name = colors[0], _format_label(colors.column_names[0])
+        values, name = colors[0], format_label(colors.column_names[0])
         if numeric_dtype(values.type) is not None and len(values.unique()) > len(_STYLES):
             _draw_with_colorbar(axes, points, values, name)
         else:
@@ -45,19 +45,19 @@ def save_scatter(
 
 def save_curves(path: Path, plan: Plan, title: str) -> None:
     """Plot each device's predicted time against the number of rows."""
-    with _saved_axes(path, title) as axes:
+    with saved_axes(path, title) as axes:
         plan.plot(axes)
 
 
 def save_heat_map(path: Path, heat_map: HeatMap) -> None:
     title, row_name, row_labels, column_name, column_labels, scores = heat_map
-    with _saved_axes(path, title, xlabel=column_name, ylabel=row_name or "") as axes:
+    with saved_axes(path, title, xlabel=column_name, ylabel=row_name or "") as axes:
         # Clip the scale, or one very bad score would give all the good ones the same colour.
         vmin = max(scores.min(), 2 * np.median(scores) - scores.max())
         image = axes.imshow(scores, aspect="auto", vmin=vmin)
         axes.figure.colorbar(image, extend="min" if vmin > scores.min() else "neither")
-        axes.set_xticks(range(len(column_labels)), map(_format_label, column_labels))
-        axes.set_yticks(range(len(row_labels)), map(_format_label, row_labels))
+        axes.set_xticks(range(len(column_labels)), map(format_label, column_labels))
+        axes.set_yticks(range(len(row_labels)), map(format_label, row_labels))
         for (row, column), score in np.ndenumerate(scores):
             color = "black" if 2 * score > vmin + scores.max() else "white"
             weight = "bold" if score == scores.max() else "normal"
@@ -65,7 +65,7 @@ def save_heat_map(path: Path, heat_map: HeatMap) -> None:
 
 
 @contextmanager
-def _saved_axes(path: Path, title: str, **labels: Any) -> Iterator[Axes]:
+def saved_axes(path: Path, title: str, **labels: Any) -> Iterator[Axes]:
     """Yield the axes of a new figure, and save the figure when the block ends."""
     with mpl.rc_context(_PLAIN_TEXT):  # type: ignore[arg-type]
         figure = Figure(figsize=(8, 6), dpi=150, layout="constrained")
@@ -94,7 +94,7 @@ def _draw_with_legend(axes: Axes, points: HostArray, values: pa.ChunkedArray, na
     frequent = frequent.take(pc.sort_indices(frequent))
     indices = pc.index_in(values, frequent).fill_null(-1).to_numpy()
     entries = [
-        (_draw_points(axes, points, indices == index, **_STYLES[index]), _format_label(label))
+        (_draw_points(axes, points, indices == index, **_STYLES[index]), format_label(label))
         for index, label in enumerate(frequent.to_pylist())
     ]
     if (is_other := indices < 0).any():
@@ -105,5 +105,5 @@ def _draw_with_legend(axes: Axes, points: HostArray, values: pa.ChunkedArray, na
         handle.set(sizes=[40])  # type: ignore[union-attr]
 
 
-def _format_label(value: object) -> str:
-    return truncate(escape(str(value)), _MAX_LABEL_LENGTH)
+def format_label(value: object, max_length: int = _MAX_LABEL_LENGTH) -> str:
+    return truncate(escape(str(value)), max_length)

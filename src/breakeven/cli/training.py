@@ -11,7 +11,7 @@ from breakeven.auto.model import TableModel
 from breakeven.auto.passthrough import read_labels
 from breakeven.auto.reading import csv_fragments, read_arrow, read_features
 from breakeven.auto.target import TaskType, read_target
-from breakeven.auto.training import TrainingTable
+from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.cli.options import open_table, use_scheduler
 from breakeven.cli.output import atomic_output, check_destination
 from breakeven.cli.summary import show_features, summarize
@@ -80,11 +80,11 @@ class TrainingRun:
             return TrainingTable.from_table(features, y, family, text_columns)
 
     def fit_and_save(
-        self, examples: TrainingTable, parameters: Mapping[str, Any], scores: dict[str, float]
+        self, examples: TrainingTable, parameters: Mapping[str, Any], evaluation: Evaluation
     ) -> TableModel:
-        """Fit on all rows, and save the model with the `scores` that earlier fits earned."""
+        """Fit on all rows, and save the model with the `evaluation` of earlier fits."""
         with self.time_step(_FINAL_FIT):
-            model = examples.fit(parameters, scores)
+            model = examples.fit(parameters, evaluation)
         with self.time_step("save"), atomic_output(self._output) as temporary:
             save(model, temporary)
         return model

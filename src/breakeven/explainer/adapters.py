@@ -8,13 +8,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.model import TableModel
 from breakeven.base.estimator import Estimator
-from breakeven.boosting.estimators.predictor import BoostingPredictor
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.table import Table
-from breakeven.interop.importers import lightgbm
-from breakeven.interop.importers.estimators import ImportedModel
 from breakeven.interop.importers.loading import import_model
 from breakeven.lightgbm.booster import Booster as LightGbmBooster
 from breakeven.lightgbm.estimators import LGBMModel
@@ -29,11 +27,9 @@ class Adapter(NamedTuple):
     """A model as `TreeShap` needs it."""
 
     trees: TreeModel
-    prefers_counts: bool  # as the cover, to the one that a leaf stores
     names: list[str] | None  # of the columns that are explained
     prepare: Callable[[Any], Any] = identity  # turns the user's X into that of `trees`
-    # A `train` model has several features for some columns. These are each column's first.
-    first_features: list[int] | None = None
+    encoder: TableEncoder | None = None  # A `train` model has several features for some columns.
 
 
 def adapt(model: Any) -> Adapter:
@@ -46,7 +42,7 @@ def adapt(model: Any) -> Adapter:
         return _adapt_table_model(model)
     if isinstance(model, LGBMModel | LightGbmBooster):
         booster = model.booster_ if isinstance(model, LGBMModel) else model
-        return Adapter(booster._select_rounds(0, None), True, booster.feature_name())
+        return Adapter(booster._select_rounds(0, None), booster.feature_name())
     if isinstance(model, XGBModel):
         return _adapt_xgboost(model.get_booster(), model._rounds(None), model.missing)
     if isinstance(model, XgbBooster):
@@ -67,19 +63,15 @@ def adapt(model: Any) -> Adapter:
 
 
 def _adapt_estimator(model: TreeModel) -> Adapter:
-    """Another library's model has that library's cover. Ours has its rows' weights, if it can."""
     names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
-    if isinstance(model, ImportedModel):
-        return Adapter(model, model.library_ == lightgbm.LIBRARY, names, _from_their_matrix)
-    is_booster = isinstance(model, BoostingPredictor)
-    return Adapter(model, is_booster and not model._hessians_are_weights, names)
+    return Adapter(model, names, _from_their_matrix)
 
 
 def _adapt_table_model(model: TableModel) -> Adapter:
     return adapt(model.estimator_)._replace(
         names=model.feature_names_in_.tolist(),
         prepare=partial(model._predict_in_batches, predict=identity),
-        first_features=[features.start for features in model._encoder.feature_slices],
+        encoder=model._encoder,
     )
 
 
@@ -91,7 +83,7 @@ def _adapt_xgboost(booster: XgbBooster, rounds: tuple[int, int], missing: float 
         return matrix._recoded(booster._known_columns)
 
     trees = booster._select_rounds(rounds).predictor("auto")
-    return Adapter(trees, False, booster.feature_names, prepare)
+    return Adapter(trees, booster.feature_names, prepare)
 
 
 def is_dmatrix(X: Any) -> bool:

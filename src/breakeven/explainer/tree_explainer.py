@@ -16,6 +16,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
+from breakeven.shap.cost import ShapSize
 from breakeven.shap.probability import ProbabilityShap
 from breakeven.shap.tree_shap import TreeShap
 from breakeven.utils.arrays import Array
@@ -149,7 +150,7 @@ class TreeExplainer:
         base_values = np.tile(self._shap.expected, (len(values), 1))
         if offset is not None:
             base_values += as_offset(offset, "offset", len(values), "X", base_values.shape[1])
-        data, names = shown_rows(X, adapter.names, by_name=adapter.first_features is not None)
+        data, names = shown_rows(X, adapter.names, by_name=adapter.encoder is not None)
         return cls(
             values,
             base_values=base_values if base_values.shape[1] > 1 else base_values[:, 0],
@@ -171,13 +172,11 @@ class TreeExplainer:
         return other
 
     def _make_method(self) -> TreeShap | ProbabilityShap:
-        trees, prefers_counts, _, prepare, _ = self._adapter
+        trees, prepare = self._adapter.trees, self._adapter.prepare
         is_interventional = self.feature_perturbation == "interventional"
         data = None if self.data is None else prepare(self._as_rows(self.data))
-        if data is not None and not is_interventional:
-            shap = TreeShap.with_cover_from(trees, data)
-        else:
-            shap = TreeShap(trees, prefers_counts)
+        has_own_cover = data is None or is_interventional
+        shap = TreeShap(trees) if has_own_cover else TreeShap.with_cover_from(trees, data)
         if self.model_output == "probability" and trees._link.name != "identity_multiclass":
             if not is_interventional:
                 raise ValueError(
@@ -201,9 +200,9 @@ class TreeExplainer:
     def _compute(self, X: Any, has_pairs: bool) -> Array:
         rows, adapter = self._as_rows(X), self._adapter
         values = self._shap.values(adapter.prepare(rows), self.device, has_pairs)
-        if adapter.first_features and len(adapter.first_features) < values.shape[1]:
+        if adapter.encoder:
             for axis in (1, 2) if has_pairs else (1,):
-                values = np.add.reduceat(values, adapter.first_features, axis)
+                values = adapter.encoder.sum_by_column(values, axis)
         values = values if has_pairs else values[:, :, 0]
         values = values if values.shape[-1] > 1 else values[..., 0]
         return values if rows is X else values[0]
@@ -216,13 +215,17 @@ class TreeExplainer:
             return X.to_frame().T.infer_objects()
         return X[None]
 
+    @property
+    def _size(self) -> ShapSize:
+        return self._shap.size(has_pairs=False)
+
     def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         """Give `explain` the job of `shap_values`."""
         if not isinstance(X, DataSummary):
             X = DataSummary.from_source(
                 self._adapter.trees._encoded_source(self._adapter.prepare(X))
             )
-        return self._shap.size(has_pairs=False).job(X), requested_device(self.device)
+        return self._size.job(X), requested_device(self.device)
 
 
 def _refuse(**is_given: bool) -> None:

@@ -190,11 +190,11 @@ class Predictor(ABC):
 def _contributions(model: LGBMTrees, data: Any) -> Any:
     """As in LightGBM, sparse input gives a sparse matrix, or a list of them for several classes."""
     if not scipy.sparse.issparse(data):
-        values = model._contributions(data, prefers_counts=True)
+        values = model._contributions(data)
         return values.reshape(len(values), -1)
     rows, row_bytes = data.tocsr(), FLOAT64.itemsize * data.shape[1] * len(model._ensemble.baseline)
     spans = slices(data.shape[0], _MAX_DENSE_BYTES // row_bytes)
-    parts = (model._contributions(rows[span], prefers_counts=True).swapaxes(0, 1) for span in spans)
+    parts = (model._contributions(rows[span]).swapaxes(0, 1) for span in spans)
     by_class = zip(*(list(map(scipy.sparse.csr_matrix, part)) for part in parts), strict=True)
     matrices = [
         scipy.sparse.vstack(own, "csc" if data.format == "csc" else "csr") for own in by_class

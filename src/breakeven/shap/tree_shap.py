@@ -62,7 +62,7 @@ from breakeven.utils.units import format_bytes
 
 
 class TreeShap:
-    """Explains a fitted model. `prefers_counts` is as in `as_scalar_trees`.
+    """Explains a fitted model. `prefers_counts` overrides the model's choice of cover.
 
     Attributes
     ----------
@@ -72,9 +72,11 @@ class TreeShap:
         How the last call that was worth planning ran.
     """
 
-    def __init__(self, model: TreeModel, prefers_counts: bool) -> None:
+    def __init__(self, model: TreeModel, prefers_counts: bool = False) -> None:
         self.model, ensemble = model, model._ensemble
-        self._trees = as_scalar_trees(ensemble, model._link, prefers_counts)
+        self._trees = as_scalar_trees(
+            ensemble, model._link, prefers_counts or model._counts_are_cover
+        )
         self._used_columns = ensemble.used_columns
         self._lookup = category_lookup(ensemble.categories, ensemble.used_columns)
         self._background: Background | None = None

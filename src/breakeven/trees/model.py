@@ -76,6 +76,11 @@ class TreeModel(Estimator):
     def _link(self) -> Link:
         """What the fitted ensemble's outputs mean."""
 
+    @property
+    def _counts_are_cover(self) -> bool:
+        """Whether SHAP values weigh a leaf by its count of rows, and not by its stored cover."""
+        return False
+
     @abstractmethod
     def _cost_settings(self, n_classes: int) -> Any:
         """Return the parameters that a fit's cost depends on. They estimate the ensemble's size."""

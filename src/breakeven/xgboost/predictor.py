@@ -220,7 +220,7 @@ class Predictor(ABC):
         matrix = data._recoded(self._known_columns)
         predictor = model.predictor(self._resolved["device"])
         with config(n_threads=max(self._resolved["nthread"], 0) or None):
-            values = predictor._contributions(matrix, False, with_interactions)
+            values = predictor._contributions(matrix, with_interactions)
         if (offset := data._offset(model.baseline)) is not None:
             values.reshape(*offset.shape, -1)[..., -1] += offset
         return values.astype(FLOAT32)

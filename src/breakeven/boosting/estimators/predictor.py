@@ -85,9 +85,9 @@ class BoostingPredictor(TreeModel):
         return self._link_for(len(trees.baseline), has_vector_leaves=not trees.is_last.all())
 
     @property
-    def _hessians_are_weights(self) -> bool:
-        """Whether the loss has a hessian of 1, so that a leaf's cover is its rows' weight."""
-        return self.loss in ("squared_error", "absolute_error", "quantile")
+    def _counts_are_cover(self) -> bool:
+        """A leaf stores its sum of hessians, which only with these losses is its rows' weight."""
+        return self.loss not in ("squared_error", "absolute_error", "quantile")
 
     def _link_for(self, n_outputs: int, has_vector_leaves: bool = False) -> Link:
         has_classes = self._link_name in ("softmax", "multiclass_ova")

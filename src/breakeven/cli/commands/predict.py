@@ -13,6 +13,7 @@ from breakeven.auto.passthrough import lossless_type
 from breakeven.auto.prediction import TablePredictor
 from breakeven.auto.reading import csv_fragments, read_batches
 from breakeven.cli import options
+from breakeven.cli.contributions import Contributions
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import escape, show_json
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
@@ -30,6 +31,9 @@ def predict(
     *,
     output: Annotated[Path, Option("-o", "--output", help="Write to this .parquet or .csv file.")],
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    contributions: Annotated[
+        bool, Option("--contributions", help="Add each column's SHAP value.")
+    ] = False,
     keep: Annotated[
         list[str] | None, Option(metavar="COL", help="Copy an input column. Repeat for more.")
     ] = None,
@@ -50,7 +54,9 @@ def predict(
     fitted, table = load(model), options.open_table(file, csv_options)
     check_destination(output, TABLE_SUFFIXES, file, reserved=[model])
     predictor = TablePredictor(fitted, table, kept, proba, csv_options.header)
-    names = [*kept, *predictor.output_names]
+    explainer = Contributions(fitted, predictor) if contributions else None
+    names = [*kept, *predictor.output_names, *(explainer.output_names if explainer else ())]
+    max_rows = (explainer or predictor).batch_rows
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"--keep {repeated[0]} would clash with the column that predict writes.")
     kept_types, n_rows = [lossless_type(table, name) for name in kept], 0
@@ -61,10 +67,12 @@ def predict(
         columns = [*(ColumnSpec(name, ColumnType.TEXT) for name in kept), *predictor.column_specs]
         total = None if csv_fragments(table) else len(table)  # Counting would mean parsing CSV.
         with progress("Predicting", total) as advance:
-            for batch in read_batches(predictor.table, columns, predictor.batch_rows, csv_options):
+            for batch in read_batches(predictor.table, columns, max_rows, csv_options):
                 copies = [batch[index].cast(dtype) for index, dtype in enumerate(kept_types)]
                 features = batch.select(range(len(kept), len(columns)))
-                yield pa.table([*copies, *predictor.predict(features, n_rows + 1)], names)
+                results = predictor.predict(features, n_rows + 1)
+                results += explainer.columns(features, n_rows + 1) if explainer else []
+                yield pa.table([*copies, *results], names)
                 n_rows += batch.num_rows
                 advance(batch.num_rows)
         if not n_rows:

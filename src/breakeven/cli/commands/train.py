@@ -7,6 +7,7 @@ from typer import Option
 
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.scoring import holdout_mask, score_holdout
+from breakeven.auto.training import Evaluation
 from breakeven.cli import options
 from breakeven.cli.summary import show_model, show_scores
 from breakeven.cli.terminal import show_json
@@ -47,13 +48,13 @@ def train(
     parameters, run = options.parse_set(assignments), TrainingRun(file, output, csv_options)
     with run.use_device(device, scheduler):
         examples = run.read_examples(target, task, drop, model)
-        is_held_out, scores = holdout_mask(examples, holdout), {}
+        is_held_out, evaluation = holdout_mask(examples, holdout), Evaluation({})
         if is_held_out.any():
             with run.time_step("fit and score"):
-                scores = score_holdout(examples, parameters, is_held_out)
+                evaluation = score_holdout(examples, parameters, is_held_out)
         elif holdout:
             warnings.warn("There are too few rows to hold any out for a score.", stacklevel=1)
-        fitted = run.fit_and_save(examples, parameters, scores)
+        fitted = run.fit_and_save(examples, parameters, evaluation)
 
     summary = run.summarize(fitted) | {"held_out_rows": int(is_held_out.sum())}
     if as_json:

@@ -8,6 +8,7 @@ from typer import Option
 
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.scoring import GridResult, search_grid
+from breakeven.auto.training import Evaluation
 from breakeven.cli import options
 from breakeven.cli.output import HeatMap, check_destination, import_plot
 from breakeven.cli.summary import format_score, show_model
@@ -58,7 +59,9 @@ def tune(
         with run.time_step("search"):
             trials, report = search_grid(examples, fixed, param_grid, folds)
         metric, best = "accuracy" if examples.is_classification else "R2", trials[0]
-        fitted = run.fit_and_save(examples, fixed | best.parameters, {metric: best.score})
+        fitted = run.fit_and_save(
+            examples, fixed | best.parameters, Evaluation({metric: best.score})
+        )
 
     heat_map = _make_heat_map(trials, param_grid, f"{metric} over {folds} folds")
     if plot:

@@ -77,6 +77,10 @@ class ImportedModel(TreeModel):
     def _link(self) -> Link:
         return Link(*self._link_fields)
 
+    @property
+    def _counts_are_cover(self) -> bool:
+        return self.library_ == "LightGBM"
+
     def _read_blocks(self, source: Source, memory: Memory) -> Iterator[Block]:
         return float_blocks(source, memory, absent=np.nan if self._absent_is_missing else 0.0)
 
@@ -95,12 +99,12 @@ class ImportedModel(TreeModel):
         values = self._predict(X, postprocess, len(self._ensemble.baseline))
         return values if values.shape[1] > 1 else values[:, 0]
 
-    def _contributions(self, X: Any, prefers_counts: bool, has_pairs: bool = False) -> HostArray:
+    def _contributions(self, X: Any, has_pairs: bool = False) -> HostArray:
         """Return SHAP values as the libraries lay them out: [row, output, partner, column].
 
         The last column is the expected value. Without pairs there is no axis of partners.
         """
-        shap = TreeShap(self, prefers_counts)
+        shap = TreeShap(self)
         values = to_host(shap.values(X, self.device, has_pairs)).transpose(0, 3, 2, 1)
         values = np.pad(values, [(0, 0), (0, 0), (0, int(has_pairs)), (0, 1)])
         values[:, :, -1, -1] = shap.expected
