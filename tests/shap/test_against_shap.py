@@ -1,5 +1,7 @@
 """Other libraries' models, against the shap package: the same values, shapes and base values."""
 
+import pickle
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -88,7 +90,7 @@ def test_frames_with_categories_and_gaps(library, device, tmp_path):
         )
     booster.save_model(path := tmp_path / "model.json")
     for form in (model, booster, path):
-        explainer = be.TreeExplainer(form, device=device)
+        explainer = pickle.loads(pickle.dumps(be.TreeExplainer(form, device=device)))
         assert_close(explainer.shap_values(rows), expected[:, :-1], device, 2e-6)
         assert explainer.expected_value == pytest.approx(expected[0, -1], abs=1e-6)
 

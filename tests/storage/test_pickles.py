@@ -45,6 +45,7 @@ def test_new_pickles_name_only_public_modules(protocol):
     objects = [
         *load_pickles(SAMPLES / "3").values(),
         *load_old(OLD_OBJECTS[-1]).values(),
+        be.TreeExplainer(be.RandomForestRegressor(1).fit([[0], [1]], [0, 1])),
         *(lgb.LGBMModel(), lgb.CVBooster(), lgb.EvalResult("valid", "l2", 1.0, False)),
         *(lgb.reset_parameter(learning_rate=[0.1]), xgb.XGBModel(), xgb.Booster()),
         *(cls([[1.0]]) for cls in (xgb.DMatrix, xgb.QuantileDMatrix, xgb.ExtMemQuantileDMatrix)),

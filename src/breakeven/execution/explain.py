@@ -46,6 +46,7 @@ def explain(
     Parameters
     ----------
     model : a breakeven estimator or search
+        For a `TreeExplainer`, the plan is that of `shap_values(X)`.
     X : anything that `fit` takes, or a shape
         `(n_rows, n_columns)` stands for a NumPy array.
     y : optional
@@ -64,6 +65,7 @@ def explain(
         raise TypeError(f"explain needs a breakeven estimator or search; got {model!r}.{advice}")
     if method not in _METHODS:
         raise ValueError(f"method must be 'fit', 'predict' or 'transform'; got {method!r}.")
+    method = "shap_values" if hasattr(model, "shap_values") else method
     if isinstance(X, tuple | list) and all(isinstance(size, Real) for size in X):
         if len(X) != 2 or not all(float(size).is_integer() for size in X):
             raise ValueError(f"A shape is two whole numbers, (n_rows, n_columns); got {X!r:.60}.")

@@ -29,6 +29,7 @@ class Adapter(NamedTuple):
     trees: TreeModel
     names: list[str] | None  # of the columns that are explained
     prepare: Callable[[Any], Any] = identity  # turns the user's X into that of `trees`
+    wrapper: Any = None  # the model from which `adapt` can make this again, if `trees` is not
     encoder: TableEncoder | None = None  # A `train` model has several features for some columns.
 
 
@@ -44,9 +45,9 @@ def adapt(model: Any) -> Adapter:
         booster = model.booster_ if isinstance(model, LGBMModel) else model
         return Adapter(booster._select_rounds(0, None), booster.feature_name())
     if isinstance(model, XGBModel):
-        return _adapt_xgboost(model.get_booster(), model._rounds(None), model.missing)
+        return _adapt_xgboost(model.get_booster(), model._rounds(None), model.missing, model)
     if isinstance(model, XgbBooster):
-        return _adapt_xgboost(model, (0, 0), None)
+        return _adapt_xgboost(model, (0, 0), None, model)
     if isinstance(model, TreeModel):
         check_is_fitted(model)
         return _adapt_estimator(model._shallow_copy())  # A later fit must not change the explainer.
@@ -71,11 +72,14 @@ def _adapt_table_model(model: TableModel) -> Adapter:
     return adapt(model.estimator_)._replace(
         names=model.feature_names_in_.tolist(),
         prepare=partial(model._predict_in_batches, predict=identity),
+        wrapper=model,
         encoder=model._encoder,
     )
 
 
-def _adapt_xgboost(booster: XgbBooster, rounds: tuple[int, int], missing: float | None) -> Adapter:
+def _adapt_xgboost(
+    booster: XgbBooster, rounds: tuple[int, int], missing: float | None, wrapper: Any
+) -> Adapter:
     def prepare(X: Any) -> Any:
         matrix = X if isinstance(X, DMatrix) else BorrowedMatrix(X, missing=missing)
         if matrix.feature_names:
@@ -83,7 +87,7 @@ def _adapt_xgboost(booster: XgbBooster, rounds: tuple[int, int], missing: float 
         return matrix._recoded(booster._known_columns)
 
     trees = booster._select_rounds(rounds).predictor("auto")
-    return Adapter(trees, booster.feature_names, prepare)
+    return Adapter(trees, booster.feature_names, prepare, wrapper)
 
 
 def is_dmatrix(X: Any) -> bool:

@@ -24,7 +24,7 @@ from breakeven.utils.config import check_device
 from breakeven.utils.pickling import pickled_by_stable_name
 
 _PERTURBATIONS = "auto", "interventional", "tree_path_dependent"
-_ARGUMENTS = "model", "data", "model_output", "feature_perturbation", "feature_names", "device"
+_ARGUMENTS = "data", "model_output", "feature_perturbation", "feature_names", "device"
 
 
 @pickled_by_stable_name
@@ -161,7 +161,9 @@ class TreeExplainer:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds only the arguments, whose own formats are stable."""
-        return {name: getattr(self, name) for name in _ARGUMENTS}
+        adapter = self._adapter
+        model = adapter.trees if adapter.wrapper is None else adapter.wrapper
+        return {"model": model} | {name: getattr(self, name) for name in _ARGUMENTS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         TreeExplainer.__init__(self, **state)
@@ -221,10 +223,11 @@ class TreeExplainer:
 
     def _explain(self, X: Any, y: Any, method: str) -> tuple[Job, str]:
         """Give `explain` the job of `shap_values`."""
+        trees = self._adapter.trees
         if not isinstance(X, DataSummary):
-            X = DataSummary.from_source(
-                self._adapter.trees._encoded_source(self._adapter.prepare(X))
-            )
+            X = DataSummary.from_source(trees._encoded_source(self._adapter.prepare(X)))
+        elif X.n_columns != (wanted := len(self._adapter.names or range(trees.n_features_in_))):
+            raise ValueError(f"X has {X.n_columns} columns, and the model takes {wanted}.")
         return self._size.job(X), requested_device(self.device)
 
 

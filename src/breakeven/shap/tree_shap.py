@@ -69,7 +69,7 @@ class TreeShap:
     expected : ndarray of shape (n_outputs,)
         What a row's values must be added to, to give its raw prediction.
     report : Report or None
-        How the last call that was worth planning ran.
+        How the last call ran, unless it was too little work to plan.
     """
 
     def __init__(self, model: TreeModel, prefers_counts: bool = False) -> None:
@@ -135,7 +135,7 @@ class TreeShap:
         size = self.size(has_pairs)
         rows = self.model._few_rows(X) if request in ("auto", "cpu") else None
         if rows is not None and len(rows) * size.row_work < MIN_WORK_PER_THREAD:
-            out = np.zeros((len(rows), size.n_results))
+            out, self.report = np.zeros((len(rows), size.n_results)), None
             backend = CpuBackend(self._trees, self._lookup, to)
             list(self._explain_batch(backend, rows, to.used_columns, out))
             return out.reshape(-1, *to.row_shape)

@@ -16,6 +16,7 @@ from breakeven.interop.patch import journal
 
 _NAME, _Original = "shap.TreeExplainer", shap.TreeExplainer
 _REFUSALS = TypeError, ValueError, GpuUnavailableError
+_UNPLANNED = "cpu", "it was too little work for a GPU."
 _MAX_BACKGROUND_ROWS = 100  # shap samples this many, and a script's numbers must not change.
 
 
@@ -76,11 +77,9 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
             except _REFUSALS as error:
                 self._refusal = error
             else:
-                if report := ours.report_:
-                    seconds = time.perf_counter() - started
-                    journal.append(
-                        journal.JournalEntry(_NAME, report.device, seconds, report.reason)
-                    )
+                report, seconds = ours.report_, time.perf_counter() - started
+                device, reason = (report.device, report.reason) if report else _UNPLANNED
+                journal.append(journal.JournalEntry(_NAME, device, seconds, reason))
                 return result
         result = getattr(self._original, method)(*args, **options)
         self.expected_value = self._original.expected_value  # Some of its calls change that.
