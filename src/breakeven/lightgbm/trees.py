@@ -32,6 +32,10 @@ class LGBMTrees(ImportedModel):
         return self._checked_source(X, source, same_features=False)
 
     @property
+    def _counts_are_cover(self) -> bool:
+        return True
+
+    @property
     def _n_rounds(self) -> int:
         return self._ensemble.n_trees // len(self._ensemble.baseline)
 
