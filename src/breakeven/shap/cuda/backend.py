@@ -50,13 +50,11 @@ class GpuBackend:
         n_passes = ceil_div(n_points, max(POINTS_PER_PASS))
         points = max(ceil_div(n_points, n_passes), min(POINTS_PER_PASS))
         quadrature = self._memory.to_device(gauss_legendre(n_passes * points).astype(FLOAT32))
-        kernel = self._kernel(
-            "path_dependent", "add_path_dependent", POINTS=points, HAS_PAIRS=has_pairs
-        )
         frame_words, n_spans = 1 + 2 * points + has_pairs * (1 + points), len(self._span_starts) - 1
         n_words = (self._trees.n_levels - 1) * frame_words  # The last level needs no frame.
         arguments = self._span_starts, n_spans, quadrature, n_passes
-        self._launch(kernel, arguments, n_spans * n_passes, n_words)
+        macros = {"POINTS": points, "HAS_PAIRS": has_pairs}
+        self._launch("path_dependent", arguments, n_spans * n_passes, n_words, **macros)
 
     def add_interventional(self, patterns: Patterns, weights: HostArray) -> None:
         if not self._last_patterns or self._last_patterns[0] is not patterns:
@@ -68,9 +66,7 @@ class GpuBackend:
             ceil_div(patterns.n_splits, span_splits),
             patterns.n_words + 2 * max_slots,
         )
-        self._launch(
-            self._kernel("interventional", "add_interventional"), arguments, n_spans, n_words
-        )
+        self._launch("interventional", arguments, n_spans, n_words)
 
     def store(self, out: GpuArray) -> None:
         to = self._to
@@ -78,7 +74,9 @@ class GpuBackend:
         arguments = self._sums, struct_argument(to), len(out), out
         self._kernel("batch", "write_values")(grid, (BLOCK_ROWS,), arguments)
 
-    def _launch(self, kernel: Any, arguments: tuple[Any, ...], n_parts: int, n_words: int) -> None:
+    def _launch(
+        self, method: str, arguments: tuple[Any, ...], n_parts: int, n_words: int, **macros: int
+    ) -> None:
         """Run a task for each block of rows and each of `n_parts` parts of the work, and wait.
 
         Each thread needs `n_words` words of memory.
@@ -86,12 +84,13 @@ class GpuBackend:
         cuda, (n_used, pitch) = self._gpu.cuda, self._values.shape
         n_blocks, block_bytes = pitch // BLOCK_ROWS * n_parts, 4 * n_words * BLOCK_ROWS
         spilled: Any = 0
-        if _MIN_BLOCKS * block_bytes > cuda.shared_bytes:
+        if spills := _MIN_BLOCKS * block_bytes > cuda.shared_bytes:
             max_blocks = max(self._memory.capacity // 8 // block_bytes, 1)
             n_blocks = min(n_blocks, _MAX_BLOCKS * cuda.multiprocessors, max_blocks)
             spilled, block_bytes = self._memory.xp.empty(n_blocks * block_bytes, np.uint8), 0
         batch = self._values, self._sums, n_used, pitch, spilled, n_words
         table = struct_argument(self._table(self._values.dtype))
+        kernel = self._kernel(method, f"add_{method}", SPILLS=int(spills), **macros)
         kernel((n_blocks,), (BLOCK_ROWS,), (table, *arguments, *batch), block_bytes)
         cuda.synchronize()  # The progress bar and Ctrl-C need the host to keep in step.
 

@@ -2,6 +2,7 @@
 // cpu/tiles.py. The macro REAL is the type of the values.
 
 #define HAS_SETS 1
+#define SPILLS 0
 #include "shap/cuda/rows.cuh"
 #include "trees/cuda/rows.cuh"
 

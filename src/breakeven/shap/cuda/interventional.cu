@@ -1,5 +1,5 @@
-// Interventional SHAP values, in float32: the twin of `add_interventional` in cpu/interventional.py.
-// The macro REAL is the type of the values and the thresholds.
+// Interventional SHAP values, in float32: the twin of cpu/interventional.py's `add_interventional`.
+// rows.cuh describes the macros.
 
 #include "shap/cuda/rows.cuh"
 
@@ -64,7 +64,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_ROWS)
   const int64 n_spans = (patterns.n_splits + span_splits - 1) / span_splits;
   for (int64 task = blockIdx.x; task < pitch / BLOCK_ROWS * n_spans; task += gridDim.x) {
     const int64 row_index = task / n_spans * BLOCK_ROWS + threadIdx.x;
-    const Row row = {values + row_index, sums + row_index, int(pitch)};
+    const Row row = {values + row_index, sums + row_index, uint32(pitch)};
     const int first = task % n_spans * span_splits;
     const int stop = lesser<int>(first + span_splits, patterns.n_splits);
     for (int leaf = 2 * first; leaf < 2 * stop; leaf++) {
@@ -73,12 +73,13 @@ extern "C" __global__ void __launch_bounds__(BLOCK_ROWS)
       const int n_slots = find_misses(table, index, leaf % 2, row, slots);
       int n_missed = 0;
       for (int word = 0; word < slots.n_words; word++) n_missed += __popc(slots.misses(word));
-      const float32 total = sum_patterns(patterns, leaf, weights + n_missed * (max_slots + 1), slots);
+      const float32* row_weights = weights + n_missed * (max_slots + 1);
+      const float32 total = sum_patterns(patterns, leaf, row_weights, slots);
       const float32 loss = -__fdividef(total, greater(n_missed, 1));
       const float32 value = table.numbers[int64(index) * N_NUMBERS + LEAF_VALUE + leaf % 2];
       for (int slot = 0; slot < n_slots; slot++) {
         const bool is_missed = slots.misses(slot / WORD_BITS) >> slot % WORD_BITS & 1;
-        const int64 cell = cell_index(n_used, false, output, slots.column(slot), 0);
+        const uint32 cell = cell_index(n_used, false, output, slots.column(slot), 0);
         row.add(cell, value * (is_missed ? loss : slots.gain(slot)));
       }
     }

@@ -2,8 +2,7 @@
 //
 // Every row visits every split, so a warp never diverges, and it reads each split as a broadcast.
 //
-// Macros:
-//   REAL       the type of the values and the thresholds
+// Macros, beside those of rows.cuh:
 //   POINTS     how many points of the quadrature one pass over a tree takes
 //   HAS_PAIRS  whether to add interactions too
 
@@ -21,7 +20,7 @@ struct Walk {
   const SplitTable& table;
   const Row& row;
   float32* frames;
-  int64 n_used;
+  uint32 n_used;
   float32 t[POINTS], weight[POINTS];
 
   // These describe the current split. `value` is that of the subtree that ended last.
@@ -40,6 +39,10 @@ struct Walk {
   __device__ void move_to(int split_index) {
     index = split_index, split = table.splits[index];
     shares[LEFT] = number(SHARE + LEFT), shares[RIGHT] = number(SHARE + RIGHT);
+    if (split.earlier < 0) {  // Then z is 1, and most splits can skip the division.
+      EACH_POINT(k) known[k] = t[k], slope[k] = 1;
+      return;
+    }
     const float32 z = number(EARLIER_SHARE);
     EACH_POINT(k) {
       const float32 inverse = __fdividef(1, t[k] + z * (1 - t[k]));
@@ -133,8 +136,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_ROWS)
   for (int64 task = blockIdx.x; task < pitch / BLOCK_ROWS * n_passes * n_spans; task += gridDim.x) {
     const int span = task % n_spans, pass = task / n_spans % n_passes;
     const int64 row_index = task / n_spans / n_passes * BLOCK_ROWS + threadIdx.x;
-    const Row row = {values + row_index, sums + row_index, int(pitch)};
-    Walk walk = {table, row, thread_memory(spilled, n_words), n_used};
+    const Row row = {values + row_index, sums + row_index, uint32(pitch)};
+    Walk walk = {table, row, thread_memory(spilled, n_words), uint32(n_used)};
     EACH_POINT(k) {
       walk.t[k] = quadrature[pass * POINTS + k];
       walk.weight[k] = quadrature[(n_passes + pass) * POINTS + k];
