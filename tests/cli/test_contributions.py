@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 import breakeven as be
+import breakeven.xgboost as xgb
 from breakeven.auto import model as table_model
 from tests.cli.samples import GRADES, NEW, NUMBERS, OLD, PRICES, SMALL_MODELS, make_loans
 
@@ -94,3 +95,23 @@ def test_refusals(run_json, breakeven, line, message):
     status, _, err = breakeven(line)
     assert status and message in err
     assert not list(Path().glob("out.*")) and not list(Path().glob("why.*"))
+
+
+def test_an_xgboost_estimator_gets_its_categories(run_json):
+    def features(frame):
+        kinds = frame[["region"]].assign(bin=frame["price"].astype(int) % 3 + 5).astype("category")
+        return kinds.assign(amount=frame["amount"])
+
+    model = xgb.XGBRegressor(n_estimators=5, enable_categorical=True)
+    be.save(model.fit(features(OLD), OLD["price"]), "m.be")
+    features(NEW)[::-1].to_csv("new.csv", index=False)
+    out, _, total = contributions(run_json)
+    assert_allclose([out["prediction"], total], [model.predict(features(NEW))[::-1]] * 2, 1e-6)
+
+
+@pytest.mark.parametrize("line", ["predict m.be old.csv -o x.csv", "inspect m.be --data old.csv"])
+def test_several_labels_are_refused(run_json, breakeven, line):
+    be.save(
+        be.HistGradientBoostingClassifier(max_iter=1).fit(NUMBERS, NUMBERS.iloc[:, :2] > 0), "m.be"
+    )
+    assert "does not predict one column" in breakeven(line).err

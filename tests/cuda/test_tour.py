@@ -2,7 +2,6 @@
 
 import re
 from contextlib import nullcontext
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -105,13 +104,9 @@ def unpooled(card):
         yield
 
 
-@pytest.mark.parametrize("family", TOURS)
-def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monkeypatch):
-    if isinstance(card, emulator.CudaDevice):
-        monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
-    monkeypatch.setattr(bin_thresholds, "MIN_GPU_CELLS", X.size)
-    monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", len(X))
-    monkeypatch.setattr(tensor_cores, "is_faster", lambda matrix, *_: len(matrix) == len(X))
+@pytest.fixture
+def launched(monkeypatch):
+    """The names of the kernels that have been asked for. Each must be in the wheel."""
     launched, find = set(), Gpu.kernel
 
     def noting(gpu, file, name, **macros):
@@ -120,6 +115,16 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
         return find(gpu, file, name, **macros)
 
     monkeypatch.setattr(Gpu, "kernel", noting)
+    return launched
+
+
+@pytest.mark.parametrize("family", TOURS)
+def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, launched, family, monkeypatch):
+    if isinstance(card, emulator.CudaDevice):
+        monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
+    monkeypatch.setattr(bin_thresholds, "MIN_GPU_CELLS", X.size)
+    monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", len(X))
+    monkeypatch.setattr(tensor_cores, "is_faster", lambda matrix, *_: len(matrix) == len(X))
     for model, rows, target in TOURS[family]:
         outputs = []
         rows = be.to_device(rows.values) if isinstance(rows, OnTheGpu) else rows
@@ -133,7 +138,20 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, family, monke
         tolerance = {"decomposition": 1e-3, "svm": 2 * getattr(model, "tol", 0)}.get(family, 0)
         np.testing.assert_allclose(*outputs, rtol=0, atol=tolerance)
 
-    folders = [Path(be.__file__).parent / name for name in (family, *HELPERS.get(family, ()))]
-    sources = [path.read_text() for folder in folders for path in folder.rglob("*.cu")]
-    kernels = {name for source in sources for name in KERNEL.findall(source)}
-    assert kernels and kernels - ONLY_ON_CLUSTERS <= launched
+    assert kernels_in(family, *HELPERS.get(family, ())) - ONLY_ON_CLUSTERS <= launched
+
+
+def test_every_shap_kernel_runs_and_agrees_with_the_cpu(card, unpooled, launched):
+    model = be.HistGradientBoostingClassifier(**FEW, device="cpu").fit(MIXED, THREE)
+    for data, method in (None, "shap_interaction_values"), (MIXED[:9], "shap_values"):
+        explainers = (be.TreeExplainer(model, data, device=device) for device in ("cpu", "cuda"))
+        outputs = (getattr(explainer, method)(MIXED[:130]) for explainer in explainers)
+        np.testing.assert_allclose(*outputs, rtol=0, atol=1e-6)
+    assert kernels_in("shap") <= launched
+
+
+def kernels_in(*folders):
+    paths = (path for folder in folders for path in (PACKAGE / folder).rglob("*.cu"))
+    kernels = {name for path in paths for name in KERNEL.findall(path.read_text())}
+    assert kernels
+    return kernels

@@ -27,6 +27,9 @@ def stopped_early():
     return xgboost.train({"eta": 1}, training, 50, **options)
 
 
+LIGHTGBM_FOREST = lightgbm.train(
+    {"boosting": "rf", "feature_fraction": 0.5, "verbose": -1}, lightgbm.Dataset(ROWS, Y), 3
+)
 STOPPED = stopped_early()
 # Each has its arguments for the explainer and for `shap_values`, and who should compute the values.
 CASES = {
@@ -34,6 +37,8 @@ CASES = {
     "a sampled background": ((BOOSTER, ROWS), {}, "cpu"),
     "a Booster that stopped early": ((STOPPED,), {}, "cpu"),
     "a single tree": ((DecisionTreeRegressor(max_depth=3).fit(ROWS, Y),), {}, "shap"),
+    "a LightGBM forest": ((LIGHTGBM_FOREST,), {}, "shap"),
+    "labels, which have no effect": ((BOOSTER,), {"y": Y}, "cpu"),
     "an option of shap's": ((BOOSTER,), {"tree_limit": 2}, "shap"),
 }
 

@@ -1,6 +1,7 @@
 """Other libraries' models, against the shap package: the same values, shapes and base values."""
 
 import pickle
+from itertools import product
 
 import lightgbm
 import numpy as np
@@ -112,3 +113,23 @@ def test_our_booster_has_the_values_of_its_export(device):
     exported = lightgbm.Booster(model_str=model.fit(X, Y > 0).to_lightgbm())
     values = be.TreeExplainer(model, device=device).shap_values(NEW)
     assert_close(values, exported.predict(NEW, pred_contrib=True)[:, :-1], device)
+
+
+@pytest.mark.parametrize("labels", [[5, 3, 1, 4], list("dbca")], ids=["numbers", "text"])
+def test_a_dmatrixs_categories_are_matched_by_label(labels):
+    codes = np.arange(len(X)) % 4
+    frame = pd.DataFrame({"kind": pd.Categorical.from_codes(codes, labels), "x": X[:, 1]})
+    matrices = [
+        own.DMatrix(frame, codes % 3 + Y, enable_categorical=True) for own in (xgboost, xgb)
+    ]
+    theirs = xgboost.train({}, matrices[0], 3)
+    expected = theirs.predict(matrices[0], pred_contribs=True)[:, :-1]
+    for booster, matrix in product((theirs, xgb.Booster(model_file=theirs.save_raw())), matrices):
+        explanation = be.TreeExplainer(booster)(matrix)
+        assert_close(explanation.values, expected, "cpu", 2e-6)
+        assert explanation.data[:4, 0].tolist() == labels
+    only_codes = xgboost.DMatrix(
+        np.c_[codes, Y], feature_names=["kind", "x"], feature_types=["c", "q"]
+    )
+    with pytest.raises(ValueError, match="only codes"):
+        be.TreeExplainer(theirs).shap_values(only_codes)

@@ -8,7 +8,6 @@ import dask.array as da
 import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -37,12 +36,17 @@ def named():
     return be.TreeExplainer(Regressor(max_iter=5, device="cpu").fit(FRAME, TARGET))
 
 
-@pytest.mark.parametrize("form", [lambda rows: rows, pa.table, pl.from_pandas, "file", "records"])
+@pytest.mark.parametrize("form", ["pandas", "Arrow", "Polars", "file", "records"])
 def test_every_kind_of_table_gives_one_explanation(named, form, tmp_path):
     ROWS.to_parquet(tmp_path / "x.parquet")
-    records = pa.table(ROWS).to_pylist()
-    others = {"file": be.read(tmp_path / "x.parquet"), "records": records}
-    explanation = named(others[form] if form in others else form(ROWS))
+    forms = {
+        "pandas": lambda: ROWS,
+        "Arrow": lambda: pa.table(ROWS),
+        "Polars": lambda: pytest.importorskip("polars").from_pandas(ROWS),
+        "file": lambda: be.read(tmp_path / "x.parquet"),
+        "records": lambda: pa.table(ROWS).to_pylist(),
+    }
+    explanation = named(forms[form]())
     assert_close(explanation.values, named.shap_values(ROWS), "cpu")
     assert_allclose(explanation.values.sum(1) + explanation.base_values, named.model.predict(ROWS))
     assert explanation.feature_names == list(ROWS)
@@ -54,6 +58,7 @@ def test_one_row_gives_one_vector(named, booster):
     assert_close(named.shap_values(ROWS.iloc[3]), named.shap_values(ROWS)[3], "cpu")
     explainer = be.TreeExplainer(booster)
     assert_close(explainer.shap_values(NEW[3]), explainer.shap_values(NEW)[3], "cpu")
+    assert explainer(NEW[3]).shape == named(ROWS.iloc[3]).shape == (5,)
     assert explainer.shap_interaction_values(NEW[3]).shape == (5, 5)
 
 
@@ -140,7 +145,7 @@ def test_the_planner_takes_the_gpu_only_for_much_work(booster, cold_gpu):
 
 def test_a_result_too_large_for_memory_is_refused_with_its_size(booster, monkeypatch):
     monkeypatch.setattr(HostMemory, "capacity", 10**8)
-    with pytest.raises(MemoryError, match=r"1,000,000 rows would take 200 MB.* up to 500,000 rows"):
+    with pytest.raises(MemoryError, match=r"1,000,000 rows would take 200 MB.* up to 499,99"):
         be.TreeExplainer(booster).shap_interaction_values(np.broadcast_to(NEW[0], (10**6, 5)))
 
 
@@ -168,11 +173,17 @@ def test_a_long_call_shows_a_progress_bar(booster, monkeypatch, capsys):
     ("call", "error", "message"),
     [
         (lambda m: be.TreeExplainer(Regressor()), NotFittedError, "not fitted"),
-        (lambda m: be.TreeExplainer(be.SVC().fit(X[:, 2:3], Y > 0)), TypeError, "SVC has none"),
+        (
+            lambda m: be.TreeExplainer(be.SVC().fit(X[:, 2:3], Y > 0)),
+            TypeError,
+            "forest of breakeven.*got SVC",
+        ),
         (lambda m: be.TreeExplainer(make_pipeline(m)), TypeError, r"pipeline\[-1\]"),
-        (lambda m: be.TreeExplainer(print), TypeError, "LightGBM's and XGBoost's"),
+        (lambda m: be.TreeExplainer(print), TypeError, "TreeExplainer takes a fitted"),
+        (lambda m: be.TreeExplainer(be.GridSearchCV(m, {})), NotFittedError, "not fitted"),
+        (lambda m: be.TreeExplainer(m, feature_names=["a"]), ValueError, "1 names for 5"),
         (lambda m: be.TreeExplainer(m, X[:, :2]), ValueError, "2 features"),
-        (lambda m: be.TreeExplainer(m, X[:0]), ValueError, "0 sample"),
+        (lambda m: be.TreeExplainer(m, X[:0]), ValueError, "`data`.*0 sample"),
         (lambda m: be.TreeExplainer(m, None, "log_loss"), ValueError, "model_output must"),
         (lambda m: be.TreeExplainer(m, None, "probability"), ValueError, "needs interventional"),
         (lambda m: be.TreeExplainer(m, X, "probability"), ValueError, "two classes"),

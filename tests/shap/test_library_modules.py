@@ -19,6 +19,7 @@ from tests.xgboost.samples import BINARY, CLASSES, X_VAL, X, Y, predict
         ({"num_leaves": 200, "min_data": 2}, Y),
         ({"objective": "multiclass", "num_class": 3}, CLASSES),
         ({"objective": "binary", "boosting": "dart"}, BINARY),
+        ({"boosting": "rf", "bagging": 0.5, "bagging_freq": 1}, Y),
         ({"min_data": 5000}, Y),
     ],
 )

@@ -34,8 +34,11 @@ class TablePredictor:
     ) -> None:
         self._model, self._proba = model, proba
         estimator = model.estimator_ if isinstance(model, TableModel) else model
-        if not hasattr(model, "predict") or getattr(model, "n_outputs_", 1) > 1:
-            raise ValueError(f"This {type(model).__name__} does not predict one column.")
+        if not hasattr(model, "predict") or _n_targets(estimator) > 1:
+            raise ValueError(
+                f"This {type(model).__name__} does not predict one column, as the command line "
+                "needs. Use it from Python."
+            )
         if proba and not hasattr(model, "predict_proba"):
             has_classes = is_classifier(estimator)
             cause = "was fitted with probability=False" if has_classes else "has no classes"
@@ -60,6 +63,9 @@ class TablePredictor:
         model, batch = self._model, batch.rename_columns(self.feature_names)
         if isinstance(model, TableModel):
             return model._encode(batch, first_row)
+        for index, labels in _xgboost_labels(model).items():
+            categories = batch[index].cast(pa.array(labels).type).dictionary_encode()
+            batch = batch.set_column(index, self.feature_names[index], categories)
         return batch if hasattr(model, "feature_names_in_") else Table(as_source(batch)).to_numpy()
 
     def predict(self, batch: pa.Table, first_row: int) -> list[pa.Array]:
@@ -75,6 +81,17 @@ class TablePredictor:
         return columns
 
 
+def _n_targets(model: Any) -> int:
+    link = getattr(getattr(model, "best_estimator_", model), "_link", None)
+    return len(link.widths) if link else getattr(model, "n_outputs_", 1)
+
+
+def _xgboost_labels(model: Any) -> dict[int, list[Any]]:
+    """The labels of the columns that an XGBoost estimator takes only as categories."""
+    model = getattr(model, "best_estimator_", model)
+    return model.get_booster()._known_columns.labels if hasattr(model, "get_booster") else {}
+
+
 def _positional_columns(model: Any, table: Table, passthrough: Collection[str]) -> list[str]:
     """The table's columns that would be the features if they were matched by position."""
     if isinstance(source := table._source, LibsvmSource) and hasattr(model, "n_features_in_"):
@@ -87,7 +104,9 @@ def _column_specs(model: Any, positional: list[str]) -> list[ColumnSpec]:
         return model._column_specs
     categories = _categories(model)
     types = {index: ColumnType.TEXT for index in categories if categories[index].dtype == object}
-    names = getattr(model, "feature_names_in_", positional)
+    labels = _xgboost_labels(model).items()
+    types |= {index: ColumnType.TEXT for index, own in labels if str in map(type, own)}
+    names = map(str, getattr(model, "feature_names_in_", positional))
     return [ColumnSpec(name, types.get(i, ColumnType.NUMBER)) for i, name in enumerate(names)]
 
 
@@ -100,6 +119,10 @@ def _drift_monitor(model: Any, names: list[str]) -> DriftMonitor:
     if isinstance(model, TableModel):
         return model._drift_monitor()
     trees, categories = ensemble_of(getattr(model, "best_estimator_", model)), _categories(model)
+    categories = categories | {
+        index: np.array(sorted(own), object if str in map(type, own) else float)
+        for index, own in _xgboost_labels(model).items()
+    }
     importances = trees.feature_importances(len(names)) if trees else np.zeros(len(names))
     counters = [partial(_count_missing, name, categories.get(i)) for i, name in enumerate(names)]
     return DriftMonitor(list(map(MonitoredColumn, names, counters, importances)))

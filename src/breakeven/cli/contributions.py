@@ -38,7 +38,7 @@ class Contributions:
             raise ValueError(f"SHAP values need a booster or a forest, and not {name}.") from None
         expected, size = np.atleast_1d(self._explainer.expected_value), self._explainer._size
         self._has_classes = is_classifier(estimator)
-        if len(expected) > 1 and not self._has_classes:
+        if len(self._explainer._adapter.trees._link.widths) > 1:
             raise ValueError(f"This {type(estimator).__name__} does not predict one column.")
         self._outputs = slice(1 if len(expected) == 2 else 0, None)
         self._expected = expected[self._outputs]

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.model import TableModel
-from breakeven.base.estimator import Estimator
-from breakeven.data.matrix import MatrixSource
-from breakeven.data.table import Table
+from breakeven.explainer.dmatrix import as_table, is_dmatrix, labels_of
 from breakeven.interop.importers.loading import import_model
 from breakeven.lightgbm.booster import Booster as LightGbmBooster
 from breakeven.lightgbm.estimators import LGBMModel
@@ -37,10 +35,12 @@ def adapt(model: Any) -> Adapter:
     """Raises TypeError for a model that is not made of trees."""
     if (inner := getattr(model, "_fallback", None)) is not None:  # The patch left it to sklearn.
         return adapt(inner)
-    if hasattr(model, "best_estimator_"):
-        return adapt(model.best_estimator_)
     if isinstance(model, TableModel):
         return _adapt_table_model(model)
+    if isinstance(model, BaseEstimator) and not isinstance(model, Pipeline):
+        check_is_fitted(model)
+    if hasattr(model, "best_estimator_"):
+        return adapt(model.best_estimator_)
     if isinstance(model, LGBMModel | LightGbmBooster):
         booster = model.booster_ if isinstance(model, LGBMModel) else model
         return Adapter(booster._select_rounds(0, None), booster.feature_name())
@@ -49,23 +49,24 @@ def adapt(model: Any) -> Adapter:
     if isinstance(model, XgbBooster):
         return _adapt_xgboost(model, (0, 0), None, model)
     if isinstance(model, TreeModel):
-        check_is_fitted(model)
         return _adapt_estimator(model._shallow_copy())  # A later fit must not change the explainer.
     if isinstance(model, Pipeline):
         raise TypeError(
             "TreeExplainer takes a pipeline's last step. Pass pipeline[-1], and explain "
             "pipeline[:-1].transform(X)."
         )
-    if isinstance(model, Estimator):
+    try:
+        return _adapt_estimator(import_model(model))
+    except TypeError:
         raise TypeError(
-            f"TreeExplainer needs fitted trees, and this {type(model).__name__} has none."
-        )
-    return _adapt_estimator(import_model(model))
+            "TreeExplainer takes a fitted booster or forest of breakeven, LightGBM, XGBoost or "
+            f"scikit-learn; got {type(model).__name__}."
+        ) from None
 
 
 def _adapt_estimator(model: TreeModel) -> Adapter:
     names = model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
-    return Adapter(model, names, _from_their_matrix)
+    return Adapter(model, names, partial(_without_dmatrix, model))
 
 
 def _adapt_table_model(model: TableModel) -> Adapter:
@@ -81,7 +82,9 @@ def _adapt_xgboost(
     booster: XgbBooster, rounds: tuple[int, int], missing: float | None, wrapper: Any
 ) -> Adapter:
     def prepare(X: Any) -> Any:
-        matrix = X if isinstance(X, DMatrix) else BorrowedMatrix(X, missing=missing)
+        matrix = X
+        if not isinstance(X, DMatrix):
+            matrix = BorrowedMatrix(as_table(X) if is_dmatrix(X) else X, missing=missing)
         if matrix.feature_names:
             booster._validate_names(matrix.feature_names)
         return matrix._recoded(booster._known_columns)
@@ -90,20 +93,12 @@ def _adapt_xgboost(
     return Adapter(trees, booster.feature_names, prepare, wrapper)
 
 
-def is_dmatrix(X: Any) -> bool:
-    """Whether X is a DMatrix, of ours or of XGBoost's."""
-    return hasattr(X, "get_data") and hasattr(X, "num_row")
-
-
-def dense_values(dmatrix: Any) -> Any:
-    stored = dmatrix.get_data().tocoo()
-    values = np.full((dmatrix.num_row(), dmatrix.num_col()), np.nan, stored.dtype)
-    values[stored.row, stored.col] = stored.data
-    return values
-
-
-def _from_their_matrix(X: Any) -> Any:
+def _without_dmatrix(model: TreeModel, X: Any) -> Any:
     if not is_dmatrix(X):
         return X
-    values, names = dense_values(X), X.feature_names
-    return Table(MatrixSource(values, tuple(names))) if names else values
+    if unlabelled := model._frame_kinds.keys() - labels_of(X).keys():
+        raise ValueError(
+            f"The model knows the categories of columns {sorted(unlabelled)} by their labels, and "
+            "this DMatrix has only codes. Pass the frame."
+        )
+    return as_table(X)

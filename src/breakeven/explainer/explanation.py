@@ -10,7 +10,7 @@ from breakeven.data.inputs import as_source
 from breakeven.data.records import as_records, records_to_table
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
-from breakeven.explainer.adapters import dense_values, is_dmatrix
+from breakeven.explainer.dmatrix import as_table, is_dmatrix
 from breakeven.utils.arrays import HostArray
 
 
@@ -31,7 +31,7 @@ def shown_rows(X: Any, names: list[str] | None, by_name: bool) -> tuple[Any, lis
     With `by_name`, X may have other columns too, in any order.
     """
     if is_dmatrix(X):
-        return dense_values(X), X.feature_names or names
+        X = as_table(X)
     if scipy.sparse.issparse(X):
         return X.toarray(), names  # It is no larger than its SHAP values, and the plots index it.
     if is_pandas_dataframe(X):

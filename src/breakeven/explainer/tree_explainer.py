@@ -1,7 +1,9 @@
 """The public `TreeExplainer`."""
 
 import time
-from typing import Any, Self
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +25,7 @@ from breakeven.utils.arrays import Array
 from breakeven.utils.config import check_device
 from breakeven.utils.pickling import pickled_by_stable_name
 
+T = TypeVar("T")
 _PERTURBATIONS = "auto", "interventional", "tree_path_dependent"
 _ARGUMENTS = "data", "model_output", "feature_perturbation", "feature_names", "device"
 
@@ -91,6 +94,10 @@ class TreeExplainer:
         (self.data,), self.model, self.device = compute_together(data), model, check_device(device)
         self.model_output, self.feature_perturbation = model_output, feature_perturbation
         self.feature_names, self._adapter = feature_names, adapt(model)
+        if feature_names is not None and len(feature_names) != self._n_columns:
+            raise ValueError(
+                f"feature_names has {len(feature_names)} names for {self._n_columns} columns."
+            )
         self._shap = self._make_method()
         expected = self._shap.expected
         self.expected_value = expected.copy() if len(expected) > 1 else float(expected[0])
@@ -102,7 +109,7 @@ class TreeExplainer:
     def shap_values(
         self,
         X: Any,
-        y: None = None,
+        y: Any = None,
         tree_limit: int | None = None,
         approximate: bool = False,
         check_additivity: bool = True,
@@ -112,25 +119,25 @@ class TreeExplainer:
 
         GPU input gives a CuPy array, and Dask input a lazy array. The values are always exact and
         of the whole model, so `tree_limit` and `approximate` are refused, and `check_additivity`
-        has nothing to check.
+        has nothing to check. As in shap, `y` has no effect on an explanation of predictions.
         """
-        _refuse(y=y is not None, tree_limit=tree_limit not in (None, -1), approximate=approximate)
+        _refuse(tree_limit=tree_limit not in (None, -1), approximate=approximate)
         return self._values(X)
 
     def shap_interaction_values(
-        self, X: Any, y: None = None, tree_limit: int | None = None
+        self, X: Any, y: Any = None, tree_limit: int | None = None
     ) -> Array:
         """Return values of shape (n_samples, n_features, n_features), and then any outputs.
 
         Each row's matrix is symmetric, and adds up along either axis to its SHAP values.
         """
-        _refuse(y=y is not None, tree_limit=tree_limit not in (None, -1))
+        _refuse(tree_limit=tree_limit not in (None, -1))
         return self._interactions(X)
 
     def __call__(
         self,
         X: Any,
-        y: None = None,
+        y: Any = None,
         interactions: bool = False,
         check_additivity: bool = True,
         approximate: bool = False,
@@ -141,23 +148,25 @@ class TreeExplainer:
 
         A model that was fitted with an offset needs one here. It goes into the base values.
         """
-        _refuse(y=y is not None, approximate=approximate)
+        _refuse(approximate=approximate)
         cls, started, adapter = explanation_class(), time.perf_counter(), self._adapter
         if offset is None and isinstance(adapter.trees, BoostingPredictor):
             adapter.trees._require_no_offset()
-        X, offset = compute_together(self._as_rows(X), offset)
+        given, offset = compute_together(X, offset)
+        X = self._as_rows(given)
         values = to_host(self._interactions(X) if interactions else self._values(X))
         base_values = np.tile(self._shap.expected, (len(values), 1))
         if offset is not None:
             base_values += as_offset(offset, "offset", len(values), "X", base_values.shape[1])
         data, names = shown_rows(X, adapter.names, by_name=adapter.encoder is not None)
-        return cls(
+        explanation = cls(
             values,
             base_values=base_values if base_values.shape[1] > 1 else base_values[:, 0],
             data=data,
             feature_names=names if self.feature_names is None else list(self.feature_names),
             compute_time=time.perf_counter() - started,
         )
+        return explanation if X is given else explanation[0]
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds only the arguments, whose own formats are stable."""
@@ -174,20 +183,25 @@ class TreeExplainer:
         return other
 
     def _make_method(self) -> TreeShap | ProbabilityShap:
-        trees, prepare = self._adapter.trees, self._adapter.prepare
-        is_interventional = self.feature_perturbation == "interventional"
-        data = None if self.data is None else prepare(self._as_rows(self.data))
-        has_own_cover = data is None or is_interventional
-        shap = TreeShap(trees) if has_own_cover else TreeShap.with_cover_from(trees, data)
-        if self.model_output == "probability" and trees._link.name != "identity_multiclass":
-            if not is_interventional:
-                raise ValueError(
-                    "model_output='probability' needs interventional values and `data`."
-                )
-            return ProbabilityShap(shap, shap.read_rows(data))
-        shap = shap.against(shap.read_rows(data)) if is_interventional else shap
-        shap.require_cover()
+        trees = self._adapter.trees
+        needs_link = self.model_output != "raw" and trees._link.name != "identity_multiclass"
+        if self.feature_perturbation == "interventional":
+            shap = TreeShap(trees)
+            rows = self._read_data(shap.read_rows)
+            return ProbabilityShap(shap, rows) if needs_link else shap.against(rows)
+        if needs_link:
+            raise ValueError("model_output='probability' needs interventional values and `data`.")
+        if self.data is not None:
+            return self._read_data(partial(TreeShap.with_cover_from, trees))
+        (shap := TreeShap(trees)).require_cover()
         return shap
+
+    def _read_data(self, read: Callable[[Any], T]) -> T:
+        try:
+            return read(self._adapter.prepare(self._as_rows(self.data)))
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"The background `data` cannot serve as the model's X. {error}") from error
 
     @lazy_for_dask
     def _values(self, X: Any) -> Array:
@@ -218,6 +232,10 @@ class TreeExplainer:
         return X[None]
 
     @property
+    def _n_columns(self) -> int:
+        return len(self._adapter.names or range(self._adapter.trees.n_features_in_))
+
+    @property
     def _size(self) -> ShapSize:
         return self._shap.size(has_pairs=False)
 
@@ -226,8 +244,8 @@ class TreeExplainer:
         trees = self._adapter.trees
         if not isinstance(X, DataSummary):
             X = DataSummary.from_source(trees._encoded_source(self._adapter.prepare(X)))
-        elif X.n_columns != (wanted := len(self._adapter.names or range(trees.n_features_in_))):
-            raise ValueError(f"X has {X.n_columns} columns, and the model takes {wanted}.")
+        elif X.n_columns != self._n_columns:
+            raise ValueError(f"X has {X.n_columns} columns, and the model takes {self._n_columns}.")
         return self._size.job(X), requested_device(self.device)
 
 

@@ -6,7 +6,7 @@ from breakeven.planner import overheads
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Bound, DataSummary, Operation, Work
-from breakeven.shap.structs import N_NUMBERS, Split
+from breakeven.shap.structs import BLOCK_ROWS, LANES, N_NUMBERS, Split
 
 # A visit is one row at one split and one point of the quadrature.
 _CALL = Operation("starting an explanation", serial=4e-4, gpu=2e-3, bound=Bound.LATENCY)
@@ -19,7 +19,6 @@ _CELL = Operation("arranging SHAP values", 2e-9, 5e-10, 3e-11, Bound.MEMORY)
 
 MIN_WORK_PER_THREAD = 1 << 20  # in visits or patterns, which is about half a millisecond
 _SPLIT_BYTES = Split.dtype.itemsize + 8 * (N_NUMBERS + 1)
-_MIN_CPU_ROWS = 16  # A tile takes as long however few of its rows are real.
 
 
 class ShapSize(NamedTuple):
@@ -46,11 +45,15 @@ class ShapSize(NamedTuple):
     def row_bytes(self) -> int:
         return 8 * (self.n_used + self.n_sums + self.n_results)
 
+    def min_batch_bytes(self, is_gpu: bool) -> int:
+        """A batch has sums for a whole block or tile, however few of its rows are real."""
+        return 8 * self.n_sums * (BLOCK_ROWS if is_gpu else LANES)
+
     def job(self, data: DataSummary) -> Job:
         return Job(data, self._work, 8 * self.n_results)
 
     def _work(self, data: DataSummary, machine: Machine) -> Work:
-        n_rows = max(data.n_rows, _MIN_CPU_ROWS)
+        n_rows = max(data.n_rows, BLOCK_ROWS if machine.is_gpu else LANES)
         max_threads = n_rows * self.row_work / MIN_WORK_PER_THREAD
         n_visits = 0 if self.n_background else n_rows * self.n_splits * self.n_points
         model_bytes = self.n_splits * _SPLIT_BYTES
@@ -68,4 +71,4 @@ class ShapSize(NamedTuple):
             amounts += overheads.upload(model_bytes)
         streamed_bytes = overheads.copied_bytes(data, machine) + data.n_rows * self.row_bytes
         n_bytes = 1.25 * model_bytes + overheads.block_bytes(streamed_bytes, machine)
-        return Work({"explain": amounts}, n_bytes)
+        return Work({"explain": amounts}, n_bytes + self.min_batch_bytes(machine.is_gpu))

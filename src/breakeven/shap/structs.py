@@ -21,6 +21,7 @@ EARLIER_SHARE = 4  # the product of the path's shares at all earlier splits on t
 N_NUMBERS = 5
 
 WORD_BITS = 32  # in a word of a set of slots
+LANES = 16  # the rows in a CPU's tile
 BLOCK_ROWS = 128  # the threads in a GPU's block
 # A GPU adds in fixed point, so that the order does not matter. This stands for 1.
 FIXED_ONE = np.float32(2.0**60)

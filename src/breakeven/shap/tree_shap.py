@@ -42,7 +42,6 @@ from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context, HostMemoryError, execute
 from breakeven.planner.choice import requested_device
-from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
 from breakeven.shap.backend import Backend
@@ -52,7 +51,7 @@ from breakeven.shap.cpu.backend import CpuBackend, as_tiles
 from breakeven.shap.cuda.backend import GpuBackend
 from breakeven.shap.quadrature import n_points_for
 from breakeven.shap.scalar_trees import as_scalar_trees
-from breakeven.shap.structs import Destination
+from breakeven.shap.structs import LANES, Destination
 from breakeven.trees.categories import category_lookup
 from breakeven.trees.model import TreeModel
 from breakeven.trees.predictor import add_leaf_values
@@ -134,7 +133,7 @@ class TreeShap:
         )
         size = self.size(has_pairs)
         rows = self.model._few_rows(X) if request in ("auto", "cpu") else None
-        if rows is not None and len(rows) * size.row_work < MIN_WORK_PER_THREAD:
+        if rows is not None and len(rows) * (size.row_work + size.n_results) < MIN_WORK_PER_THREAD:
             out, self.report = np.zeros((len(rows), size.n_results)), None
             backend = CpuBackend(self._trees, self._lookup, to)
             list(self._explain_batch(backend, rows, to.used_columns, out))
@@ -142,7 +141,7 @@ class TreeShap:
 
         source = self.model._encoded_source(X)
         job = size.job(DataSummary.from_source(source))
-        _check_room(source, job)
+        _check_room(source, size)
 
         def task(context: Context) -> Array:
             fill = partial(self._fill, context, size, to)
@@ -181,7 +180,9 @@ class TreeShap:
         backend = self._backend(memory, to)
         # A background in several parts is a step for each, so the time of one part is what counts.
         step_work = size.row_work * min(MAX_PART_PATTERNS / max(size.n_patterns, 1), 1)
-        max_rows = min(backend.batch_rows(step_work), memory.block_bytes // size.row_bytes)
+        max_rows = min(
+            backend.batch_rows(step_work), max(memory.block_bytes // size.row_bytes, LANES)
+        )
         with progress("Explaining", source.n_rows) as advance:
             for values, first_row, _ in self.model._read_blocks(source, memory):
                 for rows in slices(len(values), max_rows):
@@ -212,12 +213,17 @@ class TreeShap:
         backend.store(out)
 
 
-def _check_room(source: Source, job: Job) -> None:
+def _check_room(source: Source, size: ShapSize) -> None:
     """Refuse a result that the host cannot hold. A GPU's allocator does so by itself."""
-    row_bytes, free = job.result_bytes_per_row, HostMemory().capacity
-    if source.gpu_index is None and (n_bytes := source.n_rows * row_bytes) > free:
-        raise HostMemoryError(
-            f"The SHAP values of {source.n_rows:,} rows would take {format_bytes(n_bytes)}, and "
-            f"{format_bytes(free)} is free. Explain up to {free // row_bytes:,} rows "
-            "at a time, or pass a Dask array."
-        )
+    row_bytes, free = 8 * size.n_results, HostMemory().capacity
+    max_rows = (free - size.min_batch_bytes(is_gpu=False)) // row_bytes
+    if source.gpu_index is not None or source.n_rows <= max_rows:
+        return
+    advice = f"Explain up to {max_rows:,} rows at a time, or pass a Dask array."
+    if max_rows < 1:
+        working = format_bytes(size.min_batch_bytes(is_gpu=False))
+        advice = f"Any number of rows needs {working} more, so use a model of fewer columns."
+    raise HostMemoryError(
+        f"The SHAP values of {source.n_rows:,} rows would take "
+        f"{format_bytes(source.n_rows * row_bytes)}, and {format_bytes(free)} is free. {advice}"
+    )

@@ -108,6 +108,7 @@ class ImportedModel(TreeModel):
         values = to_host(shap.values(X, self.device, has_pairs)).transpose(0, 3, 2, 1)
         values = np.pad(values, [(0, 0), (0, 0), (0, int(has_pairs)), (0, 1)])
         values[:, :, -1, -1] = shap.expected
+        values *= self._link.divisor(self._ensemble.n_trees)  # LightGBM's raw scores are sums.
         return values if has_pairs else values[:, :, 0]
 
     def _matching_source(self, X: Any, same_features: bool = True) -> Source:

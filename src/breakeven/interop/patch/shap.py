@@ -29,7 +29,7 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
         for ignored in ("link", "linearize_link"):  # shap ignores them too.
             options.pop(ignored, None)
         try:
-            self._ours = OurExplainer(_best_rounds(model), _sample(data), *args, **options)
+            self._ours = _our_explainer(model, data, *args, **options)
         except _REFUSALS as error:
             self._refusal = error
         self.expected_value = (self._ours or self._original).expected_value
@@ -56,7 +56,8 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._ours if hasattr(self._ours, name) else self._original, name)
+        is_ours = name != "model" and hasattr(self._ours, name)  # shap's `model` is a wrapper.
+        return getattr(self._ours if is_ours else self._original, name)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A pickle holds the explainer inside, and so loads without the patch."""
@@ -88,12 +89,22 @@ class TreeExplainer(_Original):  # type: ignore[valid-type, misc]
         return result
 
 
+def _our_explainer(model: Any, data: Any, *args: Any, **options: Any) -> OurExplainer:
+    if data is None and options.get("feature_perturbation") == "interventional":
+        del options["feature_perturbation"]  # shap then gives path-dependent values.
+    explainer = OurExplainer(_best_rounds(model), _sample(data), *args, **options)
+    link = explainer._adapter.trees._link
+    if link.is_average and not link.has_vector_leaves and not hasattr(model, "estimators_"):
+        raise ValueError("shap explains the sum of a LightGBM forest's trees, and not their mean.")
+    return explainer
+
+
 def _wraps_a_booster(model: Any) -> bool:
     return hasattr(model, "booster_") or hasattr(model, "get_booster")
 
 
 def _sample(data: Any) -> Any:
-    is_large = not isinstance(data, shap.maskers.Masker | None) and len(data) > _MAX_BACKGROUND_ROWS
+    is_large = hasattr(data, "ndim") and data.shape[0] > _MAX_BACKGROUND_ROWS
     return shap.sample(data, _MAX_BACKGROUND_ROWS) if is_large else data
 
 

@@ -9,6 +9,7 @@ import xgboost
 
 from breakeven import xgboost as ours
 from breakeven.compat.boosting_libraries import min_delta_of
+from breakeven.explainer.dmatrix import labels_of
 from breakeven.xgboost.dmatrix import BorrowedMatrix
 from breakeven.xgboost.errors import refuse
 from breakeven.xgboost.inputs import with_nan
@@ -70,12 +71,7 @@ def _as_our_matrix(theirs: Any) -> ours.DMatrix:
     given: dict[str, Any] = {name: own for name, own in fields.items() if len(own)}
     given |= {"feature_names": theirs.feature_names, "feature_types": theirs.feature_types}
     matrix = BorrowedMatrix(_values[theirs], **given)
-    # Before 3.1, XGBoost kept only the codes.
-    if matrix._columns.categorical and hasattr(theirs, "get_categories"):
-        categories = theirs.get_categories(export_to_arrow=True)
-        arrays = enumerate([] if categories.empty() else categories.to_arrow())
-        labels = {column: own for column, (_, own) in arrays if own is not None}
-        matrix._columns = matrix._columns.with_labels(labels)
+    matrix._columns = matrix._columns.with_labels(labels_of(theirs))
     return matrix
 
 

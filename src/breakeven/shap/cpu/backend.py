@@ -8,10 +8,10 @@ from breakeven.cpu.team import run_team, run_team_interruptibly, team_size
 from breakeven.shap.cost import MIN_WORK_PER_THREAD
 from breakeven.shap.cpu.interventional import add_interventional
 from breakeven.shap.cpu.path_dependent import add_path_dependent
-from breakeven.shap.cpu.tiles import LANES, read_tiles, write_values
+from breakeven.shap.cpu.tiles import read_tiles, write_values
 from breakeven.shap.quadrature import gauss_legendre, n_points_for
 from breakeven.shap.scalar_trees import ScalarTrees
-from breakeven.shap.structs import Destination, Patterns
+from breakeven.shap.structs import LANES, Destination, Patterns
 from breakeven.trees.bin_thresholds import MIN_CELLS_PER_THREAD
 from breakeven.trees.cpu.tiles import StridedMatrix
 from breakeven.trees.structs import CategoryLookup

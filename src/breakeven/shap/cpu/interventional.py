@@ -1,13 +1,16 @@
 """The kernels of interventional SHAP values. ../tree_shap.py defines their terms."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from breakeven.cpu import simd
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, is_cancelled, static_range
-from breakeven.shap.cpu.tiles import LANES, add, cell_index, get, goes_left, my_part, put
+from breakeven.shap.cpu.tiles import add, get, goes_left, my_part, put
 from breakeven.shap.structs import (
     IS_RIGHT_CHILD,
+    LANES,
     LEAF_VALUE,
     LEFT,
     LEFT_IS_LEAF,
@@ -19,6 +22,18 @@ from breakeven.shap.structs import (
 from breakeven.utils.arrays import HostArray
 
 _HASH_MULTIPLIER = 0x9E3779B1  # This is Knuth's, for Fibonacci hashing.
+
+
+class _Leaf(NamedTuple):
+    """A tile's state at one leaf."""
+
+    misses: HostArray  # [word, row]: each row's pattern
+    columns: HostArray  # of each slot
+    n_missed: HostArray  # the size of each row's pattern
+    # The rows' weights for each size of a background pattern. They are looked up when first needed.
+    has_weights: HostArray
+    weights: HostArray
+    gains: HostArray  # [slot, row]
 
 
 @compiled
@@ -88,12 +103,19 @@ def add_interventional(
 ) -> None:
     """Add the values of the leaves that `patterns` covers.
 
-    `weights[a, b]` is the weight of a background row that misses b slots, for a row that misses a.
+    `weights[a, b]` is the weight of a background row that misses a slots, for a row that misses b.
     """
-    misses, n_used = np.empty((patterns.n_words, LANES), np.int32), tiles.shape[1]
-    columns, scratch = np.empty(len(weights), np.int64), np.empty(LANES)
-    row_weights, gains = np.empty((len(weights), LANES)), np.empty((len(weights), LANES))
-    n_missed = np.empty(LANES)
+    by_slot = len(weights), LANES
+    leaf_state = _Leaf(
+        np.empty((patterns.n_words, LANES), np.int32),
+        np.empty(len(weights), np.int64),
+        np.empty(LANES, np.int32),
+        np.empty(len(weights), np.bool_),
+        np.empty(by_slot),
+        np.empty(by_slot),
+    )
+    scratch, n_used = np.empty(LANES), tiles.shape[1]
+    misses, columns = leaf_state.misses, leaf_state.columns
     copy, first_tile, stop_tile, start, stop = my_part(member, sums, 2 * patterns.n_splits)
     for tile in range(first_tile, stop_tile):
         for leaf in range(start, stop):
@@ -101,47 +123,53 @@ def add_interventional(
                 continue
             index, side = patterns.first_split + leaf // 2, leaf % 2
             n_slots = _find_misses(table, index, side, tiles[tile], scratch, misses, columns)
-            for row in range(LANES):
-                n_missed[row] = count = _count_slots(misses[:, row])
-                for size in range(n_slots + 1):
-                    row_weights[size, row] = weights[count, size]
-            total = _sum_patterns(patterns, leaf, n_slots, misses, row_weights, gains)
-            value, output = table.numbers[index, LEAF_VALUE + side], table.splits[index].output
-            loss = total / get(n_missed, 0) * -1.0
-            for slot in range(n_slots):
-                is_missed = get(misses, slot // WORD_BITS) >> slot % WORD_BITS & 1 == 1
-                cell = cell_index(n_used, False, output, columns[slot], columns[slot])
-                add(sums[copy, tile], cell, simd.where(is_missed, loss, get(gains, slot)) * value)
+            total = _sum_patterns(patterns, leaf, n_slots, weights, leaf_state)
+            if simd.any_lane(total > 0):
+                value, output = table.numbers[index, LEAF_VALUE + side], table.splits[index].output
+                _add_leaf(leaf_state, n_slots, total, value, output * n_used, sums[copy, tile])
             if is_cancelled(member):
                 return
 
 
 @compiled_inline
 def _sum_patterns(
-    patterns: Patterns,
-    leaf: int,
-    n_slots: int,
-    misses: HostArray,
-    row_weights: HostArray,
-    gains: HostArray,
+    patterns: Patterns, leaf: int, n_slots: int, weights: HostArray, state: _Leaf
 ) -> simd.Lanes:
     """Sum the weights of the patterns that share no slot with a row's, in all and by slot."""
-    total = simd.repeat(0.0, LANES)
+    total, n_missed = simd.repeat(0.0, LANES), simd.repeat(np.int32(0), LANES)
     for slot in range(n_slots):
-        put(gains, slot, total)
+        n_missed = n_missed + (get(state.misses, slot // WORD_BITS) >> slot % WORD_BITS & 1)
+        put(state.gains, slot, total)
+    put(state.n_missed, 0, n_missed)
+    state.has_weights[: n_slots + 1] = False
     for pattern in range(patterns.starts[leaf], patterns.stops[leaf]):
-        shared = get(misses, 0) & patterns.words[pattern, 0]
+        shared = get(state.misses, 0) & patterns.words[pattern, 0]
         for word in range(1, patterns.n_words):
-            shared = shared | get(misses, word) & patterns.words[pattern, word]
+            shared = shared | get(state.misses, word) & patterns.words[pattern, word]
         if not simd.any_lane(shared == 0):
             continue
         size = patterns.sizes[pattern]
-        weight = simd.where(shared == 0, get(row_weights, size) * patterns.counts[pattern], 0.0)
+        if not state.has_weights[size]:
+            state.has_weights[size] = True
+            for row in range(LANES):
+                state.weights[size, row] = weights[size, np.uint32(state.n_missed[row])]
+        weight = simd.where(shared == 0, get(state.weights, size) * patterns.counts[pattern], 0.0)
         total, gain = total + weight, weight * (1 / max(size, 1))
         for slot in range(n_slots):
             bit = patterns.words[pattern, slot // WORD_BITS] >> slot % WORD_BITS & 1
-            add(gains, slot, gain * bit)
+            add(state.gains, slot, gain * bit)
     return total
+
+
+@compiled_inline
+def _add_leaf(
+    state: _Leaf, n_slots: int, total: simd.Lanes, value: float, first_cell: int, sums: HostArray
+) -> None:
+    loss = total / simd.as_float(get(state.n_missed, 0)) * -1.0
+    for slot in range(n_slots):
+        is_missed = get(state.misses, slot // WORD_BITS) >> slot % WORD_BITS & 1 == 1
+        change = simd.where(is_missed, loss, get(state.gains, slot))
+        add(sums, first_cell + state.columns[slot], change * value)
 
 
 @compiled_helper

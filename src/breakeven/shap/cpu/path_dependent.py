@@ -7,13 +7,14 @@ import numpy as np
 from breakeven.cpu import simd
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, is_cancelled
-from breakeven.shap.cpu.tiles import LANES, add, cell_index, get, goes_left, my_part, put
+from breakeven.shap.cpu.tiles import add, cell_index, get, goes_left, my_part, put
 from breakeven.shap.structs import (
     BOTH_ARE_LEAVES,
     EARLIER_SHARE,
     IS_LAST_CHILD,
     IS_RIGHT_CHILD,
     IS_RIGHT_OF_EARLIER,
+    LANES,
     LEAF_VALUE,
     LEFT,
     LEFT_IS_LEAF,

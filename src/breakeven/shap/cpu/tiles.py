@@ -10,13 +10,11 @@ import numpy as np
 from breakeven.cpu import simd
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
 from breakeven.cpu.team import Member, static_range
-from breakeven.shap.structs import MISSING_GOES_LEFT, Destination, SplitTable
+from breakeven.shap.structs import LANES, MISSING_GOES_LEFT, Destination, SplitTable
 from breakeven.trees.cpu.tiles import StridedMatrix, category_index, load_column
 from breakeven.trees.ensemble import NUMERIC
 from breakeven.trees.structs import CategoryLookup
 from breakeven.utils.arrays import HostArray
-
-LANES = 16
 
 
 @compiled
