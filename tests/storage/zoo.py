@@ -31,7 +31,7 @@ import breakeven.xgboost as xgb
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import read_target
-from breakeven.auto.training import TrainingTable
+from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.base.migrations import STATE_FORMAT
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -71,7 +71,7 @@ def _trained(family, y, **parameters):
         target = read_target(pa.chunked_array([y]), "y", None, False)
         return TrainingTable.from_table(
             FeatureTable(pa.table(X), {}), target, family, ["code"]
-        ).fit(parameters, {"R2": 0.5})
+        ).fit(parameters, Evaluation({"R2": 0.5}))
 
     return train
 

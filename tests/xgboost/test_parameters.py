@@ -140,14 +140,17 @@ def test_nan_in_a_column_that_had_none_goes_right():
     assert_same_model(ours, theirs, np.where(X_VAL > 2, np.nan, X_VAL))
 
 
-@pytest.mark.parametrize("n_categories", [3, 9])
-def test_categories_are_split_as_in_xgboost(n_categories):
+@pytest.mark.parametrize(("n_categories", "max_one_hot"), [(3, 4), (9, 4), (9, 2**30)])
+def test_categories_are_split_as_in_xgboost(n_categories, max_one_hot):
     codes = np.arange(len(Y)) % n_categories
     rows = pd.DataFrame(
         {"a": X[:, 0], "kind": pd.Categorical.from_codes(codes, list("zbcdefghi"[:n_categories]))}
     )
-    ours, theirs = train_both({}, Y + np.sin(3 * codes), rows, enable_categorical=True)
+    params, y = {"max_cat_to_onehot": max_one_hot}, Y + np.sin(3 * codes)
+    ours, theirs = train_both(params, y, rows, enable_categorical=True)
     assert_same_model(ours, theirs, rows)
+    default = xgb.train(SMALL, xgb.DMatrix(rows, y), 4)
+    assert (default.get_dump() == ours.get_dump()) == (n_categories < max_one_hot)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from sklearn.metrics import mean_absolute_error
 
 import breakeven as be
 import breakeven.xgboost as xgb
+from breakeven.boosting.runner import LocalRunner
 from tests.xgboost.samples import BINARY, CLASSES, SMALL, WEIGHTS, X_VAL, Y_VAL, X, Y, predict
 
 STUMPS = {"max_depth": 1, "nthread": 1}  # New rows then take the same side in both libraries.
@@ -240,3 +241,20 @@ def test_the_importance_plot_has_a_bar_for_each_used_feature():
         xgb.to_graphviz(booster, tree_idx=2).source.count("->")
         == booster.get_dump()[2].count("\n") - 1
     )
+
+
+@pytest.mark.parametrize(
+    ("params", "y"),
+    [
+        ({"objective": "binary:logistic", "eval_metric": ["error", "auc"]}, BINARY),
+        ({"objective": "multi:softprob", "num_class": 3, "eval_metric": "merror"}, CLASSES),
+    ],
+)
+def test_a_gpu_scores_rounds_in_batches_as_the_cpu_does_one_by_one(params, y, card, monkeypatch):
+    monkeypatch.setattr("breakeven.boosting.gbdt._SECONDS_PER_BATCH", 1e6)
+    sizes, replay = [], LocalRunner.replay
+    monkeypatch.setattr(LocalRunner, "replay", lambda *a: sizes.append(len(a[2])) or replay(*a))
+    data, common = xgb.DMatrix(X[:400], y[:400]), {"max_depth": 2, "subsample": 0.8}
+    tables = [xgb.cv(params | common | {"device": own}, data, 6, 2) for own in ("cpu", "cuda")]
+    assert tables[0].equals(tables[1])
+    assert sizes == [5, 5]

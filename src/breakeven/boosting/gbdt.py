@@ -57,6 +57,8 @@ class GbdtTrainer:
     the monitor could stop the fit.
     """
 
+    last_trees: HostArray  # of the latest batch, as in `BoostResult`
+
     def __init__(
         self,
         problem: BoostingProblem,
@@ -107,6 +109,7 @@ class GbdtTrainer:
         columns, settings = self._tree_columns(n_rounds), TreeSettings(learning_rate)
         result = self.runner.boost(BoostRequest(self.builder.n_rounds, columns, settings))
         self.builder.add(result)
+        self.last_trees = result.trees
         if not self.params.measures_losses:
             return [_UNMEASURED] * max(n_rounds, 1)
         training_weight, held_out_weight = self._total_weights

@@ -45,7 +45,7 @@ class LocalRunner:
         whole: RowSplit,
         row_ranges: HostArray,
     ) -> None:
-        self.memory, self._raw = context.memory, prepared.raw
+        self.memory, self.raw = context.memory, prepared.raw
         if prepared.grouped:
             params = params._replace(is_stepwise=1, grows_alone=1)
         backend: BoostingBackend
@@ -53,6 +53,7 @@ class LocalRunner:
             backend = backend_for(self.memory)(params, prepared.data, prepared.raw, self.memory)
         else:
             backend = DistributedBoostingBackend(params, prepared, context, row_ranges)
+        self._backend, self.is_stepwise = backend, bool(params.is_stepwise)
         self._booster: BoostingBackend | StepwiseBooster = backend
         if params.is_stepwise:
             rows = ObjectiveRows(whole, row_numbers(row_ranges), self.memory, context.comm)
@@ -63,4 +64,16 @@ class LocalRunner:
 
     def reader(self, rows: HostArray) -> Callable[[], Array]:
         indices = self.memory.to_device(rows)
-        return lambda: self.memory.xp.take(self._raw, indices, axis=1)
+        return lambda: self.memory.xp.take(self.raw, indices, axis=1)
+
+    def replay(self, start: Array, trees: HostArray) -> Array:
+        """Return all rows' predictions after each round of `trees`, as [round, output, row].
+
+        `start` is the predictions before them. This is not for a stepwise fit.
+        """
+        history = self.memory.xp.empty((len(trees), *start.shape), start.dtype)
+        for round_, own in enumerate(trees):
+            self.memory.xp.copyto(history[round_], history[round_ - 1] if round_ else start)
+            for output in range(len(own)):
+                self._backend.add_trees(own[output : output + 1], history[round_, output])
+        return history

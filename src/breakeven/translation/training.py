@@ -13,12 +13,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from threading import Lock
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
 from breakeven.boosting.gbdt import GbdtTrainer, start_locally
 from breakeven.boosting.preparation import prepare
+from breakeven.boosting.runner import LocalRunner
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context
@@ -26,6 +27,7 @@ from breakeven.execution.open_call import OpenCall
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.translation.learner import Learner
+from breakeven.translation.metrics import score_rounds
 from breakeven.translation.spec import FitSpec, Outlook, Rows, formula_objective
 from breakeven.trees.ensemble import LEAF, Ensemble
 from breakeven.utils.arrays import Array, HostArray
@@ -39,6 +41,7 @@ Scores: TypeAlias = dict[int, list[float]]
 closed_reports = ContextVar[list[Report]]("closed_reports")
 
 _MAX_SCORED_AHEAD = 16  # Early stopping may waste this many rounds.
+_MAX_REPLAYED_BYTES = 128 << 20
 
 
 class Training:
@@ -172,10 +175,36 @@ class Training:
         self._rate, rate = learning_rate, learning_rate / self.spec.loss.hessian_scale
         with self._step() as trainer:
             while len(self._ahead) < min(min_rounds, limit):
-                for losses in trainer.grow(
-                    1 if needs_predictions else limit - len(self._ahead), rate
-                ):
+                n_wanted = limit - len(self._ahead)
+                if needs_predictions:
+                    self._ahead += self._grow_and_score(trainer, n_wanted, rate)
+                    continue
+                for losses in trainer.grow(n_wanted, rate):
                     self._ahead.append({i: self._score(i, losses) for i in self._scored})
+
+    def _grow_and_score(self, trainer: GbdtTrainer, max_rounds: int, rate: float) -> list[Scores]:
+        """Grow rounds whose metrics need the predictions after each.
+
+        A GPU would wait for the host longer than it takes to grow a tree. So it grows a batch, and
+        then adds the trees one by one to a copy of the earlier predictions.
+        """
+        runner, starts = cast(LocalRunner, trainer.runner), trainer.split.set_starts
+        max_rounds = min(max_rounds, _MAX_REPLAYED_BYTES // runner.raw.nbytes)
+        if max_rounds < 2 or runner.is_stepwise or runner.memory.gpu_index is None:
+            trainer.grow(1, rate)
+            return [{index: self._score(index) for index in self._scored}]
+        before = runner.memory.xp.copy(runner.raw)
+        trainer.grow(max_rounds, rate)
+        history = runner.replay(before, trainer.last_trees)
+        rounds = [Scores({index: [] for index in self._scored}) for _ in range(len(history))]
+        for index in self._scored:
+            raw = history[:, :, starts[index] : starts[index + 1]]
+            for score in self._scorers_of(index):
+                for scores, value in zip(
+                    rounds, score_rounds(score, raw, runner.memory), strict=True
+                ):
+                    scores[index].append(value)
+        return rounds
 
     def _stop_running_ahead(self) -> None:
         self._may_run_ahead = False
@@ -190,11 +219,14 @@ class Training:
         metrics = self.spec.metrics
         if losses and self._scores_from_losses:
             return [metric.from_loss(losses[index]) for metric in metrics if metric.from_loss]
-        if index not in self._scorers:
-            memory = self._open().state.runner.memory
-            self._scorers[index] = [metric.bind(self.sets[index], memory) for metric in metrics]
         raw = self._reader(index)()
-        return [score(raw) for score in self._scorers[index]]
+        return [score(raw) for score in self._scorers_of(index)]
+
+    def _scorers_of(self, index: int) -> list[Callable[[Array], float]]:
+        if index not in self._scorers:
+            rows, memory = self.sets[index], self._open().state.runner.memory
+            self._scorers[index] = [metric.bind(rows, memory) for metric in self.spec.metrics]
+        return self._scorers[index]
 
     def _reader(self, index: int) -> Callable[[], Array]:
         if index not in self._readers:

@@ -39,7 +39,7 @@ HONOURED: Params = {
     "one_drop": False,
     "sample_type": "uniform",
     "normalize_type": "tree",
-    "max_cat_to_onehot": 4,
+    "max_cat_to_onehot": 2**32 - 1,  # Since 3.5, a split sets one category apart by default.
     "max_cat_threshold": 64,
     "scale_pos_weight": 1.0,
     "huber_slope": 1.0,

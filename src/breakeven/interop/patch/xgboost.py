@@ -13,6 +13,7 @@ from breakeven.explainer.dmatrix import labels_of
 from breakeven.xgboost.dmatrix import BorrowedMatrix
 from breakeven.xgboost.errors import refuse
 from breakeven.xgboost.inputs import with_nan
+from breakeven.xgboost.parameters import by_main_name
 
 SUBMODULES = "training", "sklearn"
 
@@ -44,7 +45,7 @@ def train(
         if options.get(name):
             options[name] = _on_their_matrices(options[name], converted)
     booster = ours.train(
-        *(params, converted[dtrain]),
+        *(params if options.get("xgb_model") else _with_their_defaults(params), converted[dtrain]),
         evals=[(converted[matrix], name) for matrix, name in evals],
         callbacks=list(map(_as_our_callback, callbacks or ())),
         **options,
@@ -54,9 +55,18 @@ def train(
     return xgboost.Booster(kept, model_file=booster.save_raw())
 
 
-def cv(dtrain: Any, callbacks: Any = None, **options: Any) -> Any:
+def cv(params: Any, dtrain: Any, callbacks: Any = None, **options: Any) -> Any:
     callbacks = list(map(_as_our_callback, callbacks or ()))
-    return ours.cv(dtrain=_as_our_matrix(dtrain), callbacks=callbacks, **options)
+    return ours.cv(
+        _with_their_defaults(params), _as_our_matrix(dtrain), callbacks=callbacks, **options
+    )
+
+
+def _with_their_defaults(params: Any) -> Any:
+    """Before 3.5, XGBoost sorted the categories of a column with more than a few."""
+    given = by_main_name(params)
+    is_older = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 5)
+    return {"max_cat_to_onehot": 4} | given if is_older else params
 
 
 def _as_our_matrix(theirs: Any) -> ours.DMatrix:
