@@ -28,7 +28,9 @@ if TYPE_CHECKING:
     from breakeven.interop.patch.patch import patch_sklearn
     from breakeven.planner.plan import Plan
     from breakeven.planner.report import Report
+    from breakeven.search.cross_validator import CrossValidator
     from breakeven.search.estimators import GridSearchCV, RandomizedSearchCV
+    from breakeven.search.halving import HalvingGridSearchCV, HalvingRandomSearchCV
     from breakeven.storage.files import load, save
     from breakeven.svm.estimators.classifiers import SVC, NuSVC
     from breakeven.svm.estimators.one_class import OneClassSVM
@@ -41,9 +43,12 @@ __all__ = [
     "PCA",
     "SVC",
     "SVR",
+    "CrossValidator",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GridSearchCV",
+    "HalvingGridSearchCV",
+    "HalvingRandomSearchCV",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
@@ -72,6 +77,7 @@ __all__ = [
 ]
 
 _MODULES = {name: ESTIMATOR_MODULES[name] for name in __all__ if name in ESTIMATOR_MODULES} | {
+    "CrossValidator": "search.cross_validator",
     "Plan": "planner.plan",
     "Report": "planner.report",
     "Table": "data.table",

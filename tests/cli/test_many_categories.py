@@ -40,9 +40,8 @@ def test_tune_learns_statistics_within_each_fold(run_json):
     )
     old.loc[:9, "y"] = None
     old.to_csv("towns.csv", index=False)
-    trials = run_json("tune towns.csv --target y --model svm --grid C=0.001,1 -o m.be")["search"][
-        "trials"
-    ]
+    line = "tune towns.csv --target y --model svm --grid C=0.001,1 --metric accuracy -o m.be"
+    trials = run_json(line)["search"]["trials"]
     assert [(trial["rank"], trial["parameters"]["C"]) for trial in trials] == [(1, 1), (2, 0.001)]
     accuracy = np.mean(be.load("m.be").predict(new) == new["y"])
     assert accuracy > 0.64 and accuracy - 0.06 < trials[0]["score"] < accuracy + 0.02

@@ -15,6 +15,7 @@ from tests.cli.samples import NUMBERS, OLD, PRICES
 def test_the_ranking_matches_scikit_learn(run_json, breakeven):
     NUMBERS.assign(grade=OLD["grade"]).to_csv("x.csv", index=False)
     line = "tune x.csv --target grade --model svm --grid C=0.01,1,100 --grid gamma=0.01,3 -o m.be"
+    line += " --metric accuracy"
     trials = run_json(line)["search"]["trials"]
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     oracle = GridSearchCV(svm.SVC(), {"C": [0.01, 1, 100], "gamma": [0.01, 3]}, cv=folds)

@@ -2,7 +2,6 @@
 
 import bz2
 import pickle
-import zipfile
 from datetime import datetime
 
 import dask.dataframe as dd
@@ -239,8 +238,6 @@ def test_libsvm_file_is_resized_to_the_models_features(tmp_path, model, has_name
 
 
 def test_error_names_an_unsupported_format(tmp_path):
-    with zipfile.ZipFile(tmp_path / "book.csv", "w") as book:
-        book.writestr("[Content_Types].xml", ""), book.writestr("xl/workbook.xml", "")
     be.save(be.PCA(), tmp_path / "model.be")
     np.savez(tmp_path / "arrays.npz", np.eye(2))
     FRAME.to_pickle(tmp_path / "frame.pkl")
@@ -248,7 +245,7 @@ def test_error_names_an_unsupported_format(tmp_path):
     write_file(tmp_path / "cohort.bed", b"\x6c\x1b\x01\xff\x0b")
     write_file(tmp_path / "old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1")
     write_file(tmp_path / "calls.vcf.bz2", bz2.compress(b"##fileformat=VCFv4.2\n"))
-    names = {"book.csv": "Excel", "old.xls": "Excel", "model.be": "breakeven model"}
+    names = {"old.xls": "Excel", "model.be": "breakeven model"}
     names |= {"cohort.bed": "PLINK", "arrays.npz": ".npz", "frame.pkl": "pickle"}
     for file, name in (names | {"frame.dta": "Stata", "calls.vcf.bz2": "VCF"}).items():
         with pytest.raises(ValueError, match=f"{file} is .*{name}"):

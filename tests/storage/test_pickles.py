@@ -17,6 +17,7 @@ from numpy.testing import assert_array_equal
 import breakeven as be
 import breakeven.lightgbm as lgb
 import breakeven.xgboost as xgb
+from breakeven.base.migrations import STATE_FORMAT
 from breakeven.interop.patch.estimators import PATCHED_CLASSES
 from breakeven.storage import moved_names
 from breakeven.storage.moved_names import MOVED_NAMES
@@ -43,7 +44,7 @@ def load_old(path):
 def test_new_pickles_name_only_public_modules(protocol):
     searches = PATCHED_CLASSES["model_selection"]
     objects = [
-        *load_pickles(SAMPLES / "3").values(),
+        *load_pickles(SAMPLES / str(STATE_FORMAT)).values(),
         *load_old(OLD_OBJECTS[-1]).values(),
         be.TreeExplainer(be.RandomForestRegressor(1).fit([[0], [1]], [0, 1])),
         *(lgb.LGBMModel(), lgb.CVBooster(), lgb.EvalResult("valid", "l2", 1.0, False)),

@@ -136,6 +136,12 @@ def models():
         "one-class-numbers": _fit(be.OneClassSVM()),
         "grid-numbers": _fit(be.GridSearchCV(scaled, grid, cv=folds), LABELS),
         "randomized-numbers": _fit(be.RandomizedSearchCV(be.SVR(), draws, n_iter=2, **scoring), Y),
+        "halving-grid-numbers": _fit(
+            be.HalvingGridSearchCV(scaled, grid, cv=2, random_state=0), LABELS
+        ),
+        "halving-random-numbers": _fit(
+            be.HalvingRandomSearchCV(be.SVR(), draws, n_candidates=4, cv=2, random_state=0), Y
+        ),
         "imported-classifier-mixed": _imported("LGBMClassifier", LABELS),
         "imported-regressor-numbers": lambda X: _imported(
             "LGBMRegressor", Y, categorical_feature=[0]

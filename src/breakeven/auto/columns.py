@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from breakeven.data.dictionary import Dictionary, as_text
 from breakeven.data.dtypes import is_text, numeric_dtype
 from breakeven.data.files.csv import notation
-from breakeven.data.files.csv.converter import ColumnType
+from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.trees.categories import MAX_CATEGORIES
 from breakeven.utils.arrays import FLOAT64, HostArray
 from breakeven.utils.validation import check_array, require
@@ -83,6 +83,9 @@ class ColumnEncoder(NamedTuple):
     unknown_fraction: float = 0.0
     # For an SVM, as [category, component]. The last row is for missing and unknown values.
     statistics: HostArray | None = None
+    # The unit that was taken off the training file's numbers, and its `na_values`.
+    unit: str | None = None
+    na_values: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, name: str, values: pa.ChunkedArray, force_text: bool, for_svm: bool) -> Self:
@@ -105,6 +108,11 @@ class ColumnEncoder(NamedTuple):
         has_missing = bool(np.isnan(features[0]).any())
         encoder = encoder._replace(levels=parts, scaling=scaling, has_missing=has_missing)
         return encoder._with_fractions(values)
+
+    @property
+    def spec(self) -> ColumnSpec:
+        """How to read the column from a new file."""
+        return ColumnSpec(self.name, ColumnType(self.type), self.format, self.unit, self.na_values)
 
     @property
     def n_features(self) -> int:
@@ -156,7 +164,9 @@ class ColumnEncoder(NamedTuple):
 
     def check(self) -> None:
         """Validate an encoder that was loaded from a model file."""
-        texts, is_date = (self.name, *self.levels), self.type == ColumnType.DATE
+        require(type(self.na_values) is tuple, "a column's missing values are not a tuple")
+        texts = self.name, *self.levels, *self.na_values, "" if self.unit is None else self.unit
+        is_date = self.type == ColumnType.DATE
         require(all(type(text) is str for text in texts), "a column's name or level is not text")
         has_type = self.type in list(ColumnType) and type(self.has_missing) is bool
         require(has_type, "a column has no valid type")

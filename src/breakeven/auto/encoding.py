@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.auto.columns import ColumnEncoder
+from breakeven.auto.identifiers import why_identifier
 from breakeven.auto.reading import FeatureTable
 from breakeven.data.arrow import map_columns
 from breakeven.data.dtypes import exact_float_dtype, numeric_dtype
-from breakeven.data.files.csv.converter import ColumnType
+from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.utils.arrays import FLOAT32, FLOAT64, HostArray
+from breakeven.utils.errors import attempt, raise_all
 from breakeven.utils.warnings import warn
 
 
@@ -22,24 +24,41 @@ class TableEncoder(NamedTuple):
     columns: list[ColumnEncoder]
 
     @classmethod
-    def fit(cls, features: FeatureTable, text: Collection[str], for_svm: bool) -> Self:
+    def fit(
+        cls,
+        features: FeatureTable,
+        text: Collection[str],
+        for_svm: bool,
+        kept: Collection[str] = (),
+    ) -> Self:
         """Learn every column's encoding. `text` names those that are categories whatever they hold.
 
-        A text column in which no value repeats is left out, with a warning.
+        A column that only names the rows is left out with a warning, unless it is numeric and in
+        `kept`.
         """
-        table, formats = features
-        columns = []
-        for name, values in zip(table.column_names, table.columns, strict=True):
-            encoder = ColumnEncoder.fit(name, values, name in text, for_svm)
-            columns.append(encoder._replace(format=formats.get(name)))
-        dropped = [col.name for col in columns if col.type == ColumnType.TEXT and not col.levels]
-        if len(dropped) == len(columns):
+        table, specs = features
+        names, columns, reasons = table.column_names, [], {}
+        fits = (
+            attempt(ColumnEncoder.fit, name, table[name], name in text, for_svm) for name in names
+        )
+        for column in raise_all(fits):
+            name = column.name
+            if column.type == ColumnType.TEXT and not column.levels:
+                reasons[name] = "no two rows share its text."
+            elif name not in (*text, *kept) and (reason := why_identifier(name, table[name])):
+                reasons[name] = f"{reason}. To learn from it, pass --keep {name!r}."
+            else:
+                _, _, format_, unit, na_values = specs.get(name, ColumnSpec(name))
+                columns.append(column._replace(format=format_, unit=unit, na_values=na_values))
+        if not columns and not {*names} <= {*kept}:  # The rows' order is then all that there is.
+            return cls.fit(features, text, for_svm, kept=names)
+        if not columns:
             raise ValueError(
                 "No column is left to learn from: there is no repeated text or number."
             )
-        for name in dropped:
-            warn(f"Left out column {name!r}: no two rows share its text.")
-        return cls([column for column in columns if column.name not in dropped])
+        for name, reason in reasons.items():
+            warn(f"Left out column {name!r}: {reason}")
+        return cls(columns)
 
     @property
     def n_features(self) -> int:

@@ -25,6 +25,15 @@ class ModelFamily(StrEnum):
         """A new estimator with default parameters."""
         return _REGRESSORS_AND_CLASSIFIERS[self][is_classification]()
 
+    def default_grid(self, n_features: int) -> dict[str, list[Any]]:
+        """The values to try for the two parameters that matter most."""
+        if self == ModelFamily.boosting:
+            return {"max_leaf_nodes": [7, 15, 31, 63], "learning_rate": [0.05, 0.1, 0.2]}
+        if self == ModelFamily.forest:
+            return {"min_samples_leaf": [1, 3, 10], "max_features": ["sqrt", 0.5, 1.0]}
+        widths = [float(f"{factor / n_features:.2g}") for factor in (0.25, 1, 4)]
+        return {"C": [0.1, 1, 10, 100], "gamma": widths}
+
 
 _REGRESSORS_AND_CLASSIFIERS = {
     ModelFamily.boosting: (HistGradientBoostingRegressor, HistGradientBoostingClassifier),

@@ -17,11 +17,13 @@ from breakeven.base.export import Destination
 from breakeven.base.onnx_graph import Graph
 from breakeven.base.state import VersionedState
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
+from breakeven.data.files.csv.notation import numbers_among
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 _BATCH_CELLS = 1 << 22
 
@@ -90,6 +92,10 @@ class TableModel(VersionedState):
         if (trees := ensemble_of(self.estimator_)) is None:
             raise ValueError("An SVM from `train` needs its encoding, which only ONNX can hold.")
         encoder, named = self._encoder, self.estimator_._shallow_copy()
+        if markers := {x for column in encoder.columns for x in numbers_among(column.na_values)}:
+            warn(
+                f"This form takes {sorted(markers)} for numbers. Make them NaN before you predict."
+            )
         names, labels = list[str](), {}
         for column in encoder.columns:
             if column.type == ColumnType.TEXT:
@@ -116,8 +122,7 @@ class TableModel(VersionedState):
 
     @property
     def _column_specs(self) -> list[ColumnSpec]:
-        columns = self._encoder.columns
-        return [ColumnSpec(col.name, ColumnType(col.type), col.format) for col in columns]
+        return [column.spec for column in self._encoder.columns]
 
     def _drift_monitor(self) -> DriftMonitor:
         monitored = []

@@ -5,6 +5,7 @@ import numpy as np
 from breakeven.auto.columns import ColumnEncoder
 from breakeven.base.onnx_graph import TEXT, Graph, Value
 from breakeven.data.files.csv.converter import ColumnType
+from breakeven.data.files.csv.notation import numbers_among
 from breakeven.utils.arrays import FLOAT64
 
 _SECONDS_PER_HOUR, _SECONDS_PER_DAY = 3600, 86_400
@@ -17,6 +18,8 @@ def encode_column(graph: Graph, column: ColumnEncoder) -> Value:
     if column.type == ColumnType.TEXT:
         return _encode_text(graph.input(column.name, dtype=TEXT), column)
     values = graph.input(column.name)
+    for marker in numbers_among(column.na_values) if column.type == ColumnType.NUMBER else ():
+        values = values.op("Equal", marker).op("Where", np.nan, values)
     parts = _date_parts(values, column.levels) if column.type == ColumnType.DATE else [values]
     if column.scaling is None:
         return graph.column_stack(parts)

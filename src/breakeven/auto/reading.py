@@ -12,15 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.data.arrow import ArrowSource
-from breakeven.data.dtypes import is_text
 from breakeven.data.files.csv.converter import ColumnConverter, ColumnSpec, ColumnType
 from breakeven.data.files.csv.fragment import CsvFragment
+from breakeven.data.files.csv.notation import nullify_given
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.fragments import FragmentedSource, split_table
 from breakeven.data.memory import HostMemory
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
+from breakeven.utils.errors import attempt, raise_all
 from breakeven.utils.units import format_bytes
 
 _MAX_NAMES_SHOWN = 5
@@ -30,7 +31,7 @@ class FeatureTable(NamedTuple):
     """The feature columns of the training data, before they are encoded."""
 
     values: pa.Table
-    formats: dict[str, str | None]  # The date format or decimal mark of columns parsed from text.
+    specs: dict[str, ColumnSpec]  # how the columns were read, where that is known
 
 
 def read_arrow(table: Table) -> pa.Table:
@@ -52,14 +53,14 @@ def read_features(table: Table, options: CsvOptions) -> FeatureTable:
     """Read a whole table and convert its text. Columns stored as categoricals stay categorical."""
     values, source = read_arrow(table), table._source
     if files := csv_fragments(table):
-        return FeatureTable(values, _common_formats(files, table.columns))
-    if not isinstance(source, ArrowSource):
-        return FeatureTable(values, {})
-    types = [ColumnType.TEXT if pa.types.is_dictionary(stored) else None for stored in source.types]
-    specs = list(map(ColumnSpec, table.columns, types))
-    converters = _text_converters(specs, source.origin, options)
-    values = _convert_text(values, converters)
-    return FeatureTable(values, {specs[i].name: converters[i].format for i in converters})
+        return FeatureTable(values, _common_specs(files, table.columns))
+    specs = list(map(ColumnSpec, table.columns))
+    for index, stored in enumerate(source.types if isinstance(source, ArrowSource) else ()):
+        if pa.types.is_dictionary(stored) and specs[index].name not in options.text:
+            specs[index] = specs[index]._replace(type=ColumnType.TEXT, na_values=options.na_values)
+    converters = _converters(specs, source.origin, options)
+    values = _convert(values, specs, converters)
+    return FeatureTable(values, {own.spec.name: own.spec for own in converters})
 
 
 def read_batches(
@@ -74,13 +75,12 @@ def read_batches(
     batches: Iterator[pa.Table]
     if files := csv_fragments(table):
         batches = (batch for file in files for batch in file.stream(specs))
-    elif isinstance(source := selected._source, ArrowSource):
-        converters = _text_converters(specs, source.origin, options)
-        batches = (_convert_text(raw.select(names), converters) for raw in source.tables(max_rows))
     else:
-        blocks = source.blocks(max(max_rows * source.n_bytes // max(source.n_rows, 1), 1))
-        columns = selected.columns
-        batches = (_matrix_to_arrow(block.values, columns).select(names) for block in blocks)
+        converters, raw = (
+            _converters(specs, table._source.origin, options),
+            _tables(selected, max_rows),
+        )
+        batches = (_convert(batch.select(names), specs, converters) for batch in raw)
     return (small for batch in batches for small in split_table(batch, max_rows))
 
 
@@ -108,29 +108,43 @@ def csv_fragments(table: Table) -> list[CsvFragment]:
     return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
 
 
-def _common_formats(files: list[CsvFragment], names: list[str]) -> dict[str, str | None]:
-    """The format of each column on which all the files agree."""
-    found = {name: {file.formats.get(name) for file in files} for name in names}
-    return {name: formats.pop() for name, formats in found.items() if len(formats) == 1}
+def _common_specs(files: list[CsvFragment], names: list[str]) -> dict[str, ColumnSpec]:
+    """How the files were read. A format counts only if all agree on it, and a unit must agree."""
+    common = {}
+    for name in files[0].specs.keys() & names:
+        specs = [file.specs[name] for file in files]
+        if len(units := {spec.unit for spec in specs if spec.unit}) > 1:
+            listed = " and ".join(sorted(repr(unit.replace("#", "")) for unit in units))
+            raise ValueError(f"Column {name!r} has the units {listed} in different files.")
+        format_ = specs[0].format if len({spec.format for spec in specs}) == 1 else None
+        common[name] = specs[0]._replace(format=format_, unit=min(units, default=None))
+    return common
 
 
-def _text_converters(
+def _converters(
     specs: Sequence[ColumnSpec], origin: str, options: CsvOptions
-) -> dict[int, ColumnConverter]:
-    """A converter for each column whose text may be numbers or dates, by the column's index."""
-    return {
-        index: ColumnConverter(spec, origin, options, spec.format or ".")
-        for index, spec in enumerate(specs)
-        if spec.type != ColumnType.TEXT
-    }
+) -> list[ColumnConverter]:
+    return [ColumnConverter(spec, origin, options, spec.format or ".") for spec in specs]
 
 
-def _convert_text(table: pa.Table, converters: dict[int, ColumnConverter]) -> pa.Table:
-    columns = [
-        converters[index].convert(cells) if index in converters and is_text(cells.type) else cells
-        for index, cells in enumerate(table.columns)
-    ]
-    return pa.table(columns, table.column_names)
+def _convert(
+    table: pa.Table, specs: Sequence[ColumnSpec], converters: list[ColumnConverter]
+) -> pa.Table:
+    """Convert the columns of a format other than CSV, whose text is otherwise kept as it is."""
+    columns = (
+        nullify_given(cells, spec.na_values)
+        if spec.type == ColumnType.TEXT or pa.types.is_binary(cells.type)
+        else attempt(converter.convert, cells)
+        for spec, converter, cells in zip(specs, converters, table.columns, strict=True)
+    )
+    return pa.table(raise_all(columns), table.column_names)
+
+
+def _tables(table: Table, max_rows: int) -> Iterator[pa.Table]:
+    if isinstance(source := table._source, ArrowSource):
+        return source.tables(max_rows)
+    blocks = source.blocks(max(max_rows * source.n_bytes // max(source.n_rows, 1), 1))
+    return (_matrix_to_arrow(block.values, table.columns) for block in blocks)
 
 
 def _matrix_to_arrow(matrix: Any, names: list[str]) -> pa.Table:

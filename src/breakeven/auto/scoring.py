@@ -1,19 +1,27 @@
 """Scoring parameters on unseen rows: a holdout set for `train`, and cross-validation for `tune`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn import metrics
-from sklearn.model_selection import KFold, ParameterGrid, StratifiedKFold
+from sklearn.model_selection import ParameterGrid
 
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.importance import column_importances
+from breakeven.auto.metrics import Metric
+from breakeven.auto.splits import Split
 from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.planner.report import Report
 from breakeven.search.estimators import GridSearchCV
-from breakeven.utils.arrays import HostArray
+from breakeven.search.scores import PredictionScorer
+
+# Every summary has these, for a regressor and for a classifier.
+_USUAL_METRICS = (
+    [Metric.r2, Metric.rmse, Metric.mae],
+    [Metric.accuracy, Metric.auc, Metric.log_loss],
+)
 
 
 class GridResult(NamedTuple):
@@ -25,71 +33,78 @@ class GridResult(NamedTuple):
     spread: float  # The standard deviation over the folds.
 
 
-def holdout_mask(data: TrainingTable, fraction: float) -> HostArray:
-    """Mark a random `fraction` of each class's rows, but leave every class a row to train on."""
-    n_rows = len(data.y)
-    strata = data.y if data.is_classification else np.zeros(n_rows, int)
-    # Sort the rows by class, in random order within each, and take the first few of every class.
-    order = np.lexsort([np.random.default_rng(0).random(n_rows), strata])
-    sizes = np.bincount(strata)
-    ends = np.cumsum(sizes) - sizes + np.minimum(np.round(fraction * sizes), sizes - 1)
-    is_held = np.empty(n_rows, bool)
-    is_held[order] = np.arange(n_rows) < np.repeat(ends, sizes)
-    return is_held
+def choose_metric(data: TrainingTable, given: Metric | None) -> Metric:
+    """Check or choose the metric. Accuracy is no default, since a rare class barely moves it."""
+    if given and given.is_for_classes != data.is_classification:
+        suitable = ", ".join(own for own in Metric if own.is_for_classes == data.is_classification)
+        task = "classification" if data.is_classification else "regression"
+        raise ValueError(f"--metric {given} is not for {task}. Choose from {suitable}.")
+    for_classes = Metric.auc if data.family == ModelFamily.svm else Metric.log_loss
+    return given or (for_classes if data.is_classification else Metric.r2)
 
 
-def score_holdout(
-    data: TrainingTable, parameters: Mapping[str, Any], is_held: HostArray
+def evaluate(
+    data: TrainingTable, parameters: Mapping[str, Any], splits: list[Split], main: Metric
 ) -> Evaluation:
-    """Fit on the rows that are not held out, and evaluate on those that are."""
-    X, y = data.with_statistics(~is_held).X, data.y
-    model = data.make_estimator(parameters).fit(X[~is_held], y[~is_held])
-    y_pred, y_true = model.predict(X_held := X[is_held]), y[is_held]
-    if data.is_classification:
-        scores = {"accuracy": np.mean(y_pred == y_true)}
-        scores["accuracy of the commonest label"] = np.mean(y_true == np.bincount(y).argmax())
-        if hasattr(model, "predict_proba"):
-            probabilities = model.predict_proba(X_held)
-            scores["log loss"] = metrics.log_loss(y_true, probabilities, labels=model.classes_)
-    else:
-        _, scale = data.target_scaling
-        scores = {"R2": metrics.r2_score(y_true, y_pred)} if len(y_true) > 1 else {}
-        scores["root mean squared error"] = scale * metrics.root_mean_squared_error(y_true, y_pred)
-        scores["mean absolute error"] = scale * metrics.mean_absolute_error(y_true, y_pred)
-    is_svm = data.family == ModelFamily.svm
-    importances = None if is_svm else column_importances(model, X_held, data.encoder)
-    return Evaluation({name: float(value) for name, value in scores.items()}, importances)
+    """Fit and score on each split, and average. A metric that no split can measure is left out."""
+    metrics = dict.fromkeys([*_USUAL_METRICS[data.is_classification], main])
+    scores, importances = defaultdict[str, list[float]](list), []
+    for training, held_out in splits:
+        X, y = data.with_statistics(training).X, data.y
+        model = data.make_estimator(parameters, has_probabilities=True).fit(
+            X[training], y[training]
+        )
+        X_held, y_held = X[held_out], y[held_out]
+        for metric in metrics:
+            if metric == Metric.log_loss and not hasattr(model, "predict_proba"):
+                continue
+            if not np.isnan(value := metric.measure(model, X_held, y_held, data.target_scaling[1])):
+                scores[metric.label].append(value)
+            if metric == Metric.accuracy:
+                is_commonest = y_held == np.bincount(y).argmax()
+                scores["accuracy of the commonest label"].append(is_commonest.mean())
+        if data.family != ModelFamily.svm:
+            importances.append(column_importances(model, X_held, data.encoder))
+    means = {label: float(np.mean(values)) for label, values in scores.items()}
+    return Evaluation(means, np.mean(importances, axis=0) if importances else None)
 
 
 def search_grid(
-    data: TrainingTable, fixed: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], n_folds: int
+    data: TrainingTable,
+    fixed: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]],
+    splits: list[Split],
+    metric: Metric,
 ) -> tuple[list[GridResult], Report]:
-    """Cross-validate every candidate in the grid, and rank them by accuracy or R2, best first."""
+    """Cross-validate every candidate in the grid, and rank them, best first."""
     for candidate in ParameterGrid(grid):  # Report a bad parameter before any fit has run.
         data.make_estimator({**fixed, **candidate})
-    splitter = StratifiedKFold if data.is_classification else KFold
-    cv = splitter(n_folds, shuffle=True, random_state=0)
-    search = GridSearchCV(data.make_estimator(fixed), grid, cv=cv, refit=False, error_score="raise")
-    if data.pending_indices:
-        columns = _search_each_fold(search, data)
-    else:
-        columns = search.fit(data.X, data.y).cv_results_
-    scores = (columns[f"{name}_test_score"].tolist() for name in ("rank", "mean", "std"))
-    results = [GridResult(*row) for row in zip(columns["params"], *scores, strict=True)]
-    return sorted(results, key=lambda result: result.rank), search.report_
+    estimator = data.make_estimator(fixed, has_probabilities=metric == Metric.log_loss)
+    if metric == Metric.log_loss and not hasattr(estimator, "predict_proba"):
+        raise ValueError("--metric log-loss needs probabilities, so do not set probability=false.")
+    search = GridSearchCV(
+        estimator, grid, scoring=PredictionScorer(metric.as_score), refit=False, error_score="raise"
+    )
+    # A fold's target statistics must not hold the targets that it is scored on.
+    batches = [[split] for split in splits] if data.pending_indices else [splits]
+    by_split = []
+    for batch in (scorable for own in batches if (scorable := _scorable(data, own, metric))):
+        search.set_params(cv=batch).fit(data.with_statistics(batch[0].training).X, data.y)
+        by_split += [search.cv_results_[f"split{i}_test_score"] for i in range(len(batch))]
+    if not by_split:
+        raise ValueError(
+            f"No fold has the rows that {metric.label} needs. Choose another --metric."
+        )
+
+    means, scale = np.mean(by_split, axis=0), data.target_scaling[1] if metric.is_loss else 1
+    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(int)
+    columns = ranks, means * scale * (-1) ** metric.is_loss, np.std(by_split, axis=0) * scale
+    rows = zip(search.cv_results_["params"], *(own.tolist() for own in columns), strict=True)
+    return sorted(map(GridResult._make, rows), key=lambda result: result.rank), search.report_
 
 
-def _search_each_fold(search: GridSearchCV, data: TrainingTable) -> dict[str, Any]:
-    """Run a search fold by fold, so that no fold's statistics hold the targets it is scored on."""
-    scores = []
-    for train, test in list(search.cv.split(data.X, data.y)):
-        X = data.with_statistics(np.isin(np.arange(len(data.y)), train)).X
-        search.set_params(cv=[(train, test)]).fit(X, data.y)
-        scores.append(search.cv_results_["mean_test_score"])
-    means = np.mean(scores, axis=0)
-    return {
-        "params": search.cv_results_["params"],
-        "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(int),
-        "mean_test_score": means,
-        "std_test_score": np.std(scores, axis=0),
-    }
+def _scorable(data: TrainingTable, splits: list[Split], metric: Metric) -> list[Split]:
+    """An area under a curve needs two classes among the held-out rows."""
+    if metric not in (Metric.auc, Metric.average_precision):
+        return splits
+    return [split for split in splits if np.ptp(data.y[split.held_out])]

@@ -43,10 +43,15 @@ class TrainingTable:
 
     @classmethod
     def from_table(
-        cls, features: FeatureTable, target: Target, family: ModelFamily, text: Collection[str]
+        cls,
+        features: FeatureTable,
+        target: Target,
+        family: ModelFamily,
+        text: Collection[str],
+        kept: Collection[str] = (),
     ) -> Self:
         """Encode a table. An SVM's target is standardised, so that C and epsilon suit any unit."""
-        encoder = TableEncoder.fit(features, text, for_svm=family == ModelFamily.svm)
+        encoder = TableEncoder.fit(features, text, family == ModelFamily.svm, kept)
         table = features.values.select([column.name for column in encoder.columns])
         estimator = family.make_estimator(is_classification=target.classes is not None)
         X = encoder.transform(table, allows_infinity(estimator))
@@ -70,34 +75,38 @@ class TrainingTable:
     def is_classification(self) -> bool:
         return self.target.classes is not None
 
-    def with_statistics(self, is_training: HostArray) -> Self:
-        """Add the target statistics that an SVM needs, learnt from the marked rows only."""
+    def with_statistics(self, training_rows: HostArray) -> Self:
+        """Add the target statistics that an SVM needs, learnt from these rows only."""
         if not self.pending_indices:
             return self
+        is_training = np.isin(np.arange(len(self.y)), training_rows)
         n_classes = 0 if self.target.classes is None else len(self.target.classes)
         encoder, X = add_statistics(
             self.encoder, self.X, self.pending_indices, self.y, n_classes, is_training
         )
         return replace(self, encoder=encoder, X=X, pending_indices={})
 
-    def make_estimator(self, parameters: Mapping[str, Any]) -> Any:
-        """An unfitted estimator for this data, with a fixed seed unless `parameters` has one."""
+    def make_estimator(self, parameters: Mapping[str, Any], has_probabilities: bool = False) -> Any:
+        """An unfitted estimator for this data, with a fixed seed unless `parameters` has one.
+
+        `has_probabilities` is the default for an SVM, whose probabilities take five more fits.
+        """
         if name := min(parameters.keys() & _RESERVED_PARAMS.keys(), default=None):
             raise ValueError(f"Use {_RESERVED_PARAMS[name]} in place of the parameter {name}.")
         estimator = self.family.make_estimator(self.is_classification)
         categorical = self.encoder.categorical_features or None
-        defaults = {"random_state": 0, "categorical_features": categorical}
+        defaults: dict[str, Any] = {"random_state": 0, "categorical_features": categorical}
+        defaults["probability"] = has_probabilities
         supported = {name: value for name, value in defaults.items() if hasattr(estimator, name)}
         return set_checked_params(estimator, {**supported, **parameters})
 
     def fit(self, parameters: Mapping[str, Any], evaluation: Evaluation) -> TableModel:
-        """Fit the final model on every row. Only this fit calibrates an SVM's probabilities."""
+        """Fit the final model on every row."""
         if self.pending_indices:
-            return self.with_statistics(np.ones(len(self.y), bool)).fit(parameters, evaluation)
-        if self.family == ModelFamily.svm and self.is_classification:
-            parameters = {"probability": True, **parameters}
+            return self.with_statistics(np.arange(len(self.y))).fit(parameters, evaluation)
         model, (scores, importances) = TableModel(), evaluation
-        model.estimator_ = estimator = self.make_estimator(parameters).fit(self.X, self.y)
+        estimator = self.make_estimator(parameters, has_probabilities=True)
+        model.estimator_ = estimator.fit(self.X, self.y)
         model.target_, model.scores_, model.n_rows_ = self.target.name, scores, len(self.y)
         if self.target.classes is not None:
             model.classes_ = self.target.classes

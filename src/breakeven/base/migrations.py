@@ -6,7 +6,7 @@ Pickles and model files share them. docs/model-format.md lists what each format 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-STATE_FORMAT = 3
+STATE_FORMAT = 4
 FORMAT_KEY = "_state_format"
 
 State: TypeAlias = dict[str, Any]
@@ -94,6 +94,11 @@ def _upgrade_format_2(names: set[str], state: State) -> None:
         state |= {"_link_name": link, "_target_kind": "one", "_quantiles": ()}
 
 
+def _upgrade_format_3(names: set[str], state: State) -> None:
+    if "TableModel" in names and "_columns" in state:  # It has no unit and no `na_values`.
+        state["_columns"] = [(*fields, None, ()) for fields in state["_columns"]]
+
+
 _FORMAT_3_PARAMETERS: State = {
     "colsample_bylevel": 1.0,
     "path_smooth": 0.0,
@@ -128,4 +133,5 @@ _FORMAT_3_LOSSES: State = {
 _MIGRATIONS: dict[int, Callable[[set[str], State], None]] = {
     1: _upgrade_format_1,
     2: _upgrade_format_2,
+    3: _upgrade_format_3,
 }

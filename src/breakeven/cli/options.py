@@ -12,13 +12,14 @@ from typing import Annotated, Any, TypeAlias
 from typer import Argument, Option
 
 from breakeven.auto.families import ModelFamily
+from breakeven.auto.metrics import Metric
 from breakeven.auto.target import TaskType
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import Table, read
 from breakeven.distributed.local import import_distributed
 from breakeven.utils.config import config
 
-_FILE_HELP = "Read this Parquet, Arrow, CSV, JSON Lines, .npy or LIBSVM file, folder or glob."
+_FILE_HELP = "Read this Parquet, Arrow, CSV, Excel, JSON Lines, .npy or LIBSVM file or folder."
 DataFile: TypeAlias = Annotated[Path, Argument(metavar="FILE", help=_FILE_HELP)]
 ModelFile: TypeAlias = Annotated[Path, Argument(metavar="MODEL", help="Load this saved model.")]
 ModelOutput: TypeAlias = Annotated[
@@ -31,6 +32,19 @@ TaskOverride: TypeAlias = Annotated[
 ]
 Drop: TypeAlias = Annotated[
     list[str] | None, Option(metavar="COL", help="Leave a column out. Repeat for more.")
+]
+Keep: TypeAlias = Annotated[
+    list[str] | None, Option(metavar="COL", help="Use a column that looks like an ID.")
+]
+Group: TypeAlias = Annotated[
+    str | None,
+    Option(metavar="COL", help="Hold out whole groups, such as all of a customer's rows."),
+]
+Time: TypeAlias = Annotated[
+    str | None, Option(metavar="COL", help="Score only on rows later than those fitted on.")
+]
+MainMetric: TypeAlias = Annotated[
+    Metric | None, Option(metavar="NAME", help=f"Score by {', '.join(Metric)}.")
 ]
 Set: TypeAlias = Annotated[
     list[str] | None,
@@ -69,6 +83,14 @@ def _csv_options(
     text: Annotated[
         list[str] | None, Option(metavar="COL", help="Read a column as text. Repeat for more.")
     ] = None,
+    na_values: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Read this as missing. Repeat for more.")
+    ] = None,
+    strip_units: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Take a column's currency or unit off. Repeat for more."),
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Read this Excel sheet.")] = None,
     no_header: Annotated[
         bool, Option("--no-header", help="Read the first CSV row as data, in columns x0, x1, etc.")
     ] = False,
@@ -85,9 +107,9 @@ def _csv_options(
     ] = None,
 ) -> CsvOptions:
     delimiter = "\t" if delimiter in (r"\t", "tab") else delimiter
-    return CsvOptions(
-        encoding, delimiter, decimal, skip_rows, date_format, tuple(text or ()), not no_header
-    )
+    layout = encoding, delimiter, decimal, skip_rows, date_format
+    texts, missing, stripped = (tuple(given or ()) for given in (text, na_values, strip_units))
+    return CsvOptions(*layout, texts, not no_header, missing, stripped, sheet)
 
 
 def open_table(path: Path, csv_options: CsvOptions) -> Table:

@@ -34,6 +34,7 @@ class HeatMap(NamedTuple):
     column_name: str
     column_labels: list[str]
     scores: HostArray
+    is_loss: bool = False
 
 
 def check_destination(

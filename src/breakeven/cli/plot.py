@@ -14,6 +14,7 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 
 from breakeven.cli.output import HeatMap, atomic_output
+from breakeven.cli.summary import format_score
 from breakeven.cli.terminal import escape, truncate
 from breakeven.data.dtypes import numeric_dtype
 from breakeven.planner.plan import Plan
@@ -50,18 +51,25 @@ def save_curves(path: Path, plan: Plan, title: str) -> None:
 
 
 def save_heat_map(path: Path, heat_map: HeatMap) -> None:
-    title, row_name, row_labels, column_name, column_labels, scores = heat_map
+    """Better scores are brighter."""
+    title, row_name, row_labels, column_name, column_labels, scores, is_loss = heat_map
+    best, worst = (scores.min(), scores.max()) if is_loss else (scores.max(), scores.min())
+    # Clip the scale, or one very bad score would give all the good ones the same colour.
+    darkest = np.clip(2 * np.median(scores) - best, scores.min(), scores.max())
     with saved_axes(path, title, xlabel=column_name, ylabel=row_name or "") as axes:
-        # Clip the scale, or one very bad score would give all the good ones the same colour.
-        vmin = max(scores.min(), 2 * np.median(scores) - scores.max())
-        image = axes.imshow(scores, aspect="auto", vmin=vmin)
-        axes.figure.colorbar(image, extend="min" if vmin > scores.min() else "neither")
+        colors, clipped_end = ("viridis_r", "max") if is_loss else ("viridis", "min")
+        image = axes.imshow(scores, colors, aspect="auto", clim=sorted([darkest, best]))
+        axes.figure.colorbar(image, extend="neither" if darkest == worst else clipped_end)
         axes.set_xticks(range(len(column_labels)), map(format_label, column_labels))
         axes.set_yticks(range(len(row_labels)), map(format_label, row_labels))
         for (row, column), score in np.ndenumerate(scores):
-            color = "black" if 2 * score > vmin + scores.max() else "white"
-            weight = "bold" if score == scores.max() else "normal"
-            axes.text(column, row, f"{score:.4f}", ha="center", va="center", c=color, weight=weight)
+            color = "black" if 2 * abs(score - best) < abs(darkest - best) else "white"
+            style = {
+                "ha": "center",
+                "va": "center",
+                "weight": "bold" if score == best else "normal",
+            }
+            axes.text(column, row, format_score(score), style, c=color)
 
 
 @contextmanager

@@ -11,12 +11,15 @@ from typing import Any
 
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.planner.display import format_table
+from breakeven.utils.errors import SeveralErrors
 from breakeven.utils.units import format_bytes
 
 # Regular expressions that turn Python parameters in the library's messages into options.
-_COMMON_REWORDINGS = {
-    r"\b(encoding|delimiter|decimal|text)=": r"--\1 ",
+_COMMON_REWORDINGS: dict[str, Any] = {
+    r"\b(encoding|delimiter|decimal|text|sheet)=": r"--\1 ",
     r"\bskip_rows=": "--skip-rows ",
+    r"\bstrip_units=": "--strip-units ",
+    r"\bna_values=\[(.*?)\] if": lambda match: _repeat_option("--na-values", match[1]) + " if",
     r"\bdate_format=": "--date-format ",
     "header=False": "--no-header",
     r"device='(\w+)'": r"--device \1",
@@ -64,9 +67,13 @@ def reword(message: str, rewordings: Mapping[str, str] | None = None) -> str:
     return escape(message)
 
 
+def _repeat_option(option: str, quoted_values: str) -> str:
+    return f"{option} " + re.sub(r"""(?<=['"]), (?=['"])""", f" {option} ", quoted_values)
+
+
 @contextmanager
 def brief_errors(rewordings: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Print each warning as one line. On a user's mistake, print one line and exit with 1."""
+    """Print each warning as one line. On a user's mistakes, print a line each and exit with 1."""
 
     def show_warning(message: Warning | str, *location: Any) -> None:
         print(f"Warning: {reword(str(message), rewordings)}", file=sys.stderr)
@@ -79,5 +86,6 @@ def brief_errors(rewordings: Mapping[str, str] | None = None) -> Iterator[None]:
         message = error.args[0] if isinstance(error, KeyError) else error
         if isinstance(error, OSError) and error.filename:
             message = f"Cannot use {error.filename}: {error.strerror}."
-        print(f"Error: {reword(str(message) or repr(error), rewordings)}", file=sys.stderr)
+        for line in error.lines if isinstance(error, SeveralErrors) else [str(message)]:
+            print(f"Error: {reword(line or repr(error), rewordings)}", file=sys.stderr)
         sys.exit(1)

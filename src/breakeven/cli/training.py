@@ -6,20 +6,17 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from breakeven.auto.examples import ColumnRoles, read_examples
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.model import TableModel
-from breakeven.auto.passthrough import read_labels
-from breakeven.auto.reading import csv_fragments, read_arrow, read_features
-from breakeven.auto.target import TaskType, read_target
+from breakeven.auto.splits import Splitter
 from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.cli.options import open_table, use_scheduler
 from breakeven.cli.output import atomic_output, check_destination
 from breakeven.cli.summary import show_features, summarize
 from breakeven.cli.terminal import reword, show_table, show_written
 from breakeven.cuda.gpu import start_named_gpu
-from breakeven.data.files.csv.layout import MAX_COLUMNS
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.csv.totals import find_data_rows
 from breakeven.planner.report import time_phase
 from breakeven.storage.files import save
 from breakeven.utils.config import config
@@ -54,30 +51,14 @@ class TrainingRun:
         return time_phase(self._seconds, name)
 
     def read_examples(
-        self, target: str, task: TaskType | None, drop: list[str] | None, family: ModelFamily
-    ) -> TrainingTable:
-        """Read the features and the target, and encode them for a family of models."""
-        table, text_columns = self._table, self._csv_options.text
-        feature_table = table.drop([target, *(drop or ())])
-        origin, n_columns = table._source.origin, len(feature_table.columns)
-        if not n_columns:
-            raise ValueError(f"{origin} has no column to learn {target!r} from.")
-        if n_columns > MAX_COLUMNS:
-            raise ValueError(f"{origin} has {n_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+        self, roles: ColumnRoles, family: ModelFamily
+    ) -> tuple[TrainingTable, Splitter]:
+        """Read the file, and encode it for a family of models."""
         with self.time_step("read"):
-            if task == TaskType.regression:
-                raw_y = read_arrow(table.select(target))[0]
-            else:
-                raw_y = read_labels(table, target, allow_mixed=task == TaskType.classification)
-            y = read_target(raw_y, target, task, target in text_columns)
-            features = read_features(feature_table, self._csv_options)
-            if not csv_fragments(table):  # Drop rows of totals, as the CSV reader does by itself.
-                rows = find_data_rows(features.values.add_column(0, target, raw_y), origin)
-                if len(raw_y[rows]) < len(raw_y):
-                    y = read_target(raw_y[rows], target, task, target in text_columns)
-                    features = features._replace(values=features.values[rows])
+            features, target, splitter = read_examples(self._table, roles, self._csv_options)
         with self.time_step("encode"):
-            return TrainingTable.from_table(features, y, family, text_columns)
+            text = self._csv_options.text
+            return TrainingTable.from_table(features, target, family, text, roles.kept), splitter
 
     def fit_and_save(
         self, examples: TrainingTable, parameters: Mapping[str, Any], evaluation: Evaluation

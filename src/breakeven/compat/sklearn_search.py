@@ -3,11 +3,13 @@
 breakeven replaces `BaseSearchCV.fit`, and scikit-learn has no public form of the steps inside it.
 """
 
+import warnings
 from typing import Any, TypeAlias, TypeVar
 
-from sklearn.model_selection import _search, _validation
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import _search, _search_successive_halving, _validation
 from sklearn.utils.metaestimators import _safe_split
-from sklearn.utils.validation import _check_method_params
+from sklearn.utils.validation import _check_method_params, _num_samples
 
 Class = TypeVar("Class", bound=type[Any])
 # The scores, times and error of one fit, in the form that `fit_and_score` returns.
@@ -21,6 +23,9 @@ apply_scorer = _validation._score
 safe_split = _safe_split
 # (X, params, rows): selects rows of those parameters that have one value per row of X.
 index_params = _check_method_params
+# These are public only after an import that changes scikit-learn for the whole process.
+HalvingGridSearchCV = _search_successive_halving.HalvingGridSearchCV
+HalvingRandomSearchCV = _search_successive_halving.HalvingRandomSearchCV
 
 
 def with_device_constraint(cls: Class) -> Class:
@@ -60,17 +65,52 @@ def route_params(search: Any, params: dict[str, Any]) -> tuple[Any, Any, Any]:
     return routed.splitter.split, routed.estimator.fit, routed.scorer.score
 
 
-def store_results(search: Any, candidates: list[dict[str, Any]], fits: list[FitScores]) -> None:
-    """Set `cv_results_` and the attributes that follow from it, as `BaseSearchCV.fit` does.
-
-    `fits` is ordered by candidate, and then by split. Failed fits cause a warning, or an error if
-    none succeeded.
-    """
+def check_failures(search: Any, fits: list[FitScores]) -> None:
+    """Warn of failed fits, or raise if none succeeded."""
     _validation._warn_or_raise_about_fit_failures(fits, search.error_score)
     if callable(search.scoring):  # Only its results show which metrics it computes.
         _validation._insert_error_scores(fits, search.error_score)
+
+
+def warn_of_failures(fits: list[FitScores]) -> None:
+    """Warn as `check_failures` does, even if no fit succeeded."""
+    if errors := dict.fromkeys(fit["fit_error"] for fit in fits if fit["fit_error"]):
+        causes = " ".join(error.strip().splitlines()[-1] for error in errors)
+        warnings.warn(f"Some fits failed, and have the error_score. {causes}", FitFailedWarning, 3)
+
+
+def run_halving(
+    search: Any, X: Any, y: Any, splitter: Any, split_params: dict[str, Any], evaluate: Any
+) -> None:
+    """Run a halving search's schedule, which calls `evaluate` with each round's candidates."""
+    search._checked_cv_orig, search._n_samples_orig = splitter, _num_samples(X)
+    search.n_splits_ = splitter.get_n_splits(X, y, **split_params)
+    try:
+        search._check_input_parameters(X, y, split_params)
+        search._run_search(evaluate, callback_ctx=_NoCallbacks())
+    finally:
+        del search._checked_cv_orig  # A model file could not hold every splitter.
+
+
+class _NoCallbacks:
+    """Stands for the callbacks' context. Each of its methods does nothing, and returns it."""
+
+    def __getattr__(self, name: str) -> Any:
+        return lambda *args, **options: self
+
+
+def store_results(
+    search: Any,
+    candidates: list[dict[str, Any]],
+    fits: list[FitScores],
+    more_columns: dict[str, list[int]] | None = None,
+) -> None:
+    """Set `cv_results_` and the attributes that follow from it, as `BaseSearchCV.fit` does.
+
+    `fits` is ordered by candidate, and then by split.
+    """
     n_splits = len(fits) // len(candidates)
-    results = search._format_results(candidates, n_splits, fits)
+    results = search._format_results(candidates, n_splits, fits, more_columns)
     is_multimetric = isinstance(fits[0]["test_scores"], dict)
     if callable(search.scoring) and is_multimetric:
         search._check_refit_for_multimetric(fits[0]["test_scores"])

@@ -32,10 +32,14 @@ def read(
     skip_rows: int | None = None,
     date_format: str | None = None,
     text: str | Iterable[str] = (),
+    na_values: str | float | Iterable[str | float] = (),
+    strip_units: str | Iterable[str] = (),
+    sheet: str | None = None,
 ) -> "Table":
-    """Open Parquet, Arrow IPC, CSV, JSON Lines, .npy or LIBSVM data as a lazy `Table`.
+    """Open Parquet, Arrow IPC, CSV, Excel, JSON Lines, .npy or LIBSVM data as a lazy `Table`.
 
-    The keywords apply to CSV. If a file is ambiguous, the error names the keyword that settles it.
+    The keywords apply to CSV and Excel. If a file is ambiguous, the error names the keyword that
+    settles it.
 
     Parameters
     ----------
@@ -56,14 +60,25 @@ def read(
         A format for `strptime`, such as "%d/%m/%Y".
     text : str or list of str
         Columns to keep as written, even if they look like numbers, dates or missing values.
+    na_values : str, number or list of them
+        Further ways in which a missing value is written, such as "unknown" or -999.
+    strip_units : str or list of str
+        Columns whose numbers have one currency or unit, as in $1,200 or 12 kg, which is taken off.
+    sheet : str, optional
+        The name of the sheet to read, if a workbook has several.
     """
-    names = (text,) if isinstance(text, str) else tuple(text)
-    options = CsvOptions(encoding, delimiter, decimal, skip_rows, date_format, names, header)
+    text, na_values, strip_units = map(_as_texts, (text, na_values, strip_units))
+    layout = encoding, delimiter, decimal, skip_rows, date_format
+    options = CsvOptions(*layout, text, header, na_values, strip_units, sheet)
     source = open_files(Path(path).expanduser(), options)
     n_index = source.n_index_columns if isinstance(source, FragmentedSource) else 0
     table = Table(source, None, n_index)
-    table.select(set(names))  # This raises if a name in `text` is misspelt.
+    table.select({*text, *strip_units})  # This raises if a name is misspelt.
     return table
+
+
+def _as_texts(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, [given] if np.isscalar(given) else given))
 
 
 class Table:

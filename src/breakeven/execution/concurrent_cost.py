@@ -27,6 +27,11 @@ def keeps_resident(data: DataSummary, machine: Machine) -> bool:
     return machine.is_gpu and data.n_bytes < _MAX_RESIDENT_FRACTION * machine.capacity
 
 
+def can_keep_folds(n_folds: int, data: DataSummary, machine: Machine) -> bool:
+    """Whether all folds' rows and bins would leave half of the device's memory for the fits."""
+    return n_folds * (data.n_bytes + 2 * data.n_stored) < machine.capacity / 2
+
+
 def fits_at_once(n_trials: int, data: DataSummary, machine: Machine) -> int:
     """The number of concurrent fits that the device's threads and memory allow."""
     bytes_per_fit = _BYTES_PER_INPUT_BYTE * data.n_bytes + _BYTES_PER_ROW * data.n_rows

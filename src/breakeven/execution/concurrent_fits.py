@@ -21,8 +21,13 @@ from breakeven.data.prepared import PreparedSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.targets import as_weights
-from breakeven.execution.concurrent_cost import concurrent_fits_job, fits_at_once, keeps_resident
-from breakeven.execution.fold_cache import FoldCache
+from breakeven.execution.concurrent_cost import (
+    can_keep_folds,
+    concurrent_fits_job,
+    fits_at_once,
+    keeps_resident,
+)
+from breakeven.execution.fold_cache import FoldCache, PreparedFold
 from breakeven.execution.local import Context, execute
 from breakeven.execution.sweep import FitResult, Fold, Sweep, Trial
 from breakeven.planner.choice import requested_device
@@ -74,9 +79,14 @@ class _TrialRunner:
         memory = context.memory
         self._gpu = memory.gpu if isinstance(memory, GpuMemory) else None
         # One seed lets the models share their bins, and compares them on the same draws.
-        self._seed = check_random_state(None).randint(2**31)
+        self._seed = sweep.kept.seed if sweep.kept else check_random_state(None).randint(2**31)
+        self._kept = self._kept_folds(data)
+        is_prepared = all(trial.fold.number in (self._kept or ()) for trial in sweep.trials)
         self._resident = None
-        if keeps_resident(data, context.machine) and _is_numeric_matrix(context.source, sweep):
+        is_matrix = keeps_resident(data, context.machine) and _is_numeric_matrix(
+            context.source, sweep
+        )
+        if is_matrix and not is_prepared:
             self._resident = PreparedSource.prepare(context.source, memory).resident
         self.n_at_once = fits_at_once(len(sweep.trials), data, context.machine)
         self._settings: dict[str, Any] = {
@@ -90,19 +100,38 @@ class _TrialRunner:
         """Yield a job for each trial, fold by fold, so that few folds are in memory at once."""
         sweep = self._sweep
         for fold in dict.fromkeys(trial.fold for trial in sweep.trials):
-            cache, eval_data = FoldCache(self._take(fold.train)), self._first_eval_data(fold)
-            y = None if sweep.y is None else safe_indexing(sweep.y, fold.train)
-            weights = None if sweep.weights is None else sweep.weights[fold.train]
-            if self._gpu:
-                self._gpu.cuda.synchronize()  # The fits run on other streams.
+            prepared = (self._kept or {}).get(fold.number) or self._prepare(fold)
+            if self._kept is not None:
+                self._kept[fold.number] = prepared
             for trial in sweep.trials:
                 if trial.fold is fold:
-                    yield partial(self._fit, trial, cache, y, weights, eval_data)
+                    yield partial(self._fit, trial, prepared)
 
-    def _fit(
-        self, trial: Trial, cache: FoldCache, y: Any, weights: Any, eval_data: Any
-    ) -> FitResult:
+    def _kept_folds(self, data: DataSummary) -> dict[int, PreparedFold] | None:
+        """Return this device's kept folds, or None if it is not to keep any."""
+        kept, device = self._sweep.kept, self._context.memory.gpu_index
+        if kept is None:
+            return None
+        if (
+            key := (device, _is_numeric_matrix(self._context.source, self._sweep))
+        ) not in kept.by_form:
+            kept.by_form.clear()
+            if can_keep_folds(kept.n_folds, data, self._context.machine):
+                kept.by_form[key] = {}
+        return kept.by_form.get(key)
+
+    def _prepare(self, fold: Fold) -> PreparedFold:
+        sweep = self._sweep
+        y = None if sweep.y is None else safe_indexing(sweep.y, fold.train)
+        weights = None if sweep.weights is None else sweep.weights[fold.train]
+        cache, eval_data = FoldCache(self._take(fold.train)), self._first_eval_data(fold)
+        if self._gpu:
+            self._gpu.cuda.synchronize()  # The fits run on other streams.
+        return PreparedFold(cache, y, weights, eval_data)
+
+    def _fit(self, trial: Trial, prepared: PreparedFold) -> FitResult:
         started, model = time.perf_counter(), clone(trial.model)
+        cache, y, weights, eval_data = prepared
         if model.random_state is None:
             model.random_state = self._seed
         with config(**self._settings), cache.activate(), ExitStack() as stack:

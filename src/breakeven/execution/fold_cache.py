@@ -4,7 +4,9 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from sklearn.utils import check_random_state
 
 T = TypeVar("T")
 _MAX_ENTRIES = 4
@@ -35,6 +37,25 @@ class FoldCache:
                     del self._entries[next(iter(self._entries))]
                 self._entries[key] = make()
             return self._entries[key]
+
+
+class PreparedFold(NamedTuple):
+    """A fold's training data, and the X that its models are scored on."""
+
+    cache: FoldCache
+    y: Any
+    weights: Any
+    eval_data: Any
+
+
+class KeptFolds:
+    """The folds of one input, kept from one sweep to the next."""
+
+    def __init__(self, n_folds: int) -> None:
+        self.n_folds = n_folds
+        self.seed = check_random_state(None).randint(2**31)  # The bins depend on it.
+        # The one key says where, and in which form, the last sweep held them. Each has its number.
+        self.by_form: dict[Hashable, dict[int, PreparedFold]] = {}
 
 
 def cached_for_fold(X: Any, key: Hashable, make: Callable[[], T]) -> T:

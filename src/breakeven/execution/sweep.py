@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from breakeven.execution.fold_cache import KeptFolds
 from breakeven.utils.arrays import HostArray
 
 
@@ -21,6 +22,7 @@ class Fold:
     train: HostArray
     # If there are any, a model need only predict for them, and only during `on_result`.
     eval_sets: list[EvalSet]
+    number: int = 0  # among the folds of `Sweep.kept`
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +61,7 @@ class Sweep:
     trials: list[Trial]  # All their models have one type, and ask for one device.
     # This is called in the caller's thread for each trial, once it is fitted or has failed.
     on_result: Callable[[FitResult], None]
+    kept: KeptFolds | None = None  # With this, later sweeps will have the same data and folds.
 
     def summary(self, n_rows: int) -> SweepSummary:
         fold = self.trials[0].fold

@@ -17,10 +17,11 @@ from sklearn.pipeline import Pipeline
 
 from breakeven.compat.sklearn import num_samples, safe_indexing
 from breakeven.compat.sklearn_search import index_params, is_builtin_scorer, safe_split
+from breakeven.execution.fold_cache import KeptFolds
 from breakeven.execution.sweep import EvalSet, FitResult, Fold, Sweep, Trial
 from breakeven.search.problem import FitKey, last_step
 from breakeven.search.report import ReportBuilder
-from breakeven.search.scores import ScoreCollector, ScoringSet
+from breakeven.search.scores import PredictionScorer, ScoreCollector, ScoringSet
 from breakeven.utils.arrays import HostArray
 
 
@@ -38,16 +39,22 @@ class CandidateBatch:
     """Runs the fits of one batch. `models` maps its candidates' numbers to unfitted models."""
 
     def __init__(
-        self, scores: ScoreCollector, report: ReportBuilder, models: dict[int, Any]
+        self,
+        scores: ScoreCollector,
+        report: ReportBuilder,
+        models: dict[int, Any],
+        kept: KeptFolds | None,
     ) -> None:
         self._problem, self._scores, self._report = scores.problem, scores, report
         self._models, self._first = models, next(iter(models.values()))
         self._keys_by_split = defaultdict[int, list[FitKey]](list)
         self._is_pipeline = last_step(self._first) is not self._first
+        self._kept = None if self._is_pipeline else kept  # Earlier steps make new data each time.
         prefix = f"{self._first.steps[-1][0]}__" if self._is_pipeline else ""
         self._weights_name = f"{prefix}sample_weight"
         # scikit-learn's scorers ask a model only for predictions, which a sweep can precompute.
-        self._only_predicts = is_builtin_scorer(self._problem.scorer)
+        scorer = self._problem.scorer
+        self._only_predicts = is_builtin_scorer(scorer) or isinstance(scorer, PredictionScorer)
 
     def run(self, keys: list[FitKey]) -> None:
         """Run and score the given fits of this batch's candidates."""
@@ -75,7 +82,7 @@ class CandidateBatch:
         train, test = (all_rows[np.asarray(rows)] for rows in self._problem.splits[number])
         scored = {"test": test} | ({"train": train} if self._problem.return_train_score else {})
         eval_sets = [EvalSet(None, rows) for rows in scored.values() if self._only_predicts]
-        return Split(number, train, scored, Fold(train, eval_sets), [])
+        return Split(number, train, scored, Fold(train, eval_sets, number), [])
 
     def _fit_earlier_steps(self, split: Split) -> tuple[Any, Any, Any, Split]:
         """Return the last step's training X, y and weights, and a split that refers to them."""
@@ -109,7 +116,9 @@ class CandidateBatch:
             self._score(result, *trials[result.trial])
             is_scoring = False
 
-        sweep = Sweep(X=X, y=y, weights=weights, trials=list(trials), on_result=on_result)
+        sweep = Sweep(
+            X=X, y=y, weights=weights, trials=list(trials), on_result=on_result, kept=self._kept
+        )
         keys = [key for key, _ in trials.values()]
         try:
             report = last_step(self._first)._sweep(sweep)

@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from breakeven.base.estimator import Estimator
 from breakeven.compat.sklearn import validate_parameters
 from breakeven.compat.sklearn_search import fit_and_score
+from breakeven.execution.fold_cache import KeptFolds
 from breakeven.planner.report import Report
 from breakeven.search.batch import CandidateBatch
 from breakeven.search.problem import FitKey, SearchProblem, clone_with, last_step
@@ -26,6 +27,7 @@ class LocalRunner:
 
     scores: ScoreCollector
     report: ReportBuilder
+    kept: KeptFolds | None = None
 
     def evaluate(self, keys: list[FitKey]) -> None:
         """Run and score the given fits."""
@@ -37,7 +39,7 @@ class LocalRunner:
             batches[_batch_key(model, params, problem)][candidate] = model
         unbatched = batches.pop(None, None)
         for models in batches.values():
-            batch = CandidateBatch(self.scores, self.report, models)
+            batch = CandidateBatch(self.scores, self.report, models, self.kept)
             batch.run([key for key in keys if key.candidate in models])
         if unbatched:
             with self.report.phase("other fits"):

@@ -21,6 +21,16 @@ class ScoringSet(NamedTuple):
     y: Any
 
 
+@dataclass(frozen=True)
+class PredictionScorer:
+    """A scorer that uses X only to ask for predictions, so a batch may make them in advance."""
+
+    function: Callable[[Any, Any, Any], float]
+
+    def __call__(self, model: Any, X: Any, y: Any) -> float:
+        return self.function(model, X, y)
+
+
 @dataclass
 class ScoreCollector:
     """The results of the fits that have finished so far."""

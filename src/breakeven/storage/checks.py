@@ -219,7 +219,7 @@ def _check_table_model(model: TableModel) -> None:
 
 
 _CHECKS: dict[str, Callable[[Any], None]] = {
-    "_BaseSearch": _check_search,
+    "BaseSearch": _check_search,
     "PCA": _check_pca,
     "SupportVectorMachine": _check_svm,
     "BaseHistGradientBoosting": _check_booster,

@@ -13,6 +13,8 @@ ESTIMATOR_MODULES = {
     "ExtraTreesClassifier": "forest.estimators.classifiers",
     "ExtraTreesRegressor": "forest.estimators.regressors",
     "GridSearchCV": "search.estimators",
+    "HalvingGridSearchCV": "search.halving",
+    "HalvingRandomSearchCV": "search.halving",
     "HistGradientBoostingClassifier": "boosting.estimators.classifier",
     "HistGradientBoostingRanker": "boosting.estimators.ranker",
     "HistGradientBoostingRegressor": "boosting.estimators.regressor",

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
+from breakeven.auto.examples import ColumnRoles
 from breakeven.auto.families import ModelFamily
-from breakeven.auto.scoring import holdout_mask, score_holdout
+from breakeven.auto.scoring import choose_metric, evaluate
 from breakeven.auto.training import Evaluation
 from breakeven.cli import options
 from breakeven.cli.summary import show_model, show_scores
@@ -25,6 +26,10 @@ def train(
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,
+    keep: options.Keep = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    metric: options.MainMetric = None,
     holdout: Annotated[
         float,
         Option(min=0, max=0.9, metavar="FRACTION", help="Score on this fraction of the rows."),
@@ -46,20 +51,22 @@ def train(
         --model forest --set n_estimators=300 -o houses.be
     """
     parameters, run = options.parse_set(assignments), TrainingRun(file, output, csv_options)
+    roles = ColumnRoles(target, task, drop or (), keep or (), group, time)
     with run.use_device(device, scheduler):
-        examples = run.read_examples(target, task, drop, model)
-        is_held_out, evaluation = holdout_mask(examples, holdout), Evaluation({})
-        if is_held_out.any():
+        examples, splitter = run.read_examples(roles, model)
+        split, evaluation = splitter.holdout(holdout), Evaluation({})
+        metric = choose_metric(examples, metric)
+        if n_held_out := len(split.held_out):
             with run.time_step("fit and score"):
-                evaluation = score_holdout(examples, parameters, is_held_out)
+                evaluation = evaluate(examples, parameters, [split], metric)
         elif holdout:
             warnings.warn("There are too few rows to hold any out for a score.", stacklevel=1)
         fitted = run.fit_and_save(examples, parameters, evaluation)
 
-    summary = run.summarize(fitted) | {"held_out_rows": int(is_held_out.sum())}
+    summary = run.summarize(fitted) | {"held_out_rows": n_held_out}
     if as_json:
         show_json(summary)
         return
     show_model(summary)
-    show_scores(f"On {is_held_out.sum():,} held-out rows", summary)
+    show_scores(f"On {n_held_out:,} held-out rows", summary)
     run.show_results(fitted)

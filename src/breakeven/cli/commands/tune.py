@@ -6,12 +6,12 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
+from breakeven.auto.examples import ColumnRoles
 from breakeven.auto.families import ModelFamily
-from breakeven.auto.scoring import GridResult, search_grid
-from breakeven.auto.training import Evaluation
+from breakeven.auto.scoring import GridResult, choose_metric, evaluate, search_grid
 from breakeven.cli import options
 from breakeven.cli.output import HeatMap, check_destination, import_plot
-from breakeven.cli.summary import format_score, show_model
+from breakeven.cli.summary import format_score, show_model, show_scores
 from breakeven.cli.terminal import show_json, show_table
 from breakeven.cli.training import TrainingRun
 from breakeven.data.files.csv.options import CsvOptions
@@ -24,14 +24,19 @@ def tune(
     file: options.DataFile,
     *,
     target: options.TargetColumn,
-    grid: Annotated[
-        list[str], Option(metavar="NAME=A,B,...", help="Try a parameter's values. Repeat for more.")
-    ],
     output: options.ModelOutput,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=A,B,...", help="Try a parameter's values. Repeat for more."),
+    ] = None,
     model: options.Model = ModelFamily.boosting,
     task: options.TaskOverride = None,
     assignments: options.Set = None,
     drop: options.Drop = None,
+    keep: options.Keep = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    metric: options.MainMetric = None,
     folds: Annotated[int, Option(min=2, metavar="N", help="Cross-validate in N folds.")] = 5,
     plot: Annotated[Path | None, Option(help="Draw a heat map as .png, .svg or .pdf.")] = None,
     device: options.Device = "auto",
@@ -41,39 +46,48 @@ def tune(
 ) -> None:
     """Search a grid of parameters and save the best model.
 
-    Every combination is cross-validated, and the best is then fitted on all rows.
+    Every combination is cross-validated, and the best is then fitted on all rows. Without
+    --grid, each model has a default one.
 
     \b
-    Example:
+    Examples:
+      breakeven tune loans.csv --target default --metric auc -o loans.be
       breakeven tune loans.csv --target default --model svm \\
         --grid C=1,10,100 --grid gamma=0.01,0.1 -o loans.be --plot grid.png
     """
-    fixed, param_grid = options.parse_set(assignments), options.parse_grid(grid)
+    fixed, param_grid = options.parse_set(assignments), options.parse_grid(grid or ())
     if in_both := fixed.keys() & param_grid.keys():
         raise ValueError(f"{min(in_both)} is in both --set and --grid.")
     run = TrainingRun(file, output, csv_options)
     if plot:
         check_destination(plot, import_plot().SUFFIXES, file, reserved=[output])
+    roles = ColumnRoles(target, task, drop or (), keep or (), group, time)
     with run.use_device(device, scheduler):
-        examples = run.read_examples(target, task, drop, model)
+        examples, splitter = run.read_examples(roles, model)
+        metric, splits = choose_metric(examples, metric), splitter.folds(folds)
+        usual = model.default_grid(examples.X.shape[1]).items()
+        param_grid = param_grid or {name: values for name, values in usual if name not in fixed}
+        if not param_grid:
+            raise ValueError("--set has fixed all of the default grid. Pass --grid, or use train.")
         with run.time_step("search"):
-            trials, report = search_grid(examples, fixed, param_grid, folds)
-        metric, best = "accuracy" if examples.is_classification else "R2", trials[0]
-        fitted = run.fit_and_save(
-            examples, fixed | best.parameters, Evaluation({metric: best.score})
-        )
+            trials, report = search_grid(examples, fixed, param_grid, splits, metric)
+        with run.time_step("score the best"):
+            evaluation = evaluate(examples, best := fixed | trials[0].parameters, splits, metric)
+        fitted = run.fit_and_save(examples, best, evaluation)
 
-    heat_map = _make_heat_map(trials, param_grid, f"{metric} over {folds} folds")
+    title = f"{metric.label} over {folds} folds"
+    heat_map = _make_heat_map(trials, param_grid, title)._replace(is_loss=metric.is_loss)
     if plot:
         import_plot().save_heat_map(plot, heat_map)
     summary = run.summarize(fitted)
     if as_json:
-        search = {"metric": metric, "folds": folds, "device": report.device}
+        search = {"metric": metric.label, "folds": folds, "device": report.device}
         show_json(summary | {"search": search | {"trials": [trial._asdict() for trial in trials]}})
         return
     show_model(summary)
-    _show_trials(trials, list(param_grid), metric, report.device)
+    _show_trials(trials, list(param_grid), metric.label, report.device)
     _show_heat_map(heat_map)
+    show_scores(f"The best, over {folds} folds", summary)
     run.show_results(fitted, plot)
 
 
@@ -89,7 +103,7 @@ def _show_trials(trials: list[GridResult], names: list[str], metric: str, device
 
 
 def _show_heat_map(heat_map: HeatMap) -> None:
-    title, row_name, row_labels, column_name, column_labels, scores = heat_map
+    title, row_name, row_labels, column_name, column_labels, scores, _ = heat_map
     if row_name is not None:  # With one parameter, the ranking already shows every score.
         rows = [[label, *map(format_score, scores[row])] for row, label in enumerate(row_labels)]
         show_table(title, [[f"{row_name} \\ {column_name}", *column_labels], *rows])

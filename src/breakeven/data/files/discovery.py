@@ -10,6 +10,7 @@ from pathlib import Path
 from breakeven.data.files import formats, ipc, libsvm, npy
 from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.excel import ExcelFragment
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.files.jsonl import JsonLinesFragment
 from breakeven.data.files.parquet import ParquetFragment, ParquetSource
@@ -42,14 +43,14 @@ def open_files(location: Path, options: CsvOptions) -> Source:
     if name in (formats.NUMPY, formats.LIBSVM):
         if paths[1:]:
             raise ValueError(
-                f"{location} is {len(paths)} files; only Parquet, Arrow, CSV and JSON Lines can "
-                "be joined."
+                f"{location} is {len(paths)} files; .npy and LIBSVM files cannot be joined."
             )
         return npy.open_npy(*paths) if name == formats.NUMPY else libsvm.open_libsvm(*paths)
     openers: dict[str, Callable[[Path], FileFragment]] = {
         formats.PARQUET: ParquetFragment,
         formats.ARROW: ipc.IpcFragment,
         formats.CSV: partial(CsvFragment, options=options),
+        formats.EXCEL: partial(ExcelFragment, options=options),
         formats.JSON_LINES: JsonLinesFragment,
     }
     fragments = list(map(openers[name], paths))
@@ -106,8 +107,9 @@ def _data_files(paths: list[Path]) -> list[Path]:
     as part-00002, so otherwise every file counts that is not clearly something else.
     """
     format_of = {path: formats.suffix_format(path) or formats.magic_format(path) for path in paths}
-    if {formats.PARQUET, formats.ARROW, formats.NUMPY} & set(format_of.values()):
-        return [path for path in paths if format_of[path]]
+    if {*format_of.values()} & {formats.PARQUET, formats.ARROW, formats.NUMPY}:
+        # A workbook beside such tables describes them.
+        return [path for path in paths if format_of[path] not in (None, formats.EXCEL)]
     paths = [path for path in paths if format_of[path] or _may_be_text_table(path)]
     # Beside other tables, a .json file holds a schema or metadata.
     return [path for path in paths if formats.uncompressed_suffix(path) != ".json"] or paths

@@ -9,7 +9,7 @@ from breakeven.data.files import ipc, libsvm, npy
 from breakeven.data.files.fragment import translate_errors
 
 PARQUET, ARROW, CSV, JSON_LINES = "Parquet", "Arrow IPC", "CSV", "JSON Lines"
-LIBSVM, NUMPY = "LIBSVM", "NumPy"
+LIBSVM, NUMPY, EXCEL = "LIBSVM", "NumPy", "Excel"
 
 _SUFFIXES = {
     PARQUET: (".parquet", ".parq", ".pq"),
@@ -18,6 +18,7 @@ _SUFFIXES = {
     JSON_LINES: (".jsonl", ".ndjson"),
     LIBSVM: (".libsvm", ".svm", ".svmlight"),
     NUMPY: (".npy",),
+    EXCEL: (".xlsx", ".xlsm"),
 }
 _FORMAT_OF_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes}
 _FORMAT_OF_MAGIC = {
@@ -29,12 +30,13 @@ _FORMAT_OF_MAGIC = {
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".zst", ".lz4", ".xz", ".zip")
 _HEAD_BYTES = 1 << 16
 _JSON_OBJECT = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"')
+_WORKBOOK = re.compile(rb"PK\x03\x04.*(xl/|Content_Types)", re.DOTALL)
 _SAVE = "Save its table as CSV or Parquet."
 # Formats that cannot be read, by a pattern of their first bytes. The first match gives the error.
 # In a ZIP file, the name of the first member follows the signature and 26 bytes of header.
 _UNSUPPORTED_FORMATS = {
     rb"PK\x03\x04.{26}model\.json": "a breakeven model, not a table. Open it with breakeven.load.",
-    rb"PK\x03\x04.*(xl/|Content_Types)|\xd0\xcf\x11\xe0": f"an Excel workbook. {_SAVE}",
+    rb"\xd0\xcf\x11\xe0": "an old or locked Excel workbook. Save it as .xlsx, with no password.",
     rb"PK\x03\x04.{26}mimetype.*spreadsheet": f"an OpenDocument spreadsheet. {_SAVE}",
     rb"PK\x03\x04.{26}[^\x00]*\.npy": "a NumPy .npz archive. Save one array with numpy.save.",
     rb"PK\x03\x04|\xfd7zXZ": "a ZIP or xz archive. Unpack it, or save it as CSV or Parquet.",
@@ -64,6 +66,8 @@ def detect_format(path: Path) -> str:
         head = file.read(_HEAD_BYTES)
     if not head:
         raise ValueError(f"{path} is empty.")
+    if _WORKBOOK.match(head):
+        return EXCEL
     for pattern, description in _UNSUPPORTED_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):
             raise ValueError(f"{path} is {description}")

@@ -1,7 +1,8 @@
 """Type inference and conversion for one CSV column: numbers, dates or text.
 
 A column that is mostly numbers or dates is never demoted to text, since a model would then treat
-every value as a category. Its first bad cell is reported instead.
+every value as a category. Its first bad cell is reported instead, with the options that would read
+all of them.
 """
 
 from collections.abc import Iterable
@@ -12,13 +13,15 @@ from typing import NamedTuple, NoReturn
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from breakeven.data.dtypes import is_text
 from breakeven.data.files.csv import dates, notation
 from breakeven.data.files.csv.dates import DATE
 from breakeven.data.files.csv.notation import NUMBER, OTHER_MARK, QUANTITY, all_match
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.units import are_quantities, split_quantities
 
 _SAMPLE_ROWS = 64  # A cast that fails on every cell is slow, so it is first tried on a sample.
-_MAX_EXAMPLE_LENGTH = 40
+_MAX_EXAMPLE_LENGTH, _MAX_MISSING_WORDS = 40, 5
 
 
 class ColumnType(StrEnum):
@@ -34,8 +37,10 @@ class ColumnSpec(NamedTuple):
 
     name: str
     type: ColumnType | None = None  # None means that it is inferred from the cells.
-    # The column's `ColumnConverter.format` in the training data, which settles ambiguous cells.
+    # The rest is how the training data was read. `format` settles ambiguous cells.
     format: str | None = None
+    unit: str | None = None  # as in `Quantities`
+    na_values: tuple[str, ...] = ()
 
 
 class ColumnConverter:
@@ -55,6 +60,14 @@ class ColumnConverter:
         self._default_mark, self._date_format = default_mark, options.date_format
         self._first_row = self._next_row = 1
         self.format: str | None = None
+        self._unit, self._strips_unit = spec.unit, spec.unit or spec.name in options.strip_units
+        self._type = self._type or (ColumnType.NUMBER if self._strips_unit else None)
+        self._na_values = spec.na_values + options.na_values * (self._type != ColumnType.TEXT)
+
+    @property
+    def spec(self) -> ColumnSpec:
+        """How the cells so far were read, for reading another file in the same way."""
+        return ColumnSpec(self._name, None, self.format, self._unit, self._na_values)
 
     @property
     def accepts_parsed_numbers(self) -> bool:
@@ -63,11 +76,15 @@ class ColumnConverter:
         return mark == "." and not self._type and not self._options.date_format
 
     def convert(self, raw: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Convert the next batch of cells, which are bytes, text, or numbers already parsed."""
-        if raw.type in (pa.int64(), pa.float64()):
-            return raw
+        """Convert the next batch of cells. Those that are not bytes or text keep their type."""
         self._first_row, self._next_row = self._next_row, self._next_row + len(raw)
-        cells, known_type, date_format = self._decode(raw), self._type, self._options.date_format
+        if is_text(raw.type) or pa.types.is_binary(raw.type):
+            cells = notation.nullify_given(self._decode(raw), self._na_values)
+            raw = self._convert_text(cells.cast(pa.string()))
+        return raw if is_text(raw.type) else notation.nullify_given(raw, self._na_values)
+
+    def _convert_text(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        known_type, date_format = self._type, self._options.date_format
         # Dates such as 20240304 must be recognised before they are taken for numbers.
         if not known_type and date_format and dates.round_trips(cells[:_SAMPLE_ROWS], date_format):
             known_type = ColumnType.DATE
@@ -88,7 +105,7 @@ class ColumnConverter:
             case _ if is_empty:
                 return _nulls(len(present))
             case ColumnType.NUMBER:
-                return self._parse_numbers(present)
+                return self._parse_numbers(self._strip_unit(present))
             case _:
                 return dates.mark_utc(self._parse_dates(present), present, self._date_format)
 
@@ -130,6 +147,19 @@ class ColumnConverter:
                 return column_type
         return ColumnType.TEXT
 
+    def _strip_unit(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Leave only the numbers, if that was asked for. All must then be in one unit."""
+        if not self._strips_unit:
+            return cells
+        quantities = split_quantities(cells)
+        self._unit = self._unit or quantities.commonest_unit()
+        if self._unit and (row := pc.index(quantities.are_in(self._unit), False).as_py()) >= 0:
+            raise ValueError(
+                f"{self._locate(cells, row)}, where the unit is {self._unit.replace('#', '')!r}. "
+                "Convert the column to one unit."
+            )
+        return quantities.numbers
+
     def _parse_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse booleans, or numbers that may have decimal commas or thousands separators."""
         values = cells.unique()
@@ -140,7 +170,9 @@ class ColumnConverter:
         if not marks:
             by_mark = (pc.match_substring_regex(cells, NUMBER[mark]) for mark in allowed)
             is_valid = max(by_mark, key=lambda matches: pc.sum(matches).as_py())
-            option = f" with decimal={allowed[0]!r}" if len(allowed) == 1 else ""
+            first_bad = cells[pc.index(is_valid, False).as_py()].as_py()
+            is_to_blame = len(allowed) == 1 and notation.is_number(first_bad)
+            option = f" with decimal={allowed[0]!r}" * is_to_blame
             self._raise_bad_cell(cells, is_valid, f"numbers{option}")
         mark = marks[0] if len(marks) == 1 else self._resolve_decimal_mark(cells)
         if len(marks) == 1 or mark == ",":
@@ -200,12 +232,30 @@ class ColumnConverter:
     def _raise_bad_cell(
         self, cells: pa.ChunkedArray, is_valid: pa.ChunkedArray, expected: str
     ) -> NoReturn:
-        row, advice = pc.index(is_valid, False).as_py(), "Correct it"
+        row, bad = pc.index(is_valid, False).as_py(), cells.filter(pc.invert(is_valid))
+        # A suffix on only a few numbers, as in 1OT or 3A, is more likely a code than a unit.
+        is_usual = 2 * len(bad) >= len(cells) - cells.null_count
+        has_currency = pc.any(pc.match_substring_regex(bad, notation.CURRENCY)).as_py()
+        may_strip = "numbers" in expected and (is_usual or has_currency)
+        advice, fixes = "Correct it", self._options_for(bad.unique(), may_strip)
+        if fixes:
+            advice += f", or pass {' and '.join(fixes)}"
         if self._type is None:
-            advice += f", or pass text={self._name!r} if they are labels"
+            advice += f", or {'' if fixes else 'pass '}text={self._name!r} if they are labels"
             if row == 0 and cells[0].as_py()[0].isalpha() and pc.all(is_valid[1:]).as_py():
                 advice += ". If that row is the header, skip the lines above it with skip_rows=N"
         raise ValueError(f"{self._locate(cells, row)}, among {expected}. {advice}.")
+
+    def _options_for(self, bad: pa.Array, may_strip: bool) -> list[str]:
+        """The options that would read all these cells, and keep the column's type."""
+        has_digits = pc.match_substring_regex(bad, r"\d")
+        words, others = bad.filter(pc.invert(has_digits)).to_pylist(), bad.filter(has_digits)
+        has_units = may_strip and not self._strips_unit and are_quantities(others)
+        if len(words) > _MAX_MISSING_WORDS or (len(others) and not has_units):
+            return []
+        meaning = "if that means missing" if len(words) == 1 else "if those mean missing"
+        strip = f"strip_units={self._name!r} to keep the numbers"
+        return [strip] * has_units + [f"na_values={words!r} {meaning}"] * bool(words)
 
     def _locate(self, cells: pa.ChunkedArray, row: int) -> str:
         """The start of an error message, which quotes a cell and says where it is."""

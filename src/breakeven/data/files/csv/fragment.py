@@ -1,6 +1,7 @@
 """`CsvFragment`, which reads one CSV file as typed columns."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.parser import CsvParser
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.fragments import is_index_name, split_table
+from breakeven.utils.errors import attempt, raise_all
 
 
 class CsvFragment(FileFragment):
@@ -28,12 +30,12 @@ class CsvFragment(FileFragment):
 
     def __init__(self, path: Path, options: CsvOptions) -> None:
         super().__init__(path)
-        lines = LineReader(self.path, self.origin, options)
         with self.reading():
+            lines = LineReader(content := self._content(options), self.origin, options)
             self._options, self._layout = options, detect_layout(lines, options)
-        self._parser = CsvParser(self.path, options.encoding, lines, self._layout)
+        self._parser = CsvParser(content, options.encoding, lines, self._layout)
         self._cache: dict[str, pa.ChunkedArray] = {}
-        self.formats: dict[str, str | None] = {}  # Each cached column's `ColumnConverter.format`.
+        self.specs: dict[str, ColumnSpec] = {}  # how each cached column was read
         self.names = list(self._layout.column_indices)
         self.index_names = list(filter(is_index_name, self.names))
 
@@ -56,6 +58,10 @@ class CsvFragment(FileFragment):
                     batch = batch.set_column(index, spec.name, batch[index].cast(pa.string()))
             yield batch
 
+    def _content(self, options: CsvOptions) -> Path | pa.Buffer:
+        """Where the text is."""
+        return self.path
+
     def _stored_types(self, names: Sequence[str]) -> list[pa.DataType]:
         return self._read_columns(names).schema.types
 
@@ -68,7 +74,7 @@ class CsvFragment(FileFragment):
             converters = [self._converter(ColumnSpec(name)) for name in unread]
             table = _convert(converters, self._read_raw(unread, converters))
             for name, column, converter in zip(unread, table.columns, converters, strict=True):
-                self._cache[name], self.formats[name] = column, converter.format
+                self._cache[name], self.specs[name] = column, converter.spec
         return pa.table({name: self._cache[name] for name in names})
 
     def _converter(self, spec: ColumnSpec) -> ColumnConverter:
@@ -93,4 +99,5 @@ class CsvFragment(FileFragment):
 
 
 def _convert(converters: list[ColumnConverter], raw: pa.Table) -> pa.Table:
-    return pa.table(map_columns(ColumnConverter.convert, converters, raw), raw.column_names)
+    columns = map_columns(partial(attempt, ColumnConverter.convert), converters, raw)
+    return pa.table(raise_all(columns), raw.column_names)

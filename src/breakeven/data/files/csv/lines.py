@@ -41,7 +41,7 @@ class CsvRow(NamedTuple):
 class LineReader:
     """Reads a CSV file line by line."""
 
-    def __init__(self, path: Path, origin: str, options: CsvOptions) -> None:
+    def __init__(self, path: Path | pa.Buffer, origin: str, options: CsvOptions) -> None:
         self._path, self.origin, self._options = path, origin, options
         self.head_is_whole_file = True  # Valid once `head` has been called.
 

@@ -1,10 +1,12 @@
 """Recognising the ways in which numbers and missing values are written."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from breakeven.data.dtypes import is_text
 
 _SPACES = " \t\N{NO-BREAK SPACE}"
 _MISSING_TEXT = ["", "?", "#N/A", "<NA>", r"\N", "N/A", "n/a", "NULL", "null", "NaN", "nan", "NaT"]
@@ -30,8 +32,8 @@ _PLAIN_COLUMNS = {
 BOOLEAN = "^(true|false|True|False|TRUE|FALSE)$"
 # QUANTITY matches what a person would read as a number, but cannot be parsed as one:
 # $5, USD 12, <0.1, (12), 12-, 1 200, 45%, 850 sq ft, $9/month.
-_CURRENCY = r"[A-Z]{0,2}\p{Sc}|(USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
-_SIGN = rf"([-+\x{{2212}}(<>~ \x{{a0}}]|{_CURRENCY})*"
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|kr\.?|Rs\.?) "
+_SIGN = rf"([-+\x{{2212}}(<>~ \x{{a0}}]|{CURRENCY})*"
 _DIGITS = r"[1-9]\d{0,2}(_\d{3})+|\d[\d.,'\x{2019} \x{a0}\x{202f}]*|[.,]\d+"
 _INCHES_OR_FEET = r'["\x{201d}\x{2032}\x{2033}]'
 _UNIT = r"((sq|cu|fl)\.? )?[\pL\p{Sc}%°*+][\pL/²³.]{0,11}[23]?"
@@ -72,6 +74,22 @@ def nullify(cells: pa.ChunkedArray, spellings: list[str]) -> pa.ChunkedArray:
     """Replace with null every cell that is one of `spellings`."""
     matches = pc.is_in(cells, pa.array(spellings, cells.type))
     return pc.if_else(matches, None, cells) if pc.any(matches).as_py() else cells
+
+
+def nullify_given(column: pa.ChunkedArray, na_values: Sequence[str]) -> pa.ChunkedArray:
+    """Apply the user's `na_values` to text or numbers. Among numbers, -999 is also -999.0."""
+    if na_values and is_text(column.type):
+        texts = column.cast(pa.large_string())
+        return pc.if_else(pc.is_in(trim(texts), pa.array(na_values, texts.type)), None, texts)
+    is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    if not (is_numeric and (numbers := numbers_among(na_values))):
+        return column
+    matches = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(numbers))
+    return pc.if_else(matches, None, column)
+
+
+def numbers_among(na_values: Sequence[str]) -> list[float]:
+    return [float(text) for text in na_values if re.match(NUMBER["."], text) and "," not in text]
 
 
 def all_match(cells: pa.Array, pattern: str) -> bool:

@@ -15,6 +15,9 @@ class CsvOptions:
     date_format: str | None = None
     text: tuple[str, ...] = ()
     header: bool = True
+    na_values: tuple[str, ...] = ()
+    strip_units: tuple[str, ...] = ()
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -35,6 +38,8 @@ class CsvOptions:
             raise ValueError(f"decimal={self.decimal!r} must be '.' or ','.")
         if self.date_format is not None and "%" not in self.date_format:
             raise ValueError(f"date_format={self.date_format!r} needs codes, as in '%d/%m/%Y'.")
+        if both := {*self.text} & {*self.strip_units}:
+            raise ValueError(f"Pass text={min(both)!r} or strip_units={min(both)!r}, but not both.")
         count = self.skip_rows
         if count is not None and not (isinstance(count, Integral) and count >= 0):
             raise ValueError(f"skip_rows={count!r} must be a whole number, 0 or more.")

@@ -38,7 +38,9 @@ class CsvParser:
     batches have every column, since whether a row is blank or a total depends on all its cells.
     """
 
-    def __init__(self, path: Path, encoding: str, lines: LineReader, layout: CsvLayout) -> None:
+    def __init__(
+        self, path: Path | pa.Buffer, encoding: str, lines: LineReader, layout: CsvLayout
+    ) -> None:
         self._path, self._encoding, self._lines, self._layout = path, encoding, lines, layout
         block_bytes = max(_MIN_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * layout.width)
         self._block_bytes = min(block_bytes, MAX_LINE_BYTES)
@@ -114,7 +116,7 @@ class CsvParser:
             warnings.warn(message, stacklevel=1)
             self._has_warned = True
 
-    def _stream(self, path: Path) -> Iterator[pa.RecordBatch]:
+    def _stream(self, path: Path | pa.Buffer) -> Iterator[pa.RecordBatch]:
         """Stream a UTF-8 file.
 
         An error may only mean that a line was longer than a block. So the file is read again with
@@ -142,7 +144,7 @@ class CsvParser:
         return "error" if row.text.replace(self._layout.delimiter, "").strip() else "skip"
 
     @contextmanager
-    def _as_utf8(self) -> Iterator[Path]:
+    def _as_utf8(self) -> Iterator[Path | pa.Buffer]:
         """Yield the file's path, or that of a temporary UTF-8 copy."""
         if codecs.lookup(self._encoding).name == "utf-8":
             yield self._path

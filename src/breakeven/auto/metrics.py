@@ -1,0 +1,91 @@
+"""The metrics by which the command line scores a model.
+
+The scored rows may lack a class, or have one that the model has never seen, as the folds of a rare
+class do. So these do not use scikit-learn's scorers, which refuse both.
+"""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from breakeven.utils.arrays import HostArray
+
+_MIN_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn
+
+
+class Metric(StrEnum):
+    """A metric, by its name on the command line."""
+
+    accuracy = "accuracy"
+    balanced_accuracy = "balanced-accuracy"
+    auc = "auc"
+    average_precision = "average-precision"
+    log_loss = "log-loss"
+    r2 = "r2"
+    rmse = "rmse"
+    mae = "mae"
+
+    @property
+    def label(self) -> str:
+        """Its name in a summary."""
+        return _LABELS.get(self, self.replace("-", " "))
+
+    @property
+    def is_loss(self) -> bool:
+        return self in (Metric.log_loss, Metric.rmse, Metric.mae)
+
+    @property
+    def is_for_classes(self) -> bool:
+        return self not in (Metric.r2, Metric.rmse, Metric.mae)
+
+    def measure(self, model: Any, X: HostArray, y: HostArray, scale: float = 1.0) -> float:
+        """Score a model, or return NaN if these rows cannot. `scale` is the unit of y."""
+        value = float(_FUNCTIONS[self](model, X, y))
+        return value * scale if self in (Metric.rmse, Metric.mae) else value
+
+    def as_score(self, model: Any, X: HostArray, y: HostArray) -> float:
+        """A scorer for a search, in which higher is better."""
+        return -self.measure(model, X, y) if self.is_loss else self.measure(model, X, y)
+
+
+def _balanced_accuracy(model: Any, X: HostArray, y: HostArray) -> float:
+    sizes = np.bincount(y)
+    return float(np.mean(np.bincount(y, model.predict(X) == y)[sizes > 0] / sizes[sizes > 0]))
+
+
+def _log_loss(model: Any, X: HostArray, y: HostArray) -> float:
+    of_own_class = np.sum(model.predict_proba(X), axis=1, where=y[:, None] == model.classes_)
+    return -np.mean(np.log(np.maximum(of_own_class, _MIN_PROBABILITY)))
+
+
+def _area(area: Callable[..., float], model: Any, X: HostArray, y: HostArray) -> float:
+    """The area for the rarer of two classes, or else the mean of each against the rest."""
+    is_svm = hasattr(model, "kernel")  # Its probabilities take five more fits.
+    scores = model.decision_function(X) if is_svm else model.predict_proba(X)
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    is_of_class = y[:, None] == model.classes_
+    sizes = is_of_class.sum(axis=0)
+    classes = [sizes.argmin()] if len(sizes) == 2 else range(len(sizes))
+    areas = [area(is_of_class[:, i], scores[:, i]) for i in classes if 0 < sizes[i] < len(y)]
+    return float(np.mean(areas)) if areas else np.nan
+
+
+_LABELS = {
+    Metric.auc: "AUC",
+    Metric.r2: "R2",
+    Metric.rmse: "root mean squared error",
+    Metric.mae: "mean absolute error",
+}
+_FUNCTIONS: dict[Metric, Callable[[Any, HostArray, HostArray], Any]] = {
+    Metric.accuracy: lambda model, X, y: np.mean(model.predict(X) == y),
+    Metric.balanced_accuracy: _balanced_accuracy,
+    Metric.auc: lambda *call: _area(metrics.roc_auc_score, *call),
+    Metric.average_precision: lambda *call: _area(metrics.average_precision_score, *call),
+    Metric.log_loss: _log_loss,
+    Metric.r2: lambda model, X, y: metrics.r2_score(y, model.predict(X)) if len(y) > 1 else np.nan,
+    Metric.rmse: lambda model, X, y: metrics.root_mean_squared_error(y, model.predict(X)),
+    Metric.mae: lambda model, X, y: metrics.mean_absolute_error(y, model.predict(X)),
+}
