@@ -75,6 +75,7 @@ def test_the_targets_mistake_comes_with_the_features(run_json, breakeven):
         ("PassengerId", np.arange(400) + 892, True),
         ("shop_id", np.arange(400) % 50, False),
         ("year", np.arange(400) + 1600, False),
+        ("day_of_year", np.arange(400) + 1, False),
         ("paid", 7 * np.arange(400) + 1000, False),
         ("index", np.arange(400) + 0.5, False),
     ],

@@ -11,6 +11,7 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|key|idx|index|row|rownames?|rownum|(row|record|serial)[\W_]?(no|number)))$"
     r"|[a-z](Id|ID|Key)$|^(?i:id)[\W_]"
 )
+_TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|time|age|hour|day|week|month|quarter|year)s?($|[\W_])")
 _MIN_ROWS = 20  # In fewer, a real quantity may well have no repeats.
 
 
@@ -18,7 +19,7 @@ def why_identifier(name: str, values: pa.ChunkedArray) -> str | None:
     """Return the reason for taking a column of whole numbers without repeats for an ID, if any.
 
     Prices and years may have no repeats either. So the column must also count the rows, or have the
-    name of an ID.
+    name of an ID. A count of days or years of age is a real quantity.
     """
     is_numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
     if not is_numeric or len(values) < _MIN_ROWS or values.null_count:
@@ -29,6 +30,10 @@ def why_identifier(name: str, values: pa.ChunkedArray) -> str | None:
     numbers = as_floats(values)
     if (numbers != numbers.round()).any() or len(values.unique()) < len(values):
         return None
-    if numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1:
+    if (
+        numbers.min() in (0, 1)
+        and np.ptp(numbers) == len(numbers) - 1
+        and not _TIME_NAME.search(name)
+    ):
         return "it numbers the rows"
     return "no two rows share this ID" if _ID_NAME.search(name) else None
