@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 import breakeven as be
-from breakeven.auto.metrics import Metric
+from breakeven.auto.metrics import Metric, TargetSummary
 from breakeven.auto.splits import OrderedSplitter
 from tests.cli.samples import GRADES, OLD, PRICES
 
@@ -55,7 +55,29 @@ def test_one_run_gives_the_options_and_the_model_remembers_them(run_json, breake
     assert_allclose(session.run(["predict_proba"], feed)[0], expected, 0, 1e-6)
 
     frame.assign(pay=frame["pay"].str.replace("$", "€")).to_csv("euros.csv", index=False)
-    assert "where the unit is '$'" in breakeven("predict m.be euros.csv -o out.csv").err
+    assert "have the unit '$'" in breakeven("predict m.be euros.csv -o out.csv").err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(("trained", "new"), [("shares", "fractions"), ("fractions", "shares")])
+def test_percentages_are_not_mixed_with_bare_numbers(run_json, breakeven, suffix, trained, new):
+    percent = pd.Series(np.arange(len(OLD)) % 90)
+    for name, x in [("shares", percent.map("{}%".format)), ("fractions", percent / 100)]:
+        frame = OLD[["grade"]].assign(x=x.astype("category") if name == "shares" else x)
+        getattr(frame, f"to_{suffix}")(f"{name}.{suffix}", index=False)
+    strip = "--strip-units x"
+    run_json(f"train {trained}.{suffix} --target grade {QUICK} {strip * (trained == 'shares')}")
+    assert breakeven(f"predict m.be {trained}.{suffix} -o out.csv").status == 0
+    error = breakeven(f"predict m.be {new}.{suffix} -o out.csv {strip}").err
+    assert ("have the unit '%'" if trained == "shares" else "have no unit") in error
+
+
+def test_rows_that_cannot_give_a_score_are_explained(run_json, breakeven):
+    x = np.arange(200) / 7
+    pd.DataFrame({"x": x, "early": x < 9, "late": x > 25}).to_csv("x.csv", index=False)
+    line = f"train x.csv --time x {QUICK} --target"
+    assert "--metric auc cannot be measured" in breakeven(f"{line} early --metric auc").err
+    assert "only one class to fit on" in breakeven(f"{line} late").err
 
 
 def test_the_targets_mistake_comes_with_the_features(run_json, breakeven):
@@ -77,6 +99,8 @@ def test_the_targets_mistake_comes_with_the_features(run_json, breakeven):
         ("year", np.arange(400) + 1600, False),
         ("day_of_year", np.arange(400) + 1, False),
         ("paid", 7 * np.arange(400) + 1000, False),
+        ("price_index", 7 * np.arange(400) + 1000, False),
+        ("No.", np.arange(400) + 892, True),
         ("index", np.arange(400) + 0.5, False),
     ],
 )
@@ -131,7 +155,11 @@ def test_metrics_equal_scikit_learns(n_classes):
             one_hot[:, rare], chances[:, rare]
         ),
     }
-    assert {metric: metric.measure(model, X, y) for metric in expected} == pytest.approx(expected)
+    target = TargetSummary(np.bincount(y))
+    assert {own: own.measure(model, X, y, target) for own in expected} == pytest.approx(expected)
+    if n_classes == 2:  # The rarer class is that of the whole target, and not of the scored rows.
+        found = Metric.average_precision.measure(model, X, y, TargetSummary(np.array([9, 1])))
+        assert found == pytest.approx(metrics.average_precision_score(y, chances[:, 1]))
 
 
 @pytest.mark.parametrize("command", ["train", "tune --grid max_leaf_nodes=31"])

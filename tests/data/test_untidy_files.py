@@ -5,6 +5,8 @@ import sys
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -44,10 +46,12 @@ def test_one_unit_is_taken_off(read, cells, expected):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["5 kg", "6 kg", "300 g"], "'300 g' in row 3, where the unit is 'kg'"),
+        (["5 kg", "6 kg", "300 g"], "'300 g' in row 3, where the numbers have the unit 'kg'"),
         (["$5", "$6", "€7"], "'€7' in row 3"),
         (["$900", "$800", "$1.2K"], r"'\$1.2K' in row 3"),
         (["1.2K", "3K", "900"], "'900' in row 3"),
+        (["2 Mio. €", "3 Mio. €", "900"], "'900' in row 3"),
+        (["€1.200", "€950"], "may mark decimals or thousands"),
         (["5%", "6%", "0.07"], "'0.07' in row 3"),
         (["5 kg", "<1 kg", "6 kg"], "'<1 kg' in row 2, among numbers"),
         (["5 kg", "6-7 kg", "6 kg"], "'6-7 kg' in row 2, among numbers"),
@@ -135,3 +139,63 @@ def test_a_rare_suffix_is_not_taken_for_a_unit(read, odd, is_offered):
     with pytest.raises(ValueError) as raised:
         read(["1", "2", "3", odd])["x"]
     assert ("strip_units" in str(raised.value)) == is_offered
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "agree"),
+    [("5 kg", "6", True), ("5", "6 kg", True), ("5 kg", "6 g", False), ("5", "6K", False)],
+)
+def test_a_folders_files_must_agree_on_a_unit(tmp_path, first, second, agree):
+    for name, cell in [("a", first), ("b", second)]:
+        (tmp_path / f"{name}.csv").write_text(f"x,y\n{cell},u\n")
+    if agree:
+        assert_array_equal(be.read(tmp_path, strip_units="x")["x"], [5, 6])
+    else:
+        with pytest.raises(ValueError, match="in another file"):
+            be.read(tmp_path, strip_units="x")["x"]
+
+
+def test_a_total_with_a_unit_is_left_out(tmp_path):
+    (path := tmp_path / "x.csv").write_text("item,x\nu,4 kg\nv,5 kg\nw,8 kg\nTotal,17 kg\n")
+    with pytest.warns(UserWarning, match="Left out the last row"):
+        assert_array_equal(be.read(path, strip_units="x")["x"], [4, 5, 8])
+
+
+def test_a_missing_number_has_the_columns_decimal_mark(read):
+    table = read(["1,0", "1.000,0", "-9,5", "2,5"], decimal=",", na_values=["1.000", -9.5])
+    assert_array_equal(table["x"], [1, np.nan, np.nan, 2.5])
+
+
+@pytest.mark.parametrize(
+    "options", [{"na_values": -9}, {"strip_units": "x"}, {"sheet": "a"}, {"na_values": {"x": -9}}]
+)
+def test_an_option_that_would_be_ignored_is_refused(tmp_path, options):
+    pq.write_table(pa.table({"x": [1, -9]}), path := tmp_path / "x.parquet")
+    with pytest.raises(ValueError, match=r"is for (CSV|Excel)|Pass a list"):
+        be.read(path, **options)
+
+
+def test_a_sheets_text_and_values_make_one_column(tmp_path):
+    day, noon = datetime.date(2024, 3, 4), datetime.datetime(2024, 3, 4, 12)
+    rows = [
+        ["x", "day", "at", "took"],
+        [1.234, day, noon, datetime.timedelta(hours=30)],
+        ["1.234,5", "05/03/2024", day, datetime.timedelta(minutes=1)],
+    ]
+    table = be.read(workbook(tmp_path / "x.xlsx", data=rows), decimal=",", date_format="%d/%m/%Y")
+    assert_array_equal(table["x"], [1.234, 1234.5])
+    assert_array_equal(table["day"], np.array(["2024-03-04", "2024-03-05"], "M8[s]"))
+    assert_array_equal(table["at"], np.array([noon, day], "M8[s]"))
+    assert_array_equal(table["took"], [108_000, 60])
+
+
+def test_merged_cells_hidden_sheets_and_lock_files(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["city", "x"], ["Oslo", 1], [None, 2], [None, 3], ["Rome", 4]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    (hidden := book.create_sheet("lists")).append(["a"])
+    hidden.sheet_state = "hidden"
+    book.save(tmp_path / "x.xlsx")
+    (tmp_path / "~$x.xlsx").write_bytes(b"\x05owner")
+    assert be.read(tmp_path)["city"].tolist() == ["Oslo", "Oslo", None, "Rome"]

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from breakeven.auto.passthrough import read_labels
-from breakeven.auto.reading import FeatureTable, csv_fragments, read_arrow, read_features
+from breakeven.auto.reading import FeatureTable, read_arrow, read_features
 from breakeven.auto.splits import OrderedSplitter, RandomSplitter, Splitter
 from breakeven.auto.target import Target, TaskType, read_target
 from breakeven.data.files.csv.layout import MAX_COLUMNS
 from breakeven.data.files.csv.notation import nullify_given
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.totals import find_data_rows
-from breakeven.data.table import Table
+from breakeven.data.table import Table, csv_fragments
 from breakeven.utils.errors import attempt, raise_all
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 from breakeven.auto.columns import as_floats
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key|idx|index|row|rownames?|rownum|(row|record|serial)[\W_]?(no|number)))$"
-    r"|[a-z](Id|ID|Key)$|^(?i:id)[\W_]"
+    r"(?i:(^|[\W_])(u?id|key|idx|row(names?|num)?|(row|record|serial)[\W_]?(no|number|index)))$"
+    r"|[a-z](Id|ID|Key)$|^(?i:id[\W_]|(index|no|nr)\.?$)"
 )
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(t|time|age|hour|day|week|month|quarter|year)s?($|[\W_])")
 _MIN_ROWS = 20  # In fewer, a real quantity may well have no repeats.

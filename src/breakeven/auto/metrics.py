@@ -6,7 +6,7 @@ class do. So these do not use scikit-learn's scorers, which refuse both.
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import metrics
@@ -14,6 +14,13 @@ from sklearn import metrics
 from breakeven.utils.arrays import HostArray
 
 _MIN_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn
+
+
+class TargetSummary(NamedTuple):
+    """What a metric needs to know of the whole target, so that it means the same in every fold."""
+
+    class_sizes: HostArray
+    scale: float = 1.0  # the unit of y
 
 
 class Metric(StrEnum):
@@ -41,14 +48,16 @@ class Metric(StrEnum):
     def is_for_classes(self) -> bool:
         return self not in (Metric.r2, Metric.rmse, Metric.mae)
 
-    def measure(self, model: Any, X: HostArray, y: HostArray, scale: float = 1.0) -> float:
-        """Score a model, or return NaN if these rows cannot. `scale` is the unit of y."""
+    def measure(self, model: Any, X: HostArray, y: HostArray, target: TargetSummary) -> float:
+        """Score a model, or return NaN if these rows cannot."""
+        if self in _AREAS:
+            return _area(_AREAS[self], model, X, y, target.class_sizes)
         value = float(_FUNCTIONS[self](model, X, y))
-        return value * scale if self in (Metric.rmse, Metric.mae) else value
+        return value * target.scale if self in (Metric.rmse, Metric.mae) else value
 
-    def as_score(self, model: Any, X: HostArray, y: HostArray) -> float:
+    def as_score(self, model: Any, X: HostArray, y: HostArray, target: TargetSummary) -> float:
         """A scorer for a search, in which higher is better."""
-        return -self.measure(model, X, y) if self.is_loss else self.measure(model, X, y)
+        return self.measure(model, X, y, target) * (-1 if self.is_loss else 1)
 
 
 def _balanced_accuracy(model: Any, X: HostArray, y: HostArray) -> float:
@@ -61,14 +70,16 @@ def _log_loss(model: Any, X: HostArray, y: HostArray) -> float:
     return -np.mean(np.log(np.maximum(of_own_class, _MIN_PROBABILITY)))
 
 
-def _area(area: Callable[..., float], model: Any, X: HostArray, y: HostArray) -> float:
+def _area(
+    area: Callable[..., float], model: Any, X: HostArray, y: HostArray, class_sizes: HostArray
+) -> float:
     """The area for the rarer of two classes, or else the mean of each against the rest."""
     is_svm = hasattr(model, "kernel")  # Its probabilities take five more fits.
     scores = model.decision_function(X) if is_svm else model.predict_proba(X)
     scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     is_of_class = y[:, None] == model.classes_
     sizes = is_of_class.sum(axis=0)
-    classes = [sizes.argmin()] if len(sizes) == 2 else range(len(sizes))
+    classes = [class_sizes[model.classes_].argmin()] if len(sizes) == 2 else range(len(sizes))
     areas = [area(is_of_class[:, i], scores[:, i]) for i in classes if 0 < sizes[i] < len(y)]
     return float(np.mean(areas)) if areas else np.nan
 
@@ -79,11 +90,13 @@ _LABELS = {
     Metric.rmse: "root mean squared error",
     Metric.mae: "mean absolute error",
 }
+_AREAS = {
+    Metric.auc: metrics.roc_auc_score,
+    Metric.average_precision: metrics.average_precision_score,
+}
 _FUNCTIONS: dict[Metric, Callable[[Any, HostArray, HostArray], Any]] = {
     Metric.accuracy: lambda model, X, y: np.mean(model.predict(X) == y),
     Metric.balanced_accuracy: _balanced_accuracy,
-    Metric.auc: lambda *call: _area(metrics.roc_auc_score, *call),
-    Metric.average_precision: lambda *call: _area(metrics.average_precision_score, *call),
     Metric.log_loss: _log_loss,
     Metric.r2: lambda model, X, y: metrics.r2_score(y, model.predict(X)) if len(y) > 1 else np.nan,
     Metric.rmse: lambda model, X, y: metrics.root_mean_squared_error(y, model.predict(X)),

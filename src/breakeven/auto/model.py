@@ -92,7 +92,9 @@ class TableModel(VersionedState):
         if (trees := ensemble_of(self.estimator_)) is None:
             raise ValueError("An SVM from `train` needs its encoding, which only ONNX can hold.")
         encoder, named = self._encoder, self.estimator_._shallow_copy()
-        if markers := {x for column in encoder.columns for x in numbers_among(column.na_values)}:
+        if markers := {
+            x for column in encoder.columns for x in numbers_among(column.na_values, column.format)
+        }:
             warn(
                 f"This form takes {sorted(markers)} for numbers. Make them NaN before you predict."
             )

@@ -18,7 +18,8 @@ def encode_column(graph: Graph, column: ColumnEncoder) -> Value:
     if column.type == ColumnType.TEXT:
         return _encode_text(graph.input(column.name, dtype=TEXT), column)
     values = graph.input(column.name)
-    for marker in numbers_among(column.na_values) if column.type == ColumnType.NUMBER else ():
+    is_number = column.type == ColumnType.NUMBER
+    for marker in numbers_among(column.na_values, column.format) if is_number else ():
         values = values.op("Equal", marker).op("Where", np.nan, values)
     parts = _date_parts(values, column.levels) if column.type == ColumnType.DATE else [values]
     if column.scaling is None:

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breakeven.auto.reading import csv_fragments, read_arrow
+from breakeven.auto.reading import read_arrow
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.notation import strip_point_zero
-from breakeven.data.table import Table
+from breakeven.data.table import Table, csv_fragments
 
 # Digits that a number would not preserve: those with a leading zero, or too many for 64 bits.
 _NUMERIC_ID = r"^(0\d+|\d{19,})$"

@@ -17,9 +17,9 @@ from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.notation import nullify_given
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.libsvm import LibsvmSource
-from breakeven.data.fragments import FragmentedSource, split_table
+from breakeven.data.fragments import split_table
 from breakeven.data.memory import HostMemory
-from breakeven.data.table import Table
+from breakeven.data.table import Table, csv_fragments
 from breakeven.data.transfer import to_host
 from breakeven.utils.errors import attempt, raise_all
 from breakeven.utils.units import format_bytes
@@ -54,9 +54,9 @@ def read_features(table: Table, options: CsvOptions) -> FeatureTable:
     values, source = read_arrow(table), table._source
     if files := csv_fragments(table):
         return FeatureTable(values, _common_specs(files, table.columns))
-    specs = list(map(ColumnSpec, table.columns))
+    specs, converted = list(map(ColumnSpec, table.columns)), {*options.text, *options.strip_units}
     for index, stored in enumerate(source.types if isinstance(source, ArrowSource) else ()):
-        if pa.types.is_dictionary(stored) and specs[index].name not in options.text:
+        if pa.types.is_dictionary(stored) and specs[index].name not in converted:
             specs[index] = specs[index]._replace(type=ColumnType.TEXT, na_values=options.na_values)
     converters = _converters(specs, source.origin, options)
     values = _convert(values, specs, converters)
@@ -102,22 +102,13 @@ def require_columns(table: Table, names: list[str]) -> Table:
     return table
 
 
-def csv_fragments(table: Table) -> list[CsvFragment]:
-    """The table's CSV files, or an empty list if it has another format."""
-    fragments = table._source.fragments if isinstance(table._source, FragmentedSource) else ()
-    return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
-
-
 def _common_specs(files: list[CsvFragment], names: list[str]) -> dict[str, ColumnSpec]:
-    """How the files were read. A format counts only if all agree on it, and a unit must agree."""
+    """How the files were read. A format counts only if all agree on it."""
     common = {}
     for name in files[0].specs.keys() & names:
         specs = [file.specs[name] for file in files]
-        if len(units := {spec.unit for spec in specs if spec.unit}) > 1:
-            listed = " and ".join(sorted(repr(unit.replace("#", "")) for unit in units))
-            raise ValueError(f"Column {name!r} has the units {listed} in different files.")
         format_ = specs[0].format if len({spec.format for spec in specs}) == 1 else None
-        common[name] = specs[0]._replace(format=format_, unit=min(units, default=None))
+        common[name] = specs[0]._replace(format=format_, unit=files[0].units.get(name))
     return common
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from sklearn.model_selection import ParameterGrid
 
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.importance import column_importances
-from breakeven.auto.metrics import Metric
+from breakeven.auto.metrics import Metric, TargetSummary
 from breakeven.auto.splits import Split
 from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.planner.report import Report
 from breakeven.search.estimators import GridSearchCV
 from breakeven.search.scores import PredictionScorer
+from breakeven.utils.warnings import warn
 
 # Every summary has these, for a regressor and for a classifier.
 _USUAL_METRICS = (
@@ -44,11 +46,12 @@ def choose_metric(data: TrainingTable, given: Metric | None) -> Metric:
 
 
 def evaluate(
-    data: TrainingTable, parameters: Mapping[str, Any], splits: list[Split], main: Metric
+    data: TrainingTable, parameters: Mapping[str, Any], splits: list[Split], given: Metric | None
 ) -> Evaluation:
     """Fit and score on each split, and average. A metric that no split can measure is left out."""
-    metrics = dict.fromkeys([*_USUAL_METRICS[data.is_classification], main])
-    scores, importances = defaultdict[str, list[float]](list), []
+    metrics = dict.fromkeys([*_USUAL_METRICS[data.is_classification], *filter(None, [given])])
+    scores, target, importances = defaultdict[str, list[float]](list), _summarize(data), None
+    _require_two_classes(data, splits)
     for training, held_out in splits:
         X, y = data.with_statistics(training).X, data.y
         model = data.make_estimator(parameters, has_probabilities=True).fit(
@@ -58,15 +61,17 @@ def evaluate(
         for metric in metrics:
             if metric == Metric.log_loss and not hasattr(model, "predict_proba"):
                 continue
-            if not np.isnan(value := metric.measure(model, X_held, y_held, data.target_scaling[1])):
+            if not np.isnan(value := metric.measure(model, X_held, y_held, target)):
                 scores[metric.label].append(value)
             if metric == Metric.accuracy:
                 is_commonest = y_held == np.bincount(y).argmax()
                 scores["accuracy of the commonest label"].append(is_commonest.mean())
-        if data.family != ModelFamily.svm:
-            importances.append(column_importances(model, X_held, data.encoder))
+    if data.family != ModelFamily.svm:  # One split is enough to rank the columns.
+        importances = column_importances(model, X_held, data.encoder)
+    if given and given.label not in scores:
+        warn(f"--metric {given} cannot be measured with this model and these held-out rows.")
     means = {label: float(np.mean(values)) for label, values in scores.items()}
-    return Evaluation(means, np.mean(importances, axis=0) if importances else None)
+    return Evaluation(means, importances)
 
 
 def search_grid(
@@ -82,9 +87,9 @@ def search_grid(
     estimator = data.make_estimator(fixed, has_probabilities=metric == Metric.log_loss)
     if metric == Metric.log_loss and not hasattr(estimator, "predict_proba"):
         raise ValueError("--metric log-loss needs probabilities, so do not set probability=false.")
-    search = GridSearchCV(
-        estimator, grid, scoring=PredictionScorer(metric.as_score), refit=False, error_score="raise"
-    )
+    _require_two_classes(data, splits)
+    scorer = PredictionScorer(partial(metric.as_score, target=_summarize(data)))
+    search = GridSearchCV(estimator, grid, scoring=scorer, refit=False, error_score="raise")
     # A fold's target statistics must not hold the targets that it is scored on.
     batches = [[split] for split in splits] if data.pending_indices else [splits]
     by_split = []
@@ -96,11 +101,24 @@ def search_grid(
             f"No fold has the rows that {metric.label} needs. Choose another --metric."
         )
 
-    means, scale = np.mean(by_split, axis=0), data.target_scaling[1] if metric.is_loss else 1
+    means = np.mean(by_split, axis=0)
     ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), "min").astype(int)
-    columns = ranks, means * scale * (-1) ** metric.is_loss, np.std(by_split, axis=0) * scale
+    columns = ranks, means * (-1) ** metric.is_loss, np.std(by_split, axis=0)
     rows = zip(search.cv_results_["params"], *(own.tolist() for own in columns), strict=True)
     return sorted(map(GridResult._make, rows), key=lambda result: result.rank), search.report_
+
+
+def _summarize(data: TrainingTable) -> TargetSummary:
+    class_sizes = np.bincount(data.y) if data.is_classification else np.empty(0)
+    return TargetSummary(class_sizes, data.target_scaling[1])
+
+
+def _require_two_classes(data: TrainingTable, splits: list[Split]) -> None:
+    if data.is_classification and not all(np.ptp(data.y[split.training]) for split in splits):
+        raise ValueError(
+            "Holding rows out leaves only one class to fit on: the others are too rare, or are in "
+            "too few groups or times. Hold out fewer rows, or divide them in another way."
+        )
 
 
 def _scorable(data: TrainingTable, splits: list[Split], metric: Metric) -> list[Split]:

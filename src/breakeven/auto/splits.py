@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from breakeven.auto.columns import as_labels
 from breakeven.data.dtypes import numeric_dtype
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.warnings import warn
 
 
 class Split(NamedTuple):
@@ -55,8 +56,10 @@ class OrderedSplitter(NamedTuple):
 
     @classmethod
     def by_group(cls, column: str, values: pa.ChunkedArray) -> Self:
-        """The groups come in random order. A row without one is a group by itself."""
+        """The groups come in random order."""
         labels = as_labels(values, column, as_written=True).combine_chunks().dictionary_encode()
+        if labels.null_count:
+            warn(f"{labels.null_count:,} rows have no {column!r}, so each is a group by itself.")
         codes = np.array(labels.indices.fill_null(-1))
         codes[codes < 0] = len(labels.dictionary) + np.arange(labels.null_count)
         return cls(column, np.random.default_rng(0).permutation(codes.max() + 1)[codes], False)
@@ -64,7 +67,10 @@ class OrderedSplitter(NamedTuple):
     @classmethod
     def by_time(cls, column: str, values: pa.ChunkedArray) -> Self:
         if not (pa.types.is_temporal(values.type) or numeric_dtype(values.type) is not None):
-            raise ValueError(f"--time needs dates or numbers, and column {column!r} has neither.")
+            raise ValueError(
+                f"--time needs dates or numbers, and column {column!r} has neither. If those are "
+                "dates, give their --date-format."
+            )
         if n_missing := pc.sum(pc.is_null(values, nan_is_null=True)).as_py():
             raise ValueError(
                 f"--time needs every row's time, and {n_missing:,} have no {column!r}."

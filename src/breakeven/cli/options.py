@@ -4,7 +4,6 @@ import ast
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -15,7 +14,6 @@ from breakeven.auto.families import ModelFamily
 from breakeven.auto.metrics import Metric
 from breakeven.auto.target import TaskType
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.table import Table, read
 from breakeven.distributed.local import import_distributed
 from breakeven.utils.config import config
 
@@ -110,10 +108,6 @@ def _csv_options(
     layout = encoding, delimiter, decimal, skip_rows, date_format
     texts, missing, stripped = (tuple(given or ()) for given in (text, na_values, strip_units))
     return CsvOptions(*layout, texts, not no_header, missing, stripped, sheet)
-
-
-def open_table(path: Path, csv_options: CsvOptions) -> Table:
-    return read(path, **asdict(csv_options))
 
 
 @contextmanager

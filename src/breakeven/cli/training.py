@@ -11,12 +11,13 @@ from breakeven.auto.families import ModelFamily
 from breakeven.auto.model import TableModel
 from breakeven.auto.splits import Splitter
 from breakeven.auto.training import Evaluation, TrainingTable
-from breakeven.cli.options import open_table, use_scheduler
+from breakeven.cli.options import use_scheduler
 from breakeven.cli.output import atomic_output, check_destination
 from breakeven.cli.summary import show_features, summarize
 from breakeven.cli.terminal import reword, show_table, show_written
 from breakeven.cuda.gpu import start_named_gpu
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.table import open_table
 from breakeven.planner.report import time_phase
 from breakeven.storage.files import save
 from breakeven.utils.config import config

@@ -1,7 +1,7 @@
 """The public `read` function, and the lazy `Table` that it returns."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from breakeven.cuda.gpu import start_named_gpu
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import numeric_dtype
+from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.discovery import open_files
 from breakeven.data.fragments import FragmentedSource
@@ -70,14 +71,38 @@ def read(
     text, na_values, strip_units = map(_as_texts, (text, na_values, strip_units))
     layout = encoding, delimiter, decimal, skip_rows, date_format
     options = CsvOptions(*layout, text, header, na_values, strip_units, sheet)
+    return require_applied(open_table(path, options), options)
+
+
+def open_table(path: str | os.PathLike[str], options: CsvOptions) -> "Table":
+    """Open any format. Unless it is CSV or Excel, the caller applies missing values and units."""
     source = open_files(Path(path).expanduser(), options)
     n_index = source.n_index_columns if isinstance(source, FragmentedSource) else 0
     table = Table(source, None, n_index)
-    table.select({*text, *strip_units})  # This raises if a name is misspelt.
+    table.select({*options.text, *options.strip_units})  # This raises if a name is misspelt.
     return table
 
 
+def require_applied(table: "Table", options: CsvOptions) -> "Table":
+    """Refuse options that change values, if the table's format would ignore them."""
+    if not csv_fragments(table) and (options.na_values or options.strip_units):
+        name = "na_values" if options.na_values else "strip_units"
+        raise ValueError(
+            f"{name}={list(getattr(options, name))!r} is for CSV and Excel here, and "
+            f"{table._source.origin} is neither. Change its values before they are read."
+        )
+    return table
+
+
+def csv_fragments(table: "Table") -> list[CsvFragment]:
+    """The table's CSV files, or an empty list if it has another format."""
+    fragments = table._source.fragments if isinstance(table._source, FragmentedSource) else ()
+    return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
+
+
 def _as_texts(given: Any) -> tuple[str, ...]:
+    if isinstance(given, Mapping):
+        raise ValueError(f"Pass a list, and not {given!r}. Missing values apply to every column.")
     return tuple(map(str, [given] if np.isscalar(given) else given))
 
 

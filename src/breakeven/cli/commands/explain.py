@@ -16,6 +16,7 @@ from breakeven.cli import options
 from breakeven.cli.output import check_destination, import_plot
 from breakeven.cli.terminal import brief_errors, escape, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.table import open_table
 from breakeven.decomposition.estimators import PCA
 from breakeven.execution.explain import explain as explain_call
 from breakeven.planner.cards import CATALOGUE
@@ -70,7 +71,7 @@ def explain(
         check_destination(plot, import_plot().SUFFIXES)
     X: Any = _parse_shape(data)
     if X is None:
-        table = options.open_table(Path(data), csv_options)
+        table = open_table(Path(data), csv_options)
         X = table.drop([*(drop or ()), *([target] if target else ())])
         if target and classes is None and model != "pca":
             raw_y = read_labels(table, target, allow_mixed=False)

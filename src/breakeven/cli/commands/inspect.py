@@ -16,6 +16,7 @@ from breakeven.cli.output import check_destination, import_plot
 from breakeven.cli.summary import final_estimator, show_features, show_model, show_scores, summarize
 from breakeven.cli.terminal import escape, reword, show_json, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.table import open_table
 from breakeven.execution.explain import explain
 from breakeven.storage.files import load
 from breakeven.utils.config import config
@@ -86,7 +87,7 @@ def inspect(
 
 
 def _explain_sample(model: Any, file: Path, csv_options: CsvOptions) -> ShapSample:
-    table = options.open_table(file, csv_options)
+    table = open_table(file, csv_options)
     predictor = TablePredictor(model, table, (), False, csv_options.header)
     contributions = Contributions(model, predictor)
     batches = read_batches(

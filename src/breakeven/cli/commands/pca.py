@@ -13,7 +13,7 @@ from breakeven.cli import options
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, import_plot, write_tables
 from breakeven.cli.terminal import brief_errors, reword, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.table import Table
+from breakeven.data.table import Table, open_table, require_applied
 from breakeven.decomposition.estimators import PCA
 
 _MAX_COMPONENTS_SHOWN = 10
@@ -57,7 +57,7 @@ def pca(
       breakeven pca genotypes.parquet -k 2 -o scores.parquet \\
         --missing mean --color population --plot pcs.png
     """
-    table = options.open_table(file, csv_options)
+    table = require_applied(open_table(file, csv_options), csv_options)
     if output:
         check_destination(output, TABLE_SUFFIXES, file)
     if plot:

@@ -11,13 +11,14 @@ from typer import Option
 
 from breakeven.auto.passthrough import lossless_type
 from breakeven.auto.prediction import TablePredictor
-from breakeven.auto.reading import csv_fragments, read_batches
+from breakeven.auto.reading import read_batches
 from breakeven.cli import options
 from breakeven.cli.contributions import Contributions
 from breakeven.cli.output import TABLE_SUFFIXES, check_destination, write_tables
 from breakeven.cli.terminal import escape, show_json
 from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.table import csv_fragments, open_table
 from breakeven.storage.files import load
 from breakeven.utils.config import config
 from breakeven.utils.progress import progress
@@ -51,7 +52,7 @@ def predict(
       breakeven predict loans.be new.csv -o scored.csv --proba --keep id
     """
     start, kept = time.perf_counter(), list(dict.fromkeys(keep or ()))
-    fitted, table = load(model), options.open_table(file, csv_options)
+    fitted, table = load(model), open_table(file, csv_options)
     check_destination(output, TABLE_SUFFIXES, file, reserved=[model])
     predictor = TablePredictor(fitted, table, kept, proba, csv_options.header)
     explainer = Contributions(fitted, predictor) if contributions else None

@@ -55,7 +55,7 @@ def train(
     with run.use_device(device, scheduler):
         examples, splitter = run.read_examples(roles, model)
         split, evaluation = splitter.holdout(holdout), Evaluation({})
-        metric = choose_metric(examples, metric)
+        metric = metric and choose_metric(examples, metric)
         if n_held_out := len(split.held_out):
             with run.time_step("fit and score"):
                 evaluation = evaluate(examples, parameters, [split], metric)

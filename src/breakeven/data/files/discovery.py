@@ -40,6 +40,8 @@ def open_files(location: Path, options: CsvOptions) -> Source:
         listed = " and ".join(f"{name} ({path})" for name, path in found.items())
         raise ValueError(f"{location} mixes {listed}. Choose one format with a glob.")
     (name,) = found
+    if options.sheet is not None and name != formats.EXCEL:
+        raise ValueError(f"sheet={options.sheet!r} is for Excel, and {location} is {name}.")
     if name in (formats.NUMPY, formats.LIBSVM):
         if paths[1:]:
             raise ValueError(
@@ -49,8 +51,8 @@ def open_files(location: Path, options: CsvOptions) -> Source:
     openers: dict[str, Callable[[Path], FileFragment]] = {
         formats.PARQUET: ParquetFragment,
         formats.ARROW: ipc.IpcFragment,
-        formats.CSV: partial(CsvFragment, options=options),
-        formats.EXCEL: partial(ExcelFragment, options=options),
+        formats.CSV: partial(CsvFragment, options=options, units={}),
+        formats.EXCEL: partial(ExcelFragment, options=options, units={}),
         formats.JSON_LINES: JsonLinesFragment,
     }
     fragments = list(map(openers[name], paths))
@@ -80,8 +82,9 @@ def find_files(location: Path) -> list[Path]:
 
 def _expand_glob(pattern: Path) -> list[Path]:
     """List a glob's files. As in Spark and Hive, wildcards skip names that start with . or _."""
-    paths = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207 (follows links)
+    found = map(Path, glob.glob(str(pattern), recursive=True))  # noqa: PTH207 (follows links)
     n_explicit = _count_hidden_parts(pattern)
+    paths = (path for path in found if not path.name.startswith("~$"))  # Excel locks with these.
     return [path for path in paths if path.is_file() and _count_hidden_parts(path) <= n_explicit]
 
 

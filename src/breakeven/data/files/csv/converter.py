@@ -14,11 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from breakeven.data.dtypes import is_text
-from breakeven.data.files.csv import dates, notation
+from breakeven.data.files.csv import dates, notation, units
 from breakeven.data.files.csv.dates import DATE
 from breakeven.data.files.csv.notation import NUMBER, OTHER_MARK, QUANTITY, all_match
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.csv.units import are_quantities, split_quantities
 
 _SAMPLE_ROWS = 64  # A cast that fails on every cell is slow, so it is first tried on a sample.
 _MAX_EXAMPLE_LENGTH, _MAX_MISSING_WORDS = 40, 5
@@ -60,7 +59,9 @@ class ColumnConverter:
         self._default_mark, self._date_format = default_mark, options.date_format
         self._first_row = self._next_row = 1
         self.format: str | None = None
-        self._unit, self._strips_unit = spec.unit, spec.unit or spec.name in options.strip_units
+        self._strips_unit = bool(spec.unit) or spec.name in options.strip_units
+        # A model that knows no unit for a column was fitted on bare numbers.
+        self._unit = spec.unit or (units.BARE if self._strips_unit and spec.type else None)
         self._type = self._type or (ColumnType.NUMBER if self._strips_unit else None)
         self._na_values = spec.na_values + options.na_values * (self._type != ColumnType.TEXT)
 
@@ -80,8 +81,12 @@ class ColumnConverter:
         self._first_row, self._next_row = self._next_row, self._next_row + len(raw)
         if is_text(raw.type) or pa.types.is_binary(raw.type):
             cells = notation.nullify_given(self._decode(raw), self._na_values)
-            raw = self._convert_text(cells.cast(pa.string()))
-        return raw if is_text(raw.type) else notation.nullify_given(raw, self._na_values)
+            values = self._convert_text(cells.cast(pa.string()))
+            return values if is_text(values.type) else self._nullify(values)
+        return self._check_bare(self._nullify(raw))
+
+    def _nullify(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        return notation.nullify_given(values, self._na_values, self._training_format or self.format)
 
     def _convert_text(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         known_type, date_format = self._type, self._options.date_format
@@ -90,13 +95,13 @@ class ColumnConverter:
             known_type = ColumnType.DATE
         may_be_numbers = known_type in (None, ColumnType.NUMBER)
         if may_be_numbers and (numbers := self._try_plain_numbers(cells)) is not None:
-            return numbers
+            return self._check_bare(self._nullify(numbers))
         cells = _unquote_and_trim(cells)
         if known_type == ColumnType.TEXT:
             return notation.nullify(cells, [""])
         present = notation.nullify(cells, notation.MISSING_AMONG_NUMBERS)
         if may_be_numbers and (numbers := self._try_plain_numbers(present)) is not None:
-            return numbers
+            return self._check_bare(self._nullify(numbers))
         is_empty = present.null_count == len(present)
         match known_type or (ColumnType.TEXT if is_empty else self._infer_type(present)):
             case ColumnType.TEXT:
@@ -151,14 +156,29 @@ class ColumnConverter:
         """Leave only the numbers, if that was asked for. All must then be in one unit."""
         if not self._strips_unit:
             return cells
-        quantities = split_quantities(cells)
-        self._unit = self._unit or quantities.commonest_unit()
-        if self._unit and (row := pc.index(quantities.are_in(self._unit), False).as_py()) >= 0:
-            raise ValueError(
-                f"{self._locate(cells, row)}, where the unit is {self._unit.replace('#', '')!r}. "
-                "Convert the column to one unit."
-            )
+        quantities = units.split_quantities(cells)
+        found = quantities.commonest_unit()
+        self._unit = units.common_unit(self._unit, found) or self._unit or found
+        self._require_unit(cells, quantities.are_in(self._unit), self._unit)
         return quantities.numbers
+
+    def _check_bare(self, numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Beside a scale such as %, a bare 0.45 may mean 45, so only zeros are let through."""
+        is_numeric = pa.types.is_integer(numbers.type) or pa.types.is_floating(numbers.type)
+        if self._strips_unit and is_numeric:
+            is_nonzero = pc.greater(pc.abs(numbers.cast(pa.float64(), safe=False)), 0)
+            if self._unit and units.is_scale(self._unit):
+                self._require_unit(numbers.cast(pa.string()), pc.invert(is_nonzero), self._unit)
+            elif pc.any(is_nonzero).as_py():
+                self._unit = self._unit or units.BARE
+        return numbers
+
+    def _require_unit(self, cells: pa.ChunkedArray, is_in_unit: pa.ChunkedArray, unit: str) -> None:
+        if (row := pc.index(is_in_unit, False).as_py()) >= 0:
+            raise ValueError(
+                f"{self._locate(cells, row)}, where the numbers have {units.describe(unit)}. "
+                "Write them all in that way."
+            )
 
     def _parse_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Parse booleans, or numbers that may have decimal commas or thousands separators."""
@@ -187,7 +207,9 @@ class ColumnConverter:
         if self._default_mark and self._default_mark == self._training_format:
             return self._default_mark
         mark = "," if "," in cells[row].as_py() else "."
-        if mark != self._default_mark:
+        # Money rarely has three decimals, so €1.200 is not settled by the file's usual mark.
+        is_money = pc.match_substring_regex(self._unit or "", notation.CURRENCY).as_py()
+        if mark != self._default_mark or is_money:
             raise ValueError(
                 f"{self._locate(cells, row)}, where {mark!r} may mark decimals or thousands. Pass "
                 f"decimal={mark!r} if it is decimals, and decimal={OTHER_MARK[mark]!r} if not."
@@ -250,7 +272,7 @@ class ColumnConverter:
         """The options that would read all these cells, and keep the column's type."""
         has_digits = pc.match_substring_regex(bad, r"\d")
         words, others = bad.filter(pc.invert(has_digits)).to_pylist(), bad.filter(has_digits)
-        has_units = may_strip and not self._strips_unit and are_quantities(others)
+        has_units = may_strip and not self._strips_unit and units.are_quantities(others)
         if len(words) > _MAX_MISSING_WORDS or (len(others) and not has_units):
             return []
         meaning = "if that means missing" if len(words) == 1 else "if those mean missing"

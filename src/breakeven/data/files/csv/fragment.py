@@ -13,6 +13,7 @@ from breakeven.data.files.csv.layout import detect_layout
 from breakeven.data.files.csv.lines import LineReader
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.parser import CsvParser
+from breakeven.data.files.csv.units import common_unit, describe
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.fragments import is_index_name, split_table
 from breakeven.utils.errors import attempt, raise_all
@@ -28,12 +29,14 @@ class CsvFragment(FileFragment):
     format_name = "CSV"
     has_declared_types = False
 
-    def __init__(self, path: Path, options: CsvOptions) -> None:
+    def __init__(self, path: Path, options: CsvOptions, units: dict[str, str]) -> None:
+        """All the files of a table share `units`, in which they record each column's unit."""
         super().__init__(path)
+        self.units = units
         with self.reading():
             lines = LineReader(content := self._content(options), self.origin, options)
             self._options, self._layout = options, detect_layout(lines, options)
-        self._parser = CsvParser(content, options.encoding, lines, self._layout)
+        self._parser = CsvParser(content, options, lines, self._layout)
         self._cache: dict[str, pa.ChunkedArray] = {}
         self.specs: dict[str, ColumnSpec] = {}  # how each cached column was read
         self.names = list(self._layout.column_indices)
@@ -74,8 +77,18 @@ class CsvFragment(FileFragment):
             converters = [self._converter(ColumnSpec(name)) for name in unread]
             table = _convert(converters, self._read_raw(unread, converters))
             for name, column, converter in zip(unread, table.columns, converters, strict=True):
+                if unit := converter.spec.unit:
+                    self._record_unit(name, unit)
                 self._cache[name], self.specs[name] = column, converter.spec
         return pa.table({name: self._cache[name] for name in names})
+
+    def _record_unit(self, name: str, unit: str) -> None:
+        if not (common := common_unit(known := self.units.setdefault(name, unit), unit)):
+            raise ValueError(
+                f"Column {name!r} has {describe(unit)} in {self.origin}, but {describe(known)} in "
+                "another file."
+            )
+        self.units[name] = common
 
     def _converter(self, spec: ColumnSpec) -> ColumnConverter:
         default_mark = self._layout.default_mark(spec.format)

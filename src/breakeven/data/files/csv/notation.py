@@ -76,20 +76,29 @@ def nullify(cells: pa.ChunkedArray, spellings: list[str]) -> pa.ChunkedArray:
     return pc.if_else(matches, None, cells) if pc.any(matches).as_py() else cells
 
 
-def nullify_given(column: pa.ChunkedArray, na_values: Sequence[str]) -> pa.ChunkedArray:
+def nullify_given(
+    column: pa.ChunkedArray, na_values: Sequence[str], mark: str | None = None
+) -> pa.ChunkedArray:
     """Apply the user's `na_values` to text or numbers. Among numbers, -999 is also -999.0."""
     if na_values and is_text(column.type):
         texts = column.cast(pa.large_string())
         return pc.if_else(pc.is_in(trim(texts), pa.array(na_values, texts.type)), None, texts)
     is_numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    if not (is_numeric and (numbers := numbers_among(na_values))):
+    if not (is_numeric and (numbers := numbers_among(na_values, mark))):
         return column
     matches = pc.is_in(column.cast(pa.float64(), safe=False), pa.array(numbers))
     return pc.if_else(matches, None, column)
 
 
-def numbers_among(na_values: Sequence[str]) -> list[float]:
-    return [float(text) for text in na_values if re.match(NUMBER["."], text) and "," not in text]
+def numbers_among(na_values: Sequence[str], mark: str | None) -> list[float]:
+    """Read numbers with a column's decimal mark, or failing that, as Python writes them."""
+    numbers = []
+    for text in na_values:
+        if mark == "," and re.match(NUMBER[","], text):
+            numbers.append(float(text.replace(".", "").replace(",", ".")))
+        elif re.match(NUMBER["."], text) and "," not in text:
+            numbers.append(float(text))
+    return numbers
 
 
 def all_match(cells: pa.Array, pattern: str) -> bool:

@@ -23,6 +23,8 @@ from breakeven.data.files.csv import totals
 from breakeven.data.files.csv.layout import CsvLayout
 from breakeven.data.files.csv.lines import MAX_LINE_BYTES, LineReader
 from breakeven.data.files.csv.notation import plain_number_type
+from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.csv.units import split_quantities
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import n_threads
 
@@ -39,9 +41,11 @@ class CsvParser:
     """
 
     def __init__(
-        self, path: Path | pa.Buffer, encoding: str, lines: LineReader, layout: CsvLayout
+        self, path: Path | pa.Buffer, options: CsvOptions, lines: LineReader, layout: CsvLayout
     ) -> None:
-        self._path, self._encoding, self._lines, self._layout = path, encoding, lines, layout
+        self._path, self._lines, self._layout = path, lines, layout
+        self._encoding, indices = options.encoding, layout.column_indices
+        self._with_units = [indices[name] for name in options.strip_units if name in indices]
         block_bytes = max(_MIN_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * layout.width)
         self._block_bytes = min(block_bytes, MAX_LINE_BYTES)
         self._unnamed = sorted(set(range(1, layout.width)) - {*layout.column_indices.values()})
@@ -84,7 +88,8 @@ class CsvParser:
             return
         origin = self._lines.origin
         if self._n_leading is None:
-            self._n_leading = totals.count_leading_summaries(pending, self._read_again, origin)
+            first = self._without_units(pending[: totals.N_COMPARED_ROWS])
+            self._n_leading = totals.count_leading_summaries(first, self._read_again, origin)
         pending = pending[self._n_leading :]
         for table in tables:
             if len(table) < totals.N_COMPARED_ROWS:
@@ -93,11 +98,18 @@ class CsvParser:
                 yield pending
                 pending = table
         if self._n_trailing is None:
-            self._n_trailing = totals.count_trailing_summaries(pending, self._read_again, origin)
+            last = self._without_units(pending[max(len(pending) - totals.N_COMPARED_ROWS, 0) :])
+            self._n_trailing = totals.count_trailing_summaries(last, self._read_again, origin)
         yield pending[: len(pending) - self._n_trailing]
 
     def _read_again(self) -> Iterator[pa.Table]:
-        return self._drop_blank_rows(self.stream())
+        return map(self._without_units, self._drop_blank_rows(self.stream()))
+
+    def _without_units(self, table: pa.Table) -> pa.Table:
+        for index in self._with_units:
+            numbers = split_quantities(totals.to_text(table[index])).numbers
+            table = table.set_column(index, table.column_names[index], numbers)
+        return table
 
     def _drop_blank_rows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         n_blank = n_blank_among_data = 0

@@ -122,7 +122,7 @@ def _is_note(row: list[str]) -> bool:
 
 
 def _text_rows(table: pa.Table) -> list[list[str]]:
-    columns = (_to_text(column).fill_null("") for column in table.columns[:MAX_SAMPLED_COLUMNS])
+    columns = (to_text(column).fill_null("") for column in table.columns[:MAX_SAMPLED_COLUMNS])
     return list(map(list, zip(*(column.to_pylist() for column in columns), strict=True)))
 
 
@@ -144,12 +144,12 @@ def _parse_with_either_mark(cells: pa.ChunkedArray) -> HostArray:
 
 def _parse_numbers(cells: pa.ChunkedArray, mark: str) -> HostArray:
     """Parse cells to float64, with NaN for any that is not a number."""
-    text = _to_text(cells)
+    text = to_text(cells)
     text = pc.if_else(pc.match_substring_regex(text, NUMBER[mark]), text, None)
     return np.asarray(normalize_numbers(text, mark).cast(pa.float64()))
 
 
-def _to_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def to_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cast to text. A column that cannot be cast counts as empty, and its converter reports it."""
     try:
         return trim(cells.cast(pa.string()))
