@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import textwrap
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -28,20 +29,29 @@ def patch():
 
 
 def test_a_patch_replaces_every_class_until_it_is_undone(capsys):
+    import_module("sklearn.experimental.enable_halving_search_cv")
     modules = decomposition, ensemble, svm, model_selection
     names = {name: module for module in modules for name in set(module.__all__) & set(be.__all__)}
     before = [getattr(module, name) for name, module in names.items()]
     with be.patch_sklearn() as patch:
         assert be.patch_sklearn() is patch
-        assert len(names) == 14
+        assert len(names) == 16
         for name, module in names.items():
             assert issubclass(getattr(module, name), getattr(be, name))
         assert isinstance(ORIGINAL(), ensemble.RandomForestRegressor)
         assert not isinstance(ORIGINAL(), be.RandomForestRegressor)
         decomposition.PCA(1).fit_transform(X)
     assert [getattr(module, name) for name, module in names.items()] == before
-    assert capsys.readouterr().err.splitlines()[2].split()[:3] == ["PCA", "cpu", "1"]
+    assert ["PCA", "cpu", "1"] in [row.split()[:3] for row in capsys.readouterr().err.splitlines()]
     assert "BREAKEVEN_JOURNAL" not in os.environ
+
+
+def test_a_halving_search_is_patched_as_a_script_imports_it(patch):
+    import_module("sklearn.experimental.enable_halving_search_cv")
+    forest = ensemble.RandomForestRegressor(3, random_state=0)
+    search = model_selection.HalvingGridSearchCV(forest, {"max_depth": [1, 2, 6]}, random_state=0)
+    assert isinstance(search.fit(X, Y), be.HalvingGridSearchCV)
+    assert "HalvingGridSearchCV" in str(patch.summary())
 
 
 def test_a_supported_fit_runs_in_breakeven(patch, tmp_path):

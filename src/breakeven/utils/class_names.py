@@ -80,7 +80,10 @@ REPLACEMENTS = {
         *("ExtraTreesClassifier", "ExtraTreesRegressor"),
     ],
     "svm": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"],
-    "model_selection": ["GridSearchCV", "RandomizedSearchCV"],
+    "model_selection": [
+        *("GridSearchCV", "RandomizedSearchCV"),
+        *("HalvingGridSearchCV", "HalvingRandomSearchCV"),
+    ],
 }
 CLASS_PATHS |= {
     PATCHED_PREFIX + name: f"interop.patch.estimators.{name}"

@@ -15,6 +15,9 @@ from typing import Any
 
 from sklearn.ensemble import BaseEnsemble
 
+# If a script were the first to import this, it would put scikit-learn's halving searches back.
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+
 from breakeven.base.export import shared_parameters
 from breakeven.compat.sklearn import OUTPUT_CONFIG, parameter_names
 from breakeven.interop.patch.journal import SCIKIT_LEARN, JournalEntry, append
