@@ -12,6 +12,7 @@ from breakeven.utils.lazy_import import import_submodule
 from breakeven.utils.pickling import _new_instance as _new_instance  # Pickles call it.
 
 if TYPE_CHECKING:
+    from breakeven.auto.automl.estimators import AutoClassifier, AutoRegressor
     from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
     from breakeven.boosting.estimators.ranker import HistGradientBoostingRanker
     from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
@@ -43,6 +44,8 @@ __all__ = [
     "PCA",
     "SVC",
     "SVR",
+    "AutoClassifier",
+    "AutoRegressor",
     "CrossValidator",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",

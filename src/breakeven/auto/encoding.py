@@ -1,12 +1,13 @@
 """`TableEncoder`, which turns a table's columns into one feature matrix."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from breakeven.auto.category_statistics import CategoryStatistics
 from breakeven.auto.columns import ColumnEncoder
 from breakeven.auto.identifiers import why_identifier
 from breakeven.auto.reading import FeatureTable
@@ -19,9 +20,13 @@ from breakeven.utils.warnings import warn
 
 
 class TableEncoder(NamedTuple):
-    """The encoders of a model's columns, whose features lie side by side in the matrix."""
+    """The encoders of a model's columns, whose features lie side by side in the matrix.
+
+    The features of `statistics` follow those. Only an automatic model has any.
+    """
 
     columns: list[ColumnEncoder]
+    statistics: Sequence[CategoryStatistics] = ()
 
     @classmethod
     def fit(
@@ -46,7 +51,7 @@ class TableEncoder(NamedTuple):
             if column.type == ColumnType.TEXT and not column.levels:
                 reasons[name] = "no two rows share its text."
             elif name not in (*text, *kept) and (reason := why_identifier(name, table[name])):
-                reasons[name] = f"{reason}. To learn from it, pass --keep {name!r}."
+                reasons[name] = f"{reason}. To learn from it, pass keep={name!r}."
             else:
                 _, _, format_, unit, na_values = specs.get(name, ColumnSpec(name))
                 columns.append(column._replace(format=format_, unit=unit, na_values=na_values))
@@ -63,7 +68,7 @@ class TableEncoder(NamedTuple):
     @property
     def n_features(self) -> int:
         """The number of features in the matrix."""
-        return sum(column.n_features for column in self.columns)
+        return self.feature_slices[-1].stop + sum(own.n_features for own in self.statistics)
 
     @property
     def feature_slices(self) -> list[slice]:
@@ -77,11 +82,20 @@ class TableEncoder(NamedTuple):
         return [features.start for column, features in pairs if column.type == ColumnType.TEXT]
 
     def sum_by_column(self, values: HostArray, axis: int) -> HostArray:
-        """Add up each column's features, such as the parts of a date, along an axis."""
-        starts = [features.start for features in self.feature_slices]
-        return (
-            values if len(starts) == values.shape[axis] else np.add.reduceat(values, starts, axis)
-        )
+        """Add up each column's features, such as the parts of a date, along an axis.
+
+        The statistics of a pair of columns count half for each.
+        """
+        slices = self.feature_slices
+        starts, end = [features.start for features in slices], slices[-1].stop
+        if len(starts) == values.shape[axis]:
+            return values
+        values = np.moveaxis(values, axis, 0)
+        sums = np.add.reduceat(values[:end], starts)
+        for own in self.statistics:
+            share = values[end : (end := end + own.n_features)].sum(axis=0) / len(own.features)
+            sums[np.searchsorted(starts, own.features)] += share
+        return np.moveaxis(sums, 0, axis)
 
     def transform(self, table: pa.Table, allow_infinity: bool, first_row: int = 1) -> HostArray:
         """Encode a table that has these columns in order. Errors number its rows from `first_row`.
@@ -102,6 +116,9 @@ class TableEncoder(NamedTuple):
                 )
 
         map_columns(fill, range(len(self.columns)), table)
+        end = slices[-1].stop
+        for own in self.statistics:
+            out[:, end : (end := end + own.n_features)] = own.transform(out)
         return out
 
 

@@ -15,21 +15,25 @@ _TOTAL_ROWS, _MIN_ROWS, _MAX_ROWS = 8000, 4, 500
 _SHAP_WORK, _MIN_SHAP_ROWS, _MAX_SHAP_ROWS, _MAX_SHAP_BYTES = 1e9, 64, 2000, 1 << 28
 
 
-def column_importances(estimator: Any, X: HostArray, encoder: TableEncoder) -> HostArray:
+def column_importances(
+    estimator: Any, X: HostArray, encoder: TableEncoder, max_work: float = _SHAP_WORK
+) -> HostArray:
     """Each column's fraction of the mean absolute SHAP value on a sample of these encoded rows.
 
     An SVM has permutation importance instead.
     """
     if isinstance(estimator, TreeModel):
-        by_column = _shap_importances(estimator, X, encoder)
+        by_column = _shap_importances(estimator, X, encoder, max_work)
     else:
         by_column = _permutation_importances(estimator, X, encoder.feature_slices)
     return by_column / (by_column.sum() or 1)
 
 
-def _shap_importances(estimator: TreeModel, X: HostArray, encoder: TableEncoder) -> HostArray:
+def _shap_importances(
+    estimator: TreeModel, X: HostArray, encoder: TableEncoder, max_work: float
+) -> HostArray:
     size = (shap := TreeShap(estimator)).size(has_pairs=False)
-    affordable = min(_SHAP_WORK / size.row_work, _MAX_SHAP_BYTES / size.row_bytes)
+    affordable = min(max_work / size.row_work, _MAX_SHAP_BYTES / size.row_bytes)
     n_rows = int(np.clip(affordable, _MIN_SHAP_ROWS, _MAX_SHAP_ROWS))
     rows = np.random.default_rng(0).choice(len(X), min(n_rows, len(X)), replace=False)
     # The saved model holds the result, and must be the same wherever it was fitted.

@@ -1,4 +1,4 @@
-"""The metrics by which the command line scores a model.
+"""The metrics by which the command line and the automatic models score.
 
 The scored rows may lack a class, or have one that the model has never seen, as the folds of a rare
 class do. So these do not use scikit-learn's scorers, which refuse both.
@@ -6,13 +6,14 @@ class do. So these do not use scikit-learn's scorers, which refuse both.
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn import metrics
 
 from breakeven.utils.arrays import HostArray
 
+Weights: TypeAlias = HostArray | None
 _MIN_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn
 
 
@@ -48,11 +49,17 @@ class Metric(StrEnum):
     def is_for_classes(self) -> bool:
         return self not in (Metric.r2, Metric.rmse, Metric.mae)
 
-    def measure(self, model: Any, X: HostArray, y: HostArray, target: TargetSummary) -> float:
+    def measure(
+        self, model: Any, X: HostArray, y: HostArray, target: TargetSummary, weights: Weights = None
+    ) -> float:
         """Score a model, or return NaN if these rows cannot."""
         if self in _AREAS:
-            return _area(_AREAS[self], model, X, y, target.class_sizes)
-        value = float(_FUNCTIONS[self](model, X, y))
+            return _area(_AREAS[self], model, X, y, weights, target.class_sizes)
+        if self == Metric.log_loss:
+            return _log_loss(model, X, y, weights)
+        if self == Metric.r2 and len(y) < 2:
+            return np.nan
+        value = float(_OF_PREDICTIONS[self](y, model.predict(X), sample_weight=weights))
         return value * target.scale if self in (Metric.rmse, Metric.mae) else value
 
     def as_score(self, model: Any, X: HostArray, y: HostArray, target: TargetSummary) -> float:
@@ -60,18 +67,28 @@ class Metric(StrEnum):
         return self.measure(model, X, y, target) * (-1 if self.is_loss else 1)
 
 
-def _balanced_accuracy(model: Any, X: HostArray, y: HostArray) -> float:
-    sizes = np.bincount(y)
-    return float(np.mean(np.bincount(y, model.predict(X) == y)[sizes > 0] / sizes[sizes > 0]))
+# Every summary has these, for a regressor and for a classifier.
+USUAL_METRICS = [Metric.r2, Metric.rmse, Metric.mae], [Metric.accuracy, Metric.auc, Metric.log_loss]
 
 
-def _log_loss(model: Any, X: HostArray, y: HostArray) -> float:
+def _balanced_accuracy(y: HostArray, predicted: HostArray, sample_weight: Weights) -> float:
+    sizes = np.bincount(y, sample_weight)
+    hits = np.bincount(y, (predicted == y) * (1 if sample_weight is None else sample_weight))
+    return float(np.mean(hits[sizes > 0] / sizes[sizes > 0]))
+
+
+def _log_loss(model: Any, X: HostArray, y: HostArray, weights: Weights) -> float:
     of_own_class = np.sum(model.predict_proba(X), axis=1, where=y[:, None] == model.classes_)
-    return -np.mean(np.log(np.maximum(of_own_class, _MIN_PROBABILITY)))
+    return -float(np.average(np.log(np.maximum(of_own_class, _MIN_PROBABILITY)), weights=weights))
 
 
 def _area(
-    area: Callable[..., float], model: Any, X: HostArray, y: HostArray, class_sizes: HostArray
+    area: Callable[..., float],
+    model: Any,
+    X: HostArray,
+    y: HostArray,
+    weights: Weights,
+    class_sizes: HostArray,
 ) -> float:
     """The area for the rarer of two classes, or else the mean of each against the rest."""
     is_svm = hasattr(model, "kernel")  # Its probabilities take five more fits.
@@ -80,7 +97,8 @@ def _area(
     is_of_class = y[:, None] == model.classes_
     sizes = is_of_class.sum(axis=0)
     classes = [class_sizes[model.classes_].argmin()] if len(sizes) == 2 else range(len(sizes))
-    areas = [area(is_of_class[:, i], scores[:, i]) for i in classes if 0 < sizes[i] < len(y)]
+    present = [i for i in classes if 0 < sizes[i] < len(y)]
+    areas = [area(is_of_class[:, i], scores[:, i], sample_weight=weights) for i in present]
     return float(np.mean(areas)) if areas else np.nan
 
 
@@ -94,11 +112,10 @@ _AREAS = {
     Metric.auc: metrics.roc_auc_score,
     Metric.average_precision: metrics.average_precision_score,
 }
-_FUNCTIONS: dict[Metric, Callable[[Any, HostArray, HostArray], Any]] = {
-    Metric.accuracy: lambda model, X, y: np.mean(model.predict(X) == y),
+_OF_PREDICTIONS: dict[Metric, Callable[..., float]] = {
+    Metric.accuracy: metrics.accuracy_score,
     Metric.balanced_accuracy: _balanced_accuracy,
-    Metric.log_loss: _log_loss,
-    Metric.r2: lambda model, X, y: metrics.r2_score(y, model.predict(X)) if len(y) > 1 else np.nan,
-    Metric.rmse: lambda model, X, y: metrics.root_mean_squared_error(y, model.predict(X)),
-    Metric.mae: lambda model, X, y: metrics.mean_absolute_error(y, model.predict(X)),
+    Metric.r2: metrics.r2_score,
+    Metric.rmse: metrics.root_mean_squared_error,
+    Metric.mae: metrics.mean_absolute_error,
 }

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from breakeven.auto.columns import ColumnEncoder
 from breakeven.auto.drift import DriftMonitor, MonitoredColumn
 from breakeven.auto.encoding import TableEncoder
-from breakeven.auto.onnx import encode_column
+from breakeven.auto.onnx import encode_table
 from breakeven.auto.reading import read_batches, require_columns
 from breakeven.base.export import Destination
 from breakeven.base.onnx_graph import Graph
@@ -76,8 +76,7 @@ class TableModel(VersionedState):
         Text is a string, and a number is float64. So is a date, as its seconds since 1970 in UTC.
         """
         graph, (mean, scale) = Graph(), self._target_scaling
-        features = graph.hstack([encode_column(graph, col) for col in self._encoder.columns])
-        outputs = self.estimator_._onnx_outputs(features)
+        outputs = self.estimator_._onnx_outputs(encode_table(graph, self._encoder))
         if hasattr(self, "classes_"):
             outputs["predict"] = outputs["predict"].index_into(self.classes_)
         else:
@@ -91,6 +90,8 @@ class TableModel(VersionedState):
         """
         if (trees := ensemble_of(self.estimator_)) is None:
             raise ValueError("An SVM from `train` needs its encoding, which only ONNX can hold.")
+        if self._encoder.statistics:
+            raise ValueError("This model needs its target statistics, which only ONNX can hold.")
         encoder, named = self._encoder, self.estimator_._shallow_copy()
         if markers := {
             x for column in encoder.columns for x in numbers_among(column.na_values, column.format)

@@ -1,8 +1,12 @@
-"""The ONNX form of a table's encoding, which `columns.ColumnEncoder` defines."""
+"""The ONNX form of a table's encoding, which `encoding.TableEncoder` defines."""
+
+from functools import reduce
 
 import numpy as np
 
+from breakeven.auto.category_statistics import KEY_BASE, CategoryStatistics
 from breakeven.auto.columns import ColumnEncoder
+from breakeven.auto.encoding import TableEncoder
 from breakeven.base.onnx_graph import TEXT, Graph, Value
 from breakeven.data.files.csv.converter import ColumnType
 from breakeven.data.files.csv.notation import numbers_among
@@ -13,7 +17,20 @@ _FIRST_WEEKDAY = 3  # 1970 began on a Thursday, and Monday is 0.
 _DAYS_BEFORE_1970, _DAYS_PER_400_YEARS = 719_468, 146_097  # The first is from 1 March of year 0.
 
 
-def encode_column(graph: Graph, column: ColumnEncoder) -> Value:
+def encode_table(graph: Graph, encoder: TableEncoder) -> Value:
+    """Add every column as an input, and return the matrix of features."""
+    X = graph.hstack([_encode_column(graph, column) for column in encoder.columns])
+    return graph.hstack([X, *(_look_up(X, own) for own in encoder.statistics)])
+
+
+def _look_up(X: Value, statistics: CategoryStatistics) -> Value:
+    features, known, table = statistics
+    codes = ((X.take(feature) + 1).where_nan(0) for feature in features)
+    keys = reduce(lambda keys, code: keys * KEY_BASE + code, codes)
+    return keys.find(known, len(known)).astype(np.int64).index_into(table.astype(FLOAT64))
+
+
+def _encode_column(graph: Graph, column: ColumnEncoder) -> Value:
     """Add the column as an input, and return its features. A date is its seconds since 1970."""
     if column.type == ColumnType.TEXT:
         return _encode_text(graph.input(column.name, dtype=TEXT), column)

@@ -11,19 +11,13 @@ from sklearn.model_selection import ParameterGrid
 
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.importance import column_importances
-from breakeven.auto.metrics import Metric, TargetSummary
+from breakeven.auto.metrics import USUAL_METRICS, Metric, TargetSummary
 from breakeven.auto.splits import Split
 from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.planner.report import Report
 from breakeven.search.estimators import GridSearchCV
 from breakeven.search.scores import PredictionScorer
 from breakeven.utils.warnings import warn
-
-# Every summary has these, for a regressor and for a classifier.
-_USUAL_METRICS = (
-    [Metric.r2, Metric.rmse, Metric.mae],
-    [Metric.accuracy, Metric.auc, Metric.log_loss],
-)
 
 
 class GridResult(NamedTuple):
@@ -49,7 +43,7 @@ def evaluate(
     data: TrainingTable, parameters: Mapping[str, Any], splits: list[Split], given: Metric | None
 ) -> Evaluation:
     """Fit and score on each split, and average. A metric that no split can measure is left out."""
-    metrics = dict.fromkeys([*_USUAL_METRICS[data.is_classification], *filter(None, [given])])
+    metrics = dict.fromkeys([*USUAL_METRICS[data.is_classification], *filter(None, [given])])
     scores, target, importances = defaultdict[str, list[float]](list), _summarize(data), None
     _require_two_classes(data, splits)
     for training, held_out in splits:

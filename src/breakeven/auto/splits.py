@@ -68,13 +68,11 @@ class OrderedSplitter(NamedTuple):
     def by_time(cls, column: str, values: pa.ChunkedArray) -> Self:
         if not (pa.types.is_temporal(values.type) or numeric_dtype(values.type) is not None):
             raise ValueError(
-                f"--time needs dates or numbers, and column {column!r} has neither. If those are "
-                "dates, give their --date-format."
+                f"Times must be dates or numbers, and {column!r} has neither. If those are "
+                "dates, read them with their date_format=FORMAT."
             )
         if n_missing := pc.sum(pc.is_null(values, nan_is_null=True)).as_py():
-            raise ValueError(
-                f"--time needs every row's time, and {n_missing:,} have no {column!r}."
-            )
+            raise ValueError(f"Every row needs a time, and {n_missing:,} have no {column!r}.")
         return cls(column, np.unique(np.asarray(values), return_inverse=True)[1], True)
 
     def holdout(self, fraction: float) -> Split:

@@ -51,7 +51,7 @@ def read_target(values: pa.ChunkedArray, name: str, task: TaskType | None, is_te
                 f"Regression needs numbers, and the target {name!r} has {y[0].as_py()[:40]!r}."
             )
         return Target(name, is_present, as_floats(y), None)
-    _check_class_count(len(classes), len(y), name)
+    check_class_count(len(classes), len(y), name)
     if not is_text and numeric_dtype(classes.type) is None:
         _check_consistent_case(classes.to_pylist(), name)
     classes = classes.take(pc.sort_indices(classes))
@@ -133,7 +133,7 @@ def _check_consistent_case(labels: list[str], name: str) -> None:
             )
 
 
-def _check_class_count(n_classes: int, n_rows: int, name: str) -> None:
+def check_class_count(n_classes: int, n_rows: int, name: str) -> None:
     is_id = n_classes > max(_MAX_INTEGER_CLASSES, n_rows // _MIN_ROWS_PER_CLASS)
     if is_id or n_classes > MAX_CLASSES:
         limit = "half the rows" if is_id else f"{MAX_CLASSES:,}"

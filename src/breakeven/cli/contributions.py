@@ -31,6 +31,10 @@ class Contributions:
     def __init__(self, model: Any, predictor: TablePredictor) -> None:
         self._model, self._predictor = model, predictor
         estimator = model.estimator_ if isinstance(model, TableModel) else model
+        if hasattr(estimator, "svms_"):
+            raise ValueError(
+                "This model has SVMs beside its trees. Train with --set use_svms=false."
+            )
         try:
             self._explainer = TreeExplainer(estimator)
         except TypeError:

@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
+from breakeven.auto.automl.estimators import AutoModel
 from breakeven.auto.model import TableModel, ensemble_of
 from breakeven.cli.terminal import show_table
+from breakeven.utils.units import format_seconds
 
 _MAX_CLASSES_SHOWN = 8
 
@@ -27,11 +29,12 @@ def summarize(model: Any) -> dict[str, Any]:
     estimator = final_estimator(model)
     task = "regression" if is_regressor(estimator) else None
     classes, report = getattr(model, "classes_", None), getattr(estimator, "report_", None)
-    parameters = _changed_parameters(estimator)
+    is_auto = isinstance(model, AutoModel)
+    parameters = _changed_parameters(model if is_auto else estimator)
     if isinstance(model, TableModel):  # The command set this one, and not the user.
         parameters.pop("categorical_features", None)
     summary = {
-        "model": type(estimator).__name__,
+        "model": type(model if is_auto else estimator).__name__,
         "task": "classification" if is_classifier(estimator) else task,
         "target": getattr(model, "target_", None),
         "classes": classes.tolist() if isinstance(classes, np.ndarray) else None,
@@ -39,6 +42,8 @@ def summarize(model: Any) -> dict[str, Any]:
         "parameters": parameters,
         "size": _size(estimator),
         "scores": getattr(model, "scores_", None),
+        "metric": model._metric.label if is_auto else None,
+        "leaderboard": model.leaderboard_ if is_auto else None,
         "columns": _describe_columns(model),
         "device": report and report.device,
         "reason": report and report.reason,
@@ -56,6 +61,8 @@ def _changed_parameters(estimator: Any) -> dict[str, Any]:
 
 def _size(estimator: Any) -> dict[str, int]:
     """Count a model's trees and nodes, its support vectors or its components."""
+    if hasattr(estimator, "svms_"):
+        return _size(estimator.booster_) | {"SVMs": len(estimator.svms_)}
     if trees := ensemble_of(estimator):
         return {"trees": trees.n_trees, "nodes": len(trees.columns)}
     if hasattr(estimator, "support_"):
@@ -86,6 +93,17 @@ def show_model(summary: dict[str, Any]) -> None:
     rows += [[name, f"{count:,}"] for name, count in counts.items() if count is not None]
     rows += [[name, str(value)] for name, value in summary["parameters"].items()]
     show_table(summary["model"], rows)
+
+
+def show_leaderboard(summary: dict[str, Any]) -> None:
+    if "leaderboard" not in summary:
+        return
+    rows = [["recipe", summary["metric"], "folds", "weight", "time"]]
+    for row in summary["leaderboard"]:
+        weight = f"{row['weight']:.0%}" if row["weight"] else ""
+        figures = format_score(row["score"]), str(row["n_folds"]), weight
+        rows.append([row["name"], *figures, format_seconds(row["seconds"])])
+    show_table("Recipes", rows)
 
 
 def show_scores(caption: str, summary: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from breakeven.utils.units import format_bytes
 
 # Regular expressions that turn Python parameters in the library's messages into options.
 _COMMON_REWORDINGS: dict[str, Any] = {
-    r"\b(encoding|delimiter|decimal|text|sheet)=": r"--\1 ",
+    r"\b(encoding|delimiter|decimal|text|sheet|keep)=": r"--\1 ",
     r"\bskip_rows=": "--skip-rows ",
     r"\bstrip_units=": "--strip-units ",
     r"\bna_values=\[(.*?)\] if": lambda match: _repeat_option("--na-values", match[1]) + " if",

@@ -1,6 +1,7 @@
 """The steps that `train` and `tune` share: reading the data, and fitting and saving the model."""
 
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from pathlib import Path
@@ -30,6 +31,7 @@ class TrainingRun:
     """One run of `train` or `tune`, which records the time of each step."""
 
     def __init__(self, file: Path, output: Path, csv_options: CsvOptions) -> None:
+        self.started = time.perf_counter()
         self._table, self._csv_options = open_table(file, csv_options), csv_options
         check_destination(output, None, file)
         self._output = output
@@ -67,9 +69,12 @@ class TrainingRun:
         """Fit on all rows, and save the model with the `evaluation` of earlier fits."""
         with self.time_step(_FINAL_FIT):
             model = examples.fit(parameters, evaluation)
+        self.save(model)
+        return model
+
+    def save(self, model: TableModel) -> None:
         with self.time_step("save"), atomic_output(self._output) as temporary:
             save(model, temporary)
-        return model
 
     def summarize(self, model: TableModel) -> dict[str, Any]:
         return summarize(model) | {"seconds": self._seconds, "output": str(self._output)}

@@ -68,7 +68,7 @@ def read(
     sheet : str, optional
         The name of the sheet to read, if a workbook has several.
     """
-    text, na_values, strip_units = map(_as_texts, (text, na_values, strip_units))
+    text, na_values, strip_units = map(as_texts, (text, na_values, strip_units))
     layout = encoding, delimiter, decimal, skip_rows, date_format
     options = CsvOptions(*layout, text, header, na_values, strip_units, sheet)
     return require_applied(open_table(path, options), options)
@@ -100,7 +100,8 @@ def csv_fragments(table: "Table") -> list[CsvFragment]:
     return [fragment for fragment in fragments if isinstance(fragment, CsvFragment)]
 
 
-def _as_texts(given: Any) -> tuple[str, ...]:
+def as_texts(given: Any) -> tuple[str, ...]:
+    """Read an option that takes one value or several."""
     if isinstance(given, Mapping):
         raise ValueError(f"Pass a list, and not {given!r}. Missing values apply to every column.")
     return tuple(map(str, [given] if np.isscalar(given) else given))

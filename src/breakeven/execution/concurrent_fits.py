@@ -29,7 +29,7 @@ from breakeven.execution.concurrent_cost import (
 )
 from breakeven.execution.fold_cache import FoldCache, PreparedFold
 from breakeven.execution.local import Context, execute
-from breakeven.execution.sweep import FitResult, Fold, Sweep, Trial
+from breakeven.execution.sweep import FitArguments, FitResult, Fold, Sweep, Trial
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
@@ -81,7 +81,8 @@ class _TrialRunner:
         # One seed lets the models share their bins, and compares them on the same draws.
         self._seed = sweep.kept.seed if sweep.kept else check_random_state(None).randint(2**31)
         self._kept = self._kept_folds(data)
-        is_prepared = all(trial.fold.number in (self._kept or ()) for trial in sweep.trials)
+        folds = {trial.fold for trial in sweep.trials}
+        is_prepared = all(f.make_arguments or f.number in (self._kept or ()) for f in folds)
         self._resident = None
         is_matrix = keeps_resident(data, context.machine) and _is_numeric_matrix(
             context.source, sweep
@@ -121,17 +122,22 @@ class _TrialRunner:
         return kept.by_form.get(key)
 
     def _prepare(self, fold: Fold) -> PreparedFold:
-        sweep = self._sweep
-        y = None if sweep.y is None else safe_indexing(sweep.y, fold.train)
-        weights = None if sweep.weights is None else sweep.weights[fold.train]
-        cache, eval_data = FoldCache(self._take(fold.train)), self._first_eval_data(fold)
+        X, y, options = fold.make_arguments() if fold.make_arguments else self._cut(fold.train)
+        eval_data = self._first_eval_data(fold)
         if self._gpu:
             self._gpu.cuda.synchronize()  # The fits run on other streams.
-        return PreparedFold(cache, y, weights, eval_data)
+        return PreparedFold(FoldCache(X), y, options, eval_data)
+
+    def _cut(self, rows: HostArray) -> FitArguments:
+        y, weights = self._sweep.y, self._sweep.weights
+        options = {} if weights is None else {"sample_weight": weights[rows]}
+        return FitArguments(
+            self._take(rows), None if y is None else safe_indexing(y, rows), options
+        )
 
     def _fit(self, trial: Trial, prepared: PreparedFold) -> FitResult:
         started, model = time.perf_counter(), clone(trial.model)
-        cache, y, weights, eval_data = prepared
+        cache, y, options, eval_data = prepared
         if model.random_state is None:
             model.random_state = self._seed
         with config(**self._settings), cache.activate(), ExitStack() as stack:
@@ -139,7 +145,7 @@ class _TrialRunner:
                 stack.enter_context(self._gpu.cuda.activate())
                 stack.enter_context(self._gpu.own_stream())
             try:
-                model.fit(cache.X, y, **({} if weights is None else {"sample_weight": weights}))
+                model.fit(cache.X, y, **options)
             except (MemoryError, GpuUnavailableError):
                 raise  # The whole sweep may still run on the CPU.
             except Exception as error:

@@ -44,7 +44,7 @@ class PreparedFold(NamedTuple):
 
     cache: FoldCache
     y: Any
-    weights: Any
+    fit_options: dict[str, Any]
     eval_data: Any
 
 

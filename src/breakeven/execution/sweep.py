@@ -15,6 +15,14 @@ class EvalSet(NamedTuple):
     rows: HostArray | None
 
 
+class FitArguments(NamedTuple):
+    """What `fit` is called with."""
+
+    X: Any
+    y: Any
+    options: dict[str, Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Fold:
     """One split's training rows, and the data that its models are scored on."""
@@ -23,6 +31,8 @@ class Fold:
     # If there are any, a model need only predict for them, and only during `on_result`.
     eval_sets: list[EvalSet]
     number: int = 0  # among the folds of `Sweep.kept`
+    # `fit_concurrently` calls this, if it is given, in place of cutting the fold from the data.
+    make_arguments: Callable[[], FitArguments] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,6 +70,9 @@ def _adapt_estimator(model: TreeModel) -> Adapter:
 
 
 def _adapt_table_model(model: TableModel) -> Adapter:
+    check_is_fitted(model)
+    if hasattr(model.estimator_, "svms_"):
+        raise TypeError("This model has SVMs beside its trees. Fit it with use_svms=False.")
     return adapt(model.estimator_)._replace(
         names=model.feature_names_in_.tolist(),
         prepare=partial(model._predict_in_batches, predict=identity),

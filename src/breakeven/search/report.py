@@ -42,9 +42,9 @@ class ReportBuilder:
                 self._bytes_moved += report.bytes_moved
                 self._predicted[phase] += sum(report.predicted.values())
 
-    def build(self) -> Report:
-        """Return the report. Its device and reason are those of the longest sweep."""
-        longest = max(self._sweeps, key=lambda report: report.seconds, default=None)
+    def build(self, otherwise: Report | None = None) -> Report:
+        """Return the report. Its device and reason are the longest sweep's, or `otherwise`'s."""
+        longest = max(self._sweeps, key=lambda report: report.seconds, default=otherwise)
         return Report(
             device=longest.device if longest else "cpu",
             threads=n_threads(),

@@ -24,6 +24,7 @@ from breakeven.utils.validation import check_array, check_int, check_offsets, ch
 
 # Checks go by the names of the classes, so that loading one model does not import the others.
 if TYPE_CHECKING:
+    from breakeven.auto.automl.svm_blend import SvmBlend
     from breakeven.auto.model import TableModel
     from breakeven.boosting.estimators.base import BaseHistGradientBoosting
     from breakeven.decomposition.estimators import PCA
@@ -202,10 +203,12 @@ def _check_xgboost_estimator(model: XGBModel) -> None:
 
 def _check_table_model(model: TableModel) -> None:
     inner, encoder = model.estimator_, model._encoder
-    families = {"BaseHistGradientBoosting", "BaseForest", "SupportVectorMachine"}
+    families = {"BaseHistGradientBoosting", "BaseForest", "SupportVectorMachine", "SvmBlend"}
     require(bool(families & class_names(type(inner))), "it has no estimator")
     for column in encoder.columns:
         column.check()
+    for statistics in encoder.statistics:
+        statistics.check(encoder.categorical_features)
     require(encoder.n_features == _check_columns(inner), "its estimator has the wrong columns")
     check_array(model.feature_importances_, "importances", FLOAT64, len(encoder.columns))
     check_int(model.n_rows_, "n_rows_", 1)
@@ -218,6 +221,19 @@ def _check_table_model(model: TableModel) -> None:
         require(np.array_equal(inner.classes_, indices), "its estimator has the wrong classes")
 
 
+def _check_svm_blend(model: SvmBlend) -> None:
+    from breakeven.auto.automl.svm_features import SvmFeatures
+
+    require("BaseHistGradientBoosting" in class_names(type(model.booster_)), "it has no booster")
+    (features := SvmFeatures(*model._features)).check(model.n_features_in_)
+    classes = getattr(model, "classes_", ())
+    for weight, svm in model.svms_:
+        _check_types([weight], float, "an SVM's weight")
+        require("SupportVectorMachine" in class_names(type(svm)), "it lacks an SVM")
+        require(svm.n_features_in_ == features.n_features, "an SVM has the wrong columns")
+        require(np.array_equal(getattr(svm, "classes_", ()), classes), "an SVM has other classes")
+
+
 _CHECKS: dict[str, Callable[[Any], None]] = {
     "BaseSearch": _check_search,
     "PCA": _check_pca,
@@ -227,6 +243,7 @@ _CHECKS: dict[str, Callable[[Any], None]] = {
     "ImportedModel": _check_imported_model,
     "LGBMModel": _check_lightgbm_estimator,
     "XGBModel": _check_xgboost_estimator,
+    "SvmBlend": _check_svm_blend,
     "TableModel": _check_table_model,
 }
 

@@ -123,9 +123,9 @@ def _signals(indices: HostArray, targets: Targets) -> Iterator[tuple[HostArray, 
     # The best of many directions differs more by chance: this is the edge of a random spectrum.
     min_z_score = _MIN_Z_SCORE + np.sqrt(2 * (targets.channels.shape[1] - 1))
     for projected in _principal_components(indices, targets):
-        residuals = _residuals(projected, targets)
+        residuals = additive_residuals(projected, targets)
         leading += [residuals][: _N_INTERACTING - len(leading)]
-        if not has_ended and (prior := _prior_weight(indices, residuals, weights, min_z_score)):
+        if not has_ended and (prior := prior_weight(indices, residuals, weights, min_z_score)):
             yield residuals, prior
         else:
             has_ended = True
@@ -134,7 +134,7 @@ def _signals(indices: HostArray, targets: Targets) -> Iterator[tuple[HostArray, 
     min_z_score = _MIN_Z_SCORE + np.sqrt((len(leading) * len(targets.covariates)).bit_length()) / 2
     arguments = leading, targets.covariates, weights, _MAX_INTERACTIONS, min_z_score
     for products in strongest_products(indices, *arguments):
-        if prior := _prior_weight(indices, products, weights, min_z_score):
+        if prior := prior_weight(indices, products, weights, min_z_score):
             yield products, prior
 
 
@@ -218,7 +218,7 @@ def _add_product(
                 out[row, right_columns[j]] += left_values[i] * right_values[j]
 
 
-def _residuals(values: HostArray, targets: Targets) -> HostArray:
+def additive_residuals(values: HostArray, targets: Targets) -> HostArray:
     """Subtract the mean, and an additive model of the covariates that matter, by backfitting.
 
     The model that uses the statistics sees those columns too, and their effects would make the
@@ -244,7 +244,7 @@ def _residuals(values: HostArray, targets: Targets) -> HostArray:
     return residuals - (weights * residuals).sum() / total
 
 
-def _prior_weight(
+def prior_weight(
     indices: HostArray, residuals: HostArray, weights: HostArray, min_z_score: float
 ) -> float | None:
     """The variance within categories over that between them, or None if chance may explain it.

@@ -10,6 +10,8 @@ from breakeven.utils.lazy_import import import_submodule
 PATCHED_PREFIX = "patched."
 
 ESTIMATOR_MODULES = {
+    "AutoClassifier": "auto.automl.estimators",
+    "AutoRegressor": "auto.automl.estimators",
     "ExtraTreesClassifier": "forest.estimators.classifiers",
     "ExtraTreesRegressor": "forest.estimators.regressors",
     "GridSearchCV": "search.estimators",
@@ -34,6 +36,7 @@ ESTIMATOR_MODULES = {
     "RandomizedSearchCV": "search.estimators",
     "SVC": "svm.estimators.classifiers",
     "SVR": "svm.estimators.regressors",
+    "SvmBlend": "auto.automl.svm_blend",
     "TableModel": "auto.model",
     "XGBClassifier": "xgboost.estimators",
     "XGBModel": "xgboost.base",

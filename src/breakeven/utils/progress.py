@@ -25,8 +25,11 @@ def announce_compilation() -> None:
 
 
 @contextmanager
-def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with each amount of work done. A bar appears after a second."""
+def progress(description: object, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with each amount of work done. A bar appears after a second.
+
+    The bar shows `str(description)`, which may change as the work goes on.
+    """
     due = time.monotonic() + _BAR_DELAY_SECONDS
     done = 0.0
     show: Callable[[float], None] | None = None
@@ -45,12 +48,12 @@ def progress(description: str, total: float | None) -> Iterator[Callable[[float]
 
 
 @contextmanager
-def _bar(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+def _bar(description: object, total: float | None) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
     is_interactive = console.is_terminal or console.is_jupyter
     with Progress(console=console, transient=True, disable=not is_interactive) as bar:
-        task = bar.add_task(description, total=total)
-        yield lambda done: bar.update(task, completed=done)
+        task = bar.add_task(str(description), total=total)
+        yield lambda done: bar.update(task, completed=done, description=str(description))

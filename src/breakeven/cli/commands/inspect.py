@@ -13,7 +13,14 @@ from breakeven.auto.reading import read_batches
 from breakeven.cli import options
 from breakeven.cli.contributions import Contributions, ShapSample
 from breakeven.cli.output import check_destination, import_plot
-from breakeven.cli.summary import final_estimator, show_features, show_model, show_scores, summarize
+from breakeven.cli.summary import (
+    final_estimator,
+    show_features,
+    show_leaderboard,
+    show_model,
+    show_scores,
+    summarize,
+)
 from breakeven.cli.terminal import escape, reword, show_json, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import open_table
@@ -75,7 +82,9 @@ def inspect(
         show_json(summary)
         return
     show_model(summary)
-    show_scores("On rows held out from a fit with the same parameters", summary)
+    show_leaderboard(summary)
+    held_out = "On rows held out from a fit with the same parameters"
+    show_scores("Out of fold" if "leaderboard" in summary else held_out, summary)
     show_features(summary, max_features=100)
     if "estimate" in summary:
         rows = [[name, format_seconds(time)] for name, time in seconds.items()]
