@@ -14,7 +14,7 @@ from breakeven.utils.units import format_seconds
 
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
 SUITES += "strongest", "strongest_cpu", "categories", "options", "cluster", "planner", "real"
-SUITES += "planner_real", "real_speed", "startup", "notebooks", "shap"
+SUITES += "planner_real", "real_speed", "startup", "notebooks", "shap", "auto"
 # Each of these suites reduces many calls to a few figures.
 SUMMARY_SUITES = "planner", "planner_real", "real_speed"
 
@@ -40,6 +40,10 @@ def main():
         if suite in SUMMARY_SUITES:
             if should_run(suite, suite):
                 results.add(suite, suite, module.run())
+        elif suite == "auto":
+            for name, compare in module.comparisons().items():
+                if should_run(suite, name):
+                    results.add(suite, name, compare())
         elif suite == "real":
             for name, result in module.run(options.only):
                 results.add(suite, name, result)

@@ -3,7 +3,8 @@
 import lightgbm
 import numpy as np
 import scipy.sparse
-from sklearn.model_selection import KFold
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from breakeven.utils.config import n_threads
 
@@ -86,3 +87,43 @@ def flaml_automl(examples, seconds):
     model = flaml.AutoML(task=task, metric=metric, time_budget=seconds, seed=0, verbose=0)
     model.fit(X, y, n_jobs=n_threads(), **({} if weights is None else {"sample_weight": weights}))
     return model
+
+
+def tune_depth_wise(evaluate, n_trials, batch_size):
+    """Return the lowest loss of an Optuna study. `evaluate` gives candidates' negative losses."""
+    import optuna
+
+    space = {
+        "learning_rate": optuna.distributions.FloatDistribution(0.03, 0.3, log=True),
+        "max_depth": optuna.distributions.IntDistribution(3, 8),
+        "subsample": optuna.distributions.FloatDistribution(0.5, 1),
+        "colsample_bytree": optuna.distributions.FloatDistribution(0.4, 1),
+    }
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    for _ in range(n_trials // batch_size):
+        trials = [study.ask(space) for _ in range(batch_size)]
+        for trial, score in zip(trials, evaluate([own.params for own in trials]), strict=True):
+            study.tell(trial, -score)
+    return study.best_value
+
+
+def xgboost_folds(X, y, device="cuda"):
+    """Make an `evaluate` for `tune_depth_wise`, on folds that XGBoost bins only once."""
+    import xgboost
+
+    folds = [
+        (xgboost.QuantileDMatrix(X[training], y[training]), xgboost.DMatrix(X[test]), y[test])
+        for training, test in StratifiedKFold(N_FOLDS).split(X, y)
+    ]
+
+    def score(parameters):
+        parameters = parameters | {"objective": "binary:logistic", "device": device}
+        return -np.mean(
+            [
+                log_loss(labels, xgboost.train(parameters, training, 100).predict(test))
+                for training, test, labels in folds
+            ]
+        )
+
+    return lambda candidates: list(map(score, candidates))

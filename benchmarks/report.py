@@ -104,9 +104,9 @@ def cases_table(files, file, suites):
 
 def figures_table(files, file, suite):
     """The figures of a suite that reduces many calls to a few."""
-    result = files[file]["suites"][suite][suite]
-    yield _machine_name(files[file], result["gpu"]), "measured", "target"
-    for row in result["figures"]:
+    results = files[file]["suites"][suite].values()
+    yield _machine_name(files[file], *(result["gpu"] for result in results)), "measured", "target"
+    for row in (row for result in results for row in result["figures"]):
         target = "" if row["max"] is None else f"{row['max']:g}{'' if row['met'] else ': missed'}"
         yield row["figure"], f"{float(format(row['value'], '.3g')):,g}", target
 
@@ -147,7 +147,22 @@ def deficits_table(files, file):
             yield name, _excess_loss(result), result["cause"] or "within two standard errors"
 
 
+def auto_table(files, file):
+    """A row for each data set. A cell has our excess loss, and both libraries' seconds."""
+    results = files[file]["suites"]["auto"].items()
+    by_peer = {name: result["sets"] for name, result in results if "sets" in result}
+    yield "data", *by_peer
+    for data in dict.fromkeys(data for sets in by_peer.values() for data in sets):
+        row = (sets.get(data) for sets in by_peer.values())
+        cells = (
+            f"{_excess_loss(r)}; {r['seconds']:.1f} s, {r['peer_seconds']:.1f} s" if r else ""
+            for r in row
+        )
+        yield data, *cells
+
+
 _TABLES = {
+    "auto": auto_table,
     "summary": summary_table,
     "machines": machines_table,
     "table": cases_table,

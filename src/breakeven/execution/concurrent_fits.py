@@ -138,7 +138,7 @@ class _TrialRunner:
     def _fit(self, trial: Trial, prepared: PreparedFold) -> FitResult:
         started, model = time.perf_counter(), clone(trial.model)
         cache, y, options, eval_data = prepared
-        if model.random_state is None:
+        if getattr(model, "random_state", 0) is None:
             model.random_state = self._seed
         with config(**self._settings), cache.activate(), ExitStack() as stack:
             if self._gpu:

@@ -20,7 +20,7 @@ from breakeven.auto.encoding import TableEncoder
 from breakeven.auto.importance import column_importances
 from breakeven.auto.metrics import USUAL_METRICS, Metric
 from breakeven.auto.model import TableModel
-from breakeven.auto.splits import OrderedSplitter, Splitter
+from breakeven.auto.splits import OrderedSplitter
 from breakeven.auto.training import TrainingTable
 from breakeven.base.mixins import ClassifierMixin, RegressorMixin
 from breakeven.compat.sklearn import Interval, StrOptions, validate_parameters

@@ -45,23 +45,14 @@ def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: boo
     """Choose the recipes for `effort="best"`, or else for "fast"."""
     n_rows, booster = len(data.rows.y), _BoosterRecipes(data, metric)
     quick = booster("quick boosting", rate=4, leaves=24, min_samples_leaf=10, max_features=0.4)
-    main = [booster("boosting", leaves=24, min_samples_leaf=10, max_features=0.4)]
-    randomized = booster(
-        "boosting, random splits",
-        leaves=48,
-        statistics=True,
-        extra_trees=True,
-        min_samples_leaf=3,
-        max_features=0.8,
-        subsample=1.0,
-    )
-    if is_best or n_rows <= _MAX_TWO_BOOSTER_ROWS:
-        main.append(randomized)
-    elif data.n_levels:
-        main = [main[0]._replace(uses_statistics=True)]
+    main, further = _first_boosters(booster), _further_boosters(booster, data.n_classes)
+    if n_rows > _MAX_TWO_BOOSTER_ROWS:
+        further.append(main)
+        name = "boosting, for many rows"
+        main = [booster(name, leaves=12, statistics=True, min_samples_leaf=20, max_features=0.8)]
     if not is_best:
         return Portfolio(quick, main, [])
-    further = [*_further_boosters(booster, data.n_classes), _forests(data)]
+    further.append(_forests(data))
     if use_svms and n_rows <= _MAX_SVM_ROWS and data.n_classes <= _MAX_SVM_CLASSES:
         further.insert(1, _svms(data))
     return Portfolio(quick, main, further)
@@ -90,6 +81,22 @@ class _BoosterRecipes:
             "subsample": 0.8,
         }
         return Recipe(name, ModelFamily.boosting, self._estimator, parameters | others, statistics)
+
+
+def _first_boosters(booster: _BoosterRecipes) -> list[Recipe]:
+    """These two differ in how they split both numbers and categories, and so err differently."""
+    return [
+        booster("boosting", leaves=24, min_samples_leaf=10, max_features=0.4),
+        booster(
+            "boosting, random splits",
+            leaves=48,
+            statistics=True,
+            extra_trees=True,
+            min_samples_leaf=3,
+            max_features=0.8,
+            subsample=1.0,
+        ),
+    ]
 
 
 def _further_boosters(booster: _BoosterRecipes, n_classes: int) -> list[list[Recipe]]:
@@ -135,7 +142,16 @@ def _further_boosters(booster: _BoosterRecipes, n_classes: int) -> list[list[Rec
         ),
     ]
     if n_classes > 2:
-        second.append(booster("boosting, vector leaves", rate=1.6, leaves=48, multi_strategy="multi_output_tree", min_samples_leaf=3, max_features=0.3))
+        second.append(
+            booster(
+                "boosting, vector leaves",
+                rate=1.6,
+                leaves=48,
+                multi_strategy="multi_output_tree",
+                min_samples_leaf=3,
+                max_features=0.3,
+            )
+        )
     return [first, second, third]
 
 

@@ -33,7 +33,10 @@ def forest_as_raw(forest: Any, training: LabeledRows) -> Ensemble:
         outputs, is_last = np.zeros_like(outputs), np.ones_like(is_last)
     else:
         # Even if every leaf is pure, a run of two entries must mark the leaves as vectors.
-        values, outputs = np.append(values, [0, 0]), np.append(outputs, np.arange(2, dtype=np.int32))
+        values, outputs = (
+            np.append(values, [0, 0]),
+            np.append(outputs, np.arange(2, dtype=np.int32)),
+        )
         is_last = np.append(is_last, [False, True])
     return replace(trees, baseline=baseline, values=values, outputs=outputs, is_last=is_last)
 

@@ -1,0 +1,165 @@
+"""The automatic models beside CatBoost, tuned LightGBM and FLAML, on real data.
+
+The recipes were chosen on the first, third, fifth and so on of `DATA_SETS`. This suite reports the
+others. Each is fitted on two thirds of its rows, and scored on the rest by log loss or RMSE.
+"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+import breakeven as be
+from benchmarks import auto_peers, harness, real, workloads
+from benchmarks.harness import DEVICE_NAMES, SlowPeer, timed
+from benchmarks.planner import figure, print_figures
+from benchmarks.real_data import DATA_SETS, Examples
+
+REPORTED_SETS = DATA_SETS[1::2]
+MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
+MAX_OPTUNA_ROWS, MAX_OPTUNA_CLASSES = 6500, 4  # Its 500 fits take hours on the larger sets.
+FLAML_SECONDS, N_GPU_TRIALS, TRIALS_PER_BATCH = 60, 200, 8
+
+
+def comparisons():
+    """Return the functions that give the suite's results, by name."""
+    found = {
+        f'{DEVICE_NAMES[device]}, "fast" against CatBoost': partial(against_catboost, device)
+        for device in harness.available_devices()
+    }
+    found['CPU, "best" against FLAML'] = against_flaml
+    found['CPU, "best" against LightGBM with Optuna'] = against_optuna
+    found["shuffled targets"] = shuffled_targets
+    return found | ({"GPU, table(100_000, 28)": on_the_gpu} if harness.has_gpu() else {})
+
+
+def against_catboost(device):
+    peer, name = partial(auto_peers.CatBoost, device=device), f"CatBoost, {DEVICE_NAMES[device]}"
+    sets = _compare(_splits(), {"device": device}, name, peer)
+    losses, seconds = _ratios(sets)
+    figures = [
+        figure(f'"fast" over {name}: loss, mean of {len(sets)} sets', _geometric_mean(losses), 1),
+        figure("the share of the sets on which ours is higher", np.mean(losses >= 1), 0.333),
+        figure("loss, worst set", losses.max(), 1.05),
+        figure("time", _geometric_mean(seconds), 0.5 if device == "cpu" else 0.1),
+    ]
+    return _result(figures, sets=sets)
+
+
+def against_flaml():
+    parameters = {"effort": "best", "time_limit": FLAML_SECONDS, "device": "cpu"}
+    peer = partial(auto_peers.flaml_automl, seconds=FLAML_SECONDS)
+    sets = _compare(_splits(), parameters, "FLAML", peer)
+    name = f'"best" over FLAML, at {FLAML_SECONDS} s each: loss, mean of {len(sets)} sets'
+    longest = max(own["seconds"] for own in sets.values()) / FLAML_SECONDS
+    figures = [figure(name, _geometric_mean(_ratios(sets)[0]), 1)]
+    return _result([*figures, figure("our longest time, over the limit", longest, 1.1)], sets=sets)
+
+
+def against_optuna():
+    def is_small(training, test):
+        n_classes = len(set(training.y)) if auto_peers.has_classes(training.y) else 0
+        return len(training.y) + len(test.y) <= MAX_OPTUNA_ROWS and n_classes <= MAX_OPTUNA_CLASSES
+
+    splits = ((name, split) for name, split in _splits() if is_small(*split))
+    sets = _compare(
+        splits, {"effort": "best", "device": "cpu"}, "Optuna", auto_peers.tuned_lightgbm
+    )
+    losses, seconds = map(_geometric_mean, _ratios(sets))
+    name = f'"best" over LightGBM with Optuna: loss, mean of {len(sets)} sets'
+    return _result([figure(name, losses, 1), figure("time", seconds, 0.1)], sets=sets)
+
+
+def shuffled_targets():
+    """Chance is an AUC of 0.5. The bound is three standard errors above it."""
+    rng, n_rows = np.random.default_rng(0), 50_000
+    codes = {name: rng.integers(n, size=2 * n_rows) for name, n in (("a", 10_000), ("b", 30))}
+    X = pd.DataFrame(codes).astype("category").assign(c=rng.normal(size=2 * n_rows))
+    y = rng.permutation(2 * n_rows) % 2
+    model, bound = be.AutoClassifier("best").fit(X[:n_rows], y[:n_rows]), 0.5 + (3 / n_rows) ** 0.5
+    new = roc_auc_score(y[n_rows:], model.predict_proba(X[n_rows:])[:, 1])
+    name = "shuffled targets, 10,000 categories: AUC out of fold"
+    bound = round(bound, 3)
+    return _result([figure(name, model.scores_["AUC"], bound), figure("on new rows", new, bound)])
+
+
+def on_the_gpu():
+    X, y = workloads.table(100_000, 28)
+    be.AutoClassifier("best", device="cuda").fit(X[:6000], y[:6000])  # This loads the kernels.
+    best = timed(be.AutoClassifier("best", device="cuda").fit, X, y)[1]
+    booster = be.HistGradientBoostingClassifier(
+        max_leaf_nodes=None, early_stopping=False, device="cuda"
+    )
+
+    def ours():
+        with be.CrossValidator(booster, X, y, cv=5, scoring="neg_log_loss") as folds:
+            return auto_peers.tune_depth_wise(folds.evaluate, N_GPU_TRIALS, TRIALS_PER_BATCH)
+
+    def theirs():
+        return auto_peers.tune_depth_wise(auto_peers.xgboost_folds(X, y), N_GPU_TRIALS, 1)
+
+    (loss, seconds), peer = timed(ours), SlowPeer("auto XGBoost loop", theirs, float).outcome
+    name = f"{N_GPU_TRIALS} Optuna trials, over XGBoost in a loop: time"
+    figures = [figure('"best" on 100,000 x 28: seconds', best, 15)]
+    figures += [figure(name, seconds / peer["seconds"], 0.1)]
+    return _result([*figures, figure("best loss", loss / peer["summary"], 1.01)])
+
+
+def _splits():
+    for data in REPORTED_SETS:
+        X, y, weights = data.load()
+        n_rows = MAX_ROWS_TIMES_CLASSES // len(set(y)) if data.is_classification else None
+        by_row = getattr(X, "iloc", X)
+        yield (
+            data.name,
+            [
+                Examples(by_row[rows], y[rows], None if weights is None else weights[rows])
+                for rows in next(real.FOLDS.split(y[:n_rows]))
+            ],
+        )
+
+
+def _compare(splits, parameters, peer_name, fit_peer):
+    sets = {}
+    for name, (training, test) in splits:
+        cls = be.AutoClassifier if auto_peers.has_classes(training.y) else be.AutoRegressor
+        peer = SlowPeer(
+            f"auto {peer_name} {name}", partial(fit_peer, training), partial(_loss, test)
+        )
+        with warnings.catch_warnings(action="ignore"):
+            if not sets:
+                cls(**parameters).fit(*training)  # The first call loads kernels.
+            model, seconds = timed(cls(**parameters).fit, *training)
+            ours = {"loss": _loss(test, model), "seconds": seconds}
+            sets[name] = ours | {
+                "peer_loss": peer.summary(),
+                "peer_seconds": peer.outcome["seconds"],
+            }
+        real.print_result(name, **sets[name], status="")
+    return sets
+
+
+def _loss(examples, model):
+    X, y, weights = examples
+    if auto_peers.has_classes(y):
+        return float(np.average(real.log_losses(model, X, y), weights=weights))
+    return float(np.average((y - model.predict(X)) ** 2, weights=weights) ** 0.5)
+
+
+def _ratios(sets):
+    """Return our losses over the peer's, and our seconds over the peer's."""
+    return [
+        np.array([own[key] / own[f"peer_{key}"] for own in sets.values()])
+        for key in ("loss", "seconds")
+    ]
+
+
+def _geometric_mean(values):
+    return np.exp(np.log(values).mean())
+
+
+def _result(figures, **details):
+    print_figures(figures)
+    return {"figures": figures, **details}
