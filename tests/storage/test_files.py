@@ -81,7 +81,7 @@ def test_what_each_format_stored_still_predicts_the_same(number, device):
     assert pickles.keys() == known.keys()
     if number == STATE_FORMAT:
         names = {cls.__name__ for _, model in stored for cls in type(model).__mro__}
-        assert names | {"LGBMTrees"} >= set(ESTIMATOR_MODULES)
+        assert names | {"LGBMTrees", "SvmBlend"} >= set(ESTIMATOR_MODULES)
     for name, model in [*stored, *pickles.items()]:
         with be.config(device=device):
             found = predictions(model, name)

@@ -54,8 +54,8 @@ def test_new_pickles_name_only_public_modules(protocol):
         *(xgb.callback.LearningRateScheduler([0.1]), xgb.callback.TrainingCheckPoint(".")),
         *(cls(be.SVC(), {}) if cls in searches else cls() for cls in PATCHED),
     ]
-    # The classes that are not here themselves are inside a plan and inside a Booster.
-    inner = {find_class("Plan.Curves"), find_class("LGBMTrees")}
+    # The classes that are not here themselves are inside a plan, a Booster and an automatic model.
+    inner = set(map(find_class, ["Plan.Curves", "LGBMTrees", "SvmBlend"]))
     assert set(map(type, objects)) | inner >= set(map(find_class, CLASS_PATHS))
     for original in objects:
         content = pickle.dumps(original, protocol)

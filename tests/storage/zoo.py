@@ -7,6 +7,7 @@ import json
 import pickle
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ from sklearn.preprocessing import (
 import breakeven as be
 import breakeven.lightgbm as lgb
 import breakeven.xgboost as xgb
+from breakeven.auto.automl import portfolio, recipes
 from breakeven.auto.families import ModelFamily
 from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import read_target
@@ -51,6 +53,9 @@ INPUTS = {
     "dated": MIXED.assign(day=DAYS),
     "numbers": NUMBERS,
     "mixed": MIXED,
+    "shops": pd.DataFrame(
+        {"shop": pd.Categorical(NUMBERS.ravel() // 1), "size": np.arange(160) % 7}
+    ),
     "sparse": scipy.sparse.csr_matrix(NUMBERS * (NUMBERS > 0)),
     "kernel": NUMBERS @ NUMBERS.T,
 }
@@ -72,6 +77,20 @@ def _trained(family, y, **parameters):
         return TrainingTable.from_table(
             FeatureTable(pa.table(X), {}), target, family, ["code"]
         ).fit(parameters, Evaluation({"R2": 0.5}))
+
+    return train
+
+
+def _blended(cls, y):
+    """Blend a little of every recipe, so that the model has target statistics and SVMs."""
+
+    def train(X):
+        with (
+            mock.patch.multiple(recipes, _MAX_ROUNDS=2, _N_FOREST_TREES=1),
+            mock.patch.object(portfolio.PortfolioSearch, "_promising", lambda _, own, folds: own),
+            mock.patch.object(portfolio, "select_weights", lambda own, _: np.full(len(own), 0.1)),
+        ):
+            return cls("best", cv=2).fit(X, y)
 
     return train
 
@@ -158,6 +177,8 @@ def models():
         "lgbm-ranker-numbers": _fit(lgb.LGBMRanker(**LIGHTGBM), Y > 1, group=[8] * 5),
         "pipeline-mixed": _fit(make_pipeline(_column_steps(), be.SVR()), Y),
         "table-booster-dated": _trained(ModelFamily.boosting, LABELS, **BOOSTING),
+        "auto-classifier-shops": _blended(be.AutoClassifier, NUMBERS.ravel() > 0),
+        "auto-regressor-shops": _blended(be.AutoRegressor, NUMBERS.ravel()),
         "table-svm-dated": _trained(ModelFamily.svm, Y),
     }
     with be.config(device="cpu"):

@@ -96,7 +96,7 @@ class OrderedSplitter(NamedTuple):
         if len(sizes) <= n_cuts:
             raise ValueError(
                 f"Column {self.column!r} has {len(sizes)} different values, and cannot divide the "
-                f"rows into {n_cuts + 1} parts."
+                f"rows into {n_cuts + 1} parts. Use fewer folds, or another column."
             )
         middles, steps = (np.cumsum(sizes) - sizes / 2) / len(self.ranks), np.arange(n_cuts)
         cuts = np.clip(middles.searchsorted(fractions) - steps, 1, len(sizes) - n_cuts)

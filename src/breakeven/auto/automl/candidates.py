@@ -17,6 +17,7 @@ class Candidate:
     recipe: Recipe
     models: dict[FoldData, Any] = field(default_factory=dict)
     predictions: dict[FoldData, HostArray] = field(default_factory=dict)
+    uncut: dict[FoldData, Any] = field(default_factory=dict)  # until `cross_fit_rounds`
     seconds: float = 0.0
 
     def raw(self, folds: list[FoldData]) -> HostArray:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from breakeven.auto.automl.blend import blend
 from breakeven.auto.automl.fitting import BatchFitter
 from breakeven.auto.automl.folds import Dataset, make_folds, shuffled_splits
-from breakeven.auto.automl.inputs import read_inputs
+from breakeven.auto.automl.inputs import named_column, read_inputs
 from breakeven.auto.automl.portfolio import PortfolioSearch, held_out_rows
 from breakeven.auto.automl.recipes import choose_portfolio
 from breakeven.auto.category_statistics import CategoryStatistics
@@ -37,6 +38,7 @@ from breakeven.utils.docstrings import with_sections
 
 # The search ends this long before the time limit, to leave time for building the model.
 _RESERVED_SECONDS, _RESERVED_FRACTION = 0.4, 0.03
+_CUT_SHORT = "the search ended during its first batch of fits."
 _IMPORTANCE_WORK = 1e8  # as in `column_importances`
 
 _with_shared_sections = with_sections(
@@ -45,7 +47,8 @@ effort : {"fast", "best"}, default="fast"
     "fast" fits one recipe of boosters on each fold. "best" goes on to other boosters, to forests
     and, on small data, to SVMs, and blends those that help.
 time_limit : float or None, default=None
-    The seconds after which `fit` returns the best model so far, as it does on Ctrl-C.
+    The seconds after which `fit` returns the best model so far. So does Ctrl-C, once one fold has
+    a model.
 cv : int, default=5
     The number of folds.
 use_svms : bool, default=True
@@ -165,7 +168,7 @@ class AutoModel(TableModel):
         with report.phase("blend"):
             fitted = _fitted_attributes(search, fitter, examples, weights)
         booster = getattr(fitted["estimator_"], "booster_", fitted["estimator_"])
-        booster.report_ = report.build(otherwise=booster.report_)
+        booster.report_ = report.build(otherwise=replace(booster.report_, reason=_CUT_SHORT))
         self.__dict__.update(fitted)
 
     @property
@@ -190,6 +193,10 @@ class AutoModel(TableModel):
                 raise ValueError(
                     f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
                     f"{self.n_features_in_} features as input."
+                )
+            if source.names is None and not all(map(_is_positional, self.feature_names_in_)):
+                raise ValueError(
+                    "The model finds its columns by name, and X has none. Pass a frame."
                 )
             X = Table(source)
         with config(device=requested_device(self.device)):
@@ -234,6 +241,10 @@ class AutoClassifier(ClassifierMixin, AutoModel):
         check_is_fitted(self)
         return self._predict_in_batches(X, self.estimator_.predict_proba)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. As in `fit`, y and the weights may be names of columns."""
+        return super().score(X, named_column(X, y), named_column(X, sample_weight))
+
 
 @_with_shared_sections
 class AutoRegressor(RegressorMixin, AutoModel):
@@ -257,6 +268,15 @@ class AutoRegressor(RegressorMixin, AutoModel):
         **AutoModel._parameter_constraints,
         "metric": [StrOptions({own.name for own in Metric if not own.is_for_classes}), None],
     }
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R². As in `fit`, y and the weights may be names of columns."""
+        return super().score(X, named_column(X, y), named_column(X, sample_weight))
+
+
+def _is_positional(name: str) -> bool:
+    """Whether this is a name that a `Table` gives to a column of an array."""
+    return name.startswith("x") and name[1:].isdigit()
 
 
 def _fitted_attributes(

@@ -6,12 +6,14 @@ from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from breakeven.auto.automl.candidates import Candidate
 from breakeven.auto.automl.folds import Dataset, FoldData
 from breakeven.auto.automl.recipes import Recipe
 from breakeven.auto.automl.svm_blend import svm_raw
 from breakeven.auto.automl.svm_features import SvmFeatures
-from breakeven.auto.automl.trees import forest_as_raw, with_trees
+from breakeven.auto.automl.trees import first_rounds, forest_as_raw, with_trees
 from breakeven.auto.columns import mean_and_scale
 from breakeven.auto.families import ModelFamily
 from breakeven.execution.concurrent_fits import fit_concurrently
@@ -19,6 +21,9 @@ from breakeven.execution.sweep import FitArguments, FitResult, Fold, Sweep, Tria
 from breakeven.planner.choice import requested_device
 from breakeven.search.report import ReportBuilder
 from breakeven.utils.arrays import HostArray
+
+_LARGE = 1e37  # Two of these still add up in float32.
+_MAX_CROSS_FITTED_ROWS = 5000  # held out in a fold
 
 
 class BatchFitter:
@@ -34,12 +39,12 @@ class BatchFitter:
 
     @cached_property
     def svm_features(self) -> SvmFeatures:
-        return SvmFeatures.fit(self.data.rows.X, self.data.n_levels)
+        return SvmFeatures.fit(self.data.rows.with_weight().X, self.data.n_levels)
 
     @cached_property
     def svm_target_scaling(self) -> tuple[float, float]:
         """An SVM predicts (raw - mean) / scale, so that its C and epsilon suit any unit."""
-        return (0.0, 1.0) if self.data.n_classes else mean_and_scale(self.data.rows.y)
+        return (0.0, 1.0) if self.data.n_classes else mean_and_scale(self.data.rows.with_weight().y)
 
     def fit(
         self,
@@ -48,12 +53,32 @@ class BatchFitter:
         on_fit: Callable[[], None],
         deadline: float | None = None,
     ) -> None:
-        """Fit each candidate on those folds that it lacks. Boosters stop growing at a deadline."""
+        """Fit each candidate on those folds that it lacks. Boosters stop growing at a deadline.
+
+        The last fold comes first, since in time order it has the most rows and the latest.
+        """
         for _, group in groupby(candidates, lambda candidate: candidate.recipe.estimator):
             batch = list(group)
-            jobs = [(own, fold) for fold in folds for own in batch if fold not in own.models]
+            jobs = [(own, fold) for fold in folds[::-1] for own in batch if fold not in own.models]
             if jobs:
                 self._sweep(jobs, on_fit, deadline)
+
+    def cross_fit_rounds(self, candidate: Candidate) -> None:
+        """Cut each of a candidate's boosters at the round that was best in the other folds.
+
+        A fold's own best round flatters its predictions, unless it holds out many rows.
+        """
+        boosters, candidate.uncut = candidate.uncut, {}
+        if len(boosters) < 2:
+            return
+        length = max(len(own.validation_score_) for own in boosters.values())
+        curves = {
+            fold: np.pad(own.validation_score_, (0, length - len(own.validation_score_)), "edge")
+            for fold, own in sorted(boosters.items(), key=lambda item: item[0].number)
+        }
+        for fold, booster in boosters.items():
+            others = np.sum([curves[own][1:] for own in curves if own is not fold], axis=0)
+            self._keep(candidate, fold, first_rounds(booster, int(others.argmax()) + 1))
 
     def _sweep(
         self,
@@ -87,8 +112,8 @@ class BatchFitter:
         else:
             model.categorical_features = None if recipe.uses_statistics else [*self.data.n_levels]
         if recipe.family == ModelFamily.boosting and not len(fold.split.held_out):
-            latest = max(candidate.models, key=lambda own: len(own.split.training))
-            model.set_params(max_iter=candidate.models[latest].n_iter_, early_stopping=False)
+            n_rounds = max(own.best_iteration_ for own in candidate.models.values())
+            model.set_params(max_iter=n_rounds, early_stopping=False)
         if hasattr(model, "random_state"):
             model.random_state = (self._seed + fold.number) % 2**32
         return model
@@ -99,6 +124,8 @@ class BatchFitter:
         if family == ModelFamily.svm:
             mean, scale = self.svm_target_scaling
             X, y = self.svm_features.transform(X), y if self.data.n_classes else (y - mean) / scale
+        if family == ModelFamily.forest:  # It refuses infinity.
+            X = X.clip(-_LARGE, _LARGE)
         if family == ModelFamily.boosting and len(fold.split.held_out):
             held_out = fold.held_out(recipe.uses_statistics)
             options |= dict(zip(("X_val", "y_val", "sample_weight_val"), held_out, strict=True))
@@ -110,16 +137,20 @@ class BatchFitter:
         model, family = result.fitted, candidate.recipe.family
         self.first_booster = self.first_booster or model
         if family == ModelFamily.boosting:
-            n_trees = model.best_iteration_ * model.n_trees_per_iteration_
-            model._ensemble = model._ensemble.select_trees(range(n_trees))
+            if 0 < len(fold.split.held_out) <= _MAX_CROSS_FITTED_ROWS:
+                candidate.uncut[fold] = model
+            model = first_rounds(model, model.best_iteration_)
         elif family == ModelFamily.forest:
             trees = forest_as_raw(model, fold.training(False))
             model = with_trees(self.first_booster, trees, model.n_features_in_)
+        self._keep(candidate, fold, model)
+        candidate.seconds += result.seconds or 0.0
+
+    def _keep(self, candidate: Candidate, fold: FoldData, model: Any) -> None:
         if len(fold.split.held_out):
             X = fold.held_out(candidate.recipe.uses_statistics).X
-            candidate.predictions[fold] = self._predict(model, family, X)
+            candidate.predictions[fold] = self._predict(model, candidate.recipe.family, X)
         candidate.models[fold] = model
-        candidate.seconds += result.seconds or 0.0
 
     def _predict(self, model: Any, family: ModelFamily, X: HostArray) -> HostArray:
         if family != ModelFamily.svm:

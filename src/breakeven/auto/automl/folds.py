@@ -26,6 +26,9 @@ class LabeledRows(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return type(self)(self.X[rows], self.y[rows], weights)
 
+    def with_weight(self) -> Self:
+        return self if self.weights is None else self.take(self.weights > 0)
+
     def with_features(self, features: list[HostArray]) -> Self:
         return self._replace(X=np.hstack([self.X, *features])) if features else self
 

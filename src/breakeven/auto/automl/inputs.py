@@ -7,6 +7,7 @@ import pyarrow as pa
 from sklearn.base import is_classifier
 
 from breakeven.auto.families import ModelFamily
+from breakeven.auto.passthrough import read_labels
 from breakeven.auto.reading import read_features
 from breakeven.auto.splits import OrderedSplitter
 from breakeven.auto.target import Target, check_class_count
@@ -41,28 +42,40 @@ def read_inputs(model: Any, X: Any, y: Any, weights: Any, groups: Any, times: An
     options = _reading_options(model, table)
     table.select({*kept, *options.text, *options.strip_units})  # A name may be misspelt.
 
-    def column(given: Any, name: str) -> HostArray:
-        return as_column(table[given] if isinstance(given, str) else given, name, len(table), "X")
-
+    name = y if isinstance(y, str) else getattr(y, "name", None)
+    y = as_column(named_column(table, y), "y", len(table), "X")
+    # As in `fit(frame, frame["price"])`, X may still hold the target.
+    is_in_table = name in table.columns and np.array_equal(table[str(name)], y)
     # New rows come from new groups, so a group's name would tell a model nothing.
-    named = [y, weights, *([] if isinstance(groups, str) and groups in kept else [groups])]
-    features = table.drop([name for name in named if isinstance(name, str)])
+    named = [
+        is_in_table and name,
+        weights,
+        *([] if isinstance(groups, str) and groups in kept else [groups]),
+    ]
+    features = table.drop([own for own in named if isinstance(own, str)])
     if not (n_columns := len(features.columns)) or len(table) < 2:
         raise ValueError(
             f"X has {len(table)} sample(s) and {n_columns} feature(s) (shape={features.shape}) "
             "while a minimum of 1 is required of the features, and of 2 of the samples."
         )
-    name = y if isinstance(y, str) else getattr(y, "name", None) or "y"
-    target = _as_target(column(y, "y"), str(name), is_classifier(model))
-    weights = table[weights] if isinstance(weights, str) else weights
-    weights, splitter = as_weights(weights, "sample_weight", len(table), "X"), None
+    weights, splitter = as_weights(named_column(table, weights), "sample_weight", len(y), "X"), None
+    target = _as_target(y, weights, str(name or "y"), is_classifier(model))
     if groups is not None:
-        splitter = OrderedSplitter.by_group(*_as_arrow(table, groups, "groups", options))
+        column, name = _as_table(table, groups, "groups")
+        splitter = OrderedSplitter.by_group(name, read_labels(column, name, allow_mixed=True))
     if times is not None:
-        splitter = OrderedSplitter.by_time(*_as_arrow(table, times, "times", options))
+        column, name = _as_table(table, times, "times")
+        splitter = OrderedSplitter.by_time(name, read_features(column, options).values[0])
     values, text = read_features(features, options), [*options.text, *_coded_categories(features)]
     examples = TrainingTable.from_table(values, target, ModelFamily.boosting, text, kept)
     return FitInputs(examples, weights, splitter, n_columns)
+
+
+def named_column(X: Any, given: Any) -> Any:
+    """If `given` is a name, return that column of X, and otherwise `given` itself."""
+    if not isinstance(given, str):
+        return given
+    return (X if isinstance(X, Table) else Table(as_source(X)))[given]
 
 
 def _reading_options(model: Any, table: Table) -> CsvOptions:
@@ -73,26 +86,26 @@ def _reading_options(model: Any, table: Table) -> CsvOptions:
     return CsvOptions(**given)
 
 
-def _as_target(y: HostArray, name: str, has_classes: bool) -> Target:
+def _as_target(y: HostArray, weights: HostArray | None, name: str, has_classes: bool) -> Target:
     is_present = np.ones(len(y), bool)
     if not has_classes:
         return Target(name, is_present, as_numbers(y, "y"), None)
     classes, indices = encode_labels(y, "y")
-    if len(classes) < 2:
+    if not np.ptp(used := indices if weights is None else indices[weights > 0]):
+        only = classes.tolist()[used[0]]
         raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}, so there is nothing to learn."
+            f"y has only one class with any weight, {only!r}: nothing is left to learn."
         )
     check_class_count(len(classes), len(y), name)
     return Target(name, is_present, indices, classes)
 
 
-def _as_arrow(
-    table: Table, given: Any, name: str, options: CsvOptions
-) -> tuple[str, pa.ChunkedArray]:
+def _as_table(table: Table, given: Any, name: str) -> tuple[Table, str]:
+    """Return a table of only this column, and the column's name."""
     if isinstance(given, str):
-        return given, read_features(table.select(given), options).values[0]
-    values = as_column(given, name, len(table), "X")
-    return name, pa.chunked_array([pa.array(values, from_pandas=True)])
+        return table.select(given), given
+    values = pa.array(as_column(given, name, len(table), "X"), from_pandas=True)
+    return Table(as_source(pa.table({name: values}))), name
 
 
 def _coded_categories(table: Table) -> list[str]:

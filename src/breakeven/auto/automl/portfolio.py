@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from threading import Event, Timer
+from threading import TIMEOUT_MAX, Event, Timer
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from breakeven.auto.splits import Split
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.progress import progress
 from breakeven.utils.threads import cancellable, raise_if_cancelled
+from breakeven.utils.warnings import warn
 
 _MIN_TRIAL_ROWS = 1000  # A further recipe is tried on enough folds to hold out this many.
 _TRIAL_WEIGHT = 0.2
@@ -71,6 +72,7 @@ class PortfolioSearch:
             if not any(candidate.models for candidate in self.candidates):
                 raise
             self._settle()
+        self._warn_if_unfinished()
 
     def members(self) -> list[Member]:
         """The fitted models of the best blend."""
@@ -126,7 +128,7 @@ class PortfolioSearch:
                 raise CancelledError
 
         self.candidates.append(Candidate(portfolio.quick))
-        self._fitter.fit(self.candidates, self._folds[::-1], on_fit, deadline)
+        self._fitter.fit(self.candidates, self._folds, on_fit, deadline)
         self._select()
 
     def _search(self, portfolio: Portfolio, advance: Callable[[float], None]) -> None:
@@ -155,6 +157,8 @@ class PortfolioSearch:
 
     def _select(self) -> None:
         complete = [own for own in self.candidates if len(own.predictions) == len(self._folds)]
+        for candidate in complete:
+            self._fitter.cross_fit_rounds(candidate)
         scorer = self.scorer(self._folds)
         weights = select_weights([own.raw(self._folds) for own in complete], scorer).tolist()
         self.weights = {own: w for own, w in zip(complete, weights, strict=True) if w}
@@ -166,6 +170,19 @@ class PortfolioSearch:
             furthest = max(self.candidates, key=lambda candidate: len(candidate.models))
             self.weights = {furthest: 1.0}
             self.scored_folds = [fold for fold in self._folds if fold in furthest.models]
+
+    def _warn_if_unfinished(self) -> None:
+        if (n_scored := len(self.scored_folds)) < len(self._folds):
+            warn(
+                f"The search ended after {n_scored} of {len(self._folds)} folds, so the model and "
+                "its scores come from those alone."
+            )
+        if self._whole and not all(self._whole in own.models for own in self.weights):
+            n_unseen = len(self._whole.split.training) - len(self.scored_folds[-1].split.training)
+            warn(
+                "The search ended before the fit on all rows, so the model has not learnt from the "
+                f"latest {n_unseen:,}."
+            )
 
 
 def held_out_rows(folds: list[FoldData]) -> HostArray:
@@ -179,7 +196,7 @@ def _cancelled_at(deadline: float | None) -> Iterator[None]:
         yield
         return
     cancelled = Event()
-    (timer := Timer(deadline - time.perf_counter(), cancelled.set)).start()
+    (timer := Timer(min(deadline - time.perf_counter(), TIMEOUT_MAX), cancelled.set)).start()
     try:
         with cancellable(cancelled):
             yield

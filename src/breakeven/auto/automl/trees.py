@@ -41,6 +41,13 @@ def forest_as_raw(forest: Any, training: LabeledRows) -> Ensemble:
     return replace(trees, baseline=baseline, values=values, outputs=outputs, is_last=is_last)
 
 
+def first_rounds(booster: Any, n_rounds: int) -> Any:
+    """Copy a booster with up to this many of its rounds."""
+    model, n_trees = booster._shallow_copy(), booster.n_trees_per_iteration_
+    model._ensemble = model._ensemble.select_trees(range(min(n_rounds, model.n_iter_) * n_trees))
+    return model
+
+
 def scaled(trees: Ensemble, factor: float) -> Ensemble:
     products = {name: getattr(trees, name) * factor for name in ("baseline", "values", "gains")}
     return replace(trees, **products)
