@@ -19,7 +19,7 @@ from benchmarks.real_data import DATA_SETS, Examples
 
 REPORTED_SETS = DATA_SETS[1::2]
 MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
-MAX_OPTUNA_ROWS, MAX_OPTUNA_CLASSES = 6500, 4  # Its 500 fits take hours on the larger sets.
+MAX_OPTUNA_ROWS, MAX_OPTUNA_CLASSES = 6500, 2  # Its 500 fits take far longer on the other sets.
 FLAML_SECONDS, N_GPU_TRIALS, TRIALS_PER_BATCH = 60, 200, 8
 
 

@@ -79,13 +79,15 @@ def tuned_lightgbm(examples):
 
 
 def flaml_automl(examples, seconds):
-    """FLAML with its default learners, searching for the loss that is reported."""
+    """FLAML, searching for the loss that is reported. Its CatBoost would overrun by minutes."""
     import flaml
 
     X, y, weights = examples
     task, metric = ("classification", "log_loss") if has_classes(y) else ("regression", "rmse")
     model = flaml.AutoML(task=task, metric=metric, time_budget=seconds, seed=0, verbose=0)
-    model.fit(X, y, n_jobs=n_threads(), **({} if weights is None else {"sample_weight": weights}))
+    options = {} if weights is None else {"sample_weight": weights}
+    learners = ["lgbm", "xgboost", "xgb_limitdepth", "rf", "extra_tree"]
+    model.fit(X, y, n_jobs=n_threads(), estimator_list=learners, **options)
     return model
 
 

@@ -92,6 +92,9 @@ def test_a_blend_of_svms_alone_saves_and_predicts(tmp_path):
     assert {row["estimator"] for row in model.leaderboard_ if row["weight"]} == {"SVR"}
     be.save(model, tmp_path / "model")
     assert be.load(tmp_path / "model").score(rows[150:], y[150:]) > 0.9
+    session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
+    (found,) = session.run(None, {f"x{i}": column for i, column in enumerate(rows.T.copy())})
+    assert_allclose(found, model.predict(rows), atol=1e-9)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

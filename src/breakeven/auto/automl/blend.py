@@ -8,7 +8,7 @@ import numpy as np
 from breakeven.auto.automl.fitting import BatchFitter
 from breakeven.auto.automl.folds import FoldData
 from breakeven.auto.automl.svm_blend import SvmBlend
-from breakeven.auto.automl.trees import add_up, scaled, with_columns_moved, with_trees
+from breakeven.auto.automl.trees import add_up, scaled, with_columns_moved, with_trees, zero_round
 from breakeven.auto.category_statistics import CategoryStatistics
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import FLOAT64
@@ -39,9 +39,8 @@ def blend(members: list[Member], fitter: BatchFitter) -> tuple[Any, list[Categor
             statistics += fold.statistics(uses_statistics)
         trees = scaled(model._ensemble, weight)
         parts.append(with_columns_moved(trees, n_base, shifts.get(fold, 0)))
-    if not parts:  # A booster needs a round, even if it adds nothing.
-        trees = scaled(first._ensemble.select_trees(range(first.n_trees_per_iteration_)), 0)
-        parts = [replace(trees, columns=np.minimum(trees.columns, np.int32(n_base - 1)))]
+    # A booster needs a round, even in a blend of SVMs alone.
+    parts = parts or [zero_round(first.n_trees_per_iteration_)]
 
     categories = {i: np.arange(n, dtype=FLOAT64) for i, n in fitter.data.n_levels.items()}
     trees, n_features = add_up(parts, categories), n_base + sum(s.n_features for s in statistics)

@@ -33,7 +33,7 @@ from breakeven.search.report import ReportBuilder
 from breakeven.trees.link import probabilities
 from breakeven.trees.model import TreeModel
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.config import config
+from breakeven.utils.config import config, override_settings
 from breakeven.utils.docstrings import with_sections
 
 # The search ends this long before the time limit, to leave time for building the model.
@@ -162,7 +162,7 @@ class AutoModel(TableModel):
         search = PortfolioSearch(
             fitter, make_folds(data, splits), metric, refits=bool(splitter and splitter.is_time)
         )
-        with config(device=requested_device(self.device)):
+        with override_settings(device=requested_device(self.device), client=None):
             portfolio = choose_portfolio(data, metric, self.effort == "best", self.use_svms)
             search.run(portfolio, self._deadline(started))
         with report.phase("blend"):

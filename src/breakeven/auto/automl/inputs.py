@@ -47,11 +47,8 @@ def read_inputs(model: Any, X: Any, y: Any, weights: Any, groups: Any, times: An
     # As in `fit(frame, frame["price"])`, X may still hold the target.
     is_in_table = name in table.columns and np.array_equal(table[str(name)], y)
     # New rows come from new groups, so a group's name would tell a model nothing.
-    named = [
-        is_in_table and name,
-        weights,
-        *([] if isinstance(groups, str) and groups in kept else [groups]),
-    ]
+    keeps_groups = isinstance(groups, str) and groups in kept
+    named = name if is_in_table else None, weights, None if keeps_groups else groups
     features = table.drop([own for own in named if isinstance(own, str)])
     if not (n_columns := len(features.columns)) or len(table) < 2:
         raise ValueError(

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier
 
 from breakeven.auto.automl.folds import LabeledRows
 from breakeven.trees.categories import Categories
-from breakeven.trees.ensemble import Ensemble
+from breakeven.trees.ensemble import LEAF, NODE_DTYPES, NUMERIC, Ensemble
 
 _LEAF_ROWS_PER_PRIOR_ROW = 2
 
@@ -48,6 +48,23 @@ def first_rounds(booster: Any, n_rounds: int) -> Any:
     return model
 
 
+def zero_round(n_outputs: int) -> Ensemble:
+    """A tree of one leaf for each output, which adds nothing to it."""
+    numbers = np.arange(n_outputs, dtype=np.int32)
+    nodes = {name: np.zeros(n_outputs, dtype) for name, dtype in NODE_DTYPES.items()}
+    nodes["columns"][:], nodes["set_starts"][:], nodes["links"][:] = LEAF, NUMERIC, numbers
+    return Ensemble(
+        baseline=np.zeros(n_outputs),
+        categories={},
+        roots=np.arange(n_outputs + 1, dtype=np.int64),
+        set_words=np.empty(0, np.uint32),
+        values=np.zeros(n_outputs),
+        outputs=numbers,
+        is_last=np.ones(n_outputs, bool),
+        **nodes,
+    )
+
+
 def scaled(trees: Ensemble, factor: float) -> Ensemble:
     products = {name: getattr(trees, name) * factor for name in ("baseline", "values", "gains")}
     return replace(trees, **products)
@@ -71,6 +88,7 @@ def with_trees(booster: Any, trees: Ensemble, n_features: int) -> Any:
     """Make a booster that has this one's objective and classes, and predicts with these trees."""
     model = booster._shallow_copy()
     model._ensemble, model.n_features_in_ = trees, n_features
+    model._seed = 0  # That of `booster` depends on which fit ended first.
     model.set_params(**type(booster)(booster.loss).get_params())
     model.categorical_features = sorted(trees.categories) or None
     model._mark_categorical(sorted(trees.categories), n_features)
