@@ -51,7 +51,7 @@ def first_rounds(booster: Any, n_rounds: int) -> Any:
 def zero_round(n_outputs: int) -> Ensemble:
     """A tree of one leaf for each output, which adds nothing to it."""
     numbers = np.arange(n_outputs, dtype=np.int32)
-    nodes = {name: np.zeros(n_outputs, dtype) for name, dtype in NODE_DTYPES.items()}
+    nodes: dict[str, Any] = {name: np.zeros(n_outputs, own) for name, own in NODE_DTYPES.items()}
     nodes["columns"][:], nodes["set_starts"][:], nodes["links"][:] = LEAF, NUMERIC, numbers
     return Ensemble(
         baseline=np.zeros(n_outputs),
