@@ -70,14 +70,14 @@ def _adapt_estimator(model: TreeModel) -> Adapter:
 
 
 def _adapt_table_model(model: TableModel) -> Adapter:
-    check_is_fitted(model)
+    encoder = model._encoder  # This raises if an automatic model is not fitted.
     if hasattr(model.estimator_, "svms_"):
         raise TypeError("This model has SVMs beside its trees. Fit it with use_svms=False.")
     return adapt(model.estimator_)._replace(
         names=model.feature_names_in_.tolist(),
         prepare=partial(model._predict_in_batches, predict=identity),
         wrapper=model,
-        encoder=model._encoder,
+        encoder=encoder,
     )
 
 
