@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
     from breakeven.data.table import Table, read
     from breakeven.data.transfer import pinned_empty, to_device, to_host
-    from breakeven.decomposition.estimators import PCA
+    from breakeven.decomposition.estimators.pca import PCA
+    from breakeven.decomposition.estimators.truncated_svd import TruncatedSVD
     from breakeven.distributed.local import local_cluster
     from breakeven.execution.explain import explain
     from breakeven.execution.warm_up import warm_up
@@ -65,6 +66,7 @@ __all__ = [
     "Report",
     "Table",
     "TreeExplainer",
+    "TruncatedSVD",
     "config",
     "explain",
     "import_model",

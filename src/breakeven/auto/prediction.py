@@ -17,6 +17,7 @@ from breakeven.data.files.csv.converter import ColumnSpec, ColumnType
 from breakeven.data.files.libsvm import LibsvmSource
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table
+from breakeven.decomposition.estimators.base import Decomposition
 from breakeven.trees.categories import Categories, has_catch_all
 from breakeven.utils.arrays import HostArray
 
@@ -33,17 +34,7 @@ class TablePredictor:
         self, model: Any, table: Table, passthrough: Collection[str], proba: bool, has_header: bool
     ) -> None:
         self._model, self._proba = model, proba
-        estimator = model.estimator_ if isinstance(model, TableModel) else model
-        if not hasattr(model, "predict") or _n_targets(estimator) > 1:
-            raise ValueError(
-                f"This {type(model).__name__} does not predict one column, as the command line "
-                "needs. Use it from Python."
-            )
-        if proba and not hasattr(model, "predict_proba"):
-            has_classes = is_classifier(estimator)
-            cause = "was fitted with probability=False" if has_classes else "has no classes"
-            raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
-
+        self.output_names = output_names(model, proba)
         positional = _positional_columns(model, table, passthrough)
         self.column_specs = _column_specs(model, positional)
         self.feature_names = names = [spec.name for spec in self.column_specs]
@@ -53,8 +44,7 @@ class TablePredictor:
         self.table = require_columns(table, names)
 
         self.drift = _drift_monitor(model, self.feature_names)
-        labels = model.classes_.tolist() if proba else []
-        self.output_names = ["prediction", *(f"probability_{label}" for label in labels)]
+        estimator = model.estimator_ if isinstance(model, TableModel) else model
         n_features = getattr(estimator, "n_features_in_", len(self.column_specs))
         self.batch_rows = rows_per_batch(n_features + len(self.output_names) + len(passthrough))
 
@@ -70,15 +60,40 @@ class TablePredictor:
 
     def predict(self, batch: pa.Table, first_row: int) -> list[pa.Array]:
         """Return the output columns for a batch of features, whose first row is `first_row`."""
-        model, X = self._model, self.encode(batch, first_row)
-        if isinstance(model, TableModel):
-            predict, model = model._predict_encoded, model.estimator_
-        else:
-            predict = model.predict
-        probabilities: Any = np.ascontiguousarray(model.predict_proba(X).T) if self._proba else []
-        columns = [pa.array(column) for column in (predict(X), *probabilities)]
+        columns = output_columns(self._model, self.encode(batch, first_row), self._proba)
         self.drift.update(batch.rename_columns(self.feature_names))
         return columns
+
+
+def output_names(model: Any, proba: bool) -> list[str]:
+    """Name the columns that the model gives for a row, or refuse a model that has none to write."""
+    estimator = model.estimator_ if isinstance(model, TableModel) else model
+    is_projection = isinstance(model, Decomposition)
+    if not is_projection and (not hasattr(model, "predict") or _n_targets(estimator) > 1):
+        raise ValueError(
+            f"This {type(model).__name__} does not predict one column, as the command line "
+            "needs. Use it from Python."
+        )
+    if proba and not hasattr(model, "predict_proba"):
+        has_classes = is_classifier(estimator)
+        cause = "was fitted with probability=False" if has_classes else "has no classes"
+        raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
+    if is_projection:
+        return [f"PC{number + 1}" for number in range(len(model.components_))]
+    labels = model.classes_.tolist() if proba else []
+    return ["prediction", *(f"probability_{label}" for label in labels)]
+
+
+def output_columns(model: Any, X: Any, proba: bool) -> list[pa.Array]:
+    """Compute those columns, for features in the form that the model's estimator takes."""
+    if isinstance(model, Decomposition):
+        return list(map(pa.array, np.asarray(model.transform(X)).T))
+    if isinstance(model, TableModel):
+        predict, model = model._predict_encoded, model.estimator_
+    else:
+        predict = model.predict
+    probabilities: Any = np.ascontiguousarray(model.predict_proba(X).T) if proba else []
+    return [pa.array(column) for column in (predict(X), *probabilities)]
 
 
 def _n_targets(model: Any) -> int:

@@ -20,6 +20,8 @@ from breakeven.compat.sklearn import transforms_to_frames, validate_parameters
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
+from breakeven.data.files.plink.alignment import align
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.inputs import as_source
 from breakeven.data.records import as_records, records_to_table
 from breakeven.data.source import Source
@@ -126,7 +128,9 @@ class Estimator(VersionedState, ABC):
         return self._with_fitted_columns(as_source(X)) if is_fitted else as_source(X)
 
     def _with_fitted_columns(self, source: Source) -> Source:
-        """Give a LIBSVM file the model's columns. The file itself does not state its width."""
+        """Give the model's columns to genotypes, and to a LIBSVM file, which states no width."""
+        if isinstance(source, GenotypeSource) and hasattr(self, "alleles_"):
+            return align(source, self.feature_names_in_, self.alleles_)
         if not isinstance(source, LibsvmSource):
             return source
         if hasattr(self, "feature_names_in_"):
@@ -158,7 +162,10 @@ class Estimator(VersionedState, ABC):
         return source
 
     def _record_features(self, X: Any, source: Source) -> None:
-        """Set `n_features_in_` and `feature_names_in_`."""
+        """Set `n_features_in_`, `feature_names_in_`, and for genotypes `alleles_`."""
+        self.__dict__.pop("alleles_", None)
+        if isinstance(source, GenotypeSource):
+            self.alleles_ = source.alleles
         if source.names is None:
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = source.n_columns

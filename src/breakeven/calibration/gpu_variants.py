@@ -42,6 +42,7 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
         for macros in _all(VALUE=_NUMBERS, CELL=_NUMBERS)
         if np.can_cast(str(macros["VALUE"]), str(macros["CELL"]))
     ],
+    "decomposition/cuda/genotypes.cu": _all(VALUE=["uint8"], REAL=_FLOATS),
     "decomposition/cuda/moments.cu": _PCA_TYPES,
     "decomposition/cuda/multiply.cu": [
         types | shape for types in _PCA_TYPES for shape in _all(WIDTH=(4, 8), TRANSPOSED=_FLAG)

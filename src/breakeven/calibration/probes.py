@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
-from breakeven.decomposition.estimators import PCA
+from breakeven.decomposition.estimators.pca import PCA
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.estimators.regressors import RandomForestRegressor
 from breakeven.search.estimators import GridSearchCV

@@ -30,7 +30,7 @@ from breakeven.data.inputs import as_source
 from breakeven.data.memory import HostMemory
 from breakeven.data.prepared import materialize
 from breakeven.data.table import read
-from breakeven.decomposition.estimators import PCA
+from breakeven.decomposition.estimators.pca import PCA
 from breakeven.execution.local import Context
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.estimators.regressors import RandomForestRegressor

@@ -17,7 +17,9 @@ from breakeven.data.files.csv.options import CsvOptions
 from breakeven.distributed.local import import_distributed
 from breakeven.utils.config import config
 
-_FILE_HELP = "Read this Parquet, Arrow, CSV, Excel, JSON Lines, .npy or LIBSVM file or folder."
+_FILE_HELP = (
+    "Read this Parquet, Arrow, CSV, Excel, JSON Lines, .npy, LIBSVM or .bed file or folder."
+)
 DataFile: TypeAlias = Annotated[Path, Argument(metavar="FILE", help=_FILE_HELP)]
 ModelFile: TypeAlias = Annotated[Path, Argument(metavar="MODEL", help="Load this saved model.")]
 ModelOutput: TypeAlias = Annotated[

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from breakeven.data.dtypes import is_text
 from breakeven.data.files.discovery import find_files
+from breakeven.data.files.formats import is_bed
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.atomic_file import atomic_write
 
@@ -57,6 +58,7 @@ def check_destination(
     suffix, folder = path.suffix.lower(), path.resolve().parent
     source, is_table = source and source.expanduser(), suffix in TABLE_SUFFIXES
     inputs = find_files(source) if source and path.exists() else []
+    inputs += [bed.with_suffix(own) for bed in filter(is_bed, inputs) for own in (".bim", ".fam")]
     is_in_source = source and is_table and folder.is_relative_to(source.resolve())
     is_reserved = path.resolve() in map(Path.resolve, reserved)
     faults = {

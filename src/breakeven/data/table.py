@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike
 
 from breakeven.cuda.gpu import start_named_gpu
@@ -16,6 +17,7 @@ from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.discovery import open_files
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource
 from breakeven.data.memory import GpuMemory, HostMemory
 from breakeven.data.prepared import to_dense
@@ -37,7 +39,7 @@ def read(
     strip_units: str | Iterable[str] = (),
     sheet: str | None = None,
 ) -> "Table":
-    """Open Parquet, Arrow IPC, CSV, Excel, JSON Lines, .npy or LIBSVM data as a lazy `Table`.
+    """Open Parquet, Arrow IPC, CSV, Excel, JSON Lines, .npy, LIBSVM or PLINK data as a `Table`.
 
     The keywords apply to CSV and Excel. If a file is ambiguous, the error names the keyword that
     settles it.
@@ -46,7 +48,7 @@ def read(
     ----------
     path : str or path
         A file, folder or glob. Several files are joined in the order of their names, except for
-        .npy and LIBSVM, which must be one file.
+        .npy and LIBSVM, which must be one file. PLINK's .bed files add columns, not rows.
     header : bool, default=True
         False if the first row is data. The columns are then `x0`, `x1`, ...
     encoding : str, default="utf-8"
@@ -138,6 +140,16 @@ class Table:
         """The NumPy type of `table[name]`, for each column name."""
         return dict(zip(self._columns, self._source.column_dtypes(), strict=True))
 
+    @property
+    def samples(self) -> pa.Table:
+        """For PLINK data, each row's line of the .fam file, as an Arrow table of text."""
+        return self._genotypes.samples
+
+    @property
+    def variants(self) -> pa.Table:
+        """For PLINK data, each column's line of the .bim file, as an Arrow table of text."""
+        return self._genotypes.variants
+
     def select(self, names: str | Iterable[str]) -> "Table":
         """Return a Table of the named columns, in order. A stored pandas index can be named too."""
         indices = self._indices_of(names)
@@ -186,6 +198,12 @@ class Table:
     def __repr__(self) -> str:
         n_columns = len(self._columns)
         return f"<Table of {self._source.origin!r}, {n_columns:,} columns: {self._first_names}>"
+
+    @property
+    def _genotypes(self) -> GenotypeSource:
+        if not isinstance(self._source, GenotypeSource):
+            raise AttributeError(f"{self._source.origin} is not a PLINK .bed file.")
+        return self._source
 
     @property
     def _first_names(self) -> str:

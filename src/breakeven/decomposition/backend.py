@@ -2,11 +2,16 @@
 
 from typing import Protocol, Self
 
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.memory import Memory
 from breakeven.data.prepared import PreparedSource
+from breakeven.data.source import Source
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.cpu.backend import CpuPcaBackend
+from breakeven.decomposition.cpu.genotypes import CpuGenotypeBackend
 from breakeven.decomposition.cuda.backend import CudaPcaBackend
+from breakeven.decomposition.cuda.genotypes import CudaGenotypeBackend
+from breakeven.decomposition.genotypes import PreparedGenotypes
 from breakeven.decomposition.moments import Standardizer
 from breakeven.utils.arrays import Array, DType, HostArray
 
@@ -44,6 +49,11 @@ class PcaBackend(Protocol):
         """Return AAᵀ in float64."""
 
 
-def make_backend(dataset: PreparedSource) -> BlockBackend:
-    """Return the `PcaBackend` for the device whose memory the dataset uses."""
-    return CpuPcaBackend(dataset) if dataset.memory.gpu_index is None else CudaPcaBackend(dataset)
+def make_backend(source: Source, memory: Memory, is_read_once: bool = False) -> BlockBackend:
+    """Return the `PcaBackend` for that memory's device, with the source loaded if it pays."""
+    is_cpu = memory.gpu_index is None
+    if isinstance(source, GenotypeSource):
+        genotypes = PreparedGenotypes.of(source, memory, is_read_once)
+        return (CpuGenotypeBackend if is_cpu else CudaGenotypeBackend)(genotypes)
+    dataset = (PreparedSource.streamed if is_read_once else PreparedSource.prepare)(source, memory)
+    return (CpuPcaBackend if is_cpu else CudaPcaBackend)(dataset)

@@ -1,16 +1,21 @@
 """PCA's cost model. The planner uses it to choose a device, and a fit to choose a solver."""
 
+from dataclasses import replace
+
+from breakeven.data.files.plink.source import GenotypeSource
+from breakeven.data.source import Source
 from breakeven.decomposition.cpu import backend as cpu
 from breakeven.decomposition.cuda import backend as cuda
 from breakeven.decomposition.params import LANCZOS_SOLVERS, PcaParams, fixed_count
 from breakeven.decomposition.solvers import chebyshev, lanczos
 from breakeven.decomposition.solvers.algebra import MIN_FLOPS_PER_BLAS_THREAD, MIN_GPU_EIGH_DIM
+from breakeven.decomposition.structs import GENOTYPE_GROUP_WIDTH
 from breakeven.planner import overheads
 from breakeven.planner.cards import has_fast_float64
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work, repeat
-from breakeven.utils.arrays import FLOAT64, DType, HostArray, round_up
+from breakeven.utils.arrays import FLOAT64, DType, HostArray, ceil_div, round_up
 
 # An iterative solver takes the typical count if the wanted eigenvalues are well separated from the
 # rest. They may not be, so it is tried only if its budget is at least the minimum.
@@ -28,6 +33,7 @@ _FUSED_BYTE = Operation("multiplying X by a few vectors", 2.5e-10, 2.3e-13, 4.8e
 _TILED_BYTE = Operation("centring tiles of X", 6.3e-10, 9.2e-11, 3.7e-12, Bound.MEMORY)
 _TILED_ROW = Operation("looping over the rows of tiles", parallel=1.1e-9, serial=1.3e-8)
 _SPARSE_BYTE = Operation("multiplying sparse rows", 4e-11, 6e-12, 5e-13, Bound.MEMORY)
+_PACKED_BYTE = Operation("multiplying packed genotypes", 9e-10, 0.0, 5e-12, Bound.ARITHMETIC)
 _GRAM_ENTRY = Operation("adding up the Gram matrix", 2.7e-9, 1.2e-9, 2.5e-11, Bound.MEMORY)
 _HOST_BASIS_FLOP = Operation("orthogonalizing", serial=6.5e-11)
 _GPU_BASIS_STEP = Operation("orthogonalizing on the GPU", gpu=6e-4, bound=Bound.LATENCY)
@@ -49,6 +55,14 @@ _GRAM_COPIES = 4  # The matrix, its eigenvectors, and the eigensolver's workspac
 _MIN_TILE_BYTES_PER_THREAD = 4 << 20
 # The statistics of sparse data cost as much as this many dense passes, on the CPU and on a GPU.
 _SPARSE_MOMENT_PASSES = 4, 20
+
+
+def summarize(source: Source) -> DataSummary:
+    """Describe an input. Packed genotypes are used as they lie in their file, with no decoding."""
+    data = DataSummary.from_source(source)
+    if not isinstance(source, GenotypeSource):
+        return data
+    return replace(data, n_bytes=source.row_bytes * source.n_columns, is_file=False, is_packed=True)
 
 
 def fit_job(params: PcaParams, data: DataSummary, wants_scores: bool = False) -> Job:
@@ -228,6 +242,9 @@ def _normal_product(data: DataSummary, n_vectors: int, machine: Machine) -> list
 def _product(data: DataSummary, n_vectors: int, n_sides: int, machine: Machine) -> list[Amount]:
     """Cost A times some vectors. With two sides, Aᵀ then multiplies the result."""
     max_threads = data.n_stored / cpu.MIN_CELLS_PER_THREAD
+    if data.is_packed:
+        n_passes = n_sides * ceil_div(n_vectors, GENOTYPE_GROUP_WIDTH)
+        return _with_wakeups(_PACKED_BYTE(n_passes * data.n_bytes, max_threads / 4), machine)
     if data.is_sparse:
         return [_SPARSE_BYTE(n_sides * data.n_stored * (12 + 8 * n_vectors), 4 * max_threads)]
     max_on_cpu = cpu.MAX_FUSED_VECTORS * (data.n_columns >= cpu.MIN_FUSED_ROW_LENGTH)

@@ -47,14 +47,15 @@ def _fit_on_worker(
 
     Every worker runs this. `problem.data` describes the rows of all workers together.
     """
-    params, data, (backend, moments) = problem.params, problem.data, pca.load(context)
+    params, data = problem.params, problem.data
+    backend, moments = pca.load(context, params)
     moments, result = comm.reduce(moments), None
     local = _ShardProducts(backend, shard.row_ranges, comm)
     if comm.rank:
         while request := comm.broadcast():
             local.serve(*request)
     else:
-        moments.check_finite(context.source, params.allow_nan, data.n_rows)
+        pca.check_values(context.source, moments, problem)
         shape = data.n_rows, data.n_columns
         all_rows = DistributedPcaBackend(local, shape) if comm.size > 1 else backend
         result = pca.decompose(context, params, all_rows, data, moments)

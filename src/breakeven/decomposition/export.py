@@ -1,4 +1,4 @@
-"""Conversion of a fitted PCA to scikit-learn's classes."""
+"""Conversion of a fitted decomposition to scikit-learn's classes."""
 
 from typing import Any
 
@@ -6,7 +6,15 @@ from breakeven.base.export import as_sklearn_estimator
 from breakeven.compat.sklearn import OUTPUT_CONFIG
 
 
-def to_sklearn(model: Any) -> Any:
+def svd_to_sklearn(model: Any) -> Any:
+    from breakeven.compat.sklearn_pca import UnpatchedTruncatedSVD
+
+    algorithm = "arpack" if model.algorithm == "auto" else model.algorithm
+    exported = as_sklearn_estimator(model, UnpatchedTruncatedSVD, algorithm=algorithm)
+    return exported.set_output(**getattr(model, OUTPUT_CONFIG, {}))
+
+
+def pca_to_sklearn(model: Any) -> Any:
     """Return scikit-learn's `PCA`, in a pipeline after an imputer and a scaler if it needs them."""
     # These imports are slow, so they wait until the first export.
     from sklearn.impute import SimpleImputer
@@ -17,7 +25,7 @@ def to_sklearn(model: Any) -> Any:
 
     pca, steps = as_sklearn_estimator(model, UnpatchedPCA), []
     del pca.scale_
-    if model.missing == "mean":
+    if model._fills_missing:
         steps.append(SimpleImputer().fit(model.mean_[None]))
     if model.scale_ is not None:
         # Centring is left to the PCA step, so that sparse input stays sparse.

@@ -26,25 +26,34 @@ class Moments(NamedTuple):
             sum_squares = self.sum_squares + other.sum_squares + between
             return Moments(count, self.mean + delta * fraction, sum_squares)
 
-    def check_finite(self, source: Source, allow_nan: bool, n_rows: int) -> None:
-        """Raise a ValueError that names the first column with infinity or a forbidden NaN."""
+    def check_finite(self, source: Source, nan_advice: str | None, n_rows: int) -> None:
+        """Name the first column with infinity in a ValueError. Given advice, refuse NaN too."""
         if (overflows := ~np.isfinite(self.mean) | ~np.isfinite(self.sum_squares)).any():
             raise ValueError(
                 "There is infinity, or a value too large to square, in "
                 f"{source.describe_column(int(overflows.argmax()))}."
             )
-        if not allow_nan and (has_nan := self.n_observed < n_rows).any():
+        if nan_advice and (has_nan := self.n_observed < n_rows).any():
             column = int(has_nan.argmax())
             raise ValueError(
                 f"There is NaN or a missing value in {source.describe_column(column)} "
-                f"({n_rows - self.n_observed[column]:.0f} of {n_rows} rows). "
-                "Fill such cells with their column's mean by missing='mean'."
+                f"({n_rows - self.n_observed[column]:.0f} of {n_rows} rows). {nan_advice}"
             )
 
     def scale(self, n_rows: int) -> HostArray:
         """Return the standard deviations after mean imputation, with 1 for a constant column."""
         deviation = np.sqrt(self.sum_squares / n_rows)
         return np.where(deviation > 4 * np.finfo(float).eps * np.abs(self.mean), deviation, 1.0)
+
+    def allele_scale(self) -> HostArray:
+        """Return sqrt(2p(1 - p)) for allele frequencies p, with 1 for a monomorphic variant."""
+        variance = self.mean * (1 - self.mean / 2)
+        return np.sqrt(np.where(variance > 0, variance, 1.0))
+
+    def about_zero(self) -> "Moments":
+        """Return the moments that an uncentred decomposition uses, with every mean taken as 0."""
+        squares = self.sum_squares + self.n_observed * self.mean**2
+        return Moments(self.n_observed, np.zeros_like(self.mean), squares)
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,10 @@ class Standardizer:
     mean: HostArray
     scale: HostArray
     fill: float = np.nan
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Standardizer":
+        return cls(np.zeros(n_columns), np.ones(n_columns))
 
     def select(self, columns: slice) -> "Standardizer":
         return Standardizer(self.mean[columns], self.scale[columns], self.fill)

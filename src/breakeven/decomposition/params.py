@@ -12,7 +12,7 @@ LANCZOS_SOLVERS = "auto", "arpack"
 
 
 class PcaParams(NamedTuple):
-    """The parameters of `PCA` that affect a fit."""
+    """The parameters of `PCA` or `TruncatedSVD` that affect a fit."""
 
     n_components: int | float | str | None
     whiten: bool
@@ -21,13 +21,26 @@ class PcaParams(NamedTuple):
     iterated_power: int | str
     n_oversamples: int
     random_state: Any
-    scale: bool
+    scale: bool | str
     allow_nan: bool
+    centres: bool = True  # False for `TruncatedSVD`.
+
+    @property
+    def nan_advice(self) -> str:
+        """What to do about NaN where it is not allowed."""
+        means = "their column's mean by missing='mean'"
+        return f"Fill such cells with {means if self.centres else 'numbers first'}."
 
     def resolve_n_components(self, data: DataSummary) -> int | float | str:
         """Check `n_components` against the data, and replace None as scikit-learn does."""
         requested, maximum = self.n_components, min(data.n_rows, data.n_columns)
         solver = self.svd_solver
+        if not self.centres:
+            if requested > data.n_columns:  # type: ignore[operator]
+                raise ValueError(
+                    f"n_components({requested}) must be <= n_features({data.n_columns})."
+                )
+            return min(requested, maximum)  # type: ignore[return-value,type-var]
         is_truncated = solver in ("arpack", "randomized")
         if requested is None:
             # ARPACK, which scikit-learn uses in these cases, cannot find the last component.
@@ -60,9 +73,9 @@ class PcaProblem(NamedTuple):
     inputs: list[Input]
     data: DataSummary
     params: PcaParams
-    wants_scores: bool  # True for `fit_transform`.
-    is_incremental: bool  # True for `partial_fit`.
-    previous: PreviousBatches | None  # What `partial_fit` continues from, if anything.
+    wants_scores: bool = False  # True for `fit_transform`.
+    is_incremental: bool = False  # True for `partial_fit`.
+    previous: PreviousBatches | None = None  # What `partial_fit` continues from, if anything.
 
 
 def fixed_count(n_components: int | float | str) -> int | None:

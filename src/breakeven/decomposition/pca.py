@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.prepared import PreparedSource
+from breakeven.data.source import Source
 from breakeven.decomposition.backend import PcaBackend, make_backend
 from breakeven.decomposition.blocks import BlockBackend
+from breakeven.decomposition.genotypes import check_dosages
 from breakeven.decomposition.incremental import RowSummary
 from breakeven.decomposition.moments import Moments, Standardizer
 from breakeven.decomposition.params import PcaParams, PcaProblem
@@ -35,6 +36,7 @@ class PcaResult(NamedTuple):
     moments: Moments
     standardizer: Standardizer
     components: HostArray
+    singular_values: HostArray
     variances: HostArray
     total_variance: float
     noise_variance: float
@@ -42,12 +44,20 @@ class PcaResult(NamedTuple):
     summary: RowSummary | None = None  # Set by `partial_fit`.
 
 
-def load(context: Context) -> LoadedData:
+def load(context: Context, params: PcaParams) -> LoadedData:
     """Bring the rows to the context's device if they fit there, and measure their columns."""
     with context.phase("load"):
-        backend = make_backend(PreparedSource.prepare(context.source, context.memory))
+        backend = make_backend(context.source, context.memory)
     with context.phase("statistics"):
+        if params.scale == "allele":
+            check_dosages(backend.dataset)
         return LoadedData(backend, backend.moments())
+
+
+def check_values(source: Source, moments: Moments, problem: PcaProblem) -> None:
+    """Refuse infinity, and NaN unless the parameters allow it."""
+    advice = None if problem.params.allow_nan else problem.params.nan_advice
+    moments.check_finite(source, advice, problem.data.n_rows)
 
 
 def fit(context: Context, problem: PcaProblem, loaded: LoadedData) -> PcaResult:
@@ -81,7 +91,7 @@ def partial_fit(context: Context, problem: PcaProblem, loaded: LoadedData) -> Pc
         matrix = summary.centred(moments.mean, min_rows=eigenproblem.max_components)
         scaling = replace(eigenproblem.standardizer, mean=np.zeros(batch.n_columns))
         spectrum = solve(
-            make_backend(PreparedSource.prepare(MatrixSource(matrix), context.memory)),
+            make_backend(MatrixSource(matrix), context.memory),
             replace(eigenproblem, standardizer=scaling, dtype=FLOAT64),
             DataSummary.from_shape(*matrix.shape),
         )
@@ -94,7 +104,8 @@ def decompose(
     """Find the components of the backend's rows, which may be spread over a cluster."""
     with context.phase("solve"):
         eigenproblem = Eigenproblem.of(params, data, moments, context.machine)
-        return _build_result(eigenproblem, moments, solve(backend, eigenproblem, data))
+        result = _build_result(eigenproblem, moments, solve(backend, eigenproblem, data))
+        return result if params.centres else _with_score_variances(result, backend)
 
 
 def project(context: Context, backend: BlockBackend, vectors: HostArray, dtype: DType) -> Array:
@@ -105,12 +116,8 @@ def project(context: Context, backend: BlockBackend, vectors: HostArray, dtype: 
 
 def training_projection(result: PcaResult, whiten: bool) -> HostArray:
     """Return the vectors for `fit_transform`, whitened by the variances as they will be stored."""
-    return projection_vectors(result.components, result.variances.astype(result.dtype), whiten)
-
-
-def projection_vectors(components: HostArray, variances: HostArray, whiten: bool) -> HostArray:
-    """Return the vectors whose dot products with a standardized row are its scores."""
-    return components / whitening_scale(variances) if whiten else components
+    variances = result.variances.astype(result.dtype)
+    return result.components / whitening_scale(variances) if whiten else result.components
 
 
 def whitening_scale(variances: HostArray) -> HostArray:
@@ -121,7 +128,7 @@ def whitening_scale(variances: HostArray) -> HostArray:
 def _build_result(problem: Eigenproblem, moments: Moments, spectrum: Spectrum) -> PcaResult:
     """Turn eigenpairs of AᵀA into components and variances."""
     values, vectors = spectrum
-    n_kept, dof = len(vectors), problem.n_samples - 1
+    n_kept, dof = len(vectors), max(problem.n_samples - 1, 1)
     # scikit-learn's sign convention makes each component's largest loading positive.
     largest = vectors[np.arange(n_kept), np.abs(vectors).argmax(axis=1)]
     if len(values) == problem.max_components:
@@ -134,7 +141,22 @@ def _build_result(problem: Eigenproblem, moments: Moments, spectrum: Spectrum) -
         moments=moments,
         standardizer=problem.standardizer,
         components=vectors * np.sign(largest)[:, None],
+        singular_values=np.sqrt(values[:n_kept]),
         variances=values[:n_kept] / dof,
         total_variance=problem.trace / dof,
         noise_variance=discarded / dof / max(problem.max_components - n_kept, 1),
+    )
+
+
+def _with_score_variances(result: PcaResult, backend: PcaBackend) -> PcaResult:
+    """Replace an uncentred result's mean squares by variances, which takes one more pass.
+
+    Subtracting the squared mean instead would cancel all digits where the mean is large.
+    """
+    centred = backend.standardized(replace(result.standardizer, mean=result.moments.mean), FLOAT64)
+    products = centred.normal_product(backend.memory.to_device(result.components))
+    squares = np.einsum("ij,ij->i", backend.memory.to_host(products), result.components).clip(0)
+    total = float(result.moments.sum_squares.sum())
+    return result._replace(
+        variances=squares / result.n_samples, total_variance=total / result.n_samples
     )

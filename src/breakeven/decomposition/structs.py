@@ -13,6 +13,8 @@ ROWS_PER_WARP = 4
 SQUARE_SIDE = 32
 # The vectors that one block of a sparse product takes.
 SPARSE_GROUP_WIDTH = 4
+# The vectors that one product with packed genotypes takes, on either device.
+GENOTYPE_GROUP_WIDTH = 16
 
 
 class ColumnMoments(Record):

@@ -108,6 +108,7 @@ class DataSummary:
     gpu_index: int | None = None  # None means that the input is on the host.
     is_columnar: bool = False  # Arrow's columns must first be gathered into a matrix.
     values: SampledValues = SampledValues()  # noqa: RUF009 (a tuple)
+    is_packed: bool = False  # Whether the call reads genotypes at two bits each.
 
     @classmethod
     def from_source(cls, source: Source) -> Self:

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from breakeven.auto.automl.svm_blend import SvmBlend
     from breakeven.auto.model import TableModel
     from breakeven.boosting.estimators.base import BaseHistGradientBoosting
-    from breakeven.decomposition.estimators import PCA
+    from breakeven.decomposition.estimators.base import Decomposition
+    from breakeven.decomposition.estimators.pca import PCA
     from breakeven.forest.estimators.base import BaseForest
     from breakeven.interop.importers.estimators import ImportedModel
     from breakeven.lightgbm.estimators import LGBMModel
@@ -66,14 +67,19 @@ def _check_search(search: Any) -> None:
     require(isinstance(search.cv_results_, dict), "cv_results_ is not a dictionary")
 
 
-def _check_pca(model: PCA) -> None:
-    n_columns = _check_columns(model)
-    n_components = check_int(model.n_components_, "n_components_")
-    check_int(model.n_samples_, "n_samples_", 2, 2**63 - 1)
-    dtype = check_array(model.components_, "components_", None, n_components, n_columns).dtype
-    require(dtype in (FLOAT32, FLOAT64), "components_ does not hold floats")
+def _check_decomposition(model: Decomposition) -> tuple[int, int]:
+    """Check what `PCA` and `TruncatedSVD` both have, and return the shape of the components."""
+    components = check_array(model.components_, "components_", None, None, _check_columns(model))
+    require(components.dtype in (FLOAT32, FLOAT64), "components_ does not hold floats")
     for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_"):
-        check_array(getattr(model, name), name, dtype, n_components)
+        check_array(getattr(model, name), name, components.dtype, len(components))
+    return components.shape
+
+
+def _check_pca(model: PCA) -> None:
+    (n_components, n_columns), dtype = _check_decomposition(model), model.components_.dtype
+    check_int(model.n_components_, "n_components_", n_components, n_components)
+    check_int(model.n_samples_, "n_samples_", 2, 2**63 - 1)
     require(isinstance(model.noise_variance_, float | np.floating), "the noise is not a float")
     check_array(model.mean_, "mean_", dtype, n_columns)
     if model.scale_ is not None:
@@ -234,9 +240,10 @@ def _check_svm_blend(model: SvmBlend) -> None:
         require(np.array_equal(getattr(svm, "classes_", ()), classes), "an SVM has other classes")
 
 
-_CHECKS: dict[str, Callable[[Any], None]] = {
+_CHECKS: dict[str, Callable[[Any], object]] = {
     "BaseSearch": _check_search,
     "PCA": _check_pca,
+    "TruncatedSVD": _check_decomposition,
     "SupportVectorMachine": _check_svm,
     "BaseHistGradientBoosting": _check_booster,
     "BaseForest": _check_forest,
@@ -276,6 +283,9 @@ def _check_columns(model: Any) -> int:
     if hasattr(model, "feature_names_in_"):
         names = check_array(model.feature_names_in_, "feature_names_in_", object, n_columns)
         require(all(isinstance(name, str) for name in names), "a column's name is not text")
+    if hasattr(model, "alleles_"):
+        alleles = check_array(model.alleles_, "alleles_", object, n_columns, 2)
+        _check_types(alleles.ravel().tolist(), str, "an allele")
     return n_columns
 
 

@@ -30,7 +30,7 @@ ESTIMATOR_MODULES = {
     "NuSVC": "svm.estimators.classifiers",
     "NuSVR": "svm.estimators.regressors",
     "OneClassSVM": "svm.estimators.one_class",
-    "PCA": "decomposition.estimators",
+    "PCA": "decomposition.estimators.pca",
     "RandomForestClassifier": "forest.estimators.classifiers",
     "RandomForestRegressor": "forest.estimators.regressors",
     "RandomizedSearchCV": "search.estimators",
@@ -38,6 +38,7 @@ ESTIMATOR_MODULES = {
     "SVR": "svm.estimators.regressors",
     "SvmBlend": "auto.automl.svm_blend",
     "TableModel": "auto.model",
+    "TruncatedSVD": "decomposition.estimators.truncated_svd",
     "XGBClassifier": "xgboost.estimators",
     "XGBModel": "xgboost.base",
     "XGBRFClassifier": "xgboost.estimators",
@@ -76,7 +77,7 @@ CLASS_PATHS = {name: f"{module}.{name}" for name, module in ESTIMATOR_MODULES.it
 BOOSTERS = "lightgbm.Booster", "xgboost.Booster"
 # These replace scikit-learn's classes of the same names, in these modules of it.
 REPLACEMENTS = {
-    "decomposition": ["PCA"],
+    "decomposition": ["PCA", "TruncatedSVD"],
     "ensemble": [
         *("HistGradientBoostingClassifier", "HistGradientBoostingRegressor"),
         *("RandomForestClassifier", "RandomForestRegressor"),

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 
 from breakeven.boosting.estimators.classifier import HistGradientBoostingClassifier
 from breakeven.cli.terminal import show_table
-from breakeven.decomposition.estimators import PCA
+from breakeven.decomposition.estimators.pca import PCA
 from breakeven.execution.explain import explain
 from breakeven.execution.warm_up import warm_up
 from breakeven.utils.arrays import HostArray

@@ -14,7 +14,7 @@ from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import Gpu, start_gpu
 from breakeven.data.memory import HostMemory
 from breakeven.data.transfer import pinned_empty, to_device, to_host
-from breakeven.decomposition.estimators import PCA
+from breakeven.decomposition.estimators.pca import PCA
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.code_cache import cache_root, is_writable
 from breakeven.utils.config import n_threads

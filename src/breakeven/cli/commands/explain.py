@@ -17,7 +17,7 @@ from breakeven.cli.output import check_destination, import_plot
 from breakeven.cli.terminal import brief_errors, escape, show_table, show_written
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import open_table
-from breakeven.decomposition.estimators import PCA
+from breakeven.decomposition.estimators.pca import PCA
 from breakeven.execution.explain import explain as explain_call
 from breakeven.planner.cards import CATALOGUE
 from breakeven.utils.config import config

@@ -15,6 +15,7 @@ from breakeven.data.files.fragment import FileFragment
 from breakeven.data.files.jsonl import JsonLinesFragment
 from breakeven.data.files.parquet import ParquetFragment, ParquetSource
 from breakeven.data.files.partitioning import partition_values
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource
 from breakeven.data.source import Source
 
@@ -42,6 +43,8 @@ def open_files(location: Path, options: CsvOptions) -> Source:
     (name,) = found
     if options.sheet is not None and name != formats.EXCEL:
         raise ValueError(f"sheet={options.sheet!r} is for Excel, and {location} is {name}.")
+    if name == formats.PLINK:
+        return GenotypeSource.open(paths, str(location))
     if name in (formats.NUMPY, formats.LIBSVM):
         if paths[1:]:
             raise ValueError(
@@ -77,6 +80,7 @@ def find_files(location: Path) -> list[Path]:
     if not paths:
         raise FileNotFoundError(f"{location} {problem}.")
     _refuse_table_formats(paths)
+    paths = list(filter(formats.is_bed, paths)) or paths  # The others describe the genotypes.
     return sorted(paths, key=lambda path: [_natural_key(part) for part in path.parts])
 
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from breakeven.data.files import ipc, libsvm, npy
 from breakeven.data.files.fragment import translate_errors
+from breakeven.data.files.plink import fileset
 
 PARQUET, ARROW, CSV, JSON_LINES = "Parquet", "Arrow IPC", "CSV", "JSON Lines"
-LIBSVM, NUMPY, EXCEL = "LIBSVM", "NumPy", "Excel"
+LIBSVM, NUMPY, EXCEL, PLINK = "LIBSVM", "NumPy", "Excel", "PLINK"
 
 _SUFFIXES = {
     PARQUET: (".parquet", ".parq", ".pq"),
@@ -40,8 +41,6 @@ _UNSUPPORTED_FORMATS = {
     rb"PK\x03\x04.{26}mimetype.*spreadsheet": f"an OpenDocument spreadsheet. {_SAVE}",
     rb"PK\x03\x04.{26}[^\x00]*\.npy": "a NumPy .npz archive. Save one array with numpy.save.",
     rb"PK\x03\x04|\xfd7zXZ": "a ZIP or xz archive. Unpack it, or save it as CSV or Parquet.",
-    rb"\x6c\x1b": "a PLINK genotype file. Export a table with `plink2 --export A`.",
-    rb"##fileformat=VCF": "a VCF file. Export a table with `plink2 --vcf FILE --export A`.",
     rb"\x89HDF\r\n": f"an HDF5 file. {_SAVE}",
     rb"SQLite format 3\x00": f"an SQLite database. {_SAVE}",
     rb"ORC[\x00-\x08\x0a\x11].*\x00": f"an ORC file. {_SAVE}",
@@ -54,11 +53,19 @@ _UNSUPPORTED_FORMATS = {
     rb"(?i:(%[^\n]*+\n|\s)*+@relation\s)": f"an ARFF file. {_SAVE}",
     rb'\s*\[\s*(\{\s*"|\[)': "one JSON array. Save it as JSON Lines, with an object on each line.",
 }
+# Genotype formats that PLINK can convert, and its option for each.
+_OTHER_GENOTYPES = {
+    rb"\x6c\x1b[\x02-\x21]": ("PLINK 2", "--pfile"),
+    rb"##fileformat=VCF": ("VCF", "--vcf"),
+    rb"BCF\x02": ("BCF", "--bcf"),
+}
 
 
 def detect_format(path: Path) -> str:
     """Return the format's name. Raises ValueError, with advice, for one that cannot be read."""
     by_suffix = suffix_format(path)
+    if is_bed(path):
+        return PLINK
     # A CSV file's header may start with any text, such as "PAR1".
     if by_suffix != CSV and (by_magic := magic_format(path)):
         return by_magic
@@ -71,9 +78,22 @@ def detect_format(path: Path) -> str:
     for pattern, description in _UNSUPPORTED_FORMATS.items():
         if re.match(pattern, head, re.DOTALL):
             raise ValueError(f"{path} is {description}")
+    for pattern, (name, option) in _OTHER_GENOTYPES.items():
+        if re.match(pattern, head):
+            raise ValueError(f"{path} is a {name} file. {fileset.conversion_advice(option, path)}")
+    if head.startswith(fileset.MAGIC):
+        raise ValueError(f"{path} is a PLINK file. Unpack it, and end its name in .bed.")
     if _JSON_OBJECT.match(head):
         return JSON_LINES
     return by_suffix or (LIBSVM if libsvm.SIGNATURE.match(head) else CSV)
+
+
+def is_bed(path: Path) -> bool:
+    """Whether this is PLINK's .bed file. Text tables of genomic intervals have that suffix too."""
+    if path.suffix.lower() != ".bed":
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == fileset.MAGIC or path.with_suffix(".bim").exists()
 
 
 def uncompressed_suffix(path: Path) -> str:

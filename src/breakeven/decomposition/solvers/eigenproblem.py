@@ -42,7 +42,11 @@ class Eigenproblem:
     @classmethod
     def of(cls, params: PcaParams, data: DataSummary, moments: Moments, machine: Machine) -> Self:
         n_components = params.resolve_n_components(data)
-        scale = moments.scale(data.n_rows) if params.scale else np.ones(data.n_columns)
+        moments = moments if params.centres else moments.about_zero()
+        if params.scale == "allele":
+            scale = moments.allele_scale()
+        else:
+            scale = moments.scale(data.n_rows) if params.scale else np.ones(data.n_columns)
         standardizer = Standardizer(moments.mean, scale, fill=0.0)
         diagonal = moments.sum_squares / scale / scale
         return cls(params, n_components, data.n_rows, standardizer, diagonal, data.dtype, machine)
@@ -72,7 +76,7 @@ class Eigenproblem:
     @cached_property
     def max_rank(self) -> int:
         """An upper bound on the rank of A. Any further eigenvalues are exactly zero."""
-        return min(self.n_samples - 1, int(np.count_nonzero(self.diagonal)))
+        return min(self.n_samples - self.params.centres, int(np.count_nonzero(self.diagonal)))
 
     @property
     def n_wanted(self) -> int | None:
@@ -128,6 +132,7 @@ class Eigenproblem:
         The noise is the trace minus those eigenvalues, so it inherits their absolute error.
         """
         n_kept = self.n_to_keep(values)
-        if (dtype == FLOAT64 and not self.is_badly_scaled) or n_kept >= self.max_rank:
+        has_noise = self.params.centres and n_kept < self.max_rank
+        if (dtype == FLOAT64 and not self.is_badly_scaled) or not has_noise:
             return True
         return bool(error <= _ACCURACY * (self.trace - values[:n_kept].sum()))

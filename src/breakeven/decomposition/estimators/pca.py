@@ -1,42 +1,31 @@
 """The `PCA` estimator."""
 
-from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from breakeven.base.fit import Input, TrainableEstimator
+from breakeven.base.fit import Input
 from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions, validate_parameters
-from breakeven.data.prepared import PreparedSource
-from breakeven.data.source import Source
 from breakeven.decomposition import cost, export, pca
-from breakeven.decomposition.backend import make_backend
 from breakeven.decomposition.blocks import BlockBackend
-from breakeven.decomposition.distributed import fit_on_cluster
+from breakeven.decomposition.estimators.base import Decomposition
 from breakeven.decomposition.incremental import PreviousBatches, RowSummary
 from breakeven.decomposition.moments import Moments, Standardizer
 from breakeven.decomposition.params import PcaParams, PcaProblem
 from breakeven.decomposition.pca import LoadedData, PcaResult
 from breakeven.decomposition.probabilistic import ProbabilisticPca
-from breakeven.distributed.collections import compute_together, is_collection
+from breakeven.distributed.collections import compute_together
 from breakeven.distributed.lazy import lazy_for_dask
-from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.planner.job import Job
-from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, as_builtin
 
 
-class PCA(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    TrainableEstimator[PcaProblem, LoadedData, PcaResult],
-):
+class PCA(Decomposition):
     """Principal component analysis, on the GPU or the CPU.
 
     A replacement for `sklearn.decomposition.PCA`. By default, every explained variance is within a
@@ -67,8 +56,10 @@ class PCA(
         orthonormalized.
     random_state : int, RandomState or None, default=None
         Seeds "randomized". The other solvers are deterministic.
-    scale : bool, default=False
-        Give each input column unit variance, as `StandardScaler` would. Constant columns stay 0.
+    scale : bool or "allele", default=False
+        True gives each input column unit variance, as `StandardScaler` would. "allele" is for
+        genotypes from 0 to 2. It divides each by sqrt(2p(1 - p)), where p is the allele's
+        frequency, and implies `missing="mean"`. Constant columns stay 0.
     missing : {"error", "mean"}, default="error"
         With "mean", NaN and nulls are replaced by their column's mean in the training data.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
@@ -83,6 +74,8 @@ class PCA(
     noise_variance_ : float
     n_components_, n_samples_, n_features_in_ : int
     feature_names_in_ : ndarray, if X had string column names
+    alleles_ : ndarray of shape (n_features_in_, 2), if X was a PLINK file
+        Each variant's counted allele, and its other one.
     report_ : Report
         Where the last fit ran, why, and where its time went.
 
@@ -95,6 +88,7 @@ class PCA(
 
     _min_rows = 2
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Decomposition._parameter_constraints,
         "n_components": [
             Interval(Integral, 0, None, closed="left"),
             Interval(RealNotInt, 0, 1, closed="neither"),
@@ -104,14 +98,9 @@ class PCA(
         "copy": ["boolean"],
         "whiten": ["boolean"],
         "svd_solver": [StrOptions({"auto", "full", "covariance_eigh", "arpack", "randomized"})],
-        "tol": [Interval(Real, 0, None, closed="left")],
         "iterated_power": [StrOptions({"auto"}), Interval(Integral, 0, None, closed="left")],
-        "n_oversamples": [Interval(Integral, 1, None, closed="left")],
-        "power_iteration_normalizer": [StrOptions({"auto", "QR", "LU", "none"})],
-        "random_state": ["random_state"],
-        "scale": ["boolean"],
+        "scale": ["boolean", StrOptions({"allele"})],
         "missing": [StrOptions({"error", "mean"})],
-        "device": [str],
     }
 
     def __init__(
@@ -126,25 +115,11 @@ class PCA(
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
         random_state: int | np.random.RandomState | None = None,
-        scale: bool = False,
+        scale: bool | str = False,
         missing: str = "error",
         device: str = "auto",
     ) -> None:
         self._store_parameters(locals())
-
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the principal components of X.
-
-        X may be an array, data frame, sparse matrix, GPU array, `Table` or Dask collection.
-        """
-        self._fit(X=X)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """Fit the model and project X on its components, loading X only once."""
-        if is_collection(X):  # The scores of a Dask collection are lazy.
-            return self.fit(X).transform(X)
-        return self._transform_output(self._fit(X=X, wants_scores=True).scores)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of rows. The result equals that of `fit` on all the batches together.
@@ -158,34 +133,15 @@ class PCA(
     def transform(self, X: Any) -> Array:
         """Project X on the components. GPU input gives a CuPy array."""
         source = self._prediction_source(X)
-        vectors = pca.projection_vectors(self.components_, self.explained_variance_, self.whiten)
-
-        def project(backend: BlockBackend, out: Array) -> None:
-            backend.project(vectors, out)
-
-        scores = self._run_pass(source, self._standardizer(), project, self.n_components_)
-        return self._transform_output(scores)
+        return self._project(source, self._divisors)
 
     @lazy_for_dask
     def inverse_transform(self, X: Any) -> Array:
         """Map scores back to the input's columns, undoing whitening, scaling and centring."""
-        source = self._prediction_source(X, same_features=False)
-        if source.n_columns != self.n_components_:
-            raise ValueError(
-                f"X has {source.n_columns} columns, but there are {self.n_components_} components."
-            )
+        check_is_fitted(self)
         standardizer = self._standardizer()
-        loadings = self.components_ * standardizer.scale
-        if self.whiten:
-            loadings *= pca.whitening_scale(self.explained_variance_)
-
-        def reconstruct(backend: BlockBackend, out: Array) -> None:
-            basis = backend.memory.to_device(loadings.astype(backend.dtype))
-            mean = backend.memory.to_device(standardizer.mean)
-            backend.map_rows(lambda scores: scores @ basis + mean, out)
-
-        identity = Standardizer(np.zeros(source.n_columns), np.ones(source.n_columns))
-        return self._run_pass(source, identity, reconstruct, self.n_features_in_)
+        loadings = self.components_ * standardizer.scale * self._divisors
+        return self._reconstruct(X, loadings, standardizer.mean)
 
     @lazy_for_dask
     def score_samples(self, X: Any) -> Array:
@@ -214,101 +170,53 @@ class PCA(
     def to_sklearn(self) -> Any:
         """Convert to a fitted scikit-learn `PCA`, in a pipeline if `scale` or `missing` is set."""
         check_is_fitted(self)
-        return export.to_sklearn(self)
+        return export.pca_to_sklearn(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.missing == "mean"
+        tags.input_tags.allow_nan = self._fills_missing
         return tags
 
     @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
+    def _fills_missing(self) -> bool:
+        return self.missing == "mean" or self.scale == "allele"
 
-    # The steps of the fit template, in order.
+    @property
+    def _divisors(self) -> HostArray | float:
+        """What whitening divides the scores by, as a column."""
+        return pca.whitening_scale(self.explained_variance_) if self.whiten else 1
+
+    # The steps of the fit template that `partial_fit` changes.
 
     def _validate(
         self, X: Any, wants_scores: bool = False, is_incremental: bool = False
     ) -> PcaProblem:
-        previous = self._previous_batches() if is_incremental else None
-        if previous:
-            validate_parameters(self)
-        source = self._prediction_source(X) if previous else self._training_source(X)
-        inputs, data = [Input(X, source)], DataSummary.from_source(source)
-        return PcaProblem(inputs, data, self._pca_params(), wants_scores, is_incremental, previous)
+        if not (previous := is_incremental and self._previous_batches()):
+            return super()._validate(X, wants_scores)._replace(is_incremental=is_incremental)
+        validate_parameters(self)
+        source = self._prediction_source(X)
+        inputs, data = [Input(X, source)], self._summarize(source)
+        return PcaProblem(inputs, data, self._pca_params(), is_incremental=True, previous=previous)
 
     def _plan(self, problem: PcaProblem) -> Job:
         if problem.is_incremental:
             return cost.partial_fit_job(problem.data)
-        return cost.fit_job(problem.params, problem.data, problem.wants_scores)
-
-    def _cluster_client(self, problem: PcaProblem) -> Any:
-        """`partial_fit` always runs in this process."""
-        return None if problem.is_incremental else super()._cluster_client(problem)
-
-    def _prepare(self, context: Context, problem: PcaProblem) -> LoadedData:
-        loaded = pca.load(context)
-        loaded.moments.check_finite(context.source, problem.params.allow_nan, problem.data.n_rows)
-        return loaded
+        return super()._plan(problem)
 
     def _run(self, context: Context, problem: PcaProblem, prepared: LoadedData) -> PcaResult:
         if problem.is_incremental:
             return pca.partial_fit(context, problem, prepared)
-        return pca.fit(context, problem, prepared)
-
-    def _run_distributed(self, cluster: DistributedFit, problem: PcaProblem) -> PcaResult:
-        return fit_on_cluster(cluster, problem)
+        return super()._run(context, problem, prepared)
 
     def _store(self, problem: PcaProblem, result: PcaResult) -> None:
-        if not problem.previous:
-            self._record_features(*problem.inputs[0])
-        dtype, variances = result.dtype, result.variances
+        super()._store(problem, result)
+        dtype = result.dtype
         self.n_samples_, self.n_components_ = result.n_samples, len(result.components)
-        self.components_ = np.ascontiguousarray(result.components, dtype)
         self.mean_ = result.standardizer.mean.astype(dtype)
         self.scale_ = result.standardizer.scale.astype(dtype) if self.scale else None
-        self.explained_variance_ = variances.astype(dtype)
-        self.explained_variance_ratio_ = (variances / (result.total_variance or 1)).astype(dtype)
-        self.singular_values_ = np.sqrt(variances * (result.n_samples - 1)).astype(dtype)
         self.noise_variance_ = dtype.type(result.noise_variance)
         self._moments = np.array(result.moments)
         self._summary = result.summary and tuple(result.summary)
-
-    # What the planner asks of every estimator.
-
-    def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
-        return cost.fit_job(self._pca_params(), data)
-
-    def _prediction_job(self, data: DataSummary) -> Job:
-        return cost.transform_job(data, self.components_, self.n_components_)
-
-    def _run_pass(
-        self,
-        source: Source,
-        standardizer: Standardizer,
-        write: Callable[[BlockBackend, Array], None],
-        n_outputs: int,
-    ) -> Array:
-        """Stream `source` once, while `write` fills an array of `n_outputs` values per row."""
-        data = DataSummary.from_source(source)
-        dtype = np.result_type(data.dtype, self.components_.dtype)
-
-        def task(context: Context) -> Array:
-            backend = make_backend(PreparedSource.streamed(context.source, context.memory))
-            backend = backend.standardized(standardizer, dtype)
-            with np.errstate(invalid="ignore"):
-                outputs = context.result(n_outputs, dtype, lambda out: write(backend, out))
-                # NaN and infinity reach every output of their row, so one column reveals them.
-                # The input is scanned only then, to name the column at fault.
-                if not np.isfinite(float(outputs[:, :1].sum(dtype=np.float64))):
-                    allow_nan = standardizer.fill == 0
-                    backend.moments().check_finite(context.source, allow_nan, data.n_rows)
-            return outputs
-
-        job = cost.transform_job(data, self.components_, n_outputs)
-        return self._run_prediction(task, source, job)
 
     def _pca_params(self) -> PcaParams:
         return PcaParams(
@@ -320,7 +228,7 @@ class PCA(
             n_oversamples=int(self.n_oversamples),
             random_state=self.random_state,
             scale=self.scale,
-            allow_nan=self.missing == "mean",
+            allow_nan=self._fills_missing,
         )
 
     def _previous_batches(self) -> PreviousBatches | None:
@@ -338,9 +246,8 @@ class PCA(
 
     def _onnx_outputs(self, X: Value) -> dict[str, Value]:
         standardizer = self._standardizer()
-        vectors = pca.projection_vectors(self.components_, self.explained_variance_, self.whiten)
-        centred = X - standardizer.mean
-        centred = centred.where_nan(0) if self.missing == "mean" else centred
+        vectors, centred = self.components_ / self._divisors, X - standardizer.mean
+        centred = centred.where_nan(0) if self._fills_missing else centred
         return {"transform": centred @ (vectors / standardizer.scale).T}
 
     def _standardizer(self) -> Standardizer:
@@ -348,7 +255,7 @@ class PCA(
         exact_mean = Moments(*self._moments).mean
         mean = self.mean_ + (exact_mean - exact_mean.astype(self.components_.dtype))
         scale = np.ones(len(mean)) if self.scale_ is None else self.scale_.astype(np.float64)
-        return Standardizer(mean, scale, fill=0.0 if self.missing == "mean" else np.nan)
+        return Standardizer(mean, scale, fill=0.0 if self._fills_missing else np.nan)
 
     def _probabilistic_model(self) -> ProbabilisticPca:
         check_is_fitted(self)
