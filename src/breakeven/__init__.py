@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from breakeven.svm.estimators.classifiers import SVC, NuSVC
     from breakeven.svm.estimators.one_class import OneClassSVM
     from breakeven.svm.estimators.regressors import SVR, NuSVR
+    from breakeven.svm.linear.estimators import LinearSVC, LinearSVR
     from breakeven.utils.config import config
 
 __version__ = "0.1.0"
@@ -56,6 +57,8 @@ __all__ = [
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRanker",
     "HistGradientBoostingRegressor",
+    "LinearSVC",
+    "LinearSVR",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",

@@ -59,6 +59,7 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     "svm/cuda/gradient.cu": _all(REAL=_FLOATS),
     "svm/cuda/subproblem.cu": _all(REAL=_FLOATS, SET_WARPS=(1, 2, 4, 8)),
     "svm/cuda/working_set.cu": _all(REAL=_FLOATS),
+    "svm/linear/cuda/products.cu": _all(REAL=_FLOATS),
     "trees/cuda/bin_thresholds.cu": _all(REAL=_FLOATS),
     "trees/cuda/binning.cu": _all(REAL=_FLOATS, CODE=("uint8", "uint16", "int32")),
     "trees/cuda/complete_trees.cu": _all(REAL=_FLOATS),

@@ -15,6 +15,7 @@ Integer: TypeAlias = Any
 
 # fastmath is always given, or a function would inherit its first caller's.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_REORDERING = {"reassoc", "contract"}
 _HELPER_OPTIONS = _OPTIONS | {
     "_nrt": False,
     "no_cpython_wrapper": True,
@@ -29,7 +30,7 @@ def compiled(function: Function) -> Function:
 
 def compiled_reordering(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered and fused, so that they vectorise."""
-    return _compile_kernel(function, fastmath={"reassoc", "contract"})
+    return _compile_kernel(function, fastmath=_REORDERING)
 
 
 def compiled_helper(function: Function) -> Function:
@@ -40,6 +41,12 @@ def compiled_helper(function: Function) -> Function:
 def compiled_inline(function: Function) -> Function:
     """Compile a helper that is always inlined, for the body of a hot loop."""
     return ignore_literals(numba.njit(function, forceinline=True, **_HELPER_OPTIONS))
+
+
+def compiled_reordering_inline(function: Function) -> Function:
+    """Compile an inlined helper whose sums may be reordered and fused."""
+    options = _HELPER_OPTIONS | {"fastmath": _REORDERING}
+    return ignore_literals(numba.njit(function, forceinline=True, **options))
 
 
 def _compile_kernel(function: Function, **options: Any) -> Function:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from breakeven.interop.importers.estimators import ImportedModel
     from breakeven.lightgbm.estimators import LGBMModel
     from breakeven.svm.estimators.base import SupportVectorMachine
+    from breakeven.svm.linear.base import LinearSvm
     from breakeven.trees.model import TreeModel
     from breakeven.xgboost.base import XGBModel
 
@@ -90,6 +91,18 @@ def _check_pca(model: PCA) -> None:
         check_array(shift, "_summary", FLOAT64, n_columns)
         width = check_array(factor, "_summary", FLOAT64, None, None).shape[1]
         require(width - 1 in (n_columns, 2 * n_columns), "_summary has the wrong width")
+
+
+def _check_linear_svm(model: LinearSvm) -> None:
+    n_columns, n_problems = _check_columns(model), 1
+    if is_classifier(model):
+        n_classes = _check_classes(model.classes_, 2)
+        n_problems = n_classes if n_classes > 2 else 1
+        _check_matrix(model.coef_, "coef_", n_problems, n_columns)
+    else:
+        check_array(model.coef_, "coef_", FLOAT64, n_columns)
+    if not isinstance(model.intercept_, float):
+        check_array(model.intercept_, "intercept_", FLOAT64, n_problems)
 
 
 def _check_svm(model: SupportVectorMachine) -> None:
@@ -245,6 +258,7 @@ _CHECKS: dict[str, Callable[[Any], object]] = {
     "PCA": _check_pca,
     "TruncatedSVD": _check_decomposition,
     "SupportVectorMachine": _check_svm,
+    "LinearSvm": _check_linear_svm,
     "BaseHistGradientBoosting": _check_booster,
     "BaseForest": _check_forest,
     "ImportedModel": _check_imported_model,

@@ -27,6 +27,8 @@ ESTIMATOR_MODULES = {
     "LGBMRanker": "lightgbm.estimators",
     "LGBMRegressor": "lightgbm.estimators",
     "LGBMTrees": "lightgbm.trees",
+    "LinearSVC": "svm.linear.estimators",
+    "LinearSVR": "svm.linear.estimators",
     "NuSVC": "svm.estimators.classifiers",
     "NuSVR": "svm.estimators.regressors",
     "OneClassSVM": "svm.estimators.one_class",
@@ -83,7 +85,7 @@ REPLACEMENTS = {
         *("RandomForestClassifier", "RandomForestRegressor"),
         *("ExtraTreesClassifier", "ExtraTreesRegressor"),
     ],
-    "svm": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"],
+    "svm": ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "LinearSVC", "LinearSVR"],
     "model_selection": [
         *("GridSearchCV", "RandomizedSearchCV"),
         *("HalvingGridSearchCV", "HalvingRandomSearchCV"),

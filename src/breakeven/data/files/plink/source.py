@@ -23,10 +23,10 @@ class GenotypeSource(Source):
 
     fileset: Fileset
     names: Sequence[str]
-    origin: str
     rows: range | HostArray
     columns: HostArray  # Each is a variant's number in the fileset, or ABSENT for no calls.
     is_swapped: HostArray  # Whether a column counts its variant's second allele.
+    origin: str
 
     is_file = True
 
@@ -35,7 +35,7 @@ class GenotypeSource(Source):
         fileset = Fileset.open(paths)
         rows, columns = range(len(fileset.samples)), np.arange(len(fileset.variants))
         is_swapped = np.zeros(len(columns), bool)
-        return cls(fileset, fileset.variant_names(), origin, rows, columns, is_swapped)
+        return cls(fileset, fileset.variant_names(), rows, columns, is_swapped, origin)
 
     def __post_init__(self) -> None:
         self.n_columns = len(self.columns)

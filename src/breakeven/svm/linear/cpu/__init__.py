@@ -1,0 +1,1 @@
+"""The CPU backend of the linear SVMs, and its Numba kernels."""

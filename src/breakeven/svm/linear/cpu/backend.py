@@ -1,0 +1,62 @@
+"""The linear SVMs' CPU backend, which divides each block's rows among a team of threads."""
+
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from breakeven.cpu.team import Member, is_cancelled, run_team, static_range, team_size
+from breakeven.svm.linear.blocks import BlockBackend
+from breakeven.svm.linear.cpu import losses, products
+from breakeven.svm.linear.structs import N_ROW_SUMS, RowBlock, RowFactor, RowPass
+from breakeven.utils.arrays import HostArray, slices
+
+MIN_CELLS_PER_THREAD = 1 << 17
+_MIN_ROWS_PER_THREAD = 1 << 14
+_MIN_FLOPS_PER_THREAD = 1 << 23
+_TILE_ROWS = 512
+
+
+class CpuLinearBackend(BlockBackend):
+    """Sums over the rows, computed by Numba kernels and BLAS."""
+
+    def evaluate_rows(
+        self, live: HostArray, row_pass: RowPass, lengths: HostArray, widths: HostArray
+    ) -> HostArray:
+        size = team_size(len(live) * self.source.n_rows, _MIN_ROWS_PER_THREAD)
+        sums = np.empty((size, len(live), N_ROW_SUMS))
+        arguments = self._state, int(row_pass), live, lengths, widths
+        run_team(size, losses.evaluate_rows, *arguments, sums)
+        return sums.sum(axis=0)
+
+    def _multiply(
+        self, block: RowBlock, bias: float, live: HostArray, vectors: HostArray, out: HostArray
+    ) -> None:
+        size = team_size(len(live) * len(block.data), MIN_CELLS_PER_THREAD)
+        run_team(size, products.multiply, block, bias, live, vectors, out)
+
+    def _sum_block(
+        self, block: RowBlock, factor: RowFactor, live: HostArray, vectors: HostArray
+    ) -> HostArray:
+        # Each thread keeps its own totals, which must be small beside its rows.
+        size = team_size(len(block.data), max(MIN_CELLS_PER_THREAD / len(live), block.n_columns))
+        totals = np.zeros((size, len(live), block.n_columns + 1))
+        arguments = block, self._bias, int(factor), self._state, live, vectors
+        run_team(size, products.sum_rows, *arguments, totals)
+        return totals.sum(axis=0)
+
+    def _gram_of_rows(self, block: RowBlock, rows: HostArray, scales: HostArray) -> HostArray:
+        dim, parts = block.n_columns + 1, list(slices(len(rows), _TILE_ROWS))
+
+        def sum_tiles(member: Member) -> HostArray:
+            buffer, total = np.empty((_TILE_ROWS, dim)), np.zeros((dim, dim))
+            for part in parts[slice(*static_range(member, len(parts), 1))]:
+                if is_cancelled(member):
+                    break
+                tile = buffer[: part.stop - part.start]
+                products.gather(block, self._bias, rows[part], scales[part], tile)
+                total += tile.T @ tile
+            return total
+
+        size = min(team_size(len(rows) * dim * dim, _MIN_FLOPS_PER_THREAD), len(parts))
+        return reduce(add, run_team(size, sum_tiles))

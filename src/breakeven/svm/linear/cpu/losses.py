@@ -1,0 +1,63 @@
+"""The CPU kernel for each row's loss. newton.py says how a loss that is not squared is smoothed."""
+
+import numpy as np
+
+from breakeven.cpu.jit import compiled_inline, compiled_reordering
+from breakeven.cpu.team import Member, static_range
+from breakeven.svm.linear.structs import RowPass, RowState
+from breakeven.utils.arrays import HostArray
+
+
+@compiled_reordering
+def evaluate_rows(
+    member: Member,
+    state: RowState,
+    row_pass: int,
+    live: HostArray,
+    lengths: HostArray,
+    widths: HostArray,
+    sums: HostArray,
+) -> None:
+    """Write the `RowSums` of this thread's rows to sums[rank]."""
+    start, stop = static_range(member, state.n_rows, 64)
+    for position, problem in enumerate(live):
+        length, width = lengths[position], widths[position]
+        signed_weights, scores = state.signed_weights[problem], state.scores[problem]
+        changes, derivatives = state.changes[problem], state.derivatives[problem]
+        multipliers = state.multipliers[0 if state.is_squared else problem]
+        slope = curvature = total_loss = total_smoothed = 0.0
+        for row in range(np.uint64(start), np.uint64(stop)):
+            weight, change = abs(signed_weights[row]), changes[row]
+            score = scores[row] + length * change
+            low, high = interval(state, row, signed_weights[row])
+            residual = score - min(max(score, low), high)
+            if state.is_squared:
+                derivative, is_active = 2 * residual, (score <= low) | (score >= high)
+                loss = smoothed = residual * residual
+            else:
+                multiplier = multipliers[row]
+                shifted = score + width * multiplier
+                excess = shifted - min(max(shifted, low), high)
+                derivative = min(max(excess / width, -1.0), 1.0)
+                is_active = ((shifted <= low) | (shifted >= high)) & (abs(excess) <= width)
+                loss, move = abs(residual), derivative - multiplier
+                smoothed = derivative * (excess - width * multiplier) - width / 2 * move * move
+                if row_pass == RowPass.UPDATE_MULTIPLIERS:
+                    multipliers[row] = derivative
+            slope += weight * derivative * change
+            curvature += weight * is_active * change * change
+            total_loss += weight * loss
+            total_smoothed += weight * smoothed
+            if row_pass == RowPass.STEP:
+                scores[row], derivatives[row] = score, weight * derivative
+                state.is_active[problem, row] = is_active & (weight > 0)
+        own = sums[member.rank, position]
+        own[0], own[1], own[2], own[3] = slope, curvature, total_loss, total_smoothed
+
+
+@compiled_inline
+def interval(state: RowState, row: int, signed_weight: float) -> tuple[float, float]:
+    """The scores at which a row has no loss."""
+    if state.is_regression:
+        return state.y[row] - state.epsilon, state.y[row] + state.epsilon
+    return 1.0 if signed_weight > 0 else -np.inf, np.inf if signed_weight > 0 else -1.0

@@ -1,0 +1,1 @@
+"""The CUDA backend of the linear SVMs, and its kernels."""

@@ -1,0 +1,69 @@
+// Each row's loss, as in cpu/losses.py.
+
+#include "svm/linear/structs.py"
+
+// One live problem's part in a pass. All three are floats, so that they are uploaded together.
+struct Step {
+  float64 problem, length, width;
+};
+
+// Returns how far a score is from those at which its row has no loss. `is_outside` includes the
+// ends of that interval.
+__device__ inline float64 residual_of(const RowState& state, int64 row, float64 signed_weight,
+                                      float64 score, bool& is_outside) {
+  const bool has_low = state.is_regression || signed_weight > 0;
+  const bool has_high = state.is_regression || !has_low;
+  const float64 low = state.is_regression ? state.y[row] - state.epsilon : 1;
+  const float64 high = state.is_regression ? state.y[row] + state.epsilon : -1;
+  const bool is_below = has_low && score <= low, is_above = has_high && score >= high;
+  is_outside = is_below || is_above;
+  return is_below ? score - low : is_above ? score - high : 0;
+}
+
+// Writes each block's `RowSums`, which the launcher adds up.
+extern "C" __global__ void evaluate_rows(RowState state, int64 row_pass, const Step* steps,
+                                         float64* sums) {
+  const Step step = steps[blockIdx.y];
+  float64 own[N_ROW_SUMS] = {};
+  const int64 stride = int64(gridDim.x) * BLOCK_THREADS;
+  for (int64 row = blockIdx.x * BLOCK_THREADS + threadIdx.x; row < state.n_rows; row += stride) {
+    const int64 index = int64(step.problem) * state.n_rows + row;
+    const float64 signed_weight = state.signed_weights[index], weight = fabs(signed_weight);
+    const float64 change = state.changes[index], score = state.scores[index] + step.length * change;
+    bool is_active;
+    const float64 residual = residual_of(state, row, signed_weight, score, is_active);
+    float64 derivative = 2 * residual, loss = residual * residual, smoothed = loss;
+    if (!state.is_squared) {
+      const float64 multiplier = state.multipliers[index], shift = step.width * multiplier;
+      const float64 excess = residual_of(state, row, signed_weight, score + shift, is_active);
+      derivative = lesser(greater(excess / step.width, -1.0), 1.0);
+      is_active = is_active && fabs(excess) <= step.width;
+      const float64 move = derivative - multiplier;
+      loss = fabs(residual);
+      smoothed = derivative * (excess - shift) - step.width / 2 * move * move;
+      if (row_pass == UPDATE_MULTIPLIERS) state.multipliers[index] = derivative;
+    }
+    own[0] += weight * derivative * change;
+    own[1] += weight * is_active * change * change;
+    own[2] += weight * loss;
+    own[3] += weight * smoothed;
+    if (row_pass == STEP) {
+      state.scores[index] = score;
+      state.derivatives[index] = weight * derivative;
+      state.is_active[index] = is_active && weight > 0;
+    }
+  }
+
+  __shared__ float64 by_warp[N_ROW_SUMS][BLOCK_THREADS / WARP];
+#pragma unroll
+  for (int i = 0; i < N_ROW_SUMS; i++) {
+    const float64 sum = warp_sum(own[i]);
+    if (threadIdx.x % WARP == 0) by_warp[i][threadIdx.x / WARP] = sum;
+  }
+  __syncthreads();
+  if (threadIdx.x < N_ROW_SUMS) {
+    float64 sum = 0;
+    for (int warp = 0; warp < BLOCK_THREADS / WARP; warp++) sum += by_warp[threadIdx.x][warp];
+    sums[(int64(blockIdx.y) * gridDim.x + blockIdx.x) * N_ROW_SUMS + threadIdx.x] = sum;
+  }
+}

@@ -1,0 +1,60 @@
+"""The penalties on the weights, as the Newton solver sees them. All arrays are on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from breakeven.utils.arrays import HostArray
+
+# This fraction of the loss's curvature keeps the Hessian definite, since ‖w‖₁ adds none.
+_DAMPING = 1e-3
+
+
+class PenaltyTerms(NamedTuple):
+    """A penalty at some weights. The last two are those of the smoothed penalty."""
+
+    value: HostArray
+    smoothed: HostArray
+    gradient: HostArray
+    curvature: HostArray  # The diagonal of the Hessian.
+
+
+class L2Penalty:
+    """½‖w‖², which is smooth as it is."""
+
+    def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
+        value = np.einsum("ij,ij->i", weights, weights) / 2
+        return PenaltyTerms(value, value, weights, np.broadcast_to(1.0, weights.shape))
+
+    def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
+        """It has none."""
+
+    def finish(self, weights: HostArray) -> HostArray:
+        return weights
+
+
+class L1Penalty:
+    """‖w‖₁, smoothed as the hinge is, with a multiplier and a width for each weight."""
+
+    def __init__(self, loss_curvature: HostArray) -> None:
+        self._multipliers = np.zeros_like(loss_curvature)
+        self._widths = 1 / np.where(loss_curvature > 0, loss_curvature, 1)
+        self._damping = _DAMPING / self._widths
+
+    def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
+        multipliers, widths = self._multipliers[live], self._widths[live]
+        gradient = (multipliers + weights / widths).clip(-1, 1)
+        smoothed = (gradient * weights - widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
+        curvature = np.where(np.abs(gradient) < 1, 1 / widths, self._damping[live])
+        return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, gradient, curvature)
+
+    def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
+        """Take the gradient as the multipliers, and multiply the widths by `factors`."""
+        self._multipliers[live] = self.evaluate(live, weights).gradient
+        self._widths[live] *= factors[:, None]
+        self._damping[live] *= factors[:, None] ** 2
+
+    def finish(self, weights: HostArray) -> HostArray:
+        """Zero the weights that only the smoothing keeps from zero."""
+        is_zero = np.abs(self.evaluate(np.arange(len(weights)), weights).gradient) < 1
+        return np.where(is_zero, 0.0, weights)
