@@ -18,11 +18,11 @@ VARIANTS = [
     {"VALUE": "float32", "CELL": "float32", "REAL": "float32", "WIDTH": 4, "TRANSPOSED": 0}
     | {"CODE": "uint8", "WORD": "int32", "HAS_SETS": 0, "STAGED": 1, "TABLE_WIDTH": 32}
     | {"SET_WARPS": 1, "TIER": 0, "TAKES_LOGS": 0, "LARGE_TREES": 0, "HAS_SPARE_SHARED": 1}
-    | {"POINTS": 3, "HAS_PAIRS": 0, "SPILLS": 0},
+    | {"POINTS": 3, "HAS_PAIRS": 0, "SPILLS": 0, "TAKES_MEDIANS": 1, "HAS_OPTIONS": 1},
     {"VALUE": "int8", "CELL": "float64", "REAL": "float64", "WIDTH": 8, "TRANSPOSED": 1}
     | {"CODE": "uint16", "WORD": "int64", "HAS_SETS": 1, "STAGED": 0, "TABLE_WIDTH": 16}
     | {"SET_WARPS": 8, "TIER": 2, "TAKES_LOGS": 1, "LARGE_TREES": 1, "HAS_SPARE_SHARED": 0}
-    | {"POINTS": 4, "HAS_PAIRS": 1, "SPILLS": 1},
+    | {"POINTS": 4, "HAS_PAIRS": 1, "SPILLS": 1, "TAKES_MEDIANS": 0, "HAS_OPTIONS": 0},
 ]
 
 

@@ -100,9 +100,8 @@ def test_infinity_is_refused_outside_the_bin_sample_too(device, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"ccp_alpha": 0.1}, "does not support ccp_alpha"),
-        ({"monotonic_cst": [1] * 5}, "does not support monotonic_cst"),
-        ({"criterion": "absolute_error"}, "does not support criterion='absolute_error'"),
+        ({"monotonic_cst": [1] * 4}, "but the input data X has 5 features"),
+        ({"monotonic_cst": [2] * 5}, "-1, 0 or 1"),
         ({"criterion": "poisson"}, "y are negative"),
         ({"bootstrap": False, "oob_score": True}, "only available if bootstrap=True"),
         ({"bootstrap": False, "max_samples": 5}, "max_samples cannot be set"),

@@ -242,7 +242,7 @@ def test_numpy_integers_are_planned_like_python_integers(model, sizes, integer):
         (be.PCA(), (10.5, 3), {}, "two whole numbers"),
         (be.PCA(), [10, 3, 2], {}, "two whole numbers"),
         (be.SVC(), (10, 3), {"y": 3}, r"pass range\(3\)"),
-        (be.RandomForestRegressor(ccp_alpha=1), (10, 3), {}, "ccp_alpha"),
+        (be.ExtraTreesRegressor(oob_score=True), (10, 3), {}, "bootstrap=True"),
         (make_pipeline(be.SVC()), (10, 3), {}, "Pass its last step"),
         (be.GridSearchCV(be.SVC(), {"C": [-1]}), (10, 3), {}, "'C' parameter"),
         (be.GridSearchCV(be.SVC(), {}, cv=LeaveOneGroupOut()), (10, 3), {}, "Pass its splits"),

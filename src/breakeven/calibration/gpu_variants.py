@@ -33,6 +33,8 @@ _TABLES = [
 ]
 _PCA_TYPES = _all(VALUE=["float32"], REAL=_FLOATS)
 _PCA_TYPES += _all(VALUE=("float64", "int8", "uint8", "int32", "int64"), REAL=["float64"])
+_FOREST_GROUPS = _all(TIER=range(3), HAS_SETS=_FLAG, HAS_OPTIONS=[0])
+_FOREST_GROUPS += _all(TIER=range(3), HAS_SETS=[1], HAS_OPTIONS=[1])
 # The macros of each file that has any.
 _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     "boosting/cuda/histograms.cu": _TABLES,
@@ -49,8 +51,13 @@ _VARIANTS: dict[str, Sequence[Mapping[str, object]]] = {
     ],
     "decomposition/cuda/sparse.cu": _PCA_TYPES,
     "decomposition/cuda/standardize.cu": _PCA_TYPES,
-    "forest/cuda/partitioner.cu": _all(TIER=range(3), HAS_SETS=_FLAG),
-    "forest/cuda/splitter.cu": _all(TIER=range(3), HAS_SETS=_FLAG, TAKES_LOGS=_FLAG),
+    "forest/cuda/partitioner.cu": _FOREST_GROUPS,
+    "forest/cuda/splitter.cu": [
+        group | {"TAKES_LOGS": logs, "TAKES_MEDIANS": medians}
+        for group in _FOREST_GROUPS
+        for logs, medians in ((0, 0), (1, 0), (0, 1))
+        if group["HAS_OPTIONS"] or not medians
+    ],
     "shap/cuda/batch.cu": _all(REAL=_FLOATS),
     "shap/cuda/interventional.cu": _all(REAL=_FLOATS, SPILLS=_FLAG),
     "shap/cuda/path_dependent.cu": _all(REAL=_FLOATS, SPILLS=_FLAG, POINTS=(3, 4), HAS_PAIRS=_FLAG),

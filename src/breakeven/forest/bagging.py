@@ -32,7 +32,7 @@ def grow_batches(
 
     The caller must write a batch before it asks for the next. No batch spans two ranges.
     """
-    params = problem.make_params(max_ranks=data.edges.shape[1])
+    params = problem.make_params(data.edges.shape[1], is_sparse=len(data.row_starts) > 0)
     backend = make_backend(context, params, data, problem.sampler.expected_size)
     with progress("Growing trees", sum(map(len, tree_ranges))) as advance:
         for remaining in tree_ranges:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from breakeven.forest.assembler import MIN_NODES_PER_THREAD
 from breakeven.forest.cpu.backend import MIN_CELLS_PER_THREAD
 from breakeven.forest.params import count_features
+from breakeven.forest.rank_matrix import MAX_SPARSE_DENSITY
+from breakeven.forest.ranks import ranks_per_column
 from breakeven.forest.structs import MISSING
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
@@ -16,7 +18,7 @@ from breakeven.trees.cost import EnsembleSize, binning_phases
 # The estimator's parameters that `ForestCostParams.parameters` holds.
 PARAMETERS = (
     *("bootstrap", "max_samples", "max_features", "max_depth", "max_leaf_nodes"),
-    *("min_samples_leaf", "min_samples_split"),
+    *("min_samples_leaf", "min_samples_split", "criterion"),
 )
 
 _SETUP = Operation("setting up the forest", serial=2.4e-3, gpu=1.1e-3, bound=Bound.LATENCY)
@@ -28,6 +30,7 @@ _RANDOM_CELL = Operation("trying random splits", 2.4e-9, 4.1e-11, 4.1e-11, Bound
 _BEST_COLUMN = Operation("scoring a node's cuts", 2.4e-7, 7.6e-10, 1.1e-9, Bound.MIXED)
 _SCORED_CLASS = Operation("scoring each class", 1.1e-9, 1.6e-10, 5.5e-11, Bound.MIXED)
 _RANDOM_COLUMN = Operation("scoring random cuts", 1.7e-7, 9.2e-10, 2.6e-10, Bound.MIXED)
+_MEDIAN_CELL = Operation("finding the medians of cuts", 2e-8, 0.0, 3e-10, Bound.MIXED)
 _PARTITIONED_ROW = Operation("dividing nodes", 2.1e-8, 1.7e-9, 5.3e-11, Bound.MEMORY)
 _LEVEL = Operation("growing a level of the forest", gpu=3.4e-4, bound=Bound.LATENCY)
 _ROOT_ROW = Operation("splitting the largest nodes", gpu=6.2e-9, bound=Bound.LATENCY)
@@ -96,11 +99,15 @@ def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
     # A node soon finds a column of few values constant, and then has no cuts of it to score.
     n_scored = n_nodes * n_features * (1 + data.values.bin_fraction) / 2
     n_cuts = n_scored * cuts_per_column
+    takes_medians = params.parameters["criterion"] == "absolute_error"
+    stays_sparse = data.n_stored < MAX_SPARSE_DENSITY * data.n_cells
+    rank_bytes = 12.0 * data.n_stored if stays_sparse else 2.0 * data.n_cells
     growth = [
         _SETUP(1),
         _TREE(n_trees),
         _DRAWN_ROW(n_trees * n_rows, threads),
         cell(n_partitioned * n_features, threads),
+        _MEDIAN_CELL(n_partitioned * n_features * takes_medians, threads),
         column(n_scored, threads),
         _SCORED_CLASS(n_cuts * max(params.n_classes - 1, 1), threads),
         _PARTITIONED_ROW(n_partitioned, threads),
@@ -114,13 +121,17 @@ def fit(params: ForestCostParams, data: DataSummary, machine: Machine) -> Work:
         _COPIED_NODE(n_nodes, n_nodes / MIN_NODES_PER_THREAD),
         *overheads.allgather(1, _STORED_NODE_BYTES * n_nodes * machine.n_workers / 2, machine),
     ]
-    phases = {"plan": overheads.validation(n_rows), **binning_phases(data, machine, MISSING)}
+    phases = {
+        "plan": overheads.validation(n_rows),
+        **binning_phases(data, machine, MISSING, stays_sparse),
+    }
     phases |= {"grow": growth, "return": assembly}
-    phases["load and bin"] += overheads.allgather(1, 2 * data.n_cells, machine)
+    phases["load and bin"] += overheads.allgather(1, rank_bytes, machine)
     n_wide = data.values.n_wide
     phases["load and bin"] += [_RANKED_COLUMN(n_wide), _STATISTIC(n_wide * n_rows)]
     tree_bytes = _SAMPLE_BYTES * n_samples + 2 * _GROWING_NODE_BYTES * n_leaves
-    data_bytes = 2.0 * data.n_cells + 16 * min(n_rows, MISSING) * data.n_columns + 8 * n_rows
+    data_bytes = rank_bytes + 16 * ranks_per_column(n_rows, data.n_columns) * data.n_columns
+    data_bytes += 8 * n_rows
     if machine.is_gpu:
         data_bytes += overheads.block_bytes(overheads.copied_bytes(data, machine), machine) / 2
         return Work(phases, data_bytes + tree_bytes, (n_trees - 1) * tree_bytes)

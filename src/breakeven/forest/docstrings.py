@@ -33,8 +33,12 @@ random_state : int, RandomState or None, default=None
     The seed. One seed gives the same forest, bit for bit, on every device.
 verbose : int, default=0
     Whether to print the forest's size and `report_` after a fit.
-ccp_alpha, monotonic_cst
-    Not supported: any value but the default is refused.
+ccp_alpha : float, default=0.0
+    Cost-complexity pruning. A subtree becomes a leaf unless it decreases the weighted impurity by
+    more than this for each of its splits.
+monotonic_cst : array-like of -1, 0 or 1 for each column, or None, default=None
+    With 1, the prediction never falls as that column rises, and with -1 it never rises. It needs
+    one output. A classifier needs two classes, and this applies to the second one's probability.
 device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
     Where to run. "auto" picks the device on which each call should finish first.
 """
@@ -65,8 +69,8 @@ classes_, n_classes_ : ndarray and int, or with several outputs a list of each
 oob_decision_function_ : ndarray, with `oob_score`
 """
 _REGRESSOR_PARAMETERS = """
-criterion : {"squared_error", "poisson"}, default="squared_error"
-    The measure of impurity.
+criterion : {"squared_error", "absolute_error", "poisson"}, default="squared_error"
+    The measure of impurity. With absolute error, a leaf predicts its median.
 max_features : {"sqrt", "log2"}, int, float or None, default=1.0
     The number of columns that each node draws. A float is a fraction, and None is all.
 """

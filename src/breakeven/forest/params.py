@@ -29,6 +29,7 @@ class ForestProblem:
     inputs: list[Input]  # the training rows; empty on a worker, which is given a shard instead
     n_columns: int
     categorical: list[int]
+    directions: HostArray  # as in `ForestData`
     targets: HostArray  # as in `ForestData`, but a classifier's are integers
     n_classes: int  # of all outputs together; 0 for a regressor
     random_splits: bool
@@ -66,10 +67,11 @@ class ForestProblem:
         zeros = np.zeros(len(self.targets))
         return zeros.clip(self.targets.min(1), self.targets.max(1)) if is_shifted else zeros
 
-    def make_params(self, max_ranks: int) -> ForestParams:
+    def make_params(self, max_ranks: int, is_sparse: bool = False) -> ForestParams:
         given, (n_outputs, n_rows) = self.parameters, self.targets.shape
         min_leaf = _count_rows(given["min_samples_leaf"], n_rows)
         takes_logs = given["criterion"] in ("entropy", "log_loss", "poisson")
+        has_bounds = bool(self.directions.any()) and self.n_classes != 1
         return ForestParams(
             n_rows=n_rows,
             n_columns=self.n_columns,
@@ -79,13 +81,16 @@ class ForestProblem:
             n_classes=self.n_classes,
             first_channel=int(n_outputs == 1 and self.n_classes == 2 and not takes_logs),
             takes_logs=int(takes_logs),
+            takes_medians=int(given["criterion"] == "absolute_error"),
+            has_bounds=int(has_bounds),
+            is_sparse=int(is_sparse),
             random_splits=int(self.random_splits),
             max_features=count_features(given["max_features"], self.n_columns),
             max_depth=int(min(given["max_depth"] or MAX_ROWS, MAX_ROWS)),
             max_leaf_nodes=int(min(given["max_leaf_nodes"] or 0, MAX_ROWS)),
             min_samples_split=max(_count_rows(given["min_samples_split"], n_rows), 2 * min_leaf),
             min_samples_leaf=min_leaf,
-            n_shared_values=self.n_classes * (n_outputs == 1),
+            n_shared_values=self.n_classes * (n_outputs == 1 and not has_bounds),
             n_draws=self.sampler.n_draws,
             target_bits=self._target_bits,
             scale=self._scale,
@@ -105,6 +110,7 @@ class ForestProblem:
         specs["bootstrap_key"] = [self.sampler.key(tree) for tree in trees]
         specs["min_leaf_weight"] = np.ceil(self.parameters["min_weight_fraction_leaf"] * weights)
         specs["gain_unit"] = _impurity_unit(params) / weights
+        specs["ccp_alpha"] = self.parameters["ccp_alpha"]
         min_decrease = self.parameters["min_impurity_decrease"] - _EPSILON
         with np.errstate(divide="ignore", over="ignore"):
             specs["min_gain"] = min_decrease / specs["gain_unit"] if min_decrease > 0 else -np.inf
@@ -152,7 +158,7 @@ def _impurity_unit(params: ForestParams) -> float:
 
     That impurity is unscaled and averaged over the outputs, and its entropy is in bits.
     """
-    if params.takes_logs:
+    if params.takes_logs or params.takes_medians:
         unit = 1 / math.log(2) if params.n_classes else 1 / params.scale
     else:
         unit = (1 + params.first_channel) / params.scale / params.scale

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
@@ -20,6 +21,7 @@ from breakeven.execution.local import Context
 from breakeven.execution.worker import local_row_numbers, row_numbers
 from breakeven.forest.category_ranks import MAX_BITSET_CATEGORIES, MAX_RANKS, CategoryRanks
 from breakeven.forest.params import ForestProblem
+from breakeven.forest.rank_matrix import MAX_SPARSE_DENSITY, RankMatrix, gather_sparse
 from breakeven.forest.structs import MISSING, N_BINS, ForestData
 from breakeven.trees.bin_sample import BinSample
 from breakeven.trees.binning import BinMapper, Binner, empty_binned
@@ -62,7 +64,10 @@ def load_ranked(
     On a cluster, the context's source has only the rows in `row_ranges`. The result has all rows.
     """
     memory, X = context.memory, problem.inputs[0].X if problem.inputs else None
-    if (n_bytes := 2 * problem.sampler.n_rows * problem.n_columns) > memory.capacity:
+    n_cells = problem.sampler.n_rows * problem.n_columns
+    n_stored = sum(context.comm.allgather(context.source.n_stored))
+    stays_sparse = n_stored < MAX_SPARSE_DENSITY * n_cells and not problem.categorical
+    if not stays_sparse and (n_bytes := 2 * n_cells) > memory.capacity:
         raise MemoryError(
             f"A forest keeps two bytes for each cell of X: {format_bytes(n_bytes)}, and "
             f"{format_bytes(memory.capacity)} is available. Use fewer rows or columns."
@@ -76,21 +81,27 @@ def load_ranked(
     if len(with_sets) < len(categories):  # Such ranks depend on the targets and the weights.
         arrays = problem.targets, problem.weights, problem.sampler.cumulative_weights
         key += problem.n_classes, *(sha256(array.tobytes()).digest() for array in arrays)
-    rank = partial(_rank, context, problem, categories, row_ranges)
+    rank = partial(_rank, context, problem, categories, row_ranges, stays_sparse)
     bins, columns, ranks = cached_for_fold(X, key, rank)
     with context.phase("load and bin"):
         data = ForestData(
-            ranks=ranks,
+            *ranks,
             targets=memory.floats_to_device(problem.targets),
             origins=memory.to_device(problem.origins),
             edges=memory.to_device(bins.thresholds),
             max_values=memory.to_device(bins.max_values),
             is_exact=memory.to_device(bins.is_exact),
             is_categorical=memory.to_device(np.isin(np.arange(problem.n_columns), with_sets)),
+            directions=memory.to_device(problem.directions),
             cumulative_weights=memory.to_device(problem.sampler.cumulative_weights),
             weights=memory.to_device(problem.weights),
         )
     return RankedData(data, columns)
+
+
+def ranks_per_column(n_sampled_rows: int, n_columns: int) -> int:
+    share = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
+    return max(min(n_sampled_rows, MISSING, share), N_BINS)
 
 
 def _find_categories(context: Context, problem: ForestProblem) -> Categories:
@@ -99,17 +110,25 @@ def _find_categories(context: Context, problem: ForestProblem) -> Categories:
 
 
 def _rank(
-    context: Context, problem: ForestProblem, categories: Categories, row_ranges: HostArray | None
-) -> tuple[BinMapper, RankedColumns, Array]:
+    context: Context,
+    problem: ForestProblem,
+    categories: Categories,
+    row_ranges: HostArray | None,
+    stays_sparse: bool,
+) -> tuple[BinMapper, RankedColumns, RankMatrix]:
     """Return the bins that define the ranks, a description of the columns, and X's ranks."""
     memory, comm, rows = context.memory, context.comm, problem.bin_sample
     n_rows, n_columns = problem.sampler.n_rows, problem.n_columns
     source = encode_text(context.source, categories)
+    if stays_sparse:
+        with context.phase("load and bin"):
+            # Every worker gets all the rows, so each can find the bins alone.
+            source = gather_sparse(source, comm, row_ranges)
+            comm, row_ranges = SINGLE_PROCESS, None
     global_rows = None if row_ranges is None else row_numbers(row_ranges)
     many = {i: known for i, known in categories.items() if len(known) > MAX_BITSET_CATEGORIES}
     with context.phase("find bins"):
-        ranks_per_column = 1 << max(_MAX_TOTAL_RANKS // n_columns, 1).bit_length() - 1
-        max_ranks = max(min(len(rows), MISSING, ranks_per_column), N_BINS)
+        max_ranks = ranks_per_column(len(rows), n_columns)
         sample = BinSample(rows if row_ranges is None else local_row_numbers(row_ranges, rows))
         bins = BinMapper.find(source, memory, sample, max_ranks, categories, comm)
         values = np.arange(min(MAX_RANKS, max_ranks))
@@ -120,13 +139,15 @@ def _rank(
         fits_float32 = all(comm.allgather(exact_float_dtype(source.dtype) == FLOAT32))
         merged = [] if fits_float32 else _merged_in_float32(bins, n_rows)
     with context.phase("load and bin"):
+        if stays_sparse:
+            return bins, RankedColumns({}, merged, {}), RankMatrix.sparse(source, bins, memory)
         ranks = empty_binned(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
         _write_ranks(source, bins, memory, global_rows, ranks)
         if row_ranges is not None and comm.size > 1:
             ranks = _allgather_rows(context, ranks, row_ranges, n_rows)
         indices = _read_indices(context, source, many, row_ranges, n_rows) if many else {}
         category_ranks = _rank_categories(problem, categories, indices, len(values), memory, ranks)
-    return bins, RankedColumns(categories, merged, category_ranks), ranks
+    return bins, RankedColumns(categories, merged, category_ranks), RankMatrix.dense(ranks, memory)
 
 
 def _read_indices(
@@ -203,10 +224,10 @@ def _merged_in_float32(bins: BinMapper, n_rows: int) -> list[int]:
 def _write_ranks(
     source: Source, bins: BinMapper, memory: Memory, global_rows: HostArray | None, ranks: Array
 ) -> None:
-    stays_sparse = source.is_sparse_matrix and not bins.categories and memory.gpu_index is None
+    scatters = source.is_sparse_matrix and not bins.categories and memory.gpu_index is None
     with progress("Binning", source.n_rows) as advance:
         # Infinity takes the general path, which reports its row and column.
-        if stays_sparse and not np.isinf(source.matrix.data).any():
+        if scatters and not np.isinf(source.matrix.data).any():
             for rows in slices(source.n_rows, _SPARSE_BLOCK_CELLS // source.n_columns):
                 bin_sparse_block(block := source.matrix[rows], bins.thresholds, ranks, rows.start)
                 advance(block.shape[0])

@@ -11,12 +11,15 @@ the weight times the scaled target. Integer sums are exact in any order, so ever
 same trees. Each node scales its targets by the largest power of two that keeps its sums within 62
 bits, so a huge target costs precision only in the nodes that hold it.
 
-Criteria. In these terms, scikit-learn's four criteria reduce to two formulas. Let s be a channel's
-sum and W the total weight of a node, with l and r for its two sides. The *gain* of a split, which
-is proportional to its decrease in impurity, is
+Criteria. In these terms, four of scikit-learn's criteria reduce to two formulas. Let s be a
+channel's sum and W the total weight of a node, with l and r for its two sides. The *gain* of a
+split, which is proportional to its decrease in impurity, is
 
     Gini, squared error:   W / (Wl Wr) * sum over channels of (sl - s Wl / W)^2
     entropy, Poisson:      sum over channels of sl log(sl / Wl) + sr log(sr / Wr) - s log(s / W)
+
+Under absolute error, the gain is the fall in the weighted distances of the targets from their
+side's median. cpu/medians.py finds it.
 
 Randomness. Every random draw is a hash of a *key* and a counter. A node's key is a hash of its
 parent's key and its side, so the order in which nodes are split changes nothing.
@@ -60,13 +63,14 @@ class TreeSpec(Record):
     bootstrap_key: np.int64
     min_leaf_weight: np.int64
     min_gain: np.float64
+    ccp_alpha: np.float64
     gain_unit: np.float64  # A gain times this is scikit-learn's weighted decrease in impurity.
 
 
 class ForestNode(Record):
     """A node of a tree that is being grown."""
 
-    key: np.int64
+    key: np.int64  # Pruning replaces it by the float64 that cpu/writer.py calls the saving.
     threshold: np.float64
     gain: np.float64
     tree: np.int32  # within the batch; GPU only
@@ -115,6 +119,9 @@ class ForestParams(NamedTuple):
     n_classes: int  # of all outputs together; 0 for a regressor
     first_channel: int  # 1 for binary Gini, where the two classes gain alike and one is enough
     takes_logs: int  # whether the criterion is entropy or Poisson
+    takes_medians: int  # whether it is the absolute error
+    has_bounds: int  # whether there are monotonic constraints, which cpu/bounds.py explains
+    is_sparse: int  # whether `ForestData.ranks` has only the stored cells
     random_splits: int  # whether thresholds are drawn, as in extra trees
     max_features: int
     max_depth: int
@@ -131,12 +138,18 @@ class ForestData(NamedTuple):
     """The training data, in the memory of the device that grows the trees."""
 
     ranks: Annotated[Array, "const uint16*"]  # [stripe, row, column in the stripe]
+    # For wide sparse input, `ranks` is one column, which is the data of a CSR matrix. These two
+    # are its other arrays, and the third has each column's rank of 0. Otherwise all are empty.
+    row_starts: Annotated[Array, "const int64*"]
+    stored_columns: Annotated[Array, "const int32*"]
+    zero_ranks: Annotated[Array, "const int64*"]
     targets: Annotated[Array, "const float64*"]  # [output, row]; for a classifier, the channel
     origins: Annotated[Array, "const float64*"]  # by output; subtracted from targets before scaling
     edges: Annotated[Array, "const float64*"]  # [column, rank]: the threshold above the rank
     max_values: Annotated[Array, "const float64*"]  # [column, rank]: its largest known value
     is_exact: Annotated[Array, "const bool*"]  # by column: whether each rank is a single value
     is_categorical: Annotated[Array, "const bool*"]  # by column: whether it is split by a bitset
+    directions: Annotated[Array, "const int8*"]  # by column: its monotonic constraint
     # `sample_weight` becomes the first of these with `bootstrap`, and the second without it.
     # Each is by row, or empty if it is not used.
     cumulative_weights: Annotated[Array, "const float64*"]

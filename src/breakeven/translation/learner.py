@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from breakeven.boosting.column_bins import Convention, max_bins_by_column
-from breakeven.boosting.constraints import interaction_bitsets, monotonic_directions
+from breakeven.boosting.constraints import interaction_bitsets
 from breakeven.boosting.estimators.parameters import check_combinations
 from breakeven.boosting.estimators.regressor import HistGradientBoostingRegressor
 from breakeven.boosting.gbdt import n_sampled_columns
@@ -30,6 +30,7 @@ from breakeven.data.source import Source
 from breakeven.planner.job import Job
 from breakeven.translation.spec import FitSpec, Outlook, Rows
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
+from breakeven.trees.monotonic import monotonic_directions
 
 _NO_SMOOTHING = 1e-30
 

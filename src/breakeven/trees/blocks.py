@@ -47,9 +47,12 @@ def finite_blocks(
         if memory.xp.any(is_infinite := memory.xp.isinf(block.values)):
             row, column = np.argwhere(memory.to_host(is_infinite))[0]
             row += block.first_row
-            row = row if row_numbers is None else row_numbers[row]
-            raise ValueError(
-                f"Input X contains infinity, first in row {row} of "
-                f"{source.describe_column(column)}. Clip it, or make it NaN, which means missing."
-            )
+            raise infinity_error(source, row if row_numbers is None else row_numbers[row], column)
         yield block
+
+
+def infinity_error(source: Source, row: int, column: int) -> ValueError:
+    return ValueError(
+        f"Input X contains infinity, first in row {row} of {source.describe_column(column)}. "
+        "Clip it, or make it NaN, which means missing."
+    )

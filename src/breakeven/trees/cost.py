@@ -77,7 +77,7 @@ def binning_phases(
     if data.is_file:
         finding += overheads.input_pass(data, machine)[:1]
     searched_cell = _BINNED_CELL if max_bins < 256 else _RANKED_CELL
-    n_searched = data.n_cells if machine.is_gpu else data.n_stored
+    n_searched = data.n_cells if machine.is_gpu and not stays_sparse else data.n_stored
     mapping = [
         *overheads.input_pass(data, machine),
         _GPU_BINNING(1),

@@ -12,7 +12,7 @@ import sklearn
 from breakeven.base.fit import TrainableEstimator
 from breakeven.boosting import cost
 from breakeven.boosting.column_bins import DEFAULT_MAX_BINS, max_bins_by_column
-from breakeven.boosting.constraints import interaction_bitsets, monotonic_directions
+from breakeven.boosting.constraints import interaction_bitsets
 from breakeven.boosting.distributed.client import boost_on_cluster
 from breakeven.boosting.estimators.datasets import (
     as_offset,
@@ -38,6 +38,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
+from breakeven.trees.monotonic import monotonic_directions
 from breakeven.utils.arrays import Array, HostArray
 
 _Result: TypeAlias = tuple[Ensemble, Monitor]

@@ -88,8 +88,9 @@ def _grow_tree(
     spec = specs[index]
     draw_rows(member, spec["bootstrap_key"], params.n_draws, data.cumulative_weights, tree.counts)
     splitter = ForestSplitter(member, params, data, sparse, spec, scratch)
-    n_nodes = build_tree(splitter, class_factors[index], tree)
-    count_subtrees(splitter, tree, n_nodes)
+    n_grown = build_tree(splitter, class_factors[index], tree)
+    count_subtrees(splitter, tree, n_grown)
+    n_nodes = 2 * tree.nodes[0]["n_internal"] + 1
     n_values, n_words = tree.nodes[0]["n_values"], BITSET_WORDS * tree.nodes[0]["n_bitsets"]
     out = TreeArrays(
         columns=np.empty(n_nodes, np.int32),
@@ -104,5 +105,5 @@ def _grow_tree(
         is_last=np.empty(n_values, np.bool_),
         set_words=np.empty(n_words, np.uint32),
     )
-    write_nodes(splitter, tree, out)
+    write_nodes(splitter, tree, n_grown, out)
     return out

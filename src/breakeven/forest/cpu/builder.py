@@ -7,6 +7,8 @@ import numpy as np
 from breakeven.cpu.jit import compiled_helper, compiled_inline
 from breakeven.cpu.team import is_cancelled
 from breakeven.forest.bootstrap import balanced_weight
+from breakeven.forest.cpu.bounds import bound_children
+from breakeven.forest.cpu.medians import sort_samples
 from breakeven.forest.cpu.partitioner import partition, threshold_of
 from breakeven.forest.cpu.scratch import ForestSplitter, TreeBuffers
 from breakeven.forest.cpu.splitter import find_split
@@ -24,6 +26,8 @@ def build_tree(splitter: ForestSplitter, class_factors: HostArray, tree: TreeBuf
     nodes, frontier, max_leaves = tree.nodes, tree.frontier, splitter.params.max_leaf_nodes
     n_samples, best_first = _init_samples(splitter.data, class_factors, tree), max_leaves > 0
     _init_node(nodes[0], splitter.spec["root_key"], 0, n_samples, 0)
+    if splitter.params.has_bounds:
+        tree.bounds[0, 0], tree.bounds[0, 1] = -np.inf, np.inf
     n_nodes, first_new, n_frontier = 1, 0, 0
     while not is_cancelled(splitter.member):
         for index in range(first_new, n_nodes):
@@ -32,12 +36,15 @@ def build_tree(splitter: ForestSplitter, class_factors: HostArray, tree: TreeBuf
         if not n_frontier or n_nodes + 1 == 2 * max_leaves:
             break
         n_frontier -= 1
-        parent = nodes[pop(frontier, n_frontier, nodes, best_first)]
+        parent_index = pop(frontier, n_frontier, nodes, best_first)
+        parent = nodes[parent_index]
         start, n_left, depth = parent["start"], parent["n_left"], parent["depth"] + 1
         keys = mix(parent["key"], CHILD_KEY), mix(parent["key"], CHILD_KEY + 1)
         _init_node(nodes[n_nodes], keys[0], start, n_left, depth)
         _init_node(nodes[n_nodes + 1], keys[1], start + n_left, parent["n_samples"] - n_left, depth)
         parent["left_child"], first_new, n_nodes = n_nodes, n_nodes, n_nodes + 2
+        if splitter.params.has_bounds:
+            bound_children(splitter.params, splitter.data, tree, parent_index)
     for index in frontier[:n_frontier]:  # The limit on leaves left these splits unused.
         nodes[index]["column"] = LEAF
     return n_nodes
@@ -80,13 +87,18 @@ def _try_to_split(splitter: ForestSplitter, tree: TreeBuffers, index: int) -> No
     for output in range(0 if params.n_classes else params.n_outputs):
         scale = min(scale, scale_of(params, data, samples, output))
     scratch.scale[0], ratio = scale, params.scale / scale
+    if params.has_bounds:
+        scratch.bounds[0], scratch.bounds[1] = tree.bounds[index, 0], tree.bounds[index, 1]
+    for output in range(len(scratch.sorted_samples)):
+        sort_samples(data, samples, output, scale, scratch.sorted_samples[output])
     find_split(splitter, node["key"], samples)
     # Convert the gain from the node's scale to the forest's, so that nodes can be compared.
-    gain = best["gain"] / best["shrinkage"] * ratio * (1.0 if params.takes_logs else ratio)
+    is_squared = not (params.takes_logs or params.takes_medians)
+    gain = best["gain"] / best["shrinkage"] * ratio * (ratio if is_squared else 1.0)
     if best["gain"] == -np.inf or gain < splitter.spec["min_gain"]:
         return
     column = best["column"]
-    node["n_left"], below, above = partition(params, data, best, samples, tree.spare)
+    node["n_left"], below, above = partition(params, data, scratch, samples, tree.spare)
     node["column"], node["gain"], node["missing_left"] = column, gain, best["missing_left"]
     if data.is_categorical[column]:
         node["threshold"] = 0

@@ -4,6 +4,7 @@ import numpy as np
 
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.cpu.simd import where
 from breakeven.forest import structs
 from breakeven.forest.cpu.scratch import ForestSplitter, Scratch
 from breakeven.forest.cpu.sparse import DENSE, SparseColumns
@@ -12,6 +13,8 @@ from breakeven.trees.rng import mix, uniform
 from breakeven.utils.arrays import HostArray
 
 _SAMPLES_PER_TILE = 64
+# Visiting this many cells of the index costs as much as reading one dense rank, or one sparse one.
+_CELLS_PER_READ = 4, 16
 
 
 @compiled_inline
@@ -59,10 +62,16 @@ def load_ranks(splitter: ForestSplitter, n_columns: int, samples: HostArray) -> 
     Return DENSE if there is a rank for every sample, or else the number of nonzero samples.
     """
     if len(splitter.sparse.zero_ranks):
-        n_nonzero = _gather_nonzero(splitter.sparse, samples, splitter.scratch)
+        max_cells = len(samples) * _CELLS_PER_READ[splitter.params.is_sparse]
+        n_nonzero = _gather_nonzero(splitter.sparse, max_cells, samples, splitter.scratch)
         if n_nonzero == 0 or (0 < n_nonzero < len(samples) and len(samples) > SMALL_NODE):
             return n_nonzero
-    _gather(splitter.params, splitter.data, n_columns, samples, splitter.scratch)
+    if splitter.params.is_sparse:
+        for slot in range(n_columns):
+            column, out = splitter.scratch.columns[slot], splitter.scratch.ranks[slot]
+            search_rows(splitter.data, column, samples, out)
+    else:
+        _gather(splitter.params, splitter.data, n_columns, samples, splitter.scratch)
     return DENSE
 
 
@@ -80,15 +89,32 @@ def _gather(
                 out[i] = ranks[offset + (np.int64(tile[i]["row"]) << bits)]
 
 
+@compiled_helper
+def search_rows(data: ForestData, column: int, samples: HostArray, out: HostArray) -> None:
+    """Gather one column from the CSR matrix of ranks, by a binary search in each row."""
+    for i in range(len(samples)):
+        row = np.uint64(samples[i]["row"])
+        entry = data.row_starts[row]
+        count = data.row_starts[row + np.uint64(1)] - entry
+        while count > 1:
+            half = count >> 1
+            entry += where(data.stored_columns[np.uint64(entry + half)] <= column, half, 0)
+            count -= half
+        is_stored = count and data.stored_columns[entry] == column
+        out[i] = data.ranks[0, entry, 0] if is_stored else data.zero_ranks[column]
+
+
 @compiled_inline
-def _gather_nonzero(sparse: SparseColumns, samples: HostArray, scratch: Scratch) -> int:
+def _gather_nonzero(
+    sparse: SparseColumns, max_cells: int, samples: HostArray, scratch: Scratch
+) -> int:
     """List the node's nonzero samples in one column, and their ranks, then the rank of zero.
 
-    Return the number of nonzero samples, or DENSE if a dense gather would be no slower.
+    Return the number of nonzero samples, or DENSE if the column has over `max_cells` in all.
     """
     column, ranks = scratch.columns[0], scratch.ranks[0]
     start, stop, count = sparse.starts[column], sparse.starts[column + 1], 0
-    if sparse.zero_ranks[column] == DENSE or stop - start > 4 * len(samples):
+    if sparse.zero_ranks[column] == DENSE or stop - start > max_cells:
         return DENSE
     for i in range(start, stop):
         position = scratch.positions[sparse.rows[i]]

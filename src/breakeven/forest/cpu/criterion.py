@@ -10,6 +10,8 @@ import numpy as np
 
 from breakeven.cpu.jit import compiled_inline
 from breakeven.cpu.simd import where
+from breakeven.forest.cpu.bounds import reject_cuts
+from breakeven.forest.cpu.medians import add_absolute_terms
 from breakeven.forest.cpu.scratch import COUNT, WEIGHT, ForestSplitter, Scratch
 from breakeven.forest.cpu.sparse import DENSE
 from breakeven.forest.cpu.targets import load_output
@@ -23,6 +25,7 @@ _MAX_REGISTER_CHANNELS = 3  # With more, one pass through memory beats a pass fo
 @compiled_inline
 def best_cut(
     splitter: ForestSplitter,
+    column: int,
     samples: HostArray,
     n_channels: int,
     n_nonzero: int,
@@ -50,10 +53,16 @@ def best_cut(
             n_occupied = _accumulate_totals(n_bins, scratch)
         for channel in range(n_channels):
             _accumulate_sums(scratch.sums[channel], n_occupied, scratch)
-            if params.takes_logs:
+            if params.takes_medians:
+                ordered = scratch.sorted_samples[output, : len(samples)]
+                add_absolute_terms(ordered, n_occupied, scratch)
+            elif params.takes_logs:
                 _add_log_terms(n_occupied - 1, not params.n_classes, scratch)
             elif channel >= params.first_channel:
                 _add_squared_terms(n_occupied - 1, scratch)
+    if params.has_bounds and splitter.data.directions[column]:
+        direction = splitter.data.directions[column]
+        reject_cuts(params, splitter.data.origins[0], direction, n_occupied - 1, scratch)
     return _choose_cut(params, splitter.spec, n_occupied - 1, first_bin, scratch)
 
 
@@ -170,9 +179,10 @@ def _choose_cut(
     counts, weights = scratch.left_totals[COUNT], scratch.left_totals[WEIGHT]
     n_samples, weight, scores = counts[n_cuts], weights[n_cuts], scratch.scores
     min_count, min_weight = float(params.min_samples_leaf), float(spec["min_leaf_weight"])
+    is_squared = not (params.takes_logs or params.takes_medians)
     for i in range(n_cuts):
         left, right = weights[i], weight - weights[i]
-        gain = scores[i] if params.takes_logs else scores[i] * weight / (left * right)
+        gain = scores[i] * weight / (left * right) if is_squared else scores[i]
         has_count = (counts[i] >= min_count) & (n_samples - counts[i] >= min_count)
         scores[i] = gain if has_count & (left >= min_weight) & (right >= min_weight) else -np.inf
     best, cut = -np.inf, 0

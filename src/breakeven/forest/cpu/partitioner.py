@@ -7,20 +7,24 @@ import numpy as np
 from breakeven.cpu.intrinsics import pointer
 from breakeven.cpu.jit import Integer, compiled_inline
 from breakeven.cpu.simd import load, store
-from breakeven.forest.cpu.columns import column_offset
+from breakeven.forest.cpu.columns import column_offset, search_rows
+from breakeven.forest.cpu.scratch import Scratch
 from breakeven.forest.structs import BITSET_BYTES, MISSING, RANK_BITS, ForestData, ForestParams
 from breakeven.utils.arrays import HostArray
 
 
 @compiled_inline
 def partition(
-    params: ForestParams, data: ForestData, split: Any, samples: HostArray, spare: HostArray
+    params: ForestParams, data: ForestData, scratch: Scratch, samples: HostArray, spare: HostArray
 ) -> tuple[int, int, int]:
-    """Move the samples that go left to the front, keeping the order within each side.
+    """Move the samples that `scratch.best` sends left to the front, keeping their order.
 
     Return their number, the highest rank below the cut, and the lowest rank above it.
     """
+    split, searched = scratch.best[0], scratch.ranks[0]
     ranks, column = pointer(data.ranks.ctypes.data, data.ranks[0, 0, 0]), split["column"]
+    if params.is_sparse:
+        search_rows(data, column, samples, searched)
     offset, is_categorical = column_offset(params, column), data.is_categorical[column]
     cut, missing_left, bitset = np.int64(split["cut"]), split["missing_left"], split["bitset"]
     words, spare_words = samples.view(np.int64), spare.view(np.int64)
@@ -28,7 +32,8 @@ def partition(
     below: Integer = 0
     above: Integer = MISSING
     for i in range(len(samples)):
-        rank = np.int64(ranks[offset + (np.int64(samples[i]["row"]) << params.stripe_bits)])
+        cell = offset + (np.int64(samples[i]["row"]) << params.stripe_bits)
+        rank = np.int64(searched[i] if params.is_sparse else ranks[cell])
         # This loop uses masks, because half of the branches for an `if` would be mispredicted.
         is_left = rank - cut - 1 >> 63  # all ones if rank <= cut
         below, above = max(below, rank & is_left), min(above, rank | is_left & MISSING)

@@ -12,6 +12,11 @@ from breakeven.utils.arrays import HostArray
 
 COLUMNS_PER_GATHER = 8
 COUNT, WEIGHT = 0, 1
+# A sample in the order of the targets. `index` is its place in the node, and `next` is the position
+# of another sample in its bin, or -1.
+SORTED_SAMPLE = np.dtype(
+    [("target", "i8"), ("index", "i4"), ("weight", "u4"), ("bin", "i4"), ("next", "i4")]
+)
 
 
 class TreeBuffers(NamedTuple):
@@ -22,6 +27,7 @@ class TreeBuffers(NamedTuple):
     counts: HostArray  # by row: how often it was drawn
     nodes: HostArray  # Pages that no node reaches take no memory.
     bitsets: HostArray  # by node
+    bounds: HostArray  # [node, (lower, upper)], with monotonic constraints
     frontier: HostArray
 
 
@@ -36,6 +42,7 @@ class Scratch(NamedTuple):
     channels: HostArray
     amounts: HostArray
     scale: HostArray  # one number: the scale of the node's targets
+    bounds: HostArray  # the node's
     # These three are all zeros between uses.
     class_weights: HostArray  # by channel
     histogram: HostArray  # [bin, (COUNT, WEIGHT)]
@@ -45,9 +52,11 @@ class Scratch(NamedTuple):
     left_totals: HostArray  # [(COUNT, WEIGHT), cut]
     left_sums: HostArray
     scores: HostArray
+    side_values: HostArray  # [side, cut]: each side's scaled value, with monotonic constraints
     category_means: HostArray
     category_order: HostArray  # by category: its position in the node's order, or -1
     best: HostArray  # one `SplitRecord`
+    sorted_samples: HostArray  # [output, position], for absolute error
     # For sparse input.
     positions: HostArray  # by row: its index among the node's samples, if it is one of them
     nonzero: HostArray  # the samples that are not zero in the current column
@@ -75,6 +84,7 @@ def allocate_scratch(params: ForestParams) -> tuple[TreeBuffers, Scratch]:
         counts=np.empty(params.n_rows, np.int32),
         nodes=np.empty(2 * max_leaves, structs.ForestNode.dtype),
         bitsets=np.empty((2 * max_leaves, BITSET_BYTES), np.uint8),
+        bounds=np.empty((2 * max_leaves if params.has_bounds else 0, 2)),
         frontier=np.empty(max_leaves + 1, np.int64),
     )
     return tree, Scratch(
@@ -86,6 +96,7 @@ def allocate_scratch(params: ForestParams) -> tuple[TreeBuffers, Scratch]:
         channels=np.zeros(max_samples, np.uint32),
         amounts=np.empty(max_samples, np.int64),
         scale=np.ones(1),
+        bounds=np.empty(2),
         class_weights=np.zeros(params.n_classes, np.int64),
         histogram=np.zeros((N_BINS, 2), np.int64),
         sums=np.zeros((min(max(params.n_classes, 1), max_samples), N_BINS), np.int64),
@@ -93,9 +104,13 @@ def allocate_scratch(params: ForestParams) -> tuple[TreeBuffers, Scratch]:
         left_totals=np.empty((2, N_BINS)),
         left_sums=np.empty(N_BINS),
         scores=np.empty(N_BINS),
+        side_values=np.empty((2, N_BINS)),
         category_means=np.empty(N_BINS),
         category_order=np.empty(N_BINS, np.int64),
         best=np.zeros(1, structs.SplitRecord.dtype),
+        sorted_samples=np.empty(
+            (params.n_outputs * params.takes_medians, max_samples), SORTED_SAMPLE
+        ),
         positions=np.zeros(params.n_rows, np.uint32),
         nonzero=np.empty(max_samples, np.uint32),
         totals=np.empty(max(params.n_classes, 1) + 1, np.int64),

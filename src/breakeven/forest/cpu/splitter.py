@@ -133,7 +133,7 @@ def _try_column(
             binning.bin_by_range(ranks, low, high, factor, bins)
         if has_missing and not params.random_splits:
             binning.bin_missing(ranks, missing_left, n_value_bins, bins)
-        found = best_cut(splitter, samples, n_channels, n_nonzero, first_bin, n_bins)
+        found = best_cut(splitter, column, samples, n_channels, n_nonzero, first_bin, n_bins)
         gain, left_bin, right_bin, n_left = found
         if gain * shrinkage > best["gain"]:
             best["window_first"] = best["window_last"] = 0

@@ -4,6 +4,9 @@ Back ends create nodes in different orders, so the stored order is defined by th
 alone: the k-th internal node in preorder, counting from 0, has the children 2k + 1 and 2k + 2.
 Leaf values and bitsets are in preorder too. A bottom-up pass counts all three in each subtree,
 and a top-down pass turns those counts into offsets and writes the nodes.
+
+The bottom-up pass also does cost-complexity pruning. A subtree's *saving* is the decrease in
+impurity that its splits give, minus `ccp_alpha` for each. One that saves nothing becomes a leaf.
 """
 
 from typing import Any
@@ -11,21 +14,23 @@ from typing import Any
 import numpy as np
 
 from breakeven.cpu.jit import compiled_helper, compiled_inline
+from breakeven.forest.cpu.bounds import clip_leaf
 from breakeven.forest.cpu.scratch import ForestSplitter, TreeBuffers
-from breakeven.forest.cpu.targets import amount_of, is_constant, scale_of, sum_classes, target_of
+from breakeven.forest.cpu.targets import is_constant, sum_classes
+from breakeven.forest.cpu.values import impurity_of, total_weight, value_of
 from breakeven.forest.structs import BITSET_WORDS, ForestData, ForestParams, TreeArrays
-from breakeven.trees.arithmetic import log
 from breakeven.trees.ensemble import LEAF, NUMERIC
 from breakeven.utils.arrays import HostArray
-
-_IMPURITY_SCALE = 2.0**56
 
 
 @compiled_helper
 def count_subtrees(splitter: ForestSplitter, tree: TreeBuffers, n_nodes: int) -> None:
-    """Count the internal nodes, leaf values and bitsets in each node's subtree."""
+    """Prune, and count the internal nodes, leaf values and bitsets in each node's subtree."""
     for index in range(n_nodes - 1, -1, -1):
         node = tree.nodes[index]
+        node["node_id"] = -1
+        if splitter.spec["ccp_alpha"]:
+            _prune(splitter.spec, node, tree.nodes)
         if node["column"] == LEAF:
             samples = tree.samples[node["start"] :][: node["n_samples"]]
             node["n_internal"] = node["n_bitsets"] = 0
@@ -39,6 +44,18 @@ def count_subtrees(splitter: ForestSplitter, tree: TreeBuffers, n_nodes: int) ->
 
 
 @compiled_inline
+def _prune(spec: Any, node: Any, nodes: HostArray) -> None:
+    saving = 0.0
+    if node["column"] != LEAF:
+        saving = node["gain"] * spec["gain_unit"] - spec["ccp_alpha"]
+        for child in range(node["left_child"], node["left_child"] + 2):
+            saving += np.int64(nodes[child]["key"]).view(np.float64)
+    if saving <= 0:
+        node["column"], saving = LEAF, 0.0
+    node["key"] = np.float64(saving).view(np.int64)
+
+
+@compiled_inline
 def _has_shared_value(params: ForestParams, data: ForestData, samples: HostArray) -> bool:
     return params.n_shared_values > 0 and is_constant(data, samples, 0)
 
@@ -47,8 +64,8 @@ def _has_shared_value(params: ForestParams, data: ForestData, samples: HostArray
 def _count_values(splitter: ForestSplitter, samples: HostArray) -> int:
     """The values that a leaf stores: one for each output, or for each class that it holds."""
     params, data, class_weights = splitter.params, splitter.data, splitter.scratch.class_weights
-    if not params.n_classes:
-        return params.n_outputs
+    if not params.n_classes or params.has_bounds:
+        return params.n_classes or params.n_outputs
     count = 0
     for output in range(0 if _has_shared_value(params, data, samples) else params.n_outputs):
         start, stop = sum_classes(data, samples, output, class_weights)
@@ -58,18 +75,20 @@ def _count_values(splitter: ForestSplitter, samples: HostArray) -> int:
 
 
 @compiled_helper
-def write_nodes(splitter: ForestSplitter, tree: TreeBuffers, out: TreeArrays) -> None:
+def write_nodes(splitter: ForestSplitter, tree: TreeBuffers, n_nodes: int, out: TreeArrays) -> None:
     """Write the tree as if it were the forest's first. `out` omits the shared values before it."""
     params, data, class_weights = splitter.params, splitter.data, splitter.scratch.class_weights
     root, gain_unit = tree.nodes[0], splitter.spec["gain_unit"]
     root["node_id"] = root["n_internal"] = root["n_values"] = root["n_bitsets"] = 0
-    for index in range(len(out.columns)):
+    for index in range(n_nodes):
         node = tree.nodes[index]
         i, is_internal = node["node_id"], node["column"] != LEAF
+        if i < 0:  # The descendants of a pruned node never get an id.
+            continue
         has_bitset = is_internal and data.is_categorical[node["column"]]
         out.columns[i], out.n_samples[i] = node["column"], node["n_samples"]
         samples = tree.samples[node["start"] :][: node["n_samples"]]
-        weight = 0 if is_internal else _total_weight(samples)
+        weight = 0 if is_internal else total_weight(samples)
         # A leaf has no threshold or gain, so those fields hold its weight and its impurity.
         out.thresholds[i] = node["threshold"] if is_internal else weight
         out.missing_left[i] = is_internal and node["missing_left"]
@@ -85,14 +104,8 @@ def write_nodes(splitter: ForestSplitter, tree: TreeBuffers, out: TreeArrays) ->
         else:
             out.links[i], first = params.n_shared_values + node["n_values"], node["n_values"]
             out.gains[i] = _write_values(params, data, samples, weight, class_weights, first, out)
-
-
-@compiled_inline
-def _total_weight(samples: HostArray) -> int:
-    weight = 0
-    for i in range(len(samples)):
-        weight += samples[i]["weight"]
-    return weight
+            if params.has_bounds:
+                clip_leaf(params, data, tree, index, out)
 
 
 @compiled_inline
@@ -116,18 +129,13 @@ def _write_values(
     first: int,
     out: TreeArrays,
 ) -> float:
-    """Write a leaf's means or class fractions from index `first`. Return a regressor's impurity."""
+    """Write a leaf's values from index `first`. Return a regressor's impurity."""
     end, impurity = first, 0.0
     for output in range(params.n_outputs):
         if not params.n_classes:
-            mean = target_of(data, samples[0], output)  # A pure leaf keeps its target exactly.
-            if not is_constant(data, samples, output):
-                total, scale = 0, scale_of(params, data, samples, output)
-                for i in range(len(samples)):
-                    total += amount_of(data, samples[i], output, scale)
-                mean = data.origins[output] + total / weight / scale
-                impurity += _impurity_of(params.takes_logs, data, samples, output, weight, mean)
-            end = _put_value(out, end, output, mean)
+            value = value_of(params, data, samples, output, weight)
+            impurity += impurity_of(params, data, samples, output, weight, value)
+            end = _put_value(out, end, output, value)
             continue
         start, stop = sum_classes(data, samples, output, class_weights)
         for channel in range(start, stop):
@@ -136,30 +144,6 @@ def _write_values(
                 class_weights[channel] = 0
     out.is_last[end - 1] = True
     return impurity / params.n_outputs
-
-
-@compiled_inline
-def _impurity_of(
-    is_poisson: int, data: ForestData, samples: HostArray, output: int, weight: int, mean: float
-) -> float:
-    """A leaf's variance, or half its Poisson deviance.
-
-    The terms are divided by the largest deviation and summed as integers, so order has no effect.
-    """
-    spread, total = 0.0, 0
-    for i in range(len(samples)):
-        spread = max(spread, abs(target_of(data, samples[i], output) - mean))
-    for i in range(len(samples)):
-        target = target_of(data, samples[i], output)
-        term = (target - mean) / spread
-        if not is_poisson:
-            term *= term
-        elif target > 0 and mean > 0:
-            term = target / spread * log(target / mean) - term
-        else:
-            term = abs(term)
-        total += int(np.rint(samples[i]["weight"] / weight * term * _IMPURITY_SCALE))
-    return max(total, 0) / _IMPURITY_SCALE * spread * (1.0 if is_poisson else spread)
 
 
 @compiled_inline

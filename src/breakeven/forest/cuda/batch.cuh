@@ -18,8 +18,21 @@ struct Batch : ForestParams, ForestData, BatchArrays {
   }
 
   __device__ uint64 amount_of(const TreeSample& sample, int output, int scale_bits) const {
-    const float64 scaled = (target_of(sample, output) - origins[output]) * power_of_two(scale_bits);
-    return int64(rint(sample.weight * scaled));
+    return int64(rint(sample.weight * scaled_target(sample, output, scale_bits)));
+  }
+
+  __device__ float64 scaled_target(const TreeSample& sample, int output, int scale_bits) const {
+    return (target_of(sample, output) - origins[output]) * power_of_two(scale_bits);
+  }
+
+  // Reads one cell of the CSR matrix of ranks, by a binary search in its row.
+  __device__ uint16 search_row(int row, int column) const {
+    int64 entry = row_starts[row];
+    int count = row_starts[row + 1] - entry;
+    for (; count > 1; count -= count / 2) {
+      if (stored_columns[entry + count / 2] <= column) entry += count / 2;
+    }
+    return count && stored_columns[entry] == column ? ranks[entry] : zero_ranks[column];
   }
 };
 

@@ -26,6 +26,9 @@ extern "C" __global__ void init_roots(const Batch batch, const int32* starts, co
   const int index = blockIdx.x * blockDim.x + threadIdx.x;
   const int tree = lesser<int>(index, roots.n_nodes - 1), size = starts[tree + 1] - starts[tree];
   const int64 key = batch.specs[tree].root_key;
+  if (batch.has_bounds && index == tree) {
+    roots.bounds[2 * tree] = -infinity(), roots.bounds[2 * tree + 1] = infinity();
+  }
   init_node(batch, queues, roots.nodes, index, index == tree, key, tree, starts[tree], size, 0);
 }
 

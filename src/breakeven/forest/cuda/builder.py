@@ -13,7 +13,7 @@ from breakeven.forest.cuda.structs import BatchArrays, LevelQueues, NodeQueue, N
 from breakeven.forest.frontier import mark_best_first
 from breakeven.forest.structs import BITSET_WORDS, ForestData, ForestParams, TreeArrays
 from breakeven.trees.ensemble import LEAF
-from breakeven.utils.arrays import DType, GpuArray, HostArray, ceil_div
+from breakeven.utils.arrays import FLOAT64, DType, GpuArray, HostArray, ceil_div
 from breakeven.utils.threads import raise_if_cancelled, yield_turn
 from breakeven.utils.units import format_bytes
 
@@ -58,9 +58,11 @@ class BatchBuilder:
                 self._prune()
             parents = struct_argument(level)
             queues, lengths = self._add_level(2 * n_queued, "add_children", level.n_nodes, parents)
+            if self._params.has_bounds:
+                self._launch_bounds("bound_children", level, struct_argument(self._levels[-1]))
         if max_leaves:
             self._prune()
-        self._set_arrays(self._arrays._replace(spare=0))
+        self._set_arrays(self._arrays._replace(spare=0, orders=0))
         return self._count_subtrees()
 
     def write(self, out: TreeArrays, offsets: HostArray) -> None:
@@ -68,8 +70,11 @@ class BatchBuilder:
         memory = self._memory
         arrays = empty_arrays(memory.xp, offsets[-1] - offsets[0])
         offsets = memory.to_device(offsets)
-        for depth in range(len(self._levels)):
-            self._launch_writer("write_nodes", depth, struct_argument(arrays, [offsets]))
+        output = struct_argument(arrays, [offsets])
+        for depth, level in enumerate(self._levels):
+            self._launch_writer("write_nodes", depth, output)
+            if self._params.has_bounds:
+                self._launch_bounds("clip_leaves", level, output)
         for array, destination in zip(arrays, out, strict=True):
             memory.transfers.download(array, destination)
         del self._levels[:], self._arrays
@@ -96,6 +101,9 @@ class BatchBuilder:
         self._launch("bootstrap.cu", "init_samples", grid, _MAX_BLOCK, *matrices, ends)
         del weights, tables, matrices  # The spare samples can then reuse this memory.
         self._set_arrays(self._arrays._replace(spare=self._allocate(starts[-1], dtype)))
+        if params.takes_medians:
+            orders = self._allocate(int(starts[-1]) * params.n_outputs, np.dtype(np.int32))
+            self._set_arrays(self._arrays._replace(orders=orders))
         return memory.to_device(starts)
 
     def _add_level(
@@ -104,7 +112,8 @@ class BatchBuilder:
         """Create up to `capacity` nodes from `source`. Return their queues, and each length."""
         xp, n_tiers = self._memory.xp, len(NodeTier)
         bitsets = self._allocate(capacity * self.has_bitsets * BITSET_WORDS, np.dtype(np.uint32))
-        level = TreeLevel(self._allocate(capacity, _NODE), bitsets, capacity)
+        bounds = self._allocate(2 * capacity, FLOAT64) if self._params.has_bounds else 0
+        level = TreeLevel(self._allocate(capacity, _NODE), bitsets, bounds, capacity)
         nodes, counts = xp.empty((n_tiers, capacity), "i4"), xp.zeros(n_tiers + 1, "i4")
         queues = struct_argument(LevelQueues(nodes, capacity, MAX_WARP_SAMPLES, counts))
         grid = (ceil_div(n_threads, _THREADS),)
@@ -118,7 +127,10 @@ class BatchBuilder:
 
     def _split_nodes(self, level: TreeLevel, tier: NodeTier, nodes: GpuArray, n_nodes: int) -> None:
         """Find the best split of each queued node of one tier, and partition its samples."""
-        params, has_bitsets = self._params, self.has_bitsets
+        params = self._params
+        # One general variant serves all the rarer options, which keeps the variants few.
+        has_options = params.has_bounds | params.is_sparse | params.takes_medians
+        has_bitsets = bool(self.has_bitsets or has_options)
         columns_per_group = ceil_div(params.max_features, _MAX_GROUPS_PER_NODE[tier])
         n_groups = ceil_div(params.max_features, columns_per_group)
         splits = self._memory.xp.empty(n_nodes * n_groups * structs.SplitRecord.dtype.itemsize, "B")
@@ -132,8 +144,11 @@ class BatchBuilder:
         shared_bytes = group_bytes * (1 if tier == NodeTier.LARGE else _THREADS // _WARP)
 
         per_node, per_group = self._shape(tier, n_nodes), self._shape(tier, n_nodes * n_groups)
-        variant = {"TIER": tier.value, "HAS_SETS": int(has_bitsets)}
-        splitter = variant | {"TAKES_LOGS": params.takes_logs}
+        variant = {"TIER": tier.value, "HAS_SETS": int(has_bitsets), "HAS_OPTIONS": has_options}
+        splitter = variant | {
+            "TAKES_LOGS": params.takes_logs,
+            "TAKES_MEDIANS": params.takes_medians,
+        }
         if not params.n_classes:
             self._launch("splitter.cu", "scale_targets", *per_node, *queue, **splitter)
         splitter["smem"] = shared_bytes
@@ -179,6 +194,11 @@ class BatchBuilder:
             grid = (ceil_div(ceil_div(level.n_nodes, nodes_per_warp) * _WARP, _THREADS),)
             levels = struct_argument(level), struct_argument(below)
             self._launch("writer.cu", kernel, grid, _THREADS, *levels, nodes_per_warp, *arguments)
+
+    def _launch_bounds(self, kernel: str, level: TreeLevel, argument: Any) -> None:
+        if level.n_nodes:
+            grid = (ceil_div(level.n_nodes * _WARP, _THREADS),)
+            self._launch("bounds.cu", kernel, grid, _THREADS, struct_argument(level), argument)
 
     def _allocate(self, count: int, dtype: DType) -> GpuArray:
         """Allocate records as bytes. Raise if even a batch of one tree is too large."""

@@ -2,7 +2,7 @@
 // A group fills histograms in shared memory, a few channels at a time. Its first warp then takes
 // their prefix sums and scores the cuts, with each lane taking BINS_PER_LANE adjacent bins.
 
-#include "forest/cuda/group.cuh"
+#include "forest/cuda/medians.cuh"
 
 constexpr int TIER_BINS = TIER == SMALL ? SMALL_NODE : N_BINS, BINS_PER_LANE = TIER_BINS / WARP;
 constexpr int N_CELLS = HAS_SETS ? N_BINS : TIER_BINS;  // Even a small node may see any category.
@@ -31,6 +31,8 @@ struct Splitter {
   Histogram histogram;
   // The current column's ranks, gathered once. In a small node each lane keeps one in a register.
   uint16* ranks;
+  const int32* orders;  // only with TAKES_MEDIANS: [output, position]
+  const float64* bounds;  // only with monotonic constraints
   int lane_rank;
 
   // Calls `visit(sample, rank)` once for each sample.
@@ -130,6 +132,57 @@ struct CutScores {
     }
   }
 
+  // Adds one output's fall in absolute error. `direction` is the column's monotonic constraint.
+  template <typename BinOf>
+  __device__ void add_medians(const Splitter& splitter, BinOf bin_of, int output, int direction) {
+    const int32* order = splitter.orders + int64(output) * splitter.n_samples;
+    for (int i = 0; i < BINS_PER_LANE; i++) {
+      if (!__ballot_sync(WHOLE_WARP, allowed >> i & 1)) continue;
+      const int64 on_left = left_weight(splitter, i), total = weight;
+      AbsoluteError node = {-total}, left = {-on_left}, right = {on_left - total};
+      for (int first = 0; first < splitter.n_samples; first += WARP) {
+        // Each lane loads one sample, which all lanes then take in turn.
+        const int index = order[lesser(first + lane(), splitter.n_samples - 1)];
+        const TreeSample sample = splitter.samples[index];
+        const int64 own = rint(splitter.batch.scaled_target(sample, output, splitter.scale_bits));
+        const int own_bin = TIER == SMALL
+                                ? __shfl_sync(WHOLE_WARP, bin_of(splitter.lane_rank), index)
+                                : bin_of(splitter.ranks[index]);
+        for (int k = 0; k < lesser<int>(WARP, splitter.n_samples - first); k++) {
+          const int64 target = __shfl_sync(WHOLE_WARP, own, k);
+          const uint32 added = __shfl_sync(WHOLE_WARP, sample.weight, k);
+          const bool is_left = __shfl_sync(WHOLE_WARP, own_bin, k) <= lane() * BINS_PER_LANE + i;
+          node.add(added, target);
+          left.add(is_left ? added : 0, target), right.add(is_left ? 0 : added, target);
+        }
+      }
+      scores[i] += int64(node.error - left.error - right.error);
+      if (direction) constrain(splitter, direction, i, left.median, right.median);
+    }
+  }
+
+  // Applies `constrain` to the means of a channel.
+  __device__ void constrain_means(const Splitter& splitter, int direction, const uint64* sums) {
+    uint64 node_sum, running = exclusive_scan(sums, node_sum);
+#pragma unroll
+    for (int i = 0; i < BINS_PER_LANE; i++) {
+      running += sums[i * WARP + lane()];
+      const float64 left = int64(running), right = float64(int64(node_sum)) - left;
+      const float64 w = left_weight(splitter, i);
+      constrain(splitter, direction, i, left / w, right / (weight - w));
+    }
+  }
+
+  // Forbids a cut unless its sides' scaled values are in order, and within the node's bounds.
+  __device__ void constrain(const Splitter& splitter, int direction, int i, float64 left,
+                            float64 right) {
+    const float64 origin = splitter.batch.origins[0], scale = power_of_two(splitter.scale_bits);
+    const float64 low = origin + (direction > 0 ? left : right) / scale;
+    const float64 high = origin + (direction > 0 ? right : left) / scale;
+    const bool is_kept = splitter.bounds[0] <= low && low <= high && high <= splitter.bounds[1];
+    if (!is_kept) allowed &= ~(1u << i);
+  }
+
   // Turns scores into gains. Every lane gets the first best cut.
   __device__ Cut choose_cut(const Splitter& splitter) const {
     Cut cut = {-infinity(), 0, 0};
@@ -139,7 +192,9 @@ struct CutScores {
       count += splitter.histogram.counts[i * WARP + lane()];
       if (!(allowed >> i & 1)) continue;
       const float64 left = left_weight(splitter, i);
-      const float64 gain = TAKES_LOGS ? scores[i] : scores[i] * weight / (left * (weight - left));
+      const float64 gain = TAKES_LOGS || TAKES_MEDIANS
+                               ? scores[i]
+                               : scores[i] * weight / (left * (weight - left));
       if (gain > cut.gain) cut = {gain, lane() * BINS_PER_LANE + i, count};
     }
     const float64 max_gain = warp_max(cut.gain);
@@ -188,7 +243,10 @@ __device__ int fill_histogram(const Splitter& splitter, BinOf bin_of, int output
 
 // The best cut after `first_bin` or a later bin. Only the group's first warp gets the result.
 template <typename BinOf>
-__device__ Cut best_cut(const Splitter& splitter, BinOf bin_of, int first_bin) {
+__device__ Cut best_cut(const Splitter& splitter, BinOf bin_of, int column, int first_bin) {
+  const bool has_bounds = HAS_OPTIONS && splitter.batch.has_bounds;
+  const int direction = has_bounds ? splitter.batch.directions[column] : 0;
+  const Histogram& histogram = splitter.histogram;
   CutScores scores;
   bool is_first_pass = true;
   for (int output = 0; output < splitter.batch.n_outputs; output++) {
@@ -196,9 +254,15 @@ __device__ Cut best_cut(const Splitter& splitter, BinOf bin_of, int first_bin) {
       channel = fill_histogram(splitter, bin_of, output, channel, is_first_pass);
       if (!group::is_first_warp()) continue;
       if (is_first_pass) scores.init(splitter, first_bin);
-      for (int i = 0; i < splitter.histogram.n_channels; i++)
-        scores.add_channel(splitter, splitter.histogram.sums + i * N_CELLS);
+      if (TAKES_MEDIANS) scores.add_medians(splitter, bin_of, output, direction);
+      for (int i = 0; !TAKES_MEDIANS && i < histogram.n_channels; i++)
+        scores.add_channel(splitter, histogram.sums + i * N_CELLS);
     }
   }
-  return group::is_first_warp() ? scores.choose_cut(splitter) : Cut{};
+  if (!group::is_first_warp()) return {};
+  if (!TAKES_MEDIANS && direction) {  // For two classes, the last channel is the second.
+    const uint64* sums = histogram.sums + (histogram.n_channels - 1) * N_CELLS;
+    scores.constrain_means(splitter, direction, sums);
+  }
+  return scores.choose_cut(splitter);
 }

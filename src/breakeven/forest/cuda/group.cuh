@@ -1,5 +1,7 @@
 // The group of threads that works on one node: a warp or a block, as the macro TIER says.
 // The splitter and the partitioner are written once against this interface, for all three tiers.
+// Only their variants with HAS_OPTIONS have the code for sparse ranks and monotonic constraints,
+// which would cost the others registers.
 
 #include "forest/cuda/batch.cuh"
 
@@ -69,6 +71,10 @@ __device__ void for_samples(const TreeSample* samples, int n_samples, RankOf ran
 template <typename Visit>
 __device__ void gather(const Batch& batch, const TreeSample* samples, int n_samples, int column,
                        Visit visit) {
+  if (HAS_OPTIONS && batch.is_sparse) {
+    auto search = [&](uint32, const TreeSample& at) { return batch.search_row(at.row, column); };
+    return for_samples(samples, n_samples, search, visit);
+  }
   const int bits = batch.stripe_bits;
   const uint16* ranks =
       batch.ranks + ((column >> bits) * batch.n_rows << bits) + column % (1 << bits);

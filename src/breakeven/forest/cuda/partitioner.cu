@@ -26,7 +26,8 @@ partition(const Batch batch, const TreeLevel level, const NodeQueue queue) {
   if (best.gain == -infinity()) return;
   // Convert the gain from the node's scale to the forest's, so that nodes can be compared.
   const float64 ratio = batch.n_classes ? 1 : batch.scale * power_of_two(-node.scale_bits);
-  const float64 gain = best.gain / best.shrinkage * ratio * (batch.takes_logs ? 1 : ratio);
+  const bool is_squared = !batch.takes_logs && !batch.takes_medians;
+  const float64 gain = best.gain / best.shrinkage * ratio * (is_squared ? ratio : 1);
   if (gain < batch.specs[node.tree].min_gain) return;
 
   // A small node's samples are all in registers before any is written, so it works in place.

@@ -124,7 +124,7 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
       const int offset = lesser(greater(rank - range.low, 0), span - 1);
       return missing_left + (TIER == SMALL ? lane_bin : offset * factor >> RANK_BITS);
     };
-    const Cut found = best_cut(splitter, bin_of, missing_left);
+    const Cut found = best_cut(splitter, bin_of, column, missing_left);
     if (!group::is_first_warp() || !(found.gain * shrinkage > best_gain)) continue;
     const int left_bin = found.left_bin - missing_left;
     RankRange next_window = {};
@@ -152,16 +152,19 @@ __device__ bool try_column(Splitter& splitter, int draw, int column, RankRange w
 }
 
 // Each of a node's groups keeps its ranks in its own part of the node's spare samples.
-__device__ Splitter make_splitter(const Batch& batch, const ForestNode& node, int part,
-                                  int n_channels) {
+__device__ Splitter make_splitter(const Batch& batch, const TreeLevel& level, int64 index,
+                                  int part, int n_channels) {
   extern __shared__ uint64 shared[];
+  const ForestNode& node = level.nodes[index];
   uint16* spare = reinterpret_cast<uint16*>(batch.spare + node.start);
   return {batch, batch.samples + node.start, node.n_samples, node.scale_bits, node.key,
           batch.specs[node.tree].min_leaf_weight, Histogram(shared, n_channels),
-          spare + int64(part) * node.n_samples};
+          spare + int64(part) * node.n_samples, batch.orders + node.start * batch.n_outputs,
+          level.bounds + 2 * index};
 }
 
-// Chooses the scale of a regression node's targets, before the search. One group takes a node.
+// Chooses the scale of a regression node's targets before the search, and sorts them for absolute
+// error. One group takes a node.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 scale_targets(const Batch batch, const TreeLevel level, const NodeQueue queue) {
   if (group::index() >= queue.n_nodes) return;
@@ -174,6 +177,10 @@ scale_targets(const Batch batch, const TreeLevel level, const NodeQueue queue) {
   }
   bits = group::minimum(bits);
   if (group::thread() == 0) node.scale_bits = bits;
+  for (int64 output = 0; TAKES_MEDIANS && output < batch.n_outputs; output++) {
+    int32* order = batch.orders + node.start * batch.n_outputs + output * node.n_samples;
+    sort_samples(batch, batch.samples + node.start, node.n_samples, output, order);
+  }
 }
 
 // Group `part` of a node takes the draws `part`, `part + n_groups`, and so on. Past `max_features`
@@ -182,13 +189,13 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 find_split(const Batch batch, const TreeLevel level, const NodeQueue queue, int64 n_channels) {
   if (group::index() >= queue.n_nodes * queue.n_groups) return;
   const uint32 n_groups = queue.n_groups, part = uint32(group::index()) % n_groups;
-  ForestNode& node = level.nodes[queue.nodes[uint32(group::index()) / n_groups]];
+  const int index = queue.nodes[uint32(group::index()) / n_groups];
   SplitRecord& best = queue.splits[group::index()];
-  Splitter splitter = make_splitter(batch, node, part, n_channels);
+  Splitter splitter = make_splitter(batch, level, index, part, n_channels);
   float64 best_gain = -infinity();
   int first_varying = NOT_FOUND, lane_column;
   if (is_pure(splitter)) {
-    if (part == 0 && group::thread() == 0) node.is_pure = true;
+    if (part == 0 && group::thread() == 0) level.nodes[index].is_pure = true;
   } else {
     for (uint32 step = 0, draw = part; draw < batch.n_columns; step++, draw += n_groups) {
       if (draw >= batch.max_features && first_varying != NOT_FOUND) break;
@@ -214,7 +221,7 @@ refine_split(const Batch batch, const TreeLevel level, const NodeQueue queue, in
   SplitRecord& best = best_split(queue, group::index(), batch.max_features);
   float64 gain = best.gain;
   if (gain == -infinity() || best.window_first >= best.window_last) return;
-  Splitter splitter = make_splitter(batch, level.nodes[queue.nodes[group::index()]], 0, n_channels);
+  Splitter splitter = make_splitter(batch, level, queue.nodes[group::index()], 0, n_channels);
   try_column(splitter, best.draw, best.column, {best.window_first, best.window_last}, gain, best);
   if (group::thread() == 0) best.gain = gain;
 }

@@ -24,6 +24,8 @@ class BatchArrays(NamedTuple):
     samples: Annotated[GpuArray, "TreeSample*"] = 0  # of all trees, end to end
     # As large as `samples`. It holds a column's ranks in a search, and samples in a partition.
     spare: Annotated[GpuArray, "TreeSample*"] = 0
+    # For absolute error, each node has its samples' indices in the order of each output's targets.
+    orders: Annotated[GpuArray, "int32*"] = 0
 
 
 class TreeLevel(NamedTuple):
@@ -31,6 +33,7 @@ class TreeLevel(NamedTuple):
 
     nodes: Annotated[GpuArray, "ForestNode*"]
     bitsets: Annotated[GpuArray, "uint32*"]  # [node, word]
+    bounds: Annotated[GpuArray, "float64*"]  # [node, (lower, upper)], with monotonic constraints
     n_nodes: int
 
 

@@ -3,109 +3,7 @@
 // and `write_nodes` from the roots down. One thread takes a node, but its whole warp reads the
 // samples of a leaf that is large or is not known to be pure.
 
-#include "forest/cuda/batch.cuh"
-
-constexpr int THREADS = 128;
-constexpr float64 IMPURITY_SCALE = 1ll << 56;
-
-struct Output : TreeArrays {
-  // Where each tree starts in the forest, as [tree, (nodes, values, set words)]. The arrays hold
-  // only this batch, so they begin at the offsets of its first tree.
-  const int64* offsets;
-
-  __device__ void put_value(int64 index, int channel, float64 value, bool last) const {
-    values[index] = value, outputs[index] = channel, is_last[index] = last;
-  }
-};
-
-// A leaf's samples, which a whole warp reads together. Every lane must call each method.
-struct Leaf {
-  const Batch& batch;
-  const TreeSample* samples;
-  int n_samples;
-
-  __device__ int64 total_weight() const {
-    int64 weight = 0;
-    for (uint32 i = lane(); i < n_samples; i += WARP) weight += samples[i].weight;
-    return warp_sum(weight);
-  }
-
-  // Calls `visit(channel, weight)` for 32 classes at a time, one in each lane.
-  template <typename Visit>
-  __device__ void sum_classes(int output, Visit visit) const {
-    __shared__ uint64 block_weights[THREADS];
-    uint64* weights = block_weights + threadIdx.x - lane();
-    for (int first = 0; first != NOT_FOUND;) {
-      int next = NOT_FOUND;
-      weights[lane()] = 0;
-      __syncwarp();
-      for (uint32 i = lane(); i < n_samples; i += WARP) {
-        const int offset = int(batch.target_of(samples[i], output)) - first;
-        if (offset >= WARP) next = lesser(next, first + offset);
-        else if (offset >= 0) atomic_add_64(weights + offset, samples[i].weight);
-      }
-      __syncwarp();
-      visit(first + lane(), int64(weights[lane()]));
-      first = warp_min(next);
-    }
-  }
-
-  // The variance, or half the Poisson deviance. Terms are summed as integers, as on the CPU.
-  __device__ float64 impurity_of(int output, float64 weight, float64 mean) const {
-    float64 spread = 0;
-    for (uint32 i = lane(); i < n_samples; i += WARP) {
-      spread = greater(spread, fabs(batch.target_of(samples[i], output) - mean));
-    }
-    spread = warp_max(spread);
-    int64 total = 0;
-    for (uint32 i = lane(); i < n_samples; i += WARP) {
-      const float64 y = batch.target_of(samples[i], output);
-      float64 term = (y - mean) / spread;
-      if (!batch.takes_logs) term *= term;
-      else if (y > 0 && mean > 0) term = y / spread * portable_log(y / mean) - term;
-      else term = fabs(term);
-      total += int64(rint(samples[i].weight / weight * term * IMPURITY_SCALE));
-    }
-    total = greater(warp_sum(total), 0ll);
-    return total / IMPURITY_SCALE * spread * (batch.takes_logs ? 1 : spread);
-  }
-
-  // Writes the means or class fractions from index `end` on. Returns a regressor's impurity.
-  __device__ float64 write_values(float64 weight, int64 end, const Output& out) const {
-    float64 impurity = 0;
-    for (int output = 0; output < batch.n_outputs; output++) {
-      if (batch.n_classes) {
-        sum_classes(output, [&](int channel, int64 class_weight) {
-          const uint32 present = __ballot_sync(WHOLE_WARP, class_weight > 0);
-          const int64 index = end + __popc(present & (1u << lane()) - 1);
-          if (class_weight) out.put_value(index, channel, class_weight / weight, false);
-          end += __popc(present);
-        });
-        continue;
-      }
-      const float64 first = batch.target_of(samples[0], output);
-      int bits = MAX_SCALE_BITS;
-      for (uint32 i = lane(); i < n_samples; i += WARP) {
-        bits = lesser(bits, batch.scale_bits_of(samples[i], output));
-      }
-      bits = warp_min(bits);
-      int64 sum = 0;
-      bool varies = false;
-      for (uint32 i = lane(); i < n_samples; i += WARP) {
-        sum += batch.amount_of(samples[i], output, bits);
-        varies |= batch.target_of(samples[i], output) != first;
-      }
-      const float64 mean = batch.origins[output] + warp_sum(sum) / weight / power_of_two(bits);
-      varies = __ballot_sync(WHOLE_WARP, varies);
-      if (lane() == 0) out.put_value(end, output, varies ? mean : first, false);
-      if (varies) impurity += impurity_of(output, weight, mean);
-      end++;
-    }
-    __syncwarp();
-    if (lane() == 0) out.is_last[end - 1] = true;
-    return impurity / batch.n_outputs;
-  }
-};
+#include "forest/cuda/leaf.cuh"
 
 // For each lane in turn that `wants` it, the whole warp calls `visit(that lane, its leaf)`.
 template <typename Visit>
@@ -124,11 +22,25 @@ __device__ int64 node_index(const TreeLevel& level, int nodes_per_warp) {
   return lane() < nodes_per_warp && index < level.n_nodes ? index : -1;
 }
 
-// Counts the internal nodes, leaf values and bitsets in each node's subtree.
+// Makes the node a leaf unless its subtree has a saving, and keeps that saving in its key.
+__device__ void prune(const TreeSpec& spec, const ForestNode* next_nodes, ForestNode& node) {
+  float64 saving = 0;
+  if (node.column != LEAF) {
+    saving = node.gain * spec.gain_unit - spec.ccp_alpha;
+    saving += __longlong_as_double(next_nodes[node.left_child].key);
+    saving += __longlong_as_double(next_nodes[node.left_child + 1].key);
+  }
+  if (saving <= 0) node.column = LEAF, saving = 0;
+  node.key = __double_as_longlong(saving);
+}
+
+// Prunes, and counts the internal nodes, leaf values and bitsets in each node's subtree.
 extern "C" __global__ void count_subtrees(const Batch batch, const TreeLevel level,
                                           const TreeLevel next, int64 nodes_per_warp) {
   const int64 index = node_index(level, nodes_per_warp);
   ForestNode node = level.nodes[greater(index, 0ll)];
+  const TreeSpec& spec = batch.specs[node.tree];
+  if (index >= 0 && spec.ccp_alpha) prune(spec, next.nodes, node);
   const bool is_leaf = index >= 0 && node.column == LEAF;
   node.n_internal = node.n_bitsets = 0, node.n_values = batch.n_outputs;
   for_leaves(batch, node, is_leaf && !node.is_pure && batch.n_classes, [&](int owner, Leaf leaf) {
@@ -148,6 +60,8 @@ extern "C" __global__ void count_subtrees(const Batch batch, const TreeLevel lev
     node.n_bitsets = left.n_bitsets + right.n_bitsets + batch.is_categorical[node.column];
   } else if (node.is_pure && batch.n_shared_values) {
     node.n_values = 0;
+  } else if (batch.has_bounds && batch.n_classes) {
+    node.n_values = batch.n_classes;
   }
   level.nodes[index] = node;
 }

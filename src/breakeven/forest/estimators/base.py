@@ -5,6 +5,7 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import scipy.sparse
 
 from breakeven.base.fit import Input, TrainableEstimator
@@ -27,6 +28,7 @@ from breakeven.planner.work import DataSummary
 from breakeven.trees.bin_sample import draw_bin_sample
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
 from breakeven.trees.model import COUNT, NON_NEGATIVE, TREE_CONSTRAINTS
+from breakeven.trees.monotonic import monotonic_directions
 from breakeven.utils.arrays import HostArray, as_builtin
 from breakeven.utils.config import n_threads
 from breakeven.utils.warnings import warn
@@ -102,6 +104,7 @@ class BaseForest(
             inputs=[Input(X, source)],
             n_columns=source.n_columns,
             categorical=categorical,
+            directions=self._monotonic_directions(categorical, n_classes),
             targets=targets,
             n_classes=n_classes,
             random_splits=self._random_splits,
@@ -195,23 +198,17 @@ class BaseForest(
 
     # Checks of the parameters.
 
-    @property
-    def _unsupported_options(self) -> list[str]:
-        given = {
-            "ccp_alpha": self.ccp_alpha > 0,
-            "monotonic_cst": self.monotonic_cst is not None,
-            "criterion='absolute_error'": self.criterion == "absolute_error",
-        }
-        return [name for name, is_given in given.items() if is_given]
-
-    @property
-    def _can_sweep(self) -> bool:
-        """With an unsupported option, a search runs ordinary fits, and each reports the error."""
-        return not self._unsupported_options
+    def _monotonic_directions(self, categorical: list[int], n_classes: int) -> HostArray:
+        names = getattr(self, "feature_names_in_", None)
+        directions = monotonic_directions(self.monotonic_cst, self.n_features_in_, names)
+        if self.monotonic_cst is not None and (self.n_outputs_ > 1 or n_classes > 2):
+            case = "multiple outputs" if self.n_outputs_ > 1 else "multiclass classification"
+            raise ValueError(f"Monotonicity constraints are not supported with {case}.")
+        if directions[categorical].any():
+            raise ValueError("Categorical features cannot have monotonic constraints.")
+        return directions.astype(np.int8)
 
     def _check_options(self) -> None:
-        if unsupported := self._unsupported_options:
-            raise ValueError(f"{type(self).__name__} does not support {unsupported[0]}.")
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError("max_samples cannot be set if bootstrap=False.")
         if not self.bootstrap and self.oob_score:

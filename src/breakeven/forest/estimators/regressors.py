@@ -23,9 +23,8 @@ class ForestRegressor(RegressorMixin, BaseForest):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseForest._parameter_constraints,
         "criterion": [
-            StrOptions({"squared_error", "poisson"}),
-            # The first is another name for squared error. The second is refused in `fit`.
-            Hidden(StrOptions({"friedman_mse", "absolute_error"})),
+            StrOptions({"squared_error", "absolute_error", "poisson"}),
+            Hidden(StrOptions({"friedman_mse"})),  # This is another name for squared error.
         ],
     }
 
