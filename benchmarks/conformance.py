@@ -1,6 +1,6 @@
 """Run scikit-learn's own installed tests against our classes, and count those that pass.
 
-Nothing falls back to scikit-learn, except with --patched. The status is 1 if under 90% of the
+Nothing falls back to scikit-learn, except with --patched. The status is 1 if under 95% of the
 public tests pass.
 """
 
@@ -17,7 +17,7 @@ from breakeven.utils.class_names import REPLACEMENTS, find_class
 
 BOOSTING = "ensemble._hist_gradient_boosting.tests"
 AREAS = {
-    "PCA": ["decomposition.tests.test_pca"],
+    "PCA": ["decomposition.tests.test_pca", "decomposition.tests.test_truncated_svd"],
     "forests": ["ensemble.tests.test_forest"],
     "boosting": [
         f"{BOOSTING}.test_{name}"
@@ -26,7 +26,7 @@ AREAS = {
     "SVMs": ["svm.tests.test_svm", "svm.tests.test_sparse"],
     "search": ["model_selection.tests.test_search"],
 }
-MIN_PASS_RATE = 0.9
+MIN_PASS_RATE = 0.95
 
 
 class ConformancePlugin(OutcomePlugin):

@@ -18,12 +18,17 @@ from breakeven.trees import bin_thresholds
 from breakeven.trees.cuda import predictor
 from breakeven.utils.source_digest import PACKAGE
 from tests import emulator
+from tests.genotypes import write_bed
 
 KERNEL = re.compile(r"__global__ void (?:__launch_bounds__\(.*\)\s*)?(\w+)\(")
 RANDOM = np.random.default_rng(0)
 
 
 class OnTheGpu(NamedTuple):
+    values: np.ndarray
+
+
+class Genotypes(NamedTuple):
     values: np.ndarray
 
 
@@ -35,6 +40,7 @@ MIXED = pa.table(
     {f"x{j}": pa.array(X[:, j], mask=X[:, j + 9] > 1) for j in range(4)}
     | {"few": (THREE + (X[:, 5] > 0)).astype(str), "many": (X[:, 0] * 60).astype(int).astype(str)}
 )
+CALLS = (X[:150] > 0) + 1.0 * (X[:150, :1] > 0)
 FEW = {"max_iter": 2, "max_leaf_nodes": 6, "random_state": 0}
 DROPS = {"boosting_type": "dart", "drop_rate": 1, "skip_drop": 0}
 VECTORS = {
@@ -45,12 +51,15 @@ VECTORS = {
 VECTORS |= {"early_stopping": True, "scoring": "neg_log_loss"}
 AUC = {"early_stopping": True, "scoring": "roc_auc"}
 SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
+RARE_OPTIONS = {"criterion": "absolute_error", "monotonic_cst": [1, 0], "ccp_alpha": 1e-3}
 SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
 TOURS = {
     "decomposition": [
         (be.PCA(2), X, None),
         (be.PCA(3, scale=True, **SKETCH), X.T.astype(float, "C"), None),
         (be.PCA(2, **SKETCH), SPARSE, None),
+        (be.PCA(2, scale="allele", **SKETCH), Genotypes(CALLS), None),
+        (be.PCA(2, svd_solver="full"), Genotypes(CALLS), None),
     ],
     "boosting": [
         (be.HistGradientBoostingClassifier(early_stopping=True, **FEW), MIXED, THREE),
@@ -83,11 +92,13 @@ TOURS = {
         (be.RandomForestClassifier(**SHALLOW), MIXED, THREE),
         (be.RandomForestClassifier(bootstrap=False, criterion="entropy", **SHALLOW), X, TWO),
         (be.ExtraTreesRegressor(max_features=3, **SHALLOW), X, SIGNAL),
+        (be.ExtraTreesRegressor(**RARE_OPTIONS, **SHALLOW), X[:400, :2], SIGNAL[:400]),
     ],
     "svm": [
         (be.SVC(), X[:200], THREE[:200]),
         (be.NuSVR(tol=0.01), SPARSE[:100], SIGNAL[:100]),
         (be.SVC(tol=0.2), X, TWO),
+        (be.LinearSVC(), X[:300], THREE[:300]),
     ],
 }
 OUTPUTS = "transform", "decision_function", "predict_proba", "predict"
@@ -119,7 +130,9 @@ def launched(monkeypatch):
 
 
 @pytest.mark.parametrize("family", TOURS)
-def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, launched, family, monkeypatch):
+def test_every_kernel_runs_and_agrees_with_the_cpu(
+    card, unpooled, launched, family, monkeypatch, tmp_path
+):
     if isinstance(card, emulator.CudaDevice):
         monkeypatch.setattr(card, "shared_bytes", 48 << 10)  # Pascal has the least.
     monkeypatch.setattr(bin_thresholds, "MIN_GPU_CELLS", X.size)
@@ -128,6 +141,8 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(card, unpooled, launched, fam
     for model, rows, target in TOURS[family]:
         outputs = []
         rows = be.to_device(rows.values) if isinstance(rows, OnTheGpu) else rows
+        if isinstance(rows, Genotypes):
+            rows = be.read(write_bed(tmp_path / "calls.bed", rows.values))
         is_ranker = isinstance(model, be.HistGradientBoostingRanker)
         options = {"groups": np.arange(len(X)) // 70} if is_ranker else {}
         for device in ("cpu", "cuda"):

@@ -242,11 +242,10 @@ def test_error_names_an_unsupported_format(tmp_path):
     np.savez(tmp_path / "arrays.npz", np.eye(2))
     FRAME.to_pickle(tmp_path / "frame.pkl")
     FRAME[["size"]].to_stata(tmp_path / "frame.dta", version=118)
-    write_file(tmp_path / "cohort.bed", b"\x6c\x1b\x01\xff\x0b")
     write_file(tmp_path / "old.xls", b"\xd0\xcf\x11\xe0\xa1\xb1")
     write_file(tmp_path / "calls.vcf.bz2", bz2.compress(b"##fileformat=VCFv4.2\n"))
     names = {"old.xls": "Excel", "model.be": "breakeven model"}
-    names |= {"cohort.bed": "PLINK", "arrays.npz": ".npz", "frame.pkl": "pickle"}
+    names |= {"arrays.npz": ".npz", "frame.pkl": "pickle"}
     for file, name in (names | {"frame.dta": "Stata", "calls.vcf.bz2": "VCF"}).items():
         with pytest.raises(ValueError, match=f"{file} is .*{name}"):
             be.read(tmp_path / file)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 import textwrap
@@ -19,6 +20,7 @@ import breakeven as be
 from tests.boosting.samples import regression_data
 
 X, Y = regression_data(200)
+WEIGHTS = np.r_[-0.1, np.ones(199)]  # Only scikit-learn takes a negative one.
 ORIGINAL = ensemble.RandomForestRegressor
 
 
@@ -35,7 +37,7 @@ def test_a_patch_replaces_every_class_until_it_is_undone(capsys):
     before = [getattr(module, name) for name, module in names.items()]
     with be.patch_sklearn() as patch:
         assert be.patch_sklearn() is patch
-        assert len(names) == 16
+        assert len(names) == 19
         for name, module in names.items():
             assert issubclass(getattr(module, name), getattr(be, name))
         assert isinstance(ORIGINAL(), ensemble.RandomForestRegressor)
@@ -67,29 +69,27 @@ def test_a_supported_fit_runs_in_breakeven(patch, tmp_path):
 
 
 def test_a_refused_fit_goes_to_scikit_learn_and_the_summary_says_why(patch, tmp_path):
-    options = {"n_estimators": 30, "ccp_alpha": 0.01, "oob_score": True, "random_state": 0}
+    options = {"n_estimators": 30, "bootstrap": False, "random_state": 0}
     model, original = (cls(**options) for cls in (ensemble.RandomForestRegressor, ORIGINAL))
-    assert model.fit(X, Y) is model
-    original.fit(X, Y)
+    assert model.fit(X, Y, WEIGHTS) is model
+    original.fit(X, Y, WEIGHTS)
     check_is_fitted(model)
     for restored in (model, pickle.loads(pickle.dumps(model))):
         assert_array_equal(restored.predict(X), original.predict(X))
         assert_array_equal(restored.feature_importances_, original.feature_importances_)
-        assert (restored.oob_score_, len(restored)) == (original.oob_score_, 30)
-    assert "on scikit-learn: RandomForestRegressor does not support ccp_alpha" in repr(
-        patch.summary()
-    )
+        assert len(restored) == 30
+    assert re.search("RandomForestRegressor on scikit-learn: .*egative", repr(patch.summary()))
     assert_allclose(be.import_model(original).predict(X), original.predict(X))
     with pytest.raises(TypeError, match="cannot hold"):
         be.save(model, tmp_path / "model")
-    assert model.set_params(ccp_alpha=0).fit(X, Y).report_.device == "cpu"
-    assert model.oob_score_ != original.oob_score_
+    assert model.fit(X, Y).report_.device == "cpu"
+    assert (model.feature_importances_ != original.feature_importances_).any()
 
 
 def test_no_fallback_for_an_unpatched_class_or_with_a_parameter_that_scikit_learn_lacks(patch):
-    for model in (be.RandomForestRegressor(), ensemble.RandomForestRegressor(device="cpu")):
-        with pytest.raises(ValueError, match="does not support ccp_alpha"):
-            model.set_params(ccp_alpha=0.1).fit(X, Y)
+    for model in (be.LinearSVC(), svm.LinearSVC(device="cpu")):
+        with pytest.raises(ValueError, match="'crammer_singer' is not supported"):
+            model.set_params(multi_class="crammer_singer").fit(X, Y > 0)
 
 
 def test_bad_input_raises_scikit_learns_error_and_the_old_model_stays(patch):
@@ -103,26 +103,24 @@ def test_bad_input_raises_scikit_learns_error_and_the_old_model_stays(patch):
 def test_a_search_is_still_one_batch_and_its_candidates_fall_back_alone(patch):
     search = model_selection.GridSearchCV(svm.SVR(), {"C": [1, 2]}).fit(X, Y)
     assert "other fits" not in search.report_.phases
-    grid, forest = {"ccp_alpha": [0, 1e3]}, ensemble.RandomForestRegressor(20, random_state=0)
-    scores = (
-        model_selection.GridSearchCV(forest, grid, cv=2).fit(X, Y).cv_results_["mean_test_score"]
-    )
-    assert scores[0] > 0.2 > scores[1]
+    grid = {"multi_class": ["ovr", "crammer_singer"]}
+    search = model_selection.GridSearchCV(svm.LinearSVC(), grid, cv=2).fit(X, X[:, 0] > X[:, 1])
+    assert (search.cv_results_["mean_test_score"] > 0.9).all()
 
 
-@pytest.mark.parametrize("alpha", [0, 0.001])
-def test_a_scripts_subclass_keeps_its_parameters_and_attributes(patch, alpha):
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_a_scripts_subclass_keeps_its_parameters_and_attributes(patch, weights):
     class Stumps(ensemble.RandomForestRegressor):
         def __init__(self):
-            super().__init__(3, max_depth=1, ccp_alpha=alpha)
+            super().__init__(3, max_depth=1, bootstrap=False)
 
         def fit(self, X, y):
             self.n_rows_ = len(y)
-            return super().fit(X, y)
+            return super().fit(X, y, weights)
 
     model = Stumps().fit(X, Y)
     assert (model.n_rows_, [tree.get_depth() for tree in model.estimators_]) == (200, [1, 1, 1])
-    assert hasattr(model, "report_") == (not alpha)
+    assert hasattr(model, "report_") == (weights is None)
 
 
 def test_a_patched_forest_reads_categories_as_numbers_and_refuses_new_trees(patch):
@@ -151,7 +149,7 @@ def test_the_command_runs_a_script_and_counts_its_workers_fits(tmp_path):
 
         X, y = load_iris(return_X_y=True)
         print(__name__, sys.argv, cross_val_score(SVC(), X, y, cv=FOLDS, n_jobs=2).min() > 0.9)
-        RandomForestClassifier(2, ccp_alpha=0.1).fit(X, y)
+        RandomForestClassifier(2, bootstrap=False).fit(X, y, X[:, 0] - 4.5)
         raise ValueError("from the script")
     """
     done = run_python(

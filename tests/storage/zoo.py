@@ -7,6 +7,7 @@ import json
 import pickle
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest import mock
 
 import numpy as np
@@ -35,6 +36,7 @@ from breakeven.auto.reading import FeatureTable
 from breakeven.auto.target import read_target
 from breakeven.auto.training import Evaluation, TrainingTable
 from breakeven.base.migrations import STATE_FORMAT
+from tests.genotypes import write_bed
 
 SAMPLES = Path(__file__).with_name("samples")
 # These come from no random generator, so they are the same under every NumPy.
@@ -57,6 +59,7 @@ INPUTS = {
         {"shop": pd.Categorical(NUMBERS.ravel() // 1), "size": np.arange(160) % 7}
     ),
     "sparse": scipy.sparse.csr_matrix(NUMBERS * (NUMBERS > 0)),
+    "calls": pd.DataFrame(NUMBERS // 1 % 3).add_prefix("rs"),
     "kernel": NUMBERS @ NUMBERS.T,
 }
 BOOSTING = {"max_iter": 3, "min_samples_leaf": 4, "random_state": 0}
@@ -95,6 +98,14 @@ def _blended(cls, y):
     return train
 
 
+def _from_bed(model):
+    def train(X):
+        with TemporaryDirectory() as folder:
+            return model.fit(be.read(write_bed(Path(folder, "calls.bed"), X.to_numpy())))
+
+    return train
+
+
 def _column_steps():
     return ColumnTransformer(
         [
@@ -127,6 +138,10 @@ def models():
     makers = {
         "pca-numbers": _fit(be.PCA(2, scale=True, random_state=np.random.RandomState(0))),
         "pca-batches-numbers": lambda X: be.PCA(2).partial_fit(X[:20]).partial_fit(X[20:]),
+        "pca-genotypes-calls": _from_bed(be.PCA(2, scale="allele")),
+        "svd-sparse": _fit(be.TruncatedSVD()),
+        "linear-svc-sparse": _fit(be.LinearSVC(penalty="l1"), LABELS),
+        "linear-svr-numbers": _fit(be.LinearSVR(), Y),
         "booster-classifier-mixed": _fit(be.HistGradientBoostingClassifier(**BOOSTING), LABELS),
         "booster-regressor-mixed": _fit(
             be.HistGradientBoostingRegressor("gamma", **BOOSTING, interaction_cst=[{0, 1}]), Y + 9

@@ -26,11 +26,13 @@ from breakeven.comm.communicator import Communicator
 from breakeven.cpu.team import run_team
 from breakeven.cuda.copy_threads import compile_copy
 from breakeven.data.dtypes import exact_float_dtype
+from breakeven.data.files.plink.fileset import MAGIC
 from breakeven.data.inputs import as_source
 from breakeven.data.memory import HostMemory
 from breakeven.data.prepared import materialize
 from breakeven.data.table import read
 from breakeven.decomposition.estimators.pca import PCA
+from breakeven.decomposition.estimators.truncated_svd import TruncatedSVD
 from breakeven.execution.local import Context
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier, RandomForestClassifier
 from breakeven.forest.estimators.regressors import RandomForestRegressor
@@ -39,6 +41,7 @@ from breakeven.forest.structs import ForestNode
 from breakeven.shap.tree_shap import TreeShap
 from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
+from breakeven.svm.linear.estimators import LinearSVC
 from breakeven.svm.shrinking import mark_active
 from breakeven.trees.complete_trees import pack_complete
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
@@ -56,8 +59,9 @@ def _examples(n_rows: int = _N_ROWS) -> Iterator[tuple[HostArray, HostArray]]:
     return (make_dataset(n_rows, 20, 2, dtype) for dtype in _FLOATS)
 
 
-def _sparse_forms(X: HostArray) -> Iterator[Any]:
+def _sparse_forms(X: HostArray, n_empty_columns: int = 0) -> Iterator[Any]:
     """A mostly empty copy of X, with each type of index."""
+    X = np.pad(X, [(0, 0), (0, n_empty_columns)])
     for index_type in (np.int32, np.int64):
         matrix = scipy.sparse.csr_array(X * (np.arange(X.size).reshape(X.shape) % 11 == 0))
         matrix.indices, matrix.indptr = (
@@ -184,6 +188,8 @@ def fit_forests_on_other_input() -> None:
         forest.apply(_with_categories(X, y))
         for matrix in _sparse_forms(X):
             _fit_and_apply(RandomForestClassifier(1, class_weight="balanced_subsample"), matrix, y)
+        for matrix in _sparse_forms(X[:60], n_empty_columns=2000):
+            _fit_and_apply(RandomForestClassifier(1), matrix, y[:60])
 
 
 def fit_svms() -> None:
@@ -203,8 +209,14 @@ def fit_wide_svms() -> None:
 
 def fit_sparse_svms() -> None:
     for (X, y), gamma in product(_examples(60), (1, 1e3)):
-        for matrix in _sparse_forms(np.pad(X, [(0, 0), (0, 2000)])):
+        for matrix in _sparse_forms(X, n_empty_columns=2000):
             _fit_and_apply(SVC(gamma=gamma, max_iter=100), matrix, y)
+
+
+def fit_linear_svms() -> None:
+    for X, y in _examples(200):
+        for matrix in (X, *_sparse_forms(X, n_empty_columns=2000)):
+            _fit_and_apply(LinearSVC(), matrix, y)
 
 
 def _fit_pcas(dtype: DType) -> None:
@@ -237,6 +249,23 @@ def fit_pcas_on_unsigned_integers() -> None:
         _fit_pcas(dtype)
 
 
+def _calls_without_gaps(n_bytes: int) -> bytes:
+    """Random packed calls. Each has its high bit set, so none is missing."""
+    return (np.random.default_rng(0).integers(256, size=n_bytes, dtype="u1") | 0xAA).tobytes()
+
+
+def fit_pcas_on_genotypes() -> None:
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "x.bed")
+        path.write_bytes(MAGIC + b"\x01" + _calls_without_gaps(40 * 10))
+        path.with_suffix(".fam").write_text("f s 0 0 0 0\n" * 40)
+        path.with_suffix(".bim").write_text("1 v 0 1 A G\n" * 40)
+        for genotypes in (read(path), read(path)[1:]):
+            # The variances of a truncated SVD take a pass in float64.
+            for model in (PCA(2), PCA(2, svd_solver="randomized"), TruncatedSVD()):
+                model.fit_transform(genotypes)
+
+
 def load_tables() -> None:
     """Unpack each type of column into each type that can hold it."""
     compile_copy()
@@ -256,7 +285,12 @@ FAMILIES: dict[str, list[Callable[[], None]]] = {
         *(fit_boosters_with_many_bins, fit_boosters_as_a_worker, fit_boosters_with_options),
     ],
     "forest": [fit_forests, fit_forests_on_other_input],
-    "pca": [fit_pcas, fit_pcas_on_signed_integers, fit_pcas_on_unsigned_integers],
-    "svm": [fit_svms, fit_wide_svms, fit_sparse_svms],
+    "pca": [
+        fit_pcas,
+        fit_pcas_on_signed_integers,
+        fit_pcas_on_unsigned_integers,
+        fit_pcas_on_genotypes,
+    ],
+    "svm": [fit_svms, fit_wide_svms, fit_sparse_svms, fit_linear_svms],
     "tables": [load_tables],
 }

@@ -120,7 +120,7 @@ def free_bytes(data: DataSummary, machine: Machine) -> float:
 
 def lanczos_budget(data: DataSummary, n_wanted: int, machine: Machine) -> float:
     """Return the number of Lanczos steps that take as long as the Gram solver."""
-    if not lanczos.is_applicable(data.n_columns, n_wanted):
+    if not lanczos.BasisShape.of(n_wanted, data.is_packed).fits_in(data.n_columns):
         return 0
     if gram_bytes(data) > free_bytes(data, machine):
         return MAX_LANCZOS_BUDGET
@@ -193,7 +193,8 @@ def _gram_solver(data: DataSummary, n_wanted: int | None, machine: Machine) -> l
 
 def _lanczos_step(data: DataSummary, n_wanted: int, machine: Machine) -> list[Amount]:
     """Cost an average step, in which the basis is half full."""
-    width, size = lanczos.block_width(n_wanted), lanczos.basis_size(n_wanted) // 2
+    shape = lanczos.BasisShape.of(n_wanted, data.is_packed)
+    width, size = shape.width, shape.capacity // 2
     orthogonalization = _orthogonalize(data.n_columns, width, size, machine)
     return _normal_product(data, width, machine) + orthogonalization + _eigh(size, machine)
 

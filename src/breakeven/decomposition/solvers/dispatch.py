@@ -8,7 +8,7 @@ from breakeven.decomposition.params import LANCZOS_SOLVERS
 from breakeven.decomposition.solvers.algebra import Spectrum
 from breakeven.decomposition.solvers.eigenproblem import Eigenproblem
 from breakeven.decomposition.solvers.gram import solve_by_gram
-from breakeven.decomposition.solvers.lanczos import block_lanczos
+from breakeven.decomposition.solvers.lanczos import BasisShape, block_lanczos
 from breakeven.decomposition.solvers.randomized import solve_randomized
 from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import FLOAT32, FLOAT64
@@ -16,6 +16,8 @@ from breakeven.utils.units import format_bytes
 
 _LANCZOS_TOLERANCE = {FLOAT32: 1e-5, FLOAT64: 1e-8}
 _ARPACK_TOLERANCE = {FLOAT32: 1e-6, FLOAT64: 1e-12}
+# Vectors with larger errors may have missed an eigenvalue, so float64 does not start from them.
+_WARM_START_ACCURACY = 1e-2
 
 
 def solve(backend: PcaBackend, problem: Eigenproblem, data: DataSummary) -> Spectrum:
@@ -48,15 +50,18 @@ def _try_lanczos(backend: PcaBackend, problem: Eigenproblem, data: DataSummary) 
     tolerance = _LANCZOS_TOLERANCE[problem.dtype]
     if params.svd_solver == "arpack":
         tolerance = params.tol or _ARPACK_TOLERANCE[problem.dtype]
+    shape, start = BasisShape.of(n_wanted, data.is_packed), None
     for dtype in problem.dtypes_to_try(float32_is_faster=not data.is_sparse):
         backend = backend.standardized(problem.standardizer, dtype)
         # A pass over sparse rows on the CPU costs no less for each vector in a wide block.
         is_narrow = data.is_sparse and not problem.machine.is_gpu and problem.machine.n_workers == 1
         spectrum = block_lanczos(
-            backend, problem.trace, n_wanted, tolerance, dtype, budget, is_narrow
+            backend, problem.trace, shape, tolerance, dtype, budget, is_narrow, start
         )
         if spectrum is None or problem.is_resolved(spectrum.values, dtype):
             return spectrum
+        if problem.is_resolved(spectrum.values, dtype, _WARM_START_ACCURACY):
+            start = spectrum.vectors
     # Some wanted eigenvalues are lost in rounding error, and only the Gram solver can refine them.
     # Accept them if that solver is unaffordable, unless uneven column scales may be the cause.
     is_acceptable = budget == cost.MAX_LANCZOS_BUDGET and not problem.is_badly_scaled

@@ -9,6 +9,7 @@ each θ, however flat the spectrum is. A full basis restarts from its leading Ri
 import itertools
 import math
 from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,12 +23,13 @@ from breakeven.decomposition.solvers.algebra import (
     orthonormalize,
     random_vectors,
 )
-from breakeven.utils.arrays import FLOAT64, Array, DType, round_up
+from breakeven.decomposition.structs import GENOTYPE_GROUP_WIDTH
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, round_up
 
 # If nearly all eigenvalues are equal, any vector has a small residual. Finding one that is slightly
 # larger than the rest takes this many steps.
 _MIN_STEPS = 4
-_MIN_BASIS_SIZE = 48
+_MIN_BASIS_SIZE, _MIN_GENOTYPE_BASIS_SIZE = 48, 160
 _BLOCKS_PER_BASIS = 6
 _NARROW_WIDTH = 8
 _MEMORY_BOUND_WIDTH = 16  # A product with a narrower block takes as long, since it reads the basis.
@@ -40,29 +42,40 @@ _MAX_BASIS_TESTED_EVERY_STEP = 160
 MAX_HOST_BASIS_WORK = 3e6
 
 
-def block_width(n_wanted: int) -> int:
-    """Return the vectors per step. With fewer than `n_wanted`, repeated eigenvalues are missed."""
-    return round_up(n_wanted + 2, 4)
+class BasisShape(NamedTuple):
+    """The numbers of vectors in a run of the iteration."""
 
+    n_wanted: int
+    width: int  # of a block. With fewer than `n_wanted`, repeated eigenvalues are missed.
+    capacity: int
+    restart_size: int
 
-def basis_size(n_wanted: int) -> int:
-    width = block_width(n_wanted)
-    return round_up(max(_MIN_BASIS_SIZE, _BLOCKS_PER_BASIS * width), width)
+    @classmethod
+    def of(cls, n_wanted: int, is_packed: bool) -> Self:
+        """Genotypes are multiplied in whole groups, and their spectra end in flat noise."""
+        width = round_up(n_wanted + 2, GENOTYPE_GROUP_WIDTH if is_packed else 4)
+        min_capacity = _MIN_GENOTYPE_BASIS_SIZE if is_packed else _MIN_BASIS_SIZE
+        capacity = round_up(max(min_capacity, _BLOCKS_PER_BASIS * width), width)
+        return cls(n_wanted, width, capacity, max(2, capacity // width // 3) * width)
 
+    def narrow(self) -> Self:
+        size = round_up(self.n_wanted * 3 // 2, _NARROW_WIDTH)
+        return self._replace(width=_NARROW_WIDTH, capacity=2 * size, restart_size=size)
 
-def is_applicable(dim: int, n_wanted: int) -> bool:
-    """Whether the space has enough dimensions for a full basis and one more block."""
-    return dim >= basis_size(n_wanted) + block_width(n_wanted)
+    def fits_in(self, dim: int) -> bool:
+        """Whether the space has enough dimensions for a full basis and one more block."""
+        return dim >= self.capacity + self.width
 
 
 def block_lanczos(
     backend: PcaBackend,
     trace: float,
-    n_wanted: int,
+    shape: BasisShape,
     tolerance: float,
     dtype: DType,
     budget: float,
     tries_narrow_blocks: bool = False,
+    start: HostArray | None = None,
 ) -> Spectrum | None:
     """Return the leading eigenpairs of AᵀA. The iteration works on AᵀA / trace, to stay in range.
 
@@ -71,34 +84,34 @@ def block_lanczos(
 
     Narrow blocks need far fewer vectors in all, but more passes over A. They find at most a block
     of copies of a repeated eigenvalue, so if they find that many, wide blocks start again.
+
+    `start` holds estimates of the eigenvectors, from which wide blocks then start.
     """
-    width = block_width(n_wanted)
-    solve = partial(_iterate, backend, trace, n_wanted, tolerance, dtype)
-    if tries_narrow_blocks and width >= 2 * _NARROW_WIDTH:
-        found = solve(budget * width / _NARROW_WIDTH, _NARROW_WIDTH)
+    solve = partial(_iterate, backend, trace, tolerance, dtype)
+    if tries_narrow_blocks and shape.width >= 2 * _NARROW_WIDTH:
+        found = solve(budget * shape.width / _NARROW_WIDTH, shape.narrow())
         if found is None:
             return None
         values, last = found.values, _NARROW_WIDTH - 1
         errors = tolerance * values[:-last] + np.finfo(dtype).eps * values[0]
         if (values[:-last] - values[last:] > _MIN_SEPARATION * errors).all():
             return found
-    return solve(budget, width)
+    return solve(budget, shape, start)
 
 
 def _iterate(
     backend: PcaBackend,
     trace: float,
-    n_wanted: int,
     tolerance: float,
     dtype: DType,
     budget: float,
-    width: int,
+    shape: BasisShape,
+    start: HostArray | None = None,
 ) -> Spectrum | None:
-    dim, capacity = backend.shape[1], basis_size(n_wanted)
-    restart_size = max(2, capacity // width // 3) * width
-    if width < block_width(n_wanted):
-        restart_size = round_up(n_wanted * 3 // 2, width)
-        capacity = 2 * restart_size
+    dim, (n_wanted, width, capacity, restart_size) = backend.shape[1], shape
+    block = random_vectors(width, dim)
+    if start is not None:
+        block[:n_wanted] = start
     is_on_host = dim * capacity * width <= MAX_HOST_BASIS_WORK
     memory = HostMemory() if is_on_host else backend.memory
 
@@ -114,7 +127,7 @@ def _iterate(
     size = 0
     step_flops = 2 * dim * capacity * max(width, _MEMORY_BOUND_WIDTH)
     with blas_threads_for(step_flops * (memory.gpu_index is None)):
-        block = orthonormalize(memory.to_device(random_vectors(width, dim)), memory)
+        block = orthonormalize(memory.to_device(block), memory)
         for step in itertools.count(1):
             basis[size : size + width] = block
             size += width

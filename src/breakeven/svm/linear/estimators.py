@@ -140,6 +140,11 @@ class LinearSVC(ClassifierMixin, LinearSvm):
         self.coef_ = self._weights()[:, :-1]
         return self
 
+    @property
+    def _can_sweep(self) -> bool:
+        """A refused candidate gets an ordinary fit, which the patch can hand to scikit-learn."""
+        return bool(self.multi_class == "ovr")
+
     def _objective(self) -> Objective:
         if self.multi_class != "ovr":
             raise ValueError(f"multi_class={self.multi_class!r} is not supported. Use 'ovr'.")

@@ -11,7 +11,7 @@ from breakeven.svm.linear import cost
 from breakeven.svm.linear.backend import LinearBackend, make_backend
 from breakeven.svm.linear.blocks import BlockBackend
 from breakeven.svm.linear.newton import NewtonSolver
-from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Solution
+from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Solution, Targets
 from breakeven.utils.arrays import HostArray, slices
 
 
@@ -62,11 +62,12 @@ def _solve_path(
 ) -> Iterator[Solution]:
     backend.set_problems(problems, objective)
     start = np.zeros((len(problems), data.n_columns + 1))
-    scale = _target_scale(problems[0].targets.y) if objective.is_regression else 1.0
+    scale = _target_scale(problems[0].targets) if objective.is_regression else 1.0
     solver = NewtonSolver(backend, objective, start, scale, step_budget)
     return (solver.solve(C, limits) for C in Cs)
 
 
-def _target_scale(y: HostArray) -> float:
+def _target_scale(targets: Targets) -> float:
     """A typical residual at the start of a regression."""
-    return float(np.abs(y).mean()) or 1.0
+    y, weights = targets.y, targets.weights
+    return float(np.abs(y) @ weights / (weights.sum() or 1)) or 1.0

@@ -1,0 +1,105 @@
+"""Reading PLINK filesets."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import breakeven as be
+from tests.genotypes import populations, write_bed
+
+X = populations(37, 20)
+
+
+@pytest.fixture
+def bed(tmp_path):
+    return write_bed(tmp_path / "cohort.bed", X)
+
+
+def test_the_example_of_the_formats_documentation(tmp_path):
+    path = write_bed(tmp_path / "test.bed", np.zeros((6, 3)))
+    path.write_bytes(bytes.fromhex("6c 1b 01 dc 0f e7 0f 6b 01"))
+    expected = [[2, 0, np.nan, 0, 0, 0], [0, np.nan, 1, 0, 0, 0], [0, 1, 1, np.nan, np.nan, 2]]
+    assert_array_equal(be.read(path).to_numpy().T, expected)
+
+
+def test_a_table_has_the_calls_and_the_ids_as_text(bed):
+    table = be.read(bed)
+    assert_array_equal(table.to_numpy(), X)
+    assert_array_equal(table["rs3"], X[:, 3])
+    assert table.samples["IID"].to_pylist()[:2] == ["000", "001"]
+    for rows in (slice(4, 30), slice(3, None), [36, 0, 0, 5], X[:, 0] > 0):
+        part = table[rows].select(["rs9", "rs2"])
+        assert_array_equal(part.to_numpy(), X[rows][:, [9, 2]])
+        assert part.samples["FID"].to_pylist() == [f"f{i}" for i in np.arange(37)[rows]]
+        assert part.variants["position"].to_pylist() == ["10", "3"]
+
+
+def test_one_file_for_each_chromosome(tmp_path):
+    for number, columns in ((2, range(7)), (10, range(7, 20))):
+        write_bed(tmp_path / f"chr{number}.bed", X[:, columns], [f"rs{j}" for j in columns])
+    for files in (tmp_path, tmp_path / "chr*.bed"):
+        assert_array_equal(be.read(files).to_numpy(), X)
+    (tmp_path / "chr2.fam").write_text((tmp_path / "chr2.fam").read_text().replace("f3 ", "g3 "))
+    with pytest.raises(ValueError, match="same samples in the same order"):
+        be.read(tmp_path)
+
+
+def test_variants_without_their_own_id_are_named_by_place(tmp_path):
+    path = write_bed(tmp_path / "a.bed", X[:, :4], [".", "rs1", "rs1", "rs2"], ["GA"] * 4)
+    assert be.read(path).columns == ["1:1:A:G", "1:2:A:G", "1:3:A:G", "rs2"]
+
+
+def test_windows_line_ends_and_blank_lines(bed):
+    for path in (bed.with_suffix(".fam"), bed.with_suffix(".bim")):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n") + b"\r\n")
+    assert_array_equal(be.read(bed).to_numpy(), X)
+
+
+def without_last_lines(count):
+    return lambda text: b"".join(text.splitlines(keepends=True)[:-count])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "message"),
+    [
+        (".bed", lambda data: data[:-7], "Probably it is truncated"),
+        (".bed", lambda data: b"\x6c\x1b\x00" + data[3:], "sample-major.*plink2 --bfile"),
+        (".bim", without_last_lines(1), "holds 20 variants, so the .bim file is wrong"),
+        (".fam", without_last_lines(6), "37 to 40 samples, so the .fam file is wrong"),
+        (".fam", lambda text: text[:-6], "Line 37 of .*fam has 4 fields"),
+        (".bim", lambda text: b"", "bim is empty"),
+    ],
+)
+def test_an_error_says_which_file_is_wrong(bed, suffix, change, message):
+    bed.with_suffix(suffix).write_bytes(change(bed.with_suffix(suffix).read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        be.read(bed)
+
+
+def test_a_fam_file_that_lacks_one_line(tmp_path):
+    fam = write_bed(tmp_path / "a.bed", X[:36]).with_suffix(".fam")
+    fam.write_bytes(without_last_lines(1)(fam.read_bytes()))
+    with pytest.raises(ValueError, match="holds more than the 35 samples"):
+        be.read(tmp_path / "a.bed")
+
+
+def test_files_that_are_absent_or_have_changed(bed):
+    table = be.read(bed)
+    os.utime(bed, ns=(0, 0))
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        table.to_numpy()
+    bed.with_suffix(".bim").unlink()
+    with pytest.raises(FileNotFoundError, match=r"needs cohort\.bim"):
+        be.read(bed)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "option"),
+    [("a.pgen", b"\x6c\x1b\x10\0", "--pfile"), ("a.vcf", b"##fileformat=VCFv4.2\n", "--vcf")],
+)
+def test_other_genotype_formats_get_the_command_that_converts_them(tmp_path, name, start, option):
+    (tmp_path / name).write_bytes(start)
+    with pytest.raises(ValueError, match=f"plink2 {option} .* --make-bed"):
+        be.read(tmp_path / name)

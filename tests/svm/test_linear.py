@@ -1,0 +1,132 @@
+"""The linear SVMs, compared with LIBLINEAR and with other solvers of the same objectives."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import model_selection, svm
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import breakeven as be
+from breakeven.svm.linear import blocks, cost
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(120, 9)) * (RANDOM.random((120, 9)) < 0.6)
+Y = X[:, 0] - 2 * X[:, 1] + 0.5 + RANDOM.normal(size=120)
+LABELS, WEIGHTS = np.array(list("abc"))[np.digitize(Y, [-0.5, 2])], RANDOM.integers(4, size=120)
+MODELS = [
+    be.LinearSVC(class_weight={"a": 3}),
+    be.LinearSVC(loss="hinge", intercept_scaling=5, C=0.3),
+    be.LinearSVC(penalty="l1", C=0.05, fit_intercept=False),
+    be.LinearSVR(epsilon=0.2),
+    be.LinearSVR(epsilon=0.2, loss="squared_epsilon_insensitive"),
+]
+
+
+def liblinear(model):
+    parameters = model.get_params() | {"tol": 1e-10, "max_iter": 10**6, "random_state": 0}
+    del parameters["device"]
+    return getattr(svm, type(model).__name__)(**parameters)
+
+
+def objective(model, X, y, weights=1):
+    """The sum over the model's binary problems."""
+    coef, intercept = np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)
+    scores, weights = X @ coef.T + intercept, np.reshape(weights, (-1, 1))
+    if is_classifier(model):
+        is_positive = y[:, None] == model.classes_[-len(coef) :]
+        residuals = 1 - np.where(is_positive, scores, -scores)
+        factors = [(model.class_weight or {}).get(label, 1) for label in y]
+        weights = weights * np.where(is_positive, np.c_[factors], 1)
+    else:
+        residuals = abs(scores - y[:, None]) - model.epsilon
+    losses = residuals.clip(0) ** (1 + model.loss.startswith("squared"))
+    w = np.r_[coef.ravel(), intercept / model.intercept_scaling]
+    penalty = abs(w).sum() if getattr(model, "penalty", "") == "l1" else w @ w / 2
+    return penalty + model.C * (weights * losses).sum()
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("is_sparse", [False, True], ids=["cholesky", "sparse cg"])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_the_objective_is_liblinears(device, model, is_sparse, monkeypatch):
+    monkeypatch.setattr(cost, "_MAX_MATRIX_COLUMNS", 0 if is_sparse else 100)
+    rows, y = scipy.sparse.csr_array(X) if is_sparse else X, LABELS if is_classifier(model) else Y
+    model, expected = clone(model).set_params(device=device), liblinear(model).fit(X, y, WEIGHTS)
+    model.fit(rows, y, WEIGHTS)
+    assert_allclose(*(objective(m, X, y, WEIGHTS) for m in (model, expected)), rtol=2e-5)
+    assert_array_equal(abs(model.coef_) > 0, abs(expected.coef_) > 1e-9)
+    exported, method = (
+        model.to_sklearn(),
+        "decision_function" if is_classifier(model) else "predict",
+    )
+    assert_allclose(getattr(model, method)(rows), getattr(exported, method)(X), atol=1e-12)
+    assert not is_classifier(model) or (model.predict(rows) == exported.predict(X)).all()
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"penalty": "l1"}, {"C": 1e3}], ids=str)
+def test_unscaled_columns_reach_a_minimum(options):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = be.LinearSVC(**options).fit(X, y)
+    found = objective(model, X, y)
+    assert found <= objective(liblinear(model).set_params(max_iter=3000).fit(X, y), X, y) * 1.00001
+    assert found <= objective(clone(model).set_params(tol=1e-9).fit(X, y), X, y) * 1.0001
+
+
+def test_wide_text_reaches_liblinears_objective():
+    counts = scipy.sparse.random_array((1500, 7000), density=0.003, rng=0, format="csr")
+    y = counts @ RANDOM.normal(size=7000) + RANDOM.normal(size=1500)
+    for model in (be.LinearSVC(), be.LinearSVC(loss="hinge"), *MODELS[3:]):
+        own = np.digitize(y, [-1, 1]) if is_classifier(model) else y
+        fitted = clone(model).fit(counts, own), liblinear(model).fit(counts, own)
+        assert_allclose(*(objective(m, counts, own) for m in fitted), rtol=2e-5)
+
+
+def test_streamed_float32_rows_and_one_problem_at_a_time(device, as_parquet, monkeypatch):
+    expected = be.LinearSVC(device="cpu").fit(X.astype(np.float32).astype(float), LABELS)
+    monkeypatch.setattr(blocks, "MAX_RESIDENT_FRACTION", 0)
+    monkeypatch.setattr(cost, "_MAX_BATCH_SIZE", 1)
+    model = be.LinearSVC(device=device).fit(as_parquet(X.astype(np.float32)), LABELS)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[3]], ids=repr)
+def test_a_search_is_one_batch_with_the_scores_of_single_fits(device, model):
+    y, grid = LABELS if is_classifier(model) else Y, {"C": [10, 0.01, 1], "tol": [1e-8]}
+    expected = model_selection.GridSearchCV(model, grid, cv=2).fit(X, y)
+    search = be.GridSearchCV(clone(model).set_params(device=device), grid, cv=2).fit(X, y)
+    assert "other fits" not in search.report_.phases
+    scores = (found.cv_results_["mean_test_score"] for found in (search, expected))
+    assert_allclose(*scores, atol=1e-4)
+
+
+def test_bad_values_are_refused_by_column(device):
+    model = be.LinearSVR(device=device).fit(X, Y)
+    for value, name in ((np.nan, "NaN"), (np.inf, "infinity")):
+        bad = X.copy()
+        bad[7, 3] = value
+        for call in (lambda bad=bad: model.fit(bad, Y), lambda bad=bad: model.predict(bad)):
+            with pytest.raises(ValueError, match=f"{name}.* column 3"):
+                call()
+
+
+def test_too_few_iterations_give_a_warning():
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        be.LinearSVC(max_iter=1).fit(X, LABELS)
+
+
+@pytest.mark.parametrize("loss", ["epsilon_insensitive", "squared_epsilon_insensitive"])
+@pytest.mark.parametrize("scale", [0, 1e-9, 1e9])
+def test_targets_of_any_size(loss, scale):
+    C = 1e4 * (1 if loss.startswith("squared") else scale or 1)
+    model = be.LinearSVR(loss=loss, C=C).fit(X, scale * (X[:, 0] + 2))
+    assert_allclose(model.predict(X), scale * (X[:, 0] + 2), rtol=0, atol=1e-3 * scale)
+
+
+@parametrize_with_checks([be.LinearSVC(), be.LinearSVR()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
