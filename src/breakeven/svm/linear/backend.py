@@ -8,7 +8,7 @@ from breakeven.data.source import Source
 from breakeven.svm.linear.blocks import BlockBackend
 from breakeven.svm.linear.cpu.backend import CpuLinearBackend
 from breakeven.svm.linear.cuda.backend import CudaLinearBackend
-from breakeven.svm.linear.params import BinaryProblem, Objective
+from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Solution
 from breakeven.svm.linear.structs import RowPass
 from breakeven.utils.arrays import HostArray
 
@@ -22,6 +22,9 @@ class LinearBackend(Protocol):
 
     def set_problems(self, problems: Sequence[BinaryProblem], objective: Objective) -> None:
         """Start these problems with zero scores, and with every row active."""
+
+    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+        """Solve for as many of the first Cs as coordinate descent can. It needs the CPU."""
 
     def set_direction(self, live: HostArray, directions: HostArray) -> None:
         """Compute how the scores change along the directions."""

@@ -12,7 +12,7 @@ from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Csr, Memory
 from breakeven.data.prepared import MAX_RESIDENT_FRACTION
 from breakeven.data.source import Source
-from breakeven.svm.linear.params import BinaryProblem, Objective, Targets
+from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Solution, Targets
 from breakeven.svm.linear.structs import RowBlock, RowFactor, RowPass, RowState
 from breakeven.utils.arrays import Array, HostArray
 
@@ -65,7 +65,7 @@ class BlockBackend(ABC):
             signed_weights=self.memory.to_device(self._signed_weights),
             scores=xp.zeros(shape),
             changes=xp.zeros(shape),
-            multipliers=xp.zeros((1, 1) if objective.is_squared else shape),
+            multipliers=xp.zeros(shape),
             derivatives=xp.zeros(shape),
             is_active=xp.full(shape, 1, np.uint8),
         )
@@ -76,6 +76,9 @@ class BlockBackend(ABC):
         objective = Objective(False, True, False, epsilon=0.0, bias=0.0)
         self.set_problems([BinaryProblem(Targets(everything, everything), 0)], objective)
         return self.gram_diagonal(np.arange(1))[0, :-1]
+
+    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+        return []
 
     def set_direction(self, live: HostArray, directions: HostArray) -> None:
         live, vectors = self._to_device(live), self._to_device(directions)

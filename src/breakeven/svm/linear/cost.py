@@ -1,7 +1,6 @@
 """The linear SVMs' cost model. The planner uses it to choose a device, and a fit its method."""
 
 import math
-from typing import NamedTuple
 
 from breakeven.planner import overheads
 from breakeven.planner.job import Job
@@ -10,7 +9,7 @@ from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work, 
 from breakeven.svm.linear.blocks import BYTES_PER_ROW
 from breakeven.svm.linear.cpu.backend import MIN_CELLS_PER_THREAD
 from breakeven.svm.linear.directions import MIN_STEP_BUDGET
-from breakeven.svm.linear.params import Objective
+from breakeven.svm.linear.params import Objective, SolverPlan
 from breakeven.utils.arrays import FLOAT64
 
 _PASS = Operation("starting linear SVM passes", serial=6e-5, gpu=1.5e-4, bound=Bound.LATENCY)
@@ -25,32 +24,34 @@ _CHOLESKY_FLOP = Operation("factoring Hessians", serial=5e-11)
 _SMOOTH_ITERATIONS, _KINKED_ITERATIONS, _TYPICAL_STEPS = 9, 40, 15
 _WARM_START_FRACTION = 0.6
 _ACTIVE_FRACTION = 0.5
-_MAX_MATRIX_COLUMNS = 6000
+_MAX_MATRIX_COLUMNS, _MAX_WIDE_MATRIX_COLUMNS = 6000, 500
 # BLAS multiplies this many times as fast as a pass over dense rows, and over sparse ones.
 _BLAS_SPEEDUP = 10, 30
 _VECTORS_PER_PROBLEM, _MATRICES_PER_PROBLEM = 16, 4
+_MIN_DESCENT_BUDGET = 100
 _MEMORY_FRACTION = 0.3
 _MAX_BATCH_SIZE = 4096
-
-
-class SolverPlan(NamedTuple):
-    """How a fit solves its problems."""
-
-    batch_size: int
-    step_budget: float  # The steps of conjugate gradients that cost as much as a Hessian.
 
 
 def plan_solver(data: DataSummary, n_problems: int, free_bytes: float) -> SolverPlan:
     dim, room = data.n_columns + 1, _MEMORY_FRACTION * free_bytes
     n_bytes, matrix_bytes = _problem_bytes(data), 8 * _MATRICES_PER_PROBLEM * dim * dim
-    if dim > _MAX_MATRIX_COLUMNS or matrix_bytes > room:
+    is_wide = data.n_rows <= data.n_columns
+    if dim > (_MAX_WIDE_MATRIX_COLUMNS if is_wide else _MAX_MATRIX_COLUMNS) or matrix_bytes > room:
         budget = math.inf
     else:
         # A whole fit forms about two Hessians, by updates, but it factors one in every iteration.
         products = 2 * data.n_rows * dim * dim / _SMOOTH_ITERATIONS + dim**3 / 3
         budget = products / _BLAS_SPEEDUP[data.is_sparse] / (2 * data.n_stored + 10 * dim)
         n_bytes += matrix_bytes + 8 * data.n_rows
-    return SolverPlan(max(1, min(int(room // n_bytes), n_problems, _MAX_BATCH_SIZE)), budget)
+    batch_size = max(1, min(int(room // n_bytes), n_problems, _MAX_BATCH_SIZE))
+    return SolverPlan(batch_size, budget, data.n_rows, is_wide)
+
+
+def favours_descent(objective: Objective, plan: SolverPlan) -> bool:
+    """Whether dual coordinate descent is likely to end before Newton's method."""
+    has_costly_kinks = not objective.is_squared and plan.step_budget > _MIN_DESCENT_BUDGET
+    return not objective.has_l1_penalty and (plan.is_wide or has_costly_kinks)
 
 
 def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: int = 1) -> Job:

@@ -35,7 +35,8 @@ class NewtonSystem(NamedTuple):
 class DirectionFinder:
     """Solves one fit's systems. `step_budget` is infinite if the matrices would not fit."""
 
-    def __init__(self, backend: LinearBackend, step_budget: float) -> None:
+    def __init__(self, backend: LinearBackend, step_budget: float, scales_columns: bool) -> None:
+        self._scales_columns = scales_columns
         self._backend, self._step_budget = backend, step_budget
         self._forms_matrices = step_budget < MIN_STEP_BUDGET
 
@@ -43,7 +44,9 @@ class DirectionFinder:
         """Return the directions. A residual may remain, of `forcing` times the gradient's norm."""
         if not self._forms_matrices:
             max_steps = int(min(self._step_budget, _MAX_STEPS))
-            directions, is_solved = _conjugate_gradients(self._backend, system, forcing, max_steps)
+            directions, is_solved = _conjugate_gradients(
+                self._backend, system, forcing, max_steps, self._scales_columns
+            )
             if is_solved or self._step_budget == np.inf:
                 return directions
             self._forms_matrices = True
@@ -64,11 +67,16 @@ def _cholesky_solve(hessian: HostArray, curvature: HostArray, gradient: HostArra
 
 
 def _conjugate_gradients(
-    backend: LinearBackend, system: NewtonSystem, forcing: HostArray, max_steps: int
+    backend: LinearBackend,
+    system: NewtonSystem,
+    forcing: HostArray,
+    max_steps: int,
+    scales_columns: bool,
 ) -> tuple[HostArray, bool]:
-    """Run the Jacobi-preconditioned method, and say whether every problem met its tolerance."""
+    """Run the method, and say whether every problem met its tolerance."""
     live, scale, curvature, gradient = system
-    inverse = 1 / (scale[:, None] * backend.gram_diagonal(live) + curvature)
+    diagonal = scale[:, None] * backend.gram_diagonal(live) if scales_columns else 0
+    inverse = 1 / (curvature + diagonal)  # This is the Jacobi preconditioner.
     directions, residuals = np.zeros_like(gradient), -gradient
     searches = inverse * residuals
     norms = np.einsum("ij,ij->i", residuals, searches)

@@ -15,7 +15,14 @@ from breakeven.execution.worker import Shard, row_numbers
 from breakeven.planner.work import DataSummary
 from breakeven.svm.linear.backend import make_backend
 from breakeven.svm.linear.blocks import BlockBackend
-from breakeven.svm.linear.params import BinaryProblem, LinearProblem, Objective, Solution, Targets
+from breakeven.svm.linear.params import (
+    BinaryProblem,
+    Limits,
+    LinearProblem,
+    Objective,
+    Solution,
+    Targets,
+)
 from breakeven.svm.linear.training import check_finite, train
 
 
@@ -55,6 +62,9 @@ class _DistributedBackend:
 
     def set_problems(self, problems: Sequence[BinaryProblem], objective: Objective) -> None:
         self._call_all("set_problems", [problem.positive for problem in problems], objective)
+
+    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+        return []
 
     def serve(self, method: str, *arguments: Any) -> Any:
         """Call the local backend, and sum its result, if it has one, at the root."""

@@ -12,6 +12,10 @@ This is a Huber loss, and the best v is its derivative. Whenever the smoothed pr
 solved, v becomes the new multiplier and the width shrinks. The multipliers converge to the dual
 solution, so the width need not go to zero.
 
+On wide data nearly every row can be separated, and a Newton step then changes the active rows so
+much that it is cut very short. There even a squared loss is smoothed in this way, from a width at
+which the loss is no steeper than the penalty.
+
 The smoothed objective is never above the true one. So the distance to the true minimum is at most
 the difference between the two, plus the distance to the smoothed minimum.
 """
@@ -22,19 +26,17 @@ import numpy as np
 
 from breakeven.svm.linear.backend import LinearBackend
 from breakeven.svm.linear.directions import DirectionFinder, NewtonSystem
-from breakeven.svm.linear.params import Limits, Objective, Solution
+from breakeven.svm.linear.params import Limits, Objective, Solution, SolverPlan
 from breakeven.svm.linear.penalties import L1Penalty, L2Penalty
 from breakeven.svm.linear.structs import RowPass
 from breakeven.utils.arrays import HostArray
 
-# The duality gap may be this fraction of `tol` times the objective.
-GAP_FRACTION = 0.1
-# On huge columns, rounding keeps the gradient too large to prove that. The decrease that Newton's
-# model predicts serves instead. It is only an estimate, so it must be far smaller.
-_DECREASE_FRACTION = 1e-5
-_MIN_GAP, _MIN_DECREASE = 1e-12, 1e-20
+# On huge columns, rounding keeps the gradient too large to prove a small duality gap. The decrease
+# that Newton's model predicts serves instead. It is only an estimate, so it must be far smaller.
+_DECREASE_FRACTION, _MIN_DECREASE = 1e-5, 1e-20
 # The multipliers are updated once the predicted decrease is this small beside the smoothing error.
 _INNER_TOLERANCE = 0.1
+_WIDE_INNER_TOLERANCE = 0.001
 _WIDTH_FACTOR = 0.3
 _FORCING, _FINAL_FORCING = 0.1, 0.01
 _MAX_LINE_STEPS, _LINE_TOLERANCE = 40, 0.01
@@ -56,25 +58,29 @@ class NewtonSolver:
         self,
         backend: LinearBackend,
         objective: Objective,
-        start: HostArray,
+        shape: tuple[int, int],
         target_scale: float,
-        step_budget: float,
+        plan: SolverPlan,
     ) -> None:
         self._backend, self._objective, self._target_scale = backend, objective, target_scale
-        self._directions = DirectionFinder(backend, step_budget)
-        self._all, self._weights = np.arange(len(start)), start.copy()
-        self._widths = np.full(len(start), target_scale)
-        if start.any():
-            backend.set_direction(self._all, start)
-            self._evaluate(self._all, RowPass.STEP, np.ones(len(start)))
+        self._all, self._weights = np.arange(shape[0]), np.zeros(shape)
+        self._row_norms = np.zeros(shape[0])
+        is_wide = plan.is_wide and not objective.has_l1_penalty
+        self._inner_tolerance = _WIDE_INNER_TOLERANCE if plan.is_wide else _INNER_TOLERANCE
+        if is_wide:
+            self._row_norms = backend.gram_diagonal(self._all).sum(axis=1) / plan.n_rows
+        # On wide rows most of the Hessian's eigenvalues are 1, which scaling would spread out.
+        self._directions = DirectionFinder(backend, plan.step_budget, scales_columns=not is_wide)
 
     def solve(self, C: float, limits: Limits) -> Solution:
         live, n_problems = self._all, len(self._all)
         self._C, self._penalty = C, self._make_penalty(C)
-        self._widths[:] = self._target_scale
+        self._widths = C * self._row_norms + (
+            0 if self._objective.is_squared else self._target_scale
+        )
         n_iter, is_converged = np.zeros(n_problems, int), np.zeros(n_problems, bool)
         forcing = np.full(n_problems, _FORCING)
-        max_gap = max(GAP_FRACTION * limits.tol, _MIN_GAP)
+        max_gap = limits.max_gap
         max_decrease = max(_DECREASE_FRACTION * limits.tol, _MIN_DECREASE)
         lengths = np.zeros(n_problems)
         for _ in range(limits.max_iter):
@@ -97,14 +103,14 @@ class NewtonSolver:
             directions = self._directions.solve(system, forcing[live])
             slopes = np.einsum("ij,ij->i", gradient, directions)
             found = self._search_line(live, directions, slopes)
-            self._weights[live] += found[:, None] * directions
-            lengths[live] = found
-
             decrease = -slopes / 2 * np.maximum(found, 1)
             forcing[live] = np.where(decrease < max_gap * value, _FINAL_FORCING, _FORCING)
             is_close = smoothing_error <= max_gap * value
-            is_converged[live] = is_close & (decrease <= max_decrease * value)
-            needs_update = ~is_close & (decrease <= _INNER_TOLERANCE * smoothing_error)
+            is_converged[live] = is_close & (decrease <= max_decrease * value) & (not self._row_norms.any())
+            # A last step could raise the true loss, however little it changes the smoothed one.
+            lengths[live] = found * ~is_converged[live]
+            self._weights[live] += lengths[live, None] * directions
+            needs_update = ~is_close & (decrease <= self._inner_tolerance * smoothing_error)
             if len(updated := live[needs_update]):
                 self._update_multipliers(updated, lengths[updated])
             if not len(live := live[~is_converged[live]]):
@@ -120,9 +126,8 @@ class NewtonSolver:
     def _update_multipliers(self, live: HostArray, lengths: HostArray) -> None:
         factors = np.full(len(live), _WIDTH_FACTOR)
         self._penalty.update_multipliers(live, self._weights[live], factors)
-        if not self._objective.is_squared:
-            self._evaluate(live, RowPass.UPDATE_MULTIPLIERS, lengths)
-            self._widths[live] *= factors
+        self._evaluate(live, RowPass.UPDATE_MULTIPLIERS, lengths)
+        self._widths[live] *= factors
 
     def _search_line(self, live: HostArray, directions: HostArray, slopes: HostArray) -> HostArray:
         """Find where the slope along each direction is nearly zero, by safeguarded Newton steps."""
@@ -153,8 +158,7 @@ class NewtonSolver:
 
     def _loss_curvature(self, live: HostArray) -> HostArray:
         """C times the second derivative of an active row's loss."""
-        widths = np.full(len(live), 0.5) if self._objective.is_squared else self._widths[live]
-        return self._C / widths
+        return self._C / (self._widths[live] + 0.5 * self._objective.is_squared)
 
     def _evaluate(self, live: HostArray, row_pass: RowPass, lengths: HostArray) -> RowSums:
         return RowSums(*self._backend.evaluate_rows(live, row_pass, lengths, self._widths[live]).T)

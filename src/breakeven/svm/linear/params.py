@@ -31,11 +31,25 @@ class Objective(NamedTuple):
     bias: float  # The constant feature, which is 0 for a model without an intercept.
 
 
+class SolverPlan(NamedTuple):
+    """How a fit solves its problems."""
+
+    batch_size: int
+    step_budget: float  # The steps of conjugate gradients that cost as much as a Hessian.
+    n_rows: int
+    is_wide: bool  # Whether there are at least as many columns as rows.
+
+
 class Limits(NamedTuple):
     """When the solver stops."""
 
     tol: float
     max_iter: int
+
+    @property
+    def max_gap(self) -> float:
+        """The duality gap may be this fraction of the objective."""
+        return max(0.1 * self.tol, 1e-12)
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ class RowState(NamedTuple):
     signed_weights: Annotated[Array, "const float64*"]
     scores: Annotated[Array, "float64*"]
     changes: Annotated[Array, "float64*"]  # The change in the scores over a step of length 1.
-    multipliers: Annotated[Array, "float64*"]  # A squared loss has none.
+    multipliers: Annotated[Array, "float64*"]
     derivatives: Annotated[Array, "float64*"]
     is_active: Annotated[Array, "uint8*"]  # Whether the loss is quadratic at the row's score.
 

@@ -1,6 +1,6 @@
 """The driver of a linear SVM's fit: check the rows, and solve batches of problems for each C."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +11,14 @@ from breakeven.svm.linear import cost
 from breakeven.svm.linear.backend import LinearBackend, make_backend
 from breakeven.svm.linear.blocks import BlockBackend
 from breakeven.svm.linear.newton import NewtonSolver
-from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Solution, Targets
+from breakeven.svm.linear.params import (
+    BinaryProblem,
+    Limits,
+    Objective,
+    Solution,
+    SolverPlan,
+    Targets,
+)
 from breakeven.utils.arrays import HostArray, slices
 
 
@@ -42,10 +49,10 @@ def train(
     limits: Limits,
 ) -> list[Solution]:
     """Return the solution of all the problems for each C. Each C starts from the one before."""
-    batch_size, step_budget = cost.plan_solver(data, len(problems), free_bytes)
+    plan = cost.plan_solver(data, len(problems), free_bytes)
     batches = [
-        list(_solve_path(backend, data, problems[batch], objective, Cs, limits, step_budget))
-        for batch in slices(len(problems), batch_size)
+        _solve_path(backend, data, problems[batch], objective, Cs, limits, plan)
+        for batch in slices(len(problems), plan.batch_size)
     ]
     by_c = zip(*batches, strict=True)
     return [Solution(*map(np.concatenate, zip(*parts, strict=True))) for parts in by_c]
@@ -58,13 +65,15 @@ def _solve_path(
     objective: Objective,
     Cs: Sequence[float],
     limits: Limits,
-    step_budget: float,
-) -> Iterator[Solution]:
+    plan: SolverPlan,
+) -> list[Solution]:
     backend.set_problems(problems, objective)
-    start = np.zeros((len(problems), data.n_columns + 1))
-    scale = _target_scale(problems[0].targets) if objective.is_regression else 1.0
-    solver = NewtonSolver(backend, objective, start, scale, step_budget)
-    return (solver.solve(C, limits) for C in Cs)
+    solved = backend.descend(Cs, limits) if cost.favours_descent(objective, plan) else []
+    if len(solved) < len(Cs):
+        scale = _target_scale(problems[0].targets) if objective.is_regression else 1.0
+        solver = NewtonSolver(backend, objective, (len(problems), data.n_columns + 1), scale, plan)
+        solved += [solver.solve(C, limits) for C in Cs[len(solved) :]]
+    return solved
 
 
 def _target_scale(targets: Targets) -> float:

@@ -1,4 +1,4 @@
-"""The CPU kernel for each row's loss. newton.py says how a loss that is not squared is smoothed."""
+"""The CPU kernel for each row's loss. newton.py says how it is smoothed."""
 
 import numpy as np
 
@@ -20,30 +20,29 @@ def evaluate_rows(
 ) -> None:
     """Write the `RowSums` of this thread's rows to sums[rank]."""
     start, stop = static_range(member, state.n_rows, 64)
+    softness, limit = (0.5, np.inf) if state.is_squared else (0.0, 1.0)
     for position, problem in enumerate(live):
         length, width = lengths[position], widths[position]
         signed_weights, scores = state.signed_weights[problem], state.scores[problem]
         changes, derivatives = state.changes[problem], state.derivatives[problem]
-        multipliers = state.multipliers[0 if state.is_squared else problem]
+        multipliers = state.multipliers[problem]
         slope = curvature = total_loss = total_smoothed = 0.0
         for row in range(np.uint64(start), np.uint64(stop)):
             weight, change = abs(signed_weights[row]), changes[row]
             score = scores[row] + length * change
             low, high = interval(state, row, signed_weights[row])
             residual = score - min(max(score, low), high)
-            if state.is_squared:
-                derivative, is_active = 2 * residual, (score <= low) | (score >= high)
-                loss = smoothed = residual * residual
-            else:
-                multiplier = multipliers[row]
-                shifted = score + width * multiplier
-                excess = shifted - min(max(shifted, low), high)
-                derivative = min(max(excess / width, -1.0), 1.0)
-                is_active = ((shifted <= low) | (shifted >= high)) & (abs(excess) <= width)
-                loss, move = abs(residual), derivative - multiplier
-                smoothed = derivative * (excess - width * multiplier) - width / 2 * move * move
-                if row_pass == RowPass.UPDATE_MULTIPLIERS:
-                    multipliers[row] = derivative
+            multiplier = multipliers[row]
+            shifted = score + width * multiplier
+            excess = shifted - min(max(shifted, low), high)
+            derivative = min(max(excess / (width + softness), -limit), limit)
+            is_active = ((shifted <= low) | (shifted >= high)) & (abs(derivative) < limit)
+            loss = residual * residual if state.is_squared else abs(residual)
+            move = derivative - multiplier
+            smoothed = derivative * (excess - width * multiplier - softness / 2 * derivative)
+            smoothed -= width / 2 * move * move
+            if row_pass == RowPass.UPDATE_MULTIPLIERS:
+                multipliers[row] = derivative
             slope += weight * derivative * change
             curvature += weight * is_active * change * change
             total_loss += weight * loss

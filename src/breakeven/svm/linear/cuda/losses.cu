@@ -32,17 +32,19 @@ extern "C" __global__ void evaluate_rows(RowState state, int64 row_pass, const S
     const float64 change = state.changes[index], score = state.scores[index] + step.length * change;
     bool is_active;
     const float64 residual = residual_of(state, row, signed_weight, score, is_active);
-    float64 derivative = 2 * residual, loss = residual * residual, smoothed = loss;
+    const float64 multiplier = state.multipliers[index], shift = step.width * multiplier;
+    const float64 excess = residual_of(state, row, signed_weight, score + shift, is_active);
+    const float64 softness = state.is_squared ? 0.5 : 0;
+    float64 derivative = excess / (step.width + softness);
     if (!state.is_squared) {
-      const float64 multiplier = state.multipliers[index], shift = step.width * multiplier;
-      const float64 excess = residual_of(state, row, signed_weight, score + shift, is_active);
-      derivative = lesser(greater(excess / step.width, -1.0), 1.0);
-      is_active = is_active && fabs(excess) <= step.width;
-      const float64 move = derivative - multiplier;
-      loss = fabs(residual);
-      smoothed = derivative * (excess - shift) - step.width / 2 * move * move;
-      if (row_pass == UPDATE_MULTIPLIERS) state.multipliers[index] = derivative;
+      is_active = is_active && fabs(derivative) < 1;
+      derivative = lesser(greater(derivative, -1.0), 1.0);
     }
+    const float64 loss = state.is_squared ? residual * residual : fabs(residual);
+    const float64 move = derivative - multiplier;
+    const float64 smoothed =
+        derivative * (excess - shift - softness / 2 * derivative) - step.width / 2 * move * move;
+    if (row_pass == UPDATE_MULTIPLIERS) state.multipliers[index] = derivative;
     own[0] += weight * derivative * change;
     own[1] += weight * is_active * change * change;
     own[2] += weight * loss;
