@@ -114,6 +114,12 @@ def test_boosting_with_validation_rows_a_callback_and_a_warm_start(client):
 FORESTS = {
     "classes": (be.RandomForestClassifier(7, oob_score=True), CLASSES),
     "two outputs": (be.ExtraTreesClassifier(5, min_samples_leaf=4), np.c_[CLASSES, Y > 0]),
+    "options": (
+        be.RandomForestRegressor(
+            3, criterion="absolute_error", ccp_alpha=1e-3, monotonic_cst=[1] + [0] * 10, max_depth=4
+        ),
+        Y,
+    ),
     "quantity": (be.RandomForestRegressor(5, max_depth=6, oob_score=True), Y),
 }
 
@@ -217,6 +223,40 @@ def test_sparse_partitions(client):
     expected = sklearn.decomposition.PCA(3).fit(matrix.toarray())
     np.testing.assert_allclose(pca.explained_variance_, expected.explained_variance_, 1e-7)
     assert_same_trees(booster, here(booster, matrix, Y))
+
+
+def test_a_forest_on_wide_sparse_partitions(client):
+    matrix = scipy.sparse.random_array((1500, 3000), density=0.002, rng=0, format="csr")
+    model = be.RandomForestRegressor(3, max_depth=3, max_features=40, random_state=0)
+    with on_all(client):
+        model.fit(spread(client, matrix, UNEVEN), Y)
+    assert_same_trees(model, here(model, matrix, Y))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_truncated_svd_is_scikit_learns(client, form):
+    values = low_rank(1500, 12)
+    with on_all(client):
+        model = be.TruncatedSVD(3).fit(spread(client, form(values), UNEVEN))
+    expected = sklearn.decomposition.TruncatedSVD(3, algorithm="arpack").fit(values)
+    assert_used_all(client, model)
+    for name in ("singular_values_", "explained_variance_", "components_"):
+        np.testing.assert_allclose(getattr(model, name), getattr(expected, name), 1e-6, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "form"),
+    [
+        (be.LinearSVC(class_weight="balanced", tol=1e-8), CLASSES, np.asarray),
+        (be.LinearSVR(loss="squared_epsilon_insensitive", tol=1e-8), Y, scipy.sparse.csr_array),
+    ],
+    ids=["dense classes", "sparse quantity"],
+)
+def test_linear_svms(client, model, y, form):
+    with on_all(client):
+        model = clone(model).fit(spread(client, form(FILLED), UNEVEN), y, WEIGHTS)
+    assert_used_all(client, model)
+    np.testing.assert_allclose(model.coef_, here(model, FILLED, y, WEIGHTS).coef_, atol=1e-6)
 
 
 def test_an_svm_goes_to_one_worker(client):

@@ -129,6 +129,15 @@ def test_svms(model, y, form):
     assert_same_outputs(model.fit(form(X[:300]), y[:300]), NEW, 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [(be.LinearSVC(), NAMES), (be.LinearSVC(fit_intercept=False), Y > 1), (be.LinearSVR(), Y)],
+    ids=lambda own: str(own)[:30],
+)
+def test_linear_svms(model, y):
+    assert_same_outputs(model.fit(X, y), NEW)
+
+
 def test_a_precomputed_kernel_is_the_input_and_a_callable_one_is_refused():
     rows = X[:100]
     assert_same_outputs(be.SVC(kernel="precomputed").fit(rows @ rows.T, CODES[:100]), NEW @ rows.T)
@@ -140,6 +149,10 @@ def test_pca():
     assert_same_outputs(be.PCA(2).fit(X + 1e6), NEW + 1e6, 1e-8)
     model = be.PCA(3, whiten=True, scale=True, missing="mean").fit(FRAME.iloc[:, :4])
     assert_same_outputs(model, NEW_FRAME.iloc[:, :4])
+
+
+def test_truncated_svd():
+    assert_same_outputs(be.TruncatedSVD(2).fit(scipy.sparse.csr_array(X + 3)), NEW)
 
 
 def test_a_column_cannot_take_an_outputs_name():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection, svm
@@ -11,7 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import breakeven as be
-from breakeven.svm.linear import blocks, cost
+from breakeven.svm.linear import blocks, cost, training
+from breakeven.svm.linear.cpu import dual_descent
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(120, 9)) * (RANDOM.random((120, 9)) < 0.6)
@@ -77,12 +79,68 @@ def test_unscaled_columns_reach_a_minimum(options):
     assert found <= objective(clone(model).set_params(tol=1e-9).fit(X, y), X, y) * 1.0001
 
 
-def test_wide_text_reaches_liblinears_objective():
+@pytest.fixture(params=["newton", "descent"])
+def method(request, monkeypatch):
+    """Make a fit of wide rows end in one method."""
+    if request.param == "newton":
+        monkeypatch.setattr(dual_descent, "solve_path", lambda *arguments: [])
+    else:
+        monkeypatch.delattr(training, "NewtonSolver")
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_separable_wide_rows_far_from_the_origin(method, loss):
+    rng = np.random.default_rng(1)
+    X = rng.lognormal(3, 1, (150, 2000)) * rng.lognormal(size=2000)
+    y = X[:, :20] @ rng.normal(size=20) > 0
+    model = be.LinearSVC(loss=loss, device="cpu").fit(X, y)
+    assert model.n_iter_ < 60
+    # With so small an objective, the margin is in effect hard, and the dual is least squares.
+    rows = np.c_[X, np.ones(150)] * np.where(y, 1, -1)[:, None]
+    factor = np.linalg.cholesky(rows @ rows.T)
+    duals, _ = scipy.optimize.nnls(factor.T, np.linalg.solve(factor, np.ones(150)))
+    assert_allclose(objective(model, X, y), duals.sum() / 2, rtol=2e-5)
+
+
+@pytest.mark.parametrize("model", [*MODELS[:2], *MODELS[3:]], ids=repr)
+def test_wide_rows_with_weights_and_empty_rows(method, model):
+    rows = scipy.sparse.random_array((120, 600), density=0.004, rng=0, format="csr")
+    model, y = clone(model).set_params(fit_intercept=False), LABELS if is_classifier(model) else Y
+    expected = liblinear(model).fit(rows, y, WEIGHTS)
+    model.set_params(device="cpu").fit(rows, y, WEIGHTS)
+    assert_allclose(*(objective(m, rows, y, WEIGHTS) for m in (model, expected)), rtol=2e-5)
+
+
+def test_newtons_method_on_wide_rows(device, monkeypatch):
+    monkeypatch.setattr(cost, "_MIN_WIDE_COLUMNS", 0)
+    rows, y = RANDOM.normal(size=(12, 40)) + 3, LABELS[:12] == "a"
+    model = be.LinearSVC(device=device).fit(rows, y)
+    expected = liblinear(model).fit(rows, y)
+    assert_allclose(*(objective(m, rows, y) for m in (model, expected)), rtol=2e-5)
+
+
+def test_a_path_goes_on_by_newtons_method_where_descent_is_too_slow(monkeypatch):
+    rows, Cs, solved = np.c_[X + 100, np.zeros((120, 200))], [1e-7, 1], []
+    solve = training.NewtonSolver.solve
+    monkeypatch.setattr(
+        training.NewtonSolver, "solve", lambda *own: solved.append(own[1]) or solve(*own)
+    )
+    search = be.GridSearchCV(be.LinearSVC(device="cpu"), {"C": Cs}, cv=2, refit=False)
+    search.fit(rows, LABELS)
+    assert solved == Cs[1:]
+    expected = model_selection.GridSearchCV(be.LinearSVC(), {"C": Cs}, cv=2).fit(X + 100, LABELS)
+    assert_allclose(*(found.cv_results_["mean_test_score"] for found in (search, expected)))
+
+
+def test_wide_text_reaches_liblinears_objective(method):
     counts = scipy.sparse.random_array((1500, 7000), density=0.003, rng=0, format="csr")
     y = counts @ RANDOM.normal(size=7000) + RANDOM.normal(size=1500)
     for model in (be.LinearSVC(), be.LinearSVC(loss="hinge"), *MODELS[3:]):
         own = np.digitize(y, [-1, 1]) if is_classifier(model) else y
-        fitted = clone(model).fit(counts, own), liblinear(model).fit(counts, own)
+        fitted = (
+            clone(model).set_params(device="cpu").fit(counts, own),
+            liblinear(model).fit(counts, own),
+        )
         assert_allclose(*(objective(m, counts, own) for m in fitted), rtol=2e-5)
 
 

@@ -22,9 +22,10 @@ _CHOLESKY_FLOP = Operation("factoring Hessians", serial=5e-11)
 # The typical Newton iterations for a smooth objective and for one with kinks, and the typical steps
 # of conjugate gradients in each.
 _SMOOTH_ITERATIONS, _KINKED_ITERATIONS, _TYPICAL_STEPS = 9, 40, 15
+_DESCENT_READS = 40  # Coordinate descent typically reads a cell this many times.
 _WARM_START_FRACTION = 0.6
 _ACTIVE_FRACTION = 0.5
-_MAX_MATRIX_COLUMNS, _MAX_WIDE_MATRIX_COLUMNS = 6000, 500
+_MAX_MATRIX_COLUMNS, _MIN_WIDE_COLUMNS = 6000, 200
 # BLAS multiplies this many times as fast as a pass over dense rows, and over sparse ones.
 _BLAS_SPEEDUP = 10, 30
 _VECTORS_PER_PROBLEM, _MATRICES_PER_PROBLEM = 16, 4
@@ -36,8 +37,8 @@ _MAX_BATCH_SIZE = 4096
 def plan_solver(data: DataSummary, n_problems: int, free_bytes: float) -> SolverPlan:
     dim, room = data.n_columns + 1, _MEMORY_FRACTION * free_bytes
     n_bytes, matrix_bytes = _problem_bytes(data), 8 * _MATRICES_PER_PROBLEM * dim * dim
-    is_wide = data.n_rows <= data.n_columns
-    if dim > (_MAX_WIDE_MATRIX_COLUMNS if is_wide else _MAX_MATRIX_COLUMNS) or matrix_bytes > room:
+    is_wide = data.n_columns >= max(data.n_rows, _MIN_WIDE_COLUMNS)
+    if is_wide or dim > _MAX_MATRIX_COLUMNS or matrix_bytes > room:
         budget = math.inf
     else:
         # A whole fit forms about two Hessians, by updates, but it factors one in every iteration.
@@ -73,17 +74,22 @@ def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: in
         losses = [_PASS(1), _ROW(shard.n_rows * n_problems), *overheads.allreduce(2, 0, machine)]
         iteration = row_pass(1) + row_pass(_ACTIVE_FRACTION) + repeat(3, losses)
         solver = []
-        if plan_solver(data, 1, machine.capacity).step_budget < MIN_STEP_BUDGET:
+        plan = plan_solver(data, 1, machine.capacity)
+        if plan.step_budget < MIN_STEP_BUDGET:
             solver.append(overheads.matmul(shard.n_rows * dim * dim * (1 + n_problems), FLOAT64))
             iteration += [_PASS(3 * n_problems), _HOST_ENTRY(4 * shard.n_rows * n_problems)]
             iteration += [_CHOLESKY_FLOP(n_problems * dim**3 / 3)]
             iteration += overheads.allreduce(2, 8 * dim * dim * n_problems, machine)
         else:
             iteration += repeat(_TYPICAL_STEPS, row_pass(2 * _ACTIVE_FRACTION))
+        solver += repeat(n_iterations, iteration)
+        if not machine.is_gpu and machine.n_workers == 1 and favours_descent(objective, plan):
+            cell = _SPARSE_CELL if data.is_sparse else _DENSE_CELL
+            solver = [cell(_DESCENT_READS * data.n_stored * n_problems, n_problems)]
         phases = {
             "plan": overheads.validation(data.n_rows),
             "load": overheads.input_pass(shard, machine) + _product(shard, 1),
-            "solve": repeat(n_fits, solver + repeat(n_iterations, iteration)),
+            "solve": repeat(n_fits, solver),
         }
         n_bytes = _problem_bytes(shard) + overheads.block_bytes(shard.n_bytes, machine)
         return Work(phases, n_bytes, overheads.copied_bytes(shard, machine))

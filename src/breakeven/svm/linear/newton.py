@@ -8,9 +8,9 @@ quadratic at its score. Only active rows add to the Hessian.
 
     |r| ≈ the maximum, over v in [-1, 1], of  v r - width (v - multiplier)² / 2
 
-This is a Huber loss, and the best v is its derivative. Whenever the smoothed problem is nearly
-solved, v becomes the new multiplier and the width shrinks. The multipliers converge to the dual
-solution, so the width need not go to zero.
+This is a Huber loss, and the best v is its derivative. The last term, summed, is the *movement*.
+Whenever the smoothed problem is nearly solved, v becomes the new multiplier and the width shrinks.
+The multipliers converge to the dual solution, so the width need not go to zero.
 
 On wide data nearly every row can be separated, and a Newton step then changes the active rows so
 much that it is cut very short. There even a squared loss is smoothed in this way, from a width at
@@ -34,9 +34,9 @@ from breakeven.utils.arrays import HostArray
 # On huge columns, rounding keeps the gradient too large to prove a small duality gap. The decrease
 # that Newton's model predicts serves instead. It is only an estimate, so it must be far smaller.
 _DECREASE_FRACTION, _MIN_DECREASE = 1e-5, 1e-20
-# The multipliers are updated once the predicted decrease is this small beside the smoothing error.
+# The multipliers are updated once the predicted decrease is this small beside the movement,
+# which is Rockafellar's criterion (1976).
 _INNER_TOLERANCE = 0.1
-_WIDE_INNER_TOLERANCE = 0.001
 _WIDTH_FACTOR = 0.3
 _FORCING, _FINAL_FORCING = 0.1, 0.01
 _MAX_LINE_STEPS, _LINE_TOLERANCE = 40, 0.01
@@ -49,6 +49,7 @@ class RowSums(NamedTuple):
     curvature: HostArray  # The sum over the active rows of their scores' squared changes.
     loss: HostArray
     smoothed: HostArray
+    movement: HostArray
 
 
 class NewtonSolver:
@@ -64,13 +65,12 @@ class NewtonSolver:
     ) -> None:
         self._backend, self._objective, self._target_scale = backend, objective, target_scale
         self._all, self._weights = np.arange(shape[0]), np.zeros(shape)
+        self._is_wide = plan.is_wide and not objective.has_l1_penalty
         self._row_norms = np.zeros(shape[0])
-        is_wide = plan.is_wide and not objective.has_l1_penalty
-        self._inner_tolerance = _WIDE_INNER_TOLERANCE if plan.is_wide else _INNER_TOLERANCE
-        if is_wide:
+        if self._is_wide:
             self._row_norms = backend.gram_diagonal(self._all).sum(axis=1) / plan.n_rows
         # On wide rows most of the Hessian's eigenvalues are 1, which scaling would spread out.
-        self._directions = DirectionFinder(backend, plan.step_budget, scales_columns=not is_wide)
+        self._directions = DirectionFinder(backend, plan.step_budget, not self._is_wide)
 
     def solve(self, C: float, limits: Limits) -> Solution:
         live, n_problems = self._all, len(self._all)
@@ -98,6 +98,7 @@ class NewtonSolver:
             live, value, smoothing_error = live[goes_on], value[goes_on], smoothing_error[goes_on]
             if not len(live):
                 break
+            movement = (C * sums.movement + penalty.movement)[goes_on]
             scale, gradient = self._loss_curvature(live), gradient[goes_on]
             system = NewtonSystem(live, scale, penalty.curvature[goes_on], gradient)
             directions = self._directions.solve(system, forcing[live])
@@ -106,11 +107,12 @@ class NewtonSolver:
             decrease = -slopes / 2 * np.maximum(found, 1)
             forcing[live] = np.where(decrease < max_gap * value, _FINAL_FORCING, _FORCING)
             is_close = smoothing_error <= max_gap * value
-            is_converged[live] = is_close & (decrease <= max_decrease * value) & (not self._row_norms.any())
+            if not self._is_wide:  # Without scaling, the predicted decrease is far too small.
+                is_converged[live] = is_close & (decrease <= max_decrease * value)
             # A last step could raise the true loss, however little it changes the smoothed one.
             lengths[live] = found * ~is_converged[live]
             self._weights[live] += lengths[live, None] * directions
-            needs_update = ~is_close & (decrease <= self._inner_tolerance * smoothing_error)
+            needs_update = ~is_close & (decrease <= _INNER_TOLERANCE * movement)
             if len(updated := live[needs_update]):
                 self._update_multipliers(updated, lengths[updated])
             if not len(live := live[~is_converged[live]]):

@@ -37,7 +37,7 @@ class SolverPlan(NamedTuple):
     batch_size: int
     step_budget: float  # The steps of conjugate gradients that cost as much as a Hessian.
     n_rows: int
-    is_wide: bool  # Whether there are at least as many columns as rows.
+    is_wide: bool  # Whether there are many columns, and at least as many as rows.
 
 
 class Limits(NamedTuple):

@@ -15,6 +15,7 @@ class PenaltyTerms(NamedTuple):
 
     value: HostArray
     smoothed: HostArray
+    movement: HostArray
     gradient: HostArray
     curvature: HostArray  # The diagonal of the Hessian.
 
@@ -24,7 +25,9 @@ class L2Penalty:
 
     def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
         value = np.einsum("ij,ij->i", weights, weights) / 2
-        return PenaltyTerms(value, value, weights, np.broadcast_to(1.0, weights.shape))
+        return PenaltyTerms(
+            value, value, np.zeros_like(value), weights, np.broadcast_to(1.0, weights.shape)
+        )
 
     def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
         """It has none."""
@@ -44,9 +47,10 @@ class L1Penalty:
     def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
         multipliers, widths = self._multipliers[live], self._widths[live]
         gradient = (multipliers + weights / widths).clip(-1, 1)
-        smoothed = (gradient * weights - widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
+        movement = (widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
+        smoothed = (gradient * weights).sum(axis=1) - movement
         curvature = np.where(np.abs(gradient) < 1, 1 / widths, self._damping[live])
-        return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, gradient, curvature)
+        return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, movement, gradient, curvature)
 
     def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
         """Take the gradient as the multipliers, and multiply the widths by `factors`."""

@@ -8,7 +8,7 @@ from breakeven.utils.arrays import Array
 # Every CUDA kernel runs with this many threads per block.
 BLOCK_THREADS = 256
 # The sums over rows that a pass of `evaluate_rows` returns, in the order of `RowSums`.
-N_ROW_SUMS = 4
+N_ROW_SUMS = 5
 
 
 class RowPass(IntEnum):

@@ -26,7 +26,7 @@ def evaluate_rows(
         signed_weights, scores = state.signed_weights[problem], state.scores[problem]
         changes, derivatives = state.changes[problem], state.derivatives[problem]
         multipliers = state.multipliers[problem]
-        slope = curvature = total_loss = total_smoothed = 0.0
+        slope = curvature = total_loss = total_smoothed = total_movement = 0.0
         for row in range(np.uint64(start), np.uint64(stop)):
             weight, change = abs(signed_weights[row]), changes[row]
             score = scores[row] + length * change
@@ -38,20 +38,21 @@ def evaluate_rows(
             derivative = min(max(excess / (width + softness), -limit), limit)
             is_active = ((shifted <= low) | (shifted >= high)) & (abs(derivative) < limit)
             loss = residual * residual if state.is_squared else abs(residual)
-            move = derivative - multiplier
+            movement = width / 2 * (derivative - multiplier) ** 2
             smoothed = derivative * (excess - width * multiplier - softness / 2 * derivative)
-            smoothed -= width / 2 * move * move
             if row_pass == RowPass.UPDATE_MULTIPLIERS:
                 multipliers[row] = derivative
             slope += weight * derivative * change
             curvature += weight * is_active * change * change
             total_loss += weight * loss
-            total_smoothed += weight * smoothed
+            total_smoothed += weight * (smoothed - movement)
+            total_movement += weight * movement
             if row_pass == RowPass.STEP:
                 scores[row], derivatives[row] = score, weight * derivative
                 state.is_active[problem, row] = is_active & (weight > 0)
         own = sums[member.rank, position]
-        own[0], own[1], own[2], own[3] = slope, curvature, total_loss, total_smoothed
+        own[0], own[1], own[2] = slope, curvature, total_loss
+        own[3], own[4] = total_smoothed, total_movement
 
 
 @compiled_inline

@@ -41,14 +41,14 @@ extern "C" __global__ void evaluate_rows(RowState state, int64 row_pass, const S
       derivative = lesser(greater(derivative, -1.0), 1.0);
     }
     const float64 loss = state.is_squared ? residual * residual : fabs(residual);
-    const float64 move = derivative - multiplier;
-    const float64 smoothed =
-        derivative * (excess - shift - softness / 2 * derivative) - step.width / 2 * move * move;
+    const float64 move = derivative - multiplier, movement = step.width / 2 * move * move;
+    const float64 smoothed = derivative * (excess - shift - softness / 2 * derivative) - movement;
     if (row_pass == UPDATE_MULTIPLIERS) state.multipliers[index] = derivative;
     own[0] += weight * derivative * change;
     own[1] += weight * is_active * change * change;
     own[2] += weight * loss;
     own[3] += weight * smoothed;
+    own[4] += weight * movement;
     if (row_pass == STEP) {
       state.scores[index] = score;
       state.derivatives[index] = weight * derivative;
