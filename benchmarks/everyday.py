@@ -59,6 +59,7 @@ def tree_models():
 
 def other_models():
     yield from (be.PCA(2), be.SVC(), be.NuSVC(nu=0.2), be.SVR(), be.NuSVR(), be.OneClassSVM())
+    yield from (be.TruncatedSVD(2), be.LinearSVC(), be.LinearSVR())
     yield be.GridSearchCV(be.SVC(), {"C": [1, 2]}, cv=2)
 
 
@@ -66,7 +67,7 @@ def fit_and_predict(model, X):
     y = np.arange(N_ROWS) % 3 if is_classifier(model) else np.arange(N_ROWS) % 7 / 2
     is_ranker = isinstance(model, be.HistGradientBoostingRanker)
     model.fit(X, y, **({"groups": np.arange(N_ROWS) // 10} if is_ranker else {}))
-    return model.transform(X) if isinstance(model, be.PCA) else model.predict(X)
+    return model.transform(X) if isinstance(model, be.PCA | be.TruncatedSVD) else model.predict(X)
 
 
 def run(device):

@@ -61,3 +61,10 @@ def test_a_notebook_scores_as_it_does_with_the_library(library):
 def test_optuna_asks_and_tells_in_batches():
     source = (EXAMPLES / "optuna_in_batches.py").read_text().replace("max_iter=500", "max_iter=20")
     assert notebooks.run(source, "cpu", 2000, 2) > 0.7
+
+
+def test_five_cell_types_give_four_components(run_example):
+    pytest.importorskip("anndata", reason="It would hold pandas below the version under test.")
+    out = run_example("single_cell_pca.py", 1000)
+    variances = list(map(float, re.search(r"variances: \[(.*)\]", out)[1].split()))
+    assert variances[3] > 2 * variances[4] and "X_pca" in out

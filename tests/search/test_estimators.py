@@ -64,6 +64,13 @@ def test_is_a_scikit_learn_estimator(cls):
     assert not doctest.testmod(inspect.getmodule(cls)).failed
 
 
+def test_verbose_output_has_the_training_scores_if_they_are_kept(capsys):
+    search = be.GridSearchCV(be.SVC(), {"C": [1]}, cv=2, verbose=3, return_train_score=True)
+    results = search.fit([[0], [1], [3], [2], [4], [5]], [0, 0, 0, 1, 1, 1]).cv_results_
+    train, test = results["split1_train_score"][0], results["split1_test_score"][0]
+    assert f"2/2] END C=1; score=(train={train}, test={test})" in capsys.readouterr().out
+
+
 def test_verbose_output_and_pickling(capsys):
     X, y = blobs()
     search = be.GridSearchCV(be.SVC(), SVM_GRID, verbose=2).fit(X, y)

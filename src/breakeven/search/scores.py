@@ -88,6 +88,9 @@ class ScoreCollector:
     def _log(self, key: FitKey) -> None:
         if self.problem.verbose > 1:
             candidate = self.problem.candidates[key.candidate]
-            score = self.results[key]["test_scores"]
+            result = self.results[key]
+            score = result["test_scores"]
+            if "train_scores" in result:
+                score = f"(train={result['train_scores']}, test={score})"
             params = ", ".join(f"{name}={value}" for name, value in candidate.items())
             print(f"[CV {key.split + 1}/{len(self.problem.splits)}] END {params}; score={score}")

@@ -66,9 +66,10 @@ def categorical_columns(source: Source, categorical_features: Any) -> list[int]:
         return sorted({_position_of(source, name) for name in features.tolist()})
     positions = explicit_positions(features)
     if positions is None or features.ndim != 1:
+        names = {type(entry).__name__ for entry in features.flat}
         raise ValueError(
             "categorical_features must be an array-like of bool, int or str, got: "
-            f"{features.dtype.name}."
+            f"{', '.join(sorted(names)) if features.dtype == object else features.dtype.name}."
         )
     if features.dtype == bool and len(features) != source.n_columns:
         raise ValueError(
