@@ -12,6 +12,7 @@ import breakeven
 from breakeven.cuda.gpu import start_gpu
 from breakeven.cuda.program import Program, compile_cubin
 from tests.emulator import kernels
+from tests.emulator.arrays import Heap
 
 FILES = sorted(Path(breakeven.__file__).parent.rglob("*.cu"))
 VARIANTS = [
@@ -78,7 +79,9 @@ def test_barriers_shuffles_and_atomics(card, tmp_path):
     ],
 )
 def test_the_emulator_reports_faults(body, argument, fault):
-    launch = kernels.load(f"__global__ void faulty(int n) {{ {body} }}", "faulty", 48 << 10)
+    launch = kernels.load(
+        f"__global__ void faulty(int n) {{ {body} }}", "faulty", 48 << 10, Heap(0)
+    )
     with pytest.raises(RuntimeError, match=fault):
         launch((1,), (32,), (argument(0),))
 

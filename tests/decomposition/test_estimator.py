@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
-from breakeven.decomposition import estimators
+from breakeven.decomposition.estimators import pca, truncated_svd
 from tests.oracles import assert_close, assert_same_model, exact_pca, with_spectrum
 
 
@@ -30,7 +30,7 @@ def test_has_scikit_learns_parameters_and_defaults():
 
 
 def test_docstring_example():
-    assert doctest.testmod(estimators) == (0, 2)
+    assert doctest.testmod(pca) == doctest.testmod(truncated_svd) == (0, 2)
     assert all(name in be.PCA.__doc__ for name in inspect.signature(be.PCA).parameters)
 
 

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 import breakeven as be
 from tests.boosting.samples import TASKS, random_task
 from tests.distributed.clusters import assert_same_trees, mixed_frame, on_all, sample, spread
+from tests.genotypes import populations, write_bed
 from tests.hard_inputs import rare_values
 
 UNEVEN = 0, 400, 1, 333, 0, 566, 200
@@ -213,6 +214,15 @@ def test_pca_of_parquet_with_missing_values_returns_its_scores(client, tmp_path)
     expected = make_pipeline(StandardScaler(), sklearn.decomposition.PCA(3)).fit_transform(filled)
     assert_used_all(client, model)
     np.testing.assert_allclose(scores, expected, atol=2e-3)
+
+
+def test_workers_read_their_own_genotypes(client, tmp_path):
+    table = be.read(write_bed(tmp_path / "a.bed", populations(101, 60)))
+    model = be.PCA(3, scale="allele")
+    with on_all(client):
+        scores = model.fit_transform(table)
+    assert_used_all(client, model)
+    np.testing.assert_allclose(scores, here(model, table).transform(table), atol=1e-3)
 
 
 def test_sparse_partitions(client):

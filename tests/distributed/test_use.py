@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 import breakeven as be
 from breakeven import cli
 from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.distributed import link
 from breakeven.distributed.workers import list_workers
 from tests.distributed.clusters import (
     assert_same_trees,
@@ -40,6 +41,16 @@ BOOSTER = be.HistGradientBoostingRegressor(max_iter=3, random_state=0)
 def pair():
     with started("cpu", 2) as client:
         yield client
+
+
+def test_the_link_between_hosts_is_measured_once(pair, monkeypatch):
+    workers = list_workers(pair)
+    assert link.with_measured_link(pair, workers) == workers
+    apart = [worker._replace(host=worker.address) for worker in workers]
+    first, second = link.with_measured_link(pair, apart)
+    assert first.link == second.link and min(first.link) > 0
+    monkeypatch.delattr(link, "DaskGroup")
+    assert link.with_measured_link(pair, apart) == [first, second]
 
 
 def refuse_to_compute(*arguments, **options):

@@ -2,6 +2,7 @@
 
 from breakeven.cuda import cupy_api, gpu, nvml, staging, transfers
 from breakeven.planner.cards import REFERENCE
+from tests.emulator.arrays import current
 from tests.emulator.device import CudaDevice, adopt
 
 
@@ -11,10 +12,11 @@ def install(monkeypatch):
     monkeypatch.setattr(cupy_api, "CudaDevice", CudaDevice)
     monkeypatch.setattr(cupy_api, "adopt", adopt)
     monkeypatch.setattr(cupy_api, "import_cupy", lambda index: None)
-    monkeypatch.setattr(cupy_api, "current_index", lambda: 0)
-    monkeypatch.setattr(cupy_api, "device_count", lambda: 1)
+    monkeypatch.setattr(cupy_api, "current_index", lambda: current.index)
+    monkeypatch.setattr(cupy_api, "device_count", lambda: CudaDevice.count)
     monkeypatch.setattr(cupy_api, "missing_software", lambda: None)
     monkeypatch.setattr(nvml, "read_specs", lambda *ids: REFERENCE._replace(name=CudaDevice.name))
+    monkeypatch.setattr(nvml, "count_visible", lambda: CudaDevice.count)
     monkeypatch.setattr(nvml, "free_bytes", lambda index: CudaDevice.total_bytes)
     # With a tiny ring, tiny inputs still take several chunks and several threads.
     monkeypatch.setattr(transfers, "MIN_STAGED_BYTES", 1 << 10)

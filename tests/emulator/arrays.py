@@ -1,5 +1,6 @@
 """CuPy's arrays over NumPy's, as strict as CuPy about mixing the two."""
 
+import threading
 import weakref
 from types import SimpleNamespace
 
@@ -10,13 +11,26 @@ _PRECOMPILED = {"zeros", "view", "reshape", "ravel", "diagonal", "fill", "sum", 
 _PRECOMPILED |= {"sort", "matmul", "dot"}
 
 
-class Heap:
-    """Counts the bytes of live arrays, and runs out."""
+class _Current(threading.local):
+    index = 0
 
-    def __init__(self, capacity):
+
+current = _Current()  # each thread's active GPU
+
+
+class Heap:
+    """Counts the bytes of one GPU's live arrays, and runs out."""
+
+    def __init__(self, capacity, index=0):
+        self.index = index
         self.capacity, self.used, self.peak = capacity, 0, 0
         self._known = set()
         self.compiled = set()  # the operations for which CuPy would have compiled a kernel
+
+    def require_current(self):
+        """Without peer access, a GPU can use only its own memory."""
+        if current.index != self.index:
+            raise RuntimeError(f"GPU {self.index} was used while GPU {current.index} was active.")
 
     def charge(self, array):
         while isinstance(array.base, np.ndarray):
@@ -35,14 +49,17 @@ class Heap:
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
-    device = SimpleNamespace(id=0)
-
     def __init__(self, cells, heap):
         heap.charge(cells)
         self._cells, self._heap = cells, heap
 
     @property
+    def device(self):
+        return SimpleNamespace(id=self._heap.index)
+
+    @property
     def data(self):
+        self._heap.require_current()
         return SimpleNamespace(ptr=self._cells.ctypes.data)
 
     @property
@@ -107,6 +124,7 @@ class Namespace:
         return values if isinstance(values, DeviceArray) else _wrap(np.array(values), self._heap)
 
     def empty(self, shape, dtype=float, order="C"):
+        self._heap.require_current()
         cells = np.empty(shape, dtype, order)
         cells.reshape(-1, order="A").view(np.uint8)[:] = 0xFF  # NaN, if it is ever read unwritten.
         return _wrap(cells, self._heap)
@@ -114,6 +132,7 @@ class Namespace:
 
 def _on_device(function, heap):
     def call(*arguments, **options):
+        heap.require_current()
         options = {name: _unwrap(value) for name, value in options.items()}
         name = (function.__self__ if function.__name__ == "__call__" else function).__name__
         with np.errstate(all="ignore"):
@@ -137,4 +156,7 @@ def _unwrap(value, from_host=False):
         return type(value)(_unwrap(item, from_host) for item in value)
     if isinstance(value, np.ndarray) and value.ndim and not from_host:
         raise TypeError("A host array was mixed with GPU arrays.")
-    return value._cells if isinstance(value, DeviceArray) else value
+    if not isinstance(value, DeviceArray):
+        return value
+    value._heap.require_current()
+    return value._cells

@@ -2,17 +2,18 @@
 
 import ctypes
 import weakref
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 
 from breakeven.cuda.gpu import start_gpu
 from tests.emulator import kernels
-from tests.emulator.arrays import DeviceArray, Heap, Namespace
+from tests.emulator.arrays import DeviceArray, Heap, Namespace, current
 
 
 class CudaDevice:
+    count = 1
     name = "Emulated GPU"
     architecture = 90
     multiprocessors = 2
@@ -22,15 +23,20 @@ class CudaDevice:
     bus_id = "0000:01:00.0"
 
     def __init__(self, index):
-        if index:
+        if index >= self.count:
             raise RuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
         self.index, self.driver = index, kernels.driver()
-        self.heap = Heap(self.total_bytes)
+        self.heap = Heap(self.total_bytes, index)
         self.xp = Namespace(self.heap)
         self._pinned = weakref.WeakValueDictionary()
 
+    @contextmanager
     def activate(self):
-        return nullcontext()
+        previous, current.index = current.index, self.index
+        try:
+            yield
+        finally:
+            current.index = previous
 
     def current_stream(self):
         return 0
@@ -39,9 +45,10 @@ class CudaDevice:
         """Kernels have ended by the time their launch returns."""
 
     def new_stream(self):
-        return object()
+        return SimpleNamespace(index=self.index)
 
     def on_stream(self, stream):
+        assert stream.index == self.index == current.index
         return nullcontext()
 
     def free_bytes(self):
@@ -75,7 +82,7 @@ class CudaDevice:
         return kernels.capture_graph(launch_all)
 
     def load(self, program, name):
-        return kernels.load(program.source(), name, self.shared_bytes)
+        return kernels.load(program.source(), name, self.shared_bytes, self.heap)
 
 
 def adopt(array):

@@ -45,11 +45,12 @@ def capture_graph(launch_all):
     return lambda: [launch() for launch in launches]
 
 
-def load(source, name, max_shared_bytes):
+def load(source, name, max_shared_bytes, heap):
     function = getattr(_library(source), f"launch_{name}")
     spare_shared_bytes = max_shared_bytes - _static_shared_bytes(source, name)
 
     def launch(grid, block, arguments, shared_bytes=0):
+        heap.require_current()
         shape = np.array([(*sizes, 1, 1)[:3] for sizes in (grid, block)])
         if shape.min() < 1 or (shape[0] > _LARGEST_GRID).any() or shape[1].prod() > 1024:
             raise RuntimeError(f"{name} has an invalid launch shape: {grid}, {block}")

@@ -31,6 +31,7 @@ from breakeven.distributed.collections import DistributedTable
 from breakeven.execution.concurrent_cost import concurrent_fits_job
 from breakeven.execution.concurrent_fits import fit_concurrently
 from breakeven.execution.local import Context, execute
+from breakeven.execution.several_gpus import execute_by_rows
 from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
@@ -202,7 +203,7 @@ class Estimator(VersionedState, ABC):
         """Run a prediction. If the GPU asked for does not start, warn and use the CPU."""
         request = requested_device(self.device)
         try:
-            return execute(task, source, job, request, time.perf_counter())[0]
+            return execute_by_rows(task, source, job, request, time.perf_counter())[0]
         except GpuUnavailableError as error:
             if not request.startswith("cuda") or started_gpu(gpu_index(request)):
                 raise

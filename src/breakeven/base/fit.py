@@ -12,6 +12,8 @@ from breakeven.distributed.collections import client_for, is_collection, materia
 from breakeven.distributed.sharding import ShardedInput, as_sharded_input
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context, execute
+from breakeven.execution.pools import DaskPool, WorkerPool
+from breakeven.execution.several_gpus import choose_gpus, may_divide
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
@@ -48,16 +50,24 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
             started = time.perf_counter()
             problem = model._validate(**values)
             job = model._plan(problem)
-            if client := model._cluster_client(problem):
-                result, report = model._fit_on_cluster(client, problem, job, started)
-            else:
-                result, report = model._fit_locally(problem, job, started)
+            result, report = model._dispatch(problem, job, started)
             model._store(problem, result)
         model.report_ = with_input_time(report, arguments, started - called)
         self.__dict__ = model.__dict__
         if getattr(self, "verbose", False):
             print(self._describe_fit(), self.report_, sep="\n")
         return result
+
+    def _dispatch(self, problem: Problem, job: Job, started: float) -> tuple[Result, Report]:
+        """Fit on a cluster, on several of this process's GPUs, or on one device."""
+        if client := self._cluster_client(problem):
+            return self._fit_on_workers(DaskPool(client), problem, job, started)
+        request = requested_device(self.device)
+        if not (may_divide(request) and self._can_divide(problem)):
+            return self._fit_locally(problem, job, started)
+        if (gpus := choose_gpus(job, request)).single:
+            return gpus.run_on_single(lambda: self._fit_locally(problem, job, started))
+        return self._fit_on_workers(gpus.pool, problem, job, started)
 
     def _fit_locally(self, problem: Problem, job: Job, started: float) -> tuple[Result, Report]:
         def task(context: Context) -> Result:
@@ -68,11 +78,11 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         with self._thread_limit():
             return execute(task, source, job, request, started)
 
-    def _fit_on_cluster(
-        self, client: Any, problem: Problem, job: Job, started: float
+    def _fit_on_workers(
+        self, pool: WorkerPool, problem: Problem, job: Job, started: float
     ) -> tuple[Result, Report]:
         inputs, request = self._cluster_inputs(problem), requested_device(self.device)
-        with DistributedFit(client, inputs, job, request, started) as cluster:
+        with DistributedFit(pool, inputs, job, request, started) as cluster:
             result = self._run_distributed(cluster, problem)
         return result, cluster.report()
 
@@ -94,7 +104,7 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
 
     @abstractmethod
     def _run_distributed(self, cluster: DistributedFit, problem: Problem) -> Result:
-        """Prepare and run on a cluster's workers."""
+        """Prepare and run on a cluster's workers, or on a thread for each GPU."""
 
     @abstractmethod
     def _store(self, problem: Problem, result: Result) -> None:
@@ -106,7 +116,11 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
 
     def _cluster_client(self, problem: Problem) -> Any:
         """The Dask client to fit with, or None to fit in this process."""
-        return client_for(problem.inputs[0].X)
+        return client_for(problem.inputs[0].X) if self._can_divide(problem) else None
+
+    def _can_divide(self, problem: Problem) -> bool:
+        """Whether workers may take this fit."""
+        return True
 
     def _cluster_inputs(self, problem: Problem) -> list[ShardedInput]:
         """Each input, cut into the pieces that are assigned to workers."""

@@ -83,7 +83,7 @@ verbose : int, default=0
     1 prints a summary, and 2 also prints each round.
 random_state : int, RandomState or None, default=None
     Seeds the sample for the bins, the held-out rows, and the sampling of rows and columns.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     "auto" runs each call on the device that is expected to finish first.
 """
 _ATTRIBUTES = """

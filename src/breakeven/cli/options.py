@@ -50,7 +50,9 @@ Set: TypeAlias = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Set a model parameter. Repeat for more."),
 ]
-Device: TypeAlias = Annotated[str, Option(metavar="NAME", help="Run on auto, cpu, cuda or cuda:N.")]
+Device: TypeAlias = Annotated[
+    str, Option(metavar="NAME", help="Run on auto, cpu, cuda, cuda:N, cuda:0,1 or cuda:all.")
+]
 Scheduler: TypeAlias = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
 ]

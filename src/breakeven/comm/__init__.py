@@ -1,1 +1,1 @@
-"""Collective operations between the processes of one fit, with MPI's names."""
+"""Collective operations between the workers of one fit, with MPI's names."""

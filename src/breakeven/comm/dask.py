@@ -1,8 +1,7 @@
 """The Dask transport: an actor on each worker receives messages, and a thread runs the program.
 
-A program is a function of a `DaskCommunicator` that runs for a whole fit, as under MPI. It has a
-thread of its own, since two fits that each held some of Dask's threads could deadlock. It is
-cancelled when Dask drops the actor, as it does for a client that is gone.
+The program has a thread of its own, since two fits that each held some of Dask's threads could
+deadlock. It is cancelled when Dask drops the actor, as it does for a client that is gone.
 """
 
 import asyncio
@@ -14,33 +13,23 @@ from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from breakeven.comm import messages
-from breakeven.comm.communicator import Communicator
 from breakeven.comm.warnings import recorded_warnings
+from breakeven.comm.worker import CLIENT, Outcome, WorkerCommunicator
 from breakeven.utils.threads import cancellable, raise_if_cancelled
 
-CLIENT = -1  # It stands in place of a rank.
 _MAX_POLL_SECONDS = 1.0
 
 # This holds the results of Dask's tasks on the worker that the program runs on.
 worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
 
 
-class Outcome(NamedTuple):
-    """A program's last message to the client, with its result or its error."""
-
-    result: Any
-    error: BaseException | None
-    warnings: list[Warning]
-    bytes_sent: int  # These went to other workers.
-
-
-class DaskCommunicator(Communicator):
-    """One worker's communicator. It can also exchange messages with the client."""
+class DaskCommunicator(WorkerCommunicator):
+    """The communicator of one of Dask's workers."""
 
     def __init__(self, worker: Any) -> None:
         self._worker, self._addresses = worker, list[messages.ActorAddress]()

@@ -16,7 +16,7 @@ from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.program import Launch, Program
 from breakeven.cuda.staging import PinnedRing
 from breakeven.utils.arrays import Array, DType, GpuArray
-from breakeven.utils.config import check_device, gpu_index
+from breakeven.utils.config import check_device, gpu_index, is_gpu_list
 from breakeven.utils.fork import register_at_fork
 from breakeven.utils.source_digest import PACKAGE
 
@@ -159,7 +159,7 @@ def start_gpu(index: int | None = None) -> Gpu:
 
 
 def start_named_gpu(device: str) -> Gpu:
-    if not check_device(device).startswith("cuda"):
+    if not check_device(device).startswith("cuda") or is_gpu_list(device):
         raise ValueError(f"device must be 'cuda' or 'cuda:N' here; got {device!r}.")
     return start_gpu(gpu_index(device))
 

@@ -61,6 +61,12 @@ def architectures() -> list[int]:
         return []
 
 
+def count_visible() -> int:
+    """The number of GPUs that CUDA will see, or 0 if NVML cannot tell."""
+    n_present, visible = len(architectures()), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return n_present if visible is None else min(n_present, len(visible.split(",")))
+
+
 def _architecture(handle: Any) -> int:
     major, minor = pynvml.nvmlDeviceGetCudaComputeCapability(handle)
     return 10 * major + minor

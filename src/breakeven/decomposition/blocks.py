@@ -152,8 +152,10 @@ class BlockBackend(ABC):
 
     def _back_project(self, values: Array | Csr, weights: Array) -> Array:
         if isinstance(values, Csr):
-            from_zeros = weights.sum(axis=1)[:, None] * sparse.zero_row(self._constants)
-            return self._back_project_stored(values, weights) + from_zeros
+            xp = self.memory.xp
+            totals = xp.sum(weights, axis=1)[:, None]
+            from_zeros = xp.multiply(totals, sparse.zero_row(self._constants))
+            return xp.add(self._back_project_stored(values, weights), from_zeros)
         if self._prefers_fused(values, len(weights)):
             return self._back_project_fused(values, weights)
         term_size = len(weights) * values.shape[1]

@@ -10,7 +10,7 @@ import numpy as np
 
 from breakeven.utils.arrays import HostArray
 
-_MAX_SLICES = 1024
+MAX_SLICES = 1024
 
 
 class PieceLayout(NamedTuple):
@@ -24,8 +24,12 @@ class PieceLayout(NamedTuple):
 
     @classmethod
     def of_slices(cls, n_rows: int, is_sent: bool) -> "PieceLayout":
-        count = min(n_rows, _MAX_SLICES)
+        count = min(n_rows, MAX_SLICES)
         return cls(np.diff(np.arange(count + 1) * n_rows // count), is_sent=is_sent)
+
+    @classmethod
+    def in_process(cls, n_rows: int) -> "PieceLayout":
+        return cls.of_slices(n_rows, is_sent=False)
 
     def rows(self, pieces: HostArray) -> HostArray:
         """The half-open range [start, stop) of each of those pieces."""

@@ -13,16 +13,17 @@ import scipy.sparse
 from breakeven.comm.communicator import Communicator
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.files.parquet import ParquetSource
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource, InMemoryFragment
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import DistributedTable, check_not_lost
-from breakeven.distributed.layout import PieceLayout
+from breakeven.distributed.layout import MAX_SLICES, PieceLayout
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
 from breakeven.distributed.workers import retry_while_alive, wait_for
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import HostArray, ceil_div
 
 
 class ShardedInput(ABC):
@@ -53,6 +54,8 @@ def as_sharded_input(X: Any, n_rows: int, source: Source | None = None) -> Shard
     source = X._source if source is None and isinstance(X, Table) else source
     if isinstance(source, ParquetSource):
         return _RowGroups(source)
+    if isinstance(source, GenotypeSource):
+        return _SampleRanges(source)
     return _ClientSlices(X, source, n_rows)
 
 
@@ -126,6 +129,22 @@ class _RowGroups(ShardedInput):
         whole = self._source
         types = dict(zip(whole.names, whole.types, strict=True))
         return ParquetSource(shards, whole.names, whole.origin, types)
+
+    def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
+        return partial(_identity, Table(self._source))
+
+
+class _SampleRanges(ShardedInput):
+    """PLINK files, from which each worker reads the packed calls of its own samples."""
+
+    def __init__(self, source: GenotypeSource) -> None:
+        self._source = source
+        parts = source.row_slices(ceil_div(source.n_rows, MAX_SLICES))
+        self.layout = PieceLayout(np.array([p.stop - p.start for p in parts]), is_file=True)
+
+    def shard(self, pieces: HostArray, worker: str) -> Source:
+        ranges = self.layout.rows(pieces)
+        return replace(self._source, rows=self._source.rows[ranges[0, 0] : ranges[-1, 1]])
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         return partial(_identity, Table(self._source))

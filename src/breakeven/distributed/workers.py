@@ -33,6 +33,24 @@ class Hardware(NamedTuple):
     build: str
 
 
+class Link(NamedTuple):
+    """The measured cost of a message between two workers."""
+
+    seconds_per_message: float
+    seconds_per_byte: float
+
+
+class OwnGpu(NamedTuple):
+    """The GPU of a worker that is a thread of this process."""
+
+    number: int
+    free_bytes: int  # Workers that share a GPU each get a part of it.
+
+    @property
+    def device(self) -> str:
+        return f"cuda:{self.number}"
+
+
 class Worker(NamedTuple):
     """A worker as the planner sees it."""
 
@@ -43,6 +61,8 @@ class Worker(NamedTuple):
     used_bytes: float
     hardware: Hardware
     is_busy: bool = False  # Dask's tasks occupy all its threads.
+    own_gpu: OwnGpu | None = None  # A cluster's worker finds its GPU for itself.
+    link: Link | None = None  # Only a cluster of several hosts has one.
 
 
 _hardware: WeakKeyDictionary[Any, dict[str, Hardware]] = WeakKeyDictionary()

@@ -1,9 +1,10 @@
-"""The client's side of a fit on a cluster: placing it, starting workers, and retrying."""
+"""The client's side of a fit on workers: placing it, starting workers, and retrying."""
 
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
@@ -12,9 +13,11 @@ import numpy as np
 import sklearn
 
 from breakeven.comm.messages import WorkerLostError
+from breakeven.comm.worker import WorkerProgram
 from breakeven.distributed.sharding import ShardedInput
-from breakeven.distributed.worker_group import WorkerGroup, WorkerProgram
-from breakeven.distributed.workers import Worker, list_workers
+from breakeven.distributed.worker_group import WorkerGroup
+from breakeven.distributed.workers import Worker
+from breakeven.execution.pools import WorkerPool
 from breakeven.execution.worker import (
     GpuFailedError,
     Shard,
@@ -28,7 +31,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.placement import Placement, PlacementChoice, choose_placement
 from breakeven.planner.report import Report, time_phase
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.config import settings
+from breakeven.utils.config import is_gpu_list, settings
 
 T = TypeVar("T")
 _MAX_ATTEMPTS = 5
@@ -59,16 +62,16 @@ TaskFactory: TypeAlias = Callable[[Assignment], ShardTask | WholeInputTask]
 
 
 class DistributedFit:
-    """One fit on a cluster. Use it in a `with` block, which stops the workers at its end.
+    """One fit on a pool's workers. Use it in a `with` block, which stops them at its end.
 
     Most fits call `run`. One that talks to its workers calls `start_workers` and `wait` itself,
     inside `run_with_retries`.
     """
 
     def __init__(
-        self, client: Any, inputs: list[ShardedInput], job: Job, request: str, started: float
+        self, pool: WorkerPool, inputs: list[ShardedInput], job: Job, request: str, started: float
     ) -> None:
-        self._client, self._inputs, self._job, self._request = client, inputs, job, request
+        self._pool, self._inputs, self._job, self._request = pool, inputs, job, request
         self._started, self._phases = started, defaultdict[str, float](float)
         self._phases["plan"] = time.perf_counter() - started
         self._group: WorkerGroup | None = None
@@ -120,11 +123,11 @@ class DistributedFit:
         if self._group is None:
             with self.phase("plan"):
                 layouts = [sharded.locate() for sharded in self._inputs]
-                workers = list(map(self._without_failed_gpu, list_workers(self._client)))
+                workers = list(map(self._without_failed_gpu, self._pool.list_workers()))
                 self._choice = choose_placement(self._job, self._request, workers, layouts)
             with self.phase(_START_WORKERS):
                 placement = self._choice.chosen
-                self._group = WorkerGroup(self._client, [w.address for w in placement.workers])
+                self._group = self._pool.make_group(placement.workers)
                 ranks = range(len(placement.workers))
                 programs = [self._program(placement, rank, make_task) for rank in ranks]
                 self._bytes_exchanged += sum(sharded.bytes_moved for sharded in self._inputs)
@@ -159,6 +162,7 @@ class DistributedFit:
             for totals, added in ((phases, first.phases), (predicted, first.predicted)):
                 for name, seconds in added.items():
                     totals[name] += seconds
+        first_reason = f" On the first, {reports[0].reason}"
         return replace(
             reports[0],
             device=" and ".join(sorted({report.device for report in reports})),
@@ -167,13 +171,13 @@ class DistributedFit:
             phases=dict(phases),
             predicted=dict(predicted),
             bytes_moved=sum(report.bytes_moved for step in self._reports for report in step),
-            reason=f"{self._choice.reason} On the first, {reports[0].reason}",
+            reason=self._choice.reason + ("" if placement.jobs[0].is_thread else first_reason),
             workers=len(reports),
             bytes_exchanged=self._bytes_exchanged,
         )
 
     def _program(self, placement: Placement, rank: int, make_task: TaskFactory) -> WorkerProgram:
-        """Bind one worker's task to its settings and its data, to be pickled and sent."""
+        """Bind one worker's task to its settings and its data."""
         worker, job = placement.workers[rank], placement.jobs[rank]
         pieces = [np.flatnonzero(owners == rank) for owners in placement.owners]
         ranges, first_row = [], 0
@@ -183,11 +187,15 @@ class DistributedFit:
         row_ranges, edges = np.concatenate(ranges), np.cumsum([0, *placement.quotas]).tolist()
         task_range = edges[rank], edges[rank + 1]
         task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
+        device = "cuda" if is_gpu_list(self._request) else self._request
+        limit = settings().gpu_memory_limit
+        if worker.own_gpu:  # Nothing is pickled for a thread, which must still own its task.
+            task, device, limit = deepcopy(task), worker.own_gpu.device, worker.own_gpu.free_bytes
         config = WorkerConfig(
             address=worker.address,
-            device="cpu" if worker.address in self._failed_gpus else self._request,
+            device="cpu" if worker.address in self._failed_gpus else device,
             n_threads=min(worker.threads, job.max_threads or worker.threads),
-            gpu_memory_limit=settings().gpu_memory_limit,
+            gpu_memory_limit=limit,
             max_process_bytes=worker.max_bytes,
             sklearn_config=sklearn.get_config(),
         )

@@ -30,7 +30,7 @@ from breakeven.planner.job import START_UP, CostEstimate, Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.report import Report
 from breakeven.utils.arrays import Array, DType
-from breakeven.utils.config import n_threads
+from breakeven.utils.config import gpu_index, n_threads
 from breakeven.utils.units import format_bytes
 from breakeven.utils.warnings import warn
 
@@ -38,6 +38,10 @@ T = TypeVar("T")
 _WARNING_RATIO = 2
 # A search's fits, and a scorer's predictions, were planned with the call that they are part of.
 _is_inside_a_call = ContextVar("breakeven.is_inside_a_call", default=False)
+
+
+def is_inside_a_call() -> bool:
+    return _is_inside_a_call.get()
 
 
 class HostMemoryError(MemoryError):
@@ -156,8 +160,10 @@ class _Call:
     def try_gpu(self, task: Callable[[Context], T], job: Job) -> tuple[T, Report] | str:
         """Run the task on the GPU. Under "auto", return the cause of a failure as text."""
         request = self._choice.request
+        index = chosen_gpu(request, job.data)
+        name = "the GPU" if gpu_index(request) is None else f"GPU {index}"
         try:
-            gpu = start_gpu(chosen_gpu(request, job.data))
+            gpu = start_gpu(index)
             self._phases[START_UP] = self._unaccounted()
             # A call that returns arrays stays on the stream where the caller will use them.
             with gpu.in_use(), nullcontext() if job.result_bytes_per_row else gpu.own_stream():
@@ -169,8 +175,8 @@ class _Call:
             if request == "auto":
                 return f"the GPU ran out of memory {sizes}"
             raise MemoryError(
-                f"The GPU ran out of memory {sizes}. Free some, stream the input with "
-                "config(gpu_memory_limit=...), or use device='auto'."
+                f"{name.replace('the', 'The')} ran out of memory {sizes}. Free some, stream the "
+                "input with config(gpu_memory_limit=...), or use device='auto'."
             ) from None
         except GpuUnavailableError as error:
             if request == "auto":
@@ -179,7 +185,7 @@ class _Call:
         except Exception as error:
             if not is_fault(error):
                 raise
-            cause = f"the GPU failed ({str(error).strip().splitlines()[0]})"
+            cause = f"{name} failed ({str(error).strip().splitlines()[0]})"
             if request == "auto":
                 return cause
             raise GpuUnavailableError(cause) from error

@@ -11,8 +11,8 @@ import pyarrow as pa
 import sklearn
 
 from breakeven.comm.communicator import Communicator
-from breakeven.comm.dask import DaskCommunicator
 from breakeven.comm.messages import WorkerLostError
+from breakeven.comm.worker import WorkerCommunicator
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.execution.local import Context, execute
@@ -45,9 +45,9 @@ class Shard(NamedTuple):
 
 
 # The context's source is the worker's rows of the first input.
-ShardTask: TypeAlias = Callable[[Context, DaskCommunicator, Shard], Any]
+ShardTask: TypeAlias = Callable[[Context, WorkerCommunicator, Shard], Any]
 # This gets all of X, plans its own calls, and returns its result and its report.
-WholeInputTask: TypeAlias = Callable[[Any, DaskCommunicator], tuple[Any, Report]]
+WholeInputTask: TypeAlias = Callable[[Any, WorkerCommunicator], tuple[Any, Report]]
 
 
 def row_numbers(row_ranges: HostArray) -> HostArray:
@@ -65,7 +65,7 @@ def local_row_numbers(row_ranges: HostArray, rows: HostArray) -> HostArray:
 
 
 def run_on_shard(
-    config: WorkerConfig, job: Job, shard: Shard, task: ShardTask, comm: DaskCommunicator
+    config: WorkerConfig, job: Job, shard: Shard, task: ShardTask, comm: WorkerCommunicator
 ) -> tuple[Any, Report]:
     """Run the task on this worker's rows, on the device that is fastest here."""
     started, has_run = time.perf_counter(), False
@@ -87,7 +87,7 @@ def run_on_whole_input(
     config: WorkerConfig,
     fetch: Callable[[Communicator], Any],
     task: WholeInputTask,
-    comm: DaskCommunicator,
+    comm: WorkerCommunicator,
 ) -> tuple[Any, Report]:
     """Fetch all of X to this worker, and run the task on it."""
     with _configured(config):
@@ -100,6 +100,7 @@ def _configured(config: WorkerConfig) -> Iterator[None]:
     pa.set_cpu_count(max(pa.cpu_count(), config.n_threads))
     settings = override_settings(
         device=config.device,
+        own_gpu=config.device if config.device.startswith("cuda") else "cuda",
         n_threads=config.n_threads,
         gpu_memory_limit=config.gpu_memory_limit,
         max_process_bytes=config.max_process_bytes,

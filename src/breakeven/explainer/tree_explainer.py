@@ -49,7 +49,7 @@ class TreeExplainer:
         of its splits in proportion to their cover. "auto" is the first if there is `data`.
     feature_names : list of str, optional
         The names for an `Explanation`, if X has none.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
 
     Attributes
     ----------

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from breakeven.comm.dask import DaskCommunicator
+from breakeven.comm.worker import WorkerCommunicator
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
@@ -72,7 +72,7 @@ def _grow_on_worker(
     problem: ForestProblem,
     tree_ranges: list[range],
     context: Context,
-    comm: DaskCommunicator,
+    comm: WorkerCommunicator,
     shard: Shard,
 ) -> RankedColumns | None:
     """Grow one worker's trees, and send each batch to the client with its first tree's number."""
@@ -106,7 +106,7 @@ def _sum_on_worker(
     sampler: BootstrapSampler,
     ranks: dict[int, CategoryRanks],
     context: Context,
-    _: DaskCommunicator,
+    _: WorkerCommunicator,
     shard: Shard,
 ) -> tuple[HostArray, HostArray, HostArray] | None:
     rows = row_numbers(shard.row_ranges)

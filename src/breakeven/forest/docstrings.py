@@ -39,7 +39,7 @@ ccp_alpha : float, default=0.0
 monotonic_cst : array-like of -1, 0 or 1 for each column, or None, default=None
     With 1, the prediction never falls as that column rises, and with -1 it never rises. It needs
     one output. A classifier needs two classes, and this applies to the second one's probability.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     Where to run. "auto" picks the device on which each call should finish first.
 """
 _ATTRIBUTES = """

@@ -20,7 +20,7 @@ from breakeven.planner.explanations import describe_choice
 from breakeven.planner.job import START_UP, CostEstimate, Job, estimate_cost
 from breakeven.planner.machine import Machine, cpu_machine, gpu_machine, hypothetical_machine
 from breakeven.planner.work import DataSummary
-from breakeven.utils.config import check_device, gpu_index, settings
+from breakeven.utils.config import check_device, is_gpu_list, listed_gpus, settings
 from breakeven.utils.units import format_seconds
 
 # A forced device that loses less time than this is not worth a warning.
@@ -30,7 +30,7 @@ NOTICEABLE_SECONDS = 1.0
 class DeviceChoice(NamedTuple):
     """The device that a call will run on, with the estimates behind that choice."""
 
-    request: str  # This is what the user asked for: "auto", "cpu", "cuda" or "cuda:N".
+    request: str  # This is what the user asked for, such as "auto" or "cuda:1".
     device: str
     cpu: CostEstimate
     gpu: CostEstimate | None = None  # It is None if the GPU is unusable, or not worth querying.
@@ -112,12 +112,14 @@ history = CallHistory()
 
 def requested_device(device: str) -> str:
     """Resolve an estimator's `device`: "auto" defers to the one that `config` sets."""
-    return settings().device if check_device(device) == "auto" else device
+    request = settings().device if check_device(device) == "auto" else device
+    return (settings().own_gpu or request) if is_gpu_list(request) else request
 
 
 def chosen_gpu(device: str, data: DataSummary) -> int | None:
-    """Give the index in "cuda:N", or else that of the data's GPU. None means the current GPU."""
-    return data.gpu_index if gpu_index(device) is None else gpu_index(device)
+    """Give the data's GPU if `device` allows it, or else the first listed. None is the current."""
+    listed = listed_gpus(device)
+    return data.gpu_index if not listed or data.gpu_index in listed else listed[0]
 
 
 def choose_device(job: Job, request: str, must_compare: bool = False) -> DeviceChoice:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from breakeven.cuda.gpu import KEPT_BYTES
+from breakeven.distributed.workers import Link
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, DataSummary, Phases, Work
@@ -36,7 +37,7 @@ class Job(NamedTuple):
         Whether every worker needs all the rows.
     target_bytes_per_row
         The size of the targets and weights that the client sends with each row.
-    n_workers, fraction
+    n_workers, fraction, is_thread, link
         Set by placement, for one worker's part of the job. See `Machine`.
     """
 
@@ -50,6 +51,8 @@ class Job(NamedTuple):
     target_bytes_per_row: int = 0
     n_workers: int = 1
     fraction: float = 1.0
+    is_thread: bool = False
+    link: Link | None = None
 
 
 class CostEstimate(NamedTuple):
@@ -87,7 +90,9 @@ def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEst
     if job.max_threads:
         machine = machine._replace(threads=job.max_threads)
     if job.n_workers > 1:
-        machine = machine._replace(n_workers=job.n_workers, fraction=job.fraction)
+        machine = machine._replace(
+            n_workers=job.n_workers, fraction=job.fraction, is_thread=job.is_thread, link=job.link
+        )
     job_phases, min_bytes, optional_bytes = job.work(job.data, machine)
     data = job.data if job.needs_whole_input else machine.local_part(job.data)
     is_input_on_gpu = data.gpu_index is not None

@@ -9,6 +9,7 @@ from breakeven.cuda import nvml, rmm_pool
 from breakeven.cuda.gpu import start_gpu, started_gpu
 from breakeven.cuda.nvml import GpuSpecs
 from breakeven.data.memory import HostMemory
+from breakeven.distributed.workers import Link
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
 from breakeven.planner.work import Amount, DataSummary
@@ -30,6 +31,8 @@ class Machine(NamedTuple):
     capacity: float  # This is the device's free memory, in bytes.
     n_workers: int = 1
     fraction: float = 1.0
+    is_thread: bool = False  # Whether the workers are threads of one process.
+    link: Link | None = None
 
     @property
     def is_gpu(self) -> bool:

@@ -35,10 +35,14 @@ _FLOP32 = Operation("multiplying in float32", 2.5e-11, 4.7e-13, 2.2e-14, Bound.A
 _FLOP64 = Operation("multiplying in float64", 3.5e-11, 2.3e-12, 2.2e-14, Bound.FLOAT64)
 _MIN_FLOPS_PER_THREAD = 1 << 24
 
-# These hold for workers on loopback, or on a network of 10 Gbit/s or more.
+# These hold for workers on loopback.
 _WORKER_START = Operation("starting the workers", serial=2.5e-2)
 _MESSAGE = Operation("waiting for other workers", serial=1.3e-3)
 _SENT_BYTE = Operation("sending between workers", serial=2e-9)
+# These hold for the threads that drive one process's GPUs.
+_THREAD_START = Operation("starting a thread for each GPU", serial=2e-3)
+_THREAD_MESSAGE = Operation("waiting for other GPUs", serial=1e-4)
+_COPIED_BYTE = Operation("copying between the GPUs' threads", serial=3e-10)
 
 
 def gpu_start_up(has_context: bool) -> list[Amount]:
@@ -94,9 +98,10 @@ def matmul(flops: float, dtype: DType, max_threads: float | None = None) -> Amou
     return operation(flops, max_threads or flops / _MIN_FLOPS_PER_THREAD)
 
 
-def worker_start_up(n_workers: int, n_moved_bytes: float) -> list[Amount]:
-    """Count starting a fit on a cluster's workers, and sending them their input."""
-    return [_WORKER_START(1), _MESSAGE(3 * n_workers), _SENT_BYTE(n_moved_bytes)]
+def worker_start_up(n_workers: int, n_moved_bytes: float, machine: Machine) -> list[Amount]:
+    """Count starting a fit on workers, and sending them their input."""
+    start = _THREAD_START(n_workers) if machine.is_thread else _WORKER_START(1)
+    return [start, *_messages(3 * n_workers, n_moved_bytes, machine)]
 
 
 def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
@@ -104,12 +109,20 @@ def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
     if machine.n_workers == 1:
         return []
     n_hops = (machine.n_workers - 1).bit_length()
-    return [_MESSAGE(n_calls * n_hops), _SENT_BYTE(n_bytes * n_hops)]
+    return _messages(n_calls * n_hops, n_bytes * n_hops, machine)
 
 
 def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
     """Count all-gathers of `n_bytes` in all. This worker already has its fraction of them."""
     if machine.n_workers == 1:
         return []
-    n_messages = n_calls * machine.n_workers / 2
-    return [_MESSAGE(n_messages), _SENT_BYTE(n_bytes * (1 - machine.fraction))]
+    return _messages(n_calls * machine.n_workers / 2, n_bytes * (1 - machine.fraction), machine)
+
+
+def _messages(count: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    if machine.is_thread:
+        return [_THREAD_MESSAGE(count), _COPIED_BYTE(n_bytes)]
+    if link := machine.link:  # A slower link counts as that much more traffic on loopback.
+        count *= link.seconds_per_message / _MESSAGE.serial
+        n_bytes *= link.seconds_per_byte / _SENT_BYTE.serial
+    return [_MESSAGE(count), _SENT_BYTE(n_bytes)]

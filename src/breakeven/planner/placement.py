@@ -1,4 +1,6 @@
-"""Placing a job on a cluster: how many workers to use, which ones, and with what part each.
+"""Placing a job on workers: how many to use, which ones, and with what part each.
+
+The workers are a cluster's, or else threads of this process that each drive a GPU.
 
 The workers are ranked by speed, and the job is estimated on the best one, the best two, and so on.
 A placement takes as long as its slowest worker, plus the time to start the workers and move their
@@ -23,6 +25,7 @@ from breakeven.planner.choice import DeviceChoice, choose_between
 from breakeven.planner.job import Job, estimate_cost
 from breakeven.planner.machine import Machine, hypothetical_machine
 from breakeven.planner.rates import rates_for
+from breakeven.planner.work import Bound
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import settings
 from breakeven.utils.units import format_seconds
@@ -64,12 +67,17 @@ def choose_placement(
     job: Job, request: str, workers: list[Worker], layouts: list[PieceLayout]
 ) -> PlacementChoice:
     """Choose the workers for a job. `layouts` has one entry for each input, starting with X."""
-    layout = layouts[0]
+    layout, is_thread = layouts[0], workers[0].own_gpu is not None
     data = replace(job.data, is_file=layout.is_file, gpu_index=0 if layout.is_on_gpu else None)
-    model = _ClusterModel(job._replace(data=data), request, layouts)
+    job = job._replace(
+        data=job.data if is_thread else data, is_thread=is_thread, link=workers[0].link
+    )
+    model, noun = _ClusterModel(job, request, layouts), "GPU" if is_thread else "worker"
     max_workers = job.n_tasks or len(layout.sizes)
     ranked = _lend_threads(model.rank(_eligible_workers(workers, request, layout)), max_workers)
-    n_requested = settings().n_workers
+    n_requested, asked = settings().n_workers, f"n_workers={settings().n_workers}"
+    if not n_requested and is_thread and len({w.hardware.gpu_id for w in workers}) < len(workers):
+        n_requested, asked = len(workers), f"device={request!r}"  # A GPU is listed twice.
     n_required = n_requested and min(n_requested, len(ranked))
 
     best: dict[int, Placement] = {}
@@ -84,11 +92,11 @@ def choose_placement(
 
     if n_required:
         count = max(n for n in best if n <= n_required)
-        but = "" if count == n_requested else f", and only {_count_workers(count)} can have work"
-        return PlacementChoice(best[count], seconds, f"n_workers={n_requested} was asked for{but}.")
+        but = "" if count == n_requested else f", and only {_count(count, noun)} can have work"
+        return PlacementChoice(best[count], seconds, f"{asked} was asked for{but}.")
     enough = _MIN_SPEEDUP * min(seconds.values())
     count = min(n for n in seconds if seconds[n] <= enough) if enough < math.inf else max(seconds)
-    reason = _describe_count(count, seconds, job, has_spares=max_workers < len(workers))
+    reason = _describe_count(count, seconds, job, noun, has_spares=max_workers < len(workers))
     return PlacementChoice(best[count], seconds, reason)
 
 
@@ -109,6 +117,7 @@ class _ClusterModel:
     def place(self, workers: list[Worker], rebalance: bool) -> Placement:
         """Divide the job among the workers by their speed. Any that get no rows are left out."""
         job, addresses = self._job, [worker.address for worker in workers]
+        n_sharing = len(workers) if job.is_thread else 1
         speeds = np.array([1 / self._seconds_alone(worker) for worker in workers])
         quotas = speeds / speeds.sum()
         owners = [layout.assign(addresses, quotas, rebalance) for layout in self._layouts]
@@ -121,13 +130,25 @@ class _ClusterModel:
         else:
             return self.place([w for w, n in zip(workers, rows, strict=True) if n], rebalance)
 
+        workers = [w._replace(threads=max(w.threads // n_sharing, 1)) for w in workers]
+        if job.is_thread and len(workers) > 1:  # Input on a GPU reaches the others by the host.
+            job = job._replace(data=replace(job.data, gpu_index=None))
         jobs = [job._replace(n_workers=len(workers), fraction=f) for f in fractions.tolist()]
         choices = [self._choose(*pair) for pair in zip(workers, jobs, strict=True)]
         received, moved_bytes = self._transfers(addresses, owners[0], rows)
-        setup = choices[0].cpu.machine.seconds(overheads.worker_start_up(len(workers), moved_bytes))
+        setup = self._setup_seconds(len(workers), moved_bytes, choices[0].cpu.machine)
         fits = all(map(_fits_on, workers, choices, received))
-        seconds = setup + _slowest_worker_seconds(workers, choices)
+        seconds = float(setup + _slowest_worker_seconds(workers, choices))
         return Placement(workers, quotas, jobs, choices, owners, setup, seconds, fits)
+
+    def _setup_seconds(self, n_workers: int, moved_bytes: float, host: Machine) -> float:
+        job = self._job
+        if job.is_thread and n_workers == 1:  # The calling thread does the work.
+            return 0.0
+        amounts = overheads.worker_start_up(n_workers, moved_bytes, host._replace(link=job.link))
+        if job.is_thread and job.data.gpu_index is not None:
+            amounts += overheads.download(job.data.n_bytes)
+        return host.seconds(amounts)
 
     def _transfers(
         self, addresses: list[str], owners: HostArray, rows: HostArray
@@ -137,7 +158,7 @@ class _ClusterModel:
         n_received = rows if layout.is_sent else layout.rows_to_move(owners, addresses)
         if job.needs_whole_input and not layout.is_file:
             n_received = n_received + job.data.n_rows - rows
-        received = n_received * job.data.n_bytes / job.data.n_rows
+        received = n_received * job.data.n_bytes / job.data.n_rows * (not job.is_thread)
         # The client sends to one worker at a time, but workers fetch from each other in parallel.
         input_bytes = received.sum() if layout.is_sent else received.max()
         n_targets = job.data.n_rows * (len(addresses) if job.n_tasks else 1)
@@ -152,12 +173,18 @@ class _ClusterModel:
         threads = min(worker.threads, job.max_threads or worker.threads)
         free_bytes = _UNLIMITED_BYTES if ignore_memory else _free_bytes(worker)
         card = None if worker.hardware.no_gpu_reason else worker.hardware.gpu_specs or UNKNOWN
-        if (key := (threads, free_bytes, card, job.n_workers, job.fraction)) not in self._choices:
+        own = worker.own_gpu
+        if own and job.data.gpu_index not in (None, own.number):
+            job = job._replace(data=replace(job.data, gpu_index=None))
+        part = job.data.gpu_index, job.n_workers, job.fraction
+        if (key := (threads, free_bytes, card, own and own.free_bytes, part)) not in self._choices:
             job = job._replace(max_threads=threads)
             cpu = estimate_cost(job, Machine(rates_for(None), threads, free_bytes), [])
             self._choices[key] = DeviceChoice(self._request, "cpu", cpu)
             if card:
                 gpu = hypothetical_machine(card)
+                if own:
+                    gpu = Machine(rates_for(card), threads, own.free_bytes)
                 gpu = gpu._replace(capacity=_UNLIMITED_BYTES) if ignore_memory else gpu
                 self._choices[key] = choose_between(self._request, cpu, estimate_cost(job, gpu, []))
         return self._choices[key]._replace(no_gpu_reason=worker.hardware.no_gpu_reason)
@@ -182,9 +209,12 @@ def _slowest_worker_seconds(workers: list[Worker], choices: list[DeviceChoice]) 
         estimate = choice.estimate
         seconds = sum(estimate.phases.values())
         if estimate.machine.is_gpu:
-            on_gpu = (a for a in chain(*estimate.amounts.values()) if a.operation.bound)
+            on_gpu = [a for a in chain(*estimate.amounts.values()) if a.operation.bound]
             n_others = n_users[worker.host, worker.hardware.gpu_id] - 1
             seconds += n_others * estimate.machine.seconds(on_gpu)
+            if worker.own_gpu:  # Threads launch kernels in turn, since that needs the GIL.
+                launches = (a for a in on_gpu if a.operation.bound == Bound.LATENCY)
+                seconds += (len(workers) - 1 - n_others) * estimate.machine.seconds(launches)
         slowest = max(slowest, seconds)
     return slowest
 
@@ -217,19 +247,21 @@ def _counts_to_try(n_available: int, n_required: int | None) -> list[int]:
     return sorted(count for count in counts if count <= n_available)
 
 
-def _describe_count(count: int, seconds: dict[int, float], job: Job, has_spares: bool) -> str:
-    """Say why the fit uses `count` workers, as the end of a sentence."""
+def _describe_count(
+    count: int, seconds: dict[int, float], job: Job, noun: str, has_spares: bool
+) -> str:
+    """Say why the call uses `count` workers, as the end of a sentence."""
     if seconds[count] == math.inf:
-        return "the fit looks too large for the workers' memory, so all of them are used."
+        return f"the fit looks too large for the {noun}s' memory, so all of them are used."
     if len(seconds) == 1:
         cause = "it is a single task" if job.n_tasks else "the input has one partition"
-        return f"one worker is used, since {cause if has_spares else 'there is no other'}."
-    chosen = f"{_count_workers(count)} should take {format_seconds(seconds[count])}"
+        return f"one {noun} is used, since {cause if has_spares else 'there is no other'}."
+    chosen = f"{_count(count, noun)} should take {format_seconds(seconds[count])}"
     other = max(seconds) if count == 1 else 1
     if seconds[other] == math.inf:
-        return f"{chosen}, and {_count_workers(other)} would not have enough memory."
-    return f"{chosen}, and {_count_workers(other)} {format_seconds(seconds[other])}."
+        return f"{chosen}, and {_count(other, noun)} would not have enough memory."
+    return f"{chosen}, and {_count(other, noun)} {format_seconds(seconds[other])}."
 
 
-def _count_workers(count: int) -> str:
-    return "one worker" if count == 1 else f"{count} workers"
+def _count(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count} {noun}s"

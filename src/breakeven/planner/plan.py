@@ -19,6 +19,7 @@ from breakeven.utils.units import format_bytes, format_seconds
 _LINE_STYLES = {"cpu": "C0-", "cuda": "C1-", "cuda, once started": "C1--"}
 # The plot extends by this factor beyond the smallest and the largest marked number of rows.
 _PLOT_MARGIN = 30
+_GPUS = "The times by number of GPUs are projections, and leave out their start-up."
 
 
 @pickled_by_stable_name
@@ -53,10 +54,13 @@ class Plan(Tabular):
     is_calibrated : bool
         Whether all rates were measured on this machine. It is False for a card named by `gpu=`.
     workers : int
-        The number of a cluster's workers that the fit would use, or 1 without a cluster. On a
+        The number of a cluster's workers, or of the listed GPUs, that the call would use. On a
         cluster, the figures for each device are those of the first worker.
     seconds_by_workers : dict
         The predicted seconds for each number of workers. It is empty without a cluster.
+    seconds_by_gpus : dict
+        The predicted seconds for each number of this machine's GPUs. It is empty unless there are
+        several to choose among.
     """
 
     device: str
@@ -74,6 +78,11 @@ class Plan(Tabular):
     _remarks: list[str]
     _n_rows: int
     _curves: Curves = field(compare=False)
+    _seconds_by_gpus: tuple[tuple[int, float], ...] = ()  # Earlier pickles lack it.
+
+    @property
+    def seconds_by_gpus(self) -> dict[int, float]:
+        return dict(self._seconds_by_gpus)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each device's time against the number of rows, and return the Matplotlib axes."""
@@ -118,6 +127,8 @@ class Plan(Tabular):
         for count, seconds in self.seconds_by_workers.items():
             totals = (_format_total(seconds) if d in self.device else "" for d in devices)
             rows.append([f"on {count} worker{'s' if count > 1 else ''}", *totals])
+        for count, seconds in self._seconds_by_gpus:
+            rows.append([f"on {count} GPU{'s' if count > 1 else ''}", "", _format_total(seconds)])
         return f"Use {self.device}: {self.reason}", rows
 
     def _notes(self) -> list[str]:
@@ -158,6 +169,18 @@ def make_cluster_plan(placement: PlacementChoice, basis: str) -> Plan:
         workers=len(placement.chosen.workers),
         seconds_by_workers=placement.seconds_by_workers,
     )
+
+
+def with_several_gpus(plan: Plan, placement: PlacementChoice, is_allowed: bool) -> Plan:
+    """Add the times on several GPUs to the plan for one. If they are not allowed, only advise."""
+    count, seconds = len(placement.chosen.workers), placement.seconds_by_workers
+    plan = replace(plan, _seconds_by_gpus=tuple(seconds.items()), _remarks=[*plan._remarks, _GPUS])
+    if is_allowed:
+        numbers = ",".join(worker.hardware.gpu_id for worker in placement.chosen.workers)
+        return replace(plan, device=f"cuda:{numbers}", reason=placement.reason, workers=count)
+    if count > 1 and seconds[count] < plan.seconds["cpu"]:
+        plan._remarks.insert(0, f"With device='cuda:all', {placement.reason}")
+    return plan
 
 
 def _plan_from(job: Job, choice: DeviceChoice, basis: str) -> Plan:

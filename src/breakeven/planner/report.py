@@ -21,7 +21,7 @@ class Report(Tabular):
     ----------
     device : str
         "cpu", "cuda", or "cuda:N" for a GPU other than the first. A cluster that used both kinds
-        of device has "cpu and cuda".
+        of device has "cpu and cuda", and two GPUs have "cuda and cuda:1".
     threads : int
         The number of CPU threads that the fit was allowed, over all workers.
     seconds : float
@@ -35,7 +35,7 @@ class Report(Tabular):
     reason : str
         The reason for the choice of device.
     workers : int
-        The number of processes that did the work, which is 1 without a cluster.
+        The number of a cluster's workers, or of this process's GPUs, that did the work.
     bytes_exchanged : int
         The bytes that the fit sent between a cluster's workers, and between them and the client.
     """
@@ -62,8 +62,9 @@ class Report(Tabular):
                 rows.append([name, *(format_seconds(cell) if cell else "-" for cell in cells)])
         rows.append(["threads", str(self.threads), ""])
         rows.append(["bus traffic", format_bytes(self.bytes_moved), ""])
-        if self.bytes_exchanged:
+        if self.bytes_exchanged or self.workers > 1:
             rows.append(["workers", str(self.workers), ""])
+        if self.bytes_exchanged:
             rows.append(["network traffic", format_bytes(self.bytes_exchanged), ""])
         return f"Ran on {self.device}: {self.reason}", rows
 

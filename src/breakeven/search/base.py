@@ -14,6 +14,7 @@ from sklearn.utils import indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from breakeven.base.estimator import Estimator
 from breakeven.base.fit import with_input_time
 from breakeven.base.state import VersionedState
 from breakeven.compat import sklearn_search
@@ -21,17 +22,19 @@ from breakeven.compat.sklearn import validate_parameters
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import client_for, compute_together, materialized
+from breakeven.execution.pools import DaskPool
+from breakeven.execution.several_gpus import choose_gpus, may_divide
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
-from breakeven.search.cost import search_job
+from breakeven.search.cost import cluster_job, search_job
 from breakeven.search.distributed import ClusterRunner
 from breakeven.search.local import LocalRunner
-from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with
+from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with, last_step
 from breakeven.search.report import ReportBuilder
 from breakeven.search.row_arguments import RowScorer, split_row_arguments
 from breakeven.search.scores import ScoreCollector
-from breakeven.utils.config import config
+from breakeven.utils.config import config, settings
 from breakeven.utils.docstrings import with_sections
 from breakeven.utils.progress import progress
 
@@ -43,7 +46,7 @@ scoring, refit, cv, verbose, error_score, return_train_score
 n_jobs
     Applies only to fits that cannot be batched, as any `pre_dispatch` does. Batches use the threads
     that `config` allows.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     The device for estimators whose own `device` is "auto". "auto" chooses once for each batch.
 """,
     attributes="""
@@ -187,14 +190,31 @@ class BaseSearch(VersionedState):
             )
         with progress("Searching", len(keys)) as advance:
             scores = ScoreCollector(problem, advance)
-            runner: Runner = LocalRunner(scores, report)
-            if client := client_for(problem.X):
-                runner = ClusterRunner(client, scores, bool(self.refit), report.started)
-                stack.enter_context(runner.cluster)
+            runner = self._make_runner(scores, report, stack)
             runner.evaluate(keys)
         fits = [scores.results[key] for key in keys]
         sklearn_search.check_failures(self, fits)
         return runner, fits
+
+    def _make_runner(
+        self, scores: ScoreCollector, report: ReportBuilder, stack: ExitStack
+    ) -> Runner:
+        """Choose between a cluster, several of this process's GPUs, and one device."""
+        problem, model = scores.problem, last_step(self.estimator)
+        request = requested_device(model.device) if isinstance(model, Estimator) else "auto"
+        client = client_for(problem.X)
+        if not (client or may_divide(request)):
+            return LocalRunner(scores, report)
+        job = cluster_job(problem, bool(self.refit))
+        if client:
+            runner = ClusterRunner(DaskPool(client), job, settings().device, scores, report.started)
+        elif (gpus := choose_gpus(job, request)).single:
+            stack.enter_context(gpus.on_single())
+            return LocalRunner(scores, report)
+        else:
+            runner = ClusterRunner(gpus.pool, job, request, scores, report.started)
+        stack.enter_context(runner.cluster)
+        return runner
 
     def _store_scorer(self) -> None:
         """Set `scorer_`. Loading a model file calls this too, since files hold no scorers."""

@@ -1,4 +1,4 @@
-"""Running a search on a cluster. Each worker gets all of X once, and runs some of the fits."""
+"""Running a search on workers. Each gets all of X once, and runs some of the fits."""
 
 from collections import defaultdict
 from functools import partial
@@ -6,19 +6,21 @@ from typing import Any
 
 import joblib
 
-from breakeven.comm.dask import CLIENT, DaskCommunicator
+from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.compat.sklearn import num_samples
 from breakeven.distributed.sharding import as_sharded_input
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
+from breakeven.execution.pools import WorkerPool
 from breakeven.execution.worker import WholeInputTask
+from breakeven.planner.job import Job
 from breakeven.planner.report import Report
-from breakeven.search.cost import cluster_job, warm_start_chains
+from breakeven.search.cost import warm_start_chains
 from breakeven.search.local import LocalRunner
 from breakeven.search.problem import FitKey, SearchProblem
 from breakeven.search.report import ReportBuilder
 from breakeven.search.scores import ScoreCollector
-from breakeven.utils.config import n_threads, settings
+from breakeven.utils.config import n_threads
 
 
 class ClusterRunner:
@@ -27,10 +29,11 @@ class ClusterRunner:
     If a worker is lost, only the fits whose scores have not yet arrived run again.
     """
 
-    def __init__(self, client: Any, scores: ScoreCollector, refits: bool, started: float) -> None:
-        X, job = scores.problem.X, cluster_job(scores.problem, refits)
-        inputs = [as_sharded_input(X, num_samples(X))]
-        self.cluster = DistributedFit(client, inputs, job, settings().device, started)
+    def __init__(
+        self, pool: WorkerPool, job: Job, request: str, scores: ScoreCollector, started: float
+    ) -> None:
+        inputs = [as_sharded_input(scores.problem.X, num_samples(scores.problem.X))]
+        self.cluster = DistributedFit(pool, inputs, job, request, started)
         self._scores, self._n_busy = scores, 0
 
     def evaluate(self, keys: list[FitKey]) -> None:
@@ -73,7 +76,7 @@ class ClusterRunner:
 
 
 def _search_on_worker(
-    problem: SearchProblem, keys: list[FitKey], X: Any, comm: DaskCommunicator
+    problem: SearchProblem, keys: list[FitKey], X: Any, comm: WorkerCommunicator
 ) -> tuple[Any, Report]:
     """Run some fits and send their scores to the client. The first worker then does the refit."""
     scores = ScoreCollector(problem._replace(X=X, n_jobs=n_threads()), comm.send_to_client)

@@ -40,7 +40,8 @@ from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Block, Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
-from breakeven.execution.local import Context, HostMemoryError, execute
+from breakeven.execution.local import Context, HostMemoryError
+from breakeven.execution.several_gpus import execute_by_rows
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
@@ -149,7 +150,7 @@ class TreeShap:
                 return context.result(size.n_results, FLOAT64, fill).reshape(-1, *to.row_shape)
 
         with self.model._thread_limit():
-            values, self.report = execute(task, source, job, request, started)
+            values, self.report = execute_by_rows(task, source, job, request, started)
         return values
 
     def size(self, has_pairs: bool) -> ShapSize:

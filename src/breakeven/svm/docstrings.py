@@ -23,7 +23,7 @@ cache_size : float, default=200
     In megabytes. On the CPU, the kernel cache may take 2 GiB, or this much if it is more.
 verbose : bool, default=False
     Print the number of support vectors and steps, and `report_`.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     "auto" runs each call on the device where it should finish first.
 """
 

@@ -23,9 +23,11 @@ class Settings:
     progress: bool = True
     client: Any = None
     n_workers: int | None = None
+    own_gpu: str | None = None  # Once a call has chosen from a list of GPUs, this replaces it.
     max_process_bytes: float = math.inf  # A Dask worker's memory limit sets this.
 
 
+_DEVICE = re.compile(r"auto|cpu|cuda(:all|:[0-9]+(,[0-9]+)*)?")
 _settings = ContextVar("breakeven.settings", default=Settings())  # noqa: B039 (frozen)
 
 
@@ -46,8 +48,11 @@ def context_for_thread() -> Context:
 
 
 def check_device(device: object) -> str:
-    if not (isinstance(device, str) and re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device)):
-        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {device!r}.")
+    if not (isinstance(device, str) and _DEVICE.fullmatch(device)):
+        raise ValueError(
+            "device must be 'auto', 'cpu', 'cuda', 'cuda:N', a list such as 'cuda:0,1', or "
+            f"'cuda:all'; got {device!r}."
+        )
     return device
 
 
@@ -57,9 +62,18 @@ def check_count(count: Any, name: str) -> int:
     return int(count)
 
 
+def is_gpu_list(device: str) -> bool:
+    return device == "cuda:all" or "," in device
+
+
+def listed_gpus(device: str) -> list[int]:
+    """The numbers in "cuda:N" or "cuda:0,1". Any other name has none."""
+    return list(map(int, re.findall(r"[0-9]+", device)))
+
+
 def gpu_index(device: str) -> int | None:
-    """The N of "cuda:N", or None if the name does not pick a GPU."""
-    return int(device.partition(":")[2]) if ":" in device else None
+    """The first GPU that the name picks, or None if it picks none."""
+    return next(iter(listed_gpus(device)), None)
 
 
 def config(
@@ -75,7 +89,7 @@ def config(
 
     Parameters
     ----------
-    device : {"auto", "cpu", "cuda", "cuda:N"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}
         Where estimators run whose own `device` is "auto".
     n_threads : int
         CPU threads a call may use. The default is every core this process is allowed, within
@@ -87,7 +101,8 @@ def config(
     client : distributed.Client
         Fits and searches run on this cluster's workers.
     n_workers : int
-        On a cluster, use this many workers even if fewer would be faster, as far as there is work.
+        Use this many of a cluster's workers, or of the listed GPUs, even if fewer would be
+        faster, as far as there is work.
     """
     changes: dict[str, Any] = {}
     if device is not None:

@@ -53,7 +53,9 @@ def _bar(description: object, total: float | None) -> Iterator[Callable[[float],
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    is_interactive = console.is_terminal or console.is_jupyter
-    with Progress(console=console, transient=True, disable=not is_interactive) as bar:
+    if not (console.is_terminal or console.is_jupyter):  # A disabled bar may still print a line.
+        yield lambda done: None
+        return
+    with Progress(console=console, transient=True) as bar:
         task = bar.add_task(str(description), total=total)
         yield lambda done: bar.update(task, completed=done, description=str(description))

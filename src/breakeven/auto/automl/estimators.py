@@ -59,7 +59,7 @@ text, na_values, strip_units : default=()
     How to read a frame's text, as in `read`. A CSV or Excel file takes them there instead.
 random_state : int, RandomState or None, default=0
     Without `time_limit`, this fixes the result.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     "auto" runs each batch of fits on the device that is expected to finish first.
 """,
     attributes="""

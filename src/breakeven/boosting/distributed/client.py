@@ -18,7 +18,7 @@ from breakeven.boosting.rows import RowSplit
 from breakeven.boosting.runner import LocalRunner
 from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.structs import TrainParams
-from breakeven.comm.dask import CLIENT, DaskCommunicator
+from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.data.memory import HostMemory
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
@@ -130,7 +130,7 @@ def _serve(
     split: RowSplit,
     whole: RowSplit,
     context: Context,
-    comm: DaskCommunicator,
+    comm: WorkerCommunicator,
     shard: Shard,
 ) -> None:
     """On a worker: load the rows, and then answer the client's requests until it sends None."""

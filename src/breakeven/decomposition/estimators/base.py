@@ -85,10 +85,8 @@ class Decomposition(
     def _plan(self, problem: PcaProblem) -> Job:
         return cost.fit_job(problem.params, problem.data, problem.wants_scores)
 
-    def _cluster_client(self, problem: PcaProblem) -> Any:
-        """`partial_fit` runs in this process, as do genotypes, which workers would get unpacked."""
-        is_local = problem.is_incremental or problem.data.is_packed
-        return None if is_local else super()._cluster_client(problem)
+    def _can_divide(self, problem: PcaProblem) -> bool:
+        return not problem.is_incremental
 
     def _prepare(self, context: Context, problem: PcaProblem) -> LoadedData:
         loaded = pca.load(context, problem.params)

@@ -62,7 +62,7 @@ class PCA(Decomposition):
         frequency, and implies `missing="mean"`. Constant columns stay 0.
     missing : {"error", "mean"}, default="error"
         With "mean", NaN and nulls are replaced by their column's mean in the training data.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
         "auto" runs each call on the device that is predicted to finish first.
 
     Attributes

@@ -41,7 +41,7 @@ class TruncatedSVD(Decomposition):
     tol : float, default=0.0
         With "arpack", the largest residual allowed, relative to each squared singular value. 0
         selects a tolerance close to the rounding error.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
         "auto" runs each call on the device that is predicted to finish first.
 
     Attributes

@@ -121,9 +121,9 @@ class BaseForest(
         job = self._fit_job(data, problem.n_classes)
         return self._limit_worker_threads(job) if self._cluster_client(problem) else job
 
-    def _cluster_client(self, problem: ForestProblem) -> Any:
-        """A warm start with nothing to compute needs no cluster."""
-        return super()._cluster_client(problem) if problem.new_trees or self.oob_score else None
+    def _can_divide(self, problem: ForestProblem) -> bool:
+        """A warm start with nothing to compute needs no workers."""
+        return bool(problem.new_trees or self.oob_score)
 
     def _prepare(self, context: Context, problem: ForestProblem) -> RankedData | None:
         return load_ranked(context, problem) if self._needs_ranks(problem) else None

@@ -26,7 +26,7 @@ def import_model(
     model : path or fitted model
         A LightGBM or XGBoost booster, estimator or model file, or one of scikit-learn's random
         forests, extra trees or gradient boosters.
-    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     category_columns : list of str or int, optional
         The columns that had the dtype "category", for a LightGBM model that does not record them.
     """

@@ -36,7 +36,7 @@ random_state : int, RandomState or None, default=None
     Has no effect, since the solver is deterministic.
 verbose : int, default=0
     Print the number of iterations, and the report.
-device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}, default="auto"
     "auto" runs each call on the device that is predicted to finish first.
 """
 _ATTRIBUTES = """

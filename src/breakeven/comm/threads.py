@@ -1,0 +1,61 @@
+"""The transport between threads of one process, each of which drives a GPU.
+
+A message is copied as it is sent. Workers then share no state, just as on a cluster.
+"""
+
+import traceback
+from collections import defaultdict
+from concurrent.futures import CancelledError
+from copy import deepcopy
+from queue import Empty, SimpleQueue
+from threading import Event
+from typing import Any
+
+from breakeven.comm.worker import Outcome, WorkerCommunicator, WorkerProgram
+from breakeven.utils.threads import POLL_SECONDS, cancellable
+
+
+class Mailboxes:
+    """The queues between one fit's threads."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.cancelled = size, Event()
+        # The keys are (sender, receiver).
+        self.to_workers = defaultdict[tuple[int, int], SimpleQueue[Any]](SimpleQueue)
+        self.to_client = SimpleQueue[tuple[int, Any]]()
+
+    def post(self, sender: int, receiver: int, message: Any) -> None:
+        self.to_workers[sender, receiver].put(deepcopy(message))
+
+
+class ThreadCommunicator(WorkerCommunicator):
+    """One thread's communicator."""
+
+    def __init__(self, mailboxes: Mailboxes, rank: int) -> None:
+        self._mailboxes, self.rank, self.size = mailboxes, rank, mailboxes.size
+
+    def send(self, rank: int, message: Any) -> None:
+        self._mailboxes.post(self.rank, rank, message)
+
+    def recv(self, rank: int) -> Any:
+        while not self._mailboxes.cancelled.is_set():
+            try:
+                return self._mailboxes.to_workers[rank, self.rank].get(timeout=POLL_SECONDS)
+            except Empty:
+                continue
+        raise CancelledError
+
+    def send_to_client(self, message: Any) -> None:
+        if self._mailboxes.cancelled.is_set():
+            raise CancelledError
+        self._mailboxes.to_client.put((self.rank, deepcopy(message)))
+
+    def run_program(self, program: WorkerProgram) -> None:
+        """Run the program, and hand its outcome to the client. Its warnings are shown directly."""
+        try:
+            with cancellable(self._mailboxes.cancelled):
+                outcome = Outcome(program(self), None, [], 0)
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
+            outcome = Outcome(None, error, [], 0)
+        self._mailboxes.to_client.put((self.rank, outcome))

@@ -1,0 +1,43 @@
+"""Where a divided call's workers come from: a Dask cluster, or this process's GPUs."""
+
+from typing import Any, NamedTuple, Protocol
+
+from breakeven.distributed.dask_group import DaskGroup
+from breakeven.distributed.link import with_measured_link
+from breakeven.distributed.thread_group import ThreadGroup
+from breakeven.distributed.worker_group import WorkerGroup
+from breakeven.distributed.workers import Worker, list_workers
+
+
+class WorkerPool(Protocol):
+    """The workers that a call may choose among."""
+
+    def list_workers(self) -> list[Worker]:
+        """Describe those that accept work now."""
+
+    def make_group(self, workers: list[Worker]) -> WorkerGroup:
+        """Return a handle on the chosen ones, which have yet to start."""
+
+
+class DaskPool(NamedTuple):
+    """A cluster's workers."""
+
+    client: Any
+
+    def list_workers(self) -> list[Worker]:
+        return with_measured_link(self.client, list_workers(self.client))
+
+    def make_group(self, workers: list[Worker]) -> WorkerGroup:
+        return DaskGroup(self.client, [worker.address for worker in workers])
+
+
+class GpuPool(NamedTuple):
+    """A thread for each of this process's GPUs that the user allows."""
+
+    gpus: list[Worker]
+
+    def list_workers(self) -> list[Worker]:
+        return self.gpus
+
+    def make_group(self, workers: list[Worker]) -> WorkerGroup:
+        return ThreadGroup(len(workers))

@@ -1,0 +1,52 @@
+"""Several GPUs in this process, described as workers so that placement can choose among them."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from breakeven.cuda import cupy_api, nvml
+from breakeven.cuda.errors import GpuUnavailableError
+from breakeven.cuda.gpu import start_gpu
+from breakeven.cuda.nvml import GpuSpecs
+from breakeven.distributed.workers import Hardware, OwnGpu, Worker
+from breakeven.planner.machine import Machine, gpu_machine, hypothetical_machine
+from breakeven.utils.config import listed_gpus, n_threads
+
+
+def allowed_gpus(request: str) -> list[Worker]:
+    """Describe each GPU of "cuda:0,1" or "cuda:all". One that is listed twice is two workers."""
+    indices = listed_gpus(request)
+    start_gpu(indices[0] if indices else None)
+    n_visible = cupy_api.device_count()
+    if indices and max(indices) >= n_visible:
+        raise GpuUnavailableError(f"there is no GPU {max(indices)}; CUDA sees {n_visible}")
+    indices = indices or list(range(n_visible))
+    return _as_workers(indices, list(map(_describe, indices)))
+
+
+def installed_gpus() -> list[Worker]:
+    """Describe the visible GPUs, without starting any."""
+    indices = range(nvml.count_visible())
+    return _as_workers(indices, list(map(_describe, indices)))
+
+
+def hypothetical_gpus(count: int, card: GpuSpecs) -> list[Worker]:
+    """Describe this host as if it had so many of that GPU, idle."""
+    return _as_workers(range(count), [hypothetical_machine(card)] * count)
+
+
+def _describe(index: int) -> Machine:
+    try:
+        return gpu_machine(index)
+    except RuntimeError as error:  # A lost GPU cannot report its free memory.
+        raise GpuUnavailableError(f"GPU {index} is lost ({str(error).strip()})") from error
+
+
+def _as_workers(indices: Sequence[int], machines: Sequence[Machine]) -> list[Worker]:
+    """Each has all the threads, which placement divides among those that it chooses."""
+    n_users, threads, workers = Counter(indices), n_threads(), []
+    for rank, (index, machine) in enumerate(zip(indices, machines, strict=True)):
+        hardware = Hardware(threads, None, machine.rates.card, str(index), build="")
+        gpu = OwnGpu(index, int(machine.capacity / n_users[index]))
+        workers.append(Worker(f"{rank:04}", "", threads, math.inf, 0, hardware, own_gpu=gpu))
+    return workers

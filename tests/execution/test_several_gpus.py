@@ -1,0 +1,217 @@
+"""Several GPUs in one process give one device's results. On a real card, the ranks share it."""
+
+import threading
+
+import numpy as np
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import breakeven as be
+from breakeven.cuda import gpu, nvml
+from breakeven.cuda.errors import CudaError
+from breakeven.planner.cards import find_card
+from tests import emulator
+from tests.distributed.clusters import assert_same_trees, mixed_frame, sample
+from tests.genotypes import populations, write_bed
+
+X, Y = sample(400, 6)
+FILLED, CLASSES = np.nan_to_num(X), np.digitize(Y, [-0.5, 0.5])
+
+
+@pytest.fixture
+def gpus(card, monkeypatch):
+    """Return a block in which calls take that many ranks."""
+    monkeypatch.setattr(emulator.CudaDevice, "count", 8)
+    is_emulated = isinstance(card, emulator.CudaDevice)
+
+    def use(count):
+        numbers = ",".join(str(rank * is_emulated) for rank in range(count))
+        return be.config(device=f"cuda:{numbers}", n_workers=count)
+
+    return use
+
+
+@pytest.fixture
+def four_cards(cold_gpu, monkeypatch):
+    monkeypatch.setattr(emulator.CudaDevice, "count", 4)
+
+
+def on_cpu(model, *arguments, **options):
+    return clone(model).set_params(device="cpu").fit(*arguments, **options)
+
+
+TREES = {
+    "booster": be.HistGradientBoostingClassifier(max_iter=2, max_leaf_nodes=6, subsample=0.8),
+    "median": be.HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=6, loss="absolute_error"),
+    "forest": be.RandomForestClassifier(16, max_depth=3, oob_score=True),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize("count", [2, 3, 8])
+@pytest.mark.parametrize("name", TREES)
+def test_trees_are_bit_identical(gpus, name, count):
+    model = clone(TREES[name]).set_params(random_state=0)
+    with gpus(count):
+        model.fit(X, CLASSES)
+    expected = on_cpu(model, X, CLASSES)
+    assert model.report_.workers == count
+    assert_same_trees(model, expected)
+    assert getattr(model, "oob_score_", None) == getattr(expected, "oob_score_", None)
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet", "csv"])
+def test_text_columns_are_fitted_predicted_and_explained(gpus, form, tmp_path):
+    frame, labels = mixed_frame(300)
+    frame.to_parquet(tmp_path / "a.parquet", row_group_size=70)
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    rows = frame if form == "frame" else be.read(tmp_path / f"a.{form}")
+    model = be.RandomForestClassifier(3, max_depth=3, random_state=0)
+    with gpus(3):
+        explainer = be.TreeExplainer(model.fit(rows, labels))
+        found = model.predict_proba(rows), model.apply(rows), explainer.shap_values(rows)
+    assert model.report_.workers == explainer.report_.workers == 3
+    expected = on_cpu(model, rows, labels)
+    assert_array_equal(found[0], expected.predict_proba(rows))
+    assert_array_equal(found[1], expected.apply(rows))
+    assert_allclose(found[2], be.TreeExplainer(expected, device="cpu").shap_values(rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
+def test_pca_and_linear_svms(gpus, form):
+    rows, pca, svm = form(FILLED), be.PCA(3), be.LinearSVC(tol=1e-8)
+    with gpus(3):
+        found = pca.fit_transform(rows), pca.transform(rows), svm.fit(rows, Y > 0).predict(rows)
+    assert pca.report_.workers == svm.report_.workers == 3
+    assert_allclose(found[:2], [on_cpu(pca, FILLED).transform(FILLED)] * 2, atol=1e-8)
+    assert_array_equal(found[2], on_cpu(svm, FILLED, Y > 0).predict(FILLED))
+
+
+def test_genotypes_stay_packed(gpus, tmp_path, monkeypatch):
+    table = be.read(write_bed(tmp_path / "a.bed", populations(101, 60)))
+    model = be.PCA(2, scale="allele", svd_solver="randomized", random_state=0)
+    expected = clone(model).set_params(device="cpu").fit_transform(table)
+    monkeypatch.delattr("breakeven.data.files.plink.packing.decode")
+    with gpus(3):
+        assert_allclose(
+            [model.fit_transform(table), model.transform(table)], [expected] * 2, atol=1e-3
+        )
+    assert model.report_.workers == 3
+
+
+def test_a_kernel_svm_is_fitted_on_one_and_predicts_on_all(gpus):
+    with gpus(2):
+        model = be.SVC().fit(FILLED[:90], CLASSES[:90])
+        found = model.decision_function(FILLED)
+    assert "only one GPU can have work" in model.report_.reason
+    assert_allclose(found, model.set_params(device="cpu").decision_function(FILLED), atol=1e-9)
+
+
+def test_input_on_a_gpu_gives_output_there(gpus):
+    with gpus(2):
+        scores = (model := be.PCA(2)).fit_transform(be.to_device(FILLED))
+        again = model.transform(be.to_device(FILLED))
+    assert model.report_.workers == 2 and scores.device.id == again.device.id == 0
+    assert_allclose(be.to_host(scores), on_cpu(model, FILLED).transform(FILLED), atol=1e-8)
+
+
+SEARCHES = {
+    "svm": (make_pipeline(StandardScaler(), be.SVC()), {"svc__C": [1, 4]}, np.asarray),
+    "resident forest": (
+        be.RandomForestClassifier(2, random_state=0),
+        {"max_depth": [1, 2]},
+        be.to_device,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_search_divides_its_fits(gpus, name):
+    model, grid, convert = SEARCHES[name]
+    with gpus(2):
+        search = be.GridSearchCV(model, grid, cv=2).fit(convert(FILLED[:80]), Y[:80] > 0)
+    expected = be.GridSearchCV(model, grid, cv=2, device="cpu").fit(FILLED[:80], Y[:80] > 0)
+    assert search.report_.workers == 2
+    assert_allclose(*(own.cv_results_["mean_test_score"] for own in (search, expected)))
+
+
+def test_a_repeated_gpu_is_that_many_ranks_and_the_model_is_saved(card, tmp_path):
+    model = be.PCA(2, device="cuda:0,0").fit(FILLED)
+    be.save(model, tmp_path / "a.be")
+    report = be.load(tmp_path / "a.be").report_
+    assert (report.workers, report.reason) == (2, "device='cuda:0,0' was asked for.")
+
+
+def test_a_small_fit_takes_one_gpu_and_leaves_the_others_alone(four_cards):
+    report = be.PCA(2, device="cuda:2,1").fit(FILLED).report_
+    assert (report.device, report.workers) == ("cuda:2", 1)
+    assert report.reason.startswith("one GPU should take") and list(gpu._process.gpus) == [2]
+
+
+def test_a_faster_card_is_preferred_and_gets_more_trees(four_cards, monkeypatch):
+    monkeypatch.setattr(nvml, "read_specs", lambda index, *_: find_card("H100" if index else "T4"))
+    model = be.RandomForestClassifier(1000, max_depth=12, device="cuda:0,1")
+    with be.config(n_workers=2):
+        plan = be.explain(model, (10**6, 50))
+    assert plan.device == "cuda:1,0"
+    assert plan.seconds_by_gpus[2] < be.explain(model, (10**6, 50), gpu="T4").seconds["cuda"] / 3
+
+
+def test_auto_stays_on_one_and_says_when_more_would_help(four_cards):
+    search = be.GridSearchCV(be.RandomForestClassifier(500), {"max_depth": [12, 14, 16, 18]})
+    plan = be.explain(search, (200_000, 100))
+    assert (plan.device, plan.workers) == ("cuda", 1) and not gpu._process.gpus
+    assert "With device='cuda:all', 4 GPUs should take" in str(plan)
+    assert "cuda:all" not in str(be.explain(be.PCA(2), (1000, 10)))
+
+
+def test_an_estimate_for_cards_that_are_absent(no_gpu):
+    search = be.GridSearchCV(be.RandomForestClassifier(500), {"max_depth": [12, 14, 16, 18]})
+    seconds = be.explain(search, (200_000, 100), gpu="H100", n_gpus=4).seconds_by_gpus
+    assert list(seconds) == [1, 2, 3, 4] and seconds[1] / 4 < seconds[4] < seconds[1] / 2
+    with pytest.raises(ValueError, match="n_gpus needs a card"):
+        be.explain(search, (200_000, 100), n_gpus=4)
+
+
+def test_a_gpu_that_is_absent_is_named(four_cards):
+    with pytest.raises(RuntimeError, match="no GPU 4; CUDA sees 4"):
+        be.PCA(2, device="cuda:0,4").fit(FILLED)
+    with pytest.raises(ValueError, match="'cuda' or 'cuda:N' here"):
+        be.to_device(FILLED, "cuda:all")
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "message"),
+    [(MemoryError, MemoryError, "GPU 1 ran out"), (CudaError, RuntimeError, "GPU 1 failed")],
+)
+def test_a_gpu_that_fails_is_named_and_the_others_stop(four_cards, fault, error, message):
+    def charge(array):
+        if heap.used > 4000:
+            raise fault("an injected fault")
+        type(heap).charge(heap, array)
+
+    heap = gpu.start_gpu(1).cuda.heap
+    heap.charge = charge
+    with be.config(device="cuda:all", n_workers=3), pytest.raises(error, match=message):
+        clone(TREES["booster"]).fit(X, CLASSES)
+    assert "breakeven-gpu" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_ctrl_c_stops_every_rank_and_frees_its_memory(four_cards):
+    def interrupt(state):
+        raise KeyboardInterrupt
+
+    with be.config(device="cuda:0,1", n_workers=2), pytest.raises(KeyboardInterrupt):
+        be.HistGradientBoostingRegressor().fit(X, Y, callback=interrupt)
+    assert "breakeven-gpu" not in [thread.name for thread in threading.enumerate()]
+    assert gpu.start_gpu(1).cuda.heap.used < gpu.start_gpu(1).cuda.heap.peak / 100
+
+
+def test_emulated_gpus_refuse_each_others_arrays(four_cards):
+    on_first, second = be.to_device(FILLED), gpu.start_gpu(1)
+    with second.cuda.activate(), pytest.raises(RuntimeError, match="GPU 0 was used while GPU 1"):
+        second.xp.add(on_first, on_first)
