@@ -160,7 +160,7 @@ def test_errors_for_non_finite_values_name_the_column(device, container, value, 
         ({"n_components": "mle"}, "only supported if n_samples >= n_features"),
         ({"n_components": 0.5, "svd_solver": "randomized"}, "n_components=0.5"),
         ({"missing": "median"}, "'missing' parameter"),
-        ({"device": "gpu"}, "device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got 'gpu'"),
+        ({"device": "gpu"}, "device must be 'auto', 'cpu', 'cuda', .* or 'cuda:all'; got 'gpu'"),
     ],
 )
 def test_bad_parameters(parameters, message):

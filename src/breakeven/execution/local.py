@@ -30,7 +30,7 @@ from breakeven.planner.job import START_UP, CostEstimate, Job
 from breakeven.planner.machine import Machine
 from breakeven.planner.report import Report
 from breakeven.utils.arrays import Array, DType
-from breakeven.utils.config import gpu_index, n_threads
+from breakeven.utils.config import n_threads, settings
 from breakeven.utils.units import format_bytes
 from breakeven.utils.warnings import warn
 
@@ -161,7 +161,8 @@ class _Call:
         """Run the task on the GPU. Under "auto", return the cause of a failure as text."""
         request = self._choice.request
         index = chosen_gpu(request, job.data)
-        name = "the GPU" if gpu_index(request) is None else f"GPU {index}"
+        is_one_of_several = index or (index == 0 and settings().own_gpu)
+        name = f"GPU {index}" if is_one_of_several else "the GPU"
         try:
             gpu = start_gpu(index)
             self._phases[START_UP] = self._unaccounted()
