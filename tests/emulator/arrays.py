@@ -66,6 +66,9 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __cuda_array_interface__(self):
         return self._cells.__array_interface__
 
+    def __dlpack_device__(self):
+        return 2, self._heap.index
+
     def get(self):
         return self._cells.copy()
 
@@ -87,6 +90,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, key):
         cells = self._cells[_unwrap(key, from_host=True)]
         if cells.ndim and cells.size and not np.may_share_memory(cells, self._cells):
+            self._heap.require_current()
             self._heap.compiled.add("fancy indexing")
         return _wrap(cells, self._heap)
 

@@ -1,6 +1,7 @@
 """Several GPUs in one process give one device's results. On a real card, the ranks share it."""
 
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import breakeven as be
+from breakeven import cli
 from breakeven.cuda import gpu, nvml
 from breakeven.cuda.errors import CudaError
 from breakeven.planner.cards import find_card
@@ -120,23 +122,96 @@ def test_input_on_a_gpu_gives_output_there(gpus):
 
 
 SEARCHES = {
-    "svm": (make_pipeline(StandardScaler(), be.SVC()), {"svc__C": [1, 4]}, np.asarray),
-    "resident forest": (
-        be.RandomForestClassifier(2, random_state=0),
-        {"max_depth": [1, 2]},
-        be.to_device,
-    ),
+    "svm": (make_pipeline(StandardScaler(), be.SVC()), {"svc__C": [1, 4]}),
+    "forest": (be.RandomForestClassifier(2, random_state=0), {"max_depth": [1, 2]}),
 }
 
 
 @pytest.mark.parametrize("name", SEARCHES)
 def test_a_search_divides_its_fits(gpus, name):
-    model, grid, convert = SEARCHES[name]
+    model, grid = SEARCHES[name]
     with gpus(2):
-        search = be.GridSearchCV(model, grid, cv=2).fit(convert(FILLED[:80]), Y[:80] > 0)
+        search = be.GridSearchCV(model, grid, cv=2).fit(FILLED[:80], Y[:80] > 0)
     expected = be.GridSearchCV(model, grid, cv=2, device="cpu").fit(FILLED[:80], Y[:80] > 0)
     assert search.report_.workers == 2
     assert_allclose(*(own.cv_results_["mean_test_score"] for own in (search, expected)))
+
+
+def test_a_searchs_unbatched_fits_stay_on_the_listed_gpus(four_cards):
+    def on_listed_gpu(model, X, y):
+        with lock:
+            return float(model.report_.device in ("cuda:2", "cuda:3"))
+
+    model, lock = be.HistGradientBoostingRegressor(max_iter=1, max_depth=1), threading.Lock()
+    search = be.GridSearchCV(model, {"max_bins": [3, 4]}, cv=2, scoring=on_listed_gpu)
+    with be.config(device="cuda:2,3", n_workers=2):
+        search.fit(X[:60], Y[:60], offset=Y[:60] / 2)
+    assert search.report_.workers == 2 and search.cv_results_["mean_test_score"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("device", ["cuda:0,1", "cuda:0", "auto"])
+def test_input_on_the_second_gpu(four_cards, device):
+    rows, y = be.to_device(FILLED[:80], "cuda:1"), Y[:80] > 0
+    for model in (be.LinearSVC(device=device), be.RandomForestClassifier(2, device=device)):
+        labels = model.fit(rows, y).predict(rows)
+        assert labels.device.id == 1
+        assert_array_equal(be.to_host(labels), model.set_params(device="cpu").predict(FILLED[:80]))
+
+
+def test_a_search_stays_with_input_that_is_on_a_gpu(gpus):
+    with gpus(2):
+        search = be.GridSearchCV(be.LinearSVC(), {"C": [1, 2]}, cv=2, refit=False)
+        search.fit(be.to_device(FILLED[:80]), Y[:80] > 0)
+    assert search.report_.workers == 1 and search.cv_results_["mean_test_score"].min() > 0.5
+
+
+def test_a_custom_loss_is_not_shared_between_threads(gpus):
+    def loss(y, raw):
+        return raw - y, raw * 0 + 1
+
+    with gpus(2):
+        assert (
+            be.HistGradientBoostingRegressor(loss=loss, max_iter=1).fit(X, Y).report_.workers == 1
+        )
+
+
+def test_a_bad_value_is_named_by_its_row_in_the_whole_input(gpus):
+    model, bad = be.SVC(device="cpu").fit(FILLED[:50], CLASSES[:50]), FILLED[:90].copy()
+    bad[80, 2] = np.nan
+    with gpus(2), pytest.raises(ValueError, match="row 80"):
+        model.set_params(device="auto").predict(bad)
+
+
+def test_a_full_gpu_is_passed_over(four_cards):
+    heap = gpu.start_gpu(0).cuda.heap
+    heap.used = heap.capacity - 2000
+    assert (
+        be.RandomForestClassifier(2, device="cuda:all").fit(X, CLASSES).report_.device == "cuda:1"
+    )
+
+
+def test_more_gpus_are_used_for_a_short_call_only_once_they_have_started(four_cards):
+    plan = partial(be.explain, be.PCA(2, device="cuda:all"), (200_000, 5000), dtype="f4")
+    with be.config(n_threads=64):
+        assert plan().workers == 1 and not gpu._process.gpus
+        be.warm_up("cuda:all")
+        assert plan().workers > 1
+
+
+def test_a_model_predicts_where_one_of_its_gpus_is_absent(emulated_card):
+    model = be.PCA(2, device="cpu").fit(FILLED)
+    expected = model.transform(FILLED)
+    with pytest.warns(UserWarning, match="no GPU 7.* on the CPU instead"):
+        assert_array_equal(model.set_params(device="cuda:0,7").transform(FILLED), expected)
+
+
+def test_train_takes_a_list_of_gpus(four_cards, tmp_path):
+    frame, labels = mixed_frame(120)
+    frame.assign(label=labels).to_csv(tmp_path / "a.csv", index=False)
+    options = "--target label --model forest --set n_estimators=2 --holdout 0 --device cuda:1,1"
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["train", str(tmp_path / "a.csv"), "-o", str(tmp_path / "a.be"), *options.split()])
+    assert be.load(tmp_path / "a.be").estimator_.report_.workers == 2
 
 
 def test_a_repeated_gpu_is_that_many_ranks_and_the_model_is_saved(card, tmp_path):

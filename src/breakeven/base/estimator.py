@@ -38,7 +38,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary, Work
 from breakeven.utils.arrays import Array, HostArray
-from breakeven.utils.config import gpu_index
+from breakeven.utils.config import listed_gpus
 from breakeven.utils.warnings import warn
 
 T = TypeVar("T")
@@ -205,7 +205,8 @@ class Estimator(VersionedState, ABC):
         try:
             return execute_by_rows(task, source, job, request, time.perf_counter())[0]
         except GpuUnavailableError as error:
-            if not request.startswith("cuda") or started_gpu(gpu_index(request)):
+            indices: list[int | None] = [*listed_gpus(request)] or [None]
+            if not request.startswith("cuda") or all(map(started_gpu, indices)):
                 raise
             if error.cause not in _warned_of_no_gpu:
                 _warned_of_no_gpu.add(error.cause)

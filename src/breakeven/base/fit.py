@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from breakeven.base.estimator import Estimator
 from breakeven.data.source import Source
 from breakeven.distributed.collections import client_for, is_collection, materialized
-from breakeven.distributed.sharding import ShardedInput, as_sharded_input
+from breakeven.distributed.sharding import ShardedInput
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context, execute
 from breakeven.execution.pools import DaskPool, WorkerPool
@@ -65,7 +65,9 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         request = requested_device(self.device)
         if not (may_divide(request) and self._can_divide(problem)):
             return self._fit_locally(problem, job, started)
-        if (gpus := choose_gpus(job, request)).single:
+        with self._thread_limit():
+            gpus = choose_gpus(job, request)
+        if gpus.single:
             return gpus.run_on_single(lambda: self._fit_locally(problem, job, started))
         return self._fit_on_workers(gpus.pool, problem, job, started)
 
@@ -81,7 +83,7 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
     def _fit_on_workers(
         self, pool: WorkerPool, problem: Problem, job: Job, started: float
     ) -> tuple[Result, Report]:
-        inputs, request = self._cluster_inputs(problem), requested_device(self.device)
+        inputs, request = self._cluster_inputs(pool, problem), requested_device(self.device)
         with DistributedFit(pool, inputs, job, request, started) as cluster:
             result = self._run_distributed(cluster, problem)
         return result, cluster.report()
@@ -122,9 +124,9 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         """Whether workers may take this fit."""
         return True
 
-    def _cluster_inputs(self, problem: Problem) -> list[ShardedInput]:
+    def _cluster_inputs(self, pool: WorkerPool, problem: Problem) -> list[ShardedInput]:
         """Each input, cut into the pieces that are assigned to workers."""
-        return [as_sharded_input(X, source.n_rows, source) for X, source in problem.inputs]
+        return [pool.cut(X, source.n_rows, source) for X, source in problem.inputs]
 
 
 def with_input_time(report: Report, arguments: dict[str, Any], seconds: float) -> Report:

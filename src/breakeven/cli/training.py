@@ -16,12 +16,12 @@ from breakeven.cli.options import use_scheduler
 from breakeven.cli.output import atomic_output, check_destination
 from breakeven.cli.summary import show_features, summarize
 from breakeven.cli.terminal import reword, show_table, show_written
-from breakeven.cuda.gpu import start_named_gpu
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.table import open_table
 from breakeven.planner.report import time_phase
 from breakeven.storage.files import save
-from breakeven.utils.config import config
+from breakeven.utils.config import config, gpu_index
 from breakeven.utils.units import format_seconds
 
 _FINAL_FIT = "fit on all rows"
@@ -47,7 +47,7 @@ class TrainingRun:
         with config(device=device), use_scheduler(scheduler), redirect_stdout(sys.stderr):
             if device.startswith("cuda") and not scheduler:
                 with self.time_step("start the GPU"):
-                    start_named_gpu(device)
+                    start_gpu(gpu_index(device))
             yield
 
     def time_step(self, name: str) -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ import os
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -171,6 +171,13 @@ def is_gpu_array(candidate: Any) -> bool:
         return candidate.__dlpack_device__()[0] in _DLPACK_GPU_TYPES
     except (AttributeError, TypeError):  # Arrow refuses to answer for a column with nulls.
         return False
+
+
+def activated_for(candidate: Any) -> AbstractContextManager[None]:
+    """Make an array's GPU the current one inside a block. For other input, do nothing."""
+    if not (hasattr(type(candidate), "__dlpack_device__") and is_gpu_array(candidate)):
+        return nullcontext()
+    return start_gpu(int(candidate.__dlpack_device__()[1])).cuda.activate()
 
 
 def array_module(array: Array) -> Any:

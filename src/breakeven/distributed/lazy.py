@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from breakeven.compat.dask import example_row, meta_of
-from breakeven.cuda.gpu import is_gpu_array
+from breakeven.cuda.gpu import activated_for, is_gpu_array
 from breakeven.distributed.collections import is_collection
 from breakeven.distributed.graphs import joint_graph
 from breakeven.utils.config import config, settings
@@ -27,7 +27,8 @@ def lazy_for_dask(method: Method) -> Method:
     def wrapper(self: Any, X: Any, **options: Any) -> Any:
         if is_collection(X) and all(value is None for value in options.values()):
             return _map_partitions(self, method.__name__, X)
-        return method(self, X, **options)
+        with activated_for(X):  # The last steps work on results that are on X's GPU.
+            return method(self, X, **options)
 
     return cast(Method, wrapper)
 

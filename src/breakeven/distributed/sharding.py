@@ -59,6 +59,13 @@ def as_sharded_input(X: Any, n_rows: int, source: Source | None = None) -> Shard
     return _ClientSlices(X, source, n_rows)
 
 
+def as_shared_input(X: Any, n_rows: int, source: Source | None = None) -> ShardedInput:
+    """Choose how to cut X for threads of this process, which can all read it where it is."""
+    if isinstance(source, ParquetSource | GenotypeSource):
+        return as_sharded_input(X, n_rows, source)
+    return _SharedRows(X, source, n_rows)
+
+
 class _DaskPartitions(ShardedInput):
     """A Dask collection, whose pieces are its partitions."""
 
@@ -176,6 +183,20 @@ class _ClientSlices(ShardedInput):
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         if isinstance(self._X, Table):  # Its files may be on the client alone.
             return partial(_identity, Table(self.shard(np.arange(len(self.layout.sizes)), worker)))
+        return partial(_identity, self._X)
+
+
+class _SharedRows(_ClientSlices):
+    """Data that each thread reads a range of. Only rows on a GPU are copied, to the host."""
+
+    def shard(self, pieces: HostArray, worker: str) -> Source:
+        source, ranges = self._source, self.layout.rows(pieces)
+        assert source is not None
+        if source.matrix is not None or source.gpu_index is not None:
+            return super().shard(pieces, worker)
+        return source.take(np.arange(ranges[0, 0], ranges[-1, 1]))
+
+    def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         return partial(_identity, self._X)
 
 

@@ -45,6 +45,7 @@ class OwnGpu(NamedTuple):
 
     number: int
     free_bytes: int  # Workers that share a GPU each get a part of it.
+    is_started: bool
 
     @property
     def device(self) -> str:

@@ -101,14 +101,15 @@ def _plan_in_process(
     job: Job, request: str, method: str, card: GpuSpecs | None, gpus: list[Worker]
 ) -> Plan:
     """Plan for one device, and add the times on several GPUs if there are any to consider."""
-    plan, is_allowed = make_plan(job, request, card), bool(gpus) or is_gpu_list(request)
+    plan, is_allowed = make_plan(job, request, card), is_gpu_list(request)
     if plan.gpu and not card:
         gpus = allowed_gpus(request) if is_allowed else installed_gpus()
-    if len(gpus) < 2 or (method != "fit" and job.data.gpu_index is not None):
+    stays_with_input = job.data.gpu_index is not None and (method != "fit" or job.needs_whole_input)
+    if len(gpus) < 2 or stays_with_input:
         return plan
     job = job if method == "fit" else divided_by_rows(job)
     layouts = [PieceLayout.in_process(job.data.n_rows)]
-    placement = choose_placement(job, request if is_gpu_list(request) else "cuda", gpus, layouts)
+    placement = choose_placement(job, request if is_allowed else "cuda", gpus, layouts)
     return with_several_gpus(plan, placement, is_allowed)
 
 

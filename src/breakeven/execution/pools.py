@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from breakeven.data.source import Source
 from breakeven.distributed.dask_group import DaskGroup
 from breakeven.distributed.link import with_measured_link
+from breakeven.distributed.sharding import ShardedInput, as_sharded_input, as_shared_input
 from breakeven.distributed.thread_group import ThreadGroup
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.distributed.workers import Worker, list_workers
@@ -18,6 +20,9 @@ class WorkerPool(Protocol):
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         """Return a handle on the chosen ones, which have yet to start."""
 
+    def cut(self, X: Any, n_rows: int, source: Source | None = None) -> ShardedInput:
+        """Cut an input into pieces. Without a source, it may only be used whole."""
+
 
 class DaskPool(NamedTuple):
     """A cluster's workers."""
@@ -30,6 +35,9 @@ class DaskPool(NamedTuple):
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         return DaskGroup(self.client, [worker.address for worker in workers])
 
+    def cut(self, X: Any, n_rows: int, source: Source | None = None) -> ShardedInput:
+        return as_sharded_input(X, n_rows, source)
+
 
 class GpuPool(NamedTuple):
     """A thread for each of this process's GPUs that the user allows."""
@@ -41,3 +49,6 @@ class GpuPool(NamedTuple):
 
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         return ThreadGroup(len(workers))
+
+    def cut(self, X: Any, n_rows: int, source: Source | None = None) -> ShardedInput:
+        return as_shared_input(X, n_rows, source)

@@ -1,15 +1,15 @@
 """Choosing how many of the listed GPUs a call takes, and dividing a prediction's rows."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from breakeven.data.source import Source
 from breakeven.distributed.layout import PieceLayout
-from breakeven.distributed.sharding import as_sharded_input
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context, execute, is_inside_a_call
 from breakeven.execution.pools import GpuPool
@@ -20,7 +20,7 @@ from breakeven.planner.machine import Machine
 from breakeven.planner.placement import choose_placement
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary, Work
-from breakeven.utils.arrays import Array
+from breakeven.utils.arrays import Array, HostArray
 from breakeven.utils.config import is_gpu_list, override_settings
 
 T = TypeVar("T")
@@ -67,15 +67,26 @@ def execute_by_rows(
         return execute(task, source, job, request, started)
     divided = divided_by_rows(job)
     if (gpus := choose_gpus(divided, request)).single:
-        return gpus.run_on_single(lambda: execute(task, source, job, gpus.single or "", started))
+        return gpus.run_on_single(partial(execute, task, source, job, gpus.single, started))
 
     def run_task(context: Context, *unused: Any) -> Array:
         return task(context)
 
-    inputs = [as_sharded_input(None, source.n_rows, source)]
-    with DistributedFit(gpus.pool, inputs, divided, request, started) as workers:
-        parts = workers.run(lambda assignment: run_task)
-    return np.concatenate(parts), workers.report()
+    inputs = [gpus.pool.cut(None, source.n_rows, source)]
+    # A worker numbers a bad row within its own part, so one GPU then finds the error again.
+    with suppress(ValueError), DistributedFit(gpus.pool, inputs, divided, request, started) as own:
+        return _join(own.run(lambda assignment: run_task)), own.report()
+    return execute(task, source, job, request, started)
+
+
+def _join(parts: list[HostArray]) -> HostArray:
+    """Concatenate the parts and empty their list, so that each is freed once it is copied."""
+    joined = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    stop = len(joined)
+    while parts:
+        joined[stop - len(parts[-1]) : stop] = parts[-1]
+        stop -= len(parts.pop())
+    return joined
 
 
 def divided_by_rows(job: Job) -> Job:

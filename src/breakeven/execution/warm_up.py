@@ -3,10 +3,11 @@
 import numpy as np
 
 from breakeven.cuda.errors import GpuUnavailableError
-from breakeven.cuda.gpu import start_gpu
+from breakeven.cuda.gpu import Gpu, start_gpu
 from breakeven.cuda.transfers import MIN_STAGED_BYTES, Transfers
 from breakeven.planner.choice import requested_device
-from breakeven.utils.config import gpu_index
+from breakeven.planner.gpus import allowed_gpus
+from breakeven.utils.config import gpu_index, is_gpu_list
 
 
 def warm_up(device: str = "auto") -> None:
@@ -16,18 +17,26 @@ def warm_up(device: str = "auto") -> None:
 
     Parameters
     ----------
-    device : {"auto", "cpu", "cuda", "cuda:N"}
+    device : {"auto", "cpu", "cuda", "cuda:N", "cuda:0,1", "cuda:all"}
         With "auto", a host without a usable GPU does nothing.
     """
     request = requested_device(device)
     if request == "cpu":
         return
     try:
-        gpu = start_gpu(gpu_index(request))
+        if is_gpu_list(request):
+            gpus = [start_gpu(int(worker.hardware.gpu_id)) for worker in allowed_gpus(request)]
+        else:
+            gpus = [start_gpu(gpu_index(request))]
     except GpuUnavailableError:
         if request == "auto":
             return
         raise
+    for gpu in gpus:
+        _load_libraries(gpu)
+
+
+def _load_libraries(gpu: Gpu) -> None:
     with gpu.cuda.activate():
         # The matrix is just large enough for a staged copy. @ loads cuBLAS, and eigh cuSOLVER.
         transfers = Transfers(gpu)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,13 +13,14 @@ import sklearn
 from breakeven.comm.communicator import Communicator
 from breakeven.comm.messages import WorkerLostError
 from breakeven.comm.worker import WorkerCommunicator
+from breakeven.cuda.gpu import start_gpu
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.execution.local import Context, execute
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.utils.arrays import FLOAT32, HostArray
-from breakeven.utils.config import override_settings
+from breakeven.utils.config import gpu_index, override_settings
 
 
 class GpuFailedError(WorkerLostError):
@@ -90,7 +91,9 @@ def run_on_whole_input(
     comm: WorkerCommunicator,
 ) -> tuple[Any, Report]:
     """Fetch all of X to this worker, and run the task on it."""
-    with _configured(config):
+    # A pipeline's own steps may use the current GPU.
+    index = gpu_index(config.device)
+    with _configured(config), nullcontext() if index is None else start_gpu(index).cuda.activate():
         return task(fetch(comm), comm)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from breakeven.cuda import cupy_api, nvml
 from breakeven.cuda.errors import GpuUnavailableError
-from breakeven.cuda.gpu import start_gpu
+from breakeven.cuda.gpu import started_gpu, why_no_gpu
 from breakeven.cuda.nvml import GpuSpecs
 from breakeven.distributed.workers import Hardware, OwnGpu, Worker
 from breakeven.planner.machine import Machine, gpu_machine, hypothetical_machine
@@ -15,9 +15,12 @@ from breakeven.utils.config import listed_gpus, n_threads
 
 def allowed_gpus(request: str) -> list[Worker]:
     """Describe each GPU of "cuda:0,1" or "cuda:all". One that is listed twice is two workers."""
-    indices = listed_gpus(request)
-    start_gpu(indices[0] if indices else None)
-    n_visible = cupy_api.device_count()
+    if obstacle := why_no_gpu():
+        raise GpuUnavailableError(obstacle)
+    try:
+        indices, n_visible = listed_gpus(request), cupy_api.device_count()
+    except (ImportError, OSError, RuntimeError) as error:
+        raise GpuUnavailableError(f"CUDA did not start ({str(error).strip()})") from error
     if indices and max(indices) >= n_visible:
         raise GpuUnavailableError(f"there is no GPU {max(indices)}; CUDA sees {n_visible}")
     indices = indices or list(range(n_visible))
@@ -31,8 +34,8 @@ def installed_gpus() -> list[Worker]:
 
 
 def hypothetical_gpus(count: int, card: GpuSpecs) -> list[Worker]:
-    """Describe this host as if it had so many of that GPU, idle."""
-    return _as_workers(range(count), [hypothetical_machine(card)] * count)
+    """Describe this host as if it had so many of that GPU, started and idle."""
+    return _as_workers(range(count), [hypothetical_machine(card)] * count, are_started=True)
 
 
 def _describe(index: int) -> Machine:
@@ -42,11 +45,14 @@ def _describe(index: int) -> Machine:
         raise GpuUnavailableError(f"GPU {index} is lost ({str(error).strip()})") from error
 
 
-def _as_workers(indices: Sequence[int], machines: Sequence[Machine]) -> list[Worker]:
+def _as_workers(
+    indices: Sequence[int], machines: Sequence[Machine], are_started: bool = False
+) -> list[Worker]:
     """Each has all the threads, which placement divides among those that it chooses."""
     n_users, threads, workers = Counter(indices), n_threads(), []
     for rank, (index, machine) in enumerate(zip(indices, machines, strict=True)):
         hardware = Hardware(threads, None, machine.rates.card, str(index), build="")
-        gpu = OwnGpu(index, int(machine.capacity / n_users[index]))
+        is_started = are_started or started_gpu(index) is not None
+        gpu = OwnGpu(index, int(machine.capacity / n_users[index]), is_started)
         workers.append(Worker(f"{rank:04}", "", threads, math.inf, 0, hardware, own_gpu=gpu))
     return workers

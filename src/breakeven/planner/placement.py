@@ -109,10 +109,26 @@ class _ClusterModel:
 
     def rank(self, workers: list[Worker]) -> list[Worker]:
         """Sort the fastest first. Ties go to idle workers, then to those that hold most rows."""
+        if self._job.is_thread:
+            return self._rank_gpus(workers)
         held = self._layouts[0].rows_held_by
         return sorted(
             workers, key=lambda w: (self._seconds_alone(w), w.is_busy, -held(w.address), w.address)
         )
+
+    def _rank_gpus(self, workers: list[Worker]) -> list[Worker]:
+        """Others may have filled a GPU, so memory comes first. Ties go to started ones."""
+
+        def key(worker: Worker) -> tuple[bool, bool, float, bool]:
+            fits_whole, fits_part = (
+                self._choose(worker, job).estimate.fits_in_memory for job in (self._job, part)
+            )
+            is_cold = not (worker.own_gpu and worker.own_gpu.is_started)
+            return not fits_whole, not fits_part, self._seconds_alone(worker), is_cold
+
+        count = min(len(workers), self._job.n_tasks or len(workers))
+        part = self._job._replace(n_workers=count, fraction=1 / count)
+        return sorted(workers, key=key)
 
     def place(self, workers: list[Worker], rebalance: bool) -> Placement:
         """Divide the job among the workers by their speed. Any that get no rows are left out."""
@@ -136,19 +152,24 @@ class _ClusterModel:
         jobs = [job._replace(n_workers=len(workers), fraction=f) for f in fractions.tolist()]
         choices = [self._choose(*pair) for pair in zip(workers, jobs, strict=True)]
         received, moved_bytes = self._transfers(addresses, owners[0], rows)
-        setup = self._setup_seconds(len(workers), moved_bytes, choices[0].cpu.machine)
+        setup = self._setup_seconds(workers, moved_bytes, choices[0].cpu.machine)
         fits = all(map(_fits_on, workers, choices, received))
         seconds = float(setup + _slowest_worker_seconds(workers, choices))
         return Placement(workers, quotas, jobs, choices, owners, setup, seconds, fits)
 
-    def _setup_seconds(self, n_workers: int, moved_bytes: float, host: Machine) -> float:
-        job = self._job
-        if job.is_thread and n_workers == 1:  # The calling thread does the work.
-            return 0.0
-        amounts = overheads.worker_start_up(n_workers, moved_bytes, host._replace(link=job.link))
-        if job.is_thread and job.data.gpu_index is not None:
+    def _setup_seconds(self, workers: list[Worker], moved_bytes: float, host: Machine) -> float:
+        job, host = self._job, host._replace(link=self._job.link, is_thread=self._job.is_thread)
+        amounts = overheads.worker_start_up(len(workers), moved_bytes, host)
+        if not job.is_thread:
+            return host.seconds(amounts)
+        if len(workers) == 1:  # The calling thread does the work.
+            amounts = []
+        elif job.data.gpu_index is not None:
             amounts += overheads.download(job.data.n_bytes)
-        return host.seconds(amounts)
+        n_cold = len({w.own_gpu.number for w in workers if w.own_gpu and not w.own_gpu.is_started})
+        return host.seconds(
+            [*amounts, overheads.CUDA_CONTEXT(n_cold), overheads.GPU_LIBRARIES(n_cold)]
+        )
 
     def _transfers(
         self, addresses: list[str], owners: HostArray, rows: HostArray
@@ -169,7 +190,7 @@ class _ClusterModel:
         return sum(self._choose(worker, self._job, ignore_memory=True).estimate.phases.values())
 
     def _choose(self, worker: Worker, job: Job, ignore_memory: bool = False) -> DeviceChoice:
-        """Choose a worker's device. Start-up does not count, since workers outlive a fit."""
+        """Choose a worker's device. A cluster's workers outlive a fit, so start-up is left out."""
         threads = min(worker.threads, job.max_threads or worker.threads)
         free_bytes = _UNLIMITED_BYTES if ignore_memory else _free_bytes(worker)
         card = None if worker.hardware.no_gpu_reason else worker.hardware.gpu_specs or UNKNOWN

@@ -19,7 +19,7 @@ from breakeven.utils.units import format_bytes, format_seconds
 _LINE_STYLES = {"cpu": "C0-", "cuda": "C1-", "cuda, once started": "C1--"}
 # The plot extends by this factor beyond the smallest and the largest marked number of rows.
 _PLOT_MARGIN = 30
-_GPUS = "The times by number of GPUs are projections, and leave out their start-up."
+_GPUS = "The times by number of GPUs are projections."
 
 
 @pickled_by_stable_name
@@ -178,7 +178,7 @@ def with_several_gpus(plan: Plan, placement: PlacementChoice, is_allowed: bool) 
     if is_allowed:
         numbers = ",".join(worker.hardware.gpu_id for worker in placement.chosen.workers)
         return replace(plan, device=f"cuda:{numbers}", reason=placement.reason, workers=count)
-    if count > 1 and seconds[count] < plan.seconds["cpu"]:
+    if count > 1 and plan.device != "cpu":
         plan._remarks.insert(0, f"With device='cuda:all', {placement.reason}")
     return plan
 

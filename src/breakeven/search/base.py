@@ -208,6 +208,8 @@ class BaseSearch(VersionedState):
         job = cluster_job(problem, bool(self.refit))
         if client:
             runner = ClusterRunner(DaskPool(client), job, settings().device, scores, report.started)
+        elif job.data.gpu_index is not None:  # Every fit reads X, so they stay on its GPU.
+            return LocalRunner(scores, report)
         elif (gpus := choose_gpus(job, request)).single:
             stack.enter_context(gpus.on_single())
             return LocalRunner(scores, report)

@@ -8,7 +8,6 @@ import joblib
 
 from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.compat.sklearn import num_samples
-from breakeven.distributed.sharding import as_sharded_input
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.pools import WorkerPool
@@ -20,7 +19,7 @@ from breakeven.search.local import LocalRunner
 from breakeven.search.problem import FitKey, SearchProblem
 from breakeven.search.report import ReportBuilder
 from breakeven.search.scores import ScoreCollector
-from breakeven.utils.config import n_threads
+from breakeven.utils.config import n_threads, settings
 
 
 class ClusterRunner:
@@ -32,7 +31,7 @@ class ClusterRunner:
     def __init__(
         self, pool: WorkerPool, job: Job, request: str, scores: ScoreCollector, started: float
     ) -> None:
-        inputs = [as_sharded_input(scores.problem.X, num_samples(scores.problem.X))]
+        inputs = [pool.cut(scores.problem.X, num_samples(scores.problem.X))]
         self.cluster = DistributedFit(pool, inputs, job, request, started)
         self._scores, self._n_busy = scores, 0
 
@@ -79,7 +78,9 @@ def _search_on_worker(
     problem: SearchProblem, keys: list[FitKey], X: Any, comm: WorkerCommunicator
 ) -> tuple[Any, Report]:
     """Run some fits and send their scores to the client. The first worker then does the refit."""
-    scores = ScoreCollector(problem._replace(X=X, n_jobs=n_threads()), comm.send_to_client)
+    # joblib's threads would not see this one's settings, and so would leave its GPU.
+    n_jobs = 1 if settings().device.startswith("cuda") else n_threads()
+    scores = ScoreCollector(problem._replace(X=X, n_jobs=n_jobs), comm.send_to_client)
     runner = LocalRunner(scores, ReportBuilder())
     with joblib.parallel_config("threading"):  # A Dask worker may not start processes.
         runner.evaluate(keys)

@@ -32,6 +32,7 @@ from breakeven.boosting.preparation import PreparedRows, prepare
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
 from breakeven.data.targets import as_weights
+from breakeven.distributed.collections import client_for
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
 from breakeven.planner.choice import requested_device
@@ -264,6 +265,10 @@ class BaseHistGradientBoosting(
             takes_gpu_arrays=self._loss_takes_gpu_arrays(source.gpu_index),
             must_give_loss=self.scoring == "loss" and self._stops_early_from < math.inf,
         )
+
+    def _can_divide(self, problem: BoostingProblem) -> bool:
+        """Threads would share a custom loss, with any buffers or GPU arrays that it holds."""
+        return not callable(self.loss) or client_for(problem.inputs[0].X) is not None
 
     def _loss_takes_gpu_arrays(self, input_gpu: int | None) -> bool:
         """Under "auto", the planner's choice must not decide which arrays a custom loss gets."""

@@ -161,14 +161,17 @@ class Decomposition(
         def task(context: Context) -> Array:
             backend = make_backend(context.source, context.memory, is_read_once=True)
             backend = backend.standardized(standardizer, dtype)
-            with np.errstate(invalid="ignore"):
-                outputs = context.result(n_outputs, dtype, lambda out: write(backend, out))
+
+            def fill(out: Array) -> None:
+                write(backend, out)
                 # NaN and infinity reach every output of their row, so one column reveals them.
                 # The input is scanned only then, to name the column at fault.
-                if not np.isfinite(float(outputs[:, :1].sum(dtype=np.float64))):
+                if not np.isfinite(float(out[:, :1].sum(dtype=np.float64))):
                     advice = None if standardizer.fill == 0 else self._pca_params().nan_advice
-                    backend.moments().check_finite(context.source, advice, data.n_rows)
-            return outputs
+                    backend.moments().check_finite(context.source, advice, context.source.n_rows)
+
+            with np.errstate(invalid="ignore"):
+                return context.result(n_outputs, dtype, fill)
 
         job = cost.transform_job(data, self.components_, n_outputs)
         return self._run_prediction(task, source, job)

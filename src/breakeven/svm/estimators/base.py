@@ -14,9 +14,10 @@ from breakeven.base.fit import Input, TrainableEstimator
 from breakeven.compat.sklearn import Interval, StrOptions, validate_parameters
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.distributed.collections import client_for
-from breakeven.distributed.sharding import ShardedInput, as_sharded_input
+from breakeven.distributed.sharding import ShardedInput
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
+from breakeven.execution.pools import WorkerPool
 from breakeven.execution.sweep import Sweep, SweepSummary
 from breakeven.planner.job import Job
 from breakeven.planner.report import Report
@@ -106,9 +107,9 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
             result = fit.result()
         return result._replace(training_rows=problem.inputs[0].X if callable(self.kernel) else None)
 
-    def _cluster_inputs(self, problem: SvmProblem) -> list[ShardedInput]:
+    def _cluster_inputs(self, pool: WorkerPool, problem: SvmProblem) -> list[ShardedInput]:
         # The worker needs X itself. With a callable kernel, the source is only a placeholder.
-        return [as_sharded_input(X, source.n_rows) for X, source in problem.inputs]
+        return [pool.cut(X, source.n_rows) for X, source in problem.inputs]
 
     def _run_distributed(self, cluster: DistributedFit, problem: SvmProblem) -> SvmResult:
         task = partial(fit_on_worker, self, problem.y, problem.sample_weight)

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -156,14 +155,15 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
 
         def task(context: Context) -> Array:
             backend = make_backend(context.source, context.memory, is_read_once=True)
-            scores = context.result(
-                len(weights), FLOAT64, partial(backend.write_scores, weights, 1.0)
-            )
-            # NaN and infinity reach their row's scores. X is scanned only then, to name the column.
-            with np.errstate(invalid="ignore"):
+
+            def fill(scores: Array) -> None:
+                backend.write_scores(weights, 1.0, scores)
+                # NaN and infinity reach their row's scores. X is scanned only to name the column.
                 if not np.isfinite(float(scores.sum())):
                     check_finite(context.source, backend.column_squares())
-            return scores
+
+            with np.errstate(invalid="ignore"):
+                return context.result(len(weights), FLOAT64, fill)
 
         return self._run_prediction(task, source, self._prediction_job(self._summarize(source)))
 
