@@ -7,6 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import breakeven as be
+import breakeven.lightgbm as lgb
+import breakeven.xgboost as xgb
 from tests.genotypes import populations, write_bed
 
 X = populations(37, 20)
@@ -103,3 +105,55 @@ def test_other_genotype_formats_get_the_command_that_converts_them(tmp_path, nam
     (tmp_path / name).write_bytes(start)
     with pytest.raises(ValueError, match=f"plink2 {option} .* --make-bed"):
         be.read(tmp_path / name)
+
+
+def test_a_header_in_the_fam_file_is_not_a_sample(bed):
+    fam = bed.with_suffix(".fam")
+    fam.write_text("FID IID PAT MAT SEX PHENO\n" + fam.read_text())
+    assert be.read(bed).samples["IID"].to_pylist() == [f"00{i}" for i in range(37)]
+
+
+def test_variants_without_ids_match_whatever_the_spelling(tmp_path):
+    old = write_bed(tmp_path / "a.bed", X, ["."] * 20)
+    new = write_bed(tmp_path / "b.bed", 2 - X, ["."] * 20, ["ga"] * 20, ["chr1"] * 20)
+    model = be.PCA(2, scale="allele").fit(be.read(old))
+    np.testing.assert_allclose(*(model.transform(be.read(p)) for p in (new, old)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("cohort.bim", "Open .*cohort.bed"),
+        ("cohort", "Did you mean .*cohort.bed"),
+        ("other.ped", "plink2 --pedmap .*other --max"),
+        ("other.bcf", "plink2 --bcf .*other.bcf"),
+    ],
+)
+def test_a_related_file_gets_advice(bed, name, message):
+    if name.startswith("other"):
+        bed.with_name(name).write_text("1 2\n")
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        be.read(bed.with_name(name))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda table, y: be.AutoClassifier().fit(table, y),
+        lambda table, y: lgb.LGBMClassifier(n_estimators=1).fit(table, y).predict(table),
+        lambda table, y: xgb.XGBClassifier(n_estimators=1).fit(table, y).predict(table),
+        lambda table, y: be.PCA(1, missing="mean").fit(X).transform(table),
+    ],
+    ids=["auto", "lightgbm", "xgboost", "fitted on an array"],
+)
+def test_a_model_that_keeps_no_alleles_refuses_a_fileset(bed, call):
+    with pytest.raises(ValueError, match="cannot tell which allele"):
+        call(be.read(bed), np.arange(37) % 2)
+
+
+def test_a_search_takes_a_fileset(bed, device):
+    model = be.RandomForestClassifier(2, device=device, random_state=0)
+    searches = (be.GridSearchCV(model, {"max_depth": [1, 2]}, cv=2) for _ in range(2))
+    found = [s.fit(rows, X[:, 0] > 0) for s, rows in zip(searches, (be.read(bed), X), strict=True)]
+    assert_array_equal(*(search.cv_results_["mean_test_score"] for search in found))
+    assert_array_equal(found[0].predict(be.read(bed)), found[1].predict(X))

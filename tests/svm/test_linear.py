@@ -13,7 +13,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import breakeven as be
 from breakeven.svm.linear import blocks, cost, training
-from breakeven.svm.linear.cpu import dual_descent
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(120, 9)) * (RANDOM.random((120, 9)) < 0.6)
@@ -79,11 +78,22 @@ def test_unscaled_columns_reach_a_minimum(options):
     assert found <= objective(clone(model).set_params(tol=1e-9).fit(X, y), X, y) * 1.0001
 
 
+def test_the_hinge_on_columns_of_hundreds_of_thousands():
+    rng = np.random.default_rng(2)
+    X = np.c_[rng.lognormal(12, 0.5, 2000), rng.lognormal(8, 1, 2000) * (rng.random(2000) < 0.1)]
+    y = X[:, 1] + 2000 * rng.normal(size=2000) > 3000
+    # The weights of such columns add next to nothing to the penalty, so scaling changes little.
+    expected = liblinear(be.LinearSVC(loss="hinge")).fit(X / 1e4, y)
+    expected.coef_ /= 1e4
+    model = be.LinearSVC(loss="hinge").fit(X, y)
+    assert objective(model, X, y) <= objective(expected, X, y)
+
+
 @pytest.fixture(params=["newton", "descent"])
 def method(request, monkeypatch):
     """Make a fit of wide rows end in one method."""
     if request.param == "newton":
-        monkeypatch.setattr(dual_descent, "solve_path", lambda *arguments: [])
+        monkeypatch.setattr(cost, "descent_passes", lambda *arguments: 0)
     else:
         monkeypatch.delattr(training, "NewtonSolver")
 
@@ -102,7 +112,7 @@ def test_separable_wide_rows_far_from_the_origin(method, loss):
     assert_allclose(objective(model, X, y), duals.sum() / 2, rtol=2e-5)
 
 
-@pytest.mark.parametrize("model", [*MODELS[:2], *MODELS[3:]], ids=repr)
+@pytest.mark.parametrize("model", [*MODELS, be.LinearSVC(penalty="l1", C=5)], ids=repr)
 def test_wide_rows_with_weights_and_empty_rows(method, model):
     rows = scipy.sparse.random_array((120, 600), density=0.004, rng=0, format="csr")
     model, y = clone(model).set_params(fit_intercept=False), LABELS if is_classifier(model) else Y
@@ -135,7 +145,7 @@ def test_a_path_goes_on_by_newtons_method_where_descent_is_too_slow(monkeypatch)
 def test_wide_text_reaches_liblinears_objective(method):
     counts = scipy.sparse.random_array((1500, 7000), density=0.003, rng=0, format="csr")
     y = counts @ RANDOM.normal(size=7000) + RANDOM.normal(size=1500)
-    for model in (be.LinearSVC(), be.LinearSVC(loss="hinge"), *MODELS[3:]):
+    for model in (be.LinearSVC(), be.LinearSVC(loss="hinge"), be.LinearSVC("l1"), *MODELS[3:]):
         own = np.digitize(y, [-1, 1]) if is_classifier(model) else y
         fitted = (
             clone(model).set_params(device="cpu").fit(counts, own),

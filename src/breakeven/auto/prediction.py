@@ -75,8 +75,9 @@ def output_names(model: Any, proba: bool) -> list[str]:
             "needs. Use it from Python."
         )
     if proba and not hasattr(model, "predict_proba"):
-        has_classes = is_classifier(estimator)
-        cause = "was fitted with probability=False" if has_classes else "has no classes"
+        cause = "gives no probabilities" if is_classifier(estimator) else "has no classes"
+        if "probability" in estimator.get_params():
+            cause = "was fitted with probability=False"
         raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
     if is_projection:
         return [f"PC{number + 1}" for number in range(len(model.components_))]

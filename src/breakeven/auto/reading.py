@@ -17,6 +17,7 @@ from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.notation import nullify_given
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.libsvm import LibsvmSource
+from breakeven.data.files.plink.alignment import refuse_genotypes
 from breakeven.data.fragments import split_table
 from breakeven.data.memory import HostMemory
 from breakeven.data.table import Table, csv_fragments
@@ -89,6 +90,7 @@ def require_columns(table: Table, names: list[str]) -> Table:
 
     A LIBSVM file is first widened, with zeros for the named features that lie beyond its last.
     """
+    refuse_genotypes(table._source, "This model")
     source = table._source
     if isinstance(source, LibsvmSource) and (omitted := source.absent_features(names)):
         table = Table(source.reindex([*source.names, *omitted]))

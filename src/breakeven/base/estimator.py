@@ -20,7 +20,7 @@ from breakeven.compat.sklearn import transforms_to_frames, validate_parameters
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import started_gpu
 from breakeven.data.files.libsvm import LibsvmSource
-from breakeven.data.files.plink.alignment import align
+from breakeven.data.files.plink.alignment import align, refuse_genotypes
 from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.inputs import as_source
 from breakeven.data.records import as_records, records_to_table
@@ -130,7 +130,9 @@ class Estimator(VersionedState, ABC):
 
     def _with_fitted_columns(self, source: Source) -> Source:
         """Give the model's columns to genotypes, and to a LIBSVM file, which states no width."""
-        if isinstance(source, GenotypeSource) and hasattr(self, "alleles_"):
+        if isinstance(source, GenotypeSource):
+            if not hasattr(self, "alleles_"):
+                refuse_genotypes(source, "A model that was not fitted on one")
             return align(source, self.feature_names_in_, self.alleles_)
         if not isinstance(source, LibsvmSource):
             return source

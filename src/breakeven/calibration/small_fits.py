@@ -216,7 +216,8 @@ def fit_sparse_svms() -> None:
 def fit_linear_svms() -> None:
     for X, y in _examples(200):
         for matrix in (X, *_sparse_forms(X, n_empty_columns=2000)):
-            _fit_and_apply(LinearSVC(), matrix, y)
+            for penalty in ("l1", "l2"):
+                _fit_and_apply(LinearSVC(penalty), matrix, y)
 
 
 def _fit_pcas(dtype: DType) -> None:

@@ -116,7 +116,8 @@ def show_features(summary: dict[str, Any], max_features: int) -> None:
     for column in summary["columns"][:max_features]:
         importance = f"{column['importance']:.1%}" if "importance" in column else ""
         rows.append([column["name"], column.get("kind", ""), importance])
-    show_table("Main features" if len(rows) < len(summary["columns"]) else "Features", rows)
+    some = "Main features" if any(row[-1] for row in rows) else "First features"
+    show_table(some if len(rows) < len(summary["columns"]) else "Features", rows)
 
 
 def format_score(value: float) -> str:

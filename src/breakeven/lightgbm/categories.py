@@ -12,6 +12,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
 from breakeven.data.dictionary import Dictionary, as_text
+from breakeven.data.files.plink.alignment import refuse_genotypes
 from breakeven.data.frames import series_to_arrow
 from breakeven.data.inputs import as_source
 from breakeven.lightgbm.dataset import Dataset, column_names
@@ -34,7 +35,10 @@ class CategoricalColumns(NamedTuple):
         """Classify the columns. `parameter` is the `categorical_feature` of `train`'s `params`."""
         listed, data = _listed_columns(train_set, parameter), train_set.data
         is_frame, ordinal = hasattr(data, "columns"), {}
-        by_dtype = categorical_columns(as_source(data), "from_dtype") if is_frame else []
+        by_dtype = []
+        if is_frame:
+            refuse_genotypes(source := as_source(data), "A LightGBM model")
+            by_dtype = categorical_columns(source, "from_dtype")
         dtypes = data.dtypes.tolist() if is_pandas_dataframe(data) else []
         for column in by_dtype if dtypes else ():
             dtype = dtypes[column]

@@ -19,6 +19,7 @@ import sklearn
 from breakeven.cuda.gpu import array_module
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import numeric_dtype
+from breakeven.data.files.plink.alignment import refuse_genotypes
 from breakeven.data.inputs import as_source
 from breakeven.data.source import Source
 from breakeven.data.table import Table
@@ -157,6 +158,7 @@ def _read_matrix(data: Any, missing: float | None, copy: bool) -> tuple[Any, Col
         as_source(_as_two_dimensional(data)),
         not (missing is None or np.isnan(missing)),
     )
+    refuse_genotypes(source, "An XGBoost model")
     columns = Columns(source.n_columns, None if source.names is None else list(source.names))
     if isinstance(source, ArrowSource):
         matrix, columns = _read_table(source, columns)

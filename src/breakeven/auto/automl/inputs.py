@@ -15,6 +15,7 @@ from breakeven.auto.training import TrainingTable
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import is_text
 from breakeven.data.files.csv.options import CsvOptions
+from breakeven.data.files.plink.alignment import refuse_genotypes
 from breakeven.data.inputs import as_source
 from breakeven.data.table import Table, as_texts, csv_fragments
 from breakeven.data.targets import as_column, as_numbers, as_weights, encode_labels
@@ -39,6 +40,7 @@ def read_inputs(model: Any, X: Any, y: Any, weights: Any, groups: Any, times: An
     if groups is not None and times is not None:
         raise ValueError("Pass groups or times, but not both.")
     table, kept = X if isinstance(X, Table) else Table(as_source(X)), as_texts(model.keep)
+    refuse_genotypes(table._source, "An automatic model")
     options = _reading_options(model, table)
     table.select({*kept, *options.text, *options.strip_units})  # A name may be misspelt.
 

@@ -78,7 +78,8 @@ def find_files(location: Path) -> list[Path]:
         paths = _expand_glob(location)
         problem = "is a pipe or device, not a file" if location.exists() else "matches no file"
     if not paths:
-        raise FileNotFoundError(f"{location} {problem}.")
+        bed = Path(f"{location}.bed")  # PLINK's own options take the name without its suffix.
+        raise FileNotFoundError(f"{location} {problem}.{f' Did you mean {bed}?' * bed.is_file()}")
     _refuse_table_formats(paths)
     paths = list(filter(formats.is_bed, paths)) or paths  # The others describe the genotypes.
     return sorted(paths, key=lambda path: [_natural_key(part) for part in path.parts])

@@ -57,8 +57,9 @@ _UNSUPPORTED_FORMATS = {
 _OTHER_GENOTYPES = {
     rb"\x6c\x1b[\x02-\x21]": ("PLINK 2", "--pfile"),
     rb"##fileformat=VCF": ("VCF", "--vcf"),
-    rb"BCF\x02": ("BCF", "--bcf"),
 }
+# These are compressed inside, or have no signature.
+_GENOTYPES_BY_SUFFIX = {".bcf": ("BCF", "--bcf"), ".ped": ("PLINK text", "--pedmap")}
 
 
 def detect_format(path: Path) -> str:
@@ -66,6 +67,11 @@ def detect_format(path: Path) -> str:
     by_suffix = suffix_format(path)
     if is_bed(path):
         return PLINK
+    if path.suffix in (".bim", ".fam") and path.with_suffix(".bed").exists():
+        raise ValueError(f"{path} is part of a PLINK fileset. Open {path.with_suffix('.bed')}.")
+    if converter := _GENOTYPES_BY_SUFFIX.get(path.suffix.lower()):
+        name, option = converter
+        raise ValueError(f"{path} is a {name} file. {fileset.conversion_advice(option, path)}")
     # A CSV file's header may start with any text, such as "PAR1".
     if by_suffix != CSV and (by_magic := magic_format(path)):
         return by_magic

@@ -23,7 +23,7 @@ class LinearBackend(Protocol):
     def set_problems(self, problems: Sequence[BinaryProblem], objective: Objective) -> None:
         """Start these problems with zero scores, and with every row active."""
 
-    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+    def descend(self, Cs: Sequence[float], limits: Limits, max_passes: int) -> list[Solution]:
         """Solve for as many of the first Cs as coordinate descent can. It needs the CPU."""
 
     def set_direction(self, live: HostArray, directions: HostArray) -> None:

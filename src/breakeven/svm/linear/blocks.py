@@ -55,6 +55,7 @@ class BlockBackend(ABC):
         xp, shape = self.memory.xp, (len(problems), self.source.n_rows)
         self._signed_weights = np.array([problem.signed_weights() for problem in problems])
         self._bias, self._grams = objective.bias, dict[int, _Gram]()
+        self._has_l1_penalty = objective.has_l1_penalty
         y = problems[0].targets.y if objective.is_regression else np.zeros(1)
         self._state = RowState(
             self.source.n_rows,
@@ -77,7 +78,7 @@ class BlockBackend(ABC):
         self.set_problems([BinaryProblem(Targets(everything, everything), 0)], objective)
         return self.gram_diagonal(np.arange(1))[0, :-1]
 
-    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+    def descend(self, Cs: Sequence[float], limits: Limits, max_passes: int) -> list[Solution]:
         return []
 
     def set_direction(self, live: HostArray, directions: HostArray) -> None:

@@ -30,6 +30,7 @@ _MAX_MATRIX_COLUMNS, _MIN_WIDE_COLUMNS = 6000, 200
 _BLAS_SPEEDUP = 10, 30
 _VECTORS_PER_PROBLEM, _MATRICES_PER_PROBLEM = 16, 4
 _MIN_DESCENT_BUDGET = 100
+_SQUARED_DESCENT_PASSES, _HINGE_DESCENT_PASSES, _DESCENT_PASSES_BESIDE_CHOLESKY = 1500, 5000, 300
 _MEMORY_FRACTION = 0.3
 _MAX_BATCH_SIZE = 4096
 
@@ -49,10 +50,18 @@ def plan_solver(data: DataSummary, n_problems: int, free_bytes: float) -> Solver
     return SolverPlan(batch_size, budget, data.n_rows, is_wide)
 
 
-def favours_descent(objective: Objective, plan: SolverPlan) -> bool:
-    """Whether dual coordinate descent is likely to end before Newton's method."""
-    has_costly_kinks = not objective.is_squared and plan.step_budget > _MIN_DESCENT_BUDGET
-    return not objective.has_l1_penalty and (plan.is_wide or has_costly_kinks)
+def descent_passes(objective: Objective, plan: SolverPlan) -> int:
+    """The passes that coordinate descent may take, which is about what Newton's method would cost.
+
+    It is 0 where Newton's method is likely to end first.
+    """
+    if objective.is_squared and not objective.has_l1_penalty:
+        return _SQUARED_DESCENT_PASSES * plan.is_wide
+    if objective.has_l1_penalty:
+        return _SQUARED_DESCENT_PASSES * (plan.step_budget == math.inf)
+    if plan.step_budget == math.inf:
+        return _HINGE_DESCENT_PASSES
+    return _DESCENT_PASSES_BESIDE_CHOLESKY * (plan.step_budget > _MIN_DESCENT_BUDGET)
 
 
 def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: int = 1) -> Job:
@@ -83,7 +92,7 @@ def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: in
         else:
             iteration += repeat(_TYPICAL_STEPS, row_pass(2 * _ACTIVE_FRACTION))
         solver += repeat(n_iterations, iteration)
-        if not machine.is_gpu and machine.n_workers == 1 and favours_descent(objective, plan):
+        if not machine.is_gpu and machine.n_workers == 1 and descent_passes(objective, plan):
             cell = _SPARSE_CELL if data.is_sparse else _DENSE_CELL
             solver = [cell(_DESCENT_READS * data.n_stored * n_problems, n_problems)]
         phases = {

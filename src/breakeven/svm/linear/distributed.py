@@ -63,7 +63,7 @@ class _DistributedBackend:
     def set_problems(self, problems: Sequence[BinaryProblem], objective: Objective) -> None:
         self._call_all("set_problems", [problem.positive for problem in problems], objective)
 
-    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+    def descend(self, Cs: Sequence[float], limits: Limits, max_passes: int) -> list[Solution]:
         return []
 
     def serve(self, method: str, *arguments: Any) -> Any:

@@ -39,7 +39,7 @@ _DECREASE_FRACTION, _MIN_DECREASE = 1e-5, 1e-20
 _INNER_TOLERANCE = 0.1
 _WIDTH_FACTOR = 0.3
 _FORCING, _FINAL_FORCING = 0.1, 0.01
-_MAX_LINE_STEPS, _LINE_TOLERANCE = 40, 0.01
+_MAX_LINE_STEPS, _LINE_TOLERANCE, _MIN_BRACKET_RATIO = 100, 0.01, 1e-2
 
 
 class RowSums(NamedTuple):
@@ -152,7 +152,9 @@ class NewtonSolver:
             is_inside = (low[own] < guess) & (guess < high[own])
             is_found = np.abs(slope) <= -_LINE_TOLERANCE * slopes[own]
             is_found |= (guess == length) | (high[own] - low[own] < 1e-6 * length)
-            guess = np.where(is_inside, guess, (low[own] + high[own]) / 2)
+            # On unscaled columns the length may be 1e-20, so a bisection halves its logarithm.
+            middle = np.sqrt(np.maximum(low[own], _MIN_BRACKET_RATIO * high[own]) * high[own])
+            guess = np.where(is_inside, guess, middle)
             own = own[~is_found]
             lengths[own] = guess[~is_found]
         lengths[own] = low[own]

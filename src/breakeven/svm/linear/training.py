@@ -68,7 +68,8 @@ def _solve_path(
     plan: SolverPlan,
 ) -> list[Solution]:
     backend.set_problems(problems, objective)
-    solved = backend.descend(Cs, limits) if cost.favours_descent(objective, plan) else []
+    max_passes = cost.descent_passes(objective, plan)
+    solved = backend.descend(Cs, limits, max_passes) if max_passes else []
     if len(solved) < len(Cs):
         scale = _target_scale(problems[0].targets) if objective.is_regression else 1.0
         solver = NewtonSolver(backend, objective, (len(problems), data.n_columns + 1), scale, plan)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from breakeven.data.files.plink.source import ABSENT, GenotypeSource
+from breakeven.data.source import Source
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.warnings import warn
 
@@ -13,6 +14,7 @@ MIN_SHARED_FRACTION = 0.5
 # PLINK writes one of these for an allele that no sample has.
 _UNKNOWN_ALLELES = ["0", "."]
 _COMPLEMENTS = {"A": "T", "T": "A", "C": "G", "G": "C"}
+_upper = np.vectorize(str.upper, otypes=[object])
 
 
 def align(source: GenotypeSource, names: Sequence[str], alleles: HostArray) -> GenotypeSource:
@@ -22,7 +24,8 @@ def align(source: GenotypeSource, names: Sequence[str], alleles: HostArray) -> G
     """
     position_of = {name: position for position, name in enumerate(source.names)}
     positions = np.array([position_of.get(name, ABSENT) for name in names])
-    is_named, found = positions != ABSENT, source.alleles[positions]
+    is_named, found = positions != ABSENT, _upper(source.alleles[positions])
+    alleles = _upper(alleles)
     is_same, is_swapped = _agree(found, alleles), _agree(found[:, ::-1], alleles)
     if (is_disputed := is_named & ~is_same & ~is_swapped).any():
         other_strand = np.frompyfunc(lambda base: _COMPLEMENTS.get(base, base), 1, 1)(found)
@@ -40,6 +43,16 @@ def align(source: GenotypeSource, names: Sequence[str], alleles: HostArray) -> G
         columns=np.where(is_shared, source.columns[positions], ABSENT),
         is_swapped=is_shared & (source.is_swapped[positions] ^ ~is_same),
     )
+
+
+def refuse_genotypes(source: Source, reader: str) -> None:
+    """Refuse a fileset where no alleles are kept, since another file may count the other ones."""
+    if isinstance(source, GenotypeSource):
+        raise ValueError(
+            f"{source.origin} is a PLINK file. {reader} cannot tell which allele of a variant is "
+            "counted. Fit one of breakeven's scikit-learn estimators on the file, or match the "
+            "alleles yourself and pass table.to_numpy()."
+        )
 
 
 def _agree(found: HostArray, wanted: HostArray) -> HostArray:

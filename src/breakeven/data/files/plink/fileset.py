@@ -60,8 +60,9 @@ class Fileset:
         repeats: Counter[str] = Counter()
         details = self.variants.take(pa.array(unnamed, pa.int64())).to_pylist()
         for index, variant in zip(unnamed, details, strict=True):
-            alleles = sorted([variant["allele_1"], variant["allele_2"]])
-            name = ":".join([variant["chromosome"], variant["position"], *alleles])
+            alleles = sorted([variant["allele_1"].upper(), variant["allele_2"].upper()])
+            chromosome = variant["chromosome"].upper().removeprefix("CHR")
+            name = ":".join([chromosome, variant["position"], *alleles])
             repeats[name] += 1
             copy = repeats[name] + (counts[name] == 1)
             names[index] = name if copy == 1 else f"{name}:{copy}"
@@ -71,7 +72,7 @@ class Fileset:
 def conversion_advice(option: str, path: Path) -> str:
     """The command that makes a .bed file of what `plink2` reads with that option."""
     prefix = path.with_name(path.name.removesuffix(".gz")).with_suffix("")
-    is_prefix = option in ("--pfile", "--bfile")
+    is_prefix = option in ("--pfile", "--bfile", "--pedmap")
     output = f"{prefix}-converted" if option == "--bfile" else prefix
     words = ["plink2", option, prefix if is_prefix else path, "--max-alleles", 2, "--make-bed"]
     return f"Convert it with `{shlex.join(map(str, [*words, '--out', output]))}`."
@@ -109,6 +110,8 @@ def _read_fields(bed: Path, suffix: str, names: Sequence[str]) -> pa.Table:
                 f"{', '.join(names)}."
             )
         cells += fields[: len(names)]
+    if [cell.lstrip("#").upper() for cell in cells[:2]] == ["FID", "IID"]:  # It is a header.
+        del cells[: len(names)]
     if not cells:
         raise ValueError(f"{path} is empty.")
     return pa.table({name: cells[field :: len(names)] for field, name in enumerate(names)})

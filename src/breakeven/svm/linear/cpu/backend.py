@@ -8,7 +8,7 @@ import numpy as np
 
 from breakeven.cpu.team import Member, is_cancelled, run_team, static_range, team_size
 from breakeven.svm.linear.blocks import BlockBackend
-from breakeven.svm.linear.cpu import dual_descent, losses, products
+from breakeven.svm.linear.cpu import dual_descent, losses, primal_descent, products
 from breakeven.svm.linear.params import Limits, Solution
 from breakeven.svm.linear.structs import N_ROW_SUMS, RowBlock, RowFactor, RowPass
 from breakeven.utils.arrays import HostArray, slices
@@ -22,10 +22,11 @@ _TILE_ROWS = 512
 class CpuLinearBackend(BlockBackend):
     """Sums over the rows, computed by Numba kernels and BLAS."""
 
-    def descend(self, Cs: Sequence[float], limits: Limits) -> list[Solution]:
+    def descend(self, Cs: Sequence[float], limits: Limits, max_passes: int) -> list[Solution]:
         if self._resident is None or len(self._resident) > 1:
             return []
-        return dual_descent.solve_path(self._resident[0], self._state, self._bias, Cs, limits)
+        form = primal_descent if self._has_l1_penalty else dual_descent
+        return form.solve_path(self._resident[0], self._state, self._bias, Cs, limits, max_passes)
 
     def evaluate_rows(
         self, live: HostArray, row_pass: RowPass, lengths: HostArray, widths: HostArray

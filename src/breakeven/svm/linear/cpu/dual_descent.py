@@ -1,9 +1,7 @@
-"""Dual coordinate descent (Hsieh et al., 2008), for the penalty ½‖w‖² on rows in host memory.
+"""Dual coordinate descent (Hsieh et al., 2008), for the penalty ½‖w‖².
 
 Each row has a dual variable a, and w is the sum of a x over the rows. A step sets one a to its best
-value. On nearly orthogonal rows, such as text, a few dozen passes suffice, which is less work than
-Newton's method needs. On others it can take millions. So it has a budget, and a solution counts
-only if the duality gap proves it.
+value.
 """
 
 from collections.abc import Sequence
@@ -13,19 +11,15 @@ import numpy as np
 
 from breakeven.cpu.jit import compiled_inline, compiled_reordering
 from breakeven.cpu.simd import prefetch
-from breakeven.cpu.team import Member, is_cancelled, run_team_interruptibly, team_size
+from breakeven.cpu.team import Member, is_cancelled
+from breakeven.svm.linear.cpu import descent
+from breakeven.svm.linear.cpu.descent import SHRINK_FACTOR, shuffle
 from breakeven.svm.linear.cpu.losses import interval
 from breakeven.svm.linear.cpu.products import add_row, dot, entries
 from breakeven.svm.linear.params import Limits, Solution
 from breakeven.svm.linear.structs import RowBlock, RowState
-from breakeven.trees.rng import uniform
 from breakeven.utils.arrays import HostArray
 
-# A problem may read the rows this many times, and may read this many cells however few it has.
-_MAX_PASSES, _MIN_CELL_BUDGET = 300, 1 << 22
-# Rows that were set aside are checked again once the others' gap has shrunk by this factor.
-_GAP_FACTOR = 0.03
-_MIN_CELLS_PER_THREAD = 1 << 14
 _ROWS_AHEAD, _PREFETCHED_CELLS = 4, 64
 
 
@@ -40,35 +34,24 @@ class _Problem(NamedTuple):
 
 
 def solve_path(
-    block: RowBlock, state: RowState, bias: float, Cs: Sequence[float], limits: Limits
+    block: RowBlock,
+    state: RowState,
+    bias: float,
+    Cs: Sequence[float],
+    limits: Limits,
+    max_passes: int,
 ) -> list[Solution]:
-    """Return the solutions for the first Cs, up to one at which any problem exceeds its budget."""
-    n_problems, squares = len(state.signed_weights), np.empty(block.n_rows)
+    squares, duals = np.empty(block.n_rows), np.zeros(state.signed_weights.shape)
+    weights = np.zeros((len(duals), block.n_columns + 1))
     _square_rows(block, bias, squares)
-    duals, weights = (
-        np.zeros((n_problems, block.n_rows)),
-        np.zeros((n_problems, block.n_columns + 1)),
-    )
-    size = min(n_problems, team_size(n_problems * len(block.data), _MIN_CELLS_PER_THREAD))
 
-    def solve(member: Member, C: float, n_iter: HostArray) -> None:
-        unsettled = np.empty(block.n_rows, np.int64)
-        for own in range(member.rank, n_problems, member.size):
-            costs = C * state.signed_weights[own]
-            problem = _Problem(costs, squares, duals[own], unsettled, weights[own])
-            n_iter[own] = _descend(member, block, state, bias, problem, limits.max_gap)
-            if not 0 < n_iter[own] <= limits.max_iter:
-                n_iter[own] = 0
-                return
+    def descend(member: Member, own: int, C: float) -> int:
+        costs, unsettled = C * state.signed_weights[own], np.empty(block.n_rows, np.int64)
+        problem = _Problem(costs, squares, duals[own], unsettled, weights[own])
+        budget = max_passes * block.n_rows
+        return _descend(member, block, state, bias, problem, limits.max_gap, budget)
 
-    solutions = []
-    for C in Cs:
-        n_iter = np.zeros(n_problems, int)
-        run_team_interruptibly(size, solve, C, n_iter)
-        if not n_iter.all():
-            break
-        solutions.append(Solution(weights.copy(), n_iter, n_iter > 0))
-    return solutions
+    return descent.solve_path(descend, weights, len(block.data), Cs, limits)
 
 
 @compiled_reordering
@@ -82,11 +65,16 @@ def _square_rows(block: RowBlock, bias: float, out: HostArray) -> None:
 
 @compiled_reordering
 def _descend(
-    member: Member, block: RowBlock, state: RowState, bias: float, problem: _Problem, max_gap: float
+    member: Member,
+    block: RowBlock,
+    state: RowState,
+    bias: float,
+    problem: _Problem,
+    max_gap: float,
+    budget: int,
 ) -> int:
-    """Return how often the gap was checked, or 0 if the budget ran out first."""
+    """Return how often the gap was checked, or 0 if `budget` rows were visited first."""
     duals, unsettled, weights = problem.duals, problem.unsettled, problem.weights
-    budget = block.n_rows * max(_MAX_PASSES, _MIN_CELL_BUDGET // (len(block.data) + block.n_rows))
     n_visits = n_checks = 0
     while n_visits < budget and not is_cancelled(member):
         value = gap = 0.0
@@ -102,12 +90,11 @@ def _descend(
         n_visits, n_checks = n_visits + block.n_rows, n_checks + 1
         if gap <= max_gap * value:
             return n_checks
-        goal = max(_GAP_FACTOR * min(gap, value), max_gap * value / 2)
+        goal = max(SHRINK_FACTOR * min(gap, value), max_gap * value / 2)
         while gap > goal and count and n_visits < budget and not is_cancelled(member):
-            for last in range(count - 1, 0, -1):
-                other = int(uniform(n_visits, last) * (last + 1))
-                unsettled[last], unsettled[other] = unsettled[other], unsettled[last]
-            n_visits, rows = n_visits + count, unsettled[:count]
+            rows = unsettled[:count]
+            shuffle(rows, n_visits)
+            n_visits += count
             gap, count = 0.0, 0
             for position, row in enumerate(rows):
                 _prefetch_rows(block, state, problem, rows, position)

@@ -1,0 +1,148 @@
+"""Primal coordinate descent (Yuan et al., 2010), for the squared hinge with the penalty ‖w‖₁.
+
+A step is Newton's for one weight, halved until the objective falls. A row's *shortfall* is 1 minus
+its margin. The loss's derivatives, scaled until they are feasible, give the dual objective.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from breakeven.cpu.jit import compiled_reordering, compiled_reordering_inline
+from breakeven.cpu.team import Member, is_cancelled
+from breakeven.svm.linear.cpu import descent
+from breakeven.svm.linear.cpu.descent import SHRINK_FACTOR, shuffle
+from breakeven.svm.linear.params import Limits, Solution
+from breakeven.svm.linear.structs import RowBlock, RowState
+from breakeven.utils.arrays import HostArray
+
+# A step must achieve this fraction of the decrease that the slope predicts.
+_SUFFICIENT_DECREASE, _MAX_HALVINGS = 0.01, 30
+_MIN_CURVATURE = 1e-12
+
+
+class _Problem(NamedTuple):
+    """The columns in CSC format, with each cell times its row's sign, and one problem's state."""
+
+    cells: HostArray
+    rows: HostArray
+    starts: HostArray
+    costs: HostArray  # Each row's weight times C.
+    shortfalls: HostArray
+    weights: HostArray
+    unsettled: HostArray  # The numbers of the columns that are still visited come first.
+
+
+def solve_path(
+    block: RowBlock,
+    state: RowState,
+    bias: float,
+    Cs: Sequence[float],
+    limits: Limits,
+    max_passes: int,
+) -> list[Solution]:
+    columns, signed_weights = _as_columns(block, bias), state.signed_weights
+    rows, starts = columns.indices.astype(np.uint32), columns.indptr.astype(np.int64)
+    weights = np.zeros((len(signed_weights), block.n_columns + 1))
+    shortfalls = np.ones(signed_weights.shape)
+
+    def descend(member: Member, own: int, C: float) -> int:
+        cells = columns.data * np.sign(signed_weights[own])[rows]
+        costs, unsettled = C * np.abs(signed_weights[own]), np.empty(weights.shape[1], np.int64)
+        problem = _Problem(cells, rows, starts, costs, shortfalls[own], weights[own], unsettled)
+        return _descend(member, problem, limits.max_gap, max_passes * (len(rows) + len(starts)))
+
+    return descent.solve_path(descend, weights, len(rows), Cs, limits)
+
+
+def _as_columns(block: RowBlock, bias: float) -> scipy.sparse.csc_array:
+    """Copy the rows, with the constant feature as their last column."""
+    shape = block.n_rows, block.n_columns
+    if block.is_sparse:
+        matrix = scipy.sparse.csr_array((block.data, block.indices, block.indptr), shape)
+    else:
+        matrix = block.data.reshape(shape)
+    parts = map(scipy.sparse.csc_array, (matrix, np.full((block.n_rows, 1), bias)))
+    return scipy.sparse.hstack(list(parts), "csc")
+
+
+@compiled_reordering
+def _descend(member: Member, problem: _Problem, max_gap: float, budget: int) -> int:
+    """Return how often the gap was checked, or 0 if `budget` cells were read first."""
+    weights, unsettled, starts = problem.weights, problem.unsettled, problem.starts
+    n_read = n_checks = 0
+    while n_read < budget and not is_cancelled(member):
+        penalty = loss = total = worst = 0.0
+        steepest, count = 1.0, 0
+        for column in range(len(weights)):
+            slope, _ = _derivatives(problem, column)
+            penalty, steepest = penalty + abs(weights[column]), max(steepest, abs(slope))
+            worst = max(worst, _violation(weights[column], slope))
+            unsettled[count] = column
+            count += (weights[column] != 0) | (abs(slope) > 1)
+        for row in range(len(problem.costs)):
+            shortfall = max(problem.shortfalls[row], 0.0)
+            total += problem.costs[row] * shortfall
+            loss += problem.costs[row] * shortfall * shortfall
+        n_read, n_checks = n_read + starts[-1] + len(starts), n_checks + 1
+        dual = (2 * total - loss / steepest) / steepest
+        if penalty + loss - dual <= max_gap * (penalty + loss):
+            return n_checks
+        goal = SHRINK_FACTOR * worst
+        while worst > goal and n_read < budget and not is_cancelled(member):
+            columns = unsettled[:count]
+            shuffle(columns, n_read)
+            worst, count = 0.0, 0
+            for column in columns:
+                slope, curvature = _derivatives(problem, column)
+                n_read += starts[column + 1] - starts[column] + 1
+                violation = _violation(weights[column], slope)
+                if violation:
+                    _step(problem, column, slope, curvature)
+                worst = max(worst, violation)
+                unsettled[count] = column
+                count += weights[column] != 0
+    return 0
+
+
+@compiled_reordering_inline
+def _derivatives(problem: _Problem, column: int) -> tuple[float, float]:
+    """The loss's first and second derivatives by one weight."""
+    slope = curvature = 0.0
+    for entry in range(np.uint64(problem.starts[column]), np.uint64(problem.starts[column + 1])):
+        row, cell = problem.rows[entry], problem.cells[entry]
+        scaled = problem.costs[row] * cell * (problem.shortfalls[row] > 0)
+        slope -= scaled * problem.shortfalls[row]
+        curvature += scaled * cell
+    return 2 * slope, max(2 * curvature, _MIN_CURVATURE)
+
+
+@compiled_reordering_inline
+def _violation(weight: float, slope: float) -> float:
+    """The smallest size of a subgradient of the objective."""
+    return abs(slope + np.sign(weight)) if weight else max(abs(slope) - 1, 0.0)
+
+
+@compiled_reordering_inline
+def _step(problem: _Problem, column: int, slope: float, curvature: float) -> None:
+    weight = problem.weights[column]
+    target = weight - slope / curvature
+    step = np.sign(target) * max(abs(target) - 1 / curvature, 0.0) - weight
+    taken = change = 0.0
+    for _ in range(_MAX_HALVINGS):
+        for entry in range(
+            np.uint64(problem.starts[column]), np.uint64(problem.starts[column + 1])
+        ):
+            row = problem.rows[entry]
+            before = problem.shortfalls[row]
+            after = before - (step - taken) * problem.cells[entry]
+            problem.shortfalls[row] = after
+            before, after = max(before, 0.0), max(after, 0.0)
+            change += problem.costs[row] * (after - before) * (after + before)
+        taken, growth = step, abs(weight + step) - abs(weight)
+        if change + growth <= _SUFFICIENT_DECREASE * (slope * step + growth):
+            break
+        step /= 2
+    problem.weights[column] = weight + taken
