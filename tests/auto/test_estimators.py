@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import breakeven as be
 from tests.auto.samples import NEW, NEW_Y, TASKS, X, Y
@@ -181,3 +182,16 @@ def test_an_array_must_keep_its_width(few_rounds):
     model = be.AutoRegressor().fit(Y.reshape(-1, 3), Y[:300])
     with pytest.raises(ValueError, match="4 features, but AutoRegressor is expecting 3"):
         model.predict(Y.reshape(-1, 4))
+
+
+def checks_that_pass_splits(model):
+    names = (f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse"))
+    return dict.fromkeys(names, "cv is a number of folds.")
+
+
+@parametrize_with_checks(
+    [be.AutoClassifier(cv=2), be.AutoRegressor(cv=2)],
+    expected_failed_checks=checks_that_pass_splits,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)

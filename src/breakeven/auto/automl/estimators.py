@@ -187,6 +187,7 @@ class AutoModel(TableModel):
         return super()._encoder._replace(statistics=statistics)
 
     def _predict_in_batches(self, X: Any, predict: Callable[[HostArray], HostArray]) -> HostArray:
+        check_is_fitted(self)
         if not isinstance(X, Table):
             source = as_source(X)
             if source.names is None and source.n_columns != self.n_features_in_:
