@@ -55,3 +55,8 @@ def test_a_saved_model_projects_a_table_too(breakeven):
     assert breakeven("pca a.csv -o fitted.csv --save pcs.be").status == 0
     assert breakeven("predict pcs.be a.csv -o projected.csv").status == 0
     pd.testing.assert_frame_equal(pd.read_csv("projected.csv"), pd.read_csv("fitted.csv"))
+
+
+def test_numbers_past_22_are_autosomes_if_the_sex_chromosome_has_a_name(breakeven, tmp_path):
+    write_bed(tmp_path / "sheep.bed", X, chromosomes=[1] * 90 + [26] * 20 + ["X"] * 10)
+    assert "Left out 10 variants on chromosome X." in breakeven("pca sheep.bed").err

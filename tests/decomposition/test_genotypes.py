@@ -96,6 +96,22 @@ def test_absent_variants_do_not_shrink_the_scores(model, table):
         model.transform(table.select(table.columns[:100]))
 
 
+@pytest.mark.filterwarnings("ignore:.*of the model's 301 variants")
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("n_variants", [301, 250])
+def test_many_missing_calls_do_not_shrink_a_samples_scores(table, tmp_path, whiten, n_variants):
+    model = be.PCA(3, scale="allele", whiten=whiten).fit(table)
+    calls = X[:6, :n_variants].copy()
+    calls[1, 120:], calls[4, :100], calls[5] = np.nan, np.nan, np.nan
+    scores = model.transform(be.read(write_bed(tmp_path / "merged.bed", calls)))
+    scores *= np.sqrt(model.explained_variance_) if whiten else 1
+    basis, values = model.components_[:, :n_variants].T, standardized(calls, X[:, :n_variants])
+    for row in range(5):
+        kept = ~np.isnan(calls[row]) if row in (1, 4) else slice(None)
+        assert_allclose(scores[row], np.linalg.lstsq(basis[kept], values[row, kept])[0], atol=1e-4)
+    assert not scores[5].any()
+
+
 def test_alleles_that_a_change_of_strand_makes_ambiguous_are_left_out(tmp_path):
     old = write_bed(tmp_path / "old.bed", X[:, :4], alleles=["AG", "AG", "AG", "AT"])
     new = write_bed(tmp_path / "new.bed", X[:, :4], alleles=["TC", "AG", "AC", "TA"])

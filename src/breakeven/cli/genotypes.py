@@ -28,7 +28,9 @@ def autosomal(table: Table) -> Table:
     """Leave out the sex chromosomes and the mitochondria, whose components would only show sex."""
     codes = [code.upper().removeprefix("CHR") for code in table.variants["chromosome"].to_pylist()]
     numbers = {int(code) for code in set(codes) if code.isdecimal()}
+    # A file that names a sex chromosome does not also number it.
     is_human = max(numbers, default=0) <= max(_NUMBERED_NON_AUTOSOMES)
+    is_human &= _NAMED_NON_AUTOSOMES.isdisjoint(codes)
     others = _NAMED_NON_AUTOSOMES | set(map(str, _NUMBERED_NON_AUTOSOMES if is_human else ()))
     dropped = [name for name, code in zip(table.columns, codes, strict=True) if code in others]
     if not dropped:

@@ -16,10 +16,9 @@ from typing import Self
 import numpy as np
 
 from breakeven.data.files.plink.packing import CODE_VALUES
-from breakeven.data.files.plink.source import ABSENT, GenotypeSource
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.memory import Csr, Memory
 from breakeven.data.prepared import MAX_RESIDENT_FRACTION, PreparedSource
-from breakeven.data.source import Source
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.moments import Moments
 from breakeven.decomposition.structs import GENOTYPE_GROUP_WIDTH
@@ -47,17 +46,6 @@ def check_dosages(dataset: PreparedSource) -> None:
                     f"{found[row, column]} in {source.describe_column(at)}. Mark a missing call "
                     "with NaN."
                 )
-
-
-def project_on_shared_variants(components: HostArray, source: Source) -> HostArray:
-    """Return the vectors that give least-squares scores from the variants that the source has.
-
-    With the plain components, absent variants would shrink every score towards zero.
-    """
-    if not isinstance(source, GenotypeSource) or (source.columns != ABSENT).all():
-        return components
-    shared = components.astype(np.float64) * (source.columns != ABSENT)
-    return np.linalg.pinv(shared @ shared.T, hermitian=True) @ shared
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,16 @@ from sklearn.utils import Tags
 
 from breakeven.base.fit import Input, TrainableEstimator
 from breakeven.compat.sklearn import Interval, StrOptions
+from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.source import Source
 from breakeven.decomposition import cost, pca
 from breakeven.decomposition.backend import make_backend
 from breakeven.decomposition.blocks import BlockBackend
 from breakeven.decomposition.distributed import fit_on_cluster
-from breakeven.decomposition.genotypes import project_on_shared_variants
 from breakeven.decomposition.moments import Standardizer
 from breakeven.decomposition.params import PcaParams, PcaProblem
 from breakeven.decomposition.pca import LoadedData, PcaResult
+from breakeven.decomposition.projection import project_on_shared_variants, refit_poorly_called
 from breakeven.distributed.collections import is_collection
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
@@ -129,6 +130,11 @@ class Decomposition(
             backend.project(vectors, out)
 
         scores = self._run_pass(source, self._standardizer(), project, len(vectors))
+        if isinstance(source, GenotypeSource):
+            whitening = np.ravel(divisors)
+            scores *= whitening
+            refit_poorly_called(scores, self.components_, source)
+            scores /= whitening
         return self._transform_output(scores)
 
     def _reconstruct(self, X: Any, loadings: HostArray, mean: HostArray) -> Array:

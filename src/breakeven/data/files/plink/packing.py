@@ -17,7 +17,16 @@ _MIN_CALLS_PER_THREAD = 1 << 18
 
 def decode(packed: HostArray, n_samples: int) -> HostArray:
     """Return the values as float32, with a row for each sample and NaN for a missing call."""
-    values = CODE_VALUES[_CODES_OF_BYTE].take(packed, axis=0)
+    return _look_up(CODE_VALUES, packed, n_samples)
+
+
+def find_missing(packed: HostArray, n_samples: int) -> HostArray:
+    """Return whether each call is missing, with a row for each sample."""
+    return _look_up(np.isnan(CODE_VALUES), packed, n_samples)
+
+
+def _look_up(by_code: HostArray, packed: HostArray, n_samples: int) -> HostArray:
+    values = by_code[_CODES_OF_BYTE].take(packed, axis=0)
     return values.reshape(len(packed), -1)[:, :n_samples].T
 
 
