@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-import sklearn
 
 from breakeven.base.fit import TrainableEstimator
 from breakeven.boosting import cost
@@ -23,13 +22,13 @@ from breakeven.boosting.estimators.datasets import (
 from breakeven.boosting.estimators.init_model import as_tree_model, initial_trees
 from breakeven.boosting.estimators.parameters import CONSTRAINTS, check_combinations, learning_rates
 from breakeven.boosting.estimators.predictor import BoostingPredictor
+from breakeven.boosting.estimators.scoring import host_scorer
 from breakeven.boosting.gbdt import boost
-from breakeven.boosting.monitor import Monitor, Round, ScoredRows, ScoreFunction, Scorer
+from breakeven.boosting.monitor import Monitor, Round, Scorer
 from breakeven.boosting.objectives import Objective
 from breakeven.boosting.objectives.external import CustomObjective
 from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.boosting.preparation import PreparedRows, prepare
-from breakeven.data.memory import Memory
 from breakeven.data.source import Source
 from breakeven.data.targets import as_weights
 from breakeven.distributed.collections import client_for
@@ -40,7 +39,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.work import DataSummary
 from breakeven.trees.ensemble import MAX_ROWS, Ensemble
 from breakeven.trees.monotonic import monotonic_directions
-from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.arrays import HostArray
 
 _Result: TypeAlias = tuple[Ensemble, Monitor]
 _AUTO_EARLY_STOPPING_ROWS = 10_000  # "auto" stops early with more rows than this.
@@ -372,36 +371,7 @@ class BaseHistGradientBoosting(
         return model
 
     def _scorer(self, scoring: Any) -> Scorer:
-        """Find a scorer. Those of scikit-learn run on the host, on the fit's own predictions."""
-        if on_device := self._device_scorer(scoring):
-            return on_device
-        if isinstance(scoring, str) and scoring not in (
-            "score",
-            *sklearn.metrics.get_scorer_names(),
-        ):
-            raise ValueError(
-                f"No scorer is named {scoring!r}. The names are scikit-learn's, such as 'roc_auc' "
-                "and 'neg_root_mean_squared_error'; see sklearn.metrics.get_scorer_names()."
-            )
-        scorer = sklearn.metrics.check_scoring(self, None if scoring == "score" else scoring)
-        model = self._shallow_copy()
-
-        def bind(rows: ScoredRows, memory: Memory) -> ScoreFunction:
-            y, options = self._decode_targets(rows.y), dict[str, Any]()
-            if rows.weights is not None:
-                options["sample_weight"] = rows.weights
-            if rows.query_starts is not None:
-                sizes = np.diff(rows.query_starts)
-                options["groups"] = np.arange(len(sizes)).repeat(sizes)
-
-            def score(raw: Array, build: Callable[[], Ensemble]) -> float:
-                model._ensemble, X = build(), rows.take_X()
-                model._cached_predictions = X, memory.to_host(raw).T
-                return float(scorer(model, X, y, **options))
-
-            return score
-
-        return bind
+        return self._device_scorer(scoring) or host_scorer(self, scoring)
 
     # Saving, searching and planning.
 
