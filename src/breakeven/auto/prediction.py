@@ -76,7 +76,7 @@ def output_names(model: Any, proba: bool) -> list[str]:
         )
     if proba and not hasattr(model, "predict_proba"):
         cause = "gives no probabilities" if is_classifier(estimator) else "has no classes"
-        if "probability" in estimator.get_params():
+        if is_classifier(estimator) and hasattr(estimator, "probability"):
             cause = "was fitted with probability=False"
         raise ValueError(f"--proba cannot be used: this {type(estimator).__name__} {cause}.")
     if is_projection:

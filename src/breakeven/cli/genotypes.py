@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from breakeven.cli.output import atomic_output
+from breakeven.data.files.plink.fileset import chromosome_code
 from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.table import Table
 from breakeven.utils.arrays import HostArray
@@ -26,7 +27,7 @@ def is_plink(table: Table) -> bool:
 
 def autosomal(table: Table) -> Table:
     """Leave out the sex chromosomes and the mitochondria, whose components would only show sex."""
-    codes = [code.upper().removeprefix("CHR") for code in table.variants["chromosome"].to_pylist()]
+    codes = list(map(chromosome_code, table.variants["chromosome"].to_pylist()))
     numbers = {int(code) for code in set(codes) if code.isdecimal()}
     # A file that names a sex chromosome does not also number it.
     is_human = max(numbers, default=0) <= max(_NUMBERED_NON_AUTOSOMES)

@@ -27,10 +27,6 @@ class PieceLayout(NamedTuple):
         count = min(n_rows, MAX_SLICES)
         return cls(np.diff(np.arange(count + 1) * n_rows // count), is_sent=is_sent)
 
-    @classmethod
-    def in_process(cls, n_rows: int) -> "PieceLayout":
-        return cls.of_slices(n_rows, is_sent=False)
-
     def rows(self, pieces: HostArray) -> HostArray:
         """The half-open range [start, stop) of each of those pieces."""
         stops = np.cumsum(self.sizes)

@@ -40,7 +40,7 @@ class Link(NamedTuple):
     seconds_per_byte: float
 
 
-class OwnGpu(NamedTuple):
+class AssignedGpu(NamedTuple):
     """The GPU of a worker that is a thread of this process."""
 
     number: int
@@ -62,7 +62,7 @@ class Worker(NamedTuple):
     used_bytes: float
     hardware: Hardware
     is_busy: bool = False  # Dask's tasks occupy all its threads.
-    own_gpu: OwnGpu | None = None  # A cluster's worker finds its GPU for itself.
+    assigned_gpu: AssignedGpu | None = None  # A cluster's worker finds its GPU for itself.
     link: Link | None = None  # Only a cluster of several hosts has one.
 
 

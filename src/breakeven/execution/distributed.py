@@ -189,8 +189,8 @@ class DistributedFit:
         task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
         device = "cuda" if is_gpu_list(self._request) else self._request
         limit = settings().gpu_memory_limit
-        if worker.own_gpu:
-            device, limit = worker.own_gpu.device, worker.own_gpu.free_bytes
+        if worker.assigned_gpu:
+            device, limit = worker.assigned_gpu.device, worker.assigned_gpu.free_bytes
             # Nothing is pickled for a thread, so it gets a copy. A search clones its own models.
             task = task if job.needs_whole_input else deepcopy(task)
         config = WorkerConfig(

@@ -14,7 +14,7 @@ from breakeven.distributed.workers import Worker, hypothetical_workers
 from breakeven.execution.pools import DaskPool
 from breakeven.execution.several_gpus import divided_by_rows
 from breakeven.planner.cards import find_card
-from breakeven.planner.gpus import allowed_gpus, hypothetical_gpus, installed_gpus
+from breakeven.planner.gpus import allowed_gpus, hypothetical_gpus, installed_gpus, place_on_gpus
 from breakeven.planner.job import Job
 from breakeven.planner.placement import choose_placement
 from breakeven.planner.plan import Plan, make_cluster_plan, make_plan, with_several_gpus
@@ -108,8 +108,7 @@ def _plan_in_process(
     if len(gpus) < 2 or stays_with_input:
         return plan
     job = job if method == "fit" else divided_by_rows(job)
-    layouts = [PieceLayout.in_process(job.data.n_rows)]
-    placement = choose_placement(job, request if is_allowed else "cuda", gpus, layouts)
+    placement = place_on_gpus(job, request if is_allowed else "cuda", gpus)
     return with_several_gpus(plan, placement, is_allowed)
 
 

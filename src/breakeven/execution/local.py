@@ -161,7 +161,7 @@ class _Call:
         """Run the task on the GPU. Under "auto", return the cause of a failure as text."""
         request = self._choice.request
         index = chosen_gpu(request, job.data)
-        is_one_of_several = index or (index == 0 and settings().own_gpu)
+        is_one_of_several = index or (index == 0 and settings().assigned_gpu)
         name = f"GPU {index}" if is_one_of_several else "the GPU"
         try:
             gpu = start_gpu(index)

@@ -9,15 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from breakeven.data.source import Source
-from breakeven.distributed.layout import PieceLayout
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context, execute, is_inside_a_call
 from breakeven.execution.pools import GpuPool
 from breakeven.planner import overheads
-from breakeven.planner.gpus import allowed_gpus
+from breakeven.planner.gpus import allowed_gpus, place_on_gpus
 from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine
-from breakeven.planner.placement import choose_placement
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary, Work
 from breakeven.utils.arrays import Array, HostArray
@@ -35,7 +33,7 @@ class GpuChoice(NamedTuple):
 
     def on_single(self) -> AbstractContextManager[None]:
         """Make the list of GPUs stand for the chosen one, inside a block."""
-        return override_settings(own_gpu=self.single)
+        return override_settings(assigned_gpu=self.single)
 
     def run_on_single(self, call: Callable[[], tuple[T, Report]]) -> tuple[T, Report]:
         with self.on_single():
@@ -50,10 +48,10 @@ def may_divide(request: str) -> bool:
 
 def choose_gpus(job: Job, request: str) -> GpuChoice:
     pool = GpuPool(allowed_gpus(request))
-    choice = choose_placement(job, request, pool.gpus, [PieceLayout.in_process(job.data.n_rows)])
+    choice = place_on_gpus(job, request, pool.gpus)
     first, *others = choice.chosen.workers
-    assert first.own_gpu is not None
-    return GpuChoice(pool, None if others else first.own_gpu.device, choice.reason)
+    assert first.assigned_gpu is not None
+    return GpuChoice(pool, None if others else first.assigned_gpu.device, choice.reason)
 
 
 def execute_by_rows(
@@ -74,8 +72,8 @@ def execute_by_rows(
 
     inputs = [gpus.pool.cut(None, source.n_rows, source)]
     # A worker numbers a bad row within its own part, so one GPU then finds the error again.
-    with suppress(ValueError), DistributedFit(gpus.pool, inputs, divided, request, started) as own:
-        return _join(own.run(lambda assignment: run_task)), own.report()
+    with suppress(ValueError), DistributedFit(gpus.pool, inputs, divided, request, started) as call:
+        return _join(call.run(lambda assignment: run_task)), call.report()
     return execute(task, source, job, request, started)
 
 
@@ -93,8 +91,8 @@ def divided_by_rows(job: Job) -> Job:
     """Return the job of one worker's part of a prediction, and of joining the results."""
 
     def work(data: DataSummary, machine: Machine) -> Work:
-        own = job.work(machine.local_part(data), machine.standalone())
+        part = job.work(machine.local_part(data), machine.standalone())
         joining = overheads.allgather(0, job.result_bytes_per_row * data.n_rows, machine)
-        return own._replace(phases=own.phases | ({"return": joining} if joining else {}))
+        return part._replace(phases=part.phases | ({"return": joining} if joining else {}))
 
     return job._replace(work=work)

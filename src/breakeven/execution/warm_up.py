@@ -6,7 +6,7 @@ from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import Gpu, start_gpu
 from breakeven.cuda.transfers import MIN_STAGED_BYTES, Transfers
 from breakeven.planner.choice import requested_device
-from breakeven.planner.gpus import allowed_gpus
+from breakeven.planner.gpus import allowed_indices
 from breakeven.utils.config import gpu_index, is_gpu_list
 
 
@@ -24,10 +24,8 @@ def warm_up(device: str = "auto") -> None:
     if request == "cpu":
         return
     try:
-        if is_gpu_list(request):
-            gpus = [start_gpu(int(worker.hardware.gpu_id)) for worker in allowed_gpus(request)]
-        else:
-            gpus = [start_gpu(gpu_index(request))]
+        indices = allowed_indices(request) if is_gpu_list(request) else [gpu_index(request)]
+        gpus = list(map(start_gpu, indices))
     except GpuUnavailableError:
         if request == "auto":
             return

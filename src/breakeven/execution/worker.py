@@ -103,7 +103,7 @@ def _configured(config: WorkerConfig) -> Iterator[None]:
     pa.set_cpu_count(max(pa.cpu_count(), config.n_threads))
     settings = override_settings(
         device=config.device,
-        own_gpu=config.device if config.device.startswith("cuda") else "cuda",
+        assigned_gpu=config.device if config.device.startswith("cuda") else "cuda",
         n_threads=config.n_threads,
         gpu_memory_limit=config.gpu_memory_limit,
         max_process_bytes=config.max_process_bytes,

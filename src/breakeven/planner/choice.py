@@ -113,7 +113,7 @@ history = CallHistory()
 def requested_device(device: str) -> str:
     """Resolve an estimator's `device`: "auto" defers to the one that `config` sets."""
     request = settings().device if check_device(device) == "auto" else device
-    return (settings().own_gpu or request) if is_gpu_list(request) else request
+    return (settings().assigned_gpu or request) if is_gpu_list(request) else request
 
 
 def chosen_gpu(device: str, data: DataSummary) -> int | None:

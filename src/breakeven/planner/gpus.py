@@ -1,4 +1,4 @@
-"""Several GPUs in this process, described as workers so that placement can choose among them."""
+"""Several GPUs in this process, described as workers, and the choice among them."""
 
 import math
 from collections import Counter
@@ -8,13 +8,21 @@ from breakeven.cuda import cupy_api, nvml
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import started_gpu, why_no_gpu
 from breakeven.cuda.nvml import GpuSpecs
-from breakeven.distributed.workers import Hardware, OwnGpu, Worker
+from breakeven.distributed.layout import PieceLayout
+from breakeven.distributed.workers import AssignedGpu, Hardware, Worker
+from breakeven.planner.job import Job
 from breakeven.planner.machine import Machine, gpu_machine, hypothetical_machine
+from breakeven.planner.placement import PlacementChoice, choose_placement
 from breakeven.utils.config import listed_gpus, n_threads
 
 
-def allowed_gpus(request: str) -> list[Worker]:
-    """Describe each GPU of "cuda:0,1" or "cuda:all". One that is listed twice is two workers."""
+def place_on_gpus(job: Job, request: str, gpus: list[Worker]) -> PlacementChoice:
+    layout = PieceLayout.of_slices(job.data.n_rows, is_sent=False)
+    return choose_placement(job, request, gpus, [layout])
+
+
+def allowed_indices(request: str) -> list[int]:
+    """The GPUs of "cuda:0,1" or "cuda:all". Raises `GpuUnavailableError` if one is absent."""
     if obstacle := why_no_gpu():
         raise GpuUnavailableError(obstacle)
     try:
@@ -23,7 +31,12 @@ def allowed_gpus(request: str) -> list[Worker]:
         raise GpuUnavailableError(f"CUDA did not start ({str(error).strip()})") from error
     if indices and max(indices) >= n_visible:
         raise GpuUnavailableError(f"there is no GPU {max(indices)}; CUDA sees {n_visible}")
-    indices = indices or list(range(n_visible))
+    return indices or list(range(n_visible))
+
+
+def allowed_gpus(request: str) -> list[Worker]:
+    """Describe each allowed GPU. One that is listed twice is two workers."""
+    indices = allowed_indices(request)
     return _as_workers(indices, list(map(_describe, indices)))
 
 
@@ -53,6 +66,6 @@ def _as_workers(
     for rank, (index, machine) in enumerate(zip(indices, machines, strict=True)):
         hardware = Hardware(threads, None, machine.rates.card, str(index), build="")
         is_started = are_started or started_gpu(index) is not None
-        gpu = OwnGpu(index, int(machine.capacity / n_users[index]), is_started)
-        workers.append(Worker(f"{rank:04}", "", threads, math.inf, 0, hardware, own_gpu=gpu))
+        gpu = AssignedGpu(index, int(machine.capacity / n_users[index]), is_started)
+        workers.append(Worker(f"{rank:04}", "", threads, math.inf, 0, hardware, assigned_gpu=gpu))
     return workers

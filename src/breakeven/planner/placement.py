@@ -67,7 +67,7 @@ def choose_placement(
     job: Job, request: str, workers: list[Worker], layouts: list[PieceLayout]
 ) -> PlacementChoice:
     """Choose the workers for a job. `layouts` has one entry for each input, starting with X."""
-    layout, is_thread = layouts[0], workers[0].own_gpu is not None
+    layout, is_thread = layouts[0], workers[0].assigned_gpu is not None
     data = replace(job.data, is_file=layout.is_file, gpu_index=0 if layout.is_on_gpu else None)
     job = job._replace(
         data=job.data if is_thread else data, is_thread=is_thread, link=workers[0].link
@@ -123,7 +123,7 @@ class _ClusterModel:
             fits_whole, fits_part = (
                 self._choose(worker, job).estimate.fits_in_memory for job in (self._job, part)
             )
-            is_cold = not (worker.own_gpu and worker.own_gpu.is_started)
+            is_cold = not (worker.assigned_gpu and worker.assigned_gpu.is_started)
             return not fits_whole, not fits_part, self._seconds_alone(worker), is_cold
 
         count = min(len(workers), self._job.n_tasks or len(workers))
@@ -166,7 +166,13 @@ class _ClusterModel:
             amounts = []
         elif job.data.gpu_index is not None:
             amounts += overheads.download(job.data.n_bytes)
-        n_cold = len({w.own_gpu.number for w in workers if w.own_gpu and not w.own_gpu.is_started})
+        n_cold = len(
+            {
+                w.assigned_gpu.number
+                for w in workers
+                if w.assigned_gpu and not w.assigned_gpu.is_started
+            }
+        )
         return host.seconds(
             [*amounts, overheads.CUDA_CONTEXT(n_cold), overheads.GPU_LIBRARIES(n_cold)]
         )
@@ -194,18 +200,21 @@ class _ClusterModel:
         threads = min(worker.threads, job.max_threads or worker.threads)
         free_bytes = _UNLIMITED_BYTES if ignore_memory else _free_bytes(worker)
         card = None if worker.hardware.no_gpu_reason else worker.hardware.gpu_specs or UNKNOWN
-        own = worker.own_gpu
-        if own and job.data.gpu_index not in (None, own.number):
+        assigned = worker.assigned_gpu
+        if assigned and job.data.gpu_index not in (None, assigned.number):
             job = job._replace(data=replace(job.data, gpu_index=None))
         part = job.data.gpu_index, job.n_workers, job.fraction
-        if (key := (threads, free_bytes, card, own and own.free_bytes, part)) not in self._choices:
+        if (
+            key := (threads, free_bytes, card, assigned and assigned.free_bytes, part)
+        ) not in self._choices:
             job = job._replace(max_threads=threads)
             cpu = estimate_cost(job, Machine(rates_for(None), threads, free_bytes), [])
             self._choices[key] = DeviceChoice(self._request, "cpu", cpu)
             if card:
-                gpu = hypothetical_machine(card)
-                if own:
-                    gpu = Machine(rates_for(card), threads, own.free_bytes)
+                if assigned:
+                    gpu = Machine(rates_for(card), threads, assigned.free_bytes)
+                else:
+                    gpu = hypothetical_machine(card)
                 gpu = gpu._replace(capacity=_UNLIMITED_BYTES) if ignore_memory else gpu
                 self._choices[key] = choose_between(self._request, cpu, estimate_cost(job, gpu, []))
         return self._choices[key]._replace(no_gpu_reason=worker.hardware.no_gpu_reason)
@@ -233,7 +242,7 @@ def _slowest_worker_seconds(workers: list[Worker], choices: list[DeviceChoice]) 
             on_gpu = [a for a in chain(*estimate.amounts.values()) if a.operation.bound]
             n_others = n_users[worker.host, worker.hardware.gpu_id] - 1
             seconds += n_others * estimate.machine.seconds(on_gpu)
-            if worker.own_gpu:  # Threads launch kernels in turn, since that needs the GIL.
+            if worker.assigned_gpu:  # Threads launch kernels in turn, since that needs the GIL.
                 launches = (a for a in on_gpu if a.operation.bound == Bound.LATENCY)
                 seconds += (len(workers) - 1 - n_others) * estimate.machine.seconds(launches)
         slowest = max(slowest, seconds)

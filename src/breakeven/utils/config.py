@@ -23,7 +23,7 @@ class Settings:
     progress: bool = True
     client: Any = None
     n_workers: int | None = None
-    own_gpu: str | None = None  # Once a call has chosen from a list of GPUs, this replaces it.
+    assigned_gpu: str | None = None  # Once a call has chosen from a list of GPUs, this replaces it.
     max_process_bytes: float = math.inf  # A Dask worker's memory limit sets this.
 
 

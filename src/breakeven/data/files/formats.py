@@ -57,8 +57,9 @@ _UNSUPPORTED_FORMATS = {
 _OTHER_GENOTYPES = {
     rb"\x6c\x1b[\x02-\x21]": ("PLINK 2", "--pfile"),
     rb"##fileformat=VCF": ("VCF", "--vcf"),
+    rb"BCF\x02": ("BCF", "--bcf"),
 }
-# These are compressed inside, or have no signature.
+# These are usually compressed inside, or have no signature.
 _GENOTYPES_BY_SUFFIX = {".bcf": ("BCF", "--bcf"), ".ped": ("PLINK text", "--pedmap")}
 
 

@@ -55,10 +55,10 @@ def descent_passes(objective: Objective, plan: SolverPlan) -> int:
 
     It is 0 where Newton's method is likely to end first.
     """
-    if objective.is_squared and not objective.has_l1_penalty:
-        return _SQUARED_DESCENT_PASSES * plan.is_wide
     if objective.has_l1_penalty:
         return _SQUARED_DESCENT_PASSES * (plan.step_budget == math.inf)
+    if objective.is_squared:
+        return _SQUARED_DESCENT_PASSES * plan.is_wide
     if plan.step_budget == math.inf:
         return _HINGE_DESCENT_PASSES
     return _DESCENT_PASSES_BESIDE_CHOLESKY * (plan.step_budget > _MIN_DESCENT_BUDGET)

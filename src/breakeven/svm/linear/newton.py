@@ -8,9 +8,9 @@ quadratic at its score. Only active rows add to the Hessian.
 
     |r| ≈ the maximum, over v in [-1, 1], of  v r - width (v - multiplier)² / 2
 
-This is a Huber loss, and the best v is its derivative. The last term, summed, is the *movement*.
-Whenever the smoothed problem is nearly solved, v becomes the new multiplier and the width shrinks.
-The multipliers converge to the dual solution, so the width need not go to zero.
+This is a Huber loss, and the best v is its derivative. The part with the width is the proximal
+term. Whenever the smoothed problem is nearly solved, v becomes the new multiplier and the width
+shrinks. The multipliers converge to the dual solution, so the width need not go to zero.
 
 On wide data nearly every row can be separated, and a Newton step then changes the active rows so
 much that it is cut very short. There even a squared loss is smoothed in this way, from a width at
@@ -34,8 +34,8 @@ from breakeven.utils.arrays import HostArray
 # On huge columns, rounding keeps the gradient too large to prove a small duality gap. The decrease
 # that Newton's model predicts serves instead. It is only an estimate, so it must be far smaller.
 _DECREASE_FRACTION, _MIN_DECREASE = 1e-5, 1e-20
-# The multipliers are updated once the predicted decrease is this small beside the movement,
-# which is Rockafellar's criterion (1976).
+# The multipliers are updated once the predicted decrease is this small beside the proximal
+# term, which is Rockafellar's criterion (1976).
 _INNER_TOLERANCE = 0.1
 _WIDTH_FACTOR = 0.3
 _FORCING, _FINAL_FORCING = 0.1, 0.01
@@ -49,7 +49,7 @@ class RowSums(NamedTuple):
     curvature: HostArray  # The sum over the active rows of their scores' squared changes.
     loss: HostArray
     smoothed: HostArray
-    movement: HostArray
+    proximal: HostArray
 
 
 class NewtonSolver:
@@ -98,7 +98,7 @@ class NewtonSolver:
             live, value, smoothing_error = live[goes_on], value[goes_on], smoothing_error[goes_on]
             if not len(live):
                 break
-            movement = (C * sums.movement + penalty.movement)[goes_on]
+            proximal = (C * sums.proximal + penalty.proximal)[goes_on]
             scale, gradient = self._loss_curvature(live), gradient[goes_on]
             system = NewtonSystem(live, scale, penalty.curvature[goes_on], gradient)
             directions = self._directions.solve(system, forcing[live])
@@ -112,7 +112,7 @@ class NewtonSolver:
             # A last step could raise the true loss, however little it changes the smoothed one.
             lengths[live] = found * ~is_converged[live]
             self._weights[live] += lengths[live, None] * directions
-            needs_update = ~is_close & (decrease <= _INNER_TOLERANCE * movement)
+            needs_update = ~is_close & (decrease <= _INNER_TOLERANCE * proximal)
             if len(updated := live[needs_update]):
                 self._update_multipliers(updated, lengths[updated])
             if not len(live := live[~is_converged[live]]):

@@ -15,7 +15,7 @@ class PenaltyTerms(NamedTuple):
 
     value: HostArray
     smoothed: HostArray
-    movement: HostArray
+    proximal: HostArray
     gradient: HostArray
     curvature: HostArray  # The diagonal of the Hessian.
 
@@ -47,10 +47,10 @@ class L1Penalty:
     def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
         multipliers, widths = self._multipliers[live], self._widths[live]
         gradient = (multipliers + weights / widths).clip(-1, 1)
-        movement = (widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
-        smoothed = (gradient * weights).sum(axis=1) - movement
+        proximal = (widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
+        smoothed = (gradient * weights).sum(axis=1) - proximal
         curvature = np.where(np.abs(gradient) < 1, 1 / widths, self._damping[live])
-        return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, movement, gradient, curvature)
+        return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, proximal, gradient, curvature)
 
     def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
         """Take the gradient as the multipliers, and multiply the widths by `factors`."""

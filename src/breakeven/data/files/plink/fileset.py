@@ -61,12 +61,17 @@ class Fileset:
         details = self.variants.take(pa.array(unnamed, pa.int64())).to_pylist()
         for index, variant in zip(unnamed, details, strict=True):
             alleles = sorted([variant["allele_1"].upper(), variant["allele_2"].upper()])
-            chromosome = variant["chromosome"].upper().removeprefix("CHR")
+            chromosome = chromosome_code(variant["chromosome"])
             name = ":".join([chromosome, variant["position"], *alleles])
             repeats[name] += 1
             copy = repeats[name] + (counts[name] == 1)
             names[index] = name if copy == 1 else f"{name}:{copy}"
         return names
+
+
+def chromosome_code(name: str) -> str:
+    """Spell "chrX" and "x" alike, as "X"."""
+    return name.upper().removeprefix("CHR")
 
 
 def conversion_advice(option: str, path: Path) -> str:

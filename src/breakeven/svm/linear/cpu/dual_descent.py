@@ -29,7 +29,7 @@ class _Problem(NamedTuple):
     signed_costs: HostArray  # The signed weights times C.
     squares: HostArray  # ‖x‖²
     duals: HostArray
-    unsettled: HostArray  # The numbers of the rows that are still visited come first.
+    active_set: HostArray  # The numbers of the rows that are still visited come first.
     weights: HostArray
 
 
@@ -45,9 +45,9 @@ def solve_path(
     weights = np.zeros((len(duals), block.n_columns + 1))
     _square_rows(block, bias, squares)
 
-    def descend(member: Member, own: int, C: float) -> int:
-        costs, unsettled = C * state.signed_weights[own], np.empty(block.n_rows, np.int64)
-        problem = _Problem(costs, squares, duals[own], unsettled, weights[own])
+    def descend(member: Member, index: int, C: float) -> int:
+        costs, active_set = C * state.signed_weights[index], np.empty(block.n_rows, np.int64)
+        problem = _Problem(costs, squares, duals[index], active_set, weights[index])
         budget = max_passes * block.n_rows
         return _descend(member, block, state, bias, problem, limits.max_gap, budget)
 
@@ -74,7 +74,7 @@ def _descend(
     budget: int,
 ) -> int:
     """Return how often the gap was checked, or 0 if `budget` rows were visited first."""
-    duals, unsettled, weights = problem.duals, problem.unsettled, problem.weights
+    duals, active_set, weights = problem.duals, problem.active_set, problem.weights
     n_visits = n_checks = 0
     while n_visits < budget and not is_cancelled(member):
         value = gap = 0.0
@@ -83,26 +83,26 @@ def _descend(
             value += weight * weight / 2
         for row in range(block.n_rows):
             if problem.signed_costs[row] != 0:
-                loss, own_gap, best = _examine(state, problem, row, dot(block, row, bias, weights))
-                value, gap = value + loss, gap + own_gap
-                unsettled[count] = row
+                loss, row_gap, best = _examine(state, problem, row, dot(block, row, bias, weights))
+                value, gap = value + loss, gap + row_gap
+                active_set[count] = row
                 count += best != duals[row]
         n_visits, n_checks = n_visits + block.n_rows, n_checks + 1
         if gap <= max_gap * value:
             return n_checks
         goal = max(SHRINK_FACTOR * min(gap, value), max_gap * value / 2)
         while gap > goal and count and n_visits < budget and not is_cancelled(member):
-            rows = unsettled[:count]
+            rows = active_set[:count]
             shuffle(rows, n_visits)
             n_visits += count
             gap, count = 0.0, 0
             for position, row in enumerate(rows):
                 _prefetch_rows(block, state, problem, rows, position)
-                _, own_gap, best = _examine(state, problem, row, dot(block, row, bias, weights))
-                gap += own_gap
+                _, row_gap, best = _examine(state, problem, row, dot(block, row, bias, weights))
+                gap += row_gap
                 if best != duals[row]:
                     add_row(block, row, bias, best - duals[row], weights)
-                    duals[row], unsettled[count] = best, row
+                    duals[row], active_set[count] = best, row
                     count += 1
     return 0
 
@@ -116,12 +116,12 @@ def _examine(
     low, high = interval(state, row, problem.signed_costs[row])
     residual = score - min(max(score, low), high)
     loss = cost * (residual * residual if state.is_squared else abs(residual))
-    softness, bound = (0.5 / cost, np.inf) if state.is_squared else (0.0, cost)
+    diagonal, bound = (0.5 / cost, np.inf) if state.is_squared else (0.0, cost)
     edge = low if dual > 0 else high if dual < 0 else score
-    gap = loss + dual * (score - edge + softness / 2 * dual)
+    gap = loss + dual * (score - edge + diagonal / 2 * dual)
     without_row = score - dual * square
-    shortfall = min(max(without_row, low), high) - without_row
-    best = shortfall / (square + softness) if shortfall else 0.0
+    distance = min(max(without_row, low), high) - without_row
+    best = distance / (square + diagonal) if distance else 0.0
     return loss, gap, min(max(best, -bound), bound)
 
 

@@ -20,13 +20,13 @@ def evaluate_rows(
 ) -> None:
     """Write the `RowSums` of this thread's rows to sums[rank]."""
     start, stop = static_range(member, state.n_rows, 64)
-    softness, limit = (0.5, np.inf) if state.is_squared else (0.0, 1.0)
+    min_width, limit = (0.5, np.inf) if state.is_squared else (0.0, 1.0)
     for position, problem in enumerate(live):
         length, width = lengths[position], widths[position]
         signed_weights, scores = state.signed_weights[problem], state.scores[problem]
         changes, derivatives = state.changes[problem], state.derivatives[problem]
         multipliers = state.multipliers[problem]
-        slope = curvature = total_loss = total_smoothed = total_movement = 0.0
+        slope = curvature = total_loss = total_smoothed = total_proximal = 0.0
         for row in range(np.uint64(start), np.uint64(stop)):
             weight, change = abs(signed_weights[row]), changes[row]
             score = scores[row] + length * change
@@ -35,24 +35,24 @@ def evaluate_rows(
             multiplier = multipliers[row]
             shifted = score + width * multiplier
             excess = shifted - min(max(shifted, low), high)
-            derivative = min(max(excess / (width + softness), -limit), limit)
+            derivative = min(max(excess / (width + min_width), -limit), limit)
             is_active = ((shifted <= low) | (shifted >= high)) & (abs(derivative) < limit)
             loss = residual * residual if state.is_squared else abs(residual)
-            movement = width / 2 * (derivative - multiplier) ** 2
-            smoothed = derivative * (excess - width * multiplier - softness / 2 * derivative)
+            proximal = width / 2 * (derivative - multiplier) ** 2
+            smoothed = derivative * (excess - width * multiplier - min_width / 2 * derivative)
             if row_pass == RowPass.UPDATE_MULTIPLIERS:
                 multipliers[row] = derivative
             slope += weight * derivative * change
             curvature += weight * is_active * change * change
             total_loss += weight * loss
-            total_smoothed += weight * (smoothed - movement)
-            total_movement += weight * movement
+            total_smoothed += weight * (smoothed - proximal)
+            total_proximal += weight * proximal
             if row_pass == RowPass.STEP:
                 scores[row], derivatives[row] = score, weight * derivative
                 state.is_active[problem, row] = is_active & (weight > 0)
         own = sums[member.rank, position]
         own[0], own[1], own[2] = slope, curvature, total_loss
-        own[3], own[4] = total_smoothed, total_movement
+        own[3], own[4] = total_smoothed, total_proximal
 
 
 @compiled_inline

@@ -1,6 +1,6 @@
 """Primal coordinate descent (Yuan et al., 2010), for the squared hinge with the penalty ‖w‖₁.
 
-A step is Newton's for one weight, halved until the objective falls. A row's *shortfall* is 1 minus
+A step is Newton's for one weight, halved until the objective falls. A row's *slack* is 1 minus
 its margin. The loss's derivatives, scaled until they are feasible, give the dual objective.
 """
 
@@ -30,9 +30,9 @@ class _Problem(NamedTuple):
     rows: HostArray
     starts: HostArray
     costs: HostArray  # Each row's weight times C.
-    shortfalls: HostArray
+    slacks: HostArray
     weights: HostArray
-    unsettled: HostArray  # The numbers of the columns that are still visited come first.
+    active_set: HostArray  # The numbers of the columns that are still visited come first.
 
 
 def solve_path(
@@ -46,12 +46,12 @@ def solve_path(
     columns, signed_weights = _as_columns(block, bias), state.signed_weights
     rows, starts = columns.indices.astype(np.uint32), columns.indptr.astype(np.int64)
     weights = np.zeros((len(signed_weights), block.n_columns + 1))
-    shortfalls = np.ones(signed_weights.shape)
+    slacks = np.ones(signed_weights.shape)
 
-    def descend(member: Member, own: int, C: float) -> int:
-        cells = columns.data * np.sign(signed_weights[own])[rows]
-        costs, unsettled = C * np.abs(signed_weights[own]), np.empty(weights.shape[1], np.int64)
-        problem = _Problem(cells, rows, starts, costs, shortfalls[own], weights[own], unsettled)
+    def descend(member: Member, index: int, C: float) -> int:
+        cells = columns.data * np.sign(signed_weights[index])[rows]
+        costs, active_set = C * np.abs(signed_weights[index]), np.empty(weights.shape[1], np.int64)
+        problem = _Problem(cells, rows, starts, costs, slacks[index], weights[index], active_set)
         return _descend(member, problem, limits.max_gap, max_passes * (len(rows) + len(starts)))
 
     return descent.solve_path(descend, weights, len(rows), Cs, limits)
@@ -71,7 +71,7 @@ def _as_columns(block: RowBlock, bias: float) -> scipy.sparse.csc_array:
 @compiled_reordering
 def _descend(member: Member, problem: _Problem, max_gap: float, budget: int) -> int:
     """Return how often the gap was checked, or 0 if `budget` cells were read first."""
-    weights, unsettled, starts = problem.weights, problem.unsettled, problem.starts
+    weights, active_set, starts = problem.weights, problem.active_set, problem.starts
     n_read = n_checks = 0
     while n_read < budget and not is_cancelled(member):
         penalty = loss = total = worst = 0.0
@@ -80,19 +80,19 @@ def _descend(member: Member, problem: _Problem, max_gap: float, budget: int) -> 
             slope, _ = _derivatives(problem, column)
             penalty, steepest = penalty + abs(weights[column]), max(steepest, abs(slope))
             worst = max(worst, _violation(weights[column], slope))
-            unsettled[count] = column
+            active_set[count] = column
             count += (weights[column] != 0) | (abs(slope) > 1)
         for row in range(len(problem.costs)):
-            shortfall = max(problem.shortfalls[row], 0.0)
-            total += problem.costs[row] * shortfall
-            loss += problem.costs[row] * shortfall * shortfall
+            slack = max(problem.slacks[row], 0.0)
+            total += problem.costs[row] * slack
+            loss += problem.costs[row] * slack * slack
         n_read, n_checks = n_read + starts[-1] + len(starts), n_checks + 1
         dual = (2 * total - loss / steepest) / steepest
         if penalty + loss - dual <= max_gap * (penalty + loss):
             return n_checks
         goal = SHRINK_FACTOR * worst
         while worst > goal and n_read < budget and not is_cancelled(member):
-            columns = unsettled[:count]
+            columns = active_set[:count]
             shuffle(columns, n_read)
             worst, count = 0.0, 0
             for column in columns:
@@ -102,7 +102,7 @@ def _descend(member: Member, problem: _Problem, max_gap: float, budget: int) -> 
                 if violation:
                     _step(problem, column, slope, curvature)
                 worst = max(worst, violation)
-                unsettled[count] = column
+                active_set[count] = column
                 count += weights[column] != 0
     return 0
 
@@ -113,8 +113,8 @@ def _derivatives(problem: _Problem, column: int) -> tuple[float, float]:
     slope = curvature = 0.0
     for entry in range(np.uint64(problem.starts[column]), np.uint64(problem.starts[column + 1])):
         row, cell = problem.rows[entry], problem.cells[entry]
-        scaled = problem.costs[row] * cell * (problem.shortfalls[row] > 0)
-        slope -= scaled * problem.shortfalls[row]
+        scaled = problem.costs[row] * cell * (problem.slacks[row] > 0)
+        slope -= scaled * problem.slacks[row]
         curvature += scaled * cell
     return 2 * slope, max(2 * curvature, _MIN_CURVATURE)
 
@@ -136,9 +136,9 @@ def _step(problem: _Problem, column: int, slope: float, curvature: float) -> Non
             np.uint64(problem.starts[column]), np.uint64(problem.starts[column + 1])
         ):
             row = problem.rows[entry]
-            before = problem.shortfalls[row]
+            before = problem.slacks[row]
             after = before - (step - taken) * problem.cells[entry]
-            problem.shortfalls[row] = after
+            problem.slacks[row] = after
             before, after = max(before, 0.0), max(after, 0.0)
             change += problem.costs[row] * (after - before) * (after + before)
         taken, growth = step, abs(weight + step) - abs(weight)

@@ -34,21 +34,21 @@ extern "C" __global__ void evaluate_rows(RowState state, int64 row_pass, const S
     const float64 residual = residual_of(state, row, signed_weight, score, is_active);
     const float64 multiplier = state.multipliers[index], shift = step.width * multiplier;
     const float64 excess = residual_of(state, row, signed_weight, score + shift, is_active);
-    const float64 softness = state.is_squared ? 0.5 : 0;
-    float64 derivative = excess / (step.width + softness);
+    const float64 min_width = state.is_squared ? 0.5 : 0;
+    float64 derivative = excess / (step.width + min_width);
     if (!state.is_squared) {
       is_active = is_active && fabs(derivative) < 1;
       derivative = lesser(greater(derivative, -1.0), 1.0);
     }
     const float64 loss = state.is_squared ? residual * residual : fabs(residual);
-    const float64 move = derivative - multiplier, movement = step.width / 2 * move * move;
-    const float64 smoothed = derivative * (excess - shift - softness / 2 * derivative) - movement;
+    const float64 move = derivative - multiplier, proximal = step.width / 2 * move * move;
+    const float64 smoothed = derivative * (excess - shift - min_width / 2 * derivative) - proximal;
     if (row_pass == UPDATE_MULTIPLIERS) state.multipliers[index] = derivative;
     own[0] += weight * derivative * change;
     own[1] += weight * is_active * change * change;
     own[2] += weight * loss;
     own[3] += weight * smoothed;
-    own[4] += weight * movement;
+    own[4] += weight * proximal;
     if (row_pass == STEP) {
       state.scores[index] = score;
       state.derivatives[index] = weight * derivative;
