@@ -21,6 +21,8 @@ REPORTED_SETS = DATA_SETS[1::2]
 MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
 MAX_OPTUNA_ROWS, MAX_OPTUNA_CLASSES = 6500, 2  # Its 500 fits take far longer on the other sets.
 FLAML_SECONDS, N_GPU_TRIALS, TRIALS_PER_BATCH = 60, 200, 8
+# The peers need many minutes on a GPU, so they run on evenly spaced sets and trials.
+GPU_SET_STEP, XGBOOST_TRIAL_STEP = 4, 10
 
 
 def comparisons():
@@ -37,7 +39,8 @@ def comparisons():
 
 def against_catboost(device):
     peer, name = partial(auto_peers.CatBoost, device=device), f"CatBoost, {DEVICE_NAMES[device]}"
-    sets = _compare(_splits(), {"device": device}, name, peer)
+    splits = _splits(REPORTED_SETS[:: 1 if device == "cpu" else GPU_SET_STEP])
+    sets = _compare(splits, {"device": device}, name, peer)
     losses, seconds = _ratios(sets)
     figures = [
         figure(f'"fast" over {name}: loss, mean of {len(sets)} sets', _geometric_mean(losses), 1),
@@ -97,18 +100,23 @@ def on_the_gpu():
         with be.CrossValidator(booster, X, y, cv=5, scoring="neg_log_loss") as folds:
             return auto_peers.tune_depth_wise(folds.evaluate, N_GPU_TRIALS, TRIALS_PER_BATCH)
 
-    def theirs():
-        return auto_peers.tune_depth_wise(auto_peers.xgboost_folds(X, y), N_GPU_TRIALS, 1)
-
-    (loss, seconds), peer = timed(ours), SlowPeer("auto XGBoost loop", theirs, float).outcome
+    trials, seconds = timed(ours)
+    sample = trials[XGBOOST_TRIAL_STEP // 2 :: XGBOOST_TRIAL_STEP]
+    evaluate, candidates = auto_peers.xgboost_folds(X, y), [trial.params for trial in sample]
+    runs = partial(evaluate, candidates), lambda scores: -max(scores), lambda: evaluate([{}])
+    peer = SlowPeer("auto XGBoost loop", *runs).outcome
     name = f"{N_GPU_TRIALS} Optuna trials, over XGBoost in a loop: time"
-    figures = [figure('"best" on 100,000 x 28: seconds', best, 15)]
-    figures += [figure(name, seconds / peer["seconds"], 0.1)]
-    return _result([*figures, figure("best loss", loss / peer["summary"], 1.01)])
+    loss = min(trial.value for trial in sample) / peer["summary"]
+    figures = [
+        figure('"best" on 100,000 x 28: seconds', best, 15),
+        figure(name, seconds / (XGBOOST_TRIAL_STEP * peer["seconds"]), 0.1),
+        figure("best loss", loss, 1.01),
+    ]
+    return _result(figures, seconds=seconds)
 
 
-def _splits():
-    for data in REPORTED_SETS:
+def _splits(data_sets=REPORTED_SETS):
+    for data in data_sets:
         X, y, weights = data.load()
         n_rows = MAX_ROWS_TIMES_CLASSES // len(set(y)) if data.is_classification else None
         by_row = getattr(X, "iloc", X)

@@ -92,7 +92,7 @@ def flaml_automl(examples, seconds):
 
 
 def tune_depth_wise(evaluate, n_trials, batch_size):
-    """Return the lowest loss of an Optuna study. `evaluate` gives candidates' negative losses."""
+    """Return the trials of an Optuna study. `evaluate` gives candidates' negative losses."""
     import optuna
 
     space = {
@@ -105,9 +105,9 @@ def tune_depth_wise(evaluate, n_trials, batch_size):
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
     for _ in range(n_trials // batch_size):
         trials = [study.ask(space) for _ in range(batch_size)]
-        for trial, score in zip(trials, evaluate([own.params for own in trials]), strict=True):
+        for trial, score in zip(trials, evaluate([trial.params for trial in trials]), strict=True):
             study.tell(trial, -score)
-    return study.best_value
+    return study.trials
 
 
 def xgboost_folds(X, y, device="cuda"):

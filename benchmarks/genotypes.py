@@ -1,7 +1,7 @@
 """PCA with 10 components from a PLINK fileset, beside `plink2 --pca approx` if it is on the path.
 
 The error is the largest residual of an eigenvalue equation, relative to its eigenvalue. It is
-computed by NumPy from the file.
+computed from the file by plain NumPy, or by plain CuPy for the GPU's case.
 """
 
 import shutil
@@ -40,10 +40,12 @@ def cases():
             workloads.write_bed(path, 20_000, 50_000, n_populations)
             yield cpu_case(path, f"CPU, 20,000 x 50,000 genotypes, {n_populations} populations")
         if has_gpu():
+            import cupy
+
             workloads.write_bed(path, 488_000, 147_000, 12)
             calls = {OURS: partial(ours, path, "cuda")}
             name = "GPU, 488,000 x 147,000 genotypes, 12 populations"
-            yield Case(name, calls, partial(error, path), TOLERANCE, 15.0)
+            yield Case(name, calls, partial(error, path, xp=cupy), TOLERANCE, 15.0)
 
 
 def cpu_case(path, name):
@@ -73,15 +75,15 @@ def plink(path):
     return np.loadtxt(path.with_suffix(".eigenvec"), usecols=range(2, 2 + N_COMPONENTS))
 
 
-def error(path, scores):
-    vectors = (scores / np.linalg.norm(scores, axis=0)).astype(np.float32)
+def error(path, scores, xp=np):
+    vectors = xp.asarray(scores / np.linalg.norm(scores, axis=0), np.float32)
     packed = np.memmap(path, np.uint8, "r", 3).reshape(-1, -(-len(scores) // 4))
-    products = np.zeros(vectors.shape)
+    products, counts_by_byte = xp.zeros(vectors.shape), xp.asarray(_COUNTS)
     for start in range(0, len(packed), 256):
-        block = packed[start : start + 256]
-        counts = _COUNTS[block].reshape(len(block), -1)[:, : len(scores)]
-        means = np.nanmean(counts, axis=1, keepdims=True)
-        scaled = np.nan_to_num((counts - means) / np.sqrt(means * (1 - means / 2)))
+        block = xp.asarray(packed[start : start + 256])
+        counts = counts_by_byte[block].reshape(len(block), -1)[:, : len(scores)]
+        means = xp.nanmean(counts, axis=1, keepdims=True)
+        scaled = xp.nan_to_num((counts - means) / xp.sqrt(means * (1 - means / 2)))
         products += scaled.T @ (scaled @ vectors)
     values = (vectors * products).sum(axis=0)
-    return (np.linalg.norm(products - values * vectors, axis=0) / values).max()
+    return float((xp.linalg.norm(products - values * vectors, axis=0) / values).max())
