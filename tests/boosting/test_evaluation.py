@@ -5,12 +5,22 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.metrics import brier_score_loss, get_scorer, make_scorer, mean_poisson_deviance
+from sklearn.metrics import (
+    brier_score_loss,
+    get_scorer,
+    make_scorer,
+    mean_poisson_deviance,
+    roc_auc_score,
+)
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import breakeven as be
+from breakeven.boosting import gbdt
+from breakeven.boosting.auc import MannWhitneyAuc
+from breakeven.cuda import gpu
+from breakeven.data.memory import GpuMemory, HostMemory
 from tests.boosting.samples import (
     Classifier,
     Ranker,
@@ -53,6 +63,33 @@ def test_metrics_of_several_sets_equal_scikit_learns(device, task):
             scorer(model, X[600:], y[600:], sample_weight=WEIGHTS[600:]),
             rtol=1e-11,
         )
+
+
+@pytest.mark.parametrize("task", ["binary", "classes"])
+def test_each_round_of_a_batch_is_scored_on_its_own_trees(device, task, monkeypatch):
+    def n_rounds(model, X, y):
+        return len(list(model.staged_predict(X[:1].copy())))
+
+    monkeypatch.setattr(gbdt, "_SECONDS_PER_BATCH", 1e3)
+    model, y, names = TASKS[task]
+    model = clone(model).set_params(max_iter=4, max_leaf_nodes=3, scoring=n_rounds, device=device)
+    model.fit(X[:500], y[:500], eval_set=[(X[500:], y[500:])], eval_metric=names[:3])
+    assert model.validation_score_.tolist() == model.train_score_.tolist() == [0, 1, 2, 3, 4]
+    shorter = clone(model).set_params(max_iter=3, device="cpu").fit(X[:500], y[:500])
+    for name, values in model.evals_result_[0].items():
+        assert_allclose(values[2], get_scorer(name)(shorter, X[500:], y[500:]), rtol=1e-11)
+
+
+@pytest.mark.parametrize(("n_rows", "share"), [(2, 0.5), (5000, 0.01), (13_001, 0.6)])
+def test_auc_of_many_rounds_with_ties_equals_scikit_learns(device, n_rows, share):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(n_rows) < share * n_rows
+    scores = rng.normal(size=(3, n_rows)) + y
+    scores[1], scores[2] = scores[1].round(), 1 + np.finfo(float).eps * (scores[2] > 0)
+    memory = HostMemory() if device == "cpu" else GpuMemory(gpu.start_gpu())
+    auc = MannWhitneyAuc(np.flatnonzero(~y), np.flatnonzero(y), memory)
+    expected = [roc_auc_score(y, row) for row in scores]
+    assert_allclose(auc.of_rounds(memory.to_device(scores)), expected, rtol=1e-14)
 
 
 def test_only_the_first_set_decides(device):

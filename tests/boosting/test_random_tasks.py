@@ -59,7 +59,7 @@ def test_every_route_predicts_what_the_fit_did(seed, monkeypatch, tmp_path):
     model, arguments = random_task(seed)
     model, X, offset = fit_on("cpu", model, arguments), arguments["X"], arguments.get("offset")
     raw = model._sum_trees(X)
-    in_fit = runners[0].reader(np.arange(len(X)))().T
+    in_fit = runners[0].reader(np.arange(len(X)))()[-1].T
     assert_allclose(raw if offset is None else raw + offset, in_fit, atol=1e-12)
 
     predicted = model.predict(X, offset=offset)

@@ -50,6 +50,7 @@ VECTORS = {
 }
 VECTORS |= {"early_stopping": True, "scoring": "neg_log_loss"}
 AUC = {"early_stopping": True, "scoring": "roc_auc"}
+TWICE = np.tile(np.arange(len(X)), 2)  # Each class then has more rows than one block sorts.
 SHALLOW = {"n_estimators": 2, "max_depth": 9, "random_state": 0}
 RARE_OPTIONS = {"criterion": "absolute_error", "monotonic_cst": [1, 0], "ccp_alpha": 1e-3}
 SKETCH = {"svd_solver": "randomized", "n_oversamples": 3, "random_state": 0}
@@ -68,7 +69,7 @@ TOURS = {
             X,
             TWO,
         ),
-        (be.HistGradientBoostingClassifier(**FEW, **AUC), SPARSE, TWO),
+        (be.HistGradientBoostingClassifier(**FEW, **AUC), SPARSE[TWICE], TWO[TWICE]),
         (
             be.HistGradientBoostingClassifier(subsample_for_bin=2000, **FEW),
             OnTheGpu(X.round()),

@@ -10,7 +10,7 @@ from sklearn.metrics import mean_absolute_error
 
 import breakeven as be
 import breakeven.xgboost as xgb
-from breakeven.boosting.runner import LocalRunner
+from breakeven.boosting.cuda.backend import CudaBoostingBackend
 from tests.xgboost.samples import BINARY, CLASSES, SMALL, WEIGHTS, X_VAL, Y_VAL, X, Y, predict
 
 STUMPS = {"max_depth": 1, "nthread": 1}  # New rows then take the same side in both libraries.
@@ -252,9 +252,14 @@ def test_the_importance_plot_has_a_bar_for_each_used_feature():
 )
 def test_a_gpu_scores_rounds_in_batches_as_the_cpu_does_one_by_one(params, y, card, monkeypatch):
     monkeypatch.setattr("breakeven.boosting.gbdt._SECONDS_PER_BATCH", 1e6)
-    sizes, replay = [], LocalRunner.replay
-    monkeypatch.setattr(LocalRunner, "replay", lambda *a: sizes.append(len(a[2])) or replay(*a))
+    sizes, boost = [], CudaBoostingBackend.boost
+
+    def counting(backend, request):
+        sizes.append(len(request.tree_columns))
+        return boost(backend, request)
+
+    monkeypatch.setattr(CudaBoostingBackend, "boost", counting)
     data, common = xgb.DMatrix(X[:400], y[:400]), {"max_depth": 2, "subsample": 0.8}
     tables = [xgb.cv(params | common | {"device": own}, data, 6, 2) for own in ("cpu", "cuda")]
     assert tables[0].equals(tables[1])
-    assert sizes == [5, 5]
+    assert sorted(sizes) == [1, 1, 5, 5]

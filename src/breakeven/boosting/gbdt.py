@@ -1,6 +1,7 @@
 """The driver of gradient boosting: it runs batches of rounds until the fit is done."""
 
 import time
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.progress import progress
 
 _SECONDS_PER_BATCH = 0.25
-_MAX_BATCH_BYTES = 32 << 20
+_MAX_BATCH_BYTES, _MAX_HISTORY_BYTES = 32 << 20, 128 << 20
+_FREE_PER_HISTORY_BYTE = 16  # Scoring makes several copies of a history.
 _UNMEASURED = np.nan, None
 
 
@@ -57,8 +59,6 @@ class GbdtTrainer:
     the monitor could stop the fit.
     """
 
-    last_trees: HostArray  # of the latest batch, as in `BoostResult`
-
     def __init__(
         self,
         problem: BoostingProblem,
@@ -73,30 +73,43 @@ class GbdtTrainer:
         tree_bytes = 2 * params.max_leaves * (FinishedNode.dtype.itemsize + 8 * params.leaf_size)
         round_bytes = self._n_trees * (tree_bytes + params.n_columns)
         self._max_batch_rounds, self._timely_rounds = _MAX_BATCH_BYTES // round_bytes, 1.0
+        history_bytes = min(_MAX_HISTORY_BYTES, runner.memory.capacity // _FREE_PER_HISTORY_BYTE)
+        n_predictions = params.n_outputs * params.n_rows
+        self._max_scored_rounds = runner.can_keep_history * history_bytes // (8 * n_predictions)
 
     def train(self, monitor: Monitor) -> Ensemble:
         """Grow all the rounds, and show each to the monitor."""
         builder, rates = self.builder, self._problem.learning_rates
         score = RoundScorer(monitor, self._problem, self.split, self.runner)
+        is_scored = bool(monitor.scorer or monitor.metrics)
         if monitor.patience:
-            monitor.start(score(self._run_batch(0, 1.0)[0], builder.build)[0])
+            monitor.start(score(self._run_batch(0, 1.0), [builder.build])[0][0])
         with progress("Boosting", len(rates) - builder.n_rounds) as advance:
             while (n_done := builder.n_rounds) < len(rates):
-                limit = 1 if monitor.scorer else min(monitor.min_rounds_left(), self._batch_limit)
-                is_same_rate = rates[n_done : n_done + max(int(limit), 1)] == rates[n_done]
-                batch_losses = self.grow(int(np.cumprod(is_same_rate).sum()), float(rates[n_done]))
-                advance(len(batch_losses))
-                is_watched = monitor.needs_losses or monitor.scorer
-                for n_iter, losses in enumerate(batch_losses if is_watched else (), n_done + 1):
-                    figures = losses, *score(losses, builder.build)
-                    if monitor.should_stop(RoundResult(n_iter, *figures, builder.build)):
+                limit = max(int(min(monitor.min_rounds_left(), self._batch_limit)), 1)
+                n_rounds = int(np.cumprod(rates[n_done : n_done + limit] == rates[n_done]).sum())
+                losses = self.grow(n_rounds, float(rates[n_done]), is_scored)
+                advance(len(losses))
+                if not (monitor.needs_losses or is_scored):
+                    continue
+                builds = [partial(self._trees_without, n) for n in reversed(range(len(losses)))]
+                for i, figures in enumerate(score(losses, builds)):
+                    if monitor.should_stop(
+                        RoundResult(n_done + 1 + i, losses[i], *figures, builds[i])
+                    ):
                         return builder.build()
         return builder.build()
 
-    def grow(self, max_rounds: int, learning_rate: float) -> list[MetricPair]:
-        """Grow a batch of at least one round, and return each round's mean losses."""
-        n_rounds, started = max(min(max_rounds, self._batch_limit), 1), time.perf_counter()
-        losses = self._run_batch(n_rounds, learning_rate)
+    def grow(
+        self, max_rounds: int, learning_rate: float, is_scored: bool = False
+    ) -> list[MetricPair]:
+        """Grow a batch of at least one round, and return each round's mean losses.
+
+        If `is_scored`, the runner's readers can then show the predictions after each of them.
+        """
+        limit = min(self._batch_limit, self._max_scored_rounds) if is_scored else self._batch_limit
+        n_rounds, started = max(min(max_rounds, limit), 1), time.perf_counter()
+        losses = self._run_batch(n_rounds, learning_rate, is_scored and n_rounds > 1)
         self._timely_rounds = _SECONDS_PER_BATCH * n_rounds / (time.perf_counter() - started)
         return losses
 
@@ -104,12 +117,21 @@ class GbdtTrainer:
     def _batch_limit(self) -> int:
         return min(int(self._timely_rounds), self._max_batch_rounds)
 
-    def _run_batch(self, n_rounds: int, learning_rate: float) -> list[MetricPair]:
+    def _trees_without(self, n_last_rounds: int) -> Ensemble:
+        trees = self.builder.build()
+        if not n_last_rounds:
+            return trees
+        return trees.select_trees(range(trees.n_trees - n_last_rounds * self._n_trees))
+
+    def _run_batch(
+        self, n_rounds: int, learning_rate: float, keeps_history: bool = False
+    ) -> list[MetricPair]:
         """Grow the next trees. With 0 rounds, measure the losses of the current predictions."""
         columns, settings = self._tree_columns(n_rounds), TreeSettings(learning_rate)
-        result = self.runner.boost(BoostRequest(self.builder.n_rounds, columns, settings))
+        result = self.runner.boost(
+            BoostRequest(self.builder.n_rounds, columns, settings, keeps_history=keeps_history)
+        )
         self.builder.add(result)
-        self.last_trees = result.trees
         if not self.params.measures_losses:
             return [_UNMEASURED] * max(n_rounds, 1)
         training_weight, held_out_weight = self._total_weights

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from breakeven.boosting.cpu.metrics import apply_exp_or_log, make_sort_keys, sum_positive_ranks
+from breakeven.boosting.auc import MannWhitneyAuc
+from breakeven.boosting.cpu.metrics import apply_exp_or_log
 from breakeven.boosting.monitor import ScoredRows, ScoreFunction, Scorer
 from breakeven.boosting.queries import Queries
 from breakeven.boosting.row_kernels import run_over_rows
@@ -21,8 +22,6 @@ from breakeven.data.memory import Memory
 from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 _EPSILON = float(np.finfo(FLOAT64).eps)
-# A GPU sorts one long array faster than many at once, but each sort is a wait for the host.
-_MAX_JOINTLY_SORTED_ROWS = 1 << 17
 
 
 def binary_scorer(name: Any) -> Scorer | None:
@@ -99,7 +98,7 @@ def _bind_curve(name: str, rows: ScoredRows, memory: Memory) -> ScoreFunction:
     if not all(map(len, by_class)):
         raise ValueError(f"{name} needs both classes, and a set of rows to be scored has only one.")
     if name == "roc_auc" and rows.weights is None:
-        return RankSumAuc(rows.y == 1, memory)
+        return MannWhitneyAuc(by_class[0], by_class[1], memory)
     negatives, positives = (_ClassRows(indices, rows.weights, memory) for indices in by_class)
     weights = None if rows.weights is None else rows.weights[by_class[1]]
     mean = _Mean(weights, len(by_class[1]), memory)
@@ -116,33 +115,6 @@ def _bind_curve(name: str, rows: ScoredRows, memory: Memory) -> ScoreFunction:
         return mean(n_true / np.maximum(n_predicted, 1))
 
     return score
-
-
-class RankSumAuc:
-    """The area under the ROC curve as the Mann-Whitney statistic, which needs only one sort."""
-
-    def __init__(self, is_positive: HostArray, memory: Memory) -> None:
-        self._labels, self._memory = memory.to_device(is_positive), memory
-        self._n_positive = int(np.count_nonzero(is_positive))
-
-    def __call__(self, raw: Array, _: Any = None) -> float:
-        return self.of_rounds(raw[:1])[0]
-
-    def of_rounds(self, scores: Array) -> list[float]:
-        """Score each of [round, row], whose rounds are contiguous, with one wait for the device."""
-        memory, (n_rounds, n_rows), n_positive = self._memory, scores.shape, self._n_positive
-        keys, totals = memory.xp.empty(scores.shape, np.int64), memory.xp.zeros(n_rounds, np.int64)
-        for i in range(n_rounds):
-            run_over_rows(memory, make_sort_keys, n_rows, scores[i], self._labels, keys[i])
-        sorts_jointly = n_rounds > 1 and n_rows <= _MAX_JOINTLY_SORTED_ROWS
-        for part in [keys] if sorts_jointly else (keys[i] for i in range(n_rounds)):
-            part.sort()
-        for i in range(n_rounds):
-            run_over_rows(memory, sum_positive_ranks, n_rows, keys[i], totals[i:], n_threads=1)
-        n_pairs = n_positive * (n_rows - n_positive)
-        return [
-            (total - n_positive**2) / (2 * n_pairs) for total in memory.to_host(totals).tolist()
-        ]
 
 
 def _bind_class_loss(name: str, rows: ScoredRows, memory: Memory) -> ScoreFunction:

@@ -101,11 +101,12 @@ class Monitor:
     @property
     def needs_losses(self) -> bool:
         """Whether the back end must sum the losses after each round."""
-        return bool(self.patience and not self.scorer) or self._reports_each_round
+        is_reported = self.callback is not None or self.prints_rounds or self.metrics
+        return bool(is_reported or (self.patience and not self.scorer))
 
     def min_rounds_left(self) -> float:
         """The number of further rounds that will run, whatever their scores."""
-        if self._reports_each_round:
+        if self.callback is not None or self.prints_rounds:
             return 1
         if not self.patience:
             return np.inf
@@ -153,10 +154,6 @@ class Monitor:
         if not after_rounds:
             return n_iter
         return n_iter - len(after_rounds) + 1 + int(np.argmax(after_rounds))
-
-    @property
-    def _reports_each_round(self) -> bool:
-        return self.callback is not None or self.prints_rounds or bool(self.metrics)
 
     @property
     def _deciding_scores(self) -> list[float]:

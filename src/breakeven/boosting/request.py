@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from breakeven.boosting.structs import TreeSettings
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import GpuArray, HostArray
 
 
 class BoostRequest(NamedTuple):
@@ -13,10 +13,11 @@ class BoostRequest(NamedTuple):
     tree_columns: HostArray  # [round, tree, column]: whether the tree may use the column
     settings: TreeSettings = TreeSettings()
     first_output: int = 0
+    keeps_history: bool = False  # Only the GPU's back end can.
 
 
 class BoostResult(NamedTuple):
-    """The trees of a request. Only a stepwise fit has the last three fields."""
+    """The trees of a request. Only a stepwise fit has leaf vectors, bins and weights."""
 
     trees: HostArray  # [round, tree, node]: `FinishedNode`s
     # [round, training or held out, word]: sums in fixed point. With no rounds, the current ones.
@@ -26,3 +27,5 @@ class BoostResult(NamedTuple):
     category_bins: dict[int, HostArray] | None = None
     # [round of this fit]: the factors on the leaves of all rounds so far, if those change.
     round_weights: HostArray | None = None
+    # [round, output, row]: the raw predictions after each round, if the request keeps them.
+    history: GpuArray | None = None

@@ -25,7 +25,7 @@ class RowSplit(NamedTuple):
         return int(np.count_nonzero(self.is_held_out))
 
     def select_training(self, values: HostArray) -> HostArray:
-        return values[~self.is_held_out] if self.is_held_out.any() else values
+        return values.compress(~self.is_held_out, axis=0) if self.is_held_out.any() else values
 
     @property
     def is_used(self) -> HostArray | None:

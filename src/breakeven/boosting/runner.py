@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from breakeven.boosting.backend import BoostingBackend, backend_for
+from breakeven.boosting.cuda.backend import CudaBoostingBackend
 from breakeven.boosting.distributed.backend import DistributedBoostingBackend
 from breakeven.boosting.objectives.base import Objective
 from breakeven.boosting.objectives.external import ObjectiveRows
@@ -26,10 +27,18 @@ class RoundRunner(Protocol):
     def memory(self) -> Memory:
         """Where the predictions are shown."""
 
+    @property
+    def can_keep_history(self) -> bool:
+        """Whether a request may ask for that. It pays where waiting for each round is slow."""
+
     def boost(self, request: BoostRequest) -> BoostResult: ...
 
     def reader(self, rows: HostArray) -> Callable[[], Array]:
-        """Return a function that copies these ascending rows' raw predictions, as [output, row]."""
+        """Return a function that copies these ascending rows' raw predictions.
+
+        They are [round, output, row]: all rounds of the last request if it kept their history, and
+        otherwise only the latest.
+        """
 
 
 class LocalRunner:
@@ -45,7 +54,8 @@ class LocalRunner:
         whole: RowSplit,
         row_ranges: HostArray,
     ) -> None:
-        self.memory, self.raw = context.memory, prepared.raw
+        self.memory, self._raw = context.memory, prepared.raw
+        self._history: Array | None = None
         if prepared.grouped:
             params = params._replace(is_stepwise=1, grows_alone=1)
         backend: BoostingBackend
@@ -53,27 +63,23 @@ class LocalRunner:
             backend = backend_for(self.memory)(params, prepared.data, prepared.raw, self.memory)
         else:
             backend = DistributedBoostingBackend(params, prepared, context, row_ranges)
-        self._backend, self.is_stepwise = backend, bool(params.is_stepwise)
+        self.can_keep_history = isinstance(backend, CudaBoostingBackend) and not params.is_stepwise
         self._booster: BoostingBackend | StepwiseBooster = backend
         if params.is_stepwise:
             rows = ObjectiveRows(whole, row_numbers(row_ranges), self.memory, context.comm)
             self._booster = StepwiseBooster(backend, params, options, objective, prepared, rows)
 
     def boost(self, request: BoostRequest) -> BoostResult:
-        return self._booster.boost(request)
+        self._history = None  # Its memory can then serve the next one.
+        result = self._booster.boost(request)
+        self._history = result.history
+        return result
 
     def reader(self, rows: HostArray) -> Callable[[], Array]:
-        indices = self.memory.to_device(rows)
-        return lambda: self.memory.xp.take(self.raw, indices, axis=1)
+        indices, (n_outputs, n_rows) = self.memory.to_device(rows), self._raw.shape
 
-    def replay(self, start: Array, trees: HostArray) -> Array:
-        """Return all rows' predictions after each round of `trees`, as [round, output, row].
+        def read() -> Array:
+            raw = self._raw if self._history is None else self._history.reshape(-1, n_rows)
+            return self.memory.xp.take(raw, indices, axis=1).reshape(-1, n_outputs, len(rows))
 
-        `start` is the predictions before them. This is not for a stepwise fit.
-        """
-        history = self.memory.xp.empty((len(trees), *start.shape), start.dtype)
-        for round_, own in enumerate(trees):
-            self.memory.xp.copyto(history[round_], history[round_ - 1] if round_ else start)
-            for output in range(len(own)):
-                self._backend.add_trees(own[output : output + 1], history[round_, output])
-        return history
+        return read

@@ -1,13 +1,15 @@
 """Scoring the training and validation rows between rounds, from the predictions that a fit has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
+from breakeven.boosting.auc import MannWhitneyAuc
 from breakeven.boosting.holdout import sample_rows
 from breakeven.boosting.monitor import MetricPair, Monitor, ScoredRows
 from breakeven.boosting.params import BoostingProblem, LabeledData
@@ -17,7 +19,7 @@ from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import Array, HostArray
 
 _MAX_TRAINING_ROWS = 10_000  # as in scikit-learn
 
@@ -46,18 +48,33 @@ class RoundScorer:
             self._scores = [monitor.scorer(subset, runner.memory) for subset in subsets]
 
     def __call__(
-        self, losses: MetricPair, build: Callable[[], Ensemble]
-    ) -> tuple[MetricPair, list[dict[str, float]]]:
-        """Return the scores, which by default are the negative losses, and the metrics."""
+        self, losses: list[MetricPair], builds: Sequence[Callable[[], Ensemble]]
+    ) -> list[tuple[MetricPair, list[dict[str, float]]]]:
+        """Return each new round's scores, by default minus its losses, and its metrics."""
         raw = [read() for read in self._readers[: max(len(self._metrics), len(self._scores) - 1)]]
-        metrics = [
-            {name: score(raw[number], build) for name, score in of_set.items()}
-            for number, of_set in enumerate(self._metrics)
-        ]
+        metrics: list[list[dict[str, float]]] = [[{} for _ in self._metrics] for _ in losses]
+        for number, of_set in enumerate(self._metrics):
+            for name, score in of_set.items():
+                for of_round, value in zip(
+                    metrics, score_rounds(score, raw[number], builds), strict=True
+                ):
+                    of_round[number][name] = value
+        return list(zip(self._score_pairs(losses, raw, builds), metrics, strict=True))
+
+    def _score_pairs(
+        self, losses: list[MetricPair], raw: list[Array], builds: Sequence[Callable[[], Ensemble]]
+    ) -> Iterable[MetricPair]:
         if not self._scores:
-            return (-losses[0], None if losses[1] is None else -losses[1]), metrics
-        training = self._scores[0](self._read_training(), build)
-        return (training, self._scores[1](raw[0], build) if raw else None), metrics
+            return ((-loss, None if other is None else -other) for loss, other in losses)
+        training = score_rounds(self._scores[0], self._read_training(), builds)
+        return zip_longest(training, score_rounds(self._scores[1], raw[0], builds) if raw else ())
+
+
+def score_rounds(score: Callable[..., float], raw: Array, *arguments: Iterable[Any]) -> list[float]:
+    """Score each of [round, output, row], with that round's item of any further arguments."""
+    if isinstance(score, MannWhitneyAuc):
+        return score.of_rounds(raw[:, 0])
+    return list(map(score, (raw[i] for i in range(len(raw))), *arguments))
 
 
 def _validation_sets(

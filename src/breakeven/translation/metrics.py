@@ -6,7 +6,8 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from breakeven.boosting.metrics import RankSumAuc, binary_scorer, ranking_scorer
+from breakeven.boosting.auc import MannWhitneyAuc
+from breakeven.boosting.metrics import binary_scorer, ranking_scorer
 from breakeven.boosting.monitor import ScoredRows
 from breakeven.boosting.structs import MAX_QUERY_ROWS
 from breakeven.data.memory import HostMemory, Memory
@@ -23,13 +24,6 @@ def score_on_host(metrics: Sequence[Metric], rows: Rows, raw: HostArray) -> list
     """Score rows that are no part of a fit, from their raw predictions as [row, output]."""
     by_output = np.ascontiguousarray(raw.T, np.float64)
     return [metric.bind(rows, HostMemory())(by_output) for metric in metrics]
-
-
-def score_rounds(score: Callable[[Array], float], raw: Array, memory: Memory) -> list[float]:
-    """Apply a bound metric to each round of [round, output, row]."""
-    if isinstance(score, RankSumAuc):
-        return score.of_rounds(raw[:, 0])
-    return [score(memory.xp.ascontiguousarray(raw[i])) for i in range(len(raw))]
 
 
 def predictions_of(raw: HostArray, link: Link) -> HostArray:
@@ -70,7 +64,7 @@ def bind_auc(if_one_class: float, rows: Rows, memory: Memory) -> Callable[[Array
     scorer = binary_scorer("roc_auc")
     assert scorer is not None
     score = scorer(ScoredRows(list, is_positive.astype(np.int32), rows.weights, None), memory)
-    return score if isinstance(score, RankSumAuc) else lambda raw: score(raw, _no_trees)
+    return score if isinstance(score, MannWhitneyAuc) else lambda raw: score(raw, _no_trees)
 
 
 def curve_steps(y: HostArray, scores: HostArray, weights: HostArray | None) -> tuple[Any, Any]:

@@ -13,13 +13,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from threading import Lock
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from breakeven.boosting.gbdt import GbdtTrainer, start_locally
 from breakeven.boosting.preparation import prepare
-from breakeven.boosting.runner import LocalRunner
+from breakeven.boosting.scorer import score_rounds
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.transfer import to_host
 from breakeven.execution.local import Context
@@ -27,7 +27,6 @@ from breakeven.execution.open_call import OpenCall
 from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.translation.learner import Learner
-from breakeven.translation.metrics import score_rounds
 from breakeven.translation.spec import FitSpec, Outlook, Rows, formula_objective
 from breakeven.trees.ensemble import LEAF, Ensemble
 from breakeven.utils.arrays import Array, HostArray
@@ -41,7 +40,6 @@ Scores: TypeAlias = dict[int, list[float]]
 closed_reports = ContextVar[list[Report]]("closed_reports")
 
 _MAX_SCORED_AHEAD = 16  # Early stopping may waste this many rounds.
-_MAX_REPLAYED_BYTES = 128 << 20
 
 
 class Training:
@@ -114,14 +112,14 @@ class Training:
         """Return a set's raw predictions, as [row, output]."""
         self._stop_running_ahead()
         with self._step() as trainer:
-            return trainer.runner.memory.to_host(self._reader(index)()).T
+            return trainer.runner.memory.to_host(self._reader(index)()[-1]).T
 
     def scores(self, index: int) -> list[float]:
         """Return the value of each metric on a set."""
         if self.spec.metrics and index not in self._scores:
             self._stop_running_ahead()
             with self._step():
-                self._scores[index] = self._score(index)
+                self._scores[index] = self._score(index)[-1]
         return self._scores.get(index, [])
 
     def trees(self) -> Ensemble:
@@ -171,40 +169,16 @@ class Training:
         limit = max(n_left * self._may_run_ahead, 1)
         if self._scored:
             limit = min(limit, _MAX_SCORED_AHEAD)
-        needs_predictions = self._scored and not self._scores_from_losses
+        needs_predictions = bool(self._scored) and not self._scores_from_losses
         self._rate, rate = learning_rate, learning_rate / self.spec.loss.hessian_scale
         with self._step() as trainer:
             while len(self._ahead) < min(min_rounds, limit):
-                n_wanted = limit - len(self._ahead)
-                if needs_predictions:
-                    self._ahead += self._grow_and_score(trainer, n_wanted, rate)
-                    continue
-                for losses in trainer.grow(n_wanted, rate):
-                    self._ahead.append({i: self._score(i, losses) for i in self._scored})
-
-    def _grow_and_score(self, trainer: GbdtTrainer, max_rounds: int, rate: float) -> list[Scores]:
-        """Grow rounds whose metrics need the predictions after each.
-
-        A GPU would wait for the host longer than it takes to grow a tree. So it grows a batch, and
-        then adds the trees one by one to a copy of the earlier predictions.
-        """
-        runner, starts = cast(LocalRunner, trainer.runner), trainer.split.set_starts
-        max_rounds = min(max_rounds, _MAX_REPLAYED_BYTES // runner.raw.nbytes)
-        if max_rounds < 2 or runner.is_stepwise or runner.memory.gpu_index is None:
-            trainer.grow(1, rate)
-            return [{index: self._score(index) for index in self._scored}]
-        before = runner.memory.xp.copy(runner.raw)
-        trainer.grow(max_rounds, rate)
-        history = runner.replay(before, trainer.last_trees)
-        rounds = [Scores({index: [] for index in self._scored}) for _ in range(len(history))]
-        for index in self._scored:
-            raw = history[:, :, starts[index] : starts[index + 1]]
-            for score in self._scorers_of(index):
-                for scores, value in zip(
-                    rounds, score_rounds(score, raw, runner.memory), strict=True
-                ):
-                    scores[index].append(value)
-        return rounds
+                losses = trainer.grow(limit - len(self._ahead), rate, needs_predictions)
+                by_set = {
+                    index: self._score(index) if needs_predictions else self._convert(index, losses)
+                    for index in self._scored
+                }
+                self._ahead += ({i: by_set[i][n] for i in by_set} for n in range(len(losses)))
 
     def _stop_running_ahead(self) -> None:
         self._may_run_ahead = False
@@ -215,12 +189,16 @@ class Training:
             first_round = self._first_round + self.n_rounds
             self._problem = replace(self._problem, init_model=trees, first_round=first_round)
 
-    def _score(self, index: int, losses: Sequence[Any] = ()) -> list[float]:
-        metrics = self.spec.metrics
-        if losses and self._scores_from_losses:
-            return [metric.from_loss(losses[index]) for metric in metrics if metric.from_loss]
+    def _score(self, index: int) -> list[list[float]]:
+        """Score a set's latest predictions, as [round, metric]."""
         raw = self._reader(index)()
-        return [score(raw) for score in self._scorers_of(index)]
+        by_metric = (score_rounds(score, raw) for score in self._scorers_of(index))
+        return list(map(list, zip(*by_metric, strict=True)))
+
+    def _convert(self, index: int, losses: Sequence[Any]) -> list[list[float]]:
+        """Make a set's metrics from the losses of some rounds, as [round, metric]."""
+        conversions = [metric.from_loss for metric in self.spec.metrics if metric.from_loss]
+        return [[convert(pair[index]) for convert in conversions] for pair in losses]
 
     def _scorers_of(self, index: int) -> list[Callable[[Array], float]]:
         if index not in self._scorers:

@@ -62,7 +62,7 @@ class CpuBoostingBackend(CpuRowSteps):
             self._thread_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
 
     def boost(self, request: BoostRequest) -> BoostResult:
-        first_round, columns, settings, first_output = request
+        first_round, columns, settings, first_output, _ = request
         shape = *columns.shape[:2], 2 * self._fit.params.max_leaves - 1
         trees = np.zeros(shape, structs.FinishedNode.dtype)
         losses = np.zeros((max(len(trees), 1), self._n_threads, 2, structs.LOSS_WORDS), np.int64)

@@ -53,26 +53,26 @@ class CudaBoostingBackend(BoostingLauncher):
 
     def boost(self, request: BoostRequest) -> BoostResult:
         params, memory, max_trees = self._params, self._memory, self._capacity.max_trees
-        first_round, columns, settings, first_output = request
+        first_round, columns, settings, first_output, keeps_history = request
         shape = (n_rounds := len(columns)), columns.shape[1], 2 * params.max_leaves - 1
         trees = memory.xp.zeros((*shape, FinishedNode.dtype.itemsize), np.uint8)
         losses = memory.xp.zeros((max(n_rounds, 1), 2, LOSS_WORDS), np.int64)
+        history = memory.xp.empty((n_rounds, *self.state.raw.shape)) if keeps_history else None
         if self._graph is None or not n_rounds:
             # The initial predictions need what the end of a round computes.
             self._set_schedule(Schedule(BatchStage.GROWN, params.n_trees, losses=losses))
             self._end_round(measures_losses=not n_rounds)
         if n_rounds:
             n_batches = n_rounds * ceil_div(columns.shape[1], max_trees)
-            arrays = memory.to_device(columns), trees, losses
+            arrays = memory.to_device(columns), trees, losses, 0 if history is None else history
             position = max_trees, first_output, first_round, n_batches
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, *position, *settings, *arrays))
             self._run_graph(n_batches)
             trees = self._renumbered(trees) if self._grows_by_level else trees
         finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
         has_losses = not n_rounds or (params.measures_losses and not params.is_stepwise)
-        return BoostResult(
-            finished, memory.to_host(losses) if has_losses else np.zeros(losses.shape, np.int64)
-        )
+        sums = memory.to_host(losses) if has_losses else np.zeros(losses.shape, np.int64)
+        return BoostResult(finished, sums, history=history)
 
     def _renumbered(self, trees: GpuArray) -> GpuArray:
         n_trees, out = trees.shape[0] * trees.shape[1], self._memory.xp.zeros(trees.shape, np.uint8)

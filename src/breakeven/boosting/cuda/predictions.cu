@@ -6,10 +6,11 @@ extern "C" __global__ void update_predictions(Fit fit) {
   const Schedule schedule = *fit.workspace.schedule;
   if (!is_at(schedule, GROWN, blockIdx.y)) return;
   const FinishedNode* nodes = fit.finished(schedule, blockIdx.y);
-  float64* raw = fit.state.raw + (schedule.first_output + blockIdx.y) * fit.params.n_rows;
+  const int64 first = (schedule.first_output + blockIdx.y) * fit.params.n_rows;
   FOR_EACH_IN_GRID(row, fit.params.n_rows) {
-    const float64 old = raw[row];
-    raw[row] = old + nodes[fit.leaf_of(nodes, row)].value;
+    const float64 old = fit.state.raw[first + row];
+    const float64 sum = fit.state.raw[first + row] = old + nodes[fit.leaf_of(nodes, row)].value;
+    if (schedule.history) schedule.history[first + row] = sum;
   }
 }
 

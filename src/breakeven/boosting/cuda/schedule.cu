@@ -22,6 +22,7 @@ extern "C" __global__ void advance_schedule(Fit fit) {
   schedule.trees = fit.finished(schedule, schedule.n_trees);
   if (ends_round(schedule, params)) {
     schedule.round++, schedule.first_output = 0, schedule.losses += 2 * LOSS_WORDS;
+    if (schedule.history) schedule.history += params.n_outputs * params.n_rows;
     if (params.samples_rows) *fit.workspace.n_sampled = 0;
   } else {
     schedule.first_output += schedule.n_trees;

@@ -11,6 +11,7 @@ THREADS, HISTOGRAM_THREADS, PLAN_THREADS = 256, 512, 512  # per block
 FULL = 1 << 30
 ROWS_BETWEEN_SPILLS = FULL >> structs.QUANTIZED_BITS
 EMPTYING_ROWS = 1024  # Emptying a table takes as long as adding this many rows.
+SORTED_TILE = 2048  # A block sorts this many keys in shared memory.
 
 
 class BatchStage(IntEnum):
@@ -40,6 +41,7 @@ class Schedule(NamedTuple):
     tree_columns: Annotated[GpuArray, "const bool*"] = 0
     trees: Annotated[GpuArray, "FinishedNode*"] = 0
     losses: Annotated[GpuArray, "uint64*"] = 0
+    history: Annotated[GpuArray, "float64*"] = 0  # It may be null.
 
 
 class CudaWorkspace(NamedTuple):

@@ -89,7 +89,7 @@ class DistributedBoostingBackend:
         self.add_trees, self.set_bins = self._rows.add_trees, self._rows.set_bins
 
     def boost(self, request: BoostRequest) -> BoostResult:
-        first_round, columns, settings, first_output = request
+        first_round, columns, settings, first_output, _ = request
         params, n_rounds, max_trees = self._params, len(columns), len(self._view.nodes)
         trees = np.zeros(
             (*columns.shape[:2], 2 * params.max_leaves - 1), structs.FinishedNode.dtype

@@ -55,6 +55,8 @@ class _RemoteRunner:
     stepwise fit has more state than its trees, so there the new group repeats the requests so far.
     """
 
+    can_keep_history = False
+
     def __init__(
         self,
         cluster: DistributedFit,
@@ -84,7 +86,7 @@ class _RemoteRunner:
             raw = np.empty((self._params.n_outputs, len(rows)))
             for worker_rows, values in self._request(_PredictionsRequest(rows)):
                 raw[:, np.searchsorted(rows, worker_rows)] = values
-            return raw
+            return raw[None]
 
         return read
 
@@ -147,4 +149,4 @@ def _serve(
             else:
                 local = local_row_numbers(shard.row_ranges, request.rows)
                 found = row_numbers(shard.row_ranges)[local]
-                comm.send_to_client((found, context.memory.to_host(runner.reader(local)())))
+                comm.send_to_client((found, context.memory.to_host(runner.reader(local)()[0])))
