@@ -153,7 +153,7 @@ class BlockBackend(ABC):
     def _back_project(self, values: Array | Csr, weights: Array) -> Array:
         if isinstance(values, Csr):
             xp = self.memory.xp
-            totals = xp.sum(weights, axis=1)[:, None]
+            totals = weights @ xp.full((weights.shape[1], 1), 1, weights.dtype)
             from_zeros = xp.multiply(totals, sparse.zero_row(self._constants))
             return xp.add(self._back_project_stored(values, weights), from_zeros)
         if self._prefers_fused(values, len(weights)):

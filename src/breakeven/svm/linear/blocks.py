@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import groupby
 from operator import add
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +16,10 @@ from breakeven.svm.linear.params import BinaryProblem, Limits, Objective, Soluti
 from breakeven.svm.linear.structs import RowBlock, RowFactor, RowPass, RowState
 from breakeven.utils.arrays import Array, HostArray
 
-# A problem's arrays on the device, and its weights and two sets of flags on the host.
-BYTES_PER_ROW = 5 * 8 + 1 + 8 + 2
+# A problem has its `RowState`, the weights of its known Hessian, and a list of changed rows.
+BYTES_PER_ROW = 5 * 8 + 1 + 8 + 4
 # Compiled code does not see Ctrl-C, so even resident data is visited in blocks.
 _RESIDENT_BLOCK_BYTES = 1 << 30
-
-
-class _Gram(NamedTuple):
-    """XᵀAX, and the diagonal of the A that it was computed for."""
-
-    weights: HostArray
-    matrix: HostArray
 
 
 class BlockBackend(ABC):
@@ -53,9 +46,7 @@ class BlockBackend(ABC):
 
     def set_problems(self, problems: Sequence[BinaryProblem], objective: Objective) -> None:
         xp, shape = self.memory.xp, (len(problems), self.source.n_rows)
-        self._signed_weights = np.array([problem.signed_weights() for problem in problems])
-        self._bias, self._grams = objective.bias, dict[int, _Gram]()
-        self._has_l1_penalty = objective.has_l1_penalty
+        self._bias, self._has_l1_penalty = objective.bias, objective.has_l1_penalty
         y = problems[0].targets.y if objective.is_regression else np.zeros(1)
         self._state = RowState(
             self.source.n_rows,
@@ -63,7 +54,7 @@ class BlockBackend(ABC):
             int(objective.is_squared),
             objective.epsilon,
             y=self.memory.floats_to_device(y),
-            signed_weights=self.memory.to_device(self._signed_weights),
+            signed_weights=self._signed_weights(problems),
             scores=xp.zeros(shape),
             changes=xp.zeros(shape),
             multipliers=xp.zeros(shape),
@@ -95,28 +86,17 @@ class BlockBackend(ABC):
     def gram_product(self, live: HostArray, vectors: HostArray) -> HostArray:
         return self._sum_rows(RowFactor.CURVATURE, live, vectors)
 
-    def gram(self, live: HostArray) -> HostArray:
-        """Few rows change between Newton steps, so update a known matrix if that is less work."""
-        dim = self.source.n_columns + 1
-        empty = latest = _Gram(np.zeros(self.source.n_rows), np.zeros((dim, dim)))
-        for problem in live.tolist():
-            is_active = self.memory.to_host(self._state.is_active[problem])
-            weights = np.abs(self._signed_weights[problem]) * is_active
-            known = empty, self._grams.get(problem, latest)
-            base = min(known, key=lambda gram: np.count_nonzero(gram.weights != weights))
-            change = weights - base.weights
-            matrix = base.matrix + self._weighted_gram(change) - self._weighted_gram(-change)
-            self._grams[problem] = latest = _Gram(weights, matrix)
-        return np.array([self._grams[problem].matrix for problem in live.tolist()])
-
-    def _weighted_gram(self, weights: HostArray) -> HostArray | float:
-        """Sum weight x xᵀ over the rows whose weight is positive."""
-        total: HostArray | float = 0.0
-        for block in self._blocks() if (weights > 0).any() else ():
-            own = weights[block.first_row :][: block.n_rows]
-            if len(rows := np.flatnonzero(own > 0)):
-                total = total + self._gram_of_rows(block, rows, np.sqrt(own[rows]))
-        return total
+    def _signed_weights(self, problems: Sequence[BinaryProblem]) -> Array:
+        """Each row's weight in each problem, which is negated for the negative class."""
+        xp, upload = self.memory.xp, self._to_device
+        signed = xp.empty((len(problems), self.source.n_rows))
+        for targets, group in groupby(enumerate(problems), lambda item: item[1].targets):
+            weights = upload(targets.weights)
+            y = None if targets.class_weights is None else upload(targets.y)
+            for index, problem in group:
+                factors = 1.0 if y is None else xp.take(upload(problem.signed_class_weights()), y)
+                xp.multiply(weights, factors, out=signed[index])
+        return signed
 
     def _sum_rows(self, factor: RowFactor, live: HostArray, vectors: HostArray) -> HostArray:
         live, vectors = self._to_device(live), self._to_device(vectors)
@@ -153,6 +133,10 @@ class BlockBackend(ABC):
     ) -> HostArray: ...
 
     @abstractmethod
+    def gram(self, live: HostArray) -> HostArray:
+        """Few rows change between Newton steps, so update a known matrix if that is less work."""
+
+    @abstractmethod
     def _multiply(
         self, block: RowBlock, bias: float, live: Array, vectors: Array, out: Array
     ) -> None:
@@ -163,10 +147,6 @@ class BlockBackend(ABC):
         self, block: RowBlock, factor: RowFactor, live: Array, vectors: Array
     ) -> HostArray:
         """Return the sum of the block's rows, each times its factor."""
-
-    @abstractmethod
-    def _gram_of_rows(self, block: RowBlock, rows: HostArray, scales: HostArray) -> HostArray:
-        """Return the Gram matrix of those rows, each times its scale."""
 
 
 def _read_only(array: Array) -> Array:

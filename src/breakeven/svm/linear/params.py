@@ -77,15 +77,14 @@ class BinaryProblem(NamedTuple):
     targets: Targets
     positive: int  # The class that it is for. A regressor ignores this.
 
-    def signed_weights(self) -> HostArray:
-        """Each row's weight, which is negated for the negative class."""
-        y, weights, by_class = self.targets.y, self.targets.weights, self.targets.class_weights
-        if by_class is None:
-            return weights
+    def signed_class_weights(self) -> HostArray:
+        """The factor on the weights of each class's rows, which is negative for all but one."""
+        by_class = self.targets.class_weights
+        assert by_class is not None
         # As in LIBLINEAR, the rest of several classes is not weighted.
         signed = np.full(len(by_class), -by_class[0] if len(by_class) == 2 else -1.0)
         signed[self.positive] = by_class[self.positive]
-        return signed[y] * weights
+        return signed
 
 
 class LinearProblem(NamedTuple):

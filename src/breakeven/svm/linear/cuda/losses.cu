@@ -1,6 +1,6 @@
-// Each row's loss, as in cpu/losses.py.
+// Each row's loss, as in cpu/losses.py, and the rows whose part in the Hessian has changed.
 
-#include "svm/linear/structs.py"
+#include "svm/linear/cuda/rows.cuh"
 
 // One live problem's part in a pass. All three are floats, so that they are uploaded together.
 struct Step {
@@ -68,4 +68,27 @@ extern "C" __global__ void evaluate_rows(RowState state, int64 row_pass, const S
     for (int warp = 0; warp < BLOCK_THREADS / WARP; warp++) sum += by_warp[threadIdx.x][warp];
     sums[(int64(blockIdx.y) * gridDim.x + blockIdx.x) * N_ROW_SUMS + threadIdx.x] = sum;
   }
+}
+
+// Lists, in any order, those of a range's rows whose active weight is not the known one. Each live
+// problem has two counts: of those rows, and of the active ones.
+extern "C" __global__ void list_changes(RowState state, const int64* live,
+                                        const float64* known_weights, int64 first_row, int64 n_rows,
+                                        int32* rows, int32* counts) {
+  const int lane = threadIdx.x % WARP;
+  const int64 first = live[blockIdx.y] * state.n_rows + first_row;
+  const int64 stride = int64(gridDim.x) * BLOCK_THREADS;
+  rows += blockIdx.y * n_rows, counts += 2 * blockIdx.y;
+  int n_active = 0;
+  for (int64 row = blockIdx.x * BLOCK_THREADS + threadIdx.x; row - lane < n_rows; row += stride) {
+    const float64 weight = row < n_rows ? active_weight(state, first + row) : 0;
+    const bool has_changed = row < n_rows && weight != known_weights[first + row];
+    const uint32 votes = __ballot_sync(WHOLE_WARP, has_changed);
+    const int start = lane == 0 && votes ? atomicAdd(counts, __popc(votes)) : 0;
+    const int position = __shfl_sync(WHOLE_WARP, start, 0) + __popc(votes & ((1u << lane) - 1));
+    if (has_changed) rows[position] = row;
+    n_active += weight != 0;
+  }
+  n_active = warp_sum(n_active);
+  if (lane == 0) atomicAdd(counts + 1, n_active);
 }

@@ -2,7 +2,7 @@
 // selects a live problem. A vector ends with the constant feature's entry.
 // Macros: REAL is the data's type. Sums are always in float64.
 
-#include "svm/linear/structs.py"
+#include "svm/linear/cuda/rows.cuh"
 
 // One row's stored cells.
 struct Row {
@@ -57,10 +57,8 @@ extern "C" __global__ void row_factors(RowBlock block, float64 bias, int64 facto
   const int64 thread = int64(blockIdx.x) * BLOCK_THREADS + threadIdx.x;
   for (int64 row = thread / lanes; row < block.n_rows; row += n_warps() * WARP / lanes) {
     float64 value = factor == GRADIENT ? state.derivatives[first + row] : 0;
-    if (factor != GRADIENT && state.is_active[first + row]) {
-      value = fabs(state.signed_weights[first + row]);
-      if (factor == CURVATURE) value *= dot(block, row, bias, vectors);
-    }
+    if (factor != GRADIENT) value = active_weight(state, first + row);
+    if (factor == CURVATURE && value != 0) value *= dot(block, row, bias, vectors);
     if (thread % lanes == 0) factors[blockIdx.y * block.n_rows + row] = value;
   }
 }
@@ -111,14 +109,25 @@ extern "C" __global__ void sum_rows(RowBlock block, float64 bias, int64 is_squar
   }
 }
 
-// Writes those rows to a dense matrix of zeros, each times its scale, for cuBLAS.
-extern "C" __global__ void gather_rows(RowBlock block, float64 bias, const int64* rows,
-                                       const float64* scales, Matrix<float64> out) {
-  const int64 position = first_warp();
-  if (position >= out.n_rows) return;
-  const Row cells(block, rows[position]);
-  for (int64 entry = threadIdx.x % WARP; entry < cells.length; entry += WARP) {
-    out(position, cells.column(entry)) = scales[position] * cells.values[entry];
+// Fills two dense matrices of zeros for cuBLAS: one with the listed rows, and one with each of them
+// times the change in its weight. The new weights are then recorded as known.
+extern "C" __global__ void gather_changes(RowBlock block, float64 bias, RowState state,
+                                          int64 problem, const int32* rows, int64 n_rows,
+                                          float64* known_weights, float64* out) {
+  const int64 position = first_warp(), dim = block.n_columns + 1;
+  if (position >= n_rows) return;
+  const int lane = threadIdx.x % WARP;
+  float64 *plain = out + position * dim, *weighted = plain + n_rows * dim, change = 0;
+  if (lane == 0) {
+    const int64 index = problem * state.n_rows + block.first_row + rows[position];
+    const float64 weight = active_weight(state, index);
+    change = weight - known_weights[index], known_weights[index] = weight;
+    plain[dim - 1] = bias, weighted[dim - 1] = change * bias;
   }
-  if (threadIdx.x % WARP == 0) out(position, block.n_columns) = scales[position] * bias;
+  change = __shfl_sync(WHOLE_WARP, change, 0);
+  const Row cells(block, rows[position]);
+  for (int64 entry = lane; entry < cells.length; entry += WARP) {
+    plain[cells.column(entry)] = cells.values[entry];
+    weighted[cells.column(entry)] = change * cells.values[entry];
+  }
 }
