@@ -1,7 +1,7 @@
 """The notebook-style examples, with our import and with the library's own.
 
-The error is how far the test AUC is below the library's. Each whole script runs once, after one
-trial on few rows has loaded the kernels.
+The error is how far the test AUC is below the library's. Each whole script runs once, after two
+trials on few rows have loaded the kernels.
 """
 
 import io
@@ -23,8 +23,10 @@ from benchmarks.harness import (
 )
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-# The trials are random draws, so the first few of the examples' 30 stand for them all.
-N_ROWS, N_TRIALS, TOLERANCE, SPEEDUPS = 100_000, 4, 0.002, {"cpu": 2, "cuda": 5}
+N_ROWS, TOLERANCE, SPEEDUPS = 100_000, 0.002, {"cpu": 2, "cuda": 5}
+# By the peer's device. The trials are random draws, so where 30 would take it many minutes, the
+# first few stand for them all.
+N_TRIALS = {"cpu": 4, "cuda": 30}
 
 
 def cases():
@@ -33,15 +35,21 @@ def cases():
 
 
 def notebook_case(library, device):
-    name = f"{DEVICE_NAMES[device]}, {library} notebook, {N_ROWS:,} rows, {N_TRIALS} trials"
+    # LightGBM's wheel has no CUDA, and its fastest configuration is its CPU.
+    peer_device = device if library == "XGBoost" else "cpu"
+    peer_name, n_trials = f"{library}, {DEVICE_NAMES[peer_device]}", N_TRIALS[peer_device]
+    name = f"{DEVICE_NAMES[device]}, {library} notebook, {N_ROWS:,} rows, {n_trials} trials"
     source = (EXAMPLES / f"{library.lower()}_notebook.py").read_text()
     theirs = source.replace("import breakeven.", "import ")
-    # LightGBM's wheel has no CUDA, and its fastest configuration is its CPU.
-    peer_name = f"{library}, {DEVICE_NAMES[device] if library == 'XGBoost' else 'CPU'}"
     if library == "XGBoost":
         theirs = theirs.replace("FIXED = {", f'FIXED = {{"device": "{device}", ')
     ours, peer = (
-        SlowPeer(key, partial(run, text, device), float, partial(run, text, device, 5000, 1))
+        SlowPeer(
+            key,
+            partial(run, text, device, N_ROWS, n_trials),
+            float,
+            partial(run, text, device, 5000, 2),
+        )
         for key, text in ((None, source), (f"{name}, {peer_name}", theirs))
     )
     return Case(
@@ -54,9 +62,9 @@ def notebook_case(library, device):
     )
 
 
-def run(source, device, n_rows=None, n_trials=None):
+def run(source, device, n_rows, n_trials):
     """Run a script in an empty folder, and return its test AUC."""
-    arguments, names = ["", str(n_rows or N_ROWS), str(n_trials or N_TRIALS)], {}
+    arguments, names = ["", str(n_rows), str(n_trials)], {}
     with (
         TemporaryDirectory() as folder,
         chdir(folder),

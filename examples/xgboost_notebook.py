@@ -30,7 +30,9 @@ def objective(trial: optuna.Trial) -> float:
         "alpha": trial.suggest_float("alpha", 1e-8, 10, log=True),
         "lambda": trial.suggest_float("lambda", 1e-8, 10, log=True),
     }
-    scores = xgb.cv(FIXED | params, training, 500, 5, stratified=True, early_stopping_rounds=20)
+    scores = xgb.cv(
+        FIXED | params, training, 500, nfold=5, stratified=True, early_stopping_rounds=20
+    )
     trial.set_user_attr("n_rounds", len(scores))
     return scores["test-auc-mean"].iloc[-1]
 

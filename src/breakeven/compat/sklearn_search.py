@@ -4,6 +4,7 @@ breakeven replaces `BaseSearchCV.fit`, and scikit-learn has no public form of th
 """
 
 import warnings
+from copy import copy
 from typing import Any, TypeAlias, TypeVar
 
 from sklearn.exceptions import FitFailedWarning
@@ -57,6 +58,19 @@ def is_builtin_scorer(scorer: Any) -> bool:
     """Whether scikit-learn made this scorer and all its parts, as `make_scorer` does."""
     parts = (scorers_by_name(scorer) or {"score": scorer}).values()
     return all(type(part).__module__ == "sklearn.metrics._scorer" for part in parts)
+
+
+def with_score_functions(scorer: Any, replacements: dict[Any, Any]) -> Any:
+    """Copy a scorer that scikit-learn made, with some of its metrics replaced."""
+    if not is_builtin_scorer(scorer):
+        return scorer
+    scorer = copy(scorer)
+    if parts := scorers_by_name(scorer):
+        scorer._scorers = {key: with_score_functions(parts[key], replacements) for key in parts}
+    for original, replacement in replacements.items():
+        if getattr(scorer, "_score_func", None) is original:
+            scorer._score_func = replacement
+    return scorer
 
 
 def route_params(search: Any, params: dict[str, Any]) -> tuple[Any, Any, Any]:

@@ -4,10 +4,12 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from breakeven.compat.sklearn_search import FitScores, apply_scorer, index_params, scorers_by_name
 from breakeven.search.problem import FitKey, SearchProblem
+from breakeven.search.quick_metrics import with_quick_metrics
 from breakeven.search.row_arguments import RowScorer
 from breakeven.utils.arrays import HostArray
 
@@ -39,6 +41,10 @@ class ScoreCollector:
     advance: Callable[[float], None]  # Moves the progress bar by a number of fits.
     results: dict[FitKey, FitScores] = field(default_factory=dict)
 
+    @cached_property
+    def _scorer(self) -> Any:
+        return with_quick_metrics(self.problem.scorer)
+
     def score(
         self, key: FitKey, model: Any, sets: Iterable[ScoringSet], fit_time: float | None
     ) -> None:
@@ -48,7 +54,7 @@ class ScoreCollector:
         for name, rows, X, y in sets:
             started = time.perf_counter()
             params = index_params(problem.X, problem.score_params, rows)
-            scores = apply_scorer(model, X, y, problem.scorer, params, problem.error_score)
+            scores = apply_scorer(model, X, y, self._scorer, params, problem.error_score)
             result[f"{name}_scores"] = scores
             # The test rows come first, and scikit-learn times only those.
             result.setdefault("score_time", time.perf_counter() - started)
