@@ -133,7 +133,7 @@ def test_trees_score_exactly_and_are_binned_once_per_split(device, monkeypatch):
     model = be.HistGradientBoostingClassifier(early_stopping=True, device=device, **SMALL_BOOSTER)
     grid = {"learning_rate": [0.1, 0.5], "max_bins": [4, 255]}
     fit_params = {"sample_weight": np.resize([0, 1, 2.5], 300)}
-    scoring = ["accuracy", "roc_auc"]
+    scoring = ["accuracy", "roc_auc", "neg_log_loss"]
     compare(model, grid, X, y, 0, fit_params, scoring=scoring, refit=False, return_train_score=True)
     binnings = record_calls(monkeypatch, BinMapper, "find")
     be.GridSearchCV(model.set_params(random_state=None), grid, cv=3, refit=False).fit(X, y)

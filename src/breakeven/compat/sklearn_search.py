@@ -60,16 +60,15 @@ def is_builtin_scorer(scorer: Any) -> bool:
     return all(type(part).__module__ == "sklearn.metrics._scorer" for part in parts)
 
 
-def with_score_functions(scorer: Any, replacements: dict[Any, Any]) -> Any:
-    """Copy a scorer that scikit-learn made, with some of its metrics replaced."""
+def replace_metric(scorer: Any, metric: Any, replacement: Any) -> Any:
+    """Copy a scorer that scikit-learn made, with another function in the place of a metric."""
     if not is_builtin_scorer(scorer):
         return scorer
     scorer = copy(scorer)
     if parts := scorers_by_name(scorer):
-        scorer._scorers = {key: with_score_functions(parts[key], replacements) for key in parts}
-    for original, replacement in replacements.items():
-        if getattr(scorer, "_score_func", None) is original:
-            scorer._score_func = replacement
+        scorer._scorers = {key: replace_metric(parts[key], metric, replacement) for key in parts}
+    elif getattr(scorer, "_score_func", None) is metric:
+        scorer._score_func = replacement
     return scorer
 
 

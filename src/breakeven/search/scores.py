@@ -7,9 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from breakeven.compat.sklearn_search import FitScores, apply_scorer, index_params, scorers_by_name
+from sklearn import metrics
+
+from breakeven.compat.sklearn_search import (
+    FitScores,
+    apply_scorer,
+    index_params,
+    replace_metric,
+    scorers_by_name,
+)
+from breakeven.search.log_loss import log_loss
 from breakeven.search.problem import FitKey, SearchProblem
-from breakeven.search.quick_metrics import with_quick_metrics
 from breakeven.search.row_arguments import RowScorer
 from breakeven.utils.arrays import HostArray
 
@@ -43,7 +51,7 @@ class ScoreCollector:
 
     @cached_property
     def _scorer(self) -> Any:
-        return with_quick_metrics(self.problem.scorer)
+        return replace_metric(self.problem.scorer, metrics.log_loss, log_loss)
 
     def score(
         self, key: FitKey, model: Any, sets: Iterable[ScoringSet], fit_time: float | None
@@ -68,9 +76,9 @@ class ScoreCollector:
         result: FitScores = {"fit_time": 0.0, "score_time": 0.0}
         result["fit_error"] = "".join(traceback.format_exception(error))
         scorer = self.problem.scorer
-        metrics = scorers_by_name(scorer.scorer if isinstance(scorer, RowScorer) else scorer)
+        names = scorers_by_name(scorer.scorer if isinstance(scorer, RowScorer) else scorer)
         for name in ("test", "train") if self.problem.return_train_score else ("test",):
-            result[f"{name}_scores"] = score if metrics is None else dict.fromkeys(metrics, score)
+            result[f"{name}_scores"] = score if names is None else dict.fromkeys(names, score)
         self.record(key, result)
         self._log(key)
 

@@ -1,13 +1,12 @@
-"""The quick log loss and AUC score, warn and fail as scikit-learn's do."""
+"""The quick log loss scores, warns and fails as scikit-learn's does."""
 
 import warnings
 
 import numpy as np
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.metrics import get_scorer
+from sklearn import metrics
 
-from breakeven.search.quick_metrics import with_quick_metrics
+from breakeven.search.log_loss import log_loss
 
 RANDOM = np.random.default_rng(0)
 TWO, THREE = (RANDOM.dirichlet([0.05] * n, 200) for n in (2, 3))
@@ -28,29 +27,19 @@ CASES = {
 }
 
 
-class Echo(ClassifierMixin, BaseEstimator):
-    def __init__(self, n_classes):
-        self.n_classes, self.classes_ = n_classes, np.arange(n_classes)
-
-    def predict_proba(self, X):
-        return X
-
-
-def outcome(scorer, y, predicted, **options):
+def outcome(function, y, predicted, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
-            score = scorer(Echo(predicted.shape[1]), predicted, y, **options)
+            score = function(y, predicted, **options)
         except ValueError as error:
-            return np.nan, [str(error)]
+            return str(error)
     return score, [str(warning.message) for warning in caught]
 
 
 @pytest.mark.parametrize("options", [{}, {"sample_weight": RANDOM.random(200)}])
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("name", ["neg_log_loss", "roc_auc"])
-def test_the_outcome_is_scikit_learns(name, case, options):
-    scorer = get_scorer(name)
-    score, messages = outcome(with_quick_metrics(scorer), *CASES[case], **options)
-    expected, expected_messages = outcome(scorer, *CASES[case], **options)
-    assert score == pytest.approx(expected, rel=1e-14, nan_ok=True)
-    assert messages == expected_messages
+def test_the_outcome_is_scikit_learns(case, options):
+    y, table = CASES[case]
+    for predicted in (table, table[:, 1]):
+        expected = outcome(metrics.log_loss, y, predicted, **options)
+        assert outcome(log_loss, y, predicted, **options) == expected
