@@ -23,10 +23,8 @@ from benchmarks.harness import (
 )
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-N_ROWS, TOLERANCE, SPEEDUPS = 100_000, 0.002, {"cpu": 2, "cuda": 5}
-# By the peer's device. The trials are random draws, so where 30 would take it many minutes, the
-# first few stand for them all.
-N_TRIALS = {"cpu": 4, "cuda": 30}
+# The trials are random draws, so the first few of the examples' 30 stand for them all.
+N_ROWS, N_TRIALS, TOLERANCE, SPEEDUPS = 100_000, 4, 0.002, {"cpu": 2, "cuda": 5}
 
 
 def cases():
@@ -35,21 +33,15 @@ def cases():
 
 
 def notebook_case(library, device):
-    # LightGBM's wheel has no CUDA, and its fastest configuration is its CPU.
-    peer_device = device if library == "XGBoost" else "cpu"
-    peer_name, n_trials = f"{library}, {DEVICE_NAMES[peer_device]}", N_TRIALS[peer_device]
-    name = f"{DEVICE_NAMES[device]}, {library} notebook, {N_ROWS:,} rows, {n_trials} trials"
+    name = f"{DEVICE_NAMES[device]}, {library} notebook, {N_ROWS:,} rows, {N_TRIALS} trials"
     source = (EXAMPLES / f"{library.lower()}_notebook.py").read_text()
     theirs = source.replace("import breakeven.", "import ")
+    # LightGBM's wheel has no CUDA, and its fastest configuration is its CPU.
+    peer_name = f"{library}, {DEVICE_NAMES[device] if library == 'XGBoost' else 'CPU'}"
     if library == "XGBoost":
         theirs = theirs.replace("FIXED = {", f'FIXED = {{"device": "{device}", ')
     ours, peer = (
-        SlowPeer(
-            key,
-            partial(run, text, device, N_ROWS, n_trials),
-            float,
-            partial(run, text, device, 5000, 2),
-        )
+        SlowPeer(key, partial(run, text, device), float, partial(run, text, device, 5000, 2))
         for key, text in ((None, source), (f"{name}, {peer_name}", theirs))
     )
     return Case(
@@ -62,9 +54,9 @@ def notebook_case(library, device):
     )
 
 
-def run(source, device, n_rows, n_trials):
+def run(source, device, n_rows=None, n_trials=None):
     """Run a script in an empty folder, and return its test AUC."""
-    arguments, names = ["", str(n_rows), str(n_trials)], {}
+    arguments, names = ["", str(n_rows or N_ROWS), str(n_trials or N_TRIALS)], {}
     with (
         TemporaryDirectory() as folder,
         chdir(folder),

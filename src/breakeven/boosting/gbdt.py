@@ -72,7 +72,7 @@ class GbdtTrainer:
         self._n_trees = params.n_trees * problem.step_options.n_parallel  # in a round
         tree_bytes = 2 * params.max_leaves * (FinishedNode.dtype.itemsize + 8 * params.leaf_size)
         round_bytes = self._n_trees * (tree_bytes + params.n_columns)
-        self._max_batch_rounds, self._timely_rounds = _MAX_BATCH_BYTES // round_bytes, 1.0
+        self._max_batch_rounds, self.rounds_per_second = _MAX_BATCH_BYTES // round_bytes, 0.0
         history_bytes = min(_MAX_HISTORY_BYTES, runner.memory.capacity // _FREE_PER_HISTORY_BYTE)
         n_predictions = params.n_outputs * params.n_rows
         self._max_scored_rounds = runner.can_keep_history * history_bytes // (8 * n_predictions)
@@ -86,7 +86,7 @@ class GbdtTrainer:
             monitor.start(score(self._run_batch(0, 1.0), [builder.build])[0][0])
         with progress("Boosting", len(rates) - builder.n_rounds) as advance:
             while (n_done := builder.n_rounds) < len(rates):
-                limit = max(int(min(monitor.min_rounds_left(), self._batch_limit)), 1)
+                limit = max(int(min(monitor.min_rounds_left(), self.batch_limit)), 1)
                 n_rounds = int(np.cumprod(rates[n_done : n_done + limit] == rates[n_done]).sum())
                 losses = self.grow(n_rounds, float(rates[n_done]), is_scored)
                 advance(len(losses))
@@ -107,15 +107,16 @@ class GbdtTrainer:
 
         If `is_scored`, the runner's readers can then show the predictions after each of them.
         """
-        limit = min(self._batch_limit, self._max_scored_rounds) if is_scored else self._batch_limit
+        limit = min(self.batch_limit, self._max_scored_rounds) if is_scored else self.batch_limit
         n_rounds, started = max(min(max_rounds, limit), 1), time.perf_counter()
         losses = self._run_batch(n_rounds, learning_rate, is_scored and n_rounds > 1)
-        self._timely_rounds = _SECONDS_PER_BATCH * n_rounds / (time.perf_counter() - started)
+        self.rounds_per_second = n_rounds / (time.perf_counter() - started)
         return losses
 
     @property
-    def _batch_limit(self) -> int:
-        return min(int(self._timely_rounds), self._max_batch_rounds)
+    def batch_limit(self) -> int:
+        """The most rounds in the next batch. It is 0 before the first."""
+        return min(int(_SECONDS_PER_BATCH * self.rounds_per_second), self._max_batch_rounds)
 
     def _trees_without(self, n_last_rounds: int) -> Ensemble:
         trees = self.builder.build()

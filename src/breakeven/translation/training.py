@@ -39,7 +39,10 @@ Scores: TypeAlias = dict[int, list[float]]
 # While this is set, each fit adds its report as it ends.
 closed_reports = ContextVar[list[Report]]("closed_reports")
 
-_MAX_SCORED_AHEAD = 16  # Early stopping may waste this many rounds.
+# Early stopping may waste this many rounds. Each batch costs a GPU much of the host's time, so there
+# it may waste this many seconds, but no more than the fit has taken.
+_ROUNDS_SCORED_AHEAD, _SECONDS_SCORED_AHEAD = 16, 0.05
+_JOBS_PER_FOLD = 4
 
 
 class Training:
@@ -105,7 +108,7 @@ class Training:
         if self.n_rounds and learning_rate != self._rate:
             self._stop_running_ahead()
         if not self._ahead:
-            self._grow_ahead(learning_rate)
+            self._grow_ahead(learning_rate, 1, self._max_ahead())
         self._scores, self.n_rounds = self._ahead.popleft(), self.n_rounds + 1
 
     def raw(self, index: int) -> HostArray:
@@ -162,18 +165,25 @@ class Training:
         with config(n_threads=self._n_threads), self._open().step("boost") as trainer:
             yield trainer
 
-    def _grow_ahead(self, learning_rate: float, min_rounds: int = 1) -> None:
-        """Grow at least one round, and as many more as come cheaply."""
-        # The first round shows what the script does between rounds.
-        n_left = self._outlook.n_rounds - self.n_rounds if self.n_rounds else 1
-        limit = max(n_left * self._may_run_ahead, 1)
-        if self._scored:
-            limit = min(limit, _MAX_SCORED_AHEAD)
+    def _max_ahead(self) -> int:
+        """The number of rounds that may be grown before the script has asked for them."""
+        if not (self.n_rounds and self._may_run_ahead):
+            return 1  # The first round shows what the script does between rounds.
+        trainer, n_rounds = self._open().state, _ROUNDS_SCORED_AHEAD
+        if not self._scored:
+            n_rounds = max(trainer.batch_limit, n_rounds)
+        elif trainer.runner.can_keep_history:
+            n_quick = int(_SECONDS_SCORED_AHEAD * trainer.rounds_per_second)
+            n_rounds = max(min(n_quick, self.n_rounds), n_rounds)
+        return max(min(self._outlook.n_rounds - self.n_rounds, n_rounds), 1)
+
+    def _grow_ahead(self, learning_rate: float, min_rounds: int, max_rounds: int) -> None:
+        """Have at least `min_rounds` ready, and as many more as come cheaply."""
         needs_predictions = bool(self._scored) and not self._scores_from_losses
         self._rate, rate = learning_rate, learning_rate / self.spec.loss.hessian_scale
         with self._step() as trainer:
-            while len(self._ahead) < min(min_rounds, limit):
-                losses = trainer.grow(limit - len(self._ahead), rate, needs_predictions)
+            while len(self._ahead) < min_rounds:
+                losses = trainer.grow(max_rounds - len(self._ahead), rate, needs_predictions)
                 by_set = {
                     index: self._score(index) if needs_predictions else self._convert(index, losses)
                     for index in self._scored
@@ -225,13 +235,15 @@ def grow_together(folds: Sequence[Training], learning_rates: Sequence[float]) ->
     is_gpu = folds[0].report.device != "cpu"
     n_at_once, locks = len(folds) if is_gpu else min(len(folds), n_total), [Lock() for _ in folds]
 
-    def grow_until(n_rounds: int, index: int) -> None:
+    n_rounds = min(fold._max_ahead() for fold in folds)
+
+    def grow_until(goal: int, index: int) -> None:
         with locks[index]:
-            folds[index]._grow_ahead(learning_rates[index], n_rounds)
+            folds[index]._grow_ahead(learning_rates[index], goal, n_rounds)
 
     # With more folds than threads, short jobs keep every thread busy until the end.
-    step = _MAX_SCORED_AHEAD if n_at_once == len(folds) else _MAX_SCORED_AHEAD // 4
-    goals = range(step, _MAX_SCORED_AHEAD + 1, step)
+    n_jobs = 1 if n_at_once == len(folds) else min(_JOBS_PER_FOLD, n_rounds)
+    goals = (n_rounds * job // n_jobs for job in range(1, n_jobs + 1))
     jobs = (partial(grow_until, goal, index) for goal in goals for index in range(len(folds)))
     with closing(run_concurrently(jobs, n_at_once, take_turns=is_gpu)) as results:
         deque(results, maxlen=0)

@@ -120,7 +120,7 @@ class CudaBoostingBackend(BoostingLauncher):
     def _launch_step(self, n_trees: int) -> None:
         max_pending, n_groups = self._capacity.max_pending, self._capacity.n_groups
         self._partition(n_trees)
-        if self._params.limits_columns:
+        if self._workspace.limits_nodes:
             n_blocks = ceil_div(max_pending * _WARP, THREADS)
             self._launch("columns.cu", "choose_columns", (n_blocks, n_trees))
         self._build_histograms(n_trees)

@@ -19,20 +19,24 @@ __device__ bool may_interact(const Fit& fit, const GrowingTree& tree, int index,
   return n_words == 0;
 }
 
-// Keeps a fraction of the `n_unseen` marked columns. Selection sampling is sequential, so the
-// lanes draw in parallel and then decide in turn.
+// Keeps a fraction of the `n_unseen` marked columns, by selection sampling. A column is taken if
+// more are still wanted than its draw, so only that comparison is sequential.
 __device__ void sample(bool* is_allowed, int n_columns, int n_unseen, float64 fraction, int64 key) {
   const int lane = threadIdx.x % WARP;
   int n_wanted = ceil(fraction * n_unseen);
   for (int column = lane; column - lane < n_columns; column += WARP) {
-    const float64 draw = uniform(key, column);
-    uint32 waiting = __ballot_sync(WHOLE_WARP, column < n_columns && is_allowed[column]);
-    for (; waiting; waiting &= waiting - 1, n_unseen--) {
-      const int next = __ffs(waiting) - 1;
-      const bool is_taken = __shfl_sync(WHOLE_WARP, draw, next) * n_unseen < n_wanted;
-      if (lane == next) is_allowed[column] = is_taken;
-      n_wanted -= is_taken;
+    const bool is_marked = column < n_columns && is_allowed[column];
+    const uint32 marked = __ballot_sync(WHOLE_WARP, is_marked);
+    const int n_left = n_unseen - __popc(marked & ((1u << lane) - 1));
+    const int draw = is_marked ? int(uniform(key, column) * n_left) : n_columns;
+    uint32 taken = 0;
+#pragma unroll
+    for (int other = 0; other < WARP; other++) {
+      const bool is_taken = __shfl_sync(WHOLE_WARP, draw, other) < n_wanted;
+      taken |= uint32(is_taken) << other, n_wanted -= is_taken;
     }
+    if (is_marked) is_allowed[column] = taken >> lane & 1;
+    n_unseen -= __popc(marked);
   }
 }
 

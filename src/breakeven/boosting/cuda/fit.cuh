@@ -148,6 +148,13 @@ struct Fit {
     return (tree * capacity.max_pending + pending) * params.n_columns;
   }
 
+  // Whether a pending node may split on the column.
+  __device__ bool is_allowed(int tree, int pending, int column) const {
+    if (!params.limits_columns) return true;
+    if (workspace.limits_nodes) return state.is_allowed[first_candidate(tree, pending) + column];
+    return workspace.schedule->tree_columns[tree * params.n_columns + column];
+  }
+
   // A split moves rows from one of a tree's two lists to the other, so the depth picks the list.
   __device__ int32* list(int tree, int depth) const {
     return state.rows + (2 * tree + depth % 2) * params.n_rows;

@@ -113,7 +113,7 @@ __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int f
   const SplitInfo& split = tree.splits[index];
   const bool pays_cat_l2 = split.bin == SORTED_CATEGORIES;
   const GainTerms terms(params, *tree.growth, parent, sums_of(parent), pays_cat_l2);
-  const bool is_new_column = params.limits_columns && !tree.is_on_path(index, split.column);
+  const bool is_new_column = fit.workspace.limits_nodes && !tree.is_on_path(index, split.column);
   GrowingNode children[2];
 #pragma unroll
   for (int side = 0; side < 2; side++) {

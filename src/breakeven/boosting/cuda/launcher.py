@@ -71,6 +71,7 @@ class BoostingLauncher:
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
             n_sampled=xp.zeros(1, np.int32),
             uses_all_rows=int(uses_all_rows),
+            limits_nodes=int(_limits_nodes(params)),
             columns_per_candidate=structs.GROUP_WIDTH if is_plain else 1,
             max_whole_rows=whole_rows * (capacity.bin_bytes == 1),
             by_column=xp.empty((params.n_columns, params.n_rows), np.uint8) if is_copied else 0,
@@ -171,6 +172,13 @@ def _has_plain_splits(params: TrainParams) -> bool:
     """Whether the parameters allow numeric_splits.cu."""
     changes_score = params.l1 or params.path_smooth or params.balance_bonus or params.is_monotonic
     return params.leaf_size == 1 and not (changes_score or params.random_thresholds)
+
+
+def _limits_nodes(params: TrainParams) -> bool:
+    """Whether a node may have fewer columns than its tree."""
+    is_sampled = min(params.level_column_fraction, params.node_column_fraction) < 1
+    has_sets = params.n_interaction_words > 0 or params.max_path_columns < params.n_columns
+    return bool(params.limits_columns) and (is_sampled or has_sets)
 
 
 def _table_width(memory: GpuMemory) -> int:

@@ -146,7 +146,7 @@ __device__ void search_group(const Fit& fit, const GrowingTree& tree, int pendin
 
   // An empty bin repeats the split before it, which wins the tie.
   const int64 position = fit.first_candidate(blockIdx.z, pending) + column;
-  const bool is_allowed = n_bins && (!params.limits_columns || fit.state.is_allowed[position]);
+  const bool is_allowed = n_bins && fit.is_allowed(blockIdx.z, pending, column);
   const int n_sides = is_allowed ? 1 + (sums.missing.hessian_count > 0) : 0;
   const auto is_tried = [&](int i, GradientSums bin) {
     return first + i < n_bins && (bin.hessian_count || first + i == 0);

@@ -63,9 +63,7 @@ struct ColumnSearch {
   __device__ GrowingNode& node() const { return tree.nodes[index()]; }
   __device__ int64 position() const { return fit.first_candidate(blockIdx.z, pending) + column; }
 
-  __device__ bool is_allowed() const {
-    return !fit.params.limits_columns || fit.state.is_allowed[position()];
-  }
+  __device__ bool is_allowed() const { return fit.is_allowed(blockIdx.z, pending, column); }
 
   // The position of the one split that may be tried, or -1 if all are.
   __device__ int draw_threshold(int n_choices) const {
