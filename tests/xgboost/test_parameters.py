@@ -231,15 +231,8 @@ def test_metrics_match_xgboost_on_the_same_trees(params, y, names, fields, devic
             verbose_eval=False,
         )
         theirs = xgboost.Booster(model_file=ours.save_raw())
-        theirs.set_param(
-            {
-                key: value
-                for key, value in both.items()
-                if value is not None and key != "eval_metric"
-            }
-        )
-        for name in metrics or ():
-            theirs.set_param("eval_metric", name)
+        # From 3.5 on, a metric sees only the parameters that are set together with it.
+        theirs.set_param([*(SMALL | params).items(), *(("eval_metric", m) for m in metrics or ())])
         expected = parse_line(theirs.eval(xgboost.DMatrix(X, y, **fields), "a"))
         assert {f"a-{name}": values[-1] for name, values in history["a"].items()} == pytest.approx(
             expected, rel=2e-5

@@ -39,7 +39,7 @@ Scores: TypeAlias = dict[int, list[float]]
 # While this is set, each fit adds its report as it ends.
 closed_reports = ContextVar[list[Report]]("closed_reports")
 
-# Early stopping may waste this many rounds. Each batch costs a GPU much of the host's time, so there
+# Early stopping may waste this many rounds. A GPU's batch takes much of the host's time, so there
 # it may waste this many seconds, but no more than the fit has taken.
 _ROUNDS_SCORED_AHEAD, _SECONDS_SCORED_AHEAD = 16, 0.05
 _JOBS_PER_FOLD = 4
