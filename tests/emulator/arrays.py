@@ -12,19 +12,38 @@ _PRECOMPILED |= {"sort", "matmul", "dot"}
 
 
 class _Current(threading.local):
-    index = 0
+    index, pool = 0, None
 
 
-current = _Current()  # each thread's active GPU
+current = _Current()  # each thread's active GPU, and its pool
 
 
-class Heap:
-    """Counts the bytes of one GPU's live arrays, and runs out."""
+class Pool:
+    """Counts the bytes of live arrays, and runs out."""
+
+    def __init__(self, capacity):
+        self.capacity, self.used, self.peak = capacity, 0, 0
+
+    def add(self, array):
+        if self.used + array.nbytes > self.capacity:
+            raise MemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
+        self.used += array.nbytes
+        self.peak = max(self.peak, self.used)
+        weakref.finalize(array, self._refund, array.nbytes)
+
+    def _refund(self, n_bytes):
+        self.used -= n_bytes
+
+    def free_all_blocks(self):
+        """It keeps no free memory."""
+
+
+class Heap(Pool):
+    """All of one GPU's arrays."""
 
     def __init__(self, capacity, index=0):
-        self.index = index
-        self.capacity, self.used, self.peak = capacity, 0, 0
-        self._known = set()
+        super().__init__(capacity)
+        self.index, self._known = index, weakref.WeakValueDictionary()
         self.compiled = set()  # the operations for which CuPy would have compiled a kernel
 
     def require_current(self):
@@ -36,16 +55,9 @@ class Heap:
         while isinstance(array.base, np.ndarray):
             array = array.base
         if array.base is None and id(array) not in self._known:
-            if self.used + array.nbytes > self.capacity:
-                raise MemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
-            self._known.add(id(array))
-            self.used += array.nbytes
-            self.peak = max(self.peak, self.used)
-            weakref.finalize(array, self._refund, id(array), array.nbytes)
-
-    def _refund(self, key, n_bytes):
-        self._known.discard(key)
-        self.used -= n_bytes
+            for pool in filter(None, (current.pool, self)):
+                pool.add(array)
+            self._known[id(array)] = array
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):

@@ -1,6 +1,7 @@
 """The emulated counterpart of `cuda/cupy_api.py`."""
 
 import ctypes
+import math
 import weakref
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -9,7 +10,7 @@ import numpy as np
 
 from breakeven.cuda.gpu import start_gpu
 from tests.emulator import kernels
-from tests.emulator.arrays import DeviceArray, Heap, Namespace, current
+from tests.emulator.arrays import DeviceArray, Heap, Namespace, Pool, current
 
 
 class CudaDevice:
@@ -57,6 +58,17 @@ class CudaDevice:
     def release_memory(self, max_kept_bytes):
         """There is no pool."""
 
+    def new_pool(self, max_bytes):
+        return Pool(max_bytes)
+
+    @contextmanager
+    def allocating_from(self, pool):
+        previous, current.pool = current.pool, pool
+        try:
+            yield
+        finally:
+            current.pool = previous
+
     def write(self, array, out):
         assert array.flags.c_contiguous and out.flags.c_contiguous and array.nbytes == out.nbytes
         ctypes.memmove(out.data.ptr, array.ctypes.data, array.nbytes)
@@ -69,6 +81,13 @@ class CudaDevice:
         memory = np.full(count, 0xFF, np.uint8)
         self._pinned[memory.ctypes.data] = memory
         return memory
+
+    def mapped_empty(self, shape, dtype):
+        host = bytearray(b"\xff") * (math.prod(shape) * dtype.itemsize)  # The heap ignores this.
+        return DeviceArray(np.frombuffer(host, dtype).reshape(shape), self.heap)
+
+    def enable_peer_access(self, index):
+        assert index < self.count
 
     def is_pinned(self, address):
         return any(0 <= address - start < len(memory) for start, memory in self._pinned.items())

@@ -1,4 +1,4 @@
-// The driver's streams and events. Kernels run at once, on stream 0. A copy on another stream
+// The driver's streams and events. Work on stream 0 happens at once. A copy on another stream
 // happens as late as its events allow, so a buffer that is reused too early gives wrong data.
 
 #include <cstring>
@@ -30,6 +30,7 @@ int cuEventDestroy_v2(Event* event) { return delete event, 0; }
 
 int cuMemcpyAsync(void* destination, void* source, size_t n_bytes, Stream* stream) {
   std::lock_guard lock(mutex);
+  if (!stream) return std::memcpy(destination, source, n_bytes), 0;
   stream->pending.push_back({destination, source, n_bytes});
   return 0;
 }

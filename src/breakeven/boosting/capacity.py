@@ -13,6 +13,7 @@ from breakeven.boosting.structs import (
     TrainParams,
     TrainState,
 )
+from breakeven.trees.blocks import MAX_BLOCK_BYTES
 from breakeven.utils.arrays import FLOAT32, FLOAT64, Array, DType, ceil_div
 
 SPECULATION = 0.5  # as in `Capacity`. More would waste as much work as it saves in steps.
@@ -21,6 +22,7 @@ MAX_HISTOGRAM_BYTES = 1 << 30
 # than that saves, but on a GPU it cannot.
 GPU_HISTOGRAM_FACTOR = 4
 _FREE_BYTES_PER_HISTOGRAM_BYTE = 8
+_N_INPUT_BLOCKS = 2  # Their memory lasts until the end of the fit.
 _MAX_BATCH_TREES = 256
 _MAX_EXPANSIONS_PER_SPLIT = 3
 
@@ -39,6 +41,18 @@ def max_batch_trees(
 def _max_histogram_bytes(free_bytes: int, on_gpu: bool) -> int:
     limit = (GPU_HISTOGRAM_FACTOR if on_gpu else 1) * MAX_HISTOGRAM_BYTES
     return min(limit, free_bytes // _FREE_BYTES_PER_HISTOGRAM_BYTE)
+
+
+def state_bytes(n_rows: int, n_outputs: int) -> int:
+    """About what a fit keeps for its rows, besides their bin indices."""
+    return n_rows * (24 + 24 * n_outputs)
+
+
+def bytes_for_bins(n_rows: int, n_outputs: int, free_bytes: float) -> float:
+    """The memory of a GPU that the rows' state, the histograms and the input's blocks leave."""
+    histograms = _max_histogram_bytes(int(free_bytes), on_gpu=True)
+    blocks = _N_INPUT_BLOCKS * min(MAX_BLOCK_BYTES, free_bytes / 16)
+    return max(free_bytes - state_bytes(n_rows, n_outputs) - histograms - blocks, 0)
 
 
 def share_of_memory(free_bytes: int, n_fits: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.boosting.backend import backend_for
+from breakeven.boosting.capacity import bytes_for_bins
 from breakeven.boosting.column_bins import (
     BinOptions,
     Convention,
@@ -15,6 +16,7 @@ from breakeven.boosting.column_bins import (
     missing_bins,
 )
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY, SparseBins
+from breakeven.boosting.cuda.paging import PagedBins
 from breakeven.boosting.holdout import split_rows
 from breakeven.boosting.objectives.base import Objective
 from breakeven.boosting.params import BoostingProblem
@@ -23,7 +25,7 @@ from breakeven.boosting.stepwise.categories import GroupedColumn
 from breakeven.boosting.structs import GROUP_WIDTH, MAX_BINS, MISSING_BIN, BinnedData, ColumnKind
 from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.memory import HostMemory, Memory
+from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Source
 from breakeven.data.transpose import csr_to_csc
 from breakeven.execution.fold_cache import cached_for_fold, is_shared
@@ -35,7 +37,7 @@ from breakeven.trees.categories import encode_text
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.predictor import add_leaf_values
 from breakeven.trees.sparse_binning import bin_stored_values, bins_of_zero
-from breakeven.utils.arrays import FLOAT64, Array, HostArray
+from breakeven.utils.arrays import FLOAT64, Array, DType, HostArray, ceil_div
 from breakeven.utils.progress import progress
 
 
@@ -166,19 +168,21 @@ def _bin_dense(
     absent: float,
 ) -> tuple[Array, dict[int, GroupedColumn]]:
     """Bin the sources block by block. The same pass adds `init_model`'s predictions to `raw`."""
-    n_rows, n_columns = raw.shape[1], sources[0].n_columns
-    width = backend_for(memory).stripe_width(n_columns, memory)
-    width = width if bins.dtype == np.uint8 else GROUP_WIDTH
-    binned = empty_binned(memory, n_rows, n_columns, width, bins.dtype)
-    grouped = np.flatnonzero(kinds == ColumnKind.GROUPED).tolist()
+    n_rows, grouped = raw.shape[1], np.flatnonzero(kinds == ColumnKind.GROUPED).tolist()
     keys = {i: empty_binned(memory, n_rows, 1, 1, np.dtype(np.int32)) for i in grouped}
+    free_bytes = bytes_for_bins(n_rows, len(raw), memory.capacity) - 4 * n_rows * len(keys)
+    binned = _allocate_bins(memory, n_rows, sources[0].n_columns, bins.dtype, free_bytes)
     binner, indexers = Binner(bins, memory), {i: Binner(_key_mapper(bins, i), memory) for i in keys}
     first_row = 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory, absent):
                 values = block.values
-                binner.bin_block(values, binned, first_row)
+                if isinstance(binned, PagedBins):
+                    with binned.buffer_for(slice(first_row, first_row + len(values))) as buffer:
+                        binner.bin_block(values, buffer, 0)
+                else:
+                    binner.bin_block(values, binned, first_row)
                 for column, indexer in indexers.items():
                     indexer.bin_block(values[:, column : column + 1], keys[column], first_row)
                 if init_model:
@@ -187,6 +191,18 @@ def _bin_dense(
                 first_row += len(values)
                 advance(len(values))
     return binned, {i: GroupedColumn(keys[i].reshape(-1), len(bins.categories[i])) for i in keys}
+
+
+def _allocate_bins(
+    memory: Memory, n_rows: int, n_columns: int, dtype: DType, free_bytes: float
+) -> Array | PagedBins:
+    width = backend_for(memory).stripe_width(n_columns, memory)
+    width = width if dtype == np.uint8 else GROUP_WIDTH
+    shape = ceil_div(n_columns, width), n_rows, width
+    n_fitting = int(max(free_bytes, 0) // max(n_rows * width * dtype.itemsize, 1))
+    if isinstance(memory, GpuMemory) and n_fitting < shape[0]:
+        return PagedBins(memory, shape, dtype, n_fitting)
+    return empty_binned(memory, n_rows, n_columns, width, dtype)
 
 
 def _key_mapper(bins: BinMapper, column: int) -> BinMapper:

@@ -6,6 +6,7 @@ from typing import Protocol
 from breakeven.boosting.backend import BoostingBackend, backend_for
 from breakeven.boosting.cuda.backend import CudaBoostingBackend
 from breakeven.boosting.distributed.backend import DistributedBoostingBackend
+from breakeven.boosting.distributed.cuda_shard import CudaShardBackend
 from breakeven.boosting.objectives.base import Objective
 from breakeven.boosting.objectives.external import ObjectiveRows
 from breakeven.boosting.preparation import PreparedRows
@@ -58,11 +59,7 @@ class LocalRunner:
         self._history: Array | None = None
         if prepared.grouped:
             params = params._replace(is_stepwise=1, grows_alone=1)
-        backend: BoostingBackend
-        if context.comm.size == 1:
-            backend = backend_for(self.memory)(params, prepared.data, prepared.raw, self.memory)
-        else:
-            backend = DistributedBoostingBackend(params, prepared, context, row_ranges)
+        backend = _make_backend(context, params, prepared, row_ranges)
         self.can_keep_history = isinstance(backend, CudaBoostingBackend) and not params.is_stepwise
         self._booster: BoostingBackend | StepwiseBooster = backend
         if params.is_stepwise:
@@ -83,3 +80,15 @@ class LocalRunner:
             return self.memory.xp.take(raw, indices, axis=1).reshape(-1, n_outputs, len(rows))
 
         return read
+
+
+def _make_backend(
+    context: Context, params: TrainParams, rows: PreparedRows, row_ranges: HostArray
+) -> BoostingBackend:
+    memory, comm = context.memory, context.comm
+    if comm.size == 1:
+        return backend_for(memory)(params, rows.data, rows.raw, memory)
+    # Only the host selects a leaf's quantile from several workers' rows.
+    if not params.refits_leaves and (reducer := comm.open_reducer(memory)):
+        return CudaShardBackend(params, rows, context, row_ranges, reducer)
+    return DistributedBoostingBackend(params, rows, context, row_ranges)

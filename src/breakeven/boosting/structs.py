@@ -157,7 +157,7 @@ class GrowingNode(GradientSums):
     priority: np.float64  # the lowest `QueuedLeaf.order` among its split and its ancestors' splits
     key: np.int64  # a hash of the path from the root, which seeds column sampling
     cursor: np.uint64  # on a GPU, the counts of rows sent to this node and to its sibling
-    start: np.int32  # of its rows, in `TrainState.rows`
+    start: np.int32  # of its rows, in `TrainState.rows`. On a GPU, see `Fit::range_of`.
     parent: np.int32
     left: np.int32  # 0 until the node is expanded
     depth: np.int32
@@ -303,8 +303,8 @@ class Capacity(NamedTuple):
 class BinnedData(NamedTuple):
     """The rows of a fit, and what is known of each column."""
 
-    # The bin indices, as [stripe, row, column in the stripe]. The CPU also takes `SparseBins`.
-    # They take two bytes each if any column has more than N_BINS bins.
+    # The bin indices, as [stripe, row, column in the stripe]. The CPU also takes `SparseBins`,
+    # and a GPU `PagedBins`. They take two bytes each if any column has more than N_BINS bins.
     binned: Annotated[Array, "const uint8*"]
     targets: Annotated[Array, "const float64*"]  # [target, row]
     weights: Annotated[Array, "const float64*"]  # empty if there are none

@@ -1,7 +1,9 @@
 """MPI's collective operations, built on a transport's `send` and `recv`."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from breakeven.comm.reducer import Reducer
+from breakeven.data.memory import GpuMemory, Memory
 from breakeven.utils.arrays import HostArray
 
 T = TypeVar("T")
@@ -15,6 +17,8 @@ class Communicator:
     """
 
     rank, size = 0, 1
+    reducer_type: type[Reducer] = Reducer
+    reducer: Reducer | None = None  # Whoever runs the program closes it.
 
     def send(self, rank: int, message: Any) -> None:
         """Send without waiting. The message must not be changed afterwards."""
@@ -40,17 +44,17 @@ class Communicator:
     def broadcast(self, message: Any = None) -> Any:
         """Return rank 0's message on every rank. It travels down a binomial tree."""
         if self.rank:
-            message = self.recv(self._parent)
-        for child in reversed(self._children):
+            message = self.recv(self.parent)
+        for child in reversed(self.children):
             self.send(child, message)
         return message
 
     def reduce(self, term: T) -> T:
         """Sum the terms up the binomial tree. Only rank 0 gets the whole sum."""
-        for child in self._children:
+        for child in self.children:
             term = term + self.recv(child)
         if self.rank:
-            self.send(self._parent, term)
+            self.send(self.parent, term)
         return term
 
     def allreduce(self, term: HostArray) -> HostArray:
@@ -72,17 +76,23 @@ class Communicator:
             self.send(rank + power_of_two, term)
         return term
 
+    def open_reducer(self, memory: Memory) -> Reducer | None:
+        """Prepare to sum GPU arrays, or return None unless every rank's memory is a GPU's."""
+        if self.size > 1 and all(self.allgather(isinstance(memory, GpuMemory))):
+            self.reducer = self.reducer_type(self, cast(GpuMemory, memory))
+        return self.reducer
+
     def slice_of(self, total: int, rank: int) -> slice:
         """That rank's part of `range(total)`, divided evenly."""
         return slice(total * rank // self.size, total * (rank + 1) // self.size)
 
     @property
-    def _parent(self) -> int:
+    def parent(self) -> int:
         """In the binomial tree, a rank's parent is the rank without its lowest set bit."""
         return self.rank & self.rank - 1
 
     @property
-    def _children(self) -> list[int]:
+    def children(self) -> list[int]:
         lowest_bit = self.rank & -self.rank or self.size
         distances = (1 << bit for bit in range(self.size.bit_length()))
         return [self.rank + d for d in distances if d < lowest_bit and self.rank + d < self.size]

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.comm import messages
+from breakeven.comm.nccl import NcclReducer
 from breakeven.comm.warnings import recorded_warnings
 from breakeven.comm.worker import CLIENT, Outcome, WorkerCommunicator
 from breakeven.utils.threads import cancellable, raise_if_cancelled
@@ -31,19 +32,21 @@ worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
 class DaskCommunicator(WorkerCommunicator):
     """The communicator of one of Dask's workers."""
 
+    reducer_type = NcclReducer
+
     def __init__(self, worker: Any) -> None:
         self._worker, self._addresses = worker, list[messages.ActorAddress]()
         # Messages may overtake each other, so each has its sender and a sequence number.
         self._inbox: dict[tuple[int, int], messages.Frames] = {}
         self._n_sent, self._n_received = Counter[int](), Counter[int]()
         self._arrival, self._failure = threading.Condition(), list[BaseException]()
-        self._cancelled, self._bytes_sent = threading.Event(), 0
+        self._cancelled = threading.Event()
         self.outbox: asyncio.Queue[messages.Frames] = asyncio.Queue()
 
     def send(self, rank: int, message: Any) -> None:
         frames, number = messages.serialize(message), self._n_sent[rank]
         self._n_sent[rank] += 1
-        self._bytes_sent += messages.count_bytes(frames)
+        self.bytes_sent += messages.count_bytes(frames)
         delivery = messages.deliver(self._worker, self._addresses[rank], self.rank, number, frames)
         delivery.add_done_callback(self._check_delivery)
 
@@ -69,6 +72,8 @@ class DaskCommunicator(WorkerCommunicator):
     def cancel(self) -> None:
         self._cancelled.set()
         self._fail(CancelledError())
+        if reducer := self.reducer:
+            reducer.abort()
 
     def run_program(self) -> None:
         """Wait for the client to send the program, run it, and send back its outcome."""
@@ -90,7 +95,7 @@ class DaskCommunicator(WorkerCommunicator):
         self, result: Any, error: BaseException | None, warnings: list[Warning]
     ) -> None:
         warnings = [_picklable(warning, UserWarning) for warning in warnings]
-        self.send_to_client(Outcome(result, error, warnings, self._bytes_sent))
+        self.send_to_client(Outcome(result, error, warnings, self.bytes_sent))
 
     def _check_delivery(self, delivery: Future[None]) -> None:
         if error := CancelledError() if delivery.cancelled() else delivery.exception():

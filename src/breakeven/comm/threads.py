@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
 
+from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.comm.worker import Outcome, WorkerCommunicator, WorkerProgram
 from breakeven.utils.threads import POLL_SECONDS, cancellable
 
@@ -30,6 +31,8 @@ class Mailboxes:
 
 class ThreadCommunicator(WorkerCommunicator):
     """One thread's communicator."""
+
+    reducer_type = PeerCopyReducer
 
     def __init__(self, mailboxes: Mailboxes, rank: int) -> None:
         self._mailboxes, self.rank, self.size = mailboxes, rank, mailboxes.size
@@ -54,7 +57,7 @@ class ThreadCommunicator(WorkerCommunicator):
         """Run the program, and hand its outcome to the client. Its warnings are shown directly."""
         try:
             with cancellable(self._mailboxes.cancelled):
-                outcome = Outcome(program(self), None, [], 0)
+                outcome = Outcome(program(self), None, [], self.bytes_sent)
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
             outcome = Outcome(None, error, [], 0)

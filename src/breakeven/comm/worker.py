@@ -11,9 +11,17 @@ CLIENT = -1  # `recv` takes it in place of a rank.
 class WorkerCommunicator(Communicator):
     """One worker's communicator. It can also exchange messages with the client."""
 
+    bytes_sent = 0  # to other workers
+
     def send_to_client(self, message: Any) -> None:
         """Send without waiting, as `send` does."""
         raise NotImplementedError
+
+    def close_reducer(self) -> None:
+        """Call this while the reducer's GPU and stream are still the current ones."""
+        if reducer := self.reducer:
+            reducer.close()
+            self.reducer, self.bytes_sent = None, self.bytes_sent + reducer.bytes_sent
 
 
 # A program runs for a whole fit, as under MPI.

@@ -2,11 +2,12 @@
 
 import ctypes
 import importlib.util
+import math
 import re
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from importlib.metadata import distributions
 from typing import Any
@@ -17,7 +18,7 @@ from breakeven.cuda import nvml, rmm_pool
 from breakeven.cuda.driver import check_status
 from breakeven.cuda.errors import CudaError
 from breakeven.cuda.program import Launch, Program, compile_cubin
-from breakeven.utils.arrays import GpuArray, HostArray
+from breakeven.utils.arrays import DType, GpuArray, HostArray
 
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _PINNED_MEMORY_TYPE, _OLDEST_FOR_CUDA_13 = 1, 75
@@ -173,6 +174,19 @@ class CudaDevice:
         if pool.free_bytes() > max_kept_bytes:
             pool.free_all_blocks()
 
+    def new_pool(self, max_bytes: int) -> Any:
+        """Make a pool that never holds more than this, used or free, for `allocating_from`."""
+        shared, allocator = self.xp.get_default_memory_pool(), self.xp.cuda.get_allocator()
+        shared.free_all_blocks()
+        # The shared pool would keep what the new one frees. Another allocator is the user's choice.
+        pool = self.xp.cuda.MemoryPool(None if allocator == shared.malloc else allocator)
+        pool.set_limit(max_bytes)
+        return pool
+
+    def allocating_from(self, pool: Any) -> AbstractContextManager[None]:
+        """Make this thread's new arrays in that pool, inside a block."""
+        return self.xp.cuda.using_allocator(pool.malloc)
+
     def write(self, array: HostArray, out: GpuArray) -> None:
         """Copy up to `MAX_DIRECT_BYTES` between arrays of one type and contiguous layout."""
         out.data.copy_from_host_async(array.ctypes.data, array.nbytes)
@@ -192,6 +206,19 @@ class CudaDevice:
         # CuPy's pool would round the size up to a power of two, and never unpin the memory.
         memory = self.xp.cuda.PinnedMemory(max(count, 1))
         return np.frombuffer(self.xp.cuda.PinnedMemoryPointer(memory, 0), np.uint8, count)
+
+    def mapped_empty(self, shape: tuple[int, ...], dtype: DType) -> GpuArray:
+        """Make an array in pinned host memory, which kernels can use as if it were on the GPU."""
+        cuda, host = self.xp.cuda, self.pinned_bytes(math.prod(shape) * dtype.itemsize)
+        memory = cuda.UnownedMemory(host.ctypes.data, host.nbytes, host, self.index)
+        return self.xp.ndarray(shape, dtype, cuda.MemoryPointer(memory, 0))
+
+    def enable_peer_access(self, index: int) -> None:
+        """Let copies to and from that GPU bypass the host, if the two are linked."""
+        runtime = self.xp.cuda.runtime
+        if index != self.index and runtime.deviceCanAccessPeer(self.index, index):
+            with suppress(runtime.CUDARuntimeError):  # It may be enabled already.
+                runtime.deviceEnablePeerAccess(index)
 
     def is_pinned(self, address: int) -> bool:
         return self.xp.cuda.runtime.pointerGetAttributes(address).type == _PINNED_MEMORY_TYPE

@@ -91,6 +91,10 @@ class Gpu:
     def return_stream(self, stream: Any) -> None:
         self._idle_streams.append(stream)
 
+    def copy(self, source: int, destination: int, n_bytes: int) -> None:
+        """Copy on the current stream, between addresses on any GPUs or in pinned memory."""
+        self.driver.call("cuMemcpyAsync", destination, source, n_bytes, self.cuda.current_stream())
+
     def kernel(self, file: str, name: str, **macros: DType | int) -> Launch:
         """Load a kernel from a file such as "data/cuda/unpack.cu", compiled with these macros."""
         key = file, name, *macros.items()

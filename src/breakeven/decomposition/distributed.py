@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from breakeven.comm.communicator import Communicator
+from breakeven.comm.reducer import Reducer
 from breakeven.data.memory import Memory
 from breakeven.data.transfer import to_device
 from breakeven.decomposition import pca
@@ -50,10 +51,11 @@ def _fit_on_worker(
     params, data = problem.params, problem.data
     backend, moments = pca.load(context, params)
     moments, result = comm.reduce(moments), None
-    local = _ShardProducts(backend, shard.row_ranges, comm)
+    local = _ShardProducts(backend, shard.row_ranges, comm, comm.open_reducer(context.memory))
     if comm.rank:
         while request := comm.broadcast():
-            local.serve(*request)
+            method, *arguments = request
+            method(local, *arguments)
     else:
         pca.check_values(context.source, moments, problem)
         shape = data.n_rows, data.n_columns
@@ -72,33 +74,40 @@ def _fit_on_worker(
 
 @dataclass
 class _ShardProducts:
-    """One worker's terms of the products with A. Arguments and results are on the host."""
+    """One worker's terms of the products with A. Arguments are on the host.
+
+    The root gets the sum over all workers. It is in the root's memory if the method says `Array`.
+    """
 
     backend: BlockBackend
     row_ranges: HostArray
     comm: Communicator
-
-    def serve(self, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Call one of the methods below, and sum its result, if it has one, at the root."""
-        term = method(self, *arguments)
-        return None if term is None else self.comm.reduce(term)
+    reducer: Reducer | None
 
     def set_standardizer(self, standardizer: Standardizer, dtype: DType) -> None:
         self.backend = self.backend.standardized(standardizer, dtype)
 
-    def normal_product(self, vectors: HostArray) -> HostArray:
-        memory = self.backend.memory
-        return memory.to_host(self.backend.normal_product(memory.to_device(vectors)))
+    def normal_product(self, vectors: HostArray) -> Array:
+        return self._reduce(self.backend.normal_product(self.backend.memory.to_device(vectors)))
 
     def back_project(self, weights: HostArray) -> HostArray:
-        return self.backend.back_project(weights[:, row_numbers(self.row_ranges)])
+        return self.comm.reduce(self.backend.back_project(weights[:, row_numbers(self.row_ranges)]))
 
-    def gram(self, rotation: HostArray | None) -> HostArray:
-        return self.backend.memory.to_host(self.backend.gram(rotation))
+    def gram(self, rotation: HostArray | None) -> Array:
+        return self._reduce(self.backend.gram(rotation))
 
     def panel(self, columns: slice) -> list[tuple[HostArray, HostArray]]:
-        """Return this worker's rows of a panel in a list, so that the reduction gathers them."""
-        return [(self.row_ranges, self.backend.memory.to_host(self.backend.panel(columns)))]
+        """Gather each worker's rows of a panel, as a sum of lists."""
+        values = self.backend.memory.to_host(self.backend.panel(columns))
+        return self.comm.reduce([(self.row_ranges, values)])
+
+    def _reduce(self, term: Array) -> Array:
+        memory = self.backend.memory
+        if self.reducer:
+            self.reducer.reduce(term := memory.xp.ascontiguousarray(term))
+            return term
+        total = self.comm.reduce(memory.to_host(term))
+        return None if self.comm.rank else memory.to_device(total)
 
 
 @dataclass(frozen=True)
@@ -124,14 +133,13 @@ class DistributedPcaBackend:
         return self
 
     def normal_product(self, vectors: Array) -> Array:
-        total = self._call_all(_ShardProducts.normal_product, self.memory.to_host(vectors))
-        return self.memory.to_device(total)
+        return self._call_all(_ShardProducts.normal_product, self.memory.to_host(vectors))
 
     def back_project(self, weights: HostArray) -> HostArray:
         return self._call_all(_ShardProducts.back_project, weights)
 
     def gram(self, rotation: HostArray | None = None) -> Array:
-        return self.memory.to_device(self._call_all(_ShardProducts.gram, rotation))
+        return self._call_all(_ShardProducts.gram, rotation)
 
     def row_gram(self) -> Array:
         # AAᵀ pairs every row with every other, so the data itself is sent to the root, in panels.
@@ -146,4 +154,4 @@ class DistributedPcaBackend:
     def _call_all(self, method: Callable[..., Any], *arguments: Any) -> Any:
         """Run a method of `_ShardProducts` on every worker, and return the sum of the results."""
         self.local.comm.broadcast((method, *arguments))
-        return self.local.serve(method, *arguments)
+        return method(self.local, *arguments)

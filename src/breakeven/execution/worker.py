@@ -76,7 +76,10 @@ def run_on_shard(
         if has_run:  # `execute` is falling back to the CPU.
             raise GpuFailedError(config.address)
         has_run, context.comm = True, comm
-        return task(context, comm, shard)
+        try:
+            return task(context, comm, shard)
+        finally:
+            comm.close_reducer()
 
     with _configured(config):
         source = shard.sources[0] or MatrixSource(np.empty((0, job.data.n_columns), FLOAT32))

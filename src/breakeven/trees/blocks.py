@@ -9,7 +9,7 @@ from breakeven.data.memory import Csr, HostMemory, Memory
 from breakeven.data.source import Block, Source
 from breakeven.utils.arrays import HostArray
 
-_MAX_BLOCK_BYTES = 128 << 20
+MAX_BLOCK_BYTES = 128 << 20
 
 
 def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterator[Block]:
@@ -24,7 +24,7 @@ def float_blocks(source: Source, memory: Memory, absent: float = 0.0) -> Iterato
         return
     # The limit is on the dense block, and the source counts its own bytes.
     dense_bytes = source.n_rows * source.n_columns * dtype.itemsize
-    block_bytes = min(_MAX_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
+    block_bytes = min(MAX_BLOCK_BYTES, memory.block_bytes) * source.n_bytes // max(dense_bytes, 1)
     for values, first_row, _ in source.blocks(block_bytes):
         if source.is_sparse and isinstance(memory, HostMemory) and not absent:
             values = values.toarray()

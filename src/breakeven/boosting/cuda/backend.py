@@ -21,34 +21,44 @@ from breakeven.boosting.capacity import (
 from breakeven.boosting.cuda.launcher import BoostingLauncher
 from breakeven.boosting.cuda.structs import PLAN_THREADS, THREADS, BatchStage, Schedule
 from breakeven.boosting.request import BoostRequest, BoostResult
-from breakeven.boosting.structs import LOSS_WORDS, BinnedData, FinishedNode, TrainParams
+from breakeven.boosting.structs import LOSS_WORDS, BinnedData, Capacity, FinishedNode, TrainParams
 from breakeven.data.memory import Memory
-from breakeven.utils.arrays import GpuArray, ceil_div
+from breakeven.utils.arrays import GpuArray, HostArray, ceil_div
 from breakeven.utils.threads import yield_turn
 
 _WARP, _MAX_LAUNCHES_PER_CHECK = 32, 48
 _SPLIT_WAVES = 2  # Many short blocks leave less of the GPU idle at the end than a few long ones.
 
 
+def plan_gpu_capacity(
+    params: TrainParams, data: BinnedData, free_bytes: int, n_rows: int
+) -> Capacity:
+    n_pages = count_pages(params, data)
+    n_trees = max_batch_trees(params._replace(n_rows=n_rows), n_pages, free_bytes, on_gpu=True)
+    return plan_capacity(params, data.binned, n_pages, n_trees, SPECULATION, free_bytes, True)
+
+
 class CudaBoostingBackend(BoostingLauncher):
     """A `BoostingBackend` on one GPU."""
 
     def __init__(
-        self, params: TrainParams, data: BinnedData, raw: GpuArray, memory: Memory
+        self,
+        params: TrainParams,
+        data: BinnedData,
+        raw: GpuArray,
+        memory: Memory,
+        capacity: Capacity | None = None,
+        row_ranges: HostArray | None = None,
     ) -> None:
-        n_pages, free_bytes = count_pages(params, data), memory.capacity
-        n_trees = max_batch_trees(params, n_pages, free_bytes, on_gpu=True)
-        capacity = plan_capacity(
-            params, data.binned, n_pages, n_trees, SPECULATION, free_bytes, True
-        )
-        super().__init__(params, capacity, data, raw, memory)
+        capacity = capacity or plan_gpu_capacity(params, data, memory.capacity, params.n_rows)
+        super().__init__(params, capacity, data, raw, memory, row_ranges)
         self._graph: Callable[[], None] | None = None
         self._launches_per_batch = 1.0
         # A vector leaf's number reaches the rows while its tree grows, so it cannot change later.
         self._grows_by_level = is_limited_by_depth(params) and params.leaf_size == 1
         if not (self._workspace.uses_all_rows or params.samples_rows):
             # Every round trains on the same rows, so they are listed only once.
-            self._set_schedule(Schedule(BatchStage.NOT_STARTED, n_trees))
+            self._set_schedule(Schedule(BatchStage.NOT_STARTED, capacity.max_trees))
             self._launch_over_rows("partition.cu", "sample_rows")
 
     def boost(self, request: BoostRequest) -> BoostResult:
@@ -67,7 +77,7 @@ class CudaBoostingBackend(BoostingLauncher):
             arrays = memory.to_device(columns), trees, losses, 0 if history is None else history
             position = max_trees, first_output, first_round, n_batches
             self._set_schedule(Schedule(BatchStage.NOT_STARTED, *position, *settings, *arrays))
-            self._run_graph(n_batches)
+            self._grow(n_batches)
             trees = self._renumbered(trees) if self._grows_by_level else trees
         finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
         has_losses = not n_rounds or (params.measures_losses and not params.is_stepwise)
@@ -80,7 +90,7 @@ class CudaBoostingBackend(BoostingLauncher):
         self._launch("levels.cu", "renumber_nodes", (n_trees,), trees, queues, out, threads=1)
         return out
 
-    def _run_graph(self, n_batches: int) -> None:
+    def _grow(self, n_batches: int) -> None:
         """Launch the graph until all batches of trees are done."""
         device = self._memory.gpu.cuda
         self._graph = self._graph or device.capture_graph(self._launch_batch)
@@ -90,40 +100,54 @@ class CudaBoostingBackend(BoostingLauncher):
             for _ in range(min(n_expected, _MAX_LAUNCHES_PER_CHECK)):
                 self._graph()
                 n_launches += 1
-            with yield_turn():
-                device.synchronize()
-            n_left = int(Schedule(*self._memory.to_host(self._workspace.schedule)).n_batches_left)
+            n_left = self._read_schedule().n_batches_left
             # Guess a little low, since a needless launch costs more than another check.
             self._launches_per_batch = max(0.9 * n_launches / max(n_batches - n_left, 1), 1)
+
+    def _read_schedule(self) -> Schedule:
+        """Wait for the GPU. Only the integer fields of the result are meaningful."""
+        with yield_turn():
+            self._memory.gpu.cuda.synchronize()
+        return Schedule(*self._memory.to_host(self._workspace.schedule).tolist())
 
     def _launch_batch(self) -> None:
         """Launch the graph's kernels, with enough steps for a balanced tree."""
         params, n_trees = self._params, self._capacity.max_trees
-        if params.samples_rows:
-            self._launch_over_rows("partition.cu", "sample_rows")
-        self._launch_over_rows("gradients.cu", "compute_gradients", n_trees)
+        self._compute_gradients()
         self._launch("growth.cu", "init_root", (n_trees,))
         n_steps = params.max_depth + 1
         if self._grows_by_level:
             widths = (1 << depth for depth in range(params.max_depth))
             n_steps = sum(ceil_div(width, self._capacity.max_pending) for width in widths)
         for _ in range(min(int(params.max_leaves).bit_length() + 1, n_steps)):
-            self._launch_step(n_trees)
+            self._sum_pending_nodes()
+            self._split_pending_nodes()
         self._launch("schedule.cu", "check_growth", (1,), threads=1)
-        if params.refits_leaves:
+        self._finish_batch()
+
+    def _compute_gradients(self) -> None:
+        if self._params.samples_rows:
+            self._launch_over_rows("partition.cu", "sample_rows")
+        self._launch_over_rows("gradients.cu", "compute_gradients", self._capacity.max_trees)
+
+    def _finish_batch(self) -> None:
+        if self._params.refits_leaves:
             self._refit_leaves()
-        self._launch_over_rows("predictions.cu", "update_predictions", n_trees)
-        if not params.is_stepwise:
-            self._end_round(bool(params.measures_losses))
+        self._launch_over_rows("predictions.cu", "update_predictions", self._capacity.max_trees)
+        if not self._params.is_stepwise:
+            self._end_round(bool(self._params.measures_losses))
         self._launch("schedule.cu", "advance_schedule", (1,), threads=1)
 
-    def _launch_step(self, n_trees: int) -> None:
-        max_pending, n_groups = self._capacity.max_pending, self._capacity.n_groups
-        self._partition(n_trees)
+    def _sum_pending_nodes(self) -> None:
+        self._partition(n_trees := self._capacity.max_trees)
         if self._workspace.limits_nodes:
-            n_blocks = ceil_div(max_pending * _WARP, THREADS)
+            n_blocks = ceil_div(self._capacity.max_pending * _WARP, THREADS)
             self._launch("columns.cu", "choose_columns", (n_blocks, n_trees))
         self._build_histograms(n_trees)
+
+    def _split_pending_nodes(self) -> None:
+        n_trees, n_groups = self._capacity.max_trees, self._capacity.n_groups
+        max_pending = self._capacity.max_pending
         n_at_once = min(max_pending, ceil_div(_SPLIT_WAVES * self._n_blocks(n_trees), n_groups))
         grid = n_groups, n_at_once, n_trees
         if self._params.leaf_size > 1:

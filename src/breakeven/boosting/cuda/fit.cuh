@@ -85,6 +85,11 @@ struct RowList {
   __device__ int operator[](int64 position) const { return rows ? rows[position] : position; }
 };
 
+// A node's positions in a list of rows.
+struct RowRange {
+  int start, count;
+};
+
 // One column's bin indices, which take one or two bytes each.
 struct BinnedColumn {
   const uint8* first;
@@ -124,13 +129,20 @@ struct Fit {
 
   __device__ BinnedColumn in_stripe(int column) const {
     const int offset = column & (capacity.stripe_width - 1);  // The width is a power of two.
-    const int64 position = (column - offset) * params.n_rows + offset, size = capacity.bin_bytes;
-    return {data.binned + position * size, capacity.stripe_width * size, size > 1};
+    const bool is_paged = column >= workspace.first_paged_column;
+    const int first = column - offset - (is_paged ? workspace.first_paged_column : 0);
+    const int64 position = first * params.n_rows + offset, size = capacity.bin_bytes;
+    const uint8* stripes = is_paged ? workspace.paged : data.binned;
+    return {stripes + position * size, capacity.stripe_width * size, size > 1};
   }
 
   __device__ BinnedColumn binned(int column) const {
-    if (!workspace.by_column) return in_stripe(column);
-    return {workspace.by_column + column * params.n_rows, 1, false};
+    if (column < workspace.first_copied_column) return in_stripe(column);
+    return {copy_of(column), 1, false};
+  }
+
+  __device__ uint8* copy_of(int64 column) const {
+    return workspace.by_column + (column - workspace.first_copied_column) * params.n_rows;
   }
 
   // One column's part of a histogram. Its bins are GROUP_WIDTH apart.
@@ -163,6 +175,16 @@ struct Fit {
   // The list that holds the rows of a node at this depth. A root's is the round's sample.
   __device__ RowList rows(int tree, int depth) const {
     return {depth ? list(tree, depth) : workspace.uses_all_rows ? nullptr : workspace.sampled};
+  }
+
+  // A left child's rows run up from its `start`, and a right child's down from its `start`. They
+  // are counted as they are divided, since a node's sums include the rows of other GPUs.
+  __device__ RowRange range_of(const GrowingTree& tree, int index) const {
+    if (index == 0) return {0, n_sampled()};
+    const int start = tree.nodes[index].start;
+    if (index % 2) return {start, int(uint32(tree.nodes[index].cursor))};
+    const int count = tree.nodes[index - 1].cursor >> 32;
+    return {start - count, count};
   }
 
   __device__ bool is_summed_whole(int n_rows) const {

@@ -60,8 +60,8 @@ __device__ int priority_bucket(float64 priority, float64 best) {
 }
 
 // Appends to `picks` the leaves that seem to be among the next `lookahead` splits.
-__device__ void speculate(const GrowingTree& tree, int lookahead, int max_picks, int32* picks,
-                          int32* n_picks) {
+__device__ void speculate(const Fit& fit, const GrowingTree& tree, int lookahead, int max_picks,
+                          int32* picks, int32* n_picks) {
   __shared__ int32 buckets[N_BUCKETS];
   const int n_known = tree.growth->first_pending;
   const float64 best = tree.nodes[picks[0]].priority;
@@ -73,13 +73,16 @@ __device__ void speculate(const GrowingTree& tree, int lookahead, int max_picks,
     if (is_candidate) atomicAdd(buckets + priority_bucket(priority, best), 1);
   }
   __syncthreads();
-  for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
+  const auto is_picked = [&](int index) {
     const float64 priority = tree.nodes[index].priority;
-    if (priority <= 0 || tree.nodes[index].left || index == picks[0]) continue;
+    if (priority <= 0 || tree.nodes[index].left || index == picks[0]) return false;
     int n_ahead = 0;
     for (int bucket = priority_bucket(priority, best); bucket--;) n_ahead += buckets[bucket];
-    if (n_ahead >= lookahead) continue;
-    if (const int i = atomicAdd(n_picks, 1); i < max_picks) picks[i] = index;
+    return n_ahead < lookahead;
+  };
+  for (int index = threadIdx.x; index - int(threadIdx.x) < n_known; index += PLAN_THREADS) {
+    const bool picked = index < n_known && is_picked(index);
+    if (const int i = claim(fit, picked, n_picks); picked && i < max_picks) picks[i] = index;
   }
   __syncthreads();
 }
@@ -88,7 +91,7 @@ __device__ void speculate(const GrowingTree& tree, int lookahead, int max_picks,
 extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_step(Fit fit) {
   __shared__ int32 picks[MAX_PENDING / 2], n_picks;
   const GrowingTree tree = fit.tree_of(blockIdx.x);
-  const int n_known = tree.growth->n_nodes;
+  const int n_known = tree.growth->n_nodes, n_slots = tree.growth->n_slots;
   if (tree.growth->first_pending == n_known) return;
   choose_splits(fit, tree);
   __syncthreads();
@@ -105,10 +108,11 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_step(Fit fit)
   // Even if all speculation is wasted, the remaining splits must have space for their nodes.
   const int64 n_spare_nodes = fit.capacity.max_nodes - 2 * (n_remaining - 1) - n_known;
   const int max_picks = lesser(fit.capacity.max_pending, n_spare_nodes) / 2;
-  if (lookahead >= 2) speculate(tree, lookahead, max_picks, picks, &n_picks);
+  if (lookahead >= 2) speculate(fit, tree, lookahead, max_picks, picks, &n_picks);
   const int n_expanded = lesser(n_picks, max_picks);
-  if (threadIdx.x < n_expanded) {
-    expand(fit, tree, picks[threadIdx.x], n_known + 2 * threadIdx.x, n_remaining > 1);
+  if (const int i = threadIdx.x; i < n_expanded) {
+    const bool is_kept = keeps_histograms(fit.capacity, n_slots, 2 * n_expanded);
+    expand(fit, tree, picks[i], n_known + 2 * i, n_remaining > 1, is_kept);
   }
   if (threadIdx.x == 0) tree.growth->n_nodes = n_known + 2 * n_expanded;
 }

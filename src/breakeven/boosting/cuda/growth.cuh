@@ -105,21 +105,45 @@ __device__ int replay(const Fit& fit, const GrowingTree& tree) {
   return next;
 }
 
+// Gives each thread whose flag is set the next value of a shared counter. The whole block takes
+// part. GPUs that share a fit must number their nodes alike, so there the threads go in order.
+__device__ int claim(const Fit& fit, bool flag, int32* counter) {
+  if (!fit.workspace.is_shard) return flag ? atomicAdd(counter, 1) : 0;
+  __shared__ int32 of_warps[PLAN_THREADS / WARP];
+  const uint32 votes = __ballot_sync(WHOLE_WARP, flag);
+  const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  if (lane == 0) of_warps[warp] = __popc(votes);
+  int position = *counter + __popc(votes & ((1u << lane) - 1));
+  __syncthreads();
+  for (int other = 0; other < warp; other++) position += of_warps[other];
+  if (threadIdx.x == PLAN_THREADS - 1) *counter = position + flag;
+  __syncthreads();
+  return position;
+}
+
+// Whether the histograms of so many new nodes can last for the whole tree. It is all or none, so
+// that the order of the threads decides nothing. `n_slots` is from before this step.
+__device__ bool keeps_histograms(const Capacity& capacity, int n_slots, int n_new_nodes) {
+  const int64 n_kept = capacity.n_kept_slots;
+  return capacity.n_slots == n_kept || n_slots + n_new_nodes <= n_kept;
+}
+
 // Makes a leaf's two children, at `first` and after it.
 __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int first,
-                       bool may_split) {
+                       bool may_split, bool is_kept) {
   const TrainParams& params = fit.params;
   const GrowingNode parent = tree.nodes[index];
   const SplitInfo& split = tree.splits[index];
   const bool pays_cat_l2 = split.bin == SORTED_CATEGORIES;
   const GainTerms terms(params, *tree.growth, parent, sums_of(parent), pays_cat_l2);
   const bool is_new_column = fit.workspace.limits_nodes && !tree.is_on_path(index, split.column);
+  const RowRange range = fit.range_of(tree, index);
   GrowingNode children[2];
 #pragma unroll
   for (int side = 0; side < 2; side++) {
     GrowingNode& child = children[side] = parent;
     sums_of(child) = side ? sums_of(parent) - sums_of(split) : sums_of(split);
-    child.start += side * count_of(params, split);
+    child.start = range.start + side * range.count;
     child.value = terms.leaf_value(params, sums_of(child));
     child.key = mix(parent.key, CHILD_KEY - side), child.depth++, child.cursor = 0;
     child.parent = index, child.left = 0, child.final_index = NOT_IN_TREE;
@@ -137,9 +161,9 @@ __device__ void expand(const Fit& fit, const GrowingTree& tree, int index, int f
   for (int side = 0; side < 2; side++) {
     GrowingNode& child = children[side];
     child.is_built = subtracts ? side != larger : child.is_splittable;
-    if (child.is_built) child.slot = atomicAdd(&tree.growth->n_slots, 1);
-    if (child.is_built && child.slot >= fit.capacity.n_kept_slots) {
-      child.slot = fit.capacity.n_kept_slots + first + side - tree.growth->first_pending;
+    if (child.is_built) {
+      child.slot = is_kept ? atomicAdd(&tree.growth->n_slots, 1)
+                           : fit.capacity.n_kept_slots + first + side - tree.growth->first_pending;
     }
     tree.nodes[first + side] = child;
   }

@@ -29,8 +29,11 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
   const GrowthState& growth = fit.state.growth[tree];
   const GrowingNode* pending = fit.tree_of(tree).nodes + growth.first_pending;
   const int n_pending = growth.n_nodes - growth.first_pending;
+  const auto range_of = [&](int i) {
+    return fit.range_of(fit.tree_of(tree), growth.first_pending + i);
+  };
   const auto read_length = [&](int i) -> int32 {
-    return pending[i].is_built * count_of(fit.params, pending[i]);
+    return pending[i].is_built * range_of(i).count;
   };
 #if HAS_SPARE_SHARED
   __shared__ int32 lengths[MAX_PENDING];
@@ -73,6 +76,7 @@ __device__ void for_each_task(const Fit& fit, int64 n_parts, int32* table, int t
         int(fit.params.count_bits),
         growth.gradient_scale,
         growth.hessian_scale};
-    sum(task, node.start + from, node.start + to);
+    const int first = range_of(i).start;
+    sum(task, first + from, first + to);
   }
 }

@@ -5,7 +5,8 @@ from typing import cast
 import numpy as np
 
 from breakeven.boosting import structs
-from breakeven.boosting.capacity import allocate_state
+from breakeven.boosting.capacity import allocate_state, bytes_for_bins
+from breakeven.boosting.cuda.paging import PagedBins
 from breakeven.boosting.cuda.structs import (
     EMPTYING_ROWS,
     HISTOGRAM_THREADS,
@@ -25,6 +26,7 @@ from breakeven.boosting.structs import (
 )
 from breakeven.cuda.structs import struct_argument
 from breakeven.data.memory import GpuMemory, Memory
+from breakeven.execution.worker import row_numbers
 from breakeven.trees.structs import MAX_STRIPE_WIDTH
 from breakeven.utils.arrays import Array, DType, GpuArray, HostArray, ceil_div
 from breakeven.utils.threads import n_concurrent_fits
@@ -47,44 +49,82 @@ class BoostingLauncher:
         return widest if n_columns > MAX_STRIPE_WIDTH // 2 else MAX_STRIPE_WIDTH // 2
 
     def __init__(
-        self, params: TrainParams, capacity: Capacity, data: BinnedData, raw: Array, memory: Memory
+        self,
+        params: TrainParams,
+        capacity: Capacity,
+        data: BinnedData,
+        raw: Array,
+        memory: Memory,
+        row_ranges: HostArray | None = None,
     ) -> None:
+        """If several GPUs share the fit, `row_ranges` says which of its rows this one has."""
         self._params, self._capacity = params, capacity
         self._memory, xp = cast(GpuMemory, memory), memory.xp
+        self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
         self.state = allocate_state(params, capacity, raw, self._empty)
         self.state.histograms.fill(0)  # No kernel touches the bins that a column does not have.
         uses_all_rows = not (params.samples_rows or xp.any(data.is_held_out))
         n_selections = 2 * params.max_leaves * params.refits_leaves
         n_parts = min(n_concurrent_fits(), _MAX_GPU_PARTS)
         self._multiprocessors = ceil_div(self._memory.gpu.cuda.multiprocessors, n_parts)
-        # A whole node must be small beside a block's share of the rows, or others would wait.
-        whole_rows = params.n_rows // (8 * self._divide_histograms(capacity.max_trees)[0])
-        whole_rows = min(max(whole_rows, EMPTYING_ROWS), ROWS_BETWEEN_SPILLS)
         kinds = memory.to_host(data.kinds)
         is_plain = _has_plain_splits(params) and capacity.bin_bytes == 1 and not kinds.any()
-        # Grouped categories get other bins for each tree.
-        has_fixed_bytes = capacity.bin_bytes == 1 and ColumnKind.GROUPED not in kinds
-        is_copied = (
-            has_fixed_bytes and 4 * data.binned.nbytes * n_concurrent_fits() < memory.capacity
-        )
+        resident, paged = data.binned, 0
+        if isinstance(data.binned, PagedBins):
+            resident, paged = data.binned.resident, data.binned.paged
+        first_paged = len(resident) * capacity.stripe_width
+        by_column = self._allocate_by_column(kinds, first_paged)
         self._workspace = CudaWorkspace(
             sampled=xp.empty(0 if uses_all_rows else params.n_rows, np.int32),
             n_sampled=xp.zeros(1, np.int32),
             uses_all_rows=int(uses_all_rows),
             limits_nodes=int(_limits_nodes(params)),
             columns_per_candidate=structs.GROUP_WIDTH if is_plain else 1,
-            max_whole_rows=whole_rows * (capacity.bin_bytes == 1),
-            by_column=xp.empty((params.n_columns, params.n_rows), np.uint8) if is_copied else 0,
+            # A shard learns a node's size too late to skip clearing its histogram.
+            max_whole_rows=self._max_whole_rows() if row_ranges is None else 0,
+            first_paged_column=first_paged,
+            paged=paged,
+            first_copied_column=params.n_columns - len(by_column),
+            by_column=by_column,
+            is_shard=int(row_ranges is not None),
+            row_numbers=self._upload_row_numbers(row_ranges),
             schedule=xp.empty(len(Schedule._fields), np.int64),
             exponent_counts=xp.zeros((capacity.max_trees, 2 * N_EXPONENTS), np.int32),
             selections=xp.zeros((n_selections, structs.RadixSelection.dtype.itemsize), np.uint8),
         )
-        self._data = data  # The struct below holds only addresses, so this keeps the arrays alive.
-        self._fit = struct_argument(params, capacity, data, self.state, self._workspace)
-        if is_copied:
+        on_gpu = data._replace(binned=resident)
+        self._fit = struct_argument(params, capacity, on_gpu, self.state, self._workspace)
+        if n_stripes := ceil_div(len(by_column), capacity.stripe_width):
             self._launch_over_rows(
-                "partition.cu", "transpose_bins", min(len(data.binned), _MAX_GRID_HEIGHT)
+                "partition.cu", "transpose_bins", min(n_stripes, _MAX_GRID_HEIGHT)
             )
+
+    def _allocate_by_column(self, kinds: HostArray, first_paged: int) -> GpuArray:
+        """Copy the paged columns, or else all of them if there is memory to spare."""
+        memory, binned = self._memory, self._data.binned
+        n_rows, n_columns, n_outputs = self._params[:3]
+        # Grouped categories get other bins for each tree.
+        if self._capacity.bin_bytes > 1 or ColumnKind.GROUPED in kinds:
+            return memory.xp.empty((0, n_rows), np.uint8)
+        if isinstance(binned, PagedBins):
+            return memory.gpu.cuda.mapped_empty(
+                (n_columns - first_paged, n_rows), np.dtype(np.uint8)
+            )
+        free_bytes = bytes_for_bins(n_rows, n_outputs, memory.capacity)
+        is_copied = 2 * binned.nbytes * n_concurrent_fits() < free_bytes
+        return memory.xp.empty((n_columns * is_copied, n_rows), np.uint8)
+
+    def _upload_row_numbers(self, row_ranges: HostArray | None) -> GpuArray:
+        if row_ranges is None or not self._params.samples_rows:
+            return 0
+        return self._memory.to_device(row_numbers(row_ranges).astype(np.int32))
+
+    def _max_whole_rows(self) -> int:
+        """A whole node must be small beside a block's share of the rows, or others would wait."""
+        n_rows = self._params.n_rows // (8 * self._divide_histograms(self._capacity.max_trees)[0])
+        return min(max(n_rows, EMPTYING_ROWS), ROWS_BETWEEN_SPILLS) * (
+            self._capacity.bin_bytes == 1
+        )
 
     def evaluate_gradients(self) -> None:
         self.compute_log_sum_exp()
@@ -98,7 +138,7 @@ class BoostingLauncher:
     def set_bins(self, column: int, keys: GpuArray, bin_of_key: HostArray) -> None:
         stripe, offset = divmod(column, self._capacity.stripe_width)
         bins = self._memory.xp.take(self._memory.to_device(bin_of_key), keys)
-        self._memory.xp.copyto(self._data.binned[stripe, :, offset], bins)
+        self._memory.xp.copyto(self._data.binned[stripe][:, offset], bins)
 
     def compute_log_sum_exp(self) -> None:
         if len(self.state.log_sum_exp):

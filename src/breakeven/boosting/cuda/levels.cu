@@ -10,7 +10,7 @@
 extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_level(Fit fit) {
   __shared__ int32 picks[MAX_PENDING / 2], n_picks, n_last_pairs;
   const GrowingTree tree = fit.tree_of(blockIdx.x);
-  const int n_known = tree.growth->n_nodes;
+  const int n_known = tree.growth->n_nodes, n_slots = tree.growth->n_slots;
   if (tree.growth->first_pending == n_known) return;
   if (threadIdx.x == 0) n_picks = n_last_pairs = 0;
   choose_splits(fit, tree);
@@ -18,16 +18,18 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_level(Fit fit
 
   // Children at the greatest depth need no rows or histograms, and so are never pending.
   const int max_picks = fit.capacity.max_pending / 2;
-  for (int index = threadIdx.x; index < n_known; index += PLAN_THREADS) {
-    const GrowingNode& node = tree.nodes[index];
-    if (node.priority <= 0 || node.left) continue;
-    if (node.depth + 1 == fit.params.max_depth) {
-      const int left = n_known + 2 * atomicAdd(&n_last_pairs, 1);
-      expand(fit, tree, index, left, false);
+  for (int index = threadIdx.x; index - int(threadIdx.x) < n_known; index += PLAN_THREADS) {
+    const GrowingNode& node = tree.nodes[lesser(index, n_known - 1)];
+    const bool splits = index < n_known && node.priority > 0 && !node.left;
+    const bool is_last = splits && node.depth + 1 == fit.params.max_depth;
+    const int left = n_known + 2 * claim(fit, is_last, &n_last_pairs);
+    const int i = claim(fit, splits && !is_last, &n_picks);
+    if (is_last) {
+      expand(fit, tree, index, left, false, false);
       for (int child = left; child < left + 2; child++) {
         tree.nodes[child].priority = tree.splits[child].gain = 0;
       }
-    } else if (const int i = atomicAdd(&n_picks, 1); i < max_picks) {
+    } else if (splits && i < max_picks) {
       picks[i] = index;
     }
   }
@@ -37,7 +39,10 @@ extern "C" __global__ void __launch_bounds__(PLAN_THREADS, 1) plan_level(Fit fit
     tree.growth->first_pending = first, tree.growth->n_nodes = first + 2 * n_expanded;
   }
   __syncthreads();
-  if (const int i = threadIdx.x; i < n_expanded) expand(fit, tree, picks[i], first + 2 * i, true);
+  if (const int i = threadIdx.x; i < n_expanded) {
+    const bool is_kept = keeps_histograms(fit.capacity, n_slots, 2 * n_expanded);
+    expand(fit, tree, picks[i], first + 2 * i, true, is_kept);
+  }
   if (n_expanded) return;
 
   if (first < 2 * fit.params.max_leaves) {

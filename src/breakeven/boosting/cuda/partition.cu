@@ -7,7 +7,8 @@ constexpr int TURNS = 8, TILE_ROWS = TURNS * THREADS;  // A thread takes one row
 
 __device__ bool is_sampled(const Fit& fit, int64 key, int64 row) {
   if (fit.params.is_stepwise && fit.params.samples_rows) return fit.state.is_sampled[row];
-  return !fit.data.is_held_out[row] && uniform(key, row) < fit.params.row_fraction;
+  const int64 number = fit.workspace.row_numbers ? fit.workspace.row_numbers[row] : row;
+  return !fit.data.is_held_out[row] && uniform(key, number) < fit.params.row_fraction;
 }
 
 // Lists the round's training rows. A warp counts those in its range, reserves their places, and
@@ -67,9 +68,8 @@ __device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode
   const RowList list = fit.rows(blockIdx.y, parent.depth);
   const BinnedColumn column = fit.binned(split.column);
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-  const int64 first = parent.start + int64(tile) * TILE_ROWS + warp * TURNS * WARP;
-  const int n_rows =
-      lesser<int64>(parent.start + count_of(fit.params, parent) - first, TURNS * WARP);
+  const int64 first = pair[0].start + int64(tile) * TILE_ROWS + warp * TURNS * WARP;
+  const int n_rows = lesser<int64>(pair[1].start - first, TURNS * WARP);
 
   // Separate loops let the loads of all turns overlap.
   int rows[TURNS], bins[TURNS], n_left = 0;
@@ -97,9 +97,9 @@ __device__ void divide_tile(const Fit& fit, const GrowingTree& tree, GrowingNode
   if (threadIdx.x == 0) of_earlier_tiles = atomicAdd(&pair->cursor, total);
   __syncthreads();
 
-  before += of_earlier_tiles;
-  int32* left_out = fit.list(blockIdx.y, pair->depth) + pair[0].start + uint32(before);
-  int32* right_out = fit.list(blockIdx.y, pair->depth) + pair[1].start + (before >> 32);
+  int32* out_list = fit.list(blockIdx.y, pair->depth);
+  int32* left_out = out_list + pair[0].start + uint32(of_earlier_tiles + before);
+  int32* right_out = out_list + pair[1].start - ((of_earlier_tiles + total - before) >> 32);
 #pragma unroll
   for (int turn = 0; turn < TURNS; turn++) {
     const int n_below = __popc(lefts[turn] & ((1u << lane) - 1));
@@ -119,9 +119,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
   clear_histograms(fit, pending, n_pending);
   if (threadIdx.x < n_pairs) {
     const GrowingNode* pair = pending + 2 * threadIdx.x;
-    const int n_rows = count_of(fit.params, sums_of(pair[0]) + sums_of(pair[1]));
-    n_tiles[threadIdx.x] =
-        pair[0].is_splittable || pair[1].is_splittable ? (n_rows - 1) / TILE_ROWS + 1 : 0;
+    const int64 n_rows = pair[1].start - pair[0].start;
+    const bool is_needed = pair[0].is_splittable || pair[1].is_splittable;
+    n_tiles[threadIdx.x] = is_needed ? (n_rows + TILE_ROWS - 1) / TILE_ROWS : 0;
   }
   __syncthreads();
   for (int i = 0, tile = blockIdx.x; i < n_pairs; tile -= n_tiles[i++]) {
@@ -129,8 +129,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) partition(Fit fit) {
   }
 }
 
-// Counts the rows that go to each pending left child, as [tree, pair]. Only a cluster's workers
-// need this, since their splits' sums count the rows of all workers.
+// Counts the rows that go to each pending left child, as [tree, pair]. Only trees that grow on
+// the host need this. Their parents' `start` and count are those of this worker's rows.
 extern "C" __global__ void count_lefts(Fit fit, int32* counts) {
   const GrowingTree tree = fit.tree_of(blockIdx.y);
   counts += blockIdx.y * (fit.capacity.max_pending / 2);
@@ -149,15 +149,24 @@ extern "C" __global__ void count_lefts(Fit fit, int32* counts) {
   }
 }
 
+struct __align__(16) Sixteen {
+  uint8 at[16];
+};
+
 // Fills `by_column`. blockIdx.y is a stripe.
 extern "C" __global__ void transpose_bins(Fit fit) {
   const int64 n_rows = fit.params.n_rows, width = fit.capacity.stripe_width;
-  for (int64 first = blockIdx.y * width; first < fit.params.n_columns; first += gridDim.y * width) {
+  for (int64 first = fit.workspace.first_copied_column + blockIdx.y * width;
+       first < fit.params.n_columns; first += gridDim.y * width) {
     const BinnedColumn stripe = fit.in_stripe(first);
     const int n_columns = lesser(width, fit.params.n_columns - first);
     FOR_EACH_IN_GRID(row, n_rows) {
-      for (int i = 0; i < n_columns; i++) {
-        fit.workspace.by_column[(first + i) * n_rows + row] = stripe.first[row * width + i];
+      for (int i = 0; i < n_columns; i += 16) {  // One load of 16 bytes is also one over the bus.
+        const Sixteen bins = *reinterpret_cast<const Sixteen*>(stripe.first + row * width + i);
+#pragma unroll
+        for (int j = 0; j < 16; j++) {
+          if (i + j < n_columns) fit.copy_of(first + i + j)[row] = bins.at[j];
+        }
       }
     }
   }

@@ -56,8 +56,14 @@ class CudaWorkspace(NamedTuple):
     columns_per_candidate: int  # 1, or GROUP_WIDTH for numeric_splits.cu
     # One block sums a node of up to so many rows, and stores a histogram that nobody has cleared.
     max_whole_rows: int
-    # The bin indices as [column, row], so that a split reads no other column's. It may be null.
+    # The stripes from this column on are in host memory. See paging.py.
+    first_paged_column: int
+    paged: Annotated[GpuArray, "const uint8*"]
+    # Some last columns' bin indices as [column, row], so that a split reads no other column's.
+    first_copied_column: int
     by_column: Annotated[GpuArray, "uint8*"]
+    is_shard: int  # Whether other GPUs have other rows of the fit.
+    row_numbers: Annotated[GpuArray, "const int32*"]  # among all GPUs' rows, or null
     schedule: Annotated[GpuArray, "Schedule*"]
     exponent_counts: Annotated[GpuArray, "int32*"]  # [tree]: as `init_root` takes them
     selections: Annotated[GpuArray, "RadixSelection*"]  # [node of the finished tree]

@@ -26,7 +26,8 @@ class CudaLocalRows(BoostingLauncher):
 
     def count_lefts(self, view: TrainState) -> HostArray:
         self._send_records(view.splits, self.state.splits)
-        self._send_nodes(view)
+        self._send_records(view.growth, self.state.growth)
+        self._send_records(view.nodes, self.state.nodes)
         n_trees, n_pairs = self._batch.n_trees, self._capacity.max_pending // 2
         counts = self._memory.xp.zeros((n_trees, n_pairs), np.int32)
         self._launch_over_rows("partition.cu", "count_lefts", n_trees, counts)
@@ -34,7 +35,11 @@ class CudaLocalRows(BoostingLauncher):
 
     def build_histograms(self, view: TrainState, trees: HostArray, slots: HostArray) -> HostArray:
         memory, n_trees = self._memory, self._batch.n_trees
-        self._send_nodes(view)
+        nodes = view.nodes.copy()
+        rights = nodes[:, 2::2]  # On a GPU, a right child's `start` is the end of its rows.
+        rights["start"] += rights["hessian_count"].astype(np.int32)
+        self._send_records(view.growth, self.state.growth)
+        self._send_records(nodes, self.state.nodes)
         self._partition(n_trees)
         self._build_histograms(n_trees)
         built = self.state.histograms[memory.to_device(trees), memory.to_device(slots)]
@@ -52,10 +57,6 @@ class CudaLocalRows(BoostingLauncher):
         self._set_schedule(Schedule(BatchStage.GROWN, self._params.n_trees, losses=losses))
         self._sum_losses()
         return self._memory.to_host(losses)
-
-    def _send_nodes(self, view: TrainState) -> None:
-        self._send_records(view.growth, self.state.growth)
-        self._send_records(view.nodes, self.state.nodes)
 
     def _send_records(self, records: HostArray, out: GpuArray) -> None:
         self._memory.copy_into(records.view(np.uint8).reshape(out.shape), out)
