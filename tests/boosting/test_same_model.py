@@ -10,6 +10,9 @@ from sklearn.base import clone
 import breakeven as be
 from breakeven.boosting import capacity, preparation
 from breakeven.boosting.cpu import backend
+from breakeven.boosting.cuda.paging import PagedBins
+from breakeven.trees import blocks
+from tests import emulator
 from tests.boosting.samples import (
     REGRESSION_LOSSES,
     Classifier,
@@ -20,6 +23,7 @@ from tests.boosting.samples import (
     regression_data,
     signal,
 )
+from tests.search.helpers import record_calls
 
 
 def random_problem(seed):
@@ -152,6 +156,47 @@ def test_with_little_memory_for_histograms(device, n_histograms, monkeypatch):
     expected = fit_on("cpu", model, X, y)
     monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", n_histograms * 32768)
     assert_same_model(fit_on(device, model, X, y), expected)
+
+
+@pytest.mark.parametrize("seed", range(200, 211))
+def test_with_bins_in_host_memory(card, seed, monkeypatch):
+    """Half of the cases have room for some stripes, and the others for none."""
+    model, X, *rest = random_problem(seed)
+    X, *rest = (part if part is None else part[:700] for part in (X, *rest))
+    X = np.c_[np.resize(X[::-1], (len(X), 50)), X]
+    categorical = model.categorical_features and [X.shape[1] - 1]
+    model.set_params(categorical_features=categorical, monotonic_cst=None, max_iter=2)
+    model.set_params(max_bins=600 if seed % 5 == 0 else model.max_bins, max_leaf_nodes=7)
+    monkeypatch.setattr(preparation, "bytes_for_bins", lambda *_: seed % 2 * 40 * len(X))
+    monkeypatch.setattr(blocks, "MAX_BLOCK_BYTES", X.nbytes // 3)
+    made = record_calls(monkeypatch, PagedBins, "__init__")
+    assert_same_on_gpu(model, X, *rest)
+    assert len(made) == 1
+
+
+@pytest.mark.parametrize("seed", range(300, 318))
+def test_on_several_gpus(card, seed, monkeypatch):
+    model, *data = random_problem(seed)
+    is_emulated = isinstance(card, emulator.CudaDevice)
+    if is_emulated:
+        model.set_params(max_leaf_nodes=min(model.max_leaf_nodes, 15), max_iter=2)
+    monkeypatch.setattr(emulator.CudaDevice, "count", 3)
+    monkeypatch.setattr(capacity, "MAX_HISTOGRAM_BYTES", 1 << (17 if seed % 4 == 0 else 30))
+    expected, numbers = fit_on("cpu", model, *data), [0, is_emulated, 2 * is_emulated]
+    with be.config(n_workers=2 + seed % 2):
+        fitted = fit_on("cuda:" + ",".join(map(str, map(int, numbers))), model, *data)
+    assert fitted.report_.workers == 2 + seed % 2
+    assert_same_model(fitted, expected)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("limits", [(900, None), (None, 11), (31, None)])
+def test_large_trees_on_several_gpus(real_card, limits):
+    """Their nodes take several passes of a block, whose threads run in no fixed order."""
+    X, y = regression_data(300_000, 20)
+    options = {"max_leaf_nodes": limits[0], "max_depth": limits[1], "min_samples_leaf": 3}
+    model = Regressor(max_iter=8, subsample=0.9, early_stopping=True, random_state=0, **options)
+    assert_same_model(fit_on("cuda:0,0,0", model, X, y), fit_on("cuda", model, X, y))
 
 
 def test_sums_that_exceed_32_bits(card):

@@ -26,8 +26,8 @@ LONG_TIMEOUTS = {
 
 
 @contextmanager
-def started(backend, n_workers=3, is_pascal=False, **options):
-    """With a GPU, the last worker has none, and the others use theirs whatever the size."""
+def started(backend, n_workers=3, is_pascal=False, all_have_gpus=False, **options):
+    """Workers use their GPU whatever the size. By default, the last worker has none."""
     if backend == "cuda" and (obstacle := why_no_gpu()):
         pytest.skip(obstacle)
     # Dask changes this process's environment for its workers' sake.
@@ -36,9 +36,10 @@ def started(backend, n_workers=3, is_pascal=False, **options):
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         with be.local_cluster(n_workers, **{"threads_per_worker": 1} | options) as client:
             if backend != "cpu":
-                *with_gpu, without = sorted(client.nthreads())
+                with_gpu = sorted(client.nthreads())
+                if not all_have_gpus:
+                    client.run(_hide_the_gpu, workers=[with_gpu.pop()])
                 client.run(_prefer_the_gpu, backend, is_pascal, workers=with_gpu)
-                client.run(_hide_the_gpu, workers=[without])
             yield client
 
 

@@ -118,8 +118,11 @@ def test_a_prediction_skips_the_plan_only_where_the_plan_is_the_cpu(monkeypatch)
 
 
 def test_a_gpu_without_enough_memory_is_not_chosen(monkeypatch):
-    shape = 5_000_000, 100
-    assert be.explain(Booster(), shape).device == "cuda"
+    shape = 8_000_000, 100
+    assert (unlimited := be.explain(Booster(), shape)).device == "cuda"
+    with be.config(gpu_memory_limit="1GB"):  # Most of the bin indices then stay on the host.
+        paged = be.explain(Booster(), shape).seconds["cuda"]
+        assert 3 * unlimited.seconds["cuda"] < paged < math.inf
     with be.config(gpu_memory_limit="300MB"):
         assert be.explain(Booster(), shape).seconds["cuda"] == math.inf
     monkeypatch.setattr(emulator.CudaDevice, "total_bytes", 900_000_000)

@@ -3,7 +3,12 @@
 import math
 from typing import NamedTuple
 
-from breakeven.boosting.capacity import GPU_HISTOGRAM_FACTOR, MAX_HISTOGRAM_BYTES
+from breakeven.boosting.capacity import (
+    GPU_HISTOGRAM_FACTOR,
+    MAX_HISTOGRAM_BYTES,
+    bytes_for_bins,
+    state_bytes,
+)
 from breakeven.boosting.cpu.backend import MIN_CELLS_PER_THREAD, MIN_THREADS_TO_SPECULATE
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY
 from breakeven.boosting.structs import GROUP_WIDTH, N_BINS
@@ -29,6 +34,7 @@ _BARRIER = Operation("waiting for other threads", serial=1.1e-5)
 _STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, bound=Bound.LATENCY)
 _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
 _REDUCED_WORD = Operation("adding the workers' histograms", serial=4e-9)
+_PAGED_BYTE = Operation("reading bin indices from the host", gpu=5e-11, bound=Bound.BUS)
 
 _STEPWISE_TREE = Operation("stepping between trees", serial=2e-4, gpu=3e-4, bound=Bound.LATENCY)
 _GROUPED_COLUMN = Operation("grouping categories", serial=4e-4, gpu=5e-4, bound=Bound.LATENCY)
@@ -40,6 +46,7 @@ _EXTERNAL_ROWS = {"cox": _HOST_ROW, "custom on the host": _HOST_ROW, "custom": _
 _EXTERNAL_ROWS |= {"aft": _CENSORED_ROW}
 _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 
+_REFITTED_LOSSES = "absolute_error", "quantile", "absolute_percentage_error"
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
@@ -153,20 +160,29 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
             _HISTOGRAM_BYTE(histogram_bytes * min(n_threads / n_outputs, 1), n_threads),
             _BARRIER(n_steps * (n_threads - 1)),
         ]
+    bin_bytes, paged_bytes = n_rows * width, 0.0
+    if machine.is_gpu:
+        paged_bytes = max(bin_bytes - bytes_for_bins(n_rows, n_outputs, machine.capacity), 0)
+        n_reads = n_trees * params.row_fraction * (1 + _SUMMED_FRACTION * depth)
+        growth += [_PAGED_BYTE(n_reads * paged_bytes)] if paged_bytes else []
     if is_distributed:
         n_words = n_trees * _HISTOGRAMS_PER_LEAF * n_leaves * n_bins * 2
-        growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]
-        growth += overheads.allreduce(n_steps + n_rounds * (1 + stops_early), 8 * n_words, machine)
+        n_sums = n_steps + n_rounds * (1 + stops_early)
+        if machine.is_thread and params.loss not in _REFITTED_LOSSES:
+            growth += overheads.peer_allreduce(n_sums, 8 * n_words, machine)
+        else:
+            growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]
+            growth += overheads.allreduce(n_sums, 8 * n_words, machine)
     phases = {
         "plan": overheads.validation(data.n_rows),
         "divide rows": [_HELD_OUT_ROW(data.n_rows * stops_early)],
         **binning_phases(data, machine, int(params.max_bins), stays_sparse),
         "boost": growth,
     }
-    state_bytes = n_rows * (width + 20 + 24 * n_outputs)
+    kept_bytes = state_bytes(n_rows, n_outputs) + bin_bytes - paged_bytes
     copied_bytes = overheads.copied_bytes(machine.local_part(data), machine)
     block_bytes = overheads.block_bytes(copied_bytes, machine) / 2
-    return Work(phases, state_bytes + block_bytes, histogram_bytes + n_rows * width)
+    return Work(phases, kept_bytes + block_bytes, histogram_bytes + bin_bytes)
 
 
 def _between_trees(

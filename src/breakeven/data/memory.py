@@ -19,7 +19,7 @@ from breakeven.data.dtypes import kernel_dtype
 from breakeven.data.source import BLOCK_BYTES
 from breakeven.data.unpack import ChunkedColumns, unpack_chunks
 from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
-from breakeven.utils.config import settings
+from breakeven.utils.config import plannable_gpu_bytes, settings
 from breakeven.utils.limits import available_memory
 
 # A call counts on this much host memory, however little is reported to be free.
@@ -150,8 +150,7 @@ class GpuMemory(Memory):
 
     @cached_property
     def capacity(self) -> int:
-        free = self.gpu.cuda.free_bytes()
-        return min(free, settings().gpu_memory_limit or free)
+        return plannable_gpu_bytes(self.gpu.cuda.free_bytes())
 
     def to_device(self, array: HostArray) -> GpuArray:
         return self.transfers.upload(array)

@@ -34,7 +34,7 @@ from breakeven.planner.choice import requested_device
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.config import config, n_threads
+from breakeven.utils.config import n_threads, override_settings
 from breakeven.utils.threads import run_concurrently
 
 
@@ -93,7 +93,7 @@ class _TrialRunner:
         self._settings: dict[str, Any] = {
             "device": f"cuda:{memory.gpu_index}" if self._gpu else "cpu",
             "n_threads": max(n_threads() // self.n_at_once, 1),
-            "gpu_memory_limit": memory.capacity // self.n_at_once,
+            "gpu_memory_share": memory.capacity // self.n_at_once,
             "progress": False,
         }
 
@@ -140,7 +140,7 @@ class _TrialRunner:
         cache, y, options, eval_data = prepared
         if getattr(model, "random_state", 0) is None:
             model.random_state = self._seed
-        with config(**self._settings), cache.activate(), ExitStack() as stack:
+        with override_settings(**self._settings), cache.activate(), ExitStack() as stack:
             if self._gpu:
                 stack.enter_context(self._gpu.cuda.activate())
                 stack.enter_context(self._gpu.own_stream())

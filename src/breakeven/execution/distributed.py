@@ -188,16 +188,17 @@ class DistributedFit:
         task_range = edges[rank], edges[rank + 1]
         task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
         device = "cuda" if is_gpu_list(self._request) else self._request
-        limit = settings().gpu_memory_limit
+        share = None
         if worker.assigned_gpu:
-            device, limit = worker.assigned_gpu.device, worker.assigned_gpu.free_bytes
+            device, share = worker.assigned_gpu.device, worker.assigned_gpu.free_bytes
             # Nothing is pickled for a thread, so it gets a copy. A search clones its own models.
             task = task if job.needs_whole_input else deepcopy(task)
         config = WorkerConfig(
             address=worker.address,
             device="cpu" if worker.address in self._failed_gpus else device,
             n_threads=min(worker.threads, job.max_threads or worker.threads),
-            gpu_memory_limit=limit,
+            gpu_memory_limit=settings().gpu_memory_limit,
+            gpu_memory_share=share,
             max_process_bytes=worker.max_bytes,
             sklearn_config=sklearn.get_config(),
         )

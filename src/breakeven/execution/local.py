@@ -14,6 +14,7 @@ from breakeven.cpu.blas import blas_threads
 from breakeven.cuda.cupy_api import is_fault
 from breakeven.cuda.errors import GpuUnavailableError
 from breakeven.cuda.gpu import Gpu, start_gpu
+from breakeven.cuda.memory_cap import cap_for_call, current_cap
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.prepared import to_dense
@@ -167,7 +168,9 @@ class _Call:
             gpu = start_gpu(index)
             self._phases[START_UP] = self._unaccounted()
             # A call that returns arrays stays on the stream where the caller will use them.
-            with gpu.in_use(), nullcontext() if job.result_bytes_per_row else gpu.own_stream():
+            stream = nullcontext() if job.result_bytes_per_row else gpu.own_stream()
+            with gpu.in_use(), cap_for_call(gpu), stream:
+                self._check_limit()
                 outcome = self.run_on(gpu, task, self._choice.reason)
         except HostMemoryError:
             raise
@@ -175,9 +178,12 @@ class _Call:
             sizes = f"on {format_bytes(job.data.n_bytes)} of input ({str(error).rstrip('.')})"
             if request == "auto":
                 return f"the GPU ran out of memory {sizes}"
+            advice = "Free some, stream the input with config(gpu_memory_limit=...)"
+            if limit := settings().gpu_memory_limit:
+                advice = f"Raise gpu_memory_limit from {format_bytes(limit)}"
             raise MemoryError(
-                f"{name.replace('the', 'The')} ran out of memory {sizes}. Free some, stream the "
-                "input with config(gpu_memory_limit=...), or use device='auto'."
+                f"{name.replace('the', 'The')} ran out of memory {sizes}. {advice}, or use "
+                "device='auto'."
             ) from None
         except GpuUnavailableError as error:
             if request == "auto":
@@ -192,6 +198,12 @@ class _Call:
             raise GpuUnavailableError(cause) from error
         gpu.is_warm = True
         return outcome
+
+    def _check_limit(self) -> None:
+        """Refuse a call that would pass the cap before it has spent any time."""
+        cap, estimate = current_cap(), self._choice.gpu
+        if cap and estimate and estimate.min_bytes > cap.n_bytes:
+            raise MemoryError(f"the call needs about {format_bytes(estimate.min_bytes)}")
 
     def fall_back(self, task: Callable[[Context], T], cause: str) -> tuple[T, Report]:
         history.record_fault(cause)

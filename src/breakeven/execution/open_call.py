@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from breakeven.cpu.blas import blas_threads
+from breakeven.cuda import memory_cap
 from breakeven.cuda.gpu import Gpu
 from breakeven.data.memory import GpuMemory
 from breakeven.data.source import Source
@@ -34,6 +35,7 @@ class OpenCall(Generic[State]):
     ) -> None:
         def task(context: Context) -> State:
             self.context, self._gpu = context, getattr(context.memory, "gpu", None)
+            self._cap = memory_cap.current_cap()
             if isinstance(context.memory, GpuMemory):
                 # The state's arrays belong to one stream, so no other call may borrow that.
                 self._stream = context.memory.gpu.borrow_stream()
@@ -65,7 +67,7 @@ class OpenCall(Generic[State]):
 
     def close(self) -> None:
         """Release the state, and tell the planner how long the steps took."""
-        del self.state
+        del self.state, self._cap
         if self._gpu:
             with self._gpu.in_use():  # Its end gives the free memory back to the driver.
                 return
@@ -77,5 +79,6 @@ class OpenCall(Generic[State]):
         with ExitStack() as stack:
             if self._gpu:
                 stack.enter_context(self._gpu.cuda.activate())
+                stack.enter_context(memory_cap.resumed(self._cap))
                 stack.enter_context(self._gpu.cuda.on_stream(self._stream))
             yield

@@ -34,6 +34,7 @@ class WorkerConfig(NamedTuple):
     device: str
     n_threads: int
     gpu_memory_limit: int | None
+    gpu_memory_share: int | None
     max_process_bytes: float
     sklearn_config: dict[str, Any]
 
@@ -109,6 +110,7 @@ def _configured(config: WorkerConfig) -> Iterator[None]:
         assigned_gpu=config.device if config.device.startswith("cuda") else "cuda",
         n_threads=config.n_threads,
         gpu_memory_limit=config.gpu_memory_limit,
+        gpu_memory_share=config.gpu_memory_share,
         max_process_bytes=config.max_process_bytes,
         progress=False,
     )

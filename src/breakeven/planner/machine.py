@@ -13,7 +13,7 @@ from breakeven.distributed.workers import Link
 from breakeven.planner.cards import UNKNOWN
 from breakeven.planner.rates import Rates, rates_for
 from breakeven.planner.work import Amount, DataSummary
-from breakeven.utils.config import n_threads, settings
+from breakeven.utils.config import n_threads, plannable_gpu_bytes
 
 # A CUDA context takes about this much of a GPU's memory when it starts.
 _CONTEXT_BYTES = 600e6
@@ -97,5 +97,4 @@ def card_specs(index: int, bus_id: str | None = None) -> GpuSpecs:
 
 
 def _gpu_with(rates: Rates, free_bytes: float) -> Machine:
-    capacity = min(free_bytes, settings().gpu_memory_limit or free_bytes)
-    return Machine(rates, n_threads(), max(capacity, 0))
+    return Machine(rates, n_threads(), plannable_gpu_bytes(free_bytes))

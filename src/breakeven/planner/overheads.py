@@ -43,6 +43,9 @@ _SENT_BYTE = Operation("sending between workers", serial=2e-9)
 _THREAD_START = Operation("starting a thread for each GPU", serial=2e-3)
 _THREAD_MESSAGE = Operation("waiting for other GPUs", serial=1e-4)
 _COPIED_BYTE = Operation("copying between the GPUs' threads", serial=3e-10)
+_PEER_COPY = Operation("starting copies between GPUs", serial=4e-5)
+# The planner does not know of NVLink, so this is half the rate of the bus, as through the host.
+_PEER_BYTE = Operation("copying between GPUs", gpu=4e-11, bound=Bound.BUS)
 
 
 def gpu_start_up(has_context: bool) -> list[Amount]:
@@ -110,6 +113,12 @@ def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
         return []
     n_hops = (machine.n_workers - 1).bit_length()
     return _messages(n_calls * n_hops, n_bytes * n_hops, machine)
+
+
+def peer_allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """Count all-reduces between one process's GPUs, which go up a binomial tree and down again."""
+    n_hops = 2 * (machine.n_workers - 1).bit_length()
+    return [_PEER_COPY(n_calls * n_hops), _PEER_BYTE(n_bytes * n_hops)]
 
 
 def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:

@@ -24,9 +24,11 @@ class Settings:
     client: Any = None
     n_workers: int | None = None
     assigned_gpu: str | None = None  # Once a call has chosen from a list of GPUs, this replaces it.
+    gpu_memory_share: int | None = None  # A search's fit or a worker plans with no more than this.
     max_process_bytes: float = math.inf  # A Dask worker's memory limit sets this.
 
 
+_PLANNED_FRACTION = 0.9
 _DEVICE = re.compile(r"auto|cpu|cuda(:all|:[0-9]+(,[0-9]+)*)?")
 _settings = ContextVar("breakeven.settings", default=Settings())  # noqa: B039 (frozen)
 
@@ -39,6 +41,12 @@ def settings() -> Settings:
 def n_threads() -> int:
     """The number of CPU threads that a call may use."""
     return settings().n_threads or min(usable_cores(), openmp_limit())
+
+
+def plannable_gpu_bytes(free_bytes: float) -> int:
+    """The memory that a call may plan with. A limit keeps a margin for what plans leave out."""
+    limit, share = settings().gpu_memory_limit or math.inf, settings().gpu_memory_share or math.inf
+    return int(max(min(free_bytes, _PLANNED_FRACTION * limit, share), 0))
 
 
 def context_for_thread() -> Context:
@@ -95,7 +103,7 @@ def config(
         CPU threads a call may use. The default is every core this process is allowed, within
         `OMP_NUM_THREADS` and `threadpool_limits`, and on a cluster each worker's own threads.
     gpu_memory_limit : int or str
-        GPU memory a call may plan to use, in bytes or as "8GB". Larger data is streamed.
+        The most GPU memory for a call's arrays, in bytes or as "8GB". Larger data is streamed.
     progress : bool
         Whether long reads and fits show a progress bar in a terminal or notebook.
     client : distributed.Client

@@ -45,7 +45,8 @@ class CudaForestBackend:
 
     def batch_size(self, n_remaining: int) -> int:
         n_fitting = self._free_bytes / self._tree_bytes
-        if n_fitting < n_remaining and settings().gpu_memory_limit and not self._has_reserved:
+        is_limited = settings().gpu_memory_limit or settings().gpu_memory_share
+        if n_fitting < n_remaining and is_limited and not self._has_reserved:
             # Give CuPy's pool one block to divide, or it would keep every batch's odd sizes.
             self._memory.xp.empty(int(max(self._free_bytes, 0)), np.uint8)
             self._has_reserved = True
