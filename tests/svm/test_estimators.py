@@ -15,6 +15,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import breakeven as be
 from breakeven.svm import batches
+from breakeven.svm.model import SvmModel
+from tests.search.helpers import record_calls
 from tests.svm.samples import (
     ESTIMATORS,
     assert_same_solution,
@@ -207,3 +209,21 @@ def test_explain_predicts_quadratic_growth(emulated_card):
     assert be.explain(be.SVC(), *blobs()).device == "cpu"
     small, large = (be.explain(be.SVR(), (n, 100)).phases["cpu"]["solve"] for n in (10**4, 10**5))
     assert 50 < large / small < 150
+
+
+@pytest.mark.parametrize("model", [be.SVC(C=30), be.SVC(C=3, gamma=2), be.OneClassSVM(gamma=1)])
+def test_classes_near_a_boundary_are_those_of_float64(model, monkeypatch):
+    """Bisection puts rows far closer to the boundary than float32 can resolve."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 4))
+    model.set_params(device="cpu").fit(X, X[:, 0] * X[:, 1] + rng.normal(size=len(X)) > 0)
+    is_above = model.decision_function(X) > 0
+    low, high = X[~is_above][:300], X[is_above][:300]
+    for _ in range(30):
+        middle = (low + high) / 2
+        is_above = model.decision_function(middle)[:, None] > 0
+        low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+    rows = np.vstack([low, high, X, np.full((1, 4), 1e30)])
+    rough_calls = record_calls(monkeypatch, SvmModel, "_evaluate_signs")
+    assert ((model.predict(rows) > 0) == (model.decision_function(rows) > 0)).all()
+    assert len(rough_calls) == 1

@@ -30,9 +30,9 @@ def cache_shapes(monkeypatch):
     """Record the slots and the rows of each kernel cache that is made."""
     shapes, make = [], KernelCache.__init__
 
-    def record(cache, points, n_slots, is_full):
+    def record(cache, points, n_slots, is_full, space=None):
         shapes.append((n_slots, len(points)))
-        make(cache, points, n_slots, is_full)
+        make(cache, points, n_slots, is_full, space)
 
     monkeypatch.setattr(KernelCache, "__init__", record)
     return shapes

@@ -18,7 +18,7 @@ FLOPS_PER_SCATTER = 100
 # The kernel cache may take this fraction of the memory that the data leaves.
 CACHE_FRACTION = 0.6
 # Other processes may want the host's memory, and a larger ring of recent rows gains little.
-MAX_HOST_CACHE_BYTES, MAX_RING_BYTES = 2 << 30, 8 << 30
+_MIN_HOST_LIMIT, _HOST_BYTES_PER_THREAD, MAX_RING_BYTES = 2 << 30, 1 << 29, 8 << 30
 # If no more variables than this share a row, most of a full cache would never be read.
 _MAX_USES_FOR_RING = 2
 # That waste does not matter below this many flops, on the CPU and on a GPU.
@@ -58,6 +58,11 @@ _MIN_VALUES_PER_THREAD = 1 << 17
 _ROWS_PER_READ = 32  # Reading a support vector takes as long as multiplying it by this many rows.
 
 
+def max_host_cache_bytes(n_threads: int, free_bytes: float) -> float:
+    """A fit that has many of the host's cores may take more of its memory too."""
+    return max(min(_HOST_BYTES_PER_THREAD * n_threads, free_bytes / 4), _MIN_HOST_LIMIT)
+
+
 def full_cache_pays(uses_per_row: float, gram_flops: float, is_gpu: bool) -> bool:
     """Whether to compute the whole Gram matrix, if it fits, and not just the rows that are read."""
     return uses_per_row > _MAX_USES_FOR_RING or gram_flops < _NEGLIGIBLE_FLOPS[is_gpu]
@@ -84,7 +89,9 @@ class SvmTrainingCost(NamedTuple):
         data_bytes = overheads.copied_bytes(data, machine) + points_bytes
         max_cache_bytes = CACHE_FRACTION * max(machine.capacity - data_bytes, 0)
         if not machine.is_gpu:
-            max_cache_bytes = min(max_cache_bytes, MAX_HOST_CACHE_BYTES)
+            max_cache_bytes = min(
+                max_cache_bytes, max_host_cache_bytes(machine.threads, machine.capacity)
+            )
         solving, solver_bytes = self._solve(data, machine, max_cache_bytes)
         n_returned = _SUPPORT_FRACTION * data.n_stored
         download = overheads.download(8 * n_returned * machine.is_gpu)

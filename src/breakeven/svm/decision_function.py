@@ -12,7 +12,7 @@ from breakeven.svm.cuda import decision_function as cuda
 from breakeven.svm.kernel_cache import KernelCache
 from breakeven.svm.kernel_functions import KernelParams
 from breakeven.svm.one_vs_one import pair_table
-from breakeven.svm.points import Points
+from breakeven.svm.points import DensePoints, Points
 from breakeven.svm.structs import QueryRows, SupportVectors
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 
@@ -49,6 +49,11 @@ class DecisionFunction:
             return out
         columns = memory.to_device(np.arange(len(vectors), dtype=np.int32))
         support = self._upload(columns, vectors.sq_norms, memory)
+        is_fused = memory.gpu_index is None and cpu.has_enough_queries(len(queries))
+        if is_fused and isinstance(queries, DensePoints) and isinstance(vectors, DensePoints):
+            matrices = vectors.matrix, queries.matrix
+            cpu.add_dense_terms(self.kernel, support, *matrices, queries.sq_norms, out)
+            return out
         max_bytes = memory.block_bytes if memory.gpu_index is not None else _MAX_HOST_TILE_BYTES
         height = min(max(max_bytes // vectors.sq_norms.nbytes, 1), len(queries))
         tile = xp.empty((height, len(vectors)), vectors.dtype)

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.matrix import MatrixSource
-from breakeven.data.memory import GpuMemory, Memory
+from breakeven.data.memory import GpuMemory, HostMemory, Memory
 from breakeven.data.source import Source
 from breakeven.execution.local import Context
 from breakeven.svm.decision_function import DecisionFunction
@@ -27,6 +27,9 @@ _CentredVectors: TypeAlias = tuple[HostArray | None, Points]
 
 # Predicting in float32 may change a decision value by this fraction of the tolerance.
 _ROUNDING_FRACTION = 0.1
+# A sign is trusted if its value is this many times the estimated error. Where that is too much of
+# the margin, many rows would be evaluated twice.
+_SIGN_SAFETY, _MAX_DOUBT, _MIN_ROUGH_ROWS = 32, 0.05, 64
 _MAX_KEPT_FRACTION = 0.01  # of a GPU's free memory, for one model's vectors
 _WORDS_PER_DECISION = 8  # the value itself, and the temporary arrays of postprocessing
 _STORED_KERNEL_KEYS = "shape", "degree", "gamma", "coef0"  # the fields of `KernelParams` on disk
@@ -75,17 +78,28 @@ class SvmModel:
         return self.vectors is not None and kernel_type == KernelType.LINEAR
 
     def predict(
-        self, context: Context, postprocess: Postprocess, n_columns: int, dtype: DType
+        self,
+        context: Context,
+        postprocess: Postprocess,
+        n_columns: int,
+        dtype: DType,
+        reads_only_signs: bool = False,
     ) -> Array:
         """Evaluate and postprocess the decision function, block by block on the device."""
         memory = context.memory
 
         def fill(out: Array) -> None:
             centre, vectors = self._prepare_vectors(memory, exact_float_dtype(context.source.dtype))
+            is_slow = memory.gpu_index is None and vectors.dtype == FLOAT64
             for rows, block in self._load_blocks(context.source, memory):
-                queries = block.to_points(np.arange(block.source.n_rows), centre, vectors.dtype)
+                n_rows = block.source.n_rows
+                if reads_only_signs and is_slow and n_rows >= _MIN_ROUGH_ROWS and self._rough:
+                    values = self._evaluate_signs(block, centre, vectors, *self._rough)
+                else:
+                    queries = block.to_points(np.arange(n_rows), centre, vectors.dtype)
+                    values = self._evaluate(queries, vectors)
                 with memory.output_buffer(out[rows]) as part:
-                    memory.xp.copyto(part, postprocess(memory.xp, self._evaluate(queries, vectors)))
+                    memory.xp.copyto(part, postprocess(memory.xp, values))
 
         with context.phase("predict"):
             return context.result(n_columns, dtype, fill)
@@ -113,6 +127,30 @@ class SvmModel:
             raise ValueError("The kernel overflows on these rows of X. Scale them as for the fit.")
         return values
 
+    def _evaluate_signs(
+        self,
+        block: SvmFeatures,
+        centre: HostArray | None,
+        exact: Points,
+        rough: Points,
+        doubt: float,
+    ) -> HostArray:
+        """Evaluate in float32, and again in float64 the rows with a value within `doubt` of 0."""
+        queries = block.to_points(np.arange(block.source.n_rows), centre, FLOAT32)
+        values = self.decision_function.evaluate(queries, rough)
+        is_sure = (abs(values).min(axis=1) > doubt) & np.isfinite(queries.sq_norms)
+        if len(rows := np.flatnonzero(~is_sure)):
+            values[rows] = self._evaluate(block.to_points(rows, centre, FLOAT64), exact)
+        return values
+
+    @cached_property
+    def _rough(self) -> tuple[Points, float] | None:
+        """The vectors in float32 on the host, and a safe bound on the error, if it is small."""
+        if self.decision_function.kernel.kernel_type != KernelType.RBF or not len(self.support):
+            return None
+        points, error = self._in_float32(self._load_features(HostMemory()))
+        return (points, _SIGN_SAFETY * error) if _SIGN_SAFETY * error < _MAX_DOUBT else None
+
     def _prepare_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
         if self.vectors is None or not self.vectors.shape[0]:
             sq_norms = memory.xp.zeros(len(self.support))
@@ -132,15 +170,24 @@ class SvmModel:
 
     def _load_vectors(self, memory: Memory, input_dtype: DType) -> _CentredVectors:
         """Make points of the vectors: in float32 if the input is, and the kernel allows it."""
-        features = load_features(MatrixSource(self.vectors), memory, is_sparse=self._is_sparse)
-        kernel, rows = self.decision_function.kernel, np.arange(self.vectors.shape[0])
-        centre = features.centre if kernel.kernel_type == KernelType.RBF else None
-        if input_dtype == FLOAT32 and kernel.kernel_type == KernelType.RBF:
-            points = features.to_points(rows, centre, FLOAT32)
-            error = kernel.rounding_error(points.max_dot, FLOAT32) * self._max_coefficient_norm
-            if kernel.suits_float32(points.max_dot) and error < _ROUNDING_FRACTION * self.tolerance:
+        features = self._load_features(memory)
+        is_rbf = self.decision_function.kernel.kernel_type == KernelType.RBF
+        centre = features.centre if is_rbf else None
+        if input_dtype == FLOAT32 and is_rbf:
+            points, error = self._in_float32(features)
+            if error < _ROUNDING_FRACTION * self.tolerance:
                 return centre, points
-        return centre, features.to_points(rows, centre, FLOAT64)
+        return centre, features.to_points(np.arange(self.vectors.shape[0]), centre, FLOAT64)
+
+    def _load_features(self, memory: Memory) -> SvmFeatures:
+        return load_features(MatrixSource(self.vectors), memory, is_sparse=self._is_sparse)
+
+    def _in_float32(self, features: SvmFeatures) -> tuple[Points, float]:
+        """Return an RBF model's centred vectors, and an estimate of a decision value's error."""
+        kernel = self.decision_function.kernel
+        points = features.to_points(np.arange(features.source.n_rows), features.centre, FLOAT32)
+        error = kernel.rounding_error(points.max_dot, FLOAT32) * self._max_coefficient_norm
+        return points, error if kernel.suits_float32(points.max_dot) else np.inf
 
     def _load_blocks(self, source: Source, memory: Memory) -> Iterator[tuple[slice, SvmFeatures]]:
         """Yield the input in blocks of rows, each in the same form as the vectors."""

@@ -22,6 +22,7 @@ from breakeven.svm.kernel_cache import KernelCache
 from breakeven.svm.params import TrainingSet
 from breakeven.svm.points import Points
 from breakeven.utils.arrays import Array, DType, HostArray
+from breakeven.utils.config import n_threads
 from breakeven.utils.units import format_bytes
 
 # A batch's state may take this fraction of the memory that the data leaves, up to the limit.
@@ -50,20 +51,27 @@ class SvmWorkspace:
         self._point_of_row = _invert(samples.rows, features.source.n_rows)
         self._is_gpu = features.memory.gpu_index is not None
         spare_bytes = features.memory.capacity - features.n_bytes - self.points.n_bytes
-        host_limit = max(cost.MAX_HOST_CACHE_BYTES, data.cache_size * 2**20)
+        host_limit = max(
+            cost.max_host_cache_bytes(n_threads(), spare_bytes), data.cache_size * 2**20
+        )
         limit = math.inf if self._is_gpu else host_limit
         self._cache_bytes = int(min(cost.CACHE_FRACTION * spare_bytes, limit))
         self._batch_bytes = min(int(_BATCH_FRACTION * spare_bytes), _MAX_BATCH_BYTES)
         self._may_shrink = self.points.n_bytes <= _SHRINKING_FRACTION * spare_bytes
         self._full_cache: KernelCache | None = None  # of all the points, only during `solve`
+        self._space: HostArray | None = None  # Submatrices share it, as new pages are slow to get.
 
     def solve(self, chains: list[WarmStartChain]) -> Iterator[BatchResult]:
         """Solve all the chains' problems, and yield the results batch by batch."""
         try:
-            for indices, submatrix_chains in self._split_into_submatrices(chains):
+            submatrices = list(self._split_into_submatrices(chains))
+            if len(submatrices) > 1 and not self._is_gpu:
+                dtype = self.points.dtype
+                self._space = np.empty(max(self._cache_bytes, 0) // dtype.itemsize, dtype)
+            for indices, submatrix_chains in submatrices:
                 yield from self._solve_submatrix(indices, submatrix_chains)
         finally:
-            self._full_cache = None
+            self._full_cache = self._space = None
 
     def evaluate(
         self, function: DecisionFunction, support_rows: HostArray, queries: HostArray | Points
@@ -92,11 +100,15 @@ class SvmWorkspace:
             first_rows = samples.rows.take(samples.class_starts[:-1], mode="clip")
             group_of_class = np.searchsorted(bounds, self._point_of_row[first_rows], "right") - 1
             group_pairs = group_of_class[tasks[0].class_pairs[problems]]
+            # A group's inner problems can use the matrix that it shares with a neighbour.
+            firsts = np.minimum(group_pairs[:, 0], len(bounds) - 3)
+            is_inner = group_pairs[:, 0] == group_pairs[:, 1]
+            group_pairs[is_inner] = np.c_[firsts, firsts + 1][is_inner]
             for pair in np.unique(group_pairs, axis=0):
                 is_served = (group_pairs == pair).all(axis=1)
                 by_groups[tuple(pair)].append(WarmStartChain(tasks, problems[is_served]))
         for pair, served in by_groups.items():
-            yield np.concatenate([np.arange(*bounds[i : i + 2]) for i in sorted({*pair})]), served
+            yield np.concatenate([np.arange(*bounds[i : i + 2]) for i in pair]), served
 
     def _solve_submatrix(
         self, indices: HostArray | None, chains: list[WarmStartChain]
@@ -123,14 +135,14 @@ class SvmWorkspace:
         n_rows, row_bytes = len(points), points.sq_norms.nbytes
         pays = cost.full_cache_pays(uses_per_row, n_rows**2 * points.flops_per_dot, self._is_gpu)
         if pays and n_rows * row_bytes <= self._cache_bytes:
-            return KernelCache(points, n_rows, is_full=True)
+            return KernelCache(points, n_rows, is_full=True, space=self._space)
         n_slots = min(min(self._cache_bytes, cost.MAX_RING_BYTES) // row_bytes, n_rows)
         if n_slots < (min_slots := min(_MIN_SET_SIZES[self._is_gpu], n_rows)):
             raise MemoryError(
                 f"An SVM on {n_rows:,} rows needs {format_bytes(min_slots * row_bytes)} for its "
                 f"cache, and X leaves {format_bytes(max(self._cache_bytes, 0))}."
             )
-        return KernelCache(points, n_slots, is_full=False)
+        return KernelCache(points, n_slots, is_full=False, space=self._space)
 
     def _working_set_size(self, n_variables: int, cache: KernelCache) -> int:
         """Choose a power of two. A larger set needs fewer rounds, but its matrix is its square."""

@@ -46,7 +46,13 @@ class SvmClassifier(ClassifierMixin, SupportVectorMachine):
         check_is_fitted(self)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        indices = self._evaluate(X, self._to_class_indices, n_columns=1, dtype=np.dtype(np.int64))
+        indices = self._evaluate(
+            X,
+            self._to_class_indices,
+            reads_only_signs=not self.break_ties,
+            n_columns=1,
+            dtype=np.dtype(np.int64),
+        )
         return decode_labels(indices[:, 0], self.classes_)
 
     @lazy_for_dask

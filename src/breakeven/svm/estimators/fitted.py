@@ -95,7 +95,12 @@ class FittedSvm(Estimator):
         return source
 
     def _evaluate(
-        self, X: Any, postprocess: Postprocess, n_columns: int, dtype: DType = FLOAT64
+        self,
+        X: Any,
+        postprocess: Postprocess,
+        n_columns: int,
+        dtype: DType = FLOAT64,
+        reads_only_signs: bool = False,
     ) -> Array:
         """Evaluate the decision function, and postprocess it into `n_columns` on the device."""
         if self._predict_eval_set is not None:
@@ -108,7 +113,7 @@ class FittedSvm(Estimator):
             )
 
         def task(context: Context) -> Array:
-            return self._model.predict(context, postprocess, n_columns, dtype)
+            return self._model.predict(context, postprocess, n_columns, dtype, reads_only_signs)
 
         job = self._prediction_job(DataSummary.from_source(source), n_columns * dtype.itemsize)
         return self._run_prediction(task, source, job)

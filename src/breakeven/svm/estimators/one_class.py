@@ -61,7 +61,9 @@ class OneClassSVM(OutlierMixin, SupportVectorMachine):
     @lazy_for_dask
     def predict(self, X: Any) -> Array:
         """Predict 1 for a row inside the boundary, and -1 for a row outside."""
-        return self._evaluate(X, _inside_or_outside, n_columns=1, dtype=np.dtype(np.intp))[:, 0]
+        return self._evaluate(
+            X, _inside_or_outside, reads_only_signs=True, n_columns=1, dtype=np.dtype(np.intp)
+        )[:, 0]
 
     @lazy_for_dask
     def decision_function(self, X: Any) -> Array:
