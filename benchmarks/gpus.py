@@ -5,13 +5,15 @@ from one GPU's output, relative to that output's largest value.
 """
 
 from functools import cache, partial
+from unittest import mock
 
 import numpy as np
 from sklearn.base import clone
 
 import breakeven as be
 from benchmarks import workloads
-from benchmarks.harness import NO_TARGET, OURS, Case, has_gpu, speedup
+from benchmarks.harness import NO_TARGET, OURS, Case, Metric, has_gpu, speedup
+from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.cuda import cupy_api
 
 ONE = "one GPU"
@@ -27,7 +29,7 @@ def cases():
     yield case("forest, table(1000000, 28)", forest, *workloads.table(1_000_000, 28), 0, 1.2)
     search = be.GridSearchCV(be.SVC(), SVM_GRID)
     yield case("SVM grid, clusters(36_000)", search, *workloads.clusters(36_000), 1e-3, 1.2)
-    booster = be.HistGradientBoostingClassifier(early_stopping=False)
+    booster = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
     yield case("boosting, table(10000000, 100)", booster, *workloads.table(10**7, 100), 0, 1.4)
 
 
@@ -40,17 +42,32 @@ def case(label, model, X, y, tolerance, max_slowdown, min_speedup=None):
         with be.config(device=device, n_workers=n_workers):
             return clone(model).fit(X, y)
 
-    def output(fitted):
-        if hasattr(fitted, "cv_results_"):
-            return fitted.cv_results_["mean_test_score"]
-        return (fitted.transform if isinstance(fitted, be.PCA) else fitted.predict_proba)(X[:1000])
-
     calls = {OURS: partial(fit, device, n_ranks), ONE: partial(fit, "cuda", 1)}
-    expected = cache(lambda: output(calls[ONE]()))
+    expected = cache(lambda: output_of(calls[ONE](), X))
 
     def error(fitted):
-        return np.abs(output(fitted) - expected()).max() / np.abs(expected()).max()
+        return np.abs(output_of(fitted, X) - expected()).max() / np.abs(expected()).max()
 
     factor = min_speedup if n_gpus > 1 else 1 / max_slowdown
     name = f"{n_ranks} ranks on {n_gpus} GPU{'s' * (n_gpus > 1)}, {label}"
-    return Case(name, calls, error, tolerance, speedup(factor, ONE) if factor else NO_TARGET)
+    target, metrics = speedup(factor, ONE) if factor else NO_TARGET, {}
+    if isinstance(model, be.HistGradientBoostingClassifier):
+        metrics["sums a tree"] = Metric(
+            lambda: count_sums(calls[OURS]) / n_ranks / model.max_iter, 8
+        )
+    return Case(name, calls, error, tolerance, target, metrics=metrics)
+
+
+def output_of(fitted, X):
+    if hasattr(fitted, "cv_results_"):
+        return fitted.cv_results_["mean_test_score"]
+    names = (n for n in ("transform", "predict_proba", "decision_function") if hasattr(fitted, n))
+    return getattr(fitted, next(names))(X[:1000])
+
+
+def count_sums(call):
+    """Count the all-reduces of all ranks."""
+    real = PeerCopyReducer.allreduce
+    with mock.patch.object(PeerCopyReducer, "allreduce", autospec=True, side_effect=real) as spy:
+        call()
+    return spy.call_count
