@@ -64,7 +64,7 @@ def test_a_fit_that_cannot_keep_to_the_limit_is_refused_before_it_starts(limit, 
 
 LARGE = {
     "boosting": (be.HistGradientBoostingClassifier(max_iter=2, random_state=0), 1_000_000),
-    "forest": (be.RandomForestClassifier(24, random_state=0), 150_000),
+    "forest": (be.RandomForestClassifier(40, random_state=0), 150_000),
     "PCA": (be.PCA(3), 1_000_000),
     "TruncatedSVD": (be.TruncatedSVD(3), 1_000_000),
     "LinearSVC": (be.LinearSVC(), 1_000_000),
@@ -86,7 +86,7 @@ def test_a_large_call_gives_the_same_result_within_the_limit(real_card, name):
         return getattr(model, method if name != "forest" else "predict_proba")(X)
 
     model, n_rows = LARGE[name]
-    X, y = workloads.decaying(n_rows, 200)
+    X, y = workloads.decaying(n_rows, 30 if name == "forest" else 200)
     with be.config(device="cuda"):
         expected = output(clone(model).fit(X, y))
         with be.config(gpu_memory_limit="200MB"):

@@ -77,7 +77,8 @@ class LocalRunner:
 
         def read() -> Array:
             raw = self._raw if self._history is None else self._history.reshape(-1, n_rows)
-            return self.memory.xp.take(raw, indices, axis=1).reshape(-1, n_outputs, len(rows))
+            shape = len(raw) // n_outputs, n_outputs, len(rows)
+            return self.memory.xp.take(raw, indices, axis=1).reshape(shape)
 
         return read
 

@@ -1,6 +1,6 @@
 """The transport between threads of one process, each of which drives a GPU.
 
-A message is copied as it is sent. Workers then share no state, just as on a cluster.
+A message to a worker is copied as it is sent, so that workers share no state, as on a cluster.
 """
 
 import traceback
@@ -51,7 +51,7 @@ class ThreadCommunicator(WorkerCommunicator):
     def send_to_client(self, message: Any) -> None:
         if self._mailboxes.cancelled.is_set():
             raise CancelledError
-        self._mailboxes.to_client.put((self.rank, deepcopy(message)))
+        self._mailboxes.to_client.put((self.rank, message))
 
     def run_program(self, program: WorkerProgram) -> None:
         """Run the program, and hand its outcome to the client. Its warnings are shown directly."""
