@@ -1,11 +1,13 @@
 """The automatic models beside CatBoost, tuned LightGBM and FLAML, on real data.
 
 The recipes were chosen on the first, third, fifth and so on of `DATA_SETS`. This suite reports the
-others. Each is fitted on two thirds of its rows, and scored on the rest by log loss or RMSE.
+others. Each is fitted on two thirds of its rows, and scored on the rest by log loss or RMSE. A few
+extreme rows can decide an RMSE, so a regression set is scored on each third in turn.
 """
 
 import warnings
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -54,7 +56,7 @@ def against_catboost(device):
 def against_flaml():
     parameters = {"effort": "best", "time_limit": FLAML_SECONDS, "device": "cpu"}
     peer = partial(auto_peers.flaml_automl, seconds=FLAML_SECONDS)
-    sets = _compare(_splits(), parameters, "FLAML", peer)
+    sets = _compare(_splits(n_regression_splits=1), parameters, "FLAML", peer)
     name = f'"best" over FLAML, at {FLAML_SECONDS} s each: loss, mean of {len(sets)} sets'
     longest = max(own["seconds"] for own in sets.values()) / FLAML_SECONDS
     figures = [figure(name, _geometric_mean(_ratios(sets)[0]), 1)]
@@ -66,7 +68,7 @@ def against_optuna():
         n_classes = len(set(training.y)) if auto_peers.has_classes(training.y) else 0
         return len(training.y) + len(test.y) <= MAX_OPTUNA_ROWS and n_classes <= MAX_OPTUNA_CLASSES
 
-    splits = ((name, split) for name, split in _splits() if is_small(*split))
+    splits = ((name, own) for name, own in _splits() if is_small(*own[0]))
     sets = _compare(
         splits, {"effort": "best", "device": "cpu"}, "Optuna", auto_peers.tuned_lightgbm
     )
@@ -115,38 +117,46 @@ def on_the_gpu():
     return _result(figures, seconds=seconds)
 
 
-def _splits(data_sets=REPORTED_SETS):
+def _splits(data_sets=REPORTED_SETS, n_regression_splits=real.FOLDS.n_splits):
+    """Yield each set's name, and its pairs of training and test examples."""
     for data in data_sets:
         X, y, weights = data.load()
         n_rows = MAX_ROWS_TIMES_CLASSES // len(set(y)) if data.is_classification else None
         by_row = getattr(X, "iloc", X)
-        yield (
-            data.name,
+        n_splits = 1 if data.is_classification else n_regression_splits
+        splits = [
             [
                 Examples(by_row[rows], y[rows], None if weights is None else weights[rows])
-                for rows in next(real.FOLDS.split(y[:n_rows]))
-            ],
-        )
+                for rows in split
+            ]
+            for split in islice(real.FOLDS.split(y[:n_rows]), n_splits)
+        ]
+        yield data.name, splits
 
 
-def _compare(splits, parameters, peer_name, fit_peer):
+def _compare(splits_by_set, parameters, peer_name, fit_peer):
     sets = {}
-    for name, (training, test) in splits:
-        cls = be.AutoClassifier if auto_peers.has_classes(training.y) else be.AutoRegressor
-        peer = SlowPeer(
-            f"auto {peer_name} {name}", partial(fit_peer, training), partial(_loss, test)
-        )
+    for name, splits in splits_by_set:
+        cls = be.AutoClassifier if auto_peers.has_classes(splits[0][0].y) else be.AutoRegressor
+        ours, peers = [], []
         with warnings.catch_warnings(action="ignore"):
             if not sets:
-                cls(**parameters).fit(*training)  # The first call loads kernels.
-            model, seconds = timed(cls(**parameters).fit, *training)
-            ours = {"loss": _loss(test, model), "seconds": seconds}
-            sets[name] = ours | {
-                "peer_loss": peer.summary(),
-                "peer_seconds": peer.outcome["seconds"],
-            }
+                cls(**parameters).fit(*splits[0][0])  # The first call loads kernels.
+            for number, (training, test) in enumerate(splits):
+                key = f"auto {peer_name} {name}" + (f", split {number}" if number else "")
+                peer = SlowPeer(key, partial(fit_peer, training), partial(_loss, test))
+                model, seconds = timed(cls(**parameters).fit, *training)
+                ours.append((_loss(test, model), seconds))
+                peers.append((peer.summary(), peer.outcome["seconds"]))
+        sets[name] = _pooled(ours) | {f"peer_{key}": own for key, own in _pooled(peers).items()}
         real.print_result(name, **sets[name], status="")
     return sets
+
+
+def _pooled(outcomes):
+    """Reduce the splits' losses and seconds. Only an RMSE comes from more than one split."""
+    losses, seconds = np.transpose(outcomes)
+    return {"loss": np.sqrt(np.mean(losses**2)), "seconds": seconds.mean()}
 
 
 def _loss(examples, model):

@@ -46,6 +46,9 @@ def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: boo
     n_rows, booster = len(data.rows.y), _BoosterRecipes(data, metric)
     quick = booster("quick boosting", rate=4, leaves=24, min_samples_leaf=10, max_features=0.4)
     main, further = _first_boosters(booster), _further_boosters(booster, data.n_classes)
+    if not data.n_classes:
+        further[0].append(main[0])
+        main[0] = _booster_for_extremes(booster)
     if n_rows > _MAX_TWO_BOOSTER_ROWS:
         further.append(main)
         name = "boosting, for many rows"
@@ -97,6 +100,18 @@ def _first_boosters(booster: _BoosterRecipes) -> list[Recipe]:
             subsample=1.0,
         ),
     ]
+
+
+def _booster_for_extremes(booster: _BoosterRecipes) -> Recipe:
+    """A skewed target's few largest values decide its error, so they need bins and leaves."""
+    return booster(
+        "boosting, small leaves",
+        leaves=16,
+        min_samples_leaf=1,
+        l2_regularization=3.0,
+        max_features=0.3,
+        max_bins=1023,
+    )
 
 
 def _further_boosters(booster: _BoosterRecipes, n_classes: int) -> list[list[Recipe]]:
