@@ -8,8 +8,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import xlogy
-from sklearn.base import is_classifier
-from sklearn.tree import plot_tree
+from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_classification
+from sklearn.tree import DecisionTreeClassifier, plot_tree
 
 import breakeven as be
 from tests.forest.samples import FORESTS, Classifier, Regressor, make_data, predictions
@@ -95,3 +96,26 @@ def test_a_decimal_on_a_threshold_keeps_its_side(dtype):
     X = (np.random.default_rng(0).integers(-900, 900, (900, 3)) / [10, 100, 1000]).astype(dtype)
     model = Regressor(5, random_state=0).fit(X[:300], np.sin(X[:300]).sum(axis=1))
     assert_array_equal(model.to_sklearn().apply(X), model.apply(X))
+
+
+@pytest.mark.parametrize("cls", [be.RandomForestClassifier, be.ExtraTreesRegressor])
+def test_a_tree_that_is_refitted_on_its_sample_stays_the_same(cls):
+    X, y = make_classification(200, 8, n_informative=5, n_classes=3, random_state=0)
+    model = cls(4, max_features=0.5, bootstrap=True, random_state=0).fit(X, y + 5)
+    tree, rows = model.estimators_[3], model.estimators_samples_[3]
+    again = clone(tree).fit(X[rows], y[rows] + 5)
+    assert_array_equal(again.tree_.feature, tree.tree_.feature)
+    assert_allclose(again.tree_.value, tree.tree_.value)
+    assert_allclose(again.predict(X[rows]), y[rows] + 5)
+    other = clone(tree).set_params(random_state=1).fit(X[rows], y[rows] + 5)
+    assert other.tree_.feature.tolist() != tree.tree_.feature.tolist()
+
+
+def test_pickled_and_exported_trees_have_the_classes_of_scikit_learn():
+    X, y = make_classification(random_state=0)
+    model = be.RandomForestClassifier(2).fit(X, y)
+    stored = pickle.dumps(model.estimators_[1])
+    assert b"breakeven" not in stored
+    for tree in pickle.loads(stored), model.to_sklearn().estimators_[1]:
+        assert type(tree) is DecisionTreeClassifier
+        assert_array_equal(tree.predict(X), model.estimators_[1].predict(X))

@@ -38,7 +38,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
     if len(values) != n_rows:
         raise ValueError(
             "Found input variables with inconsistent numbers of samples: "
-            f"{x_name} has {n_rows:,} rows, and {name} has {len(values):,}."
+            f"{x_name} has {n_rows:,} rows, and {name} has {len(values):,} "
+            f"({name}.shape == {values.shape}, expected {(n_rows,)})."
         )
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise ValueError(f"Input {name} contains NaT, first in row {np.isnat(values).argmax()}.")

@@ -54,9 +54,10 @@ class PcaParams(NamedTuple):
             if data.n_rows < data.n_columns:
                 raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
         elif not int(is_truncated) <= requested <= maximum:
+            solvers = "'full' or 'auto'" if solver == "auto" else repr(solver)
             raise ValueError(
                 f"n_components={requested} must be between {int(is_truncated)} and "
-                f"min(n_samples, n_features)={maximum} with svd_solver={solver!r}"
+                f"min(n_samples, n_features)={maximum} with svd_solver={solvers}"
             )
         return requested
 

@@ -11,9 +11,11 @@ from breakeven.base.export import as_sklearn_estimator, shared_parameters, sklea
 from breakeven.compat.sklearn_trees import forest_module, make_sklearn_tree
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.forest.params import count_features
+from breakeven.forest.refittable import TreeOrigin, refittable
 from breakeven.trees.export import output_positions
 from breakeven.trees.tree import TreeView
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.class_names import stable_name
 from breakeven.utils.pickling import pickled_by_stable_name
 from breakeven.utils.warnings import warn
 
@@ -35,7 +37,10 @@ class LazyEstimators(Sequence[Any]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[number] for number in chosen]
-        return _fitted_tree(self._forest, chosen)
+        tree, seed = _fitted_tree(self._forest, chosen), BootstrapSampler(*self._forest._bags).seed
+        # A user's subclass may take other parameters.
+        forest_class = next(filter(stable_name, type(self._forest).__mro__))
+        return refittable(tree, TreeOrigin(forest_class, seed, chosen, tree.random_state))
 
     def __repr__(self) -> str:
         return f"<{len(self)} trees>"
@@ -46,7 +51,8 @@ def to_sklearn(forest: Any) -> Any:
         raise ValueError(f"{reason} Use to_treelite(), or subtract the column's offset and refit.")
     cls = sklearn_class_of(forest, forest_module())
     exported = as_sklearn_estimator(forest, cls, **_no_categories(cls))
-    exported.estimators_, exported.estimator_ = list(LazyEstimators(forest)), exported.estimator
+    exported.estimators_ = [_fitted_tree(forest, number) for number in range(len(forest))]
+    exported.estimator_ = exported.estimator
     return exported
 
 

@@ -85,7 +85,7 @@ class Learner(HistGradientBoostingRegressor):
             class_fractions=spec.class_fractions,
             max_bins=max_bins_by_column(self.max_bins, n_columns, None),
             categorical=categorical,
-            directions=monotonic_directions(self.monotonic_cst, n_columns, None),
+            directions=monotonic_directions(self.monotonic_cst, n_columns, None, "The model"),
             max_path_columns=max_path_columns,
             interaction_sets=bitsets,
             init_model=init,

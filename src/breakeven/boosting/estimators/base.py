@@ -160,7 +160,9 @@ class BaseHistGradientBoosting(
             class_fractions=self._class_fractions(),
             max_bins=max_bins_by_column(self.max_bins, source.n_columns, names),
             categorical=categorical,
-            directions=monotonic_directions(self.monotonic_cst, source.n_columns, names),
+            directions=monotonic_directions(
+                self.monotonic_cst, source.n_columns, names, type(self).__name__
+            ),
             max_path_columns=max_path_columns,
             interaction_sets=bitsets,
             init_model=trees,

@@ -51,6 +51,7 @@ class BaseForest(
 
     _random_splits: ClassVar[bool]
     _merged_in_float32: list[int]  # as in `RankedColumns`
+    _first_tree: tuple[int, int] | None = None  # a seed and a tree's number, for `RefittableTree`
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **TREE_CONSTRAINTS,
         "n_estimators": [COUNT],
@@ -97,6 +98,8 @@ class BaseForest(
         targets, n_classes = self._encode_targets(y, is_warm)
         weights = as_weights(sample_weight, "sample_weight", n_rows, "X")
         weights = self._apply_class_weight(targets, weights)
+        n_old_trees = self._ensemble.n_trees if is_warm else 0
+        self._seed, n_old_trees = self._first_tree or (self._seed, n_old_trees)
         sampler = make_sampler(self._seed, n_rows, weights, self.bootstrap, self.max_samples)
         self._bag_weight = float(sampler.n_draws or (n_rows if weights is None else weights.sum()))
         return ForestProblem(
@@ -112,7 +115,7 @@ class BaseForest(
             weights=quantize_weights(None if self.bootstrap else weights),
             bin_sample=draw_bin_sample(n_rows, weights, None, self._seed),
             balances_subsamples=self._balances_subsamples,
-            n_old_trees=self._ensemble.n_trees if is_warm else 0,
+            n_old_trees=n_old_trees,
             old_categories=self._ensemble.categories if is_warm else None,
         )
 
@@ -200,7 +203,9 @@ class BaseForest(
 
     def _monotonic_directions(self, categorical: list[int], n_classes: int) -> HostArray:
         names = getattr(self, "feature_names_in_", None)
-        directions = monotonic_directions(self.monotonic_cst, self.n_features_in_, names)
+        directions = monotonic_directions(
+            self.monotonic_cst, self.n_features_in_, names, type(self).__name__
+        )
         if self.monotonic_cst is not None and (self.n_outputs_ > 1 or n_classes > 2):
             case = "multiple outputs" if self.n_outputs_ > 1 else "multiclass classification"
             raise ValueError(f"Monotonicity constraints are not supported with {case}.")

@@ -138,10 +138,16 @@ class SvmClassifier(ClassifierMixin, SupportVectorMachine):
         samples = TrainingSet.from_rows(rows, weights, indices, len(classes))
         if not (sizes := np.diff(samples.class_starts)).all():
             raise ValueError(
-                f"The weights of class {classes.tolist()[sizes.argmin()]!r} sum to zero. "
+                f"{self._describe_empty_class(int((sizes > 0).sum()))}: the weights of class "
+                f"{classes.tolist()[sizes.argmin()]!r} sum to zero. "
                 "Give it some weight, or drop its rows."
             )
         return samples, {"classes_": classes, "class_weight_": by_class}
+
+    def _describe_empty_class(self, n_other_classes: int) -> str:
+        """These are scikit-learn's words, which programs match."""
+        cause = " - all samples with positive weights belong to the same class"
+        return "Invalid input" + cause * (n_other_classes == 1)
 
     def _calibration_folds(self, samples: TrainingSet) -> CalibrationFolds | None:
         if not self._wants_probability:
@@ -254,6 +260,9 @@ class NuSVC(SvmClassifier):
         device: str = "auto",
     ) -> None:
         self._store_parameters(locals())
+
+    def _describe_empty_class(self, n_other_classes: int) -> str:
+        return "specified nu is infeasible"
 
     def _make_task(self, features: SvmFeatures, rows: HostArray, samples: TrainingSet) -> SvmTask:
         lightest, heaviest = samples.weight_per_class.min(), samples.weight_per_class.max()
