@@ -92,3 +92,13 @@ def test_a_large_call_gives_the_same_result_within_the_limit(real_card, name):
         with be.config(gpu_memory_limit="200MB"):
             found = output(clone(model).fit(X, y))
     assert_allclose(found, expected, rtol=0, atol=0 if name in ("boosting", "forest") else 0.01)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("limit", ["300MB", "1GB", "4GB"])
+def test_a_forest_of_shallow_trees_fills_the_limit_with_samples(real_card, limit):
+    X, y = workloads.table(1_000_000, 10)
+    model = be.RandomForestClassifier(500, max_depth=3, random_state=0, device="cuda")
+    expected = clone(model).fit(X, y).predict_proba(X[:1000])
+    with be.config(gpu_memory_limit=limit):
+        assert_allclose(model.fit(X, y).predict_proba(X[:1000]), expected, rtol=0, atol=0)

@@ -8,7 +8,8 @@
 // An integer in the scores' order. The sum turns -0.0 into 0.0.
 __device__ int64 key_of(float64 score) {
   const int64 bits = __double_as_longlong(score + 0.0);
-  return bits ^ (bits >> 63 & 0x7fffffffffffffffll);
+  // CUDA 12 compiles the usual `bits >> 63 & mask` as an unsigned shift, which is wrong.
+  return bits < 0 ? bits ^ 0x7fffffffffffffffll : bits;
 }
 
 template <typename Index>

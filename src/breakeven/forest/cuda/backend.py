@@ -63,10 +63,10 @@ class CudaForestBackend:
         self._builder.write(*assembler.reserve(sizes))
 
     def _peak_bytes(self, n_allocated_nodes: float, sizes: HostArray) -> float:
-        """Estimate one tree's memory. Its row counts are freed before its nodes are allocated."""
+        """Estimate one tree's memory. Its freed row counts may leave a gap that nothing fits."""
         samples = self._n_samples * TreeSample.dtype.itemsize
         node_bytes = ForestNode.dtype.itemsize + 2 * BITSET_BYTES * self._builder.has_bitsets
         node_bytes += 16 * self._params.has_bounds
         orders = 4 * self._n_samples * self._params.n_outputs * self._params.takes_medians
         growing = n_allocated_nodes * node_bytes + samples + orders + count_bytes(sizes)
-        return samples + max(4 * self._params.n_rows, growing)
+        return samples + 4 * self._params.n_rows + growing
