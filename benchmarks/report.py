@@ -17,7 +17,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 PAGE, CHART = DOCS / "benchmarks.md", DOCS / "speed.svg"
 _BLOCK = re.compile(r"(<!-- (\w+):([^>]*)-->\n).*?(<!-- end -->)", re.DOTALL)
 # These calls are not peers: our own, and a part of the work.
-_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|its ")
+_NOT_A_PEER = re.compile(r"breakeven|lower bound|our |one |two |a tenth|its |no limit")
 _MIN_ERROR_SHOWN = 1e-3
 # Each row of the summary has a pattern for the names of its cases. It selects only those that
 # include the strongest peer for the task.
