@@ -27,13 +27,15 @@ def cases():
     yield case("PCA, genotypes(80_000, 5_000)", be.PCA(2), X, y, 1e-4, 1.2, min_speedup=1.5)
     forest = be.RandomForestClassifier(random_state=0)
     yield case("forest, table(1000000, 28)", forest, *workloads.table(1_000_000, 28), 0, 1.2)
+    svm = be.SVC(decision_function_shape="ovo")
+    yield case("SVC, clusters(200_000)", svm, *workloads.clusters(200_000), 2e-3)
     search = be.GridSearchCV(be.SVC(), SVM_GRID)
     yield case("SVM grid, clusters(36_000)", search, *workloads.clusters(36_000), 1e-3, 1.2)
     booster = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
     yield case("boosting, table(10000000, 100)", booster, *workloads.table(10**7, 100), 0, 1.4)
 
 
-def case(label, model, X, y, tolerance, max_slowdown, min_speedup=None):
+def case(label, model, X, y, tolerance, max_slowdown=None, min_speedup=None):
     """`max_slowdown` is the target on a shared GPU, and `min_speedup` that on several."""
     n_gpus = cupy_api.device_count()
     device, n_ranks = ("cuda:all", n_gpus) if n_gpus > 1 else ("cuda:0,0", 2)
@@ -48,7 +50,7 @@ def case(label, model, X, y, tolerance, max_slowdown, min_speedup=None):
     def error(fitted):
         return np.abs(output_of(fitted, X) - expected()).max() / np.abs(expected()).max()
 
-    factor = min_speedup if n_gpus > 1 else 1 / max_slowdown
+    factor = min_speedup if n_gpus > 1 else max_slowdown and 1 / max_slowdown
     name = f"{n_ranks} ranks on {n_gpus} GPU{'s' * (n_gpus > 1)}, {label}"
     target, metrics = speedup(factor, ONE) if factor else NO_TARGET, {}
     if isinstance(model, be.HistGradientBoostingClassifier):

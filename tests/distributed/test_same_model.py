@@ -269,11 +269,11 @@ def test_linear_svms(client, model, y, form):
     np.testing.assert_allclose(model.coef_, here(model, FILLED, y, WEIGHTS).coef_, atol=1e-6)
 
 
-def test_an_svm_goes_to_one_worker(client):
+def test_an_svm_divides_its_pairs_of_classes(client):
     with on_all(client):
         model = be.SVC().fit(spread(client, FILLED[:300], [100, 0, 200]), CLASSES[:300])
     expected = sklearn.svm.SVC().fit(FILLED[:300], CLASSES[:300])
-    assert model.report_.workers == 1
+    assert_used_all(client, model)
     np.testing.assert_allclose(
         model.set_params(device="cpu").decision_function(FILLED),
         expected.decision_function(FILLED),

@@ -105,12 +105,46 @@ def test_genotypes_stay_packed(gpus, tmp_path, monkeypatch):
     assert model.report_.workers == 3
 
 
-def test_a_kernel_svm_is_fitted_on_one_and_predicts_on_all(gpus):
+def test_a_binary_svm_is_fitted_on_one_and_predicts_on_all(gpus):
     with gpus(2):
-        model = be.SVC().fit(FILLED[:90], CLASSES[:90])
+        model = be.SVC().fit(FILLED[:90], Y[:90] > 0)
         found = model.decision_function(FILLED)
     assert "only one GPU can have work" in model.report_.reason
     assert_allclose(found, model.set_params(device="cpu").decision_function(FILLED), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "form", "count"),
+    [
+        (be.SVC(probability=True, random_state=0), np.asarray, 2),
+        (be.SVC(kernel="linear", class_weight="balanced"), scipy.sparse.csr_matrix, 3),
+        (be.NuSVC(nu=0.3), scipy.sparse.csr_matrix, 8),
+    ],
+)
+def test_an_svm_divides_its_pairs_of_classes(gpus, model, form, count):
+    rows, y, weights = form(FILLED[:100]), np.digitize(Y[:100], [-0.7, 0, 0.7]), np.arange(100) % 5
+    model = clone(model).set_params(tol=1e-6)
+    expected = on_cpu(model, rows, y, weights)
+    with gpus(count):
+        model.fit(rows, y, weights)
+    assert model.report_.workers == min(count, 6) and model.n_iter_.all()
+    assert_array_equal(model.support_, expected.support_)
+    assert_array_equal(model.n_support_, expected.n_support_)
+    assert abs(model.support_vectors_ - expected.support_vectors_).max() == 0
+    method = "predict_proba" if model.probability is True else "decision_function"
+    outputs = (getattr(own.set_params(device="cpu"), method)(rows) for own in (model, expected))
+    assert_allclose(*outputs, atol=1e-4)
+
+
+def test_an_automatic_model_divides_its_fits(gpus, monkeypatch):
+    monkeypatch.setattr("breakeven.auto.automl.recipes._MAX_ROUNDS", 2)
+    model, rows = be.AutoRegressor(cv=2), X[:50, :2]
+    expected = on_cpu(model, rows, Y[:50])
+    with gpus(2):
+        model.fit(rows, Y[:50])
+    assert model.report_.workers == 2
+    assert_array_equal(model.oof_predictions_, expected.oof_predictions_)
+    assert_array_equal(model.set_params(device="cpu").predict(rows), expected.predict(rows))
 
 
 def test_input_on_a_gpu_gives_output_there(gpus):

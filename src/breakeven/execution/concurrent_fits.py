@@ -31,6 +31,7 @@ from breakeven.execution.fold_cache import FoldCache, PreparedFold
 from breakeven.execution.local import Context, execute
 from breakeven.execution.sweep import FitArguments, FitResult, Fold, Sweep, Trial
 from breakeven.planner.choice import requested_device
+from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
 from breakeven.utils.arrays import HostArray
@@ -41,8 +42,8 @@ from breakeven.utils.threads import run_concurrently
 def fit_concurrently(sweep: Sweep) -> Report:
     """Choose one device for the whole sweep, and fit its trials there."""
     started, first = time.perf_counter(), sweep.trials[0]
-    source = first.model._training_source(sweep.X)
-    data = first.model._summarize(source)
+    source, job = describe_sweep(sweep)
+    data = job.data
     sweep = replace(sweep, weights=as_weights(sweep.weights, "sample_weight", data.n_rows, "X"))
 
     def task(context: Context) -> int:
@@ -59,9 +60,15 @@ def fit_concurrently(sweep: Sweep) -> Report:
         return bytes_moved
 
     request = requested_device(first.model.device)
-    job = concurrent_fits_job(sweep.summary(data.n_rows), data, _count_classes(sweep))
     bytes_moved, report = execute(task, source, job, request, started)
     return replace(report, bytes_moved=report.bytes_moved + bytes_moved)
+
+
+def describe_sweep(sweep: Sweep) -> tuple[Source, Job]:
+    """Return the source of a sweep's X, and the work of its fits."""
+    model = sweep.trials[0].model
+    data = model._summarize(source := model._training_source(sweep.X))
+    return source, concurrent_fits_job(sweep.summary(data.n_rows), data, _count_classes(sweep))
 
 
 def _count_classes(sweep: Sweep) -> int:

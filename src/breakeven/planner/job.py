@@ -8,7 +8,7 @@ from breakeven.cuda.gpu import KEPT_BYTES
 from breakeven.distributed.workers import Link
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import Amount, DataSummary, Phases, Work
+from breakeven.planner.work import Amount, DataSummary, Phases, Work, repeat
 
 # The name of the phase that is paid once, however many calls follow.
 START_UP = "start-up"
@@ -53,6 +53,20 @@ class Job(NamedTuple):
     fraction: float = 1.0
     is_thread: bool = False
     link: Link | None = None
+
+
+def divided_by_tasks(job: Job, n_tasks: int) -> Job:
+    """Return the job of one worker's part of so many equal tasks. Each still loads all of X."""
+
+    def work(data: DataSummary, machine: Machine) -> Work:
+        whole = job.work(data, machine.standalone())
+        phases = {
+            name: amounts if name in ("plan", "load") else repeat(machine.fraction, amounts)
+            for name, amounts in whole.phases.items()
+        }
+        return whole._replace(phases=phases)
+
+    return job._replace(work=work, n_tasks=n_tasks, needs_whole_input=True)
 
 
 class CostEstimate(NamedTuple):

@@ -16,9 +16,9 @@ from breakeven.base.estimator import Estimator
 from breakeven.compat.sklearn import num_samples, validate_parameters
 from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
-from breakeven.planner.job import Job
+from breakeven.planner.job import Job, divided_by_tasks
 from breakeven.planner.machine import Machine
-from breakeven.planner.work import Amount, DataSummary, Operation, Work, repeat
+from breakeven.planner.work import Amount, DataSummary, Operation, Work
 from breakeven.search.problem import SearchProblem, clone_with, last_step
 
 # For more rows than this, running the splitter just to measure a fold would take too long.
@@ -45,12 +45,12 @@ def search_job(
         for cls, group in by_class.items()
     ]
     refit = first._fit_job(data, n_classes) if refits else None
+    n_tasks = n_folds * len(set(warm_start_chains(estimator, candidates)))
 
     def work(data: DataSummary, machine: Machine) -> Work:
-        alone = machine.standalone()
-        parts = [_one_worker(sweep.work(data, alone), machine.fraction) for sweep in sweeps]
+        parts = [divided_by_tasks(sweep, n_tasks).work(data, machine) for sweep in sweeps]
         if refit:
-            fit = refit.work(data, alone)
+            fit = refit.work(data, machine.standalone())
             amounts = [amount for phase in fit.phases.values() for amount in phase]
             parts.append(fit._replace(phases={"refit": amounts}))
         min_bytes = max(part.min_bytes for part in parts)
@@ -62,7 +62,6 @@ def search_job(
         return Work(dict(phases), min_bytes, max_bytes - min_bytes)
 
     assumption = "" if last_step(estimator) is estimator else _PIPELINE_ASSUMPTION
-    n_tasks = n_folds * len(set(warm_start_chains(estimator, candidates)))
     job = Job(data, work, assumption=assumption, n_tasks=n_tasks, needs_whole_input=True)
     return job, requested_device(first.device)
 
@@ -93,15 +92,6 @@ def warm_start_chains(estimator: Any, candidates: list[dict[str, Any]]) -> list[
         for params in candidates
     )
     return [first_with.setdefault(repr(params), i) for i, params in enumerate(unchained)]
-
-
-def _one_worker(work: Work, fraction: float) -> Work:
-    """Scale a sweep down to a worker's fraction of the fits. Every worker still loads all of X."""
-    phases = {
-        name: amounts if name in ("plan", "load") else repeat(fraction, amounts)
-        for name, amounts in work.phases.items()
-    }
-    return work._replace(phases=phases)
 
 
 def _valid_models(estimator: Any, candidates: list[dict[str, Any]]) -> list[Estimator]:

@@ -52,5 +52,6 @@ class ReportBuilder:
             phases=dict(self._phases),
             predicted=dict(self._predicted),
             bytes_moved=self._bytes_moved,
+            workers=max((report.workers for report in self._sweeps), default=1),
             reason=longest.reason if longest else _NO_BATCHES,
         )

@@ -124,7 +124,7 @@ class SvmTrainingCost(NamedTuple):
         """The solver's work, and the memory that it would like to have."""
         n_rows, n_classes, n_Cs = data.n_rows, max(self.n_classes, 2), len(self.Cs)
         size = 2 * n_rows * self.training_fraction / n_classes  # of one problem, in variables
-        n_problems = self.n_chains * self.n_pairs
+        n_problems = self.n_chains * self.n_pairs * machine.fraction
         n_steps = min(self._steps_per_variable(data) * size, n_Cs * self.max_steps)
         set_size = min(max(size / 32, 256 if machine.is_gpu else 128), 1024)
         n_rounds, n_variables = 10 + 2 * n_steps / set_size, n_problems * size
@@ -138,7 +138,9 @@ class SvmTrainingCost(NamedTuple):
         is_full = full_cache_pays(n_Cs * n_variables / n_rows, gram_flops, machine.is_gpu)
         is_full &= 4 * (2 * n_rows / n_classes) ** 2 < max_cache_bytes
         n_read_rows = min(_SUPPORT_FRACTION * n_rows, n_problems * (2 * n_steps + set_size))
-        n_dots = n_rows * (n_rows if is_full else n_read_rows * max(self.n_chains, 1) ** 0.5)
+        n_dots: float = n_rows * (n_rows if is_full else n_read_rows * max(self.n_chains, 1) ** 0.5)
+        if is_full and 4 * n_rows**2 > max_cache_bytes:
+            n_dots *= machine.fraction  # A worker computes only the submatrices of its problems.
         amounts = [
             _SOLVING(1),
             _CENTRED_CELL(data.n_stored),

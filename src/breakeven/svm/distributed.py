@@ -1,29 +1,83 @@
-"""An SVM on a cluster. The kernel matrix needs all the rows, so one worker fits it alone."""
+"""An SVM on workers. Each gets all the rows, and solves the problems of some pairs of classes."""
 
 import time
+from dataclasses import replace
+from functools import partial
+from math import comb
 from typing import Any
 
 import numpy as np
+import scipy.sparse
+from sklearn.base import clone
 
 from breakeven.comm.communicator import Communicator
 from breakeven.compat.sklearn import num_samples
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
+from breakeven.execution.distributed import Assignment, DistributedFit
+from breakeven.execution.worker import WholeInputTask
 from breakeven.planner.report import Report
+from breakeven.svm.model import SvmModel
+from breakeven.svm.params import SvmProblem, TrainingSet
 from breakeven.svm.training import SvmResult
 from breakeven.utils.arrays import HostArray
 
 
-def fit_on_worker(
-    estimator: Any, y: HostArray, sample_weight: HostArray | None, X: Any, comm: Communicator
-) -> tuple[SvmResult, Report]:
-    """Run the steps of a fit but the last. The client stores the result, and warns about it.
+def fit_on_workers(cluster: DistributedFit, estimator: Any, problem: SvmProblem) -> SvmResult:
+    """Run the steps of a fit but the last. The client stores the result, and warns about it."""
+    all_problems = range(comb(problem.training_set.n_classes, 2) or 1)
 
-    The client sends the first three arguments, and the worker gathers X.
-    """
-    started = time.perf_counter()
+    def task_for(assignment: Assignment) -> WholeInputTask:
+        problems = assignment.select_tasks(all_problems)
+        return partial(_fit_part, clone(estimator), problems, problem.y, problem.sample_weight)
+
+    parts = {problems: result for problems, result in cluster.run(task_for) if problems}
+    return parts[all_problems] if len(parts) == 1 else _join(parts, problem.training_set)
+
+
+def _fit_part(
+    estimator: Any,
+    problems: range,
+    y: HostArray,
+    sample_weight: HostArray | None,
+    X: Any,
+    comm: Communicator,
+) -> tuple[tuple[range, SvmResult], Report]:
+    """Solve those problems. A worker so slow that it has none solves one, which is not used."""
+    started, estimator._problems = time.perf_counter(), problems or range(1)
     problem = estimator._validate(X, y, sample_weight)
-    return estimator._fit_locally(problem, estimator._plan(problem), started)
+    result, report = estimator._fit_locally(problem, estimator._plan(problem), started)
+    return (problems, result), report
+
+
+def _join(parts: dict[range, SvmResult], samples: TrainingSet) -> SvmResult:
+    """Add up results, each of which has zeros for the others' problems."""
+    results, models = list(parts.values()), [result.model for result in parts.values()]
+    sample_of_row = np.empty(samples.indices.max() + 1, np.int64)
+    sample_of_row[samples.indices] = np.arange(len(samples.indices))
+    supports = [sample_of_row[model.support] for model in models]
+    support, first_seen = np.unique(np.concatenate(supports), return_index=True)
+
+    coefficients = np.zeros((samples.n_classes - 1, len(support)))
+    for model, own in zip(models, supports, strict=True):
+        coefficients[:, np.searchsorted(support, own)] += model.decision_function.coefficients
+    function = replace(
+        models[0].decision_function,
+        class_starts=np.searchsorted(support, samples.class_starts),
+        coefficients=coefficients,
+        intercepts=np.sum([model.decision_function.intercepts for model in models], axis=0),
+    )
+    blocks = [result.support_vectors for result in results]
+    stack = scipy.sparse.vstack if scipy.sparse.issparse(blocks[0]) else np.concatenate
+    support_vectors = stack(blocks)[first_seen]
+    vectors = sum(model.vectors for model in models) if models[0].is_linear else support_vectors
+    return SvmResult(
+        SvmModel(function, vectors, samples.indices[support], models[0].tolerance),
+        support_vectors,
+        np.sum([result.n_steps for result in results], axis=0),
+        all(result.is_converged for result in results),
+        np.hstack([result.sigmoids[:, own.start : own.stop] for own, result in parts.items()]),
+    )
 
 
 def placeholder_kernel(X: Any) -> Source:

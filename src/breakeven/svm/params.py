@@ -109,6 +109,8 @@ class SvmTask:
     kernel: KernelParams
     tolerance: float
     max_steps: int | None  # None for the default limit
+    # A worker solves only these binary problems, and leaves zeros for the others. None means all.
+    problems: range | None = None
     C: float = 1.0
     nu: float = 0.0
     epsilon: float = 0.0

@@ -40,9 +40,10 @@ class SolutionBuilder:
 
     def __init__(self, task: SvmTask) -> None:
         self.task, n_problems = task, len(task.class_pairs)
-        self.is_unsolved = np.ones(n_problems, bool)
-        self._intercepts, self._n_steps = np.empty(n_problems), np.empty(n_problems, np.int64)
-        self._is_out_of_steps = np.empty(n_problems, bool)
+        self.is_unsolved = np.full(n_problems, task.problems is None)
+        self.is_unsolved[task.problems or []] = True
+        self._intercepts, self._n_steps = np.zeros(n_problems), np.zeros(n_problems, np.int64)
+        self._is_out_of_steps = np.zeros(n_problems, bool)
         # It has LIBSVM's layout and a column for every sample, and exists only while it is filled.
         self._coefficients: HostArray | None = None
 

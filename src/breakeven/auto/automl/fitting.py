@@ -16,7 +16,7 @@ from breakeven.auto.automl.svm_features import SvmFeatures
 from breakeven.auto.automl.trees import first_rounds, forest_as_raw, with_trees
 from breakeven.auto.columns import mean_and_scale
 from breakeven.auto.families import ModelFamily
-from breakeven.execution.concurrent_fits import fit_concurrently
+from breakeven.execution.divided_fits import fit_on_listed_gpus
 from breakeven.execution.sweep import FitArguments, FitResult, Fold, Sweep, Trial
 from breakeven.planner.choice import requested_device
 from breakeven.search.report import ReportBuilder
@@ -101,7 +101,7 @@ class BatchFitter:
 
         X, y, _ = self.data.rows
         sweep = Sweep(X=X, y=y, weights=None, trials=list(trials), on_result=on_result)
-        self._report.add_sweep(fit_concurrently(sweep))
+        self._report.add_sweep(fit_on_listed_gpus(sweep))
 
     def _make_model(self, candidate: Candidate, fold: FoldData) -> Any:
         recipe = candidate.recipe

@@ -1,7 +1,6 @@
 """The fit that all five estimators share, as the steps of the fit template."""
 
 import sys
-from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -23,7 +22,7 @@ from breakeven.planner.job import Job
 from breakeven.planner.report import Report
 from breakeven.planner.work import DataSummary
 from breakeven.svm.cost import SvmTrainingCost
-from breakeven.svm.distributed import fit_on_worker, placeholder_kernel
+from breakeven.svm.distributed import fit_on_workers, placeholder_kernel
 from breakeven.svm.estimators.fitted import FittedSvm
 from breakeven.svm.features import SvmFeatures, load_features
 from breakeven.svm.kernel_functions import KernelParams, KernelType
@@ -47,6 +46,7 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
 
     _svm_type: ClassVar[SvmType]
     _chained_parameter = "C"
+    _problems: range | None = None  # A worker's copy has the `problems` of its `SvmTask`.
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
         "degree": [Interval(Integral, 0, None, closed="left")],
@@ -112,8 +112,7 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
         return [pool.cut(X, source.n_rows) for X, source in problem.inputs]
 
     def _run_distributed(self, cluster: DistributedFit, problem: SvmProblem) -> SvmResult:
-        task = partial(fit_on_worker, self, problem.y, problem.sample_weight)
-        return cluster.run(lambda assignment: task)[0]
+        return fit_on_workers(cluster, self, problem)
 
     def _store(self, problem: SvmProblem, result: SvmResult) -> None:
         X, source = problem.inputs[0]
@@ -157,7 +156,8 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
         """Resolve the parameters. `rows` includes those of zero weight, which count for gamma."""
         numbers = {k: float(v) for k, v in vars(self).items() if k in {"C", "nu", "epsilon"}}
         kernel = self._resolve_kernel(features, rows)
-        return SvmTask(self._svm_type, samples, kernel, float(self.tol), self._max_steps, **numbers)
+        tol, problems = float(self.tol), self._problems
+        return SvmTask(self._svm_type, samples, kernel, tol, self._max_steps, problems, **numbers)
 
     def _resolve_kernel(self, features: SvmFeatures, rows: HostArray) -> KernelParams:
         if self._is_precomputed or self.kernel == "linear":
@@ -215,7 +215,8 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
 
     def _fit_job(self, data: DataSummary, n_classes: int) -> Job:
         cost = self._training_cost(SweepSummary([self], 1, 1), n_classes)
-        return Job(data, cost.fit, n_tasks=1, needs_whole_input=True)
+        n_tasks = 1 if self._is_precomputed else cost.n_pairs
+        return Job(data, cost.fit, n_tasks=n_tasks, needs_whole_input=True)
 
     @classmethod
     def _sweep_job(cls, summary: SweepSummary, data: DataSummary, n_classes: int) -> Job:
