@@ -106,3 +106,18 @@ def test_threads_that_load_one_kernel_at_once_all_get_the_copy_that_is_kept(card
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(ask, range(2))
     assert first is second
+
+
+def test_a_capture_survives_another_thread_that_waits_for_the_gpu(real_card):
+    import cupy
+
+    def launch():
+        if not attempts:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(cupy.cuda.runtime.deviceSynchronize).exception()
+        attempts.append(True)
+        cupy.add(total, 1, out=total)
+
+    attempts, total = [], cupy.zeros(1) + 1
+    start_gpu().cuda.capture_graph(launch)()
+    assert total.get().tolist() == [2] and len(attempts) == 2

@@ -97,7 +97,7 @@ def test_a_large_call_gives_the_same_result_within_the_limit(real_card, name):
 @pytest.mark.large
 @pytest.mark.parametrize("limit", ["300MB", "1GB", "4GB"])
 def test_a_forest_of_shallow_trees_fills_the_limit_with_samples(real_card, limit):
-    X, y = workloads.table(1_000_000, 10)
+    X, y = workloads.table(1_000_000, 28)
     model = be.RandomForestClassifier(500, max_depth=3, random_state=0, device="cuda")
     expected = clone(model).fit(X, y).predict_proba(X[:1000])
     with be.config(gpu_memory_limit=limit):

@@ -25,6 +25,7 @@ _PINNED_MEMORY_TYPE, _OLDEST_FOR_CUDA_13 = 1, 75
 # Up to this size, the driver copies faster than CuPy. Beyond it, the driver may block the stream.
 MAX_DIRECT_BYTES = 64 << 10
 _STATIC_SHARED_BYTES, _MAX_DYNAMIC_SHARED_BYTES = 1, 8  # CUfunction_attribute
+_CAPTURE_INVALIDATED, _MAX_CAPTURES = 901, 10
 
 
 @cache
@@ -237,7 +238,19 @@ class CudaDevice:
         )
 
     def capture_graph(self, launch_all: Callable[[], None]) -> Callable[[], None]:
-        """Capture the launches as a CUDA graph, and return a function that replays it."""
+        """Capture the launches as a CUDA graph, and return a function that replays it.
+
+        A thread that waits for the whole GPU invalidates a capture, so it may take several tries.
+        """
+        for _ in range(_MAX_CAPTURES - 1):
+            try:
+                return self._capture_once(launch_all)
+            except self.xp.cuda.runtime.CUDARuntimeError as error:
+                if error.status != _CAPTURE_INVALIDATED:
+                    raise
+        return self._capture_once(launch_all)
+
+    def _capture_once(self, launch_all: Callable[[], None]) -> Callable[[], None]:
         with self.xp.cuda.Stream(non_blocking=True) as stream:
             stream.begin_capture()
             try:
