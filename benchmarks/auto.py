@@ -21,7 +21,8 @@ from benchmarks.real_data import DATA_SETS, Examples
 
 REPORTED_SETS = DATA_SETS[1::2]
 MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
-MAX_OPTUNA_ROWS, MAX_OPTUNA_CLASSES = 6500, 2  # Its 500 fits take far longer on the other sets.
+# Optuna's 500 fits take hours with more classes, and are made on one split with more rows.
+MAX_OPTUNA_CLASSES, MAX_REPEATED_OPTUNA_ROWS = 7, 5000
 FLAML_SECONDS, N_GPU_TRIALS, TRIALS_PER_BATCH = 60, 200, 8
 # The peers need many minutes on a GPU, so they run on evenly spaced sets and trials.
 GPU_SET_STEP, XGBOOST_TRIAL_STEP = 4, 10
@@ -64,11 +65,14 @@ def against_flaml():
 
 
 def against_optuna():
-    def is_small(training, test):
-        n_classes = len(set(training.y)) if auto_peers.has_classes(training.y) else 0
-        return len(training.y) + len(test.y) <= MAX_OPTUNA_ROWS and n_classes <= MAX_OPTUNA_CLASSES
+    def has_few_classes(examples):
+        return not auto_peers.has_classes(examples.y) or len(set(examples.y)) <= MAX_OPTUNA_CLASSES
 
-    splits = ((name, own) for name, own in _splits() if is_small(*own[0]))
+    splits = (
+        (name, own if len(own[0][0].y) <= MAX_REPEATED_OPTUNA_ROWS else own[:1])
+        for name, own in _splits()
+        if has_few_classes(own[0][0])
+    )
     sets = _compare(
         splits, {"effort": "best", "device": "cpu"}, "Optuna", auto_peers.tuned_lightgbm
     )
