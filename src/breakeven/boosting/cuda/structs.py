@@ -50,9 +50,8 @@ class CudaWorkspace(NamedTuple):
     sampled: Annotated[GpuArray, "int32*"]  # the round's training rows, in any order
     n_sampled: Annotated[GpuArray, "int32*"]
     uses_all_rows: int  # If so, `sampled` is not filled.
-    limits_nodes: (
-        int  # Otherwise all of a tree's nodes have its columns, and `is_allowed` is unused.
-    )
+    # Without this, all of a tree's nodes have its columns, and `is_allowed` is unused.
+    limits_nodes: int
     columns_per_candidate: int  # 1, or GROUP_WIDTH for numeric_splits.cu
     # One block sums a node of up to so many rows, and stores a histogram that nobody has cleared.
     max_whole_rows: int
