@@ -23,8 +23,7 @@ from benchmarks.harness import (
 )
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-# The trials are random draws, so the first few of the examples' 30 stand for them all.
-N_ROWS, N_TRIALS, TOLERANCE, SPEEDUPS = 100_000, 4, 0.002, {"cpu": 2, "cuda": 5}
+N_ROWS, N_TRIALS, TOLERANCE, SPEEDUPS = 100_000, 30, 0.002, {"cpu": 2, "cuda": 5}
 
 
 def cases():
