@@ -10,13 +10,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, softmax
 from sklearn.base import is_classifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 import breakeven as be
 from breakeven.auto.automl import estimators
-from breakeven.auto.automl.folds import LabeledRows
-from breakeven.auto.automl.selection import select_weights
+from breakeven.auto.automl.folds import Dataset, LabeledRows
+from breakeven.auto.automl.selection import RowScorer, select_scale, select_weights
 from breakeven.auto.automl.svm_features import SvmFeatures
 from breakeven.auto.automl.trees import forest_as_raw
+from breakeven.auto.metrics import Metric
 from breakeven.trees.predictor import predict_directly
 from tests.auto.samples import NEW, TASKS, X, Y, outputs
 
@@ -30,13 +33,15 @@ def from_raw(raw, model):
 def member_raw(member, features):
     """Predict with one fold's model alone."""
     _, fold, model, uses_statistics = member
-    if not hasattr(model, "kernel"):
+    if not hasattr(model, "C"):
         statistics = (own.transform(features) for own in fold.statistics(uses_statistics))
         predict = getattr(model, "decision_function", model.predict)
         return predict(np.hstack([features, *statistics])).reshape(len(features), -1)
     scaled = SvmFeatures.fit(fold.data.rows.X, fold.data.n_levels).transform(features)
     if not is_classifier(model):
         return Y.mean() + Y.std() * model.predict(scaled)[:, None]
+    if isinstance(model, be.LinearSVC):
+        return scaled @ model.coef_.T + model.intercept_
     logs = np.log(model.predict_proba(scaled).clip(1e-4))
     return logs if logs.shape[1] > 2 else np.diff(logs)
 
@@ -51,7 +56,7 @@ def test_a_blend_predicts_the_mean_of_its_members_in_every_form(
     )
     model = cls("best", cv=3).fit(X, y)
     kinds = {row["estimator"][:3] for row in model.leaderboard_ if row["weight"]}
-    assert kinds - {"SVC", "SVR"} == {"His", "Ran", "Ext"} and len(kinds) == 4
+    assert kinds - {"SVC", "SVR"} == {"His", "Ran", "Ext", "Lin"} and len(kinds) == 5
     assert {len(own.features) for own in model._encoder.statistics} == {1, 2}
     features = model._encoder._replace(statistics=()).transform(pa.table(NEW), True)
     expected = from_raw(sum(own.weight * member_raw(own, features) for own in members), model)
@@ -89,7 +94,7 @@ def test_a_blend_of_svms_alone_saves_and_predicts(tmp_path):
     rows = np.random.default_rng(0).normal(size=(400, 8))
     y = rows.sum(axis=1)
     model = be.AutoRegressor("best", cv=2).fit(rows[:150], y[:150])
-    assert {row["estimator"] for row in model.leaderboard_ if row["weight"]} == {"SVR"}
+    assert {row["estimator"] for row in model.leaderboard_ if row["weight"]} <= {"SVR", "LinearSVR"}
     be.save(model, tmp_path / "model")
     assert be.load(tmp_path / "model").score(rows[150:], y[150:]) > 0.9
     session = onnxruntime.InferenceSession(model.to_onnx().SerializeToString())
@@ -115,6 +120,27 @@ def test_selection_finds_the_weights_that_cancel_errors():
 
     error, noise = np.random.default_rng(0).normal(size=(2, 500))
     assert_allclose(select_weights([error, 5 * noise, -3 * error], SquaredError()), [0.75, 0, 0.25])
+
+
+@pytest.mark.parametrize("true_scale", [1.3, 5])
+def test_margins_are_scaled_to_logits(true_scale):
+    rng = np.random.default_rng(0)
+    margins = rng.normal(size=(20_000, 1))
+    y = (rng.random(20_000) < expit(true_scale * margins[:, 0])).astype(int)
+    data = Dataset(LabeledRows(margins, y, None), 2, {})
+    scorer = RowScorer.for_rows(data, np.arange(len(y)), Metric.accuracy)
+    assert select_scale(margins, scorer) == pytest.approx(true_scale, rel=0.06)
+
+
+def test_linear_classes_are_predicted_as_well_as_by_logistic_regression(few_rounds):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3300, 12))
+    y = np.argmax(rows @ rng.normal(size=(12, 3)) + rng.gumbel(size=(3300, 3)), axis=1)
+    ours, oracle = (
+        log_loss(y[300:], model.fit(rows[:300], y[:300]).predict_proba(rows[300:]))
+        for model in (be.AutoClassifier("best"), LogisticRegression())
+    )
+    assert ours < 1.05 * oracle
 
 
 def test_a_seed_fixes_the_model_on_any_device_and_threads(device, few_rounds):

@@ -248,7 +248,8 @@ def _check_svm_blend(model: SvmBlend) -> None:
     classes = getattr(model, "classes_", ())
     for weight, svm in model.svms_:
         _check_types([weight], float, "an SVM's weight")
-        require("SupportVectorMachine" in class_names(type(svm)), "it lacks an SVM")
+        families = {"SupportVectorMachine", "LinearSvm"}
+        require(bool(families & class_names(type(svm))), "it lacks an SVM")
         require(svm.n_features_in_ == features.n_features, "an SVM has the wrong columns")
         require(np.array_equal(getattr(svm, "classes_", ()), classes), "an SVM has other classes")
 

@@ -18,8 +18,9 @@ class Candidate:
     models: dict[FoldData, Any] = field(default_factory=dict)
     predictions: dict[FoldData, HostArray] = field(default_factory=dict)
     uncut: dict[FoldData, Any] = field(default_factory=dict)  # until `cross_fit_rounds`
+    scale: float = 1.0  # This turns margins into logits.
     seconds: float = 0.0
 
     def raw(self, folds: list[FoldData]) -> HostArray:
         """The predictions for these folds, end to end."""
-        return np.concatenate([self.predictions[fold] for fold in folds])
+        return self.scale * np.concatenate([self.predictions[fold] for fold in folds])

@@ -14,7 +14,7 @@ from breakeven.auto.automl.candidates import Candidate
 from breakeven.auto.automl.fitting import BatchFitter
 from breakeven.auto.automl.folds import FoldData
 from breakeven.auto.automl.recipes import Portfolio
-from breakeven.auto.automl.selection import RowScorer, select_weights
+from breakeven.auto.automl.selection import RowScorer, select_scale, select_weights
 from breakeven.auto.metrics import Metric
 from breakeven.auto.splits import Split
 from breakeven.utils.arrays import HostArray
@@ -81,7 +81,8 @@ class PortfolioSearch:
             folds = self.scored_folds
             if self._whole:
                 folds = [self._whole if self._whole in candidate.models else folds[-1]]
-            share, uses_statistics = weight / len(folds), candidate.recipe.uses_statistics
+            share = weight * candidate.scale / len(folds)
+            uses_statistics = candidate.recipe.uses_statistics
             members += [Member(share, own, candidate.models[own], uses_statistics) for own in folds]
         return members
 
@@ -135,6 +136,10 @@ class PortfolioSearch:
         def fit(candidates: list[Candidate], folds: list[FoldData]) -> None:
             raise_if_cancelled()
             self._fitter.fit(candidates, folds, lambda: advance(1))
+            for candidate in candidates:
+                if candidate.recipe.gives_margins:
+                    margins = np.concatenate([candidate.predictions[fold] for fold in folds])
+                    candidate.scale = select_scale(margins, self.scorer(folds))
 
         self.candidates += (main := list(map(Candidate, portfolio.main)))
         fit(main, self._folds)

@@ -8,6 +8,7 @@ from breakeven.auto.families import ModelFamily
 from breakeven.auto.metrics import Metric
 from breakeven.forest.estimators.classifiers import ExtraTreesClassifier
 from breakeven.forest.estimators.regressors import ExtraTreesRegressor
+from breakeven.svm.linear.estimators import LinearSVC, LinearSVR
 
 # Beyond this many rows, the learning rate and the leaves double for every ten times the rows.
 _SMALL_ROWS, _MAX_GROWTH = 10_000, 4
@@ -27,6 +28,11 @@ class Recipe(NamedTuple):
     parameters: dict[str, Any]
     # If so, trees read categories as target statistics and as indices, and otherwise as sets.
     uses_statistics: bool = False
+
+    @property
+    def gives_margins(self) -> bool:
+        """Whether its models rank the classes, on a scale that is not that of logits."""
+        return self.estimator is LinearSVC
 
 
 class Portfolio(NamedTuple):
@@ -57,7 +63,7 @@ def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: boo
         return Portfolio(quick, main, [])
     further.append(_forests(data))
     if use_svms and n_rows <= _MAX_SVM_ROWS and data.n_classes <= _MAX_SVM_CLASSES:
-        further.insert(1, _svms(data))
+        further.insert(1, _kernel_svms(data) + _linear_svms(data))
     return Portfolio(quick, main, further)
 
 
@@ -186,7 +192,7 @@ def _forests(data: Dataset) -> list[Recipe]:
     ]
 
 
-def _svms(data: Dataset) -> list[Recipe]:
+def _kernel_svms(data: Dataset) -> list[Recipe]:
     """A standardised number adds 1 to the variance of a row, and a categorical column up to 1."""
     estimator = type(ModelFamily.svm.make_estimator(bool(data.n_classes)))
     n_features, recipes = data.rows.X.shape[1], []
@@ -194,4 +200,15 @@ def _svms(data: Dataset) -> list[Recipe]:
         parameters = {"C": C, "gamma": width / n_features}
         parameters |= {"probability": True} if data.n_classes else {}
         recipes.append(Recipe(f"SVM, C={C:g}", ModelFamily.svm, estimator, parameters))
+    return recipes
+
+
+def _linear_svms(data: Dataset) -> list[Recipe]:
+    """On few rows, trees need many splits to approach a smooth effect of several columns."""
+    estimator = LinearSVC if data.n_classes else LinearSVR
+    loss = "squared_hinge" if data.n_classes else "squared_epsilon_insensitive"
+    n_features, recipes = data.rows.X.shape[1], []
+    for C in 1, 100:
+        parameters = {"C": C / n_features, "loss": loss}
+        recipes.append(Recipe(f"linear SVM, C={C}/d", ModelFamily.svm, estimator, parameters))
     return recipes

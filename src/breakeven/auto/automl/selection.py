@@ -12,6 +12,9 @@ from breakeven.utils.arrays import HostArray
 from breakeven.utils.threads import raise_if_cancelled
 
 _N_STEPS = 12
+# A margin of 1 is usually worth about two logits. The prior holds where no row is misclassified.
+_USUAL_SCALE, _PRIOR_STRENGTH = 2.0, 2.0
+_LOG2_SCALES = np.arange(-8, 17) / 8
 
 
 class RawOutputs(NamedTuple):
@@ -70,3 +73,14 @@ def select_weights(predictions: Sequence[HostArray], scorer: RowScorer) -> HostA
         if losses[chosen] < best_loss:
             best_loss, best_weights = losses[chosen], counts / size
     return best_weights
+
+
+def select_scale(margins: HostArray, scorer: RowScorer) -> float:
+    """Find the factor that makes logits of out-of-fold margins, by temperature scaling.
+
+    A grid, unlike a solver, gives the same factor on every processor.
+    """
+    log_loss = scorer._replace(metric=Metric.log_loss).measure
+    scales = (_USUAL_SCALE * 2**_LOG2_SCALES).round(3)
+    losses = len(margins) * np.array([log_loss(scale * margins) for scale in scales])
+    return float(scales[np.argmin(losses + _PRIOR_STRENGTH * np.log(scales / _USUAL_SCALE) ** 2)])

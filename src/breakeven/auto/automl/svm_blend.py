@@ -19,9 +19,14 @@ _MIN_PROBABILITY = 1e-4  # Platt scaling cannot be trusted below this.
 
 
 def svm_raw(svm: Any, features: HostArray) -> HostArray:
-    """An SVM's raw predictions. Those of a regressor are in standard deviations of the target."""
+    """An SVM's raw predictions, but for a factor.
+
+    A regressor's are in standard deviations of the target, and a linear classifier's are margins.
+    """
     if not is_classifier(svm):
         return svm.predict(features)[:, None]
+    if not hasattr(svm, "predict_proba"):
+        return svm.decision_function(features).reshape(len(features), -1)
     logs = np.log(np.maximum(svm.predict_proba(features), _MIN_PROBABILITY))
     return logs if logs.shape[1] > 2 else np.diff(logs)
 
@@ -84,5 +89,8 @@ def _onnx_svm_raw(svm: Any, features: Value) -> Value:
     outputs = svm._onnx_outputs(features)
     if not is_classifier(svm):
         return outputs["predict"].expand_dims(1)
+    if not hasattr(svm, "predict_proba"):
+        margins = outputs["decision_function"]
+        return margins if len(svm.classes_) > 2 else margins.expand_dims(1)
     logs = outputs["predict_proba"].op("Max", _MIN_PROBABILITY).op("Log")
     return logs if len(svm.classes_) > 2 else logs.take([1]) - logs.take([0])
