@@ -17,7 +17,7 @@ from breakeven.forest.params import ForestProblem
 from breakeven.forest.structs import TreeArrays
 from breakeven.trees.categories import Categories
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
-from breakeven.utils.arrays import HostArray
+from breakeven.utils.arrays import HostArray, ceil_div
 from breakeven.utils.units import format_bytes
 
 SIZE_ADVICE = (
@@ -73,15 +73,21 @@ class ForestAssembler:
         """
 
         def copy_parts(member: Member) -> None:
-            for i in range(member.rank, n_parts, member.size):
+            for job in range(member.rank, n_parts * n_pieces, member.size):
+                i, piece = divmod(job, n_pieces)
                 start, stop = offsets[bounds[i : i + 2]]
-                out = _slice(self._arrays, start, stop)
-                for array, destination in zip(parts.pop(i), out, strict=True):
+                low, high = ((stop - start) * k // n_pieces for k in (piece, piece + 1))
+                source = _slice(parts.pop(i) if n_pieces == 1 else parts[i], low, high)
+                out = _slice(self._arrays, start + low, start + high)
+                for array, destination in zip(source, out, strict=True):
                     destination[...] = array
                 _relocate(out, int(self._shared[_VALUES]), *start[_VALUES:].tolist())
 
         n_parts, (reserved, offsets) = len(parts), self.reserve(sizes)
-        run_team(min(team_size(len(reserved.columns), MIN_NODES_PER_THREAD), n_parts), copy_parts)
+        n_threads = team_size(len(reserved.columns), MIN_NODES_PER_THREAD)
+        n_pieces = ceil_div(n_threads, n_parts)  # A GPU sends few parts, which threads then share.
+        run_team(n_threads, copy_parts)
+        parts.clear()
 
     def append_ready(self, pending: dict[int, Ensemble]) -> None:
         """Move in those batches from `pending` that are next in order.

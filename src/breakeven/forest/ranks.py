@@ -242,5 +242,7 @@ def _allgather_rows(context: Context, local: Array, row_ranges: HostArray, n_row
     """Exchange ranks among the workers, so that each has those of every row."""
     ranks = aligned_empty((len(local), n_rows, local.shape[2]), local.dtype)
     for shard_ranges, shard in context.comm.allgather((row_ranges, context.memory.to_host(local))):
-        ranks[:, row_numbers(shard_ranges)] = shard
+        pieces = np.split(shard, np.cumsum(np.diff(shard_ranges)), axis=1)
+        for (start, stop), piece in zip(shard_ranges.tolist(), pieces, strict=False):
+            ranks[:, start:stop] = piece
     return context.memory.to_device(ranks)

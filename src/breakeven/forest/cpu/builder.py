@@ -9,7 +9,7 @@ from breakeven.cpu.team import is_cancelled
 from breakeven.forest.bootstrap import balanced_weight
 from breakeven.forest.cpu.bounds import bound_children
 from breakeven.forest.cpu.medians import sort_samples
-from breakeven.forest.cpu.partitioner import partition, threshold_of
+from breakeven.forest.cpu.partitioner import partition, set_thresholds
 from breakeven.forest.cpu.scratch import ForestSplitter, TreeBuffers
 from breakeven.forest.cpu.splitter import find_split
 from breakeven.forest.cpu.targets import is_constant, scale_of
@@ -47,6 +47,7 @@ def build_tree(splitter: ForestSplitter, class_factors: HostArray, tree: TreeBuf
             bound_children(splitter.params, splitter.data, tree, parent_index)
     for index in frontier[:n_frontier]:  # The limit on leaves left these splits unused.
         nodes[index]["column"] = LEAF
+    set_thresholds(splitter.params, splitter.data, nodes[:n_nodes], tree.gaps)
     return n_nodes
 
 
@@ -100,9 +101,6 @@ def _try_to_split(splitter: ForestSplitter, tree: TreeBuffers, index: int) -> No
     column = best["column"]
     node["n_left"], below, above = partition(params, data, scratch, samples, tree.spare)
     node["column"], node["gain"], node["missing_left"] = column, gain, best["missing_left"]
-    if data.is_categorical[column]:
-        node["threshold"] = 0
-        for byte in range(BITSET_BYTES):
-            tree.bitsets[index, byte] = best["bitset"][byte]
-    else:
-        node["threshold"] = threshold_of(params, data, best, below, above)
+    node["threshold"], tree.gaps[index, 0], tree.gaps[index, 1] = best["threshold"], below, above
+    for byte in range(BITSET_BYTES * data.is_categorical[column]):
+        tree.bitsets[index, byte] = best["bitset"][byte]

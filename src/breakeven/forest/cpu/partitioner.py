@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from breakeven.cpu.intrinsics import pointer
-from breakeven.cpu.jit import Integer, compiled_inline
+from breakeven.cpu.jit import Integer, compiled_helper, compiled_inline
 from breakeven.cpu.simd import load, store
 from breakeven.forest.cpu.columns import column_offset, search_rows
 from breakeven.forest.cpu.scratch import Scratch
 from breakeven.forest.structs import BITSET_BYTES, MISSING, RANK_BITS, ForestData, ForestParams
+from breakeven.trees.ensemble import LEAF
 from breakeven.utils.arrays import HostArray
 
 
@@ -51,8 +52,17 @@ def partition(
     return n_left, below, above
 
 
+@compiled_helper
+def set_thresholds(params: ForestParams, data: ForestData, nodes: HostArray, gaps: HostArray) -> None:
+    """Do this for a whole tree at once, so that the nodes' cache misses overlap."""
+    for index, node in enumerate(nodes):
+        if node["column"] != LEAF and not data.is_categorical[node["column"]]:
+            below, above = np.int64(gaps[index, 0]), np.int64(gaps[index, 1])
+            node["threshold"] = _threshold_of(params, data, node, below, above)
+
+
 @compiled_inline
-def threshold_of(
+def _threshold_of(
     params: ForestParams, data: ForestData, split: Any, below: int, above: int
 ) -> float:
     """Turn a cut between the ranks `below` and `above` into a threshold on the column's values.

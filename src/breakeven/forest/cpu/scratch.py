@@ -27,6 +27,7 @@ class TreeBuffers(NamedTuple):
     counts: HostArray  # by row: how often it was drawn
     nodes: HostArray  # Pages that no node reaches take no memory.
     bitsets: HostArray  # by node
+    gaps: HostArray  # [node, (below, above)]: the ranks on either side of its cut
     bounds: HostArray  # [node, (lower, upper)], with monotonic constraints
     frontier: HostArray
 
@@ -84,6 +85,7 @@ def allocate_scratch(params: ForestParams) -> tuple[TreeBuffers, Scratch]:
         counts=np.empty(params.n_rows, np.int32),
         nodes=np.empty(2 * max_leaves, structs.ForestNode.dtype),
         bitsets=np.empty((2 * max_leaves, BITSET_BYTES), np.uint8),
+        gaps=np.empty((2 * max_leaves, 2), np.uint16),
         bounds=np.empty((2 * max_leaves if params.has_bounds else 0, 2)),
         frontier=np.empty(max_leaves + 1, np.int64),
     )

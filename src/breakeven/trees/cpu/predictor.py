@@ -19,6 +19,7 @@ from breakeven.utils.arrays import HostArray
 _MAX_CACHED_NODES = 1 << 16
 # The larger a tree, the more rows it takes to repay fetching it.
 _MIN_BATCH_BYTES, _MAX_BATCH_BYTES, _BATCH_BYTES_PER_NODE = 1 << 20, 1 << 22, 128
+_STEPS_PER_CHECK = 4  # Finding the rows that have reached a leaf costs as much as a step.
 # The rows of the scratch array: each row's current node, and three lists of row numbers.
 _CURRENT_NODES, _ACTIVE_ROWS, _ALL_ROWS, _INCLUDED_ROWS = range(4)
 
@@ -47,20 +48,25 @@ def traverse_trees(
     n_tiles = max(min(n_tiles, (stop - start + TILE_ROWS - 1) // TILE_ROWS), 1)
     tiles = np.zeros((n_tiles, len(columns), TILE_ROWS), thresholds.dtype)
     totals = np.empty((n_tiles, sums.shape[1], TILE_ROWS))
-    scratch = np.empty((4, TILE_ROWS), np.uint32)
+    scratch, is_plain = np.empty((4, TILE_ROWS), np.uint32), np.empty(n_tiles, np.bool_)
     for row in range(TILE_ROWS):
         scratch[_ALL_ROWS, row] = row
     for batch_start in range(start, stop, n_tiles * TILE_ROWS):
         tile_starts = range(batch_start, min(batch_start + n_tiles * TILE_ROWS, stop), TILE_ROWS)
         for i, first in enumerate(tile_starts):
             _load_tile(matrix, first, min(TILE_ROWS, stop - first), columns, lookup, tiles[i])
+            is_plain[i] = not (len(trees.set_starts) or _has_nan(tiles[i]))
             _copy_sums(sums[first:].T, totals[i], min(TILE_ROWS, stop - first))
         for tree in range(first_tree, stop_tree):
             if is_cancelled(member):
                 return
             for i, first in enumerate(tile_starts):
                 n_rows = min(TILE_ROWS, stop - first)
-                _traverse_tile(trees, tree, tiles[i], first, n_rows, skipped, scratch, totals[i])
+                rows = scratch[_ALL_ROWS, :n_rows]
+                if len(skipped):
+                    rows = scratch[_INCLUDED_ROWS]
+                    rows = rows[: _count_included(tree, first, n_rows, skipped, rows)]
+                _traverse_tile(trees, tree, tiles[i], is_plain[i], rows, scratch, totals[i])
                 for row in range(n_rows if leaves.shape[1] else 0):
                     leaves[first + row, tree - first_tree] = scratch[_CURRENT_NODES, row]
         for i, first in enumerate(tile_starts):
@@ -94,28 +100,42 @@ def _copy_sums(source: HostArray, destination: HostArray, n_rows: int) -> None:
 
 
 @compiled_inline
+def _has_nan(tile: HostArray) -> bool:
+    has_nan = False
+    for column in range(len(tile)):
+        for row in range(TILE_ROWS):
+            has_nan |= np.isnan(tile[column, row])
+    return has_nan
+
+
+@compiled_inline
+def _count_included(
+    tree: int, first_row: int, n_rows: int, skipped: HostArray, out: HostArray
+) -> int:
+    """List the rows of a tile that do not skip a tree."""
+    n_included = 0
+    for row in range(n_rows):
+        out[n_included] = row
+        n_included += 1 - (skipped[tree >> 3, first_row + row] >> (tree & 7) & 1)
+    return n_included
+
+
+@compiled_inline
 def _traverse_tile(
     trees: PackedTrees,
     tree: int,
     tile: HostArray,
-    first_row: int,
-    n_rows: int,
-    skipped: HostArray,
+    is_plain: bool,
+    rows: HostArray,
     scratch: HostArray,
     totals: HostArray,
 ) -> None:
-    """Take a tile down one tree, and add the leaves' values for the rows that do not skip it."""
-    current, rows = scratch[_CURRENT_NODES], scratch[_ALL_ROWS, :n_rows]
-    if len(skipped):
-        n_included = 0
-        for row in range(n_rows):
-            scratch[_INCLUDED_ROWS, n_included] = row
-            n_included += 1 - (skipped[tree >> 3, first_row + row] >> (tree & 7) & 1)
-        rows = scratch[_INCLUDED_ROWS, :n_included]
-    if 0 < trees.scan_starts[tree + 1] - trees.scan_starts[tree] <= SCANNED_NODES_PER_WALK * n_rows:
+    """Take some rows of a tile down one tree, and add their leaves' values."""
+    current, n_scanned = scratch[_CURRENT_NODES], trees.scan_starts[tree + 1] - trees.scan_starts[tree]
+    if 0 < n_scanned <= SCANNED_NODES_PER_WALK * len(rows):
         _scan(trees, tree, tile, current)
     else:
-        _walk(trees, tree, tile, rows, current, scratch[_ACTIVE_ROWS])
+        _walk(trees, tree, tile, is_plain, rows, current, scratch[_ACTIVE_ROWS])
     _add_leaf_values(trees, tree, current, rows, totals)
 
 
@@ -148,6 +168,7 @@ def _walk(
     trees: PackedTrees,
     tree: int,
     tile: HostArray,
+    is_plain: bool,
     rows: HostArray,
     current: HostArray,
     active: HostArray,
@@ -158,22 +179,51 @@ def _walk(
         current[row], active[i] = 0, row
     n_active = len(rows) if nodes[0]["word"] >= 0 else 0
     while n_active:
-        for row in active[:n_active]:
-            word, threshold = nodes[current[row]]["word"], nodes[current[row]]["threshold"]
-            value = tile[_column_index(trees, word), row]
-            goes_left = value <= threshold
-            if unlikely(np.isnan(value)):
-                goes_left = word & structs.MISSING_LEFT != 0
-            elif unlikely(word & structs.CATEGORICAL != 0):
-                bits = trees.set_words[np.uint64(set_starts[current[row]] + (int(value) >> 5))]
-                goes_left = bits >> (int(value) & 31) & 1 != 0
-            current[row] = (word >> trees.child_shift) + 1 - goes_left
+        if is_plain:
+            for _ in range(_STEPS_PER_CHECK):
+                _step_plainly(trees, nodes, tile, active[:n_active], current)
+        else:
+            _step(trees, nodes, set_starts, tile, active[:n_active], current)
         # The rows that have reached a leaf are dropped from the list, without a branch.
         n_kept = 0
         for row in active[:n_active]:
             active[np.uint64(n_kept)] = row
             n_kept += nodes[current[row]]["word"] >= 0
         n_active = n_kept
+
+
+@compiled_inline
+def _step_plainly(
+    trees: PackedTrees, nodes: HostArray, tile: HostArray, rows: HostArray, current: HostArray
+) -> None:
+    """Take a step without missing values or categories. A row that is at a leaf stays there."""
+    for row in rows:
+        node = current[row]
+        word, threshold = nodes[node]["word"], nodes[node]["threshold"]
+        value = tile[_column_index(trees, max(word, 0)), row]
+        child = np.uint32((word >> trees.child_shift) + 1 - (value <= threshold))
+        current[row] = where(word < 0, node, child)
+
+
+@compiled_inline
+def _step(
+    trees: PackedTrees,
+    nodes: HostArray,
+    set_starts: HostArray,
+    tile: HostArray,
+    rows: HostArray,
+    current: HostArray,
+) -> None:
+    for row in rows:
+        word, threshold = nodes[current[row]]["word"], nodes[current[row]]["threshold"]
+        value = tile[_column_index(trees, word), row]
+        goes_left = value <= threshold
+        if unlikely(np.isnan(value)):
+            goes_left = word & structs.MISSING_LEFT != 0
+        elif unlikely(word & structs.CATEGORICAL != 0):
+            bits = trees.set_words[np.uint64(set_starts[current[row]] + (int(value) >> 5))]
+            goes_left = bits >> (int(value) & 31) & 1 != 0
+        current[row] = (word >> trees.child_shift) + 1 - goes_left
 
 
 @compiled_inline
