@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import breakeven as be
 from breakeven.cuda.gpu import start_gpu
 from breakeven.data.memory import GpuMemory, HostMemory
 from breakeven.trees.complete_trees import pack_complete
 from breakeven.trees.cuda import predictor
 from breakeven.trees.ensemble import LEAF, NUMERIC, Ensemble
-from breakeven.trees.predictor import add_leaf_values
+from breakeven.trees.predictor import add_leaf_values, predict_directly
 
 N_CATEGORIES, N_OUTPUTS = 1024, 3
 
@@ -89,19 +90,44 @@ def test_predictions_equal_those_of_a_plain_python_traversal(
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("sizes", [(0,), (1, 0), (5, 3, 5, 4, 0, 5, 5, 4, 5), (3, 2, 3, 3)])
-def test_complete_trees_predict_as_a_plain_traversal(card, dtype, sizes, monkeypatch):
+@pytest.mark.parametrize("n_outputs", [1, 2, N_OUTPUTS])
+def test_complete_trees_predict_as_a_plain_traversal(card, dtype, sizes, n_outputs, monkeypatch):
     monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", 1)
     monkeypatch.delattr(predictor, "pack")
     rng, memory = np.random.default_rng(len(sizes)), GpuMemory(start_gpu())
     trees = [random_tree(rng, count, 30, {}) for count in sizes]
     ensemble = reduce(Ensemble.concatenate, trees)
-    ensemble = replace(ensemble, baseline=np.zeros(1), is_last=ensemble.is_last | True)
+    is_last = ensemble.outputs >= n_outputs - 1
+    ensemble = replace(ensemble, baseline=np.zeros(n_outputs), is_last=is_last)
     X = (rng.integers(-10, 10, (300, 30)) / 10).astype(dtype)
     X[:100][rng.random((100, 30)) < 0.2], X[-1], X[-2] = np.nan, np.inf, -np.inf
-    expected = [sum(reference_predict(tree, row)[:1] for tree in trees) for row in X]
-    sums = memory.xp.zeros((len(X), 1))
+    expected = [sum(reference_predict(tree, row)[:n_outputs] for tree in trees) for row in X]
+    sums = memory.xp.zeros((len(X), n_outputs))
     add_leaf_values(ensemble, memory.to_device(X), memory, sums, ensemble.used_columns)
     assert_array_equal(memory.to_host(sums), expected)
+
+
+def test_complete_trees_take_a_tree_for_each_class_and_pure_leaves(card, monkeypatch):
+    monkeypatch.setattr(predictor, "MIN_COMPLETE_ROWS", 1)
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y = (X[:, 0] > 0) + 2 * (X[:, 1] > 0)
+    for model in (
+        be.HistGradientBoostingClassifier(max_iter=3, max_depth=2, device="cpu"),
+        be.RandomForestClassifier(5, max_depth=3, max_features=None, random_state=0, device="cpu"),
+    ):
+        trees, memory = model.fit(X, y)._ensemble, GpuMemory(start_gpu())
+        sums = memory.to_device(np.tile(trees.baseline, (len(X), 1)))
+        add_leaf_values(trees, memory.to_device(X), memory, sums, trees.used_columns)
+        assert pack_complete(trees, X.dtype, memory)
+        assert_array_equal(memory.to_host(sums), predict_directly(trees, X))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_large_trees_predict_tiles_with_and_without_missing_values(dtype):
+    rng = np.random.default_rng(0)
+    tree, X = random_tree(rng, 500, 5, {}), (rng.integers(-10, 10, (300, 5)) / 10).astype(dtype)
+    X[100, 2], X[200], X[201] = np.nan, np.inf, -np.inf
+    assert_array_equal(predict_directly(tree, X), [reference_predict(tree, row) for row in X])
 
 
 @pytest.mark.parametrize("n_splits", [60, 900])

@@ -13,6 +13,7 @@ from breakeven.cpu.jit import compiled
 from breakeven.data.memory import Memory
 from breakeven.trees.bin_thresholds import round_down
 from breakeven.trees.ensemble import LEAF, Ensemble
+from breakeven.trees.structs import MAX_COMPLETE_OUTPUTS
 from breakeven.utils.arrays import Array, DType, HostArray
 
 _MAX_DEPTH, _MAX_PLACES_PER_NODE, _MAX_PLACES = 10, 4, 1 << 26
@@ -20,12 +21,13 @@ _MAX_DEPTH, _MAX_PLACES_PER_NODE, _MAX_PLACES = 10, 4, 1 << 26
 
 class CompleteTrees(NamedTuple):
     nodes: Array  # [tree, position]: the bytes of complete_trees.cu's `HeapNode`s
-    values: Array  # [tree, position - 2**depth]
+    values: Array  # [tree, position - 2**depth, output]
     depth: int
+    used_columns: Array
 
 
 def pack_complete(ensemble: Ensemble, dtype: DType, memory: Memory) -> CompleteTrees | None:
-    """Pack numeric trees of one output, unless padding would make them much larger."""
+    """Pack numeric trees of few outputs, unless padding would make them much larger."""
     key = "complete", dtype, memory.gpu_index
     if key not in ensemble.packed:
         ensemble.packed[key] = _pack(ensemble, dtype, memory)
@@ -34,23 +36,35 @@ def pack_complete(ensemble: Ensemble, dtype: DType, memory: Memory) -> CompleteT
 
 def _pack(ensemble: Ensemble, dtype: DType, memory: Memory) -> CompleteTrees | None:
     is_shallow = ensemble.max_tree_nodes < 2 << _MAX_DEPTH
-    if len(ensemble.baseline) > 1 or ensemble.categories or not is_shallow:
+    if len(ensemble.baseline) > MAX_COMPLETE_OUTPUTS or ensemble.categories or not is_shallow:
         return None
     # A model that joblib mapped from a file is read-only, which Numba treats as another type.
-    names = "roots", "columns", "links", "missing_left", "thresholds", "values"
-    *fields, thresholds, values = (
-        np.require(getattr(ensemble, n), None, ["C", "W"]) for n in names
+    names = (
+        "roots",
+        "columns",
+        "links",
+        "missing_left",
+        "thresholds",
+        "values",
+        "outputs",
+        "is_last",
     )
+    arrays = tuple(np.require(getattr(ensemble, name), None, ["C", "W"]) for name in names)
+    fields, thresholds, entries = arrays[:4], arrays[4], arrays[5:]
     positions = np.ones(len(thresholds), np.int32)
-    depth = _find_positions(tuple(fields), positions)
+    depth = _find_positions(fields, positions)
     max_places = min(_MAX_PLACES_PER_NODE * len(positions), _MAX_PLACES)
     if depth > _MAX_DEPTH or not 0 < ensemble.n_trees << depth <= max_places:
         return None
     node_dtype = np.dtype([("word", np.int32), ("threshold", dtype)], align=True)
-    nodes, leaves = (np.zeros((ensemble.n_trees, 1 << depth), t) for t in (node_dtype, np.float64))
+    nodes = np.zeros((ensemble.n_trees, 1 << depth), node_dtype)
+    leaves = np.full((*nodes.shape, len(ensemble.baseline)), -0.0)  # Adding this changes no bit.
     indices = np.cumsum(np.bincount(ensemble.used_columns)) - 1
-    _fill_places(tuple(fields), thresholds, values, indices, positions, nodes, leaves)
-    return CompleteTrees(memory.to_device(nodes.view(np.uint8)), memory.to_device(leaves), depth)
+    _fill_places(fields, thresholds, entries, indices, positions, nodes, leaves)
+    upload = memory.to_device
+    return CompleteTrees(
+        upload(nodes.view(np.uint8)), upload(leaves), depth, upload(ensemble.used_columns)
+    )
 
 
 @compiled
@@ -70,13 +84,14 @@ def _find_positions(fields: Any, out: HostArray) -> int:
 def _fill_places(
     fields: Any,
     thresholds: HostArray,
-    values: HostArray,
+    entries: Any,
     column_indices: HostArray,
     positions: HostArray,
     nodes: HostArray,
     leaves: HostArray,
 ) -> None:
     (roots, columns, links, missing_left), width = fields, leaves.shape[1]
+    values, outputs, is_last = entries
     rounded = np.empty(len(thresholds), nodes["threshold"].dtype)
     round_down(thresholds, rounded)
     for tree in range(len(roots) - 1):
@@ -88,5 +103,8 @@ def _fill_places(
                 continue
             while first < width:
                 first, count = 2 * first, 2 * count
-            for place in range(first - width, first - width + count):
-                leaves[tree, place] = values[links[node]]
+            for entry in range(links[node], len(values)):
+                for place in range(first - width, first - width + count):
+                    leaves[tree, place, outputs[entry]] = values[entry]
+                if is_last[entry]:
+                    break

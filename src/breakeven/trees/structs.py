@@ -10,6 +10,7 @@ from breakeven.utils.arrays import Array
 MAX_STRIPE_WIDTH = 32  # the most columns in one stripe of a binned matrix
 SORT_THREADS = 1024  # in a block of bin_thresholds.cu
 MAX_PREDICTOR_THREADS = 1024  # the largest block that predictor.cu is launched with
+MAX_COMPLETE_OUTPUTS = 4  # complete_trees.cu keeps so many sums in registers.
 # The flags in the lowest bits of a packed internal node's word. packing.py describes the word.
 MISSING_LEFT, CATEGORICAL, FLAG_BITS = 1, 2, 2
 

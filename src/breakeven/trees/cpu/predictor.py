@@ -131,7 +131,10 @@ def _traverse_tile(
     totals: HostArray,
 ) -> None:
     """Take some rows of a tile down one tree, and add their leaves' values."""
-    current, n_scanned = scratch[_CURRENT_NODES], trees.scan_starts[tree + 1] - trees.scan_starts[tree]
+    current, n_scanned = (
+        scratch[_CURRENT_NODES],
+        trees.scan_starts[tree + 1] - trees.scan_starts[tree],
+    )
     if 0 < n_scanned <= SCANNED_NODES_PER_WALK * len(rows):
         _scan(trees, tree, tile, current)
     else:

@@ -13,9 +13,9 @@ struct __align__(2 * sizeof(REAL)) HeapNode {
 };
 
 // Takes N trees. Testing for NaN would add a third to the instructions, so most rows skip that.
-template <int N, bool HAS_NAN>
+template <int N, bool HAS_NAN, int N_OUTPUTS>
 __device__ void add_leaves(const HeapNode* nodes, const float64* values, int depth, uint32 first,
-                           const REAL* staged_row, float64& total) {
+                           const REAL* staged_row, float64 (&totals)[N_OUTPUTS]) {
   uint32 positions[N];
 #pragma unroll
   for (uint32& position : positions) position = 1;
@@ -30,19 +30,35 @@ __device__ void add_leaves(const HeapNode* nodes, const float64* values, int dep
     }
   }
 #pragma unroll
-  for (int i = 0; i < N; i++) total += values[((first + i - 1) << depth) + positions[i]];
+  for (int i = 0; i < N; i++) {
+    const float64* leaf = values + (((first + i - 1) << depth) + positions[i]) * N_OUTPUTS;
+#pragma unroll
+    for (int output = 0; output < N_OUTPUTS; output++) totals[output] += leaf[output];
+  }
 }
 
-template <bool HAS_NAN>
+// Adds all trees to a row's sums. Each number of outputs has its own instance.
+template <bool HAS_NAN, int N_OUTPUTS = MAX_COMPLETE_OUTPUTS>
 __device__ void add_trees(const HeapNode* nodes, const float64* values, int depth, int n_trees,
-                          const REAL* staged_row, float64& total) {
+                          const REAL* staged_row, const Matrix<float64>& sums, int64 row) {
+  if constexpr (N_OUTPUTS > 1) {
+    if (sums.n_columns < N_OUTPUTS) {
+      add_trees<HAS_NAN, N_OUTPUTS - 1>(nodes, values, depth, n_trees, staged_row, sums, row);
+      return;
+    }
+  }
+  float64 totals[N_OUTPUTS];
+#pragma unroll
+  for (int output = 0; output < N_OUTPUTS; output++) totals[output] = sums(row, output);
   int tree = 0;
   for (; tree + TREES_AT_ONCE <= n_trees; tree += TREES_AT_ONCE) {
-    add_leaves<TREES_AT_ONCE, HAS_NAN>(nodes, values, depth, tree, staged_row, total);
+    add_leaves<TREES_AT_ONCE, HAS_NAN>(nodes, values, depth, tree, staged_row, totals);
   }
   for (; tree < n_trees; tree++) {
-    add_leaves<1, HAS_NAN>(nodes, values, depth, tree, staged_row, total);
+    add_leaves<1, HAS_NAN>(nodes, values, depth, tree, staged_row, totals);
   }
+#pragma unroll
+  for (int output = 0; output < N_OUTPUTS; output++) sums(row, output) = totals[output];
 }
 
 extern "C" __global__ void add_complete_trees(Matrix<const REAL> rows, const int64* columns,
@@ -59,8 +75,6 @@ extern "C" __global__ void add_complete_trees(Matrix<const REAL> rows, const int
   has_nan = __ballot_sync(WHOLE_WARP, has_nan);
   if (!has_row) return;
   const int64 row = int64(blockIdx.x) * blockDim.x + threadIdx.x;
-  float64 total = sums(row, 0);
-  if (has_nan) add_trees<true>(nodes, values, depth, n_trees, staged_row, total);
-  else add_trees<false>(nodes, values, depth, n_trees, staged_row, total);
-  sums(row, 0) = total;
+  if (has_nan) add_trees<true>(nodes, values, depth, n_trees, staged_row, sums, row);
+  else add_trees<false>(nodes, values, depth, n_trees, staged_row, sums, row);
 }

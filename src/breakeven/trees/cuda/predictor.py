@@ -36,10 +36,10 @@ def launch_traverse_trees(
         kernel = memory.gpu.kernel(
             "trees/cuda/complete_trees.cu", "add_complete_trees", REAL=values.dtype
         )
-        inputs = matrix_argument(values), memory.to_device(columns), len(columns)
-        kernel(
-            grid, block, (*inputs, *complete, ensemble.n_trees, matrix_argument(sums)), tile_bytes
-        )
+        *arrays, used_columns = complete
+        positions = used_columns if columns is ensemble.used_columns else memory.to_device(columns)
+        inputs = matrix_argument(values), positions, len(columns)
+        kernel(grid, block, (*inputs, *arrays, ensemble.n_trees, matrix_argument(sums)), tile_bytes)
         return
 
     trees, lookup = pack(ensemble, values.dtype, memory)
