@@ -41,7 +41,4 @@ def fit_on_listed_gpus(sweep: Sweep) -> Report:
 def _fit_part(
     sweep: Sweep, trials: list[Trial], X: Any, comm: WorkerCommunicator
 ) -> tuple[None, Report]:
-    """Fit those trials. A GPU so slow that it has none fits one, which is not used."""
-    on_result = comm.send_to_client if trials else lambda result: None
-    part = replace(sweep, trials=trials or sweep.trials[:1], on_result=on_result)
-    return None, fit_concurrently(part)
+    return None, fit_concurrently(replace(sweep, trials=trials, on_result=comm.send_to_client))

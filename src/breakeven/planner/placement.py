@@ -131,20 +131,17 @@ class _ClusterModel:
         return sorted(workers, key=key)
 
     def place(self, workers: list[Worker], rebalance: bool) -> Placement:
-        """Divide the job among the workers by their speed. Any that get no rows are left out."""
+        """Divide the job among the workers by their speed. Any that get no work are left out."""
         job, addresses = self._job, [worker.address for worker in workers]
         n_sharing = len(workers) if job.is_thread else 1
         speeds = np.array([1 / self._seconds_alone(worker) for worker in workers])
         quotas = speeds / speeds.sum()
         owners = [layout.assign(addresses, quotas, rebalance) for layout in self._layouts]
         rows = np.bincount(owners[0], self._layouts[0].sizes, len(workers))
-        if job.n_tasks:
-            tasks = np.diff(np.round(np.cumsum([0, *quotas]) * job.n_tasks))
-            fractions = tasks.clip(1) / job.n_tasks
-        elif rows.all():
-            fractions = rows / rows.sum()
-        else:
-            return self.place([w for w, n in zip(workers, rows, strict=True) if n], rebalance)
+        parts = np.diff(np.round(np.cumsum([0, *quotas]) * job.n_tasks)) if job.n_tasks else rows
+        if not parts.all():
+            return self.place([w for w, n in zip(workers, parts, strict=True) if n], rebalance)
+        fractions = parts / parts.sum()
 
         workers = [w._replace(threads=max(w.threads // n_sharing, 1)) for w in workers]
         if job.is_thread and len(workers) > 1:  # Input on a GPU reaches the others by the host.

@@ -31,7 +31,7 @@ def fit_on_workers(cluster: DistributedFit, estimator: Any, problem: SvmProblem)
         problems = assignment.select_tasks(all_problems)
         return partial(_fit_part, clone(estimator), problems, problem.y, problem.sample_weight)
 
-    parts = {problems: result for problems, result in cluster.run(task_for) if problems}
+    parts = dict(cluster.run(task_for))
     return parts[all_problems] if len(parts) == 1 else _join(parts, problem.training_set)
 
 
@@ -43,8 +43,7 @@ def _fit_part(
     X: Any,
     comm: Communicator,
 ) -> tuple[tuple[range, SvmResult], Report]:
-    """Solve those problems. A worker so slow that it has none solves one, which is not used."""
-    started, estimator._problems = time.perf_counter(), problems or range(1)
+    started, estimator._problems = time.perf_counter(), problems
     problem = estimator._validate(X, y, sample_weight)
     result, report = estimator._fit_locally(problem, estimator._plan(problem), started)
     return (problems, result), report

@@ -90,13 +90,11 @@ class CudaShardBackend(CudaBoostingBackend):
         arguments = self._exchanged, self._nodes_per_position, int(is_incoming)
         self._launch("exchange.cu", "exchange_histograms", grid, *arguments)
 
-    def _sum_losses(self) -> None:
+    def _share_exponents(self) -> None:
         """All sum their losses in the unit of the largest, so that the sums can be added."""
-        self._launch_over_rows("losses.cu", "find_max_exponents")
         arguments = self._exponents, self._comm.rank, self._comm.size
         self._launch("exchange.cu", "export_exponents", (1,), *arguments, threads=2)
         self._reducer.allreduce(self._exponents)
         self._launch(
             "exchange.cu", "import_exponents", (1,), self._exponents, self._comm.size, threads=2
         )
-        self._launch_over_rows("losses.cu", "sum_losses")
