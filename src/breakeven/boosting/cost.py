@@ -9,14 +9,19 @@ from breakeven.boosting.capacity import (
     bytes_for_bins,
     state_bytes,
 )
-from breakeven.boosting.cpu.backend import MIN_CELLS_PER_THREAD, MIN_THREADS_TO_SPECULATE
+from breakeven.boosting.cpu.backend import (
+    MIN_CELLS_PER_THREAD,
+    MIN_THREADS_TO_SPECULATE,
+    divides_trees,
+)
 from breakeven.boosting.cpu.sparse_index import MAX_DENSITY
+from breakeven.boosting.objectives import REGRESSION_LOSSES, Objective
 from breakeven.boosting.structs import GROUP_WIDTH, N_BINS
 from breakeven.planner import overheads
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation, Work
 from breakeven.trees.cost import EnsembleSize, binning_phases
-from breakeven.utils.arrays import round_up
+from breakeven.utils.arrays import ceil_div, round_up
 
 _SETUP = Operation("setting up the booster", serial=3.2e-4, gpu=3.3e-3, bound=Bound.LATENCY)
 _TRANSPOSED_CELL = Operation("copying the bin indices by column", parallel=7.7e-10, serial=1.5e-10)
@@ -28,8 +33,9 @@ _PARTITIONED_ROW = Operation("moving rows to their nodes", 1.2e-9, 2.6e-10, 2e-1
 _GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Bound.MIXED)
 _LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Bound.MIXED)
 _HELD_OUT_ROW = Operation("holding rows out", serial=2.6e-8)
-_NODE = Operation("collecting the trees", serial=6.7e-7)
-_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, bound=Bound.LATENCY)
+_NODE = Operation("collecting the trees", serial=1.2e-7)
+_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=5.8e-5, bound=Bound.LATENCY)
+_REFIT = Operation("finding the leaves' quantiles", gpu=2.5e-4, bound=Bound.LATENCY)
 _BARRIER = Operation("waiting for other threads", serial=1.1e-5)
 _STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, bound=Bound.LATENCY)
 _DISTRIBUTED_STEP = Operation("planning a step on each worker", serial=4e-4)
@@ -46,10 +52,10 @@ _EXTERNAL_ROWS = {"cox": _HOST_ROW, "custom on the host": _HOST_ROW, "custom": _
 _EXTERNAL_ROWS |= {"aft": _CENSORED_ROW}
 _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 
-_REFITTED_LOSSES = "absolute_error", "quantile", "absolute_percentage_error"
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
+_DEEPEST_TREE_EXPONENT = 0.25  # Trees that grow together take the steps of the least balanced.
 _SUMMED_FRACTION = 0.3  # of a level's rows: those in the smaller children
 # The best round is about this times sqrt(rows per leaf) / learning_rate, on noisy and clean data.
 _BEST_ROUND = 0.15, 0.7
@@ -80,6 +86,10 @@ class BoostingCostParams(NamedTuple):
     @property
     def trees_per_round(self) -> int:
         return self.n_parallel * (1 if self.has_vector_leaves else self.n_outputs)
+
+    @property
+    def refits_leaves(self) -> bool:
+        return REGRESSION_LOSSES.get(self.loss, Objective).refits_leaves
 
     def n_rounds(self, n_rows: int) -> float:
         """The expected number of rounds. The noise is unknown, so this lies between its ends."""
@@ -132,6 +142,10 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     n_threads = machine.team_size(cells_per_round / MIN_CELLS_PER_THREAD)
     if machine.is_gpu or is_distributed:
         n_steps = n_rounds * n_outputs / n_together * (1 + depth + math.sqrt(n_leaves) / 2)
+        n_steps *= n_together**_DEEPEST_TREE_EXPONENT
+    elif not stays_sparse and divides_trees(n_together, n_rows * data.n_columns, n_threads):
+        # Each thread grows whole trees, and waits for the others only once a round.
+        n_steps, n_threads = n_rounds, n_together // ceil_div(n_together, n_threads)
     else:
         n_batches = n_rounds * max(n_outputs // min(n_threads, n_together), 1)
         n_steps = n_batches * (n_leaves if n_threads < MIN_THREADS_TO_SPECULATE else 2 * depth)
@@ -150,6 +164,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         _LOSS(n_rounds * n_rows * stops_early, n_threads),
         _STOP_CHECK(n_rounds * stops_early),
         _LEVEL(n_steps),
+        _REFIT(n_trees * params.refits_leaves),
         _GROUPED_COLUMN(n_trees * values.n_wide),
         _NODE(n_trees * 2 * n_leaves),
         *_between_trees(params, n_rounds, n_rows, depth, n_threads),
@@ -168,7 +183,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     if is_distributed:
         n_words = n_trees * _HISTOGRAMS_PER_LEAF * n_leaves * n_bins * 2
         n_sums = n_steps + n_rounds * (1 + stops_early)
-        if machine.is_thread and params.loss not in _REFITTED_LOSSES:
+        if machine.is_thread and not params.refits_leaves:
             growth += overheads.peer_allreduce(n_sums, 8 * n_words, machine)
         else:
             growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]

@@ -16,7 +16,7 @@ from breakeven.utils.arrays import HostArray
 _N_ROWS, _MAX_CATEGORICAL = 400, 64
 _N_RUNS, _RUN_LENGTH = 4, 8  # Neighbouring columns share a histogram, so runs of them are sampled.
 _MAX_BINS = 256
-_MIN_CELLS = 1 << 14  # A smaller fit is too short to repay a sample.
+_MIN_CELLS = 1 << 13  # A smaller fit is too short to repay a sample.
 
 
 def sample_values(source: Source, categorical: Sequence[int], y: HostArray | None) -> SampledValues:

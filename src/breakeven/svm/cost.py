@@ -160,13 +160,13 @@ class SvmTrainingCost(NamedTuple):
         return amounts, cache_bytes + batch_bytes
 
     def _steps_per_variable(self, data: DataSummary) -> float:
-        """The steps of a whole chain. Fewer columns and a larger C make a problem harder."""
-        narrowness = max(_SATURATING_COLUMNS / data.n_columns, 1) ** 0.25
-        cold = [min(C, _SATURATING_C) ** 0.45 for C in self.Cs]
+        """The steps of a whole chain. A larger C is harder, and the more so with few columns."""
+        exponent = 0.45 + 0.1 * math.log(max(_SATURATING_COLUMNS / data.n_columns, 1))
+        cold = [min(C, _SATURATING_C) ** (exponent if C > 1 else 0.45) for C in self.Cs]
         # Warm starts cost something between the hardest C alone and a cold start of each.
         chain = (sum(cold) + max(cold)) / 2
         overlap = (2 / max(self.n_classes, 2)) ** 0.25  # Among many classes, most pairs lie apart.
-        return _STEPS_PER_VARIABLE.get(self.svm_type, 0.8) * narrowness * overlap * chain
+        return _STEPS_PER_VARIABLE.get(self.svm_type, 0.8) * overlap * chain
 
 
 class SvmPredictionCost(NamedTuple):

@@ -56,7 +56,10 @@ class CpuBoostingBackend(CpuRowSteps):
         )
         self._fit = allocate_fit(params, capacity, data, raw, memory, n_threads, n_candidates)
         self._thread_fits: list[CpuFit] = []
-        if not (sparse or params.grows_alone) and _divides_trees(params, n_threads):
+        is_divisible = not (sparse or params.grows_alone)
+        if is_divisible and divides_trees(
+            params.n_trees, params.n_rows * params.n_columns, n_threads
+        ):
             share = share_of_memory(memory.capacity, n_threads)
             alone = plan_capacity(params, data.binned, n_pages, 1, 0.0, share)
             self._thread_fits = [for_one_thread(self._fit, alone) for _ in range(n_threads)]
@@ -78,10 +81,9 @@ class CpuBoostingBackend(CpuRowSteps):
         return BoostResult(trees, merge_loss_sums(losses))
 
 
-def _divides_trees(params: TrainParams, n_threads: int) -> bool:
+def divides_trees(n_trees: int, n_cells: int, n_threads: int) -> bool:
     """Whether threads lose less by waiting for a round's last tree than by sharing every step."""
-    if n_threads == 1 or params.n_trees == 1:
+    if n_threads == 1 or n_trees == 1:
         return False
-    n_cells = params.n_rows * params.n_columns
-    busy_fraction = params.n_trees / round_up(params.n_trees, n_threads)
+    busy_fraction = n_trees / round_up(n_trees, n_threads)
     return busy_fraction > n_cells / (n_cells + n_threads * _BARRIER_CELLS)

@@ -53,7 +53,9 @@ def partition(
 
 
 @compiled_helper
-def set_thresholds(params: ForestParams, data: ForestData, nodes: HostArray, gaps: HostArray) -> None:
+def set_thresholds(
+    params: ForestParams, data: ForestData, nodes: HostArray, gaps: HostArray
+) -> None:
     """Do this for a whole tree at once, so that the nodes' cache misses overlap."""
     for index, node in enumerate(nodes):
         if node["column"] != LEAF and not data.is_categorical[node["column"]]:
@@ -63,7 +65,7 @@ def set_thresholds(params: ForestParams, data: ForestData, nodes: HostArray, gap
 
 @compiled_inline
 def _threshold_of(
-    params: ForestParams, data: ForestData, split: Any, below: int, above: int
+    params: ForestParams, data: ForestData, split: Any, below: Integer, above: Integer
 ) -> float:
     """Turn a cut between the ranks `below` and `above` into a threshold on the column's values.
 
