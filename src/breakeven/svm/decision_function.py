@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from breakeven.cuda.gpu import KEPT_BYTES
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.svm.cpu import decision_function as cpu
 from breakeven.svm.cuda import decision_function as cuda
@@ -18,9 +17,6 @@ from breakeven.svm.structs import QueryRows, SupportVectors
 from breakeven.utils.arrays import FLOAT64, Array, HostArray, slices
 
 _MAX_HOST_TILE_BYTES = 64 << 20
-# A GPU's tile of this size need not be allocated anew for each call. With too few queries in it,
-# though, the products would be slow.
-_GPU_TILE_BYTES, _MIN_GPU_TILE_QUERIES = 3 * KEPT_BYTES // 4, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +54,7 @@ class DecisionFunction:
             matrices = vectors.matrix, queries.matrix
             cpu.add_dense_terms(self.kernel, support, *matrices, queries.sq_norms, out)
             return out
-        max_bytes = _MAX_HOST_TILE_BYTES
-        if memory.gpu_index is not None:
-            max_bytes = max(_GPU_TILE_BYTES, _MIN_GPU_TILE_QUERIES * vectors.sq_norms.nbytes)
-            max_bytes = min(max_bytes, memory.block_bytes)
+        max_bytes = memory.block_bytes if memory.gpu_index is not None else _MAX_HOST_TILE_BYTES
         height = min(max(max_bytes // vectors.sq_norms.nbytes, 1), len(queries))
         tile = xp.empty((height, len(vectors)), vectors.dtype)
         slots = memory.to_device(np.arange(height, dtype=np.int32))
