@@ -34,7 +34,8 @@ _GRADIENT = Operation("computing gradients", 2.4e-9, 6.9e-10, 3e-11, Bound.MIXED
 _LOSS = Operation("measuring the loss", 3.1e-8, 1.6e-9, 3.6e-11, Bound.MIXED)
 _HELD_OUT_ROW = Operation("holding rows out", serial=2.6e-8)
 _NODE = Operation("collecting the trees", serial=1.2e-7)
-_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=5.8e-5, bound=Bound.LATENCY)
+_LEVEL = Operation("growing a level of the trees", serial=3.2e-7, gpu=4.4e-5, bound=Bound.LATENCY)
+_MIXED_LEVEL = Operation("searching columns of any kind", gpu=1.2e-5, bound=Bound.LATENCY)
 _REFIT = Operation("finding the leaves' quantiles", gpu=2.5e-4, bound=Bound.LATENCY)
 _BARRIER = Operation("waiting for other threads", serial=1.1e-5)
 _STOP_CHECK = Operation("deciding whether to stop", serial=2.1e-5, gpu=1e-5, bound=Bound.LATENCY)
@@ -55,6 +56,8 @@ _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
+# Later trees fit noise, by lopsided splits, so those of a long fit are deeper.
+_USUAL_ROUNDS, _MAX_LATENESS, _LATE_TREE_EXPONENT = 25, 8, 0.25
 _DEEPEST_TREE_EXPONENT = 0.25  # Trees that grow together take the steps of the least balanced.
 _SUMMED_FRACTION = 0.3  # of a level's rows: those in the smaller children
 # The best round is about this times sqrt(rows per leaf) / learning_rate, on noisy and clean data.
@@ -104,6 +107,12 @@ class BoostingCostParams(NamedTuple):
         limit = min(self.max_leaves, 2 ** min(self.max_depth, 31))
         return max(min(limit, 0.75 * n_rows * self.row_fraction / self.min_leaf_rows), 1)
 
+    def depth(self, n_rows: int) -> float:
+        """The expected depth of a row's leaf."""
+        lateness = min(self.n_rounds(n_rows) / _USUAL_ROUNDS, _MAX_LATENESS)
+        depth = _DEPTH_FACTOR * math.log2(self.n_leaves(n_rows)) * lateness**_LATE_TREE_EXPONENT
+        return min(depth, self.max_depth)
+
     def trees(self, data: DataSummary) -> EnsembleSize:
         """The expected size of the model, which sets the cost of predicting."""
         n_rounds, n_leaves = self.n_rounds(data.n_rows), self.n_leaves(data.n_rows)
@@ -121,7 +130,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
     n_rows, n_rounds, n_outputs = data.n_rows, params.n_rounds(data.n_rows), params.n_outputs
     # A tree with vector leaves counts once for each output.
     n_trees, n_leaves = n_rounds * n_outputs * params.n_parallel, params.n_leaves(n_rows)
-    depth, stops_early = _DEPTH_FACTOR * math.log2(n_leaves), n_rows > params.stops_early_from
+    depth, stops_early = params.depth(n_rows), n_rows > params.stops_early_from
     n_rows, is_distributed = machine.local_part(data).n_rows, machine.n_workers > 1
     n_sampled = n_trees * n_rows * params.row_fraction
     width: float = round_up(data.n_columns, 16 if machine.is_gpu else GROUP_WIDTH)
@@ -164,6 +173,7 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         _LOSS(n_rounds * n_rows * stops_early, n_threads),
         _STOP_CHECK(n_rounds * stops_early),
         _LEVEL(n_steps),
+        _MIXED_LEVEL(n_steps * (values.n_categorical > 0)),
         _REFIT(n_trees * params.refits_leaves),
         _GROUPED_COLUMN(n_trees * values.n_wide),
         _NODE(n_trees * 2 * n_leaves),
