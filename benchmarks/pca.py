@@ -28,6 +28,20 @@ from benchmarks.load import pinned_copy
 TOLERANCE = 1e-4
 
 
+class ColumnFrame:
+    """The least that a GPU frame is: a separate array for each name."""
+
+    def __init__(self, matrix):
+        self._arrays = {f"s{j}": column.copy() for j, column in enumerate(matrix.T)}
+        self.columns, self.shape = list(self._arrays), matrix.shape
+
+    def __len__(self):
+        return self.shape[0]
+
+    def __getitem__(self, name):
+        return self._arrays[name]
+
+
 def cases():
     if has_gpu():
         yield from gpu_cases()
@@ -65,6 +79,10 @@ def gpu_cases():
         name = "genotypes(80_000, 5_000), 2 components, from gzip Parquet"
         recorded = {"cuDF and cuML, recorded": 0.953}
         yield Case(name, calls, error, TOLERANCE, 0.15, upload, recorded=recorded)
+
+    calls = {OURS: partial(ours, ColumnFrame(resident), 2)}
+    name = "genotypes(80_000, 5_000), 2 components, from a frame of CuPy columns"
+    yield Case(name, calls, error, TOLERANCE, 0.12)
 
     if is_installed("cudf"):
         import cudf

@@ -196,6 +196,19 @@ def test_gpu_frame(card):
     assert list(model.feature_names_in_) == ["a", "b", "c"]
 
 
+def test_a_gpu_frames_columns_may_have_any_type_and_stride(card):
+    values = np.random.default_rng(0).integers(2, size=(5000, 6))
+    types = np.float32, np.int8, bool, np.float16, np.float32
+    frame = GpuFrame(
+        {i: foreign(be.to_device(values[:, i].astype(t))) for i, t in enumerate(types)}
+    )
+    frame[5] = be.to_device(values.astype(np.float32))[:, 5]
+    stacked = be.to_host(be.to_device(frame))
+    assert stacked.dtype == np.float32 and np.array_equal(stacked, values)
+    with pytest.raises(ValueError, match="shape"):
+        be.to_device(GpuFrame(a=frame[0], b=frame[5][:10].copy()))
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

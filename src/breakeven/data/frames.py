@@ -1,22 +1,18 @@
 """Data frames as sources: pandas, Polars, Arrow, and GPU frames such as cuDF's."""
 
 import re
-from types import SimpleNamespace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 
-from breakeven.cuda.gpu import as_gpu_array, is_gpu_array, start_gpu
+from breakeven.cuda.gpu import as_gpu_array, is_gpu_array
 from breakeven.data.fragments import FragmentedSource, InMemoryFragment, index_columns
+from breakeven.data.gpu_columns import GpuColumn, NotNumericError, stack
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
-from breakeven.utils.arrays import FLOAT32, FLOAT64, GpuArray, ceil_div
-
-
-class _NotNumericError(ValueError):
-    """A column of a GPU frame is not an array of real numbers."""
+from breakeven.utils.arrays import FLOAT32, FLOAT64
 
 
 def frame_source(frame: Any) -> Source | None:
@@ -115,18 +111,12 @@ def _from_gpu_frame(frame: Any) -> Source:
     if _is_cudf_matrix(frame):
         return MatrixSource(as_gpu_array(frame.to_cupy()), _column_names(frame))
     try:
-        columns = [_gpu_column(name, frame[name]) for name in frame.columns]
-    except _NotNumericError:
+        columns = [GpuColumn.of(name, frame[name]) for name in frame.columns]
+    except NotNumericError:
         if not hasattr(frame, "to_arrow"):
             raise
         return _from_arrow(cudf_to_host(frame))
-    device = start_gpu(columns[0].device.id).cuda
-    dtype = np.result_type(*{column.dtype for column in columns})
-    with device.activate():
-        matrix = device.xp.empty((len(columns[0]), len(columns)), dtype, order="F")
-        for index, column in enumerate(columns):
-            matrix[:, index] = column
-    return MatrixSource(matrix, _column_names(frame))
+    return MatrixSource(stack(columns), _column_names(frame))
 
 
 def _is_cudf_matrix(frame: Any) -> bool:
@@ -135,40 +125,3 @@ def _is_cudf_matrix(frame: Any) -> bool:
         return False
     is_numeric = isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf"
     return is_numeric and not any(c.null_count() for c in frame.to_pylibcudf()[0].columns())
-
-
-def _gpu_column(name: object, column: Any) -> GpuArray:
-    """A CuPy view of a column, or a float copy with NaN for its nulls if it has a mask."""
-    try:
-        interface = dict(column.__cuda_array_interface__)
-    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
-        raise _NotNumericError(f"Column {name!r} of X is not a GPU array: {error}") from error
-    if (dtype := np.dtype(interface["typestr"])).kind not in "biuf":
-        raise _NotNumericError(f"Column {name!r} of X holds {dtype}, not real numbers.")
-    mask = interface.pop("mask", None)
-    values = _view_interface(interface, column)
-    if mask is None:
-        return values
-    device = start_gpu(values.device.id).cuda
-    with device.activate():
-        filled = values.astype(values.dtype if values.dtype.kind == "f" else FLOAT64)
-        filled[_is_null(column, mask, len(values), device.xp)] = np.nan
-    return filled
-
-
-def _is_null(column: Any, mask: Any, length: int, xp: Any) -> GpuArray:
-    """A boolean GPU array that marks a column's nulls, given its validity `mask`."""
-    if hasattr(column, "isna"):  # A cuDF slice exposes its parent's mask, but not its own offset.
-        return _view_interface(dict((nulls := column.isna()).__cuda_array_interface__), nulls)
-    interface = dict(mask.__cuda_array_interface__)
-    if interface["typestr"][1:] not in ("t1", "u1"):
-        return _view_interface(interface, mask) == 0
-    # The mask is a bitmap, as in Arrow.
-    interface.update(typestr="|u1", shape=(ceil_div(length, 8),), strides=None)
-    rows = xp.arange(length)
-    return _view_interface(interface, mask)[rows >> 3] >> (rows & 7) & 1 == 0
-
-
-def _view_interface(interface: dict[str, Any], owner: object) -> GpuArray:
-    """The CuPy array that a CUDA array interface describes. It keeps `owner` alive."""
-    return as_gpu_array(SimpleNamespace(__cuda_array_interface__=interface, owner=owner))

@@ -8,7 +8,7 @@ from breakeven.cuda.structs import Record
 class ColumnChunk(Record):
     """Where one chunk of a column is stored, and where it belongs in the matrix.
 
-    On the host, the first three fields are addresses. On the GPU they are offsets into a packet.
+    The first three fields are addresses, or in an uploaded packet, offsets into it.
     """
 
     values: np.int64  # With a dictionary, these are indices into it, of one byte each.

@@ -3,14 +3,15 @@
 
 #include "data/structs.py"
 
-// The packet holds an array of ColumnChunks, then the arrays that they point to.
+// The chunks' arrays lie at offsets from the address `base`.
 // blockIdx.x picks the chunk, and the blocks along y share its rows.
-extern "C" __global__ void unpack(const uint8* __restrict__ packet, Matrix<CELL> out,
+extern "C" __global__ void unpack(const ColumnChunk* chunks, int64 base, Matrix<CELL> out,
                                   CELL missing) {
-  const ColumnChunk chunk = reinterpret_cast<const ColumnChunk*>(packet)[blockIdx.x];
-  const uint8 *indices = packet + chunk.values, *bitmap = packet + chunk.validity;
-  const VALUE* values =
-      reinterpret_cast<const VALUE*>(packet + (chunk.dictionary ? chunk.dictionary : chunk.values));
+  const ColumnChunk chunk = chunks[blockIdx.x];
+  const uint8* __restrict__ indices = reinterpret_cast<const uint8*>(base + chunk.values);
+  const uint8* __restrict__ bitmap = reinterpret_cast<const uint8*>(base + chunk.validity);
+  const VALUE* __restrict__ values =
+      reinterpret_cast<const VALUE*>(base + (chunk.dictionary ? chunk.dictionary : chunk.values));
   const int64 step = int64(gridDim.y) * blockDim.x;
 #pragma unroll 4
   for (int64 row = int64(blockIdx.y) * blockDim.x + threadIdx.x; row < chunk.length; row += step) {
