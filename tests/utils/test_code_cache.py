@@ -189,3 +189,40 @@ child.start()
 child.join(60)
 """
     assert python(code) == "1\n"
+
+
+CLOSURES = """
+from breakeven.cpu.jit import compiled, compiled_helper
+
+def make(factor):
+    @compiled_helper
+    def power(n):  # Recursion keeps it from being inlined.
+        return factor * power(n - 1) - power(n - 2) % 1 if n > 0 else 1
+    return power
+
+of_two, of_three = make(2), make(3)
+
+@compiled
+def first(n):
+    return of_two(n)
+
+@compiled
+def second(n):
+    return of_three(n)
+"""
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_kernels_from_two_processes_each_call_their_own_closure(python, root, tmp_path, forks):
+    (tmp_path / "closures.py").write_text(CLOSURES)
+    if forks:
+        python("""
+import closures, multiprocessing
+for kernel in closures.first, closures.second:
+    (child := multiprocessing.get_context("fork").Process(target=kernel, args=[3])).start()
+    child.join()
+""")
+    else:
+        python("import closures; closures.first(3)"), python("import closures; closures.second(3)")
+    assert len(entries(root)) == 2
+    assert python("from closures import *; print(first(3), second(3))") == "8 27\n"
