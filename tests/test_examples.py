@@ -54,13 +54,13 @@ def test_a_notebook_scores_as_it_does_with_the_library(library):
     if library == "xgboost":  # Its versions differ in this default.
         source = source.replace("FIXED = {", 'FIXED = {"max_cat_to_onehot": 999, ')
     theirs = source.replace("import breakeven.", "import ")
-    found, expected = (notebooks.run(text, "cpu", 4000, 1) for text in (source, theirs))
+    found, expected = (notebooks.run(text, "cpu", 4000, 1)["auc"] for text in (source, theirs))
     assert found == pytest.approx(expected, abs=0.02) and found > 0.7
 
 
 def test_optuna_asks_and_tells_in_batches():
     source = (EXAMPLES / "optuna_in_batches.py").read_text().replace("max_iter=500", "max_iter=20")
-    assert notebooks.run(source, "cpu", 2000, 2) > 0.7
+    assert notebooks.run(source, "cpu", 2000, 2)["auc"] > 0.7
 
 
 def test_five_cell_types_give_four_components(run_example):
