@@ -26,9 +26,9 @@ def interrupt_after(n_fits, monkeypatch):
 
 
 def test_ctrl_c_in_the_portfolio_leaves_the_fast_model(few_rounds, monkeypatch):
-    expected = be.AutoRegressor().fit(X, Y).predict(NEW)
-    interrupt_after(11, monkeypatch)
-    assert_array_equal(be.AutoRegressor("best").fit(X, Y).predict(NEW), expected)
+    fast = be.AutoRegressor().fit(X, Y)
+    interrupt_after(fast.cv * len(fast.leaderboard_) + 1, monkeypatch)
+    assert_array_equal(be.AutoRegressor("best").fit(X, Y).predict(NEW), fast.predict(NEW))
     assert not [own for own in threading.enumerate() if own.name.startswith("breakeven-fit")]
 
 

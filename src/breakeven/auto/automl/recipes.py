@@ -15,6 +15,7 @@ _SMALL_ROWS, _MAX_GROWTH = 10_000, 4
 _BASE_RATE, _MAX_RATE, _MAX_ROUNDS = 0.06, 0.3, 2000
 _PATIENCE_TIMES_RATE = 3
 _MAX_TWO_BOOSTER_ROWS = 50_000  # With more, a second booster gains too little for "fast".
+_MAX_THREE_BOOSTER_ROWS = 1000  # With more, a third gains too little.
 _N_FOREST_TREES, _MAX_FOREST_LEAVES = 60, 2000  # for each fold
 _MAX_SVM_ROWS, _MAX_SVM_CLASSES = 5000, 30
 
@@ -55,6 +56,8 @@ def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: boo
     if not data.n_classes:
         further[0].append(main[0])
         main[0] = _booster_for_extremes(booster)
+    if n_rows <= _MAX_THREE_BOOSTER_ROWS:
+        main.append(_smooth_booster(booster))
     if n_rows > _MAX_TWO_BOOSTER_ROWS:
         further.append(main)
         name = "boosting, for many rows"
@@ -117,6 +120,19 @@ def _booster_for_extremes(booster: _BoosterRecipes) -> Recipe:
         l2_regularization=3.0,
         max_features=0.3,
         max_bins=1023,
+    )
+
+
+def _smooth_booster(booster: _BoosterRecipes) -> Recipe:
+    """Many tiny random trees add up to a smooth function of each column, which few rows can fit."""
+    return booster(
+        "boosting, tiny random trees",
+        rate=2,
+        leaves=4,
+        statistics=True,
+        extra_trees=True,
+        min_samples_leaf=3,
+        max_features=0.8,
     )
 
 
