@@ -88,6 +88,17 @@ def test_the_assembler_reallocates_when_later_trees_are_larger(monkeypatch):
     assert_same_model(model.fit(X, y), expected)
 
 
+def test_threads_that_share_one_batch_assemble_the_same_forest(monkeypatch):
+    X, y = make_data(Classifier, 300)
+    X[:, 0] = np.round(X[:, 0])
+    model = Classifier(7, min_samples_leaf=3, categorical_features=[0], random_state=0)
+    whole = model.fit(X, y)._ensemble
+    joined = assembler.ForestAssembler(model._validate(X, y, None), 7)
+    monkeypatch.setattr(assembler, "team_size", lambda *_: 2)
+    joined.append_ready({0: whole})
+    np.testing.assert_equal(joined.to_ensemble(whole.categories).state(), whole.state())
+
+
 @pytest.mark.parametrize("order", list(permutations(range(3))))
 def test_batches_that_arrive_in_any_order_are_joined_and_freed(order):
     X, y = make_data(Classifier, 300)

@@ -37,3 +37,14 @@ def test_a_worker_that_lacks_memory_is_left_out():
 def test_a_slow_network_leaves_the_fit_on_one_worker():
     fast, slow = (place_boosting(1e10, 1e10, link=Link(t, 1e-9)) for t in (1e-4, 0.05))
     assert (len(fast.chosen.workers), len(slow.chosen.workers)) == (2, 1)
+
+
+def test_a_worker_too_slow_to_get_a_tree_is_left_out():
+    hardware = Hardware(64, "there is no GPU", None, "0", "build")
+    workers = [Worker(f"{i}", f"{i}", n, 1e11, 0, hardware) for i, n in enumerate([64, 64, 64, 1])]
+    job = be.RandomForestRegressor(8)._fit_job(DataSummary.from_shape(N_ROWS, 50), 0)
+    layout = PieceLayout(np.full(10, N_ROWS // 10), is_sent=True)
+    with be.config(n_workers=4):
+        placement = choose_placement(job, "auto", workers, [layout])
+    assert [worker.threads for worker in placement.chosen.workers] == [64, 64, 64]
+    assert placement.reason.endswith("and only 3 workers can have work.")
