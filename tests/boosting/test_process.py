@@ -88,6 +88,6 @@ def test_threads_that_divide_a_rounds_trees_need_no_other_kernel(monkeypatch):
     X = np.random.default_rng(0).normal(size=(20_000, 4))
     model = Classifier(max_iter=1, device="cpu").fit(X, X[:, 0] > 0)
     signatures, divides = list(backend.run_rounds.signatures), []
-    monkeypatch.setattr(backend, "_divides_trees", lambda *_: divides.append(True) or True)
+    monkeypatch.setattr(backend, "divides_trees", lambda *_: divides.append(True) or True)
     model.fit(X, np.arange(len(X)) % 4)
     assert divides and backend.run_rounds.signatures == signatures
