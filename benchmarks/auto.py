@@ -1,8 +1,9 @@
 """The automatic models beside CatBoost, tuned LightGBM and FLAML, on real data.
 
 The recipes were chosen on the first, third, fifth and so on of `DATA_SETS`. This suite reports the
-others. Each is fitted on two thirds of its rows, and scored on the rest by log loss or RMSE. A few
-extreme rows can decide an RMSE, so a regression set is scored on each third in turn.
+others, and `UNSEEN_SETS`. Each is fitted on two thirds of its rows, and scored on the rest by log
+loss or RMSE. A few rows can decide an RMSE or a small set's loss, so regression sets and unseen
+ones are scored on each third in turn.
 """
 
 import warnings
@@ -17,7 +18,7 @@ import breakeven as be
 from benchmarks import auto_peers, harness, real, workloads
 from benchmarks.harness import DEVICE_NAMES, SlowPeer, timed
 from benchmarks.planner import figure, print_figures
-from benchmarks.real_data import DATA_SETS, Examples
+from benchmarks.real_data import DATA_SETS, UNSEEN_SETS, Examples
 
 REPORTED_SETS = DATA_SETS[1::2]
 MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
@@ -34,19 +35,23 @@ def comparisons():
         f'{DEVICE_NAMES[device]}, "fast" against CatBoost': partial(against_catboost, device)
         for device in harness.available_devices()
     }
+    found['CPU, "fast" against CatBoost, unseen sets'] = partial(against_catboost, "cpu", True)
     found['CPU, "best" against FLAML'] = against_flaml
     found['CPU, "best" against LightGBM with Optuna'] = against_optuna
     found["shuffled targets"] = shuffled_targets
     return found | ({"GPU, table(100_000, 28)": on_the_gpu} if harness.has_gpu() else {})
 
 
-def against_catboost(device):
+def against_catboost(device, is_unseen=False):
     peer, name = partial(auto_peers.CatBoost, device=device), f"CatBoost, {DEVICE_NAMES[device]}"
     splits = _splits(REPORTED_SETS[:: 1 if device == "cpu" else GPU_SET_STEP])
+    if is_unseen:
+        splits = _splits(UNSEEN_SETS, n_classification_splits=real.FOLDS.n_splits)
     sets = _compare(splits, {"device": device}, name, peer)
     losses, seconds = _ratios(sets)
+    count = f"{len(sets)} unseen sets" if is_unseen else f"{len(sets)} sets"
     figures = [
-        figure(f'"fast" over {name}: loss, mean of {len(sets)} sets', _geometric_mean(losses), 1),
+        figure(f'"fast" over {name}: loss, mean of {count}', _geometric_mean(losses), 1),
         figure("the share of the sets on which ours is higher", np.mean(losses >= 1), 0.333),
         figure("loss, worst set", losses.max(), 1.05),
         figure("time", _geometric_mean(seconds), 0.5 if device == "cpu" else 0.1),
@@ -121,13 +126,15 @@ def on_the_gpu():
     return _result(figures, seconds=seconds)
 
 
-def _splits(data_sets=REPORTED_SETS, n_regression_splits=real.FOLDS.n_splits):
+def _splits(
+    data_sets=REPORTED_SETS, n_classification_splits=1, n_regression_splits=real.FOLDS.n_splits
+):
     """Yield each set's name, and its pairs of training and test examples."""
     for data in data_sets:
         X, y, weights = data.load()
         n_rows = MAX_ROWS_TIMES_CLASSES // len(set(y)) if data.is_classification else None
         by_row = getattr(X, "iloc", X)
-        n_splits = 1 if data.is_classification else n_regression_splits
+        n_splits = n_classification_splits if data.is_classification else n_regression_splits
         splits = [
             [
                 Examples(by_row[rows], y[rows], None if weights is None else weights[rows])
@@ -152,15 +159,17 @@ def _compare(splits_by_set, parameters, peer_name, fit_peer):
                 model, seconds = timed(cls(**parameters).fit, *training)
                 ours.append((_loss(test, model), seconds))
                 peers.append((peer.summary(), peer.outcome["seconds"]))
-        sets[name] = _pooled(ours) | {f"peer_{key}": own for key, own in _pooled(peers).items()}
+        ours, peers = (_pooled(own, cls is be.AutoRegressor) for own in (ours, peers))
+        sets[name] = ours | {f"peer_{key}": own for key, own in peers.items()}
         real.print_result(name, **sets[name], status="")
     return sets
 
 
-def _pooled(outcomes):
-    """Reduce the splits' losses and seconds. Only an RMSE comes from more than one split."""
+def _pooled(outcomes, is_rmse):
+    """Reduce the splits' losses and seconds."""
     losses, seconds = np.transpose(outcomes)
-    return {"loss": np.sqrt(np.mean(losses**2)), "seconds": seconds.mean()}
+    loss = np.sqrt(np.mean(losses**2)) if is_rmse else losses.mean()
+    return {"loss": loss, "seconds": seconds.mean()}
 
 
 def _loss(examples, model):

@@ -41,7 +41,7 @@ def test_no_held_out_target_reaches_its_own_prediction(few_rounds):
     """All rounds help here, so early stopping does not depend on the held-out rows either."""
     changed = np.where(np.arange(len(Y)) == 0, Y + 3, Y)
     models = [be.AutoRegressor().fit(X, y) for y in (Y, changed)]
-    assert [row["weight"] for row in models[0].leaderboard_] == [1, 0, 0]
+    assert [row["weight"] for row in models[0].leaderboard_] == [1, 0, 0, 0]
     is_same = models[0].oof_predictions_ == models[1].oof_predictions_
     assert is_same[0] and is_same.sum() == len(Y) // 5
 
@@ -104,8 +104,8 @@ def test_time_ordered_folds_score_later_rows_and_the_model_learns_the_latest():
 
 
 def test_a_last_fold_that_stops_at_once_does_not_cut_the_final_model_short():
-    day, size = np.arange(1200), np.random.default_rng(0).normal(size=1200)
-    rows, y = pd.DataFrame({"day": day, "size": size}), size + 5 * ((day > 800) & (day < 1000))
+    day, size = np.arange(600), np.random.default_rng(0).normal(size=600)
+    rows, y = pd.DataFrame({"day": day, "size": size}), size + 5 * ((day > 400) & (day < 500))
     assert be.AutoRegressor().fit(rows, y, times=day).score(rows, y) > 0.9
 
 

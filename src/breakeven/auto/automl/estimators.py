@@ -44,7 +44,7 @@ _IMPORTANCE_WORK = 1e8  # as in `column_importances`
 _with_shared_sections = with_sections(
     parameters="""
 effort : {"fast", "best"}, default="fast"
-    "fast" fits one recipe of boosters on each fold. "best" goes on to other boosters, to forests
+    "fast" fits a few boosters on each fold. "best" goes on to other boosters, to forests
     and, on small data, to SVMs, and blends those that help.
 time_limit : float or None, default=None
     The seconds after which `fit` returns the best model so far. So does Ctrl-C, once one fold has
@@ -158,12 +158,15 @@ class AutoModel(TableModel):
         metric = self._metric
         data = Dataset.from_table(examples, weights, balances=metric == Metric.balanced_accuracy)
         splits = splitter.folds(self.cv) if splitter else shuffled_splits(data, self.cv, seed)
-        fitter = BatchFitter(data, seed, report)
-        search = PortfolioSearch(
-            fitter, make_folds(data, splits), metric, refits=bool(splitter and splitter.is_time)
+        fitter, is_time_ordered = (
+            BatchFitter(data, seed, report),
+            bool(splitter and splitter.is_time),
         )
+        search = PortfolioSearch(fitter, make_folds(data, splits), metric, refits=is_time_ordered)
         with override_settings(device=requested_device(self.device), client=None):
-            portfolio = choose_portfolio(data, metric, self.effort == "best", self.use_svms)
+            portfolio = choose_portfolio(
+                data, metric, self.effort == "best", self.use_svms, is_time_ordered
+            )
             search.run(portfolio, self._deadline(started))
         with report.phase("blend"):
             fitted = _fitted_attributes(search, fitter, examples, weights)

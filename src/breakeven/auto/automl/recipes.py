@@ -1,6 +1,7 @@
 """The recipes of the automatic models: estimators and their parameters, by the size of the data."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 from breakeven.auto.automl.folds import Dataset
@@ -15,7 +16,7 @@ _SMALL_ROWS, _MAX_GROWTH = 10_000, 4
 _BASE_RATE, _MAX_RATE, _MAX_ROUNDS = 0.06, 0.3, 2000
 _PATIENCE_TIMES_RATE = 3
 _MAX_TWO_BOOSTER_ROWS = 50_000  # With more, a second booster gains too little for "fast".
-_MAX_THREE_BOOSTER_ROWS = 1000  # With more, a third gains too little.
+_MAX_SMOOTH_ROWS = 5000
 _N_FOREST_TREES, _MAX_FOREST_LEAVES = 60, 2000  # for each fold
 _MAX_SVM_ROWS, _MAX_SVM_CLASSES = 5000, 30
 
@@ -48,7 +49,9 @@ class Portfolio(NamedTuple):
         return len(self.main) + sum(map(len, self.further))
 
 
-def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: bool) -> Portfolio:
+def choose_portfolio(
+    data: Dataset, metric: Metric, is_best: bool, use_svms: bool, is_time_ordered: bool
+) -> Portfolio:
     """Choose the recipes for `effort="best"`, or else for "fast"."""
     n_rows, booster = len(data.rows.y), _BoosterRecipes(data, metric)
     quick = booster("quick boosting", rate=4, leaves=24, min_samples_leaf=10, max_features=0.4)
@@ -56,8 +59,9 @@ def choose_portfolio(data: Dataset, metric: Metric, is_best: bool, use_svms: boo
     if not data.n_classes:
         further[0].append(main[0])
         main[0] = _booster_for_extremes(booster)
-    if n_rows <= _MAX_THREE_BOOSTER_ROWS:
-        main.append(_smooth_booster(booster))
+    # Early folds in time order have so few rows that they favour models which underfit the whole.
+    if n_rows <= _MAX_SMOOTH_ROWS and not is_time_ordered:
+        main[1:] = _smooth_boosters(booster)
     if n_rows > _MAX_TWO_BOOSTER_ROWS:
         further.append(main)
         name = "boosting, for many rows"
@@ -123,17 +127,19 @@ def _booster_for_extremes(booster: _BoosterRecipes) -> Recipe:
     )
 
 
-def _smooth_booster(booster: _BoosterRecipes) -> Recipe:
-    """Many tiny random trees add up to a smooth function of each column, which few rows can fit."""
-    return booster(
-        "boosting, tiny random trees",
-        rate=2,
-        leaves=4,
-        statistics=True,
-        extra_trees=True,
-        min_samples_leaf=3,
-        max_features=0.8,
+def _smooth_boosters(booster: _BoosterRecipes) -> list[Recipe]:
+    """Many small random trees add up to a smooth function, which few rows can fit.
+
+    One such tree gains little beside the noise of a small fold, so these need more patience.
+    """
+    random = partial(
+        booster, statistics=True, extra_trees=True, min_samples_leaf=3, max_iter=_MAX_ROUNDS
     )
+    return [
+        random("boosting, 16 random leaves", leaves=16, subsample=1.0, n_iter_no_change=100),
+        random("boosting, 4 random leaves", rate=2, leaves=4, subsample=1.0, n_iter_no_change=60),
+        random("boosting, 3 random leaves", rate=3, leaves=3, max_features=0.8),
+    ]
 
 
 def _further_boosters(booster: _BoosterRecipes, n_classes: int) -> list[list[Recipe]]:
