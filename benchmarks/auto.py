@@ -1,8 +1,8 @@
 """The automatic models beside CatBoost, tuned LightGBM and FLAML, on real data.
 
 The recipes were chosen on the first, third, fifth and so on of `DATA_SETS`. This suite reports the
-others, and `UNSEEN_SETS`. Each is fitted on two thirds of its rows, and scored on the rest by log
-loss or RMSE. A few rows can decide an RMSE or a small set's loss, so regression sets and unseen
+others, and `FURTHER_SETS`. Each is fitted on two thirds of its rows, and scored on the rest by log
+loss or RMSE. A few rows can decide an RMSE or a small set's loss, so regression sets and further
 ones are scored on each third in turn.
 """
 
@@ -18,7 +18,7 @@ import breakeven as be
 from benchmarks import auto_peers, harness, real, workloads
 from benchmarks.harness import DEVICE_NAMES, SlowPeer, timed
 from benchmarks.planner import figure, print_figures
-from benchmarks.real_data import DATA_SETS, UNSEEN_SETS, Examples
+from benchmarks.real_data import DATA_SETS, FURTHER_SETS, Examples
 
 REPORTED_SETS = DATA_SETS[1::2]
 MAX_ROWS_TIMES_CLASSES = 60_000  # CatBoost needs minutes for each set even so.
@@ -35,21 +35,21 @@ def comparisons():
         f'{DEVICE_NAMES[device]}, "fast" against CatBoost': partial(against_catboost, device)
         for device in harness.available_devices()
     }
-    found['CPU, "fast" against CatBoost, unseen sets'] = partial(against_catboost, "cpu", True)
+    found['CPU, "fast" against CatBoost, further sets'] = partial(against_catboost, "cpu", True)
     found['CPU, "best" against FLAML'] = against_flaml
     found['CPU, "best" against LightGBM with Optuna'] = against_optuna
     found["shuffled targets"] = shuffled_targets
     return found | ({"GPU, table(100_000, 28)": on_the_gpu} if harness.has_gpu() else {})
 
 
-def against_catboost(device, is_unseen=False):
+def against_catboost(device, is_further=False):
     peer, name = partial(auto_peers.CatBoost, device=device), f"CatBoost, {DEVICE_NAMES[device]}"
     splits = _splits(REPORTED_SETS[:: 1 if device == "cpu" else GPU_SET_STEP])
-    if is_unseen:
-        splits = _splits(UNSEEN_SETS, n_classification_splits=real.FOLDS.n_splits)
+    if is_further:
+        splits = _splits(FURTHER_SETS, n_classification_splits=real.FOLDS.n_splits)
     sets = _compare(splits, {"device": device}, name, peer)
     losses, seconds = _ratios(sets)
-    count = f"{len(sets)} unseen sets" if is_unseen else f"{len(sets)} sets"
+    count = f"{len(sets)} further sets" if is_further else f"{len(sets)} sets"
     figures = [
         figure(f'"fast" over {name}: loss, mean of {count}', _geometric_mean(losses), 1),
         figure("the share of the sets on which ours is higher", np.mean(losses >= 1), 0.333),

@@ -168,8 +168,8 @@ def _keel(name, loss="log_loss"):
     return RealData(f"{name}/{name}.dat", "", "KEEL", loss=loss)
 
 
-# No recipe of the automatic models was chosen on these, or after a look at their results.
-UNSEEN_SETS = [
+# The automatic models are also tested on these, most of which are small.
+FURTHER_SETS = [
     *map(_keel, ("automobile", "cleveland", "crx", "flare", "ionosphere", "movement_libras")),
     *map(_keel, ("saheart", "spectfheart", "vowel", "wisconsin")),
     *(_keel(name, "squared_error") for name in ("baseball", "mortgage", "quake", "wankara")),

@@ -130,7 +130,7 @@ def _booster_for_extremes(booster: _BoosterRecipes) -> Recipe:
 def _smooth_boosters(booster: _BoosterRecipes) -> list[Recipe]:
     """Many small random trees add up to a smooth function, which few rows can fit.
 
-    One such tree gains little beside the noise of a small fold, so these need more patience.
+    One such tree gains little beside the noise of a small fold, so two need more patience.
     """
     random = partial(
         booster, statistics=True, extra_trees=True, min_samples_leaf=3, max_iter=_MAX_ROUNDS
@@ -138,7 +138,8 @@ def _smooth_boosters(booster: _BoosterRecipes) -> list[Recipe]:
     return [
         random("boosting, 16 random leaves", leaves=16, subsample=1.0, n_iter_no_change=100),
         random("boosting, 4 random leaves", rate=2, leaves=4, subsample=1.0, n_iter_no_change=60),
-        random("boosting, 3 random leaves", rate=3, leaves=3, max_features=0.8),
+        # Drawing few columns spreads the splits over correlated ones, as a forest does.
+        random("boosting, random columns", rate=2, leaves=8, min_samples_leaf=1, max_features=0.1),
     ]
 
 
