@@ -16,7 +16,7 @@ from breakeven.data.arrow import ArrowSource
 from breakeven.data.dtypes import numeric_dtype
 from breakeven.data.files.csv.fragment import CsvFragment
 from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.discovery import open_files
+from breakeven.data.files.file_set import FileSet
 from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource
 from breakeven.data.memory import GpuMemory, HostMemory
@@ -78,9 +78,10 @@ def read(
 
 def open_table(path: str | os.PathLike[str], options: CsvOptions) -> "Table":
     """Open any format. Unless it is CSV or Excel, the caller applies missing values and units."""
-    source = open_files(Path(path).expanduser(), options)
+    source = (files := FileSet.find(Path(path).expanduser(), options)).open()
     n_index = source.n_index_columns if isinstance(source, FragmentedSource) else 0
     table = Table(source, None, n_index)
+    table._files = files.absolute()
     table.select({*options.text, *options.strip_units})  # This raises if a name is misspelt.
     return table
 
@@ -114,6 +115,8 @@ class Table:
 
     Estimators read only the selected columns, and stream them if they do not fit in memory.
     """
+
+    _files: FileSet | None = None  # It is set if the table has all the rows of some files.
 
     def __init__(
         self, _source: Source, _names: Sequence[str] | None = None, _n_index: int = 0, /
@@ -215,7 +218,9 @@ class Table:
         hidden = sorted(set(range(len(self._columns), len(self._names))).difference(indices))
         kept = [*indices, *hidden]
         names = [self._names[i] for i in kept]
-        return Table(self._full_source.select(kept), names, len(hidden))
+        table = Table(self._full_source.select(kept), names, len(hidden))
+        table._files = self._files
+        return table
 
     def _indices_of(self, names: str | Iterable[str]) -> list[int]:
         known = {name: index for index, name in enumerate(self._names)}

@@ -1,23 +1,11 @@
-"""Finding the files of a path, folder or glob, and opening them as one source."""
+"""Finding the data files of a path, folder or glob."""
 
 import glob
 import re
-from collections.abc import Callable
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from breakeven.data.files import formats, ipc, libsvm, npy
-from breakeven.data.files.csv.fragment import CsvFragment
-from breakeven.data.files.csv.options import CsvOptions
-from breakeven.data.files.excel import ExcelFragment
-from breakeven.data.files.fragment import FileFragment
-from breakeven.data.files.jsonl import JsonLinesFragment
-from breakeven.data.files.parquet import ParquetFragment, ParquetSource
-from breakeven.data.files.partitioning import partition_values
-from breakeven.data.files.plink.source import GenotypeSource
-from breakeven.data.fragments import FragmentedSource
-from breakeven.data.source import Source
+from breakeven.data.files import formats
 
 # Files that often lie beside a folder's tables: documents, scripts, images and checksums.
 _NOT_DATA = re.compile(
@@ -31,40 +19,6 @@ _TABLE_FORMATS = {
     "metadata/*.metadata.json": ("Iceberg", "PyIceberg's table.scan().to_arrow()"),
     ".hoodie": ("Hudi", "Hudi's own reader"),
 }
-
-
-def open_files(location: Path, options: CsvOptions) -> Source:
-    """Open the files at `location`, which must all have the same format."""
-    paths = find_files(location)
-    found = {formats.detect_format(path): path for path in paths}
-    if len(found) > 1:
-        listed = " and ".join(f"{name} ({path})" for name, path in found.items())
-        raise ValueError(f"{location} mixes {listed}. Choose one format with a glob.")
-    (name,) = found
-    if options.sheet is not None and name != formats.EXCEL:
-        raise ValueError(f"sheet={options.sheet!r} is for Excel, and {location} is {name}.")
-    if name == formats.PLINK:
-        return GenotypeSource.open(paths, str(location))
-    if name in (formats.NUMPY, formats.LIBSVM):
-        if paths[1:]:
-            raise ValueError(
-                f"{location} is {len(paths)} files; .npy and LIBSVM files cannot be joined."
-            )
-        return npy.open_npy(*paths) if name == formats.NUMPY else libsvm.open_libsvm(*paths)
-    openers: dict[str, Callable[[Path], FileFragment]] = {
-        formats.PARQUET: ParquetFragment,
-        formats.ARROW: ipc.IpcFragment,
-        formats.CSV: partial(CsvFragment, options=options, units={}),
-        formats.EXCEL: partial(ExcelFragment, options=options, units={}),
-        formats.JSON_LINES: JsonLinesFragment,
-    }
-    fragments = list(map(openers[name], paths))
-    if not location.is_file():
-        partitions = partition_values(paths, _partition_root(location))
-        for fragment, values in zip(fragments, partitions, strict=True):
-            fragment.set_partition_values(values)
-    cls = ParquetSource if name == formats.PARQUET else FragmentedSource
-    return cls.from_fragments(fragments, str(location))
 
 
 def find_files(location: Path) -> list[Path]:
@@ -101,7 +55,7 @@ def _natural_key(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _partition_root(location: Path) -> Path:
+def partition_root(location: Path) -> Path:
     """The folder itself, or the part of a glob before its first wildcard."""
     if location.is_dir():
         return location

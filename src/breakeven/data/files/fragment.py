@@ -27,6 +27,12 @@ def translate_errors(path: Path, format_name: str) -> Iterator[None]:
         raise ValueError(f"Cannot read {path} as {format_name}: {str(error).strip()}") from error
 
 
+def file_version(path: Path) -> tuple[int, int]:
+    """A file's size and modification time."""
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 class FileFragment(Fragment):
     """One file of a table.
 
@@ -39,7 +45,7 @@ class FileFragment(Fragment):
 
     def __init__(self, path: Path) -> None:
         self.path, self.origin = path.absolute(), str(path)
-        self._stat_when_opened = self._stat()
+        self._stat_when_opened = file_version(self.path)
         self.partition_values: PartitionValues = {}
 
     @abstractmethod
@@ -81,11 +87,6 @@ class FileFragment(Fragment):
 
     def reading(self) -> AbstractContextManager[None]:
         """The context for any read. It refuses a rewritten file, whose metadata would be stale."""
-        if self._stat() != self._stat_when_opened:
+        if file_version(self.path) != self._stat_when_opened:
             raise ValueError(f"{self.origin} has changed since it was opened. Read it again.")
         return translate_errors(Path(self.origin), self.format_name)
-
-    def _stat(self) -> tuple[int, int]:
-        """The file's size and modification time."""
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
