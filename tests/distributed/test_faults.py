@@ -83,6 +83,16 @@ def test_boosting_goes_on_from_its_last_round(client, n_categories, boosting_typ
     np.testing.assert_equal(model.validation_score_, expected.validation_score_)
 
 
+def test_targets_that_a_lost_worker_held_are_computed_again(client, monkeypatch):
+    monkeypatch.setattr("breakeven.distributed.targets.MIN_ROWS", 0)
+    model = be.HistGradientBoostingClassifier(max_iter=12, early_stopping=True, random_state=0)
+    expected, killed = clone(model).fit(X, Y > 0), kill_last_worker_at(client, 60)
+    with on_all(client):
+        model.fit(spread(client, X, [750] * 4), spread(client, Y > 0, [1000] * 3))
+    assert killed not in client.nthreads() and "lost with a worker" in model.report_.phases
+    assert_same_trees(model, expected)
+
+
 def test_a_forest_starts_again(client):
     model = be.RandomForestRegressor(6, random_state=0)
     expected, killed = clone(model).fit(X, Y), kill_last_worker_at(client, 4)

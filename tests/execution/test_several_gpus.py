@@ -49,6 +49,9 @@ def on_cpu(model, *arguments, **options):
 TREES = {
     "booster": be.HistGradientBoostingClassifier(max_iter=2, max_leaf_nodes=6, subsample=0.8),
     "median": be.HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=6, loss="absolute_error"),
+    "quantiles": be.HistGradientBoostingRegressor(
+        max_iter=1, max_leaf_nodes=4, loss="quantile", quantile=[0.2, 0.7], subsample=0.8
+    ),
     "forest": be.RandomForestClassifier(16, max_depth=3, oob_score=True),
 }
 

@@ -55,6 +55,8 @@ _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
+_SENT_PER_USED_WORD = 1.5  # GPUs send room for as many histograms as a step can have.
+_N_PASSES = 8  # These find the quantiles of a tree's leaves.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
 # Later trees fit noise, by lopsided splits, so those of a long fit are deeper.
 _USUAL_ROUNDS, _MAX_LATENESS, _LATE_TREE_EXPONENT = 25, 8, 0.25
@@ -192,9 +194,9 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         growth += [_PAGED_BYTE(n_reads * paged_bytes)] if paged_bytes else []
     if is_distributed:
         n_words = n_trees * _HISTOGRAMS_PER_LEAF * n_leaves * n_bins * 2
-        n_sums = n_steps + n_rounds * (1 + stops_early)
-        if machine.is_thread and not params.refits_leaves:
-            growth += overheads.peer_allreduce(n_sums, 8 * n_words, machine)
+        n_sums = n_steps + n_rounds * (1 + stops_early) + n_trees * params.refits_leaves * _N_PASSES
+        if machine.is_gpu:
+            growth += overheads.gpu_allreduce(n_sums, _SENT_PER_USED_WORD * 8 * n_words, machine)
         else:
             growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]
             growth += overheads.allreduce(n_sums, 8 * n_words, machine)

@@ -1,12 +1,14 @@
 """The division of a fit's rows into those that train and those that only validate."""
 
 import math
+from functools import partial
 from numbers import Integral
 
 import numpy as np
 
 from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.boosting.rows import RowSplit
+from breakeven.data.distributed_array import concatenate, flatnonzero, like_rows, scan_rows
 from breakeven.data.targets import count_classes
 from breakeven.trees.rng import Purpose, key_for, stratified_mask
 from breakeven.utils.arrays import HostArray, ceil_div
@@ -31,13 +33,16 @@ def _join(datasets: list[LabeledData]) -> RowSplit:
     """Lay the sets' rows end to end, and hold out all but the first set's."""
     starts = np.cumsum([0, *(len(dataset.y) for dataset in datasets)]).tolist()
     _, _, y, weights, offset, queries = datasets[0]
-    is_held_out = np.zeros(starts[-1], bool)
-    is_held_out[starts[1] :] = True
+    is_held_out = like_rows(np.zeros, y, bool)
     if len(datasets) > 1:
-        y = np.concatenate([dataset.y for dataset in datasets])
+        is_held_out = concatenate([is_held_out, *(np.ones(len(d.y), bool) for d in datasets[1:])])
+        y = concatenate([dataset.y for dataset in datasets])
         if len(datasets) > 2 or any(dataset.weights is not None for dataset in datasets):
-            parts = [np.ones(len(d.y)) if d.weights is None else d.weights for d in datasets[:2]]
-            weights = np.concatenate([*parts, np.zeros(starts[-1] - starts[2])])
+            parts = [
+                like_rows(np.ones, d.y, float) if d.weights is None else d.weights
+                for d in datasets[:2]
+            ]
+            weights = concatenate([*parts, *(np.zeros(len(d.y)) for d in datasets[2:])])
         if offset is not None:
             offset = np.concatenate([d.offset for d in datasets if d.offset is not None])
         if queries is not None:
@@ -61,11 +66,20 @@ def sample_rows(
         return is_chosen.repeat(np.diff(starts))
     y = split.select_training(split.y)
     has_classes = y.dtype == np.int32 and y.ndim == 1
-    is_chosen = _stratified_sample(y if has_classes else np.zeros(len(y), np.int32), count, key)
+    is_chosen = _stratified_sample(
+        y if has_classes else like_rows(np.zeros, y, np.int32), count, key
+    )
     if len(y) == len(is_training):
         return is_chosen
-    is_training[np.flatnonzero(is_training)] = is_chosen
-    return is_training
+    rows = np.asarray(flatnonzero(is_training)[is_chosen])
+    return scan_rows(partial(_mark, rows), 0, is_training)
+
+
+def _mark(rows: HostArray, first_row: int, part: HostArray) -> tuple[int, HostArray]:
+    """Mark those of the rows that lie in a part, for `scan_rows`."""
+    mask, end = np.zeros(len(part), bool), first_row + len(part)
+    mask[rows[(rows >= first_row) & (rows < end)] - first_row] = True
+    return end, mask
 
 
 def _stratified_sample(classes: HostArray, count: int, key: int) -> HostArray:
@@ -73,7 +87,7 @@ def _stratified_sample(classes: HostArray, count: int, key: int) -> HostArray:
     sizes = count_classes(classes, int(classes.max()) + 1)
     wanted = np.diff(np.cumsum(sizes) * count // len(classes), prepend=0)
     wanted = np.minimum(wanted, np.maximum(sizes - 1, 0))
-    return stratified_mask(classes, sizes, wanted, key)
+    return scan_rows(partial(stratified_mask, key), (0, sizes, wanted), classes)
 
 
 def _held_out_count(hold_out: float, n_rows: int) -> int:

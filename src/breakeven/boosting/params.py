@@ -17,6 +17,7 @@ from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.stepwise.sampling import Goss
 from breakeven.boosting.structs import N_BINS, ROW_BITS, QuantileMethod, TrainParams
 from breakeven.data.source import Source
+from breakeven.data.sums import mean, total
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose, key_for
 from breakeven.utils.arrays import HostArray
@@ -94,7 +95,7 @@ class BoostingProblem:
         if (given := self.parameters["min_child_weight"]) != "auto":
             return float(given)
         y, weights = self.training.y, self.training.weights
-        typical = (1.0 if weights is None else weights.mean()) * self.objective.typical_hessian(
+        typical = (1.0 if weights is None else mean(weights)) * self.objective.typical_hessian(
             y, weights
         )
         return AUTO_MIN_HESSIAN * min(float(typical), 1.0)
@@ -157,7 +158,7 @@ class BoostingProblem:
         has_chances = steps.goss is not None or steps.class_fractions is not None
         n_summed = n_training_rows * self.leaf_size  # The outputs of a vector leaf share a scale.
         method = objective.quantile_method(weights)
-        weight_bits = 0 if weights is None else _WEIGHT_SUM_BITS - math.frexp(weights.sum())[1]
+        weight_bits = 0 if weights is None else _WEIGHT_SUM_BITS - math.frexp(total(weights))[1]
         return TrainParams(
             n_rows=n_rows,
             n_columns=self.training.source.n_columns,

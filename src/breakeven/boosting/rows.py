@@ -1,9 +1,12 @@
 """`RowSplit`: what a fit knows of each row besides its features."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.data.distributed_array import count_nonzero, map_rows
+from breakeven.data.sums import total
 from breakeven.utils.arrays import HostArray
 
 
@@ -22,10 +25,12 @@ class RowSplit(NamedTuple):
 
     @property
     def n_held_out(self) -> int:
-        return int(np.count_nonzero(self.is_held_out))
+        return count_nonzero(self.is_held_out)
 
     def select_training(self, values: HostArray) -> HostArray:
-        return values.compress(~self.is_held_out, axis=0) if self.is_held_out.any() else values
+        if not self.is_held_out.any():
+            return values
+        return map_rows(partial(np.compress, axis=0), ~self.is_held_out, values)
 
     @property
     def is_used(self) -> HostArray | None:
@@ -42,6 +47,6 @@ class RowSplit(NamedTuple):
             firsts = self.query_starts[:-1]
             weights, is_held_out = None if weights is None else weights[firsts], is_held_out[firsts]
         if weights is None:
-            n_held_out = int(np.count_nonzero(is_held_out))
+            n_held_out = count_nonzero(is_held_out)
             return len(is_held_out) - n_held_out, n_held_out
-        return float(weights[~is_held_out].sum()), float(weights[is_held_out].sum())
+        return total(weights[~is_held_out]), total(weights[is_held_out])

@@ -89,7 +89,6 @@ def _make_backend(
     memory, comm = context.memory, context.comm
     if comm.size == 1:
         return backend_for(memory)(params, rows.data, rows.raw, memory)
-    # Only the host selects a leaf's quantile from several workers' rows.
-    if not params.refits_leaves and (reducer := comm.open_reducer(memory)):
+    if reducer := comm.open_reducer(memory):
         return CudaShardBackend(params, rows, context, row_ranges, reducer)
     return DistributedBoostingBackend(params, rows, context, row_ranges)

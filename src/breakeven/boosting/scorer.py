@@ -16,6 +16,7 @@ from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.boosting.rows import RowSplit
 from breakeven.boosting.runner import RoundRunner
 from breakeven.compat.sklearn import safe_indexing
+from breakeven.data.distributed_array import count_nonzero, flatnonzero
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose
@@ -40,7 +41,7 @@ class RoundScorer:
         self._scores = []
         if monitor.scorer:
             is_training = ~split.is_held_out
-            if np.count_nonzero(is_training) > _MAX_TRAINING_ROWS:
+            if count_nonzero(is_training) > _MAX_TRAINING_ROWS:
                 is_training = sample_rows(problem, split, _MAX_TRAINING_ROWS, Purpose.SCORED_ROWS)
             rows, sample = _subset(problem.training, split, is_training)
             self._read_training = runner.reader(rows)
@@ -94,7 +95,7 @@ def _validation_sets(
 
 def _subset(dataset: LabeledData, split: RowSplit, mask: HostArray) -> tuple[HostArray, ScoredRows]:
     """Select some of the training set's rows, which make whole queries if it has any."""
-    rows, starts = np.flatnonzero(mask), dataset.query_starts
+    rows, starts = np.asarray(flatnonzero(mask)), dataset.query_starts
     if starts is not None:
         starts = np.cumsum(np.append(0, np.diff(starts)[mask[starts[:-1]]]))
     weights = None if dataset.weights is None else dataset.weights[rows]

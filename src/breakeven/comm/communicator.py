@@ -1,12 +1,21 @@
 """MPI's collective operations, built on a transport's `send` and `recv`."""
 
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from breakeven.comm.reducer import Reducer
 from breakeven.data.memory import GpuMemory, Memory
 from breakeven.utils.arrays import HostArray
 
 T = TypeVar("T")
+
+
+class ReadOnly(NamedTuple, Generic[T]):
+    """A message that no receiver changes, so that threads can share it without a copy."""
+
+    value: T
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class Communicator:

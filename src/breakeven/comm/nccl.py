@@ -15,7 +15,7 @@ from breakeven.utils.arrays import GpuArray
 from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
 
 # Starting NCCL takes about as long as messages of this many bytes, with their latency as bytes too.
-START_UP_BYTES, _BYTES_PER_MESSAGE = 256 << 20, 1 << 19
+START_UP_BYTES, BYTES_PER_MESSAGE = 256 << 20, 1 << 19
 _MAX_START_SECONDS, _MAX_CALL_SECONDS = 30, 1
 
 
@@ -44,7 +44,7 @@ class NcclReducer(Reducer):
         self._leave()
 
     def _sums_with_nccl(self, array: GpuArray) -> bool:
-        self._bytes_before_start -= array.nbytes + _BYTES_PER_MESSAGE
+        self._bytes_before_start -= array.nbytes + BYTES_PER_MESSAGE
         if self._bytes_before_start < 0:
             self._bytes_before_start, self._uses_nccl = np.inf, self._start()
         if not self._uses_nccl:

@@ -5,11 +5,11 @@ child only has to say when its array is ready, and to wait for the parent's even
 exchange those events as messages, and never wait for a GPU.
 """
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.comm.communicator import Communicator
+from breakeven.comm.communicator import Communicator, ReadOnly
 from breakeven.comm.reducer import Reducer
 from breakeven.cuda.driver import Event
 from breakeven.data.memory import GpuMemory
@@ -22,9 +22,6 @@ class _Handover(NamedTuple):
     event: Event
     address: int
     array: GpuArray  # This keeps the memory alive, even if its thread fails.
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
 
 class PeerCopyReducer(Reducer):
@@ -68,9 +65,9 @@ class PeerCopyReducer(Reducer):
 
     def _hand_over(self, rank: int, array: GpuArray) -> None:
         self._event.record(self._gpu.cuda.current_stream())
-        self._comm.send(rank, _Handover(self._event, address_of(array), array))
+        self._comm.send(rank, ReadOnly(_Handover(self._event, address_of(array), array)))
 
     def _take_over(self, rank: int) -> _Handover:
-        handover: _Handover = self._comm.recv(rank)
+        handover: _Handover = self._comm.recv(rank).value
         handover.event.make_stream_wait(self._gpu.cuda.current_stream())
         return handover

@@ -45,6 +45,10 @@ class ArrowSource(Source):
     def take(self, rows: HostArray) -> "ArrowSource":
         return _RowSubset(self, rows)
 
+    def slice(self, start: int, stop: int) -> "ArrowSource":
+        """View a range of the rows. Unlike those of `take`, its tables are not copies."""
+        return _RowRange(self, start, stop)
+
     def blocks(self, max_bytes: int = BLOCK_BYTES) -> Iterator[Block]:
         first_row = 0
         for table in self.tables(max(1, max_bytes // (self.n_columns * self.dtype.itemsize))):
@@ -125,6 +129,33 @@ class _ArrowView(ArrowSource):
         self.parent = parent
         self.names, self.n_columns = parent.names, parent.n_columns
         self.origin, self.is_file = parent.origin, parent.is_file
+
+
+class _RowRange(_ArrowView):
+    """Consecutive rows of another source."""
+
+    def __init__(self, parent: ArrowSource, start: int, stop: int) -> None:
+        super().__init__(parent)
+        self._start, self._stop = start, stop
+
+    @property
+    def n_rows(self) -> int:
+        return self._stop - self._start
+
+    @property
+    def types(self) -> Sequence[pa.DataType]:
+        return self.parent.types
+
+    def select(self, columns: ColumnIndices) -> ArrowSource:
+        return _RowRange(self.parent.select(columns), self._start, self._stop)
+
+    def tables(self, max_rows: int) -> Iterator[pa.Table]:
+        first_row = 0
+        for table in self.parent.tables(max_rows):
+            if first_row + table.num_rows > self._start:
+                yield table[max(self._start - first_row, 0) : self._stop - first_row]
+            if (first_row := first_row + table.num_rows) >= self._stop:
+                return
 
 
 class _RowSubset(_ArrowView):

@@ -1,6 +1,7 @@
 """Validation of targets and sample weights, and encoding of class labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -10,14 +11,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from breakeven.cpu.jit import compiled
+from breakeven.cpu.team import run_team, team_size
 from breakeven.cuda.gpu import is_gpu_array
+from breakeven.data.distributed_array import DistributedArray, collect, fold_rows, map_rows
 from breakeven.data.frames import cudf_to_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
-from breakeven.utils.arrays import FLOAT64, Array, HostArray
+from breakeven.utils.arrays import FLOAT64, Array, HostArray, ceil_div
 
 # Integer labels of a smaller magnitude are encoded by counting, which is faster than sorting.
 _SMALL_INTEGER_LIMIT = 1 << 16
+_MIN_ROWS_PER_THREAD = 1 << 20
 
 
 def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
@@ -32,7 +36,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
         values = to_host(values)
     if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
         raise ValueError(f"Input {name} has a masked value, first in row {values.mask.argmax()}.")
-    if not (type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"):
+    is_plain = type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf"
+    if not (is_plain or isinstance(values, DistributedArray)):
         # The warning about a column vector speaks of y.
         values = column_or_1d(values, warn=name.startswith("y"), input_name=name)
     if len(values) != n_rows:
@@ -41,8 +46,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
             f"{x_name} has {n_rows:,} rows, and {name} has {len(values):,} "
             f"({name}.shape == {values.shape}, expected {(n_rows,)})."
         )
-    if values.dtype.kind in "mM" and np.isnat(values).any():
-        raise ValueError(f"Input {name} contains NaT, first in row {np.isnat(values).argmax()}.")
+    if values.dtype.kind in "mM" and not (is_time := ~np.isnat(values)).all():
+        raise ValueError(f"Input {name} contains NaT, first in row {is_time.argmin()}.")
     return values
 
 
@@ -61,6 +66,11 @@ def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArr
     else:
         columns = np.asanyarray(values).T if is_multioutput else [values]
     return [as_column(column, name, n_rows, x_name) for column in columns]
+
+
+def columns_of(y: HostArray) -> list[HostArray]:
+    """The columns of a checked target, which is [row] or [row, output]."""
+    return [y] if y.ndim == 1 else list(y.T)
 
 
 def as_numbers(values: HostArray, name: str) -> HostArray:
@@ -93,11 +103,18 @@ def encode_labels(labels: HostArray, name: str) -> tuple[HostArray, HostArray]:
 
     The result is that of `np.unique`, but small integers and strings need no sort of all rows.
     """
+    if isinstance(labels, DistributedArray):
+        _check_finite(labels, name)
+        by_part = labels.collect(lambda part: encode_labels(part, name)[0])
+        classes = encode_labels(np.concatenate(by_part), name)[0]
+        return classes, match_labels(labels, classes, name)
     if labels.dtype.kind in "biuf":
         _check_finite(labels, name)
-        lowest, highest = int(labels.min()), int(labels.max())
+        ends = _in_parts(len(labels), lambda rows: (labels[rows].min(), labels[rows].max()))
+        lowest, highest = int(np.min(ends)), int(np.max(ends))
         if max(-lowest, highest) < _SMALL_INTEGER_LIMIT:
-            indices = labels.astype(np.int32)
+            indices = np.empty(len(labels), np.int32)
+            _in_parts(len(labels), lambda rows: np.copyto(indices[rows], labels[rows], "unsafe"))
             if labels.dtype.kind != "f" or (indices == labels).all():
                 return _encode_small_integers(indices, lowest, highest, labels)
     elif labels.dtype.kind in "OU":
@@ -127,6 +144,9 @@ def _encode_small_integers(
 
 def match_labels(labels: HostArray, classes: HostArray, name: str) -> HostArray:
     """Return each label's index in `classes`, which must contain every label."""
+    if isinstance(labels, DistributedArray):
+        _check_finite(labels, name)
+        return map_rows(partial(match_labels, classes=classes, name=name), labels)
     distinct, indices = encode_labels(labels, name)
     index_of = {label: index for index, label in enumerate(classes.tolist())}
     if unseen := [label for label in distinct.tolist() if label not in index_of]:
@@ -161,17 +181,35 @@ def count_classes(
 ) -> HostArray:
     """Return each class's number of rows, or their total weight."""
     if weights is None:
-        counters = np.zeros((4, n_classes), np.int64)
-        _count_interleaved(indices, counters)
-        return counters.sum(axis=0)
-    return np.bincount(indices, weights, n_classes)
+        return np.sum(collect(partial(_count_rows, n_classes), indices), axis=0)
+    return fold_rows(_add_weights, np.zeros(n_classes), indices, weights)
+
+
+def _count_rows(n_classes: int, indices: HostArray) -> HostArray:
+    indices = np.ascontiguousarray(indices)
+    parts = _in_parts(len(indices), lambda rows: _count_interleaved(indices[rows], n_classes))
+    return np.vstack(parts).sum(axis=0)
+
+
+def _add_weights(totals: HostArray, indices: HostArray, weights: HostArray) -> HostArray:
+    np.add.at(totals := totals.copy(), indices, weights)
+    return totals
 
 
 @compiled
-def _count_interleaved(indices: HostArray, counters: HostArray) -> None:
+def _count_interleaved(indices: HostArray, n_classes: int) -> HostArray:
     """Count into four sets of counters in turn, since repeated adds to one wait for each other."""
+    counters = np.zeros((4, n_classes), np.int64)
     for row, index in enumerate(indices):
         counters[row & 3, np.uint32(index)] += 1
+    return counters
+
+
+def _in_parts(n_rows: int, function: Callable[[slice], Any]) -> list[Any]:
+    """Call a function on each thread's part of the rows. Every GPU of a fit waits for this."""
+    n_threads = team_size(n_rows, _MIN_ROWS_PER_THREAD)
+    size = ceil_div(n_rows, n_threads)
+    return run_team(n_threads, lambda own: function(slice(own.rank * size, (own.rank + 1) * size)))
 
 
 def check_no_missing(labels: HostArray, name: str) -> HostArray:

@@ -1,8 +1,8 @@
-"""Computing a call's Dask arguments: X stays on the workers, and targets come to the client."""
+"""Computing a call's Dask arguments: X stays on the workers, and so may long targets."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -11,21 +11,24 @@ from typing import Any
 from breakeven.compat.dask import meta_of
 from breakeven.data.source import Source
 from breakeven.data.table import Table
+from breakeven.distributed import targets
+from breakeven.distributed.files import can_read_on_workers, submit_reads
 from breakeven.distributed.graphs import private_graph
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
 from breakeven.distributed.schema import PartitionSchema, unify_schemas
-from breakeven.distributed.workers import wait_for
+from breakeven.distributed.workers import results_of
 from breakeven.utils.config import settings
+from breakeven.utils.warnings import warn
 
 _INPUTS = "X", "X_val"  # A name may also end in a colon and a number.
-_LOST = (
-    "Part of the input is lost, and Dask will not compute it again: it was scattered to a worker "
-    "that has gone, or it was cancelled, or the cluster restarted. Load it again."
-)
+_TARGETS = "y", "sample_weight"
 
 
 class DistributedTable(Table):
-    """A Dask collection that has been computed, and whose partitions the workers hold."""
+    """A computed Dask collection or a table's files, whose partitions the workers hold.
+
+    `meta` is Dask's empty example of a partition, or else the `Table` of the files.
+    """
 
     def __init__(self, client: Any, partitions: list[Partition], meta: Any) -> None:
         self.client, self.partitions, self.meta = client, partitions, meta
@@ -73,12 +76,47 @@ def client_for(X: Any) -> Any:
 
 
 @contextmanager
-def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def materialized(
+    arguments: Mapping[str, Any], keeps_targets: bool = False
+) -> Iterator[dict[str, Any]]:
     """Yield the arguments with every Dask collection computed, all in one evaluation.
 
-    With a client, X and X_val become `DistributedTable`s. The workers drop them when the block
-    ends, even if a traceback still refers to them.
+    With a client, X and X_val become `DistributedTable`s, as does an X of files that the workers
+    can read. With `keeps_targets`, a long y and its weights become `DistributedArray`s. The workers
+    drop them all when the block ends, even if a traceback still refers to them.
     """
+    with _computed(arguments, keeps_targets) as values, _read_on_workers(values["X"]) as X:
+        yield values | {"X": X}
+
+
+@contextmanager
+def _read_on_workers(X: Any) -> Iterator[Any]:
+    """Yield a table's files as partitions, or X itself if the client has to read it.
+
+    That is so after any error too, which the client then describes as it does without a cluster.
+    """
+    if (client := settings().client) is None or not can_read_on_workers(client, X):
+        yield X
+        return
+    parts, warnings = submit_reads(client, X._files, X.columns)
+    schemas = client.map(PartitionSchema.of, parts, pure=False)
+    with ExitStack() as stack:
+        for future in (*parts, *warnings, *schemas):
+            stack.callback(future.release)
+        with suppress(ValueError):
+            named = [
+                schema._replace(names=X._source.names) for schema in results_of(client, schemas)
+            ]
+            table = _table(client, parts, named, meta=X)
+            _ = table.unified
+            for warning in chain(*results_of(client, warnings)):
+                warn(warning)
+            X = table
+        yield X
+
+
+@contextmanager
+def _computed(arguments: Mapping[str, Any], keeps_targets: bool) -> Iterator[dict[str, Any]]:
     lazy = {name: value for name, value in arguments.items() if is_collection(value)}
     if not lazy or (client := _current_client()) is None:
         yield dict(zip(arguments, compute_together(*arguments.values()), strict=True))
@@ -97,15 +135,25 @@ def materialized(arguments: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         for future in chain(*parts, *schemas.values()):
             if id(future) not in persisted:
                 stack.callback(future.release)
-        found = dict(arguments)
-        for (name, value), futures in zip(lazy.items(), parts, strict=True):
-            if name in schemas:
-                found[name] = _table(
-                    client, futures, _results(client, schemas[name]), meta_of(value)
-                )
-            else:
-                found[name] = concatenate_partitions(_results(client, futures))
-        yield found
+        by_name, found = dict(zip(lazy, parts, strict=True)), dict[str, Any]()
+        for name, futures in schemas.items():
+            found[name] = _table(
+                client, by_name[name], results_of(client, futures), meta_of(lazy[name])
+            )
+        names = [name for name in _TARGETS if arguments.get(name) is not None]
+        is_long = "X" in found and len(found["X"]) >= targets.MIN_ROWS
+        if (
+            keeps_targets
+            and is_long
+            and all(name in lazy and lazy[name].ndim == 1 for name in names)
+        ):
+            stack.callback((tasks := targets.DaskTasks(client)).release)
+            # If they are not plain columns, the usual checks on the client say what is wrong.
+            with suppress(TypeError, ValueError):
+                found |= {name: tasks.keep_column(by_name[name]) for name in names}
+        for name in lazy.keys() - found.keys():
+            found[name] = concatenate_partitions(results_of(client, by_name[name]))
+        yield {**arguments, **found}
 
 
 def compute_together(*values: Any) -> list[Any]:
@@ -117,21 +165,6 @@ def compute_together(*values: Any) -> list[Any]:
     run = get_scheduler(scheduler=settings().client, collections=lazy[:1])
     results = map(concatenate_partitions, map(list, run(*private_graph(lazy))))
     return [next(results) if is_collection(value) else value for value in values]
-
-
-def check_not_lost(futures: list[Any]) -> None:
-    """Raise if any future was cancelled, or if its computation failed."""
-    for future in futures:
-        if future.status == "cancelled":
-            raise ConnectionError(_LOST)
-        if future.status == "error":
-            future.result()
-
-
-def _results(client: Any, futures: list[Any]) -> list[Any]:
-    wait_for(client, futures)
-    check_not_lost(futures)
-    return client.gather(futures)
 
 
 def _current_client() -> Any:

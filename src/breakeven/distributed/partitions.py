@@ -51,6 +51,8 @@ def concatenate_partitions(parts: list[Any]) -> Any:
         return parts[0]
     if scipy.sparse.issparse(parts[0]):
         return scipy.sparse.vstack(parts, format="csr")
+    if isinstance(parts[0], pa.Table):
+        return pa.concat_tables(parts, promote_options="permissive")
     if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
     from dask.dataframe.dispatch import concat

@@ -15,14 +15,15 @@ from breakeven.data.arrow import ArrowSource
 from breakeven.data.files.parquet import ParquetSource
 from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource, InMemoryFragment
+from breakeven.data.inputs import as_source
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import DistributedTable, check_not_lost
+from breakeven.distributed.collections import DistributedTable
 from breakeven.distributed.layout import MAX_SLICES, PieceLayout
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
-from breakeven.distributed.workers import retry_while_alive, wait_for
+from breakeven.distributed.workers import check_not_lost, retry_while_alive, wait_for
 from breakeven.utils.arrays import HostArray, ceil_div
 
 
@@ -67,7 +68,7 @@ def as_shared_input(X: Any, n_rows: int, source: Source | None = None) -> Sharde
 
 
 class _DaskPartitions(ShardedInput):
-    """A Dask collection, whose pieces are its partitions."""
+    """Data that the workers hold, whose pieces are its partitions."""
 
     def __init__(self, X: DistributedTable) -> None:
         self._X, self._client = X, X.client
@@ -96,7 +97,8 @@ class _DaskPartitions(ShardedInput):
         return as_one_source(self._held_by(worker, self._X.unified, pieces))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        return partial(_gather_partitions, self._held_by(worker, self._X.partitions, pieces))
+        gather = _gather_table if isinstance(self._X.meta, Table) else _gather_partitions
+        return partial(gather, self._held_by(worker, self._X.partitions, pieces))
 
     def _held_by(
         self, worker: str, partitions: list[Partition], pieces: HostArray
@@ -117,6 +119,13 @@ class _DaskPartitions(ShardedInput):
 def _gather_partitions(held: Sequence[Partition], comm: Communicator) -> Any:
     by_number = dict(chain(*comm.allgather([(part.number, part.load()) for part in held])))
     return concatenate_partitions([by_number[number] for number in sorted(by_number)])
+
+
+def _gather_table(held: Sequence[Partition], comm: Communicator) -> Table:
+    """The partitions of a LIBSVM file are bare matrices, so their names are put back."""
+    source = as_source(_gather_partitions(held, comm))
+    source.names = next(chain(*comm.allgather([part.schema.names for part in held[:1]])))
+    return Table(source)
 
 
 class _RowGroups(ShardedInput):
@@ -194,7 +203,10 @@ class _SharedRows(_ClientSlices):
         assert source is not None
         if source.matrix is not None or source.gpu_index is not None:
             return super().shard(pieces, worker)
-        return source.take(np.arange(ranges[0, 0], ranges[-1, 1]))
+        start, stop = int(ranges[0, 0]), int(ranges[-1, 1])
+        if isinstance(source, ArrowSource):
+            return source.slice(start, stop)
+        return source.take(np.arange(start, stop))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         return partial(_identity, self._X)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from breakeven.comm.messages import WorkerLostError, check_open
-from breakeven.cuda import nvml
+from breakeven.cuda import nccl, nvml
 from breakeven.cuda.gpu import why_no_gpu
 from breakeven.cuda.nvml import GpuSpecs
 from breakeven.utils.config import n_threads
@@ -21,6 +21,10 @@ T = TypeVar("T")
 MAX_SECONDS_WITHOUT_WORKERS = 30.0
 _PAUSE_FRACTION = 0.8  # Dask pauses a worker at this fraction of its memory limit.
 _LIVENESS_CHECK_SECONDS, _POLL_SECONDS = 1.0, 0.1
+_LOST = (
+    "Part of the input is lost, and Dask will not compute it again: it was scattered to a worker "
+    "that has gone, or it was cancelled, or the cluster restarted. Load it again."
+)
 
 
 class Hardware(NamedTuple):
@@ -31,6 +35,7 @@ class Hardware(NamedTuple):
     gpu_specs: GpuSpecs | None  # It is also None if NVML cannot tell.
     gpu_id: str  # Workers on one host with the same id share a GPU.
     build: str
+    has_nccl: bool = False
 
 
 class Link(NamedTuple):
@@ -38,6 +43,9 @@ class Link(NamedTuple):
 
     seconds_per_message: float
     seconds_per_byte: float
+
+
+LOOPBACK = Link(1.3e-3, 2e-9)  # Dask reaches this on one host.
 
 
 class AssignedGpu(NamedTuple):
@@ -93,11 +101,12 @@ def list_workers(client: Any) -> list[Worker]:
 
 
 def hypothetical_workers(count: int, card: GpuSpecs | None) -> list[Worker]:
-    """Workers for an estimate: each is on a host like this one, but with that GPU."""
-    hardware = (
-        _hardware_here()._replace(no_gpu_reason=None, gpu_specs=card) if card else _hardware_here()
-    )
-    return [Worker(f"{i}", f"{i}", n_threads(), math.inf, 0, hardware) for i in range(count)]
+    """Workers for an estimate: each is on a host like this one, but with that GPU and NCCL."""
+    hardware = _hardware_here()
+    if card:
+        hardware = hardware._replace(no_gpu_reason=None, gpu_specs=card, has_nccl=True)
+    sizes = n_threads(), math.inf, 0
+    return [Worker(f"{i}", f"{i}", *sizes, hardware, link=LOOPBACK) for i in range(count)]
 
 
 def retry_while_alive(
@@ -133,6 +142,21 @@ def wait_for(client: Any, futures: list[Any], addresses: Iterable[str] = ()) -> 
     retry_while_alive(client, addresses, wait, for_tasks=True)
 
 
+def check_not_lost(futures: list[Any]) -> None:
+    """Raise if any future was cancelled, or if its computation failed."""
+    for future in futures:
+        if future.status == "cancelled":
+            raise ConnectionError(_LOST)
+        if future.status == "error":
+            future.result()
+
+
+def results_of(client: Any, futures: list[Any]) -> list[Any]:
+    wait_for(client, futures)
+    check_not_lost(futures)
+    return client.gather(futures)
+
+
 def _running(client: Any) -> dict[str, Any]:
     listed = client.scheduler_info(n_workers=-1)["workers"]
     return {address: info for address, info in listed.items() if info["status"] == "running"}
@@ -152,8 +176,9 @@ def _ask_hardware(client: Any, addresses: list[str]) -> dict[str, Hardware]:
 
 def _hardware_here() -> Hardware:
     obstacle, visible = why_no_gpu(), os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-    card = None if obstacle else nvml.read_specs(0)
-    return Hardware(usable_cores(), obstacle, card, visible.partition(",")[0], source_digest())
+    card, has_nccl = (None, False) if obstacle else (nvml.read_specs(0), nccl.is_installed())
+    gpu_id = visible.partition(",")[0]
+    return Hardware(usable_cores(), obstacle, card, gpu_id, source_digest(), has_nccl)
 
 
 def _worker(address: str, listed: dict[str, Any], hardware: Hardware, n_tasks: int) -> Worker:

@@ -14,7 +14,9 @@ import sklearn
 
 from breakeven.comm.messages import WorkerLostError
 from breakeven.comm.worker import WorkerProgram
+from breakeven.data.distributed_array import RowValues
 from breakeven.distributed.sharding import ShardedInput
+from breakeven.distributed.targets import WorkerRows, select_rows
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.distributed.workers import Worker
 from breakeven.execution.pools import WorkerPool
@@ -28,7 +30,7 @@ from breakeven.execution.worker import (
     run_on_whole_input,
 )
 from breakeven.planner.job import Job
-from breakeven.planner.placement import Placement, PlacementChoice, choose_placement
+from breakeven.planner.placement import Placement, PlacementChoice, choose_placement, task_bounds
 from breakeven.planner.report import Report, time_phase
 from breakeven.utils.arrays import HostArray
 from breakeven.utils.config import is_gpu_list, settings
@@ -45,17 +47,13 @@ class Assignment(NamedTuple):
     rank: int
     # Each range is [start, stop), with the rows of all the inputs numbered end to end.
     row_ranges: HostArray
-    task_range: tuple[float, float]  # These are fractions of the list of tasks.
+    quotas: HostArray  # Each rank gets that fraction of the tasks.
     cluster_threads: int | None  # This counts all workers' threads, unless any has a GPU to use.
-
-    def select_rows(self, values: HostArray) -> HostArray:
-        """This worker's part of an array with a value for each row."""
-        parts = (values[start:stop] for start, stop in self.row_ranges)
-        return np.concatenate([values[:0], *parts])
+    select_rows: Callable[[RowValues], WorkerRows]  # The task loads the result on its worker.
 
     def select_tasks(self, tasks: Any) -> Any:
-        start, stop = (round(fraction * len(tasks)) for fraction in self.task_range)
-        return tasks[start:stop]
+        bounds = task_bounds(self.quotas, len(tasks))
+        return tasks[bounds[self.rank] : bounds[self.rank + 1]]
 
 
 TaskFactory: TypeAlias = Callable[[Assignment], ShardTask | WholeInputTask]
@@ -77,6 +75,7 @@ class DistributedFit:
         self._group: WorkerGroup | None = None
         self._choice: PlacementChoice | None = None
         self._reports: list[list[Report]] = []  # Each `wait` adds one report for each rank.
+        self._moved_targets: list[Any] = []  # These futures last as long as the group.
         self._failed_gpus: set[str] = set()
         self._n_failures = self._bytes_exchanged = 0
 
@@ -131,7 +130,8 @@ class DistributedFit:
                 ranks = range(len(placement.workers))
                 programs = [self._program(placement, rank, make_task) for rank in ranks]
                 self._bytes_exchanged += sum(sharded.bytes_moved for sharded in self._inputs)
-                self._group.start(programs, [f for sharded in self._inputs for f in sharded.copies])
+                copies = [future for sharded in self._inputs for future in sharded.copies]
+                self._group.start(programs, copies + self._moved_targets)
         return self._group
 
     def wait(self, on_message: Callable[[int, Any], object] | None = None) -> list[Any]:
@@ -150,7 +150,7 @@ class DistributedFit:
         if self._group:
             self._bytes_exchanged += self._group.bytes_exchanged
             self._group.close()
-            self._group = None
+            self._group, self._moved_targets = None, []
 
     def report(self) -> Report:
         """Merge the workers' reports. The phases are those of the client and of rank 0."""
@@ -184,15 +184,21 @@ class DistributedFit:
         for sharded, held in zip(self._inputs, pieces, strict=True):
             ranges.append(first_row + sharded.layout.rows(held))
             first_row += sharded.layout.sizes.sum()
-        row_ranges, edges = np.concatenate(ranges), np.cumsum([0, *placement.quotas]).tolist()
-        task_range = edges[rank], edges[rank + 1]
-        task: Any = make_task(Assignment(rank, row_ranges, task_range, placement.cpu_threads))
+        row_ranges = np.concatenate(ranges)
+
+        def select(values: RowValues) -> WorkerRows:
+            rows, futures = select_rows(values, row_ranges, worker.address)
+            self._moved_targets += futures
+            return rows
+
+        assignment = Assignment(rank, row_ranges, placement.quotas, placement.cpu_threads, select)
+        task: Any = make_task(assignment)
         device = "cuda" if is_gpu_list(self._request) else self._request
         share = None
         if worker.assigned_gpu:
             device, share = worker.assigned_gpu.device, worker.assigned_gpu.free_bytes
             # Nothing is pickled for a thread, so it gets a copy. A search clones its own models.
-            task = task if job.needs_whole_input else deepcopy(task)
+            task = task if job.needs_whole_input else partial(_run_copy, task)
         config = WorkerConfig(
             address=worker.address,
             device="cpu" if worker.address in self._failed_gpus else device,
@@ -216,3 +222,8 @@ class DistributedFit:
             return worker
         hardware = worker.hardware._replace(no_gpu_reason="its GPU failed, or ran out of memory")
         return worker._replace(hardware=hardware)
+
+
+def _run_copy(task: ShardTask, *arguments: Any) -> Any:
+    """Each thread makes its own copy, so that the client does not copy all the targets in turn."""
+    return deepcopy(task)(*arguments)

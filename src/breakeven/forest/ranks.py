@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.comm.communicator import SINGLE_PROCESS
+from breakeven.comm.communicator import SINGLE_PROCESS, ReadOnly
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
@@ -30,7 +30,7 @@ from breakeven.trees.categories import MAX_CATEGORIES, Categories, as_numbers, e
 from breakeven.trees.category_counts import find_categories
 from breakeven.trees.sparse_binning import bin_sparse_block
 from breakeven.trees.target_statistics import Targets, covariate_bins, fit_statistics
-from breakeven.utils.arrays import FLOAT32, Array, HostArray, aligned_empty, slices
+from breakeven.utils.arrays import FLOAT32, Array, HostArray, slices
 from breakeven.utils.progress import progress
 from breakeven.utils.units import format_bytes
 
@@ -240,9 +240,12 @@ def _write_ranks(
 
 def _allgather_rows(context: Context, local: Array, row_ranges: HostArray, n_rows: int) -> Array:
     """Exchange ranks among the workers, so that each has those of every row."""
-    ranks = aligned_empty((len(local), n_rows, local.shape[2]), local.dtype)
-    for shard_ranges, shard in context.comm.allgather((row_ranges, context.memory.to_host(local))):
-        pieces = np.split(shard, np.cumsum(np.diff(shard_ranges)), axis=1)
-        for (start, stop), piece in zip(shard_ranges.tolist(), pieces, strict=False):
-            ranks[:, start:stop] = piece
-    return context.memory.to_device(ranks)
+    memory, (n_stripes, _, width) = context.memory, local.shape
+    ranks = empty_binned(memory, n_rows, n_stripes * width, width, local.dtype)
+    out, message = ranks.reshape(n_stripes, -1), ReadOnly((row_ranges, memory.to_host(local)))
+    for ((ranges, values),) in context.comm.allgather(message):
+        shard, first = memory.to_device(values).reshape(n_stripes, -1), 0
+        for start, stop in (ranges * width).tolist():
+            memory.xp.copyto(out[:, start:stop], shard[:, first : first + stop - start])
+            first += stop - start
+    return ranks

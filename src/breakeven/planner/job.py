@@ -37,7 +37,7 @@ class Job(NamedTuple):
         Whether every worker needs all the rows.
     target_bytes_per_row
         The size of the targets and weights that the client sends with each row.
-    n_workers, fraction, is_thread, link
+    n_workers, fraction, is_thread, link, has_nccl
         Set by placement, for one worker's part of the job. See `Machine`.
     """
 
@@ -53,6 +53,7 @@ class Job(NamedTuple):
     fraction: float = 1.0
     is_thread: bool = False
     link: Link | None = None
+    has_nccl: bool = False
 
 
 def divided_by_tasks(job: Job, n_tasks: int) -> Job:
@@ -104,9 +105,8 @@ def estimate_cost(job: Job, machine: Machine, start_up: list[Amount]) -> CostEst
     if job.max_threads:
         machine = machine._replace(threads=job.max_threads)
     if job.n_workers > 1:
-        machine = machine._replace(
-            n_workers=job.n_workers, fraction=job.fraction, is_thread=job.is_thread, link=job.link
-        )
+        machine = machine._replace(n_workers=job.n_workers, fraction=job.fraction)
+        machine = machine._replace(is_thread=job.is_thread, link=job.link, has_nccl=job.has_nccl)
     job_phases, min_bytes, optional_bytes = job.work(job.data, machine)
     data = job.data if job.needs_whole_input else machine.local_part(job.data)
     is_input_on_gpu = data.gpu_index is not None

@@ -33,6 +33,7 @@ class Machine(NamedTuple):
     fraction: float = 1.0
     is_thread: bool = False  # Whether the workers are threads of one process.
     link: Link | None = None
+    has_nccl: bool = False  # Whether all the workers have it.
 
     @property
     def is_gpu(self) -> bool:

@@ -5,10 +5,12 @@ These functions do none of that work. They count it, for an algorithm's `cost.py
 
 import sys
 
+from breakeven.comm import nccl
 from breakeven.cuda.staging import max_copy_threads
 from breakeven.cuda.transfers import MIN_STAGED_BYTES
 from breakeven.data.prepared import MAX_RESIDENT_FRACTION
 from breakeven.data.source import BLOCK_BYTES
+from breakeven.distributed.workers import LOOPBACK
 from breakeven.planner.machine import Machine
 from breakeven.planner.work import Amount, Bound, DataSummary, Operation
 from breakeven.utils.arrays import FLOAT32, DType
@@ -37,8 +39,8 @@ _MIN_FLOPS_PER_THREAD = 1 << 24
 
 # These hold for workers on loopback.
 _WORKER_START = Operation("starting the workers", serial=2.5e-2)
-_MESSAGE = Operation("waiting for other workers", serial=1.3e-3)
-_SENT_BYTE = Operation("sending between workers", serial=2e-9)
+_MESSAGE = Operation("waiting for other workers", serial=LOOPBACK.seconds_per_message)
+_SENT_BYTE = Operation("sending between workers", serial=LOOPBACK.seconds_per_byte)
 # These hold for the threads that drive one process's GPUs.
 _THREAD_START = Operation("starting a thread for each GPU", serial=2e-3)
 _THREAD_MESSAGE = Operation("waiting for other GPUs", serial=1e-4)
@@ -115,10 +117,22 @@ def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
     return _messages(n_calls * n_hops, n_bytes * n_hops, machine)
 
 
-def peer_allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
-    """Count all-reduces between one process's GPUs, which go up a binomial tree and down again."""
-    n_hops = 2 * (machine.n_workers - 1).bit_length()
-    return [_PEER_COPY(n_calls * n_hops), _PEER_BYTE(n_bytes * n_hops)]
+def gpu_allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
+    """Count all-reduces of arrays on the workers' GPUs, as their `Reducer` makes them."""
+    n_hops = 2 * (machine.n_workers - 1).bit_length()  # Sums go up a tree and down again.
+    if machine.is_thread:
+        return [_PEER_COPY(n_calls * n_hops), _PEER_BYTE(n_bytes * n_hops)]
+    before_start = nccl.START_UP_BYTES / (n_bytes + n_calls * nccl.BYTES_PER_MESSAGE)
+    if not machine.has_nccl or before_start >= 1:
+        return allreduce(n_calls, n_bytes, machine)
+    # In NCCL's ring, a worker sends less than twice the array, however many workers there are.
+    n_ring_bytes = (1 - before_start) * n_bytes * 2 * (1 - 1 / machine.n_workers)
+    return [
+        *allreduce(before_start * n_calls, before_start * n_bytes, machine),
+        _SENT_BYTE(nccl.START_UP_BYTES),
+        _PEER_COPY((1 - before_start) * n_calls * n_hops),
+        *(_messages(0, n_ring_bytes, machine) if machine.link else [_PEER_BYTE(n_ring_bytes)]),
+    ]
 
 
 def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:

@@ -100,6 +100,11 @@ def choose_placement(
     return PlacementChoice(best[count], seconds, reason)
 
 
+def task_bounds(quotas: HostArray, n_tasks: int) -> list[int]:
+    """Give each rank consecutive tasks. Return each one's first, and then the end of the last."""
+    return [round(fraction * n_tasks) for fraction in np.cumsum([0, *quotas]).tolist()]
+
+
 class _ClusterModel:
     """The cost model of one job on any set of a cluster's workers."""
 
@@ -138,7 +143,7 @@ class _ClusterModel:
         quotas = speeds / speeds.sum()
         owners = [layout.assign(addresses, quotas, rebalance) for layout in self._layouts]
         rows = np.bincount(owners[0], self._layouts[0].sizes, len(workers))
-        parts = np.diff(np.round(np.cumsum([0, *quotas]) * job.n_tasks)) if job.n_tasks else rows
+        parts = np.diff(task_bounds(quotas, job.n_tasks)) if job.n_tasks else rows
         if not parts.all():
             return self.place([w for w, n in zip(workers, parts, strict=True) if n], rebalance)
         fractions = parts / parts.sum()
@@ -146,7 +151,10 @@ class _ClusterModel:
         workers = [w._replace(threads=max(w.threads // n_sharing, 1)) for w in workers]
         if job.is_thread and len(workers) > 1:  # Input on a GPU reaches the others by the host.
             job = job._replace(data=replace(job.data, gpu_index=None))
-        jobs = [job._replace(n_workers=len(workers), fraction=f) for f in fractions.tolist()]
+        # NCCL refuses two workers on one GPU.
+        gpus = {(w.host, w.hardware.gpu_id) for w in workers if w.hardware.has_nccl}
+        job = job._replace(n_workers=len(workers), has_nccl=len(gpus) == len(workers))
+        jobs = [job._replace(fraction=fraction) for fraction in fractions.tolist()]
         choices = [self._choose(*pair) for pair in zip(workers, jobs, strict=True)]
         received, moved_bytes = self._transfers(addresses, owners[0], rows)
         setup = self._setup_seconds(workers, moved_bytes, choices[0].cpu.machine)
@@ -200,7 +208,7 @@ class _ClusterModel:
         assigned = worker.assigned_gpu
         if assigned and job.data.gpu_index not in (None, assigned.number):
             job = job._replace(data=replace(job.data, gpu_index=None))
-        part = job.data.gpu_index, job.n_workers, job.fraction
+        part = job.data.gpu_index, job.n_workers, job.fraction, job.has_nccl
         if (
             key := (threads, free_bytes, card, assigned and assigned.free_bytes, part)
         ) not in self._choices:

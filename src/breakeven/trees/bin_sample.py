@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from breakeven.data.distributed_array import flatnonzero, map_rows
+from breakeven.data.sums import mean
 from breakeven.trees.rng import Purpose, key_for, sample_evenly
 from breakeven.utils.arrays import HostArray
 
@@ -38,11 +40,12 @@ def draw_bin_sample(
     key, size = key_for(seed, Purpose.BIN_SAMPLE), size or SAMPLE_ROWS
     if weights is None and is_used is None:
         return sample_evenly(n_rows, size, key)
-    rows = np.arange(n_rows) if is_used is None else np.flatnonzero(is_used)
+    rows = np.arange(n_rows) if is_used is None else flatnonzero(is_used)
     n_distinct = len(rows)
     if weights is not None:
-        scaled = weights[rows] / weights[rows].max()  # The unscaled sum might overflow.
-        rows = rows.repeat(np.maximum(scaled / scaled.mean(), 1).astype(np.int64))
+        weights = weights if is_used is None else weights[is_used]
+        scaled = weights / weights.max()  # The unscaled sum might overflow.
+        rows = map_rows(np.repeat, rows, np.maximum(scaled / mean(scaled), 1).astype(np.int64))
     return rows[sample_evenly(len(rows), size * len(rows) // n_distinct, key)]
 
 

@@ -74,13 +74,26 @@ def fill_random_masks(count: int, key: int, first_row: int, out: HostArray) -> N
             n_needed -= out[row, column]
 
 
+def stratified_mask(
+    key: int, state: tuple[int, HostArray, HostArray], classes: HostArray
+) -> tuple[tuple[int, HostArray, HostArray], HostArray]:
+    """Mark a number of each class's rows, so that all such sets are equally likely.
+
+    The state has the first row's number, and for each class the rows that are left and how many of
+    those to mark. Return the state for the rows that follow, and the mask.
+    """
+    first_row, n_left, n_needed = state[0], state[1].copy(), state[2].copy()
+    mask = _mark_strata(np.require(classes, None, "W"), n_left, n_needed, key, first_row)
+    return (first_row + len(classes), n_left, n_needed), mask
+
+
 @compiled
-def stratified_mask(classes: HostArray, sizes: HostArray, wanted: HostArray, key: int) -> HostArray:
-    """Mark `wanted[c]` of the `sizes[c]` rows of each class c. All such sets are equally likely."""
-    n_left, n_needed = sizes.copy(), wanted.copy()
+def _mark_strata(
+    classes: HostArray, n_left: HostArray, n_needed: HostArray, key: int, first_row: int
+) -> HostArray:
     mask = np.empty(len(classes), np.bool_)
     for row, label in enumerate(classes):
-        mask[row] = uniform(key, row) * n_left[label] < n_needed[label]
+        mask[row] = uniform(key, first_row + row) * n_left[label] < n_needed[label]
         n_needed[label] -= mask[row]
         n_left[label] -= 1
     return mask

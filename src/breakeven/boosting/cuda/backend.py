@@ -170,11 +170,15 @@ class CudaBoostingBackend(BoostingLauncher):
         self._launch_over_rows("refit.cu", "compute_residuals")
         for _ in range(n_bits // structs.DIGIT_BITS):
             self._launch_over_rows("refit.cu", "count_digits")
+            self._share_digit_counts()
             self._launch(
                 "refit.cu", "choose_digits", (ceil_div(self._capacity.max_nodes, THREADS),)
             )
         if params.is_monotonic:
             self._launch("refit.cu", "restore_monotonicity", (1,), threads=1)
+
+    def _share_digit_counts(self) -> None:
+        """Add the counts of any other GPUs of the fit."""
 
     def _end_round(self, measures_losses: bool) -> None:
         self._compute_log_sum_exp()

@@ -20,6 +20,7 @@ from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.structs import TrainParams
 from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.data.memory import HostMemory
+from breakeven.distributed.targets import WorkerRows
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
@@ -109,38 +110,37 @@ class _RemoteRunner:
 
     def _task_for(self, assignment: Assignment) -> partial[None]:
         whole, select = self._split, assignment.select_rows
-        weights, offset = (None if x is None else select(x) for x in (whole.weights, whole.offset))
-        split = RowSplit(select(whole.y), weights, offset, select(whole.is_held_out), set_starts=[])
+        columns = whole.y, whole.weights, whole.offset, whole.is_held_out
+        selected = [None if values is None else select(values) for values in columns]
         options = self._options._replace(
             bin_sample=local_row_numbers(assignment.row_ranges, self._options.bin_sample),
             init_model=self.builder.build() if self._has_new_trees else self._options.init_model,
         )
         # Only an external objective looks beyond its own rows.
-        shared = (
-            whole._replace(offset=None)
-            if isinstance(options.objective, ExternalObjective)
-            else split
-        )
-        params = self._params._replace(n_rows=len(split.y))
-        return partial(_serve, options, params, self._steps, split, shared)
+        is_external = isinstance(options.objective, ExternalObjective)
+        shared = whole._replace(offset=None) if is_external else None
+        return partial(_serve, options, self._params, self._steps, selected, shared)
 
 
 def _serve(
     options: LoadOptions,
     params: TrainParams,
     steps: StepOptions,
-    split: RowSplit,
-    whole: RowSplit,
+    selected: list[WorkerRows | None],
+    whole: RowSplit | None,
     context: Context,
     comm: WorkerCommunicator,
     shard: Shard,
 ) -> None:
     """On a worker: load the rows, and then answer the client's requests until it sends None."""
+    columns: list[Any] = [own and own.load() for own in selected]
+    split = RowSplit(*columns, set_starts=[])  # type: ignore[misc]
+    params = params._replace(n_rows=len(split.y))
     rows = load_rows(context, options, split, list(filter(None, shard.sources[1:])), X=None)
     comm.send_to_client(None if comm.rank else rows.bins)
     with context.phase("boost"):
         runner = LocalRunner(
-            context, params, steps, options.objective, rows, whole, shard.row_ranges
+            context, params, steps, options.objective, rows, whole or split, shard.row_ranges
         )
         while request := comm.recv(CLIENT):
             if isinstance(request, BoostRequest):

@@ -12,7 +12,7 @@ from breakeven.boosting.cuda.backend import CudaBoostingBackend, plan_gpu_capaci
 from breakeven.boosting.cuda.structs import THREADS, BatchStage
 from breakeven.boosting.preparation import PreparedRows
 from breakeven.boosting.request import BoostRequest, BoostResult
-from breakeven.boosting.structs import PAGE_WORDS, TrainParams
+from breakeven.boosting.structs import N_DIGITS, PAGE_WORDS, TrainParams
 from breakeven.comm.reducer import Reducer
 from breakeven.execution.local import Context
 from breakeven.utils.arrays import HostArray, ceil_div
@@ -35,9 +35,11 @@ class CudaShardBackend(CudaBoostingBackend):
             *self._comm.allgather((memory.capacity, params.n_rows)), strict=True
         )
         capacity = plan_gpu_capacity(params, rows.data, min(free_bytes), max(n_rows))
-        if capacity.speculation < 1:  # Steps seldom use more, and every step sends room for all.
+        if capacity.speculation < 1:
+            # Every step costs an all-reduce, so any leaf that may yet be split is expanded. Steps
+            # seldom have more nodes than this, and each sends room for all of them.
             max_pending = min(capacity.max_pending, 2 * ceil_div(params.max_leaves, 4))
-            capacity = capacity._replace(max_pending=max_pending)
+            capacity = capacity._replace(max_pending=max_pending, speculation=1.0)
         super().__init__(params, rows.data, rows.raw, memory, capacity, row_ranges)
         # If every histogram is kept, one of two siblings always comes from subtraction.
         self._nodes_per_position = 2 if capacity.n_slots == capacity.n_kept_slots else 1
@@ -89,6 +91,12 @@ class CudaShardBackend(CudaBoostingBackend):
         grid = min(ceil_div(n_bins, THREADS), self._n_blocks(n_trees)), n_trees
         arguments = self._exchanged, self._nodes_per_position, int(is_incoming)
         self._launch("exchange.cu", "exchange_histograms", grid, *arguments)
+
+    def _share_digit_counts(self) -> None:
+        """Only LightGBM's method breaks ties by row number, and its fits are never divided."""
+        xp, counts = self._memory.xp, self._workspace.selections.view(np.int64)[:, -N_DIGITS:]
+        self._reducer.allreduce(totals := xp.ascontiguousarray(counts))
+        xp.copyto(counts, totals)
 
     def _share_exponents(self) -> None:
         """All sum their losses in the unit of the largest, so that the sums can be added."""

@@ -20,6 +20,7 @@ from breakeven.boosting.objectives import Objective
 from breakeven.boosting.objectives.classification import Binomial, Multinomial, OneVsRest
 from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data import targets
+from breakeven.data.distributed_array import map_rows
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees import onnx
 from breakeven.trees.link import LINK_FUNCTIONS, identity, predicted_classes, probabilities
@@ -251,7 +252,8 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
         if self.class_weight is None:
             return weights
         by_class = targets.compute_class_weights(self.class_weight, y, self.classes_)
-        product = by_class[y] if weights is None else by_class[y] * weights
+        by_row = map_rows(by_class.take, y)
+        product = by_row if weights is None else by_row * weights
         return targets.as_weights(product, "class_weight times sample_weight", len(y), "X")
 
     def _class_fractions(self) -> HostArray | None:

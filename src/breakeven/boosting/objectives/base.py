@@ -9,6 +9,7 @@ import numpy as np
 
 from breakeven.boosting.export import OBJECTIVE_BY_LINK
 from breakeven.boosting.structs import ObjectiveId, QuantileMethod
+from breakeven.data.targets import columns_of
 from breakeven.utils.arrays import HostArray
 
 # One row's loss, gradient and hessian. The compiler drops those that a caller does not use.
@@ -63,7 +64,7 @@ class Objective(ABC):
         self, y: HostArray, weights: HostArray | None, offset: HostArray | None = None
     ) -> HostArray:
         """The constant raw prediction of each output. `offset` is [row, output], and adds to it."""
-        targets = np.broadcast_to(self.kernel_targets(y), (self.n_outputs, len(y)))
+        targets = (self.targets_of(output, y) for output in range(self.n_outputs))
         offsets = [0.0] * self.n_outputs if offset is None else list(offset.T)
         outputs = zip(targets, offsets, self.alphas.tolist(), strict=True)
         return np.array([self.initial_score(t, weights, at, alpha) for t, at, alpha in outputs])
@@ -73,6 +74,9 @@ class Objective(ABC):
     ) -> float:
         """One output's constant with the lowest loss, or one that is close to it."""
         return 0.0
+
+    def targets_of(self, output: int, y: HostArray) -> HostArray:
+        return y if y.ndim == 1 else y[:, output]
 
     def kernel_targets(self, y: HostArray) -> HostArray:
         """The targets as `BinnedData` holds them."""
@@ -84,7 +88,7 @@ class Objective(ABC):
     def check_magnitude(self, y: HostArray, weights: HostArray | None) -> None:
         """Raise if the gradients would overflow or underflow float32."""
         max_weight = 1.0 if weights is None else float(weights.max())
-        for column in [np.arange(2)] if self.is_classification else np.atleast_2d(y.T):
+        for column in [np.arange(2)] if self.is_classification else columns_of(y):
             low, high = float(column.min()), float(column.max())
             if max_weight * max(high, -low, 1) > _MAX_WEIGHTED_TARGET:
                 raise ValueError(
@@ -127,8 +131,3 @@ class Objective(ABC):
         """The parameters that name this loss in an exported model. Empty if its link implies it."""
         is_implied = OBJECTIVE_BY_LINK[self.link].split()[0] == self.lightgbm_name
         return {} if is_implied else {"objective": self.lightgbm_name}
-
-
-def mean(values: HostArray | float, weights: HostArray | None) -> float:
-    """The weighted mean of an array, or a scalar itself."""
-    return float(np.average(values, weights=weights) if np.ndim(values) else values)

@@ -10,11 +10,11 @@ from breakeven.boosting.objectives.base import (
     TIGHT_MAX_STEP,
     Evaluation,
     Objective,
-    mean,
 )
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.cpu.jit import compiled_inline
-from breakeven.data.targets import count_classes
+from breakeven.data.sums import mean
+from breakeven.data.targets import columns_of, count_classes
 from breakeven.trees.arithmetic import exp, log, portable_exp, portable_log
 from breakeven.utils.arrays import HostArray
 
@@ -63,7 +63,7 @@ class Binomial(_LogLoss, objective_id=ObjectiveId.BINOMIAL):
 
     def initial_score(self, y: HostArray, weights: Any, offset: Any, alpha: float) -> float:
         if y.dtype == np.int32:
-            scores = _log_priors(count_classes(np.ascontiguousarray(y), 2, weights))
+            scores = _log_priors(count_classes(y, 2, weights))
         else:
             scores = _log_priors(np.array([1 - (positive := mean(y, weights)), positive]))
         if np.ndim(offset):
@@ -75,6 +75,9 @@ class OneVsRest(Binomial):
     """For each class, the log loss of whether a row has it."""
 
     lightgbm_name, link = "multiclassova", "multiclass_ova"
+
+    def targets_of(self, output: int, y: HostArray) -> HostArray:
+        return y == output
 
     def kernel_targets(self, y: HostArray) -> HostArray:
         return y == np.arange(self.n_outputs)[:, None]
@@ -93,7 +96,7 @@ class CrossEntropy(Binomial):
             )
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
-        rates = np.average(y, axis=0, weights=weights)
+        rates = np.array([mean(column, weights) for column in columns_of(y)])
         return 4 * (rates * (1 - rates)).min()
 
 

@@ -1,5 +1,6 @@
 """The pointwise losses of regression."""
 
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,12 @@ from breakeven.boosting.objectives.base import (
     TIGHT_MAX_STEP,
     Evaluation,
     Objective,
-    mean,
 )
 from breakeven.boosting.structs import ObjectiveId, QuantileMethod
 from breakeven.cpu.jit import compiled_inline
+from breakeven.data.distributed_array import map_rows
+from breakeven.data.sums import mean
+from breakeven.data.targets import columns_of
 from breakeven.trees.arithmetic import exp, log, portable_exp, portable_log
 from breakeven.utils.arrays import HostArray
 
@@ -88,7 +91,7 @@ class AbsolutePercentageError(AbsoluteError, objective_id=ObjectiveId.ABSOLUTE_P
         return 1 / abs(y).max()
 
     def refit_weights(self, y: HostArray, weights: HostArray | None) -> HostArray:
-        return (1 if weights is None else weights) / abs(self.kernel_targets(y)).min(axis=0)
+        return (1 if weights is None else weights) / reduce(np.minimum, columns_of(abs(y)))
 
 
 class Quantile(_PiecewiseLinear, objective_id=ObjectiveId.QUANTILE):
@@ -150,7 +153,7 @@ class Huber(Objective, objective_id=ObjectiveId.HUBER):
         return float(np.quantile(y - offset, 0.5, method="inverted_cdf", weights=weights))
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
-        return self.alpha / max(np.ptp(y), self.alpha)
+        return self.alpha / max(y.max() - y.min(), self.alpha)
 
     @property
     def lightgbm_parameters(self) -> dict[str, str]:
@@ -191,6 +194,10 @@ class LogLink(Objective):
             )
 
 
+def _lowest_mean(y: HostArray, weights: HostArray | None) -> float:
+    return min(mean(column, weights) for column in columns_of(y))
+
+
 def _tweedie_score(y: HostArray, weights: Any, offset: Any, power: float) -> float:
     """The constant with the lowest Tweedie deviance. Poisson's power is 1, and the gamma's is 2."""
     if not np.ndim(offset):
@@ -215,7 +222,7 @@ class Poisson(LogLink, objective_id=ObjectiveId.POISSON):
         self._check_not_negative(y, name, "poisson")
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
-        return np.average(y, axis=0, weights=weights).min()
+        return _lowest_mean(y, weights)
 
 
 class Gamma(LogLink, objective_id=ObjectiveId.GAMMA):
@@ -263,7 +270,7 @@ class Tweedie(LogLink, objective_id=ObjectiveId.TWEEDIE):
         self._check_not_negative(y, name, "tweedie")
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
-        return np.average(y, axis=0, weights=weights).min() ** (2 - self.alpha)
+        return _lowest_mean(y, weights) ** (2 - self.alpha)
 
     @property
     def lightgbm_parameters(self) -> dict[str, str]:
@@ -286,14 +293,14 @@ class SquaredLogError(LogLink, objective_id=ObjectiveId.SQUARED_LOG_ERROR):
         return 0.5 * (error * error), error * slope, slope * max(slope, abs(error) * (1 - slope))
 
     def initial_score(self, y: HostArray, weights: Any, offset: Any, alpha: float) -> float:
-        typical = portable_exp(mean(portable_log(1 + y), weights)) - 1
+        typical = portable_exp(mean(map_rows(portable_log, 1 + y), weights)) - 1
         return portable_log(max(typical, _MIN_MEAN)) - mean(offset, weights)
 
     def check_targets(self, y: HostArray, name: str) -> None:
         self._check_not_negative(y, name, "squared_log_error")
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
-        return np.average(y / (1 + y), axis=0, weights=weights).min() ** 2
+        return _lowest_mean(y / (1 + y), weights) ** 2
 
 
 def _lightgbm_quantile(y: HostArray, weights: HostArray, quantile: float) -> float:

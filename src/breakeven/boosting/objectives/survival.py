@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from breakeven.boosting.cpu.survival import evaluate_aft, evaluate_cox
-from breakeven.boosting.objectives.base import mean
 from breakeven.boosting.objectives.external import Evaluator, ExternalObjective, ObjectiveRows
 from breakeven.boosting.objectives.regression import LogLink
 from breakeven.boosting.row_kernels import run_over_rows
 from breakeven.boosting.stepwise.exchange import GroupExchange
 from breakeven.boosting.structs import Distribution
+from breakeven.data.sums import mean
 from breakeven.trees.arithmetic import portable_log
 from breakeven.utils.arrays import FLOAT32, Array, HostArray
 

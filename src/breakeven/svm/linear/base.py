@@ -15,6 +15,7 @@ from breakeven.base.export import as_sklearn_estimator, sklearn_class_of
 from breakeven.base.fit import Input, TrainableEstimator
 from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Interval, StrOptions
+from breakeven.data.distributed_array import like_rows
 from breakeven.data.targets import as_column, as_weights
 from breakeven.execution.distributed import DistributedFit
 from breakeven.execution.local import Context
@@ -81,7 +82,7 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
         """Return the objective, or refuse parameters that do not go together."""
 
     @abstractmethod
-    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | slice) -> Targets:
+    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | None) -> Targets:
         """Return what a model learns from those rows. `y` and `weights` cover all rows."""
 
     # The steps of the fit template, in order. sweep.py calls their parts for each trial.
@@ -89,7 +90,7 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
     def _validate(self, X: Any, y: Any, sample_weight: Any) -> LinearProblem:
         source = self._training_source(X)
         y, weights = self._check_targets(y, sample_weight, source.n_rows)
-        return self._make_problem([Input(X, source)], self._make_targets(y, weights, slice(None)))
+        return self._make_problem([Input(X, source)], self._make_targets(y, weights, None))
 
     def _check_targets(self, y: Any, weights: Any, n_rows: int) -> tuple[HostArray, HostArray]:
         self._require_targets(y)
@@ -97,7 +98,7 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
             as_column(y, "y", n_rows, "X"),
             as_weights(weights, "sample_weight", n_rows, "X"),
         )
-        return y, np.ones(n_rows) if weights is None else weights
+        return y, like_rows(np.ones, y, float) if weights is None else weights
 
     def _make_problem(self, inputs: Sequence[Input], targets: Targets) -> LinearProblem:
         limits = Limits(float(self.tol), int(self.max_iter))
@@ -120,6 +121,9 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
 
     def _run_distributed(self, cluster: DistributedFit, problem: LinearProblem) -> Solution:
         return fit_on_cluster(cluster, problem)
+
+    def _keeps_targets_on_workers(self, arguments: dict[str, Any]) -> bool:
+        return True
 
     def _store(self, problem: LinearProblem, result: Solution) -> None:
         self._record_features(*problem.inputs[0])

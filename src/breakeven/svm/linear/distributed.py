@@ -5,13 +5,17 @@ for its own rows, and a reduction sums the answers.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial, partialmethod
 from typing import Any
 
+import numpy as np
+
 from breakeven.comm.communicator import Communicator
-from breakeven.execution.distributed import DistributedFit
+from breakeven.distributed.targets import WorkerRows
+from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
-from breakeven.execution.worker import Shard, row_numbers
+from breakeven.execution.worker import Shard
 from breakeven.planner.work import DataSummary
 from breakeven.svm.linear.backend import make_backend
 from breakeven.svm.linear.blocks import BlockBackend
@@ -28,18 +32,32 @@ from breakeven.svm.linear.training import check_finite, train
 
 def fit_on_cluster(cluster: DistributedFit, problem: LinearProblem) -> Solution:
     data = DataSummary.from_source(problem.inputs[0].source)
-    task = partial(_fit_on_worker, problem._replace(inputs=[]), data)  # The rows travel separately.
-    return cluster.run(lambda assignment: task)[0]
+    targets, no_rows = problem.targets, np.empty(0)
+    sent = problem._replace(inputs=[], targets=replace(targets, y=no_rows, weights=no_rows))
+
+    def task_for(assignment: Assignment) -> partial[Solution | None]:
+        y, weights = map(assignment.select_rows, (targets.y, targets.weights))
+        return partial(_fit_on_worker, sent, data, y, weights)
+
+    return cluster.run(task_for)[0]
 
 
 def _fit_on_worker(
-    problem: LinearProblem, data: DataSummary, context: Context, comm: Communicator, shard: Shard
+    problem: LinearProblem,
+    data: DataSummary,
+    y: WorkerRows,
+    weights: WorkerRows,
+    context: Context,
+    comm: Communicator,
+    shard: Shard,
 ) -> Solution | None:
     with context.phase("load"):
         local = make_backend(context.source, context.memory)
         squares = comm.reduce(local.column_squares())
     free_bytes = min(comm.allgather(context.memory.capacity))
-    backend = _DistributedBackend(local, problem.targets.take(row_numbers(shard.row_ranges)), comm)
+    backend = _DistributedBackend(
+        local, replace(problem.targets, y=y.load(), weights=weights.load()), comm
+    )
     with context.phase("solve"):
         if comm.rank:
             while request := comm.broadcast():

@@ -12,6 +12,7 @@ from breakeven.base.mixins import ClassifierMixin, RegressorMixin
 from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import Interval, StrOptions
 from breakeven.cuda.gpu import array_module
+from breakeven.data.sums import total
 from breakeven.data.targets import as_numbers, compute_class_weights, decode_labels, encode_labels
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.svm.linear.base import LinearSvm
@@ -152,18 +153,21 @@ class LinearSVC(ClassifierMixin, LinearSvm):
         _check_combination(self.penalty, self.loss, self.dual)
         return Objective(False, is_squared, has_l1_penalty, 0.0, self._bias)
 
-    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | slice) -> Targets:
-        classes, own = encode_labels(y[rows], "y")
+    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | None) -> Targets:
+        own_y, own_weights = (y, weights) if rows is None else (y[rows], weights[rows])
+        classes, own = encode_labels(own_y, "y")
         if len(classes) < 2:
             raise ValueError(
                 "This solver needs samples of at least 2 classes in the data, but the data "
                 f"contains only one class: {classes.tolist()[0]!r}"
             )
-        by_class = compute_class_weights(self.class_weight, own, classes, weights[rows])
+        by_class = compute_class_weights(self.class_weight, own, classes, own_weights)
         if not (np.isfinite(by_class) & (by_class >= 0)).all():
             raise ValueError(f"class_weight must be finite and not negative; got {by_class}.")
-        indices = np.zeros(len(y), np.int32)
-        indices[rows] = own
+        indices = own
+        if rows is not None:
+            indices = np.zeros(len(y), np.int32)
+            indices[rows] = own
         return Targets(indices, _only(weights, rows), classes, by_class)
 
     def _store(self, problem: LinearProblem, result: Solution) -> None:
@@ -234,8 +238,9 @@ class LinearSVR(RegressorMixin, LinearSvm):
         is_squared = self.loss.startswith("squared")
         return Objective(True, is_squared, False, float(self.epsilon), self._bias)
 
-    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | slice) -> Targets:
-        return Targets(as_numbers(y, "y"), _only(weights, rows))
+    def _make_targets(self, y: HostArray, weights: HostArray, rows: HostArray | None) -> Targets:
+        y, weights = as_numbers(y, "y"), _only(weights, rows)
+        return Targets(y, weights, scale=total(abs(y) * weights) / (total(weights) or 1) or 1.0)
 
     def _store(self, problem: LinearProblem, result: Solution) -> None:
         super()._store(problem, result)
@@ -245,9 +250,9 @@ class LinearSVR(RegressorMixin, LinearSvm):
         return {"predict": self._onnx_scores(X).take(0)}
 
 
-def _only(weights: HostArray, rows: HostArray | slice) -> HostArray:
+def _only(weights: HostArray, rows: HostArray | None) -> HostArray:
     """Return weights that are zero outside those rows. A row that is listed twice counts twice."""
-    if isinstance(rows, slice):
+    if rows is None:
         return weights
     return weights * np.bincount(rows, minlength=len(weights))
 

@@ -12,7 +12,7 @@ squared losses) or |r| (the hinge and the ε-insensitive loss).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -60,15 +60,13 @@ class Targets:
     weights: HostArray
     classes: HostArray | None = None
     class_weights: HostArray | None = None
+    scale: float = 1.0  # This is a typical residual at the start.
 
     def problems(self) -> list["BinaryProblem"]:
         """One for each class against the rest, but a single one for two classes or a regressor."""
         if self.classes is None or len(self.classes) == 2:
             return [BinaryProblem(self, 1)]
         return [BinaryProblem(self, positive) for positive in range(len(self.classes))]
-
-    def take(self, rows: HostArray) -> "Targets":
-        return replace(self, y=self.y[rows], weights=self.weights[rows])
 
 
 class BinaryProblem(NamedTuple):

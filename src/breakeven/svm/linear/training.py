@@ -17,7 +17,6 @@ from breakeven.svm.linear.params import (
     Objective,
     Solution,
     SolverPlan,
-    Targets,
 )
 from breakeven.utils.arrays import HostArray, slices
 
@@ -71,13 +70,7 @@ def _solve_path(
     max_passes = cost.descent_passes(objective, plan)
     solved = backend.descend(Cs, limits, max_passes) if max_passes else []
     if len(solved) < len(Cs):
-        scale = _target_scale(problems[0].targets) if objective.is_regression else 1.0
+        scale = problems[0].targets.scale
         solver = NewtonSolver(backend, objective, (len(problems), data.n_columns + 1), scale, plan)
         solved += [solver.solve(C, limits) for C in Cs[len(solved) :]]
     return solved
-
-
-def _target_scale(targets: Targets) -> float:
-    """A typical residual at the start of a regression."""
-    y, weights = targets.y, targets.weights
-    return float(np.abs(y) @ weights / (weights.sum() or 1)) or 1.0
