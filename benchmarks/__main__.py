@@ -15,9 +15,9 @@ from breakeven.utils.units import format_seconds
 SUITES = "load", "pca", "boosting", "forest", "svm", "search", "interop", "shapes", "growth"
 SUITES += "strongest", "strongest_cpu", "categories", "options", "cluster", "planner", "real"
 SUITES += "planner_real", "real_speed", "startup", "notebooks", "notebook_seeds", "shap", "auto"
-SUITES += "genotypes", "linear", "gpus", "memory"
+SUITES += "genotypes", "linear", "gpus", "projections", "memory"
 # Each of these suites reduces many calls to a few figures.
-SUMMARY_SUITES = "planner", "planner_real", "real_speed", "notebook_seeds"
+SUMMARY_SUITES = "planner", "planner_real", "real_speed", "notebook_seeds", "projections"
 
 
 def main():

@@ -55,7 +55,7 @@ def case(label, model, X, y, tolerance, max_slowdown=None, min_speedup=None):
     target, metrics = speedup(factor, ONE) if factor else NO_TARGET, {}
     if isinstance(model, be.HistGradientBoostingClassifier):
         metrics["sums a tree"] = Metric(
-            lambda: count_sums(calls[OURS]) / n_ranks / model.max_iter, 8
+            lambda: len(record_sums(calls[OURS])[1]) / n_ranks / model.max_iter, 8
         )
     return Case(name, calls, error, tolerance, target, metrics=metrics)
 
@@ -67,9 +67,13 @@ def output_of(fitted, X):
     return getattr(fitted, next(names))(X[:1000])
 
 
-def count_sums(call):
-    """Count the all-reduces of all ranks."""
-    real = PeerCopyReducer.allreduce
-    with mock.patch.object(PeerCopyReducer, "allreduce", autospec=True, side_effect=real) as spy:
-        call()
-    return spy.call_count
+def record_sums(call):
+    """Return a call's result, and the bytes of each sum on each rank."""
+    sizes, real = [], PeerCopyReducer._sum
+
+    def recorded(reducer, array, **options):
+        sizes.append(array.nbytes)
+        real(reducer, array, **options)
+
+    with mock.patch.object(PeerCopyReducer, "_sum", recorded):
+        return call(), sizes

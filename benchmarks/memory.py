@@ -23,8 +23,8 @@ def cases():
     if not has_gpu():
         return
     X, y = workloads.table(10**7, 100)
-    booster = be.HistGradientBoostingClassifier(max_iter=20, early_stopping=False, random_state=0)
-    yield case("20 rounds of boosting, table(10000000, 100)", booster, X, y, 0, paged_target)
+    booster = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    yield case("boosting, table(10000000, 100)", booster, X, y, 0, paged_target)
     yield case(
         "PCA, genotypes(200_000, 5_000)", be.PCA(2), *workloads.genotypes(200_000, 5000), 1e-4
     )
@@ -52,9 +52,12 @@ def case(label, model, X, y, tolerance, make_target=None):
 
 
 def paged_target(model, X):
-    """The limit has room for half of the bins. Allow 1.3 times sending the rest once a level."""
+    """The limit has room for half of the bins. Allow 1.3 times sending the rest once a level.
+
+    The deepest level has only leaves, and does not count.
+    """
     trees, half = model._ensemble, be.pinned_empty(X.size // 2, np.uint8)
-    n_levels = sum(len(TreeView(trees, index).levels) for index in range(trees.n_trees))
+    n_levels = sum(len(TreeView(trees, index).levels) - 1 for index in range(trees.n_trees))
     return 1.3 * n_levels * median_seconds({"": partial(be.to_device, half)})[""]
 
 

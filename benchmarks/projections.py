@@ -1,0 +1,118 @@
+"""Projections for several GPUs in one host, built from what a single card can time.
+
+The time on n GPUs is taken as the sum of:
+
+- a whole fit of the slowest rank's share, alone on the card;
+- the phases that ranks do not divide, from a real fit on n ranks that share the card;
+- that fit's sums, each with the measured cost of starting it, and its bytes at the link's rate;
+- whatever the host's memory would add to the time of loading all the shares at once.
+
+The published rates are a DGX H100's. It needs 32 GB on the host, and a card of 80 GB.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+
+import breakeven as be
+from benchmarks import workloads
+from benchmarks.gpus import SVM_GRID, record_sums
+from benchmarks.harness import timed
+from benchmarks.planner import figure, print_figures
+
+# Bytes a second: in one direction, and for two sockets with eight channels of DDR5-4400 each.
+NVLINK, PCIE, HOST_MEMORY = 450e9, 64e9, 563e9
+PASSES_OVER_HOST_MEMORY = 3  # A byte is read, written to a pinned buffer, and read by the GPU.
+CLIENT_PHASES = "plan", "divide rows", "start workers"
+MIN_TIMED_SECONDS = 2
+
+
+class Fit(NamedTuple):
+    model: object
+    X: object
+    y: object = None
+
+    def on_ranks(self, n_ranks):
+        with be.config(device="cuda:" + ",".join("0" * n_ranks)):
+            return clone(self.model).fit(self.X, self.y)
+
+    def median(self, n_ranks=1):
+        """Return the seconds and the report of the median run, of as many as there is time for."""
+        runs = []
+        while sum(seconds for seconds, _ in runs) < MIN_TIMED_SECONDS:
+            fitted, seconds = timed(self.on_ranks, n_ranks)
+            runs.append((seconds, fitted.report_))
+        return sorted(runs, key=lambda run: run[0])[(len(runs) - 1) // 2]
+
+
+def run():
+    booster = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
+    small = Fit(booster, *workloads.table(80_000, 100))
+    results = {
+        "2 GPUs, PCA, genotypes(80_000, 5_000)": (_pca(_seconds_per_sum(small, 2)), 1.5),
+        "8 GPUs, boosting, 200M x 100": (_boosting(booster, _seconds_per_sum(small, 8)), 5),
+        "8 GPUs, 1,000 trees of depth 16, table(2_000_000, 128)": (_forest(), 5),
+        "8 GPUs, SVM grid, clusters(36_000)": (_grid(), 5),
+    }
+    figures = [
+        figure(f"{name}: time over one GPU's", sum(parts.values()) / one, round(1 / speedup, 3))
+        for name, ((one, parts), speedup) in results.items()
+    ]
+    print_figures(figures)
+    details = {name: {"one GPU": one, **parts} for name, ((one, parts), _) in results.items()}
+    return {"figures": figures, "seconds": details}
+
+
+def _pca(seconds_per_sum):
+    X, model = workloads.genotypes(80_000, 5_000)[0], be.PCA(2)
+    return _project(Fit(model, X), Fit(model, X[:40_000]), 2, (), seconds_per_sum, PCIE)
+
+
+def _boosting(model, seconds_per_sum):
+    """The table repeats 5M rows, far more than any cache holds, and so takes little memory."""
+    X, y = workloads.table(5_000_000, 100)
+    table = pa.table(list(np.ascontiguousarray(X.T)), [f"x{i}" for i in range(100)])
+    whole, share = (Fit(model, pa.concat_tables([table] * n), np.tile(y, n)) for n in (40, 5))
+    return _project(whole, share, 8, ("find bins",), seconds_per_sum)
+
+
+def _forest():
+    forest = partial(be.RandomForestClassifier, max_depth=16, random_state=0)
+    X, y = workloads.table(2_000_000, 128)
+    undivided = "find bins", "load and bin", "return"
+    return _project(Fit(forest(1000), X, y), Fit(forest(125), X, y), 8, undivided)
+
+
+def _grid():
+    """There are 25 tasks, one for each fold and gamma, so one rank has four."""
+    X, y = workloads.clusters(36_000)
+    grid, fold = SVM_GRID | {"gamma": SVM_GRID["gamma"][1:]}, next(StratifiedKFold().split(X, y))
+    share = be.GridSearchCV(be.SVC(), grid, cv=[fold], refit=False)
+    return _project(Fit(be.GridSearchCV(be.SVC(), SVM_GRID), X, y), Fit(share, X, y), 8, ("refit",))
+
+
+def _seconds_per_sum(small, n_ranks):
+    """With few rows, what several ranks add to the rounds is the cost of their sums and threads."""
+    n_sums = len(record_sums(partial(small.on_ranks, n_ranks))[1]) / n_ranks
+    several, one = (small.median(n)[1].phases["boost"] for n in (n_ranks, 1))
+    return max(several - one, 0) / n_sums
+
+
+def _project(whole, share, n_ranks, undivided, seconds_per_sum=0, link=NVLINK):
+    """Return the seconds on one GPU, and the parts of those on `n_ranks`."""
+    share.on_ranks(1)  # This loads the kernels.
+    (seconds, alone), (one, report) = share.median(), whole.median()
+    fitted, sums = record_sums(partial(whole.on_ranks, n_ranks))
+    divided = fitted.report_ if one > MIN_TIMED_SECONDS else whole.median(n_ranks)[1]
+    phases, n_hops = (*CLIENT_PHASES, *undivided), 2 * (n_ranks - 1).bit_length()
+    loading = sum(own for name, own in alone.phases.items() if name.startswith("load"))
+    return one, {
+        "a rank's share": seconds - sum(alone.phases.get(name, 0) for name in phases),
+        "not divided": sum(divided.phases.get(name, 0) for name in phases),
+        "sums": (len(sums) * seconds_per_sum + n_hops * sum(sums) / link) / n_ranks,
+        "host memory": max(PASSES_OVER_HOST_MEMORY * report.bytes_moved / HOST_MEMORY - loading, 0),
+    }
