@@ -71,9 +71,9 @@ def record_sums(call):
     """Return a call's result, and the bytes of each sum on each rank."""
     sizes, real = [], PeerCopyReducer._sum
 
-    def recorded(reducer, array, **options):
-        sizes.append(array.nbytes)
-        real(reducer, array, **options)
+    def recorded(reducer, arrays, *arguments, **options):
+        sizes.extend(array.nbytes for array in arrays)
+        real(reducer, arrays, *arguments, **options)
 
     with mock.patch.object(PeerCopyReducer, "_sum", recorded):
         return call(), sizes

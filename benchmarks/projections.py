@@ -104,15 +104,16 @@ def _seconds_per_sum(small, n_ranks):
 
 def _project(whole, share, n_ranks, undivided, seconds_per_sum=0, link=NVLINK):
     """Return the seconds on one GPU, and the parts of those on `n_ranks`."""
-    share.on_ranks(1)  # This loads the kernels.
+    for count in 1, 2:  # These load the kernels.
+        share.on_ranks(count)
     (seconds, alone), (one, report) = share.median(), whole.median()
     fitted, sums = record_sums(partial(whole.on_ranks, n_ranks))
     divided = fitted.report_ if one > MIN_TIMED_SECONDS else whole.median(n_ranks)[1]
-    phases, n_hops = (*CLIENT_PHASES, *undivided), 2 * (n_ranks - 1).bit_length()
+    phases, n_hops = (*CLIENT_PHASES, *undivided), 2 * (n_ranks - 1)
     loading = sum(own for name, own in alone.phases.items() if name.startswith("load"))
     return one, {
         "a rank's share": seconds - sum(alone.phases.get(name, 0) for name in phases),
-        "not divided": sum(divided.phases.get(name, 0) for name in phases),
+        **{name: divided.phases[name] for name in phases if name in divided.phases},
         "sums": (len(sums) * seconds_per_sum + n_hops * sum(sums) / link) / n_ranks,
         "host memory": max(PASSES_OVER_HOST_MEMORY * report.bytes_moved / HOST_MEMORY - loading, 0),
     }

@@ -39,6 +39,10 @@ class CudaDevice:
         finally:
             current.index = previous
 
+    def bind(self, function):
+        assert self.index == current.index
+        return self.activate()(function)
+
     def current_stream(self):
         return 0
 

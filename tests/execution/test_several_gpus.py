@@ -313,6 +313,16 @@ def test_a_gpu_that_fails_is_named_and_the_others_stop(four_cards, fault, error,
     assert "breakeven-gpu" not in [thread.name for thread in threading.enumerate()]
 
 
+def test_a_gpu_that_fails_while_the_first_issues_its_work_is_named(four_cards):
+    def lost(*arguments):
+        raise CudaError("an injected fault")
+
+    be.warm_up("cuda:all")
+    gpu.start_gpu(2).cuda.bind = lambda function: lost
+    with be.config(device="cuda:all", n_workers=3), pytest.raises(RuntimeError, match="GPU 2 fail"):
+        clone(TREES["booster"]).fit(X, CLASSES)
+
+
 def test_ctrl_c_stops_every_rank_and_frees_its_memory(four_cards):
     def interrupt(state):
         raise KeyboardInterrupt

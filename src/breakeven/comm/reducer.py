@@ -1,5 +1,6 @@
 """Sums of arrays that are on the GPUs of a fit's workers."""
 
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from breakeven.data.memory import GpuMemory
@@ -21,6 +22,15 @@ class Reducer:
 
     def allreduce(self, array: GpuArray) -> None:
         self._memory.copy_into(self._comm.allreduce(self._memory.to_host(array)), array)
+
+    def allreduce_each(self, arrays: Sequence[GpuArray], then: Callable[[], None]) -> None:
+        """Sum the arrays in turn, and call `then` after each. It must only launch work.
+
+        Another thread may make those calls, on this one's GPU and stream.
+        """
+        for array in arrays:
+            self.allreduce(array)
+            then()
 
     def reduce(self, array: GpuArray) -> None:
         """Only rank 0 is sure to get the sum."""

@@ -144,6 +144,16 @@ class CudaDevice:
         finally:
             self.driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
 
+    def bind(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Let any thread call a function on this GPU, and on the stream that is current now."""
+        stream = self.xp.cuda.get_current_stream()
+
+        def call(*arguments: Any) -> None:
+            with self.activate(), stream:
+                function(*arguments)
+
+        return call
+
     def current_stream(self) -> int:
         return self.xp.cuda.get_current_stream().ptr
 

@@ -119,7 +119,7 @@ def allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
 
 def gpu_allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
     """Count all-reduces of arrays on the workers' GPUs, as their `Reducer` makes them."""
-    n_hops = 2 * (machine.n_workers - 1).bit_length()  # Sums go up a tree and down again.
+    n_hops = 2 * (machine.n_workers - 1)  # They go to the first GPU and back, or round a ring.
     if machine.is_thread:
         return [_PEER_COPY(n_calls * n_hops), _PEER_BYTE(n_bytes * n_hops)]
     before_start = nccl.START_UP_BYTES / (n_bytes + n_calls * nccl.BYTES_PER_MESSAGE)

@@ -63,15 +63,22 @@ class CudaShardBackend(CudaBoostingBackend):
             self._reducer.allreduce(counts)
             self._launch("growth.cu", "init_root", (self._capacity.max_trees,))
             self._sum_and_export()
-            n_steps = 0
-            while n_steps < self._n_expected_steps or self._is_growing():
-                # A step at most doubles the leaves, which bounds the nodes that it can have.
-                n_positions = ceil_div(1 << min(n_steps, 30), self._nodes_per_position)
-                self._reducer.allreduce(self._exchanged[:n_positions])
-                self._graph()
+            self._take_steps(range(n_steps := self._n_expected_steps))
+            while self._is_growing():
+                self._take_steps(range(n_steps, n_steps + 1))
                 n_steps += 1
             self._n_expected_steps = max(n_steps - (n_steps == self._n_expected_steps), 1)
             self._finish_batch()
+
+    def _take_steps(self, numbers: range) -> None:
+        # A step at most doubles the leaves, which bounds the nodes that it can have.
+        sizes = (ceil_div(1 << min(number, 30), self._nodes_per_position) for number in numbers)
+        self._reducer.allreduce_each([self._exchanged[:size] for size in sizes], self._replay_step)
+
+    def _replay_step(self) -> None:
+        """Unlike the graph itself, this method keeps the fit's arrays alive."""
+        assert self._graph is not None
+        self._graph()
 
     def _is_growing(self) -> bool:
         self._launch("schedule.cu", "check_growth", (1,), threads=1)
