@@ -2,10 +2,10 @@
 
 Rank 0 makes the copies and the sum on its own stream, and events order the other streams around
 that. Its thread issues the work of all ranks, since threads that each issued their own would spend
-more time passing the GIL than the GPUs spend on a step. No thread waits for a GPU.
+more time passing the GIL than the GPUs spend on a step. No sum waits for a GPU.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,15 @@ class PeerCopyReducer(Reducer):
 
     def reduce(self, array: GpuArray) -> None:
         self._sum([array], lambda: None, reaches_all=False)
+
+    def allgather(self, array: GpuArray) -> Iterator[GpuArray]:
+        self._gpu.cuda.synchronize()
+        for ((other, address),) in self._comm.allgather(ReadOnly((array, address_of(array)))):
+            copy = self._memory.xp.empty(other.shape, other.dtype)
+            self._gpu.copy(address, address_of(copy), copy.nbytes)
+            self._gpu.cuda.synchronize()  # Its owner may free the original once no one holds it.
+            yield copy
+        self.bytes_sent += array.nbytes * (self._comm.size - 1)
 
     def close(self) -> None:
         self._gpu.cuda.synchronize()

@@ -1,6 +1,6 @@
 """Sums of arrays that are on the GPUs of a fit's workers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from breakeven.data.memory import GpuMemory
@@ -37,6 +37,10 @@ class Reducer:
         total = self._comm.reduce(self._memory.to_host(array))
         if not self._comm.rank:
             self._memory.copy_into(total, array)
+
+    def allgather(self, array: GpuArray) -> Iterator[GpuArray]:
+        """Yield each rank's array on this GPU, in order. Their shapes may differ."""
+        return map(self._memory.to_device, self._comm.allgather(self._memory.to_host(array)))
 
     def abort(self) -> None:
         """End any wait for other workers. Another thread calls this, and it must not block."""

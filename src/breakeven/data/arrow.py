@@ -192,11 +192,14 @@ class _RowSubset(_ArrowView):
     def _take_sorted(self, rows: HostArray, max_rows: int) -> Iterator[pa.Table]:
         first_row = 0
         for table in self.parent.tables(max_rows):
-            start, stop = np.searchsorted(rows, [first_row, first_row + table.num_rows])
-            yield table.take(rows[start:stop] - first_row)
-            if stop == len(rows):
+            taken = []
+            for batch in table.to_batches():  # `Table.take` would first join each column's chunks.
+                start, stop = np.searchsorted(rows, [first_row, first_row + batch.num_rows])
+                taken.append(batch.take(rows[start:stop] - first_row))
+                first_row += batch.num_rows
+            yield pa.Table.from_batches(taken, table.schema)
+            if not len(rows) or first_row > rows[-1]:
                 return
-            first_row += table.num_rows
 
 
 class EncodedSource(_ArrowView):

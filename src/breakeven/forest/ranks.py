@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.comm.communicator import SINGLE_PROCESS, ReadOnly
+from breakeven.comm.communicator import SINGLE_PROCESS
 from breakeven.data.dtypes import exact_float_dtype
 from breakeven.data.memory import Memory
 from breakeven.data.source import Source
@@ -240,11 +240,15 @@ def _write_ranks(
 
 def _allgather_rows(context: Context, local: Array, row_ranges: HostArray, n_rows: int) -> Array:
     """Exchange ranks among the workers, so that each has those of every row."""
-    memory, (n_stripes, _, width) = context.memory, local.shape
+    memory, comm, (n_stripes, _, width) = context.memory, context.comm, local.shape
     ranks = empty_binned(memory, n_rows, n_stripes * width, width, local.dtype)
-    out, message = ranks.reshape(n_stripes, -1), ReadOnly((row_ranges, memory.to_host(local)))
-    for ((ranges, values),) in context.comm.allgather(message):
-        shard, first = memory.to_device(values).reshape(n_stripes, -1), 0
+    out, all_ranges = ranks.reshape(n_stripes, -1), comm.allgather(row_ranges)
+    if reducer := comm.open_reducer(memory):
+        shards = reducer.allgather(local)
+    else:
+        shards = map(memory.to_device, comm.allgather(memory.to_host(local)))
+    for ranges, values in zip(all_ranges, shards, strict=True):
+        shard, first = values.reshape(n_stripes, -1), 0
         for start, stop in (ranges * width).tolist():
             memory.xp.copyto(out[:, start:stop], shard[:, first : first + stop - start])
             first += stop - start

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from breakeven.comm.communicator import Communicator
+from breakeven.comm.communicator import Communicator, ReadOnly
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.data.dtypes import exact_float_dtype, kernel_dtype
@@ -249,8 +249,9 @@ def _allgather_bins(
     n_thresholds = np.array([column.searchsorted(np.inf) for column in local.thresholds], np.int64)
     bounds = np.empty((n_thresholds.sum() + len(n_thresholds), 2), distinct.dtype)
     _pack_bounds(distinct, local.max_values, n_thresholds, bounds)
-    messages = comm.allgather((bounds, n_thresholds, local.n_distinct, local.has_missing))
-    for rank, (bounds, n_thresholds, n_distinct, has_missing) in enumerate(messages):
+    message = ReadOnly((bounds, n_thresholds, local.n_distinct, local.has_missing))
+    for rank, received in enumerate(comm.allgather(message)):
+        bounds, n_thresholds, n_distinct, has_missing = received.value
         if rank != comm.rank:
             remote = table.select(parts[rank])
             remote.n_distinct[:], remote.has_missing[:] = n_distinct, has_missing
