@@ -14,12 +14,12 @@ def total(values: RowValues) -> float:
     return float(np.append(sums, rest.sum()).sum())
 
 
-def mean(values: RowValues | float, weights: RowValues | None = None) -> float:
+def mean(values: RowValues, weights: RowValues | None = None) -> float:
     """The weighted mean of a column, or a scalar itself."""
-    if np.isscalar(values):
-        return float(values)  # type: ignore[arg-type]
+    if isinstance(values, float):
+        return values
     if weights is None:
-        return total(values) / len(values)  # type: ignore[arg-type]
+        return total(values) / len(values)
     return total(values * weights) / total(weights)
 
 
@@ -30,6 +30,5 @@ def _sum_blocks(
     sums, rest = state
     first, *others = np.split(values, range(_BLOCK_ROWS - len(rest), len(values) + 1, _BLOCK_ROWS))
     *blocks, rest = np.concatenate([rest, first]), *others
-    return np.append(
-        sums, [block.astype(FLOAT64, copy=False).sum() for block in blocks]
-    ), rest.astype(FLOAT64)
+    new_sums = [block.astype(FLOAT64, copy=False).sum() for block in blocks]
+    return np.append(sums, new_sums), rest.astype(FLOAT64)

@@ -13,8 +13,9 @@ from breakeven.data.targets import as_column
 from breakeven.distributed.workers import list_workers, results_of
 from breakeven.utils.arrays import HostArray
 
-# A fit's checks take some tens of tasks in turn. With fewer rows, fetching the targets is faster.
-MIN_ROWS = 10_000_000
+# A fit's checks take some tens of tasks in turn, and so seconds. The client checks fewer rows than
+# this sooner by fetching them, and needs under 2 GB for that.
+MIN_ROWS = 30_000_000
 
 
 class DaskTasks:

@@ -134,7 +134,8 @@ def _serve(
 ) -> None:
     """On a worker: load the rows, and then answer the client's requests until it sends None."""
     columns: list[Any] = [own and own.load() for own in selected]
-    split = RowSplit(*columns, set_starts=[])  # type: ignore[misc]
+    y, weights, offset, is_held_out = columns
+    split = RowSplit(y, weights, offset, is_held_out, set_starts=[])
     params = params._replace(n_rows=len(split.y))
     rows = load_rows(context, options, split, list(filter(None, shard.sources[1:])), X=None)
     comm.send_to_client(None if comm.rank else rows.bins)
