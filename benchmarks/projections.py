@@ -4,7 +4,8 @@ The time on n GPUs is taken as the sum of:
 
 - a whole fit of the slowest rank's share, alone on the card;
 - the phases that ranks do not divide, from a real fit on n ranks that share the card;
-- that fit's sums, each with the measured cost of starting it, and its bytes at the link's rate;
+- what the other ranks' threads and sums add to that share, timed with almost no rows on them;
+- the bytes of the real fit's sums, at the link's rate;
 - whatever the host's memory would add to the time of loading all the shares at once.
 
 The published rates are a DGX H100's. It needs 32 GB on the host, and a card of 80 GB.
@@ -12,6 +13,7 @@ The published rates are a DGX H100's. It needs 32 GB on the host, and a card of 
 
 from functools import partial
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +25,7 @@ from benchmarks import workloads
 from benchmarks.gpus import SVM_GRID, record_sums
 from benchmarks.harness import timed
 from benchmarks.planner import figure, print_figures
+from breakeven.distributed.layout import PieceLayout
 
 # Bytes a second: in one direction, and for two sockets with eight channels of DDR5-4400 each.
 NVLINK, PCIE, HOST_MEMORY = 450e9, 64e9, 563e9
@@ -50,11 +53,9 @@ class Fit(NamedTuple):
 
 
 def run():
-    booster = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
-    small = Fit(booster, *workloads.table(80_000, 100))
     results = {
-        "2 GPUs, PCA, genotypes(80_000, 5_000)": (_pca(_seconds_per_sum(small, 2)), 1.5),
-        "8 GPUs, boosting, 200M x 100": (_boosting(booster, _seconds_per_sum(small, 8)), 5),
+        "2 GPUs, PCA, genotypes(80_000, 5_000)": (_pca(), 1.5),
+        "8 GPUs, boosting, 200M x 100": (_boosting(), 5),
         "8 GPUs, 1,000 trees of depth 16, table(2_000_000, 128)": (_forest(), 5),
         "8 GPUs, SVM grid, clusters(36_000)": (_grid(), 5),
     }
@@ -67,17 +68,18 @@ def run():
     return {"figures": figures, "seconds": details}
 
 
-def _pca(seconds_per_sum):
+def _pca():
     X, model = workloads.genotypes(80_000, 5_000)[0], be.PCA(2)
-    return _project(Fit(model, X), Fit(model, X[:40_000]), 2, (), seconds_per_sum, PCIE)
+    return _project(Fit(model, X), Fit(model, X[:40_000]), 2, (), "solve", PCIE)
 
 
-def _boosting(model, seconds_per_sum):
+def _boosting():
     """The table repeats 5M rows, far more than any cache holds, and so takes little memory."""
     X, y = workloads.table(5_000_000, 100)
+    model = be.HistGradientBoostingClassifier(early_stopping=False, random_state=0)
     table = pa.table(list(np.ascontiguousarray(X.T)), [f"x{i}" for i in range(100)])
     whole, share = (Fit(model, pa.concat_tables([table] * n), np.tile(y, n)) for n in (40, 5))
-    return _project(whole, share, 8, ("find bins",), seconds_per_sum)
+    return _project(whole, share, 8, ("find bins",), "boost")
 
 
 def _forest():
@@ -95,25 +97,30 @@ def _grid():
     return _project(Fit(be.GridSearchCV(be.SVC(), SVM_GRID), X, y), Fit(share, X, y), 8, ("refit",))
 
 
-def _seconds_per_sum(small, n_ranks):
-    """With few rows, what several ranks add to the rounds is the cost of their sums and threads."""
-    n_sums = len(record_sums(partial(small.on_ranks, n_ranks))[1]) / n_ranks
-    several, one = (small.median(n)[1].phases["boost"] for n in (n_ranks, 1))
-    return max(several - one, 0) / n_sums
+def _time_of_sums(share, n_ranks, phase):
+    """Time a share beside ranks that have almost no rows, and return what those add to a phase."""
+
+    def one_piece_each(layout, quotas):
+        return np.maximum(np.arange(len(layout.sizes)) - len(layout.sizes) + len(quotas), 0)
+
+    with mock.patch.object(PieceLayout, "_assign_in_order", one_piece_each):
+        beside_others = share.median(n_ranks)[1].phases[phase]
+    return max(beside_others - share.median()[1].phases[phase], 0)
 
 
-def _project(whole, share, n_ranks, undivided, seconds_per_sum=0, link=NVLINK):
+def _project(whole, share, n_ranks, undivided, summing_phase=None, link=NVLINK):
     """Return the seconds on one GPU, and the parts of those on `n_ranks`."""
     for count in 1, 2:  # These load the kernels.
         share.on_ranks(count)
     (seconds, alone), (one, report) = share.median(), whole.median()
     fitted, sums = record_sums(partial(whole.on_ranks, n_ranks))
     divided = fitted.report_ if one > MIN_TIMED_SECONDS else whole.median(n_ranks)[1]
-    phases, n_hops = (*CLIENT_PHASES, *undivided), 2 * (n_ranks - 1)
+    phases, n_copies = (*CLIENT_PHASES, *undivided), 2 * (n_ranks - 1)
     loading = sum(own for name, own in alone.phases.items() if name.startswith("load"))
     return one, {
         "a rank's share": seconds - sum(alone.phases.get(name, 0) for name in phases),
         **{name: divided.phases[name] for name in phases if name in divided.phases},
-        "sums": (len(sums) * seconds_per_sum + n_hops * sum(sums) / link) / n_ranks,
+        "sums": _time_of_sums(share, n_ranks, summing_phase) if summing_phase else 0,
+        "link": n_copies * sum(sums) / n_ranks / link,
         "host memory": max(PASSES_OVER_HOST_MEMORY * report.bytes_moved / HOST_MEMORY - loading, 0),
     }

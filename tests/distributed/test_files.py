@@ -4,8 +4,10 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pyarrow import feather
 from sklearn.base import clone
 from sklearn.datasets import dump_svmlight_file
 
@@ -85,6 +87,22 @@ def test_every_family_on_numbers(client, client_sends_nothing, tmp_path, form):
     assert_allclose(scores, be.PCA(2).fit_transform(table), atol=1e-6)
 
 
+@pytest.mark.parametrize("n_files", [1, 2])
+def test_text_that_is_stored_in_several_ways(client, client_sends_nothing, tmp_path, n_files):
+    """Polars writes text as views."""
+    towns = pa.array(FRAME["town"].tolist())
+    for number, text in enumerate(
+        [towns.cast(pa.string_view()), towns.dictionary_encode()][:n_files]
+    ):
+        feather.write_feather(pa.table({"town": text, "y": Y}), tmp_path / f"{number}.arrow")
+    table, labels = be.read(tmp_path), np.tile(LABELS, n_files)
+    assert_fits_as_one_process(client, table, labels)
+    search = be.GridSearchCV(BOOSTER, {"max_depth": [1, 3]}, cv=2)
+    with on_all(client):
+        scores = clone(search).fit(table, labels).cv_results_["mean_test_score"]
+    assert_array_equal(scores, search.fit(table, labels).cv_results_["mean_test_score"])
+
+
 def test_the_client_parses_no_column(client, tmp_path, monkeypatch):
     table = write_in_parts(FRAME, tmp_path, "csv", 2)
     monkeypatch.setattr(CsvFragment, "_read_raw", mock.Mock(side_effect=AssertionError))
@@ -115,14 +133,16 @@ def test_a_changed_file_is_not_present(tmp_path):
     ("cells", "options", "message"),
     [
         (("1", "x"), {}, r"The files differ: column 'a' is int64 in .*0\.csv"),
+        (("True", "2"), {}, "The files differ: column 'a' is bool"),
+        (("x", "y"), {}, r"Expected numbers, but column 'a' of .*test_files"),
         (("$1", "€1"), {"strip_units": "a"}, "another file"),
     ],
 )
-def test_files_that_disagree_give_the_usual_error(client, tmp_path, cells, options, message):
+def test_files_that_are_unfit_give_the_usual_error(client, tmp_path, cells, options, message):
     for number, cell in enumerate(cells):
         (tmp_path / f"{number}.csv").write_text("a,b\n" + f"{cell},1\n" * 3, "utf-8")
     with on_all(client), pytest.raises(ValueError, match=message):
-        clone(BOOSTER).fit(be.read(tmp_path, **options), [0, 1] * 3)
+        be.LinearSVC().fit(be.read(tmp_path, **options), [0, 1] * 3)
 
 
 def test_a_readers_warning_reaches_the_user(client, client_sends_nothing, tmp_path):

@@ -192,7 +192,7 @@ class _RowSubset(_ArrowView):
     def _take_sorted(self, rows: HostArray, max_rows: int) -> Iterator[pa.Table]:
         first_row = 0
         for table in self.parent.tables(max_rows):
-            taken = []
+            table, taken = _without_views(table), []
             for batch in table.to_batches():  # `Table.take` would first join each column's chunks.
                 start, stop = np.searchsorted(rows, [first_row, first_row + batch.num_rows])
                 taken.append(batch.take(rows[start:stop] - first_row))
@@ -242,6 +242,16 @@ def map_columns(
     if table.num_rows < min_parallel_rows:
         return [job() for job in jobs]
     return list(read_ahead(jobs, n_threads()))
+
+
+def _without_views(table: pa.Table) -> pa.Table:
+    """Polars writes text as views, of which Arrow cannot take rows."""
+    if not any(map(pa.types.is_string_view, table.schema.types)):
+        return table
+    fields = (
+        f.with_type(pa.large_string()) if f.type == pa.string_view() else f for f in table.schema
+    )
+    return table.cast(pa.schema(fields))
 
 
 def _distinct_text(description: str, values: pa.ChunkedArray) -> set[str]:

@@ -122,6 +122,12 @@ class FragmentedSource(ArrowSource):
         names = [self.names[column] for column in columns]
         return type(self)(self.fragments, names, self.origin, self._known_types)
 
+    def slice(self, start: int, stop: int) -> ArrowSource:
+        if self.is_file or len(self.fragments) > 1:
+            return super().slice(start, stop)
+        (table,) = self.tables(self.n_rows)
+        return FragmentedSource([InMemoryFragment(table[start:stop])], self.names, self.origin)
+
     def tables(self, max_rows: int) -> Iterator[pa.Table]:
         by_fragment = (fragment.tables(self.names, max_rows) for fragment in self.fragments)
         tables = _coalesce((table for tables in by_fragment for table in tables), max_rows)

@@ -9,6 +9,7 @@ from itertools import chain
 from typing import Any
 
 from breakeven.compat.dask import meta_of
+from breakeven.data.arrow import ArrowSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.distributed import targets
@@ -25,10 +26,7 @@ _TARGETS = "y", "sample_weight"
 
 
 class DistributedTable(Table):
-    """A computed Dask collection or a table's files, whose partitions the workers hold.
-
-    `meta` is Dask's empty example of a partition, or else the `Table` of the files.
-    """
+    """A Dask collection that has been computed, and whose partitions the workers hold."""
 
     def __init__(self, client: Any, partitions: list[Partition], meta: Any) -> None:
         self.client, self.partitions, self.meta = client, partitions, meta
@@ -65,6 +63,17 @@ class DistributedTable(Table):
     _names = _columns
 
 
+class DistributedFiles(DistributedTable):
+    """A table's files, which the workers have read as partitions."""
+
+    @cached_property
+    def unified(self) -> list[Partition]:
+        """Files agree on types by their own rules, which are stricter than those of frames."""
+        source = as_one_source(self.partitions)
+        types = source.types if isinstance(source, ArrowSource) else None
+        return [replace(p, schema=p.schema._replace(types=types)) for p in self.partitions]
+
+
 def is_collection(candidate: Any) -> bool:
     """Whether this is a lazy Dask array, frame or series."""
     return hasattr(type(candidate), "__dask_graph__") and hasattr(candidate, "ndim")
@@ -93,7 +102,7 @@ def materialized(
 def _read_on_workers(X: Any) -> Iterator[Any]:
     """Yield a table's files as partitions, or X itself if the client has to read it.
 
-    That is so after any error too, which the client then describes as it does without a cluster.
+    It also reads files that are bad or that disagree, and so describes them as it usually does.
     """
     if (client := settings().client) is None or not can_read_on_workers(client, X):
         yield X
@@ -104,10 +113,9 @@ def _read_on_workers(X: Any) -> Iterator[Any]:
         for future in (*parts, *warnings, *schemas):
             stack.callback(future.release)
         with suppress(ValueError):
-            named = [
-                schema._replace(names=X._source.names) for schema in results_of(client, schemas)
-            ]
-            table = _table(client, parts, named, meta=X)
+            labels = {"names": X._source.names, "origin": X._source.origin}
+            named = [schema._replace(**labels) for schema in results_of(client, schemas)]
+            table = DistributedFiles(client, _partitions(parts, named), meta=None)
             _ = table.unified
             for warning in chain(*results_of(client, warnings)):
                 warn(warning)
@@ -137,9 +145,8 @@ def _computed(arguments: Mapping[str, Any], keeps_targets: bool) -> Iterator[dic
                 stack.callback(future.release)
         by_name, found = dict(zip(lazy, parts, strict=True)), dict[str, Any]()
         for name, futures in schemas.items():
-            found[name] = _table(
-                client, by_name[name], results_of(client, futures), meta_of(lazy[name])
-            )
+            partitions = _partitions(by_name[name], results_of(client, futures))
+            found[name] = DistributedTable(client, partitions, meta_of(lazy[name]))
         names = [name for name in _TARGETS if arguments.get(name) is not None]
         is_long = "X" in found and len(found["X"]) >= targets.MIN_ROWS
         if (
@@ -176,12 +183,10 @@ def _current_client() -> Any:
         return None
 
 
-def _table(
-    client: Any, futures: list[Any], schemas: list[PartitionSchema], meta: Any
-) -> DistributedTable:
+def _partitions(futures: list[Any], schemas: list[PartitionSchema]) -> list[Partition]:
+    """Leave out the empty ones, unless all are."""
     partitions = [
         Partition(number, schema, future.key, future)
         for number, (schema, future) in enumerate(zip(schemas, futures, strict=True))
     ]
-    with_rows = [partition for partition in partitions if partition.schema.shape[0]]
-    return DistributedTable(client, with_rows or partitions[:1], meta)
+    return [partition for partition in partitions if partition.schema.shape[0]] or partitions[:1]

@@ -51,8 +51,6 @@ def concatenate_partitions(parts: list[Any]) -> Any:
         return parts[0]
     if scipy.sparse.issparse(parts[0]):
         return scipy.sparse.vstack(parts, format="csr")
-    if isinstance(parts[0], pa.Table):
-        return pa.concat_tables(parts, promote_options="permissive")
     if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
     from dask.dataframe.dispatch import concat
@@ -64,17 +62,18 @@ def as_one_source(partitions: Sequence[Partition]) -> Source:
     """Read partitions with unified schemas as one source."""
     if partitions[0].schema.types:
         shards = [_PartitionFragment(partition) for partition in partitions]
-        return FragmentedSource(shards, shards[0].names, "X")
+        return FragmentedSource(shards, shards[0].names, partitions[0].schema.origin)
     return _StackedMatrices(partitions, partitions[0].schema.names)
 
 
 class _PartitionFragment(Fragment):
     """One partition of a Dask frame, as a part of a table."""
 
-    is_file = False
+    is_file = has_declared_types = False  # Comparing its types must not fetch its values.
 
     def __init__(self, partition: Partition) -> None:
         self._partition, schema = partition, partition.schema
+        self.origin = schema.origin
         self.names = schema.names or [str(i) for i in range(schema.shape[1])]
         self._types = dict(zip(self.names, schema.types or (), strict=True))
         self._null_columns = {self.names[column] for column in schema.null_columns}
@@ -112,6 +111,7 @@ class _StackedMatrices(Source):
         schemas = [partition.schema for partition in self.partitions]
         self._starts = np.cumsum([0, *(schema.shape[0] for schema in schemas)])
         self.is_sparse, self.has_resident_blocks = schemas[0].is_sparse, True
+        self.origin = schemas[0].origin
         self.n_columns = schemas[0].shape[1] if self.columns is None else len(self.columns)
 
     @cached_property

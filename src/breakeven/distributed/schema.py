@@ -30,6 +30,7 @@ class PartitionSchema(NamedTuple):
     is_sparse: bool = False
     is_on_gpu: bool = False
     failure: Exception | None = None  # A search's pipeline may still make numbers of it.
+    origin: str = "X"  # Error messages call the whole input this.
 
     @classmethod
     def of(cls, values: Any) -> "PartitionSchema":

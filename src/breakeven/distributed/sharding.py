@@ -15,14 +15,14 @@ from breakeven.data.arrow import ArrowSource
 from breakeven.data.files.parquet import ParquetSource
 from breakeven.data.files.plink.source import GenotypeSource
 from breakeven.data.fragments import FragmentedSource, InMemoryFragment
-from breakeven.data.inputs import as_source
 from breakeven.data.matrix import MatrixSource
 from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
-from breakeven.distributed.collections import DistributedTable
+from breakeven.distributed.collections import DistributedFiles, DistributedTable
 from breakeven.distributed.layout import MAX_SLICES, PieceLayout
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
+from breakeven.distributed.schema import PartitionSchema
 from breakeven.distributed.workers import check_not_lost, retry_while_alive, wait_for
 from breakeven.utils.arrays import HostArray, ceil_div
 
@@ -97,8 +97,10 @@ class _DaskPartitions(ShardedInput):
         return as_one_source(self._held_by(worker, self._X.unified, pieces))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        gather = _gather_table if isinstance(self._X.meta, Table) else _gather_partitions
-        return partial(gather, self._held_by(worker, self._X.partitions, pieces))
+        held = self._held_by(worker, self._X.partitions, pieces)
+        if isinstance(self._X, DistributedFiles):
+            return partial(_gather_table, self._X.partitions[0].schema, held)
+        return partial(_gather_partitions, held)
 
     def _held_by(
         self, worker: str, partitions: list[Partition], pieces: HostArray
@@ -117,15 +119,19 @@ class _DaskPartitions(ShardedInput):
 
 
 def _gather_partitions(held: Sequence[Partition], comm: Communicator) -> Any:
+    return concatenate_partitions(_allgather_values(held, comm))
+
+
+def _gather_table(schema: PartitionSchema, held: Sequence[Partition], comm: Communicator) -> Table:
+    parts, names = _allgather_values(held, comm), schema.names
+    if schema.types and names:
+        return Table(FragmentedSource(list(map(_SentFragment, parts)), names, schema.origin))
+    return Table(MatrixSource(concatenate_partitions(parts), names, schema.origin))
+
+
+def _allgather_values(held: Sequence[Partition], comm: Communicator) -> list[Any]:
     by_number = dict(chain(*comm.allgather([(part.number, part.load()) for part in held])))
-    return concatenate_partitions([by_number[number] for number in sorted(by_number)])
-
-
-def _gather_table(held: Sequence[Partition], comm: Communicator) -> Table:
-    """The partitions of a LIBSVM file are bare matrices, so their names are put back."""
-    source = as_source(_gather_partitions(held, comm))
-    source.names = next(chain(*comm.allgather([part.schema.names for part in held[:1]])))
-    return Table(source)
+    return [by_number[number] for number in sorted(by_number)]
 
 
 class _RowGroups(ShardedInput):

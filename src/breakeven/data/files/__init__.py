@@ -1,1 +1,1 @@
-"""File readers, one module for each format. `discovery.open_files` is the way in."""
+"""File readers, one module for each format. `file_set.FileSet` is the way in."""
