@@ -73,6 +73,17 @@ def test_a_fraction_of_the_columns_is_rounded_to_the_nearest(name, fraction, cou
     assert splits[0] / 600 == pytest.approx(count / 5, abs=0.06)
 
 
+@pytest.mark.parametrize("fraction", [0.4, 0.9])
+@pytest.mark.parametrize(
+    "seeds", [{}, {"seed": 0}, {"random_state": -7}, {"seed": 1, "feature_fraction_seed": 99}]
+)
+def test_a_seed_gives_each_tree_the_columns_that_lightgbm_gives_it(seeds, fraction):
+    rows = np.random.default_rng(0).integers(6, size=(1000, 24)).astype(float)
+    y = rows @ np.linspace(1, 2, 24)
+    ours, theirs = train_both(seeds | {"feature_fraction": fraction}, rows, y, n_rounds=12)
+    assert_allclose(ours.predict(rows), theirs.predict(rows), rtol=1e-5)
+
+
 @pytest.mark.parametrize("weighting", ["continuous", "whole", "light", "ones"])
 @pytest.mark.parametrize("objective", ["regression_l1", "quantile"])
 def test_weighted_quantiles_match_lightgbm(objective, weighting, device):

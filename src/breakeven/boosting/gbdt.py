@@ -16,6 +16,7 @@ from breakeven.boosting.runner import LocalRunner, RoundRunner
 from breakeven.boosting.scorer import RoundScorer
 from breakeven.boosting.structs import FinishedNode, TrainParams, TreeSettings
 from breakeven.execution.local import Context
+from breakeven.trees import lightgbm_rng
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose, fill_random_masks, key_for
 from breakeven.utils.arrays import HostArray
@@ -146,7 +147,14 @@ class GbdtTrainer:
         n_trees, n_columns = self._n_trees, self.params.n_columns
         chosen = np.ones((n_rounds * n_trees, n_columns), bool)
         if (fraction := self._problem.parameters["colsample_bytree"]) < 1:
-            key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
-            first_tree = self.builder.n_rounds * n_trees
-            fill_random_masks(n_sampled_columns(fraction, n_columns), key, first_tree, chosen)
+            count, first_tree = (
+                n_sampled_columns(fraction, n_columns),
+                self.builder.n_rounds * n_trees,
+            )
+            seed = self._problem.lightgbm_column_seed
+            if seed is not None and lightgbm_rng.draws_evenly(count, n_columns):
+                lightgbm_rng.fill_column_masks(count, seed, first_tree, chosen)
+            else:
+                key = key_for(self._problem.seed, Purpose.TREE_COLUMNS)
+                fill_random_masks(count, key, first_tree, chosen)
         return chosen.reshape(n_rounds, n_trees, n_columns)

@@ -69,6 +69,7 @@ class BoostingProblem:
     hessian_scale: float = 1.0  # their hessians, which they add `cat_smooth` to, over ours
     convention: Convention = Convention.BREAKEVEN
     dart: Dart | None = None  # replaces the rules that the parameters give, but for the key
+    lightgbm_column_seed: int | None = None  # draws each tree's columns as LightGBM does
 
     @property
     def datasets(self) -> list[LabeledData]:

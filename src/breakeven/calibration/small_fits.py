@@ -43,6 +43,7 @@ from breakeven.svm.estimators.classifiers import SVC
 from breakeven.svm.estimators.regressors import NuSVR
 from breakeven.svm.linear.estimators import LinearSVC
 from breakeven.svm.shrinking import mark_active
+from breakeven.trees import lightgbm_rng
 from breakeven.trees.complete_trees import pack_complete
 from breakeven.utils.arrays import FLOAT32, FLOAT64, DType, HostArray
 from breakeven.utils.config import settings
@@ -113,6 +114,7 @@ def fit_boosters_with_options() -> None:
         _fit_and_apply(vectors, categories, np.c_[y, y])
         # Only a GPU's prediction calls these CPU kernels, and a wheel is built without a GPU.
         pack_complete(_booster().fit(X, y)._ensemble, X.dtype, HostMemory())
+    lightgbm_rng.fill_column_masks(1, 0, 0, np.empty((1, 1), bool))
     for dtype in _INTEGERS:
         _booster(subsample_for_bin=100).fit(abs(X).astype(dtype), y)
     groups, times = np.arange(len(y)) // 10, (2 * y - 1) * (1 + abs(X[:, 0]))

@@ -7,6 +7,7 @@ from typing import Any
 
 from breakeven.lightgbm.aliases import winning_names
 from breakeven.translation.parameters import as_list, convert
+from breakeven.trees.lightgbm_rng import derive_column_seed
 from breakeven.utils.warnings import warn
 
 # The parameters that are honoured, with their defaults.
@@ -71,7 +72,7 @@ HONOURED: dict[str, Any] = {
     "first_metric_only": False,
     "seed": 0,
     "bagging_seed": 0,
-    "feature_fraction_seed": 0,
+    "feature_fraction_seed": 2,
     "data_random_seed": 0,
     "drop_seed": 0,
     "extra_seed": 0,
@@ -126,12 +127,14 @@ _NOT_RECORDED = {"categorical_feature", "device_type", "gpu_device_id", "interac
 
 def resolve_params(params: Mapping[str, Any]) -> dict[str, Any]:
     """Return every honoured parameter under its main name, with its default if it is not given."""
-    resolved = dict(HONOURED)
-    for main, name in winning_names(params).items():
+    resolved, given = dict(HONOURED), winning_names(params)
+    for main, name in given.items():
         if main == "objective" and callable(params[name]):
             resolved[main] = "custom"
         elif main in HONOURED:
             resolved[main] = convert(name, params[name], HONOURED[main])
+    if "seed" in given and "feature_fraction_seed" not in given:
+        resolved["feature_fraction_seed"] = derive_column_seed(resolved["seed"])
     return resolved
 
 

@@ -89,6 +89,7 @@ def make_spec(params: Params, train: Rows, categorical: list[int]) -> FitSpec:
         subsample_freq=max(params["bagging_freq"], 1),
         class_fractions=fractions if by_class else None,
         dart=dart,
+        lightgbm_column_seed=params["feature_fraction_seed"],
         n_threads=params["num_threads"] if params["num_threads"] > 0 else None,
         their_names=_RENAMED,
     )

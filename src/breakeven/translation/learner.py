@@ -96,6 +96,7 @@ class Learner(HistGradientBoostingRegressor):
             hessian_scale=spec.loss.hessian_scale,
             convention=spec.convention,
             dart=spec.dart,
+            lightgbm_column_seed=spec.lightgbm_column_seed,
         )
         # XGBoost allows parallel trees that are all the same.
         check_combinations(replace(problem, parameters=self._parameters | {"num_parallel_tree": 1}))

@@ -61,6 +61,7 @@ class FitSpec:
     subsample_freq: int = 1
     class_fractions: HostArray | None = None
     dart: Dart | None = None
+    lightgbm_column_seed: int | None = None
     n_threads: int | None = None
     # The library's name for each of `parameters`, for error messages.
     their_names: Mapping[str, str] = field(default_factory=dict)
