@@ -105,7 +105,8 @@ def cases_table(files, file, suites):
 def figures_table(files, file, suite):
     """The figures of a suite that reduces many calls to a few."""
     results = files[file]["suites"][suite].values()
-    yield _machine_name(files[file], *(result["gpu"] for result in results)), "measured", "target"
+    kind = "projected" if suite == "projections" else "measured"
+    yield _machine_name(files[file], *(result["gpu"] for result in results)), kind, "target"
     for row in (row for result in results for row in result["figures"]):
         target = "" if row["max"] is None else f"{row['max']:g}{'' if row['met'] else ': missed'}"
         yield row["figure"], f"{float(format(row['value'], '.3g')):,g}", target

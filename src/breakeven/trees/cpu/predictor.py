@@ -65,7 +65,7 @@ def traverse_trees(
                 rows = scratch[_ALL_ROWS, :n_rows]
                 if len(skipped):
                     rows = scratch[_INCLUDED_ROWS]
-                    rows = rows[: _count_included(tree, first, n_rows, skipped, rows)]
+                    rows = rows[: _list_included(tree, first, n_rows, skipped, rows)]
                 _traverse_tile(trees, tree, tiles[i], is_plain[i], rows, scratch, totals[i])
                 for row in range(n_rows if leaves.shape[1] else 0):
                     leaves[first + row, tree - first_tree] = scratch[_CURRENT_NODES, row]
@@ -109,10 +109,10 @@ def _has_nan(tile: HostArray) -> bool:
 
 
 @compiled_inline
-def _count_included(
+def _list_included(
     tree: int, first_row: int, n_rows: int, skipped: HostArray, out: HostArray
 ) -> int:
-    """List the rows of a tile that do not skip a tree."""
+    """List the rows of a tile that do not skip a tree, and return their number."""
     n_included = 0
     for row in range(n_rows):
         out[n_included] = row
