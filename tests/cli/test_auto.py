@@ -20,7 +20,7 @@ def test_the_command_gives_the_model_that_python_does(run_json, breakeven):
     assert_allclose(out.filter(like="probability_"), model.predict_proba(NEW))
     assert out.filter(like="contribution_").shape[1] == len(model.feature_names_in_)
     text = breakeven("inspect m.be --data new.csv").out
-    assert all(word in text for word in ("AutoClassifier", "random splits", "Out of fold"))
+    assert all(word in text for word in ("AutoClassifier", "random leaves", "Out of fold"))
     assert breakeven("export m.be -o m.onnx").status == 0
 
 
