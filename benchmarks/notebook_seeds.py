@@ -19,10 +19,8 @@ N_RUNS = 12
 def run():
     source = (notebooks.EXAMPLES / "lightgbm_notebook.py").read_text()
     theirs = partial(_aucs, source.replace("import breakeven.", "import "))
-    ours, peers = (
-        _aucs(source),
-        SlowPeer(f"LightGBM notebook, {N_RUNS} runs", theirs, list).summary(),
-    )
+    ours = _aucs(source)
+    peers = SlowPeer(f"LightGBM notebook, {N_RUNS} runs", theirs, list).summary()
     gaps = np.subtract(peers, ours)
     figures = [
         figure(f"AUC below LightGBM's, mean of {N_RUNS} runs", gaps.mean(), notebooks.TOLERANCE),

@@ -147,10 +147,8 @@ class GbdtTrainer:
         n_trees, n_columns = self._n_trees, self.params.n_columns
         chosen = np.ones((n_rounds * n_trees, n_columns), bool)
         if (fraction := self._problem.parameters["colsample_bytree"]) < 1:
-            count, first_tree = (
-                n_sampled_columns(fraction, n_columns),
-                self.builder.n_rounds * n_trees,
-            )
+            count = n_sampled_columns(fraction, n_columns)
+            first_tree = self.builder.n_rounds * n_trees
             seed = self._problem.lightgbm_column_seed
             if seed is not None and lightgbm_rng.draws_evenly(count, n_columns):
                 lightgbm_rng.fill_column_masks(count, seed, first_tree, chosen)

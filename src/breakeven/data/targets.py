@@ -11,13 +11,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from breakeven.cpu.jit import compiled
-from breakeven.cpu.team import run_team, team_size
+from breakeven.cpu.team import run_team, static_range, team_size
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.distributed_array import DistributedArray, collect, fold_rows, map_rows
 from breakeven.data.frames import cudf_to_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
-from breakeven.utils.arrays import FLOAT64, Array, HostArray, ceil_div
+from breakeven.utils.arrays import FLOAT64, Array, HostArray
 
 # Integer labels of a smaller magnitude are encoded by counting, which is faster than sorting.
 _SMALL_INTEGER_LIMIT = 1 << 16
@@ -208,8 +208,7 @@ def _count_interleaved(indices: HostArray, n_classes: int) -> HostArray:
 def _in_parts(n_rows: int, function: Callable[[slice], Any]) -> list[Any]:
     """Call a function on each thread's part of the rows. Every GPU of a fit waits for this."""
     n_threads = team_size(n_rows, _MIN_ROWS_PER_THREAD)
-    size = ceil_div(n_rows, n_threads)
-    return run_team(n_threads, lambda own: function(slice(own.rank * size, (own.rank + 1) * size)))
+    return run_team(n_threads, lambda member: function(slice(*static_range(member, n_rows, 1))))
 
 
 def check_no_missing(labels: HostArray, name: str) -> HostArray:

@@ -158,10 +158,8 @@ class AutoModel(TableModel):
         metric = self._metric
         data = Dataset.from_table(examples, weights, balances=metric == Metric.balanced_accuracy)
         splits = splitter.folds(self.cv) if splitter else shuffled_splits(data, self.cv, seed)
-        fitter, is_time_ordered = (
-            BatchFitter(data, seed, report),
-            bool(splitter and splitter.is_time),
-        )
+        fitter = BatchFitter(data, seed, report)
+        is_time_ordered = bool(splitter and splitter.is_time)
         search = PortfolioSearch(fitter, make_folds(data, splits), metric, refits=is_time_ordered)
         with override_settings(device=requested_device(self.device), client=None):
             portfolio = choose_portfolio(
