@@ -15,6 +15,9 @@ from breakeven.svm.linear.estimators import LinearSVC, LinearSVR
 _SMALL_ROWS, _MAX_GROWTH = 10_000, 4
 _BASE_RATE, _MAX_RATE, _MAX_ROUNDS = 0.06, 0.3, 2000
 _PATIENCE_TIMES_RATE = 3
+# On separable classes, the log loss never stops falling. Gains count only if they add 1% to the
+# likelihood of a fifth of the rows. Any tolerance for a regression would depend on its unit.
+_TOLERANCE_TIMES_ROWS = 0.05
 _MAX_TWO_BOOSTER_ROWS = 50_000  # With more, a second booster gains too little for "fast".
 _MAX_SMOOTH_ROWS = 5000
 _N_FOREST_TREES, _MAX_FOREST_LEAVES = 60, 2000  # for each fold
@@ -80,6 +83,7 @@ class _BoosterRecipes:
     def __init__(self, data: Dataset, metric: Metric) -> None:
         self._estimator = type(ModelFamily.boosting.make_estimator(bool(data.n_classes)))
         self._loss = {"loss": "absolute_error"} if metric == Metric.mae else {}
+        self._tolerance = _TOLERANCE_TIMES_ROWS / len(data.rows.y) if data.n_classes else 0.0
         growth = 2 ** math.log10(len(data.rows.y) / _SMALL_ROWS)
         self._growth = round(min(max(growth, 1), _MAX_GROWTH), 1)
 
@@ -91,7 +95,7 @@ class _BoosterRecipes:
             "learning_rate": learning_rate,
             "max_iter": round(_MAX_ROUNDS / rate / self._growth),
             "n_iter_no_change": round(_PATIENCE_TIMES_RATE / learning_rate),
-            "tol": 0.0,  # Any other would depend on the target's unit.
+            "tol": self._tolerance,
             "max_leaf_nodes": round(leaves * self._growth),
             "l2_regularization": 1.0,
             "subsample": 0.8,
