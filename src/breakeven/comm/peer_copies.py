@@ -29,6 +29,8 @@ class _Peer(NamedTuple):
 class PeerCopyReducer(Reducer):
     """A `Reducer` for threads."""
 
+    max_padded_bytes = 8 << 20
+
     def __init__(self, comm: Communicator, memory: GpuMemory) -> None:
         super().__init__(comm, memory)
         self._gpu, self._event = memory.gpu, memory.gpu.driver.new_event()

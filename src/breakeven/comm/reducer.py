@@ -16,6 +16,9 @@ class Reducer:
     This class sends them through the host, as messages. Each transport has a faster subclass.
     """
 
+    # Summing this many needless bytes costs about as much as making the host wait for the GPU.
+    max_padded_bytes = 0
+
     def __init__(self, comm: "Communicator", memory: GpuMemory) -> None:
         self._comm, self._memory = comm, memory
         self.bytes_sent = 0  # This leaves out messages, which the communicator counts.

@@ -81,8 +81,11 @@ class CudaBoostingBackend(BoostingLauncher):
             trees = self._renumbered(trees) if self._grows_by_level else trees
         finished = memory.to_host(trees).view(FinishedNode.dtype).reshape(shape)
         has_losses = not n_rounds or (params.measures_losses and not params.is_stepwise)
-        sums = memory.to_host(losses) if has_losses else np.zeros(losses.shape, np.int64)
+        sums = self._read_losses(losses) if has_losses else np.zeros(losses.shape, np.int64)
         return BoostResult(finished, sums, history=history)
+
+    def _read_losses(self, losses: GpuArray) -> HostArray:
+        return self._memory.to_host(losses)
 
     def _renumbered(self, trees: GpuArray) -> GpuArray:
         n_trees, out = trees.shape[0] * trees.shape[1], self._memory.xp.zeros(trees.shape, np.uint8)

@@ -1,12 +1,13 @@
-// Moves what the GPUs of one fit must agree on to and from the buffers that they sum.
+// Moves what the GPUs of one fit must agree on to and from the buffer that they sum. While a batch
+// grows, that is its histograms. Between batches, it is the exponents that set the units of the
+// gradients and the losses. blockIdx.y is a tree.
 
 #include "boosting/cuda/fit.cuh"
 
 // The buffer is [position, tree, bin], so that a step with few nodes uses only its beginning. A
 // position stands for `nodes_per_position` pending nodes, of which at most one is built.
-// blockIdx.y is a tree.
-extern "C" __global__ void exchange_histograms(Fit fit, HistogramBin* buffer,
-                                               int64 nodes_per_position, int64 is_incoming) {
+__device__ void exchange_histograms(const Fit& fit, HistogramBin* buffer, int nodes_per_position,
+                                    bool is_incoming) {
   const GrowingTree tree = fit.tree_of(blockIdx.y);
   const int first = tree.growth->first_pending, n_pending = tree.growth->n_nodes - first;
   const int64 n_bins = fit.capacity.n_pages * N_BINS * GROUP_WIDTH;
@@ -22,20 +23,41 @@ extern "C" __global__ void exchange_histograms(Fit fit, HistogramBin* buffer,
   }
 }
 
-// The buffer is [rank, training or held out], and a thread takes each of the two. Every GPU writes
-// zeros but for its own rank, so that the sum gathers them.
-extern "C" __global__ void export_exponents(Fit fit, uint64* buffer, int64 rank, int64 n_ranks) {
-  const Schedule& schedule = *fit.workspace.schedule;
-  if (!ends_round(schedule, fit.params)) return;
-  for (int64 other = 0; other < n_ranks; other++) buffer[2 * other + threadIdx.x] = 0;
-  buffer[2 * rank + threadIdx.x] = schedule.losses[threadIdx.x * LOSS_WORDS + MAX_EXPONENT];
+__device__ void exchange_exponent_counts(const Fit& fit, int64* buffer, bool is_incoming) {
+  FOR_EACH_IN_GRID(index, 2 * N_EXPONENTS) {
+    const int64 i = blockIdx.y * 2 * N_EXPONENTS + index;
+    int32& local = fit.workspace.exponent_counts[i];
+    is_incoming ? local = buffer[i] : buffer[i] = local;
+  }
 }
 
-extern "C" __global__ void import_exponents(Fit fit, const uint64* buffer, int64 n_ranks) {
+// The buffer is [training or held out, exponent of a float64]. Each GPU marks its largest exponent,
+// so that the sum shows the largest of all.
+__device__ void exchange_loss_exponents(uint64* losses, int64* buffer, bool is_incoming) {
+  constexpr int N_LOSS_EXPONENTS = 2048;
+  static_assert(2 * N_EXPONENTS + N_LOSS_EXPONENTS <= PAGE_WORDS, "They must fit in one position.");
+  int32* marks = reinterpret_cast<int32*>(buffer);
+  FOR_EACH_IN_GRID(i, 2 * N_LOSS_EXPONENTS) {
+    uint64* largest = losses + i / N_LOSS_EXPONENTS * LOSS_WORDS + MAX_EXPONENT;
+    const uint64 exponent = i % N_LOSS_EXPONENTS;
+    if (!is_incoming) {
+      marks[i] = exponent == *largest;
+    } else if (marks[i]) {
+      atomicMax(largest, exponent);
+    }
+  }
+}
+
+extern "C" __global__ void exchange(Fit fit, int64* buffer, int64 nodes_per_position,
+                                    int64 is_incoming) {
   const Schedule& schedule = *fit.workspace.schedule;
-  if (!ends_round(schedule, fit.params)) return;
-  uint64& largest = schedule.losses[threadIdx.x * LOSS_WORDS + MAX_EXPONENT];
-  for (int64 rank = 0; rank < n_ranks; rank++) {
-    largest = greater(largest, buffer[2 * rank + threadIdx.x]);
+  if (schedule.stage == GROWING) {
+    HistogramBin* bins = reinterpret_cast<HistogramBin*>(buffer);
+    return exchange_histograms(fit, bins, nodes_per_position, is_incoming);
+  }
+  if (schedule.stage == NOT_STARTED) exchange_exponent_counts(fit, buffer, is_incoming);
+  if (schedule.unsummed_losses && blockIdx.y == 0) {
+    int64* rest = buffer + gridDim.y * 2 * N_EXPONENTS;
+    exchange_loss_exponents(schedule.unsummed_losses, rest, is_incoming);
   }
 }

@@ -189,11 +189,7 @@ class BoostingLauncher:
 
     def _sum_losses(self) -> None:
         self._launch_over_rows("losses.cu", "find_max_exponents")
-        self._share_exponents()
         self._launch_over_rows("losses.cu", "sum_losses")
-
-    def _share_exponents(self) -> None:
-        """Agree on the losses' unit with any other GPUs of the fit."""
 
     def _launch_over_rows(self, file: str, name: str, n_trees: int = 1, *arguments: Array) -> None:
         n_blocks = min(ceil_div(self._params.n_rows, THREADS), self._n_blocks(n_trees))

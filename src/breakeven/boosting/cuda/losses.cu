@@ -32,13 +32,15 @@ extern "C" __global__ void find_max_exponents(Fit fit) {
   atomicMax(of_block, largest), atomicMax(of_block + 1, held_largest);
   __syncthreads();
   if (threadIdx.x >= 2) return;
-  uint64* sums = fit.workspace.schedule->losses + threadIdx.x * LOSS_WORDS;
+  Schedule& schedule = *fit.workspace.schedule;
+  uint64* sums = schedule.losses + threadIdx.x * LOSS_WORDS;
   atomicMax(sums + MAX_EXPONENT, uint64(of_block[threadIdx.x]));
+  if (blockIdx.x == 0 && threadIdx.x == 0) schedule.unsummed_losses = schedule.losses;
 }
 
 extern "C" __global__ void sum_losses(Fit fit) {
-  if (!ends_round(*fit.workspace.schedule, fit.params)) return;
-  uint64* sums = fit.workspace.schedule->losses;
+  uint64* sums = fit.workspace.schedule->unsummed_losses;
+  if (!sums) return;
   const float64 scale = power_of_two(UNIT_EXPONENT - int(sums[MAX_EXPONENT]));
   const float64 held_scale = power_of_two(UNIT_EXPONENT - int(sums[LOSS_WORDS + MAX_EXPONENT]));
   int64 limbs[4] = {};

@@ -6,12 +6,14 @@
 // A batch has grown when none of its trees has a pending node.
 extern "C" __global__ void check_growth(Fit fit) {
   Schedule& schedule = *fit.workspace.schedule;
+  schedule.unsummed_losses = nullptr;  // By now, those of any earlier round have been summed.
   if (schedule.stage == ALL_DONE) return;
-  bool is_grown = true;
+  int64 max_pending = 0;
   for (int tree = 0; tree < schedule.n_trees; tree++) {
-    is_grown &= fit.state.growth[tree].first_pending == fit.state.growth[tree].n_nodes;
+    const GrowthState& growth = fit.state.growth[tree];
+    max_pending = greater<int64>(max_pending, growth.n_nodes - growth.first_pending);
   }
-  schedule.stage = is_grown ? GROWN : GROWING;
+  schedule.max_pending = max_pending, schedule.stage = max_pending ? GROWING : GROWN;
 }
 
 extern "C" __global__ void advance_schedule(Fit fit) {

@@ -42,6 +42,9 @@ class Schedule(NamedTuple):
     trees: Annotated[GpuArray, "FinishedNode*"] = 0
     losses: Annotated[GpuArray, "uint64*"] = 0
     history: Annotated[GpuArray, "float64*"] = 0  # It may be null.
+    # Where a round's losses have their unit but not yet their sums, or else null.
+    unsummed_losses: Annotated[GpuArray, "uint64*"] = 0
+    max_pending: int = 0  # in any tree, at the last `check_growth`
 
 
 class CudaWorkspace(NamedTuple):

@@ -1,21 +1,25 @@
 """One GPU's back end, in a fit whose workers all have GPUs that can sum each other's arrays.
 
-Each grows the same trees with the kernels of a single GPU, from histograms that are all-reduced on
-the devices once a step. The host launches as many steps as it expects a tree to need, and only then
-waits to see whether it is done.
+Each grows the same trees with the kernels of a single GPU. A step is one all-reduce and one launch
+of a graph, in which the `Schedule` decides whether to split a level of leaves or to end a batch of
+trees and start the next. So the host issues steps without waiting, and checks only now and then.
+
+It cannot know how many nodes those steps have, and each sends room for the most. Where that would
+cost more than waiting, it checks after every step, and sends only what is needed.
 """
 
 import numpy as np
 
 from breakeven.boosting.cpu.losses import merge_loss_sums
 from breakeven.boosting.cuda.backend import CudaBoostingBackend, plan_gpu_capacity
-from breakeven.boosting.cuda.structs import THREADS, BatchStage
+from breakeven.boosting.cuda.structs import THREADS, BatchStage, Schedule
 from breakeven.boosting.preparation import PreparedRows
-from breakeven.boosting.request import BoostRequest, BoostResult
 from breakeven.boosting.structs import N_DIGITS, PAGE_WORDS, TrainParams
 from breakeven.comm.reducer import Reducer
 from breakeven.execution.local import Context
-from breakeven.utils.arrays import HostArray, ceil_div
+from breakeven.utils.arrays import GpuArray, HostArray, ceil_div
+
+_MAX_STEPS_PER_CHECK = 128
 
 
 class CudaShardBackend(CudaBoostingBackend):
@@ -45,71 +49,77 @@ class CudaShardBackend(CudaBoostingBackend):
         self._nodes_per_position = 2 if capacity.n_slots == capacity.n_kept_slots else 1
         shape = capacity.max_pending // self._nodes_per_position, capacity.max_trees
         self._exchanged = memory.xp.zeros((*shape, capacity.n_pages * PAGE_WORDS), np.int64)
-        self._exponents = memory.xp.zeros((self._comm.size, 2), np.int64)
-        self._n_expected_steps = 1
-
-    def boost(self, request: BoostRequest) -> BoostResult:
-        result = super().boost(request)
-        if not (self._params.measures_losses or not len(request.tree_columns)):
-            return result
-        by_worker = np.stack(self._comm.allgather(result.losses), axis=1)
-        return result._replace(losses=merge_loss_sums(by_worker))
+        self.state.growth.fill(0)  # The first step must find no pending nodes.
+        self._steps_per_batch = 1.0
 
     def _grow(self, n_batches: int) -> None:
         self._graph = self._graph or self._memory.gpu.cuda.capture_graph(self._launch_step)
-        counts = self._workspace.exponent_counts
-        for _ in range(n_batches):
-            self._compute_gradients()
-            self._reducer.allreduce(counts)
-            self._launch("growth.cu", "init_root", (self._capacity.max_trees,))
-            self._sum_and_export()
-            self._take_steps(range(n_steps := self._n_expected_steps))
-            while self._is_growing():
-                self._take_steps(range(n_steps, n_steps + 1))
-                n_steps += 1
-            self._n_expected_steps = max(n_steps - (n_steps == self._n_expected_steps), 1)
-            self._finish_batch()
+        self._compute_gradients()
+        self._exchange(is_incoming=False)
+        schedule, n_steps = Schedule(BatchStage.NOT_STARTED, 0, n_batches_left=n_batches), 0
+        while schedule.n_batches_left:
+            buffers = self._next_buffers(schedule)
+            self._reducer.allreduce_each(buffers, self._replay_step)
+            schedule, n_steps = self._read_schedule(), n_steps + len(buffers)
+            if schedule.stage == BatchStage.GROWN:  # Refitting needs sums of its own.
+                self._end_batch()
+                schedule = self._read_schedule()
+            n_begun = n_batches - schedule.n_batches_left + (schedule.stage == BatchStage.GROWING)
+            self._steps_per_batch = n_steps / n_begun
 
-    def _take_steps(self, numbers: range) -> None:
-        # A step at most doubles the leaves, which bounds the nodes that it can have.
-        sizes = (ceil_div(1 << min(number, 30), self._nodes_per_position) for number in numbers)
-        self._reducer.allreduce_each([self._exchanged[:size] for size in sizes], self._replay_step)
+    def _next_buffers(self, schedule: Schedule) -> list[GpuArray]:
+        """What to sum in each step before the next check."""
+        if self._params.refits_leaves or self._exchanged.nbytes > self._reducer.max_padded_bytes:
+            n_nodes = schedule.max_pending if schedule.stage == BatchStage.GROWING else 1
+            return [self._exchanged[: ceil_div(n_nodes, self._nodes_per_position)]]
+        # Guess a little low, since a needless step is a needless sum.
+        n_unstarted = schedule.n_batches_left - (schedule.stage == BatchStage.GROWING)
+        n_steps = max(int(0.95 * self._steps_per_batch * n_unstarted), 1)
+        return [self._exchanged] * min(n_steps, _MAX_STEPS_PER_CHECK)
 
     def _replay_step(self) -> None:
         """Unlike the graph itself, this method keeps the fit's arrays alive."""
         assert self._graph is not None
         self._graph()
 
-    def _is_growing(self) -> bool:
-        self._launch("schedule.cu", "check_growth", (1,), threads=1)
-        return self._read_schedule().stage == BatchStage.GROWING
-
     def _launch_step(self) -> None:
-        self._exchange(is_incoming=True)
+        self._import_sums()
         self._split_pending_nodes()
-        self._sum_and_export()
-
-    def _sum_and_export(self) -> None:
+        self._launch("growth.cu", "init_root", (self._capacity.max_trees,))
+        self._launch("schedule.cu", "check_growth", (1,), threads=1)
         self._sum_pending_nodes()
+        if self._params.refits_leaves:
+            self._exchange(is_incoming=False)
+        else:
+            self._end_batch()
+
+    def _end_batch(self) -> None:
+        self._finish_batch()
+        self._compute_gradients()
         self._exchange(is_incoming=False)
+
+    def _sum_losses(self) -> None:
+        """Find their unit. They are summed after the next all-reduce, in the largest of all."""
+        self._launch_over_rows("losses.cu", "find_max_exponents")
+
+    def _import_sums(self) -> None:
+        self._exchange(is_incoming=True)
+        self._launch_over_rows("losses.cu", "sum_losses")
+
+    def _read_losses(self, losses: GpuArray) -> HostArray:
+        self._exchange(is_incoming=False)
+        self._reducer.allreduce(self._exchanged[:1])
+        self._import_sums()
+        return merge_loss_sums(np.stack(self._comm.allgather(self._memory.to_host(losses)), axis=1))
 
     def _exchange(self, is_incoming: bool) -> None:
         n_trees, n_bins = self._capacity.max_trees, self._exchanged.shape[2] // 2
         grid = min(ceil_div(n_bins, THREADS), self._n_blocks(n_trees)), n_trees
         arguments = self._exchanged, self._nodes_per_position, int(is_incoming)
-        self._launch("exchange.cu", "exchange_histograms", grid, *arguments)
+        self._launch("exchange.cu", "exchange", grid, *arguments)
 
     def _share_digit_counts(self) -> None:
         """Only LightGBM's method breaks ties by row number, and its fits are never divided."""
         xp, counts = self._memory.xp, self._workspace.selections.view(np.int64)[:, -N_DIGITS:]
         self._reducer.allreduce(totals := xp.ascontiguousarray(counts))
         xp.copyto(counts, totals)
-
-    def _share_exponents(self) -> None:
-        """All sum their losses in the unit of the largest, so that the sums can be added."""
-        arguments = self._exponents, self._comm.rank, self._comm.size
-        self._launch("exchange.cu", "export_exponents", (1,), *arguments, threads=2)
-        self._reducer.allreduce(self._exponents)
-        self._launch(
-            "exchange.cu", "import_exponents", (1,), self._exponents, self._comm.size, threads=2
-        )
