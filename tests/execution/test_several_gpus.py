@@ -16,30 +16,11 @@ from breakeven import cli
 from breakeven.cuda import gpu, nvml
 from breakeven.cuda.errors import CudaError
 from breakeven.planner.cards import find_card
-from tests import emulator
 from tests.distributed.clusters import assert_same_trees, mixed_frame, sample
 from tests.genotypes import populations, write_bed
 
 X, Y = sample(400, 6)
 FILLED, CLASSES = np.nan_to_num(X), np.digitize(Y, [-0.5, 0.5])
-
-
-@pytest.fixture
-def gpus(card, monkeypatch):
-    """Return a block in which calls take that many ranks."""
-    monkeypatch.setattr(emulator.CudaDevice, "count", 8)
-    is_emulated = isinstance(card, emulator.CudaDevice)
-
-    def use(count):
-        numbers = ",".join(str(rank * is_emulated) for rank in range(count))
-        return be.config(device=f"cuda:{numbers}", n_workers=count)
-
-    return use
-
-
-@pytest.fixture
-def four_cards(cold_gpu, monkeypatch):
-    monkeypatch.setattr(emulator.CudaDevice, "count", 4)
 
 
 def on_cpu(model, *arguments, **options):

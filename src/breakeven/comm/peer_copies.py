@@ -22,6 +22,7 @@ class _Peer(NamedTuple):
 
     arrays: Sequence[GpuArray]
     addresses: list[int]
+    stream: int
     is_ready: Event
     resume: Callable[[Event], None]  # This issues the rank's next work, to follow the event.
 
@@ -36,7 +37,8 @@ class PeerCopyReducer(Reducer):
         self._gpu, self._event = memory.gpu, memory.gpu.driver.new_event()
         self._received = memory.xp.empty(0, np.uint8)
         self._peers: list[_Peer] = []
-        for index in comm.allgather(self._gpu.cuda.index):
+        self._indices = comm.allgather(self._gpu.cuda.index)
+        for index in self._indices:
             self._gpu.cuda.enable_peer_access(index)
 
     def allreduce(self, array: GpuArray) -> None:
@@ -87,7 +89,7 @@ class PeerCopyReducer(Reducer):
             self._event.record(stream)
 
         self._event.record(stream)
-        peer = _Peer(arrays, list(map(address_of, arrays)), self._event, cuda.bind(resume))
+        peer = _Peer(arrays, list(map(address_of, arrays)), stream, self._event, cuda.bind(resume))
         self._comm.send(0, ReadOnly(peer))
         if failure := self._comm.recv(0):
             raise failure.value

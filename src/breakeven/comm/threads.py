@@ -11,7 +11,7 @@ from queue import Empty, SimpleQueue
 from threading import Event
 from typing import Any
 
-from breakeven.comm.peer_copies import PeerCopyReducer
+from breakeven.comm.local_nccl import LocalNcclReducer
 from breakeven.comm.worker import Outcome, WorkerCommunicator, WorkerProgram
 from breakeven.utils.threads import POLL_SECONDS, cancellable
 
@@ -32,7 +32,7 @@ class Mailboxes:
 class ThreadCommunicator(WorkerCommunicator):
     """One thread's communicator."""
 
-    reducer_type = PeerCopyReducer
+    reducer_type = LocalNcclReducer
 
     def __init__(self, mailboxes: Mailboxes, rank: int) -> None:
         self._mailboxes, self.rank, self.size = mailboxes, rank, mailboxes.size

@@ -1,6 +1,8 @@
 """The few functions of NCCL that sums need. CuPy's binding would hold the GIL while it waits."""
 
 import ctypes
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import numpy as np
@@ -52,10 +54,44 @@ class NcclGroup:
         _call("ncclCommInitRank", ctypes.byref(self._handle), size, identity, rank)
 
     def allreduce(self, array: GpuArray, stream: int) -> None:
-        address, count = ctypes.c_void_p(address_of(array)), ctypes.c_size_t(array.size)
-        kind, on = _TYPES[array.dtype], ctypes.c_void_p(stream)
-        _call("ncclAllReduce", address, address, count, kind, _SUM, self._handle, on)
+        _allreduce(self._handle, array, address_of(array), stream)
 
     def abort(self) -> None:
         """Leave the group, and end any of its kernels that still wait. Call this only once."""
         _library().ncclCommAbort(self._handle)
+
+
+class LocalNcclGroup:
+    """A group of this process's GPUs. One thread makes the calls of all its members."""
+
+    def __init__(self, indices: Sequence[int]) -> None:
+        handles, size = (ctypes.c_void_p * len(indices))(), len(indices)
+        _call("ncclCommInitAll", handles, size, (ctypes.c_int * size)(*indices))
+        self._handles = list(map(ctypes.c_void_p, handles))
+
+    def allreduce(self, like: GpuArray, addresses: Sequence[int], streams: Sequence[int]) -> None:
+        """Sum arrays of that size and type, each on its own member's stream."""
+        with _as_one_call():
+            for handle, address, stream in zip(self._handles, addresses, streams, strict=True):
+                _allreduce(handle, like, address, stream)
+
+    def abort(self) -> None:
+        """End the group, and any of its kernels that still wait. Call this only once."""
+        with suppress(CudaError), _as_one_call():
+            for handle in self._handles:
+                _library().ncclCommAbort(handle)
+
+
+def _allreduce(handle: ctypes.c_void_p, like: GpuArray, address: int, stream: int) -> None:
+    array, count, kind = ctypes.c_void_p(address), ctypes.c_size_t(like.size), _TYPES[like.dtype]
+    _call("ncclAllReduce", array, array, count, kind, _SUM, handle, ctypes.c_void_p(stream))
+
+
+@contextmanager
+def _as_one_call() -> Iterator[None]:
+    """Otherwise the first member's call could wait for those that have yet to be made."""
+    _call("ncclGroupStart")
+    try:
+        yield
+    finally:
+        _call("ncclGroupEnd")
