@@ -77,6 +77,17 @@ def _balanced_accuracy(y: HostArray, predicted: HostArray, sample_weight: Weight
     return float(np.mean(hits[sizes > 0] / sizes[sizes > 0]))
 
 
+def _roc_area(is_positive: HostArray, scores: HostArray, sample_weight: Weights) -> float:
+    """Count the pairs in order. scikit-learn's checks take milliseconds for each class."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    weights = 1.0 if sample_weight is None else sample_weight
+    positives, negatives = (
+        np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive)
+    )
+    n_pairs, below = positives.sum() * negatives.sum(), negatives.cumsum() - negatives / 2
+    return float(np.sum(positives * below) / n_pairs) if n_pairs else np.nan
+
+
 def _log_loss(model: Any, X: HostArray, y: HostArray, weights: Weights) -> float:
     of_own_class = np.sum(model.predict_proba(X), axis=1, where=y[:, None] == model.classes_)
     return -float(np.average(np.log(np.maximum(of_own_class, _MIN_PROBABILITY)), weights=weights))
@@ -109,7 +120,7 @@ _LABELS = {
     Metric.mae: "mean absolute error",
 }
 _AREAS = {
-    Metric.auc: metrics.roc_auc_score,
+    Metric.auc: _roc_area,
     Metric.average_precision: metrics.average_precision_score,
 }
 _OF_PREDICTIONS: dict[Metric, Callable[..., float]] = {

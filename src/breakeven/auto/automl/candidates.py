@@ -1,5 +1,6 @@
 """`Candidate`: one recipe, and the models that it has given on the folds so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,11 +17,11 @@ class Candidate:
 
     recipe: Recipe
     models: dict[FoldData, Any] = field(default_factory=dict)
-    predictions: dict[FoldData, HostArray] = field(default_factory=dict)
+    predictions: dict[FoldData, Callable[[], HostArray]] = field(default_factory=dict)
     uncut: dict[FoldData, Any] = field(default_factory=dict)  # until `cross_fit_rounds`
     scale: float = 1.0  # This turns margins into logits.
     seconds: float = 0.0
 
     def raw(self, folds: list[FoldData]) -> HostArray:
         """The predictions for these folds, end to end."""
-        return self.scale * np.concatenate([self.predictions[fold] for fold in folds])
+        return self.scale * np.concatenate([self.predictions[fold]() for fold in folds])

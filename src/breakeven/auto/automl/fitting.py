@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -148,12 +148,15 @@ class BatchFitter:
 
     def _keep(self, candidate: Candidate, fold: FoldData, model: Any) -> None:
         if len(fold.split.held_out):
-            X = fold.held_out(candidate.recipe.uses_statistics).X
-            candidate.predictions[fold] = self._predict(model, candidate.recipe.family, X)
+            predict = cache(partial(self._predict, model, candidate.recipe, fold))
+            if fold not in candidate.uncut:  # Otherwise another cut may replace it unread.
+                predict()
+            candidate.predictions[fold] = predict
         candidate.models[fold] = model
 
-    def _predict(self, model: Any, family: ModelFamily, X: HostArray) -> HostArray:
-        if family != ModelFamily.svm:
+    def _predict(self, model: Any, recipe: Recipe, fold: FoldData) -> HostArray:
+        X = fold.held_out(recipe.uses_statistics).X
+        if recipe.family != ModelFamily.svm:
             return model._sum_trees(X)
         mean, scale = self.svm_target_scaling
         return mean + scale * svm_raw(model, self.svm_features.transform(X))

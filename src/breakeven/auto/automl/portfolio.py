@@ -138,7 +138,7 @@ class PortfolioSearch:
             self._fitter.fit(candidates, folds, lambda: advance(1))
             for candidate in candidates:
                 if candidate.recipe.gives_margins:
-                    margins = np.concatenate([candidate.predictions[fold] for fold in folds])
+                    margins = np.concatenate([candidate.predictions[fold]() for fold in folds])
                     candidate.scale = select_scale(margins, self.scorer(folds))
 
         self.candidates += (main := list(map(Candidate, portfolio.main)))
