@@ -84,6 +84,20 @@ def test_boosting(client, nothing_is_fetched, name, weights):
     assert_same_fit(fit_lazily(client, model, X, y, weights), clone(model).fit(X, y, weights))
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_lazy_offset(client, request, name):
+    (model, y), offset = MODELS[name], np.cos(np.arange(len(Y)))
+    if name == "sorted text":  # One column cannot shift a softmax.
+        model, y = regressor(loss="quantile", quantile=[0.2, 0.7]), Y
+    elif "class" not in name and name not in ("rates", "one against the rest"):
+        request.getfixturevalue("nothing_is_fetched")
+    options = {"X_val": X[:99], "y_val": y[:99], "offset_val": offset[:99]}
+    fitted = fit_lazily(
+        client, model, X, y, WEIGHTS, offset=spread(client, offset, [900]), **options
+    )
+    assert_same_fit(fitted, clone(model).fit(X, y, WEIGHTS, offset=offset, **options))
+
+
 def test_validation_sets_on_the_client(client, nothing_is_fetched):
     options = {"eval_set": [(X[:200], Y[:200] > 0), (X[:50], Y[:50] > 0)], "eval_metric": "roc_auc"}
     model = classifier(early_stopping=True)

@@ -4,6 +4,7 @@ import threading
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -75,6 +76,19 @@ def test_pca_and_linear_svms(gpus, form):
     assert pca.report_.workers == svm.report_.workers == 3
     assert_allclose(found[:2], [on_cpu(pca, FILLED).transform(FILLED)] * 2, atol=1e-8)
     assert_array_equal(found[2], on_cpu(svm, FILLED, Y > 0).predict(FILLED))
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.float32, np.asfortranarray, np.int16, pd.DataFrame, be.to_device]
+)
+def test_the_gpus_find_the_bins_though_one_has_no_sampled_row(gpus, form, monkeypatch):
+    model = be.HistGradientBoostingRegressor(max_iter=2, max_leaf_nodes=4, max_bins=20)
+    rows, weights = FILLED * 30, 1.0 * (np.arange(len(Y)) > 150)
+    expected = on_cpu(model.set_params(random_state=0), form(rows), Y, weights)
+    monkeypatch.setattr("breakeven.trees.bin_thresholds.MIN_GPU_CELLS", 0)
+    monkeypatch.delattr("breakeven.trees.bin_thresholds._sort_and_bin")
+    with gpus(3):
+        assert_same_trees(model.fit(form(rows), Y, weights), expected)
 
 
 def test_genotypes_stay_packed(gpus, tmp_path, monkeypatch):

@@ -46,7 +46,7 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         """Validate, plan, prepare, run, store and report. `arguments` go to `_validate`."""
         called = time.perf_counter()
         model = self._shallow_copy()  # A fit that fails must leave the old model whole.
-        with materialized(arguments, self._keeps_targets_on_workers(arguments)) as values:
+        with materialized(arguments, self._keeps_targets_on_workers()) as values:
             started = time.perf_counter()
             problem = model._validate(**values)
             job = model._plan(problem)
@@ -124,7 +124,7 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         """Whether workers may take this fit."""
         return True
 
-    def _keeps_targets_on_workers(self, arguments: dict[str, Any]) -> bool:
+    def _keeps_targets_on_workers(self) -> bool:
         """Whether the fit can take y and its weights as `DistributedArray`s."""
         return False
 

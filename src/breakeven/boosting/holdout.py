@@ -44,7 +44,7 @@ def _join(datasets: list[LabeledData]) -> RowSplit:
             ]
             weights = concatenate([*parts, *(np.zeros(len(d.y)) for d in datasets[2:])])
         if offset is not None:
-            offset = np.concatenate([d.offset for d in datasets if d.offset is not None])
+            offset = concatenate([d.offset for d in datasets if d.offset is not None])
         if queries is not None:
             sizes = [np.diff(d.query_starts) for d in datasets if d.query_starts is not None]
             queries = np.cumsum(np.concatenate([[0], *sizes]))

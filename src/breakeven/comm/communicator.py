@@ -87,13 +87,21 @@ class Communicator:
 
     def open_reducer(self, memory: Memory) -> Reducer | None:
         """Prepare to sum GPU arrays, or return None unless every rank's memory is a GPU's."""
-        if self.size > 1 and all(self.allgather(isinstance(memory, GpuMemory))):
+        if (
+            self.size > 1
+            and not self.reducer
+            and all(self.allgather(isinstance(memory, GpuMemory)))
+        ):
             self.reducer = self.reducer_type(self, cast(GpuMemory, memory))
         return self.reducer
 
     def slice_of(self, total: int, rank: int) -> slice:
         """That rank's part of `range(total)`, divided evenly."""
         return slice(total * rank // self.size, total * (rank + 1) // self.size)
+
+    @property
+    def is_one_process(self) -> bool:
+        return self.size == 1
 
     @property
     def parent(self) -> int:

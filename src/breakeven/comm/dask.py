@@ -29,6 +29,14 @@ _MAX_POLL_SECONDS = 1.0
 worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
 
 
+def held_value(key: Any, description: str) -> Any:
+    """Return a value that this worker holds. If it is gone, the fit is placed anew."""
+    try:
+        return worker_data.get()[key]
+    except KeyError:
+        raise messages.WorkerLostError(f"{description} left the worker") from None
+
+
 class DaskCommunicator(WorkerCommunicator):
     """The communicator of one of Dask's workers."""
 

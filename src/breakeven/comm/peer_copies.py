@@ -52,7 +52,11 @@ class PeerCopyReducer(Reducer):
 
     def allgather(self, array: GpuArray) -> Iterator[GpuArray]:
         self._gpu.cuda.synchronize()
-        for ((other, address),) in self._comm.allgather(ReadOnly((array, address_of(array)))):
+        shared = self._comm.allgather(ReadOnly((array, address_of(array))))
+        for rank, ((other, address),) in enumerate(shared):
+            if rank == self._comm.rank:
+                yield array
+                continue
             copy = self._memory.xp.empty(other.shape, other.dtype)
             self._gpu.copy(address, address_of(copy), copy.nbytes)
             self._gpu.cuda.synchronize()  # Its owner may free the original once no one holds it.

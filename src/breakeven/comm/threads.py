@@ -32,7 +32,7 @@ class Mailboxes:
 class ThreadCommunicator(WorkerCommunicator):
     """One thread's communicator."""
 
-    reducer_type = LocalNcclReducer
+    is_one_process, reducer_type = True, LocalNcclReducer
 
     def __init__(self, mailboxes: Mailboxes, rank: int) -> None:
         self._mailboxes, self.rank, self.size = mailboxes, rank, mailboxes.size

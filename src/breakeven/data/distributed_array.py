@@ -30,6 +30,7 @@ class DistributedArray(NDArrayOperatorsMixin):
     """A one-dimensional array with NumPy's operators, and those methods that a fit's checks use.
 
     Arrays that are combined must be cut at the same rows. Any other NumPy function fetches it all.
+    Its parts may have a second axis, which only `map_rows` can reach.
     """
 
     ndim = 1

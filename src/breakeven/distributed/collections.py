@@ -22,7 +22,7 @@ from breakeven.utils.config import settings
 from breakeven.utils.warnings import warn
 
 _INPUTS = "X", "X_val"  # A name may also end in a colon and a number.
-_TARGETS = "y", "sample_weight"
+_TARGETS = "y", "sample_weight", "offset"
 
 
 class DistributedTable(Table):
@@ -91,8 +91,8 @@ def materialized(
     """Yield the arguments with every Dask collection computed, all in one evaluation.
 
     With a client, X and X_val become `DistributedTable`s, as does an X of files that the workers
-    can read. With `keeps_targets`, a long y and its weights become `DistributedArray`s. The workers
-    drop them all when the block ends, even if a traceback still refers to them.
+    can read. With `keeps_targets`, a long y, its weights and its offset become `DistributedArray`s.
+    The workers drop them all when the block ends, even if a traceback still refers to them.
     """
     with _computed(arguments, keeps_targets) as values, _read_on_workers(values["X"]) as X:
         yield values | {"X": X}

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from breakeven.comm.dask import worker_data
-from breakeven.comm.messages import WorkerLostError
+from breakeven.comm.dask import held_value
 from breakeven.cuda.gpu import is_gpu_array
 from breakeven.data.arrow import ArrowSource
 from breakeven.data.fragments import Fragment, FragmentedSource, split_table
@@ -32,10 +31,7 @@ class Partition:
 
     def load(self) -> Any:
         if self.future is None:
-            try:
-                return worker_data.get()[self.key]
-            except KeyError:
-                raise WorkerLostError(f"partition {self.number} left its worker") from None
+            return held_value(self.key, f"partition {self.number}")
         if self.schema.is_on_gpu:
             return self.future.client.submit(_on_the_host, self.future).result()
         return self.future.result()

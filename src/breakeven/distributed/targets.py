@@ -6,8 +6,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from breakeven.comm.dask import worker_data
-from breakeven.comm.messages import WorkerLostError
+from breakeven.comm.dask import held_value
 from breakeven.data.distributed_array import DistributedArray, RowValues
 from breakeven.data.targets import as_column
 from breakeven.distributed.workers import list_workers, results_of
@@ -58,12 +57,10 @@ class WorkerRows(NamedTuple):
     pieces: list[HostArray | HeldPiece]
 
     def load(self) -> HostArray:
-        try:
-            arrays = [
-                worker_data.get()[p.key] if isinstance(p, HeldPiece) else p for p in self.pieces
-            ]
-        except KeyError:
-            raise WorkerLostError("some targets left their worker") from None
+        arrays = [
+            held_value(piece.key, "some targets") if isinstance(piece, HeldPiece) else piece
+            for piece in self.pieces
+        ]
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.comm.communicator import Communicator, ReadOnly
+from breakeven.comm.reducer import Reducer
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, run_team, static_range, team_size
 from breakeven.data.dtypes import exact_float_dtype, kernel_dtype
@@ -51,7 +52,8 @@ def find_bin_table(
     """Find all columns' bins. `rows` are this worker's part of the sample.
 
     Columns are taken in batches whose sample fits in memory. Workers exchange a batch's sample so
-    that each sorts whole columns, and then they share the results.
+    that each sorts whole columns, and then they share the results. One process's GPUs copy theirs
+    so quickly that each takes all the columns.
     """
     n_columns, width = source.n_columns, 1 << int(max_bins.max() - 1).bit_length()
     thresholds, max_values = np.empty((2, n_columns, width))
@@ -61,12 +63,17 @@ def find_bin_table(
         min(_MAX_SAMPLE_BYTES, memory.capacity // 8) // exact_float_dtype(source.dtype).itemsize
     )
     sample_sizes, cell_limits = zip(*comm.allgather((len(rows), max_cells)), strict=True)
-    for columns in slices(n_columns, min(cell_limits) * comm.size // sum(sample_sizes)):
+    n_sampled = sum(sample_sizes)
+    is_for_gpu = suits_gpu(n_sampled * n_columns, int(max_bins.max()), comm.is_one_process)
+    gpu = memory if is_for_gpu and isinstance(memory, GpuMemory) else None
+    for columns in slices(n_columns, min(cell_limits) * (1 if gpu else comm.size) // n_sampled):
         selected, batch = source.select(range(n_columns)[columns]), table.select(columns)
-        is_for_gpu = suits_gpu(len(rows) * n_columns, int(max_bins.max()), comm.size)
-        if isinstance(memory, GpuMemory) and is_for_gpu:
-            on_gpu = _load_sample(selected, memory, rows)
-            found = find_thresholds(memory, *on_gpu, max_bins[columns], width)
+        if gpu:
+            matrix, chosen = _load_sample(selected, gpu, rows)
+            if reducer := comm.open_reducer(gpu):
+                own = matrix if chosen is None else matrix[gpu.to_device(chosen)]
+                matrix, chosen = _allgather_samples(own, n_sampled, gpu, reducer), None
+            found = find_thresholds(gpu, matrix, chosen, max_bins[columns], width)
             for out, values in zip(batch, found, strict=True):
                 out[:] = values
             continue
@@ -82,8 +89,8 @@ def find_bin_table(
     return table
 
 
-def suits_gpu(n_sampled_cells: float, max_bins: int, n_workers: int) -> bool:
-    return n_sampled_cells >= MIN_GPU_CELLS and max_bins <= _MAX_GPU_BINS and n_workers == 1
+def suits_gpu(n_sampled_cells: float, max_bins: int, is_one_process: bool) -> bool:
+    return n_sampled_cells >= MIN_GPU_CELLS and max_bins <= _MAX_GPU_BINS and is_one_process
 
 
 def _load_sample(
@@ -91,6 +98,8 @@ def _load_sample(
 ) -> tuple[GpuArray, HostArray | None]:
     """Return a float matrix on the GPU, and the sample's rows in it unless they are all."""
     matrix, dtype = source.matrix, exact_float_dtype(source.dtype)
+    if not len(rows):
+        return memory.xp.empty((0, source.n_columns), dtype), None
     if source.gpu_index is not None:
         if matrix is not None and matrix.dtype == dtype:
             return matrix, rows
@@ -100,6 +109,14 @@ def _load_sample(
     else:
         sample = memory.to_device(_read_sample(source, memory, rows)).T
     return memory.xp.astype(sample, exact_float_dtype(sample.dtype), copy=False), None
+
+
+def _allgather_samples(own: GpuArray, n_rows: int, memory: GpuMemory, reducer: Reducer) -> GpuArray:
+    whole, start = memory.xp.empty((n_rows, own.shape[1]), own.dtype), 0
+    for part in reducer.allgather(memory.xp.ascontiguousarray(own)):
+        memory.xp.copyto(whole[start : start + len(part)], part)
+        start += len(part)
+    return whole
 
 
 def _read_sample(source: Source, memory: Memory, rows: HostArray) -> HostArray:

@@ -55,11 +55,13 @@ def binning_phases(
     sample = data.with_rows(n_sampled)
     n_thresholds = min(data.n_columns * max_bins, sample.n_stored)
     exchanged_bytes = machine.fraction * sample.n_bytes + 2 * data.dtype.itemsize * n_thresholds
+    is_on_gpu = suits_gpu(sample.n_cells, max_bins, machine.n_workers == 1 or machine.is_thread)
+    is_on_gpu &= machine.is_gpu and not data.is_sparse
+    n_sorted = sample.n_cells  # A GPU sorts all the workers' samples.
     data, sample = machine.local_part(data), machine.local_part(sample)
-    n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
+    if not is_on_gpu:
+        n_sorted = sample.n_stored if machine.n_workers == 1 else sample.n_cells
     max_threads = min(n_sorted / MIN_CELLS_PER_THREAD, data.n_columns)
-    is_on_gpu = machine.is_gpu and suits_gpu(sample.n_cells, max_bins, machine.n_workers)
-    is_on_gpu &= not data.is_sparse
     finding = [
         _BINNING(1),
         _SAMPLED_ROW(n_sampled),
@@ -68,7 +70,7 @@ def binning_phases(
         _GPU_SAMPLED_CELL(n_sorted) if is_on_gpu else _SAMPLED_CELL(n_sorted, max_threads),
         _TRANSPOSED_VALUE(sample.n_stored * data.is_sparse, max_threads),
         _THRESHOLD(n_thresholds * machine.fraction, max_threads),
-        *overheads.allgather(3, exchanged_bytes, machine),
+        *overheads.allgather(3, 0 if is_on_gpu else exchanged_bytes, machine),
     ]
     if is_on_gpu:
         finding += overheads.upload(sample.n_bytes * (data.gpu_index is None))

@@ -1,9 +1,11 @@
 """Checking what `fit` is given for each set of rows, besides X and y."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from breakeven.data.distributed_array import map_rows
 from breakeven.data.targets import as_columns, as_numbers
 from breakeven.utils.arrays import HostArray
 
@@ -60,10 +62,14 @@ def as_offset(offset: Any, name: str, n_rows: int, x_name: str, n_outputs: int) 
     )
     if len(columns) not in (1, n_outputs):
         raise ValueError(f"{name} has {len(columns)} columns, and the model {n_outputs} outputs.")
-    values = np.stack([as_numbers(column, name) for column in columns], axis=1)
-    if abs(values).max() > _MAX_OFFSET:
-        raise ValueError(f"{name} reaches {abs(values).max():.3g}, and the limit is {_MAX_OFFSET}.")
-    return np.broadcast_to(values, (n_rows, n_outputs))
+    columns = [as_numbers(column, name) for column in columns]
+    if (largest := max(abs(column).max() for column in columns)) > _MAX_OFFSET:
+        raise ValueError(f"{name} reaches {largest:.3g}, and the limit is {_MAX_OFFSET}.")
+    return map_rows(partial(_side_by_side, n_outputs), *columns)
+
+
+def _side_by_side(width: int, *columns: HostArray) -> HostArray:
+    return np.broadcast_to(np.stack(columns, axis=1), (len(columns[0]), width))
 
 
 def count_targets(y: Any) -> int:

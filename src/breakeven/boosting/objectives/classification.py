@@ -40,6 +40,7 @@ def _log_priors(sizes: HostArray) -> HostArray:
 
 def _match_priors(log_priors: HostArray, weights: HostArray | None, offset: HostArray) -> HostArray:
     """Find scores whose softmax, with the offsets, has these priors: by proportional fitting."""
+    offset, weights = np.asarray(offset), None if weights is None else np.asarray(weights)
     scores = log_priors - np.average(offset, axis=0, weights=weights)
     for _ in range(_FITTING_STEPS):
         raw = offset + scores

@@ -202,8 +202,9 @@ def _tweedie_score(y: HostArray, weights: Any, offset: Any, power: float) -> flo
     """The constant with the lowest Tweedie deviance. Poisson's power is 1, and the gamma's is 2."""
     if not np.ndim(offset):
         return portable_log(max(mean(y, weights), _MIN_MEAN))
-    above = mean(y * portable_exp((1 - power) * offset), weights)
-    return portable_log(max(above / mean(portable_exp((2 - power) * offset), weights), _MIN_MEAN))
+    above = mean(y * map_rows(portable_exp, (1 - power) * offset), weights)
+    below = mean(map_rows(portable_exp, (2 - power) * offset), weights)
+    return portable_log(max(above / below, _MIN_MEAN))
 
 
 class Poisson(LogLink, objective_id=ObjectiveId.POISSON):

@@ -122,7 +122,7 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
     def _run_distributed(self, cluster: DistributedFit, problem: LinearProblem) -> Solution:
         return fit_on_cluster(cluster, problem)
 
-    def _keeps_targets_on_workers(self, arguments: dict[str, Any]) -> bool:
+    def _keeps_targets_on_workers(self) -> bool:
         return True
 
     def _store(self, problem: LinearProblem, result: Solution) -> None:
