@@ -26,13 +26,13 @@ from breakeven.utils.threads import cancellable, raise_if_cancelled
 _MAX_POLL_SECONDS = 1.0
 
 # This holds the results of Dask's tasks on the worker that the program runs on.
-worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
+_worker_data: ContextVar[Mapping[Any, Any]] = ContextVar("breakeven.worker_data")
 
 
 def held_value(key: Any, description: str) -> Any:
     """Return a value that this worker holds. If it is gone, the fit is placed anew."""
     try:
-        return worker_data.get()[key]
+        return _worker_data.get()[key]
     except KeyError:
         raise messages.WorkerLostError(f"{description} left the worker") from None
 
@@ -85,7 +85,7 @@ class DaskCommunicator(WorkerCommunicator):
 
     def run_program(self) -> None:
         """Wait for the client to send the program, run it, and send back its outcome."""
-        worker_data.set(self._worker.data)
+        _worker_data.set(self._worker.data)
         with recorded_warnings() as warnings, cancellable(self._cancelled):
             try:
                 self.rank, self._addresses, program = self.recv(CLIENT)
