@@ -88,6 +88,8 @@ def test_boosting(client, nothing_is_fetched, name, weights):
 def test_a_lazy_offset(client, request, name):
     (model, y), offset = MODELS[name], np.cos(np.arange(len(Y)))
     if name == "sorted text":  # One column cannot shift a softmax.
+        with pytest.raises(ValueError, match="the same for every class"):
+            fit_lazily(client, model, X, y, offset=spread(client, offset, [900]))
         model, y = regressor(loss="quantile", quantile=[0.2, 0.7]), Y
     elif "class" not in name and name not in ("rates", "one against the rest"):
         request.getfixturevalue("nothing_is_fetched")

@@ -1,6 +1,8 @@
 """How the GPUs of one process sum: without waits for the host, and through NCCL or by copies."""
 
+import gc
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -131,3 +133,19 @@ def test_a_lost_gpu_ends_nccl_while_the_others_wait_for_it(groups):
     with pytest.raises(RuntimeError, match="GPU 1 failed"):
         clone(BOOSTER).fit(X, Y)
     assert groups and all(was_ended)
+
+
+def test_a_fit_that_runs_out_of_memory_frees_it_without_the_collector(four_cards, monkeypatch):
+    def fail(backend):
+        backends.append(weakref.ref(backend))
+        raise MemoryError("an injected fault")
+
+    monkeypatch.setattr(CudaShardBackend, "_replay_step", fail)
+    backends = []
+    gc.disable()
+    try:
+        with be.config(device="cuda:0,1", n_workers=2), pytest.raises(MemoryError):
+            clone(BOOSTER).fit(X, Y)
+        assert backends and not any(backend() for backend in backends)
+    finally:
+        gc.enable()

@@ -79,13 +79,13 @@ def _balanced_accuracy(y: HostArray, predicted: HostArray, sample_weight: Weight
 
 def _roc_area(is_positive: HostArray, scores: HostArray, sample_weight: Weights) -> float:
     """Count the pairs in order. scikit-learn's checks take milliseconds for each class."""
-    ranks = np.unique(scores, return_inverse=True)[1]
+    ranks, is_known = np.unique(scores, return_inverse=True)[1], not np.isnan(scores).any()
     weights = 1.0 if sample_weight is None else sample_weight
     positives, negatives = (
         np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive)
     )
     n_pairs, below = positives.sum() * negatives.sum(), negatives.cumsum() - negatives / 2
-    return float(np.sum(positives * below) / n_pairs) if n_pairs else np.nan
+    return float(np.sum(positives * below) / n_pairs) if n_pairs and is_known else np.nan
 
 
 def _log_loss(model: Any, X: HostArray, y: HostArray, weights: Weights) -> float:

@@ -81,6 +81,7 @@ class LocalNcclReducer(PeerCopyReducer):
             self._shared.leave()
 
     def _add_peers(self, array: GpuArray, index: int, reaches_all: bool) -> None:
+        """NCCL gives every rank the sum, even if only the first needs it."""
         self._bytes_before_start -= array.nbytes * len(self._peers) * (1 + reaches_all)
         if self._bytes_before_start < 0:
             self._bytes_before_start = np.inf

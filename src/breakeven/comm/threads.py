@@ -59,6 +59,15 @@ class ThreadCommunicator(WorkerCommunicator):
             with cancellable(self._mailboxes.cancelled):
                 outcome = Outcome(program(self), None, [], self.bytes_sent)
         except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # They hold the fit's arrays.
+            _release_frames(error)
             outcome = Outcome(None, error, [], 0)
         self._mailboxes.to_client.put((self.rank, outcome))
+
+
+def _release_frames(error: BaseException) -> None:
+    """Tracebacks hold the fit's arrays, which a retry may need. Those of its causes become text."""
+    traceback.clear_frames(error.__traceback__)
+    cause = error.__cause__ or error.__context__
+    while cause and cause.__traceback__:
+        cause.add_note("".join(traceback.format_tb(cause.__traceback__)))
+        cause.__traceback__, cause = None, cause.__cause__ or cause.__context__

@@ -71,8 +71,8 @@ def find_bin_table(
         if gpu:
             matrix, chosen = _load_sample(selected, gpu, rows)
             if reducer := comm.open_reducer(gpu):
-                own = matrix if chosen is None else matrix[gpu.to_device(chosen)]
-                matrix, chosen = _allgather_samples(own, n_sampled, gpu, reducer), None
+                assert chosen is None  # A divided fit's input comes from the host.
+                matrix = _allgather_samples(matrix, n_sampled, gpu, reducer)
             found = find_thresholds(gpu, matrix, chosen, max_bins[columns], width)
             for out, values in zip(batch, found, strict=True):
                 out[:] = values

@@ -56,7 +56,7 @@ def binning_phases(
     n_thresholds = min(data.n_columns * max_bins, sample.n_stored)
     exchanged_bytes = machine.fraction * sample.n_bytes + 2 * data.dtype.itemsize * n_thresholds
     is_on_gpu = suits_gpu(sample.n_cells, max_bins, machine.n_workers == 1 or machine.is_thread)
-    is_on_gpu &= machine.is_gpu and not data.is_sparse
+    is_on_gpu &= machine.is_gpu and (machine.n_workers > 1 or not data.is_sparse)
     n_sorted = sample.n_cells  # A GPU sorts all the workers' samples.
     data, sample = machine.local_part(data), machine.local_part(sample)
     if not is_on_gpu:

@@ -17,6 +17,7 @@ class Candidate:
 
     recipe: Recipe
     models: dict[FoldData, Any] = field(default_factory=dict)
+    # Each function predicts when it is first called.
     predictions: dict[FoldData, Callable[[], HostArray]] = field(default_factory=dict)
     uncut: dict[FoldData, Any] = field(default_factory=dict)  # until `cross_fit_rounds`
     scale: float = 1.0  # This turns margins into logits.

@@ -16,7 +16,7 @@ _SMALL_ROWS, _MAX_GROWTH = 10_000, 4
 _BASE_RATE, _MAX_RATE, _MAX_ROUNDS = 0.06, 0.3, 2000
 _PATIENCE_TIMES_RATE = 3
 # On separable classes, the log loss never stops falling. Gains count only if they add 1% to the
-# likelihood of a fifth of the rows. Any tolerance for a regression would depend on its unit.
+# joint likelihood of a fold of five. Any tolerance for a regression would depend on its unit.
 _TOLERANCE_TIMES_ROWS = 0.05
 _MAX_TWO_BOOSTER_ROWS = 50_000  # With more, a second booster gains too little for "fast".
 _MAX_SMOOTH_ROWS = 5000

@@ -99,7 +99,7 @@ class CudaShardBackend(CudaBoostingBackend):
         self._exchange(is_incoming=False)
 
     def _sum_losses(self) -> None:
-        """Find their unit. They are summed after the next all-reduce, in the largest of all."""
+        """Only find their exponents. The sum follows an all-reduce, so that all use one unit."""
         self._launch_over_rows("losses.cu", "find_max_exponents")
 
     def _import_sums(self) -> None:
@@ -107,6 +107,7 @@ class CudaShardBackend(CudaBoostingBackend):
         self._launch_over_rows("losses.cu", "sum_losses")
 
     def _read_losses(self, losses: GpuArray) -> HostArray:
+        """Sum the last round's losses, which no step has followed, and add up all workers'."""
         self._exchange(is_incoming=False)
         self._reducer.allreduce(self._exchanged[:1])
         self._import_sums()

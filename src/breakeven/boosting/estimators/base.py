@@ -29,6 +29,7 @@ from breakeven.boosting.objectives import Objective
 from breakeven.boosting.objectives.external import CustomObjective
 from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.boosting.preparation import PreparedRows, prepare
+from breakeven.data.distributed_array import map_rows
 from breakeven.data.source import Source
 from breakeven.data.targets import as_weights
 from breakeven.distributed.collections import client_for
@@ -300,7 +301,8 @@ class BaseHistGradientBoosting(
             raise ValueError("The training and validation sets must all have an offset, or none.")
         if offset is not None:
             offset = as_offset(offset, f"offset{suffix}", *size, objective.n_outputs)
-            if self._link_name == "softmax" and offset.any() and not np.ptp(offset, axis=1).any():
+            shifts_softmax = self._link_name == "softmax" and offset.any()
+            if shifts_softmax and not map_rows(partial(np.ptp, axis=1), offset).any():
                 raise ValueError(
                     f"offset{suffix} is the same for every class, and so changes no probability. "
                     "Give it a column for each class."
