@@ -14,13 +14,14 @@ import numpy as np
 
 from breakeven.cpu.intrinsics import load_word
 from breakeven.cpu.jit import compiled, compiled_helper, compiled_inline
-from breakeven.cpu.simd import load, repeat, store
+from breakeven.cpu.simd import Lanes, load, repeat, store
 from breakeven.cpu.team import Member, is_cancelled, static_range
 from breakeven.decomposition.structs import GENOTYPE_GROUP_WIDTH as WIDTH
 from breakeven.utils.arrays import HostArray
 
-# These tables stay in the L1 cache, and the scores or weights of a tile of samples in L2.
-_N_TABLES, _TILE_BYTES = 4, 1280
+# The tables' frequent rows stay in the L1 cache, and a tile of samples' scores or weights in L2.
+# Additions to one row wait for each other, so several tables keep the processor busy.
+_N_TABLES, _TILE_BYTES = 8, 1280
 _STEP = 4 * _N_TABLES  # The variants that the tables cover.
 # Patterns without a missing call use under half of the cache's sets. A skew spreads the tables.
 _TABLE_SIZE = (256 + 21) * WIDTH
@@ -58,8 +59,7 @@ def add_scores(
                 for sample in range(4 * n_bytes):
                     total = load(sums, sample * WIDTH, WIDTH)
                     for table in range(_N_TABLES):
-                        row = table * _TABLE_SIZE + patterns[table, sample] * WIDTH
-                        total = total + load(tables, row, WIDTH)
+                        total = total + load(tables, _row_of(patterns, sample, table), WIDTH)
                     store(sums, sample * WIDTH, total)
             for sample in range(4 * n_bytes):
                 for lane in range(WIDTH):
@@ -93,11 +93,30 @@ def add_variant_sums(
                 _transpose(packed, variant + 4 * table, first, n_bytes, words, table)
             for sample in range(4 * n_bytes):
                 weight = load(tile, sample * WIDTH, WIDTH)
-                for table in range(_N_TABLES):
-                    row = table * _TABLE_SIZE + patterns[table, sample] * WIDTH
-                    store(tables, row, load(tables, row, WIDTH) + weight)
+                for table in range(0, _N_TABLES, 4):
+                    _add_to_four_tables(weight, patterns, sample, tables, table)
             for table in range(_N_TABLES):
                 _fold_table(levels, variant + 4 * table, tables, table * _TABLE_SIZE, folded, sums)
+
+
+@compiled_inline
+def _row_of(patterns: HostArray, sample: int, table: int) -> int:
+    return table * _TABLE_SIZE + patterns[table, sample] * WIDTH
+
+
+@compiled_inline
+def _add_to_four_tables(
+    weight: Lanes, patterns: HostArray, sample: int, tables: HostArray, first: int
+) -> None:
+    """All loads come before the stores, since the compiler cannot know that the rows differ."""
+    i, j = _row_of(patterns, sample, first), _row_of(patterns, sample, first + 1)
+    k, m = _row_of(patterns, sample, first + 2), _row_of(patterns, sample, first + 3)
+    a, b = load(tables, i, WIDTH), load(tables, j, WIDTH)
+    c, d = load(tables, k, WIDTH), load(tables, m, WIDTH)
+    store(tables, i, a + weight)
+    store(tables, j, b + weight)
+    store(tables, k, c + weight)
+    store(tables, m, d + weight)
 
 
 @compiled_helper
