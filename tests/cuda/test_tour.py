@@ -105,7 +105,7 @@ TOURS = {
 OUTPUTS = "transform", "decision_function", "predict_proba", "predict"
 HELPERS = {"boosting": ("trees", "data")}
 IN_THE_WHEEL = set(gpu_variants.programs())
-ONLY_ON_CLUSTERS = {"count_lefts", "exchange_histograms", "export_exponents", "import_exponents"}
+ONLY_ON_CLUSTERS = {"count_lefts", "exchange"}
 
 
 @pytest.fixture
