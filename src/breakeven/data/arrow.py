@@ -42,6 +42,11 @@ class ArrowSource(Source):
     @abstractmethod
     def select(self, columns: ColumnIndices) -> "ArrowSource": ...
 
+    @property
+    def is_zero_copy(self) -> bool:
+        """Whether its tables are views of numbers in memory, so that their length costs nothing."""
+        return False
+
     def take(self, rows: HostArray) -> "ArrowSource":
         return _RowSubset(self, rows)
 
@@ -191,7 +196,9 @@ class _RowSubset(_ArrowView):
 
     def _take_sorted(self, rows: HostArray, max_rows: int) -> Iterator[pa.Table]:
         first_row = 0
-        for table in self.parent.tables(max_rows):
+        # Each table has a cost for each column, which would outweigh a small sample's rows.
+        is_one_table = len(rows) <= max_rows and self.parent.is_zero_copy
+        for table in self.parent.tables(max(self.parent.n_rows, 1) if is_one_table else max_rows):
             table, taken = _without_views(table), []
             for batch in table.to_batches():  # `Table.take` would first join each column's chunks.
                 start, stop = np.searchsorted(rows, [first_row, first_row + batch.num_rows])

@@ -118,6 +118,11 @@ class FragmentedSource(ArrowSource):
                 self._known_types[name] = self._common_type(name, types) if types[1:] else types[0]
         return [self._known_types[name] for name in self.names]
 
+    @property
+    def is_zero_copy(self) -> bool:
+        in_memory = all(isinstance(fragment, InMemoryFragment) for fragment in self.fragments)
+        return in_memory and not any(map(is_text, self.types))
+
     def select(self, columns: ColumnIndices) -> Self:
         names = [self.names[column] for column in columns]
         return type(self)(self.fragments, names, self.origin, self._known_types)
