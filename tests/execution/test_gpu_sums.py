@@ -87,7 +87,10 @@ def test_trees_and_losses_are_one_devices(gpus, monkeypatch, loss, max_padded_by
 
 @pytest.mark.parametrize("count", [2, 3])
 def test_nccl_gives_one_devices_models(real_card, starts_at_once, monkeypatch, count):
-    """With this variable, NCCL 2.32 lets ranks share a card."""
+    """With this variable, NCCL 2.32 lets ranks share a card.
+
+    Four ranks on one card can hang, unless CUDA_DEVICE_MAX_CONNECTIONS=32 and NCCL_MAX_CTAS=4.
+    """
     monkeypatch.setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1")
     sums = count_calls(monkeypatch, nccl.LocalNcclGroup, "allreduce")
     booster, pca = clone(BOOSTER).set_params(early_stopping=True), be.PCA(3)
