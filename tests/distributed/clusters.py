@@ -11,6 +11,7 @@ import distributed  # noqa: F401 (its defaults must load outside `dask.config.se
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import breakeven as be
 from breakeven.cuda.gpu import why_no_gpu
@@ -113,6 +114,10 @@ def mixed_frame(n_rows=900):
     )
     labels = np.array(["a", "b", "c", "d"])[(town + (frame["price"] > 0)) // 4]
     return frame, labels
+
+
+def on_cpu(model, *arguments, **options):
+    return clone(model).set_params(device="cpu").fit(*arguments, **options)
 
 
 def assert_same_trees(model, expected):

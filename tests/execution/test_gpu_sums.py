@@ -15,14 +15,10 @@ from breakeven.comm import local_nccl
 from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.cuda import gpu, nccl
 from breakeven.cuda.errors import CudaError
-from tests.distributed.clusters import assert_same_trees, sample
+from tests.distributed.clusters import assert_same_trees, on_cpu, sample
 
 X, Y = sample(400, 6)
 BOOSTER = be.HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=5, random_state=0)
-
-
-def on_cpu(model, *arguments):
-    return clone(model).set_params(device="cpu").fit(*arguments)
 
 
 def count_calls(monkeypatch, owner, name):

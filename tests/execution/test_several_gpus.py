@@ -17,15 +17,11 @@ from breakeven import cli
 from breakeven.cuda import gpu, nvml
 from breakeven.cuda.errors import CudaError
 from breakeven.planner.cards import find_card
-from tests.distributed.clusters import assert_same_trees, mixed_frame, sample
+from tests.distributed.clusters import assert_same_trees, mixed_frame, on_cpu, sample
 from tests.genotypes import populations, write_bed
 
 X, Y = sample(400, 6)
 FILLED, CLASSES = np.nan_to_num(X), np.digitize(Y, [-0.5, 0.5])
-
-
-def on_cpu(model, *arguments, **options):
-    return clone(model).set_params(device="cpu").fit(*arguments, **options)
 
 
 TREES = {

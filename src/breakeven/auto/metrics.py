@@ -12,6 +12,7 @@ import numpy as np
 from sklearn import metrics
 
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.roc import auc_on_host
 
 Weights: TypeAlias = HostArray | None
 _MIN_PROBABILITY = float(np.finfo(float).eps)  # as in scikit-learn
@@ -78,14 +79,11 @@ def _balanced_accuracy(y: HostArray, predicted: HostArray, sample_weight: Weight
 
 
 def _roc_area(is_positive: HostArray, scores: HostArray, sample_weight: Weights) -> float:
-    """Count the pairs in order. scikit-learn's checks take milliseconds for each class."""
-    ranks, is_known = np.unique(scores, return_inverse=True)[1], not np.isnan(scores).any()
-    weights = 1.0 if sample_weight is None else sample_weight
-    positives, negatives = (
-        np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive)
-    )
-    n_pairs, below = positives.sum() * negatives.sum(), negatives.cumsum() - negatives / 2
-    return float(np.sum(positives * below) / n_pairs) if n_pairs and is_known else np.nan
+    """scikit-learn's checks take milliseconds for each class. A class without weight gives NaN."""
+    if np.isnan(scores).any():
+        return np.nan
+    with np.errstate(invalid="ignore"):
+        return float(auc_on_host(is_positive, scores, sample_weight))
 
 
 def _log_loss(model: Any, X: HostArray, y: HostArray, weights: Weights) -> float:

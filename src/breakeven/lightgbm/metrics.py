@@ -16,6 +16,7 @@ from breakeven.translation.parameters import as_list
 from breakeven.translation.spec import Loss, Metric, Rows
 from breakeven.trees.link import Link
 from breakeven.utils.arrays import HostArray
+from breakeven.utils.roc import auc_on_host
 from breakeven.utils.warnings import warn
 
 # The name of an objective is also an alias of its default metric.
@@ -142,7 +143,7 @@ def _auc_mu(rows: Rows, raw: HostArray) -> float:
         in_pair = np.isin(rows.y, (first, second))
         weights = None if rows.weights is None else rows.weights[in_pair]
         scores = raw[in_pair, first] - raw[in_pair, second]
-        areas.append(metrics.auc_on_host(rows.y[in_pair] == first, scores, weights))
+        areas.append(auc_on_host(rows.y[in_pair] == first, scores, weights))
     return float(np.mean(areas))
 
 

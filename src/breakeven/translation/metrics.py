@@ -67,20 +67,6 @@ def bind_auc(if_one_class: float, rows: Rows, memory: Memory) -> Callable[[Array
     return score if isinstance(score, MannWhitneyAuc) else lambda raw: score(raw, _no_trees)
 
 
-def curve_steps(y: HostArray, scores: HostArray, weights: HostArray | None) -> tuple[Any, Any]:
-    """The weight of the positives and of the negatives at each distinct score, highest first."""
-    ranks = np.unique(-scores, return_inverse=True)[1]
-    weights = np.ones(len(y)) if weights is None else weights
-    return np.bincount(ranks, y * weights), np.bincount(ranks, (1 - y) * weights)
-
-
-def auc_on_host(y: HostArray, scores: HostArray, weights: HostArray | None) -> float:
-    """The weighted fraction of (positive, negative) pairs that are in order. A tie counts half."""
-    positives, negatives = curve_steps(y, scores, weights)
-    n_ordered = negatives @ (positives.cumsum() - positives / 2)
-    return n_ordered / (positives.sum() * negatives.sum())
-
-
 def query_starts_of(rows: Rows, metric: str) -> HostArray:
     if rows.query_starts is None:
         raise ValueError(

@@ -17,6 +17,7 @@ from breakeven.translation.metrics import Bind, on_host, true_class_probability,
 from breakeven.translation.spec import Metric, Rows
 from breakeven.trees.link import Link
 from breakeven.utils.arrays import Array, HostArray
+from breakeven.utils.roc import auc_on_host, curve_steps
 from breakeven.xgboost import objectives
 from breakeven.xgboost.parameters import Params
 
@@ -133,21 +134,21 @@ def _bind_auc(link: Link, rows: Rows, memory: Memory) -> Callable[[Array], float
     is_binary = link.widths == (1,) and link.name != "hinge" and np.isin(rows.y, (0, 1)).all()
     if is_binary and rows.query_starts is None:
         return metrics.bind_auc(math.nan, rows, memory)
-    return on_host(partial(_mean_area, metrics.auc_on_host), link)(rows, memory)
+    return on_host(partial(_mean_area, auc_on_host), link)(rows, memory)
 
 
 def _mean_area(area: Callable[..., float], rows: Rows, predictions: HostArray) -> float:
     """Average an area over the queries, labels or classes. For ROC, classes count by size."""
     y, weights = rows.y, rows.weights
     if rows.query_starts is not None:
-        of_query = _ordered_fraction if area is metrics.auc_on_host else area
+        of_query = _ordered_fraction if area is auc_on_host else area
         spans = (slice(*bounds) for bounds in pairwise(rows.query_starts))
         return float(np.nanmean([of_query(y[span], predictions[span], None) for span in spans]))
     if predictions.ndim == 1:
         return area(y, predictions, weights)
     columns = y.T if y.ndim > 1 else y == np.arange(predictions.shape[1])[:, None]
     areas = [area(own, scores, weights) for own, scores in zip(columns, predictions.T, strict=True)]
-    is_by_size = y.ndim == 1 and area is metrics.auc_on_host
+    is_by_size = y.ndim == 1 and area is auc_on_host
     sizes = np.average(columns, axis=1, weights=weights) if is_by_size else None
     return float(np.average(areas, weights=sizes))
 
@@ -161,7 +162,7 @@ def _ordered_fraction(y: HostArray, scores: HostArray, _: None) -> float:
 
 def _precision_recall_area(y: HostArray, scores: HostArray, weights: HostArray | None) -> float:
     """The area under the curve, interpolated as by Davis and Goadrich."""
-    positives, negatives = metrics.curve_steps(y, scores, weights)
+    positives, negatives = curve_steps(y, scores, weights)
     true, false = positives.cumsum() - positives, negatives.cumsum() - negatives
     # Along a step, the number of predicted positives is slope * true positives + intercept.
     slope = 1 + negatives / positives
