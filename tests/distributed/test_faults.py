@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import KFold
 
 import breakeven as be
 from breakeven.comm import dask
@@ -91,6 +92,18 @@ def test_targets_that_a_lost_worker_held_are_computed_again(client, monkeypatch)
         model.fit(spread(client, X, [750] * 4), spread(client, Y > 0, [1000] * 3))
     assert killed not in client.nthreads() and "lost with a worker" in model.report_.phases
     assert_same_trees(model, expected)
+
+
+def test_a_search_repeats_the_splits_that_a_lost_worker_held(client, monkeypatch):
+    monkeypatch.setattr("breakeven.distributed.targets.MIN_ROWS", 0)
+    model = be.HistGradientBoostingRegressor(max_iter=3, random_state=0)
+    folds = KFold(3, shuffle=True, random_state=np.random.RandomState(0))
+    search = be.GridSearchCV(model, {"max_leaf_nodes": [2, 5, 9]}, cv=folds)
+    expected, killed = clone(search).fit(X, Y), kill_last_worker_at(client, 1)
+    with on_all(client):
+        search.fit(spread(client, X, [750] * 4), spread(client, Y, [3000], -1))
+    assert killed not in client.nthreads() and "lost with a worker" in search.report_.phases
+    np.testing.assert_equal(*(s.cv_results_["mean_test_score"] for s in (search, expected)))
 
 
 def test_a_forest_starts_again(client):

@@ -46,7 +46,7 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
         """Validate, plan, prepare, run, store and report. `arguments` go to `_validate`."""
         called = time.perf_counter()
         model = self._shallow_copy()  # A fit that fails must leave the old model whole.
-        with materialized(arguments, self._keeps_targets_on_workers()) as values:
+        with materialized(arguments) as values:
             started = time.perf_counter()
             problem = model._validate(**values)
             job = model._plan(problem)
@@ -123,10 +123,6 @@ class TrainableEstimator(Estimator, Generic[Problem, Prepared, Result]):
     def _can_divide(self, problem: Problem) -> bool:
         """Whether workers may take this fit."""
         return True
-
-    def _keeps_targets_on_workers(self) -> bool:
-        """Whether the fit can take y and its weights as `DistributedArray`s."""
-        return False
 
     def _cluster_inputs(self, pool: WorkerPool, problem: Problem) -> list[ShardedInput]:
         """Each input, cut into the pieces that are assigned to workers."""

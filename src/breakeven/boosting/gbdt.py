@@ -47,7 +47,7 @@ def start_locally(
     """Make a trainer for the rows on this process's device."""
     split, steps = prepared.split, problem.step_options
     params, all_rows = problem.train_params(split, measures_losses), np.array([[0, len(split.y)]])
-    runner = LocalRunner(context, params, steps, problem.objective, prepared, split, all_rows)
+    runner = LocalRunner(context, params, steps, problem.objective, prepared, all_rows)
     start = prepared.baseline, problem.init_model, problem.first_round
     return GbdtTrainer(problem, split, params, runner, EnsembleBuilder(prepared.bins, *start))
 

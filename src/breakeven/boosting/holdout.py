@@ -9,6 +9,7 @@ import numpy as np
 from breakeven.boosting.params import BoostingProblem, LabeledData
 from breakeven.boosting.rows import RowSplit
 from breakeven.data.distributed_array import concatenate, flatnonzero, like_rows, scan_rows
+from breakeven.data.remote import cut_like, keep_whole
 from breakeven.data.targets import count_classes
 from breakeven.trees.rng import Purpose, key_for, stratified_mask
 from breakeven.utils.arrays import HostArray, ceil_div
@@ -35,20 +36,27 @@ def _join(datasets: list[LabeledData]) -> RowSplit:
     _, _, y, weights, offset, queries = datasets[0]
     is_held_out = like_rows(np.zeros, y, bool)
     if len(datasets) > 1:
-        is_held_out = concatenate([is_held_out, *(np.ones(len(d.y), bool) for d in datasets[1:])])
+        is_held_out = concatenate(
+            [is_held_out, *(like_rows(np.ones, d.y, bool) for d in datasets[1:])]
+        )
         y = concatenate([dataset.y for dataset in datasets])
         if len(datasets) > 2 or any(dataset.weights is not None for dataset in datasets):
             parts = [
                 like_rows(np.ones, d.y, float) if d.weights is None else d.weights
                 for d in datasets[:2]
             ]
-            weights = concatenate([*parts, *(np.zeros(len(d.y)) for d in datasets[2:])])
+            weights = concatenate(
+                [*parts, *(like_rows(np.zeros, d.y, float) for d in datasets[2:])]
+            )
         if offset is not None:
             offset = concatenate([d.offset for d in datasets if d.offset is not None])
         if queries is not None:
-            sizes = [np.diff(d.query_starts) for d in datasets if d.query_starts is not None]
-            queries = np.cumsum(np.concatenate([[0], *sizes]))
+            queries = keep_whole(_join_queries, *(d.query_starts for d in datasets))
     return RowSplit(y, weights, offset, is_held_out, starts, queries)
+
+
+def _join_queries(*starts_by_set: HostArray) -> HostArray:
+    return np.cumsum(np.concatenate([[0], *map(np.diff, starts_by_set)]))
 
 
 def sample_rows(
@@ -57,13 +65,7 @@ def sample_rows(
     """Mark about `count` of the training rows: whole queries, or each class in proportion."""
     key, is_training = key_for(problem.seed, purpose), ~split.is_held_out
     if (starts := split.query_starts) is not None:
-        is_chosen = is_training[starts[:-1]]
-        n_queries = int(is_chosen.sum())
-        n_wanted = ceil_div(count * n_queries, int(is_training.sum()))
-        is_chosen[np.flatnonzero(is_chosen)] = _stratified_sample(
-            np.zeros(n_queries, np.int32), n_wanted, key
-        )
-        return is_chosen.repeat(np.diff(starts))
+        return cut_like(keep_whole(_sample_queries, starts, is_training, count, key), is_training)
     y = split.select_training(split.y)
     has_classes = y.dtype == np.int32 and y.ndim == 1
     is_chosen = _stratified_sample(
@@ -73,6 +75,16 @@ def sample_rows(
         return is_chosen
     rows = np.asarray(flatnonzero(is_training)[is_chosen])
     return scan_rows(partial(_mark, rows), 0, is_training)
+
+
+def _sample_queries(starts: HostArray, is_training: HostArray, count: int, key: int) -> HostArray:
+    is_chosen = is_training[starts[:-1]]
+    n_queries = int(is_chosen.sum())
+    n_wanted = ceil_div(count * n_queries, int(is_training.sum()))
+    is_chosen[np.flatnonzero(is_chosen)] = _stratified_sample(
+        np.zeros(n_queries, np.int32), n_wanted, key
+    )
+    return is_chosen.repeat(np.diff(starts))
 
 
 def _mark(rows: HostArray, first_row: int, part: HostArray) -> tuple[int, HostArray]:

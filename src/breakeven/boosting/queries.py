@@ -9,6 +9,7 @@ from breakeven.boosting.cpu.ranking import compute_lambdas, compute_metric_terms
 from breakeven.boosting.row_kernels import run_over_rows
 from breakeven.boosting.structs import MAX_QUERY_ROWS, QueryData, RankingMetric
 from breakeven.data.memory import Memory
+from breakeven.data.remote import apply_whole, keep_whole
 from breakeven.data.targets import as_column, check_no_missing
 from breakeven.trees.arithmetic import portable_exp, portable_log
 from breakeven.utils.arrays import FLOAT32, Array, HostArray
@@ -23,7 +24,11 @@ def find_query_starts(groups: Any, name: str, n_rows: int, x_name: str) -> HostA
             f"{name} has {len(groups):,} ids, and {x_name} has {n_rows:,} rows. It takes one query "
             "id for each row. For the sizes of queries, pass np.repeat(range(len(sizes)), sizes)."
         )
-    ids = check_no_missing(as_column(groups, name, n_rows, x_name), name)
+    return keep_whole(_starts_of, as_column(groups, name, n_rows, x_name), name)
+
+
+def _starts_of(ids: HostArray, name: str) -> HostArray:
+    check_no_missing(ids, name)
     starts = np.flatnonzero(np.concatenate([[True], ids[1:] != ids[:-1], [True]]))
     first_rows: dict[Any, int] = {}
     for query, row in zip(ids[starts[:-1]].tolist(), starts.tolist(), strict=False):
@@ -41,15 +46,22 @@ def find_query_starts(groups: Any, name: str, n_rows: int, x_name: str) -> HostA
 
 
 def check_query_weights(weights: HostArray | None, starts: HostArray) -> HostArray | None:
-    if (
-        weights is not None
-        and (differs := weights != weights[starts[:-1]].repeat(np.diff(starts))).any()
-    ):
+    if weights is not None and (row := first_change_in_a_query(weights, starts)) is not None:
         raise ValueError(
             "A ranker weights whole queries, so sample_weight must be equal within each, but it "
-            f"changes in row {differs.argmax():,}."
+            f"changes in row {row:,}."
         )
     return weights
+
+
+def first_change_in_a_query(values: HostArray, starts: HostArray) -> int | None:
+    """The first row whose value is not that of its query's first row, if there is one."""
+    return apply_whole(_first_change, values, starts)
+
+
+def _first_change(values: HostArray, starts: HostArray) -> int | None:
+    differs = values != values[starts[:-1]].repeat(np.diff(starts))
+    return int(differs.argmax()) if differs.any() else None
 
 
 class Queries:

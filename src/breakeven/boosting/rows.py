@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from breakeven.data.distributed_array import count_nonzero, map_rows
+from breakeven.data.remote import apply_whole
 from breakeven.data.sums import total
 from breakeven.utils.arrays import HostArray
 
@@ -14,6 +15,7 @@ class RowSplit(NamedTuple):
     """The targets, weights and roles of all rows: those of X, and then each validation set's.
 
     Only the first validation set decides when to stop, so the rows of any others have no weight.
+    A worker has only its own rows, but the starts still count all.
     """
 
     y: HostArray
@@ -42,11 +44,20 @@ class RowSplit(NamedTuple):
     @property
     def total_weights(self) -> tuple[float, float]:
         """The weight of the training rows, and that of the held-out rows. A query counts once."""
-        weights, is_held_out = self.weights, self.is_held_out
-        if self.query_starts is not None:
-            firsts = self.query_starts[:-1]
-            weights, is_held_out = None if weights is None else weights[firsts], is_held_out[firsts]
-        if weights is None:
-            n_held_out = count_nonzero(is_held_out)
-            return len(is_held_out) - n_held_out, n_held_out
-        return total(weights[~is_held_out]), total(weights[is_held_out])
+        if self.query_starts is None:
+            return _total_weights(self.weights, self.is_held_out)
+        return apply_whole(_query_weights, self.weights, self.is_held_out, self.query_starts)
+
+
+def _total_weights(weights: HostArray | None, is_held_out: HostArray) -> tuple[float, float]:
+    if weights is None:
+        n_held_out = count_nonzero(is_held_out)
+        return len(is_held_out) - n_held_out, n_held_out
+    return total(weights[~is_held_out]), total(weights[is_held_out])
+
+
+def _query_weights(
+    weights: HostArray | None, is_held_out: HostArray, starts: HostArray
+) -> tuple[float, float]:
+    firsts = starts[:-1]
+    return _total_weights(None if weights is None else weights[firsts], is_held_out[firsts])

@@ -11,7 +11,6 @@ from breakeven.boosting.objectives.base import Objective
 from breakeven.boosting.objectives.external import ObjectiveRows
 from breakeven.boosting.preparation import PreparedRows
 from breakeven.boosting.request import BoostRequest, BoostResult
-from breakeven.boosting.rows import RowSplit
 from breakeven.boosting.stepwise.loop import StepwiseBooster
 from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.structs import TrainParams
@@ -52,7 +51,6 @@ class LocalRunner:
         options: StepOptions,
         objective: Objective,
         prepared: PreparedRows,
-        whole: RowSplit,
         row_ranges: HostArray,
     ) -> None:
         self.memory, self._raw = context.memory, prepared.raw
@@ -63,7 +61,7 @@ class LocalRunner:
         self.can_keep_history = isinstance(backend, CudaBoostingBackend) and not params.is_stepwise
         self._booster: BoostingBackend | StepwiseBooster = backend
         if params.is_stepwise:
-            rows = ObjectiveRows(whole, row_numbers(row_ranges), self.memory, context.comm)
+            rows = ObjectiveRows(prepared.split, row_numbers(row_ranges), self.memory, context.comm)
             self._booster = StepwiseBooster(backend, params, options, objective, prepared, rows)
 
     def boost(self, request: BoostRequest) -> BoostResult:

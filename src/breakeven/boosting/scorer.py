@@ -17,6 +17,7 @@ from breakeven.boosting.rows import RowSplit
 from breakeven.boosting.runner import RoundRunner
 from breakeven.compat.sklearn import safe_indexing
 from breakeven.data.distributed_array import count_nonzero, flatnonzero
+from breakeven.data.remote import apply_whole, fetch
 from breakeven.data.table import Table
 from breakeven.trees.ensemble import Ensemble
 from breakeven.trees.rng import Purpose
@@ -85,25 +86,27 @@ def _validation_sets(
     if not problem.validation:
         return [_subset(problem.training, split, split.is_held_out)] if split.n_held_out else []
     return [
-        (
-            start + np.arange(len(d.y)),
-            ScoredRows(partial(_whole, d), d.y, d.weights, d.query_starts),
-        )
-        for d, start in zip(problem.validation, split.set_starts[1:], strict=False)
+        (start + np.arange(len(dataset.y)), _whole_set(dataset))
+        for dataset, start in zip(problem.validation, split.set_starts[1:], strict=False)
     ]
+
+
+def _whole_set(dataset: LabeledData) -> ScoredRows:
+    y, weights, starts = map(fetch, (dataset.y, dataset.weights, dataset.query_starts))
+    return ScoredRows(lambda: dataset.X, y, weights, starts)
 
 
 def _subset(dataset: LabeledData, split: RowSplit, mask: HostArray) -> tuple[HostArray, ScoredRows]:
     """Select some of the training set's rows, which make whole queries if it has any."""
     rows, starts = np.asarray(flatnonzero(mask)), dataset.query_starts
     if starts is not None:
-        starts = np.cumsum(np.append(0, np.diff(starts)[mask[starts[:-1]]]))
+        starts = apply_whole(_select_queries, starts, mask)
     weights = None if dataset.weights is None else dataset.weights[rows]
     return rows, ScoredRows(cache(partial(_take, dataset, rows)), split.y[rows], weights, starts)
 
 
-def _whole(dataset: LabeledData) -> Any:
-    return dataset.X
+def _select_queries(starts: HostArray, mask: HostArray) -> HostArray:
+    return np.cumsum(np.append(0, np.diff(starts)[mask[starts[:-1]]]))
 
 
 def _take(dataset: LabeledData, rows: HostArray) -> Any:

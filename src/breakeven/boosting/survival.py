@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from breakeven.cpu.jit import compiled
-from breakeven.data.targets import as_columns, as_numbers
+from breakeven.data.distributed_array import map_rows, stack_columns
+from breakeven.data.targets import as_column, as_columns, as_numbers
 from breakeven.utils.arrays import FLOAT64, HostArray
 
 
@@ -17,16 +18,15 @@ def as_time_bounds(y: Any, name: str, n_rows: int, x_name: str, takes_bounds: bo
     `takes_bounds` they are the bounds themselves.
     """
     if fields := getattr(getattr(y, "dtype", None), "names", None):
-        y, takes_bounds = (
-            np.stack([y[field].astype(FLOAT64) for field in fields[::-1]], axis=1),
-            False,
-        )
-    columns = as_columns(y, name, n_rows, x_name)
+        columns = [as_column(y[field], name, n_rows, x_name) for field in fields[::-1]]
+        takes_bounds = False
+    else:
+        columns = as_columns(y, name, n_rows, x_name)
     if len(columns) > 2:
         raise ValueError(f"Censored times take one or two columns, and {name} has {len(columns)}.")
     times = as_numbers(columns[0], name)
     if len(columns) == 1:
-        times, upper = abs(times), np.where(times < 0, np.inf, times)
+        times, upper = abs(times), map_rows(np.where, times < 0, np.inf, times)
     elif takes_bounds:
         if not (is_ordered := times <= (upper := columns[1].astype(FLOAT64))).all():
             row = is_ordered.argmin()
@@ -36,13 +36,14 @@ def as_time_bounds(y: Any, name: str, n_rows: int, x_name: str, takes_bounds: bo
                 "np.where(event, time, -time)."
             )
     else:
-        if not (is_flag := np.isin(events := as_numbers(columns[1], name), (0, 1))).all():
+        events = as_numbers(columns[1], name)
+        if not (is_flag := (events == 0) | (events == 1)).all():
             raise ValueError(
                 f"The columns of {name} must be the time, and then 1 for an event or 0 for "
                 f"censoring, but row {is_flag.argmin()} has {events[is_flag.argmin()]} there."
             )
-        upper = np.where(events, times, np.inf)
-    return np.stack([times, upper], axis=1)
+        upper = map_rows(np.where, events, times, np.inf)
+    return stack_columns([times, upper])
 
 
 def from_time_bounds(bounds: HostArray) -> HostArray:

@@ -92,14 +92,22 @@ def warn_of_failures(fits: list[FitScores]) -> None:
         warnings.warn(f"Some fits failed, and have the error_score. {causes}", FitFailedWarning, 3)
 
 
-def run_halving(
-    search: Any, X: Any, y: Any, splitter: Any, split_params: dict[str, Any], evaluate: Any
-) -> None:
+def check_halving(search: Any, splitter: Any, X: Any, y: Any, **params: Any) -> dict[str, Any]:
+    """Check a copy of a halving search, and return the attributes that its schedule starts from."""
+    search._checked_cv_orig = splitter
+    search._check_input_parameters(X, y, params)
+    return {
+        "_n_samples_orig": _num_samples(X),
+        "n_splits_": splitter.get_n_splits(X, y, **params),
+        "min_resources_": search.min_resources_,
+        "max_resources_": search.max_resources_,
+    }
+
+
+def run_halving(search: Any, splitter: Any, evaluate: Any) -> None:
     """Run a halving search's schedule, which calls `evaluate` with each round's candidates."""
-    search._checked_cv_orig, search._n_samples_orig = splitter, _num_samples(X)
-    search.n_splits_ = splitter.get_n_splits(X, y, **split_params)
+    search._checked_cv_orig = splitter
     try:
-        search._check_input_parameters(X, y, split_params)
         search._run_search(evaluate, callback_ctx=_NoCallbacks())
     finally:
         del search._checked_cv_orig  # A model file could not hold every splitter.

@@ -7,7 +7,7 @@ depend on where the parts are cut.
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -27,19 +27,17 @@ class Tasks(Protocol):
 
 
 class DistributedArray(NDArrayOperatorsMixin):
-    """A one-dimensional array with NumPy's operators, and those methods that a fit's checks use.
+    """An array that is cut by rows, with NumPy's operators and the methods that a fit's checks use.
 
     Arrays that are combined must be cut at the same rows. Any other NumPy function fetches it all.
-    Its parts may have a second axis, which only `map_rows` can reach.
     """
-
-    ndim = 1
 
     def __init__(self, tasks: Tasks, parts: list[Any]) -> None:
         self.tasks, self.parts = tasks, parts
-        sizes, dtypes = zip(*self.collect(lambda part: (len(part), part.dtype)), strict=True)
-        self.bounds, self.dtype = np.cumsum([0, *sizes]).tolist(), np.result_type(*dtypes)
-        self.shape = (self.bounds[-1],)
+        shapes, dtypes = zip(*self.collect(attrgetter("shape", "dtype")), strict=True)
+        self.bounds = np.cumsum([0, *(shape[0] for shape in shapes)]).tolist()
+        self.shape, self.ndim = (self.bounds[-1], *shapes[0][1:]), len(shapes[0])
+        self.dtype = np.result_type(*dtypes)
 
     def __len__(self) -> int:
         return self.bounds[-1]
@@ -53,17 +51,26 @@ class DistributedArray(NDArrayOperatorsMixin):
         return map_rows(ufunc, *inputs)
 
     def __getitem__(self, key: Any) -> Any:
-        """A mask selects rows in place. A row, a slice or ascending rows come to this process."""
+        """Select `[mask]`, `[:, column]` or `[field]` in place.
+
+        A row, a slice of the rows, or ascending rows come to this process.
+        """
+        if isinstance(key, tuple | str):
+            return map_rows(itemgetter(key), self)
         if getattr(key, "dtype", None) == np.dtype(bool):
-            return map_rows(np.compress, key, self)
+            return map_rows(partial(np.compress, axis=0), key, self)
         rows = np.arange(*key.indices(len(self))) if isinstance(key, slice) else np.atleast_1d(key)
         groups = np.split(rows, rows.searchsorted(self.bounds[1:-1]))
         taken = [
-            self.tasks.submit(partial(np.take, indices=group - start), part)
+            self.tasks.submit(partial(np.take, indices=group - start, axis=0), part)
             for part, group, start in zip(self.parts, groups, self.bounds, strict=False)
         ]
         values = np.concatenate(self.tasks.results(taken))
         return values[0] if np.isscalar(key) else values
+
+    def join(self) -> Any:
+        """Return the future of all the rows, on one worker."""
+        return self.tasks.submit(partial(_join, self.dtype), *self.parts)
 
     def collect(self, function: Callable[[HostArray], Any]) -> list[Any]:
         """Return a function's result for each part."""
@@ -72,7 +79,7 @@ class DistributedArray(NDArrayOperatorsMixin):
     def pieces(self, start: int, stop: int) -> list[Any]:
         """Cut a range of the rows out of the parts that hold it."""
         return [
-            self.tasks.submit(partial(_copy_range, max(start - first, 0), stop - first), part)
+            self.tasks.submit(copy_range, max(start - first, 0), stop - first, part)
             for part, (first, end) in zip(self.parts, pairwise(self.bounds), strict=True)
             if max(first, start) < min(end, stop)
         ]
@@ -102,9 +109,22 @@ class DistributedArray(NDArrayOperatorsMixin):
     def argmin(self) -> int:
         return int(flatnonzero(self == self.min())[0])
 
+    def argmax(self) -> int:
+        return int(flatnonzero(self == self.max())[0])
+
     def _reduce(self, function: Callable[[Any], Any]) -> Any:
         by_part = self.collect(lambda part: [function(part)] if len(part) else [])
         return function([value for values in by_part for value in values])
+
+
+class DistributedColumns:
+    """Several targets on a cluster. As in a frame, each column has its own type."""
+
+    def __init__(self, columns: list[DistributedArray]) -> None:
+        self.columns, self.shape = columns, (len(columns[0]), len(columns))
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
 
 def map_rows(function: Callable[..., HostArray], *arguments: Any) -> RowValues:
@@ -163,6 +183,16 @@ def concatenate(arrays: list[RowValues]) -> RowValues:
     return DistributedArray(like[0].tasks, parts)
 
 
+def stack_columns(columns: list[RowValues]) -> RowValues:
+    """Return [row, column], in which each column is contiguous."""
+    return map_rows(lambda *parts: np.stack(parts).T, *columns)
+
+
+def copy_range(start: int, stop: int, part: HostArray) -> HostArray:
+    """A view would keep the whole part alive."""
+    return part[start:stop].copy()
+
+
 def _distributed_among(arguments: Any) -> list[DistributedArray]:
     return [argument for argument in arguments if isinstance(argument, DistributedArray)]
 
@@ -177,11 +207,6 @@ def _by_part(like: DistributedArray, arguments: Any) -> list[tuple[Any, ...]]:
         return [argument] * len(like.parts)
 
     return list(zip(*map(split, arguments), strict=True))
-
-
-def _copy_range(start: int, stop: int, part: HostArray) -> HostArray:
-    """A view would keep the whole part alive."""
-    return part[start:stop].copy()
 
 
 def _join(dtype: Any, *pieces: HostArray) -> HostArray:

@@ -13,7 +13,13 @@ from sklearn.utils.validation import column_or_1d
 from breakeven.cpu.jit import compiled
 from breakeven.cpu.team import run_team, static_range, team_size
 from breakeven.cuda.gpu import is_gpu_array
-from breakeven.data.distributed_array import DistributedArray, collect, fold_rows, map_rows
+from breakeven.data.distributed_array import (
+    DistributedArray,
+    DistributedColumns,
+    collect,
+    fold_rows,
+    map_rows,
+)
 from breakeven.data.frames import cudf_to_host
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_device, to_host
@@ -29,6 +35,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
 
     `name` and `x_name` are what error messages call the two inputs, such as "y_val" and "X_val".
     """
+    if isinstance(values, DistributedColumns):
+        raise ValueError(f"{name} should be a 1d array, got an array of shape {values.shape}.")
     values = cudf_to_host(values)
     if isinstance(values, Table) and len(values.columns) == 1:
         values = values[values.columns[0]]
@@ -53,6 +61,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
 
 def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArray]:
     """Split a target with one or several outputs into columns, each checked by `as_column`."""
+    if isinstance(values, DistributedColumns):
+        return [as_column(column, name, n_rows, x_name) for column in values.columns]
     if isinstance(values, Table):
         return [as_column(values[column], name, n_rows, x_name) for column in values.columns]
     values = cudf_to_host(values)
@@ -70,7 +80,7 @@ def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArr
 
 def columns_of(y: HostArray) -> list[HostArray]:
     """The columns of a checked target, which is [row] or [row, output]."""
-    return [y] if y.ndim == 1 else list(y.T)
+    return [y] if y.ndim == 1 else [y[:, column] for column in range(y.shape[1])]
 
 
 def as_numbers(values: HostArray, name: str) -> HostArray:

@@ -1,12 +1,13 @@
 """Computing a call's Dask arguments: X stays on the workers, and so may long targets."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 from breakeven.compat.dask import meta_of
 from breakeven.data.arrow import ArrowSource
@@ -22,7 +23,10 @@ from breakeven.utils.config import settings
 from breakeven.utils.warnings import warn
 
 _INPUTS = "X", "X_val"  # A name may also end in a colon and a number.
-_TARGETS = "y", "sample_weight", "offset"
+_TARGETS = "y", "sample_weight", "offset", "groups"
+
+# This is `DaskTasks.keep_columns` or `DaskTasks.keep_joined`.
+Keeper: TypeAlias = Callable[[targets.DaskTasks, list[Any]], Any]
 
 
 class DistributedTable(Table):
@@ -86,15 +90,15 @@ def client_for(X: Any) -> Any:
 
 @contextmanager
 def materialized(
-    arguments: Mapping[str, Any], keeps_targets: bool = False
+    arguments: Mapping[str, Any], keep: Keeper | None = targets.DaskTasks.keep_columns
 ) -> Iterator[dict[str, Any]]:
     """Yield the arguments with every Dask collection computed, all in one evaluation.
 
     With a client, X and X_val become `DistributedTable`s, as does an X of files that the workers
-    can read. With `keeps_targets`, a long y, its weights and its offset become `DistributedArray`s.
+    can read. The targets of a long X stay on the workers too, in the form that `keep` gives them.
     The workers drop them all when the block ends, even if a traceback still refers to them.
     """
-    with _computed(arguments, keeps_targets) as values, _read_on_workers(values["X"]) as X:
+    with _computed(arguments, keep) as values, _read_on_workers(values["X"]) as X:
         yield values | {"X": X}
 
 
@@ -124,7 +128,7 @@ def _read_on_workers(X: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _computed(arguments: Mapping[str, Any], keeps_targets: bool) -> Iterator[dict[str, Any]]:
+def _computed(arguments: Mapping[str, Any], keep: Keeper | None) -> Iterator[dict[str, Any]]:
     lazy = {name: value for name, value in arguments.items() if is_collection(value)}
     if not lazy or (client := _current_client()) is None:
         yield dict(zip(arguments, compute_together(*arguments.values()), strict=True))
@@ -147,20 +151,36 @@ def _computed(arguments: Mapping[str, Any], keeps_targets: bool) -> Iterator[dic
         for name, futures in schemas.items():
             partitions = _partitions(by_name[name], results_of(client, futures))
             found[name] = DistributedTable(client, partitions, meta_of(lazy[name]))
-        names = [name for name in _TARGETS if arguments.get(name) is not None]
-        is_long = "X" in found and len(found["X"]) >= targets.MIN_ROWS
-        if (
-            keeps_targets
-            and is_long
-            and all(name in lazy and lazy[name].ndim == 1 for name in names)
-        ):
+        if keep and (names := _long_targets(arguments, found)):
             stack.callback((tasks := targets.DaskTasks(client)).release)
             # If they are not plain columns, the usual checks on the client say what is wrong.
             with suppress(TypeError, ValueError):
-                found |= {name: tasks.keep_column(by_name[name]) for name in names}
+                found |= {name: keep(tasks, by_name[name]) for name in names}
         for name in lazy.keys() - found.keys():
             found[name] = concatenate_partitions(results_of(client, by_name[name]))
         yield {**arguments, **found}
+
+
+def _long_targets(arguments: Mapping[str, Any], inputs: dict[str, Any]) -> list[str]:
+    """Name the lazy arguments of each set of rows that is long, and has no target on the client.
+
+    A validation set's count only if the training set's do.
+    """
+    by_set = defaultdict[str, list[str]](list)
+    for name, value in arguments.items():
+        base, suffix, number = name.partition("_val")
+        if name not in inputs and (
+            is_collection(value) or (base in _TARGETS and value is not None)
+        ):
+            by_set[f"X{suffix}{number}"].append(name)
+    long = {
+        x_name: names
+        for x_name, names in by_set.items()
+        if x_name in inputs
+        and len(inputs[x_name]) >= targets.MIN_ROWS
+        and all(is_collection(arguments[name]) for name in names)
+    }
+    return list(chain(*long.values())) if "X" in long else []
 
 
 def compute_together(*values: Any) -> list[Any]:

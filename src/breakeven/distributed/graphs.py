@@ -39,3 +39,8 @@ def private_graph(collections: Iterable[Any]) -> tuple[Graph, list[list[Any]]]:
     graph, keys = joint_graph(collections)
     graph, renamed = rename_tasks(graph, uuid.uuid4().hex)
     return graph, [[renamed.get(key, key) for key in parts] for parts in keys]
+
+
+def identity(value: Any, *unused: Any) -> Any:
+    """As a task, this gives a value a key of its own."""
+    return value

@@ -20,6 +20,7 @@ from breakeven.data.source import Source
 from breakeven.data.table import Table
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import DistributedFiles, DistributedTable
+from breakeven.distributed.graphs import identity
 from breakeven.distributed.layout import MAX_SLICES, PieceLayout
 from breakeven.distributed.partitions import Partition, as_one_source, concatenate_partitions
 from breakeven.distributed.schema import PartitionSchema
@@ -113,7 +114,7 @@ class _DaskPartitions(ShardedInput):
         if holders == [worker]:
             return replace(partition, future=None)
         self.bytes_moved += partition.schema.n_bytes * (worker not in holders)
-        copy = self._client.submit(_identity, partition.future, workers=[worker], pure=False)
+        copy = self._client.submit(identity, partition.future, workers=[worker], pure=False)
         self.copies = [*self.copies, copy]
         return replace(partition, key=copy.key, future=None)
 
@@ -153,7 +154,7 @@ class _RowGroups(ShardedInput):
         return ParquetSource(shards, whole.names, whole.origin, types)
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        return partial(_identity, Table(self._source))
+        return partial(identity, Table(self._source))
 
 
 class _SampleRanges(ShardedInput):
@@ -169,7 +170,7 @@ class _SampleRanges(ShardedInput):
         return replace(self._source, rows=self._source.rows[ranges[0, 0] : ranges[-1, 1]])
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        return partial(_identity, Table(self._source))
+        return partial(identity, Table(self._source))
 
 
 class _ClientSlices(ShardedInput):
@@ -197,8 +198,8 @@ class _ClientSlices(ShardedInput):
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
         if isinstance(self._X, Table):  # Its files may be on the client alone.
-            return partial(_identity, Table(self.shard(np.arange(len(self.layout.sizes)), worker)))
-        return partial(_identity, self._X)
+            return partial(identity, Table(self.shard(np.arange(len(self.layout.sizes)), worker)))
+        return partial(identity, self._X)
 
 
 class _SharedRows(_ClientSlices):
@@ -215,14 +216,10 @@ class _SharedRows(_ClientSlices):
         return source.take(np.arange(start, stop))
 
     def whole(self, pieces: HostArray, worker: str) -> Callable[[Communicator], Any]:
-        return partial(_identity, self._X)
+        return partial(identity, self._X)
 
 
 class _SentFragment(InMemoryFragment):
     """Rows of a table that the client has sent."""
 
     has_declared_types = False  # It may come from CSV.
-
-
-def _identity(value: Any, *unused: Any) -> Any:
-    return value

@@ -1,14 +1,18 @@
-"""Keeping lazy targets and weights on a cluster, and handing each worker those of its rows."""
+"""Keeping lazy targets and weights on a cluster, and handing each worker those that it needs."""
 
 from collections.abc import Callable
+from operator import getitem
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
 import numpy as np
 
 from breakeven.comm.dask import held_value
-from breakeven.data.distributed_array import DistributedArray, RowValues
-from breakeven.data.targets import as_column
+from breakeven.data.distributed_array import DistributedArray, DistributedColumns, RowValues
+from breakeven.data.remote import RemoteValue, as_future, is_remote
+from breakeven.data.targets import as_columns
+from breakeven.distributed.graphs import identity
+from breakeven.distributed.partitions import concatenate_partitions
 from breakeven.distributed.workers import list_workers, results_of
 from breakeven.utils.arrays import HostArray
 
@@ -39,28 +43,39 @@ class DaskTasks:
         for future in list(self._futures):
             future.release()
 
-    def keep_column(self, partitions: list[Any]) -> DistributedArray:
-        """Convert a computed series or vector to a part for each worker."""
-        parts = [self.submit(_as_column, partition) for partition in partitions]
-        return DistributedArray(self, parts).recut(len(list_workers(self._client)))
+    def keep_columns(self, partitions: list[Any]) -> DistributedArray | DistributedColumns:
+        """Convert a computed collection to columns, each with a part for each worker."""
+        by_partition = [self.submit(_as_columns, partition) for partition in partitions]
+        (n_columns,) = self.results([self.submit(len, by_partition[0])])
+        n_workers, columns = len(list_workers(self._client)), []
+        for column in range(n_columns):
+            parts = [self.submit(getitem, own, column) for own in by_partition]
+            columns.append(DistributedArray(self, parts).recut(n_workers))
+        return DistributedColumns(columns) if n_columns > 1 else columns[0]
+
+    def keep_joined(self, partitions: list[Any]) -> RemoteValue:
+        """Join a computed collection on one worker. It keeps its type, such as a series."""
+        return RemoteValue(self, self.submit(_joined, *partitions))
 
 
-class HeldPiece(NamedTuple):
-    """The key of some values that the worker holds."""
+class HeldValue(NamedTuple):
+    """The key of a value that the worker holds."""
 
     key: Any
+
+
+def load(value: Any) -> Any:
+    """On a worker: return the value that a `HeldValue` stands for, or any other value itself."""
+    return held_value(value.key, "some targets") if isinstance(value, HeldValue) else value
 
 
 class WorkerRows(NamedTuple):
     """One worker's rows of an array, in pieces that it is sent or that it holds."""
 
-    pieces: list[HostArray | HeldPiece]
+    pieces: list[HostArray | HeldValue]
 
     def load(self) -> HostArray:
-        arrays = [
-            held_value(piece.key, "some targets") if isinstance(piece, HeldPiece) else piece
-            for piece in self.pieces
-        ]
+        arrays = list(map(load, self.pieces))
         return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
@@ -74,12 +89,24 @@ def select_rows(values: RowValues, ranges: HostArray, worker: str) -> tuple[Work
     tasks: Any = values.tasks
     cut = [piece for rows in joined for piece in values.pieces(*rows)]
     moved = [tasks.submit(np.asarray, piece, workers=[worker]) for piece in cut]
-    pieces = [HeldPiece(piece.key) if _is_future(piece) else piece for piece in moved]
+    pieces = [HeldValue(piece.key) if _is_future(piece) else piece for piece in moved]
     return WorkerRows(pieces), list(filter(_is_future, moved))
 
 
-def _as_column(values: Any) -> HostArray:
-    return as_column(values, "y", len(values), "X")
+def select_whole(value: Any, worker: str) -> tuple[Any, list[Any]]:
+    """Do what `select_rows` does, for all of a value. The worker calls `load` on the result."""
+    if not is_remote(value):
+        return value, []
+    copy = value.tasks.submit(identity, as_future(value), workers=[worker])
+    return HeldValue(copy.key), [copy]
+
+
+def _as_columns(values: Any) -> list[HostArray]:
+    return as_columns(values, "y", len(values), "X")
+
+
+def _joined(*partitions: Any) -> Any:
+    return concatenate_partitions(list(partitions))
 
 
 def _is_future(candidate: Any) -> bool:

@@ -16,7 +16,7 @@ from breakeven.comm.messages import WorkerLostError
 from breakeven.comm.worker import WorkerProgram
 from breakeven.data.distributed_array import RowValues
 from breakeven.distributed.sharding import ShardedInput
-from breakeven.distributed.targets import WorkerRows, select_rows
+from breakeven.distributed.targets import WorkerRows, select_rows, select_whole
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.distributed.workers import Worker
 from breakeven.execution.pools import WorkerPool
@@ -49,7 +49,9 @@ class Assignment(NamedTuple):
     row_ranges: HostArray
     quotas: HostArray  # Each rank gets that fraction of the tasks.
     cluster_threads: int | None  # This counts all workers' threads, unless any has a GPU to use.
-    select_rows: Callable[[RowValues], WorkerRows]  # The task loads the result on its worker.
+    # The task loads the results of these on its worker.
+    select_rows: Callable[[RowValues], WorkerRows]
+    select_whole: Callable[[Any], Any]
 
     def select_tasks(self, tasks: Any) -> Any:
         bounds = task_bounds(self.quotas, len(tasks))
@@ -186,12 +188,19 @@ class DistributedFit:
             first_row += sharded.layout.sizes.sum()
         row_ranges = np.concatenate(ranges)
 
-        def select(values: RowValues) -> WorkerRows:
-            rows, futures = select_rows(values, row_ranges, worker.address)
+        def move(select: Callable[..., tuple[T, list[Any]]], value: Any) -> T:
+            selected, futures = select(value, worker=worker.address)
             self._moved_targets += futures
-            return rows
+            return selected
 
-        assignment = Assignment(rank, row_ranges, placement.quotas, placement.cpu_threads, select)
+        assignment = Assignment(
+            rank,
+            row_ranges,
+            placement.quotas,
+            placement.cpu_threads,
+            select_rows=partial(move, partial(select_rows, ranges=row_ranges)),
+            select_whole=partial(move, select_whole),
+        )
         task: Any = make_task(assignment)
         device = "cuda" if is_gpu_list(self._request) else self._request
         share = None

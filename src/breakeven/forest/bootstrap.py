@@ -8,6 +8,7 @@ import numpy as np
 
 from breakeven.cpu.jit import compiled, compiled_inline
 from breakeven.cpu.team import Member, is_cancelled, run_team, run_team_interruptibly, team_size
+from breakeven.data.remote import fetch
 from breakeven.trees.ensemble import MAX_ROWS
 from breakeven.trees.rng import Purpose, key_for, mix, uniform
 from breakeven.utils.arrays import HostArray, ceil_div
@@ -94,6 +95,7 @@ def make_sampler(
 ) -> BootstrapSampler:
     if not bootstrap:
         return BootstrapSampler(seed, n_rows, 0, np.empty(0))
+    weights = fetch(weights)  # The fitted forest keeps them, to draw its samples again.
     cumulative = np.empty(0) if weights is None else np.cumsum(weights / weights.max())
     return BootstrapSampler(seed, n_rows, _count_draws(n_rows, weights, max_samples), cumulative)
 

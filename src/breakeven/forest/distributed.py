@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from breakeven.comm.worker import WorkerCommunicator
+from breakeven.distributed.targets import load
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
 from breakeven.execution.worker import Shard, row_numbers
@@ -37,7 +38,9 @@ def grow_on_workers(
     def task_for(assignment: Assignment) -> partial[RankedColumns | None]:
         # `cluster_threads` is None if any worker has a GPU, which is fastest with a single round.
         rounds = _split_into_rounds(trees, assignment.cluster_threads or len(trees))
-        return partial(_grow_on_worker, sent, list(map(assignment.select_tasks, rounds)))
+        targets, weights = map(assignment.select_whole, (problem.targets, problem.weights))
+        own = replace(sent, targets=targets, weights=weights)
+        return partial(_grow_on_worker, own, list(map(assignment.select_tasks, rounds)))
 
     def attempt() -> tuple[Ensemble, RankedColumns]:
         def receive(rank: int, message: tuple[int, Ensemble]) -> None:
@@ -76,6 +79,7 @@ def _grow_on_worker(
     shard: Shard,
 ) -> RankedColumns | None:
     """Grow one worker's trees, and send each batch to the client with its first tree's number."""
+    problem = replace(problem, targets=load(problem.targets), weights=load(problem.weights))
     ranked = load_ranked(context, problem, shard.row_ranges)
     for backend, batch, sizes in grow_batches(context, problem, ranked.data, tree_ranges):
         with context.phase("return"):

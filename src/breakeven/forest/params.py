@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from breakeven.base.fit import Input
+from breakeven.data.remote import apply_whole
 from breakeven.forest.bootstrap import BootstrapSampler
 from breakeven.forest.structs import MAX_SCALE_BITS, ForestParams, TreeSpec
 from breakeven.trees.categories import Categories
@@ -23,7 +24,10 @@ _EPSILON = float(np.finfo(float).eps)  # scikit-learn's tolerance on `min_impuri
 
 @dataclass(frozen=True, kw_only=True)
 class ForestProblem:
-    """Everything that a fit needs, after validation. It does not depend on the device."""
+    """Everything that a fit needs, after validation. It does not depend on the device.
+
+    On a cluster's client, `targets` and `weights` may be `RemoteValue`s.
+    """
 
     parameters: dict[str, Any]  # the estimator's
     inputs: list[Input]  # the training rows; empty on a worker, which is given a shard instead
@@ -65,10 +69,10 @@ class ForestProblem:
         """
         is_shifted = not self.n_classes and self.parameters["criterion"] != "poisson"
         zeros = np.zeros(len(self.targets))
-        return zeros.clip(self.targets.min(1), self.targets.max(1)) if is_shifted else zeros
+        return zeros.clip(*self._target_ranges) if is_shifted else zeros
 
     def make_params(self, max_ranks: int, is_sparse: bool = False) -> ForestParams:
-        given, (n_outputs, n_rows) = self.parameters, self.targets.shape
+        given, n_outputs, n_rows = self.parameters, len(self.targets), self.sampler.n_rows
         min_leaf = _count_rows(given["min_samples_leaf"], n_rows)
         takes_logs = given["criterion"] in ("entropy", "log_loss", "poisson")
         has_bounds = bool(self.directions.any()) and self.n_classes != 1
@@ -118,7 +122,11 @@ class ForestProblem:
 
     @cached_property
     def _root_weight(self) -> int:
-        return self.sampler.n_draws or int(self.weights.sum()) or self.sampler.n_rows
+        return self.sampler.n_draws or int(apply_whole(np.sum, self.weights)) or self.sampler.n_rows
+
+    @cached_property
+    def _target_ranges(self) -> tuple[HostArray, HostArray]:
+        return apply_whole(lambda targets: (targets.min(1), targets.max(1)), self.targets)
 
     @property
     def _target_bits(self) -> int:
@@ -130,11 +138,12 @@ class ForestProblem:
         """The largest power of two that keeps every target within `_target_bits`."""
         if self.n_classes:
             return 1.0
+        lowest, highest = self._target_ranges
         with np.errstate(over="ignore"):
-            span = np.ptp(self.targets, axis=1).max()
+            span = (highest - lowest).max()
         if not np.isfinite(span):
             raise ValueError("The range of y overflows. Scale it down.")
-        max_distance = abs(self.targets - self.origins[:, None]).max()
+        max_distance = np.maximum(highest - self.origins, self.origins - lowest).max()
         return math.ldexp(1, min(self._target_bits - math.frexp(max_distance)[1], MAX_SCALE_BITS))
 
 

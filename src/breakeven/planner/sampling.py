@@ -27,7 +27,7 @@ def sample_values(source: Source, categorical: Sequence[int], y: HostArray | Non
         return found
     rows = np.linspace(0, n_rows - 1, min(n_rows, _N_ROWS)).astype(np.int64)
     if y is not None:
-        found = found._replace(impurity=_impurity(y[rows]))
+        found = found._replace(impurity=_impurity(np.asarray(y[rows])))
     if not _is_at_hand(source):
         return found
 

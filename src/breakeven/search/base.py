@@ -20,8 +20,10 @@ from breakeven.base.state import VersionedState
 from breakeven.compat import sklearn_search
 from breakeven.compat.sklearn import validate_parameters
 from breakeven.cuda.gpu import is_gpu_array
+from breakeven.data.remote import apply_whole, is_remote, keep_whole
 from breakeven.data.transfer import to_host
 from breakeven.distributed.collections import client_for, compute_together, materialized
+from breakeven.distributed.targets import DaskTasks
 from breakeven.execution.pools import DaskPool
 from breakeven.execution.several_gpus import choose_gpus, may_divide
 from breakeven.planner.choice import requested_device
@@ -34,6 +36,7 @@ from breakeven.search.problem import SEARCH_OPTIONS, SearchProblem, clone_with, 
 from breakeven.search.report import ReportBuilder
 from breakeven.search.row_arguments import RowScorer, split_row_arguments
 from breakeven.search.scores import ScoreCollector
+from breakeven.search.splitting import SplitArguments, can_split_on_a_worker
 from breakeven.utils.config import config, settings
 from breakeven.utils.docstrings import with_sections
 from breakeven.utils.progress import progress
@@ -73,7 +76,7 @@ class Splitting(NamedTuple):
     """A checked `cv`, and the arguments for its methods."""
 
     splitter: Any
-    params: dict[str, Any]
+    arguments: SplitArguments
 
 
 class BaseSearch(VersionedState):
@@ -96,7 +99,8 @@ class BaseSearch(VersionedState):
             splitter. A booster's `offset`, and a ranker's `groups`, also go to its scoring.
         """
         arguments, called = {"X": X, "y": y, **params}, time.perf_counter()
-        with materialized(arguments) as values:
+        stays_remote = can_split_on_a_worker(self.cv) and not sklearn_search.has_callbacks(self)
+        with materialized(arguments, DaskTasks.keep_joined if stays_remote else None) as values:
             input_seconds = time.perf_counter() - called
             self._fit_materialized(values.pop("X"), values)
         self.report_ = with_input_time(self.report_, arguments, input_seconds)
@@ -145,7 +149,9 @@ class BaseSearch(VersionedState):
     def _make_problem(self, X: Any, arguments: dict[str, Any]) -> tuple[SearchProblem, Splitting]:
         """List the candidates and the splits, with scikit-learn's checks and messages."""
         params = _on_host(arguments)
-        X, y = indexable(X, params.pop("y"))
+        y = params.pop("y")
+        if not is_remote(y):  # Otherwise the splitter checks its length.
+            X, y = indexable(X, y)
         scorer = sklearn_search.get_scorer(self)
         cv, (shared, for_fit, others) = self.cv, split_row_arguments(self.estimator, params)
         split_params, fit_params, score_params = sklearn_search.route_params(self, others)
@@ -153,22 +159,27 @@ class BaseSearch(VersionedState):
         scorer = RowScorer(scorer) if shared else scorer
         if "groups" in shared:
             split_params = split_params | {"groups": shared["groups"]}
-            if cv is None or isinstance(cv, Integral):
-                cv = model_selection.GroupKFold(cv or 5)  # A query must not be cut in two.
-        splitter = model_selection.check_cv(cv, y, classifier=is_classifier(self.estimator))
-        splits, candidates = list(splitter.split(X, y, **split_params)), list(self._candidates())
+        if not (cv is None or isinstance(cv, Integral)):
+            splitter = model_selection.check_cv(cv)
+        elif "groups" in shared:
+            splitter = model_selection.GroupKFold(cv or 5)  # A query must not be cut in two.
+        else:
+            is_stratified = is_classifier(self.estimator)
+            splitter = apply_whole(model_selection.check_cv, cv, y, classifier=is_stratified)
+        rows = SplitArguments(X, y, split_params)
+        splits, candidates = rows.split(splitter), list(self._candidates())
         if not (splits and candidates):
             raise ValueError(
                 "No fits were performed. Was the CV iterator empty? Were there no candidates?"
             )
-        if len(splits) != (expected := splitter.get_n_splits(X, y, **split_params)):
+        if len(splits) != (expected := rows.apply(splitter.get_n_splits)):
             raise ValueError(
                 "cv.split and cv.get_n_splits return inconsistent results. "
                 f"Expected {expected} splits, got {len(splits)}"
             )
         options = {name: getattr(self, name) for name in SEARCH_OPTIONS}
         parts = X, y, candidates, splits, scorer, fit_params, score_params
-        return SearchProblem(*parts, **options), Splitting(splitter, split_params)
+        return SearchProblem(*parts, **options), Splitting(splitter, rows)
 
     def _search(self, problem: SearchProblem, splitting: Splitting, report: ReportBuilder) -> None:
         """Run all the fits, rank the candidates, and refit the best."""
@@ -238,4 +249,8 @@ class BaseSearch(VersionedState):
 
 def _on_host(arguments: dict[str, Any]) -> dict[str, Any]:
     """Splitters and scorers work on the host."""
-    return {name: to_host(own) if is_gpu_array(own) else own for name, own in arguments.items()}
+    return {name: keep_whole(_to_host, own) for name, own in arguments.items()}
+
+
+def _to_host(value: Any) -> Any:
+    return to_host(value) if is_gpu_array(value) else value

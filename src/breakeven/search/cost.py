@@ -14,6 +14,7 @@ from sklearn.model_selection import check_cv
 
 from breakeven.base.estimator import Estimator
 from breakeven.compat.sklearn import num_samples, validate_parameters
+from breakeven.data.remote import apply_whole
 from breakeven.execution.sweep import SweepSummary
 from breakeven.planner.choice import requested_device
 from breakeven.planner.job import Job, divided_by_tasks
@@ -38,8 +39,8 @@ def search_job(
     first, by_class = models[0], defaultdict[type[Estimator], list[Estimator]](list)
     for model in models:
         by_class[type(model)].append(model)
-    data, n_classes = first._summarize_training_input(X), first._count_classes(y)
-    n_folds, training_fraction = _measure_folds(cv, data.n_rows)
+    data, n_classes = first._summarize_training_input(X), apply_whole(first._count_classes, y)
+    n_folds, training_fraction = apply_whole(_measure_folds, cv, data.n_rows)
     sweeps = [
         cls._sweep_job(SweepSummary(group, n_folds, training_fraction), data, n_classes)
         for cls, group in by_class.items()

@@ -8,6 +8,7 @@ import joblib
 
 from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.compat.sklearn import num_samples
+from breakeven.distributed.targets import load
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.pools import WorkerPool
@@ -61,7 +62,8 @@ class ClusterRunner:
         def task_for(assignment: Assignment) -> WholeInputTask:
             self._n_busy = assignment.rank + 1
             assigned = sorted(key for chain in assignment.select_tasks(chains) for key in chain)
-            return partial(_search_on_worker, problem._replace(X=None, verbose=0), assigned)
+            sent = problem._replace(X=None, verbose=0).map_row_values(assignment.select_whole)
+            return partial(_search_on_worker, sent, assigned)
 
         workers = self.cluster.start_workers(task_for)
         messages = workers.messages()
@@ -80,7 +82,8 @@ def _search_on_worker(
     """Run some fits and send their scores to the client. The first worker then does the refit."""
     # joblib's threads would not see this one's settings, and so would leave its GPU.
     n_jobs = 1 if settings().device.startswith("cuda") else n_threads()
-    scores = ScoreCollector(problem._replace(X=X, n_jobs=n_jobs), comm.send_to_client)
+    problem = problem._replace(X=X, n_jobs=n_jobs).map_row_values(load)
+    scores = ScoreCollector(problem, comm.send_to_client)
     runner = LocalRunner(scores, ReportBuilder())
     with joblib.parallel_config("threading"):  # A Dask worker may not start processes.
         runner.evaluate(keys)

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
+from copy import copy
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,7 +34,7 @@ class _HalvingSearch(BaseSearch):
 
         def evaluate(survivors: Any, cv: Any, more_results: dict[str, list[int]], **_: Any) -> Any:
             stack.close()  # A cluster's workers stay up only after the last round, for the refit.
-            splits = list(cv.split(problem.X, problem.y, **splitting.params))
+            splits = splitting.arguments.split(cv)
             round_ = problem._replace(candidates=list(survivors), splits=splits)
             runner, results = self._evaluate(round_, report, stack)
             runners[:] = [runner]
@@ -44,7 +46,9 @@ class _HalvingSearch(BaseSearch):
             return self.cv_results_
 
         with ExitStack() as stack:
-            sklearn_search.run_halving(self, problem.X, problem.y, *splitting, evaluate)
+            check = partial(sklearn_search.check_halving, copy(self), splitting.splitter)
+            self.__dict__.update(splitting.arguments.apply(check))
+            sklearn_search.run_halving(self, splitting.splitter, evaluate)
             self._store_scorer()
             self._refit(runners[0])
 

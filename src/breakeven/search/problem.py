@@ -1,6 +1,7 @@
 """The checked inputs of one search."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
@@ -16,7 +17,10 @@ class FitKey(NamedTuple):
 
 
 class SearchProblem(NamedTuple):
-    """Everything that running a search's fits needs. A worker gets this in place of the search."""
+    """Everything that running a search's fits needs. A worker gets this in place of the search.
+
+    On a cluster's client, y, the splits and the values of the parameters may be `RemoteValue`s.
+    """
 
     X: Any
     y: Any
@@ -32,6 +36,15 @@ class SearchProblem(NamedTuple):
     n_jobs: int | None
     pre_dispatch: int | str
     verbose: int
+
+    def map_row_values(self, function: Callable[[Any], Any]) -> Self:
+        """Replace everything that may be remote by a function of it."""
+        fit_params, score_params = (
+            {name: function(value) for name, value in params.items()}
+            for params in (self.fit_params, self.score_params)
+        )
+        y, splits = function(self.y), function(self.splits)
+        return self._replace(y=y, splits=splits, fit_params=fit_params, score_params=score_params)
 
     def all_fits(self) -> list[FitKey]:
         """Return every fit, ordered by candidate and then by split."""

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from breakeven.base.fit import Input
+from breakeven.data.remote import apply_whole
 from breakeven.svm.kernel_functions import KernelParams
 from breakeven.utils.arrays import HostArray
 
@@ -92,12 +94,16 @@ class TrainingSet:
 
 
 class SvmProblem(NamedTuple):
-    """The checked arguments of one call to `fit`."""
+    """The checked arguments of one call to `fit`. On a cluster, all but X may be remote."""
 
     inputs: list[Input]  # An SVM has only one: the training rows.
     y: HostArray
     sample_weight: HostArray | None
     training_set: TrainingSet
+
+    @property
+    def n_classes(self) -> int:
+        return apply_whole(attrgetter("n_classes"), self.training_set)
 
 
 @dataclass(frozen=True, eq=False)

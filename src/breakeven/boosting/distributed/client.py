@@ -10,7 +10,6 @@ from breakeven.boosting.ensemble_builder import EnsembleBuilder
 from breakeven.boosting.gbdt import GbdtTrainer
 from breakeven.boosting.holdout import split_rows
 from breakeven.boosting.monitor import Monitor
-from breakeven.boosting.objectives.external import ExternalObjective
 from breakeven.boosting.params import BoostingProblem
 from breakeven.boosting.preparation import LoadOptions, load_options, load_rows
 from breakeven.boosting.request import BoostRequest, BoostResult
@@ -20,7 +19,7 @@ from breakeven.boosting.stepwise.options import StepOptions
 from breakeven.boosting.structs import TrainParams
 from breakeven.comm.worker import CLIENT, WorkerCommunicator
 from breakeven.data.memory import HostMemory
-from breakeven.distributed.targets import WorkerRows
+from breakeven.distributed.targets import WorkerRows, load
 from breakeven.distributed.worker_group import WorkerGroup
 from breakeven.execution.distributed import Assignment, DistributedFit
 from breakeven.execution.local import Context
@@ -116,10 +115,8 @@ class _RemoteRunner:
             bin_sample=local_row_numbers(assignment.row_ranges, self._options.bin_sample),
             init_model=self.builder.build() if self._has_new_trees else self._options.init_model,
         )
-        # Only an external objective looks beyond its own rows.
-        is_external = isinstance(options.objective, ExternalObjective)
-        shared = whole._replace(offset=None) if is_external else None
-        return partial(_serve, options, self._params, self._steps, selected, shared)
+        starts = whole.set_starts, assignment.select_whole(whole.query_starts)
+        return partial(_serve, options, self._params, self._steps, selected, *starts)
 
 
 def _serve(
@@ -127,7 +124,8 @@ def _serve(
     params: TrainParams,
     steps: StepOptions,
     selected: list[WorkerRows | None],
-    whole: RowSplit | None,
+    set_starts: list[int],
+    query_starts: Any,
     context: Context,
     comm: WorkerCommunicator,
     shard: Shard,
@@ -135,14 +133,12 @@ def _serve(
     """On a worker: load the rows, and then answer the client's requests until it sends None."""
     columns: list[Any] = [own and own.load() for own in selected]
     y, weights, offset, is_held_out = columns
-    split = RowSplit(y, weights, offset, is_held_out, set_starts=[])
+    split = RowSplit(y, weights, offset, is_held_out, set_starts, load(query_starts))
     params = params._replace(n_rows=len(split.y))
     rows = load_rows(context, options, split, list(filter(None, shard.sources[1:])), X=None)
     comm.send_to_client(None if comm.rank else rows.bins)
     with context.phase("boost"):
-        runner = LocalRunner(
-            context, params, steps, options.objective, rows, whole or split, shard.row_ranges
-        )
+        runner = LocalRunner(context, params, steps, options.objective, rows, shard.row_ranges)
         while request := comm.recv(CLIENT):
             if isinstance(request, BoostRequest):
                 result = runner.boost(request)

@@ -272,12 +272,6 @@ class BaseHistGradientBoosting(
         """Threads would share a custom loss, with any buffers or GPU arrays that it holds."""
         return not callable(self.loss) or client_for(problem.inputs[0].X) is not None
 
-    def _keeps_targets_on_workers(self) -> bool:
-        """With an external loss, every worker needs all targets."""
-        is_external = callable(self.loss) or self.loss in ("cox", "aft")
-        is_ranker = "groups" in self._scoring_arguments
-        return not (is_external or is_ranker)
-
     def _loss_takes_gpu_arrays(self, input_gpu: int | None) -> bool:
         """Under "auto", the planner's choice must not decide which arrays a custom loss gets."""
         device = requested_device(self.device)

@@ -20,7 +20,7 @@ from breakeven.boosting.objectives import Objective
 from breakeven.boosting.objectives.classification import Binomial, Multinomial, OneVsRest
 from breakeven.compat.sklearn import Hidden, StrOptions
 from breakeven.data import targets
-from breakeven.data.distributed_array import map_rows
+from breakeven.data.distributed_array import map_rows, stack_columns
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees import onnx
 from breakeven.trees.link import LINK_FUNCTIONS, identity, predicted_classes, probabilities
@@ -216,7 +216,8 @@ class HistGradientBoostingClassifier(ClassifierMixin, BaseHistGradientBoosting):
             encoded = self._match_targets(columns, "y")
         elif len(columns) > 1:
             # scikit-learn's tools would take the labels' positions [0, 1] for two classes.
-            self.classes_ = [np.arange(2).astype(np.result_type(*columns)) for _ in columns]
+            dtype = np.result_type(*(column.dtype for column in columns))
+            self.classes_ = [np.arange(2).astype(dtype) for _ in columns]
             encoded = _as_indicators(columns, "y")
         else:
             self.classes_, encoded = targets.encode_labels(columns[0], "y")
@@ -291,7 +292,7 @@ def _as_indicators(columns: list[HostArray], name: str) -> HostArray:
                 f"A {name} with several columns must hold only 0 and 1, and column {number} does "
                 "not. For several targets with more classes, use MultiOutputClassifier."
             )
-    return np.stack(columns, axis=1).astype(np.int32)
+    return stack_columns(columns).astype(np.int32)
 
 
 def _squeeze_outputs(raw: Array) -> Array:

@@ -14,7 +14,11 @@ from breakeven.boosting.monitor import Round, ScoredRows, Scorer
 from breakeven.boosting.objectives import Objective
 from breakeven.boosting.objectives.ranking import LambdaRank
 from breakeven.boosting.params import LabeledData
-from breakeven.boosting.queries import check_query_weights, find_query_starts
+from breakeven.boosting.queries import (
+    check_query_weights,
+    find_query_starts,
+    first_change_in_a_query,
+)
 from breakeven.boosting.structs import RankingMetric
 from breakeven.compat.sklearn import StrOptions
 from breakeven.data.memory import HostMemory
@@ -211,7 +215,7 @@ class HistGradientBoostingRanker(BaseHistGradientBoosting):
         starts = find_query_starts(parts.get("groups"), f"groups{suffix}", len(y), f"X{suffix}")
         check_query_weights(data.weights, starts)
         gains = y > 0 if self.loss == "map" else y
-        if not suffix and (gains == gains[starts[:-1]].repeat(np.diff(starts))).all():
+        if not suffix and first_change_in_a_query(gains, starts) is None:
             raise ValueError(
                 "No query has rows of different grades, so there is no order to learn. Check that "
                 "groups holds the queries' ids."

@@ -21,6 +21,7 @@ from breakeven.boosting.objectives import REGRESSION_LOSSES, Objective
 from breakeven.boosting.objectives.regression import SquaredError
 from breakeven.boosting.survival import as_time_bounds, concordance_index, from_time_bounds
 from breakeven.compat.sklearn import Hidden, Interval, StrOptions
+from breakeven.data.distributed_array import stack_columns
 from breakeven.data.targets import as_columns, as_numbers, as_weights
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.trees import onnx
@@ -226,7 +227,7 @@ class HistGradientBoostingRegressor(RegressorMixin, BaseHistGradientBoosting):
         if self._target_kind in ("cox", "aft"):
             return as_time_bounds(y, name, n_rows, x_name, takes_bounds=self._target_kind == "aft")
         columns = [as_numbers(column, name) for column in as_columns(y, name, n_rows, x_name)]
-        return np.stack(columns).T if len(columns) > 1 else columns[0]
+        return stack_columns(columns) if len(columns) > 1 else columns[0]
 
     def _decode_targets(self, y: HostArray) -> HostArray:
         return from_time_bounds(y) if self._target_kind == "cox" else y

@@ -3,14 +3,12 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from breakeven.boosting.export import OBJECTIVE_BY_LINK
 from breakeven.boosting.structs import ObjectiveId, QuantileMethod
-from breakeven.data.distributed_array import map_rows
 from breakeven.data.targets import columns_of
 from breakeven.utils.arrays import HostArray
 
@@ -67,10 +65,7 @@ class Objective(ABC):
     ) -> HostArray:
         """The constant raw prediction of each output. `offset` is [row, output], and adds to it."""
         targets = (self.targets_of(output, y) for output in range(self.n_outputs))
-        offsets = (
-            0.0 if offset is None else map_rows(partial(np.take, indices=output, axis=1), offset)
-            for output in range(self.n_outputs)
-        )
+        offsets = (0.0 if offset is None else offset[:, output] for output in range(self.n_outputs))
         outputs = zip(targets, offsets, self.alphas.tolist(), strict=True)
         return np.array([self.initial_score(t, weights, at, alpha) for t, at, alpha in outputs])
 

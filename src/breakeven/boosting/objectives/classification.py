@@ -13,6 +13,8 @@ from breakeven.boosting.objectives.base import (
 )
 from breakeven.boosting.structs import ObjectiveId
 from breakeven.cpu.jit import compiled_inline
+from breakeven.data.distributed_array import map_rows
+from breakeven.data.remote import apply_whole
 from breakeven.data.sums import mean
 from breakeven.data.targets import columns_of, count_classes
 from breakeven.trees.arithmetic import exp, log, portable_exp, portable_log
@@ -40,7 +42,6 @@ def _log_priors(sizes: HostArray) -> HostArray:
 
 def _match_priors(log_priors: HostArray, weights: HostArray | None, offset: HostArray) -> HostArray:
     """Find scores whose softmax, with the offsets, has these priors: by proportional fitting."""
-    offset, weights = np.asarray(offset), None if weights is None else np.asarray(weights)
     scores = log_priors - np.average(offset, axis=0, weights=weights)
     for _ in range(_FITTING_STEPS):
         raw = offset + scores
@@ -68,7 +69,8 @@ class Binomial(_LogLoss, objective_id=ObjectiveId.BINOMIAL):
         else:
             scores = _log_priors(np.array([1 - (positive := mean(y, weights)), positive]))
         if np.ndim(offset):
-            scores = _match_priors(scores, weights, np.c_[np.zeros(len(y)), offset])
+            by_class = map_rows(lambda own: np.c_[np.zeros(len(own)), own], offset)
+            scores = apply_whole(_match_priors, scores, weights, by_class)
         return scores[1] - scores[0]
 
 
@@ -120,5 +122,6 @@ class Multinomial(_LogLoss, objective_id=ObjectiveId.MULTINOMIAL):
         self, y: HostArray, weights: HostArray | None, offset: HostArray | None = None
     ) -> HostArray:
         scores = _log_priors(count_classes(y, self.n_outputs, weights))
-        scores = scores if offset is None else _match_priors(scores, weights, offset)
+        if offset is not None:
+            scores = apply_whole(_match_priors, scores, weights, offset)
         return scores - scores.mean()

@@ -24,10 +24,10 @@ Evaluator: TypeAlias = Callable[[Array, Array, Array | None], None]
 
 
 class ObjectiveRows(NamedTuple):
-    """The rows of a whole fit, and those that one process holds."""
+    """The rows that one process holds."""
 
     split: RowSplit
-    held: HostArray  # the ascending numbers of this process's rows
+    held: HostArray  # their ascending numbers in the whole fit
     memory: Memory
     comm: Communicator
 
@@ -82,7 +82,7 @@ class CustomObjective(ExternalObjective):
         # Each set has a call of its own, so that the function sees rows as the user gave them.
         bounds = np.searchsorted(rows.held, split.set_starts[:3]).tolist()
         sets = [slice(*bounds[i : i + 2]) for i in range(len(bounds) - 1)]
-        y = [call_memory.to_device(split.y[rows.held[part]].astype(FLOAT64)) for part in sets]
+        y = [call_memory.to_device(split.y[part].astype(FLOAT64)) for part in sets]
 
         def copy(array: Array) -> Array:
             return call_memory.xp.full(array.shape, array, FLOAT64)

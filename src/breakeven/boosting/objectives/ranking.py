@@ -39,7 +39,7 @@ class LambdaRank(ExternalObjective):
     def bind(self, rows: ObjectiveRows) -> Evaluator:
         assert rows.split.query_starts is not None
         exchange = GroupExchange(rows.split.query_starts, rows.held, rows.memory, rows.comm)
-        grades, memory = rows.split.y[exchange.rows], rows.memory
+        grades, memory = exchange.gather_on_host(rows.split.y), rows.memory
         queries = Queries(exchange.starts, grades, self.metric, self.truncation_level, memory)
         reported = RankingMetric.MAP if self.metric == RankingMetric.MAP else RankingMetric.NDCG
         scored = cache(partial(Queries, exchange.starts, grades, reported, self.eval_at, memory))

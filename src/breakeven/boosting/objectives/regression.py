@@ -14,6 +14,7 @@ from breakeven.boosting.objectives.base import (
 from breakeven.boosting.structs import ObjectiveId, QuantileMethod
 from breakeven.cpu.jit import compiled_inline
 from breakeven.data.distributed_array import map_rows
+from breakeven.data.remote import apply_whole
 from breakeven.data.sums import mean
 from breakeven.data.targets import columns_of
 from breakeven.trees.arithmetic import exp, log, portable_exp, portable_log
@@ -50,9 +51,9 @@ class _PiecewiseLinear(Objective):
     def initial_score(self, y: HostArray, weights: Any, offset: Any, alpha: float) -> float:
         weights = self.refit_weights(y, weights)
         if weights is not None and self.weighted_method == QuantileMethod.LIGHTGBM_WEIGHTED:
-            return _lightgbm_quantile(y - offset, weights, alpha)
+            return apply_whole(_lightgbm_quantile, y - offset, weights, alpha)
         method: Any = self.quantile_method(weights).name.lower()
-        return float(np.quantile(y - offset, alpha, method=method, weights=weights))
+        return float(apply_whole(np.quantile, y - offset, alpha, method=method, weights=weights))
 
 
 class AbsoluteError(_PiecewiseLinear, objective_id=ObjectiveId.ABSOLUTE_ERROR):
@@ -150,7 +151,8 @@ class Huber(Objective, objective_id=ObjectiveId.HUBER):
         return clipped * (error - 0.5 * clipped), clipped, alpha / max(abs(error), alpha)
 
     def initial_score(self, y: HostArray, weights: Any, offset: Any, alpha: float) -> float:
-        return float(np.quantile(y - offset, 0.5, method="inverted_cdf", weights=weights))
+        median = apply_whole(np.quantile, y - offset, 0.5, method="inverted_cdf", weights=weights)
+        return float(median)
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
         return self.alpha / max(y.max() - y.min(), self.alpha)
@@ -185,8 +187,9 @@ class LogLink(Objective):
 
     def _check_not_negative(self, y: HostArray, name: str, loss: str) -> None:
         # Validation targets may all be 0, since no baseline is taken from them.
-        if name == "y" and y.ndim > 1 and not (is_used := y.any(axis=0)).all():
-            raise ValueError(f"loss={loss!r} needs sum(y) > 0, but column {is_used.argmin()} is 0.")
+        for number, column in enumerate(columns_of(y) if name == "y" and y.ndim > 1 else ()):
+            if not column.any():
+                raise ValueError(f"loss={loss!r} needs sum(y) > 0, but column {number} is 0.")
         if y.min() < 0 or (name == "y" and not y.any()):
             raise ValueError(
                 f"loss={loss!r} requires non-negative y and sum(y) > 0, but {name} runs from "

@@ -15,6 +15,7 @@ from breakeven.boosting.objectives.regression import LogLink
 from breakeven.boosting.row_kernels import run_over_rows
 from breakeven.boosting.stepwise.exchange import GroupExchange
 from breakeven.boosting.structs import Distribution
+from breakeven.data.remote import apply_whole
 from breakeven.data.sums import mean
 from breakeven.trees.arithmetic import portable_log
 from breakeven.utils.arrays import FLOAT32, Array, HostArray
@@ -45,12 +46,15 @@ class Cox(Survival):
         return mean(y[:, 0] == y[:, 1], weights)
 
     def bind(self, rows: ObjectiveRows) -> Evaluator:
-        split, memory, n_rows = rows.split, rows.memory, len(rows.split.y)
+        split, memory, n_rows = rows.split, rows.memory, rows.split.set_starts[-1]
         exchange = GroupExchange(np.array([0, n_rows]), rows.held, memory, rows.comm)
-        weights = np.ones(n_rows) if split.weights is None else split.weights
-        order, is_event = np.argsort(split.y[:, 0], kind="stable"), split.y[:, 0] == split.y[:, 1]
-        orders = order[~split.is_held_out[order]], order[split.is_held_out[order]]
-        parts = [(part, split.y[part, 0], is_event[part], weights[part]) for part in orders]
+        y, is_held_out = map(exchange.gather_on_host, (split.y, split.is_held_out))
+        weights = (
+            np.ones(n_rows) if split.weights is None else exchange.gather_on_host(split.weights)
+        )
+        order, is_event = np.argsort(y[:, 0], kind="stable"), y[:, 0] == y[:, 1]
+        orders = order[~is_held_out[order]], order[is_held_out[order]]
+        parts = [(part, y[part, 0], is_event[part], weights[part]) for part in orders]
         results, row_losses = np.zeros((n_rows, 2), FLOAT32), np.zeros(n_rows)
 
         def evaluate(raw: Array, gradients: Array, losses: Array | None) -> None:
@@ -86,16 +90,14 @@ class AcceleratedFailureTime(Survival):
         self, y: HostArray, weights: HostArray | None, offset: HostArray | None = None
     ) -> HostArray:
         """The mean of the finite bounds, which the first trees correct for the censoring."""
-        bounds = _log_bounds(y) - (0.0 if offset is None else offset[:, 0])
-        counts = np.isfinite(bounds) * (1.0 if weights is None else weights)
-        return np.array([(np.where(counts, bounds, 0) * counts).sum() / (counts.sum() or 1)])
+        return apply_whole(_mean_log_bound, y, weights, offset)
 
     def typical_hessian(self, y: HostArray, weights: HostArray | None) -> float:
         return 1 / self.alpha**2
 
     def bind(self, rows: ObjectiveRows) -> Evaluator:
         memory, noise = rows.memory, (int(self.distribution), float(self.alpha))
-        lower, upper = map(memory.to_device, _log_bounds(rows.split.y[rows.held]))
+        lower, upper = map(memory.to_device, _log_bounds(rows.split.y))
         spare = memory.xp.empty(len(lower))
 
         def evaluate(raw: Array, gradients: Array, losses: Array | None) -> None:
@@ -103,6 +105,12 @@ class AcceleratedFailureTime(Survival):
             run_over_rows(memory, evaluate_aft, len(lower), lower, upper, raw[0], *noise, *out)
 
         return evaluate
+
+
+def _mean_log_bound(y: HostArray, weights: Any, offset: Any) -> HostArray:
+    bounds = _log_bounds(y) - (0.0 if offset is None else offset[:, 0])
+    counts = np.isfinite(bounds) * (1.0 if weights is None else weights)
+    return np.array([(np.where(counts, bounds, 0) * counts).sum() / (counts.sum() or 1)])
 
 
 def _log_bounds(y: HostArray) -> HostArray:

@@ -10,6 +10,7 @@ import scipy.sparse
 
 from breakeven.base.fit import Input, TrainableEstimator
 from breakeven.compat.sklearn import Interval, RealNotInt, StrOptions
+from breakeven.data.remote import apply_whole, fetch, keep_whole
 from breakeven.data.targets import as_columns, as_weights
 from breakeven.distributed.collections import client_for
 from breakeven.execution.distributed import DistributedFit
@@ -101,7 +102,10 @@ class BaseForest(
         n_old_trees = self._ensemble.n_trees if is_warm else 0
         self._seed, n_old_trees = self._first_tree or (self._seed, n_old_trees)
         sampler = make_sampler(self._seed, n_rows, weights, self.bootstrap, self.max_samples)
-        self._bag_weight = float(sampler.n_draws or (n_rows if weights is None else weights.sum()))
+        total_weight = sampler.n_draws or (
+            n_rows if weights is None else apply_whole(np.sum, weights)
+        )
+        self._bag_weight = float(total_weight)
         return ForestProblem(
             parameters=self._parameters,
             inputs=[Input(X, source)],
@@ -112,8 +116,8 @@ class BaseForest(
             n_classes=n_classes,
             random_splits=self._random_splits,
             sampler=sampler,
-            weights=quantize_weights(None if self.bootstrap else weights),
-            bin_sample=draw_bin_sample(n_rows, weights, None, self._seed),
+            weights=keep_whole(quantize_weights, None if self.bootstrap else weights),
+            bin_sample=apply_whole(draw_bin_sample, n_rows, weights, None, self._seed),
             balances_subsamples=self._balances_subsamples,
             n_old_trees=n_old_trees,
             old_categories=self._ensemble.categories if is_warm else None,
@@ -157,7 +161,7 @@ class BaseForest(
         for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
             self.__dict__.pop(name, None)
         if result.out_of_bag:
-            self._score_out_of_bag(average_out_of_bag(*result.out_of_bag), problem.targets)
+            self._score_out_of_bag(average_out_of_bag(*result.out_of_bag), fetch(problem.targets))
 
     def _describe_fit(self) -> str:
         return f"Fit {self._ensemble.n_trees} trees ({len(self._ensemble.columns):,} nodes)."

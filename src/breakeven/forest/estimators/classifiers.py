@@ -13,6 +13,7 @@ from breakeven.base.mixins import ClassifierMixin
 from breakeven.base.onnx_graph import Value
 from breakeven.compat.sklearn import StrOptions
 from breakeven.cuda.gpu import array_module
+from breakeven.data.remote import keep_whole
 from breakeven.data.targets import (
     as_weights,
     compute_class_weights,
@@ -116,9 +117,8 @@ class ForestClassifier(ClassifierMixin, BaseForest):
                 "The type of target cannot be used to compute OOB estimates: with several "
                 "outputs, each must have two classes."
             )
-        channels, offsets = np.stack(indices), self._channel_offsets
-        channels[1:] += offsets[1:-1, None]
-        return channels, int(offsets[-1])
+        offsets = self._channel_offsets
+        return keep_whole(_as_channels, offsets, *indices), int(offsets[-1])
 
     def _apply_class_weight(self, y: HostArray, weights: HostArray | None) -> HostArray | None:
         """Multiply the rows' weights by those of their classes. `y` holds channels."""
@@ -134,11 +134,7 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         by_output = [by_output] if isinstance(by_output, dict) else by_output
         if len(by_output) != n_outputs:
             raise ValueError(f"class_weight must be a list of {n_outputs} dicts, one per output.")
-        product = np.ones(y.shape[1]) if weights is None else weights
-        class_indices = y - self._channel_offsets[:-1, None]
-        for option, indices, classes in zip(by_output, class_indices, self._classes, strict=True):
-            product = product * compute_class_weights(option, indices, classes, weights)[indices]
-        return as_weights(product, "class_weight times sample_weight", len(product), "X")
+        return keep_whole(_weigh_rows, by_output, self._classes, self._channel_offsets, y, weights)
 
     def _score_out_of_bag(self, means: HostArray, targets: HostArray) -> None:
         indices, score = targets.T - self._channel_offsets[:-1], self.oob_score
@@ -148,6 +144,26 @@ class ForestClassifier(ClassifierMixin, BaseForest):
         self.oob_decision_function_ = proba
         score = score if callable(score) else sklearn.metrics.accuracy_score
         self.oob_score_ = score(indices, proba.argmax(1))
+
+
+def _as_channels(offsets: HostArray, *indices: HostArray) -> HostArray:
+    channels = np.stack(indices)
+    channels[1:] += offsets[1:-1, None]
+    return channels
+
+
+def _weigh_rows(
+    class_weights: list[Any],
+    classes: list[HostArray],
+    offsets: HostArray,
+    channels: HostArray,
+    weights: HostArray | None,
+) -> HostArray | None:
+    product = np.ones(channels.shape[1]) if weights is None else weights
+    by_output = zip(class_weights, channels - offsets[:-1, None], classes, strict=True)
+    for option, indices, labels in by_output:
+        product = product * compute_class_weights(option, indices, labels, weights)[indices]
+    return as_weights(product, "class_weight times sample_weight", len(product), "X")
 
 
 @with_classifier_sections

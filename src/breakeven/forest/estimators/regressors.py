@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from breakeven.base.mixins import RegressorMixin
 from breakeven.compat.sklearn import Hidden, StrOptions
+from breakeven.data.remote import keep_whole
 from breakeven.data.targets import as_numbers
 from breakeven.distributed.lazy import lazy_for_dask
 from breakeven.forest.docstrings import with_regressor_sections
@@ -42,23 +43,28 @@ class ForestRegressor(RegressorMixin, BaseForest):
         return by_output if self.n_outputs_ > 1 else by_output[:, 0]
 
     def _encode_targets(self, y: list[HostArray], is_warm: bool) -> tuple[HostArray, int]:
-        targets = np.stack([as_numbers(column, "y") for column in y])
-        # Turn -0 into 0, or the sign of a leaf's value would depend on the order of its rows.
-        targets += 0.0
-        if self.criterion == "poisson" and targets.min() < 0:
+        columns = [as_numbers(column, "y") for column in y]
+        if self.criterion == "poisson" and any(column.min() < 0 for column in columns):
             raise ValueError(
                 "Some value(s) of y are negative which is not allowed for Poisson regression."
             )
-        if self.criterion == "poisson" and not targets.any():
+        if self.criterion == "poisson" and not any(column.any() for column in columns):
             raise ValueError(
                 "Sum of y is not strictly positive which is necessary for Poisson regression."
             )
-        return targets, 0
+        return keep_whole(_stack_targets, *columns), 0
 
     def _score_out_of_bag(self, means: HostArray, targets: HostArray) -> None:
         score = self.oob_score if callable(self.oob_score) else sklearn.metrics.r2_score
         self.oob_prediction_ = self._squeeze(means)
         self.oob_score_ = score(self._squeeze(targets.T), self.oob_prediction_)
+
+
+def _stack_targets(*columns: HostArray) -> HostArray:
+    targets = np.stack(columns)
+    # Turn -0 into 0, or the sign of a leaf's value would depend on the order of its rows.
+    targets += 0.0
+    return targets
 
 
 @with_regressor_sections

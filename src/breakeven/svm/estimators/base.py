@@ -11,6 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from breakeven.base.fit import Input, TrainableEstimator
 from breakeven.compat.sklearn import Interval, StrOptions, validate_parameters
+from breakeven.data.distributed_array import like_rows
+from breakeven.data.remote import fetch, is_remote, keep_whole
 from breakeven.data.targets import as_column, as_numbers, as_weights
 from breakeven.distributed.collections import client_for
 from breakeven.distributed.sharding import ShardedInput
@@ -83,13 +85,13 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
         else:
             source = self._training_source(X)
         y, weights = self._check_targets(y, sample_weight, source.n_rows)
-        samples, attributes = self._make_training_set(np.arange(source.n_rows), y, weights)
-        self.__dict__.update(attributes)
-        return SvmProblem([Input(X, source)], y, weights, samples)
+        both = keep_whole(self._training_set_of_all_rows, y, weights)
+        self.__dict__.update(fetch(both[1]))
+        return SvmProblem([Input(X, source)], y, weights, both[0])
 
     def _plan(self, problem: SvmProblem) -> Job:
         data = self._summarize(problem.inputs[0].source)
-        return self._fit_job(data, problem.training_set.n_classes)
+        return self._fit_job(data, problem.n_classes)
 
     def _prepare(self, context: Context, problem: SvmProblem) -> _Prepared:
         samples = problem.training_set
@@ -129,15 +131,20 @@ class SupportVectorMachine(FittedSvm, TrainableEstimator[SvmProblem, _Prepared, 
 
     def _check_targets(self, y: Any, weights: Any, n_rows: int) -> tuple[Any, HostArray | None]:
         if self._svm_type == SvmType.ONE_CLASS:
-            y = np.zeros(n_rows)
+            y = like_rows(np.zeros, weights, float) if is_remote(weights) else np.zeros(n_rows)
         self._require_targets(y)
         y, name = as_column(y, "y", n_rows, "X"), "sample_weight"
         if weights is not None and not np.isscalar(weights):
             # As in scikit-learn, a negative weight leaves its row out.
-            weights = as_numbers(as_column(weights, name, n_rows, "X"), name).clip(0)
+            weights = np.maximum(as_numbers(as_column(weights, name, n_rows, "X"), name), 0)
             if not weights.any():
                 raise ValueError("Invalid input - all samples have zero or negative weights.")
         return y, as_weights(weights, name, n_rows, "X")
+
+    def _training_set_of_all_rows(
+        self, y: Any, weights: HostArray | None
+    ) -> tuple[TrainingSet, dict[str, Any]]:
+        return self._make_training_set(np.arange(len(y)), y, weights)
 
     def _make_training_set(
         self, rows: HostArray, y: Any, weights: HostArray | None

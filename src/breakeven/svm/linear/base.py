@@ -122,9 +122,6 @@ class LinearSvm(TrainableEstimator[LinearProblem, BlockBackend, Solution]):
     def _run_distributed(self, cluster: DistributedFit, problem: LinearProblem) -> Solution:
         return fit_on_cluster(cluster, problem)
 
-    def _keeps_targets_on_workers(self) -> bool:
-        return True
-
     def _store(self, problem: LinearProblem, result: Solution) -> None:
         self._record_features(*problem.inputs[0])
         self.coef_, self.n_iter_ = result.weights[:, :-1].copy(), int(result.n_iter.max())
