@@ -6,11 +6,10 @@ of NCCL's can be left waiting for one that a blocked thread has not launched.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
-from threading import Lock
 
 import numpy as np
 
+from breakeven.comm.abortable import AbortableGroup
 from breakeven.comm.communicator import Communicator, ReadOnly
 from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.cuda import nccl
@@ -21,44 +20,22 @@ from breakeven.utils.config import settings
 
 # Starting NCCL takes about as long as copies of this many bytes for each GPU, over PCIe.
 START_UP_BYTES_PER_GPU = 16 << 30
-_MAX_CALL_SECONDS = 1
 
 
-@dataclass
-class _SharedGroup:
+class _SharedGroup(AbortableGroup):
     """Any rank must be able to end the group, since only its own thread sees its GPU fail."""
 
-    n_open: int
-    group: nccl.LocalNcclGroup | None = None
-    lock: Lock = field(default_factory=Lock)
-
-    def allreduce(self, like: GpuArray, addresses: list[int], streams: list[int]) -> bool:
-        """Say whether there was a group to make the sum."""
-        try:
-            with self.lock:
-                if group := self.group:
-                    group.allreduce(like, addresses, streams)
-        except CudaError:
-            self.abort()
-            raise
-        return group is not None
+    def __init__(self, n_ranks: int) -> None:
+        super().__init__()
+        self._n_open = n_ranks
 
     def leave(self) -> None:
         """The group ends with the last rank, since the others' kernels use its buffers."""
-        with self.lock:
-            self.n_open -= 1
-            is_last = not self.n_open
+        with self._lock:
+            self._n_open -= 1
+            is_last = not self._n_open
         if is_last:
             self.abort()
-
-    def abort(self) -> None:
-        # A call that holds the lock for long is waiting for a failed GPU, and this ends it.
-        has_lock = self.lock.acquire(timeout=_MAX_CALL_SECONDS)
-        group, self.group = self.group, None
-        if has_lock:
-            self.lock.release()
-        if group:
-            group.abort()
 
 
 class LocalNcclReducer(PeerCopyReducer):

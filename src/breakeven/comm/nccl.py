@@ -1,10 +1,11 @@
 """Sums between the GPUs of several processes, through NCCL."""
 
 from concurrent.futures import CancelledError, Future, wait
-from threading import Lock, Thread
+from threading import Thread
 
 import numpy as np
 
+from breakeven.comm.abortable import AbortableGroup
 from breakeven.comm.communicator import Communicator
 from breakeven.comm.messages import WorkerLostError
 from breakeven.comm.reducer import Reducer
@@ -16,7 +17,7 @@ from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
 
 # Starting NCCL takes about as long as messages of this many bytes, with their latency as bytes too.
 START_UP_BYTES, BYTES_PER_MESSAGE = 256 << 20, 1 << 19
-_MAX_START_SECONDS, _MAX_CALL_SECONDS = 30, 1
+_MAX_START_SECONDS = 30
 _MAX_PADDED_BYTES = 1 << 20
 
 
@@ -25,8 +26,7 @@ class NcclReducer(Reducer):
 
     def __init__(self, comm: Communicator, memory: GpuMemory) -> None:
         super().__init__(comm, memory)
-        self._group: nccl.NcclGroup | None = None
-        self._lock, self._is_aborted, self._uses_nccl = Lock(), False, False
+        self._nccl, self._is_aborted, self._uses_nccl = AbortableGroup(), False, False
         self._bytes_before_start: float = START_UP_BYTES
 
     def allreduce(self, array: GpuArray) -> None:
@@ -39,10 +39,10 @@ class NcclReducer(Reducer):
 
     def abort(self) -> None:
         self._is_aborted = True
-        Thread(target=self._leave, name="breakeven-nccl", daemon=True).start()
+        Thread(target=self._nccl.abort, name="breakeven-nccl", daemon=True).start()
 
     def close(self) -> None:
-        self._leave()
+        self._nccl.abort()
 
     def _sums_with_nccl(self, array: GpuArray) -> bool:
         self._bytes_before_start -= array.nbytes + BYTES_PER_MESSAGE
@@ -51,13 +51,12 @@ class NcclReducer(Reducer):
             self.max_padded_bytes = self._uses_nccl * _MAX_PADDED_BYTES
         if not self._uses_nccl:
             return False
-        with self._lock:
-            if self._is_aborted or self._group is None:
+        stream = self._memory.gpu.cuda.current_stream()
+        try:
+            if self._is_aborted or not self._nccl.allreduce(array, stream):
                 raise CancelledError
-            try:
-                self._group.allreduce(array, self._memory.gpu.cuda.current_stream())
-            except CudaError as error:
-                raise WorkerLostError(str(error)) from error
+        except CudaError as error:
+            raise WorkerLostError(str(error)) from error
         self.bytes_sent += array.nbytes
         return True
 
@@ -78,7 +77,7 @@ class NcclReducer(Reducer):
             if wait([joined], POLL_SECONDS).done:
                 break
         if not (works := all(comm.allgather(joined.done() and joined.result()))):
-            self._leave()
+            self._nccl.abort()
         return works
 
     def _join(self, group_id: bytes, joined: Future[bool]) -> None:
@@ -86,21 +85,12 @@ class NcclReducer(Reducer):
         cuda, size = self._memory.gpu.cuda, self._comm.size
         try:
             with cuda.activate(), cuda.on_stream(cuda.new_stream()):
-                self._group = group = nccl.NcclGroup(group_id, size, self._comm.rank)
+                self._nccl.group = group = nccl.NcclGroup(group_id, size, self._comm.rank)
                 group.allreduce(count := cuda.copy_in(np.ones(1, np.int64)), cuda.current_stream())
                 n_members = count.get().item()
         except CudaError:
             n_members = 0
         joined.set_result(n_members == size)
-
-    def _leave(self) -> None:
-        # A call that holds the lock for long is waiting for a lost member, and this ends it.
-        has_lock = self._lock.acquire(timeout=_MAX_CALL_SECONDS)
-        group, self._group = self._group, None
-        if has_lock:
-            self._lock.release()
-        if group:
-            group.abort()
 
 
 def _new_group_id() -> bytes | None:

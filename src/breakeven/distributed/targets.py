@@ -22,7 +22,7 @@ MIN_ROWS = 30_000_000
 
 
 class DaskTasks:
-    """The `Tasks` of one call's distributed arrays. A step on the client's own data runs here."""
+    """The `Tasks` of one call's remote values. A step on the client's own data runs here."""
 
     def __init__(self, client: Any) -> None:
         self._client, self._futures = client, WeakSet[Any]()
