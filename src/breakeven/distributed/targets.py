@@ -16,9 +16,9 @@ from breakeven.distributed.partitions import concatenate_partitions
 from breakeven.distributed.workers import list_workers, results_of
 from breakeven.utils.arrays import HostArray
 
-# A fit's checks take some tens of tasks in turn, and so seconds. The client checks fewer rows than
-# this sooner by fetching them, and needs under 2 GB for that.
-MIN_ROWS = 30_000_000
+# A fit's checks take some tens of tasks in turn, and so about a second. The client checks fewer rows
+# than this sooner by fetching them, and needs under 1 GB for that.
+MIN_ROWS = 10_000_000
 
 
 class DaskTasks:
