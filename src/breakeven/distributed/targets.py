@@ -16,8 +16,8 @@ from breakeven.distributed.partitions import concatenate_partitions
 from breakeven.distributed.workers import list_workers, results_of
 from breakeven.utils.arrays import HostArray
 
-# A fit's checks take some tens of tasks in turn, and so about a second. The client checks fewer rows
-# than this sooner by fetching them, and needs under 1 GB for that.
+# A fit's checks take some tens of tasks in turn, and so about a second. The client checks fewer
+# rows than this sooner by fetching them, and needs under 1 GB for that.
 MIN_ROWS = 10_000_000
 
 
