@@ -3,12 +3,16 @@
 import time
 from unittest import mock
 
+import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from sklearn.base import clone
+from sklearn.exceptions import DataConversionWarning
 from sklearn.model_selection import KFold, LeaveOneGroupOut, ShuffleSplit
+from sklearn.pipeline import Pipeline
 
 import breakeven as be
 from breakeven.data import sums
@@ -258,6 +262,44 @@ def test_a_splitter_of_the_users_gets_the_targets_on_the_client(client):
     seen = []
     fit_lazily(client, be.GridSearchCV(regressor(), GRID, cv=Halves(2)), X, Y)
     assert_array_equal(seen, [Y])
+
+
+def test_the_arguments_of_a_pipelines_step_whatever_its_name(client, nothing_is_fetched):
+    search = be.GridSearchCV(Pipeline([("house_value", regressor())]), {}, cv=2)
+    lazy = spread(client, WEIGHTS, [400, 500])
+    fitted = fit_lazily(client, search, X, Y, house_value__sample_weight=lazy)
+    assert_same_trees(fitted.best_estimator_[-1], regressor().fit(X, Y, WEIGHTS))
+
+
+def test_a_search_with_a_lazy_validation_set(client):
+    model, given = regressor(early_stopping=True), {"X_val": X[:99], "y_val": Y[:99]}
+    lazy = {name: spread(client, values, [50, 49]) for name, values in given.items()}
+    fitted = fit_lazily(client, be.GridSearchCV(model, {}, cv=2), X, Y, **lazy)
+    assert_same_trees(fitted.best_estimator_, model.fit(X, Y, **given))
+
+
+def fit_on_partitions(client, model, partitions):
+    y = dd.from_delayed(list(map(dask.delayed, partitions)), partitions[-1][:0], verify_meta=False)
+    with on_all(client):
+        return clone(model).fit(spread(client, X, [400, 500]), y)
+
+
+def test_the_type_of_an_empty_partition_does_not_count(client, nothing_is_fetched):
+    fitted = fit_on_partitions(client, classifier(), [pd.Series([], dtype=str), pd.Series(Y > 0)])
+    assert fitted.classes_.dtype == bool
+    assert_same_trees(fitted, classifier().fit(X, Y > 0))
+
+
+def test_partitions_whose_columns_are_in_another_order_are_aligned(client):
+    y = pd.DataFrame({"a": Y, "b": Y + 100})
+    fitted = fit_on_partitions(client, regressor(), [y[:400], y[400:][["b", "a"]]])
+    assert_same_trees(fitted, regressor().fit(X, y))
+
+
+@pytest.mark.parametrize("model", [regressor(), be.LinearSVR()])
+def test_a_column_vector_gets_the_usual_warning(client, nothing_is_fetched, model):
+    with pytest.warns(DataConversionWarning):
+        fit_lazily(client, model, np.nan_to_num(X), Y[:, None])
 
 
 def test_explain(client, nothing_is_fetched):

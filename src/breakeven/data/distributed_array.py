@@ -118,7 +118,9 @@ class DistributedArray(NDArrayOperatorsMixin):
 
 
 class DistributedColumns:
-    """Several targets on a cluster. As in a frame, each column has its own type."""
+    """Targets with two axes, on a cluster. As in a frame, each column has its own type."""
+
+    ndim = 2
 
     def __init__(self, columns: list[DistributedArray]) -> None:
         self.columns, self.shape = columns, (len(columns[0]), len(columns))

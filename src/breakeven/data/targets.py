@@ -36,7 +36,10 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
     `name` and `x_name` are what error messages call the two inputs, such as "y_val" and "X_val".
     """
     if isinstance(values, DistributedColumns):
-        raise ValueError(f"{name} should be a 1d array, got an array of shape {values.shape}.")
+        if len(values.columns) > 1:
+            raise ValueError(f"{name} should be a 1d array, got an array of shape {values.shape}.")
+        column_or_1d([[0]], warn=name.startswith("y"))  # This gives the usual warning.
+        values = values.columns[0]
     values = cudf_to_host(values)
     if isinstance(values, Table) and len(values.columns) == 1:
         values = values[values.columns[0]]
@@ -62,7 +65,8 @@ def as_column(values: Any, name: str, n_rows: int, x_name: str) -> HostArray:
 def as_columns(values: Any, name: str, n_rows: int, x_name: str) -> list[HostArray]:
     """Split a target with one or several outputs into columns, each checked by `as_column`."""
     if isinstance(values, DistributedColumns):
-        return [as_column(column, name, n_rows, x_name) for column in values.columns]
+        several = values.columns if len(values.columns) > 1 else [values]
+        return [as_column(column, name, n_rows, x_name) for column in several]
     if isinstance(values, Table):
         return [as_column(values[column], name, n_rows, x_name) for column in values.columns]
     values = cudf_to_host(values)

@@ -1,5 +1,6 @@
 """Computing a call's Dask arguments: X stays on the workers, and so may long targets."""
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ from breakeven.distributed.workers import results_of
 from breakeven.utils.config import settings
 from breakeven.utils.warnings import warn
 
-_INPUTS = "X", "X_val"  # A name may also end in a colon and a number.
+_VALIDATION_SUFFIX = re.compile(r"_val(:\d+)?$")
 _TARGETS = "y", "sample_weight", "offset", "groups"
 
 # This is `DaskTasks.keep_columns` or `DaskTasks.keep_joined`.
@@ -90,15 +91,18 @@ def client_for(X: Any) -> Any:
 
 @contextmanager
 def materialized(
-    arguments: Mapping[str, Any], keep: Keeper | None = targets.DaskTasks.keep_columns
+    arguments: Mapping[str, Any],
+    keep: Keeper | None = targets.DaskTasks.keep_columns,
+    inputs: Sequence[str] = ("X", "X_val"),
 ) -> Iterator[dict[str, Any]]:
     """Yield the arguments with every Dask collection computed, all in one evaluation.
 
-    With a client, X and X_val become `DistributedTable`s, as does an X of files that the workers
-    can read. The targets of a long X stay on the workers too, in the form that `keep` gives them.
-    The workers drop them all when the block ends, even if a traceback still refers to them.
+    With a client, the `inputs` become `DistributedTable`s, as does an X of files that the workers
+    can read. Their names may end in a colon and a number. The targets of a long X stay on the
+    workers too, in the form that `keep` gives them. The workers drop them all when the block ends,
+    even if a traceback still refers to them.
     """
-    with _computed(arguments, keep) as values, _read_on_workers(values["X"]) as X:
+    with _computed(arguments, keep, inputs) as values, _read_on_workers(values["X"]) as X:
         yield values | {"X": X}
 
 
@@ -128,7 +132,9 @@ def _read_on_workers(X: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _computed(arguments: Mapping[str, Any], keep: Keeper | None) -> Iterator[dict[str, Any]]:
+def _computed(
+    arguments: Mapping[str, Any], keep: Keeper | None, inputs: Sequence[str]
+) -> Iterator[dict[str, Any]]:
     lazy = {name: value for name, value in arguments.items() if is_collection(value)}
     if not lazy or (client := _current_client()) is None:
         yield dict(zip(arguments, compute_together(*arguments.values()), strict=True))
@@ -140,7 +146,7 @@ def _computed(arguments: Mapping[str, Any], keep: Keeper | None) -> Iterator[dic
         schemas = {
             name: client.map(PartitionSchema.of, futures, pure=False)
             for name, futures in zip(lazy, parts, strict=True)
-            if name.partition(":")[0] in _INPUTS
+            if name.partition(":")[0] in inputs
         }
         # Futures that the user has persisted must not be released.
         persisted = set(map(id, futures_of(list(lazy.values()))))
@@ -164,15 +170,14 @@ def _computed(arguments: Mapping[str, Any], keep: Keeper | None) -> Iterator[dic
 def _long_targets(arguments: Mapping[str, Any], inputs: dict[str, Any]) -> list[str]:
     """Name the lazy arguments of each set of rows that is long, and has no target on the client.
 
-    A validation set's count only if the training set's do.
+    If the training set is not such a set, there are none.
     """
     by_set = defaultdict[str, list[str]](list)
     for name, value in arguments.items():
-        base, suffix, number = name.partition("_val")
-        if name not in inputs and (
-            is_collection(value) or (base in _TARGETS and value is not None)
-        ):
-            by_set[f"X{suffix}{number}"].append(name)
+        base = _VALIDATION_SUFFIX.sub("", name)
+        is_target = base in _TARGETS and value is not None
+        if name not in inputs and (is_target or is_collection(value)):
+            by_set["X" + name.removeprefix(base)].append(name)
     long = {
         x_name: names
         for x_name, names in by_set.items()

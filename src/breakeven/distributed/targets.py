@@ -45,13 +45,17 @@ class DaskTasks:
 
     def keep_columns(self, partitions: list[Any]) -> DistributedArray | DistributedColumns:
         """Convert a computed collection to columns, each with a part for each worker."""
-        by_partition = [self.submit(_as_columns, partition) for partition in partitions]
-        (n_columns,) = self.results([self.submit(len, by_partition[0])])
-        n_workers, columns = len(list_workers(self._client)), []
-        for column in range(n_columns):
+        layouts = self.results([self.submit(_layout, partition) for partition in partitions])
+        # An empty partition may have any type.
+        filled = [number for number, (n_rows, _) in enumerate(layouts) if n_rows]
+        if len(headers := {layouts[number][1] for number in filled}) != 1:
+            raise ValueError("The partitions do not have the same columns.")
+        by_partition = [self.submit(_as_columns, partitions[number]) for number in filled]
+        (header,), n_workers, columns = headers, len(list_workers(self._client)), []
+        for column in range(1 if header is None else len(header)):
             parts = [self.submit(getitem, own, column) for own in by_partition]
             columns.append(DistributedArray(self, parts).recut(n_workers))
-        return DistributedColumns(columns) if n_columns > 1 else columns[0]
+        return columns[0] if header is None else DistributedColumns(columns)
 
     def keep_joined(self, partitions: list[Any]) -> RemoteValue:
         """Join a computed collection on one worker. It keeps its type, such as a series."""
@@ -101,8 +105,14 @@ def select_whole(value: Any, worker: str) -> tuple[Any, list[Any]]:
     return HeldValue(copy.key), [copy]
 
 
+def _layout(values: Any) -> tuple[int, tuple[Any, ...] | None]:
+    """The number of rows, and the labels of the columns unless there is only one axis."""
+    n_rows, *width = values.shape
+    return n_rows, tuple(getattr(values, "columns", range(width[0]))) if width else None
+
+
 def _as_columns(values: Any) -> list[HostArray]:
-    return as_columns(values, "y", len(values), "X")
+    return as_columns(values, "a partition", values.shape[0], "X")
 
 
 def _joined(*partitions: Any) -> Any:

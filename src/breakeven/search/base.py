@@ -100,7 +100,8 @@ class BaseSearch(VersionedState):
         """
         arguments, called = {"X": X, "y": y, **params}, time.perf_counter()
         stays_remote = can_split_on_a_worker(self.cv) and not sklearn_search.has_callbacks(self)
-        with materialized(arguments, DaskTasks.keep_joined if stays_remote else None) as values:
+        keep = DaskTasks.keep_joined if stays_remote else None
+        with materialized(arguments, keep, inputs=["X"]) as values:
             input_seconds = time.perf_counter() - called
             self._fit_materialized(values.pop("X"), values)
         self.report_ = with_input_time(self.report_, arguments, input_seconds)

@@ -17,8 +17,8 @@ from breakeven.utils.warnings import warn
 def can_split_on_a_worker(cv: Any) -> bool:
     """A user's splitter may read X, and splits that are listed are on the client already."""
     is_stock = type(cv).__module__ == model_selection.KFold.__module__
-    is_listed = isinstance(cv, model_selection.PredefinedSplit)
-    return cv is None or isinstance(cv, Integral) or (is_stock and not is_listed)
+    is_predefined = isinstance(cv, model_selection.PredefinedSplit)
+    return cv is None or isinstance(cv, Integral) or (is_stock and not is_predefined)
 
 
 class SplitArguments(NamedTuple):

@@ -11,8 +11,8 @@ from breakeven.utils.arrays import Array, HostArray
 
 class _Positions(NamedTuple):
     sent: Array  # among this worker's rows
-    own: Array  # among the extended rows, as is the next
-    received: Array
+    own: Array  # among the extended rows
+    received: Array  # among the extended rows
 
 
 class GroupExchange:
