@@ -24,6 +24,7 @@ def threads_of_a_fit():
 def test_openmps_limits_hold_unless_threads_are_asked_for(monkeypatch):
     monkeypatch.setattr(config, "usable_cores", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    limits.thread_pools()  # `threadpool_limits` reaches only libraries that are loaded.
     with threadpool_limits(5):
         assert threads_of_a_fit() == 5
         monkeypatch.setenv("OMP_NUM_THREADS", "3,1")
@@ -33,6 +34,30 @@ def test_openmps_limits_hold_unless_threads_are_asked_for(monkeypatch):
         assert list(read_ahead([config.n_threads], 1)) == [1]
         with be.config(n_threads=4):
             assert threads_of_a_fit() == 4
+
+
+AFTER_A_CLUSTER = """
+import os, distributed, breakeven as be
+if __name__ == "__main__":
+    with {start} as client:
+        from breakeven.utils.limits import openmp_limit
+        is_restored = "OMP_NUM_THREADS" not in os.environ
+        print(openmp_limit() > 1, client.submit(openmp_limit).result(), is_restored)
+"""
+OWN_CLIENT = "distributed.Client(n_workers=1, host='127.0.0.1', dashboard_address=None)"
+
+
+@pytest.mark.skipif(limits.usable_cores() < 2 or sys.platform == "win32", reason="no limit to see")
+@pytest.mark.parametrize(
+    ("start", "given"), [("be.local_cluster(1)", ""), (OWN_CLIENT, ""), (OWN_CLIENT, "1")]
+)
+def test_a_cluster_does_not_limit_its_clients_threads(tmp_path, monkeypatch, start, given):
+    monkeypatch.setenv("OMP_NUM_THREADS", given)
+    if not given:
+        monkeypatch.delenv("OMP_NUM_THREADS")
+    (tmp_path / "script.py").write_text(AFTER_A_CLUSTER.format(start=start))
+    printed = subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True)
+    assert printed.split() == [str(not given), "1", str(start != OWN_CLIENT)]
 
 
 def test_a_joblib_worker_keeps_to_its_share():

@@ -1,6 +1,8 @@
 """Starting a Dask cluster on this machine, with a worker for each GPU."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from breakeven.cuda import cupy_api
@@ -48,7 +50,7 @@ def local_cluster(
 
     import dask
 
-    with dask.config.set(_ALLOCATOR):
+    with dask.config.set(_ALLOCATOR), _restored_environment():
         return distributed.Client(
             n_workers=n_workers,
             threads_per_worker=check_count(threads_per_worker, "threads_per_worker"),
@@ -60,6 +62,17 @@ def local_cluster(
             preload=[__name__],
             direct_to_workers=True,
         )
+
+
+@contextmanager
+def _restored_environment() -> Iterator[None]:
+    """Dask adds its workers' variables to this process's, which limits libraries to one thread."""
+    names = set(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - names:
+            del os.environ[name]
 
 
 def dask_setup(worker: Any) -> None:

@@ -13,6 +13,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 _MEMBERSHIP, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_DASKS_VARIABLES = {"OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "6640"}
 
 
 @cache
@@ -33,10 +34,28 @@ def openmp_limit() -> int:
     Both apply to every OpenMP library, so the highest limit counts. A library with a lower one is
     only following its own default.
     """
-    limits = [pool.num_threads for pool in thread_pools() if pool.user_api == "openmp"]
+    limits = [pool.num_threads for pool in _openmp_pools()]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    requested = int(outermost) if outermost.isdecimal() else 0
+    requested = int(outermost) if outermost.isdecimal() and not _has_dasks_limit() else 0
     return min(max(limits, default=sys.maxsize), requested or sys.maxsize)
+
+
+@cache
+def _openmp_pools() -> list[Any]:
+    """A library that was loaded under Dask's limit has taken it over, and is left out."""
+    pools = [pool for pool in thread_pools() if pool.user_api == "openmp"]
+    return [pool for pool in pools if pool.num_threads > 1] if _has_dasks_limit() else pools
+
+
+def _has_dasks_limit() -> bool:
+    """To start workers, Dask sets one thread in its own process too, and never undoes that."""
+    is_set = all(os.environ.get(name) == value for name, value in _DASKS_VARIABLES.items())
+    return is_set and not _started_with_a_limit()
+
+
+@cache
+def _started_with_a_limit() -> bool:
+    return "OMP_NUM_THREADS" in psutil.Process().environ()
 
 
 def available_memory() -> int:
