@@ -42,7 +42,10 @@ if __name__ == "__main__":
     with {start} as client:
         from breakeven.utils.limits import openmp_limit
         is_restored = "OMP_NUM_THREADS" not in os.environ
-        print(openmp_limit() > 1, client.submit(openmp_limit).result(), is_restored)
+        be.read("rows.csv").to_numpy()
+        import pyarrow
+        print(openmp_limit() > 1, pyarrow.cpu_count() > 1)
+        print(client.submit(openmp_limit).result(), is_restored)
 """
 OWN_CLIENT = "distributed.Client(n_workers=1, host='127.0.0.1', dashboard_address=None)"
 
@@ -56,8 +59,9 @@ def test_a_cluster_does_not_limit_its_clients_threads(tmp_path, monkeypatch, sta
     if not given:
         monkeypatch.delenv("OMP_NUM_THREADS")
     (tmp_path / "script.py").write_text(AFTER_A_CLUSTER.format(start=start))
-    printed = subprocess.check_output([sys.executable, tmp_path / "script.py"], text=True)
-    assert printed.split() == [str(not given), "1", str(start != OWN_CLIENT)]
+    (tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    printed = subprocess.check_output([sys.executable, "script.py"], text=True, cwd=tmp_path)
+    assert printed.split() == [str(not given), str(not given), "1", str(start != OWN_CLIENT)]
 
 
 def test_a_joblib_worker_keeps_to_its_share():

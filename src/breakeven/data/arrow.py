@@ -15,11 +15,19 @@ from breakeven.data.source import BLOCK_BYTES, Block, ColumnIndices, Source
 from breakeven.data.unpack import ChunkedColumns
 from breakeven.utils.arrays import FLOAT64, DType, HostArray, slices
 from breakeven.utils.config import n_threads
+from breakeven.utils.limits import has_dasks_limit
 from breakeven.utils.threads import read_ahead
 
 T = TypeVar("T")
 MIN_PARALLEL_ROWS = 1 << 15  # Dictionary encoding of a shorter table is faster on one thread.
 _NUMBER = r"^\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*$"
+
+
+def prepare_arrow_threads() -> bool:
+    """Return Arrow's `use_threads`. If it was loaded under Dask's limit, enlarge its pool first."""
+    if has_dasks_limit():
+        pa.set_cpu_count(max(pa.cpu_count(), n_threads()))
+    return n_threads() > 1
 
 
 class ArrowSource(Source):

@@ -36,7 +36,7 @@ def openmp_limit() -> int:
     """
     limits = [pool.num_threads for pool in _openmp_pools()]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    requested = int(outermost) if outermost.isdecimal() and not _has_dasks_limit() else 0
+    requested = int(outermost) if outermost.isdecimal() and not has_dasks_limit() else 0
     return min(max(limits, default=sys.maxsize), requested or sys.maxsize)
 
 
@@ -44,10 +44,10 @@ def openmp_limit() -> int:
 def _openmp_pools() -> list[Any]:
     """A library that was loaded under Dask's limit has taken it over, and is left out."""
     pools = [pool for pool in thread_pools() if pool.user_api == "openmp"]
-    return [pool for pool in pools if pool.num_threads > 1] if _has_dasks_limit() else pools
+    return [pool for pool in pools if pool.num_threads > 1] if has_dasks_limit() else pools
 
 
-def _has_dasks_limit() -> bool:
+def has_dasks_limit() -> bool:
     """To start workers, Dask sets one thread in its own process too, and never undoes that."""
     is_set = all(os.environ.get(name) == value for name, value in _DASKS_VARIABLES.items())
     return is_set and not _started_with_a_limit()

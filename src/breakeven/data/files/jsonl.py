@@ -6,10 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.json
 
+from breakeven.data.arrow import prepare_arrow_threads
 from breakeven.data.files.csv.lines import MAX_LINE_BYTES
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.fragments import split_table
-from breakeven.utils.config import n_threads
 
 
 class JsonLinesFragment(FileFragment):
@@ -20,7 +20,8 @@ class JsonLinesFragment(FileFragment):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        options = pyarrow.json.ReadOptions(use_threads=n_threads() > 1, block_size=MAX_LINE_BYTES)
+        use_threads = prepare_arrow_threads()
+        options = pyarrow.json.ReadOptions(use_threads=use_threads, block_size=MAX_LINE_BYTES)
         with self.reading():
             self._table = pyarrow.json.read_json(self.path, options)
             if len(self._table) == 1 and any(map(pa.types.is_nested, self._table.schema.types)):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from breakeven.data.arrow import prepare_arrow_threads
 from breakeven.data.files.fragment import FileFragment
 from breakeven.data.files.pages.footer import read_chunk_facts
 from breakeven.data.files.pages.reader import read_columns
@@ -108,7 +109,9 @@ class ParquetFragment(FileFragment):
         options = {"metadata": self.metadata, "buffer_size": _READ_BUFFER_BYTES, **_READER_OPTIONS}
         with self.reading(), pq.ParquetFile(self.path, **options) as file:
             groups, n_rows = list(self.row_groups), 0
-            for batch in file.iter_batches(max_rows, groups, names, use_threads=n_threads() > 1):
+            for batch in file.iter_batches(
+                max_rows, groups, names, use_threads=prepare_arrow_threads()
+            ):
                 n_rows += len(batch)
                 yield pa.Table.from_batches([batch])
             _check_row_count(n_rows, self.count_rows(names))

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from breakeven.data.arrow import prepare_arrow_threads
 from breakeven.data.files.csv import totals
 from breakeven.data.files.csv.layout import CsvLayout
 from breakeven.data.files.csv.lines import MAX_LINE_BYTES, LineReader
@@ -26,7 +27,6 @@ from breakeven.data.files.csv.notation import plain_number_type
 from breakeven.data.files.csv.options import CsvOptions
 from breakeven.data.files.csv.units import split_quantities
 from breakeven.utils.arrays import HostArray
-from breakeven.utils.config import n_threads
 
 _BLANK = r"^\s*$"
 # Blocks start small, since Arrow reads dozens of them ahead. But each line must fit in one.
@@ -69,7 +69,7 @@ class CsvParser:
         if not self._layout.has_rows:
             return []
         read, parse, convert = self._arrow_options(self._block_bytes, self._guess_types(names))
-        read.use_threads = n_threads() > 1
+        read.use_threads = prepare_arrow_threads()
         with self._as_utf8() as path:
             try:
                 return list(pyarrow.csv.read_csv(path, read, parse, convert).to_batches())
