@@ -15,15 +15,16 @@ from breakeven.comm import local_nccl
 from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.cuda import gpu, nccl
 from breakeven.cuda.errors import CudaError
+from breakeven.planner import overheads
 from tests.distributed.clusters import assert_same_trees, on_cpu, sample
 
 X, Y = sample(400, 6)
 BOOSTER = be.HistGradientBoostingRegressor(max_iter=3, max_leaf_nodes=5, random_state=0)
 
 
-def count_calls(monkeypatch, owner, name):
+def record_calls(monkeypatch, owner, name):
     calls, real = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: calls.append(1) or real(*arguments))
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(given) or real(*given))
     return calls
 
 
@@ -57,12 +58,23 @@ def groups(four_cards, starts_at_once, monkeypatch):
 
 def test_the_host_waits_less_than_once_a_tree(gpus, monkeypatch):
     monkeypatch.setattr("breakeven.boosting.gbdt._SECONDS_PER_BATCH", 1e6)
-    waits = count_calls(monkeypatch, CudaShardBackend, "_read_schedule")
+    waits = record_calls(monkeypatch, CudaShardBackend, "_read_schedule")
     model = clone(BOOSTER).set_params(max_iter=40, max_leaf_nodes=3)
     with gpus(2):
         model.fit(X, Y)
     assert len(waits) / 2 < 10
     assert_same_trees(model, on_cpu(model, X, Y))
+
+
+@pytest.mark.parametrize("max_padded_bytes", [0, 1 << 30])
+def test_the_plan_counts_the_bytes_that_are_summed(gpus, monkeypatch, max_padded_bytes):
+    monkeypatch.setattr(PeerCopyReducer, "max_padded_bytes", max_padded_bytes)
+    plans = record_calls(monkeypatch, overheads, "gpu_allreduce")
+    sums = record_calls(monkeypatch, PeerCopyReducer, "_add_peers")
+    with gpus(2):
+        clone(BOOSTER).set_params(max_iter=12, max_leaf_nodes=31).fit(*sample(4000, 8))
+    _, planned_bytes, _ = plans[-1]
+    assert planned_bytes == pytest.approx(sum(array.nbytes for _, array, *_ in sums), rel=0.2)
 
 
 @pytest.mark.parametrize("max_padded_bytes", [0, 1 << 30])
@@ -85,10 +97,10 @@ def test_trees_and_losses_are_one_devices(gpus, monkeypatch, loss, max_padded_by
 def test_nccl_gives_one_devices_models(real_card, starts_at_once, monkeypatch, count):
     """With this variable, NCCL 2.32 lets ranks share a card.
 
-    Four ranks on one card can hang, unless CUDA_DEVICE_MAX_CONNECTIONS=32 and NCCL_MAX_CTAS=4.
+    Four ranks on one card can hang, unless NCCL_MAX_CTAS=4.
     """
     monkeypatch.setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1")
-    sums = count_calls(monkeypatch, nccl.LocalNcclGroup, "allreduce")
+    sums = record_calls(monkeypatch, nccl.LocalNcclGroup, "allreduce")
     booster, pca = clone(BOOSTER).set_params(early_stopping=True), be.PCA(3)
     with be.config(device="cuda:" + ",".join("0" * count)):
         booster.fit(X, Y), pca.fit(filled := np.nan_to_num(X))

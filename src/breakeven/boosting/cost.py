@@ -55,7 +55,6 @@ _EXTERNAL_ROWS |= dict.fromkeys(("ndcg", "map", "pairwise"), _RANKED_ROW)
 
 _WIDE_CELL_COST = 2  # of a two-byte bin index, in time and in memory
 _HISTOGRAMS_PER_LEAF = 1.2  # This includes speculative expansions that are dropped.
-_SENT_PER_USED_WORD = 1.5  # GPUs send room for as many histograms as a step can have.
 _N_PASSES = 8  # These find the quantiles of a tree's leaves.
 _DEPTH_FACTOR = 1.1  # Trees are not quite balanced.
 # Later trees fit noise, by lopsided splits, so those of a long fit are deeper.
@@ -196,7 +195,11 @@ def fit(params: BoostingCostParams, data: DataSummary, machine: Machine) -> Work
         n_words = n_trees * _HISTOGRAMS_PER_LEAF * n_leaves * n_bins * 2
         n_sums = n_steps + n_rounds * (1 + stops_early) + n_trees * params.refits_leaves * _N_PASSES
         if machine.is_gpu:
-            growth += overheads.gpu_allreduce(n_sums, _SENT_PER_USED_WORD * 8 * n_words, machine)
+            # If the host does not wait, each sum has room for a quarter of the leaves.
+            padded_bytes = math.ceil(n_leaves / 4) * n_together * n_bins * 16
+            waits = params.refits_leaves or padded_bytes > overheads.max_padded_bytes(machine)
+            n_bytes = 8 * n_words if waits else n_sums * padded_bytes
+            growth += overheads.gpu_allreduce(n_sums, n_bytes, machine)
         else:
             growth += [_DISTRIBUTED_STEP(n_steps), _REDUCED_WORD(n_words)]
             growth += overheads.allreduce(n_sums, 8 * n_words, machine)

@@ -18,7 +18,7 @@ from breakeven.utils.threads import POLL_SECONDS, raise_if_cancelled
 # Starting NCCL takes about as long as messages of this many bytes, with their latency as bytes too.
 START_UP_BYTES, BYTES_PER_MESSAGE = 256 << 20, 1 << 19
 _MAX_START_SECONDS = 30
-_MAX_PADDED_BYTES = 1 << 20
+MAX_PADDED_BYTES = 1 << 20
 
 
 class NcclReducer(Reducer):
@@ -48,7 +48,7 @@ class NcclReducer(Reducer):
         self._bytes_before_start -= array.nbytes + BYTES_PER_MESSAGE
         if self._bytes_before_start < 0:
             self._bytes_before_start, self._uses_nccl = np.inf, self._start()
-            self.max_padded_bytes = self._uses_nccl * _MAX_PADDED_BYTES
+            self.max_padded_bytes = self._uses_nccl * MAX_PADDED_BYTES
         if not self._uses_nccl:
             return False
         stream = self._memory.gpu.cuda.current_stream()

@@ -6,6 +6,7 @@ These functions do none of that work. They count it, for an algorithm's `cost.py
 import sys
 
 from breakeven.comm import nccl
+from breakeven.comm.peer_copies import PeerCopyReducer
 from breakeven.cuda.staging import max_copy_threads
 from breakeven.cuda.transfers import MIN_STAGED_BYTES
 from breakeven.data.prepared import MAX_RESIDENT_FRACTION
@@ -133,6 +134,13 @@ def gpu_allreduce(n_calls: float, n_bytes: float, machine: Machine) -> list[Amou
         _PEER_COPY((1 - before_start) * n_calls * n_hops),
         *(_messages(0, n_ring_bytes, machine) if machine.link else [_PEER_BYTE(n_ring_bytes)]),
     ]
+
+
+def max_padded_bytes(machine: Machine) -> int:
+    """The most that the workers' `Reducer` would sum to spare the host a wait."""
+    if machine.is_thread:
+        return PeerCopyReducer.max_padded_bytes
+    return nccl.MAX_PADDED_BYTES if machine.has_nccl else 0
 
 
 def allgather(n_calls: float, n_bytes: float, machine: Machine) -> list[Amount]:
