@@ -31,6 +31,7 @@ def here(model, *arguments, **options):
 
 def assert_used_all(client, model):
     assert (model.report_.workers, model.report_.device) == (3, client.devices)
+    assert model.report_.gpus == {"cpu": 0, "cpu and cuda": None}[client.devices]
 
 
 def regressor(**parameters):

@@ -42,7 +42,7 @@ def test_trees_are_bit_identical(gpus, name, count):
     with gpus(count):
         model.fit(X, CLASSES)
     expected = on_cpu(model, X, CLASSES)
-    assert model.report_.workers == count
+    assert model.report_.workers == model.report_.gpus == count and expected.report_.gpus == 0
     assert_same_trees(model, expected)
     assert getattr(model, "oob_score_", None) == getattr(expected, "oob_score_", None)
 
@@ -239,7 +239,7 @@ def test_train_takes_a_list_of_gpus(four_cards, tmp_path):
     options = "--target label --model forest --set n_estimators=2 --holdout 0 --device cuda:1,1"
     with pytest.raises(SystemExit, match="0"):
         cli.main(["train", str(tmp_path / "a.csv"), "-o", str(tmp_path / "a.be"), *options.split()])
-    assert be.load(tmp_path / "a.be").estimator_.report_.workers == 2
+    assert be.load(tmp_path / "a.be").estimator_.report_.gpus == 2
 
 
 def test_a_repeated_gpu_is_that_many_ranks_and_the_model_is_saved(card, tmp_path):

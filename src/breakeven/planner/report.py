@@ -36,6 +36,8 @@ class Report(Tabular):
         The reason for the choice of device.
     workers : int
         The number of a cluster's workers, or of this process's GPUs, that did the work.
+    gpus : int or None
+        The number of workers that used a GPU, or None for a cluster that used both kinds of device.
     bytes_exchanged : int
         The bytes that the fit sent between a cluster's workers, and between them and the client.
     """
@@ -50,6 +52,12 @@ class Report(Tabular):
     reason: str
     workers: int = 1
     bytes_exchanged: int = 0
+
+    @property
+    def gpus(self) -> int | None:
+        if "cuda" not in self.device:
+            return 0
+        return None if "cpu" in self.device else self.workers
 
     def _table(self) -> tuple[str, list[list[str]]]:
         measured = {**self.phases, "total": self.seconds}
