@@ -104,6 +104,7 @@ class NewtonSolver:
             directions = self._directions.solve(system, forcing[live])
             slopes = np.einsum("ij,ij->i", gradient, directions)
             found = self._search_line(live, directions, slopes)
+            self._penalty.adapt_damping(live, found)
             decrease = -slopes / 2 * np.maximum(found, 1)
             forcing[live] = np.where(decrease < max_gap * value, _FINAL_FORCING, _FORCING)
             is_close = smoothing_error <= max_gap * value

@@ -6,8 +6,10 @@ import numpy as np
 
 from breakeven.utils.arrays import HostArray
 
-# This fraction of the loss's curvature keeps the Hessian definite, since ‖w‖₁ adds none.
-_DAMPING = 1e-3
+# A fraction of the loss's curvature keeps the Hessian definite, since ‖w‖₁ adds none.
+_MIN_DAMPING, _MAX_DAMPING = 1e-30, 1e-3
+_FULL_STEP, _FULL_STEP_FACTOR = 0.9, 0.1
+_SHORT_STEP, _SHORT_STEP_FACTOR = 0.01, 2
 
 
 class PenaltyTerms(NamedTuple):
@@ -32,6 +34,9 @@ class L2Penalty:
     def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
         """It has none."""
 
+    def adapt_damping(self, live: HostArray, lengths: HostArray) -> None:
+        """It needs none."""
+
     def finish(self, weights: HostArray) -> HostArray:
         return weights
 
@@ -41,24 +46,38 @@ class L1Penalty:
 
     def __init__(self, loss_curvature: HostArray) -> None:
         self._multipliers = np.zeros_like(loss_curvature)
-        self._widths = 1 / np.where(loss_curvature > 0, loss_curvature, 1)
-        self._damping = _DAMPING / self._widths
+        self._loss_curvature = np.where(loss_curvature > 0, loss_curvature, 1)
+        self._widths = 1 / self._loss_curvature
+        self._damping = np.full(len(loss_curvature), _MAX_DAMPING)
 
     def evaluate(self, live: HostArray, weights: HostArray) -> PenaltyTerms:
         multipliers, widths = self._multipliers[live], self._widths[live]
         gradient = (multipliers + weights / widths).clip(-1, 1)
         proximal = (widths / 2 * (gradient - multipliers) ** 2).sum(axis=1)
         smoothed = (gradient * weights).sum(axis=1) - proximal
-        curvature = np.where(np.abs(gradient) < 1, 1 / widths, self._damping[live])
+        damping = self._damping[live, None] * self._loss_curvature[live]
+        curvature = np.where(np.abs(gradient) < 1, 1 / widths, damping)
         return PenaltyTerms(np.abs(weights).sum(axis=1), smoothed, proximal, gradient, curvature)
 
     def update_multipliers(self, live: HostArray, weights: HostArray, factors: HostArray) -> None:
         """Take the gradient as the multipliers, and multiply the widths by `factors`."""
         self._multipliers[live] = self.evaluate(live, weights).gradient
         self._widths[live] *= factors[:, None]
-        self._damping[live] *= factors[:, None] ** 2
+        self._scale_damping(live, factors**2)
+
+    def adapt_damping(self, live: HostArray, lengths: HostArray) -> None:
+        """Follow the steps' lengths, as in the Levenberg-Marquardt method.
+
+        A fixed damping would slow Newton's method to gradient descent along the directions in
+        which nearly dependent columns have little curvature.
+        """
+        cases = [lengths > _FULL_STEP, lengths < _SHORT_STEP]
+        self._scale_damping(live, np.select(cases, [_FULL_STEP_FACTOR, _SHORT_STEP_FACTOR], 1))
 
     def finish(self, weights: HostArray) -> HostArray:
         """Zero the weights that only the smoothing keeps from zero."""
         is_zero = np.abs(self.evaluate(np.arange(len(weights)), weights).gradient) < 1
         return np.where(is_zero, 0.0, weights)
+
+    def _scale_damping(self, live: HostArray, factors: HostArray) -> None:
+        self._damping[live] = (self._damping[live] * factors).clip(_MIN_DAMPING, _MAX_DAMPING)
