@@ -57,6 +57,28 @@ def test_a_saved_model_projects_a_table_too(breakeven):
     pd.testing.assert_frame_equal(pd.read_csv("projected.csv"), pd.read_csv("fitted.csv"))
 
 
-def test_numbers_past_22_are_autosomes_if_the_sex_chromosome_has_a_name(breakeven, tmp_path):
-    write_bed(tmp_path / "sheep.bed", X, chromosomes=[1] * 90 + [26] * 20 + ["X"] * 10)
-    assert "Left out 10 variants on chromosome X." in breakeven("pca sheep.bed").err
+@pytest.mark.parametrize(
+    ("chromosomes", "left_out"),
+    [
+        ([23, 26], "20 variants on chromosome 23, 26."),
+        ([23, "MT"], "20 variants on chromosome 23, MT."),
+        ([26, "X"], "10 variants on chromosome X."),
+        ([26, "MT"], "10 variants on chromosome MT."),
+    ],
+)
+def test_numbers_past_22_are_autosomes_only_in_other_species(
+    breakeven, tmp_path, chromosomes, left_out
+):
+    write_bed(tmp_path / "a.bed", X, chromosomes=[1] * 100 + chromosomes * 10)
+    assert f"Left out {left_out}" in breakeven("pca a.bed").err
+
+
+def test_a_variant_at_a_negative_position_is_left_out(breakeven, tmp_path):
+    bim = write_bed(tmp_path / "a.bed", X).with_suffix(".bim")
+    bim.write_text(bim.read_text().replace("\t7\t", "\t-7\t"))
+    assert "at a negative position" in breakeven("pca a.bed --loadings loadings.csv").err
+    assert set(pd.read_csv("loadings.csv").iloc[:, 0]) == {f"rs{j}" for j in range(120)} - {"rs6"}
+
+
+def test_a_pattern_that_the_shell_expanded(breakeven):
+    assert "quote their pattern" in breakeven("pca chr1.bed chr2.bed").err

@@ -87,6 +87,15 @@ def test_a_fam_file_that_lacks_one_line(tmp_path):
         be.read(tmp_path / "a.bed")
 
 
+def test_a_fam_file_with_an_extra_line(tmp_path):
+    path = write_bed(tmp_path / "a.bed", populations(38, 300))
+    assert be.read(path).shape == (38, 300)
+    fam = path.with_suffix(".fam")
+    fam.write_text(fam.read_text() + "f38 038 0 0 0 -9\n")
+    with pytest.warns(UserWarning, match="has no extra lines"):
+        be.read(path)
+
+
 def test_files_that_are_absent_or_have_changed(bed):
     table = be.read(bed)
     os.utime(bed, ns=(0, 0))

@@ -88,7 +88,7 @@ def test_new_samples_are_matched_by_id_and_allele(device, model, tmp_path):
 
 
 def test_absent_variants_do_not_shrink_the_scores(model, table):
-    with pytest.warns(UserWarning, match="has 200 of the model's 301 variants: 101 ids are not"):
+    with pytest.warns(UserWarning, match="has 200 of the model's 301 variants: 101 ids are abs"):
         scores = model.transform(table.select(table.columns[:200]))
     expected = np.linalg.lstsq(model.components_[:, :200].T, standardized(X)[:, :200].T)[0].T
     assert_allclose(scores, expected, atol=1e-4)
@@ -117,3 +117,16 @@ def test_alleles_that_a_change_of_strand_makes_ambiguous_are_left_out(tmp_path):
     new = write_bed(tmp_path / "new.bed", X[:, :4], alleles=["TC", "AG", "AC", "TA"])
     with pytest.warns(UserWarning, match="2 have alleles that cannot be matched"):
         be.PCA(1, scale="allele").fit(be.read(old)).transform(be.read(new))
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_the_other_strand_of_a_file_that_knows_one_allele(tmp_path, has_ids):
+    ids = None if has_ids else ["."] * 4
+    old = be.read(write_bed(tmp_path / "old.bed", X[:, :4], ids, ["AG", "AG", "AG", "AT"]))
+    calls = np.c_[np.nan_to_num(X[:9, :2]), np.full((9, 2), 2)]
+    new = be.read(write_bed(tmp_path / "new.bed", calls, ids, ["TC", "AG", "T0", "T0"]))
+    model = be.PCA(1, scale="allele").fit(old)
+    with pytest.warns(UserWarning, match="has 3 of .* 1 have alleles that cannot be matched"):
+        scores = model.transform(new)
+    basis, values = model.components_[:, :3].T, standardized(calls[:, :3], X[:, :3])
+    assert_allclose(scores, np.linalg.lstsq(basis, values.T)[0].T, atol=1e-4)

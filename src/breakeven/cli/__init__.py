@@ -50,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             sys.exit(app(arguments, prog_name="breakeven", standalone_mode=False) or 0)
     except typer.TyperException as error:
         message = " ".join(error.format_message().split()).replace("Value error, ", "")
+        if "extra argument" in message:  # The shell turns a pattern into many arguments.
+            message += '. To read several files, quote their pattern, as in "part*.csv".'
         command = getattr(getattr(error, "ctx", None), "command_path", "breakeven")
         print(f"Error: {escape(message)}\nSee `{command} --help`.", file=sys.stderr)
         sys.exit(2)

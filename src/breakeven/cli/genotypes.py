@@ -16,7 +16,7 @@ from breakeven.utils.warnings import warn
 
 EIGENVEC, EIGENVAL = ".eigenvec", ".eigenval"
 ID_COLUMNS = ["FID", "IID"]
-_NAMED_NON_AUTOSOMES = {"X", "Y", "XY", "PAR1", "PAR2", "Z", "W", "M", "MT"}
+_SEX_CHROMOSOMES, _MITOCHONDRIA = {"X", "Y", "XY", "PAR1", "PAR2", "Z", "W"}, {"M", "MT"}
 # PLINK 1 writes X, Y, XY and MT as these numbers, unless the species has more autosomes.
 _NUMBERED_NON_AUTOSOMES = range(23, 27)
 
@@ -26,21 +26,32 @@ def is_plink(table: Table) -> bool:
 
 
 def autosomal(table: Table) -> Table:
-    """Leave out the sex chromosomes and the mitochondria, whose components would only show sex."""
-    codes = list(map(chromosome_code, table.variants["chromosome"].to_pylist()))
-    numbers = {int(code) for code in set(codes) if code.isdecimal()}
-    # A file that names a sex chromosome does not also number it.
-    is_human = max(numbers, default=0) <= max(_NUMBERED_NON_AUTOSOMES)
-    is_human &= _NAMED_NON_AUTOSOMES.isdisjoint(codes)
-    others = _NAMED_NON_AUTOSOMES | set(map(str, _NUMBERED_NON_AUTOSOMES if is_human else ()))
-    dropped = [name for name, code in zip(table.columns, codes, strict=True) if code in others]
-    if not dropped:
+    """Keep the variants that PLINK's PCA uses. The sex chromosomes' components would show sex."""
+    variants = table.variants
+    codes = list(map(chromosome_code, variants["chromosome"].to_pylist()))
+    others = _non_autosomes(set(codes))
+    # A negative position is PLINK's mark for a variant to ignore.
+    is_ignored = [position.startswith("-") for position in variants["position"].to_pylist()]
+    rows = zip(table.columns, codes, is_ignored, strict=True)
+    if not (dropped := [name for name, code, ignored in rows if ignored or code in others]):
         return table
-    found = f"chromosome {', '.join(sorted(others.intersection(codes)))}"
+    places = [f"on chromosome {', '.join(sorted(others))}"] if others else []
+    found = " or ".join(places + ["at a negative position"] * any(is_ignored))
     if len(dropped) == len(codes):
-        raise ValueError(f"Every variant is on {found}. Use them with --all-chromosomes.")
-    warn(f"Left out {len(dropped):,} variants on {found}. Keep them with --all-chromosomes.")
+        raise ValueError(f"Every variant is {found}. Use them with --all-chromosomes.")
+    warn(f"Left out {len(dropped):,} variants {found}. Keep them with --all-chromosomes.")
     return table.drop(dropped)
+
+
+def _non_autosomes(codes: set[str]) -> set[str]:
+    """Those of a file's chromosomes that are sex chromosomes or the mitochondria."""
+    last = max(_NUMBERED_NON_AUTOSOMES)
+    highest = max((int(code) for code in codes if code.isdecimal()), default=0)
+    # A file that names a chromosome does not also number it. Many name only the mitochondria.
+    is_human = highest < last or (highest == last and _MITOCHONDRIA.isdisjoint(codes))
+    is_human &= _SEX_CHROMOSOMES.isdisjoint(codes)
+    numbered = set(map(str, _NUMBERED_NON_AUTOSOMES if is_human else ()))
+    return codes & (_SEX_CHROMOSOMES | _MITOCHONDRIA | numbered)
 
 
 def sample_columns(table: Table, others: Iterable[str] = ()) -> pa.Table:

@@ -51,7 +51,8 @@ def pca(
     ] = None,
     drop: options.Drop = None,
     all_chromosomes: Annotated[
-        bool, Option("--all-chromosomes", help="Keep a .bed file's X, Y and MT variants.")
+        bool,
+        Option("--all-chromosomes", help="Keep a .bed file's X, Y, MT and ignored variants."),
     ] = False,
     color: Annotated[
         str | None,

@@ -1,10 +1,13 @@
 """Matching a fileset's variants to those that a model was fitted on."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from breakeven.data.files.plink.fileset import chromosome_code
 from breakeven.data.files.plink.source import ABSENT, GenotypeSource
 from breakeven.data.source import Source
 from breakeven.utils.arrays import HostArray
@@ -14,7 +17,9 @@ MIN_SHARED_FRACTION = 0.5
 # PLINK writes one of these for an allele that no sample has.
 _UNKNOWN_ALLELES = ["0", "."]
 _COMPLEMENTS = {"A": "T", "T": "A", "C": "G", "G": "C"}
+_PLACE = re.compile(r"\w+:\d+(?=:|$)")  # This is the "1:752566" of "1:752566:A:G".
 _upper = np.vectorize(str.upper, otypes=[object])
+_complement = np.vectorize(lambda base: _COMPLEMENTS.get(base, base), otypes=[object])
 
 
 def align(source: GenotypeSource, names: Sequence[str], alleles: HostArray) -> GenotypeSource:
@@ -22,17 +27,17 @@ def align(source: GenotypeSource, names: Sequence[str], alleles: HostArray) -> G
 
     A variant is absent if the source lacks its name, or has other alleles under that name.
     """
-    position_of = {name: position for position, name in enumerate(source.names)}
-    positions = np.array([position_of.get(name, ABSENT) for name in names])
+    positions = _find(names, source.names)
     is_named, found = positions != ABSENT, _upper(source.alleles[positions])
     alleles = _upper(alleles)
     is_same, is_swapped = _agree(found, alleles), _agree(found[:, ::-1], alleles)
     if (is_disputed := is_named & ~is_same & ~is_swapped).any():
-        other_strand = np.frompyfunc(lambda base: _COMPLEMENTS.get(base, base), 1, 1)(found)
+        other_strand = _complement(found)
         is_flipped = _agree(other_strand, alleles), _agree(other_strand[:, ::-1], alleles)
         if (is_disputed & (is_flipped[0] | is_flipped[1])).any():
             # The files differ in strand, and for A/T and C/G that looks just like a swap.
-            is_certain = other_strand[:, 0] != found[:, 1]
+            # Either file may know only one of the two alleles.
+            is_certain = ~_is_palindromic(found) & ~_is_palindromic(alleles)
             is_same = np.where(is_disputed, is_flipped[0], is_same) & is_certain
             is_swapped = np.where(is_disputed, is_flipped[1], is_swapped) & is_certain
     is_shared = is_named & (is_same | is_swapped)
@@ -55,6 +60,30 @@ def refuse_genotypes(source: Source, reader: str) -> None:
         )
 
 
+def _find(names: Sequence[str], among: Sequence[str]) -> HostArray:
+    """Return each name's position, or that of the only name with its chromosome and position.
+
+    Such names end in the alleles, which differ on the other strand or where one is unknown.
+    """
+    position_of = {name: position for position, name in enumerate(among)}
+    positions = np.array([position_of.get(name, ABSENT) for name in names])
+    if absent := np.flatnonzero(positions == ABSENT).tolist():
+        places = list(map(_place, among))
+        counts = Counter(places)
+        position_of = {place: i for i, place in enumerate(places) if counts[place] == 1}
+        positions[absent] = [position_of.get(_place(names[i]), ABSENT) for i in absent]
+    return positions
+
+
+def _place(name: str) -> str:
+    """The chromosome and position that start a name, or else the whole name."""
+    return chromosome_code(match[0]) if (match := _PLACE.match(name)) else name
+
+
+def _is_palindromic(pairs: HostArray) -> HostArray:
+    return _complement(pairs[:, 0]) == pairs[:, 1]
+
+
 def _agree(found: HostArray, wanted: HostArray) -> HostArray:
     """Whether two pairs have an allele in the same place, and differ only where one is unknown."""
     is_unknown = np.isin(found, _UNKNOWN_ALLELES) | np.isin(wanted, _UNKNOWN_ALLELES)
@@ -65,7 +94,8 @@ def _agree(found: HostArray, wanted: HostArray) -> HostArray:
 def _report_overlap(origin: str, n_wanted: int, n_named: int, n_shared: int) -> None:
     overlap = (
         f"{origin} has {n_shared:,} of the model's {n_wanted:,} variants: {n_wanted - n_named:,} "
-        f"ids are not in it, and {n_named - n_shared:,} have alleles that cannot be matched."
+        f"ids are absent from it or repeated, and {n_named - n_shared:,} have alleles that cannot "
+        "be matched."
     )
     if n_shared < MIN_SHARED_FRACTION * n_wanted:
         raise ValueError(

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from breakeven.data.files.fragment import translate_errors
 from breakeven.utils.arrays import HostArray, ceil_div
+from breakeven.utils.warnings import warn
 
 MAGIC = b"\x6c\x1b"
 _VARIANT_MAJOR, _SAMPLE_MAJOR = MAGIC + b"\x01", MAGIC + b"\x00"
+_N_CHECKED_VARIANTS = 256
 _SAMPLE_FIELDS = "FID", "IID", "father", "mother", "sex", "phenotype"
 _VARIANT_FIELDS = "chromosome", "id", "centimorgans", "position", "allele_1", "allele_2"
 
@@ -98,6 +100,7 @@ def _open_one(path: Path) -> tuple[BedFile, pa.Table, pa.Table]:
     shape = len(variants), ceil_div(len(samples), 4)
     bed = BedFile(path.absolute(), shape, status.st_mtime_ns)
     _check_padding(path, bed, len(samples))
+    _check_last_sample(path, bed, len(samples))
     return bed, samples, variants
 
 
@@ -147,8 +150,26 @@ def _check_padding(path: Path, bed: BedFile, n_samples: int) -> None:
 
     Writers pad with one code throughout, so padding that varies holds somebody's calls.
     """
-    if n_samples % 4 and np.ptp(bed.map()[:256, -1] >> 2 * (n_samples % 4)):
+    if n_samples % 4 and np.ptp(bed.map()[:_N_CHECKED_VARIANTS, -1] >> 2 * (n_samples % 4)):
         raise ValueError(
             f"{path} holds more than the {n_samples:,} samples of its .fam file. To leave samples "
             "out, use `plink2 --remove`, and do not edit that file."
+        )
+
+
+def _check_last_sample(path: Path, bed: BedFile, n_samples: int) -> None:
+    """A .fam file with up to three extra lines also fits, and makes samples of the padding.
+
+    This is only a warning, since a reference genome's calls can look just the same.
+    """
+    n_variants, row_bytes = bed.shape
+    if n_variants < _N_CHECKED_VARIANTS or n_samples % 4 == 1 or row_bytes == 1:
+        return
+    ends = bed.map()[:: n_variants // _N_CHECKED_VARIANTS, -16:]
+    # A code is 0 here only if that sample has it at each of those variants.
+    codes = np.bitwise_or.reduce(ends)[:, None] >> np.arange(0, 8, 2) & 3
+    if codes[:-1].all() and not codes[-1, (n_samples - 1) % 4]:
+        warn(
+            f"The last sample of {path} seems to have two copies of every first allele, as the "
+            "file's padding does. Check that its .fam file has no extra lines."
         )
