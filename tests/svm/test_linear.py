@@ -89,6 +89,36 @@ def test_the_hinge_on_columns_of_hundreds_of_thousands():
     assert objective(model, X, y) <= objective(expected, X, y)
 
 
+def test_the_hinge_on_columns_of_trillions():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(24, 3, (200, 1)) * rng.lognormal(0, 0.3, (200, 6))
+    X, y = X[:, :-1], X[:, -1] > np.median(X[:, -1])
+    model, signs = be.LinearSVC(loss="hinge").fit(X, y), np.where(y, 1, -1)
+
+    def best_objective(intercept):
+        """Only the intercept adds to the penalty, so the rest is a linear program."""
+        rows, costs = np.c_[signs[:, None] * X / 1e10, np.eye(200)], [0] * 5 + [1] * 200
+        bounds = [(None, None)] * 5 + [(0, None)] * 200
+        losses = scipy.optimize.linprog(costs, -rows, signs * intercept - 1, bounds=bounds).fun
+        return intercept**2 / 2 + losses
+
+    expected = scipy.optimize.minimize_scalar(best_objective).fun
+    assert_allclose(objective(model, X, y), expected, rtol=2e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Liblinear failed")
+def test_the_l1_penalty_on_huge_columns_that_are_nearly_dependent():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(15, 2, (200, 1)) * rng.normal(1.02, 0.005, (200, 16)).cumprod(axis=1)
+    X, y = X[:, :-1], X[:, -1] > np.median(X[:, -1])
+    model = be.LinearSVC("l1").fit(X, y)
+    # Such columns' weights add next to nothing to the penalty, so LIBLINEAR can use another basis.
+    basis = np.linalg.inv(np.linalg.qr(X).R) * 1e9
+    expected = liblinear(model).set_params(tol=1e-6).fit(X @ basis, y)
+    expected.coef_ = expected.coef_ @ basis.T
+    assert objective(model, X, y) <= objective(expected, X, y) * 1.00001
+
+
 @pytest.fixture(params=["newton", "descent"])
 def method(request, monkeypatch):
     """Make a fit of wide rows end in one method."""

@@ -40,6 +40,7 @@ _INNER_TOLERANCE = 0.1
 _WIDTH_FACTOR = 0.3
 _FORCING, _FINAL_FORCING = 0.1, 0.01
 _MAX_LINE_STEPS, _LINE_TOLERANCE, _MIN_BRACKET_RATIO = 100, 0.01, 1e-2
+_ROUNDING = 1e-12  # This is the relative error of a sum over the rows.
 
 
 class RowSums(NamedTuple):
@@ -88,6 +89,7 @@ class NewtonSolver:
             penalty = self._penalty.evaluate(live, self._weights[live])
             value = C * sums.loss + penalty.value
             smoothing_error = C * (sums.loss - sums.smoothed) + penalty.value - penalty.smoothed
+            smoothed = C * sums.smoothed + penalty.smoothed
             gradient = C * self._backend.gradient(live) + penalty.gradient
             n_iter[live] += 1
             lengths[live] = 0
@@ -103,7 +105,7 @@ class NewtonSolver:
             system = NewtonSystem(live, scale, penalty.curvature[goes_on], gradient)
             directions = self._directions.solve(system, forcing[live])
             slopes = np.einsum("ij,ij->i", gradient, directions)
-            found = self._search_line(live, directions, slopes)
+            found = self._search_line(live, directions, slopes, smoothed[goes_on])
             self._penalty.adapt_damping(live, found)
             decrease = -slopes / 2 * np.maximum(found, 1)
             forcing[live] = np.where(decrease < max_gap * value, _FINAL_FORCING, _FORCING)
@@ -132,8 +134,14 @@ class NewtonSolver:
         self._evaluate(live, RowPass.UPDATE_MULTIPLIERS, lengths)
         self._widths[live] *= factors
 
-    def _search_line(self, live: HostArray, directions: HostArray, slopes: HostArray) -> HostArray:
-        """Find where the slope along each direction is nearly zero, by safeguarded Newton steps."""
+    def _search_line(
+        self, live: HostArray, directions: HostArray, slopes: HostArray, values: HostArray
+    ) -> HostArray:
+        """Find where the slope along each direction is nearly zero, by safeguarded Newton steps.
+
+        `slopes` and `values` are those of the smoothed objective at the start.
+        """
+        max_values = values + _ROUNDING * np.abs(values)
         self._backend.set_direction(live, directions)
         lengths, low, high = np.ones(len(live)), np.zeros(len(live)), np.full(len(live), np.inf)
         own = np.flatnonzero(slopes < 0)
@@ -152,6 +160,9 @@ class NewtonSolver:
             guess = length - slope / curvature
             is_inside = (low[own] < guess) & (guess < high[own])
             is_found = np.abs(slope) <= -_LINE_TOLERANCE * slopes[own]
+            # The hinge's slope is bounded, so it can also be small far beyond the minimum.
+            value = self._C * sums.smoothed + penalty.smoothed
+            is_found &= (slope <= 0) | (value <= max_values[own])
             is_found |= (guess == length) | (high[own] - low[own] < 1e-6 * length)
             # On unscaled columns the length may be 1e-20, so a bisection halves its logarithm.
             middle = np.sqrt(np.maximum(low[own], _MIN_BRACKET_RATIO * high[own]) * high[own])
