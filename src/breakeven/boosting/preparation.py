@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from breakeven.boosting.backend import backend_for
-from breakeven.boosting.capacity import bytes_for_bins
+from breakeven.boosting.capacity import bytes_for_bins, state_bytes
 from breakeven.boosting.column_bins import (
     BinOptions,
     Convention,
@@ -173,7 +173,8 @@ def _bin_dense(
     free_bytes = bytes_for_bins(n_rows, len(raw), memory.capacity) - 4 * n_rows * len(keys)
     binned = _allocate_bins(memory, n_rows, sources[0].n_columns, bins.dtype, free_bytes)
     binner, indexers = Binner(bins, memory), {i: Binner(_key_mapper(bins, i), memory) for i in keys}
-    first_row = 0
+    bin_bytes = n_rows * (sources[0].n_columns * bins.dtype.itemsize + 4 * len(keys))
+    memory, first_row = memory.reserving(bin_bytes + state_bytes(n_rows, len(raw))), 0
     with progress("Binning", n_rows) as advance:
         for source in sources:
             for block in float_blocks(encode_text(source, bins.categories), memory, absent):

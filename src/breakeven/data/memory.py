@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+import pyarrow as pa
 import scipy.sparse
 
 from breakeven.cuda.gpu import Gpu
@@ -20,7 +21,7 @@ from breakeven.data.source import BLOCK_BYTES
 from breakeven.data.unpack import ChunkedColumns, unpack_chunks
 from breakeven.utils.arrays import FLOAT64, Array, DType, GpuArray, HostArray
 from breakeven.utils.config import plannable_gpu_bytes, settings
-from breakeven.utils.limits import available_memory
+from breakeven.utils.limits import available_memory, trim_heap
 
 # A call counts on this much host memory, however little is reported to be free.
 _MIN_WORKING_BYTES = 64 << 20
@@ -77,6 +78,10 @@ class Memory(ABC):
         """The size of the blocks in which to stream a source through this memory."""
         return min(BLOCK_BYTES, self.capacity // 16)
 
+    def reserving(self, n_bytes: int) -> "Memory":
+        """The memory in which to stream a source, while new arrays of this size are filled."""
+        return self
+
     def floats_to_device(self, array: HostArray) -> Array:
         """Copy to a new float64 array, since kernels are compiled for contiguous, writable ones."""
         return self.xp.full(array.shape, self.to_device(array), FLOAT64)
@@ -102,13 +107,24 @@ class HostMemory(Memory):
 
     xp = np
 
+    def __init__(self, reserved_bytes: int = 0) -> None:
+        self._reserved_bytes = reserved_bytes
+
     @cached_property
     def capacity(self) -> int:
         available = _available_host_bytes(tenth_of_a_second=int(10 * time.monotonic()))
-        if (limit := settings().max_process_bytes) == math.inf:
-            return available
-        remaining = int(limit) - psutil.Process().memory_info().rss
-        return min(available, max(remaining, _MIN_WORKING_BYTES))
+        if (limit := settings().max_process_bytes) < math.inf:
+            # Freed memory counts against the limit, but reusing it is faster while there is room.
+            if _resident_bytes() + self._reserved_bytes > limit / 2:
+                pa.default_memory_pool().release_unused()
+                trim_heap()
+            available = min(available, int(limit) - _resident_bytes())
+        # Tiny blocks would be slow, and save little memory.
+        return max(available - self._reserved_bytes, available // 4, _MIN_WORKING_BYTES)
+
+    def reserving(self, n_bytes: int) -> "HostMemory":
+        # A new array's pages count as free until they are written.
+        return HostMemory(n_bytes)
 
     def to_device(self, array: HostArray) -> HostArray:
         return array
@@ -208,7 +224,11 @@ def _densify(values: Any) -> Any:
     return values.toarray() if scipy.sparse.issparse(values) else values
 
 
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
 @lru_cache(1)
 def _available_host_bytes(tenth_of_a_second: int) -> int:
     """The free host memory, cached for 0.1 s, since asking takes much of a small fit's time."""
-    return max(available_memory(), _MIN_WORKING_BYTES)
+    return available_memory()

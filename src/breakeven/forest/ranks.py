@@ -142,7 +142,7 @@ def _rank(
         if stays_sparse:
             return bins, RankedColumns({}, merged, {}), RankMatrix.sparse(source, bins, memory)
         ranks = empty_binned(memory, source.n_rows, n_columns, 1 << problem.stripe_bits, bins.dtype)
-        _write_ranks(source, bins, memory, global_rows, ranks)
+        _write_ranks(source, bins, memory.reserving(ranks.nbytes), global_rows, ranks)
         if row_ranges is not None and comm.size > 1:
             ranks = _allgather_rows(context, ranks, row_ranges, n_rows)
         indices = _read_indices(context, source, many, row_ranges, n_rows) if many else {}

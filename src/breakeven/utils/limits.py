@@ -1,6 +1,8 @@
 """Limits on the cores and the memory of this process."""
 
+import ctypes
 import os
+import platform
 import sys
 from contextlib import suppress
 from functools import cache
@@ -70,6 +72,12 @@ def available_memory() -> int:
             if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 spare.append(limit - getattr(psutil.Process().memory_info(), counted))
     return min(spare)
+
+
+def trim_heap() -> None:
+    """Return the heap's free pages to the system. glibc keeps them for each thread."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Cgroup(NamedTuple):
