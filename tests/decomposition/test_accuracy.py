@@ -170,6 +170,19 @@ def test_values_whose_squares_are_out_of_float32_range(device, size):
     check(with_spectrum(50, 4, dtype=np.float32) * np.float32(size), 2, device)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_scaling_leaves_out_a_column_of_subnormal_numbers(device, convert):
+    X = with_spectrum(200, 7, dtype=np.float32)
+    X[:, 4:] = 0
+    X[[1, 2, 3], [4, 5, 6]] = 1e-35, 1e-39, 1e-45
+    scaled = np.pad(StandardScaler().fit_transform(X[:, :5].astype(float)), [(0, 0), (0, 2)])
+    model = be.PCA(3, scale=True, device=device)
+    for scores in (model.fit_transform(convert(X)), model.transform(convert(X))):
+        assert_close(scores, exact_pca(scaled, 3).transform(scaled), 1e-4)
+    assert_close(model.to_sklearn().transform(X), scores, 1e-4)
+    assert model.scale_[5:].tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("svd_solver", ["full", "covariance_eigh", "arpack"])
 def test_named_solvers(device, svd_solver):
     check(with_spectrum(100, 12), 3, device, svd_solver=svd_solver)

@@ -45,6 +45,11 @@ class Moments(NamedTuple):
         deviation = np.sqrt(self.sum_squares / n_rows)
         return np.where(deviation > 4 * np.finfo(float).eps * np.abs(self.mean), deviation, 1.0)
 
+    def without_underflow(self, n_rows: int, dtype: DType) -> "Moments":
+        """Count a column as constant if `dtype` cannot hold the reciprocal of its deviation."""
+        is_normal = np.sqrt(self.sum_squares / n_rows) >= np.finfo(dtype).smallest_normal
+        return self._replace(sum_squares=self.sum_squares * is_normal)
+
     def allele_scale(self) -> HostArray:
         """Return sqrt(2p(1 - p)) for allele frequencies p, with 1 for a monomorphic variant."""
         variance = self.mean * (1 - self.mean / 2)

@@ -45,8 +45,11 @@ class Eigenproblem:
         moments = moments if params.centres else moments.about_zero()
         if params.scale == "allele":
             scale = moments.allele_scale()
+        elif params.scale:
+            moments = moments.without_underflow(data.n_rows, data.dtype)
+            scale = moments.scale(data.n_rows)
         else:
-            scale = moments.scale(data.n_rows) if params.scale else np.ones(data.n_columns)
+            scale = np.ones(data.n_columns)
         standardizer = Standardizer(moments.mean, scale, fill=0.0)
         diagonal = moments.sum_squares / scale / scale
         return cls(params, n_components, data.n_rows, standardizer, diagonal, data.dtype, machine)
