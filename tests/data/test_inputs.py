@@ -219,6 +219,7 @@ def test_a_gpu_frames_columns_may_have_any_type_and_stride(card):
         (np.ones((3, 2), complex), "Complex"),
         (np.ones(3), "Expected 2D array"),
         (None, "got NoneType"),
+        (SimpleNamespace(obsm={}), r"AnnData.*adata\.X"),
         (pl.LazyFrame({"a": [1, 2]}), r"collect\(\)"),
         (np.ones((1, 3)), "1 sample"),
         (np.ones((3, 0)), "0 feature"),

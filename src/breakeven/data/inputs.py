@@ -43,6 +43,8 @@ def as_source(X: Any, text_columns: Any = None) -> Source:
 def _as_host_array(X: Any) -> HostArray:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         return np.ma.filled(X.astype(np.result_type(X.dtype, np.float32)), np.nan)
+    if hasattr(X, "obsm"):  # NumPy would slowly take it for an endlessly nested sequence.
+        raise TypeError("X is an AnnData. Pass its matrix, as in fit(adata.X).")
     array = np.asarray(X)
     if array.dtype == object and array.ndim == 0:
         advice = " Call its collect() first." if hasattr(X, "collect") else ""
