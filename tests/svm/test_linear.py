@@ -151,6 +151,24 @@ def test_wide_rows_with_weights_and_empty_rows(method, model):
     assert_allclose(*(objective(m, rows, y, WEIGHTS) for m in (model, expected)), rtol=2e-5)
 
 
+@pytest.mark.parametrize("C", [1, 100])
+def test_the_l1_penalty_on_wide_correlated_columns(C, monkeypatch):
+    monkeypatch.delattr(training, "NewtonSolver")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 4)) @ rng.normal(size=(4, 400)) + 0.3 * rng.normal(size=(60, 400)) + 5
+    signs = rng.choice([-1, 1], 60)
+    model = be.LinearSVC("l1", C=C, device="cpu").fit(X, signs)
+    # Any feasible point of the dual problem bounds the minimum from below.
+    duals = 2 * C * (1 - signs * model.decision_function(X)).clip(0)
+    duals /= max(abs(signs * duals @ np.c_[X, np.ones(60)]).max(), 1)
+    assert_allclose(objective(model, X, signs), (duals - duals**2 / (4 * C)).sum(), rtol=2e-5)
+
+
+def test_the_l1_penalty_on_wide_rows_is_planned_for_the_cpu():
+    plan = be.explain(be.LinearSVC("l1"), (500, 20_000), gpu="H100")
+    assert plan.phases["cpu"]["solve"] < plan.phases["cuda"]["solve"]
+
+
 def test_newtons_method_on_wide_rows(device, monkeypatch):
     monkeypatch.setattr(cost, "_MIN_WIDE_COLUMNS", 0)
     rows, y = RANDOM.normal(size=(12, 40)) + 3, LABELS[:12] == "a"

@@ -23,6 +23,8 @@ _CHOLESKY_FLOP = Operation("factoring Hessians", serial=5e-11)
 # of conjugate gradients in each.
 _SMOOTH_ITERATIONS, _KINKED_ITERATIONS, _TYPICAL_STEPS = 9, 40, 15
 _DESCENT_READS = 40  # Coordinate descent typically reads a cell this many times.
+# With ‖w‖₁ and no Hessian, both methods take this many times as much work.
+_L1_NEWTON_FACTOR, _L1_DESCENT_FACTOR = 15, 8
 _WARM_START_FRACTION = 0.6
 _ACTIVE_FRACTION = 0.5
 _MAX_MATRIX_COLUMNS, _MIN_WIDE_COLUMNS = 6000, 200
@@ -31,6 +33,7 @@ _BLAS_SPEEDUP = 10, 30
 _VECTORS_PER_PROBLEM, _MATRICES_PER_PROBLEM = 16, 4
 _MIN_DESCENT_BUDGET = 100
 _SQUARED_DESCENT_PASSES, _HINGE_DESCENT_PASSES, _DESCENT_PASSES_BESIDE_CHOLESKY = 1500, 5000, 300
+_L1_DESCENT_PASSES = 30_000
 _MEMORY_FRACTION = 0.3
 _MAX_BATCH_SIZE = 4096
 
@@ -56,7 +59,7 @@ def descent_passes(objective: Objective, plan: SolverPlan) -> int:
     It is 0 where Newton's method is likely to end first.
     """
     if objective.has_l1_penalty:
-        return _SQUARED_DESCENT_PASSES * (plan.step_budget == math.inf)
+        return _L1_DESCENT_PASSES * (plan.step_budget == math.inf)
     if objective.is_squared:
         return _SQUARED_DESCENT_PASSES * plan.is_wide
     if plan.step_budget == math.inf:
@@ -91,10 +94,12 @@ def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: in
             iteration += overheads.allreduce(2, 8 * dim * dim * n_problems, machine)
         else:
             iteration += repeat(_TYPICAL_STEPS, row_pass(2 * _ACTIVE_FRACTION))
-        solver += repeat(n_iterations, iteration)
+        is_slow = objective.has_l1_penalty and plan.step_budget == math.inf
+        solver += repeat(n_iterations * (_L1_NEWTON_FACTOR if is_slow else 1), iteration)
         if not machine.is_gpu and machine.n_workers == 1 and descent_passes(objective, plan):
             cell = _SPARSE_CELL if data.is_sparse else _DENSE_CELL
-            solver = [cell(_DESCENT_READS * data.n_stored * n_problems, n_problems)]
+            n_reads = _DESCENT_READS * (_L1_DESCENT_FACTOR if is_slow else 1)
+            solver = [cell(n_reads * data.n_stored * n_problems, n_problems)]
         phases = {
             "plan": overheads.validation(data.n_rows),
             "load": overheads.input_pass(shard, machine) + _product(shard, 1),
