@@ -32,6 +32,7 @@ def cases():
         yield svm_case(f"TF-IDF of {n_rows:,} x 50,000", tf_idf(n_rows), speedup(1.5))
     name = "TF-IDF of 100,000 x 50,000, hinge"
     yield svm_case(name, tf_idf(100_000), speedup(1), loss="hinge")
+    yield svm_case("TF-IDF of 30,000 x 50,000, L1", tf_idf(30_000), speedup(1.5), penalty="l1")
     for device in available_devices():
         yield svd_case(device)
 
@@ -67,7 +68,9 @@ def objective(model, X, y):
     is_positive = y[:, None] == model.classes_[-len(model.coef_) :]
     residuals = (1 - np.where(is_positive, scores, -scores)).clip(0)
     losses = residuals if model.loss == "hinge" else residuals**2
-    return ((model.coef_**2).sum() + (model.intercept_**2).sum()) / 2 + model.C * losses.sum()
+    weights = np.append(model.coef_, model.intercept_)
+    penalty = abs(weights).sum() if model.penalty == "l1" else weights @ weights / 2
+    return penalty + model.C * losses.sum()
 
 
 def svd_case(device):
