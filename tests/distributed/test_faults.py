@@ -17,6 +17,7 @@ import breakeven as be
 from breakeven.comm import dask
 from breakeven.distributed import workers
 from breakeven.execution import worker
+from breakeven.planner import placement
 from tests.distributed.clusters import assert_same_trees, on_all, sample, spread, started
 
 X, Y = sample(3000)
@@ -220,6 +221,25 @@ def test_workers_stop_when_their_client_is_gone(client):
     with on_all(other), pytest.raises(ConnectionError, match="client is closed"):
         be.HistGradientBoostingRegressor().fit(X, Y, callback=vanish)
     wait_until(lambda: not any(client.run(n_programs).values()))
+
+
+@pytest.mark.parametrize("absence", ["paused", "restarting"])
+def test_a_fit_that_needs_every_workers_memory_waits_for_one(client, absence, monkeypatch):
+    def pause_for_two_seconds(dask_worker):
+        manager = dask_worker.memory_manager
+        manager.memory_pause_fraction = 1e-6
+        threading.Timer(2, setattr, (manager, "memory_pause_fraction", 0.8)).start()
+
+    monkeypatch.setattr(placement, "_fits_on", lambda *arguments: False)
+    absent = [min(client.nthreads())]
+    if absence == "paused":
+        client.run(pause_for_two_seconds, workers=absent)
+        wait_until(lambda: len(workers._running(client)) == 1)
+    else:
+        client.run(die_at_message, 1, workers=absent)
+    with on_all(client):
+        model = be.HistGradientBoostingRegressor(max_iter=2).fit(X, Y)
+    assert model.report_.workers == 2
 
 
 def test_a_cluster_without_workers_and_its_ports(monkeypatch):

@@ -38,6 +38,7 @@ from breakeven.utils.config import is_gpu_list, settings
 T = TypeVar("T")
 _MAX_ATTEMPTS = 5
 _RETRY_DELAY_SECONDS = 0.2  # The scheduler needs this long to notice a loss.
+_MAX_SECONDS_FOR_ABSENT_WORKERS = 15.0
 _START_WORKERS = "start workers"
 
 
@@ -80,6 +81,7 @@ class DistributedFit:
         self._moved_targets: list[Any] = []  # These futures last as long as the group.
         self._failed_gpus: set[str] = set()
         self._n_failures = self._bytes_exchanged = 0
+        self._max_workers = 0  # This is the most that have accepted work at once.
 
     def __enter__(self) -> Self:
         return self
@@ -123,9 +125,7 @@ class DistributedFit:
         """Choose workers and start their tasks, unless they are running already."""
         if self._group is None:
             with self.phase("plan"):
-                layouts = [sharded.locate() for sharded in self._inputs]
-                workers = list(map(self._without_failed_gpu, self._pool.list_workers()))
-                self._choice = choose_placement(self._job, self._request, workers, layouts)
+                self._choice = self._place()
             with self.phase(_START_WORKERS):
                 placement = self._choice.chosen
                 self._group = self._pool.make_group(placement.workers)
@@ -177,6 +177,22 @@ class DistributedFit:
             workers=len(reports),
             bytes_exchanged=self._bytes_exchanged,
         )
+
+    def _place(self) -> PlacementChoice:
+        """Choose the workers. If they lack memory, wait for any that are paused or restarting."""
+        deadline = time.monotonic() + _MAX_SECONDS_FOR_ABSENT_WORKERS
+        while True:
+            layouts = [sharded.locate() for sharded in self._inputs]
+            workers = list(map(self._without_failed_gpu, self._pool.list_workers()))
+            choice = choose_placement(self._job, self._request, workers, layouts)
+            self._max_workers = max(self._max_workers, len(workers))
+            if (
+                choice.chosen.fits_in_memory
+                or len(workers) >= max(self._max_workers, self._pool.count_workers())
+                or time.monotonic() > deadline
+            ):
+                return choice
+            time.sleep(_RETRY_DELAY_SECONDS)
 
     def _program(self, placement: Placement, rank: int, make_task: TaskFactory) -> WorkerProgram:
         """Bind one worker's task to its settings and its data."""

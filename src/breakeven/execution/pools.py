@@ -17,6 +17,9 @@ class WorkerPool(Protocol):
     def list_workers(self) -> list[Worker]:
         """Describe those that accept work now."""
 
+    def count_workers(self) -> int:
+        """Count them all, even those that are paused."""
+
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         """Return a handle on the chosen ones, which have yet to start."""
 
@@ -32,6 +35,9 @@ class DaskPool(NamedTuple):
     def list_workers(self) -> list[Worker]:
         return with_measured_link(self.client, list_workers(self.client))
 
+    def count_workers(self) -> int:
+        return len(self.client.nthreads())
+
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         return DaskGroup(self.client, [worker.address for worker in workers])
 
@@ -46,6 +52,9 @@ class GpuPool(NamedTuple):
 
     def list_workers(self) -> list[Worker]:
         return self.gpus
+
+    def count_workers(self) -> int:
+        return len(self.gpus)
 
     def make_group(self, workers: list[Worker]) -> WorkerGroup:
         return ThreadGroup(len(workers))
