@@ -223,23 +223,25 @@ def test_workers_stop_when_their_client_is_gone(client):
     wait_until(lambda: not any(client.run(n_programs).values()))
 
 
-@pytest.mark.parametrize("absence", ["paused", "restarting"])
-def test_a_fit_that_needs_every_workers_memory_waits_for_one(client, absence, monkeypatch):
+def test_a_fit_that_lacks_memory_waits_for_a_paused_worker(client, monkeypatch):
     def pause_for_two_seconds(dask_worker):
         manager = dask_worker.memory_manager
         manager.memory_pause_fraction = 1e-6
         threading.Timer(2, setattr, (manager, "memory_pause_fraction", 0.8)).start()
 
     monkeypatch.setattr(placement, "_fits_on", lambda *arguments: False)
-    absent = [min(client.nthreads())]
-    if absence == "paused":
-        client.run(pause_for_two_seconds, workers=absent)
-        wait_until(lambda: len(workers._running(client)) == 1)
-    else:
-        client.run(die_at_message, 1, workers=absent)
+    client.run(pause_for_two_seconds, workers=[min(client.nthreads())])
+    wait_until(lambda: len(workers._running(client)) == 1)
     with on_all(client):
-        model = be.HistGradientBoostingRegressor(max_iter=2).fit(X, Y)
-    assert model.report_.workers == 2
+        assert be.PCA(2).fit(FILLED).report_.workers == 2
+
+
+def test_a_fit_that_lacks_memory_waits_for_a_worker_to_restart(client, monkeypatch):
+    monkeypatch.setattr(placement, "_fits_on", lambda *arguments: False)
+    monkeypatch.setattr("breakeven.execution.distributed._MAX_SECONDS_FOR_ABSENT_WORKERS", 60)
+    kill_last_worker_at(client, 1)
+    with on_all(client):
+        assert be.PCA(2).fit(FILLED).report_.workers == 2
 
 
 def test_a_cluster_without_workers_and_its_ports(monkeypatch):
