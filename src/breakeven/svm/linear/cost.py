@@ -94,11 +94,11 @@ def fit_job(data: DataSummary, objective: Objective, n_problems: float, n_Cs: in
             iteration += overheads.allreduce(2, 8 * dim * dim * n_problems, machine)
         else:
             iteration += repeat(_TYPICAL_STEPS, row_pass(2 * _ACTIVE_FRACTION))
-        is_slow = objective.has_l1_penalty and plan.step_budget == math.inf
-        solver += repeat(n_iterations * (_L1_NEWTON_FACTOR if is_slow else 1), iteration)
+        is_matrix_free_l1 = objective.has_l1_penalty and plan.step_budget == math.inf
+        solver += repeat(n_iterations * (_L1_NEWTON_FACTOR if is_matrix_free_l1 else 1), iteration)
         if not machine.is_gpu and machine.n_workers == 1 and descent_passes(objective, plan):
             cell = _SPARSE_CELL if data.is_sparse else _DENSE_CELL
-            n_reads = _DESCENT_READS * (_L1_DESCENT_FACTOR if is_slow else 1)
+            n_reads = _DESCENT_READS * (_L1_DESCENT_FACTOR if is_matrix_free_l1 else 1)
             solver = [cell(n_reads * data.n_stored * n_problems, n_problems)]
         phases = {
             "plan": overheads.validation(data.n_rows),

@@ -56,7 +56,7 @@ def solve_path(
 
 
 def _continuation(solved_C: float, C: float) -> list[float]:
-    """Return rising values up to C. Coming from a smaller one, few weights move in vain."""
+    """Return rising values up to C. The solution for each is a warm start for the next."""
     stages = [C]
     while (smaller := stages[-1] / _CONTINUATION_FACTOR) > solved_C:
         stages.append(smaller)

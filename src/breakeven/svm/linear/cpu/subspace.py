@@ -1,4 +1,4 @@
-"""Subspace minimization (Wen et al., 2010), which speeds up coordinate descent with ‖w‖₁.
+"""Subspace minimization, which speeds up coordinate descent with ‖w‖₁.
 
 Coordinate descent soon finds which weights are not zero, but moves them very slowly if their
 columns are correlated. While those weights keep their signs, the penalty is linear. So a truncated
